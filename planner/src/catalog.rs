@@ -1,0 +1,76 @@
+//! What the planner may ask about tables and functions.
+
+use std::sync::Arc;
+
+use arrow_schema::SchemaRef;
+
+use crate::Scalar;
+
+/// The planner's view of a database. Answers must not change while one statement is planned.
+pub trait Catalog {
+    /// The table with this name, in any letter case.
+    fn table(&self, name: &str) -> Option<Arc<TableDefinition>>;
+
+    /// Every table's name, to suggest the nearest after a typo.
+    fn table_names(&self) -> Vec<String>;
+
+    /// How many rows the table has.
+    fn row_count(&self, table: &TableDefinition) -> u64;
+
+    /// What is known of one column. This may build a dictionary, so it is asked only for the
+    /// columns that a query reads, and never for a point query.
+    fn statistics(&self, table: &TableDefinition, column: usize) -> ColumnStatistics;
+}
+
+/// The part of a table that writes do not change.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct TableDefinition {
+    /// The name, as it was written when the table was made.
+    pub name: String,
+    /// The columns. Strings are `Utf8View`, and no type is a dictionary.
+    pub schema: SchemaRef,
+    /// The positions of the primary key's columns; empty if there is no key.
+    pub primary_key: Vec<usize>,
+}
+
+impl TableDefinition {
+    /// A table with no primary key.
+    pub fn new(name: impl Into<String>, schema: SchemaRef) -> Self {
+        Self { name: name.into(), schema, primary_key: Vec::new() }
+    }
+}
+
+/// Estimates for one column. They guide the plan, and never decide an answer.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ColumnStatistics {
+    /// The least and the greatest value.
+    pub range: Option<(Scalar, Scalar)>,
+    /// About how many distinct values there are, or an upper bound on that.
+    pub distinct: Option<u64>,
+    /// About how many rows are NULL.
+    pub nulls: u64,
+    /// For strings and arrays of strings: whether they can be read as codes.
+    pub dictionary: DictionaryStatus,
+}
+
+/// Whether a column has a global dictionary, or why not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DictionaryStatus {
+    /// It has one.
+    Global {
+        /// How many values the dictionary holds, without NULL.
+        values: u64,
+    },
+    /// It has more values than `low_cardinality_threshold`.
+    TooManyValues,
+    /// Its values take more bytes than a dictionary may.
+    TooManyBytes,
+    /// An option of the table or the column forbids one.
+    Forbidden,
+    /// Its source offers none.
+    #[default]
+    Absent,
+}

@@ -1,0 +1,20 @@
+//! Columns of a plan.
+
+use std::sync::Arc;
+
+use arrow_schema::DataType;
+
+/// Names a column throughout one plan, so that moving a node renumbers nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ColumnId(pub u32);
+
+/// A column that a plan node gives. Every column is nullable.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Column {
+    /// Exactly one node of a plan defines this id; nodes above may pass it on.
+    pub id: ColumnId,
+    /// The name in results and in `EXPLAIN`.
+    pub name: Arc<str>,
+    /// The SQL type. Strings are always `Utf8View`, encoded or not.
+    pub data_type: DataType,
+}

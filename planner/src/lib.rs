@@ -1,0 +1,17 @@
+//! Turns SQL, or a tree from the plan builder, into a physical tree that runs on dictionary codes.
+//!
+//! The planner reads no table data: all it knows comes from a [`Catalog`].
+
+mod catalog;
+mod column;
+mod error;
+pub mod expr;
+pub mod function;
+pub mod logical;
+pub mod physical;
+mod scalar;
+
+pub use catalog::{Catalog, ColumnStatistics, DictionaryStatus, TableDefinition};
+pub use column::{Column, ColumnId};
+pub use error::{Error, ErrorKind, Position, Result};
+pub use scalar::{Scalar, Value};

@@ -1,0 +1,174 @@
+//! The logical tree: what a query means.
+
+use std::sync::Arc;
+
+use crate::expr::Expr;
+use crate::function::AggregateFunction;
+use crate::{Column, ColumnId, TableDefinition};
+
+/// A node of the logical tree.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's text covers its fields")]
+pub enum LogicalPlan {
+    /// The rows of a table.
+    Scan(Scan),
+    /// One row of aggregates, answered from a table's metadata.
+    MetaScan(MetaScan),
+    /// Rows of column-free expressions. With no rows, this is the empty result.
+    Values { columns: Vec<Column>, rows: Vec<Vec<Expr>> },
+    /// The input rows for which `predicate` is true.
+    Filter { input: Box<Self>, predicate: Expr },
+    /// Exactly these columns. One that passes an input column on may keep its id.
+    Project { input: Box<Self>, columns: Vec<(Column, Expr)> },
+    /// One row for each group: the keys, which keep their ids, and then the aggregates.
+    Aggregate { input: Box<Self>, keys: Vec<ColumnId>, aggregates: Vec<Aggregate> },
+    /// Pairs of rows for which all of `conditions` are true, as `kind` combines them.
+    Join { left: Box<Self>, right: Box<Self>, kind: JoinKind, conditions: Vec<Expr> },
+    /// The rows of every input, whose columns match `columns` by position and type.
+    Union { inputs: Vec<Self>, columns: Vec<Column> },
+    /// Each input row once for each element of `array`, with that element as a last column.
+    Unnest { input: Box<Self>, array: ColumnId, element: Column },
+    /// The input in order.
+    Sort { input: Box<Self>, keys: Vec<SortKey> },
+    /// A stretch of the input.
+    Limit { input: Box<Self>, limit: Limit },
+}
+
+/// Reads a table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scan {
+    /// The table.
+    pub table: Arc<TableDefinition>,
+    /// The columns that `predicates` or the nodes above read, with their positions in the table.
+    pub columns: Vec<(Column, usize)>,
+    /// A row is kept if all are true. Those that can fail come last, in their written order.
+    pub predicates: Vec<Expr>,
+}
+
+/// Reads a table's metadata and no rows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MetaScan {
+    /// The table.
+    pub table: Arc<TableDefinition>,
+    /// The columns of the one row.
+    pub columns: Vec<(Column, Metadata)>,
+}
+
+/// A fact that a [`MetaScan`] reads. The numbers are positions of the table's columns.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Metadata {
+    /// `count(*)`
+    RowCount,
+    /// `min(column)`
+    Min(usize),
+    /// `max(column)`
+    Max(usize),
+    /// `dict_merge(column)`
+    Dictionary(usize),
+}
+
+/// One aggregate of a group.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Aggregate {
+    /// The result.
+    pub column: Column,
+    /// What is computed.
+    pub function: AggregateFunction,
+    /// The input column; none for `count(*)`.
+    pub argument: Option<ColumnId>,
+    /// Whether each value counts once.
+    pub distinct: bool,
+}
+
+/// Which rows a join gives. The left side's columns come first.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum JoinKind {
+    /// Matching pairs. With no condition, this is a cross join.
+    Inner,
+    /// Matching pairs, and left rows that have no match, padded with NULL.
+    Left,
+    /// Matching pairs, and right rows that have no match, padded with NULL.
+    Right,
+    /// Matching pairs, and the rows of both sides that have no match.
+    Full,
+    /// Left rows that have a match.
+    Semi,
+    /// Left rows that have no match.
+    Anti,
+    /// Right rows that have a match.
+    RightSemi,
+    /// Right rows that have no match.
+    RightAnti,
+    /// Like `Left`, but a second match is an error: a scalar subquery.
+    Single,
+    /// Every left row, and a last column that says whether it has a match.
+    Exists(Column),
+    /// Every left row, and a last column with the three-valued result of `left IN (right)`.
+    /// The only condition is the equality of a left and a right expression, in that order.
+    In(Column),
+}
+
+/// One column of an ordering.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SortKey {
+    /// The column.
+    pub column: ColumnId,
+    /// Whether the greatest value comes first.
+    pub descending: bool,
+    /// Whether NULL comes before every value.
+    pub nulls_first: bool,
+}
+
+/// `LIMIT` and `OFFSET`, as column-free `BIGINT` expressions. NULL is the same as none.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Limit {
+    /// How many rows to give at most.
+    pub count: Option<Expr>,
+    /// How many rows to skip first.
+    pub offset: Option<Expr>,
+}
+
+impl JoinKind {
+    /// The columns that such a join gives, from those of its sides.
+    pub(crate) fn columns<C: From<Column>>(&self, mut left: Vec<C>, right: Vec<C>) -> Vec<C> {
+        match self {
+            Self::Inner | Self::Left | Self::Right | Self::Full | Self::Single => {
+                left.extend(right)
+            }
+            Self::Semi | Self::Anti => {}
+            Self::RightSemi | Self::RightAnti => return right,
+            Self::Exists(mark) | Self::In(mark) => left.push(mark.clone().into()),
+        }
+        left
+    }
+}
+
+impl LogicalPlan {
+    /// The columns that this node gives, in order.
+    pub fn columns(&self) -> Vec<Column> {
+        match self {
+            Self::Scan(scan) => scan.columns.iter().map(|(column, _)| column.clone()).collect(),
+            Self::MetaScan(scan) => scan.columns.iter().map(|(column, _)| column.clone()).collect(),
+            Self::Values { columns, .. } | Self::Union { columns, .. } => columns.clone(),
+            Self::Filter { input, .. } | Self::Sort { input, .. } | Self::Limit { input, .. } => {
+                input.columns()
+            }
+            Self::Project { columns, .. } => {
+                columns.iter().map(|(column, _)| column.clone()).collect()
+            }
+            Self::Aggregate { input, keys, aggregates } => {
+                let inputs = input.columns();
+                let keys =
+                    keys.iter().filter_map(|key| inputs.iter().find(|column| column.id == *key));
+                keys.chain(aggregates.iter().map(|aggregate| &aggregate.column)).cloned().collect()
+            }
+            Self::Join { left, right, kind, .. } => kind.columns(left.columns(), right.columns()),
+            Self::Unnest { input, element, .. } => {
+                [input.columns(), vec![element.clone()]].concat()
+            }
+        }
+    }
+}
