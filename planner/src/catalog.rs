@@ -32,12 +32,19 @@ pub struct TableDefinition {
     pub schema: SchemaRef,
     /// The positions of the primary key's columns; empty if there is no key.
     pub primary_key: Vec<usize>,
+    /// The positions of the columns for which an option forbids a global dictionary.
+    pub no_global_dictionary: Vec<usize>,
 }
 
 impl TableDefinition {
     /// A table with no primary key.
     pub fn new(name: impl Into<String>, schema: SchemaRef) -> Self {
-        Self { name: name.into(), schema, primary_key: Vec::new() }
+        Self {
+            name: name.into(),
+            schema,
+            primary_key: Vec::new(),
+            no_global_dictionary: Vec::new(),
+        }
     }
 }
 

@@ -41,15 +41,58 @@ pub struct Position {
     pub column: usize,
 }
 
+impl Position {
+    /// The first character of a text.
+    pub const START: Self = Self { line: 1, column: 1 };
+
+    /// The place that follows `text`, which starts here.
+    pub(crate) fn after(self, text: &str) -> Self {
+        text.chars().fold(self, |Self { line, column }, character| match character {
+            '\n' => Self { line: line + 1, column: 1 },
+            _ => Self { line, column: column + 1 },
+        })
+    }
+}
+
 impl Error {
     /// An error with no position.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), position: None }
     }
 
+    /// Says that there is no `what` called `name`, and suggests the nearest of the `known` names.
+    pub fn unknown_name<S: AsRef<str>>(
+        what: &str,
+        name: &str,
+        known: impl IntoIterator<Item = S>,
+    ) -> Self {
+        let hint =
+            nearest(name, known).map(|near| format!("; did you mean \"{}\"?", near.as_ref()));
+        Self::bind(format!("unknown {what} \"{name}\"{}", hint.unwrap_or_default()))
+    }
+
+    /// A name is unknown or ambiguous, or types do not fit.
+    pub(crate) fn bind(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Bind, message)
+    }
+
+    /// Says that `what` is not supported.
+    pub(crate) fn unsupported(what: impl std::fmt::Display) -> Self {
+        Self::new(ErrorKind::Unsupported, format!("{what} is not supported"))
+    }
+
     /// Places the error, unless a narrower place is already known.
     pub fn at(mut self, position: Option<Position>) -> Self {
         self.position = self.position.or(position);
+        self
+    }
+
+    /// Turns a place in one statement into a place in the script where it begins at `start`.
+    pub fn offset_by(mut self, start: Position) -> Self {
+        self.position = self.position.map(|Position { line, column }| match line {
+            1 => Position { line: start.line, column: start.column + column - 1 },
+            _ => Position { line: start.line + line - 1, column },
+        });
         self
     }
 
@@ -62,6 +105,24 @@ impl Error {
     pub fn position(&self) -> Option<Position> {
         self.position
     }
+}
+
+/// The known name that is most like `name`, unless none is much like it.
+fn nearest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
+    /// Comparing two names takes time in proportion to the product of their lengths.
+    const COMPARED_CHARACTERS: usize = 64;
+    const LEAST_SIMILARITY: f64 = 0.5;
+
+    let fold = |name: &str| -> String {
+        name.chars().take(COMPARED_CHARACTERS).flat_map(char::to_lowercase).collect()
+    };
+    let name = fold(name);
+    known
+        .into_iter()
+        .map(|known| (strsim::normalized_damerau_levenshtein(&name, &fold(known.as_ref())), known))
+        .filter(|(similarity, _)| *similarity >= LEAST_SIMILARITY)
+        .min_by(|(a, _), (b, _)| b.total_cmp(a))
+        .map(|(_, known)| known)
 }
 
 impl From<ArrowError> for Error {

@@ -10,8 +10,11 @@ pub mod function;
 pub mod logical;
 pub mod physical;
 mod scalar;
+pub mod sql;
+mod statement;
 
 pub use catalog::{Catalog, ColumnStatistics, DictionaryStatus, TableDefinition};
 pub use column::{Column, ColumnId};
 pub use error::{Error, ErrorKind, Position, Result};
 pub use scalar::{Scalar, Value};
+pub use statement::{IfExists, Statement};

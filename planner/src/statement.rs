@@ -1,0 +1,68 @@
+//! A statement whose names and types have been resolved.
+
+use std::sync::Arc;
+
+use crate::logical::LogicalPlan;
+use crate::{Scalar, TableDefinition};
+
+/// What one SQL statement asks for. Its plans are as written: none has been optimized.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's text covers its fields")]
+pub enum Statement {
+    /// A query. The plan's columns are the result's, names included.
+    Query(LogicalPlan),
+    /// `EXPLAIN [VERBOSE]` of a query.
+    Explain { plan: LogicalPlan, verbose: bool },
+    /// `CREATE TABLE`. The columns of `source`, if there is one, match the table's by position
+    /// and type. A `NOT NULL` column is a field that is not nullable, and so is a key column.
+    CreateTable { definition: TableDefinition, if_exists: IfExists, source: Option<LogicalPlan> },
+    /// `INSERT [OR REPLACE]`. The columns of `source` match the table's by position and type.
+    /// `or_replace` is set only for a table with a primary key.
+    Insert { table: Arc<TableDefinition>, source: LogicalPlan, or_replace: bool },
+    /// `DELETE`. `plan` gives the key of each row to delete, in the order of the primary key.
+    Delete { table: Arc<TableDefinition>, plan: LogicalPlan },
+    /// `UPDATE`. `plan` gives each row's old key, in the order of the primary key, and then the
+    /// whole new row.
+    Update { table: Arc<TableDefinition>, plan: LogicalPlan },
+    /// `DROP TABLE`. Without `if_exists`, the table existed when the statement was bound.
+    DropTable { name: String, if_exists: bool },
+    /// `DESCRIBE` of a table, or of a query's result, which has no name and no key.
+    Describe(Arc<TableDefinition>),
+    /// `SHOW TABLES`.
+    ShowTables,
+    /// `SHOW DICTIONARIES`.
+    ShowDictionaries,
+    /// `SET name = value`, with the name in lower case. A bare word is a string.
+    Set { name: String, value: Scalar },
+}
+
+/// What `CREATE TABLE` does when the name is taken, which is checked when the statement runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    /// It gives an error.
+    Fail,
+    /// It does nothing: `IF NOT EXISTS`.
+    Keep,
+    /// It replaces the table: `OR REPLACE`.
+    Replace,
+}
+
+impl Statement {
+    /// The plan whose rows the statement returns, explains or writes.
+    pub fn plan(&self) -> Option<&LogicalPlan> {
+        match self {
+            Self::Query(plan)
+            | Self::Explain { plan, .. }
+            | Self::Insert { source: plan, .. }
+            | Self::Delete { plan, .. }
+            | Self::Update { plan, .. } => Some(plan),
+            Self::CreateTable { source, .. } => source.as_ref(),
+            Self::DropTable { .. }
+            | Self::Describe(_)
+            | Self::ShowTables
+            | Self::ShowDictionaries
+            | Self::Set { .. } => None,
+        }
+    }
+}
