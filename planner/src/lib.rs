@@ -13,6 +13,7 @@ pub mod physical;
 mod scalar;
 pub mod sql;
 mod statement;
+pub mod types;
 
 pub use catalog::{Catalog, ColumnStatistics, DictionaryStatus, TableDefinition};
 pub use column::{Column, ColumnId};

@@ -1,5 +1,15 @@
 //! Typed expressions, shared by the logical and the physical tree.
 
+mod analysis;
+mod arithmetic;
+mod bind;
+mod build;
+mod coerce;
+mod compare;
+mod display;
+mod evaluate;
+mod fold;
+
 use arrow_schema::DataType;
 
 use crate::function::Function;
@@ -8,7 +18,7 @@ use crate::{ColumnId, Scalar};
 /// An operation, its arguments and the type of its result.
 ///
 /// Constructors insert casts, so an operation never sees types that it would have to convert.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Expr {
     /// What is computed.
     pub op: Op,
@@ -19,7 +29,7 @@ pub struct Expr {
 }
 
 /// The operations of an [`Expr`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Op {
     /// A column of the node's input.
@@ -98,6 +108,16 @@ impl Comparison {
             Self::Greater => Self::Less,
             Self::GreaterOrEqual => Self::LessOrEqual,
             symmetric => symmetric,
+        }
+    }
+}
+
+impl Arithmetic {
+    fn checked(self, a: i128, b: i128) -> Option<i128> {
+        match self {
+            Self::Add => a.checked_add(b),
+            Self::Subtract => a.checked_sub(b),
+            Self::Multiply => a.checked_mul(b),
         }
     }
 }

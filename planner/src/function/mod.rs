@@ -1,43 +1,49 @@
 //! Scalar and aggregate functions.
+//!
+//! A built-in scalar function is one entry in the `FUNCTIONS` list of its family's file.
 
 mod aggregate;
+mod builtin;
+mod operand;
+mod scalar;
+pub(crate) mod temporal;
 
-use std::fmt::Debug;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_schema::DataType;
-
 pub use aggregate::AggregateFunction;
+use builtin::Builtin;
+pub use operand::Operand;
+pub use scalar::{Argument, ScalarFunction};
 
-use crate::Result;
-
-/// A scalar function: its signature, its properties and its body.
-pub trait ScalarFunction: Debug + Send + Sync {
-    /// The name, in lower case.
-    fn name(&self) -> &str;
-
-    /// The types that arguments of these types are cast to, and the result's type.
-    fn signature(&self, arguments: &[DataType]) -> Result<(Vec<DataType>, DataType)>;
-
-    /// Whether equal arguments always give equal results.
-    fn is_deterministic(&self) -> bool {
-        true
-    }
-
-    /// Whether some argument makes [`call`](Self::call) return an error.
-    fn can_fail(&self) -> bool {
-        true
-    }
-
-    /// Computes `rows` results.
-    fn call(&self, arguments: &[Operand], rows: usize) -> Result<ArrayRef>;
-}
+const FAMILIES: &[&[Builtin]] = &[temporal::FUNCTIONS];
 
 /// A shared [`ScalarFunction`]. Two are equal if their names are.
 #[derive(Clone, Debug)]
 pub struct Function(Arc<dyn ScalarFunction>);
+
+impl Function {
+    /// Shares a function.
+    pub fn new(function: impl ScalarFunction + 'static) -> Self {
+        Self(Arc::new(function))
+    }
+
+    /// The built-in function with this name or alias, in any letter case.
+    pub fn builtin(name: &str) -> Option<Self> {
+        let is_it = |candidate: &&str| candidate.eq_ignore_ascii_case(name);
+        builtins().find(|builtin| builtin.names.iter().any(is_it)).copied().map(Self::new)
+    }
+
+    /// The names and aliases of all built-in functions.
+    pub fn builtin_names() -> impl Iterator<Item = &'static str> {
+        builtins().flat_map(|builtin| builtin.names).copied()
+    }
+}
+
+fn builtins() -> impl Iterator<Item = &'static Builtin> {
+    FAMILIES.iter().copied().flatten()
+}
 
 impl Deref for Function {
     type Target = dyn ScalarFunction;
@@ -53,11 +59,10 @@ impl PartialEq for Function {
     }
 }
 
-/// The values of one argument.
-#[derive(Clone, Debug)]
-pub enum Operand {
-    /// A value for each row.
-    Array(ArrayRef),
-    /// One value for all rows, as an array of one row.
-    Constant(ArrayRef),
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name().hash(state);
+    }
 }

@@ -1,0 +1,76 @@
+//! The types of `+`, `-` and `*`.
+
+use arrow_schema::DataType;
+
+use super::{Arithmetic, Expr, Op};
+use crate::function::{Function, temporal};
+use crate::types::exact::{self, Digits, MAX_DIGITS};
+use crate::{Error, ErrorKind, Result, types};
+
+/// The digits of a decimal that always fit 64 bits. A product of two such stays one.
+const NARROW_DIGITS: u8 = 18;
+
+impl Expr {
+    /// `left + right`, `left - right` or `left * right`. On dates, timestamps and intervals, this
+    /// is a call.
+    pub fn arithmetic(arithmetic: Arithmetic, left: Self, right: Self) -> Result<Self> {
+        let (a, b) = (&left.data_type, &right.data_type);
+        let message = format!("cannot compute {} {arithmetic} {}", types::name(a), types::name(b));
+        let mismatch = Error::new(ErrorKind::Bind, message);
+        if ![a, b].iter().all(|side| side.is_null() || types::is_number(side)) {
+            return temporal_call(arithmetic, left, right).map_err(|_| mismatch);
+        }
+        let common = match types::common_type(a, b)? {
+            DataType::Null => DataType::Int64,
+            _ if right.is_integer_literal_within(a) => a.clone(),
+            _ if left.is_integer_literal_within(b) => b.clone(),
+            // A signed type that is no wider than the unsigned one meets it in BIGINT.
+            wider if wider.is_integer() && wider != *a && wider != *b => DataType::Int64,
+            common => common,
+        };
+        let (a, b, data_type) = match exact::digits(&common) {
+            Some(both) if !common.is_integer() => {
+                let digits = |side| exact::digits(side).unwrap_or(both);
+                decimal_types(arithmetic, digits(a), digits(b))?
+            }
+            _ => (common.clone(), common.clone(), common),
+        };
+        let args = vec![left.cast(&a)?, right.cast(&b)?];
+        Ok(Self { op: Op::Arithmetic(arithmetic), args, data_type })
+    }
+}
+
+/// The types of the two operands and of the result.
+fn decimal_types(
+    arithmetic: Arithmetic,
+    a: Digits,
+    b: Digits,
+) -> Result<(DataType, DataType, DataType)> {
+    if arithmetic != Arithmetic::Multiply {
+        let Digits { whole, scale } = a.union(b);
+        let scaled = |whole| Digits { whole, scale }.decimal();
+        return Ok((scaled(a.whole), scaled(b.whole), scaled(whole + 1)));
+    }
+    let scale = a.scale + b.scale;
+    if scale > MAX_DIGITS {
+        let message = format!(
+            "the product needs {scale} decimal places, and a DECIMAL has at most {MAX_DIGITS}"
+        );
+        return Err(Error::new(ErrorKind::Bind, message));
+    }
+    let mut whole = a.whole + b.whole;
+    if a.precision().max(b.precision()) <= NARROW_DIGITS && scale < NARROW_DIGITS {
+        whole = whole.min(NARROW_DIGITS - scale);
+    }
+    Ok((a.decimal(), b.decimal(), Digits { whole, scale }.decimal()))
+}
+
+fn temporal_call(arithmetic: Arithmetic, left: Expr, right: Expr) -> Result<Expr> {
+    let (function, is_swapped) = match arithmetic {
+        Arithmetic::Add => (temporal::ADD, types::is_date_or_timestamp(&right.data_type)),
+        Arithmetic::Subtract => (temporal::SUBTRACT, false),
+        Arithmetic::Multiply => (temporal::MULTIPLY, right.data_type == types::INTERVAL),
+    };
+    let args = if is_swapped { vec![right, left] } else { vec![left, right] };
+    Expr::call(Function::new(function), args)
+}

@@ -1,0 +1,97 @@
+//! Casts, and the rules that bring several expressions to one type.
+
+use arrow_schema::DataType;
+
+use super::{Expr, Op};
+use crate::{Error, ErrorKind, Result, types};
+
+/// What expressions are brought to one type for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// One of them is the result.
+    Choice,
+    /// They are compared by order. A literal takes any type that holds it exactly.
+    Order,
+    /// As for `Order`; and a string is read as the type that it is compared with.
+    Equality,
+}
+
+impl Expr {
+    /// `CAST(self AS to)`. A literal is converted at once if it can be, and a parameter that has
+    /// no type yet takes this one.
+    pub fn cast(mut self, to: &DataType) -> Result<Self> {
+        let to = types::normalize(to);
+        if self.data_type == to {
+            return Ok(self);
+        }
+        types::can_cast(&self.data_type, &to)?;
+        if self.data_type.is_null() && matches!(self.op, Op::Parameter(_)) {
+            self.data_type = to;
+            return Ok(self);
+        }
+        Ok(match self.as_literal().and_then(|literal| literal.cast(&to).ok()) {
+            Some(literal) => Self::literal(literal),
+            None => Self { op: Op::Cast, args: vec![self], data_type: to },
+        })
+    }
+
+    /// The expression as a condition.
+    pub(super) fn into_condition(self) -> Result<Self> {
+        if types::can_cast(&self.data_type, &DataType::Boolean).is_err() {
+            let found = types::name(&self.data_type);
+            let message = format!("a condition must be BOOLEAN, not {found}");
+            return Err(Error::new(ErrorKind::Bind, message));
+        }
+        self.cast(&DataType::Boolean)
+    }
+
+    /// Whether this is an integer literal of the type that its digits alone would have, and
+    /// `other` is an integer type that holds it too.
+    pub(super) fn is_integer_literal_within(&self, other: &DataType) -> bool {
+        let Some(literal) = self.as_literal() else { return false };
+        let is_plain = match self.data_type {
+            DataType::Int32 => true,
+            DataType::Int64 => literal.cast(&DataType::Int32).is_err(),
+            _ => false,
+        };
+        is_plain && other.is_integer() && literal.cast(other).is_ok()
+    }
+
+    /// Whether this can take the type `other` and leave it as it is.
+    fn adapts_to(&self, other: &DataType, purpose: Purpose) -> bool {
+        let is_text = self.data_type == DataType::Utf8View;
+        match self.as_literal() {
+            _ if other.is_null() => false,
+            Some(_) if is_text => true,
+            None => is_text && purpose == Purpose::Equality,
+            Some(_) if purpose == Purpose::Choice => self.is_integer_literal_within(other),
+            Some(literal) => {
+                types::common_type(&self.data_type, other).is_ok()
+                    && literal.cast_exact(other).is_some()
+            }
+        }
+    }
+}
+
+/// Casts all of `exprs` to one type, and gives that type.
+pub(super) fn unify(exprs: Vec<Expr>, purpose: Purpose) -> Result<(Vec<Expr>, DataType)> {
+    let exprs: Vec<_> = exprs.into_iter().map(Expr::fold_if_constant).collect();
+    // The less an expression can adapt, the earlier it has its say.
+    let rank = |expr: &&Expr| {
+        (
+            expr.data_type == DataType::Utf8View,
+            expr.as_literal().is_some(),
+            expr.data_type == DataType::Int32,
+        )
+    };
+    let mut ranked: Vec<_> = exprs.iter().collect();
+    ranked.sort_by_key(rank);
+    let mut common = DataType::Null;
+    for expr in ranked {
+        if expr.data_type != common && !expr.adapts_to(&common, purpose) {
+            common = types::common_type(&common, &expr.data_type)?;
+        }
+    }
+    let exprs = exprs.into_iter().map(|expr| expr.cast(&common));
+    Ok((exprs.collect::<Result<_>>()?, common))
+}

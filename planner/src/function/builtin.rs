@@ -1,0 +1,106 @@
+//! The one shape of all built-in functions: names, a signature and a body.
+
+use std::fmt;
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+use itertools::Itertools;
+
+use super::operand::Operand;
+use super::scalar::{Argument, ScalarFunction};
+use crate::{Error, ErrorKind, Result, types};
+
+/// The types that arguments are cast to, and the result's type.
+pub(super) type Signature = (Vec<DataType>, DataType);
+
+/// A built-in function. Unless it says otherwise, it is deterministic and cannot fail.
+#[derive(Clone, Copy)]
+pub(crate) struct Builtin {
+    /// The name, and then the aliases.
+    pub(super) names: &'static [&'static str],
+    signature: fn(&[Argument]) -> Option<Signature>,
+    body: fn(&[Operand], usize) -> Result<ArrayRef>,
+    can_fail: fn(&[Argument]) -> bool,
+    is_deterministic: bool,
+    runs_on_codes: bool,
+}
+
+impl Builtin {
+    pub(super) const fn new(
+        names: &'static [&'static str],
+        signature: fn(&[Argument]) -> Option<Signature>,
+        body: fn(&[Operand], usize) -> Result<ArrayRef>,
+    ) -> Self {
+        let can_fail = |_: &[Argument]| false;
+        Self { names, signature, body, can_fail, is_deterministic: true, runs_on_codes: false }
+    }
+
+    pub(super) const fn fallible(self) -> Self {
+        self.fallible_if(|_| true)
+    }
+
+    pub(super) const fn fallible_if(self, can_fail: fn(&[Argument]) -> bool) -> Self {
+        Self { can_fail, ..self }
+    }
+
+    pub(super) const fn volatile(self) -> Self {
+        Self { is_deterministic: false, ..self }
+    }
+
+    pub(super) const fn on_codes(self) -> Self {
+        Self { runs_on_codes: true, ..self }
+    }
+}
+
+/// The signature of a function that takes `required` and then any leading part of `optional`.
+/// Any integer stands for a `BIGINT`.
+pub(super) fn takes(
+    arguments: &[Argument],
+    required: &[DataType],
+    optional: &[DataType],
+    result: DataType,
+) -> Option<Signature> {
+    let parameters = required.iter().chain(optional).take(arguments.len()).cloned().collect_vec();
+    let fits = |(argument, parameter): (&Argument, &DataType)| {
+        argument.data_type == parameter
+            || argument.data_type.is_null()
+            || (argument.data_type.is_integer() && *parameter == DataType::Int64)
+    };
+    let counts_match = arguments.len() >= required.len() && arguments.len() == parameters.len();
+    (counts_match && arguments.iter().zip(&parameters).all(fits)).then_some((parameters, result))
+}
+
+impl ScalarFunction for Builtin {
+    fn name(&self) -> &str {
+        self.names[0]
+    }
+
+    fn signature(&self, arguments: &[Argument]) -> Result<Signature> {
+        (self.signature)(arguments).ok_or_else(|| {
+            let types = arguments.iter().map(|argument| types::name(argument.data_type)).join(", ");
+            Error::new(ErrorKind::Bind, format!("{} does not take ({types})", self.name()))
+        })
+    }
+
+    fn is_deterministic(&self) -> bool {
+        self.is_deterministic
+    }
+
+    fn can_fail(&self, arguments: &[Argument]) -> bool {
+        (self.can_fail)(arguments)
+    }
+
+    fn runs_on_codes(&self) -> bool {
+        self.runs_on_codes
+    }
+
+    fn call(&self, arguments: &[Operand], rows: usize) -> Result<ArrayRef> {
+        (self.body)(arguments, rows)
+    }
+}
+
+impl fmt::Debug for Builtin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

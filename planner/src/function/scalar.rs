@@ -1,0 +1,58 @@
+//! What a scalar function is.
+
+use std::fmt::Debug;
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+
+use super::operand::Operand;
+use crate::{Result, Scalar};
+
+/// A scalar function: its signature, its properties and its body.
+pub trait ScalarFunction: Debug + Send + Sync {
+    /// The name, in lower case.
+    fn name(&self) -> &str;
+
+    /// The types that these arguments are cast to, and the result's type.
+    fn signature(&self, arguments: &[Argument]) -> Result<(Vec<DataType>, DataType)>;
+
+    /// Whether equal arguments always give equal results.
+    fn is_deterministic(&self) -> bool {
+        true
+    }
+
+    /// Whether some value of these arguments makes [`call`](Self::call) return an error.
+    fn can_fail(&self, _arguments: &[Argument]) -> bool {
+        true
+    }
+
+    /// Whether [`call`](Self::call) also takes a `List<Int32>` of sorted dictionary codes in place
+    /// of an array of strings. It may, if it only orders, compares or moves the elements of its
+    /// first argument, and only tests any string argument for equality with them.
+    fn runs_on_codes(&self) -> bool {
+        false
+    }
+
+    /// Computes `rows` results from arguments of the types that the signature asked for.
+    fn call(&self, arguments: &[Operand], rows: usize) -> Result<ArrayRef>;
+}
+
+/// What is known of an argument while a query is planned.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Argument<'a> {
+    /// Its type. That of an untyped NULL or parameter is `Null`.
+    pub data_type: &'a DataType,
+    /// Its value, if it is a literal.
+    pub literal: Option<&'a Scalar>,
+}
+
+impl<'a> Argument<'a> {
+    pub(super) fn as_str(&self) -> Option<&'a str> {
+        self.literal?.value().as_str()
+    }
+
+    pub(super) fn as_integer(&self) -> Option<i128> {
+        self.literal?.value().as_integer()
+    }
+}

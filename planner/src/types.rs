@@ -1,0 +1,147 @@
+//! SQL types as Arrow types: their names, how they combine, and casts between them.
+//!
+//! A timestamp with a zone is an instant, and is read, written and taken apart in UTC.
+
+pub(crate) mod calendar;
+mod cast;
+pub(crate) mod exact;
+pub(crate) mod format;
+mod parse;
+
+use arrow_schema::{DataType, IntervalUnit, TimeUnit};
+
+pub use cast::cast;
+pub(crate) use cast::{can_cast, cast_can_fail};
+
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
+pub(crate) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+
+/// The type of `VARCHAR[]`.
+pub fn string_array_type() -> DataType {
+    DataType::new_list(DataType::Utf8View, true)
+}
+
+/// The type that a loaded column gets: one for all the layouts that Arrow has for a SQL type.
+///
+/// A type that sigla does not compute on stays as it is, and can be selected, counted and tested
+/// for NULL.
+pub fn normalize(data_type: &DataType) -> DataType {
+    use DataType::*;
+    match data_type {
+        Utf8 | LargeUtf8 => Utf8View,
+        Dictionary(_, values) => normalize(values),
+        Decimal32(precision, scale) | Decimal64(precision, scale) => {
+            normalize(&Decimal128(*precision, *scale))
+        }
+        Decimal128(precision, scale @ ..0) => {
+            match precision.saturating_add(scale.unsigned_abs()) {
+                digits @ ..=exact::MAX_DIGITS => Decimal128(digits, 0),
+                _ => data_type.clone(),
+            }
+        }
+        Date64 => Date32,
+        Float16 => Float32,
+        List(item)
+        | LargeList(item)
+        | ListView(item)
+        | LargeListView(item)
+        | FixedSizeList(item, _)
+            if normalize(item.data_type()) == Utf8View =>
+        {
+            string_array_type()
+        }
+        other => other.clone(),
+    }
+}
+
+/// The type's name in SQL, or Arrow's name for a type that SQL lacks.
+pub fn name(data_type: &DataType) -> String {
+    use DataType::*;
+    let name = match data_type {
+        Null => "NULL",
+        Boolean => "BOOLEAN",
+        Int8 => "TINYINT",
+        Int16 => "SMALLINT",
+        Int32 => "INTEGER",
+        Int64 => "BIGINT",
+        UInt8 => "UTINYINT",
+        UInt16 => "USMALLINT",
+        UInt32 => "UINTEGER",
+        UInt64 => "UBIGINT",
+        Float32 => "FLOAT",
+        Float64 => "DOUBLE",
+        Utf8 | LargeUtf8 | Utf8View => "VARCHAR",
+        Binary | LargeBinary | BinaryView => "BLOB",
+        Date32 => "DATE",
+        Time32(_) | Time64(_) => "TIME",
+        Timestamp(_, Some(_)) => "TIMESTAMP WITH TIME ZONE",
+        Timestamp(TimeUnit::Second, None) => "TIMESTAMP_S",
+        Timestamp(TimeUnit::Millisecond, None) => "TIMESTAMP_MS",
+        Timestamp(TimeUnit::Microsecond, None) => "TIMESTAMP",
+        Timestamp(TimeUnit::Nanosecond, None) => "TIMESTAMP_NS",
+        Interval(_) => "INTERVAL",
+        Decimal128(precision, scale) => return format!("DECIMAL({precision},{scale})"),
+        List(item) | LargeList(item) => return format!("{}[]", name(item.data_type())),
+        other => return other.to_string(),
+    };
+    name.to_owned()
+}
+
+/// Whether values of this type can be compared, grouped, joined on and sorted.
+pub fn is_comparable(data_type: &DataType) -> bool {
+    use DataType::*;
+    matches!(data_type, Null | Boolean | Float32 | Float64 | Utf8View)
+        || is_integer_like(data_type)
+        || is_string_array(data_type)
+}
+
+/// Whether values of this type are integers underneath: integers, decimals, dates and timestamps.
+pub fn is_integer_like(data_type: &DataType) -> bool {
+    exact::range(data_type).is_some()
+}
+
+pub(crate) fn is_string_array(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::List(item) if *item.data_type() == DataType::Utf8View)
+}
+
+pub(crate) fn is_number(data_type: &DataType) -> bool {
+    is_float(data_type) || exact::digits(data_type).is_some()
+}
+
+pub(crate) fn is_float(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Float32 | DataType::Float64)
+}
+
+pub(crate) fn is_date_or_timestamp(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Date32 | DataType::Timestamp(..))
+}
+
+/// The type in which values of both types meet, as in a `UNION` or the branches of a `CASE`.
+pub fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
+    use DataType::*;
+    Ok(match (a, b) {
+        _ if a == b => a.clone(),
+        (Null, other) | (other, Null) => other.clone(),
+        (Boolean, other) | (other, Boolean) if other.is_integer() => other.clone(),
+        (Float64, other) | (other, Float64) if is_number(other) => Float64,
+        (Float32, other) | (other, Float32) if is_number(other) => Float32,
+        (Date32, other @ Timestamp(..)) | (other @ Timestamp(..), Date32) => other.clone(),
+        (Timestamp(a_unit, a_zone), Timestamp(b_unit, b_zone)) => {
+            Timestamp(*a_unit.max(b_unit), a_zone.clone().or_else(|| b_zone.clone()))
+        }
+        _ if a.is_integer() && b.is_integer() => {
+            let holds_both = |wide: &DataType| !cast_can_fail(a, wide) && !cast_can_fail(b, wide);
+            let candidates = [a.clone(), b.clone(), Int16, Int32, Int64];
+            candidates.into_iter().find(holds_both).unwrap_or(Decimal128(20, 0))
+        }
+        _ => match exact::digits(a).zip(exact::digits(b)) {
+            Some((a, b)) => a.union(b).decimal(),
+            None => {
+                let message = format!("cannot mix {} and {} without a cast", name(a), name(b));
+                return Err(Error::new(ErrorKind::Bind, message));
+            }
+        },
+    })
+}

@@ -1,0 +1,73 @@
+//! The proleptic Gregorian calendar, over the whole range of dates and timestamps.
+//!
+//! chrono covers fewer years than `Date32` does. The calendar and its weekdays repeat every 400
+//! years, so a day is moved into one such cycle and its year is moved back.
+
+use arrow_schema::{DataType, TimeUnit};
+use chrono::{Datelike, Months, NaiveDate};
+
+pub(crate) const SECOND: i128 = 1_000_000_000;
+pub(crate) const MINUTE: i128 = 60 * SECOND;
+pub(crate) const HOUR: i128 = 60 * MINUTE;
+pub(crate) const DAY: i128 = 24 * HOUR;
+
+const CYCLE_YEARS: i64 = 400;
+const CYCLE_DAYS: i64 = 146_097;
+
+/// The nanoseconds in one unit of a date or timestamp type.
+pub(crate) fn tick(data_type: &DataType) -> i128 {
+    match data_type {
+        DataType::Timestamp(TimeUnit::Second, _) => SECOND,
+        DataType::Timestamp(TimeUnit::Millisecond, _) => 1_000_000,
+        DataType::Timestamp(TimeUnit::Microsecond, _) => 1_000,
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => 1,
+        _ => DAY,
+    }
+}
+
+/// One day of the calendar.
+#[derive(Clone, Copy)]
+pub(crate) struct Day {
+    cycles: i64,
+    /// The day at the same place in the cycle that starts in 1970.
+    pub(crate) in_cycle: NaiveDate,
+}
+
+impl Day {
+    /// The day that many days after 1970-01-01.
+    pub(crate) fn from_number(days: i64) -> Self {
+        let in_cycle = NaiveDate::from_epoch_days(days.rem_euclid(CYCLE_DAYS) as i32);
+        Self { cycles: days.div_euclid(CYCLE_DAYS), in_cycle: in_cycle.unwrap_or_default() }
+    }
+
+    /// The day with these fields, if there is one. Year 0 is 1 BC.
+    pub(crate) fn from_fields(year: i64, month: u32, day: u32) -> Option<Self> {
+        let years = year - 1970;
+        let year = 1970 + years.rem_euclid(CYCLE_YEARS) as i32;
+        let in_cycle = NaiveDate::from_ymd_opt(year, month, day)?;
+        Some(Self { cycles: years.div_euclid(CYCLE_YEARS), in_cycle })
+    }
+
+    /// The days since 1970-01-01.
+    pub(crate) fn number(self) -> i64 {
+        self.cycles * CYCLE_DAYS + i64::from(self.in_cycle.to_epoch_days())
+    }
+
+    pub(crate) fn year(self) -> i64 {
+        self.cycles * CYCLE_YEARS + i64::from(self.in_cycle.year())
+    }
+
+    /// The same day of a later month, or that month's last day if it is shorter.
+    pub(crate) fn add_months(self, months: i64) -> Option<Self> {
+        let rest = Months::new(months.rem_euclid(12 * CYCLE_YEARS) as u32);
+        Some(Self {
+            cycles: self.cycles + months.div_euclid(12 * CYCLE_YEARS),
+            in_cycle: self.in_cycle.checked_add_months(rest)?,
+        })
+    }
+}
+
+/// Splits nanoseconds since 1970 into the day and the nanoseconds since its midnight.
+pub(crate) fn split(instant: i128) -> (Day, i128) {
+    (Day::from_number(instant.div_euclid(DAY) as i64), instant.rem_euclid(DAY))
+}

@@ -1,0 +1,245 @@
+//! Values from text, in the forms that a cast from `VARCHAR` takes.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use arrow_buffer::IntervalMonthDayNano;
+
+use super::calendar::{DAY, Day, HOUR, MINUTE, SECOND};
+
+pub(super) fn boolean(text: &str) -> Option<bool> {
+    let is_any = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    let is_true = is_any(["true", "t", "yes", "y", "1"]);
+    (is_true || is_any(["false", "f", "no", "n", "0"])).then_some(is_true)
+}
+
+pub(super) fn float<F: FromStr>(text: &str) -> Option<F> {
+    bare_number(text)?.parse().ok()
+}
+
+/// An integer, which may also be hexadecimal or binary. A fraction is rounded.
+pub(super) fn integer(text: &str) -> Option<i128> {
+    let text = text.trim_ascii();
+    let radix = match text.as_bytes() {
+        [b'0', b'x' | b'X', b'0'..=b'f', ..] => 16,
+        [b'0', b'b' | b'B', b'0'..=b'f', ..] => 2,
+        _ => return text.parse().ok().or_else(|| decimal(text, 0)),
+    };
+    i128::from_str_radix(&text[2..], radix).ok()
+}
+
+/// A number times ten to the power of `scale`, with halves rounded away from zero.
+pub(super) fn decimal(text: &str, scale: u8) -> Option<i128> {
+    let text = bare_number(text)?;
+    let (mantissa, exponent) = match text.split_once(['e', 'E']) {
+        Some((mantissa, exponent)) => (mantissa, exponent.parse::<i16>().ok()?),
+        None => (&*text, 0),
+    };
+    let mut cursor = Cursor(mantissa);
+    let sign = cursor.sign().unwrap_or(1);
+    let whole = cursor.digits();
+    let fraction = if cursor.skip(".") { cursor.digits() } else { "" };
+    if !cursor.0.is_empty() || (whole.is_empty() && fraction.is_empty()) {
+        return None;
+    }
+    let kept = whole.len() as i64 + i64::from(exponent) + i64::from(scale);
+    let mut digits = whole.bytes().chain(fraction.bytes()).map(|digit| i128::from(digit - b'0'));
+    let mut value = 0_i128;
+    for _ in 0..kept {
+        value = value.checked_mul(10)?.checked_add(digits.next().unwrap_or(0))?;
+    }
+    let rounds_up = kept >= 0 && digits.next() >= Some(5);
+    Some(sign * value.checked_add(rounds_up.into())?)
+}
+
+/// A number without the spaces around it and the underscores between its digits.
+fn bare_number(text: &str) -> Option<Cow<'_, str>> {
+    let text = text.trim_ascii();
+    if !text.contains('_') {
+        return Some(text.into());
+    }
+    let is_digit = |c: char| c.is_ascii_digit();
+    let is_between =
+        |at: usize| text[..at].ends_with(is_digit) && text[at + 1..].starts_with(is_digit);
+    text.match_indices('_').all(|(at, _)| is_between(at)).then(|| text.replace('_', "").into())
+}
+
+/// A date and time as written, with its offset from UTC. Times are in nanoseconds.
+pub(super) struct Moment {
+    pub(super) day: i128,
+    pub(super) time: i128,
+    pub(super) offset: i128,
+}
+
+pub(super) fn moment(text: &str) -> Option<Moment> {
+    let mut cursor = Cursor(text.trim_ascii());
+    if cursor.0.eq_ignore_ascii_case("epoch") {
+        return Some(Moment { day: 0, time: 0, offset: 0 });
+    }
+    let mut moment = Moment { day: cursor.date()?.number().into(), time: 0, offset: 0 };
+    if cursor.skip("T") || cursor.skip_spaces() {
+        moment.time = cursor.clock().filter(|time| *time <= DAY)?;
+        cursor.skip_spaces();
+        if let Some(sign) = cursor.sign() {
+            let hours = cursor.number(2)?;
+            let minutes =
+                if cursor.skip(":") { cursor.number(2)? } else { cursor.number(2).unwrap_or(0) };
+            moment.offset = sign * (hours * HOUR + minutes * MINUTE);
+        } else if !cursor.skip("Z") {
+            cursor.skip("UTC");
+        }
+    }
+    cursor.0.is_empty().then_some(moment)
+}
+
+/// An interval such as `1 year 2.5 days 03:00:00 ago`. A number alone counts seconds.
+pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
+    let mut cursor = Cursor(text.trim_ascii());
+    let (mut months, mut days, mut time) = (0_i128, 0_i128, 0_i128);
+    loop {
+        let sign = cursor.sign().unwrap_or(1);
+        if cursor.0.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(':') {
+            time += sign * cursor.clock()?;
+        } else {
+            let billionths = sign * (cursor.number(18)? * SECOND + cursor.fraction());
+            cursor.skip_spaces();
+            let (unit_months, unit_time) = match cursor.take(|c| c.is_ascii_alphabetic()) {
+                "" if cursor.0.is_empty() => (0, SECOND),
+                word => interval_unit(word)?,
+            };
+            // Only a fraction of a month or a quarter is carried into days.
+            months += billionths * unit_months / SECOND;
+            if unit_months < 12 {
+                days += billionths * unit_months % SECOND * 30 / SECOND;
+            }
+            let span = billionths.checked_mul(unit_time)? / SECOND;
+            let whole_days = if unit_time >= DAY { span / DAY } else { 0 };
+            days += whole_days;
+            time = time.checked_add(span - whole_days * DAY)?;
+        }
+        cursor.skip_spaces();
+        let sign = if cursor.0.eq_ignore_ascii_case("ago") { -1 } else { 1 };
+        if sign < 0 || cursor.0.is_empty() {
+            return Some(IntervalMonthDayNano::new(
+                (sign * months).try_into().ok()?,
+                (sign * days).try_into().ok()?,
+                (sign * time).try_into().ok()?,
+            ));
+        }
+    }
+}
+
+/// The months or the nanoseconds in a unit.
+fn interval_unit(word: &str) -> Option<(i128, i128)> {
+    Some(match word.to_ascii_lowercase().as_str() {
+        "millennium" | "millennia" | "millenniums" => (12_000, 0),
+        "century" | "centuries" => (1_200, 0),
+        "decade" | "decades" => (120, 0),
+        "year" | "years" | "yr" | "yrs" | "y" => (12, 0),
+        "quarter" | "quarters" => (3, 0),
+        "month" | "months" | "mon" | "mons" => (1, 0),
+        "week" | "weeks" | "w" => (0, 7 * DAY),
+        "day" | "days" | "d" => (0, DAY),
+        "hour" | "hours" | "hr" | "hrs" | "h" => (0, HOUR),
+        "minute" | "minutes" | "min" | "mins" | "m" => (0, MINUTE),
+        "second" | "seconds" | "sec" | "secs" | "s" => (0, SECOND),
+        "millisecond" | "milliseconds" | "msec" | "msecs" | "ms" => (0, 1_000_000),
+        "microsecond" | "microseconds" | "usec" | "usecs" | "us" => (0, 1_000),
+        _ => return None,
+    })
+}
+
+/// The elements of an array such as `[a, 'b, c', NULL]`.
+pub(super) fn string_array(text: &str) -> Option<Vec<Option<String>>> {
+    let inner = text.trim_ascii().strip_prefix('[')?.strip_suffix(']')?;
+    let mut cursor = Cursor(inner.trim_ascii());
+    let mut elements = Vec::new();
+    while !cursor.0.is_empty() {
+        if !elements.is_empty() && !cursor.skip(",") {
+            return None;
+        }
+        cursor.skip_spaces();
+        elements.push(if cursor.0.starts_with(['\'', '"']) {
+            Some(cursor.quoted()?)
+        } else {
+            let bare = cursor.take(|c| c != ',').trim_ascii();
+            (!bare.eq_ignore_ascii_case("null")).then(|| bare.to_owned())
+        });
+        cursor.skip_spaces();
+    }
+    Some(elements)
+}
+
+/// The text that is still to be read.
+struct Cursor<'a>(&'a str);
+
+impl<'a> Cursor<'a> {
+    fn skip(&mut self, prefix: &str) -> bool {
+        self.0.strip_prefix(prefix).map(|rest| self.0 = rest).is_some()
+    }
+
+    fn skip_spaces(&mut self) -> bool {
+        !self.take(|c| c.is_ascii_whitespace()).is_empty()
+    }
+
+    fn take(&mut self, accept: impl Fn(char) -> bool) -> &'a str {
+        let (taken, rest) = self.0.split_at(self.0.find(|c| !accept(c)).unwrap_or(self.0.len()));
+        self.0 = rest;
+        taken
+    }
+
+    fn digits(&mut self) -> &'a str {
+        self.take(|c| c.is_ascii_digit())
+    }
+
+    fn sign(&mut self) -> Option<i128> {
+        if self.skip("-") { Some(-1) } else { self.skip("+").then_some(1) }
+    }
+
+    fn number(&mut self, most_digits: usize) -> Option<i128> {
+        let length = self.0.bytes().take(most_digits).take_while(u8::is_ascii_digit).count();
+        let (digits, rest) = self.0.split_at(length);
+        self.0 = rest;
+        digits.parse().ok()
+    }
+
+    /// The billionths after a decimal point, if there is one.
+    fn fraction(&mut self) -> i128 {
+        let digits = if self.skip(".") { self.digits() } else { "" };
+        let padded = digits.bytes().chain(std::iter::repeat(b'0')).take(9);
+        padded.fold(0, |value, digit| value * 10 + i128::from(digit - b'0'))
+    }
+
+    fn date(&mut self) -> Option<Day> {
+        let sign = if self.skip("-") { -1 } else { 1 };
+        let year = sign * self.number(9)? as i64;
+        let separator = ["-", "/", "\\", " "].into_iter().find(|separator| self.skip(separator))?;
+        let month = self.number(2)?;
+        let day = self.skip(separator).then(|| self.number(2))??;
+        let year = if year > 0 && self.skip(" (BC)") { 1 - year } else { year };
+        Day::from_fields(year, month as u32, day as u32)
+    }
+
+    fn clock(&mut self) -> Option<i128> {
+        let sixtieths = |cursor: &mut Self| cursor.number(2).filter(|count| *count < 60);
+        let hours = self.number(9)?;
+        let minutes = self.skip(":").then(|| sixtieths(self))??;
+        let rest = if self.skip(":") { sixtieths(self)? * SECOND + self.fraction() } else { 0 };
+        Some(hours * HOUR + minutes * MINUTE + rest)
+    }
+
+    fn quoted(&mut self) -> Option<String> {
+        let mut chars = self.0.chars();
+        let quote = chars.next()?;
+        let mut text = String::new();
+        loop {
+            match chars.next()? {
+                '\\' => text.push(chars.next()?),
+                c if c == quote => break,
+                c => text.push(c),
+            }
+        }
+        self.0 = chars.as_str();
+        Some(text)
+    }
+}
