@@ -1,1 +1,40 @@
-//! Kernels.
+//! SIMD kernels on dictionary codes, for x86-64 and AArch64.
+//!
+//! Every kernel is a safe function on slices. It takes an [`Isa`], which picks AVX-512, AVX2, NEON
+//! or scalar code at run time, and [`Codes`] of any width, whose bound was checked once so that no
+//! loop has to check it again. NULL is one more code, equal to the dictionary's length.
+//!
+//! ```
+//! use sigla_kernels::{Codes, Isa, aggregate, filter};
+//!
+//! // SELECT code, count(*) WHERE code BETWEEN 1 AND 2 GROUP BY code
+//! let isa = Isa::detect();
+//! let codes = Codes::new(isa, &[2_i32, 0, 1, 2, 3][..], 4)?;
+//! let mut mask = filter::Mask::all(codes.len());
+//! filter::keep_range(isa, codes, 1..3, &mut mask)?;
+//! let survivors = filter::compact_codes(isa, codes, &mask)?;
+//!
+//! let mut counts = [0; 4];
+//! aggregate::Groups::new(isa, survivors.codes()).count(&mut counts)?;
+//! assert_eq!(counts, [0, 1, 2, 0]);
+//! # Ok::<(), sigla_kernels::Error>(())
+//! ```
+
+#![allow(unsafe_code, reason = "intrinsics and unchecked indexing live in this crate alone")]
+
+pub mod aggregate;
+mod codes;
+mod error;
+pub mod filter;
+mod hash;
+mod isa;
+pub mod join;
+mod lanes;
+mod memory;
+pub mod numbers;
+mod pack;
+
+pub use codes::{CodeBuffer, CodeSlice, Codes, Indices};
+pub use error::{Error, Result};
+pub use isa::Isa;
+pub use pack::PackedKeys;

@@ -1,0 +1,149 @@
+//! Folding a batch into accumulators.
+
+use super::fold::{self, Count, FloatSum, Fold, Max, Min, REPLICATED_GROUPS, Sum, WideSum};
+use crate::codes::{Code, with_slice};
+use crate::error::{covers, same_length};
+use crate::filter::Mask;
+use crate::isa::with_lanes;
+use crate::lanes::Lanes;
+use crate::{Codes, Isa, Result};
+
+/// Setting up and merging the copies of [`Strategy::Replicated`] pays from this many rows on.
+const REPLICATED_ROWS: usize = 2048;
+
+/// Where accumulators live while a batch is folded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Strategy {
+    /// In vector registers, with one masked pass for each of a handful of groups.
+    Registers,
+    /// In several copies of a tiny array.
+    Replicated,
+    /// In the caller's array.
+    Dense,
+}
+
+/// The group id of each row of a batch. The ids' bound is the number of groups.
+///
+/// Each method adds the batch to the caller's accumulators, one for each group. Rows whose value
+/// is NULL are left out beforehand, with [`compact`](crate::filter::compact).
+#[derive(Clone, Copy, Debug)]
+pub struct Groups<'a> {
+    isa: Isa,
+    ids: Codes<'a>,
+    forced: Option<Strategy>,
+}
+
+impl<'a> Groups<'a> {
+    /// Groups whose strategy follows from their number.
+    pub fn new(isa: Isa, ids: Codes<'a>) -> Self {
+        Self { isa, ids, forced: None }
+    }
+
+    /// Uses `strategy` where it can work at all: more than 256 groups are always dense.
+    pub fn with_strategy(self, strategy: Strategy) -> Self {
+        Self { forced: Some(strategy), ..self }
+    }
+
+    /// Counts rows. A count wraps, so the caller moves them elsewhere within 2³² rows.
+    pub fn count(self, counts: &mut [u32]) -> Result<()> {
+        let Some(counts) = self.own(counts)? else { return Ok(()) };
+        if let [count] = counts {
+            Count::update(count, self.ids.len() as u32);
+            return Ok(());
+        }
+        with_slice!(self.ids, |ids| with_lanes!(self.isa, |lanes| {
+            match self.strategy(counted_groups(lanes)) {
+                Strategy::Registers => fold::count_in_registers(lanes, ids, counts),
+                Strategy::Replicated => fold::replicated::<Count, _>(ids, |_| 1, counts),
+                // SAFETY: there is a count for every id below the bound.
+                Strategy::Dense => unsafe { fold::dense::<Count, _>(ids, |_| 1, counts) },
+            }
+        }));
+        Ok(())
+    }
+
+    /// Adds integers. A sum wraps, so the caller uses this while bounds prove that none does.
+    pub fn sum(self, values: &[i64], sums: &mut [i64]) -> Result<()> {
+        self.fold::<Sum>(values, sums)
+    }
+
+    /// Adds integers exactly, whatever their size.
+    pub fn sum_wide(self, values: &[i64], sums: &mut [i128]) -> Result<()> {
+        same_length(self.ids.len(), values.len())?;
+        let Some(sums) = self.own(sums)? else { return Ok(()) };
+        // SAFETY: there is a sum for every id below the bound.
+        with_slice!(self.ids, |ids| unsafe {
+            fold::dense::<WideSum, _>(ids, |row| values[row].into(), sums)
+        });
+        Ok(())
+    }
+
+    /// Adds floats, in no promised order.
+    pub fn sum_floats(self, values: &[f64], sums: &mut [f64]) -> Result<()> {
+        self.fold::<FloatSum>(values, sums)
+    }
+
+    /// Lowers each group's minimum. Floats go by [`float_rank`](crate::numbers::float_rank), and
+    /// strings by their codes.
+    pub fn min(self, values: &[i64], minima: &mut [i64]) -> Result<()> {
+        self.fold::<Min>(values, minima)
+    }
+
+    /// Raises each group's maximum.
+    pub fn max(self, values: &[i64], maxima: &mut [i64]) -> Result<()> {
+        self.fold::<Max>(values, maxima)
+    }
+
+    fn fold<F: Fold>(self, values: &[F::Value], states: &mut [F::Value]) -> Result<()> {
+        same_length(self.ids.len(), values.len())?;
+        let Some(states) = self.own(states)? else { return Ok(()) };
+        // SAFETY: the loops ask only for rows that have an id, and there are as many values.
+        let value = move |row: usize| unsafe { *values.get_unchecked(row) };
+        with_slice!(self.ids, |ids| with_lanes!(self.isa, |lanes| {
+            match self.strategy(folded_groups(lanes)) {
+                Strategy::Registers => fold::in_registers::<F, _>(ids, values, states),
+                Strategy::Replicated => fold::replicated::<F, _>(ids, value, states),
+                // SAFETY: there is a state for every id below the bound.
+                Strategy::Dense => unsafe { fold::dense::<F, _>(ids, value, states) },
+            }
+        }));
+        Ok(())
+    }
+
+    /// The accumulators of exactly these groups, or none if there are no rows.
+    fn own<T>(self, states: &mut [T]) -> Result<Option<&mut [T]>> {
+        covers(states.len(), self.ids.bound())?;
+        Ok((!self.ids.is_empty()).then(|| &mut states[..self.ids.bound()]))
+    }
+
+    fn strategy(self, register_groups: usize) -> Strategy {
+        match (self.ids.bound(), self.forced) {
+            (groups, _) if groups > REPLICATED_GROUPS => Strategy::Dense,
+            (_, Some(forced)) => forced,
+            (groups, None) if groups <= register_groups => Strategy::Registers,
+            _ if self.ids.len() >= REPLICATED_ROWS => Strategy::Replicated,
+            _ => Strategy::Dense,
+        }
+    }
+}
+
+fn counted_groups<L: Lanes>(_: L) -> usize {
+    L::COUNTED_GROUPS
+}
+
+fn folded_groups<L: Lanes>(_: L) -> usize {
+    L::FOLDED_GROUPS
+}
+
+/// Sets the bit of each code in `present`, whose count is then the number of distinct codes.
+pub fn mark_present(codes: Codes<'_>, present: &mut Mask) -> Result<()> {
+    covers(present.len(), codes.bound())?;
+    with_slice!(codes, |codes| for code in codes {
+        // Most codes repeat, and a load alone does not wait for the last row's store.
+        if !present.get(code.index()) {
+            present.set(code.index(), true);
+        }
+    });
+    Ok(())
+}

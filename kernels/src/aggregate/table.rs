@@ -1,0 +1,142 @@
+//! A hash table that numbers packed keys in the order they first appear.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::error::fits_u32;
+use crate::hash::WordHasher;
+use crate::isa::with_lanes;
+use crate::lanes::Lanes;
+use crate::memory::{prefetch, refill};
+use crate::{Indices, Isa, Result};
+
+const SLOTS: usize = 5;
+/// The table grows past this many keys for each bucket. Up to here, under 3% of keys overflow.
+const LOAD: (usize, usize) = (5, 2);
+/// The rows that are hashed together, and for which the table makes room in advance.
+const STRIP: usize = 512;
+const PREFETCH_ROWS: usize = 24;
+
+/// One cache line. A key that finds it full goes to the next.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align(64))]
+struct Bucket {
+    keys: [u64; SLOTS],
+    ids: [u32; SLOTS],
+    used: u32,
+}
+
+// SAFETY: the fields are integers, for which zero is valid.
+unsafe impl Zeroable for Bucket {}
+// SAFETY: the fields are integers, and fill all 64 bytes with no padding.
+unsafe impl Pod for Bucket {}
+
+/// Gives each distinct key the next group id.
+#[derive(Clone, Debug)]
+pub struct GroupTable {
+    hasher: WordHasher,
+    /// A power of two of them, and never all full.
+    buckets: Vec<Bucket>,
+    keys: Vec<u64>,
+    homes: Vec<u32>,
+}
+
+impl Default for GroupTable {
+    fn default() -> Self {
+        Self {
+            hasher: WordHasher::random(),
+            buckets: Vec::new(),
+            keys: Vec::new(),
+            homes: Vec::new(),
+        }
+    }
+}
+
+impl GroupTable {
+    /// The key of each group, by id.
+    pub fn keys(&self) -> &[u64] {
+        &self.keys
+    }
+
+    /// Finds each key's group id, and makes one for a key that is new.
+    pub fn assign(&mut self, isa: Isa, keys: &[u64], ids: &mut Indices) -> Result<()> {
+        fits_u32("the number of groups", self.keys.len() + keys.len())?;
+        let mut found = std::mem::take(ids).into_vec();
+        found.resize(keys.len(), 0);
+        for (keys, found) in keys.chunks(STRIP).zip(found.chunks_mut(STRIP)) {
+            self.reserve(keys.len());
+            with_lanes!(isa, |lanes| self.assign_strip(lanes, keys, found));
+        }
+        // SAFETY: every id is the position of a key in `self.keys`.
+        *unsafe { ids.reset(self.keys.len()) } = found;
+        Ok(())
+    }
+
+    /// Makes room for `more` new keys.
+    pub fn reserve(&mut self, more: usize) {
+        let wanted =
+            (self.keys.len().saturating_add(more).min(u32::MAX as usize) * LOAD.1).div_ceil(LOAD.0);
+        if wanted <= self.buckets.len() {
+            return;
+        }
+        let old = std::mem::replace(
+            &mut self.buckets,
+            vec![Bucket::zeroed(); wanted.next_power_of_two()],
+        );
+        // A bucket is chosen by the hash's high bits, so this writes the new table front to back.
+        for bucket in &old {
+            for (key, id) in bucket.keys.iter().zip(bucket.ids).take(bucket.used as usize) {
+                let mut at = home(self.hasher, *key, self.buckets.len()) as usize;
+                while !self.buckets[at].push(*key, id) {
+                    at = (at + 1) & (self.buckets.len() - 1);
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn assign_strip(&mut self, lanes: impl Lanes, keys: &[u64], ids: &mut [u32]) {
+        let (hasher, buckets) = (self.hasher, &mut self.buckets[..]);
+        let count = buckets.len();
+        refill(&mut self.homes, keys.iter().map(move |key| home(hasher, *key, count)));
+        self.homes.resize(keys.len() + PREFETCH_ROWS, 0);
+        let (first, ahead) = self.homes.split_at(PREFETCH_ROWS);
+        first.iter().for_each(|home| prefetch(buckets, *home as usize));
+        for (((key, id), home), ahead) in keys.iter().zip(ids).zip(&self.homes).zip(ahead) {
+            prefetch(buckets, *ahead as usize);
+            let mut at = *home as usize;
+            *id = loop {
+                // SAFETY: `home` and the step below stay under the number of buckets.
+                let bucket = unsafe { buckets.get_unchecked_mut(at) };
+                // Unused slots and the ids come after the used keys, so a match there is a miss.
+                let slot = lanes.find_word(bytemuck::cast_ref(bucket), *key);
+                if slot < bucket.used as usize {
+                    // SAFETY: `used` is at most `SLOTS`.
+                    break unsafe { *bucket.ids.get_unchecked(slot) };
+                }
+                let new = self.keys.len() as u32;
+                if bucket.push(*key, new) {
+                    self.keys.push(*key);
+                    break new;
+                }
+                at = (at + 1) & (count - 1);
+            };
+        }
+    }
+}
+
+#[inline(always)]
+fn home(hasher: WordHasher, key: u64, buckets: usize) -> u32 {
+    (hasher.hash(key) >> 32 >> (32 - buckets.trailing_zeros())) as u32
+}
+
+impl Bucket {
+    #[inline(always)]
+    fn push(&mut self, key: u64, id: u32) -> bool {
+        let slot = self.used as usize;
+        if slot < SLOTS {
+            (self.keys[slot], self.ids[slot]) = (key, id);
+            self.used += 1;
+        }
+        slot < SLOTS
+    }
+}

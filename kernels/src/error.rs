@@ -1,0 +1,34 @@
+//! Why a kernel refuses its arguments.
+
+/// A result whose error is a kernel's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Arguments that do not fit each other. A kernel that returns one has changed nothing.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message explains its fields")]
+pub enum Error {
+    #[error("one argument has {left} rows and another has {right}")]
+    LengthMismatch { left: usize, right: usize },
+    #[error("the code {code} is not below its bound of {bound}")]
+    CodeOutOfRange { code: u32, bound: usize },
+    #[error("a table of {entries} entries cannot serve codes below {bound}")]
+    TableTooShort { entries: usize, bound: usize },
+    #[error("{what} does not fit in {bits} bits")]
+    TooLarge { what: &'static str, bits: u32 },
+    #[error("SIGLA_ISA is '{0}', but must be scalar, avx2, avx512 or neon")]
+    UnknownIsa(String),
+}
+
+pub(crate) fn same_length(left: usize, right: usize) -> Result<()> {
+    if left == right { Ok(()) } else { Err(Error::LengthMismatch { left, right }) }
+}
+
+pub(crate) fn covers(entries: usize, bound: usize) -> Result<()> {
+    if entries >= bound { Ok(()) } else { Err(Error::TableTooShort { entries, bound }) }
+}
+
+/// `u32::MAX` itself stays free, to mark "no row".
+pub(crate) fn fits_u32(what: &'static str, count: usize) -> Result<u32> {
+    u32::try_from(count).map_err(|_| Error::TooLarge { what, bits: 32 })
+}

@@ -1,0 +1,49 @@
+//! Indexing a table by codes: decoding, translating between dictionaries, and gathering rows.
+
+use crate::codes::{Code, with_slice};
+use crate::error::covers;
+use crate::isa::with_lanes;
+use crate::lanes::{BLOCK, Blocks, Lanes};
+use crate::memory::collect;
+use crate::{CodeBuffer, CodeSlice, Codes, Isa, Result};
+
+/// `table[code]` for each code.
+///
+/// The loads are scalar, since a hardware gather is no faster on Zen and slower on patched Intel
+/// CPUs. They do not depend on each other, so their cache misses overlap.
+pub fn lookup<T: Copy>(table: &[T], codes: Codes<'_>) -> Result<Vec<T>> {
+    covers(table.len(), codes.bound())?;
+    // SAFETY: every code is below the bound, which the table covers.
+    let entry = |code: usize| unsafe { *table.get_unchecked(code) };
+    Ok(with_slice!(codes, |codes| collect(codes.iter().map(|code| entry(code.index())))))
+}
+
+/// [`lookup`] in a table of codes. The result has the table's width and bound.
+pub fn remap(isa: Isa, table: Codes<'_>, codes: Codes<'_>) -> Result<CodeBuffer> {
+    covers(table.len(), codes.bound())?;
+    if let (CodeSlice::U8(entries), CodeSlice::U8(bytes)) = (table.as_slice(), codes.as_slice()) {
+        let entries = &entries[..codes.bound().min(256)];
+        let mapped = with_lanes!(isa, |lanes| remap_bytes(lanes, entries, bytes));
+        // SAFETY: each is one of the table's codes.
+        return Ok(unsafe { CodeBuffer::new_unchecked(mapped, table.bound()) });
+    }
+    with_slice!(table, |entries| {
+        let mapped = lookup(entries, codes)?;
+        // SAFETY: each is one of the table's codes.
+        Ok(unsafe { CodeBuffer::new_unchecked(mapped, table.bound()) })
+    })
+}
+
+#[inline(always)]
+fn remap_bytes(lanes: impl Lanes, entries: &[u8], codes: &[u8]) -> Vec<u8> {
+    let mut table = [0; 256];
+    table[..entries.len()].copy_from_slice(entries);
+    let blocks = Blocks::new(codes);
+    let mut mapped = collect((0..codes.len().div_ceil(BLOCK)).map(
+        #[inline(always)]
+        |index| lanes.store(lanes.lookup(&table, entries.len(), lanes.load(blocks.get(index)))),
+    ))
+    .into_flattened();
+    mapped.truncate(codes.len());
+    mapped
+}

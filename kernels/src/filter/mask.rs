@@ -1,0 +1,199 @@
+//! One bit for each row.
+
+use arrow_buffer::{BooleanBuffer, Buffer};
+
+use crate::error::same_length;
+use crate::isa::with_lanes;
+use crate::lanes::{BLOCK, Blocks, Lanes};
+use crate::{Isa, Result};
+
+/// Which rows are kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Mask {
+    /// Bits past `len` are clear.
+    words: Vec<u64>,
+    len: usize,
+}
+
+impl Mask {
+    /// A mask that keeps all of `len` rows.
+    pub fn all(len: usize) -> Self {
+        let mut mask = Self::default();
+        mask.reset(len);
+        mask
+    }
+
+    /// A mask that keeps none of `len` rows.
+    pub fn none(len: usize) -> Self {
+        Self { words: vec![0; len.div_ceil(BLOCK)], len }
+    }
+
+    /// Becomes [`all(len)`](Self::all), in the same memory.
+    pub fn reset(&mut self, len: usize) {
+        self.words.clear();
+        self.words.resize(len.div_ceil(BLOCK), u64::MAX);
+        self.len = len;
+        self.clear_padding();
+    }
+
+    /// Keeps no row.
+    pub fn clear(&mut self) {
+        self.words.fill(0);
+    }
+
+    /// How many rows there are, kept or not.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no rows at all.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// How many rows are kept.
+    pub fn count(&self, isa: Isa) -> usize {
+        let words = &self.words[..];
+        with_lanes!(isa, |_| {
+            let mut kept = 0;
+            for word in words {
+                kept += word.count_ones() as usize;
+            }
+            kept
+        })
+    }
+
+    /// Whether `row` exists and is kept.
+    #[inline]
+    pub fn get(&self, row: usize) -> bool {
+        self.words.get(row / BLOCK).is_some_and(|word| word >> (row % BLOCK) & 1 == 1)
+    }
+
+    /// Keeps or drops `row`, if it exists.
+    #[inline]
+    pub fn set(&mut self, row: usize, keep: bool) {
+        if row < self.len {
+            let word = &mut self.words[row / BLOCK];
+            *word = *word & !(1 << (row % BLOCK)) | u64::from(keep) << (row % BLOCK);
+        }
+    }
+
+    /// The kept rows, in order.
+    pub fn rows(&self) -> impl Iterator<Item = usize> + '_ {
+        self.words
+            .iter()
+            .enumerate()
+            .flat_map(|(index, word)| set_bits(*word).map(move |bit| index * BLOCK + bit))
+    }
+
+    /// The rows from `start` on, at most `len` of them, as a mask of their own.
+    pub fn slice(&self, start: usize, len: usize) -> Self {
+        let len = len.min(self.len.saturating_sub(start));
+        let word =
+            |index: usize| u128::from(self.words.get(start / BLOCK + index).copied().unwrap_or(0));
+        let shifted = |index| ((word(index) | word(index + 1) << BLOCK) >> (start % BLOCK)) as u64;
+        let mut slice = Self { words: (0..len.div_ceil(BLOCK)).map(shifted).collect(), len };
+        slice.clear_padding();
+        slice
+    }
+
+    /// Keeps the rows that both masks keep.
+    pub fn and(&mut self, other: &Self) -> Result<()> {
+        self.combine(other, |own, other| own & other)
+    }
+
+    /// Keeps the rows that either mask keeps.
+    pub fn or(&mut self, other: &Self) -> Result<()> {
+        self.combine(other, |own, other| own | other)
+    }
+
+    /// Drops the rows that `other` keeps.
+    pub fn and_not(&mut self, other: &Self) -> Result<()> {
+        self.combine(other, |own, other| own & !other)
+    }
+
+    /// Keeps exactly the rows that were dropped.
+    pub fn negate(&mut self) {
+        self.words.iter_mut().for_each(|word| *word = !*word);
+        self.clear_padding();
+    }
+
+    /// A word covers 64 rows, so the baseline's vectors are wide enough here.
+    fn combine(&mut self, other: &Self, operator: impl Fn(u64, u64) -> u64) -> Result<()> {
+        same_length(self.len, other.len)?;
+        self.words
+            .iter_mut()
+            .zip(&other.words)
+            .for_each(|(own, other)| *own = operator(*own, *other));
+        Ok(())
+    }
+
+    fn clear_padding(&mut self) {
+        if let Some(last) = self.words.last_mut() {
+            *last &= u64::MAX >> (self.len.wrapping_neg() % BLOCK);
+        }
+    }
+
+    pub(crate) fn words(&self) -> &[u64] {
+        &self.words
+    }
+
+    /// ANDs `test(block's index, its word)` into each word that keeps a row.
+    #[inline(always)]
+    pub(crate) fn refine(&mut self, lanes: impl Lanes, test: impl Fn(usize, u64) -> u64) {
+        for (chunk, words) in self.words.chunks_mut(BLOCK).enumerate() {
+            for index in set_bits(live_words(lanes, words)) {
+                words[index] &= test(chunk * BLOCK + index, words[index]);
+            }
+        }
+    }
+}
+
+/// Which of up to 64 words keep a row. A loop over these bits is mispredicted once, where a test
+/// of each word would be mispredicted throughout a sparse mask.
+#[inline(always)]
+pub(super) fn live_words(lanes: impl Lanes, words: &[u64]) -> u64 {
+    #[inline(always)]
+    fn live(lanes: impl Lanes, words: &[u64; BLOCK]) -> u64 {
+        lanes.mask_where(
+            #[inline(always)]
+            |index| words[index] != 0,
+        )
+    }
+    match words.first_chunk() {
+        Some(words) => live(lanes, words),
+        None => live(lanes, Blocks::new(words).get(0)),
+    }
+}
+
+/// The positions of a word's set bits, lowest first.
+#[inline(always)]
+pub(crate) fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            let position = (word != 0).then_some(word.trailing_zeros() as usize);
+            word &= word.wrapping_sub(1);
+            position
+        },
+    )
+}
+
+impl From<&BooleanBuffer> for Mask {
+    fn from(bits: &BooleanBuffer) -> Self {
+        let words = bits.bit_chunks().iter_padded().take(bits.len().div_ceil(BLOCK)).collect();
+        Self { words, len: bits.len() }
+    }
+}
+
+impl From<Mask> for BooleanBuffer {
+    fn from(mask: Mask) -> Self {
+        Self::new(Buffer::from_vec(mask.words), 0, mask.len)
+    }
+}
+
+impl FromIterator<bool> for Mask {
+    fn from_iter<I: IntoIterator<Item = bool>>(kept: I) -> Self {
+        Self::from(&BooleanBuffer::from_iter(kept))
+    }
+}

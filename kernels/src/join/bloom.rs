@@ -1,0 +1,62 @@
+//! An approximate set of keys, small enough to stay in the cache while a scan tests it.
+
+use crate::error::same_length;
+use crate::filter::Mask;
+use crate::hash::WordHasher;
+use crate::isa::with_lanes;
+use crate::lanes::{Blocks, Lanes, block_of};
+use crate::{Isa, Result};
+
+/// With three bits for each key, at most about 1.5% of absent keys pass.
+const KEYS_PER_WORD: usize = 5;
+
+/// A Bloom filter that keeps all of a key's bits in one word.
+#[derive(Clone, Debug)]
+pub struct Bloom {
+    hasher: WordHasher,
+    /// A power of two of them.
+    words: Vec<u64>,
+}
+
+impl Bloom {
+    /// A filter that passes all of `keys`.
+    pub fn new(keys: &[u64]) -> Self {
+        let words = vec![0; keys.len().div_ceil(KEYS_PER_WORD).next_power_of_two().max(2)];
+        let mut bloom = Self { hasher: WordHasher::random(), words };
+        for key in keys {
+            let hash = bloom.hasher.hash(*key);
+            let index = bloom.index(hash);
+            bloom.words[index] |= bits(hash);
+        }
+        bloom
+    }
+
+    /// Drops most rows whose key is absent, and none whose key is present.
+    pub fn keep_likely(&self, isa: Isa, keys: &[u64], mask: &mut Mask) -> Result<()> {
+        same_length(keys.len(), mask.len())?;
+        let blocks = Blocks::new(keys);
+        with_lanes!(isa, |lanes| mask.refine(
+            lanes,
+            #[inline(always)]
+            |index, _| {
+                let block = blocks.get(index);
+                let hashes = block_of(|row| self.hasher.hash(block[row]));
+                // SAFETY: an index has only as many bits as the number of words has zeros.
+                let words =
+                    block_of(|row| unsafe { *self.words.get_unchecked(self.index(hashes[row])) });
+                lanes.mask_where(|row| bits(hashes[row]) & !words[row] == 0)
+            }
+        ));
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn index(&self, hash: u64) -> usize {
+        (hash >> (u64::BITS - self.words.len().trailing_zeros())) as usize
+    }
+}
+
+#[inline(always)]
+fn bits(hash: u64) -> u64 {
+    1 << (hash >> 18 & 63) | 1 << (hash >> 24 & 63) | 1 << (hash >> 30 & 63)
+}

@@ -1,0 +1,127 @@
+//! Build rows that share a key, and the pairs that a batch of probes makes with them.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::NO_ROW;
+use crate::error::fits_u32;
+use crate::filter::Mask;
+use crate::{Indices, Result};
+
+/// For each build row, the next one with the same key.
+///
+/// Links are relaxed atomics: whatever ends the build, such as joining its threads, publishes them.
+#[derive(Debug)]
+pub struct Chains {
+    /// Empty if every key is unique.
+    next: Vec<AtomicU32>,
+    rows: usize,
+}
+
+impl Chains {
+    pub(super) fn new(rows: usize, unique: bool) -> Result<Self> {
+        fits_u32("a join's build side", rows)?;
+        let next = (0..if unique { 0 } else { rows }).map(|_| AtomicU32::new(NO_ROW)).collect();
+        Ok(Self { next, rows })
+    }
+
+    pub(super) fn is_unique(&self) -> bool {
+        self.next.is_empty()
+    }
+
+    pub(super) fn link(&self, row: usize, next: u32) {
+        self.next[row].store(next, Relaxed);
+    }
+
+    #[inline(always)]
+    fn after(&self, row: u32) -> u32 {
+        self.next.get(row as usize).map_or(NO_ROW, |next| next.load(Relaxed))
+    }
+}
+
+/// The matches of one batch of probe rows, which a table's `probe` fills in.
+#[derive(Clone, Debug, Default)]
+pub struct Matches {
+    /// The probe rows that have a match left, each with the next build row to pair it with.
+    pending: Vec<(u32, u32)>,
+    /// How many of `pending` this round has paired, and how many of those go on to the next.
+    paired: usize,
+    carried: usize,
+    probe_rows: usize,
+}
+
+impl Matches {
+    /// Starts a batch in which `first` gives each probe row's first build row, or [`NO_ROW`].
+    #[inline(always)]
+    pub(super) fn start(&mut self, rows: usize, mut first: impl FnMut(usize) -> u32) -> Result<()> {
+        fits_u32("a batch of probes", rows)?;
+        self.pending.resize(rows, (0, 0));
+        let (pending, mut found) = (&mut self.pending[..], 0);
+        for row in 0..rows {
+            let build = first(row);
+            pending[found] = (row as u32, build);
+            found += usize::from(build != NO_ROW);
+        }
+        self.pending.truncate(found);
+        (self.paired, self.carried, self.probe_rows) = (0, 0, rows);
+        Ok(())
+    }
+
+    /// Drops the probe rows that `mask` does not keep, such as those whose key is NULL, or those
+    /// that need no further match.
+    pub fn retain(&mut self, mask: &Mask) {
+        self.pending.drain(self.carried..self.paired);
+        self.pending.retain(|(row, _)| mask.get(*row as usize));
+        (self.paired, self.carried) = (0, 0);
+    }
+
+    /// The probe rows that still have a match to give.
+    pub fn matched(&self) -> Mask {
+        let mut matched = Mask::none(self.probe_rows);
+        let waiting = self.pending[..self.carried].iter().chain(&self.pending[self.paired..]);
+        waiting.for_each(|(row, _)| matched.set(*row as usize, true));
+        matched
+    }
+
+    /// Whether every pair has been given.
+    pub fn is_done(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    /// Gives up to `limit` more pairs. They come in rounds, one for each probe row that has a match
+    /// left, so that the cache misses of different chains overlap.
+    pub fn next_pairs(
+        &mut self,
+        chains: &Chains,
+        limit: usize,
+        probe: &mut Indices,
+        build: &mut Indices,
+    ) {
+        // SAFETY: `start` lists only rows of its batch.
+        let probe = unsafe { probe.reset(self.probe_rows) };
+        // SAFETY: each row is clamped below, in case `chains` belongs to another table.
+        let build = unsafe { build.reset(chains.rows) };
+        let Some(last_row) = (chains.rows as u32).checked_sub(1) else {
+            return *self = Self::default();
+        };
+        while !self.pending.is_empty() && probe.len() < limit {
+            let round = self.paired
+                ..self.pending.len().min(self.paired.saturating_add(limit - probe.len()));
+            probe.extend(self.pending[round.clone()].iter().map(|pair| pair.0));
+            build.extend(self.pending[round.clone()].iter().map(|pair| pair.1.min(last_row)));
+            self.paired = round.end;
+            if !chains.is_unique() {
+                for index in round {
+                    let (row, build_row) = self.pending[index];
+                    let next = chains.after(build_row);
+                    self.pending[self.carried] = (row, next);
+                    self.carried += usize::from(next != NO_ROW);
+                }
+            }
+            if self.paired == self.pending.len() {
+                self.pending.truncate(self.carried);
+                (self.paired, self.carried) = (0, 0);
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The join table for sparse and composite keys.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Chains, Matches, NO_ROW};
+use crate::hash::WordHasher;
+use crate::isa::with_lanes;
+use crate::memory::{collect, prefetch};
+use crate::{Isa, Result};
+
+const EMPTY: u64 = u64::MAX;
+const PREFETCH_ROWS: usize = 24;
+
+/// Open addressing over the distinct keys, filled without locks.
+#[derive(Debug)]
+pub struct HashTable {
+    hasher: WordHasher,
+    keys: Vec<u64>,
+    /// A tag from the key's hash above its first row, so that a miss seldom reads `keys`. There is
+    /// a power of two of them, at most half in use.
+    slots: Vec<AtomicU64>,
+    chains: Chains,
+}
+
+impl HashTable {
+    /// A table for build rows with these keys, which are then [`insert`](Self::insert)ed.
+    pub fn new(keys: Vec<u64>) -> Result<Self> {
+        let chains = Chains::new(keys.len(), false)?;
+        let slots = (0..(2 * keys.len()).next_power_of_two().max(2))
+            .map(|_| AtomicU64::new(EMPTY))
+            .collect();
+        Ok(Self { hasher: WordHasher::random(), keys, slots, chains })
+    }
+
+    /// Inserts these build rows. Each row is inserted once, by any thread.
+    pub fn insert(&self, isa: Isa, rows: Range<usize>) {
+        let end = rows.end.min(self.keys.len());
+        let rows = rows.start.min(end)..end;
+        let hashes = self.hashes(isa, &self.keys[rows.clone()]);
+        for (index, row) in rows.enumerate() {
+            let (key, hash) = (self.keys[row], self.hash_and_prefetch(&hashes, index));
+            let entry = tag(hash) << 32 | row as u64;
+            loop {
+                let (slot, seen) = self.find(key, hash);
+                self.chains.link(row, seen as u32);
+                if slot.compare_exchange(seen, entry, Relaxed, Relaxed).is_ok() {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Finds the matches of a batch of keys.
+    pub fn probe(&self, isa: Isa, keys: &[u64], matches: &mut Matches) -> Result<()> {
+        let hashes = self.hashes(isa, keys);
+        matches.start(keys.len(), |row| {
+            self.find(keys[row], self.hash_and_prefetch(&hashes, row)).1 as u32
+        })
+    }
+
+    /// The links between rows of one key.
+    pub fn chains(&self) -> &Chains {
+        &self.chains
+    }
+
+    fn hashes(&self, isa: Isa, keys: &[u64]) -> Vec<u64> {
+        let hasher = self.hasher;
+        with_lanes!(isa, |_| collect(keys.iter().map(move |key| hasher.hash(*key))))
+    }
+
+    /// The hash at `index`. Meanwhile fetches a later one's slot and, for a nearer one whose slot
+    /// has arrived, the key that it will be checked against.
+    #[inline(always)]
+    fn hash_and_prefetch(&self, hashes: &[u64], index: usize) -> u64 {
+        if let Some(far) = hashes.get(index + 2 * PREFETCH_ROWS) {
+            prefetch(&self.slots, self.home(*far));
+            let (near, entry) =
+                (hashes[index + PREFETCH_ROWS], |hash| self.slots[self.home(hash)].load(Relaxed));
+            let row = std::hint::select_unpredictable(
+                entry(near) >> 32 == tag(near),
+                entry(near) as u32,
+                0,
+            );
+            prefetch(&self.keys, row as usize);
+        }
+        hashes[index]
+    }
+
+    /// The slot that holds `key` or would take it, and its entry, whose low half is a row or
+    /// [`NO_ROW`].
+    #[inline(always)]
+    fn find(&self, key: u64, hash: u64) -> (&AtomicU64, u64) {
+        let mut at = self.home(hash);
+        loop {
+            let entry = self.slots[at].load(Relaxed);
+            let row = entry as u32;
+            if row == NO_ROW || entry >> 32 == tag(hash) && self.keys[row as usize] == key {
+                return (&self.slots[at], entry);
+            }
+            at = (at + 1) & (self.slots.len() - 1);
+        }
+    }
+
+    #[inline(always)]
+    fn home(&self, hash: u64) -> usize {
+        (hash >> (u64::BITS - self.slots.len().trailing_zeros())) as usize
+    }
+}
+
+/// The middle of the hash: its lowest bits are poorly mixed, and its highest choose the slot.
+#[inline(always)]
+fn tag(hash: u64) -> u64 {
+    hash >> 12 & u64::from(u32::MAX)
+}

@@ -1,0 +1,23 @@
+//! Joins: from a probe row's key to the build rows that have it.
+//!
+//! Both kinds of table give the first build row of each key, and link the others in [`Chains`]:
+//! - [`DirectTable`], for codes and dense integers, is a bitmap of the keys and an array indexed by
+//!   a key's rank in it. The bitmap alone answers a semi join, and filters the probe side's scan.
+//! - [`HashTable`] is for any other key that fits a word, or the hash of one that does not.
+//!   [`Bloom`] filters the scan for it.
+//!
+//! Any number of threads may insert into a table at once. [`Matches`] then lists the pairs of rows
+//! in batches of a bounded size.
+
+mod bloom;
+mod chains;
+mod direct;
+mod hash;
+
+pub use bloom::Bloom;
+pub use chains::{Chains, Matches};
+pub use direct::DirectTable;
+pub use hash::HashTable;
+
+/// In place of a build row: there is none.
+pub const NO_ROW: u32 = u32::MAX;

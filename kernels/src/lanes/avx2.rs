@@ -1,0 +1,106 @@
+//! Lanes for AVX2. Nothing here uses `pext`, which is slow before Zen 3.
+
+use std::arch::x86_64::*;
+use std::mem::MaybeUninit;
+
+use bytemuck::{Pod, cast, pod_read_unaligned};
+
+use super::{Avx2, BIT_OF_POSITION, Block, Lanes, SET_POSITIONS, Scalar};
+
+impl Lanes for Avx2 {
+    type Bytes = [__m256i; 2];
+
+    const TABLE_BYTES: usize = 256;
+    const COUNTED_GROUPS: usize = 16;
+    const FOLDED_GROUPS: usize = 2;
+
+    #[inline(always)]
+    fn load(self, bytes: &Block<u8>) -> Self::Bytes {
+        cast(*bytes)
+    }
+
+    #[inline(always)]
+    fn store(self, bytes: Self::Bytes) -> Block<u8> {
+        cast(bytes)
+    }
+
+    #[inline(always)]
+    fn movemask(self, [low, high]: Self::Bytes) -> u64 {
+        let (low, high) =
+            (self.avx2._mm256_movemask_epi8(low), self.avx2._mm256_movemask_epi8(high));
+        u64::from(low as u32) | u64::from(high as u32) << 32
+    }
+
+    #[inline(always)]
+    fn lookup(self, table: &[u8; 256], entries: usize, mut indices: Self::Bytes) -> Self::Bytes {
+        let avx2 = self.avx2;
+        let mut found: Self::Bytes = cast([0_u8; 64]);
+        for sixteen in table.as_chunks::<16>().0.iter().take(entries.div_ceil(16)) {
+            let part: __m256i = cast([*sixteen; 2]);
+            for half in 0..2 {
+                // An index past this part saturates into the top bit, which shuffles in a zero.
+                let own = avx2._mm256_adds_epu8(indices[half], cast([0x70_u8; 32]));
+                found[half] =
+                    avx2._mm256_or_si256(found[half], avx2._mm256_shuffle_epi8(part, own));
+                indices[half] = avx2._mm256_sub_epi8(indices[half], cast([16_u8; 32]));
+            }
+        }
+        found
+    }
+
+    #[inline(always)]
+    fn test_bits(self, mut bytes: Self::Bytes, positions: Self::Bytes) -> u64 {
+        let avx2 = self.avx2;
+        for half in 0..2 {
+            let bit = avx2._mm256_shuffle_epi8(cast([BIT_OF_POSITION; 4]), positions[half]);
+            bytes[half] = avx2._mm256_cmpeq_epi8(avx2._mm256_and_si256(bytes[half], bit), bit);
+        }
+        self.movemask(bytes)
+    }
+
+    #[inline(always)]
+    fn compress<T: Pod>(self, values: &Block<T>, mask: u64, out: &mut Block<MaybeUninit<T>>) {
+        if !matches!(size_of::<T>(), 1 | 2 | 4) {
+            return Scalar.compress(values, mask, out);
+        }
+        let mut kept = 0;
+        for (eight, bits) in values.as_chunks::<8>().0.iter().zip(mask.to_le_bytes()) {
+            let eight: &[u8] = bytemuck::cast_slice(eight);
+            let positions: __m128i = cast([SET_POSITIONS[usize::from(bits)], [0; 8]]);
+            // SAFETY: the token proves AVX2. `kept` is at most the number of values before these
+            // eight, so eight more fit in `out` from there.
+            unsafe {
+                let target = out.as_mut_ptr().add(kept);
+                match size_of::<T>() {
+                    1 => {
+                        let vector = _mm_cvtsi64_si128(pod_read_unaligned(eight));
+                        _mm_storel_epi64(target.cast(), _mm_shuffle_epi8(vector, positions));
+                    }
+                    2 => {
+                        let pairs = _mm_unpacklo_epi8(positions, positions);
+                        let bytes = _mm_add_epi8(_mm_add_epi8(pairs, pairs), _mm_set1_epi16(0x100));
+                        _mm_storeu_si128(
+                            target.cast(),
+                            _mm_shuffle_epi8(pod_read_unaligned(eight), bytes),
+                        );
+                    }
+                    _ => {
+                        let lanes = _mm256_cvtepu8_epi32(positions);
+                        let packed = _mm256_permutevar8x32_epi32(pod_read_unaligned(eight), lanes);
+                        _mm256_storeu_si256(target.cast(), packed);
+                    }
+                }
+            }
+            kept += bits.count_ones() as usize;
+        }
+    }
+
+    #[inline(always)]
+    fn find_word(self, line: &[u64; 8], word: u64) -> usize {
+        let [low, high]: [__m256i; 2] = cast(*line);
+        let word = self.avx._mm256_set1_epi64x(word as i64);
+        let equal =
+            [self.avx2._mm256_cmpeq_epi64(low, word), self.avx2._mm256_cmpeq_epi64(high, word)];
+        self.movemask(equal).trailing_zeros() as usize / 8
+    }
+}

@@ -1,0 +1,128 @@
+//! The few operations that differ between instruction sets.
+//!
+//! Kernels work on blocks of 64 rows, so that a block's mask is one word. Plain arithmetic and
+//! comparisons on a block are left to the compiler, which vectorizes them for whichever set it is
+//! compiling. [`Lanes`] holds what it cannot find alone: movemask, table lookup and compress.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod scalar;
+
+use std::mem::MaybeUninit;
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) use avx512::Avx512;
+use bytemuck::Pod;
+#[cfg(target_arch = "aarch64")]
+pub(crate) use pulp::aarch64::Neon;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use pulp::x86::V3 as Avx2;
+pub(crate) use scalar::Scalar;
+
+/// The rows of a block.
+pub(crate) const BLOCK: usize = 64;
+
+/// One value for each row of a block.
+pub(crate) type Block<T> = [T; BLOCK];
+
+pub(crate) trait Lanes: Copy {
+    /// A block of bytes, in registers.
+    type Bytes: Copy;
+
+    /// The longest byte table for which [`lookup`](Self::lookup) beats a load for each row.
+    const TABLE_BYTES: usize;
+    /// The most groups that are counted faster by comparing than by incrementing in memory.
+    const COUNTED_GROUPS: usize;
+    /// The same for sums, whose lanes are eight times as wide.
+    const FOLDED_GROUPS: usize;
+
+    fn load(self, bytes: &Block<u8>) -> Self::Bytes;
+
+    fn store(self, bytes: Self::Bytes) -> Block<u8>;
+
+    /// One bit for each byte, which must be 0 or 255.
+    fn movemask(self, flags: Self::Bytes) -> u64;
+
+    /// `table[index]` for each index below `entries`; others give any byte.
+    fn lookup(self, table: &[u8; 256], entries: usize, indices: Self::Bytes) -> Self::Bytes;
+
+    /// For each byte, its bit at the position (0 to 7) that `positions` gives.
+    fn test_bits(self, bytes: Self::Bytes, positions: Self::Bytes) -> u64;
+
+    /// Writes the values whose bits are set to the front of `out`, and anything after them.
+    fn compress<T: Pod>(self, values: &Block<T>, mask: u64, out: &mut Block<MaybeUninit<T>>);
+
+    /// The position of the first word of a cache line that equals `word`; 8 or more if none does.
+    fn find_word(self, line: &[u64; 8], word: u64) -> usize;
+
+    /// One bit for each row of a block.
+    #[inline(always)]
+    fn mask_where(self, holds: impl Fn(usize) -> bool) -> u64 {
+        self.movemask(self.load(&block_of(
+            #[inline(always)]
+            |row| if holds(row) { u8::MAX } else { 0 },
+        )))
+    }
+}
+
+/// Like `array::from_fn`, but always inlined.
+#[inline(always)]
+pub(crate) fn block_of<T: Pod>(value: impl Fn(usize) -> T) -> Block<T> {
+    let mut block = [T::zeroed(); BLOCK];
+    for (row, slot) in block.iter_mut().enumerate() {
+        *slot = value(row);
+    }
+    block
+}
+
+/// A slice as whole blocks, the last one padded with zeros.
+pub(crate) struct Blocks<'a, T> {
+    whole: &'a [Block<T>],
+    last: Block<T>,
+}
+
+impl<'a, T: Pod> Blocks<'a, T> {
+    #[inline(always)]
+    pub(crate) fn new(values: &'a [T]) -> Self {
+        let (whole, rest) = values.as_chunks();
+        let mut last = [T::zeroed(); BLOCK];
+        last[..rest.len()].copy_from_slice(rest);
+        Self { whole, last }
+    }
+
+    /// Endless blocks of one value.
+    #[inline(always)]
+    pub(crate) fn repeat(value: T) -> Self {
+        Self { whole: &[], last: [value; BLOCK] }
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, index: usize) -> &Block<T> {
+        self.whole.get(index).unwrap_or(&self.last)
+    }
+}
+
+/// For each byte, the positions of its set bits: the shuffle that compresses eight lanes.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+static SET_POSITIONS: [[u8; 8]; 256] = {
+    let mut table = [[0; 8]; 256];
+    let mut byte = 0;
+    while byte < 256 {
+        let (mut bits, mut found) = (byte as u8, 0);
+        while bits != 0 {
+            table[byte][found] = bits.trailing_zeros() as u8;
+            bits &= bits - 1;
+            found += 1;
+        }
+        byte += 1;
+    }
+    table
+};
+
+/// Byte `n` is `1 << n`.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+const BIT_OF_POSITION: u64 = 0x8040_2010_0804_0201;

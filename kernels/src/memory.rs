@@ -1,0 +1,52 @@
+//! Loops over slices that are always inlined, and hints to the cache.
+
+/// Replaces the contents of `out`. Unlike `Vec::extend`, the loop is always inlined, and so is
+/// compiled for the caller's instruction set.
+#[inline(always)]
+pub(crate) fn refill<T>(out: &mut Vec<T>, values: impl ExactSizeIterator<Item = T>) {
+    out.clear();
+    out.reserve(values.len());
+    let mut written = 0;
+    for (slot, value) in out.spare_capacity_mut().iter_mut().zip(values) {
+        slot.write(value);
+        written += 1;
+    }
+    // SAFETY: the loop initialised exactly the first `written` slots.
+    unsafe { out.set_len(written) };
+}
+
+/// [`refill`] for a new vector.
+#[inline(always)]
+pub(crate) fn collect<T>(values: impl ExactSizeIterator<Item = T>) -> Vec<T> {
+    let mut out = Vec::new();
+    refill(&mut out, values);
+    out
+}
+
+/// Asks for the cache line of `slice[index]`. An index past the end is harmless.
+#[inline(always)]
+pub(crate) fn prefetch<T>(slice: &[T], index: usize) {
+    let address = slice.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, and changes no register or memory.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let _ = address;
+}
+
+/// The least and the greatest value, in a loop that is always inlined.
+#[inline(always)]
+pub(crate) fn extremes<T: Copy + Ord>(values: &[T]) -> Option<(T, T)> {
+    let (mut least, mut greatest) = (*values.first()?, *values.first()?);
+    for value in values {
+        (least, greatest) = (least.min(*value), greatest.max(*value));
+    }
+    Some((least, greatest))
+}

@@ -1,0 +1,109 @@
+//! Integers as `i64` lanes: to and from offset codes, and arithmetic.
+//!
+//! Arithmetic wraps. A caller that knows its operands' bounds has proved that it never does, and
+//! so pays for no check on each row.
+
+use crate::codes::{Code, with_slice, with_width};
+use crate::error::{fits_u32, same_length};
+use crate::isa::with_lanes;
+use crate::memory::{self, collect, refill};
+use crate::{CodeBuffer, Codes, Isa, Result};
+
+/// The second operand of a kernel.
+#[derive(Clone, Copy, Debug)]
+pub enum Operand<'a, T> {
+    /// A value for each row.
+    Column(&'a [T]),
+    /// One value for all rows.
+    Constant(T),
+}
+
+/// The operators of [`combine`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    /// `left + right`
+    Add,
+    /// `left - right`
+    Subtract,
+    /// `left * right`
+    Multiply,
+}
+
+/// The least and the greatest value.
+pub fn extremes(isa: Isa, values: &[i64]) -> Option<(i64, i64)> {
+    with_lanes!(isa, |_| memory::extremes(values))
+}
+
+/// `code * factor + start` for each code.
+pub fn widen(isa: Isa, codes: Codes<'_>, factor: i64, start: i64, out: &mut Vec<i64>) {
+    with_slice!(codes, |codes| with_lanes!(isa, |_| {
+        let wide = codes.iter().map(|code| code.index() as i64);
+        if factor == 1 {
+            refill(out, wide.map(move |code| code.wrapping_add(start)));
+        } else {
+            refill(out, wide.map(move |code| code.wrapping_mul(factor).wrapping_add(start)));
+        }
+    }));
+}
+
+/// `value - start` for each value, in the narrowest width that holds codes below `bound`. A value
+/// that would not get such a code gets the last one.
+pub fn narrow(isa: Isa, values: &[i64], start: i64, bound: usize) -> Result<CodeBuffer> {
+    let bound = bound.max(1);
+    let last = u64::from(fits_u32("a range of values", bound)? - 1);
+    Ok(with_width!(bound, |Narrow| {
+        let code = move |value: &i64| {
+            Narrow::truncate((value.wrapping_sub(start) as u64).min(last) as u32)
+        };
+        let codes = with_lanes!(isa, |_| collect(values.iter().map(code)));
+        // SAFETY: no code is above `last`, which is below the bound.
+        unsafe { CodeBuffer::new_unchecked(codes, bound) }
+    }))
+}
+
+/// Applies `operator` to each row.
+pub fn combine(
+    isa: Isa,
+    operator: Operator,
+    left: &[i64],
+    right: Operand<'_, i64>,
+    out: &mut Vec<i64>,
+) -> Result<()> {
+    if let Operand::Column(right) = right {
+        same_length(left.len(), right.len())?;
+    }
+    with_lanes!(isa, |_| match operator {
+        Operator::Add => apply(left, right, out, i64::wrapping_add),
+        Operator::Subtract => apply(left, right, out, i64::wrapping_sub),
+        Operator::Multiply => apply(left, right, out, i64::wrapping_mul),
+    });
+    Ok(())
+}
+
+#[inline(always)]
+fn apply(
+    left: &[i64],
+    right: Operand<'_, i64>,
+    out: &mut Vec<i64>,
+    operator: impl Fn(i64, i64) -> i64,
+) {
+    match right {
+        Operand::Column(right) => {
+            refill(out, left.iter().zip(right).map(|(a, b)| operator(*a, *b)))
+        }
+        Operand::Constant(b) => refill(out, left.iter().map(|a| operator(*a, b))),
+    }
+}
+
+/// An integer that orders as SQL orders the float: the zeros are equal, and every NaN is equal to
+/// the others and above all numbers.
+#[inline(always)]
+pub fn float_rank(value: f64) -> i64 {
+    let bits = (value + 0.0).to_bits() as i64;
+    if value.is_nan() { i64::MAX } else { bits ^ (bits >> 63 & i64::MAX) }
+}
+
+/// The float that has this [`float_rank`].
+pub fn float_of_rank(rank: i64) -> f64 {
+    f64::from_bits((rank ^ (rank >> 63 & i64::MAX)) as u64)
+}
