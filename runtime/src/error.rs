@@ -1,0 +1,34 @@
+//! Why a statement or a load failed.
+
+use arrow_schema::ArrowError;
+use sigla_planner::ErrorKind;
+
+/// A result whose error is sigla's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a statement or a load failed. The database is as it was before.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The statement could not be planned, or a value in it could not be computed.
+    #[error(transparent)]
+    Query(#[from] sigla_planner::Error),
+    /// Arrow refused an array.
+    #[error(transparent)]
+    Arrow(#[from] ArrowError),
+    /// A kernel refused its arguments.
+    #[error(transparent)]
+    Kernel(#[from] sigla_kernels::Error),
+}
+
+impl Error {
+    /// A value overflowed, or is otherwise not one that the statement can use.
+    pub(crate) fn value(message: impl Into<String>) -> Self {
+        sigla_planner::Error::new(ErrorKind::Value, message).into()
+    }
+
+    /// The plan asks for something that a checked plan never does.
+    pub(crate) fn invalid_plan(message: impl Into<String>) -> Self {
+        sigla_planner::Error::new(ErrorKind::InvalidPlan, message).into()
+    }
+}

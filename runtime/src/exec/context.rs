@@ -1,0 +1,76 @@
+//! What every part of one query's execution shares.
+
+use std::sync::Arc;
+
+use rayon::ThreadPool;
+use rayon::prelude::*;
+use sigla_kernels::Isa;
+use sigla_planner::logical::Metadata;
+use sigla_planner::{Scalar, TableDefinition};
+
+use crate::Result;
+use crate::vector::{Batch, Domain, LiveSegment};
+
+/// One query's view of the tables. It holds one version of each throughout.
+pub(crate) trait Tables: Sync {
+    /// The table's rows.
+    fn segments(&self, table: &TableDefinition) -> Result<Vec<LiveSegment>>;
+
+    /// The global dictionary of a column of strings or of arrays of them, or what is known of an
+    /// integer-like column's values.
+    fn domain(&self, table: &TableDefinition, column: usize) -> Result<Option<Domain>>;
+
+    /// These columns, in plain vectors, of the rows whose key is some combination of `keys`. There
+    /// is a list for each key column, in which NULLs and repeats add no row.
+    fn probe(
+        &self,
+        table: &TableDefinition,
+        keys: &[Vec<Scalar>],
+        columns: &[usize],
+    ) -> Result<Batch>;
+
+    /// One fact from the table's metadata.
+    fn metadata(&self, table: &TableDefinition, fact: Metadata) -> Result<Scalar>;
+}
+
+/// Everything that a plan needs in order to run.
+#[derive(Clone, Copy)]
+pub(crate) struct Context<'a> {
+    pub isa: Isa,
+    pub threads: &'a Threads,
+    pub tables: &'a dyn Tables,
+    pub parameters: &'a [Scalar],
+    /// The most rows that a source puts in one batch.
+    pub batch_rows: usize,
+}
+
+/// Where parallel work runs.
+#[derive(Clone, Debug)]
+pub(crate) enum Threads {
+    Caller,
+    Pool(Arc<ThreadPool>),
+}
+
+impl Threads {
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Caller => 1,
+            Self::Pool(pool) => pool.current_num_threads(),
+        }
+    }
+
+    /// `work` for each item, in order. A single item does not wake the pool.
+    pub fn map<T: Send, R: Send>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        work: impl Fn(T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let items: Vec<T> = items.into_iter().collect();
+        match self {
+            Self::Pool(pool) if items.len() > 1 => {
+                pool.install(|| items.into_par_iter().with_max_len(1).map(&work).collect())
+            }
+            _ => items.into_iter().map(work).collect(),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! One column's values in any of their encodings.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
+use arrow_array::{Array, ArrayRef, Int32Array, ListArray};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_schema::Field;
+use sigla_kernels::filter::{self, Mask};
+use sigla_kernels::{CodeBuffer, Codes, Isa, numbers};
+
+use super::dictionary::Entries;
+use super::{Dictionary, Integers, Rows};
+use crate::Result;
+
+/// A column of a segment or of a batch. Cloning one copies no rows.
+#[derive(Clone, Debug)]
+pub(crate) enum Vector {
+    /// Codes of strings or integers. Their bound says whether one may be NULL's.
+    Coded { codes: CodeBuffer, dictionary: Arc<Dictionary> },
+    /// Integers whose range is too wide for codes, or that were just computed.
+    Integers(Integers),
+    /// Arrays of strings, as Arrow lists of `Int32` codes in which NULL is Arrow's own, so that
+    /// array functions run on them unchanged.
+    CodedLists { lists: ArrayRef, dictionary: Arc<Dictionary> },
+    /// Values of any type.
+    Plain(ArrayRef),
+}
+
+impl Vector {
+    /// Each value of a dictionary, and then NULL.
+    pub fn entries(isa: Isa, dictionary: &Arc<Dictionary>) -> Result<Self> {
+        let all: Vec<u32> = (0..=dictionary.len() as u32).collect();
+        let codes = sigla_kernels::Indices::new(isa, all, dictionary.len() + 1)?.into();
+        Ok(Self::Coded { codes, dictionary: dictionary.clone() })
+    }
+
+    /// `lists` with each element replaced by that of `elements` at the same position.
+    pub fn lists_of(lists: &ListArray, elements: ArrayRef) -> Result<ArrayRef> {
+        let field = Arc::new(Field::new_list_field(elements.data_type().clone(), true));
+        Ok(Arc::new(ListArray::try_new(
+            field,
+            lists.offsets().clone(),
+            elements,
+            lists.nulls().cloned(),
+        )?))
+    }
+
+    /// Codes from Arrow keys, in which NULL is Arrow's own.
+    pub fn from_keys(isa: Isa, keys: &Int32Array, dictionary: Arc<Dictionary>) -> Result<Self> {
+        let mut scratch = Vec::new();
+        let codes =
+            Codes::from_keys(isa, keys.values(), keys.nulls(), dictionary.len(), &mut scratch)?;
+        Ok(Self::Coded { codes: CodeBuffer::narrowed(isa, codes), dictionary })
+    }
+
+    /// The opposite of [`from_keys`](Self::from_keys).
+    pub fn to_keys(isa: Isa, codes: Codes<'_>, dictionary: &Dictionary) -> Result<Int32Array> {
+        let mut keys = sigla_kernels::Indices::default();
+        keys.start_digits(isa, codes);
+        let keys = keys.into_vec().into_iter().map(|code| code as i32).collect();
+        Ok(Int32Array::try_new(keys, nulls_of_codes(isa, codes, dictionary)?)?)
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Coded { codes, .. } => codes.codes().len(),
+            Self::Integers(integers) => integers.values.len(),
+            Self::CodedLists { lists: array, .. } | Self::Plain(array) => array.len(),
+        }
+    }
+
+    /// Which rows are not NULL, if any is.
+    pub fn nulls(&self, isa: Isa) -> Result<Option<NullBuffer>> {
+        let nulls = match self {
+            Self::Coded { codes, dictionary } => nulls_of_codes(isa, codes.codes(), dictionary)?,
+            Self::Integers(integers) => integers.nulls.clone(),
+            Self::CodedLists { lists: array, .. } | Self::Plain(array) => array.logical_nulls(),
+        };
+        Ok(nulls.filter(|nulls| nulls.null_count() > 0))
+    }
+
+    /// The values as `i64` lanes, if their type is integer-like and they fit.
+    pub fn integers(&self, isa: Isa) -> Result<Option<Integers>> {
+        Ok(match self {
+            Self::Coded { codes, dictionary } => {
+                let values = match dictionary.entries() {
+                    Entries::Range { start, .. } => {
+                        let mut values = Vec::new();
+                        numbers::widen(isa, codes.codes(), 1, *start, &mut values);
+                        values
+                    }
+                    Entries::Integers(entries) => filter::lookup(entries, codes.codes())?,
+                    Entries::Strings(_) => return Ok(None),
+                };
+                Some(Integers {
+                    data_type: dictionary.data_type().clone(),
+                    values: values.into(),
+                    nulls: self.nulls(isa)?,
+                    bounds: dictionary.bounds().unwrap_or_default(),
+                })
+            }
+            Self::Integers(integers) => Some(integers.clone()),
+            Self::CodedLists { .. } => None,
+            Self::Plain(array) => Integers::from_array(isa, array),
+        })
+    }
+
+    /// The values as an Arrow array of their SQL type. Strings share their dictionary's bytes.
+    pub fn to_array(&self, isa: Isa) -> Result<ArrayRef> {
+        match self {
+            Self::Coded { codes, dictionary } => {
+                match (dictionary.entries(), self.integers(isa)?) {
+                    (_, Some(integers)) => integers.to_array(),
+                    (Entries::Strings(entries), _) => {
+                        // Without the entry for NULL, Arrow has no validity bits to gather.
+                        let reachable = entries.slice(0, codes.codes().bound().min(entries.len()));
+                        Rows::List(codes.codes()).of_array(&reachable)
+                    }
+                    _ => Err(crate::Error::invalid_plan(
+                        "a dictionary holds neither strings nor integers",
+                    )),
+                }
+            }
+            Self::Integers(integers) => integers.to_array(),
+            Self::CodedLists { lists, dictionary } => {
+                let lists = Self::trim_lists(lists)?;
+                let elements = Self::from_keys(
+                    isa,
+                    lists.values().as_primitive::<Int32Type>(),
+                    dictionary.clone(),
+                )?;
+                Self::lists_of(&lists, elements.to_array(isa)?)
+            }
+            Self::Plain(array) => Ok(array.clone()),
+        }
+    }
+
+    /// The lists with only their own elements: a slice still holds those of the whole array.
+    pub fn trim_lists(lists: &dyn Array) -> Result<ListArray> {
+        let (field, offsets, elements, nulls) = lists.as_list::<i32>().clone().into_parts();
+        let (first, last) = (offsets[0], offsets[offsets.len() - 1]);
+        let elements = elements.slice(first as usize, (last - first) as usize);
+        let offsets =
+            arrow_buffer::OffsetBuffer::new(offsets.iter().map(|offset| offset - first).collect());
+        Ok(ListArray::try_new(field, offsets, elements, nulls)?)
+    }
+}
+
+fn nulls_of_codes(
+    isa: Isa,
+    codes: Codes<'_>,
+    dictionary: &Dictionary,
+) -> Result<Option<NullBuffer>> {
+    if codes.bound() <= dictionary.len() {
+        return Ok(None);
+    }
+    let mut valid = Mask::all(codes.len());
+    filter::keep_range(isa, codes, 0..dictionary.len(), &mut valid)?;
+    Ok(Some(NullBuffer::new(BooleanBuffer::from(valid))))
+}

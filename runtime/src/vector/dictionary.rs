@@ -1,0 +1,251 @@
+//! Sorted lists of distinct values, which codes stand for.
+
+use std::sync::{Arc, Weak};
+
+use arrow_array::builder::StringViewBuilder;
+use arrow_array::{Array, StringViewArray};
+use arrow_buffer::ScalarBuffer;
+use arrow_schema::DataType;
+use hashbrown::HashMap;
+use itertools::Itertools;
+use sigla_kernels::{CodeBuffer, Codes, Isa, filter};
+use sigla_planner::{Scalar, Value};
+
+use super::intern::intern;
+use crate::{Error, Result};
+
+/// Distinct values in order. Their codes count from 0, and NULL's code is [`len`](Self::len).
+///
+/// An offset from a minimum is a dictionary too, whose values need no memory.
+#[derive(Debug)]
+pub(crate) struct Dictionary {
+    data_type: DataType,
+    entries: Entries,
+    /// For a merged dictionary, by the address of each part: our code for each of the part's codes.
+    /// The weak pointer keeps that address from being used again.
+    remaps: HashMap<usize, (Weak<Dictionary>, CodeBuffer)>,
+}
+
+/// The lists end with an entry for NULL, so that any code indexes them.
+#[derive(Debug)]
+pub(super) enum Entries {
+    Range { start: i64, len: usize },
+    Integers(ScalarBuffer<i64>),
+    Strings(StringViewArray),
+}
+
+/// One value of a dictionary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Entry<'a> {
+    Integer(i64),
+    String(&'a str),
+}
+
+/// A dictionary, and the code of each value that it was made from.
+type Encoded = (Dictionary, CodeBuffer);
+
+impl Dictionary {
+    fn new(data_type: DataType, entries: Entries) -> Self {
+        Self { data_type, entries, remaps: HashMap::new() }
+    }
+
+    /// Every integer within `bounds`, unless a word cannot number them, NULL and an absent value.
+    pub fn range(data_type: DataType, (least, greatest): (i64, i64)) -> Option<Self> {
+        let len = usize::try_from(greatest.abs_diff(least)).ok()?.checked_add(3)? - 2;
+        Some(Self::new(data_type, Entries::Range { start: least, len }))
+    }
+
+    /// Encodes strings, unless more than `limit` are distinct.
+    pub fn of_strings<'a>(
+        isa: Isa,
+        values: impl Iterator<Item = Option<&'a str>>,
+        limit: usize,
+    ) -> Result<Option<Encoded>> {
+        let Some((distinct, codes)) = intern(isa, values, limit)? else { return Ok(None) };
+        let long_bytes: usize =
+            distinct.iter().map(|value| value.len()).filter(|len| *len > 12).sum();
+        // One exact block, since every decoded array holds on to all of them.
+        let block = long_bytes.clamp(1, i32::MAX as usize) as u32;
+        let mut strings =
+            StringViewBuilder::with_capacity(distinct.len() + 1).with_fixed_block_size(block);
+        distinct.iter().try_for_each(|value| strings.try_append_value(value))?;
+        strings.append_null();
+        Ok(Some((Self::new(DataType::Utf8View, Entries::Strings(strings.finish())), codes)))
+    }
+
+    /// Encodes integers, unless more than `limit` are distinct.
+    pub fn of_integers(
+        isa: Isa,
+        data_type: DataType,
+        values: impl Iterator<Item = Option<i64>>,
+        limit: usize,
+    ) -> Result<Option<Encoded>> {
+        let Some((mut distinct, codes)) = intern(isa, values, limit)? else { return Ok(None) };
+        distinct.push(0);
+        Ok(Some((Self::new(data_type, Entries::Integers(distinct.into())), codes)))
+    }
+
+    /// The values of all `parts`, which have one type, unless there are more than `limit`.
+    ///
+    /// The result keeps a remap table for each part and, if that was merged, for each of its own
+    /// parts that is still alive. So the next version of a global dictionary is the merge of the
+    /// last one and the new segments' dictionaries.
+    pub fn merge(isa: Isa, parts: &[Arc<Self>], limit: usize) -> Result<Option<Arc<Self>>> {
+        let parts = parts.iter().unique_by(|part| Arc::as_ptr(part)).collect_vec();
+        if parts.iter().any(|part| part.len() > limit) {
+            return Ok(None);
+        }
+        if let [only] = parts[..] {
+            return Ok(Some(only.clone()));
+        }
+        let entries = parts.iter().flat_map(|part| (0..=part.len()).map(|code| part.get(code)));
+        let encoded = match parts.first().map(|part| &part.data_type) {
+            None | Some(DataType::Utf8View) => {
+                Self::of_strings(isa, entries.map(|entry| entry?.string()), limit)?
+            }
+            Some(other) => {
+                Self::of_integers(isa, other.clone(), entries.map(|entry| entry?.integer()), limit)?
+            }
+        };
+        let Some((mut merged, codes)) = encoded else { return Ok(None) };
+        let mut start = 0;
+        for part in parts {
+            let remap =
+                CodeBuffer::narrowed(isa, codes.codes().slice(start..start + part.len() + 1));
+            start += part.len() + 1;
+            for (address, (source, earlier)) in
+                part.remaps.iter().filter(|(_, (source, _))| source.strong_count() > 0)
+            {
+                merged.remaps.insert(
+                    *address,
+                    (source.clone(), filter::remap(isa, remap.codes(), earlier.codes())?),
+                );
+            }
+            merged.remaps.insert(Arc::as_ptr(part).addr(), (Arc::downgrade(part), remap));
+        }
+        Ok(Some(Arc::new(merged)))
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
+    /// How many values there are, which is also NULL's code.
+    pub fn len(&self) -> usize {
+        match &self.entries {
+            Entries::Range { len, .. } => *len,
+            Entries::Integers(values) => values.len() - 1,
+            Entries::Strings(values) => values.len() - 1,
+        }
+    }
+
+    /// The code that translation gives to a value that is not here.
+    pub fn absent_code(&self) -> usize {
+        self.len() + 1
+    }
+
+    /// The memory that the values and the remap tables take.
+    pub fn bytes(&self) -> usize {
+        let remaps: usize = self.remaps.values().map(|(_, remap)| remap.buffer().len()).sum();
+        remaps
+            + match &self.entries {
+                Entries::Range { .. } => 0,
+                Entries::Integers(values) => values.inner().len(),
+                Entries::Strings(values) => values.get_buffer_memory_size(),
+            }
+    }
+
+    /// The value of code 0, if this is an offset encoding.
+    pub fn range_start(&self) -> Option<i64> {
+        match self.entries {
+            Entries::Range { start, .. } => Some(start),
+            _ => None,
+        }
+    }
+
+    /// The least and the greatest value, if there are any and they are integers.
+    pub fn bounds(&self) -> Option<(i64, i64)> {
+        Some((self.get(0)?.integer()?, self.get(self.len() - 1)?.integer()?))
+    }
+
+    /// The value of a code; none for NULL.
+    #[inline]
+    pub fn get(&self, code: usize) -> Option<Entry<'_>> {
+        (code < self.len()).then(|| match &self.entries {
+            Entries::Range { start, .. } => Entry::Integer(start.wrapping_add(code as i64)),
+            Entries::Integers(values) => Entry::Integer(values[code]),
+            Entries::Strings(values) => Entry::String(values.value(code)),
+        })
+    }
+
+    /// The code of a value or, as an error, that of the first greater value.
+    pub fn search(&self, value: Entry<'_>) -> std::result::Result<usize, usize> {
+        let (mut low, mut high) = (0, self.len());
+        if let (Some(start), Entry::Integer(value)) = (self.range_start(), value) {
+            low = (i128::from(value) - i128::from(start)).clamp(0, high as i128) as usize;
+            high = low;
+        }
+        while low < high {
+            let middle = low + (high - low) / 2;
+            if self.get(middle) < Some(value) { low = middle + 1 } else { high = middle }
+        }
+        if self.get(low) == Some(value) { Ok(low) } else { Err(low) }
+    }
+
+    /// The code of a value, of NULL, or [`absent_code`](Self::absent_code).
+    pub fn code_of(&self, value: Option<Entry<'_>>) -> usize {
+        value.map_or(self.len(), |value| self.search(value).unwrap_or(self.absent_code()))
+    }
+
+    /// [`code_of`](Self::code_of) each value.
+    pub fn codes_of<'a>(
+        &self,
+        isa: Isa,
+        values: impl Iterator<Item = Option<Entry<'a>>>,
+    ) -> Result<CodeBuffer> {
+        let codes: Vec<u32> = values
+            .map(|value| u32::try_from(self.code_of(value)))
+            .try_collect()
+            .map_err(|_| Error::invalid_plan("a range of values is too wide for codes"))?;
+        let bound = codes.iter().max().map_or(0, |greatest| *greatest as usize + 1);
+        Ok(CodeBuffer::narrowed(isa, Codes::new(isa, &codes[..], bound)?))
+    }
+
+    /// Our code for each of `source`'s codes, NULL's included.
+    pub fn remap_from(&self, isa: Isa, source: &Arc<Self>) -> Result<CodeBuffer> {
+        match self.remaps.get(&Arc::as_ptr(source).addr()) {
+            Some((_, remap)) => Ok(remap.clone()),
+            None => self.codes_of(isa, (0..=source.len()).map(|code| source.get(code))),
+        }
+    }
+
+    pub(super) fn entries(&self) -> &Entries {
+        &self.entries
+    }
+}
+
+impl<'a> Entry<'a> {
+    /// The scalar's value, unless it is NULL or of a kind that no dictionary holds.
+    pub fn of(scalar: &'a Scalar) -> Option<Self> {
+        match scalar.value() {
+            Value::Boolean(value) => Some(Self::Integer(i64::from(*value))),
+            Value::Integer(value) => i64::try_from(*value).ok().map(Self::Integer),
+            Value::String(value) => Some(Self::String(value)),
+            _ => None,
+        }
+    }
+
+    pub fn integer(self) -> Option<i64> {
+        match self {
+            Self::Integer(value) => Some(value),
+            Self::String(_) => None,
+        }
+    }
+
+    pub fn string(self) -> Option<&'a str> {
+        match self {
+            Self::String(value) => Some(value),
+            Self::Integer(_) => None,
+        }
+    }
+}

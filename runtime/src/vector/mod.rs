@@ -1,0 +1,16 @@
+//! Columns in memory, as tables store them and as operators pass them on.
+
+mod batch;
+mod column;
+mod dictionary;
+mod domain;
+mod integers;
+mod intern;
+mod segment;
+
+pub(crate) use batch::{Batch, Rows};
+pub(crate) use column::Vector;
+pub(crate) use dictionary::{Dictionary, Entry};
+pub(crate) use domain::{ByDictionary, Domain, Translator};
+pub(crate) use integers::Integers;
+pub(crate) use segment::{LiveSegment, Segment, SegmentColumn};
