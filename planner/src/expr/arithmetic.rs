@@ -3,7 +3,7 @@
 use arrow_schema::DataType;
 
 use super::{Arithmetic, Expr, Op};
-use crate::function::{Function, temporal};
+use crate::function::{Function, number, temporal};
 use crate::types::exact::{self, Digits, MAX_DIGITS};
 use crate::{Error, ErrorKind, Result, types};
 
@@ -15,18 +15,11 @@ impl Expr {
     /// is a call.
     pub fn arithmetic(arithmetic: Arithmetic, left: Self, right: Self) -> Result<Self> {
         let (a, b) = (&left.data_type, &right.data_type);
-        let message = format!("cannot compute {} {arithmetic} {}", types::name(a), types::name(b));
-        let mismatch = Error::new(ErrorKind::Bind, message);
-        if ![a, b].iter().all(|side| side.is_null() || types::is_number(side)) {
+        let Some(common) = number::meeting_type(left.as_argument(), right.as_argument()) else {
+            let (a, b) = (types::name(a), types::name(b));
+            let mismatch =
+                Error::new(ErrorKind::Bind, format!("cannot compute {a} {arithmetic} {b}"));
             return temporal_call(arithmetic, left, right).map_err(|_| mismatch);
-        }
-        let common = match types::common_type(a, b)? {
-            DataType::Null => DataType::Int64,
-            _ if right.is_integer_literal_within(a) => a.clone(),
-            _ if left.is_integer_literal_within(b) => b.clone(),
-            // A signed type that is no wider than the unsigned one meets it in BIGINT.
-            wider if wider.is_integer() && wider != *a && wider != *b => DataType::Int64,
-            common => common,
         };
         let (a, b, data_type) = match exact::digits(&common) {
             Some(both) if !common.is_integer() => {

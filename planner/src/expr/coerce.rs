@@ -45,18 +45,6 @@ impl Expr {
         self.cast(&DataType::Boolean)
     }
 
-    /// Whether this is an integer literal of the type that its digits alone would have, and
-    /// `other` is an integer type that holds it too.
-    pub(super) fn is_integer_literal_within(&self, other: &DataType) -> bool {
-        let Some(literal) = self.as_literal() else { return false };
-        let is_plain = match self.data_type {
-            DataType::Int32 => true,
-            DataType::Int64 => literal.cast(&DataType::Int32).is_err(),
-            _ => false,
-        };
-        is_plain && other.is_integer() && literal.cast(other).is_ok()
-    }
-
     /// Whether this can take the type `other` and leave it as it is.
     fn adapts_to(&self, other: &DataType, purpose: Purpose) -> bool {
         let is_text = self.data_type == DataType::Utf8View;
@@ -64,7 +52,9 @@ impl Expr {
             _ if other.is_null() => false,
             Some(_) if is_text => true,
             None => is_text && purpose == Purpose::Equality,
-            Some(_) if purpose == Purpose::Choice => self.is_integer_literal_within(other),
+            Some(_) if purpose == Purpose::Choice => {
+                self.as_argument().is_integer_literal_within(other)
+            }
             Some(literal) => {
                 types::common_type(&self.data_type, other).is_ok()
                     && literal.cast_exact(other).is_some()

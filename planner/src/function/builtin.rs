@@ -20,6 +20,7 @@ pub(crate) struct Builtin {
     pub(super) names: &'static [&'static str],
     signature: fn(&[Argument]) -> Option<Signature>,
     body: fn(&[Operand], usize) -> Result<ArrayRef>,
+    check: fn(&[Argument]) -> Result<()>,
     can_fail: fn(&[Argument]) -> bool,
     is_deterministic: bool,
     runs_on_codes: bool,
@@ -31,8 +32,20 @@ impl Builtin {
         signature: fn(&[Argument]) -> Option<Signature>,
         body: fn(&[Operand], usize) -> Result<ArrayRef>,
     ) -> Self {
-        let can_fail = |_: &[Argument]| false;
-        Self { names, signature, body, can_fail, is_deterministic: true, runs_on_codes: false }
+        Self {
+            names,
+            signature,
+            body,
+            check: |_| Ok(()),
+            can_fail: |_| false,
+            is_deterministic: true,
+            runs_on_codes: false,
+        }
+    }
+
+    /// Adds a test of arguments that fit the signature, for what types alone do not say.
+    pub(super) const fn checked_by(self, check: fn(&[Argument]) -> Result<()>) -> Self {
+        Self { check, ..self }
     }
 
     pub(super) const fn fallible(self) -> Self {
@@ -76,10 +89,12 @@ impl ScalarFunction for Builtin {
     }
 
     fn signature(&self, arguments: &[Argument]) -> Result<Signature> {
-        (self.signature)(arguments).ok_or_else(|| {
+        let signature = (self.signature)(arguments).ok_or_else(|| {
             let types = arguments.iter().map(|argument| types::name(argument.data_type)).join(", ");
             Error::new(ErrorKind::Bind, format!("{} does not take ({types})", self.name()))
-        })
+        })?;
+        (self.check)(arguments)?;
+        Ok(signature)
     }
 
     fn is_deterministic(&self) -> bool {

@@ -3,10 +3,20 @@
 //! A built-in scalar function is one entry in the `FUNCTIONS` list of its family's file.
 
 mod aggregate;
+mod array;
 mod builtin;
+mod compose;
+mod date_part;
+mod like;
+pub(crate) mod number;
 mod operand;
+mod output;
+mod regexp;
+mod round;
 mod scalar;
+mod substring;
 pub(crate) mod temporal;
+mod text;
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
@@ -15,9 +25,21 @@ use std::sync::Arc;
 pub use aggregate::AggregateFunction;
 use builtin::Builtin;
 pub use operand::Operand;
+pub use output::{MAX_BATCH_BYTES, MAX_STRING_BYTES};
 pub use scalar::{Argument, ScalarFunction};
 
-const FAMILIES: &[&[Builtin]] = &[temporal::FUNCTIONS];
+const FAMILIES: &[&[Builtin]] = &[
+    array::FUNCTIONS,
+    compose::FUNCTIONS,
+    date_part::FUNCTIONS,
+    like::FUNCTIONS,
+    number::FUNCTIONS,
+    regexp::FUNCTIONS,
+    round::FUNCTIONS,
+    substring::FUNCTIONS,
+    temporal::FUNCTIONS,
+    text::FUNCTIONS,
+];
 
 /// A shared [`ScalarFunction`]. Two are equal if their names are.
 #[derive(Clone, Debug)]

@@ -48,6 +48,18 @@ pub struct Argument<'a> {
 }
 
 impl<'a> Argument<'a> {
+    /// Whether this is an integer literal of the type that its digits alone would have, and
+    /// `other` is an integer type that holds it too.
+    pub(crate) fn is_integer_literal_within(&self, other: &DataType) -> bool {
+        let Some(literal) = self.literal else { return false };
+        let is_plain = match self.data_type {
+            DataType::Int32 => true,
+            DataType::Int64 => literal.cast(&DataType::Int32).is_err(),
+            _ => false,
+        };
+        is_plain && other.is_integer() && literal.cast(other).is_ok()
+    }
+
     pub(super) fn as_str(&self) -> Option<&'a str> {
         self.literal?.value().as_str()
     }

@@ -7,14 +7,15 @@ use arrow_array::types::IntervalMonthDayNanoType;
 use arrow_array::{ArrayRef, IntervalMonthDayNanoArray};
 use arrow_buffer::IntervalMonthDayNano as Interval;
 use arrow_schema::DataType::{Date32, Int64, Null, Timestamp};
-use arrow_schema::{DataType, TimeUnit};
+use arrow_schema::TimeUnit;
 
 use super::builtin::{Builtin, Signature, takes};
 use super::operand::Operand;
+use super::output::overflow;
 use super::scalar::Argument;
+use crate::Result;
 use crate::types::calendar::{self, DAY};
-use crate::types::{self, INTERVAL, TIMESTAMP, exact, format};
-use crate::{Error, ErrorKind, Result};
+use crate::types::{self, INTERVAL, TIMESTAMP, exact};
 
 pub(crate) const ADD: Builtin =
     Builtin::new(&["date_add"], shift_signature, |args, rows| shift(args, rows, 1)).fallible();
@@ -64,7 +65,7 @@ fn shift(args: &[Operand], rows: usize, sign: i64) -> Result<ArrayRef> {
         return interval_array(args, rows, |row| add_multiple(start(row), step(row), sign));
     }
     let (start, nulls) = (args[0].exact()?, Operand::nulls(args, rows));
-    let error = |row| out_of_range(args, row, data_type);
+    let error = |row| overflow(args, row, data_type);
     if *data_type == Date32 {
         let days = args[1].exact()?;
         let compute = |row| Some(start(row) + i128::from(sign) * days(row));
@@ -100,6 +101,11 @@ fn difference(args: &[Operand], rows: usize) -> Result<ArrayRef> {
     })
 }
 
+pub(super) fn negate_intervals(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let span = intervals(&args[0]);
+    interval_array(args, rows, |row| span(row).checked_neg())
+}
+
 fn add_multiple(start: Interval, step: Interval, factor: i64) -> Option<Interval> {
     let add = |start: i64, step: i64| start.checked_add(step.checked_mul(factor)?);
     Some(Interval::new(
@@ -121,14 +127,8 @@ fn interval_array(
     let nulls = Operand::nulls(args, rows);
     let values = (0..rows).map(|row| match &nulls {
         Some(nulls) if nulls.is_null(row) => Ok(Interval::ZERO),
-        _ => compute(row).ok_or_else(|| out_of_range(args, row, &INTERVAL)),
+        _ => compute(row).ok_or_else(|| overflow(args, row, &INTERVAL)),
     });
     let values = values.collect::<Result<Vec<_>>>()?;
     Ok(Arc::new(IntervalMonthDayNanoArray::new(values.into(), nulls)))
-}
-
-fn out_of_range(args: &[Operand], row: usize, result: &DataType) -> Error {
-    let text = |arg: &Operand| format::row(arg.values(), arg.index(row)).unwrap_or_default();
-    let (left, right, result) = (text(&args[0]), text(&args[1]), types::name(result));
-    Error::new(ErrorKind::Value, format!("arithmetic on {left} and {right} overflows {result}"))
 }

@@ -57,6 +57,11 @@ impl Day {
         self.cycles * CYCLE_YEARS + i64::from(self.in_cycle.year())
     }
 
+    /// Another day near this one, found within the cycle.
+    pub(crate) fn map(self, find: impl FnOnce(NaiveDate) -> Option<NaiveDate>) -> Option<Self> {
+        Some(Self { in_cycle: find(self.in_cycle)?, ..self })
+    }
+
     /// The same day of a later month, or that month's last day if it is shorter.
     pub(crate) fn add_months(self, months: i64) -> Option<Self> {
         let rest = Months::new(months.rem_euclid(12 * CYCLE_YEARS) as u32);

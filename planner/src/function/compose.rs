@@ -1,0 +1,143 @@
+//! Functions that make a string from several, and so may pass the limit on its size.
+
+use arrow_array::ArrayRef;
+use arrow_buffer::NullBuffer;
+use arrow_schema::DataType::{Int64, Utf8View};
+use itertools::Itertools;
+
+use super::builtin::{Builtin, Signature, takes};
+use super::operand::Operand;
+use super::output::limited_strings;
+use super::scalar::Argument;
+use super::substring::prefix;
+use crate::types::format;
+use crate::{Error, ErrorKind, Result};
+
+pub(super) const FUNCTIONS: &[Builtin] = &[
+    Builtin::new(
+        &["concat"],
+        |args| as_strings(args, 1),
+        |args, rows| join(None, args, None, rows),
+    )
+    .fallible(),
+    Builtin::new(
+        &["concat_operator"],
+        |args| as_strings(args, 2),
+        |args, rows| join(None, args, Operand::nulls(args, rows), rows),
+    )
+    .fallible(),
+    Builtin::new(
+        &["concat_ws"],
+        |args| as_strings(args, 2),
+        |args, rows| join(args.first(), &args[1..], Operand::nulls(&args[..1], rows), rows),
+    )
+    .fallible(),
+    Builtin::new(&["repeat"], |args| takes(args, &[Utf8View, Int64], &[], Utf8View), repeat)
+        .fallible(),
+    Builtin::new(&["lpad"], pad_signature, |args, rows| pad(args, rows, Side::Left)).fallible(),
+    Builtin::new(&["rpad"], pad_signature, |args, rows| pad(args, rows, Side::Right)).fallible(),
+    Builtin::new(
+        &["replace"],
+        |args| takes(args, &[Utf8View, Utf8View, Utf8View], &[], Utf8View),
+        replace,
+    )
+    .fallible(),
+    Builtin::new(
+        &["append_trailing_char_if_absent"],
+        |args| takes(args, &[Utf8View, Utf8View], &[], Utf8View),
+        append_trailing_char,
+    )
+    .fallible(),
+];
+
+/// At least `fewest` values, each turned into text. Arrays are refused, since SQL would join them
+/// into an array.
+fn as_strings(args: &[Argument], fewest: usize) -> Option<Signature> {
+    let fits = args.len() >= fewest && !args.iter().any(|arg| arg.data_type.is_nested());
+    fits.then(|| (vec![Utf8View; args.len()], Utf8View))
+}
+
+/// Joins the values that are not NULL.
+fn join(
+    separator: Option<&Operand>,
+    values: &[Operand],
+    nulls: Option<NullBuffer>,
+    rows: usize,
+) -> Result<ArrayRef> {
+    let separator = separator.map(Operand::texts);
+    let values = values.iter().map(|value| (value, value.texts())).collect_vec();
+    limited_strings(nulls, rows, |row, out| {
+        let mut between = "";
+        for (value, text) in &values {
+            if value.values().is_valid(value.index(row)) {
+                out.push(between)?;
+                out.push(text(row))?;
+                between = separator.as_ref().map_or("", |separator| separator(row));
+            }
+        }
+        Ok(())
+    })
+}
+
+fn at_least_zero(count: i64) -> usize {
+    count.max(0).try_into().unwrap_or(usize::MAX)
+}
+
+fn repeat(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let (text, times) = (args[0].texts(), args[1].integers());
+    limited_strings(Operand::nulls(args, rows), rows, |row, out| {
+        out.push_repeated(text(row), at_least_zero(times(row)))
+    })
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Left,
+    Right,
+}
+
+fn pad_signature(args: &[Argument]) -> Option<Signature> {
+    takes(args, &[Utf8View, Int64, Utf8View], &[], Utf8View)
+}
+
+/// Brings a string to a length. One that is too long loses its end.
+fn pad(args: &[Operand], rows: usize, side: Side) -> Result<ArrayRef> {
+    let (text, length, filler) = (args[0].texts(), args[1].integers(), args[2].texts());
+    limited_strings(Operand::nulls(args, rows), rows, |row, out| {
+        let (length, filler) = (at_least_zero(length(row)), filler(row));
+        let text = prefix(text(row), length);
+        let (missing, step) = (length - text.chars().count(), filler.chars().count());
+        if missing == 0 {
+            return out.push(text);
+        } else if step == 0 {
+            let message = format!("cannot pad {} with an empty string", format::quoted(text));
+            return Err(Error::new(ErrorKind::Value, message));
+        }
+        let (before, after) = if side == Side::Left { ("", text) } else { (text, "") };
+        out.push(before)?;
+        out.push_repeated(filler, missing / step)?;
+        out.push(prefix(filler, missing % step))?;
+        out.push(after)
+    })
+}
+
+fn replace(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let (text, from, to) = (args[0].texts(), args[1].texts(), args[2].texts());
+    limited_strings(Operand::nulls(args, rows), rows, |row, out| match from(row) {
+        "" => out.push(text(row)),
+        from => Itertools::intersperse(text(row).split(from), to(row))
+            .try_for_each(|part| out.push(part)),
+    })
+}
+
+/// An empty string stays empty, and anything but one character to append gives NULL.
+fn append_trailing_char(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let (text, last) = (args[0].texts(), args[1].texts());
+    let is_one_char = (0..rows).map(|row| last(row).chars().exactly_one().is_ok()).collect();
+    let nulls = NullBuffer::union(Operand::nulls(args, rows).as_ref(), Some(&is_one_char));
+    limited_strings(nulls, rows, |row, out| {
+        let (text, last) = (text(row), last(row));
+        out.push(text)?;
+        out.push(if text.is_empty() || text.ends_with(last) { "" } else { last })
+    })
+}

@@ -1,0 +1,212 @@
+//! The fields of dates and timestamps.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, Float64Array};
+use arrow_schema::DataType::{self, Date32, Float64, Int64, Null, Timestamp, Utf8View};
+use arrow_schema::TimeUnit;
+use chrono::{Datelike, NaiveDate, Weekday};
+
+use super::builtin::{Builtin, Signature, takes};
+use super::operand::Operand;
+use super::output::{integers, overflow};
+use super::scalar::Argument;
+use crate::types::calendar::{self, DAY, Day, HOUR, MINUTE, SECOND};
+use crate::types::{TIMESTAMP, exact, format};
+use crate::{Error, ErrorKind, Result};
+
+pub(super) const FUNCTIONS: &[Builtin] = &[
+    Builtin::new(&["date_part", "datepart"], part_signature, |args, rows| {
+        part(Field::of(&args[0])?, &args[1..], rows)
+    })
+    .checked_by(check_field),
+    Builtin::new(&["date_trunc", "datetrunc"], truncate_signature, truncate)
+        .checked_by(check_field)
+        .fallible(),
+    Builtin::new(&["year"], one_moment, |args, rows| part(Field::Year, args, rows)),
+    Builtin::new(&["quarter"], one_moment, |args, rows| part(Field::Quarter, args, rows)),
+    Builtin::new(&["month"], one_moment, |args, rows| part(Field::Month, args, rows)),
+    Builtin::new(&["day", "dayofmonth"], one_moment, |args, rows| part(Field::Day, args, rows)),
+    Builtin::new(&["hour"], one_moment, |args, rows| part(Field::Hour, args, rows)),
+    Builtin::new(&["minute"], one_moment, |args, rows| part(Field::Minute, args, rows)),
+    Builtin::new(&["second"], one_moment, |args, rows| part(Field::Second, args, rows)),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Field {
+    Millennium,
+    Century,
+    Decade,
+    Year,
+    IsoYear,
+    Quarter,
+    Month,
+    Week,
+    Day,
+    DayOfWeek,
+    IsoDayOfWeek,
+    DayOfYear,
+    Hour,
+    Minute,
+    Second,
+    Millisecond,
+    Microsecond,
+    Epoch,
+}
+
+impl Field {
+    fn named(name: &str) -> Result<Self> {
+        Ok(match name.to_ascii_lowercase().as_str() {
+            "millennium" | "millennia" | "millenniums" => Self::Millennium,
+            "century" | "centuries" => Self::Century,
+            "decade" | "decades" => Self::Decade,
+            "year" | "years" | "yr" | "yrs" | "y" => Self::Year,
+            "isoyear" => Self::IsoYear,
+            "quarter" | "quarters" => Self::Quarter,
+            "month" | "months" | "mon" | "mons" => Self::Month,
+            "week" | "weeks" | "weekofyear" | "w" => Self::Week,
+            "day" | "days" | "dayofmonth" | "d" => Self::Day,
+            "dow" | "dayofweek" | "weekday" => Self::DayOfWeek,
+            "isodow" => Self::IsoDayOfWeek,
+            "doy" | "dayofyear" => Self::DayOfYear,
+            "hour" | "hours" | "hr" | "hrs" | "h" => Self::Hour,
+            "minute" | "minutes" | "min" | "mins" | "m" => Self::Minute,
+            "second" | "seconds" | "sec" | "secs" | "s" => Self::Second,
+            "millisecond" | "milliseconds" | "msec" | "msecs" | "ms" => Self::Millisecond,
+            "microsecond" | "microseconds" | "usec" | "usecs" | "us" => Self::Microsecond,
+            "epoch" => Self::Epoch,
+            _ => {
+                let message = format!("the date field {} is not supported", format::quoted(name));
+                return Err(Error::new(ErrorKind::Unsupported, message));
+            }
+        })
+    }
+
+    /// The field that a constant argument names.
+    fn of(argument: &Operand) -> Result<Self> {
+        Self::named(argument.values().as_string_view().iter().flatten().next().unwrap_or_default())
+    }
+
+    /// The field's value, on a day and at `time` nanoseconds after its midnight.
+    fn read(self, day: Day, time: i64) -> i64 {
+        let (date, year) = (day.in_cycle, day.year());
+        // There is no 0th century or millennium.
+        let period = |years| if year > 0 { (year - 1) / years + 1 } else { year / years - 1 };
+        match self {
+            Self::Millennium => period(1000),
+            Self::Century => period(100),
+            Self::Decade => year / 10,
+            Self::Year => year,
+            Self::IsoYear => year + i64::from(date.iso_week().year() - date.year()),
+            Self::Quarter => date.quarter().into(),
+            Self::Month => date.month().into(),
+            Self::Week => date.iso_week().week().into(),
+            Self::Day => date.day().into(),
+            Self::DayOfWeek => date.weekday().num_days_from_sunday().into(),
+            Self::IsoDayOfWeek => date.weekday().number_from_monday().into(),
+            Self::DayOfYear => date.ordinal().into(),
+            Self::Hour => time / HOUR as i64,
+            Self::Minute => time % HOUR as i64 / MINUTE as i64,
+            Self::Second => time % MINUTE as i64 / SECOND as i64,
+            Self::Millisecond => time % MINUTE as i64 / 1_000_000,
+            Self::Microsecond => time % MINUTE as i64 / 1_000,
+            Self::Epoch => unreachable!("the epoch is a DOUBLE"),
+        }
+    }
+
+    /// The first day of the field's period that holds `day`, and that period's length within a day.
+    fn start(self, day: Day) -> Option<(Day, i128)> {
+        let first_of = |years: i64, month| Day::from_fields(day.year() / years * years, month, 1);
+        let monday = |date: NaiveDate, week| {
+            NaiveDate::from_isoywd_opt(date.iso_week().year(), week, Weekday::Mon)
+        };
+        Some(match self {
+            Self::Millennium => (first_of(1000, 1)?, DAY),
+            Self::Century => (first_of(100, 1)?, DAY),
+            Self::Decade => (first_of(10, 1)?, DAY),
+            Self::Year => (first_of(1, 1)?, DAY),
+            Self::IsoYear => (day.map(|date| monday(date, 1))?, DAY),
+            Self::Quarter => (first_of(1, day.in_cycle.quarter() * 3 - 2)?, DAY),
+            Self::Month => (first_of(1, day.in_cycle.month())?, DAY),
+            Self::Week => (day.map(|date| monday(date, date.iso_week().week()))?, DAY),
+            Self::Day | Self::DayOfWeek | Self::IsoDayOfWeek | Self::DayOfYear => (day, DAY),
+            Self::Hour => (day, HOUR),
+            Self::Minute => (day, MINUTE),
+            Self::Second | Self::Epoch => (day, SECOND),
+            Self::Millisecond => (day, 1_000_000),
+            Self::Microsecond => (day, 1_000),
+        })
+    }
+}
+
+fn check_field(args: &[Argument]) -> Result<()> {
+    let varies = || Error::new(ErrorKind::Unsupported, "a date field must be a constant string");
+    Field::named(args[0].as_str().ok_or_else(varies)?).map(drop)
+}
+
+fn moment_type(argument: &Argument) -> Option<DataType> {
+    match argument.data_type {
+        Null => Some(TIMESTAMP),
+        same @ (Date32 | Timestamp(..)) => Some(same.clone()),
+        _ => None,
+    }
+}
+
+fn one_moment(args: &[Argument]) -> Option<Signature> {
+    takes(args, &[moment_type(args.first()?)?], &[], Int64)
+}
+
+fn part_signature(args: &[Argument]) -> Option<Signature> {
+    let is_epoch =
+        args.first()?.as_str().is_some_and(|name| Field::named(name) == Ok(Field::Epoch));
+    takes(
+        args,
+        &[Utf8View, moment_type(args.get(1)?)?],
+        &[],
+        if is_epoch { Float64 } else { Int64 },
+    )
+}
+
+fn part(field: Field, args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let (value, tick) = (args[0].exact()?, calendar::tick(args[0].data_type()));
+    if field == Field::Epoch {
+        let (up, down) = ((tick / SECOND).max(1) as f64, (SECOND / tick).max(1) as f64);
+        let seconds = (0..rows).map(|row| value(row) as f64 * up / down).collect();
+        return Ok(Arc::new(Float64Array::new(seconds, Operand::nulls(args, rows))));
+    }
+    if *args[0].data_type() == Date32 {
+        return Ok(integers(args, rows, |row| field.read(Day::from_number(value(row) as i64), 0)));
+    }
+    let ticks_in_day = (DAY / tick) as i64;
+    Ok(integers(args, rows, |row| {
+        let ticks = value(row) as i64;
+        let day = Day::from_number(ticks.div_euclid(ticks_in_day));
+        field.read(day, ticks.rem_euclid(ticks_in_day) * tick as i64)
+    }))
+}
+
+fn truncated_type(moment: &DataType) -> DataType {
+    match moment {
+        Timestamp(_, zone) => Timestamp(TimeUnit::Microsecond, zone.clone()),
+        _ => TIMESTAMP,
+    }
+}
+
+fn truncate_signature(args: &[Argument]) -> Option<Signature> {
+    let moment = moment_type(args.get(1)?)?;
+    let result = truncated_type(&moment);
+    takes(args, &[Utf8View, moment], &[], result)
+}
+
+fn truncate(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let (field, value) = (Field::of(&args[0])?, args[1].exact()?);
+    let (tick, result) = (calendar::tick(args[1].data_type()), truncated_type(args[1].data_type()));
+    let compute = |row| {
+        let (day, time) = calendar::split(value(row) * tick);
+        let (day, step) = field.start(day)?;
+        Some((i128::from(day.number()) * DAY + time - time % step) / calendar::tick(&result))
+    };
+    let error = |row| overflow(args, row, &result);
+    exact::try_array(&result, rows, Operand::nulls(args, rows), compute, error)
+}

@@ -1,0 +1,115 @@
+//! `round`, `floor` and `ceil`.
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType::{
+    self, Decimal128, Float32, Float64, Int64, Null, UInt8, UInt16, UInt32,
+};
+
+use super::builtin::{Builtin, Signature, takes};
+use super::number::{map_exact, map_floats};
+use super::operand::Operand;
+use super::scalar::Argument;
+use crate::types::{self, exact};
+use crate::{Error, ErrorKind, Result};
+
+pub(super) const FUNCTIONS: &[Builtin] = &[
+    Builtin::new(&["round"], round_signature, round).checked_by(check_digits).fallible_if(|args| {
+        let rounds_whole_digits = |digits: &Argument| digits.as_integer().is_none_or(|d| d < 0);
+        !types::is_float(args[0].data_type) && args.get(1).is_some_and(rounds_whole_digits)
+    }),
+    Builtin::new(&["floor"], whole_signature, |args, rows| {
+        to_whole(args, rows, f64::floor, i128::div_euclid)
+    }),
+    Builtin::new(&["ceil", "ceiling"], whole_signature, |args, rows| {
+        to_whole(args, rows, f64::ceil, |value, unit| {
+            value.div_euclid(unit) + i128::from(value % unit != 0)
+        })
+    }),
+];
+
+/// The type of a number that is rounded to `digits` places.
+fn rounded_type(data_type: &DataType, digits: i128) -> DataType {
+    match *data_type {
+        Decimal128(precision, scale) => Decimal128(precision, digits.clamp(0, scale.into()) as i8),
+        _ => data_type.clone(),
+    }
+}
+
+fn round_signature(args: &[Argument]) -> Option<Signature> {
+    let number = match args.first()?.data_type {
+        Null | UInt8 | UInt16 | UInt32 => Int64,
+        other if types::is_number(other) => other.clone(),
+        _ => return None,
+    };
+    let result = rounded_type(&number, args.get(1).and_then(Argument::as_integer).unwrap_or(0));
+    takes(args, &[number], &[Int64], result)
+}
+
+fn check_digits(args: &[Argument]) -> Result<()> {
+    match args {
+        [value, digits]
+            if matches!(value.data_type, Decimal128(..)) && digits.literal.is_none() =>
+        {
+            let message = "round of a DECIMAL needs a constant number of digits";
+            Err(Error::new(ErrorKind::Unsupported, message))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Rounds halves away from zero.
+fn round(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let (digits, data_type) = (args.get(1).map(Operand::integers), args[0].data_type());
+    let digits = |row| digits.as_ref().map_or(0, |digits| digits(row));
+    if types::is_float(data_type) {
+        return map_floats(args, rows, |row, value| round_float(value, digits(row)));
+    }
+    // Where the digits decide the type, they are the same in every row.
+    let is_known = args.get(1).is_some_and(|arg| rows > 0 && arg.values().is_valid(0));
+    let result = rounded_type(data_type, if is_known { digits(0).into() } else { 0 });
+    let (scale, result_scale) = (exact::scale(data_type), exact::scale(&result));
+    map_exact(args, rows, &result, |row, value| {
+        let dropped = i64::from(scale).saturating_sub(digits(row)).max(0);
+        if dropped > exact::MAX_DIGITS.into() {
+            return Some(0);
+        }
+        let zeros = (dropped as u8 + result_scale).checked_sub(scale)?;
+        let kept = exact::divide_rounding(value, exact::power_of_ten(dropped as u8));
+        kept.checked_mul(exact::power_of_ten(zeros))
+    })
+}
+
+fn round_float(value: f64, digits: i64) -> f64 {
+    let unit = 10_f64.powf(digits.unsigned_abs() as f64);
+    let rounded =
+        if digits < 0 { (value / unit).round() * unit } else { (value * unit).round() / unit };
+    match rounded.is_finite() {
+        true => rounded,
+        false if digits < 0 && value.is_finite() && unit.is_infinite() => 0.0,
+        false => value,
+    }
+}
+
+fn whole_signature(args: &[Argument]) -> Option<Signature> {
+    let [value] = args else { return None };
+    let number = match value.data_type {
+        same @ (Float32 | Decimal128(..)) => same.clone(),
+        other if types::is_number(other) || other.is_null() => Float64,
+        _ => return None,
+    };
+    Some((vec![number.clone()], rounded_type(&number, 0)))
+}
+
+fn to_whole(
+    args: &[Operand],
+    rows: usize,
+    float: fn(f64) -> f64,
+    divide: fn(i128, i128) -> i128,
+) -> Result<ArrayRef> {
+    let data_type = args[0].data_type();
+    if types::is_float(data_type) {
+        return map_floats(args, rows, |_, value| float(value));
+    }
+    let unit = exact::power_of_ten(exact::scale(data_type));
+    map_exact(args, rows, &rounded_type(data_type, 0), |_, value| Some(divide(value, unit)))
+}

@@ -1,0 +1,140 @@
+//! Functions that give a part of a string. Positions count characters from 1.
+
+use std::ops::Range;
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType::{Int64, Utf8View};
+
+use super::builtin::{Builtin, Signature, takes};
+use super::operand::Operand;
+use super::output::parts;
+use super::scalar::Argument;
+use crate::Result;
+
+pub(super) const FUNCTIONS: &[Builtin] = &[
+    Builtin::new(
+        &["substr", "substring"],
+        |args| takes(args, &[Utf8View, Int64], &[Int64], Utf8View),
+        substr,
+    ),
+    Builtin::new(&["left"], string_and_count, left),
+    Builtin::new(&["right"], string_and_count, right),
+    Builtin::new(&["trim"], trim_signature, |args, rows| {
+        trim(args, rows, |text, set| text.trim_matches(|c| is_trimmed(c, set)))
+    }),
+    Builtin::new(&["ltrim"], trim_signature, |args, rows| {
+        trim(args, rows, |text, set| text.trim_start_matches(|c| is_trimmed(c, set)))
+    }),
+    Builtin::new(&["rtrim"], trim_signature, |args, rows| {
+        trim(args, rows, |text, set| text.trim_end_matches(|c| is_trimmed(c, set)))
+    }),
+    Builtin::new(&["split_part"], split_signature, split_part),
+    Builtin::new(&["substring_index"], split_signature, substring_index),
+];
+
+fn string_and_count(args: &[Argument]) -> Option<Signature> {
+    takes(args, &[Utf8View, Int64], &[], Utf8View)
+}
+
+fn trim_signature(args: &[Argument]) -> Option<Signature> {
+    takes(args, &[Utf8View], &[Utf8View], Utf8View)
+}
+
+fn split_signature(args: &[Argument]) -> Option<Signature> {
+    takes(args, &[Utf8View, Utf8View, Int64], &[], Utf8View)
+}
+
+/// The first `count` characters, or all if there are fewer.
+pub(super) fn prefix(text: &str, count: usize) -> &str {
+    match text.as_bytes().get(..count) {
+        None => text,
+        Some(bytes) if bytes.is_ascii() => &text[..count],
+        Some(_) => text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end]),
+    }
+}
+
+/// The characters at these places, counted from 0, as far as there are any.
+fn characters(text: &str, places: Range<i64>) -> &str {
+    let prefix = |text, count: i64| prefix(text, count.max(0).try_into().unwrap_or(usize::MAX));
+    let head = prefix(text, places.end);
+    &head[prefix(head, places.start).len()..]
+}
+
+fn count(text: &str) -> i64 {
+    text.chars().count() as i64
+}
+
+/// A negative start counts from the end, and a negative length reaches backwards.
+fn substr(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let (start, length) = (args[1].integers(), args.get(2).map(Operand::integers));
+    parts(args, rows, |row, text| {
+        let start = if start(row) < 0 { count(text) + start(row) } else { start(row) - 1 };
+        let end = length.as_ref().map_or(i64::MAX, |length| start.saturating_add(length(row)));
+        Ok(Some(characters(text, start.min(end)..start.max(end))))
+    })
+}
+
+/// A negative count says how many characters to leave out.
+fn left(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let wanted = args[1].integers();
+    parts(args, rows, |row, text| {
+        let end = if wanted(row) < 0 { count(text) + wanted(row) } else { wanted(row) };
+        Ok(Some(characters(text, 0..end)))
+    })
+}
+
+fn right(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let wanted = args[1].integers();
+    parts(args, rows, |row, text| {
+        let end = if wanted(row) < 0 { 0 } else { count(text) };
+        Ok(Some(characters(text, end.saturating_sub(wanted(row))..i64::MAX)))
+    })
+}
+
+fn trim(
+    args: &[Operand],
+    rows: usize,
+    cut: for<'a> fn(&'a str, Option<&str>) -> &'a str,
+) -> Result<ArrayRef> {
+    let set = args.get(1).map(Operand::texts);
+    parts(args, rows, |row, text| Ok(Some(cut(text, set.as_ref().map(|set| set(row))))))
+}
+
+/// With no set given, Unicode's space separators are trimmed: not tabs or line breaks.
+fn is_trimmed(c: char, set: Option<&str>) -> bool {
+    match set {
+        Some(set) => set.contains(c),
+        None => c.is_whitespace() && !c.is_control() && !matches!(c, '\u{2028}' | '\u{2029}'),
+    }
+}
+
+/// An empty separator splits into characters, and a negative position counts from the end.
+fn split_part(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let (separator, position) = (args[1].texts(), args[2].integers());
+    parts(args, rows, |row, text| {
+        let (separator, position) = (separator(row), position(row));
+        let fields =
+            || text.split(separator).filter(|field| !separator.is_empty() || !field.is_empty());
+        let index = if position < 0 { fields().count() as i64 + position } else { position - 1 };
+        Ok(usize::try_from(index).ok().and_then(|index| fields().nth(index)).or(Some("")))
+    })
+}
+
+/// What is before the nth separator, or after the nth from the end; all of the string if there
+/// are fewer. The 0th, or an empty separator, gives NULL.
+fn substring_index(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let (separator, position) = (args[1].texts(), args[2].integers());
+    parts(args, rows, |row, text| {
+        let (separator, position) = (separator(row), position(row));
+        if position == 0 || separator.is_empty() {
+            return Ok(None);
+        }
+        let skipped = usize::try_from(position.unsigned_abs() - 1).unwrap_or(usize::MAX);
+        let part = if position > 0 {
+            text.match_indices(separator).nth(skipped).map(|(at, _)| &text[..at])
+        } else {
+            text.rmatch_indices(separator).nth(skipped).map(|(at, _)| &text[at + separator.len()..])
+        };
+        Ok(part.or(Some(text)))
+    })
+}
