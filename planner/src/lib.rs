@@ -3,6 +3,7 @@
 //! The planner reads no table data: all it knows comes from a [`Catalog`].
 
 mod catalog;
+mod check;
 mod column;
 mod error;
 pub mod expr;

@@ -1,6 +1,9 @@
 //! The logical tree: what a query means.
 
 use std::sync::Arc;
+use std::{mem, slice};
+
+use hashbrown::HashMap;
 
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
@@ -144,6 +147,28 @@ impl JoinKind {
         }
         left
     }
+
+    /// The kind that gives the same rows when the sides are swapped, if there is one.
+    pub(crate) fn mirrored(&self) -> Option<Self> {
+        Some(match self {
+            Self::Inner => Self::Inner,
+            Self::Full => Self::Full,
+            Self::Left => Self::Right,
+            Self::Right => Self::Left,
+            Self::Semi => Self::RightSemi,
+            Self::RightSemi => Self::Semi,
+            Self::Anti => Self::RightAnti,
+            Self::RightAnti => Self::Anti,
+            Self::Single | Self::Exists(_) | Self::In(_) => return None,
+        })
+    }
+}
+
+impl Limit {
+    /// The expressions that are present.
+    pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.count.iter().chain(&self.offset)
+    }
 }
 
 impl LogicalPlan {
@@ -161,8 +186,9 @@ impl LogicalPlan {
             }
             Self::Aggregate { input, keys, aggregates } => {
                 let inputs = input.columns();
-                let keys =
-                    keys.iter().filter_map(|key| inputs.iter().find(|column| column.id == *key));
+                let by_id: HashMap<_, _> =
+                    inputs.iter().map(|column| (column.id, column)).collect();
+                let keys = keys.iter().filter_map(|key| by_id.get(key).copied());
                 keys.chain(aggregates.iter().map(|aggregate| &aggregate.column)).cloned().collect()
             }
             Self::Join { left, right, kind, .. } => kind.columns(left.columns(), right.columns()),
@@ -170,5 +196,77 @@ impl LogicalPlan {
                 [input.columns(), vec![element.clone()]].concat()
             }
         }
+    }
+
+    /// The nodes that this one reads, in order.
+    pub fn inputs(&self) -> impl Iterator<Item = &Self> {
+        let (first, rest): (Option<&Self>, &[Self]) = match self {
+            Self::Scan(_) | Self::MetaScan(_) | Self::Values { .. } => (None, &[]),
+            Self::Filter { input, .. }
+            | Self::Project { input, .. }
+            | Self::Aggregate { input, .. }
+            | Self::Unnest { input, .. }
+            | Self::Sort { input, .. }
+            | Self::Limit { input, .. } => (Some(input), &[]),
+            Self::Join { left, right, .. } => (Some(left), slice::from_ref(right)),
+            Self::Union { inputs, .. } => (None, inputs),
+        };
+        first.into_iter().chain(rest)
+    }
+
+    /// Replaces each input with what `f` makes of it.
+    pub(crate) fn map_inputs(mut self, mut f: impl FnMut(Self) -> Self) -> Self {
+        let mut replace = |input: &mut Self| *input = f(input.take());
+        match &mut self {
+            Self::Scan(_) | Self::MetaScan(_) | Self::Values { .. } => {}
+            Self::Filter { input, .. }
+            | Self::Project { input, .. }
+            | Self::Aggregate { input, .. }
+            | Self::Unnest { input, .. }
+            | Self::Sort { input, .. }
+            | Self::Limit { input, .. } => replace(input),
+            Self::Join { left, right, .. } => {
+                replace(left);
+                replace(right);
+            }
+            Self::Union { inputs, .. } => inputs.iter_mut().for_each(replace),
+        }
+        self
+    }
+
+    /// Replaces every node with what `f` makes of it, inputs first.
+    pub(crate) fn transform(self, f: &mut impl FnMut(Self) -> Self) -> Self {
+        let node = self.map_inputs(|input| input.transform(f));
+        f(node)
+    }
+
+    /// Shows `f` each expression of this node, and none of its inputs'.
+    pub(crate) fn for_each_expression(&mut self, mut f: impl FnMut(&mut Expr)) {
+        match self {
+            Self::Scan(Scan { predicates: all, .. }) | Self::Join { conditions: all, .. } => {
+                all.iter_mut().for_each(f)
+            }
+            Self::Values { rows, .. } => rows.iter_mut().flatten().for_each(f),
+            Self::Filter { predicate, .. } => f(predicate),
+            Self::Project { columns, .. } => columns.iter_mut().for_each(|(_, expr)| f(expr)),
+            Self::Limit { limit, .. } => {
+                limit.count.iter_mut().chain(&mut limit.offset).for_each(f)
+            }
+            Self::MetaScan(_)
+            | Self::Aggregate { .. }
+            | Self::Union { .. }
+            | Self::Unnest { .. }
+            | Self::Sort { .. } => {}
+        }
+    }
+
+    /// The result with these columns and no rows.
+    pub(crate) fn empty(columns: Vec<Column>) -> Self {
+        Self::Values { columns, rows: Vec::new() }
+    }
+
+    /// Moves the tree out, and leaves an empty result in its place.
+    pub(crate) fn take(&mut self) -> Self {
+        mem::replace(self, Self::empty(Vec::new()))
     }
 }

@@ -1,6 +1,8 @@
 //! The physical tree: how a query runs, and which of its columns are codes.
 
-use crate::expr::Expr;
+use arrow_schema::DataType;
+
+use crate::expr::{Expr, Op};
 use crate::logical::{Aggregate, JoinKind, Limit, MetaScan, Scan, SortKey};
 use crate::{Column, ColumnId};
 
@@ -94,5 +96,92 @@ pub struct JoinKey {
 impl From<Column> for Output {
     fn from(column: Column) -> Self {
         Self { column, dictionary: None }
+    }
+}
+
+impl PhysicalPlan {
+    /// The columns that the inputs give, in order.
+    pub(crate) fn input_columns(&self) -> impl Iterator<Item = &Output> {
+        self.inputs.iter().flat_map(|input| &input.output)
+    }
+
+    /// About how many rows the node's expressions see; nothing if it has no input.
+    pub(crate) fn rows_evaluated(&self) -> Option<f64> {
+        let most = self.inputs.iter().map(|input| input.estimated_rows).reduce(f64::max)?;
+        Some(most.max(self.estimated_rows))
+    }
+
+    /// Puts a node on top that gives the same columns and as many rows.
+    pub(crate) fn under(self, operator: Operator) -> Self {
+        let (output, estimated_rows) = (self.output.clone(), self.estimated_rows);
+        Self { operator, inputs: vec![self], output, estimated_rows }
+    }
+
+    /// Puts a `Project` on top that adds these columns, if there are any.
+    pub(crate) fn extended(self, columns: Vec<(Output, Expr)>) -> Self {
+        if columns.is_empty() {
+            return self;
+        }
+        let passed =
+            self.output.iter().map(|output| (output.clone(), Expr::column(&output.column)));
+        let (output, expressions) = passed.chain(columns).unzip();
+        Self { output, ..self.under(Operator::Project(expressions)) }
+    }
+}
+
+impl Operator {
+    /// The expressions that are evaluated for each row.
+    pub(crate) fn expressions(&self) -> &[Expr] {
+        match self {
+            Self::Scan(scan) | Self::KeyProbe { scan, .. } => &scan.predicates,
+            Self::Filter(all) | Self::Project(all) | Self::Join(Join { residual: all, .. }) => all,
+            _ => &[],
+        }
+    }
+
+    /// The same expressions, to be changed.
+    pub(crate) fn expressions_mut(&mut self) -> &mut [Expr] {
+        match self {
+            Self::Scan(scan) | Self::KeyProbe { scan, .. } => &mut scan.predicates,
+            Self::Filter(all) | Self::Project(all) | Self::Join(Join { residual: all, .. }) => all,
+            _ => &mut [],
+        }
+    }
+
+    /// The input columns that are read directly, and not through an expression.
+    pub(crate) fn operands(&self) -> Vec<ColumnId> {
+        match self {
+            Self::Aggregate { keys, aggregates } => {
+                let arguments = aggregates.iter().filter_map(|aggregate| aggregate.argument);
+                keys.iter().copied().chain(arguments).collect()
+            }
+            Self::Join(join) => join.keys.iter().flat_map(|key| [key.left, key.right]).collect(),
+            Self::Unnest { array, .. } => vec![*array],
+            Self::Sort { keys, .. } => keys.iter().map(|key| key.column).collect(),
+            Self::Decode(columns) => columns.clone(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// Whether a column of this type can be encoded: it is a string, or an array of strings.
+pub(crate) fn holds_strings(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(element) => *element.data_type() == DataType::Utf8View,
+        other => *other == DataType::Utf8View,
+    }
+}
+
+/// The column whose codes `expr` gives if that column is encoded: `expr` is the column itself, or
+/// picks among its elements with functions that run on codes.
+pub(crate) fn coded_source(expr: &Expr) -> Option<ColumnId> {
+    match (&expr.op, expr.args.first()) {
+        (Op::Column(id), _) => Some(*id),
+        (Op::Call(function), Some(array))
+            if function.runs_on_codes() && holds_strings(&expr.data_type) =>
+        {
+            coded_source(array)
+        }
+        _ => None,
     }
 }

@@ -24,6 +24,11 @@ pub enum AggregateFunction {
 }
 
 impl AggregateFunction {
+    /// Whether the result is one of the argument's values, and so can keep its dictionary.
+    pub(crate) fn picks_a_value(self) -> bool {
+        matches!(self, Self::Min | Self::Max | Self::AnyValue)
+    }
+
     const ALL: [Self; 6] =
         [Self::Count, Self::Sum, Self::Avg, Self::Min, Self::Max, Self::AnyValue];
 

@@ -1,30 +1,76 @@
 //! From a logical tree to a checked physical one.
+//!
+//! ```text
+//! basic rules -+- point query? -> KeyProbe plan
+//!              +- cost-based rules -> lowering -> dictionary rewrite -> plan check
+//! ```
 
+mod context;
+mod dictionary;
+mod estimate;
+mod explain;
+mod lower;
 mod options;
+mod predicate;
+mod rules;
+mod short_circuit;
 
-pub use options::Options;
+use itertools::Itertools;
 
+use self::context::Context;
+pub use self::options::Options;
+use self::short_circuit::Verdict;
 use crate::logical::LogicalPlan;
 use crate::physical::PhysicalPlan;
-use crate::{Catalog, Error, ErrorKind, Result};
+use crate::{Catalog, Result};
 
-fn unsupported() -> Error {
-    Error::new(ErrorKind::Unsupported, "physical planning is not supported yet")
+/// Plans a query. The root's output is the result's columns, in order.
+///
+/// # Errors
+/// If the tree reads a column that its inputs do not give, or otherwise fails the
+/// [plan check](PhysicalPlan::check).
+pub fn plan(query: LogicalPlan, catalog: &dyn Catalog, options: &Options) -> Result<PhysicalPlan> {
+    plan_with_notes(query, catalog, options, &mut Vec::new())
 }
 
-/// Plans a query.
-pub fn plan(_: LogicalPlan, _: &dyn Catalog, _: &Options) -> Result<PhysicalPlan> {
-    Err(unsupported())
+/// Plans a query, and describes the plan: a line for each node, ending with its output columns.
+/// `name:dict` marks a column that is encoded.
+///
+/// `verbose` adds row estimates, why each string column is not encoded or is decoded where it is,
+/// and why a query on a primary-key table did not take the short circuit.
+///
+/// # Errors
+/// As [`plan`].
+pub fn explain(
+    query: LogicalPlan,
+    catalog: &dyn Catalog,
+    options: &Options,
+    verbose: bool,
+) -> Result<String> {
+    let mut notes = Vec::new();
+    let plan = plan_with_notes(query, catalog, options, &mut notes)?;
+    let notes = notes.into_iter().filter(|_| verbose).unique();
+    Ok(explain::tree(&plan, verbose).into_iter().chain(notes).join("\n"))
 }
 
-/// Plans a query, and describes the plan.
-pub fn explain(_: LogicalPlan, _: &dyn Catalog, _: &Options, _verbose: bool) -> Result<String> {
-    Err(unsupported())
-}
-
-impl PhysicalPlan {
-    /// Checks that the tree can run.
-    pub fn check(&self) -> Result<()> {
-        Err(unsupported())
-    }
+fn plan_with_notes(
+    query: LogicalPlan,
+    catalog: &dyn Catalog,
+    options: &Options,
+    notes: &mut Vec<String>,
+) -> Result<PhysicalPlan> {
+    let context = Context::new(&query, catalog);
+    let query = rules::apply(rules::BASIC, query, &context);
+    let query = match short_circuit::decide(query, &context, options) {
+        Verdict::Taken(plan) => return Ok(plan),
+        Verdict::Declined { query, reason } => {
+            notes.extend(reason.map(|reason| format!("No short circuit: {reason}.")));
+            query
+        }
+    };
+    let plan = lower::lower(rules::apply(rules::ANALYTIC, query, &context), &context);
+    let mut plan = dictionary::rewrite(plan, &context, options, notes);
+    lower::trim(&mut plan);
+    plan.check()?;
+    Ok(plan)
 }

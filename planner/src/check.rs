@@ -1,0 +1,251 @@
+//! The plan check: every column is there, and no codes meet those of another dictionary.
+
+use arrow_schema::DataType;
+use hashbrown::{HashMap, HashSet};
+
+use crate::expr::{Expr, Op};
+use crate::function::AggregateFunction;
+use crate::logical::{Aggregate, Scan};
+use crate::physical::{DictionaryId, Join, Operator, Output, PhysicalPlan};
+use crate::physical::{coded_source, holds_strings};
+use crate::{Column, ColumnId, Error, ErrorKind, Result};
+
+impl PhysicalPlan {
+    /// Checks that the tree can run: each node has the inputs and columns that it reads, encoded
+    /// columns are read only in ways that work on codes, and every output names the dictionary
+    /// that its codes really belong to.
+    ///
+    /// # Errors
+    /// [`ErrorKind::InvalidPlan`], with the rule that is broken.
+    pub fn check(&self) -> Result<()> {
+        self.inputs.iter().try_for_each(Self::check)?;
+        check_node(self)
+    }
+}
+
+fn invalid(message: impl AsRef<str>) -> Error {
+    Error::new(ErrorKind::InvalidPlan, format!("invalid plan: {}", message.as_ref()))
+}
+
+fn require(holds: bool, column: &Column, fault: &str) -> Result<()> {
+    if holds { Ok(()) } else { Err(invalid(format!("column {} {fault}", column.name))) }
+}
+
+fn check_node(plan: &PhysicalPlan) -> Result<()> {
+    let inputs = match plan.operator {
+        Operator::Scan(_) | Operator::KeyProbe { .. } => 0,
+        Operator::MetaScan(_) | Operator::Values(_) => 0,
+        Operator::Join(_) => 2,
+        Operator::Union => plan.inputs.len().max(1),
+        _ => 1,
+    };
+    if plan.inputs.len() != inputs {
+        return Err(invalid(format!("a node has {} inputs, not {inputs}", plan.inputs.len())));
+    }
+    let offered = offered_columns(plan)?;
+    let offered = Scope::new(&offered);
+    let mut seen = HashSet::new();
+    for Output { column, dictionary } in &plan.output {
+        let source = offered.get(column.id)?;
+        require(seen.insert(column.id), column, "is given twice")?;
+        require(source.column.data_type == column.data_type, column, "changes its type")?;
+        require(source.dictionary == *dictionary, column, "names the wrong dictionary")?;
+        require(
+            dictionary.is_none() || holds_strings(&column.data_type),
+            column,
+            "has no strings",
+        )?;
+    }
+    Ok(())
+}
+
+/// Checks what the operator reads, and gives every column that its output may have.
+fn offered_columns(plan: &PhysicalPlan) -> Result<Vec<Output>> {
+    let scope = Scope::new(plan.input_columns());
+    plan.operator.operands().into_iter().try_for_each(|id| scope.get(id).map(drop))?;
+    if !plan.inputs.is_empty() {
+        plan.operator.expressions().iter().try_for_each(|expr| scope.check(expr))?;
+    }
+    let mut passed: Vec<_> = plan.input_columns().cloned().collect();
+    match &plan.operator {
+        Operator::Scan(scan) => return check_scan(scan, &plan.output),
+        Operator::KeyProbe { scan, keys } => {
+            if keys.is_empty() || keys.len() != scan.table.primary_key.len() {
+                return Err(invalid("a KeyProbe needs a list for each primary-key column"));
+            }
+            keys.iter().flatten().try_for_each(|key| scope.check(key))?;
+            return check_scan(scan, &[]);
+        }
+        Operator::MetaScan(scan) => {
+            passed.extend(scan.columns.iter().map(|(column, _)| column.clone().into()));
+        }
+        Operator::Values(rows) => {
+            for row in rows {
+                check_types(row.iter().map(|expr| &expr.data_type), &plan.output)?;
+                row.iter().try_for_each(|expr| scope.check(expr))?;
+            }
+            passed.extend(plan.output.iter().map(|output| output.column.clone().into()));
+        }
+        Operator::Project(expressions) => return check_project(expressions, &plan.output, &scope),
+        Operator::Aggregate { keys, aggregates } => {
+            let keys = keys.iter().map(|key| scope.get(*key).cloned());
+            return keys.chain(aggregates.iter().map(|a| check_aggregate(a, &scope))).collect();
+        }
+        Operator::Join(join) => return check_join(join, &plan.inputs[0], &plan.inputs[1]),
+        Operator::Union => return check_union(plan),
+        Operator::Unnest { array, element } => {
+            let dictionary = scope.get(*array)?.dictionary;
+            let element = plan.output.iter().find(|output| output.column.id == *element);
+            passed.extend(element.map(|output| Output { dictionary, ..output.clone() }));
+        }
+        Operator::Sort { limit, .. } | Operator::Limit(limit) => {
+            limit.expressions().try_for_each(|expr| Scope::new([]).check(expr))?;
+        }
+        Operator::Filter(_) => {}
+        Operator::Decode(columns) => {
+            let columns: HashSet<_> = columns.iter().collect();
+            for output in passed.iter_mut().filter(|output| columns.contains(&output.column.id)) {
+                require(output.dictionary.take().is_some(), &output.column, "is decoded twice")?;
+            }
+        }
+    }
+    Ok(passed)
+}
+
+fn check_types<'a>(types: impl Iterator<Item = &'a DataType>, output: &[Output]) -> Result<()> {
+    if types.eq(output.iter().map(|output| &output.column.data_type)) {
+        return Ok(());
+    }
+    Err(invalid("a node's output differs in number or type from what it computes"))
+}
+
+/// `column`, with a dictionary that is named after it if `encoded`.
+fn with_own_dictionary(column: &Column, encoded: bool) -> Output {
+    Output { column: column.clone(), dictionary: encoded.then_some(DictionaryId(column.id)) }
+}
+
+fn check_scan(scan: &Scan, output: &[Output]) -> Result<Vec<Output>> {
+    let encoded = output.iter().filter(|output| output.dictionary.is_some());
+    let encoded: HashSet<_> = encoded.map(|output| output.column.id).collect();
+    let mut offered = Vec::new();
+    for (column, position) in &scan.columns {
+        require(*position < scan.table.schema.fields().len(), column, "is not in its table")?;
+        offered.push(with_own_dictionary(column, encoded.contains(&column.id)));
+    }
+    let scope = Scope { in_scan: true, ..Scope::new(&offered) };
+    scan.predicates.iter().try_for_each(|predicate| scope.check(predicate))?;
+    Ok(offered.clone())
+}
+
+fn check_project(expressions: &[Expr], output: &[Output], scope: &Scope) -> Result<Vec<Output>> {
+    check_types(expressions.iter().map(|expr| &expr.data_type), output)?;
+    let offer = |(expr, output): (&Expr, &Output)| match coded_source(expr) {
+        Some(source) => Ok(Output { dictionary: scope.get(source)?.dictionary, ..output.clone() }),
+        None => {
+            let encoded = expr.op == Op::Mapped && output.dictionary.is_some();
+            Ok(with_own_dictionary(&output.column, encoded))
+        }
+    };
+    expressions.iter().zip(output).map(offer).collect()
+}
+
+fn check_aggregate(aggregate: &Aggregate, scope: &Scope) -> Result<Output> {
+    let argument = aggregate.argument.map(|id| scope.get(id)).transpose()?;
+    let dictionary = argument.and_then(|argument| argument.dictionary);
+    let column = aggregate.column.clone();
+    if aggregate.function.picks_a_value() {
+        return Ok(Output { column, dictionary });
+    }
+    let counts = aggregate.function == AggregateFunction::Count;
+    require(counts || dictionary.is_none(), &column, "is computed from codes")?;
+    Ok(column.into())
+}
+
+fn check_join(join: &Join, left: &PhysicalPlan, right: &PhysicalPlan) -> Result<Vec<Output>> {
+    let (left_scope, right_scope) = (Scope::new(&left.output), Scope::new(&right.output));
+    for Output { column, .. } in &right.output {
+        require(left_scope.get(column.id).is_err(), column, "is on both sides of a join")?;
+    }
+    for key in &join.keys {
+        let (a, b) = (left_scope.get(key.left)?, right_scope.get(key.right)?);
+        require(a.column.data_type == b.column.data_type, &a.column, "is joined to another type")?;
+        let comparable = key.translated || a.dictionary == b.dictionary;
+        require(comparable, &a.column, "is joined to codes of another dictionary")?;
+    }
+    Ok(join.kind.columns(left.output.clone(), right.output.clone()))
+}
+
+fn check_union(plan: &PhysicalPlan) -> Result<Vec<Output>> {
+    for input in &plan.inputs {
+        check_types(input.output.iter().map(|output| &output.column.data_type), &plan.output)?;
+        for (from, to) in input.output.iter().zip(&plan.output) {
+            let alike = from.dictionary.is_some() == to.dictionary.is_some();
+            require(alike, &to.column, "is a union of codes and strings")?;
+        }
+    }
+    Ok(plan.output.iter().map(|o| with_own_dictionary(&o.column, o.dictionary.is_some())).collect())
+}
+
+/// The columns that a node can read.
+struct Scope<'a> {
+    columns: HashMap<ColumnId, &'a Output>,
+    /// A scan may map a column of its table that it does not give as codes.
+    in_scan: bool,
+}
+
+impl<'a> Scope<'a> {
+    fn new(columns: impl IntoIterator<Item = &'a Output>) -> Self {
+        let columns = columns.into_iter().map(|output| (output.column.id, output)).collect();
+        Self { columns, in_scan: false }
+    }
+
+    fn get(&self, id: ColumnId) -> Result<&'a Output> {
+        let missing = || invalid(format!("no input gives column #{}", id.0));
+        self.columns.get(&id).copied().ok_or_else(missing)
+    }
+
+    /// Checks an expression whose own result may be codes.
+    fn check(&self, expr: &Expr) -> Result<()> {
+        match (&expr.op, &expr.args[..]) {
+            (Op::Column(id), _) => self.check_column(*id, expr),
+            (Op::Mapped, [mapped]) => self.check_mapped(mapped),
+            (Op::Mapped, _) => Err(invalid("a mapped expression has one argument")),
+            (Op::Call(function), [array, rest @ ..]) if function.runs_on_codes() => {
+                self.check(array)?;
+                rest.iter().try_for_each(|arg| self.check_plain(arg))
+            }
+            (_, args) => args.iter().try_for_each(|arg| self.check_plain(arg)),
+        }
+    }
+
+    fn check_column(&self, id: ColumnId, expr: &Expr) -> Result<()> {
+        let column = &self.get(id)?.column;
+        require(column.data_type == expr.data_type, column, "is read as another type")
+    }
+
+    /// Checks an expression whose result is used as a value.
+    fn check_plain(&self, expr: &Expr) -> Result<()> {
+        if let Some(source) = coded_source(expr) {
+            let Output { column, dictionary } = self.get(source)?;
+            require(dictionary.is_none(), column, "is encoded, but is read as strings")?;
+        }
+        self.check(expr)
+    }
+
+    fn check_mapped(&self, mapped: &Expr) -> Result<()> {
+        let columns = mapped.columns();
+        let (Some(id), 1) = (columns.first(), columns.len()) else {
+            return Err(invalid("a mapped expression must read exactly one column"));
+        };
+        let Output { column, dictionary } = self.get(*id)?;
+        let encoded = self.in_scan || dictionary.is_some();
+        let is_string = column.data_type == DataType::Utf8View;
+        require(encoded && is_string, column, "is mapped, but is not an encoded string")?;
+        require(
+            mapped.is_deterministic(),
+            column,
+            "is mapped by a function that is not deterministic",
+        )?;
+        require(!mapped.any(&mut |expr| expr.op == Op::Mapped), column, "is mapped twice")
+    }
+}

@@ -1,0 +1,249 @@
+//! The rewrite's second step: from the scans up, marks what is encoded and adapts each operator.
+
+use std::mem;
+
+use arrow_schema::DataType;
+use hashbrown::HashMap;
+
+use super::expressions::{for_each_one_column_subtree, for_each_use_as_strings};
+use super::survey::Survey;
+use crate::expr::{Expr, Op};
+use crate::logical::Scan;
+use crate::optimizer::context::Context;
+use crate::optimizer::estimate::Estimate;
+use crate::optimizer::predicate::{ColumnSet, is_movable, only_column, update};
+use crate::physical::{DictionaryId, Operator, Output, PhysicalPlan, coded_source};
+use crate::{Column, ColumnId};
+
+pub(super) struct Encoder<'a> {
+    pub survey: Survey<'a>,
+    pub context: &'a Context<'a>,
+    pub notes: &'a mut Vec<String>,
+}
+
+/// The encoded columns among a node's inputs.
+type Encoded = HashMap<ColumnId, (Column, DictionaryId)>;
+
+fn encoded_inputs(plan: &PhysicalPlan) -> Encoded {
+    let entry = |o: &Output| Some((o.column.id, (o.column.clone(), o.dictionary?)));
+    plan.input_columns().filter_map(entry).collect()
+}
+
+fn is_string(column: &Column) -> bool {
+    column.data_type == DataType::Utf8View
+}
+
+fn map(expr: &mut Expr) {
+    update(expr, |e| Expr { op: Op::Mapped, data_type: e.data_type.clone(), args: vec![e] });
+}
+
+impl Encoder<'_> {
+    pub fn encode_query(mut self, plan: PhysicalPlan) -> PhysicalPlan {
+        let plan = self.encode_tree(plan);
+        if self.survey.options.keep_dictionaries {
+            return plan;
+        }
+        self.decode(plan, |_| true, "last, for the result")
+    }
+
+    fn encode_tree(&mut self, mut plan: PhysicalPlan) -> PhysicalPlan {
+        plan.inputs = plan.inputs.into_iter().map(|input| self.encode_tree(input)).collect();
+        match &mut plan.operator {
+            Operator::Scan(scan) => self.encode_scan(scan, &mut plan.output, plan.estimated_rows),
+            Operator::Union => self.encode_union(&mut plan),
+            _ => self.encode_node(&mut plan),
+        }
+        plan
+    }
+
+    /// Puts a `Decode` on top for the encoded columns that `test` picks, if there are any.
+    fn decode(
+        &mut self,
+        plan: PhysicalPlan,
+        test: impl Fn(ColumnId) -> bool,
+        why: &str,
+    ) -> PhysicalPlan {
+        let (mut output, mut columns) = (plan.output.clone(), Vec::new());
+        for Output { column, dictionary } in &mut output {
+            if test(column.id) && dictionary.take().is_some() {
+                self.notes.push(format!("{} is decoded {why}.", column.name));
+                columns.push(column.id);
+            }
+        }
+        if columns.is_empty() {
+            return plan;
+        }
+        PhysicalPlan { output, ..plan.under(Operator::Decode(columns)) }
+    }
+
+    fn decode_inputs(&mut self, plan: &mut PhysicalPlan, columns: &ColumnSet, why: &str) {
+        let inputs = mem::take(&mut plan.inputs).into_iter();
+        plan.inputs =
+            inputs.map(|input| self.decode(input, |id| columns.contains(&id), why)).collect();
+    }
+
+    fn encode_scan(&mut self, scan: &mut Scan, output: &mut [Output], rows: f64) {
+        let has_dictionary = |column: &Column| self.survey.dictionaries.contains_key(&column.id);
+        for Output { column, dictionary } in output.iter_mut().filter(|o| has_dictionary(&o.column))
+        {
+            if self.survey.wanted.contains(&column.id) {
+                *dictionary = Some(DictionaryId(column.id));
+            } else {
+                let (table, name) = (&scan.table.name, &column.name);
+                self.notes
+                    .push(format!("{table}.{name} is not encoded: no operator gains from it."));
+            }
+        }
+        let columns = scan.columns.iter().map(|(column, _)| column).filter(|c| has_dictionary(c));
+        let encoded: Encoded = columns.map(|c| (c.id, (c.clone(), DictionaryId(c.id)))).collect();
+        if encoded.is_empty() || scan.predicates.is_empty() {
+            return;
+        }
+        // A comparison costs little even on a large dictionary. A function is weighed against
+        // the rows that the other predicates leave.
+        let table = Estimate::table(scan, self.context.catalog);
+        for predicate in &mut scan.predicates {
+            let calls = predicate.any(&mut |expr| matches!(expr.op, Op::Call(_)));
+            let reaching = if calls { rows / table.selectivity(predicate) } else { f64::MAX };
+            self.map_strings(predicate, &encoded, reaching);
+        }
+    }
+
+    fn encode_union(&mut self, plan: &mut PhysicalPlan) {
+        let mut mixed = ColumnSet::new();
+        for (position, Output { column, dictionary }) in plan.output.iter_mut().enumerate() {
+            let sources = || plan.inputs.iter().filter_map(|input| input.output.get(position));
+            if sources().all(|source| source.dictionary.is_some()) {
+                *dictionary = Some(DictionaryId(column.id));
+            } else {
+                mixed.extend(sources().map(|source| source.column.id));
+            }
+        }
+        self.decode_inputs(plan, &mixed, "before a union, whose other input is not encoded");
+    }
+
+    /// Adapts a node to its inputs, which are already rewritten.
+    fn encode_node(&mut self, plan: &mut PhysicalPlan) {
+        let Some(rows) = plan.rows_evaluated() else { return };
+        self.prepare_arrays(plan);
+        let encoded = encoded_inputs(plan);
+        let dictionary_of = |id| encoded.get(&id).map(|(_, dictionary)| *dictionary);
+        // The input column whose codes a new column has.
+        let mut sources = HashMap::new();
+        match &mut plan.operator {
+            Operator::Project(expressions) => {
+                for (expr, output) in expressions.iter_mut().zip(&mut plan.output) {
+                    output.dictionary =
+                        self.encode_projection(expr, &output.column, &encoded, rows);
+                }
+                return;
+            }
+            Operator::Aggregate { aggregates, .. } => {
+                let picks =
+                    aggregates.iter().filter(|aggregate| aggregate.function.picks_a_value());
+                sources.extend(picks.filter_map(|pick| Some((pick.column.id, pick.argument?))));
+            }
+            Operator::Unnest { array, element } => _ = sources.insert(*element, *array),
+            Operator::Join(join) => {
+                for key in &mut join.keys {
+                    key.translated = dictionary_of(key.left) != dictionary_of(key.right);
+                }
+            }
+            _ => {}
+        }
+        for expr in plan.operator.expressions_mut() {
+            self.map_strings(expr, &encoded, rows);
+        }
+        for Output { column, dictionary } in &mut plan.output {
+            *dictionary = dictionary_of(*sources.get(&column.id).unwrap_or(&column.id));
+        }
+    }
+
+    /// Rewrites the expression for `column`, and gives that column's dictionary.
+    fn encode_projection(
+        &mut self,
+        expr: &mut Expr,
+        column: &Column,
+        encoded: &Encoded,
+        rows: f64,
+    ) -> Option<DictionaryId> {
+        if expr.as_column().is_none() {
+            self.map_strings(expr, encoded, rows);
+        }
+        if expr.op != Op::Mapped {
+            return Some(encoded.get(&coded_source(expr)?)?.1);
+        }
+        let (_, source) = encoded.get(&only_column(expr)?)?;
+        (is_string(column) && self.survey.wanted.contains(&column.id)).then(|| {
+            self.survey.inherit(column.id, source.0, true);
+            DictionaryId(column.id)
+        })
+    }
+
+    /// Puts every encoded string of `expr` inside a `Mapped`, which is as large as it can be.
+    fn map_strings(&mut self, expr: &mut Expr, encoded: &Encoded, rows: f64) {
+        for_each_one_column_subtree(expr, &mut |subtree, id| {
+            let Some((column, dictionary)) = encoded.get(&id).filter(|(c, _)| is_string(c)) else {
+                return;
+            };
+            let dictionary = self.survey.dictionaries.get(&dictionary.0);
+            let objection = match subtree.op {
+                Op::Column(_) => Some("that also reads other columns, or is not deterministic"),
+                _ => dictionary.and_then(|dictionary| self.survey.objection(*dictionary, rows)),
+            };
+            match objection {
+                None => map(subtree),
+                Some(why) => {
+                    self.notes.push(format!("{} is decoded in an expression: {why}.", column.name));
+                    map_columns(subtree);
+                }
+            }
+        });
+    }
+
+    /// Leaves an encoded array only where the node can use its codes.
+    ///
+    /// An element that an expression goes on with, as in `upper(tags[1])`, becomes a column of a
+    /// `Project` below, so that it can be mapped. For any other use the array is decoded.
+    fn prepare_arrays(&mut self, plan: &mut PhysicalPlan) {
+        let arrays =
+            plan.input_columns().filter(|o| o.dictionary.is_some() && !is_string(&o.column));
+        let arrays: ColumnSet = arrays.map(|output| output.column.id).collect();
+        if arrays.is_empty() {
+            return;
+        }
+        let mut decoded = ColumnSet::new();
+        if !matches!(plan.operator, Operator::Unnest { .. }) {
+            decoded.extend(plan.operator.operands().into_iter().filter(|id| arrays.contains(id)));
+        }
+        let (mut elements, has_one_input) = (Vec::new(), plan.inputs.len() == 1);
+        for expr in plan.operator.expressions_mut() {
+            for_each_use_as_strings(expr, &mut |used, array| {
+                if !arrays.contains(&array) {
+                    return;
+                }
+                if has_one_input && used.data_type == DataType::Utf8View && is_movable(used) {
+                    let column = self.context.new_column("element", DataType::Utf8View);
+                    let element = mem::replace(used, Expr::column(&column));
+                    elements.push((column.into(), element));
+                } else {
+                    decoded.insert(array);
+                }
+            });
+        }
+        if let Some(input) = plan.inputs.pop_if(|_| !elements.is_empty()) {
+            let mut project = input.extended(elements);
+            self.encode_node(&mut project);
+            plan.inputs.push(project);
+        }
+        self.decode_inputs(plan, &decoded, "before an operation that needs the array's strings");
+    }
+}
+
+/// Decodes each use of a column where it stands.
+fn map_columns(expr: &mut Expr) {
+    match expr.op {
+        Op::Column(_) => map(expr),
+        _ => expr.args.iter_mut().for_each(map_columns),
+    }
+}

@@ -1,0 +1,192 @@
+//! Estimates of how many rows a node gives. They guide the plan, and never decide an answer.
+//!
+//! Values are taken to be spread evenly, and columns to be independent.
+
+mod selectivity;
+
+use hashbrown::HashMap;
+
+use self::selectivity::{Spread, conjunction, selectivity};
+use super::predicate::{Equality, conjuncts, row_count};
+use crate::expr::Expr;
+use crate::logical::{JoinKind, Limit, LogicalPlan, Scan};
+use crate::{Catalog, Column, ColumnId};
+
+/// Keeps the product of many cross joins finite.
+const MAX_ROWS: f64 = 1e30;
+/// The guess for the length of an array.
+const ELEMENTS: f64 = 4.0;
+/// The least share of rows that an anti join is taken to keep.
+const UNMATCHED: f64 = 0.5;
+/// About how many rows a scan filters in the time that a join takes to build one.
+const SCANNED_PER_BUILT: f64 = 64.0;
+
+/// What a node is expected to give.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Estimate {
+    pub rows: f64,
+    /// The rows of the largest table below.
+    pub largest_table: f64,
+    /// Has every column of the node, so that a join can tell its sides apart.
+    columns: HashMap<ColumnId, Spread>,
+}
+
+impl Estimate {
+    /// The estimate for a whole tree.
+    pub fn of(plan: &LogicalPlan, catalog: &dyn Catalog) -> Self {
+        let inputs = plan.inputs().map(|input| Self::of(input, catalog)).collect();
+        Self::of_node(plan, inputs, catalog)
+    }
+
+    /// The estimate for one node, from those for its inputs.
+    pub fn of_node(node: &LogicalPlan, inputs: Vec<Self>, catalog: &dyn Catalog) -> Self {
+        let mut inputs = inputs.into_iter();
+        let mut input = inputs.next().unwrap_or_default();
+        match node {
+            LogicalPlan::Scan(scan) => Self::table(scan, catalog).filter(&scan.predicates),
+            LogicalPlan::MetaScan(_) => input.with_rows(1.0).with_unknown(&node.columns()),
+            LogicalPlan::Values { columns, rows } => {
+                input.with_rows(rows.len() as f64).with_unknown(columns)
+            }
+            LogicalPlan::Filter { predicate, .. } => input.filter(conjuncts(predicate)),
+            LogicalPlan::Project { columns, .. } => {
+                let spread = |expr| Spread::of(expr, &|id| input.spread(id));
+                let columns = columns.iter().map(|(column, e)| (column.id, spread(e))).collect();
+                Self { columns, ..input }
+            }
+            LogicalPlan::Aggregate { keys, aggregates, .. } => {
+                let groups = input.groups(keys);
+                input.with_rows(groups).with_unknown(aggregates.iter().map(|a| &a.column))
+            }
+            LogicalPlan::Join { kind, conditions, .. } => {
+                input.join(inputs.next().unwrap_or_default(), kind, conditions)
+            }
+            LogicalPlan::Union { columns, .. } => {
+                for next in inputs {
+                    input.rows += next.rows;
+                    input.largest_table = input.largest_table.max(next.largest_table);
+                }
+                input.with_unknown(columns)
+            }
+            LogicalPlan::Unnest { array, element, .. } => {
+                input.columns.insert(element.id, input.spread(*array));
+                Self { rows: (input.rows * ELEMENTS).min(MAX_ROWS), ..input }
+            }
+            LogicalPlan::Sort { .. } => input,
+            LogicalPlan::Limit { limit, .. } => Self { rows: limited(input.rows, limit), ..input },
+        }
+    }
+
+    /// The estimate for a scan, before its predicates.
+    pub fn table(scan: &Scan, catalog: &dyn Catalog) -> Self {
+        let rows = catalog.row_count(&scan.table) as f64;
+        let spread = |position| Spread::measured(&catalog.statistics(&scan.table, position), rows);
+        let columns = scan.columns.iter().map(|(column, at)| (column.id, spread(*at))).collect();
+        Self { rows, largest_table: rows, columns }
+    }
+
+    /// The share of these rows that `predicate` keeps.
+    pub fn selectivity(&self, predicate: &Expr) -> f64 {
+        selectivity(predicate, &|id| self.spread(id))
+    }
+
+    /// How many groups these keys make.
+    pub fn groups(&self, keys: &[ColumnId]) -> f64 {
+        let combinations: f64 = keys.iter().map(|key| self.spread(*key).distinct).product();
+        combinations.min(self.rows).max(1.0)
+    }
+
+    /// What it costs to make this a join's build side, in built rows.
+    ///
+    /// A build side's keys filter the probe side's scans, and not the other way. So a large table
+    /// counts even if few of its rows are left, and a star's fact table stays on the probe side.
+    pub fn build_cost(&self) -> f64 {
+        self.rows + self.largest_table / SCANNED_PER_BUILT
+    }
+
+    /// How many rows a join gives, with this as its left side.
+    pub fn join_rows<'a>(
+        &self,
+        right: &Self,
+        kind: &JoinKind,
+        conditions: impl IntoIterator<Item = &'a Expr>,
+    ) -> f64 {
+        let is_left = |id| self.columns.contains_key(&id);
+        let spreads = |id| if is_left(id) { self.spread(id) } else { right.spread(id) };
+        let (mut product, mut widest, mut residual) = (1.0, 1.0_f64, Vec::new());
+        // The share of each side's rows whose key the other side has.
+        let (mut left_found, mut right_found) = (1.0_f64, 1.0_f64);
+        for condition in conditions {
+            let Some(key) = Equality::of(condition, &is_left) else {
+                residual.push(condition);
+                continue;
+            };
+            let (a, b) = (Spread::of(key.left, &spreads), Spread::of(key.right, &spreads));
+            let domain = a.shared_domain(&b);
+            (product, widest) = (product * domain, widest.max(domain));
+            left_found = left_found.min(b.distinct / domain);
+            right_found = right_found.min(a.distinct / domain);
+        }
+        // The parts of a composite key are seldom independent: it has no more values than rows.
+        let keys = widest.max(product.min(self.rows.max(right.rows)));
+        let pairs = self.rows * right.rows / keys * conjunction(residual, &spreads).0;
+        let left_matched = pairs.min(self.rows * left_found);
+        let right_matched = pairs.min(right.rows * right_found);
+        let rows = match kind {
+            JoinKind::Inner => pairs,
+            JoinKind::Left => pairs + self.rows - left_matched,
+            JoinKind::Right => pairs + right.rows - right_matched,
+            JoinKind::Full => pairs + self.rows - left_matched + right.rows - right_matched,
+            JoinKind::Semi => left_matched,
+            JoinKind::RightSemi => right_matched,
+            JoinKind::Anti => (self.rows - left_matched).max(self.rows * UNMATCHED),
+            JoinKind::RightAnti => (right.rows - right_matched).max(right.rows * UNMATCHED),
+            JoinKind::Single | JoinKind::Exists(_) | JoinKind::In(_) => self.rows,
+        };
+        rows.clamp(1.0, MAX_ROWS)
+    }
+
+    /// The estimate for a join, with this as its left side.
+    pub fn join(mut self, right: Self, kind: &JoinKind, conditions: &[Expr]) -> Self {
+        let rows = self.join_rows(&right, kind, conditions);
+        self.columns.extend(right.columns);
+        self.largest_table = self.largest_table.max(right.largest_table);
+        match kind {
+            JoinKind::Exists(mark) | JoinKind::In(mark) => {
+                self.with_rows(rows).with_unknown([mark])
+            }
+            _ => self.with_rows(rows),
+        }
+    }
+
+    fn filter(mut self, predicates: &[Expr]) -> Self {
+        let (share, narrowed) = conjunction(predicates, &|id| self.spread(id));
+        self.columns.extend(narrowed);
+        let rows = (self.rows * share).max(self.rows.min(1.0));
+        self.with_rows(rows)
+    }
+
+    fn with_rows(mut self, rows: f64) -> Self {
+        for spread in self.columns.values_mut() {
+            spread.distinct = spread.distinct.min(rows).max(1.0);
+        }
+        Self { rows, ..self }
+    }
+
+    /// Adds columns of which nothing is known.
+    fn with_unknown<'a>(mut self, columns: impl IntoIterator<Item = &'a Column>) -> Self {
+        let spread = Spread::at_most(self.rows);
+        self.columns.extend(columns.into_iter().map(|column| (column.id, spread)));
+        self
+    }
+
+    fn spread(&self, column: ColumnId) -> Spread {
+        self.columns.get(&column).copied().unwrap_or_else(|| Spread::at_most(self.rows))
+    }
+}
+
+/// How many of `rows` a limit lets through.
+pub(super) fn limited(rows: f64, limit: &Limit) -> f64 {
+    let known = |expr: &Option<Expr>| expr.as_ref().and_then(row_count).map(|count| count as f64);
+    (rows - known(&limit.offset).unwrap_or(0.0)).clamp(0.0, known(&limit.count).unwrap_or(MAX_ROWS))
+}

@@ -1,0 +1,193 @@
+//! What is known of a column's values, and the share of rows that a predicate keeps.
+
+use arrow_schema::DataType;
+use hashbrown::HashMap;
+
+use crate::expr::{Comparison, Expr, Op};
+use crate::optimizer::predicate::{for_each_column, is_column_free, literal, only_column};
+use crate::{ColumnId, ColumnStatistics, DictionaryStatus, Value};
+
+/// The guess for an inequality that no range decides.
+const INEQUALITY: f64 = 0.3;
+/// The guess for an equality of a computed value, or for a function such as `LIKE`. It also serves
+/// for a bound on an aggregate, which is mostly there to find outliers.
+const RARE: f64 = 0.1;
+
+/// How a column's values are spread.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Spread {
+    /// How many values its rows are drawn from. Predicates on other columns leave this alone.
+    pub domain: f64,
+    /// How many of those values are left at most.
+    pub distinct: f64,
+    /// The share of rows that are NULL.
+    pub nulls: f64,
+    /// The stretch of the number line that the values cover.
+    pub range: Option<(f64, f64)>,
+    /// Whether these figures come from statistics, and are more than upper bounds.
+    pub measured: bool,
+}
+
+/// Gives each column's spread.
+pub(super) type Spreads<'a> = &'a dyn Fn(ColumnId) -> Spread;
+
+impl Spread {
+    pub fn at_most(distinct: f64) -> Self {
+        let distinct = distinct.max(1.0);
+        Self { domain: distinct, distinct, nulls: 0.0, range: None, measured: false }
+    }
+
+    pub fn measured(statistics: &ColumnStatistics, rows: f64) -> Self {
+        let ends = statistics.range.as_ref().map(|(min, max)| (min.value(), max.value()));
+        let range = ends.and_then(|(min, max)| Some((extent(min)?.0, extent(max)?.1)));
+        let integers = range.filter(|_| matches!(ends, Some((Value::Integer(_), _))));
+        let dictionary = match statistics.dictionary {
+            DictionaryStatus::Global { values } => Some(values),
+            _ => None,
+        };
+        let counts = statistics.distinct.into_iter().chain(dictionary).map(|count| count as f64);
+        let distinct = counts.chain(integers.map(|(start, end)| end - start)).fold(rows, f64::min);
+        let nulls = (statistics.nulls as f64 / rows.max(1.0)).min(1.0);
+        Self { nulls, range, measured: true, ..Self::at_most(distinct) }
+    }
+
+    /// The spread of an expression's results.
+    pub fn of(expr: &Expr, spreads: Spreads) -> Self {
+        match (&expr.op, &expr.args[..]) {
+            (Op::Column(id), _) => spreads(*id),
+            (Op::Cast, [from]) if from.data_type.is_integer() && expr.data_type.is_integer() => {
+                Self::of(from, spreads)
+            }
+            _ if expr.data_type == DataType::Boolean => Self::at_most(2.0),
+            (Op::Case, args) => {
+                let results = args.chunks(2).filter_map(<[Expr]>::last);
+                Self::at_most(results.map(|result| Self::of(result, spreads).distinct).sum())
+            }
+            _ if !expr.is_deterministic() => Self::at_most(f64::MAX),
+            _ => {
+                let mut columns = HashMap::new();
+                for_each_column(expr, &mut |id| _ = columns.insert(id, spreads(id).distinct));
+                Self::at_most(columns.values().product::<f64>().min(f64::MAX))
+            }
+        }
+    }
+
+    /// The share of rows that equal one of `count` values.
+    fn share_of_values(&self, count: usize) -> f64 {
+        let each = if self.measured { 1.0 / self.domain } else { RARE.max(1.0 / self.domain) };
+        (each * count as f64).min(1.0) * (1.0 - self.nulls)
+    }
+
+    /// The part of the range for which `value <comparison> bound` holds.
+    fn clipped(&self, comparison: Comparison, bound: &Expr) -> Option<(f64, f64)> {
+        let ((start, end), (before, after)) = (self.range?, extent(literal(bound)?)?);
+        Some(match comparison {
+            Comparison::Less => (start, end.min(before)),
+            Comparison::LessOrEqual => (start, end.min(after)),
+            Comparison::Greater => (start.max(after), end),
+            Comparison::GreaterOrEqual => (start.max(before), end),
+            _ => return None,
+        })
+    }
+
+    /// Among how many values a value of this column and one of `other` have to meet.
+    pub fn shared_domain(&self, other: &Self) -> f64 {
+        // Columns that cover one range are a key and a reference to it. Both counts are upper
+        // bounds of the same number, so the lower is the better.
+        let same_range = self.range.zip(other.range).is_some_and(|(a, b)| {
+            a.1.min(b.1) - a.0.max(b.0) >= 0.9 * (a.1.max(b.1) - a.0.min(b.0))
+        });
+        if same_range { self.domain.min(other.domain) } else { self.domain.max(other.domain) }
+    }
+}
+
+/// Where a number starts and ends on the number line. An exact number is one unit wide.
+fn extent(value: &Value) -> Option<(f64, f64)> {
+    match *value {
+        Value::Integer(value) => Some((value as f64, value as f64 + 1.0)),
+        Value::Float(value) if value.abs() < f64::MAX / 2.0 => Some((value, value)),
+        _ => None,
+    }
+}
+
+/// Reads a comparison as `value <comparison> constant`.
+fn against_constant(predicate: &Expr) -> Option<(&Expr, Comparison, &Expr)> {
+    match (&predicate.op, &predicate.args[..]) {
+        (Op::Compare(comparison), [a, b]) if is_column_free(b) => Some((a, *comparison, b)),
+        (Op::Compare(comparison), [a, b]) if is_column_free(a) => {
+            Some((b, comparison.mirrored(), a))
+        }
+        _ => None,
+    }
+}
+
+/// The share of rows for which all `predicates` hold, and the spreads that they narrow.
+///
+/// Each predicate is judged on what the earlier ones left, so two bounds make one range.
+pub(super) fn conjunction<'a>(
+    predicates: impl IntoIterator<Item = &'a Expr>,
+    spreads: Spreads,
+) -> (f64, HashMap<ColumnId, Spread>) {
+    let mut narrowed: HashMap<ColumnId, Spread> = HashMap::new();
+    let mut total = 1.0;
+    for predicate in predicates {
+        let current = |id| narrowed.get(&id).copied().unwrap_or_else(|| spreads(id));
+        let share = selectivity(predicate, &current);
+        total *= share;
+        if let Some(id) = only_column(predicate) {
+            let old = current(id);
+            let range = against_constant(predicate)
+                .filter(|(value, ..)| value.as_column().is_some())
+                .and_then(|(_, comparison, bound)| old.clipped(comparison, bound));
+            let (domain, distinct) =
+                ((old.domain * share).max(1.0), (old.distinct * share).max(1.0));
+            let range = range.or(old.range);
+            narrowed.insert(id, Spread { domain, distinct, nulls: 0.0, range, ..old });
+        }
+    }
+    (total, narrowed)
+}
+
+/// The share of rows for which `predicate` holds.
+pub(super) fn selectivity(predicate: &Expr, spreads: Spreads) -> f64 {
+    let share = match (&predicate.op, &predicate.args[..]) {
+        (Op::Literal(scalar), _) => f64::from(*scalar.value() == Value::Boolean(true)),
+        (Op::And, args) => conjunction(args, spreads).0,
+        (Op::Or, args) => {
+            1.0 - args.iter().map(|arg| 1.0 - selectivity(arg, spreads)).product::<f64>()
+        }
+        (Op::Not, [arg]) => 1.0 - selectivity(arg, spreads),
+        (Op::IsNull, [arg]) => match Spread::of(arg, spreads) {
+            spread if spread.measured => spread.nulls,
+            _ => RARE,
+        },
+        (Op::In, [value, items @ ..]) => Spread::of(value, spreads).share_of_values(items.len()),
+        (Op::Compare(comparison), [a, b]) => {
+            let constant = against_constant(predicate);
+            let spread = Spread::of(constant.map_or(a, |(value, ..)| value), spreads);
+            let equal = || match constant {
+                Some(_) => spread.share_of_values(1),
+                None => 1.0 / spread.shared_domain(&Spread::of(b, spreads)),
+            };
+            match (comparison, constant) {
+                (Comparison::Equal | Comparison::NotDistinct, _) => equal(),
+                (Comparison::NotEqual | Comparison::Distinct, _) => 1.0 - equal(),
+                (_, Some((_, comparison, bound))) => share_in_bound(&spread, comparison, bound),
+                (_, None) => INEQUALITY,
+            }
+        }
+        (Op::Call(_), _) => RARE,
+        _ => 0.5,
+    };
+    share.clamp(0.0, 1.0)
+}
+
+fn share_in_bound(spread: &Spread, comparison: Comparison, bound: &Expr) -> f64 {
+    match spread.range.zip(spread.clipped(comparison, bound)) {
+        Some(((start, end), (from, to))) if start < end => {
+            (to - from) / (end - start) * (1.0 - spread.nulls)
+        }
+        _ if spread.measured => INEQUALITY,
+        _ => RARE,
+    }
+}

@@ -1,0 +1,186 @@
+//! Prints a physical tree: a line for each node, with its inputs indented below it.
+
+use hashbrown::HashMap;
+use itertools::Itertools;
+
+use crate::expr::Expr;
+use crate::logical::{Aggregate, JoinKind, Limit, Metadata, Scan, SortKey};
+use crate::physical::{Join, JoinKey, Operator, Output, PhysicalPlan};
+use crate::{Column, ColumnId};
+
+/// Gives the tree's lines. Each ends with the node's output, in which `name:dict` is a column that
+/// has codes of its own dictionary, and `name:dict(other)` one that has those of `other`.
+pub(super) fn tree(plan: &PhysicalPlan, with_estimates: bool) -> Vec<String> {
+    let mut printer = Printer { with_estimates, ..Printer::default() };
+    printer.name_columns(plan);
+    let mut lines = Vec::new();
+    printer.print(plan, 0, &mut lines);
+    lines
+}
+
+#[derive(Default)]
+struct Printer {
+    with_estimates: bool,
+    names: HashMap<ColumnId, String>,
+    uses_of_name: HashMap<String, usize>,
+}
+
+impl Printer {
+    /// Names each column where it is defined. A repeated name gets a number.
+    fn name_columns(&mut self, plan: &PhysicalPlan) {
+        plan.inputs.iter().for_each(|input| self.name_columns(input));
+        if let Operator::Scan(scan) | Operator::KeyProbe { scan, .. } = &plan.operator {
+            scan.columns.iter().for_each(|(column, _)| self.name_column(column));
+        }
+        plan.output.iter().for_each(|output| self.name_column(&output.column));
+    }
+
+    fn name_column(&mut self, Column { id, name, .. }: &Column) {
+        self.names.entry(*id).or_insert_with(|| {
+            let uses = self.uses_of_name.entry(name.to_string()).or_default();
+            *uses += 1;
+            if *uses == 1 { name.to_string() } else { format!("{name}#{uses}") }
+        });
+    }
+
+    fn print(&self, plan: &PhysicalPlan, depth: usize, lines: &mut Vec<String>) {
+        let output = plan.output.iter().map(|output| self.output(output)).join(", ");
+        let mut line = format!("{}{} -> [{output}]", "  ".repeat(depth), self.operator(plan));
+        if self.with_estimates {
+            line += &format!(" rows={:.0}", plan.estimated_rows);
+        }
+        lines.push(line);
+        plan.inputs.iter().for_each(|input| self.print(input, depth + 1, lines));
+    }
+
+    fn operator(&self, plan: &PhysicalPlan) -> String {
+        let names = |ids: &[ColumnId]| ids.iter().map(|id| self.name(*id)).join(", ");
+        let words = match &plan.operator {
+            Operator::Scan(scan) => {
+                vec![format!("Scan {}", scan.table.name), self.clause("where", &scan.predicates)]
+            }
+            Operator::KeyProbe { scan, keys } => vec![
+                format!("KeyProbe {} on {}", scan.table.name, self.probe_keys(scan, keys)),
+                self.clause("where", &scan.predicates),
+            ],
+            Operator::MetaScan(scan) => {
+                let column = |position: usize| scan.table.schema.field(position).name();
+                let mut facts = scan.columns.iter().map(|(_, fact)| match *fact {
+                    Metadata::RowCount => "count(*)".to_owned(),
+                    Metadata::Min(position) => format!("min({})", column(position)),
+                    Metadata::Max(position) => format!("max({})", column(position)),
+                    Metadata::Dictionary(position) => format!("dict_merge({})", column(position)),
+                });
+                vec![format!("MetaScan {}", scan.table.name), facts.join(", ")]
+            }
+            Operator::Values(rows) => vec![match rows.len() {
+                0 => "Empty".to_owned(),
+                1 => format!("Values ({})", self.list(&rows[0], ", ")),
+                count => format!("Values {count} rows"),
+            }],
+            Operator::Filter(predicates) => vec![self.clause("Filter", predicates)],
+            Operator::Project(expressions) => {
+                let mut computed = (plan.output.iter().zip(expressions))
+                    .filter(|(output, expr)| expr.as_column() != Some(output.column.id))
+                    .map(|(output, expr)| (self.name(output.column.id), self.expr(expr)))
+                    .map(|(name, expr)| format!("{name} := {expr}"));
+                vec!["Project".to_owned(), computed.join(", ")]
+            }
+            Operator::Aggregate { keys, aggregates } => vec![
+                "Aggregate".to_owned(),
+                aggregates.iter().map(|aggregate| self.aggregate(aggregate)).join(", "),
+                if keys.is_empty() { String::new() } else { format!("by {}", names(keys)) },
+            ],
+            Operator::Join(Join { kind, keys, residual }) => {
+                let keys = keys.iter().map(|key| self.join_key(key)).join(" AND ");
+                let on = if keys.is_empty() { keys } else { format!("on {keys}") };
+                vec![format!("Join {}", kind_name(kind)), on, self.clause("where", residual)]
+            }
+            Operator::Union => vec!["Union".to_owned()],
+            Operator::Unnest { array, .. } => vec![format!("Unnest {}", self.name(*array))],
+            Operator::Sort { keys, limit } => {
+                let keys = keys.iter().map(|key| self.sort_key(key)).join(", ");
+                [vec![format!("Sort {keys}")], self.limit("limit", limit)].concat()
+            }
+            Operator::Limit(limit) => [vec!["Limit".to_owned()], self.limit("", limit)].concat(),
+            Operator::Decode(columns) => vec![format!("Decode {}", names(columns))],
+        };
+        words.iter().map(|word| word.trim_start()).filter(|word| !word.is_empty()).join(" ")
+    }
+
+    fn name(&self, id: ColumnId) -> String {
+        self.names.get(&id).cloned().unwrap_or_else(|| format!("#{}", id.0))
+    }
+
+    fn output(&self, Output { column, dictionary }: &Output) -> String {
+        let name = self.name(column.id);
+        match dictionary {
+            None => name,
+            Some(dictionary) if dictionary.0 == column.id => format!("{name}:dict"),
+            Some(dictionary) => format!("{name}:dict({})", self.name(dictionary.0)),
+        }
+    }
+
+    fn expr(&self, expr: &Expr) -> String {
+        expr.display(&|id| self.name(id))
+    }
+
+    fn list(&self, expressions: &[Expr], separator: &str) -> String {
+        expressions.iter().map(|expr| self.expr(expr)).join(separator)
+    }
+
+    /// The keyword and the expressions, or nothing if there are none.
+    fn clause(&self, keyword: &str, expressions: &[Expr]) -> String {
+        if expressions.is_empty() {
+            return String::new();
+        }
+        format!("{keyword} {}", self.list(expressions, ", "))
+    }
+
+    fn limit(&self, keyword: &str, Limit { count, offset }: &Limit) -> Vec<String> {
+        vec![self.clause(keyword, count.as_slice()), self.clause("offset", offset.as_slice())]
+    }
+
+    fn probe_keys(&self, scan: &Scan, keys: &[Vec<Expr>]) -> String {
+        let names = scan.table.primary_key.iter().map(|at| scan.table.schema.field(*at).name());
+        let mut lists = names.zip(keys).map(|(name, values)| match &values[..] {
+            [value] => format!("{name} = {}", self.expr(value)),
+            _ => format!("{name} IN ({})", self.list(values, ", ")),
+        });
+        lists.join(" AND ")
+    }
+
+    fn aggregate(&self, aggregate: &Aggregate) -> String {
+        let distinct = if aggregate.distinct { "DISTINCT " } else { "" };
+        let argument = aggregate.argument.map_or("*".to_owned(), |id| self.name(id));
+        format!("{}({distinct}{argument})", aggregate.function.name())
+    }
+
+    fn join_key(&self, key: &JoinKey) -> String {
+        let equals = if key.null_safe { "IS NOT DISTINCT FROM" } else { "=" };
+        let translated = if key.translated { " (translated)" } else { "" };
+        format!("{} {equals} {}{translated}", self.name(key.left), self.name(key.right))
+    }
+
+    fn sort_key(&self, key: &SortKey) -> String {
+        let direction = if key.descending { " DESC" } else { "" };
+        let nulls = if key.nulls_first { " NULLS FIRST" } else { "" };
+        format!("{}{direction}{nulls}", self.name(key.column))
+    }
+}
+
+fn kind_name(kind: &JoinKind) -> &'static str {
+    match kind {
+        JoinKind::Inner => "inner",
+        JoinKind::Left => "left",
+        JoinKind::Right => "right",
+        JoinKind::Full => "full",
+        JoinKind::Semi => "semi",
+        JoinKind::Anti => "anti",
+        JoinKind::RightSemi => "right semi",
+        JoinKind::RightAnti => "right anti",
+        JoinKind::Single => "single",
+        JoinKind::Exists(_) => "exists",
+        JoinKind::In(_) => "in",
+    }
+}

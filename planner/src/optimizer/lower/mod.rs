@@ -1,0 +1,144 @@
+//! Turns a logical tree into a physical one, in which no column is encoded yet.
+
+mod join;
+
+use hashbrown::HashMap;
+
+use super::context::Context;
+use super::estimate::Estimate;
+use super::predicate::{ColumnSet, for_each_column, in_safe_order};
+use crate::Column;
+use crate::expr::Expr;
+use crate::logical::{Limit, LogicalPlan};
+use crate::physical::{Operator, Output, PhysicalPlan};
+
+/// Chooses an operator for each node, and a build side for each join.
+pub(super) fn lower(plan: LogicalPlan, context: &Context) -> PhysicalPlan {
+    let (mut plan, _) = lower_tree(plan, context);
+    trim(&mut plan);
+    plan
+}
+
+fn lower_tree(plan: LogicalPlan, context: &Context) -> (PhysicalPlan, Estimate) {
+    let (mut inputs, mut estimates) = (Vec::new(), Vec::new());
+    let node = plan.map_inputs(|input| {
+        let (input, estimate) = lower_tree(input, context);
+        inputs.push(input);
+        estimates.push(estimate);
+        LogicalPlan::empty(Vec::new())
+    });
+    let build_left = matches!(&estimates[..], [a, b] if a.build_cost() < b.build_cost());
+    let estimate = Estimate::of_node(&node, estimates, context.catalog);
+    let mut plan = lower_node(node, inputs, estimate.rows, context);
+    if build_left {
+        join::swap_sides(&mut plan);
+    }
+    (plan, estimate)
+}
+
+/// Lowers one node onto `inputs`, which stand for its own. It gives every column that it can.
+pub(super) fn lower_node(
+    node: LogicalPlan,
+    mut inputs: Vec<PhysicalPlan>,
+    estimated_rows: f64,
+    context: &Context,
+) -> PhysicalPlan {
+    let plain = |column: &Column| Output::from(column.clone());
+    let (output, operator) = match node {
+        LogicalPlan::Scan(scan) => {
+            (scan.columns.iter().map(|(column, _)| plain(column)).collect(), Operator::Scan(scan))
+        }
+        LogicalPlan::MetaScan(scan) => {
+            let output = scan.columns.iter().map(|(column, _)| plain(column)).collect();
+            (output, Operator::MetaScan(scan))
+        }
+        LogicalPlan::Values { columns, rows } => {
+            (columns.iter().map(plain).collect(), Operator::Values(rows))
+        }
+        LogicalPlan::Filter { predicate, .. } => {
+            (passed(&inputs).collect(), Operator::Filter(in_safe_order([predicate])))
+        }
+        LogicalPlan::Project { columns, .. } => {
+            let absorbed = inputs.pop_if(|input| can_give(input, &columns));
+            let (output, expressions) =
+                columns.into_iter().map(|(column, expr)| (Output::from(column), expr)).unzip();
+            if let Some(input) = absorbed {
+                return PhysicalPlan { output, ..input };
+            }
+            (output, Operator::Project(expressions))
+        }
+        LogicalPlan::Aggregate { keys, aggregates, .. } => {
+            let by_id: HashMap<_, _> =
+                passed(&inputs).map(|output| (output.column.id, output)).collect();
+            let output = keys.iter().filter_map(|key| by_id.get(key).cloned());
+            let output = output.chain(aggregates.iter().map(|a| plain(&a.column))).collect();
+            (output, Operator::Aggregate { keys, aggregates })
+        }
+        LogicalPlan::Join { kind, conditions, .. } => {
+            return join::lower(kind, conditions, inputs, estimated_rows, context);
+        }
+        LogicalPlan::Union { columns, .. } => {
+            (columns.iter().map(plain).collect(), Operator::Union)
+        }
+        LogicalPlan::Unnest { array, element, .. } => {
+            let output = passed(&inputs).chain([plain(&element)]).collect();
+            (output, Operator::Unnest { array, element: element.id })
+        }
+        LogicalPlan::Sort { keys, .. } => {
+            (passed(&inputs).collect(), Operator::Sort { keys, limit: Limit::default() })
+        }
+        LogicalPlan::Limit { limit, .. } => {
+            if let [PhysicalPlan { operator: Operator::Sort { limit: own, .. }, .. }] =
+                &mut inputs[..]
+                && *own == Limit::default()
+            {
+                *own = limit;
+                return PhysicalPlan { estimated_rows, ..inputs.remove(0) };
+            }
+            (passed(&inputs).collect(), Operator::Limit(limit))
+        }
+    };
+    PhysicalPlan { operator, inputs, output, estimated_rows }
+}
+
+fn passed(inputs: &[PhysicalPlan]) -> impl Iterator<Item = Output> {
+    inputs.iter().flat_map(|input| &input.output).cloned()
+}
+
+/// Whether `input` can give a projection's columns itself, so that no `Project` is needed.
+fn can_give(input: &PhysicalPlan, columns: &[(Column, Expr)]) -> bool {
+    let ids = columns.iter().map(|(column, _)| column.id);
+    columns.iter().all(|(column, expr)| expr.as_column() == Some(column.id))
+        && (!is_positional(&input.operator) || ids.eq(input.output.iter().map(|o| o.column.id)))
+}
+
+/// Whether an operator's output is tied to something else by position.
+fn is_positional(operator: &Operator) -> bool {
+    matches!(operator, Operator::Project(_) | Operator::Values(_) | Operator::Union)
+}
+
+/// Leaves each node below `plan` only the columns that are needed above it.
+pub(super) fn trim(plan: &mut PhysicalPlan) {
+    if plan.inputs.is_empty() {
+        return;
+    }
+    if plan.operator == Operator::Union {
+        return plan.inputs.iter_mut().for_each(trim);
+    }
+    let mut needed: ColumnSet = plan.output.iter().map(|output| output.column.id).collect();
+    needed.extend(plan.operator.operands());
+    for expr in plan.operator.expressions() {
+        for_each_column(expr, &mut |id| _ = needed.insert(id));
+    }
+    let is_needed = |output: &Output| needed.contains(&output.column.id);
+    for input in &mut plan.inputs {
+        if let Operator::Project(expressions) = &mut input.operator {
+            let mut output = input.output.iter();
+            expressions.retain(|_| output.next().is_some_and(is_needed));
+            input.output.retain(is_needed);
+        } else if !is_positional(&input.operator) {
+            input.output.retain(is_needed);
+        }
+        trim(input);
+    }
+}

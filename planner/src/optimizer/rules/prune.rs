@@ -1,0 +1,78 @@
+//! Removes the columns that nothing reads.
+//!
+//! It leaves a `Project` wherever columns count by position: at the root, and under a union. So
+//! later rules are free to change the order of any other node's columns.
+
+use crate::Column;
+use crate::expr::Expr;
+use crate::logical::LogicalPlan;
+use crate::optimizer::context::Context;
+use crate::optimizer::predicate::{ColumnSet, for_each_column};
+
+pub(super) fn prune_columns(plan: LogicalPlan, context: &Context) -> LogicalPlan {
+    let columns = plan.columns();
+    select(plan, columns, &mut ColumnSet::new(), context)
+}
+
+/// Prunes `plan` to exactly `columns`. A repeated one gets an id of its own.
+fn select(
+    plan: LogicalPlan,
+    columns: Vec<Column>,
+    needed: &mut ColumnSet,
+    context: &Context,
+) -> LogicalPlan {
+    let repeats = columns.iter().filter(|column| !needed.insert(column.id)).count();
+    if repeats == 0 && matches!(plan, LogicalPlan::Project { .. }) {
+        return prune(plan, needed, context);
+    }
+    let mut seen = ColumnSet::new();
+    let columns = columns.into_iter().map(|column| match Expr::column(&column) {
+        expr if seen.insert(column.id) => (column, expr),
+        expr => (context.new_column(column.name, column.data_type), expr),
+    });
+    LogicalPlan::Project {
+        columns: columns.collect(),
+        input: Box::new(prune(plan, needed, context)),
+    }
+}
+
+/// `needed` has every column that a node above reads. Ids are unique, so one set serves the tree.
+fn prune(mut node: LogicalPlan, needed: &mut ColumnSet, context: &Context) -> LogicalPlan {
+    match &mut node {
+        LogicalPlan::Project { columns, .. } => columns.retain(|(c, _)| needed.contains(&c.id)),
+        LogicalPlan::Values { columns, rows } => {
+            let keep: Vec<_> = columns.iter().map(|column| needed.contains(&column.id)).collect();
+            retain_by_position(columns, &keep);
+            rows.iter_mut().for_each(|row| retain_by_position(row, &keep));
+        }
+        LogicalPlan::Aggregate { keys, aggregates, .. } => {
+            aggregates.retain(|aggregate| needed.contains(&aggregate.column.id));
+            if keys.is_empty() && aggregates.is_empty() {
+                return LogicalPlan::Values { columns: Vec::new(), rows: vec![Vec::new()] };
+            }
+            needed.extend(keys.iter().copied().chain(aggregates.iter().filter_map(|a| a.argument)));
+        }
+        LogicalPlan::Union { columns, .. } => {
+            let keep: Vec<_> = columns.iter().map(|column| needed.contains(&column.id)).collect();
+            retain_by_position(columns, &keep);
+            return node.map_inputs(|input| {
+                let mut columns = input.columns();
+                retain_by_position(&mut columns, &keep);
+                select(input, columns, needed, context)
+            });
+        }
+        LogicalPlan::Unnest { array, .. } => _ = needed.insert(*array),
+        LogicalPlan::Sort { keys, .. } => needed.extend(keys.iter().map(|key| key.column)),
+        _ => {}
+    }
+    node.for_each_expression(|expr| for_each_column(expr, &mut |id| _ = needed.insert(id)));
+    if let LogicalPlan::Scan(scan) = &mut node {
+        scan.columns.retain(|(column, _)| needed.contains(&column.id));
+    }
+    node.map_inputs(|input| prune(input, needed, context))
+}
+
+fn retain_by_position<T>(items: &mut Vec<T>, keep: &[bool]) {
+    let mut keep = keep.iter();
+    items.retain(|_| keep.next() == Some(&true));
+}
