@@ -1,7 +1,7 @@
 //! Why a statement or a load failed.
 
 use arrow_schema::ArrowError;
-use sigla_planner::ErrorKind;
+use sigla_planner::{ErrorKind, Position};
 
 /// A result whose error is sigla's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -13,6 +13,12 @@ pub enum Error {
     /// The statement could not be planned, or a value in it could not be computed.
     #[error(transparent)]
     Query(#[from] sigla_planner::Error),
+    /// A row has a duplicate key, or NULL where the table allows none.
+    #[error("{0}")]
+    Constraint(String),
+    /// The threads could not be started.
+    #[error("cannot start threads: {0}")]
+    Threads(String),
     /// Arrow refused an array.
     #[error(transparent)]
     Arrow(#[from] ArrowError),
@@ -22,6 +28,19 @@ pub enum Error {
 }
 
 impl Error {
+    /// Where in the statement's text the cause is, if that is known.
+    pub fn position(&self) -> Option<Position> {
+        match self {
+            Self::Query(error) => error.position(),
+            _ => None,
+        }
+    }
+
+    /// A name is unknown or taken, or types do not fit.
+    pub(crate) fn bind(message: impl Into<String>) -> Self {
+        sigla_planner::Error::new(ErrorKind::Bind, message).into()
+    }
+
     /// A value overflowed, or is otherwise not one that the statement can use.
     pub(crate) fn value(message: impl Into<String>) -> Self {
         sigla_planner::Error::new(ErrorKind::Value, message).into()

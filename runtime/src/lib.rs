@@ -1,7 +1,15 @@
 //! An embeddable query runtime that runs whole queries on dictionary codes.
 
+mod database;
 mod error;
 mod exec;
+mod session;
 mod vector;
 
+pub use database::{Database, DatabaseBuilder, TableOptions};
 pub use error::{Error, Result};
+pub use session::{QueryResult, Session};
+pub use sigla_kernels::Isa;
+pub use sigla_planner as planner;
+pub use sigla_planner::sql::{Piece, is_complete, split};
+pub use sigla_planner::{ErrorKind, Position, Scalar, Value};
