@@ -116,7 +116,7 @@ impl Scalar {
         match &self.value {
             Value::Null => new_null_array(&self.data_type, 1),
             Value::Other(array) => Arc::clone(array),
-            _ => Self::collect(&self.data_type, &[self.value.clone()])
+            _ => Self::collect(&self.data_type, std::slice::from_ref(&self.value))
                 .expect("a scalar's type holds its value"),
         }
     }
@@ -204,6 +204,7 @@ impl Scalar {
                 };
                 self.cast(&finer).ok() == cast.cast(&finer).ok()
             }
+            Value::Float(0.0) => true,
             _ => cast.cast(&self.data_type).is_ok_and(|back| back == *self),
         };
         is_exact.then_some(cast)

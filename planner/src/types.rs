@@ -114,6 +114,11 @@ pub(crate) fn is_float(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Float32 | DataType::Float64)
 }
 
+/// The one float that stands for both zeros, or for every NaN. That NaN is above all numbers.
+pub(crate) fn canonical_float(value: f64) -> f64 {
+    if value.is_nan() { f64::NAN.abs() } else { value + 0.0 }
+}
+
 pub(crate) fn is_date_or_timestamp(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Date32 | DataType::Timestamp(..))
 }

@@ -1,12 +1,18 @@
 //! Constructors, which check types and insert casts.
 
+use std::sync::Arc;
+
 use arrow_schema::DataType;
 use itertools::Itertools;
 
 use super::coerce::{Purpose, unify};
-use super::{Comparison, Expr, Op};
+use super::{Comparison, Expr, Op, ValueSet};
 use crate::function::Function;
 use crate::{Column, Error, ErrorKind, Result, Scalar, types};
+
+/// A list stays in the tree, where rules and key lookups can read it, as long as hashing it for
+/// each batch costs no more than testing that batch's rows.
+const LONG_LIST: usize = 8192;
 
 impl Expr {
     /// A column of the input.
@@ -41,7 +47,12 @@ impl Expr {
             return Ok(Self::literal(false));
         }
         list.insert(0, value);
-        Ok(Self::predicate(Op::In, comparable(list, Purpose::Equality)?))
+        let mut args = comparable(list, Purpose::Equality)?;
+        let literals: Option<Vec<_>> = args[1..].iter().map(Self::as_literal).collect();
+        Ok(match literals.filter(|list| list.len() > LONG_LIST).and_then(ValueSet::new) {
+            Some(set) => Self::predicate(Op::InSet(Arc::new(set)), vec![args.swap_remove(0)]),
+            None => Self::predicate(Op::In, args),
+        })
     }
 
     /// `self IS NULL`.

@@ -7,19 +7,18 @@ use arrow_arith::boolean::or_kleene;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float32Type, Float64Type, IntervalMonthDayNanoType};
 use arrow_array::{Array, ArrayRef, BooleanArray};
-use arrow_buffer::{BooleanBuffer, IntervalMonthDayNano, NullBuffer};
+use arrow_buffer::{BooleanBuffer, IntervalMonthDayNano};
 use arrow_ord::cmp;
 use arrow_ord::ord::make_comparator;
 use arrow_schema::{DataType, SortOptions};
-use hashbrown::HashSet;
 
-use super::Comparison;
+use super::{Comparison, ValueSet};
 use crate::function::Operand;
-use crate::types::{self, calendar, exact};
+use crate::types::{self, calendar, canonical_float};
 use crate::{Result, Scalar};
 
 /// Up to this many values, a vectorised comparison with each beats a lookup for each row.
-pub(super) const SHORT_LIST: usize = 8;
+const SHORT_LIST: usize = 8;
 
 pub(super) fn compare(
     comparison: Comparison,
@@ -50,10 +49,12 @@ pub(super) fn compare(
 fn comparison_key(array: &ArrayRef) -> ArrayRef {
     match array.data_type() {
         DataType::Float32 => Arc::new(
-            array.as_primitive::<Float32Type>().unary::<_, Float64Type>(|x| canonical(x.into())),
+            array
+                .as_primitive::<Float32Type>()
+                .unary::<_, Float64Type>(|x| canonical_float(x.into())),
         ),
         DataType::Float64 => {
-            Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(canonical))
+            Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(canonical_float))
         }
         interval if *interval == types::INTERVAL => {
             let length = |span: IntervalMonthDayNano| {
@@ -65,10 +66,6 @@ fn comparison_key(array: &ArrayRef) -> ArrayRef {
         }
         _ => Arc::clone(array),
     }
-}
-
-fn canonical(value: f64) -> f64 {
-    if value.is_nan() { f64::NAN.abs() } else { value + 0.0 }
 }
 
 /// Compares element by element. A NULL element equals itself and is above all others.
@@ -104,13 +101,9 @@ pub(super) fn in_list(
     others: &[Operand],
 ) -> Result<BooleanArray> {
     let rows = value.len();
-    let found = if literals.len() > SHORT_LIST { look_up(value, literals)? } else { None };
-    let (mut result, unchecked) = match found {
-        Some(found) => {
-            let has_null = literals.iter().any(|literal| literal.is_null());
-            let known = has_null.then(|| NullBuffer::new(found.clone()));
-            (BooleanArray::new(found, NullBuffer::union(value.nulls(), known.as_ref())), &[][..])
-        }
+    let set = (literals.len() > SHORT_LIST).then(|| ValueSet::new(literals.iter().copied()));
+    let (mut result, unchecked) = match set.flatten() {
+        Some(set) => (set.test(value)?, &[][..]),
         None => (BooleanArray::new(BooleanBuffer::new_unset(rows), None), literals),
     };
     let value = Operand::Array(Arc::clone(value));
@@ -119,28 +112,4 @@ pub(super) fn in_list(
         result = or_kleene(&result, &compare(Comparison::Equal, &value, &candidate, rows)?)?;
     }
     Ok(result)
-}
-
-/// Which values are among the literals, if their type can be hashed.
-fn look_up(array: &ArrayRef, literals: &[&Scalar]) -> Result<Option<BooleanBuffer>> {
-    let (rows, literals) = (array.len(), literals.iter().map(|literal| literal.value()));
-    Ok(Some(match array.data_type() {
-        DataType::Utf8View => {
-            let set: HashSet<_> = literals.filter_map(|value| value.as_str()).collect();
-            let texts = array.as_string_view();
-            BooleanBuffer::collect_bool(rows, |row| set.contains(texts.value(row)))
-        }
-        DataType::Float32 | DataType::Float64 => {
-            let bits = literals.filter_map(|value| Some(canonical(value.as_float()?).to_bits()));
-            let (set, keys): (HashSet<_>, _) = (bits.collect(), comparison_key(array));
-            let keys = keys.as_primitive::<Float64Type>().values();
-            BooleanBuffer::collect_bool(rows, |row| set.contains(&keys[row].to_bits()))
-        }
-        other if types::is_integer_like(other) => {
-            let set: HashSet<_> = literals.filter_map(|value| value.as_integer()).collect();
-            let values = exact::values(array)?;
-            BooleanBuffer::collect_bool(rows, |row| set.contains(&values[row]))
-        }
-        _ => return Ok(None),
-    }))
 }

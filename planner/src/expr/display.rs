@@ -49,6 +49,7 @@ impl Expr {
                 format!("{} IN ({}, ... {} more)", operand(0), list(shown), rest.len())
             }
             Op::In => format!("{} IN ({})", operand(0), list(&self.args[1..])),
+            Op::InSet(set) => format!("{} IN (... {} values)", operand(0), set.count()),
             Op::IsNull => format!("{} IS NULL", operand(0)),
             Op::Not => format!("NOT {}", operand(0)),
             Op::And => infix("AND"),
@@ -93,7 +94,7 @@ impl Expr {
             Op::Or => Precedence::Or,
             Op::And => Precedence::And,
             Op::Not => Precedence::Not,
-            Op::Compare(_) | Op::In | Op::IsNull => Precedence::Comparison,
+            Op::Compare(_) | Op::In | Op::InSet(_) | Op::IsNull => Precedence::Comparison,
             Op::Arithmetic(Arithmetic::Multiply) => Precedence::Product,
             Op::Arithmetic(_) => Precedence::Sum,
             _ => self.operator().map_or(Precedence::Atom, |(_, precedence)| precedence),

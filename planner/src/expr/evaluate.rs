@@ -57,6 +57,7 @@ impl Expr {
             Op::Compare(comparison) => {
                 Arc::new(compare::compare(*comparison, &args[0], &args[1], rows)?)
             }
+            Op::InSet(set) => Arc::new(set.test(args[0].values())?),
             Op::IsNull => Arc::new(boolean::is_null(args[0].values())?),
             Op::Not => Arc::new(boolean::not(args[0].values().as_boolean())?),
             Op::And | Op::Or => {

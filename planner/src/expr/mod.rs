@@ -9,8 +9,13 @@ mod compare;
 mod display;
 mod evaluate;
 mod fold;
+mod value_set;
+
+use std::sync::Arc;
 
 use arrow_schema::DataType;
+
+pub use value_set::ValueSet;
 
 use crate::function::Function;
 use crate::{ColumnId, Scalar};
@@ -42,6 +47,8 @@ pub enum Op {
     Compare(Comparison),
     /// Whether the first argument equals one of the others, which have its type.
     In,
+    /// Whether the argument is in the set: what a list of very many literals becomes.
+    InSet(Arc<ValueSet>),
     /// Whether the argument is NULL.
     IsNull,
     /// Three-valued negation.
