@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 
 use crate::Scalar;
+use crate::function::Function;
 
 /// The planner's view of a database. Answers must not change while one statement is planned.
 pub trait Catalog {
@@ -13,6 +14,17 @@ pub trait Catalog {
 
     /// Every table's name, to suggest the nearest after a typo.
     fn table_names(&self) -> Vec<String>;
+
+    /// The scalar function with this name, which is in lower case. Operators are looked up here
+    /// too, so a catalog that adds functions should fall back on [`Function::builtin`].
+    fn function(&self, name: &str) -> Option<Function> {
+        Function::builtin(name)
+    }
+
+    /// Every scalar function's name, to suggest the nearest after a typo.
+    fn function_names(&self) -> Vec<String> {
+        Function::builtin_names().map(str::to_owned).collect()
+    }
 
     /// How many rows the table has.
     fn row_count(&self, table: &TableDefinition) -> u64;

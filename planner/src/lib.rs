@@ -2,12 +2,14 @@
 //!
 //! The planner reads no table data: all it knows comes from a [`Catalog`].
 
+pub mod builder;
 mod catalog;
 mod check;
 mod column;
 mod error;
 pub mod expr;
 pub mod function;
+pub mod limits;
 pub mod logical;
 mod optimizer;
 pub mod physical;

@@ -1,12 +1,40 @@
 //! From SQL text to a [`Statement`].
+//!
+//! The binder resolves names and types, and turns subqueries into joins. It does no optimizing:
+//! tables are joined in their written order, and a scan lists all of its table's columns.
 
+mod binder;
+mod block;
+mod call;
+mod create;
+mod data_type;
+mod dialect;
+mod expr;
+mod from;
+mod grouping;
+mod keywords;
+mod literal;
+mod meta;
+mod naming;
+mod parameters;
+mod query;
+mod scope;
 mod script;
+mod select;
+mod statement;
+mod subquery;
+mod syntax;
+mod tokens;
+mod write;
 
 use arrow_schema::DataType;
 
 pub use script::{Piece, is_complete, split};
 
+use crate::builder::PlanBuilder;
 use crate::{Catalog, Error, Result, Scalar, Statement};
+use binder::Binder;
+use tokens::Tokens;
 
 /// A statement, and what is known of its parameters.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,15 +49,32 @@ pub struct Bound {
 }
 
 /// Parses exactly one statement, and resolves its names and types.
-pub fn bind(_text: &str, _catalog: &dyn Catalog) -> Result<Bound> {
-    Err(Error::unsupported("SQL text"))
+///
+/// A parameter is `$1`, or a `?`, which takes the number after the highest one before it.
+pub fn bind(text: &str, catalog: &dyn Catalog) -> Result<Bound> {
+    let tokens = Tokens::new(text)?;
+    let count = tokens.parameters;
+    let statement = bind_tokens(tokens, catalog, None)?;
+    let parameters = parameters::infer(&statement, count);
+    Ok(Bound { statement, parameters })
 }
 
 /// Like [`bind`], but each parameter becomes a literal of its value.
-pub fn bind_with_values(
-    _text: &str,
-    _catalog: &dyn Catalog,
-    _values: &[Scalar],
+pub fn bind_with_values(text: &str, catalog: &dyn Catalog, values: &[Scalar]) -> Result<Statement> {
+    let tokens = Tokens::new(text)?;
+    let (wanted, given) = (tokens.parameters, values.len());
+    if wanted != given {
+        return Err(Error::bind(format!("the statement takes {wanted} parameters, not {given}")));
+    }
+    bind_tokens(tokens, catalog, Some(values))
+}
+
+fn bind_tokens(
+    tokens: Tokens,
+    catalog: &dyn Catalog,
+    values: Option<&[Scalar]>,
 ) -> Result<Statement> {
-    Err(Error::unsupported("SQL text"))
+    let plans = PlanBuilder::new();
+    let binder = Binder::new(catalog, &plans, values, tokens.len());
+    tokens.parse(|parser| binder.statement(parser))
 }

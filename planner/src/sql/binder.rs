@@ -1,0 +1,129 @@
+//! What the whole of one statement shares while it is bound.
+
+use std::cell::Cell;
+use std::sync::Arc;
+
+use sqlparser::ast::{Cte, Ident};
+
+use super::scope::{Scope, is_named};
+use super::syntax::Located;
+use crate::builder::PlanBuilder;
+use crate::expr::Expr;
+use crate::{Catalog, Error, Result, Scalar, TableDefinition, limits};
+
+pub(super) struct Binder<'b> {
+    pub(super) catalog: &'b dyn Catalog,
+    pub(super) plans: &'b PlanBuilder,
+    /// The values of the parameters, if they are to be bound as literals.
+    pub(super) values: Option<&'b [Scalar]>,
+    depth: Cell<usize>,
+    /// How many more columns and expressions may be made.
+    allowance: Cell<usize>,
+}
+
+/// One level of nesting, which lasts until this is dropped.
+pub(super) struct Level<'a>(&'a Cell<usize>);
+
+impl Drop for Level<'_> {
+    fn drop(&mut self) {
+        self.0.set(self.0.get() - 1);
+    }
+}
+
+impl<'b> Binder<'b> {
+    pub(super) fn new(
+        catalog: &'b dyn Catalog,
+        plans: &'b PlanBuilder,
+        values: Option<&'b [Scalar]>,
+        words: usize,
+    ) -> Self {
+        let allowance = Cell::new(words + limits::EXPANSION.get());
+        Self { catalog, plans, values, depth: Cell::new(0), allowance }
+    }
+
+    pub(super) fn descend(&self) -> Result<Level<'_>> {
+        self.spend(1)?;
+        limits::NESTING.check(self.depth.get() + 1)?;
+        self.depth.set(self.depth.get() + 1);
+        Ok(Level(&self.depth))
+    }
+
+    /// Accounts for this many new columns or expressions.
+    pub(super) fn spend(&self, amount: usize) -> Result<()> {
+        let left = self.allowance.get().checked_sub(amount);
+        self.allowance.set(left.ok_or_else(|| limits::EXPANSION.exceeded())?);
+        Ok(())
+    }
+
+    /// Copies an expression that is written once and needed again.
+    pub(super) fn copy(&self, expr: &Expr) -> Result<Expr> {
+        self.spend(size(expr, 1)?)?;
+        if expr.is_deterministic() {
+            return Ok(expr.clone());
+        }
+        Err(Error::unsupported(
+            "reading a random value twice, as an alias, BETWEEN, nullif and CASE x do,",
+        ))
+    }
+
+    /// A table of the catalog. The `WITH` tables of `context` are only suggested.
+    pub(super) fn table(&self, name: &Ident, context: Context) -> Result<Arc<TableDefinition>> {
+        self.catalog
+            .table(&name.value)
+            .ok_or_else(|| {
+                let with = context.withs().flat_map(|with| with.tables);
+                let with_names = with.map(|table| table.alias.name.value.clone());
+                Error::unknown_name(
+                    "table",
+                    &name.value,
+                    with_names.chain(self.catalog.table_names()),
+                )
+            })
+            .at(name)
+    }
+}
+
+fn size(expr: &Expr, depth: usize) -> Result<usize> {
+    limits::NESTING.check(depth)?;
+    expr.args.iter().try_fold(1, |total, argument| Ok(total + size(argument, depth + 1)?))
+}
+
+/// What a query sees of the queries around it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Context<'a> {
+    pub(super) with: Option<With<'a>>,
+    pub(super) outer: Option<&'a Outer<'a>>,
+}
+
+/// The tables of a `WITH` that are defined so far.
+#[derive(Clone, Copy)]
+pub(super) struct With<'a> {
+    pub(super) tables: &'a [Cte],
+    pub(super) used: &'a [Cell<bool>],
+    pub(super) around: &'a Context<'a>,
+}
+
+/// The columns of a query that has a subquery.
+pub(super) struct Outer<'a> {
+    pub(super) scope: &'a Scope,
+    pub(super) outer: Option<&'a Outer<'a>>,
+}
+
+impl<'a> Context<'a> {
+    fn withs(self) -> impl Iterator<Item = With<'a>> {
+        std::iter::successors(self.with, |with| with.around.with)
+    }
+
+    /// The scopes around this query, the nearest first.
+    pub(super) fn outer_scopes(self) -> impl Iterator<Item = &'a Scope> {
+        std::iter::successors(self.outer, |outer| outer.outer).map(|outer| outer.scope)
+    }
+
+    /// The nearest `WITH` that defines `name`, and the table's position in it.
+    pub(super) fn find_with_table(self, name: &Ident) -> Option<(With<'a>, usize)> {
+        self.withs().find_map(|with| {
+            let is_meant = |table: &Cte| is_named(&table.alias.name.value, name);
+            Some((with, with.tables.iter().position(is_meant)?))
+        })
+    }
+}

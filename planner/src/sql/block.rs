@@ -1,0 +1,268 @@
+//! One `SELECT` while its expressions are bound.
+//!
+//! An aggregate, a subquery or an `UNNEST` in an expression is set aside, and a column stands in
+//! for it. The node that gives that column is added just below the first step that reads it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use sqlparser::ast::Ident;
+
+use super::binder::{Binder, Context};
+use super::scope::{Scope, is_named};
+use super::syntax::Located;
+use crate::builder::{AggregateCall, Relation};
+use crate::expr::Expr;
+use crate::logical::JoinKind;
+use crate::{Column, ColumnId, Error, Position, Result, limits};
+
+pub(super) struct Block<'a, 'b> {
+    pub(super) binder: &'a Binder<'b>,
+    pub(super) context: Context<'a>,
+    pub(super) scope: &'a Scope,
+    pub(super) clause: Clause,
+    /// Whether `WHERE` may read the columns of the query just around this one.
+    pub(super) may_correlate: bool,
+    /// The columns of that query that it has read.
+    pub(super) outer_columns: BTreeSet<ColumnId>,
+    pub(super) items: Vec<Item>,
+    pub(super) keys: Vec<(Arc<str>, Expr)>,
+    pub(super) aggregates: Vec<(Column, AggregateCall)>,
+    pub(super) pending: Vec<Pending<'b>>,
+    /// What the expression being bound has contained so far.
+    pub(super) contents: Contents,
+}
+
+/// The place of the expression being bound, which decides what it may contain.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Clause {
+    /// The select list or `ORDER BY`.
+    Select,
+    Where,
+    GroupBy,
+    Having,
+    AggregateArgument,
+    On,
+    Set,
+    /// A place that can have no subquery either, with its name.
+    Plain(&'static str),
+}
+
+impl Clause {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Select => "the select list",
+            Self::Where => "WHERE",
+            Self::GroupBy => "GROUP BY",
+            Self::Having => "HAVING",
+            Self::AggregateArgument => "an aggregate's argument",
+            Self::On => "ON",
+            Self::Set => "SET",
+            Self::Plain(name) => name,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Contents {
+    pub(super) aggregate: bool,
+    pub(super) unnest: bool,
+}
+
+/// One column of the select list.
+pub(super) struct Item {
+    pub(super) name: Arc<str>,
+    pub(super) is_aliased: bool,
+    pub(super) expr: Expr,
+    pub(super) contents: Contents,
+    pub(super) place: Option<Position>,
+}
+
+/// A node that is yet to be added.
+pub(super) enum Pending<'b> {
+    Join(Box<SubqueryJoin<'b>>),
+    Unnest { array: Expr, element: Column },
+}
+
+pub(super) struct SubqueryJoin<'b> {
+    pub(super) right: Relation<'b>,
+    pub(super) kind: JoinKind,
+    pub(super) conditions: Vec<Expr>,
+    pub(super) place: Option<Position>,
+}
+
+impl<'b> SubqueryJoin<'b> {
+    pub(super) fn apply(self, left: Relation<'b>) -> Result<Relation<'b>> {
+        let Self { right, kind, conditions, place } = self;
+        let mut read = conditions.iter().flat_map(Expr::columns);
+        if read.any(|id| !left.gives(id) && !right.gives(id)) {
+            return Err(too_far_out()).at(&place);
+        }
+        left.join(right, kind, conditions).at(&place)
+    }
+}
+
+fn too_far_out() -> Error {
+    Error::unsupported("a correlated subquery that reads a column from two or more levels out")
+}
+
+impl<'b> Pending<'b> {
+    fn gives(&self, id: ColumnId) -> bool {
+        match self {
+            Self::Unnest { element, .. } => element.id == id,
+            Self::Join(join) => match &join.kind {
+                JoinKind::Exists(mark) | JoinKind::In(mark) => mark.id == id,
+                _ => join.right.gives(id),
+            },
+        }
+    }
+
+    /// The expressions that read the node's input.
+    pub(super) fn exprs(&mut self) -> &mut [Expr] {
+        match self {
+            Self::Unnest { array, .. } => std::slice::from_mut(array),
+            Self::Join(join) => &mut join.conditions,
+        }
+    }
+
+    fn apply(self, input: Relation<'b>) -> Result<Relation<'b>> {
+        match self {
+            Self::Unnest { array, element } => input.unnest_as(array, element),
+            Self::Join(join) => join.apply(input),
+        }
+    }
+}
+
+impl<'a, 'b> Block<'a, 'b> {
+    pub(super) fn new(
+        binder: &'a Binder<'b>,
+        context: Context<'a>,
+        scope: &'a Scope,
+        clause: Clause,
+    ) -> Self {
+        Self {
+            binder,
+            context,
+            scope,
+            clause,
+            may_correlate: false,
+            outer_columns: BTreeSet::new(),
+            items: Vec::new(),
+            keys: Vec::new(),
+            aggregates: Vec::new(),
+            pending: Vec::new(),
+            contents: Contents::default(),
+        }
+    }
+
+    /// Notes that the expression being bound has these contents, if its clause allows them.
+    pub(super) fn admit(&mut self, contents: Contents) -> Result<()> {
+        let refuse =
+            |what| Err(Error::bind(format!("{} cannot contain {what}", self.clause.name())));
+        if contents.aggregate && !matches!(self.clause, Clause::Select | Clause::Having) {
+            return refuse("an aggregate");
+        }
+        if contents.unnest && !matches!(self.clause, Clause::Select | Clause::GroupBy) {
+            return refuse("UNNEST");
+        }
+        self.contents.aggregate |= contents.aggregate;
+        self.contents.unnest |= contents.unnest;
+        Ok(())
+    }
+
+    /// What a name means: a column, or else an alias, or else a column of the query around.
+    /// In `HAVING`, an alias comes before a column that is not a group key.
+    pub(super) fn resolve(&mut self, table: Option<&Ident>, name: &Ident) -> Result<Expr> {
+        let alias = || self.alias(name).filter(|_| table.is_none());
+        let is_key = |value: &Expr| self.keys.iter().any(|(_, key)| key == value);
+        let yields_to_alias = |value| self.clause == Clause::Having && !is_key(value);
+        let item = match self.scope.find(table, name) {
+            Ok(Some(entry)) => match yields_to_alias(&entry.value).then(alias).flatten() {
+                Some(item) => item,
+                None => return Ok(entry.value.clone()),
+            },
+            Ok(None) => match alias() {
+                Some(item) => item,
+                None => return self.resolve_outer(table, name),
+            },
+            Err(ambiguous) => return Err(ambiguous),
+        };
+        self.admit(self.items[item].contents)?;
+        self.binder.copy(&self.items[item].expr)
+    }
+
+    /// The last item with this alias.
+    pub(super) fn alias(&self, name: &Ident) -> Option<usize> {
+        self.items.iter().rposition(|item| item.is_aliased && is_named(&item.name, name))
+    }
+
+    fn resolve_outer(&mut self, table: Option<&Ident>, name: &Ident) -> Result<Expr> {
+        for (distance, scope) in self.context.outer_scopes().enumerate() {
+            let Some(entry) = scope.find(table, name)? else { continue };
+            if distance > 0 {
+                return Err(too_far_out());
+            }
+            if !self.may_correlate || self.clause != Clause::Where {
+                return Err(Error::unsupported(format!(
+                    "a correlated subquery that reads \"{}\" anywhere but in its own WHERE",
+                    name.value
+                )));
+            }
+            self.outer_columns.extend(entry.value.columns());
+            return Ok(entry.value.clone());
+        }
+        self.unknown(table, name)
+    }
+
+    pub(super) fn unknown<T>(&self, table: Option<&Ident>, name: &Ident) -> Result<T> {
+        let scopes = || std::iter::once(self.scope).chain(self.context.outer_scopes());
+        let tables = || scopes().flat_map(Scope::tables);
+        if let Some(table) = table.filter(|table| !tables().any(|known| is_named(known, table))) {
+            return Err(Error::unknown_name("table", &table.value, tables())).at(table);
+        }
+        let aliases = self.items.iter().filter(|item| item.is_aliased && table.is_none());
+        let names = scopes().flat_map(|scope| scope.names(table));
+        let names = names.chain(aliases.map(|item| &*item.name));
+        Err(Error::unknown_name("column", &name.value, names)).at(name)
+    }
+
+    pub(super) fn defer(&mut self, node: Pending<'b>) -> Result<()> {
+        self.pending.push(node);
+        limits::JOINED_TABLES.check(self.pending.len())
+    }
+
+    /// Whether `expr` reads a column of a node that is yet to be added.
+    pub(super) fn awaits(&self, expr: &Expr) -> bool {
+        self.pending.iter().any(|node| expr.columns().into_iter().any(|id| node.gives(id)))
+    }
+
+    /// Whether `expr` reads a column of the query around this one.
+    pub(super) fn is_correlated(&self, expr: &Expr) -> bool {
+        !self.outer_columns.is_empty() && !expr.columns().is_disjoint(&self.outer_columns)
+    }
+
+    /// Adds the pending nodes whose columns `exprs` read, directly or through other such nodes.
+    pub(super) fn attach<'e>(
+        &mut self,
+        relation: Relation<'b>,
+        exprs: impl IntoIterator<Item = &'e Expr>,
+    ) -> Result<Relation<'b>> {
+        if self.pending.is_empty() {
+            return Ok(relation);
+        }
+        let mut read: BTreeSet<_> = exprs.into_iter().flat_map(Expr::columns).collect();
+        let mut needed = Vec::new();
+        for index in (0..self.pending.len()).rev() {
+            if read.iter().any(|&id| self.pending[index].gives(id)) {
+                let mut node = self.pending.remove(index);
+                read.extend(node.exprs().iter().flat_map(Expr::columns));
+                needed.push(node);
+            }
+        }
+        needed.into_iter().rev().try_fold(relation, |input, node| node.apply(input))
+    }
+
+    pub(super) fn attach_all(&mut self, relation: Relation<'b>) -> Result<Relation<'b>> {
+        self.pending.drain(..).try_fold(relation, |input, node| node.apply(input))
+    }
+}

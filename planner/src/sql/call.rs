@@ -1,0 +1,200 @@
+//! Binds calls: of scalar functions, of aggregates, and of `UNNEST`.
+
+use sqlparser::ast::{
+    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
+};
+
+use super::block::{Block, Clause, Contents, Pending};
+use super::naming;
+use super::syntax::{refuse, simple_name};
+use crate::builder::AggregateCall;
+use crate::expr::Expr;
+use crate::function::AggregateFunction;
+use crate::{Error, Result, limits};
+
+/// The functions that the binder itself gives a meaning.
+const SPECIAL_FORMS: [&str; 7] =
+    ["approx_count_distinct", "coalesce", "dict_merge", "if", "ifnull", "nullif", "unnest"];
+
+/// A call, without the clauses that sigla lacks.
+pub(super) struct Call<'a> {
+    /// In lower case.
+    pub(super) name: String,
+    /// Empty for `count(*)`.
+    pub(super) arguments: Vec<&'a ast::Expr>,
+    pub(super) distinct: bool,
+    pub(super) filter: Option<&'a ast::Expr>,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(function: &'a ast::Function) -> Result<Self> {
+        let ast::Function {
+            name,
+            uses_odbc_syntax: _,
+            parameters,
+            args,
+            within_group,
+            filter,
+            null_treatment,
+            over,
+        } = function;
+        let name = simple_name(name)?.value.to_ascii_lowercase();
+        refuse([
+            (over.is_some(), "a window function (OVER)"),
+            (!within_group.is_empty(), "WITHIN GROUP"),
+            (null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS"),
+            (!matches!(parameters, FunctionArguments::None), "a second list of arguments"),
+        ])?;
+        let (arguments, distinct) = match args {
+            FunctionArguments::None => (Vec::new(), false),
+            FunctionArguments::Subquery(_) => {
+                return Err(Error::unsupported(format!("{name} of a whole subquery")));
+            }
+            FunctionArguments::List(FunctionArgumentList {
+                duplicate_treatment,
+                args,
+                clauses,
+            }) => {
+                refuse([(!clauses.is_empty(), "ORDER BY or another clause among arguments")])?;
+                let distinct = *duplicate_treatment == Some(DuplicateTreatment::Distinct);
+                match &args[..] {
+                    [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if name == "count" => {
+                        (Vec::new(), distinct)
+                    }
+                    _ => (plain_arguments(args)?, distinct),
+                }
+            }
+        };
+        Ok(Self { name, arguments, distinct, filter: filter.as_deref() })
+    }
+}
+
+pub(super) fn plain_arguments(arguments: &[FunctionArg]) -> Result<Vec<&ast::Expr>> {
+    let plain = arguments.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
+        FunctionArg::Unnamed(_) => Err(Error::unsupported("* as an argument, except in count(*),")),
+        FunctionArg::Named { .. } | FunctionArg::ExprNamed { .. } => {
+            Err(Error::unsupported("a named argument"))
+        }
+    });
+    plain.collect()
+}
+
+/// The arguments of a function that takes exactly `N`.
+pub(super) fn exactly<T, const N: usize>(name: &str, arguments: Vec<T>) -> Result<[T; N]> {
+    arguments.try_into().map_err(|given: Vec<T>| {
+        let plural = if N == 1 { "" } else { "s" };
+        Error::bind(format!("{name} takes {N} argument{plural}, not {}", given.len()))
+    })
+}
+
+impl Block<'_, '_> {
+    pub(super) fn function(&mut self, function: &ast::Function) -> Result<Expr> {
+        let call = Call::new(function)?;
+        if call.name == "approx_count_distinct" {
+            return self.aggregate(
+                AggregateFunction::Count,
+                Call { distinct: true, ..call },
+                function,
+            );
+        }
+        if let Some(aggregate) = AggregateFunction::from_name(&call.name) {
+            return self.aggregate(aggregate, call, function);
+        }
+        let Call { name, arguments, distinct, filter } = call;
+        let arguments = self.exprs(arguments)?;
+        let result = match name.as_str() {
+            "coalesce" => Expr::coalesce(arguments),
+            "ifnull" => Expr::coalesce(exactly::<_, 2>(&name, arguments)?.into()),
+            "nullif" => exactly(&name, arguments).and_then(|[a, b]| self.null_if(a, b)),
+            "if" => {
+                let [condition, then, otherwise] = exactly(&name, arguments)?;
+                Expr::case(vec![(condition, then)], Some(otherwise))
+            }
+            "unnest" => exactly(&name, arguments).and_then(|[array]| self.unnest(array)),
+            "dict_merge" => {
+                Err(Error::bind("dict_merge reads metadata: write FROM table [_META_]"))
+            }
+            _ => self.apply(&name, arguments),
+        }?;
+        if distinct || filter.is_some() {
+            return Err(Error::bind(format!(
+                "{name} is not an aggregate: it takes no DISTINCT or FILTER"
+            )));
+        }
+        Ok(result)
+    }
+
+    /// Calls the catalog's scalar function of this name.
+    pub(super) fn apply(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
+        let catalog = self.binder.catalog;
+        let function = catalog.function(name).ok_or_else(|| {
+            let others = AggregateFunction::names().chain(SPECIAL_FORMS);
+            let known = catalog.function_names().into_iter().chain(others.map(str::to_owned));
+            Error::unknown_name("function", name, known)
+        })?;
+        Expr::call(function, arguments)
+    }
+
+    fn aggregate(
+        &mut self,
+        function: AggregateFunction,
+        call: Call,
+        written: &ast::Function,
+    ) -> Result<Expr> {
+        self.admit(Contents { aggregate: true, unnest: false })?;
+        let clause = std::mem::replace(&mut self.clause, Clause::AggregateArgument);
+        let call = self.aggregate_call(function, call)?;
+        self.clause = clause;
+
+        let is_shared = call.argument.as_ref().is_none_or(Expr::is_deterministic);
+        if let Some((column, _)) = self.aggregates.iter().find(|(_, old)| is_shared && *old == call)
+        {
+            return Ok(Expr::column(column));
+        }
+        limits::COLUMNS.check(self.aggregates.len() + 1)?;
+        let column =
+            self.binder.plans.new_column(naming::of_function(written), call.data_type.clone());
+        let result = Expr::column(&column);
+        self.aggregates.push((column, call));
+        Ok(result)
+    }
+
+    fn aggregate_call(&mut self, function: AggregateFunction, call: Call) -> Result<AggregateCall> {
+        let Call { name, arguments, distinct, filter } = call;
+        let counts_rows = function == AggregateFunction::Count && arguments.is_empty() && !distinct;
+        let mut argument = match counts_rows {
+            true => Expr::literal(true),
+            false => self.expr(exactly::<_, 1>(&name, arguments)?[0])?,
+        };
+        // Aggregates skip NULL, so a filter only has to hide the other rows' values.
+        if let Some(filter) = filter {
+            argument = Expr::case(vec![(self.condition(filter)?, argument)], None)?;
+        }
+        let is_never_null = argument.as_literal().is_some_and(|literal| !literal.is_null());
+        match function {
+            _ if distinct => AggregateCall::distinct(function, argument),
+            AggregateFunction::Count if is_never_null => Ok(AggregateCall::count_rows()),
+            _ => AggregateCall::new(function, argument),
+        }
+    }
+
+    fn unnest(&mut self, array: Expr) -> Result<Expr> {
+        self.admit(Contents { aggregate: false, unnest: true })?;
+        let (array, element) = self.binder.plans.element_of(array, "unnest")?;
+        for node in &self.pending {
+            match node {
+                Pending::Unnest { array: same, element } if *same == array => {
+                    return Ok(Expr::column(element));
+                }
+                Pending::Unnest { .. } => {
+                    return Err(Error::unsupported("UNNEST of two arrays in one select list"));
+                }
+                Pending::Join(_) => {}
+            }
+        }
+        let result = Expr::column(&element);
+        self.defer(Pending::Unnest { array, element })?;
+        Ok(result)
+    }
+}

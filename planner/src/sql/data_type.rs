@@ -1,0 +1,124 @@
+//! The names of types.
+
+use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
+use sqlparser::ast::{ArrayElemTypeDef, DataType as Sql, ExactNumberInfo, TimezoneInfo};
+
+use super::syntax::{Located, simple_name};
+use crate::{Error, Result, types};
+
+pub(super) fn data_type(written: &Sql) -> Result<DataType> {
+    use ExactNumberInfo::{None as Unsized, Precision};
+    Ok(match written {
+        Sql::Bool | Sql::Boolean => DataType::Boolean,
+        Sql::TinyInt(None) => DataType::Int8,
+        Sql::SmallInt(None) | Sql::Int2(None) | Sql::Int16 => DataType::Int16,
+        Sql::Int(None) | Sql::Integer(None) | Sql::Int4(None) | Sql::Int32 | Sql::Signed => {
+            DataType::Int32
+        }
+        Sql::BigInt(None) | Sql::Int8(None) | Sql::Int64 => DataType::Int64,
+        Sql::UTinyInt | Sql::UInt8 => DataType::UInt8,
+        Sql::USmallInt | Sql::UInt16 => DataType::UInt16,
+        Sql::UInt32 => DataType::UInt32,
+        Sql::UBigInt | Sql::UInt64 => DataType::UInt64,
+        Sql::Real | Sql::Float4 | Sql::Float(Unsized | Precision(1..=24)) => DataType::Float32,
+        Sql::Double(Unsized)
+        | Sql::DoublePrecision
+        | Sql::Float8
+        | Sql::Float(Precision(25..=53)) => DataType::Float64,
+        Sql::Decimal(size) | Sql::Numeric(size) | Sql::Dec(size) => decimal(size)?,
+        // As in DuckDB, a length is accepted and does not limit the strings.
+        Sql::Varchar(_)
+        | Sql::Nvarchar(_)
+        | Sql::Char(_)
+        | Sql::Character(_)
+        | Sql::CharVarying(_)
+        | Sql::CharacterVarying(_)
+        | Sql::String(_)
+        | Sql::Text => DataType::Utf8View,
+        Sql::Date => DataType::Date32,
+        Sql::Timestamp(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone)
+        | Sql::Datetime(digits) => DataType::Timestamp(time_unit(*digits)?, None),
+        Sql::Timestamp(None, TimezoneInfo::WithTimeZone | TimezoneInfo::Tz) => {
+            DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+        }
+        Sql::Interval { fields: None, precision: None } => types::INTERVAL,
+        Sql::Array(element) => array(element)?,
+        Sql::Custom(name, modifiers) if modifiers.is_empty() => {
+            let name = simple_name(name)?;
+            other_type(&name.value).at(name)?
+        }
+        Sql::Struct(..) | Sql::Union(_) | Sql::Map(..) | Sql::Table(_) | Sql::NamedTable { .. } => {
+            return Err(Error::unsupported("a nested type other than VARCHAR[]"));
+        }
+        other => return Err(Error::unsupported(format!("the type {other}"))),
+    })
+}
+
+/// The types for which sqlparser has no keyword.
+fn other_type(name: &str) -> Result<DataType> {
+    const COMMON: [&str; 11] = [
+        "BOOLEAN",
+        "TINYINT",
+        "SMALLINT",
+        "INTEGER",
+        "BIGINT",
+        "FLOAT",
+        "DOUBLE",
+        "DECIMAL",
+        "VARCHAR",
+        "DATE",
+        "TIMESTAMP",
+    ];
+    Ok(match name.to_ascii_uppercase().as_str() {
+        "INT1" => DataType::Int8,
+        "SHORT" => DataType::Int16,
+        "LONG" => DataType::Int64,
+        "UINTEGER" => DataType::UInt32,
+        "TIMESTAMP_S" => DataType::Timestamp(TimeUnit::Second, None),
+        "TIMESTAMP_MS" => DataType::Timestamp(TimeUnit::Millisecond, None),
+        "TIMESTAMP_US" => DataType::Timestamp(TimeUnit::Microsecond, None),
+        "TIMESTAMP_NS" => DataType::Timestamp(TimeUnit::Nanosecond, None),
+        _ => return Err(Error::unknown_name("type", name, COMMON)),
+    })
+}
+
+fn decimal(size: &ExactNumberInfo) -> Result<DataType> {
+    let (precision, scale) = match *size {
+        ExactNumberInfo::None => (18, 3),
+        ExactNumberInfo::Precision(precision) => (precision, 0),
+        ExactNumberInfo::PrecisionAndScale(precision, scale) => (precision, scale),
+    };
+    match (u8::try_from(precision), i8::try_from(scale)) {
+        (Ok(precision @ 1..=DECIMAL128_MAX_PRECISION), Ok(scale @ 0..))
+            if scale.unsigned_abs() <= precision =>
+        {
+            Ok(DataType::Decimal128(precision, scale))
+        }
+        _ => {
+            Err(Error::bind("a DECIMAL has 1 to 38 digits, and no more than that after its point"))
+        }
+    }
+}
+
+fn time_unit(digits: Option<u64>) -> Result<TimeUnit> {
+    match digits {
+        Some(0) => Ok(TimeUnit::Second),
+        Some(1..=3) => Ok(TimeUnit::Millisecond),
+        Some(4..=6) | None => Ok(TimeUnit::Microsecond),
+        Some(7..=9) => Ok(TimeUnit::Nanosecond),
+        Some(_) => Err(Error::bind("a TIMESTAMP has at most 9 digits after the second")),
+    }
+}
+
+fn array(element: &ArrayElemTypeDef) -> Result<DataType> {
+    match element {
+        ArrayElemTypeDef::AngleBracket(element)
+        | ArrayElemTypeDef::SquareBracket(element, None)
+        | ArrayElemTypeDef::Qualified(element, None)
+            if !matches!(**element, Sql::Array(_)) && data_type(element)? == DataType::Utf8View =>
+        {
+            Ok(types::string_array_type())
+        }
+        _ => Err(Error::unsupported("an array type other than VARCHAR[]")),
+    }
+}

@@ -1,0 +1,97 @@
+//! The grammar: sqlparser's for DuckDB, less what sigla lacks, with two changes.
+
+use std::any::TypeId;
+
+use sqlparser::ast::Expr;
+use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+#[derive(Debug)]
+pub(super) struct Sigla;
+
+/// Answers these questions about the grammar with yes.
+macro_rules! supports {
+    ($($feature:ident),* $(,)?) => { $(fn $feature(&self) -> bool { true })* };
+}
+
+impl Dialect for Sigla {
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<DuckDbDialect>()
+    }
+
+    fn is_identifier_start(&self, character: char) -> bool {
+        DuckDbDialect.is_identifier_start(character)
+    }
+
+    fn is_identifier_part(&self, character: char) -> bool {
+        character.is_alphanumeric() || matches!(character, '_' | '$')
+    }
+
+    fn is_delimited_identifier_start(&self, character: char) -> bool {
+        character == '"'
+    }
+
+    fn supports_string_literal_column_alias(&self, explicit: bool) -> bool {
+        DuckDbDialect.supports_string_literal_column_alias(explicit)
+    }
+
+    supports!(
+        allow_extract_custom,
+        allow_extract_single_quotes,
+        supports_array_typedef_with_brackets,
+        supports_bitwise_shift_operators,
+        supports_comma_separated_trim,
+        supports_cte_materialization,
+        supports_filter_during_aggregation,
+        supports_from_first_select,
+        supports_group_by_expr,
+        supports_nested_comments,
+        supports_notnull_operator,
+        supports_numeric_literal_underscores,
+        supports_order_by_all,
+        supports_select_wildcard_exclude,
+        supports_select_wildcard_replace,
+        supports_string_escape_constant,
+        supports_tilde_like_match_operator,
+        supports_trailing_commas,
+    );
+
+    /// sqlparser ranks `||` with `*`, which would read `'a' || 1 + 2` as `('a' || 1) + 2`.
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        let is_concat = matches!(parser.peek_token_ref().token, Token::StringConcat);
+        is_concat.then(|| Ok(self.prec_value(Precedence::Pipe)))
+    }
+
+    /// sqlparser first tries to read every operand as a type, and formats an error when it is
+    /// not one. That is most of the time that a short query takes, so plain operands skip it.
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        match &parser.peek_token_ref().token {
+            Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => {
+                Some(parser.parse_value().map(Expr::Value))
+            }
+            Token::Word(word) => match word.keyword {
+                Keyword::NULL | Keyword::TRUE | Keyword::FALSE => {
+                    Some(parser.parse_value().map(Expr::Value))
+                }
+                Keyword::NOT | Keyword::CASE => None,
+                _ if follows_a_name(&parser.peek_nth_token_ref(1).token) => {
+                    Some(parser.parse_identifier().map(Expr::Identifier))
+                }
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+}
+
+/// Whether the word before `token` can only be a name, even if it is also a keyword.
+fn follows_a_name(token: &Token) -> bool {
+    match token {
+        Token::Word(word) => matches!(word.keyword, Keyword::FROM | Keyword::IN | Keyword::AND),
+        Token::Comma | Token::RParen | Token::Period | Token::EOF => true,
+        Token::Eq | Token::Neq | Token::Lt | Token::LtEq | Token::Gt | Token::GtEq => true,
+        _ => false,
+    }
+}

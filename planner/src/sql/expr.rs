@@ -1,0 +1,298 @@
+//! Binds operators and the other forms of expression that have a syntax of their own.
+
+use arrow_schema::DataType;
+use sqlparser::ast::{
+    self, AccessExpr, BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DateTimeField,
+    Expr as Sql, InTarget, Subscript, TrimWhereField, UnaryOperator,
+};
+
+use super::block::Block;
+use super::data_type::data_type;
+use super::literal::{digits, null, number};
+use super::syntax::{Located, chain, refuse};
+use crate::expr::{Arithmetic, Comparison, Expr};
+use crate::{Error, Result, types};
+
+impl Block<'_, '_> {
+    pub(super) fn expr(&mut self, expr: &Sql) -> Result<Expr> {
+        let _level = self.binder.descend().at(expr)?;
+        self.expr_without_place(expr).at(expr)
+    }
+
+    pub(super) fn exprs<'e>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'e Sql>,
+    ) -> Result<Vec<Expr>> {
+        exprs.into_iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    pub(super) fn condition(&mut self, expr: &Sql) -> Result<Expr> {
+        self.expr(expr)?.cast(&DataType::Boolean).at(expr)
+    }
+
+    fn expr_without_place(&mut self, expr: &Sql) -> Result<Expr> {
+        match expr {
+            Sql::Identifier(name) => self.resolve(None, name),
+            Sql::CompoundIdentifier(names) => match &names[..] {
+                [table, name] => self.resolve(Some(table), name),
+                _ => Err(Error::unsupported("a name with more than two parts")),
+            },
+            Sql::Value(value) => self.literal(&value.value),
+            Sql::TypedString(ast::TypedString {
+                data_type: target,
+                value,
+                uses_odbc_syntax: _,
+            }) => self.literal(&value.value)?.cast(&data_type(target)?),
+            Sql::Interval(interval) => self.interval(interval),
+            Sql::Nested(inner) => self.expr(inner),
+            Sql::UnaryOp { op, expr } => self.unary(op, expr),
+            Sql::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+                let operands = chain(expr, op).into_iter().map(|operand| self.condition(operand));
+                let operands = operands.collect::<Result<_>>()?;
+                if *op == BinaryOperator::And { Expr::and(operands) } else { Expr::or(operands) }
+            }
+            Sql::BinaryOp { left, op, right } => self.binary(left, op, right),
+            Sql::Cast { kind, expr, data_type: target, format } => {
+                refuse([
+                    (!matches!(kind, CastKind::Cast | CastKind::DoubleColon), "TRY_CAST"),
+                    (format.is_some(), "FORMAT in a CAST"),
+                ])?;
+                self.expr(expr)?.cast(&data_type(target)?)
+            }
+            Sql::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())
+            }
+            Sql::Function(function) => self.function(function),
+            Sql::Subquery(query) => self.scalar_subquery(query),
+            Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
+            _ => self.predicate(expr),
+        }
+    }
+
+    fn predicate(&mut self, expr: &Sql) -> Result<Expr> {
+        let (positive, negated) = match expr {
+            Sql::IsNull(value) | Sql::IsUnknown(value) => (self.expr(value)?.is_null(), false),
+            Sql::IsNotNull(value) | Sql::IsNotUnknown(value) => (self.expr(value)?.is_null(), true),
+            Sql::IsTrue(value) => (self.is(value, true)?, false),
+            Sql::IsNotTrue(value) => (self.is(value, true)?, true),
+            Sql::IsFalse(value) => (self.is(value, false)?, false),
+            Sql::IsNotFalse(value) => (self.is(value, false)?, true),
+            Sql::IsDistinctFrom(a, b) => (self.compare(Comparison::Distinct, a, b)?, false),
+            Sql::IsNotDistinctFrom(a, b) => (self.compare(Comparison::NotDistinct, a, b)?, false),
+            Sql::Between { expr, negated, low, high } => (self.between(expr, low, high)?, *negated),
+            Sql::Exists { subquery, negated } => (self.exists(subquery)?, *negated),
+            Sql::In { expr, target: InTarget::List(list), negated, global: false } => {
+                (Expr::in_list(self.expr(expr)?, self.exprs(list)?)?, *negated)
+            }
+            Sql::In { expr, target: InTarget::Subquery(query), negated, global: false } => {
+                (self.in_subquery(expr, query)?, *negated)
+            }
+            Sql::Like { negated, any: false, expr, pattern, escape_char } => {
+                (self.call("like", [expr, pattern].into_iter().chain(escape_char))?, *negated)
+            }
+            Sql::ILike { negated, any: false, expr, pattern, escape_char } => {
+                (self.call("ilike", [expr, pattern].into_iter().chain(escape_char))?, *negated)
+            }
+            _ => return self.keyword_function(expr),
+        };
+        if negated { Expr::negate(positive) } else { Ok(positive) }
+    }
+
+    /// The functions whose arguments are set apart by keywords or brackets.
+    fn keyword_function(&mut self, expr: &Sql) -> Result<Expr> {
+        const WHOLE: CeilFloorKind = CeilFloorKind::DateTimeField(DateTimeField::NoDateTime);
+        match expr {
+            Sql::Extract { field, syntax: _, expr } => {
+                let field = Expr::literal(field_name(field).to_lowercase().as_str());
+                let arguments = vec![field, self.expr(expr)?];
+                self.apply("date_part", arguments)
+            }
+            Sql::Ceil { expr, field } if *field == WHOLE => self.call("ceil", [expr]),
+            Sql::Floor { expr, field } if *field == WHOLE => self.call("floor", [expr]),
+            Sql::Position { expr, r#in } => self.call("strpos", [r#in, expr]),
+            Sql::Substring { expr, substring_from, substring_for, special: _, shorthand: _ } => {
+                let mut arguments =
+                    self.exprs([expr].into_iter().chain(substring_from).map(|e| &**e))?;
+                if let Some(length) = substring_for {
+                    arguments.resize(2, Expr::literal(1));
+                    arguments.push(self.expr(length)?);
+                }
+                self.apply("substr", arguments)
+            }
+            Sql::Trim { trim_where, trim_what, expr, trim_characters } => {
+                let characters =
+                    trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
+                let arguments = self.exprs([&**expr].into_iter().chain(characters))?;
+                self.apply(trim_name(trim_where), arguments)
+            }
+            Sql::Array(ast::Array { elem, named: _ }) => {
+                let elements = self.exprs(elem)?;
+                self.apply("array_value", elements)
+            }
+            other => Err(Error::unsupported(unsupported_form(other))),
+        }
+    }
+
+    fn call<'e>(
+        &mut self,
+        name: &str,
+        arguments: impl IntoIterator<Item = &'e Box<Sql>>,
+    ) -> Result<Expr> {
+        let arguments = self.exprs(arguments.into_iter().map(|argument| &**argument))?;
+        self.apply(name, arguments)
+    }
+
+    fn compare(&mut self, comparison: Comparison, left: &Sql, right: &Sql) -> Result<Expr> {
+        Expr::compare(comparison, self.expr(left)?, self.expr(right)?)
+    }
+
+    fn is(&mut self, value: &Sql, truth: bool) -> Result<Expr> {
+        Expr::compare(Comparison::NotDistinct, self.condition(value)?, Expr::literal(truth))
+    }
+
+    fn between(&mut self, value: &Sql, low: &Sql, high: &Sql) -> Result<Expr> {
+        let value = self.expr(value)?;
+        Expr::and(vec![
+            Expr::compare(Comparison::GreaterOrEqual, self.binder.copy(&value)?, self.expr(low)?)?,
+            Expr::compare(Comparison::LessOrEqual, value, self.expr(high)?)?,
+        ])
+    }
+
+    fn unary(&mut self, operator: &UnaryOperator, operand: &Sql) -> Result<Expr> {
+        match (operator, digits(operand)) {
+            (UnaryOperator::Not, _) => Expr::negate(self.condition(operand)?),
+            (UnaryOperator::Minus, Some(digits)) => {
+                Ok(Expr::literal(number(&format!("-{digits}"))?))
+            }
+            (UnaryOperator::Minus, None) => {
+                let operand = self.expr(operand)?;
+                self.apply("negative", vec![operand])
+            }
+            (UnaryOperator::Plus, _) => match self.expr(operand)? {
+                number if number.data_type.is_numeric() || number.data_type.is_null() => Ok(number),
+                other => Err(Error::bind(format!(
+                    "a leading + takes a number, not {}",
+                    types::name(&other.data_type)
+                ))),
+            },
+            (other, _) => Err(Error::unsupported(format!("the operator {other}"))),
+        }
+    }
+
+    fn binary(&mut self, left: &Sql, operator: &BinaryOperator, right: &Sql) -> Result<Expr> {
+        let (left, right) = (self.expr(left)?, self.expr(right)?);
+        match operator {
+            BinaryOperator::Eq => Expr::compare(Comparison::Equal, left, right),
+            BinaryOperator::NotEq => Expr::compare(Comparison::NotEqual, left, right),
+            BinaryOperator::Lt => Expr::compare(Comparison::Less, left, right),
+            BinaryOperator::LtEq => Expr::compare(Comparison::LessOrEqual, left, right),
+            BinaryOperator::Gt => Expr::compare(Comparison::Greater, left, right),
+            BinaryOperator::GtEq => Expr::compare(Comparison::GreaterOrEqual, left, right),
+            BinaryOperator::Plus => Expr::arithmetic(Arithmetic::Add, left, right),
+            BinaryOperator::Minus => Expr::arithmetic(Arithmetic::Subtract, left, right),
+            BinaryOperator::Multiply => Expr::arithmetic(Arithmetic::Multiply, left, right),
+            BinaryOperator::Divide => self.apply("divide", vec![left, right]),
+            BinaryOperator::DuckIntegerDivide => self.apply("integer_divide", vec![left, right]),
+            BinaryOperator::Modulo => self.apply("modulo", vec![left, right]),
+            BinaryOperator::StringConcat => self.apply("concat_operator", vec![left, right]),
+            other => Err(Error::unsupported(format!("the operator {other}"))),
+        }
+    }
+
+    fn case(
+        &mut self,
+        operand: Option<&Sql>,
+        arms: &[CaseWhen],
+        otherwise: Option<&Sql>,
+    ) -> Result<Expr> {
+        let operand = operand.map(|operand| self.expr(operand)).transpose()?;
+        let mut branches = Vec::with_capacity(arms.len());
+        for CaseWhen { condition, result } in arms {
+            let test = match &operand {
+                Some(operand) => {
+                    let operand = self.binder.copy(operand)?;
+                    Expr::compare(Comparison::Equal, operand, self.expr(condition)?)
+                        .at(condition)?
+                }
+                None => self.condition(condition)?,
+            };
+            branches.push((test, self.expr(result)?));
+        }
+        Expr::case(branches, otherwise.map(|otherwise| self.expr(otherwise)).transpose()?)
+    }
+
+    /// `tags[1]` and `t.tags[1:2]`.
+    fn access(&mut self, root: &Sql, steps: &[AccessExpr]) -> Result<Expr> {
+        crate::limits::NESTING.check(steps.len())?;
+        let (mut value, steps) = match (root, steps) {
+            (Sql::Identifier(table), [AccessExpr::Dot(Sql::Identifier(name)), rest @ ..]) => {
+                (self.resolve(Some(table), name)?, rest)
+            }
+            _ => (self.expr(root)?, steps),
+        };
+        for step in steps {
+            value = match step {
+                AccessExpr::Subscript(Subscript::Index { index }) => {
+                    let index = self.expr(index)?;
+                    self.apply("array_extract", vec![value, index])?
+                }
+                AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
+                    refuse([(stride.is_some(), "a slice with a step")])?;
+                    let mut bound = |bound: &Option<Sql>, end: i32| {
+                        bound.as_ref().map_or(Ok(Expr::literal(end)), |bound| self.expr(bound))
+                    };
+                    let arguments = vec![value, bound(lower_bound, 1)?, bound(upper_bound, -1)?];
+                    self.apply("array_slice", arguments)?
+                }
+                AccessExpr::Dot(_) => {
+                    return Err(Error::unsupported("a field or method after a dot"));
+                }
+            };
+        }
+        Ok(value)
+    }
+
+    /// NULL where `value` equals `other`.
+    pub(super) fn null_if(&self, value: Expr, other: Expr) -> Result<Expr> {
+        let equal = Expr::compare(Comparison::Equal, self.binder.copy(&value)?, other)?;
+        Expr::case(vec![(equal, null())], Some(value))
+    }
+}
+
+pub(super) fn field_name(field: &DateTimeField) -> String {
+    match field {
+        DateTimeField::Custom(name) => name.value.clone(),
+        keyword => keyword.to_string(),
+    }
+}
+
+pub(super) fn trim_name(side: &Option<TrimWhereField>) -> &'static str {
+    match side {
+        Some(TrimWhereField::Leading) => "ltrim",
+        Some(TrimWhereField::Trailing) => "rtrim",
+        Some(TrimWhereField::Both) | None => "trim",
+    }
+}
+
+fn unsupported_form(expr: &Sql) -> &'static str {
+    match expr {
+        Sql::AnyOp { .. } | Sql::Like { .. } | Sql::ILike { .. } => "ANY",
+        Sql::AllOp { .. } => "a comparison with ALL",
+        Sql::In { .. } => "IN with neither a list nor a subquery",
+        Sql::SimilarTo { .. } => "SIMILAR TO",
+        Sql::RLike { .. } => "RLIKE or REGEXP",
+        Sql::AtTimeZone { .. } => "AT TIME ZONE",
+        Sql::Collate { .. } => "COLLATE",
+        Sql::Convert { .. } => "CONVERT",
+        Sql::Overlay { .. } => "OVERLAY",
+        Sql::Ceil { .. } | Sql::Floor { .. } => "ceil or floor with a second argument",
+        Sql::GroupingSets(_) => "GROUPING SETS",
+        Sql::Cube(_) => "CUBE",
+        Sql::Rollup(_) => "ROLLUP",
+        Sql::Tuple(_) => "a row value such as (a, b)",
+        Sql::Struct { .. } | Sql::Dictionary(_) | Sql::Map(_) => "a STRUCT or MAP value",
+        Sql::JsonAccess { .. } | Sql::IsJson { .. } => "JSON",
+        Sql::Wildcard(_) | Sql::QualifiedWildcard(..) => "* inside an expression",
+        _ => "this form of expression",
+    }
+}

@@ -1,0 +1,74 @@
+//! Binds `SELECT ... FROM table [_META_]`.
+
+use sqlparser::ast::{self, Select, SelectItem};
+
+use super::binder::{Binder, Context};
+use super::block::{Block, Clause};
+use super::call::Call;
+use super::from::Factor;
+use super::naming;
+use super::scope::Scope;
+use super::select::has_group_by;
+use super::syntax::{Located, refuse, without_parentheses};
+use crate::builder::Relation;
+use crate::logical::Metadata;
+use crate::{Column, Error, Result};
+
+impl<'b> Binder<'b> {
+    /// The meta scan that `select` asks for, if it does.
+    pub(super) fn meta_scan(
+        &self,
+        select: &Select,
+        context: Context,
+    ) -> Result<Option<Relation<'b>>> {
+        let [from] = &select.from[..] else { return Ok(None) };
+        let (Factor::Metadata(name), alias) = Factor::new(&from.relation)? else { return Ok(None) };
+        refuse([
+            (!from.joins.is_empty(), "a join with [_META_]"),
+            (select.selection.is_some(), "WHERE with [_META_]"),
+            (has_group_by(select), "GROUP BY with [_META_]"),
+            (select.having.is_some(), "HAVING with [_META_]"),
+            (select.projection.is_empty(), "[_META_] with no select list"),
+            (context.find_with_table(name).is_some(), "[_META_] on a WITH table"),
+        ])
+        .at(name)?;
+        let table = self.table(name, context)?;
+        let rows = self.plans.scan(table.clone());
+        let scope = Scope::of_table(Some(&name.value), rows.columns()).aliased(alias)?;
+        let mut block = Block::new(self, context, &scope, Clause::Plain("a [_META_] query"));
+
+        let facts = select.projection.iter().map(|item| {
+            let (expr, alias) = match item {
+                SelectItem::UnnamedExpr(expr) => (expr, None),
+                SelectItem::ExprWithAlias { expr, alias } => (expr, Some(alias.value.clone())),
+                _ => return Err(not_a_fact()),
+            };
+            let fact = fact(&mut block, expr, rows.columns()).at(expr)?;
+            Ok((alias.unwrap_or_else(|| naming::of_expr(expr)), fact))
+        });
+        let facts = facts.collect::<Result<Vec<_>>>()?;
+        self.plans.meta_scan(table, facts).map(Some)
+    }
+}
+
+fn fact(block: &mut Block, expr: &ast::Expr, columns: &[Column]) -> Result<Metadata> {
+    let ast::Expr::Function(function) = without_parentheses(expr) else { return Err(not_a_fact()) };
+    let Call { name, arguments, distinct: false, filter: None } = Call::new(function)? else {
+        return Err(not_a_fact());
+    };
+    let (fact, argument): (fn(usize) -> Metadata, _) = match (name.as_str(), &arguments[..]) {
+        ("count", []) => return Ok(Metadata::RowCount),
+        ("min", [argument]) => (Metadata::Min, argument),
+        ("max", [argument]) => (Metadata::Max, argument),
+        ("dict_merge", [argument]) => (Metadata::Dictionary, argument),
+        _ => return Err(not_a_fact()),
+    };
+    let id = block.expr(argument)?.as_column();
+    columns.iter().position(|column| Some(column.id) == id).map(fact).ok_or_else(not_a_fact)
+}
+
+fn not_a_fact() -> Error {
+    Error::unsupported(
+        "under [_META_], anything but count(*), min(column), max(column) and dict_merge(column)",
+    )
+}

@@ -1,0 +1,237 @@
+//! The names that DuckDB gives to result columns that have no alias.
+//!
+//! Only expressions that have been bound are named, so their depth is within the limit.
+
+use std::fmt::{self, Display, Formatter};
+
+use itertools::Itertools;
+use sqlparser::ast::{
+    self, AccessExpr, BinaryOperator, CaseWhen, Expr, InTarget, Subscript, UnaryOperator,
+};
+
+use super::call::Call;
+use super::expr::{field_name, trim_name};
+use super::keywords::is_keyword;
+use super::literal::{digits, string};
+use super::syntax::chain;
+
+pub(super) fn of_expr(expr: &Expr) -> String {
+    Name(expr).to_string()
+}
+
+pub(super) fn of_function(function: &ast::Function) -> String {
+    fmt::from_fn(|f| write_function(f, function)).to_string()
+}
+
+struct Name<'a>(&'a Expr);
+
+impl Display for Name<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        match self.0 {
+            Expr::Identifier(name) => Word(&name.value).fmt(f),
+            Expr::CompoundIdentifier(names) => {
+                names.iter().map(|name| Word(&name.value)).format(".").fmt(f)
+            }
+            Expr::Value(value) => match string(&value.value) {
+                Some(text) => write!(f, "'{}'", text.replace('\'', "''")),
+                None => value.fmt(f),
+            },
+            Expr::Nested(inner) => Name(inner).fmt(f),
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } => write!(f, "(NOT {})", Name(expr)),
+            Expr::UnaryOp { op, expr } => match digits(expr) {
+                Some(digits) if *op == UnaryOperator::Minus => write!(f, "-{digits}"),
+                _ => write!(f, "({op}({}))", Name(expr)),
+            },
+            Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+                write!(
+                    f,
+                    "({})",
+                    chain(self.0, op).into_iter().map(Name).format(&format!(" {op} "))
+                )
+            }
+            Expr::BinaryOp { left, op: BinaryOperator::NotEq, right } => {
+                infix(f, left, "!=", right)
+            }
+            Expr::BinaryOp { left, op, right } => infix(f, left, op, right),
+            Expr::IsDistinctFrom(left, right) => infix(f, left, "IS DISTINCT FROM", right),
+            Expr::IsNotDistinctFrom(left, right) => infix(f, left, "IS NOT DISTINCT FROM", right),
+            Expr::IsNull(value) | Expr::IsUnknown(value) => write!(f, "({} IS NULL)", Name(value)),
+            Expr::IsNotNull(value) | Expr::IsNotUnknown(value) => {
+                write!(f, "({} IS NOT NULL)", Name(value))
+            }
+            Expr::IsTrue(value) => truth(f, value, "NOT DISTINCT FROM true"),
+            Expr::IsNotTrue(value) => truth(f, value, "DISTINCT FROM true"),
+            Expr::IsFalse(value) => truth(f, value, "NOT DISTINCT FROM false"),
+            Expr::IsNotFalse(value) => truth(f, value, "DISTINCT FROM false"),
+            Expr::Between { expr, negated, low, high } => not(
+                f,
+                *negated,
+                format_args!("({} BETWEEN {} AND {})", Name(expr), Name(low), Name(high)),
+            ),
+            Expr::In { expr, target: InTarget::List(items), negated, .. } => {
+                not(f, *negated, format_args!("({} IN ({}))", Name(expr), list(items)))
+            }
+            Expr::In { expr, target: InTarget::Subquery(query), negated, .. } => {
+                not(f, *negated, format_args!("({} = ANY({query}))", Name(expr)))
+            }
+            Expr::Exists { subquery, negated } => {
+                not(f, *negated, format_args!("EXISTS({subquery})"))
+            }
+            Expr::Like { negated, expr, pattern, escape_char, .. }
+            | Expr::ILike { negated, expr, pattern, escape_char, .. } => {
+                let (function, star) = match self.0 {
+                    Expr::Like { .. } => ("like_escape", ""),
+                    _ => ("ilike_escape", "*"),
+                };
+                match escape_char {
+                    Some(escape) => not(
+                        f,
+                        *negated,
+                        format_args!("{function}({})", list([&**expr, pattern, escape])),
+                    ),
+                    None => infix(
+                        f,
+                        expr,
+                        format_args!("{}~~{star}", if *negated { "!" } else { "" }),
+                        pattern,
+                    ),
+                }
+            }
+            other => write_keyword_form(f, other),
+        }
+    }
+}
+
+fn write_keyword_form(f: &mut Formatter, expr: &Expr) -> fmt::Result {
+    match expr {
+        Expr::Function(function) => write_function(f, function),
+        Expr::Cast { expr, data_type, .. } => {
+            write!(f, "CAST({} AS {})", Name(expr), type_name(data_type))
+        }
+        Expr::TypedString(typed) => {
+            write!(f, "CAST({} AS {})", typed.value, type_name(&typed.data_type))
+        }
+        Expr::Interval(ast::Interval { value, leading_field: None, .. }) => {
+            write!(f, "CAST({} AS INTERVAL)", Name(value))
+        }
+        Expr::Interval(ast::Interval { value, leading_field: Some(unit), .. }) => {
+            let unit = unit.to_string().to_lowercase();
+            let (unit, amount) = (unit.trim_end_matches('s'), Name(value));
+            match unit {
+                "second" | "millisecond" => write!(f, "to_{unit}s(CAST({amount} AS DOUBLE))"),
+                "hour" | "minute" | "microsecond" => {
+                    write!(f, "to_{unit}s(CAST(trunc(CAST({amount} AS DOUBLE)) AS BIGINT))")
+                }
+                _ => write!(f, "to_{unit}s(CAST(trunc(CAST({amount} AS DOUBLE)) AS INTEGER))"),
+            }
+        }
+        Expr::Case { operand, conditions, else_result, .. } => {
+            f.write_str("CASE ")?;
+            for CaseWhen { condition, result } in conditions {
+                match operand {
+                    Some(operand) => write!(f, " WHEN (({} = {}))", Name(operand), Name(condition)),
+                    None => write!(f, " WHEN ({})", Name(condition)),
+                }?;
+                write!(f, " THEN ({})", Name(result))?;
+            }
+            match else_result {
+                Some(otherwise) => write!(f, " ELSE {} END", Name(otherwise)),
+                None => f.write_str(" ELSE NULL END"),
+            }
+        }
+        Expr::Extract { field, expr, .. } => {
+            write!(f, "date_part('{}', {})", field_name(field), Name(expr))
+        }
+        Expr::Ceil { expr, .. } => write!(f, "ceil({})", Name(expr)),
+        Expr::Floor { expr, .. } => write!(f, "floor({})", Name(expr)),
+        Expr::Position { expr, r#in } => write!(f, "\"position\"({}, {})", Name(r#in), Name(expr)),
+        Expr::Substring { expr, substring_from, substring_for, shorthand, .. } => {
+            write!(f, "{}({}, ", if *shorthand { "substr" } else { "\"substring\"" }, Name(expr))?;
+            let implied_start = if substring_from.is_none() { "1, " } else { "" };
+            write!(
+                f,
+                "{implied_start}{})",
+                list(substring_from.iter().chain(substring_for).map(|e| &**e))
+            )
+        }
+        Expr::Trim { trim_where, trim_what, expr, trim_characters } => {
+            let characters =
+                trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
+            write!(
+                f,
+                "{}({})",
+                Word(trim_name(trim_where)),
+                list([&**expr].into_iter().chain(characters))
+            )
+        }
+        Expr::Array(ast::Array { elem, named: true }) => write!(f, "(ARRAY[{}])", list(elem)),
+        Expr::Array(ast::Array { elem, named: false }) => write!(f, "list_value({})", list(elem)),
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            Name(root).fmt(f)?;
+            access_chain.iter().try_for_each(|step| match step {
+                AccessExpr::Dot(name) => write!(f, ".{}", Name(name)),
+                AccessExpr::Subscript(Subscript::Index { index }) => write!(f, "[{}]", Name(index)),
+                AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, .. }) => {
+                    write!(f, "[{}:{}]", list(lower_bound), list(upper_bound))
+                }
+            })
+        }
+        other => other.fmt(f),
+    }
+}
+
+fn write_function(f: &mut Formatter, function: &ast::Function) -> fmt::Result {
+    let Ok(Call { name, arguments, distinct, filter }) = Call::new(function) else {
+        return function.fmt(f);
+    };
+    match name.as_str() {
+        "count" if arguments.is_empty() => f.write_str("count_star"),
+        "coalesce" | "ifnull" => f.write_str("COALESCE"),
+        name => Word(name).fmt(f),
+    }?;
+    write!(f, "({}{})", if distinct { "DISTINCT " } else { "" }, list(arguments))?;
+    filter.map_or(Ok(()), |filter| write!(f, " FILTER (WHERE {})", Name(filter)))
+}
+
+/// Types that DuckDB's grammar knows come out in one spelling; the others as they were typed,
+/// which the syntax tree does not keep.
+fn type_name(data_type: &ast::DataType) -> String {
+    match data_type {
+        ast::DataType::Int(_) => "INTEGER".to_owned(),
+        ast::DataType::Real => "FLOAT".to_owned(),
+        ast::DataType::DoublePrecision => "DOUBLE".to_owned(),
+        ast::DataType::Numeric(size) | ast::DataType::Dec(size) | ast::DataType::Decimal(size) => {
+            format!("DECIMAL{size}").replace(',', ", ")
+        }
+        other => other.to_string(),
+    }
+}
+
+fn list<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> impl Display {
+    exprs.into_iter().map(Name).format(", ")
+}
+
+fn infix(f: &mut Formatter, left: &Expr, operator: impl Display, right: &Expr) -> fmt::Result {
+    write!(f, "({} {operator} {})", Name(left), Name(right))
+}
+
+fn truth(f: &mut Formatter, value: &Expr, test: &str) -> fmt::Result {
+    write!(f, "(CAST({} AS BOOLEAN) IS {test})", Name(value))
+}
+
+fn not(f: &mut Formatter, negated: bool, positive: fmt::Arguments) -> fmt::Result {
+    if negated { write!(f, "(NOT {positive})") } else { positive.fmt(f) }
+}
+
+/// A name, in quotes unless it is a plain word and no keyword.
+struct Word<'a>(&'a str);
+
+impl Display for Word<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let Self(word) = *self;
+        let is_plain = word.starts_with(|c: char| !c.is_ascii_digit())
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && !is_keyword(word);
+        if is_plain { f.write_str(word) } else { write!(f, "\"{}\"", word.replace('"', "\"\"")) }
+    }
+}

@@ -1,0 +1,45 @@
+//! Finds the types that a plan gives to its parameters.
+
+use arrow_schema::DataType;
+
+use crate::Statement;
+use crate::expr::{Expr, Op};
+use crate::logical::LogicalPlan;
+
+/// The type of each of `count` parameters, where all its uses agree on one.
+pub(super) fn infer(statement: &Statement, count: usize) -> Vec<Option<DataType>> {
+    let mut types = vec![None; count];
+    if let Some(plan) = statement.plan().filter(|_| count > 0) {
+        visit_plan(plan, &mut types);
+    }
+    types.into_iter().map(|found| found.filter(|found| *found != DataType::Null)).collect()
+}
+
+fn visit_plan(plan: &LogicalPlan, types: &mut [Option<DataType>]) {
+    let mut visit = |expr| visit(expr, types);
+    match plan {
+        LogicalPlan::Scan(scan) => scan.predicates.iter().for_each(visit),
+        LogicalPlan::Values { rows, .. } => rows.iter().flatten().for_each(visit),
+        LogicalPlan::Filter { predicate, .. } => visit(predicate),
+        LogicalPlan::Project { columns, .. } => columns.iter().for_each(|(_, expr)| visit(expr)),
+        LogicalPlan::Join { conditions, .. } => conditions.iter().for_each(visit),
+        LogicalPlan::Limit { limit, .. } => limit.expressions().for_each(visit),
+        LogicalPlan::MetaScan(_)
+        | LogicalPlan::Aggregate { .. }
+        | LogicalPlan::Union { .. }
+        | LogicalPlan::Unnest { .. }
+        | LogicalPlan::Sort { .. } => {}
+    }
+    plan.inputs().for_each(|input| visit_plan(input, types));
+}
+
+/// Uses that disagree leave `Null`, as an untyped use does.
+fn visit(expr: &Expr, types: &mut [Option<DataType>]) {
+    if let Op::Parameter(index) = expr.op {
+        let agreed = types[index].get_or_insert_with(|| expr.data_type.clone());
+        if *agreed != expr.data_type {
+            *agreed = DataType::Null;
+        }
+    }
+    expr.args.iter().for_each(|argument| visit(argument, types));
+}

@@ -1,0 +1,245 @@
+//! Binds what surrounds a `SELECT`: `WITH`, `UNION`, `VALUES` and `LIMIT`.
+
+use std::cell::Cell;
+
+use arrow_schema::DataType;
+use hashbrown::HashSet;
+use sqlparser::ast::{
+    self, Cte, Fetch, LimitClause, Offset, OrderBy, Query, SetExpr, SetOperator, SetQuantifier,
+};
+
+use super::binder::{Binder, Context, With};
+use super::block::{Block, Clause};
+use super::scope::Scope;
+use super::select::Selection;
+use super::syntax::{Located, refuse};
+use crate::builder::Relation;
+use crate::expr::Expr;
+use crate::logical::Limit;
+use crate::{Error, Result, limits, types};
+
+impl<'b> Binder<'b> {
+    pub(super) fn query(&self, query: &Query, context: Context) -> Result<Relation<'b>> {
+        self.selection(query, context, false)?.finish().at(&*query.body)
+    }
+
+    /// Binds a query up to its select list. See [`Block::may_correlate`].
+    pub(super) fn selection(
+        &self,
+        query: &Query,
+        context: Context,
+        may_correlate: bool,
+    ) -> Result<Selection<'b>> {
+        let place = &*query.body;
+        let _level = self.descend().at(place)?;
+        refuse_other_clauses(query).at(place)?;
+        let tables = with_tables(query.with.as_ref())?;
+        let used = vec![Cell::new(false); tables.len()];
+        let with = With { tables, used: &used, around: &context };
+        let context = Context { with: Some(with), ..context };
+
+        let limit = self.limit(query, context).at(place)?;
+        let order_by = query.order_by.as_ref();
+        let mut selection = match place {
+            SetExpr::Query(inner) if order_by.is_none() && limit == Limit::default() => {
+                self.selection(inner, context, may_correlate)
+            }
+            body => self.body(body, order_by, context, may_correlate).at(place),
+        }?;
+        if limit != Limit::default() {
+            selection.limit = limit;
+        }
+        // A table that nothing reads is checked all the same.
+        for index in (0..tables.len()).rev().filter(|&index| !used[index].get()) {
+            self.with_table(with, index)?;
+        }
+        Ok(selection)
+    }
+
+    /// Binds a `WITH` table anew, so that each use has columns of its own.
+    pub(super) fn with_table(&self, with: With, index: usize) -> Result<(Relation<'b>, Scope)> {
+        // Whether a table is materialized changes only its speed.
+        let Cte { alias, query, from, materialized: _, closing_paren_token: _ } =
+            &with.tables[index];
+        refuse([(from.is_some(), "FROM after a WITH table")]).at(&alias.name)?;
+        with.used[index].set(true);
+        let earlier = With { tables: &with.tables[..index], ..with };
+        let relation = self.query(query, Context { with: Some(earlier), ..*with.around })?;
+        let scope = Scope::of_result(relation.columns()).aliased(Some(alias))?;
+        Ok((relation, scope))
+    }
+
+    fn body(
+        &self,
+        body: &SetExpr,
+        order_by: Option<&OrderBy>,
+        context: Context,
+        may_correlate: bool,
+    ) -> Result<Selection<'b>> {
+        let relation = match body {
+            SetExpr::Select(select) => {
+                return self.select(select, order_by, context, may_correlate);
+            }
+            SetExpr::Query(query) => self.query(query, context)?,
+            SetExpr::SetOperation { .. } => self.union(body, context)?,
+            SetExpr::Values(values) => self.values(values, context)?,
+            SetExpr::Table(_) => return Err(Error::unsupported("TABLE as a query")),
+            SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
+                return Err(Error::unsupported("a write inside a query or after WITH"));
+            }
+        };
+        self.select_all(relation, order_by, context)
+    }
+
+    /// A chain of any length takes two nodes: its last `UNION` removes the duplicates of all that
+    /// comes before it, and only `UNION ALL`s follow.
+    fn union(&self, mut body: &SetExpr, context: Context) -> Result<Relation<'b>> {
+        let (mut merged, mut appended) = (Vec::new(), Vec::new());
+        while let SetExpr::SetOperation { left, op, set_quantifier, right } = body {
+            let keeps_duplicates = match (op, set_quantifier) {
+                (SetOperator::Union, SetQuantifier::All) => true,
+                (SetOperator::Union, SetQuantifier::Distinct | SetQuantifier::None) => false,
+                (SetOperator::Union, _) => {
+                    return Err(Error::unsupported("UNION BY NAME")).at(&**right);
+                }
+                (other, _) => return Err(Error::unsupported(other)).at(&**right),
+            };
+            let group =
+                if keeps_duplicates && merged.is_empty() { &mut appended } else { &mut merged };
+            group.push(&**right);
+            body = left;
+        }
+        let bind = |body: &SetExpr| {
+            self.body(body, None, context, false).and_then(Selection::finish).at(body)
+        };
+        let bind_all =
+            |bodies: Vec<&SetExpr>| bodies.into_iter().rev().map(bind).collect::<Result<_>>();
+        let mut relation = bind(body)?;
+        if !merged.is_empty() {
+            relation = relation.union_all(bind_all(merged)?)?.distinct()?;
+        }
+        relation.union_all(bind_all(appended)?)
+    }
+
+    fn values(&self, values: &ast::Values, context: Context) -> Result<Relation<'b>> {
+        let width = values.rows.first().map_or(0, |row| row.content.len());
+        let rows = self.rows(values, width, context, |block, _, value| block.expr(value))?;
+        let columns = (0..width).map(|index| {
+            Ok((format!("col{index}"), column_type(rows.iter().map(|row| &row[index]))?))
+        });
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        self.plans.values(columns, rows)
+    }
+
+    /// Binds each value of `VALUES` with `bind`, which is also given the position of its column.
+    pub(super) fn rows(
+        &self,
+        ast::Values { explicit_row: _, value_keyword: _, rows }: &ast::Values,
+        width: usize,
+        context: Context,
+        bind: impl Fn(&mut Block, usize, &ast::Expr) -> Result<Expr>,
+    ) -> Result<Vec<Vec<Expr>>> {
+        let scope = Scope::default();
+        let mut block = Block::new(self, context, &scope, Clause::Plain("VALUES"));
+        let rows = rows.iter().map(|row| {
+            if row.content.len() != width {
+                let message =
+                    format!("this row has {} values for {width} columns", row.content.len());
+                return Err(Error::bind(message)).at(&row.opening_token.0.span);
+            }
+            let values = row.content.iter().enumerate();
+            values.map(|(index, value)| bind(&mut block, index, value).at(value)).collect()
+        });
+        rows.collect()
+    }
+
+    /// Binds an expression that can read no column.
+    pub(super) fn constant(
+        &self,
+        expr: &ast::Expr,
+        clause: &'static str,
+        context: Context,
+    ) -> Result<Expr> {
+        Block::new(self, context, &Scope::default(), Clause::Plain(clause)).expr(expr)
+    }
+
+    fn limit(&self, query: &Query, context: Context) -> Result<Limit> {
+        let (count, offset) = match &query.limit_clause {
+            None => (None, None),
+            Some(LimitClause::LimitOffset { limit, offset, limit_by }) => {
+                refuse([(!limit_by.is_empty(), "LIMIT BY")])?;
+                (limit.as_ref(), offset.as_ref().map(|Offset { value, rows: _ }| value))
+            }
+            Some(LimitClause::OffsetCommaLimit { offset, limit }) => (Some(limit), Some(offset)),
+        };
+        let bind = |expr: Option<&ast::Expr>| {
+            expr.map(|expr| self.constant(expr, "LIMIT or OFFSET", context)).transpose()
+        };
+        let mut limit = Limit { count: bind(count)?, offset: bind(offset)? };
+        if let Some(Fetch { with_ties, percent, quantity }) = &query.fetch {
+            refuse([
+                (*with_ties, "FETCH WITH TIES"),
+                (*percent, "FETCH with PERCENT"),
+                (count.is_some(), "FETCH together with LIMIT"),
+            ])?;
+            limit.count = bind(quantity.as_ref())?.or(Some(Expr::literal(1)));
+        }
+        Ok(limit)
+    }
+}
+
+fn refuse_other_clauses(query: &Query) -> Result<()> {
+    let Query {
+        // `Binder::selection` reads these.
+        with: _,
+        body: _,
+        order_by: _,
+        limit_clause: _,
+        fetch: _,
+        locks,
+        for_clause,
+        settings,
+        format_clause,
+        pipe_operators,
+    } = query;
+    refuse([
+        (!locks.is_empty(), "FOR UPDATE or FOR SHARE"),
+        (for_clause.is_some(), "FOR XML, JSON or BROWSE"),
+        (settings.is_some(), "SETTINGS"),
+        (format_clause.is_some(), "FORMAT"),
+        (!pipe_operators.is_empty(), "the pipe operator"),
+    ])
+}
+
+/// The rows of a query that is `VALUES` and nothing else.
+pub(super) fn bare_values(query: &Query) -> Option<&ast::Values> {
+    let SetExpr::Values(values) = &*query.body else { return None };
+    let is_cut = query.limit_clause.is_some() || query.fetch.is_some();
+    let is_bare = query.with.is_none() && query.order_by.is_none() && !is_cut;
+    (is_bare && refuse_other_clauses(query).is_ok()).then_some(values)
+}
+
+fn with_tables(with: Option<&ast::With>) -> Result<&[Cte]> {
+    let Some(ast::With { with_token, recursive, cte_tables }) = with else { return Ok(&[]) };
+    refuse([(*recursive, "WITH RECURSIVE")]).at(&with_token.0.span)?;
+    limits::WITH_TABLES.check(cte_tables.len()).at(&with_token.0.span)?;
+    let mut seen = HashSet::new();
+    let mut names = cte_tables.iter().map(|table| &table.alias.name);
+    match names.find(|name| !seen.insert(name.value.to_ascii_lowercase())) {
+        Some(name) => Err(Error::bind(format!("WITH defines \"{}\" twice", name.value))).at(name),
+        None => Ok(cte_tables),
+    }
+}
+
+/// The common type of a column's values. A string literal takes the type of the others.
+fn column_type<'e>(values: impl Iterator<Item = &'e Expr>) -> Result<DataType> {
+    let (mut common, mut fallback) = (DataType::Null, DataType::Null);
+    for value in values {
+        if value.data_type == DataType::Utf8View && value.as_literal().is_some() {
+            fallback = DataType::Utf8View;
+        } else {
+            common = types::common_type(&common, &value.data_type)?;
+        }
+    }
+    Ok(if common == DataType::Null { fallback } else { common })
+}

@@ -1,0 +1,176 @@
+//! Reads a statement's outline.
+//!
+//! sqlparser parses the queries, expressions and types. The outline is read here because its own
+//! statement nodes hold the clauses of every dialect; this way an unknown clause stops the parse.
+
+use std::sync::Arc;
+
+use arrow_schema::{Field, Schema};
+use sqlparser::ast::{self, Ident, Query};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
+
+use super::binder::{Binder, Context};
+use super::scope::is_named;
+use super::syntax::{Located, Parsed, expect_end, simple_name};
+use crate::builder::Relation;
+use crate::{Error, ErrorKind, Result, Scalar, Statement, TableDefinition};
+
+const FIRST_WORDS: [&str; 12] = [
+    "SELECT", "WITH", "VALUES", "EXPLAIN", "CREATE", "INSERT", "UPDATE", "DELETE", "DROP",
+    "DESCRIBE", "SHOW", "SET",
+];
+
+impl<'b> Binder<'b> {
+    pub(super) fn statement(&self, parser: &mut Parser) -> Result<Statement> {
+        if starts_query(parser) {
+            return Ok(Statement::Query(self.last_query(parser)?.build()));
+        }
+        let first = parser.next_token();
+        let Token::Word(word) = &first.token else {
+            return parser.expected_ref("a statement", &first).parsed();
+        };
+        let statement = match word.keyword {
+            Keyword::EXPLAIN => self.explain(parser),
+            Keyword::CREATE => self.create_table(parser),
+            Keyword::INSERT => self.insert(parser),
+            Keyword::UPDATE => self.update(parser),
+            Keyword::DELETE => self.delete(parser),
+            Keyword::DROP => self.drop_table(parser),
+            Keyword::DESCRIBE | Keyword::DESC => self.describe(parser),
+            Keyword::SHOW => show(parser),
+            Keyword::SET => self.set(parser),
+            Keyword::NoKeyword => {
+                let error = Error::unknown_name("statement", &word.value, FIRST_WORDS);
+                Err(Error::new(ErrorKind::Syntax, error.to_string()))
+            }
+            _ => Err(Error::unsupported(format!("the {} statement", word.value.to_uppercase()))),
+        };
+        // A syntax error with no place is at the end of the text.
+        let statement = match statement {
+            Err(error)
+                if error.kind() == ErrorKind::Syntax && word.keyword != Keyword::NoKeyword =>
+            {
+                Err(error)
+            }
+            other => other.at(&first.span),
+        }?;
+        expect_end(parser)?;
+        Ok(statement)
+    }
+
+    /// Binds the query that ends the statement.
+    pub(super) fn last_query(&self, parser: &mut Parser) -> Result<Relation<'b>> {
+        self.query(&*parse_last_query(parser)?, Context::default())
+    }
+
+    fn explain(&self, parser: &mut Parser) -> Result<Statement> {
+        let verbose = parser.parse_keyword(Keyword::VERBOSE);
+        if !starts_query(parser) {
+            return unsupported_next(parser, "EXPLAIN", "a query");
+        }
+        Ok(Statement::Explain { plan: self.last_query(parser)?.build(), verbose })
+    }
+
+    fn drop_table(&self, parser: &mut Parser) -> Result<Statement> {
+        if !parser.parse_keyword(Keyword::TABLE) {
+            return unsupported_next(parser, "DROP", "TABLE");
+        }
+        let if_exists = parser.parse_keywords(&[Keyword::IF, Keyword::EXISTS]);
+        let name = table_name(parser)?;
+        if !if_exists {
+            self.table(&name, Context::default())?;
+        }
+        Ok(Statement::DropTable { name: name.value, if_exists })
+    }
+
+    fn describe(&self, parser: &mut Parser) -> Result<Statement> {
+        if !starts_query(parser) {
+            let _optional = parser.parse_keyword(Keyword::TABLE);
+            return Ok(Statement::Describe(self.table(&table_name(parser)?, Context::default())?));
+        }
+        let relation = self.last_query(parser)?;
+        let fields =
+            relation.columns().iter().map(|c| Field::new(&*c.name, c.data_type.clone(), true));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        Ok(Statement::Describe(Arc::new(TableDefinition::new("", schema))))
+    }
+
+    fn set(&self, parser: &mut Parser) -> Result<Statement> {
+        let _optional = parser.parse_keyword(Keyword::SESSION);
+        if parser.peek_one_of_keywords(&[Keyword::GLOBAL, Keyword::LOCAL]).is_some() {
+            return unsupported_next(parser, "SET", "a setting");
+        }
+        let name = parser.parse_identifier().parsed()?.value.to_ascii_lowercase();
+        if !parser.parse_keyword(Keyword::TO) {
+            parser.expect_token(&Token::Eq).parsed()?;
+        }
+        let value = self.setting_value(&parser.parse_expr().parsed()?)?;
+        Ok(Statement::Set { name, value })
+    }
+
+    /// The value of a setting or an option.
+    pub(super) fn setting_value(&self, value: &ast::Expr) -> Result<Scalar> {
+        if let ast::Expr::Identifier(word) = value {
+            return Ok(word.value.as_str().into());
+        }
+        let folded = self.constant(value, "a setting", Context::default())?.fold();
+        let constant = folded.as_literal().cloned();
+        constant.ok_or_else(|| Error::bind("a setting's value must be a constant")).at(value)
+    }
+}
+
+fn show(parser: &mut Parser) -> Result<Statement> {
+    if parser.parse_keyword(Keyword::TABLES) {
+        Ok(Statement::ShowTables)
+    } else if parse_word(parser, "DICTIONARIES") {
+        Ok(Statement::ShowDictionaries)
+    } else {
+        parser.expected_ref("TABLES or DICTIONARIES", parser.peek_token_ref()).parsed()
+    }
+}
+
+pub(super) fn starts_query(parser: &Parser) -> bool {
+    starts_query_at(parser, 0)
+}
+
+/// Whether a query starts this many tokens ahead.
+pub(super) fn starts_query_at(parser: &Parser, ahead: usize) -> bool {
+    use Keyword::{FROM, SELECT, VALUES, WITH};
+    match &parser.peek_nth_token_ref(ahead).token {
+        Token::Word(word) => matches!(word.keyword, SELECT | WITH | VALUES | FROM),
+        token => *token == Token::LParen,
+    }
+}
+
+pub(super) fn parse_last_query(parser: &mut Parser) -> Result<Box<Query>> {
+    let query = parser.parse_query().parsed()?;
+    expect_end(parser)?;
+    Ok(query)
+}
+
+pub(super) fn table_name(parser: &mut Parser) -> Result<Ident> {
+    simple_name(&parser.parse_object_name(false).parsed()?).cloned()
+}
+
+/// Takes the next token if it is `word`, for which sqlparser need have no keyword.
+pub(super) fn parse_word(parser: &mut Parser, word: &str) -> bool {
+    let found = matches!(&parser.peek_token_ref().token, Token::Word(next)
+        if next.quote_style.is_none() && is_named(word, &Ident::new(&next.value)));
+    if found {
+        parser.advance_token();
+    }
+    found
+}
+
+/// Refuses the keyword that follows `verb`; anything else there is a syntax error.
+pub(super) fn unsupported_next<T>(parser: &Parser, verb: &str, expected: &str) -> Result<T> {
+    let next = parser.peek_token_ref();
+    match &next.token {
+        Token::Word(word) if word.keyword != Keyword::NoKeyword => {
+            Err(Error::unsupported(format!("{verb} {}", word.value.to_uppercase()))).at(&next.span)
+        }
+        _ => parser.expected_ref(expected, next).parsed(),
+    }
+}

@@ -1,0 +1,241 @@
+//! Turns subqueries into joins, and applies `WHERE` and `HAVING`.
+//!
+//! A correlated subquery gives up the conjuncts of its `WHERE` that read the outer query, and
+//! they become the conditions of its join.
+
+use arrow_schema::DataType;
+use sqlparser::ast::{self, BinaryOperator, InTarget, Query, UnaryOperator};
+
+use super::binder::{Context, Outer};
+use super::block::{Block, Clause, Pending, SubqueryJoin};
+use super::literal::null;
+use super::select::Selection;
+use super::syntax::{Located, Place, chain, refuse, without_parentheses};
+use crate::builder::Relation;
+use crate::expr::{Comparison, Expr};
+use crate::logical::{JoinKind, Limit, LogicalPlan};
+use crate::{Error, Position, Result, Value};
+
+/// A bound `WHERE` or `HAVING`.
+#[derive(Default)]
+pub(super) struct Conjuncts<'b> {
+    pub(super) predicates: Vec<Expr>,
+    /// The semi and anti joins of the conjuncts that are just `[NOT] EXISTS` or `[NOT] IN`.
+    pub(super) joins: Vec<SubqueryJoin<'b>>,
+    pub(super) place: Option<Position>,
+}
+
+/// The rows of a subquery that belong to an outer row are those for which `conditions` hold.
+struct Rows<'b> {
+    relation: Relation<'b>,
+    values: Vec<Expr>,
+    conditions: Vec<Expr>,
+    place: Option<Position>,
+}
+
+impl<'b> Rows<'b> {
+    fn of(selection: Selection<'b>, place: Option<Position>) -> Result<Self> {
+        if selection.correlation.is_empty() {
+            let relation = selection.finish()?;
+            let values = relation.columns().iter().map(Expr::column).collect();
+            return Ok(Self { relation, values, conditions: Vec::new(), place });
+        }
+        refuse([(
+            selection.limit != Limit::default(),
+            "LIMIT or OFFSET in a correlated subquery",
+        )])?;
+        let values = selection.items.into_iter().map(|item| item.expr).collect();
+        Ok(Self { relation: selection.relation, values, conditions: selection.correlation, place })
+    }
+
+    /// For `EXISTS` and `IN`, to which a missing group is no row, and not a row of empty totals.
+    fn of_set(selection: Selection<'b>, place: Option<Position>) -> Result<Self> {
+        let form = "EXISTS or IN with a correlated aggregate that has no GROUP BY";
+        refuse([(selection.is_correlated_total, form)])?;
+        Self::of(selection, place)
+    }
+
+    fn only_value(&mut self) -> Result<Expr> {
+        match <[Expr; 1]>::try_from(std::mem::take(&mut self.values)) {
+            Ok([value]) => Ok(value),
+            Err(values) => {
+                let message = format!("this subquery must give one column, not {}", values.len());
+                Err(Error::bind(message)).at(&self.place)
+            }
+        }
+    }
+
+    fn join(self, kind: JoinKind, condition: Option<Expr>) -> SubqueryJoin<'b> {
+        let conditions = condition.into_iter().chain(self.conditions).collect();
+        SubqueryJoin { right: self.relation, kind, conditions, place: self.place }
+    }
+}
+
+impl<'b> Block<'_, 'b> {
+    pub(super) fn conjuncts(
+        &mut self,
+        condition: Option<&ast::Expr>,
+        clause: Clause,
+    ) -> Result<Conjuncts<'b>> {
+        let Some(condition) = condition else { return Ok(Conjuncts::default()) };
+        self.clause = clause;
+        let mut conjuncts = Conjuncts { place: condition.place(), ..Conjuncts::default() };
+        for conjunct in chain(condition, &BinaryOperator::And) {
+            self.conjunct(conjunct, &mut conjuncts).at(conjunct)?;
+        }
+        Ok(conjuncts)
+    }
+
+    fn conjunct(&mut self, conjunct: &ast::Expr, bound: &mut Conjuncts<'b>) -> Result<()> {
+        let (mut test, mut inverted) = (conjunct, false);
+        while let ast::Expr::UnaryOp { op: UnaryOperator::Not, expr } = test {
+            (test, inverted) = (without_parentheses(expr), !inverted);
+        }
+        match test {
+            ast::Expr::Exists { subquery, negated } => {
+                let kind = if *negated == inverted { JoinKind::Semi } else { JoinKind::Anti };
+                bound.joins.push(self.exists_rows(subquery)?.join(kind, None));
+            }
+            ast::Expr::In { expr, target: InTarget::Subquery(query), negated, global: false } => {
+                let (rows, equal) = self.in_rows(expr, query)?;
+                if *negated == inverted {
+                    bound.joins.push(rows.join(JoinKind::Semi, Some(equal)));
+                } else if rows.conditions.is_empty() {
+                    bound.predicates.push(Expr::negate(self.mark(
+                        rows,
+                        JoinKind::In,
+                        Some(equal),
+                    )?)?);
+                } else {
+                    bound.joins.push(rows.join(JoinKind::Anti, Some(is_not_false(equal)?)));
+                }
+            }
+            _ => bound.predicates.push(self.condition(conjunct)?),
+        }
+        Ok(())
+    }
+
+    /// Filters `relation`, first by the conjuncts that need no subquery. Those that read the
+    /// outer query are returned instead.
+    pub(super) fn filter(
+        &mut self,
+        relation: Relation<'b>,
+        Conjuncts { predicates, joins, place }: Conjuncts<'b>,
+    ) -> Result<(Relation<'b>, Vec<Expr>)> {
+        let (mut plain, mut late, mut correlation) = (Vec::new(), Vec::new(), Vec::new());
+        for predicate in predicates {
+            if self.is_correlated(&predicate) {
+                correlation.push(predicate);
+            } else if self.awaits(&predicate) {
+                late.push(predicate);
+            } else {
+                plain.push(predicate);
+            }
+        }
+        let mut relation = filter_by_all(relation, plain).at(&place)?;
+        for join in joins {
+            relation = self.attach(relation, &join.conditions)?;
+            relation = join.apply(relation)?;
+        }
+        relation = self.attach(relation, late.iter().chain(&correlation))?;
+        Ok((filter_by_all(relation, late).at(&place)?, correlation))
+    }
+
+    pub(super) fn exists(&mut self, query: &Query) -> Result<Expr> {
+        let rows = self.exists_rows(query)?;
+        self.mark(rows, JoinKind::Exists, None)
+    }
+
+    pub(super) fn in_subquery(&mut self, value: &ast::Expr, query: &Query) -> Result<Expr> {
+        let (rows, equal) = self.in_rows(value, query)?;
+        if rows.conditions.is_empty() {
+            return self.mark(rows, JoinKind::In, Some(equal));
+        }
+        // An `In` join has no room for the correlation, so two joins tell the three answers apart.
+        let found = self.mark(rows, JoinKind::Exists, Some(equal))?;
+        let (rows, equal) = self.in_rows(value, query)?;
+        let unknown = self.mark(rows, JoinKind::Exists, Some(equal.is_null()))?;
+        Expr::case(
+            vec![(found, Expr::literal(true)), (unknown, null())],
+            Some(Expr::literal(false)),
+        )
+    }
+
+    pub(super) fn scalar_subquery(&mut self, query: &Query) -> Result<Expr> {
+        let selection = self.subquery(query)?;
+        let is_total = selection.is_correlated_total;
+        let may_repeat = !selection.correlation.is_empty() && !is_total;
+        refuse([(may_repeat && selection.distinct, "DISTINCT in a correlated scalar subquery")])?;
+        let mut rows = Rows::of(selection, query.body.place())?;
+        let mut value = rows.only_value()?;
+        let kind = if is_total {
+            JoinKind::Left
+        } else if rows.conditions.is_empty() && has_one_row(rows.relation.plan()) {
+            JoinKind::Inner
+        } else {
+            // Computed below the join, the value is NULL for an outer row that has no match.
+            let (relation, column) = rows.relation.materialize("subquery", value)?;
+            (rows.relation, value) = (relation, Expr::column(&column));
+            JoinKind::Single
+        };
+        self.defer(Pending::Join(Box::new(rows.join(kind, None))))?;
+        Ok(value)
+    }
+
+    fn subquery(&self, query: &Query) -> Result<Selection<'b>> {
+        if let Clause::Plain(clause) = self.clause {
+            return Err(Error::unsupported(format!("a subquery in {clause}")));
+        }
+        let outer = Outer { scope: self.scope, outer: self.context.outer };
+        self.binder.selection(query, Context { outer: Some(&outer), ..self.context }, true)
+    }
+
+    fn exists_rows(&self, query: &Query) -> Result<Rows<'b>> {
+        let mut selection = self.subquery(query)?;
+        if let Limit { count: Some(count), offset: None } = &selection.limit
+            && count.as_literal().is_some_and(|count| matches!(count.value(), Value::Integer(1..)))
+        {
+            selection.limit = Limit::default();
+        }
+        Rows::of_set(selection, query.body.place())
+    }
+
+    /// The rows of `value IN (query)`, and the equality of `value` and the query's column.
+    fn in_rows(&mut self, value: &ast::Expr, query: &Query) -> Result<(Rows<'b>, Expr)> {
+        let value = self.expr(value)?;
+        let mut rows = Rows::of_set(self.subquery(query)?, query.body.place())?;
+        let equal = Expr::compare(Comparison::Equal, value, rows.only_value()?)?;
+        Ok((rows, equal))
+    }
+
+    fn mark(
+        &mut self,
+        rows: Rows<'b>,
+        kind: fn(crate::Column) -> JoinKind,
+        condition: Option<Expr>,
+    ) -> Result<Expr> {
+        let mark = self.binder.plans.new_column("mark", DataType::Boolean);
+        let result = Expr::column(&mark);
+        self.defer(Pending::Join(Box::new(rows.join(kind(mark), condition))))?;
+        Ok(result)
+    }
+}
+
+fn is_not_false(condition: Expr) -> Result<Expr> {
+    Expr::compare(Comparison::Distinct, condition, Expr::literal(false))
+}
+
+fn filter_by_all(relation: Relation, mut predicates: Vec<Expr>) -> Result<Relation> {
+    match predicates.len() {
+        0 => Ok(relation),
+        1 => relation.filter(predicates.remove(0)),
+        _ => relation.filter(Expr::and(predicates)?),
+    }
+}
+
+fn has_one_row(mut plan: &LogicalPlan) -> bool {
+    while let LogicalPlan::Project { input, .. } = plan {
+        plan = input;
+    }
+    matches!(plan, LogicalPlan::Aggregate { keys, .. } if keys.is_empty())
+}

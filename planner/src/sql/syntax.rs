@@ -1,0 +1,215 @@
+//! Small questions about sqlparser's trees, and the places of errors in them.
+
+use sqlparser::ast::{self, BinaryOperator, Ident, ObjectName, ObjectNamePart, SetExpr};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{Location, Span, Token};
+
+use crate::{Error, ErrorKind, Position, Result, limits};
+
+/// Something that has a place in the text. sqlparser's own `Spanned` recurses without a bound.
+pub(super) trait Place {
+    fn place(&self) -> Option<Position>;
+}
+
+pub(super) fn position(Location { line, column }: Location) -> Option<Position> {
+    (line > 0).then_some(Position { line: line as usize, column: column as usize })
+}
+
+impl Place for Option<Position> {
+    fn place(&self) -> Option<Position> {
+        *self
+    }
+}
+
+impl Place for Span {
+    fn place(&self) -> Option<Position> {
+        position(self.start)
+    }
+}
+
+impl Place for Ident {
+    fn place(&self) -> Option<Position> {
+        self.span.place()
+    }
+}
+
+impl Place for ObjectName {
+    fn place(&self) -> Option<Position> {
+        self.0.first()?.as_ident()?.place()
+    }
+}
+
+impl Place for SetExpr {
+    fn place(&self) -> Option<Position> {
+        let mut body = self;
+        loop {
+            body = match body {
+                Self::Select(select) => return select.select_token.0.span.place(),
+                Self::Values(values) => return values.rows.first()?.opening_token.0.span.place(),
+                Self::Query(query) => &query.body,
+                Self::SetOperation { left, .. } => left,
+                _ => return None,
+            };
+        }
+    }
+}
+
+/// The place of an expression is that of its first operand.
+impl Place for ast::Expr {
+    fn place(&self) -> Option<Position> {
+        let mut current = self;
+        loop {
+            current = match current {
+                Self::Identifier(name) => return name.place(),
+                Self::CompoundIdentifier(names) => return names.first()?.place(),
+                Self::Value(value) | Self::TypedString(ast::TypedString { value, .. }) => {
+                    return value.span.place();
+                }
+                Self::Function(function) => return function.name.place(),
+                Self::Case { case_token, .. } => return case_token.0.span.place(),
+                Self::Exists { subquery, .. } | Self::Subquery(subquery) => {
+                    return subquery.body.place();
+                }
+                Self::Array(ast::Array { elem: items, .. }) | Self::Tuple(items) => {
+                    items.first()?
+                }
+                Self::Interval(interval) => &interval.value,
+                Self::BinaryOp { left: expr, .. }
+                | Self::AnyOp { left: expr, .. }
+                | Self::AllOp { left: expr, .. }
+                | Self::CompoundFieldAccess { root: expr, .. }
+                | Self::AtTimeZone { timestamp: expr, .. }
+                | Self::UnaryOp { expr, .. }
+                | Self::In { expr, .. }
+                | Self::Between { expr, .. }
+                | Self::Like { expr, .. }
+                | Self::ILike { expr, .. }
+                | Self::SimilarTo { expr, .. }
+                | Self::Cast { expr, .. }
+                | Self::Collate { expr, .. }
+                | Self::Extract { expr, .. }
+                | Self::Ceil { expr, .. }
+                | Self::Floor { expr, .. }
+                | Self::Position { expr, .. }
+                | Self::Substring { expr, .. }
+                | Self::Trim { expr, .. }
+                | Self::Nested(expr)
+                | Self::IsNull(expr)
+                | Self::IsNotNull(expr)
+                | Self::IsTrue(expr)
+                | Self::IsNotTrue(expr)
+                | Self::IsFalse(expr)
+                | Self::IsNotFalse(expr)
+                | Self::IsDistinctFrom(expr, _)
+                | Self::IsNotDistinctFrom(expr, _) => expr,
+                _ => return None,
+            };
+        }
+    }
+}
+
+/// Gives a result's error a place, unless it has one.
+pub(super) trait Located: Sized {
+    fn at(self, place: &impl Place) -> Self;
+}
+
+impl<T> Located for Result<T> {
+    fn at(self, place: &impl Place) -> Self {
+        self.map_err(|error| match error.position() {
+            Some(_) => error,
+            None => error.at(place.place()),
+        })
+    }
+}
+
+/// Turns the parser's errors into ours. A `From` would put sqlparser into the public API.
+pub(super) trait Parsed<T> {
+    fn parsed(self) -> Result<T>;
+}
+
+impl<T> Parsed<T> for Result<T, ParserError> {
+    fn parsed(self) -> Result<T> {
+        self.map_err(|error| match error {
+            ParserError::RecursionLimitExceeded => limits::NESTING.exceeded(),
+            ParserError::ParserError(text) | ParserError::TokenizerError(text) => {
+                let (message, place) = split_place(&text).unwrap_or((&text, None));
+                let message = message
+                    .replacen("Expected: ", "expected ", 1)
+                    .replacen("found: EOF", "found the end of the statement", 1)
+                    .replacen("found: ", "found ", 1);
+                Error::new(ErrorKind::Syntax, format!("syntax error: {message}")).at(place)
+            }
+        })
+    }
+}
+
+/// sqlparser gives an error's place only as the end of its message.
+fn split_place(message: &str) -> Option<(&str, Option<Position>)> {
+    let (message, place) = message.rsplit_once(" at Line: ")?;
+    let (line, column) = place.split_once(", Column: ")?;
+    Some((message, position(Location::new(line.parse().ok()?, column.parse().ok()?))))
+}
+
+/// Checks that nothing but semicolons is left, so that no clause goes unread.
+pub(super) fn expect_end(parser: &mut Parser) -> Result<()> {
+    use Keyword::{CASCADE, FROM, ON, PARTITION, RETURNING, USING};
+    let mut ended = false;
+    while parser.consume_token(&Token::SemiColon) {
+        ended = true;
+    }
+    let next = parser.peek_token_ref();
+    let error = match &next.token {
+        Token::EOF => return Ok(()),
+        _ if ended => Error::new(ErrorKind::Syntax, "expected one statement, found a second"),
+        Token::Word(word)
+            if [CASCADE, FROM, ON, PARTITION, RETURNING, USING].contains(&word.keyword) =>
+        {
+            Error::unsupported(format!("{} at this place", word.value.to_uppercase()))
+        }
+        _ => return parser.expected_ref("the end of the statement", next).parsed(),
+    };
+    Err(error).at(&next.span)
+}
+
+/// Refuses the first of these clauses that is present.
+pub(super) fn refuse<const N: usize>(clauses: [(bool, &str); N]) -> Result<()> {
+    match clauses.iter().find(|(present, _)| *present) {
+        Some((_, clause)) => Err(Error::unsupported(clause)),
+        None => Ok(()),
+    }
+}
+
+/// The name of a table, a column or a function, which has no schema before it.
+pub(super) fn simple_name(name: &ObjectName) -> Result<&Ident> {
+    match &name.0[..] {
+        [ObjectNamePart::Identifier(name)] => Ok(name),
+        _ => Err(Error::unsupported("a name with a schema or another prefix")).at(name),
+    }
+}
+
+pub(super) fn without_parentheses(mut expr: &ast::Expr) -> &ast::Expr {
+    while let ast::Expr::Nested(inner) = expr {
+        expr = inner;
+    }
+    expr
+}
+
+/// The operands of a chain of one operator, in their written order, found without recursion.
+pub(super) fn chain<'a>(expr: &'a ast::Expr, operator: &BinaryOperator) -> Vec<&'a ast::Expr> {
+    let (mut operands, mut later) = (Vec::new(), Vec::new());
+    let mut next = Some(expr);
+    while let Some(expr) = next {
+        next = match without_parentheses(expr) {
+            ast::Expr::BinaryOp { left, op, right } if op == operator => {
+                later.push(&**right);
+                Some(left)
+            }
+            operand => {
+                operands.push(operand);
+                later.pop()
+            }
+        };
+    }
+    operands
+}

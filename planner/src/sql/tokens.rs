@@ -1,0 +1,143 @@
+//! Turns text into tokens, and runs the parser on a stack that is deep enough for them.
+
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use super::dialect::Sigla;
+use super::syntax::{Located, position};
+use crate::{Error, ErrorKind, Position, Result, limits};
+
+/// The table hint that asks for a meta scan.
+pub(super) const META_HINT: &str = "_META_";
+
+/// A statement with no more symbols than this is too shallow to need a stack of its own.
+const FEW_SYMBOLS: usize = 48;
+/// Enough for the parser and the binder at the limit of nesting, in a debug build.
+const NESTING_STACK_BYTES: usize = 64 << 20;
+/// Enough to drop one link of a chain, in a debug build.
+const SYMBOL_STACK_BYTES: usize = 512;
+
+/// The tokens of one statement.
+pub(super) struct Tokens<'a> {
+    text: &'a str,
+    tokens: Vec<TokenWithSpan>,
+    /// How many tokens could each make the syntax tree one level deeper.
+    symbols: usize,
+    /// The highest number of a parameter.
+    pub(super) parameters: usize,
+}
+
+impl<'a> Tokens<'a> {
+    pub(super) fn new(text: &'a str) -> Result<Self> {
+        limits::TEXT_BYTES.check(text.len())?;
+        let mut tokens = Vec::with_capacity(text.len().min(256));
+        Tokenizer::new(&Sigla, text).tokenize_with_location_into_buf(&mut tokens).map_err(
+            |error| Error::new(ErrorKind::Syntax, error.message).at(position(error.location)),
+        )?;
+        tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        if tokens.iter().any(|token| is_word(token, META_HINT) || is_word(token, "ISNULL")) {
+            tokens = respell(tokens);
+        }
+        let symbols = tokens.iter().filter(|token| is_symbol(&token.token)).count();
+        limits::SYMBOLS.check(symbols)?;
+        let parameters = number_parameters(&mut tokens)?;
+        Ok(Self { text, tokens, symbols, parameters })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.tokens.len()
+    }
+
+    /// Runs `read`, which must drop every syntax tree that it makes.
+    ///
+    /// sqlparser builds a chain such as `a OR b OR c` as a tree as deep as the chain is long, and
+    /// drops it recursively, on its error paths too. Only the pages that are used take memory.
+    pub(super) fn parse<T>(self, read: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
+        let Self { text, tokens, symbols, .. } = self;
+        let run = || {
+            let parser = Parser::new(&Sigla).with_recursion_limit(limits::NESTING.get());
+            read(&mut parser.with_tokens_with_locations(tokens))
+        };
+        let result = match symbols {
+            ..=FEW_SYMBOLS => run(),
+            _ => stacker::grow(NESTING_STACK_BYTES + symbols * SYMBOL_STACK_BYTES, run),
+        };
+        // The end of the text is the one token that has no place of its own.
+        result.map_err(|error| match error.kind() {
+            ErrorKind::Syntax => error.at(Some(Position::START.after(text.trim_end()))),
+            _ => error,
+        })
+    }
+}
+
+fn is_word(token: &TokenWithSpan, spelling: &str) -> bool {
+    matches!(&token.token, Token::Word(word)
+        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(spelling))
+}
+
+fn is_symbol(token: &Token) -> bool {
+    use Keyword::{FALSE, NULL, NoKeyword, TRUE};
+    match token {
+        Token::Word(word) => !matches!(word.keyword, NoKeyword | NULL | TRUE | FALSE),
+        Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => false,
+        Token::Comma | Token::RParen | Token::RBracket => false,
+        _ => true,
+    }
+}
+
+/// Rewrites two forms that sqlparser lacks: `[_META_]` becomes the hint `WITH (_META_)`, and
+/// `ISNULL`, which it would take for an alias, becomes `IS NULL`.
+fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut respelled = Vec::with_capacity(tokens.len());
+    let mut rest = &tokens[..];
+    while let [first, after_first @ ..] = rest {
+        let here = |token| TokenWithSpan::new(token, first.span);
+        let is_call = after_first.first().is_some_and(|next| next.token == Token::LParen);
+        rest = match rest {
+            [open, hint, close, after @ ..]
+                if open.token == Token::LBracket
+                    && is_word(hint, META_HINT)
+                    && close.token == Token::RBracket =>
+            {
+                let with = Token::make_keyword("WITH");
+                respelled
+                    .extend([with, Token::LParen, hint.token.clone(), Token::RParen].map(here));
+                after
+            }
+            _ if is_word(first, "ISNULL") && !is_call => {
+                respelled.extend(["IS", "NULL"].map(Token::make_keyword).map(here));
+                after_first
+            }
+            _ => {
+                respelled.push(first.clone());
+                after_first
+            }
+        };
+    }
+    respelled
+}
+
+/// Spells every parameter as `$n`, and returns the highest `n`.
+fn number_parameters(tokens: &mut [TokenWithSpan]) -> Result<usize> {
+    let mut highest = 0;
+    for TokenWithSpan { token, span } in tokens {
+        let Token::Placeholder(spelling) = token else { continue };
+        let number = match spelling.as_str() {
+            "?" => highest + 1,
+            _ => parameter_number(spelling).at(span)?,
+        };
+        limits::PARAMETERS.check(number).at(span)?;
+        *spelling = format!("${number}");
+        highest = highest.max(number);
+    }
+    Ok(highest)
+}
+
+/// The `n` of `$n` or `?n`.
+pub(super) fn parameter_number(spelling: &str) -> Result<usize> {
+    match spelling.strip_prefix(['$', '?']).map(str::parse) {
+        Some(Ok(number @ 1..)) => Ok(number),
+        _ => Err(Error::unsupported(format!("a parameter such as {spelling}, not ? or $1,"))),
+    }
+}
