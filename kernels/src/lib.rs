@@ -23,6 +23,7 @@
 #![allow(unsafe_code, reason = "intrinsics and unchecked indexing live in this crate alone")]
 
 pub mod aggregate;
+mod bucket;
 mod codes;
 mod error;
 pub mod filter;
@@ -33,6 +34,7 @@ mod lanes;
 mod memory;
 pub mod numbers;
 mod pack;
+pub mod probe;
 
 pub use codes::{CodeBuffer, CodeSlice, Codes, Indices};
 pub use error::{Error, Result};

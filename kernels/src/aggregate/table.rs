@@ -1,7 +1,8 @@
 //! A hash table that numbers packed keys in the order they first appear.
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::Zeroable;
 
+use crate::bucket::Bucket;
 use crate::error::fits_u32;
 use crate::hash::WordHasher;
 use crate::isa::with_lanes;
@@ -9,32 +10,17 @@ use crate::lanes::Lanes;
 use crate::memory::{prefetch, refill};
 use crate::{Indices, Isa, Result};
 
-const SLOTS: usize = 5;
 /// The table grows past this many keys for each bucket. Up to here, under 3% of keys overflow.
 const LOAD: (usize, usize) = (5, 2);
 /// The rows that are hashed together, and for which the table makes room in advance.
 const STRIP: usize = 512;
 const PREFETCH_ROWS: usize = 24;
 
-/// One cache line. A key that finds it full goes to the next.
-#[derive(Clone, Copy, Debug)]
-#[repr(C, align(64))]
-struct Bucket {
-    keys: [u64; SLOTS],
-    ids: [u32; SLOTS],
-    used: u32,
-}
-
-// SAFETY: the fields are integers, for which zero is valid.
-unsafe impl Zeroable for Bucket {}
-// SAFETY: the fields are integers, and fill all 64 bytes with no padding.
-unsafe impl Pod for Bucket {}
-
 /// Gives each distinct key the next group id.
 #[derive(Clone, Debug)]
 pub struct GroupTable {
     hasher: WordHasher,
-    /// A power of two of them, and never all full.
+    /// A power of two of them, and never all full. A key that finds one full goes to the next.
     buckets: Vec<Bucket>,
     keys: Vec<u64>,
     homes: Vec<u32>,
@@ -84,9 +70,9 @@ impl GroupTable {
         );
         // A bucket is chosen by the hash's high bits, so this writes the new table front to back.
         for bucket in &old {
-            for (key, id) in bucket.keys.iter().zip(bucket.ids).take(bucket.used as usize) {
-                let mut at = home(self.hasher, *key, self.buckets.len()) as usize;
-                while !self.buckets[at].push(*key, id) {
+            for (key, id) in bucket.entries() {
+                let mut at = home(self.hasher, key, self.buckets.len()) as usize;
+                while !self.buckets[at].push(key, id) {
                     at = (at + 1) & (self.buckets.len() - 1);
                 }
             }
@@ -107,11 +93,8 @@ impl GroupTable {
             *id = loop {
                 // SAFETY: `home` and the step below stay under the number of buckets.
                 let bucket = unsafe { buckets.get_unchecked_mut(at) };
-                // Unused slots and the ids come after the used keys, so a match there is a miss.
-                let slot = lanes.find_word(bytemuck::cast_ref(bucket), *key);
-                if slot < bucket.used as usize {
-                    // SAFETY: `used` is at most `SLOTS`.
-                    break unsafe { *bucket.ids.get_unchecked(slot) };
+                if let Some(id) = bucket.find(lanes, *key) {
+                    break id;
                 }
                 let new = self.keys.len() as u32;
                 if bucket.push(*key, new) {
@@ -127,16 +110,4 @@ impl GroupTable {
 #[inline(always)]
 fn home(hasher: WordHasher, key: u64, buckets: usize) -> u32 {
     (hasher.hash(key) >> 32 >> (32 - buckets.trailing_zeros())) as u32
-}
-
-impl Bucket {
-    #[inline(always)]
-    fn push(&mut self, key: u64, id: u32) -> bool {
-        let slot = self.used as usize;
-        if slot < SLOTS {
-            (self.keys[slot], self.ids[slot]) = (key, id);
-            self.used += 1;
-        }
-        slot < SLOTS
-    }
 }

@@ -1,0 +1,69 @@
+//! A cache line of keys, each with a row or group id.
+
+use bytemuck::Zeroable;
+
+use crate::lanes::Lanes;
+
+const SLOTS: usize = 5;
+
+/// The slots in use come first.
+#[derive(Clone, Copy, Debug)]
+#[repr(C, align(64))]
+pub(crate) struct Bucket {
+    keys: [u64; SLOTS],
+    ids: [u32; SLOTS],
+    used: u32,
+}
+
+// SAFETY: the fields are integers, for which zero is valid.
+unsafe impl Zeroable for Bucket {}
+
+impl Bucket {
+    /// The id of the first slot that holds `key`, by one comparison of the whole line.
+    #[inline(always)]
+    pub(crate) fn find(&self, lanes: impl Lanes, key: u64) -> Option<u32> {
+        // SAFETY: the fields are integers, and fill all 64 bytes with no padding.
+        let line = unsafe { &*std::ptr::from_ref(self).cast::<[u64; 8]>() };
+        // Unused slots and the ids come after the used keys, so a match there is a miss.
+        let slot = lanes.find_word(line, key);
+        if slot >= self.used as usize {
+            return None;
+        }
+        // SAFETY: `used` is at most `SLOTS`.
+        Some(unsafe { *self.ids.get_unchecked(slot) })
+    }
+
+    /// Whether there was room.
+    #[inline(always)]
+    pub(crate) fn push(&mut self, key: u64, id: u32) -> bool {
+        let slot = self.used as usize;
+        if slot < SLOTS {
+            (self.keys[slot], self.ids[slot]) = (key, id);
+            self.used += 1;
+        }
+        slot < SLOTS
+    }
+
+    /// Takes the entry of a used slot, and moves the last one there.
+    pub(crate) fn swap_remove(&mut self, slot: usize) -> (u64, u32) {
+        let (entry, last) = ((self.keys[slot], self.ids[slot]), self.used as usize - 1);
+        (self.keys[slot], self.ids[slot]) = (self.keys[last], self.ids[last]);
+        self.used -= 1;
+        entry
+    }
+
+    pub(crate) fn set_id(&mut self, slot: usize, id: u32) {
+        self.ids[slot] = id;
+    }
+
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.used as usize == SLOTS
+    }
+
+    /// The key and id of each used slot, in order.
+    #[inline]
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (u64, u32)> {
+        self.keys.iter().copied().zip(self.ids.iter().copied()).take(self.used as usize)
+    }
+}

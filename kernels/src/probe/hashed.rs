@@ -1,0 +1,99 @@
+//! The index for keys that do not fit a word.
+
+use super::buckets::{Buckets, found};
+use crate::error::{fits_u32, same_length};
+use crate::join::NO_ROW;
+use crate::{Isa, Result};
+
+/// A map from a key's hash to a row id, for a caller that keeps the keys in its rows.
+///
+/// Different keys may have the same hash, so each method asks `has_key` whether a candidate row
+/// holds the key. The caller seeds the hash: many keys with one hash make a long search.
+#[derive(Clone, Debug)]
+pub struct HashIndex {
+    buckets: Buckets,
+    len: usize,
+}
+
+impl HashIndex {
+    /// An empty index.
+    pub fn new(isa: Isa) -> Self {
+        Self { buckets: Buckets::new(isa, 0), len: 0 }
+    }
+
+    /// The key's row.
+    #[inline]
+    pub fn get(&self, hash: u64, has_key: impl FnMut(u32) -> bool) -> Option<u32> {
+        self.confirm(hash, self.buckets.first(hash), has_key)
+    }
+
+    /// Writes each key's row, or [`NO_ROW`], with prefetching. `has_key` takes the
+    /// key's position in the batch and a candidate row.
+    pub fn get_batch(
+        &self,
+        hashes: &[u64],
+        rows: &mut [u32],
+        mut has_key: impl FnMut(usize, u32) -> bool,
+    ) -> Result<()> {
+        same_length(hashes.len(), rows.len())?;
+        self.buckets.first_batch(hashes, rows);
+        for (index, (hash, row)) in hashes.iter().zip(rows).enumerate() {
+            *row = self.confirm(*hash, *row, |row| has_key(index, row)).unwrap_or(NO_ROW);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn confirm(&self, hash: u64, first: u32, mut has_key: impl FnMut(u32) -> bool) -> Option<u32> {
+        if has_key(found(first)?) {
+            return Some(first);
+        }
+        self.buckets.find(hash, has_key).map(|(_, row)| row)
+    }
+
+    /// Maps the key to `row`, which is below [`NO_ROW`], and returns the row that it
+    /// had.
+    pub fn insert(
+        &mut self,
+        hash: u64,
+        row: u32,
+        has_key: impl FnMut(u32) -> bool,
+    ) -> Result<Option<u32>> {
+        fits_u32("the number of rows", (row as usize).saturating_add(1))?;
+        self.reserve(1)?;
+        let old = self.buckets.insert(hash, row, has_key);
+        self.len += usize::from(old.is_none());
+        Ok(old)
+    }
+
+    /// Removes the key, and returns the row that it had.
+    pub fn remove(&mut self, hash: u64, has_key: impl FnMut(u32) -> bool) -> Option<u32> {
+        let row = self.buckets.remove(hash, has_key)?;
+        self.len -= 1;
+        Some(row)
+    }
+
+    /// Makes room for `more` new keys.
+    pub fn reserve(&mut self, more: usize) -> Result<()> {
+        let wanted = fits_u32("the number of keys", self.len.saturating_add(more))? as usize;
+        if wanted > self.buckets.capacity() {
+            self.buckets.grow(wanted);
+        }
+        Ok(())
+    }
+
+    /// How many keys there are.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The memory that it holds.
+    pub fn bytes(&self) -> usize {
+        self.buckets.bytes()
+    }
+}
