@@ -1,0 +1,101 @@
+//! Folding rows into groups, and numbering groups.
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+
+use sigla_kernels::aggregate::{GroupTable, Groups, Strategy, mark_present};
+use sigla_kernels::{Indices, Isa, Result};
+
+use super::Check;
+use super::draw::{Column, Draw, mask_of, values_of};
+
+pub const CHECKS: &[Check] = &[counts, integers, floats, presence, numbering];
+
+/// Checks that under each strategy `kernel` changes the states as `update(state, row)` does.
+fn check_fold<T: Copy + PartialEq + Debug>(
+    isa: Isa,
+    ids: &Column,
+    start: T,
+    kernel: impl Fn(Groups<'_>, &mut [T]) -> Result<()>,
+    update: impl Fn(T, usize) -> T,
+) {
+    // The state past the last group must stay as it is.
+    let mut expected = vec![start; ids.bound + 1];
+    for (row, id) in ids.values.iter().enumerate() {
+        expected[*id] = update(expected[*id], row);
+    }
+    let groups = Groups::new(isa, ids.codes(isa));
+    for strategy in
+        [None, Some(Strategy::Registers), Some(Strategy::Replicated), Some(Strategy::Dense)]
+    {
+        let mut states = vec![start; ids.bound + 1];
+        kernel(strategy.map_or(groups, |forced| groups.with_strategy(forced)), &mut states)
+            .unwrap();
+        assert_eq!(states, expected, "{isa}, {strategy:?}");
+    }
+}
+
+fn counts(isa: Isa, draw: &mut Draw<'_>) {
+    let (ids, start) = (draw.any_column(), draw.integer() as u32);
+    check_fold(isa, &ids, start, |groups, out| groups.count(out), |count, _| count.wrapping_add(1));
+}
+
+fn integers(isa: Isa, draw: &mut Draw<'_>) {
+    let (ids, start) = (&draw.any_column(), draw.integer());
+    let values = &draw.integers(ids.values.len());
+    let add = |sum: i64, row: usize| sum.wrapping_add(values[row]);
+    let add_wide = |sum, row: usize| sum + i128::from(values[row]);
+    let (lower, raise) =
+        (|min, row: usize| values[row].min(min), |max, row: usize| values[row].max(max));
+    match draw.within(0..=3) {
+        0 => check_fold(isa, ids, start, |groups, out| groups.sum(values, out), add),
+        1 => {
+            check_fold(isa, ids, start.into(), |groups, out| groups.sum_wide(values, out), add_wide)
+        }
+        2 => check_fold(isa, ids, start, |groups, out| groups.min(values, out), lower),
+        _ => check_fold(isa, ids, start, |groups, out| groups.max(values, out), raise),
+    }
+}
+
+fn floats(isa: Isa, draw: &mut Draw<'_>) {
+    let ids = draw.any_column();
+    // Quarters add exactly in any order. An infinity must stay in its own group.
+    let mut values: Vec<_> = ids.values.iter().map(|_| f64::from(draw.rng.i16(..)) / 4.0).collect();
+    if let Some(value) = values.get_mut(draw.within(0..=2 * ids.values.len())) {
+        *value = f64::INFINITY;
+    }
+    let add = |sum, row: usize| sum + values[row];
+    check_fold(isa, &ids, 0.5, |groups, out| groups.sum_floats(&values, out), add);
+}
+
+fn presence(isa: Isa, draw: &mut Draw<'_>) {
+    let column = draw.any_column();
+    let mut expected = draw.flags(column.bound + 1);
+    let mut present = mask_of(&expected);
+    mark_present(column.codes(isa), &mut present).unwrap();
+    column.values.iter().for_each(|code| expected[*code] = true);
+    assert_eq!(present, mask_of(&expected));
+}
+
+fn numbering(isa: Isa, draw: &mut Draw<'_>) {
+    let (mut table, mut ids) = (GroupTable::default(), Indices::default());
+    let (mut numbers, mut in_order) = (HashMap::new(), Vec::new());
+    for _ in 0..3 {
+        let len = draw.len();
+        let keys = draw.words(len);
+        table.reserve(draw.pick(&[0, 0, 3000]));
+        table.assign(isa, &keys, &mut ids).unwrap();
+        let number = |key: u64| {
+            *numbers.entry(key).or_insert_with(|| {
+                in_order.push(key);
+                in_order.len() - 1
+            })
+        };
+        assert_eq!(
+            values_of(ids.codes()),
+            keys.into_iter().map(number).collect::<Vec<_>>(),
+            "{isa}"
+        );
+        assert_eq!(table.keys(), in_order, "{isa}");
+    }
+}

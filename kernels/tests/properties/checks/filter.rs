@@ -1,0 +1,149 @@
+//! Masks, the tests that narrow them, and fetching the rows that they keep.
+
+use std::cmp::Ordering;
+use std::fmt::Debug;
+
+use arrow_buffer::BooleanBuffer;
+use bytemuck::Pod;
+use sigla_kernels::filter::{self, CodeSet, Comparison, Mask, Operands};
+use sigla_kernels::numbers::Operand;
+use sigla_kernels::{Indices, Isa};
+
+use super::Check;
+use super::draw::{Draw, check_keeps, mask_of, values_of};
+use super::numbers::{float_order, operand_at};
+
+pub const CHECKS: &[Check] = &[mask_logic, range, set, comparisons, compaction, lookup];
+
+fn mask_logic(isa: Isa, draw: &mut Draw<'_>) {
+    let len = draw.len();
+    let (a, b) = (draw.flags(len), draw.flags(len));
+    let expected = |operator: fn(bool, bool) -> bool| {
+        (0..len).map(|row| operator(a[row], b[row])).collect::<Mask>()
+    };
+    let changed = |change: fn(&mut Mask, &Mask)| {
+        let mut mask = mask_of(&a);
+        change(&mut mask, &mask_of(&b));
+        mask
+    };
+    assert_eq!(changed(|a, b| a.and(b).unwrap()), expected(|a, b| a && b));
+    assert_eq!(changed(|a, b| a.or(b).unwrap()), expected(|a, b| a || b));
+    assert_eq!(changed(|a, b| a.and_not(b).unwrap()), expected(|a, b| a && !b));
+    assert_eq!(changed(|a, _| a.negate()), expected(|a, _| !a));
+    assert_eq!(Mask::all(len), expected(|_, _| true));
+    assert_eq!(Mask::none(len), expected(|_, _| false));
+
+    let mask = mask_of(&a);
+    assert_eq!(mask.count(isa), a.iter().filter(|kept| **kept).count(), "{isa}");
+    assert!(mask.rows().eq((0..len).filter(|row| a[*row])));
+    assert!((0..len + 70).all(|row| mask.get(row) == (row < len && a[row])));
+
+    let (start, most) = (draw.within(0..=len), draw.range(len).end);
+    let part: Mask = a.iter().copied().skip(start).take(most).collect();
+    assert_eq!(mask.slice(start, most), part);
+    assert_eq!(Mask::from(&BooleanBuffer::from(mask).slice(start, part.len())), part);
+}
+
+fn range(isa: Isa, draw: &mut Draw<'_>) {
+    let column = draw.any_column();
+    let end = draw.pick(&[column.bound, 256, 65_536]).min(column.bound);
+    let range = draw.range(end);
+    check_keeps(
+        isa,
+        draw,
+        column.values.len(),
+        |mask| filter::keep_range(isa, column.codes(isa), range.clone(), mask),
+        |row| range.contains(&column.values[row]),
+    );
+}
+
+fn set(isa: Isa, draw: &mut Draw<'_>) {
+    let column = draw.any_column();
+    let spare = draw.pick(&[0, 1, 300]);
+    let members = draw.flags(column.bound + spare);
+    let set = CodeSet::new(isa, mask_of(&members));
+    let span = members.iter().position(|is| *is).zip(members.iter().rposition(|is| *is));
+    assert_eq!(set.span(), span.map_or(0..0, |(first, last)| first..last + 1));
+    check_keeps(
+        isa,
+        draw,
+        column.values.len(),
+        |mask| filter::keep_set(isa, column.codes(isa), &set, mask),
+        |row| members[column.values[row]],
+    );
+}
+
+fn comparisons(isa: Isa, draw: &mut Draw<'_>) {
+    let len = draw.len();
+    let (integers, floats) = (draw.integers(2 * len + 1), draw.floats(2 * len + 1));
+    let narrow: Vec<_> = integers.iter().map(|value| *value as i32).collect();
+    compare(isa, draw, &narrow, Operands::I32, |a, b| a.cmp(&b));
+    compare(isa, draw, &integers, Operands::I64, |a, b| a.cmp(&b));
+    compare(isa, draw, &floats, Operands::F64, float_order);
+}
+
+/// `values` holds two columns and then a constant.
+fn compare<'a, T: Copy>(
+    isa: Isa,
+    draw: &mut Draw<'_>,
+    values: &'a [T],
+    operands: fn(&'a [T], Operand<'a, T>) -> Operands<'a>,
+    order: fn(T, T) -> Ordering,
+) {
+    let len = values.len() / 2;
+    let left = &values[..len];
+    let right =
+        draw.pick(&[Operand::Column(&values[len..2 * len]), Operand::Constant(values[2 * len])]);
+    let (comparison, holds) = draw.pick(&[
+        (Comparison::Equal, Ordering::is_eq as fn(_) -> _),
+        (Comparison::NotEqual, Ordering::is_ne),
+        (Comparison::Less, Ordering::is_lt),
+        (Comparison::LessOrEqual, Ordering::is_le),
+        (Comparison::Greater, Ordering::is_gt),
+        (Comparison::GreaterOrEqual, Ordering::is_ge),
+    ]);
+    check_keeps(
+        isa,
+        draw,
+        len,
+        |mask| filter::keep_compared(isa, comparison, operands(left, right), mask),
+        |row| holds(order(left[row], operand_at(right, row))),
+    );
+}
+
+fn compaction(isa: Isa, draw: &mut Draw<'_>) {
+    let column = draw.any_column();
+    let flags = draw.flags(column.values.len());
+    let mask = mask_of(&flags);
+
+    let mut rows = Indices::new(isa, vec![7; 3], 8).unwrap();
+    filter::select(isa, &mask, &mut rows).unwrap();
+    assert_eq!(values_of(rows.codes()), kept(0..flags.len(), &flags), "{isa}");
+
+    let codes = filter::compact_codes(isa, column.codes(isa), &mask).unwrap();
+    assert_eq!(values_of(codes.codes()), kept(column.values, &flags), "{isa}");
+
+    compact(isa, &flags, || draw.rng.u64(..));
+    compact(isa, &flags, || draw.rng.u128(..));
+    compact(isa, &flags, || [draw.rng.u8(..), 1, 2]);
+    compact(isa, &flags, || [draw.rng.u8(..), 1, 2, 3]);
+}
+
+fn compact<T: Pod + PartialEq + Debug>(isa: Isa, flags: &[bool], value: impl FnMut() -> T) {
+    let values: Vec<_> = std::iter::repeat_with(value).take(flags.len()).collect();
+    assert_eq!(filter::compact(isa, &values, &mask_of(flags)), Ok(kept(values, flags)), "{isa}");
+}
+
+fn kept<T>(values: impl IntoIterator<Item = T>, flags: &[bool]) -> Vec<T> {
+    values.into_iter().zip(flags).filter(|(_, kept)| **kept).map(|(value, _)| value).collect()
+}
+
+fn lookup(isa: Isa, draw: &mut Draw<'_>) {
+    let column = draw.any_column();
+    let (entries, bound) = (column.bound + draw.pick(&[0, 1, 300]), draw.bound());
+    let table = draw.column(entries, bound);
+    let expected: Vec<_> = column.values.iter().map(|code| table.values[*code]).collect();
+    assert_eq!(filter::lookup(&table.values, column.codes(isa)).unwrap(), expected);
+    let mapped = filter::remap(isa, table.codes(isa), column.codes(isa)).unwrap();
+    assert_eq!(values_of(mapped.codes()), expected, "{isa}");
+}

@@ -1,0 +1,77 @@
+//! Integer lanes and the order of floats.
+
+use std::cmp::Ordering;
+
+use sigla_kernels::Isa;
+use sigla_kernels::numbers::{self, Operand, Operator};
+
+use super::Check;
+use super::draw::{Draw, values_of};
+
+pub const CHECKS: &[Check] = &[widen, narrow, combine, float_ranks];
+
+/// SQL's order: NaN equals itself, and is above all numbers.
+pub fn float_order(a: f64, b: f64) -> Ordering {
+    a.partial_cmp(&b).unwrap_or(a.is_nan().cmp(&b.is_nan()))
+}
+
+fn widen(isa: Isa, draw: &mut Draw<'_>) {
+    let (column, factor, start) = (draw.any_column(), draw.integer(), draw.integer());
+    let mut wide = vec![7; 3];
+    numbers::widen(isa, column.codes(isa), factor, start, &mut wide);
+    let exact = |code: &usize| *code as i128 * i128::from(factor) + i128::from(start);
+    assert_eq!(
+        wide,
+        column.values.iter().map(|code| exact(code) as i64).collect::<Vec<_>>(),
+        "{isa}"
+    );
+}
+
+fn narrow(isa: Isa, draw: &mut Draw<'_>) {
+    let (len, bound, start) = (draw.len(), draw.bound(), draw.integer());
+    let offsets = draw.integers(len);
+    let values: Vec<_> = offsets.iter().map(|offset| offset.wrapping_add(start)).collect();
+    let extremes = values.iter().copied().min().zip(values.iter().copied().max());
+    assert_eq!(numbers::extremes(isa, &values), extremes, "{isa}");
+
+    let codes = numbers::narrow(isa, &values, start, bound).unwrap();
+    let code = |offset: i64| usize::try_from(offset).map_or(bound - 1, |code| code.min(bound - 1));
+    assert_eq!(
+        values_of(codes.codes()),
+        offsets.into_iter().map(code).collect::<Vec<_>>(),
+        "{isa}"
+    );
+}
+
+fn combine(isa: Isa, draw: &mut Draw<'_>) {
+    let len = draw.len();
+    let (left, column, constant) = (draw.integers(len), draw.integers(len), draw.integer());
+    let operator = draw.pick(&[Operator::Add, Operator::Subtract, Operator::Multiply]);
+    let right = draw.pick(&[Operand::Column(&column[..]), Operand::Constant(constant)]);
+    let mut out = vec![7; 3];
+    numbers::combine(isa, operator, &left, right, &mut out).unwrap();
+    let exact = |row: usize| {
+        let (a, b) = (i128::from(left[row]), i128::from(operand_at(right, row)));
+        match operator {
+            Operator::Add => a + b,
+            Operator::Subtract => a - b,
+            Operator::Multiply => a * b,
+        }
+    };
+    assert_eq!(out, (0..len).map(|row| exact(row) as i64).collect::<Vec<_>>(), "{isa}");
+}
+
+pub fn operand_at<T: Copy>(operand: Operand<'_, T>, row: usize) -> T {
+    match operand {
+        Operand::Column(column) => column[row],
+        Operand::Constant(constant) => constant,
+    }
+}
+
+fn float_ranks(_: Isa, draw: &mut Draw<'_>) {
+    for [a, b] in draw.floats(64).as_chunks().0 {
+        let rank = numbers::float_rank(*a);
+        assert_eq!(rank.cmp(&numbers::float_rank(*b)), float_order(*a, *b), "{a} and {b}");
+        assert!(float_order(numbers::float_of_rank(rank), *a).is_eq(), "{a}");
+    }
+}
