@@ -71,7 +71,7 @@ pub(super) fn unify(exprs: Vec<Expr>, purpose: Purpose) -> Result<(Vec<Expr>, Da
         (
             expr.data_type == DataType::Utf8View,
             expr.as_literal().is_some(),
-            expr.data_type == DataType::Int32,
+            expr.as_argument().is_integer_literal_within(&DataType::Int64),
         )
     };
     let mut ranked: Vec<_> = exprs.iter().collect();

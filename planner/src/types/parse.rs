@@ -6,6 +6,7 @@ use std::str::FromStr;
 use arrow_buffer::IntervalMonthDayNano;
 
 use super::calendar::{DAY, Day, HOUR, MINUTE, SECOND};
+use super::exact::divide_rounding;
 
 pub(super) fn boolean(text: &str) -> Option<bool> {
     let is_any = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
@@ -92,11 +93,14 @@ pub(super) fn moment(text: &str) -> Option<Moment> {
     cursor.0.is_empty().then_some(moment)
 }
 
-/// An interval such as `1 year 2.5 days 03:00:00 ago`. A number alone counts seconds.
+/// An interval such as `1 year 2.5 days 03:00:00 ago`, to the microsecond. A number alone counts
+/// seconds.
 pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
     let mut cursor = Cursor(text.trim_ascii());
     let (mut months, mut days, mut time) = (0_i128, 0_i128, 0_i128);
+    let length = cursor.0.len();
     loop {
+        let is_first = cursor.0.len() == length;
         let sign = cursor.sign().unwrap_or(1);
         if cursor.0.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(':') {
             time += sign * cursor.clock()?;
@@ -104,7 +108,7 @@ pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
             let billionths = sign * (cursor.number(18)? * SECOND + cursor.fraction());
             cursor.skip_spaces();
             let (unit_months, unit_time) = match cursor.take(|c| c.is_ascii_alphabetic()) {
-                "" if cursor.0.is_empty() => (0, SECOND),
+                "" if cursor.0.is_empty() && is_first => (0, SECOND),
                 word => interval_unit(word)?,
             };
             // Only a fraction of a month or a quarter is carried into days.
@@ -123,7 +127,7 @@ pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
             return Some(IntervalMonthDayNano::new(
                 (sign * months).try_into().ok()?,
                 (sign * days).try_into().ok()?,
-                (sign * time).try_into().ok()?,
+                (sign * divide_rounding(time, 1_000) * 1_000).try_into().ok()?,
             ));
         }
     }

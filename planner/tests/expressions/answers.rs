@@ -1,0 +1,121 @@
+//! Runs the tables in `answers/`. A line is `expression => TYPE 'text'`, `expression => TYPE NULL`
+//! or `expression => error: part of the message`.
+
+use std::sync::Arc;
+
+use arrow_schema::DataType;
+use itertools::Itertools;
+use sigla_planner::expr::Expr;
+use sigla_planner::logical::LogicalPlan;
+use sigla_planner::{Catalog, Column, ColumnId, ColumnStatistics, Result, Scalar, TableDefinition};
+use sigla_planner::{sql, types};
+
+struct NoTables;
+
+impl Catalog for NoTables {
+    fn table(&self, _: &str) -> Option<Arc<TableDefinition>> {
+        None
+    }
+
+    fn table_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn row_count(&self, _: &TableDefinition) -> u64 {
+        0
+    }
+
+    fn statistics(&self, _: &TableDefinition, _: usize) -> ColumnStatistics {
+        ColumnStatistics::default()
+    }
+}
+
+fn bind(text: &str) -> Result<Expr> {
+    let statement = sql::bind(&format!("SELECT {text}"), &NoTables)?.statement;
+    match statement.plan() {
+        Some(LogicalPlan::Project { columns, .. }) => Ok(columns[0].1.clone()),
+        other => panic!("{text} gave {other:?}"),
+    }
+}
+
+/// The value when the literals that `is_varied` picks, by their order, are read from columns.
+fn value(expr: &Expr, is_varied: fn(usize) -> bool) -> Result<Scalar> {
+    const ROWS: usize = 2;
+    let (mut columns, mut literals) = (Vec::new(), 0);
+    let varied = expr.clone().transform(&mut |node| {
+        let Some(literal) = node.as_literal() else { return Ok(node) };
+        literals += 1;
+        if !is_varied(literals) {
+            return Ok(node);
+        }
+        let (id, data_type) = (ColumnId(columns.len() as u32), node.data_type.clone());
+        // The slice gives the array an offset.
+        let rows = [&Scalar::null(DataType::Null), literal, literal];
+        columns.push(Scalar::array_of(&data_type, rows)?.slice(1, ROWS));
+        Ok(Expr::column(&Column { id, name: "x".into(), data_type }))
+    })?;
+    let result = varied.evaluate(&|id| Ok(Arc::clone(&columns[id.0 as usize])), ROWS);
+    assert!(result.is_ok() || expr.can_fail(), "{expr:?} failed, but says that it cannot");
+    let array = result?.into_array(ROWS)?;
+    assert_eq!((array.len(), array.data_type()), (ROWS, &expr.data_type), "{expr:?}");
+    Scalar::from_array(&array, ROWS - 1)
+}
+
+fn answer(text: &str) -> Result<String> {
+    let expr = bind(text)?;
+    let folded = value(&expr.clone().fold(), |_| false);
+    for is_varied in [|_| true, |nth| nth % 2 == 0, |nth| nth % 2 == 1] {
+        assert_eq!(value(&expr, is_varied), folded, "{text}");
+    }
+    Ok(format!("{} {}", types::name(&expr.data_type), folded?.cast(&DataType::Utf8View)?))
+}
+
+fn check(table: &str) {
+    let cases = table.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
+    let mut wrong = cases.filter_map(|line| {
+        let (text, expected) = line.split_once(" => ").expect(line);
+        let found = answer(text).unwrap_or_else(|error| format!("error: {error}"));
+        let is_right = match expected.strip_prefix("error:") {
+            Some(part) => found.starts_with("error:") && found.contains(part.trim()),
+            None => found == expected,
+        };
+        (!is_right).then(|| format!("{line}  BUT  {found}"))
+    });
+    let report = wrong.join("\n");
+    assert!(report.is_empty(), "wrong answers:\n{report}");
+}
+
+#[test]
+fn numbers() {
+    check(include_str!("answers/numbers.txt"));
+}
+
+#[test]
+fn casts() {
+    check(include_str!("answers/casts.txt"));
+}
+
+#[test]
+fn logic() {
+    check(include_str!("answers/logic.txt"));
+}
+
+#[test]
+fn strings() {
+    check(include_str!("answers/strings.txt"));
+}
+
+#[test]
+fn dates() {
+    check(include_str!("answers/dates.txt"));
+}
+
+#[test]
+fn arrays() {
+    check(include_str!("answers/arrays.txt"));
+}
+
+#[test]
+fn differences_from_duckdb() {
+    check(include_str!("answers/differences.txt"));
+}

@@ -1,0 +1,4 @@
+//! Typing and evaluation of expressions.
+
+mod answers;
+mod api;
