@@ -162,6 +162,7 @@ pub(super) fn selectivity(predicate: &Expr, spreads: Spreads) -> f64 {
             _ => RARE,
         },
         (Op::In, [value, items @ ..]) => Spread::of(value, spreads).share_of_values(items.len()),
+        (Op::InSet(set), [value]) => Spread::of(value, spreads).share_of_values(set.count()),
         (Op::Compare(comparison), [a, b]) => {
             let constant = against_constant(predicate);
             let spread = Spread::of(constant.map_or(a, |(value, ..)| value), spreads);

@@ -59,7 +59,7 @@ fn is_null(expr: &Expr, nulls: &ColumnSet) -> bool {
         Op::Compare(_) | Op::Arithmetic(_) | Op::Cast | Op::Not => {
             expr.args.iter().any(|arg| is_null(arg, nulls))
         }
-        Op::In => expr.args.len() > 1 && is_null(&expr.args[0], nulls),
+        Op::In | Op::InSet(_) => is_null(&expr.args[0], nulls),
         _ => on_nulls(expr, nulls).is_some_and(|folded| literal(&folded) == Some(&Value::Null)),
     }
 }

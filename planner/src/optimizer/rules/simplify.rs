@@ -2,13 +2,13 @@
 
 use std::mem;
 
-use hashbrown::hash_map::Entry;
 use hashbrown::{HashMap, HashSet};
+use itertools::Itertools;
 
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{boolean, conjuncts, connect, is_movable, update};
+use crate::optimizer::predicate::{conjuncts, connect, is_movable, update};
 
 pub(super) fn simplify_expressions(plan: LogicalPlan, _: &Context) -> LogicalPlan {
     plan.transform(&mut |mut node| {
@@ -62,29 +62,19 @@ fn factor(branches: Vec<Expr>) -> Expr {
 
 /// The disjunction of `branches`, in which `x = 1 OR x = 2` has become `x IN (1, 2)`.
 pub(super) fn merge_equalities(branches: Vec<Expr>) -> Expr {
-    let mut merged: Vec<Expr> = Vec::new();
-    let mut places = HashMap::new();
-    for branch in &branches {
-        let Some((value, items)) = as_list(branch) else {
-            merged.push(branch.clone());
-            continue;
-        };
-        match places.entry(value) {
-            Entry::Vacant(place) => {
-                place.insert(merged.len());
-                merged.push(branch.clone());
-            }
-            Entry::Occupied(place) => {
-                let list = &mut merged[*place.get()];
-                if list.op != Op::In {
-                    let first = as_list(list).into_iter().flat_map(|(_, items)| items);
-                    *list = boolean(Op::In, [value].into_iter().chain(first).cloned().collect());
-                }
-                list.args.extend_from_slice(items);
-            }
-        }
-    }
-    connect(Op::Or, merged)
+    let lists = branches.iter().filter_map(as_list).into_group_map();
+    let mut lists: HashMap<_, _> = (lists.into_iter())
+        .filter(|(_, parts)| parts.len() > 1)
+        .filter_map(|(value, parts)| {
+            Some((value, Some(Expr::in_list(value.clone(), parts.concat()).ok()?)))
+        })
+        .collect();
+    // A list takes the place of its first branch.
+    let merged = branches.iter().filter_map(|branch| {
+        let list = as_list(branch).and_then(|(value, _)| lists.get_mut(value));
+        list.map_or_else(|| Some(branch.clone()), Option::take)
+    });
+    connect(Op::Or, merged.collect())
 }
 
 /// Reads a predicate as `value IN (constants)`.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 use itertools::Itertools;
 
+use crate::ColumnId;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::estimate::Estimate;
@@ -12,7 +13,6 @@ use crate::optimizer::predicate::{
     Equality, boolean, equal_columns, filtered, for_each_column, reads_only,
 };
 use crate::optimizer::rules::implied::equality_classes;
-use crate::{Column, ColumnId};
 
 /// About how many pairs a join with no key tries in the time that a join takes to give a row.
 const PAIRS_PER_ROW: f64 = 4.0;
@@ -78,10 +78,11 @@ impl Graph {
         self.conditions.retain(|condition| equal_columns(condition).is_none());
         let semi_joins = self.semi_joins.into_iter().enumerate().collect();
         let mut search = Search { conditions: self.conditions, semi_joins, ..Search::default() };
+        for (place, input) in self.inputs.iter().enumerate() {
+            search.tree_of.extend(input.plan.columns().iter().map(|column| (column.id, place)));
+        }
         for (place, input) in self.inputs.into_iter().enumerate() {
-            let columns = input.plan.columns();
-            search.tree_of.extend(columns.iter().map(|column| (column.id, place)));
-            search.add(place, Tree::leaf(input, &columns, &class_of));
+            search.add(place, Tree::leaf(input, &class_of));
         }
         search.run(self.last_conditions)
     }
@@ -92,9 +93,9 @@ fn equals(a: &Expr, b: &Expr) -> Expr {
 }
 
 impl Tree {
-    fn leaf(input: Input, columns: &[Column], class_of: &HashMap<ColumnId, usize>) -> Self {
+    fn leaf(input: Input, class_of: &HashMap<ColumnId, usize>) -> Self {
         let (mut keys, mut equalities) = (BTreeMap::new(), Vec::new());
-        for column in columns {
+        for column in &input.plan.columns() {
             let Some(class) = class_of.get(&column.id) else { continue };
             let key = Expr::column(column);
             if let Some((other, _)) =
@@ -142,7 +143,7 @@ impl Search {
         input
     }
 
-    /// Whether `condition` reads no tree but these.
+    /// Whether `condition` reads no tree but these. A semi join's right side is no tree.
     fn is_within(&self, condition: &Expr, trees: [usize; 2]) -> bool {
         reads_only(condition, &|id| self.tree_of.get(&id).is_none_or(|tree| trees.contains(tree)))
     }

@@ -1,0 +1,87 @@
+//! The plan check refuses a sound plan after one wrong change.
+
+use sigla_planner::expr::Op;
+use sigla_planner::physical::{Operator, PhysicalPlan};
+use sigla_planner::{ColumnId, ErrorKind};
+
+use crate::catalog::Mock;
+
+/// Applies `change` to the highest node for which it says so, and expects `message`.
+fn assert_refused(query: &str, message: &str, change: impl Fn(&mut PhysicalPlan) -> Option<()>) {
+    fn apply(plan: &mut PhysicalPlan, change: &dyn Fn(&mut PhysicalPlan) -> Option<()>) -> bool {
+        change(plan).is_some() || plan.inputs.iter_mut().any(|input| apply(input, change))
+    }
+    let mut plan = Mock::shop().plan(query);
+    assert!(apply(&mut plan, &change));
+    let error = plan.check().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidPlan);
+    assert!(error.to_string().contains(message), "{error}");
+}
+
+#[test]
+fn codes_of_two_dictionaries_are_not_joined() {
+    assert_refused(
+        "SELECT id FROM sales JOIN stores ON city = town",
+        "another dictionary",
+        |node| {
+            let Operator::Join(join) = &mut node.operator else { return None };
+            join.keys[0].translated = false;
+            Some(())
+        },
+    );
+}
+
+#[test]
+fn codes_of_two_dictionaries_are_not_compared() {
+    let query = "SELECT DISTINCT city, town FROM sales JOIN stores ON store = s_id AND city < town";
+    assert_refused(query, "is read as strings", |node| {
+        let Operator::Join(join) = &mut node.operator else { return None };
+        join.residual[0].args.iter_mut().for_each(|mapped| *mapped = mapped.args.remove(0));
+        Some(())
+    });
+}
+
+#[test]
+fn a_mapped_expression_reads_one_encoded_column() {
+    let query = "SELECT concat(mode, note) FROM (SELECT DISTINCT mode, note FROM sales) t";
+    assert_refused(query, "exactly one column", |node| {
+        let Operator::Project(all) = &mut node.operator else { return None };
+        all[0].args = vec![all[0].clone()];
+        all[0].op = Op::Mapped;
+        Some(())
+    });
+    assert_refused(query, "not an encoded string", |node| {
+        let Operator::Project(all) = &mut node.operator else { return None };
+        all[0].args[0].args[0] = all[0].args[1].clone();
+        Some(())
+    });
+}
+
+#[test]
+fn codes_and_strings_are_not_united() {
+    let query = "SELECT city FROM sales UNION SELECT town FROM stores";
+    assert_refused(query, "union of codes and strings", |node| {
+        (node.operator == Operator::Union).then(|| node.inputs[1].output[0].dictionary = None)
+    });
+}
+
+#[test]
+fn an_output_names_its_own_dictionary() {
+    assert_refused("SELECT DISTINCT mode, city FROM sales", "wrong dictionary", |node| {
+        let other = node.output[1].dictionary?;
+        node.output[0].dictionary = Some(other);
+        Some(())
+    });
+}
+
+#[test]
+fn columns_and_inputs_must_be_there() {
+    assert_refused("SELECT id FROM sales ORDER BY qty", "no input gives", |node| {
+        let Operator::Sort { keys, .. } = &mut node.operator else { return None };
+        keys[0].column = ColumnId(999);
+        Some(())
+    });
+    assert_refused("SELECT id FROM sales ORDER BY qty", "0 inputs", |node| {
+        node.inputs.pop().map(drop)
+    });
+}

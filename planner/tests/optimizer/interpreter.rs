@@ -1,0 +1,240 @@
+//! A naive interpreter, a row at a time, that says what a plan means.
+
+use std::cmp::Ordering;
+use std::collections::HashMap;
+
+use arrow_schema::DataType;
+use itertools::Itertools;
+use sigla_planner::expr::{Comparison, Expr, Op};
+use sigla_planner::function::AggregateFunction;
+use sigla_planner::logical::{Aggregate, JoinKind, Limit, LogicalPlan, Scan, SortKey};
+use sigla_planner::physical::{Operator, PhysicalPlan};
+use sigla_planner::{Column, ColumnId, Result, Scalar, Value};
+
+/// The rows of each table.
+pub type Tables = HashMap<String, Vec<Vec<Scalar>>>;
+/// A column that a row lacks is NULL, which pads outer joins.
+type Row = HashMap<ColumnId, Scalar>;
+
+/// The result's rows, in a canonical order.
+pub fn answer(plan: &LogicalPlan, tables: &Tables) -> Result<Vec<Vec<Value>>> {
+    let columns = plan.columns();
+    let rows = run(plan, tables)?;
+    let rows = rows.iter().map(|row| columns.iter().map(|c| get(row, c.id)).collect_vec());
+    Ok(rows.sorted_by_key(|row| format!("{row:?}")).collect())
+}
+
+/// The logical tree that does just what a physical one does.
+pub fn raise(plan: &PhysicalPlan) -> LogicalPlan {
+    let input = |at: usize| Box::new(raise(&plan.inputs[at]));
+    let columns = plan.output.iter().map(|output| output.column.clone()).collect_vec();
+    let read = |id: ColumnId| {
+        let mut offered = plan.inputs.iter().flat_map(|input| &input.output);
+        Expr::column(&offered.find(|output| output.column.id == id).unwrap().column)
+    };
+    let node = match plan.operator.clone() {
+        Operator::Scan(scan) => LogicalPlan::Scan(scan),
+        Operator::KeyProbe { mut scan, keys } => {
+            for (position, values) in scan.table.primary_key.iter().zip(keys) {
+                let (key, _) = scan.columns.iter().find(|(_, at)| at == position).unwrap();
+                scan.predicates.insert(0, Expr::in_list(Expr::column(key), values).unwrap());
+            }
+            LogicalPlan::Scan(scan)
+        }
+        Operator::Values(rows) => LogicalPlan::Values { columns: columns.clone(), rows },
+        Operator::Filter(all) => {
+            LogicalPlan::Filter { input: input(0), predicate: Expr::and(all).unwrap() }
+        }
+        Operator::Project(all) => LogicalPlan::Project {
+            input: input(0),
+            columns: columns.iter().cloned().zip(all).collect(),
+        },
+        Operator::Aggregate { keys, aggregates } => {
+            LogicalPlan::Aggregate { input: input(0), keys, aggregates }
+        }
+        Operator::Join(join) => {
+            let keys = join.keys.iter().map(|key| {
+                let equal = if key.null_safe { Comparison::NotDistinct } else { Comparison::Equal };
+                Expr::compare(equal, read(key.left), read(key.right)).unwrap()
+            });
+            let conditions = keys.chain(join.residual).collect();
+            LogicalPlan::Join { left: input(0), right: input(1), kind: join.kind, conditions }
+        }
+        Operator::Union => LogicalPlan::Union {
+            inputs: plan.inputs.iter().map(raise).collect(),
+            columns: columns.clone(),
+        },
+        Operator::Sort { keys, limit } => LogicalPlan::Limit {
+            input: Box::new(LogicalPlan::Sort { input: input(0), keys }),
+            limit,
+        },
+        Operator::Limit(limit) => LogicalPlan::Limit { input: input(0), limit },
+        Operator::Decode(_) => *input(0),
+        other => unimplemented!("{other:?}"),
+    };
+    let columns = columns.iter().map(|column| (column.clone(), Expr::column(column))).collect();
+    LogicalPlan::Project { input: Box::new(node), columns }
+}
+
+fn get(row: &Row, id: ColumnId) -> Value {
+    row.get(&id).map_or(Value::Null, |scalar| scalar.value().clone())
+}
+
+fn evaluate(expr: &Expr, row: &Row) -> Result<Scalar> {
+    let bound = expr.clone().transform(&mut |part| {
+        let Some(id) = part.as_column() else { return Ok(part) };
+        Ok(Expr::literal(row.get(&id).cloned().unwrap_or(Scalar::null(part.data_type))))
+    })?;
+    match bound.as_literal() {
+        Some(value) => Ok(value.clone()),
+        None => Scalar::from_array(bound.evaluate(&|_| unreachable!(), 1)?.values(), 0),
+    }
+}
+
+/// Tries the predicates that cannot fail first, and stops at one that is not true.
+fn holds(predicates: &[Expr], row: &Row) -> Result<bool> {
+    let parts = predicates
+        .iter()
+        .flat_map(|p| if p.op == Op::And { &p.args[..] } else { std::slice::from_ref(p) });
+    for predicate in parts.sorted_by_key(|predicate| predicate.can_fail()) {
+        if *evaluate(predicate, row)?.value() != Value::Boolean(true) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn filter(rows: Vec<Row>, predicates: &[Expr]) -> Result<Vec<Row>> {
+    rows.into_iter()
+        .filter_map(|row| holds(predicates, &row).map(|keep| keep.then_some(row)).transpose())
+        .collect()
+}
+
+fn compute<'a>(columns: impl Iterator<Item = (&'a Column, &'a Expr)>, row: &Row) -> Result<Row> {
+    columns.map(|(column, expr)| Ok((column.id, evaluate(expr, row)?))).collect()
+}
+
+fn run(plan: &LogicalPlan, tables: &Tables) -> Result<Vec<Row>> {
+    let mut inputs: Vec<_> = plan.inputs().map(|input| run(input, tables)).try_collect()?;
+    match plan {
+        LogicalPlan::Scan(Scan { table, columns, predicates }) => {
+            let read = |row: &Vec<Scalar>| {
+                columns.iter().map(|(c, at)| (c.id, row[*at].clone())).collect()
+            };
+            filter(tables[&table.name].iter().map(read).collect(), predicates)
+        }
+        LogicalPlan::Values { columns, rows } => {
+            rows.iter().map(|row| compute(columns.iter().zip(row), &Row::new())).collect()
+        }
+        LogicalPlan::Filter { predicate, .. } => {
+            filter(inputs.remove(0), std::slice::from_ref(predicate))
+        }
+        LogicalPlan::Project { columns, .. } => {
+            inputs[0].iter().map(|row| compute(columns.iter().map(|(c, e)| (c, e)), row)).collect()
+        }
+        LogicalPlan::Aggregate { keys, aggregates, .. } => Ok(group(&inputs[0], keys, aggregates)),
+        LogicalPlan::Join { kind, conditions, .. } => {
+            join(&inputs[0], &inputs[1], kind, conditions)
+        }
+        LogicalPlan::Union { inputs: branches, columns } => {
+            let rows = branches.iter().zip(&inputs).flat_map(|(branch, rows)| {
+                let sources = branch.columns().iter().map(Expr::column).collect_vec();
+                rows.iter().map(move |row| compute(columns.iter().zip(&sources), row))
+            });
+            rows.collect()
+        }
+        LogicalPlan::Sort { keys, .. } => {
+            let by =
+                |a: &Row, b: &Row, key: &SortKey| order(&get(a, key.column), &get(b, key.column));
+            assert!(keys.iter().all(|key| !key.descending && !key.nulls_first));
+            inputs[0]
+                .sort_by(|a, b| keys.iter().fold(Ordering::Equal, |o, key| o.then(by(a, b, key))));
+            Ok(inputs.remove(0))
+        }
+        LogicalPlan::Limit { limit: Limit { count, offset }, .. } => {
+            let number =
+                |expr: &Expr| evaluate(expr, &Row::new()).unwrap().to_string().parse().unwrap();
+            let rows = inputs.remove(0).into_iter().skip(offset.as_ref().map_or(0, number));
+            Ok(rows.take(count.as_ref().map_or(usize::MAX, number)).collect())
+        }
+        other => unimplemented!("{other:?}"),
+    }
+}
+
+fn order(a: &Value, b: &Value) -> Ordering {
+    match (a, b) {
+        (Value::Integer(a), Value::Integer(b)) => a.cmp(b),
+        (Value::String(a), Value::String(b)) => a.cmp(b),
+        _ => (*a == Value::Null).cmp(&(*b == Value::Null)),
+    }
+}
+
+fn group(rows: &[Row], keys: &[ColumnId], aggregates: &[Aggregate]) -> Vec<Row> {
+    let mut groups =
+        rows.iter().into_group_map_by(|row| keys.iter().map(|key| get(row, *key)).collect_vec());
+    if keys.is_empty() {
+        groups.entry(Vec::new()).or_default();
+    }
+    let finish = |members: Vec<&Row>| {
+        let keys = keys.iter().filter_map(|key| Some((*key, members[0].get(key)?.clone())));
+        keys.chain(aggregates.iter().map(|a| (a.column.id, aggregate(a, &members)))).collect()
+    };
+    groups.into_values().map(finish).collect()
+}
+
+fn aggregate(aggregate: &Aggregate, rows: &[&Row]) -> Scalar {
+    assert!(!aggregate.distinct);
+    let argument = |row: &&Row| aggregate.argument.map_or(Value::Integer(1), |id| get(row, id));
+    let values = rows.iter().map(argument).filter(|value| *value != Value::Null);
+    let result = match aggregate.function {
+        AggregateFunction::Count => Some(Value::Integer(values.count() as i128)),
+        AggregateFunction::Min => values.min_by(order),
+        AggregateFunction::Max => values.max_by(order),
+        AggregateFunction::Sum => values.reduce(|a, b| match (a, b) {
+            (Value::Integer(a), Value::Integer(b)) => Value::Integer(a + b),
+            other => unimplemented!("{other:?}"),
+        }),
+        other => unimplemented!("{other:?}"),
+    };
+    Scalar::new(aggregate.column.data_type.clone(), result.unwrap_or(Value::Null)).unwrap()
+}
+
+fn join(left: &[Row], right: &[Row], kind: &JoinKind, conditions: &[Expr]) -> Result<Vec<Row>> {
+    use JoinKind::*;
+    let pair = |a: &Row, b: &Row| a.clone().into_iter().chain(b.clone()).collect::<Row>();
+    let (mut rows, mut matched) = (Vec::new(), vec![false; right.len()]);
+    for row in left {
+        let mut pairs = Vec::new();
+        for (other, matched) in right.iter().zip(&mut matched) {
+            if holds(conditions, &pair(row, other))? {
+                *matched = true;
+                pairs.push(pair(row, other));
+            }
+        }
+        let found = !pairs.is_empty();
+        let marked = |mark: &Column, value| pair(row, &Row::from([(mark.id, value)]));
+        match kind {
+            Single if pairs.len() > 1 => panic!("a scalar subquery has several rows"),
+            Left | Full | Single | Anti if !found => rows.push(row.clone()),
+            Inner | Left | Right | Full | Single => rows.extend(pairs),
+            Semi if found => rows.push(row.clone()),
+            Exists(mark) => rows.push(marked(mark, found.into())),
+            In(mark) => {
+                let unknown =
+                    |other| evaluate(&conditions[0], &pair(row, other)).unwrap().is_null();
+                let is_null = !found && right.iter().any(unknown);
+                rows.push(marked(
+                    mark,
+                    if is_null { Scalar::null(DataType::Boolean) } else { found.into() },
+                ));
+            }
+            _ => {}
+        }
+    }
+    let is_given =
+        |found| if found { *kind == RightSemi } else { matches!(kind, Right | Full | RightAnti) };
+    rows.extend(
+        right.iter().zip(matched).filter(|(_, found)| is_given(*found)).map(|(row, _)| row.clone()),
+    );
+    Ok(rows)
+}

@@ -1,0 +1,36 @@
+-- Filters, keys, aggregates, sorts and limits run on codes, and Decode comes last.
+EXPLAIN VERBOSE SELECT mode, min(city) AS first, count(DISTINCT page) AS pages FROM sales
+  WHERE city LIKE 'A%' GROUP BY mode ORDER BY first LIMIT 3;
+-- A function of one column gives a derived dictionary, to any depth.
+SELECT lower(m) AS k, count(*) AS n FROM (SELECT DISTINCT substr(mode, 2) AS m, qty FROM sales) t GROUP BY k;
+-- In a function of several columns, the largest one-column parts are mapped.
+EXPLAIN VERBOSE SELECT concat(upper(mode), city, note) AS label FROM sales;
+-- What is not deterministic is never mapped.
+SELECT CASE WHEN random() < 0.5 THEN upper(mode) END AS k FROM sales GROUP BY 1;
+-- A column is left plain if it has no dictionary, or if nothing gains.
+EXPLAIN VERBOSE SELECT note, secret, mode FROM sales WHERE city = 'x';
+-- A large dictionary is not mapped for a few rows.
+EXPLAIN VERBOSE SELECT upper(page) AS p, upper(mode) AS m FROM sales ORDER BY qty LIMIT 5;
+SELECT qty FROM sales WHERE id = 7 AND page LIKE '%x%';
+-- Join keys are translated, even against plain strings, and payloads travel as codes.
+SELECT region, count(*) AS n FROM sales LEFT JOIN stores ON city = town AND mode < region GROUP BY region;
+SELECT count(*) AS n FROM sales JOIN items ON city = title;
+-- A union is encoded only if all its inputs are.
+SELECT city FROM sales UNION SELECT town FROM stores;
+EXPLAIN VERBOSE SELECT DISTINCT city FROM sales UNION ALL SELECT title FROM items;
+-- Arrays keep their dictionary through UNNEST and array functions.
+SELECT tag, count(*) AS n FROM sales, UNNEST(tags) AS u(tag) WHERE array_contains(tags, 'a') GROUP BY tag;
+SELECT array_sort(tags)[1] AS least, count(*) AS n FROM sales GROUP BY 1;
+SELECT upper(tags[1]) AS k, count(*) AS n FROM sales GROUP BY 1;
+EXPLAIN VERBOSE SELECT array_length(tags) AS n, tags IS NULL AS missing FROM sales;
+SET array_low_cardinality_optimize = false;
+EXPLAIN VERBOSE SELECT array_length(tags) AS n FROM sales;
+SET array_low_cardinality_optimize = true;
+-- The first version has no arrays, and no expression over a derived dictionary.
+SET low_cardinality_optimize_v2 = false;
+EXPLAIN VERBOSE SELECT lower(m) AS k FROM (SELECT DISTINCT substr(mode, 2) AS m, tags[1] FROM sales) t;
+SET low_cardinality_optimize_v2 = true;
+SET keep_dictionaries = true;
+SELECT mode, upper(city) AS loud, note FROM sales;
+SET cbo_enable_low_cardinality_optimize = false;
+EXPLAIN VERBOSE SELECT mode FROM sales WHERE city = 'x' GROUP BY mode;

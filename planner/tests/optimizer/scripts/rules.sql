@@ -1,0 +1,34 @@
+-- Predicates reach the scan through projections, and unread columns go.
+SELECT id FROM (SELECT id, qty AS n, note FROM sales) t WHERE n > 40 AND 1 = 1;
+-- A predicate on a group key goes below the aggregate, and one on an aggregate does not.
+SELECT store FROM sales GROUP BY store HAVING count(*) > 5 AND store < 10;
+-- Nothing passes a limit, or an aggregate with no keys.
+SELECT id FROM (SELECT id, qty FROM sales LIMIT 5) t WHERE qty = 1;
+SELECT count(*) FROM sales HAVING 1 < ?;
+-- Each branch of a union gets the predicate, and a branch that cannot meet it goes.
+SELECT n FROM (SELECT qty AS n, 1 AS k FROM sales UNION ALL SELECT size, 2 FROM items
+  UNION ALL SELECT s_id, 3 FROM stores) t WHERE n = 7 AND k > 1;
+-- Predicates that can fail follow the others, in their written order.
+SELECT id FROM sales WHERE CAST(note AS INTEGER) > 1 AND qty * id < 9 AND store = 2;
+-- One that can fail waits for a predicate that cannot go down.
+SELECT note FROM sales GROUP BY note HAVING CAST(note AS INTEGER) > 1 AND count(*) > 5;
+-- What is not deterministic is neither moved nor copied.
+SELECT id FROM sales WHERE random() < 0.5 AND qty = 1;
+SELECT r, r + 1 FROM (SELECT random() AS r FROM sales) t WHERE r < 0.5;
+-- Impossible conditions give an empty result, which an aggregate with no keys still counts.
+SELECT id FROM sales JOIN items ON item = i_id WHERE qty = 1 AND qty = 2 ORDER BY id;
+SELECT count(*) FROM sales WHERE qty = NULL;
+SELECT id FROM sales LIMIT 0;
+-- Equalities on one column become a list, and what all branches share is taken out.
+SELECT id FROM sales WHERE qty = 1 OR store = 5 OR 2 = qty OR qty IN (3, 4);
+SELECT id FROM sales WHERE (store = 1 AND qty = 1) OR (qty = 2 AND store = 1);
+-- A shared part that can fail stays behind its guards.
+SELECT id FROM sales WHERE (qty = 1 AND CAST(note AS INTEGER) > 0) OR (store = 2 AND CAST(note AS INTEGER) > 0);
+-- Projections merge, unless that would compute something twice.
+SELECT a + 1 AS b FROM (SELECT qty * 2 AS a FROM sales) t;
+SELECT a + a AS b FROM (SELECT qty * 2 AS a FROM sales) t;
+-- A limit joins its sort, and only the sort's keys are computed before it.
+SELECT upper(note) AS loud, qty * 2 AS twice FROM sales ORDER BY twice DESC LIMIT 3 OFFSET 1;
+-- A sort goes if nothing sees its order, and stays under a limit.
+SELECT sum(qty) FROM (SELECT qty FROM sales ORDER BY id) t;
+SELECT sum(qty) FROM (SELECT qty FROM sales ORDER BY id LIMIT 9) t;
