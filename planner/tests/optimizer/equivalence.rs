@@ -55,7 +55,11 @@ impl Generator {
 
     fn number(&mut self, scope: &[String]) -> String {
         let column = format!("{}.{}", self.pick(scope), self.pick(&["x", "x", "y"]));
-        if self.below(8) == 0 { format!("coalesce({column}, 1)") } else { column }
+        match self.below(12) {
+            0 => format!("coalesce({column}, 1)"),
+            1 => format!("({column} + 1)"),
+            _ => column,
+        }
     }
 
     fn string(&mut self, scope: &[String]) -> String {

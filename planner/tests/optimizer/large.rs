@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use sigla_planner::physical::{Operator, PhysicalPlan};
+use sigla_planner::sql;
 
 use crate::catalog::{Mock, coded, int};
 
@@ -60,4 +61,43 @@ fn many_tables_are_joined_by_keys_alone() {
             |operator: &&Operator| matches!(operator, Operator::Join(join) if join.keys.len() == 1);
         assert_eq!(operators(&plan).into_iter().filter(has_one_key).count(), 59);
     }
+}
+
+#[test]
+fn a_long_list_is_not_copied_into_every_branch_of_a_long_union() {
+    let union = (0..2000).map(|_| "SELECT qty FROM sales").join(" UNION ALL ");
+    let list = (0..5000).join(", ");
+    let plan = Mock::shop().plan(&format!("SELECT qty FROM ({union}) t WHERE qty IN ({list})"));
+    assert!(matches!(plan.operator, Operator::Filter(_)));
+}
+
+/// Plans the deepest query that `make` gives and the binder accepts, on a test thread's stack.
+fn plan_deepest(make: impl Fn(usize) -> String) {
+    let catalog = Mock::shop();
+    let depths = (1..300).collect_vec();
+    let depth = depths.partition_point(|depth| sql::bind(&make(*depth), &catalog).is_ok());
+    assert!(depth >= 20, "{}", make(1));
+    assert!(catalog.explain(&make(depth)).contains("Scan sales"));
+}
+
+#[test]
+fn the_deepest_queries_fit_the_stack() {
+    let joins = |depth, kind: &str| {
+        let join =
+            |n| format!("{kind} JOIN stores t{n} ON t{n}.s_id = qty + {n} AND t{n}.town = city");
+        format!("SELECT id FROM sales {} WHERE id > 1", (0..depth).map(join).join(" "))
+    };
+    plan_deepest(|depth| joins(depth, "INNER"));
+    plan_deepest(|depth| joins(depth, "LEFT"));
+    plan_deepest(|depth| {
+        let sum = " + qty".repeat(depth);
+        format!("SELECT 1{sum} FROM sales LEFT JOIN stores ON store = s_id WHERE s_id{sum} > 0")
+    });
+    plan_deepest(|depth| {
+        let step = |n| format!("t{n} AS (SELECT DISTINCT upper(s) AS s FROM t{} LIMIT 9)", n - 1);
+        let (steps, sum) = ((1..=depth).map(step).join(", "), " + qty".repeat(200));
+        format!(
+            "WITH t0 AS (SELECT mode AS s FROM sales WHERE 1{sum} > 0), {steps} SELECT s FROM t{depth}"
+        )
+    });
 }

@@ -5,9 +5,7 @@ use std::mem;
 use crate::expr::{Expr, Op};
 use crate::logical::JoinKind;
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{
-    ColumnSet, Equality, connect, in_safe_order, is_movable, reads_only,
-};
+use crate::optimizer::predicate::{ColumnSet, Equality, connect, in_safe_order, reads_only};
 use crate::physical::{Join, JoinKey, Operator, Output, PhysicalPlan};
 use crate::{ColumnId, Scalar};
 
@@ -41,7 +39,9 @@ pub(super) fn lower(
             }
             // A key is computed for every row of its side. So an equality that can fail becomes
             // one only where the join would otherwise try every pair of rows.
-            (.., Some(equality)) if keys.is_empty() && residual.iter().all(is_movable) => {
+            (.., Some(equality))
+                if keys.is_empty() && residual.iter().all(Expr::is_deterministic) =>
+            {
                 let left = guarded(equality.left, &residual, &is_left);
                 let right = guarded(equality.right, &residual, &|id| !is_left(id));
                 keys.push(key([left, right], equality.null_safe));

@@ -13,6 +13,8 @@ use crate::optimizer::predicate::{
 
 /// The most nodes of a predicate that is copied to an equal column.
 const MAX_COPIED_SIZE: usize = 256;
+/// The most predicates that are copied for one tree of joins.
+const MAX_COPIED_PREDICATES: usize = 64;
 
 /// The sets of columns that `predicates` make equal, each in order of id.
 pub(super) fn equality_classes<'a>(
@@ -58,6 +60,7 @@ fn across_equalities(predicates: &[&Expr]) -> Vec<Expr> {
     let facts: Vec<_> = (predicates.iter().copied())
         .filter(|predicate| size(predicate) <= MAX_COPIED_SIZE && is_movable(predicate))
         .filter_map(|predicate| Some((predicate, *class_of.get(&only_column(predicate)?)?)))
+        .take(MAX_COPIED_PREDICATES)
         .collect();
     let mut seen: HashSet<Expr> = facts.iter().map(|(fact, _)| (*fact).clone()).collect();
     let copies = facts.iter().flat_map(|(fact, class)| {

@@ -20,6 +20,9 @@ use crate::optimizer::predicate::{
 };
 use crate::{Column, ColumnId};
 
+/// The most expression nodes that all the branches of a union are given together.
+const MAX_COPIED_NODES: usize = 1_000_000;
+
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
@@ -41,10 +44,15 @@ fn push(mut plan: LogicalPlan, predicates: Vec<Expr>) -> LogicalPlan {
         }
         LogicalPlan::Join { .. } => return push_into_join(plan, predicates),
         LogicalPlan::Union { inputs, columns } => {
-            for input in inputs {
-                *input = push_into_branch(input.take(), columns, predicates.clone());
+            let copies = inputs.iter().map(leaves).sum::<usize>();
+            if copies * predicates.iter().map(size).sum::<usize>() > MAX_COPIED_NODES {
+                (Vec::new(), predicates)
+            } else {
+                for input in inputs {
+                    *input = push_into_branch(input.take(), columns, predicates.clone());
+                }
+                return plan;
             }
-            return plan;
         }
         LogicalPlan::Project { columns, .. } => through_project(columns, predicates),
         LogicalPlan::Aggregate { keys, .. } if !keys.is_empty() => {
@@ -98,6 +106,10 @@ fn through_project(columns: &[(Column, Expr)], predicates: Vec<Expr>) -> (Vec<Ex
 
 fn depth(expr: &Expr) -> usize {
     1 + expr.args.iter().map(depth).max().unwrap_or(0)
+}
+
+fn leaves(plan: &LogicalPlan) -> usize {
+    plan.inputs().map(leaves).sum::<usize>().max(1)
 }
 
 fn push_into_branch(

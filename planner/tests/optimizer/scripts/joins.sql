@@ -25,7 +25,7 @@ SELECT id FROM sales JOIN items ON item = i_id WHERE CAST(title AS INTEGER) > 0;
 -- A key that can fail is used only if there is no other, and then behind its guard.
 SELECT id FROM sales JOIN items ON item = i_id AND qty + 1 = size;
 SELECT id FROM sales LEFT JOIN items ON qty = 1 AND CAST(note AS INTEGER) = i_id;
-SELECT id FROM sales, stores, items WHERE item + 1 = i_id AND store + 1 = s_id;
+SELECT id FROM sales, stores, items WHERE qty * 2 > 5 AND item + 1 = i_id AND store + 1 = s_id;
 -- Null-safe keys, and a join with no key.
 SELECT id FROM sales JOIN items ON item IS NOT DISTINCT FROM i_id;
 SELECT s_id FROM stores JOIN items ON s_id < size;

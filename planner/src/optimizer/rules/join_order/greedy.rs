@@ -214,20 +214,22 @@ impl Search {
         self.add(place, Tree { input, ..tree });
     }
 
-    /// Joins two trees that no movable condition connects: by the next of `last_conditions` if it
-    /// can be their key, and otherwise as the smallest cross join.
+    /// The two trees that `condition` could join as a key.
+    fn keyed_pair(&self, condition: &Expr) -> Option<[usize; 2]> {
+        let mut trees = Vec::new();
+        for_each_column(condition, &mut |id| trees.extend(self.tree_of.get(&id).copied()));
+        trees.into_iter().unique().collect_array().filter(|[left, _]| self.is_key(condition, *left))
+    }
+
+    /// Joins two trees that no movable condition connects: by the first of `last_conditions` that
+    /// can be a key, with those before it that may guard it, or else as the smallest cross join.
     fn join_unconnected(&mut self, last_conditions: &mut Vec<Expr>) {
-        if let Some(next) = last_conditions.first()
-            && self.conditions.is_empty()
-            && self.semi_joins.is_empty()
-        {
-            let mut trees = Vec::new();
-            for_each_column(next, &mut |id| trees.extend(self.tree_of.get(&id).copied()));
-            if let Some((left, right)) = trees.into_iter().unique().collect_tuple()
-                && self.is_key(next, left)
-            {
-                return self.join(left, right, vec![last_conditions.remove(0)]);
-            }
+        let deterministic = last_conditions.iter().take_while(|c| c.is_deterministic());
+        let key = deterministic.enumerate().find_map(|(at, c)| Some((at, self.keyed_pair(c)?)));
+        if let Some((at, pair)) = key {
+            let conditions =
+                last_conditions.extract_if(..=at, |c| self.is_within(c, pair)).collect();
+            return self.join(pair[0], pair[1], conditions);
         }
         let rows = |place: &usize| self.trees[place].input.estimate.rows;
         let by_size = self.trees.keys().copied().sorted_by(|a, b| rows(a).total_cmp(&rows(b)));
