@@ -1,0 +1,70 @@
+//! Instruction counts of each kernel. Valgrind hides AVX-512, so they cover scalar code and the
+//! widest instruction set that it shows: AVX2 or NEON.
+
+#![expect(missing_docs, reason = "iai-callgrind's macros make public items")]
+
+use iai_callgrind::{library_benchmark, library_benchmark_group, main};
+use sigla_benches::{Run, cases};
+use sigla_kernels::Isa;
+
+fn prepare(workload: &str, isa: Isa) -> Run {
+    let name = format!("{workload}/{isa}");
+    let case = cases().into_iter().find(|case| case.to_string() == name);
+    case.unwrap_or_else(|| panic!("no workload is named {name}")).prepare()
+}
+
+macro_rules! counts {
+    ($($kernel:ident: $workload:literal,)*) => {
+        $(
+            #[library_benchmark]
+            #[bench::scalar(prepare($workload, Isa::SCALAR))]
+            #[bench::simd(prepare($workload, Isa::detect()))]
+            fn $kernel(mut run: Run) -> Run {
+                (run.pass)();
+                // Returned, so that freeing the data is not counted.
+                run
+            }
+        )*
+        library_benchmark_group!(name = kernels; benchmarks = $($kernel),*);
+    };
+}
+
+counts! {
+    keep_range_u8: "keep_range/u8",
+    keep_range_i32: "keep_range/i32",
+    keep_small_set: "keep_set/100/u8",
+    keep_large_set: "keep_set/60000/u16",
+    keep_compared: "keep_compared/i64",
+    select_sparse: "select/1%",
+    select_dense: "select/50%",
+    compact_u8: "compact/50%/u8",
+    compact_i32: "compact/50%/i32",
+    remap_u8: "remap/25/u8",
+    remap_i32: "remap/250/i32",
+    check_codes: "check_codes/i32",
+    narrow_codes: "narrow_codes/i32",
+    narrow: "narrow/i64",
+    extremes: "extremes/i64",
+    widen: "widen/u8",
+    multiply: "multiply/i64",
+    two_digits: "two_digits/u8",
+    pack_two: "pack_two/u8",
+    count_few: "count/4/u8",
+    count_many: "count/10000/u16",
+    sum_one: "sum/1/u8",
+    sum_many: "sum/250/u8",
+    sum_floats: "sum_floats/4/u8",
+    min: "min/4/u8",
+    group_table: "group_table/10000",
+    direct_build: "join_build/10000/direct",
+    direct_probe: "join_probe/10000/direct",
+    hash_build: "join_build/10000/hash",
+    hash_probe: "join_probe/10000/hash",
+    bloom: "bloom/10000",
+    probe_hit: "probe/100000/hit",
+    probe_miss: "probe/100000/miss",
+    probe_dense: "probe/100000/dense",
+    probe_batched: "probe/100000/hit/batched",
+}
+
+main!(library_benchmark_groups = kernels);

@@ -1,0 +1,115 @@
+//! Joins on a unique key, in which half the probes match, beside a hashbrown join.
+
+use hashbrown::HashMap;
+use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches};
+use sigla_kernels::{CodeBuffer, Indices, Isa};
+
+use crate::case::{BATCH, Cases, ROWS, Run};
+use crate::data::{self, Width};
+use crate::filter::narrowing;
+
+pub(crate) fn add(cases: &mut Cases) {
+    for size in [10_000, 4_000_000] {
+        builds(cases, size);
+        probes(cases, size);
+    }
+}
+
+/// Half of the keys below `2 * size`, in no order.
+fn build_keys(size: usize) -> Vec<u32> {
+    let mut keys: Vec<_> = (0..2 * size as u32).collect();
+    fastrand::Rng::with_seed(0).shuffle(&mut keys);
+    keys.truncate(size);
+    keys
+}
+
+fn build_codes(size: usize) -> CodeBuffer {
+    Indices::new(Isa::SCALAR, build_keys(size), 2 * size).unwrap().into()
+}
+
+fn words(keys: Vec<u32>) -> Vec<u64> {
+    keys.into_iter().map(u64::from).collect()
+}
+
+fn direct(isa: Isa, keys: CodeBuffer) -> DirectTable {
+    let (rows, bound) = (keys.codes().len(), keys.codes().bound());
+    let table = DirectTable::new(isa, keys, bound).unwrap();
+    table.insert(isa, 0..rows);
+    table
+}
+
+fn hashed(isa: Isa, keys: Vec<u64>) -> HashTable {
+    let (rows, table) = (keys.len(), HashTable::new(keys).unwrap());
+    (0..rows).step_by(BATCH).for_each(|start| table.insert(isa, start..start + BATCH));
+    table
+}
+
+fn map(keys: &[u64]) -> HashMap<u64, u32> {
+    keys.iter().copied().zip(0..).collect()
+}
+
+fn builds(cases: &mut Cases, size: usize) {
+    cases.kernel(&format!("join_build/{size}/direct"), move |isa| {
+        let keys = build_codes(size);
+        Run::new(size, move || direct(isa, keys.clone()))
+    });
+    cases.kernel(&format!("join_build/{size}/hash"), move |isa| {
+        let keys = words(build_keys(size));
+        Run::new(size, move || hashed(isa, keys.clone()))
+    });
+    cases.single(&format!("join_build/{size}/hashbrown"), move || {
+        let keys = words(build_keys(size));
+        Run::new(size, move || map(&keys))
+    });
+}
+
+/// The rows of both sides that a batch pairs up.
+#[derive(Default)]
+struct Pairs {
+    matches: Matches,
+    probe: Indices,
+    build: Indices,
+}
+
+impl Pairs {
+    fn list(&mut self, chains: &Chains) {
+        while !self.matches.is_done() {
+            self.matches.next_pairs(chains, BATCH, &mut self.probe, &mut self.build);
+        }
+    }
+}
+
+fn probes(cases: &mut Cases, size: usize) {
+    let probe_words = move || words(data::keys(ROWS, 2 * size));
+    cases.kernel(&format!("join_probe/{size}/direct"), move |isa| {
+        let (table, keys) = (direct(isa, build_codes(size)), Width::I32.codes(ROWS, 2 * size));
+        let mut pairs = Pairs::default();
+        Run::batched(move |rows| {
+            table.probe(isa, keys.codes().slice(rows), &mut pairs.matches).unwrap();
+            pairs.list(table.chains());
+        })
+    });
+    cases.kernel(&format!("join_probe/{size}/hash"), move |isa| {
+        let (table, keys) = (hashed(isa, words(build_keys(size))), probe_words());
+        let mut pairs = Pairs::default();
+        Run::batched(move |rows| {
+            table.probe(isa, &keys[rows], &mut pairs.matches).unwrap();
+            pairs.list(table.chains());
+        })
+    });
+    cases.single(&format!("join_probe/{size}/hashbrown"), move || {
+        let (table, keys) = (map(&words(build_keys(size))), probe_words());
+        let mut pairs: (Vec<u32>, Vec<u32>) = Default::default();
+        Run::batched(move |rows| {
+            pairs.0.clear();
+            pairs.1.clear();
+            pairs.extend(
+                (0..).zip(&keys[rows]).filter_map(|(row, key)| Some((row, *table.get(key)?))),
+            );
+        })
+    });
+    cases.kernel(&format!("bloom/{size}"), move |isa| {
+        let (bloom, keys) = (Bloom::new(&words(build_keys(size))), probe_words());
+        narrowing(100, move |rows, mask| bloom.keep_likely(isa, &keys[rows], mask))
+    });
+}

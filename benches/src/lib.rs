@@ -1,0 +1,20 @@
+//! The kernels' workloads and their peers', which one benchmark times and another counts.
+
+mod aggregate;
+mod case;
+mod data;
+mod filter;
+mod join;
+mod numbers;
+mod probe;
+
+pub use case::{Case, Run};
+
+/// Every workload, once for each instruction set of this CPU and once for each peer.
+pub fn cases() -> Vec<Case> {
+    let mut cases = case::Cases::default();
+    for add in [filter::add, numbers::add, aggregate::add, join::add, probe::add] {
+        add(&mut cases);
+    }
+    cases.into()
+}

@@ -1,0 +1,65 @@
+//! Checking, widening, combining and packing columns.
+
+use arrow_array::Int64Array;
+use sigla_kernels::numbers::{self, Operand, Operator};
+use sigla_kernels::{CodeBuffer, Codes, Indices, PackedKeys};
+
+use crate::case::{BATCH, Cases, ROWS, Run};
+use crate::data::{self, Width};
+
+pub(crate) fn add(cases: &mut Cases) {
+    cases.kernel("check_codes/i32", |isa| {
+        let keys = data::keys(ROWS, 100);
+        Run::batched(move |rows| Codes::new(isa, &keys[rows], 100).unwrap().len())
+    });
+    cases.kernel("narrow_codes/i32", |isa| {
+        let codes = Width::I32.codes(ROWS, 100);
+        Run::batched(move |rows| CodeBuffer::narrowed(isa, codes.codes().slice(rows)))
+    });
+    cases.kernel("narrow/i64", |isa| {
+        let values = data::integers();
+        Run::batched(move |rows| numbers::narrow(isa, &values[rows], 0, 1_000_000).unwrap())
+    });
+    cases.kernel("extremes/i64", |isa| {
+        let values = data::integers();
+        Run::batched(move |rows| numbers::extremes(isa, &values[rows]))
+    });
+    cases.kernel("multiply/i64", |isa| {
+        let (values, mut out) = (data::integers(), Vec::new());
+        Run::batched(move |rows| {
+            let right = Operand::Column(&values[..BATCH]);
+            numbers::combine(isa, Operator::Multiply, &values[rows], right, &mut out).unwrap();
+        })
+    });
+    cases.single("multiply/i64/arrow", || {
+        let array = Int64Array::from(data::integers());
+        let right = array.slice(0, BATCH);
+        Run::batched(move |rows| {
+            arrow_arith::numeric::mul_wrapping(&array.slice(rows.start, BATCH), &right).unwrap()
+        })
+    });
+    for width in Width::BOTH {
+        let name = width.name(100);
+        cases.kernel(&format!("widen/{name}"), move |isa| {
+            let (codes, mut out) = (width.codes(ROWS, 100), Vec::new());
+            Run::batched(move |rows| numbers::widen(isa, codes.codes().slice(rows), 1, 7, &mut out))
+        });
+        cases.kernel(&format!("two_digits/{name}"), move |isa| {
+            let (high, low) = (width.codes(ROWS, 100), width.codes(ROWS, 7));
+            let mut ids = Indices::default();
+            Run::batched(move |rows| {
+                ids.start_digits(isa, high.codes().slice(rows.clone()));
+                ids.push_digit(isa, low.codes().slice(rows)).unwrap();
+            })
+        });
+        cases.kernel(&format!("pack_two/{name}"), move |isa| {
+            let (high, low) = (width.codes(ROWS, 100), width.codes(ROWS, 7));
+            let mut keys = PackedKeys::default();
+            Run::batched(move |rows| {
+                keys.clear();
+                keys.push_codes(isa, high.codes().slice(rows.clone())).unwrap();
+                keys.push_codes(isa, low.codes().slice(rows)).unwrap();
+            })
+        });
+    }
+}
