@@ -1,5 +1,8 @@
 //! Why a statement or a load failed.
 
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
 use arrow_schema::ArrowError;
 use sigla_planner::{ErrorKind, Position};
 
@@ -16,6 +19,9 @@ pub enum Error {
     /// A row has a duplicate key, or NULL where the table allows none.
     #[error("{0}")]
     Constraint(String),
+    /// A file could not be loaded.
+    #[error(transparent)]
+    File(#[from] FileError),
     /// The threads could not be started.
     #[error("cannot start threads: {0}")]
     Threads(String),
@@ -49,5 +55,24 @@ impl Error {
     /// The plan asks for something that a checked plan never does.
     pub(crate) fn invalid_plan(message: impl Into<String>) -> Self {
         sigla_planner::Error::new(ErrorKind::InvalidPlan, message).into()
+    }
+}
+
+/// Why a file or a folder could not be loaded.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot load {}: {cause}", path.display())]
+pub struct FileError {
+    path: PathBuf,
+    cause: String,
+}
+
+impl FileError {
+    pub(crate) fn new(path: &Path, cause: impl Display) -> Self {
+        Self { path: path.to_owned(), cause: cause.to_string() }
+    }
+
+    /// The file at fault.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 }

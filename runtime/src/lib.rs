@@ -3,11 +3,13 @@
 mod database;
 mod error;
 mod exec;
+mod files;
 mod session;
 mod vector;
 
 pub use database::{Database, DatabaseBuilder, TableOptions};
-pub use error::{Error, Result};
+pub use error::{Error, FileError, Result};
+pub use files::{LoadOptions, Progress};
 pub use session::{QueryResult, Session};
 pub use sigla_kernels::Isa;
 pub use sigla_planner as planner;

@@ -1,0 +1,98 @@
+//! The command line's options.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+
+use crate::output::Format;
+
+/// Runs SQL on Parquet, CSV and Arrow files.
+///
+/// With neither -c nor -f, SQL comes from standard input, or from a prompt at a terminal.
+#[derive(Debug, Parser)]
+#[command(name = "sigla", version)]
+pub struct Arguments {
+    /// Load a Parquet, CSV or Arrow IPC file, or a folder of them, as a table
+    #[arg(long = "table", value_name = "NAME=PATH", value_parser = named::<PathBuf>)]
+    pub tables: Vec<(String, PathBuf)>,
+
+    /// Give a loaded table a primary key
+    #[arg(long = "primary-key", value_name = "NAME=COL[,COL]...", value_parser = named::<String>)]
+    primary_keys: Vec<(String, String)>,
+
+    /// Load a small TPC-H and, given no SQL, run a short tour
+    #[arg(long)]
+    pub demo: bool,
+
+    /// Threads for loading and for queries [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+
+    /// How results are written
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    pub format: Format,
+
+    /// Keep encoded strings as dictionary arrays in Arrow output
+    #[arg(long)]
+    pub keep_dictionaries: bool,
+
+    /// In CSV output, put no ' before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    pub exact_csv: bool,
+
+    /// Write each statement's time to standard error
+    #[arg(long)]
+    pub timing: bool,
+
+    /// Run these statements
+    #[arg(short, long, value_name = "SQL", allow_hyphen_values = true)]
+    pub command: Option<String>,
+
+    /// Run the statements in this file
+    #[arg(short, long, conflicts_with = "command")]
+    pub file: Option<PathBuf>,
+}
+
+impl Arguments {
+    /// Parses the process's arguments, or exits with a message on their use.
+    pub fn from_command_line() -> Self {
+        let arguments = Self::parse();
+        if let Some(problem) = arguments.misplaced_key() {
+            Self::command().error(ErrorKind::ArgumentConflict, problem).exit();
+        }
+        arguments
+    }
+
+    /// The columns of a table's primary key, if it has one.
+    pub fn primary_key(&self, table: &str) -> Option<impl Iterator<Item = &str>> {
+        let (_, columns) = self.primary_keys.iter().find(|(name, _)| same_name(name, table))?;
+        Some(columns.split(',').map(str::trim))
+    }
+
+    fn misplaced_key(&self) -> Option<String> {
+        self.primary_keys.iter().enumerate().find_map(|(index, (name, _))| {
+            if !self.tables.iter().any(|(table, _)| same_name(table, name)) {
+                Some(format!("--primary-key names {name:?}, which no --table loads"))
+            } else if self.primary_keys[..index].iter().any(|(other, _)| same_name(other, name)) {
+                Some(format!("{name:?} has two primary keys; join one key's columns with commas"))
+            } else {
+                None
+            }
+        })
+    }
+}
+
+fn same_name(a: &str, b: &str) -> bool {
+    a.eq_ignore_ascii_case(b)
+}
+
+fn named<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() && !value.is_empty() => {
+            Ok((name.to_owned(), value.to_owned().into()))
+        }
+        _ => Err("expected a name, '=' and a value"),
+    }
+}

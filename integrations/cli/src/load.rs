@@ -1,0 +1,56 @@
+//! Loads the tables that the command line names.
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use sigla::{Database, LoadOptions, TableOptions};
+
+use crate::arguments::Arguments;
+use crate::error::Result;
+use crate::printable::printable;
+
+/// How long a load runs before it gets a progress bar, and how often that is drawn again.
+const TICK: Duration = Duration::from_millis(250);
+
+pub fn tables(database: &Database, arguments: &Arguments) -> Result<()> {
+    for (name, path) in &arguments.tables {
+        let mut table = TableOptions::default();
+        if let Some(columns) = arguments.primary_key(name) {
+            table = table.primary_key(columns);
+        }
+        with_progress_bar(name, |bar| {
+            let options = LoadOptions::default().table(table).on_progress(move |progress| {
+                bar.set_length(progress.total_rows as u64);
+                bar.set_position(progress.rows as u64);
+            });
+            database.load(name, path, &options)
+        })?;
+    }
+    Ok(())
+}
+
+/// Shows a bar while `load` runs, if that takes long. indicatif draws only at a terminal.
+fn with_progress_bar<T>(table: &str, load: impl FnOnce(ProgressBar) -> T) -> T {
+    let style =
+        ProgressStyle::with_template("Loading {msg} {wide_bar} {human_pos} rows, {elapsed}")
+            .expect("the template is valid");
+    let bar = ProgressBar::hidden().with_style(style).with_message(printable(table).into_owned());
+    let (loading, loaded) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        let bar = &bar;
+        scope.spawn(move || {
+            while loaded.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                if bar.is_hidden() {
+                    bar.set_draw_target(ProgressDrawTarget::stderr());
+                }
+                bar.tick();
+            }
+            bar.finish_and_clear();
+        });
+        let result = load(bar.clone());
+        drop(loading);
+        result
+    })
+}

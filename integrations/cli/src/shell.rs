@@ -1,0 +1,57 @@
+//! Runs scripts and prints their results.
+
+use std::io::{self, Write};
+use std::time::{Duration, Instant};
+
+use sigla::{Database, QueryResult, Session};
+
+use crate::arguments::Arguments;
+use crate::error::{Error, Result};
+use crate::output::{Format, Printer};
+
+pub struct Shell {
+    session: Session,
+    printer: Printer,
+    timing: bool,
+}
+
+impl Shell {
+    pub fn new(database: &Database, printer: Printer, arguments: &Arguments) -> Self {
+        let mut session = database.session();
+        session.set_keep_dictionaries(
+            arguments.keep_dictionaries && arguments.format == Format::Arrow,
+        );
+        Self { session, printer, timing: arguments.timing }
+    }
+
+    /// Runs each statement in turn, up to the first that fails.
+    pub fn run(&mut self, script: &str) -> Result<()> {
+        for statement in sigla::split(script) {
+            let (result, time) = self
+                .execute(statement.text)
+                .map_err(|error| Error::in_script(error, script, statement.start))?;
+            if let Some(result) = result {
+                self.printer.print(&result.schema, &result.batches)?;
+            }
+            if self.timing {
+                writeln!(io::stderr(), "Time: {}", milliseconds(time))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs one statement and times it, but prints nothing.
+    pub fn execute(&mut self, sql: &str) -> sigla::Result<(Option<QueryResult>, Duration)> {
+        let start = Instant::now();
+        let result = self.session.execute(sql)?;
+        Ok((result, start.elapsed()))
+    }
+
+    pub fn remark(&mut self, text: &str) -> Result<()> {
+        self.printer.remark(text)
+    }
+}
+
+pub fn milliseconds(time: Duration) -> String {
+    format!("{:.3} ms", time.as_secs_f64() * 1000.0)
+}

@@ -1,0 +1,66 @@
+//! What every reader makes of its files: chunks that can be decoded independently.
+
+use std::error::Error;
+use std::iter;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+
+use crate::FileError;
+
+/// The most rows that a reader puts in a batch.
+pub(super) const BATCH_ROWS: usize = 131_072;
+
+/// A library's reason for refusing a file.
+pub(super) type Cause = Box<dyn Error + Send + Sync>;
+pub(super) type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch, Cause>> + 'a>;
+
+/// A file whose rows have been located, but not yet decoded.
+pub(super) struct OpenFile<'a> {
+    pub path: &'a Path,
+    pub schema: SchemaRef,
+    pub chunks: Vec<Chunk<'a>>,
+}
+
+/// A run of a file's rows.
+pub(super) struct Chunk<'a> {
+    pub rows: usize,
+    pub open: Box<dyn FnOnce() -> Result<Batches<'a>, Cause> + Send + 'a>,
+}
+
+impl<'a> Chunk<'a> {
+    /// Decodes the chunk as it is iterated. An error is the last item.
+    pub fn read(self, path: &'a Path) -> impl Iterator<Item = Result<RecordBatch, FileError>> {
+        let mut state = Some(guarded(path, self.open));
+        let mut rows = 0;
+        iter::from_fn(move || {
+            let next = state.take()?.and_then(|mut batches| {
+                let batch = guarded(path, || batches.next().transpose())?;
+                match &batch {
+                    Some(batch) => (rows, state) = (rows + batch.num_rows(), Some(Ok(batches))),
+                    None if rows == self.rows => {}
+                    None => {
+                        let cause = format!("it is corrupt: {rows} rows stand for {}", self.rows);
+                        return Err(FileError::new(path, cause));
+                    }
+                }
+                Ok(batch)
+            });
+            next.transpose()
+        })
+    }
+}
+
+/// Runs a decoder on a file's bytes. Arrow's and Parquet's decoders panic on some corrupt input.
+pub(super) fn guarded<T>(
+    path: &Path,
+    decode: impl FnOnce() -> Result<T, Cause>,
+) -> Result<T, FileError> {
+    // A decoder that has panicked is dropped, and it shares no state.
+    match catch_unwind(AssertUnwindSafe(decode)) {
+        Ok(result) => result.map_err(|cause| FileError::new(path, cause)),
+        Err(_) => Err(FileError::new(path, "it is corrupt")),
+    }
+}

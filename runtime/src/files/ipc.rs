@@ -1,0 +1,206 @@
+//! Reads Arrow IPC, in its file and stream formats.
+//!
+//! Arrow's own readers allocate whatever length a file claims, so a corrupt one aborts the process.
+//! Here the messages are located and their lengths checked first, and Arrow decodes each of them.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_buffer::{Buffer, MutableBuffer};
+use arrow_ipc::convert::fb_to_schema;
+use arrow_ipc::reader::{read_dictionary, read_footer_length, read_record_batch};
+use arrow_schema::SchemaRef;
+
+use super::chunk::{Cause, Chunk, OpenFile};
+
+/// What the file format starts and ends with.
+const MAGIC: &[u8] = b"ARROW1";
+/// What stands before a message's length, in all but the oldest files.
+const CONTINUATION: u32 = u32::MAX;
+const DAMAGED: &str = "it is truncated or corrupt, or is not Arrow IPC";
+
+pub(super) fn open(path: &Path) -> Result<OpenFile<'_>, Cause> {
+    let mut source = Source::open(path)?;
+    let (schema, mut messages) = match *source.bytes(0..MAGIC.len() as u64)? == *MAGIC {
+        true => source.list_file()?,
+        false => source.list_stream()?,
+    };
+
+    let mut decoder = Decoder { schema: Arc::clone(&schema), dictionaries: HashMap::new() };
+    let leading = messages.iter().take_while(|message| message.rows.is_none()).count();
+    for dictionary in messages.drain(..leading) {
+        decoder.decode(&mut source, &dictionary)?;
+    }
+    // Where dictionaries change between batches, the batches must be read in turn.
+    let runs = match messages.iter().all(|message| message.rows.is_some()) {
+        true => messages.into_iter().map(|message| vec![message]).collect(),
+        false => vec![messages],
+    };
+    let chunks = runs.into_iter().map(|run| chunk(path, decoder.clone(), run)).collect();
+    Ok(OpenFile { path, schema, chunks })
+}
+
+fn chunk(path: &Path, mut decoder: Decoder, messages: Vec<Message>) -> Chunk<'_> {
+    Chunk {
+        rows: messages.iter().filter_map(|message| message.rows).sum(),
+        open: Box::new(move || {
+            let mut source = Source::open(path)?;
+            let decode = move |message| decoder.decode(&mut source, &message).transpose();
+            Ok(Box::new(messages.into_iter().filter_map(decode)))
+        }),
+    }
+}
+
+struct Message {
+    header: Buffer,
+    body: Range<u64>,
+    /// How many rows it has, if it is a record batch.
+    rows: Option<usize>,
+}
+
+impl Message {
+    fn header(&self) -> Result<arrow_ipc::Message<'_>, Cause> {
+        arrow_ipc::root_as_message(&self.header).map_err(|_| DAMAGED.into())
+    }
+}
+
+struct Source {
+    file: File,
+    length: u64,
+}
+
+impl Source {
+    fn open(path: &Path) -> Result<Self, Cause> {
+        let file = File::open(path)?;
+        Ok(Self { length: file.metadata()?.len(), file })
+    }
+
+    /// The schema, then the dictionaries and the batches that the footer lists.
+    fn list_file(&mut self) -> Result<(SchemaRef, Vec<Message>), Cause> {
+        let end = self.length.checked_sub(4 + MAGIC.len() as u64).ok_or(DAMAGED)?;
+        let length = read_footer_length(self.bytes(end..self.length)?[..].try_into()?);
+        let start = length.ok().and_then(|length| end.checked_sub(length as u64)).ok_or(DAMAGED)?;
+        let footer = self.bytes(start..end)?;
+        let footer = arrow_ipc::root_as_footer(&footer).map_err(|_| DAMAGED)?;
+        let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
+        let messages =
+            blocks.map(|block| Ok(self.message(block.offset() as u64)?.ok_or(DAMAGED)?));
+        Ok((schema(footer.schema())?, messages.collect::<Result<_, Cause>>()?))
+    }
+
+    /// The schema, then every other message.
+    fn list_stream(&mut self) -> Result<(SchemaRef, Vec<Message>), Cause> {
+        let first = self.message(0)?.ok_or(DAMAGED)?;
+        let schema = schema(first.header()?.header_as_schema())?;
+        let (mut messages, mut offset) = (Vec::new(), first.body.end);
+        while offset != self.length {
+            let Some(message) = self.message(offset)? else {
+                if self.file.stream_position()? < self.length {
+                    return Err("it has more bytes after the end of its stream".into());
+                }
+                break;
+            };
+            offset = message.body.end;
+            messages.push(message);
+        }
+        Ok((schema, messages))
+    }
+
+    /// The message at `offset`, or none at the mark that ends a stream.
+    fn message(&mut self, offset: u64) -> Result<Option<Message>, Cause> {
+        let (length, start) = match self.word(offset)? {
+            CONTINUATION => (self.word(offset + 4)?, offset + 8),
+            length => (length, offset + 4),
+        };
+        if length == 0 {
+            return Ok(None);
+        }
+        let end = start + u64::from(length);
+        let bytes = self.bytes(start..end)?;
+        let header = arrow_ipc::root_as_message(&bytes).map_err(|_| DAMAGED)?;
+        let count = |number: i64| usize::try_from(number).map_err(|_| DAMAGED);
+        let rows =
+            header.header_as_record_batch().map(|batch| count(batch.length())).transpose()?;
+        let body = end..end + count(header.bodyLength())? as u64;
+        Ok(Some(Message { header: bytes, body, rows }))
+    }
+
+    fn word(&mut self, offset: u64) -> Result<u32, Cause> {
+        Ok(u32::from_le_bytes(self.bytes(offset..offset.saturating_add(4))?[..].try_into()?))
+    }
+
+    fn bytes(&mut self, range: Range<u64>) -> Result<Buffer, Cause> {
+        if range.end > self.length {
+            return Err(DAMAGED.into());
+        }
+        let mut bytes = MutableBuffer::from_len_zeroed((range.end - range.start).try_into()?);
+        self.file.seek(SeekFrom::Start(range.start))?;
+        self.file.read_exact(&mut bytes)?;
+        Ok(bytes.into())
+    }
+}
+
+fn schema(schema: Option<arrow_ipc::Schema>) -> Result<SchemaRef, Cause> {
+    let schema = schema.ok_or(DAMAGED)?;
+    if !schema.endianness().equals_to_target_endianness() {
+        return Err("its byte order is not this machine's".into());
+    }
+    Ok(Arc::new(fb_to_schema(schema)))
+}
+
+#[derive(Clone)]
+struct Decoder {
+    schema: SchemaRef,
+    dictionaries: HashMap<i64, ArrayRef>,
+}
+
+impl Decoder {
+    /// Gives a batch's rows, or takes in a dictionary.
+    fn decode(
+        &mut self,
+        source: &mut Source,
+        message: &Message,
+    ) -> Result<Option<RecordBatch>, Cause> {
+        let Self { schema, dictionaries } = self;
+        let (header, body) = (message.header()?, source.bytes(message.body.clone())?);
+        let version = header.version();
+        if let Some(batch) = header.header_as_record_batch() {
+            check_compressed_lengths(batch, &body)?;
+            let schema = Arc::clone(schema);
+            return Ok(Some(read_record_batch(
+                &body,
+                batch,
+                schema,
+                dictionaries,
+                None,
+                &version,
+            )?));
+        }
+        let dictionary = header.header_as_dictionary_batch().ok_or(DAMAGED)?;
+        check_compressed_lengths(dictionary.data().ok_or(DAMAGED)?, &body)?;
+        read_dictionary(&body, dictionary, schema, dictionaries, &version)?;
+        Ok(None)
+    }
+}
+
+/// A compressed buffer starts with the length that it expands to, which Arrow allocates unchecked.
+fn check_compressed_lengths(batch: arrow_ipc::RecordBatch, body: &[u8]) -> Result<(), Cause> {
+    /// Zstandard at its best spends 4 bytes on a block of 128 KiB. LZ4 reaches 255.
+    const BEST_RATIO: i64 = 32_768;
+
+    let buffers = batch.compression().and(batch.buffers()).into_iter().flatten();
+    for buffer in buffers.filter(|buffer| buffer.length() != 0) {
+        let prefix = body.get(buffer.offset() as usize..).and_then(<[u8]>::first_chunk);
+        let claimed = i64::from_le_bytes(*prefix.ok_or(DAMAGED)?);
+        if claimed > buffer.length().saturating_mul(BEST_RATIO) {
+            return Err(DAMAGED.into());
+        }
+        Vec::<u8>::new().try_reserve_exact(claimed.max(0).try_into()?)?;
+    }
+    Ok(())
+}

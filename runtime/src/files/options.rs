@@ -1,0 +1,43 @@
+//! How files become a table.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::TableOptions;
+
+/// How [`Database::load`](crate::Database::load) reads files and keeps the table.
+#[derive(Clone, Default)]
+pub struct LoadOptions {
+    pub(super) table: TableOptions,
+    pub(super) progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+}
+
+/// How far a load has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The rows read so far.
+    pub rows: usize,
+    /// The rows in all the files.
+    pub total_rows: usize,
+}
+
+impl LoadOptions {
+    /// Sets how the table is kept, such as its primary key.
+    pub fn table(mut self, table: TableOptions) -> Self {
+        self.table = table;
+        self
+    }
+
+    /// Calls `report` after each batch of rows. Calls come from the loading threads, one at a time.
+    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.progress = Some(Arc::new(report));
+        self
+    }
+}
+
+impl fmt::Debug for LoadOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoadOptions").field("table", &self.table).finish_non_exhaustive()
+    }
+}
