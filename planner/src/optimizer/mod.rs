@@ -28,7 +28,7 @@ use crate::{Catalog, Result};
 ///
 /// # Errors
 /// If the tree reads a column that its inputs do not give, or otherwise fails the
-/// [plan check](PhysicalPlan::check).
+/// [plan check](PhysicalPlan::check). A `KeyProbe` plan has no codes, and skips that check.
 pub fn plan(query: LogicalPlan, catalog: &dyn Catalog, options: &Options) -> Result<PhysicalPlan> {
     plan_with_notes(query, catalog, options, &mut Vec::new())
 }

@@ -12,6 +12,7 @@ mod outer_joins;
 mod projects;
 mod prune;
 mod pushdown;
+mod shared;
 mod simplify;
 mod sorts;
 
@@ -37,6 +38,7 @@ pub(super) const ANALYTIC: &[Rule] = &[
     early_count::count_before_joins,
     limits::project_after_limits,
     projects::merge_projects,
+    shared::share_arithmetic,
 ];
 
 pub(super) fn apply(rules: &[Rule], plan: LogicalPlan, context: &Context) -> LogicalPlan {

@@ -27,6 +27,9 @@ SELECT id FROM sales WHERE (qty = 1 AND CAST(note AS INTEGER) > 0) OR (store = 2
 -- Projections merge, unless that would compute something twice.
 SELECT a + 1 AS b FROM (SELECT qty * 2 AS a FROM sales) t;
 SELECT a + a AS b FROM (SELECT qty * 2 AS a FROM sales) t;
+-- Arithmetic that is a column of its own is computed once. What only a CASE reaches stays in it.
+SELECT qty * id AS a, qty * id + 1 AS b, (qty * id + 1) * 2 AS c FROM sales;
+SELECT CASE WHEN id < 9 THEN qty * id END AS a, CASE WHEN id < 5 THEN qty * id END AS b FROM sales;
 -- A limit joins its sort, and only the sort's keys are computed before it.
 SELECT upper(note) AS loud, qty * 2 AS twice FROM sales ORDER BY twice DESC LIMIT 3 OFFSET 1;
 -- A sort goes if nothing sees its order, and stays under a limit.
