@@ -35,6 +35,7 @@ use arrow_schema::DataType;
 
 pub use aggregate::AggregateCall;
 pub use relation::Relation;
+pub(crate) use relation::row_count;
 
 use crate::expr::Expr;
 use crate::logical::{LogicalPlan, MetaScan, Metadata, Scan};
@@ -110,7 +111,8 @@ impl PlanBuilder {
     }
 }
 
-fn fact_type(table: &TableDefinition, fact: Metadata) -> Result<DataType> {
+/// The type of a fact, if the table has it.
+pub(crate) fn fact_type(table: &TableDefinition, fact: Metadata) -> Result<DataType> {
     let (Metadata::Min(position) | Metadata::Max(position) | Metadata::Dictionary(position)) = fact
     else {
         return Ok(DataType::Int64);

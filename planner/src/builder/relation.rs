@@ -175,7 +175,8 @@ impl PlanBuilder {
     }
 }
 
-fn row_count(count: Expr) -> Result<Expr> {
+/// `count` as the `BIGINT` of a `LIMIT` or `OFFSET`.
+pub(crate) fn row_count(count: Expr) -> Result<Expr> {
     Inputs::of([]).check(&count)?;
     let count = count.cast(&DataType::Int64)?;
     match count.as_literal().map(|literal| literal.value()) {

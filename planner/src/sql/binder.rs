@@ -55,11 +55,17 @@ impl<'b> Binder<'b> {
         Ok(())
     }
 
-    /// Copies an expression that is written once and needed again.
-    pub(super) fn copy(&self, expr: &Expr) -> Result<Expr> {
+    /// Copies an expression that is then recognised by its equality, and computed only once.
+    pub(super) fn share(&self, expr: &Expr) -> Result<Expr> {
         self.spend(size(expr, 1)?)?;
-        if expr.is_deterministic() {
-            return Ok(expr.clone());
+        Ok(expr.clone())
+    }
+
+    /// Copies an expression that is written once and computed again.
+    pub(super) fn copy(&self, expr: &Expr) -> Result<Expr> {
+        let copy = self.share(expr)?;
+        if copy.is_deterministic() {
+            return Ok(copy);
         }
         Err(Error::unsupported(
             "reading a random value twice, as an alias, BETWEEN, nullif and CASE x do,",

@@ -10,7 +10,7 @@ use sqlparser::ast::Ident;
 
 use super::binder::{Binder, Context};
 use super::scope::{Scope, is_named};
-use super::syntax::Located;
+use super::syntax::{Located, Place};
 use crate::builder::{AggregateCall, Relation};
 use crate::expr::Expr;
 use crate::logical::JoinKind;
@@ -78,6 +78,15 @@ pub(super) struct Item {
     pub(super) place: Option<Position>,
 }
 
+/// A bound `WHERE` or `HAVING`.
+#[derive(Default)]
+pub(super) struct Conjuncts<'b> {
+    pub(super) predicates: Vec<Expr>,
+    /// The semi and anti joins of the conjuncts that are just `[NOT] EXISTS` or `[NOT] IN`.
+    pub(super) joins: Vec<SubqueryJoin<'b>>,
+    pub(super) place: Option<Position>,
+}
+
 /// A node that is yet to be added.
 pub(super) enum Pending<'b> {
     Join(Box<SubqueryJoin<'b>>),
@@ -104,6 +113,15 @@ impl<'b> SubqueryJoin<'b> {
 
 fn too_far_out() -> Error {
     Error::unsupported("a correlated subquery that reads a column from two or more levels out")
+}
+
+impl Place for Pending<'_> {
+    fn place(&self) -> Option<Position> {
+        match self {
+            Self::Join(join) => join.place,
+            Self::Unnest { .. } => None,
+        }
+    }
 }
 
 impl<'b> Pending<'b> {
@@ -233,7 +251,8 @@ impl<'a, 'b> Block<'a, 'b> {
 
     /// Whether `expr` reads a column of a node that is yet to be added.
     pub(super) fn awaits(&self, expr: &Expr) -> bool {
-        self.pending.iter().any(|node| expr.columns().into_iter().any(|id| node.gives(id)))
+        let is_pending = |id| self.pending.iter().any(|node| node.gives(id));
+        expr.any(&mut |part| part.as_column().is_some_and(is_pending))
     }
 
     /// Whether `expr` reads a column of the query around this one.

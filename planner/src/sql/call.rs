@@ -1,12 +1,10 @@
 //! Binds calls: of scalar functions, of aggregates, and of `UNNEST`.
 
-use sqlparser::ast::{
-    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
-};
+use sqlparser::ast;
 
+use super::arguments::{Call, exactly};
 use super::block::{Block, Clause, Contents, Pending};
 use super::naming;
-use super::syntax::{refuse, simple_name};
 use crate::builder::AggregateCall;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
@@ -15,78 +13,6 @@ use crate::{Error, Result, limits};
 /// The functions that the binder itself gives a meaning.
 const SPECIAL_FORMS: [&str; 7] =
     ["approx_count_distinct", "coalesce", "dict_merge", "if", "ifnull", "nullif", "unnest"];
-
-/// A call, without the clauses that sigla lacks.
-pub(super) struct Call<'a> {
-    /// In lower case.
-    pub(super) name: String,
-    /// Empty for `count(*)`.
-    pub(super) arguments: Vec<&'a ast::Expr>,
-    pub(super) distinct: bool,
-    pub(super) filter: Option<&'a ast::Expr>,
-}
-
-impl<'a> Call<'a> {
-    pub(super) fn new(function: &'a ast::Function) -> Result<Self> {
-        let ast::Function {
-            name,
-            uses_odbc_syntax: _,
-            parameters,
-            args,
-            within_group,
-            filter,
-            null_treatment,
-            over,
-        } = function;
-        let name = simple_name(name)?.value.to_ascii_lowercase();
-        refuse([
-            (over.is_some(), "a window function (OVER)"),
-            (!within_group.is_empty(), "WITHIN GROUP"),
-            (null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS"),
-            (!matches!(parameters, FunctionArguments::None), "a second list of arguments"),
-        ])?;
-        let (arguments, distinct) = match args {
-            FunctionArguments::None => (Vec::new(), false),
-            FunctionArguments::Subquery(_) => {
-                return Err(Error::unsupported(format!("{name} of a whole subquery")));
-            }
-            FunctionArguments::List(FunctionArgumentList {
-                duplicate_treatment,
-                args,
-                clauses,
-            }) => {
-                refuse([(!clauses.is_empty(), "ORDER BY or another clause among arguments")])?;
-                let distinct = *duplicate_treatment == Some(DuplicateTreatment::Distinct);
-                match &args[..] {
-                    [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if name == "count" => {
-                        (Vec::new(), distinct)
-                    }
-                    _ => (plain_arguments(args)?, distinct),
-                }
-            }
-        };
-        Ok(Self { name, arguments, distinct, filter: filter.as_deref() })
-    }
-}
-
-pub(super) fn plain_arguments(arguments: &[FunctionArg]) -> Result<Vec<&ast::Expr>> {
-    let plain = arguments.iter().map(|argument| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
-        FunctionArg::Unnamed(_) => Err(Error::unsupported("* as an argument, except in count(*),")),
-        FunctionArg::Named { .. } | FunctionArg::ExprNamed { .. } => {
-            Err(Error::unsupported("a named argument"))
-        }
-    });
-    plain.collect()
-}
-
-/// The arguments of a function that takes exactly `N`.
-pub(super) fn exactly<T, const N: usize>(name: &str, arguments: Vec<T>) -> Result<[T; N]> {
-    arguments.try_into().map_err(|given: Vec<T>| {
-        let plural = if N == 1 { "" } else { "s" };
-        Error::bind(format!("{name} takes {N} argument{plural}, not {}", given.len()))
-    })
-}
 
 impl Block<'_, '_> {
     pub(super) fn function(&mut self, function: &ast::Function) -> Result<Expr> {

@@ -1,10 +1,10 @@
-//! The grammar: sqlparser's for DuckDB, less what sigla lacks, with two changes.
+//! The grammar: sqlparser's for DuckDB, less what sigla lacks, with a few repairs.
 
 use std::any::TypeId;
 
 use sqlparser::ast::Expr;
 use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
-use sqlparser::keywords::Keyword;
+use sqlparser::keywords::{Keyword, RESERVED_FOR_IDENTIFIER};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
@@ -58,6 +58,20 @@ impl Dialect for Sigla {
         supports_trailing_commas,
     );
 
+    /// After an error inside `CASE ...`, sqlparser would try `CASE` as a name, and lose the error.
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        matches!(keyword, Keyword::CASE | Keyword::CAST | Keyword::NOT)
+            || RESERVED_FOR_IDENTIFIER.contains(&keyword)
+    }
+
+    /// sqlparser ranks `=` above `LIKE` and with `IN`; in DuckDB it is below both.
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        match precedence {
+            Precedence::Eq => DuckDbDialect.prec_value(Precedence::Is) + 1,
+            other => DuckDbDialect.prec_value(other),
+        }
+    }
+
     /// sqlparser ranks `||` with `*`, which would read `'a' || 1 + 2` as `('a' || 1) + 2`.
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         let is_concat = matches!(parser.peek_token_ref().token, Token::StringConcat);
@@ -68,14 +82,18 @@ impl Dialect for Sigla {
     /// not one. That is most of the time that a short query takes, so plain operands skip it.
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         match &parser.peek_token_ref().token {
-            Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => {
-                Some(parser.parse_value().map(Expr::Value))
-            }
+            Token::Number(..)
+            | Token::SingleQuotedString(_)
+            | Token::EscapedStringLiteral(_)
+            | Token::Placeholder(_) => Some(parser.parse_value().map(Expr::Value)),
             Token::Word(word) => match word.keyword {
                 Keyword::NULL | Keyword::TRUE | Keyword::FALSE => {
                     Some(parser.parse_value().map(Expr::Value))
                 }
                 Keyword::NOT | Keyword::CASE => None,
+                keyword if ends_an_operand(keyword) => {
+                    Some(parser.expected_ref("an expression", parser.peek_token_ref()))
+                }
                 _ if follows_a_name(&parser.peek_nth_token_ref(1).token) => {
                     Some(parser.parse_identifier().map(Expr::Identifier))
                 }
@@ -84,6 +102,15 @@ impl Dialect for Sigla {
             _ => None,
         }
     }
+}
+
+/// Taking one of these for a name would put the error after the place where an operand is missing.
+fn ends_an_operand(keyword: Keyword) -> bool {
+    use Keyword::{AND, AS, ELSE, FROM, GROUP, HAVING, LIMIT, OR, ORDER, THEN, UNION, WHEN, WHERE};
+    matches!(
+        keyword,
+        AND | AS | ELSE | FROM | GROUP | HAVING | LIMIT | OR | ORDER | THEN | UNION | WHEN | WHERE
+    )
 }
 
 /// Whether the word before `token` can only be a name, even if it is also a keyword.

@@ -223,7 +223,8 @@ impl Block<'_, '_> {
 
     /// `tags[1]` and `t.tags[1:2]`.
     fn access(&mut self, root: &Sql, steps: &[AccessExpr]) -> Result<Expr> {
-        crate::limits::NESTING.check(steps.len())?;
+        // Each step puts the root one level deeper.
+        let _levels = steps.iter().map(|_| self.binder.descend()).collect::<Result<Vec<_>>>()?;
         let (mut value, steps) = match (root, steps) {
             (Sql::Identifier(table), [AccessExpr::Dot(Sql::Identifier(name)), rest @ ..]) => {
                 (self.resolve(Some(table), name)?, rest)

@@ -5,9 +5,9 @@ use sqlparser::ast::{
     TableFunctionArgs, TableWithJoins,
 };
 
+use super::arguments::{exactly, plain_arguments};
 use super::binder::{Binder, Context};
 use super::block::{Block, Clause};
-use super::call::{exactly, plain_arguments};
 use super::scope::{Entry, Scope, is_named};
 use super::syntax::{Located, Place, refuse, simple_name};
 use super::tokens::META_HINT;

@@ -83,7 +83,7 @@ impl<'b> Block<'_, 'b> {
 
     fn add_item_as_key(&mut self, index: usize) -> Result<()> {
         self.admit(self.items[index].contents)?;
-        self.add_key(self.items[index].name.clone(), self.items[index].expr.clone())
+        self.add_key(self.items[index].name.clone(), self.binder.share(&self.items[index].expr)?)
     }
 
     fn add_key(&mut self, name: Arc<str>, key: Expr) -> Result<()> {

@@ -38,7 +38,9 @@ pub(super) fn digits(expr: &ast::Expr) -> Option<&str> {
 /// The narrowest of `INTEGER`, `BIGINT` and `DECIMAL` that holds a number; else a `DOUBLE`.
 pub(super) fn number(text: &str) -> Result<Scalar> {
     if let Ok(integer) = text.parse::<i64>() {
-        return Ok(i32::try_from(integer).map_or_else(|_| integer.into(), Scalar::from));
+        // The sign has no say, so the least INTEGER is written as a BIGINT, as in DuckDB.
+        let narrow = i32::try_from(integer).ok().filter(|&narrow| narrow != i32::MIN);
+        return Ok(narrow.map_or_else(|| integer.into(), Scalar::from));
     }
     if text.contains('_') {
         return number(&text.replace('_', ""));

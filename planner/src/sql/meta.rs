@@ -2,15 +2,15 @@
 
 use sqlparser::ast::{self, Select, SelectItem};
 
+use super::arguments::Call;
 use super::binder::{Binder, Context};
 use super::block::{Block, Clause};
-use super::call::Call;
 use super::from::Factor;
 use super::naming;
 use super::scope::Scope;
 use super::select::has_group_by;
 use super::syntax::{Located, refuse, without_parentheses};
-use crate::builder::Relation;
+use crate::builder::{Relation, fact_type};
 use crate::logical::Metadata;
 use crate::{Column, Error, Result};
 
@@ -44,6 +44,7 @@ impl<'b> Binder<'b> {
                 _ => return Err(not_a_fact()),
             };
             let fact = fact(&mut block, expr, rows.columns()).at(expr)?;
+            fact_type(&table, fact).at(expr)?;
             Ok((alias.unwrap_or_else(|| naming::of_expr(expr)), fact))
         });
         let facts = facts.collect::<Result<Vec<_>>>()?;

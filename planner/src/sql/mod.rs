@@ -3,6 +3,7 @@
 //! The binder resolves names and types, and turns subqueries into joins. It does no optimizing:
 //! tables are joined in their written order, and a scan lists all of its table's columns.
 
+mod arguments;
 mod binder;
 mod block;
 mod call;

@@ -9,7 +9,7 @@ use sqlparser::ast::{
     self, AccessExpr, BinaryOperator, CaseWhen, Expr, InTarget, Subscript, UnaryOperator,
 };
 
-use super::call::Call;
+use super::arguments::Call;
 use super::expr::{field_name, trim_name};
 use super::keywords::is_keyword;
 use super::literal::{digits, string};

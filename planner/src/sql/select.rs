@@ -7,10 +7,9 @@ use sqlparser::ast::{
 };
 
 use super::binder::{Binder, Context};
-use super::block::{Block, Clause, Contents, Item};
+use super::block::{Block, Clause, Conjuncts, Contents, Item};
 use super::literal::digits;
 use super::scope::{Scope, is_named};
-use super::subquery::Conjuncts;
 use super::syntax::{Located, Place, refuse, simple_name, without_parentheses};
 use crate::builder::{AggregateCall, Relation};
 use crate::expr::Expr;
@@ -356,11 +355,7 @@ impl<'b> Block<'_, 'b> {
             other => self.item_at(other, "ORDER BY")?,
         };
         match item {
-            Some(index) if self.items[index].expr.is_deterministic() => {
-                self.binder.copy(&self.items[index].expr)
-            }
-            // `Selection::finish` gives equal expressions one column, so this is computed once.
-            Some(index) => Ok(self.items[index].expr.clone()),
+            Some(index) => self.binder.share(&self.items[index].expr),
             None => self.expr(expr),
         }
     }
@@ -384,8 +379,11 @@ impl<'b> Block<'_, 'b> {
         for expr in having.predicates.iter_mut().chain(joins) {
             groups.lift(expr).at(&having.place)?;
         }
-        let pending = self.pending.iter_mut().flat_map(|node| node.exprs());
-        pending.chain(correlation).try_for_each(|expr| groups.lift(expr))?;
+        for node in &mut self.pending {
+            let place = node.place();
+            node.exprs().iter_mut().try_for_each(|expr| groups.lift(expr)).at(&place)?;
+        }
+        correlation.iter_mut().try_for_each(|expr| groups.lift(expr))?;
         Ok(relation)
     }
 }

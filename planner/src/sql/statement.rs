@@ -12,8 +12,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::binder::{Binder, Context};
-use super::scope::is_named;
-use super::syntax::{Located, Parsed, expect_end, simple_name};
+use super::syntax::{Located, Parsed, Place, expect_end, keyword_at, simple_name};
 use crate::builder::Relation;
 use crate::{Error, ErrorKind, Result, Scalar, Statement, TableDefinition};
 
@@ -43,19 +42,15 @@ impl<'b> Binder<'b> {
             Keyword::SET => self.set(parser),
             Keyword::NoKeyword => {
                 let error = Error::unknown_name("statement", &word.value, FIRST_WORDS);
-                Err(Error::new(ErrorKind::Syntax, error.to_string()))
+                Err(Error::new(ErrorKind::Syntax, error.to_string())).at(&first.span)
             }
             _ => Err(Error::unsupported(format!("the {} statement", word.value.to_uppercase()))),
         };
-        // A syntax error with no place is at the end of the text.
-        let statement = match statement {
-            Err(error)
-                if error.kind() == ErrorKind::Syntax && word.keyword != Keyword::NoKeyword =>
-            {
-                Err(error)
-            }
-            other => other.at(&first.span),
-        }?;
+        let statement = statement.map_err(|error| match error.kind() {
+            // One with no place is at the end of the text.
+            ErrorKind::Syntax => error,
+            _ => error.at(first.span.place()),
+        })?;
         expect_end(parser)?;
         Ok(statement)
     }
@@ -122,12 +117,11 @@ impl<'b> Binder<'b> {
 }
 
 fn show(parser: &mut Parser) -> Result<Statement> {
-    if parser.parse_keyword(Keyword::TABLES) {
-        Ok(Statement::ShowTables)
-    } else if parse_word(parser, "DICTIONARIES") {
-        Ok(Statement::ShowDictionaries)
-    } else {
-        parser.expected_ref("TABLES or DICTIONARIES", parser.peek_token_ref()).parsed()
+    let next = parser.next_token();
+    match next.token.to_string().to_ascii_uppercase().as_str() {
+        "TABLES" => Ok(Statement::ShowTables),
+        "DICTIONARIES" => Ok(Statement::ShowDictionaries),
+        _ => parser.expected_ref("TABLES or DICTIONARIES", &next).parsed(),
     }
 }
 
@@ -138,10 +132,8 @@ pub(super) fn starts_query(parser: &Parser) -> bool {
 /// Whether a query starts this many tokens ahead.
 pub(super) fn starts_query_at(parser: &Parser, ahead: usize) -> bool {
     use Keyword::{FROM, SELECT, VALUES, WITH};
-    match &parser.peek_nth_token_ref(ahead).token {
-        Token::Word(word) => matches!(word.keyword, SELECT | WITH | VALUES | FROM),
-        token => *token == Token::LParen,
-    }
+    matches!(keyword_at(parser, ahead), SELECT | WITH | VALUES | FROM)
+        || parser.peek_nth_token_ref(ahead).token == Token::LParen
 }
 
 pub(super) fn parse_last_query(parser: &mut Parser) -> Result<Box<Query>> {
@@ -152,16 +144,6 @@ pub(super) fn parse_last_query(parser: &mut Parser) -> Result<Box<Query>> {
 
 pub(super) fn table_name(parser: &mut Parser) -> Result<Ident> {
     simple_name(&parser.parse_object_name(false).parsed()?).cloned()
-}
-
-/// Takes the next token if it is `word`, for which sqlparser need have no keyword.
-pub(super) fn parse_word(parser: &mut Parser, word: &str) -> bool {
-    let found = matches!(&parser.peek_token_ref().token, Token::Word(next)
-        if next.quote_style.is_none() && is_named(word, &Ident::new(&next.value)));
-    if found {
-        parser.advance_token();
-    }
-    found
 }
 
 /// Refuses the keyword that follows `verb`; anything else there is a syntax error.

@@ -7,23 +7,14 @@ use arrow_schema::DataType;
 use sqlparser::ast::{self, BinaryOperator, InTarget, Query, UnaryOperator};
 
 use super::binder::{Context, Outer};
-use super::block::{Block, Clause, Pending, SubqueryJoin};
+use super::block::{Block, Clause, Conjuncts, Pending, SubqueryJoin};
 use super::literal::null;
 use super::select::Selection;
 use super::syntax::{Located, Place, chain, refuse, without_parentheses};
 use crate::builder::Relation;
 use crate::expr::{Comparison, Expr};
 use crate::logical::{JoinKind, Limit, LogicalPlan};
-use crate::{Error, Position, Result, Value};
-
-/// A bound `WHERE` or `HAVING`.
-#[derive(Default)]
-pub(super) struct Conjuncts<'b> {
-    pub(super) predicates: Vec<Expr>,
-    /// The semi and anti joins of the conjuncts that are just `[NOT] EXISTS` or `[NOT] IN`.
-    pub(super) joins: Vec<SubqueryJoin<'b>>,
-    pub(super) place: Option<Position>,
-}
+use crate::{Column, Error, Position, Result, Value};
 
 /// The rows of a subquery that belong to an outer row are those for which `conditions` hold.
 struct Rows<'b> {
@@ -211,7 +202,7 @@ impl<'b> Block<'_, 'b> {
     fn mark(
         &mut self,
         rows: Rows<'b>,
-        kind: fn(crate::Column) -> JoinKind,
+        kind: fn(Column) -> JoinKind,
         condition: Option<Expr>,
     ) -> Result<Expr> {
         let mark = self.binder.plans.new_column("mark", DataType::Boolean);

@@ -74,6 +74,9 @@ impl Place for ast::Expr {
                 Self::Array(ast::Array { elem: items, .. }) | Self::Tuple(items) => {
                     items.first()?
                 }
+                Self::Rollup(sets) | Self::Cube(sets) | Self::GroupingSets(sets) => {
+                    sets.first()?.first()?
+                }
                 Self::Interval(interval) => &interval.value,
                 Self::BinaryOp { left: expr, .. }
                 | Self::AnyOp { left: expr, .. }
@@ -134,6 +137,10 @@ impl<T> Parsed<T> for Result<T, ParserError> {
             ParserError::RecursionLimitExceeded => limits::NESTING.exceeded(),
             ParserError::ParserError(text) | ParserError::TokenizerError(text) => {
                 let (message, place) = split_place(&text).unwrap_or((&text, None));
+                // sqlparser knows only Snowflake's form of this join.
+                if message.starts_with("Expected: MATCH_CONDITION") {
+                    return Error::unsupported("ASOF JOIN").at(place);
+                }
                 let message = message
                     .replacen("Expected: ", "expected ", 1)
                     .replacen("found: EOF", "found the end of the statement", 1)
@@ -153,23 +160,33 @@ fn split_place(message: &str) -> Option<(&str, Option<Position>)> {
 
 /// Checks that nothing but semicolons is left, so that no clause goes unread.
 pub(super) fn expect_end(parser: &mut Parser) -> Result<()> {
-    use Keyword::{CASCADE, FROM, ON, PARTITION, RETURNING, USING};
     let mut ended = false;
     while parser.consume_token(&Token::SemiColon) {
         ended = true;
     }
     let next = parser.peek_token_ref();
-    let error = match &next.token {
-        Token::EOF => return Ok(()),
-        _ if ended => Error::new(ErrorKind::Syntax, "expected one statement, found a second"),
-        Token::Word(word)
-            if [CASCADE, FROM, ON, PARTITION, RETURNING, USING].contains(&word.keyword) =>
-        {
-            Error::unsupported(format!("{} at this place", word.value.to_uppercase()))
-        }
+    if next.token == Token::EOF {
+        return Ok(());
+    }
+    if ended {
+        let message = "expected one statement, found a second";
+        return Err(Error::new(ErrorKind::Syntax, message)).at(&next.span);
+    }
+    let clause = match (keyword_at(parser, 0), keyword_at(parser, 1)) {
+        (Keyword::ON, Keyword::CONFLICT) => "ON CONFLICT",
+        (Keyword::USING, Keyword::SAMPLE) => "USING SAMPLE",
+        (Keyword::RETURNING, _) => "RETURNING",
         _ => return parser.expected_ref("the end of the statement", next).parsed(),
     };
-    Err(error).at(&next.span)
+    Err(Error::unsupported(clause)).at(&next.span)
+}
+
+/// The keyword that is this many tokens ahead.
+pub(super) fn keyword_at(parser: &Parser, ahead: usize) -> Keyword {
+    match &parser.peek_nth_token_ref(ahead).token {
+        Token::Word(word) => word.keyword,
+        _ => Keyword::NoKeyword,
+    }
 }
 
 /// Refuses the first of these clauses that is present.

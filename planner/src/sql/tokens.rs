@@ -36,7 +36,10 @@ impl<'a> Tokens<'a> {
             |error| Error::new(ErrorKind::Syntax, error.message).at(position(error.location)),
         )?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-        if tokens.iter().any(|token| is_word(token, META_HINT) || is_word(token, "ISNULL")) {
+        if tokens
+            .iter()
+            .any(|token| [META_HINT, "ISNULL", "TOP"].iter().any(|word| is_word(token, word)))
+        {
             tokens = respell(tokens);
         }
         let symbols = tokens.iter().filter(|token| is_symbol(&token.token)).count();
@@ -86,14 +89,14 @@ fn is_symbol(token: &Token) -> bool {
     }
 }
 
-/// Rewrites two forms that sqlparser lacks: `[_META_]` becomes the hint `WITH (_META_)`, and
-/// `ISNULL`, which it would take for an alias, becomes `IS NULL`.
+/// Rewrites what sqlparser would misread: `[_META_]` becomes the hint `WITH (_META_)`, `ISNULL`
+/// becomes `IS NULL` and not an alias, and `top` is a name unless a count follows it.
 fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut respelled = Vec::with_capacity(tokens.len());
     let mut rest = &tokens[..];
     while let [first, after_first @ ..] = rest {
         let here = |token| TokenWithSpan::new(token, first.span);
-        let is_call = after_first.first().is_some_and(|next| next.token == Token::LParen);
+        let next = after_first.first().map(|next| &next.token);
         rest = match rest {
             [open, hint, close, after @ ..]
                 if open.token == Token::LBracket
@@ -105,7 +108,11 @@ fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                     .extend([with, Token::LParen, hint.token.clone(), Token::RParen].map(here));
                 after
             }
-            _ if is_word(first, "ISNULL") && !is_call => {
+            _ if is_word(first, "TOP") && !matches!(next, Some(Token::Number(..))) => {
+                respelled.push(here(Token::make_word(&first.token.to_string(), Some('"'))));
+                after_first
+            }
+            _ if is_word(first, "ISNULL") && next != Some(&Token::LParen) => {
                 respelled.extend(["IS", "NULL"].map(Token::make_keyword).map(here));
                 after_first
             }
@@ -138,6 +145,9 @@ fn number_parameters(tokens: &mut [TokenWithSpan]) -> Result<usize> {
 pub(super) fn parameter_number(spelling: &str) -> Result<usize> {
     match spelling.strip_prefix(['$', '?']).map(str::parse) {
         Some(Ok(number @ 1..)) => Ok(number),
-        _ => Err(Error::unsupported(format!("a parameter such as {spelling}, not ? or $1,"))),
+        _ => Err(Error::new(
+            ErrorKind::Syntax,
+            format!("{spelling} is no parameter: write ?, or $1, $2 and so on"),
+        )),
     }
 }

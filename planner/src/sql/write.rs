@@ -16,11 +16,15 @@ use super::scope::{Scope, is_named};
 use super::statement::{
     parse_last_query, starts_query, starts_query_at, table_name, unsupported_next,
 };
-use super::syntax::{Located, Parsed, expect_end};
+use super::syntax::{Located, Parsed, expect_end, keyword_at};
 use crate::builder::Relation;
 use crate::expr::Expr;
 use crate::logical::LogicalPlan;
 use crate::{Error, ErrorKind, Result, Statement, TableDefinition};
+
+/// The clauses that `UPDATE` and `DELETE` have in other dialects.
+const OTHER_CLAUSES: &[Keyword] =
+    &[Keyword::FROM, Keyword::USING, Keyword::ORDER, Keyword::LIMIT, Keyword::RETURNING];
 
 /// The table that `UPDATE` or `DELETE` changes.
 struct Target {
@@ -94,7 +98,8 @@ impl<'b> Binder<'b> {
     pub(super) fn delete(&self, parser: &mut Parser) -> Result<Statement> {
         parser.expect_keyword_is(Keyword::FROM).parsed()?;
         let target = self.target(parser, "DELETE")?;
-        let plan = self.changed_rows(&target, parse_where(parser)?, |_| Ok(Vec::new()))?;
+        let plan =
+            self.changed_rows(&target, parse_where(parser, "DELETE with")?, |_| Ok(Vec::new()))?;
         Ok(Statement::Delete { table: target.table, plan })
     }
 
@@ -108,7 +113,7 @@ impl<'b> Binder<'b> {
         });
         let (names, values): (Vec<_>, Vec<_>) = assignments.parsed()?.into_iter().unzip();
         let positions = column_positions(&target.table.schema, &names)?;
-        let plan = self.changed_rows(&target, parse_where(parser)?, |block| {
+        let plan = self.changed_rows(&target, parse_where(parser, "UPDATE with")?, |block| {
             let old = block.scope.entries.iter();
             let mut row: Vec<_> =
                 old.map(|entry| (entry.name.clone(), entry.value.clone())).collect();
@@ -122,12 +127,11 @@ impl<'b> Binder<'b> {
     }
 
     fn target(&self, parser: &mut Parser, verb: &str) -> Result<Target> {
-        const AFTER_TABLE: [Keyword; 4] =
-            [Keyword::SET, Keyword::WHERE, Keyword::USING, Keyword::RETURNING];
         let name = table_name(parser)?;
         let table = self.table(&name, Context::default())?;
         require_key(&table, verb).at(&name)?;
-        let alias = parser.parse_optional_alias(&AFTER_TABLE).parsed()?.unwrap_or(name);
+        let not_aliases = [&[Keyword::SET, Keyword::WHERE], OTHER_CLAUSES].concat();
+        let alias = parser.parse_optional_alias(&not_aliases).parsed()?.unwrap_or(name);
         Ok(Target { table, alias })
     }
 
@@ -165,9 +169,12 @@ impl Block<'_, '_> {
 }
 
 /// Reads the `WHERE` that may end the statement.
-fn parse_where(parser: &mut Parser) -> Result<Option<ast::Expr>> {
+fn parse_where(parser: &mut Parser, verb: &str) -> Result<Option<ast::Expr>> {
     let condition =
         parser.parse_keyword(Keyword::WHERE).then(|| parser.parse_expr().parsed()).transpose()?;
+    if OTHER_CLAUSES.contains(&keyword_at(parser, 0)) {
+        return unsupported_next(parser, verb, "the end of the statement");
+    }
     expect_end(parser)?;
     Ok(condition)
 }

@@ -1,0 +1,78 @@
+//! Takes a call's arguments out of sqlparser's tree.
+
+use sqlparser::ast::{
+    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
+};
+
+use super::syntax::{refuse, simple_name};
+use crate::{Error, Result};
+
+/// A call, without the clauses that sigla lacks.
+pub(super) struct Call<'a> {
+    /// In lower case.
+    pub(super) name: String,
+    /// A lone `*` is the same as none.
+    pub(super) arguments: Vec<&'a ast::Expr>,
+    pub(super) distinct: bool,
+    pub(super) filter: Option<&'a ast::Expr>,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(function: &'a ast::Function) -> Result<Self> {
+        let ast::Function {
+            name,
+            uses_odbc_syntax: _,
+            parameters,
+            args,
+            within_group,
+            filter,
+            null_treatment,
+            over,
+        } = function;
+        let name = simple_name(name)?.value.to_ascii_lowercase();
+        refuse([
+            (over.is_some(), "a window function (OVER)"),
+            (!within_group.is_empty(), "WITHIN GROUP"),
+            (null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS"),
+            (!matches!(parameters, FunctionArguments::None), "a second list of arguments"),
+        ])?;
+        let (arguments, distinct) = match args {
+            FunctionArguments::None => (Vec::new(), false),
+            FunctionArguments::Subquery(_) => {
+                return Err(Error::unsupported(format!("{name} of a whole subquery")));
+            }
+            FunctionArguments::List(FunctionArgumentList {
+                duplicate_treatment,
+                args,
+                clauses,
+            }) => {
+                refuse([(!clauses.is_empty(), "ORDER BY or another clause among arguments")])?;
+                let distinct = *duplicate_treatment == Some(DuplicateTreatment::Distinct);
+                match &args[..] {
+                    [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] => (Vec::new(), distinct),
+                    _ => (plain_arguments(args)?, distinct),
+                }
+            }
+        };
+        Ok(Self { name, arguments, distinct, filter: filter.as_deref() })
+    }
+}
+
+pub(super) fn plain_arguments(arguments: &[FunctionArg]) -> Result<Vec<&ast::Expr>> {
+    let plain = arguments.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Ok(expr),
+        FunctionArg::Unnamed(_) => Err(Error::unsupported("* among arguments")),
+        FunctionArg::Named { .. } | FunctionArg::ExprNamed { .. } => {
+            Err(Error::unsupported("a named argument"))
+        }
+    });
+    plain.collect()
+}
+
+/// The arguments of a function that takes exactly `N`.
+pub(super) fn exactly<T, const N: usize>(name: &str, arguments: Vec<T>) -> Result<[T; N]> {
+    arguments.try_into().map_err(|given: Vec<T>| {
+        let plural = if N == 1 { "" } else { "s" };
+        Error::bind(format!("{name} takes {N} argument{plural}, not {}", given.len()))
+    })
+}

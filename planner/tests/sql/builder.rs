@@ -1,0 +1,84 @@
+//! The builder gives the same trees as SQL, and refuses trees that are not well formed.
+
+use arrow_schema::DataType;
+use sigla_planner::builder::{AggregateCall, PlanBuilder, Relation};
+use sigla_planner::expr::{Arithmetic, Comparison, Expr};
+use sigla_planner::function::AggregateFunction;
+use sigla_planner::logical::{JoinKind, Limit, Metadata, SortKey};
+use sigla_planner::{Catalog, Result};
+
+use crate::support::{Tables, outline};
+
+fn scan<'b>(builder: &'b PlanBuilder, name: &str) -> Relation<'b> {
+    builder.scan(Tables::sample().table(name).unwrap())
+}
+
+fn assert_same(relation: Relation, text: &str) {
+    assert_eq!(outline(&relation.build()), outline(&Tables::sample().plan(text)));
+}
+
+#[test]
+fn filter_group_sort_and_limit() -> Result<()> {
+    let builder = PlanBuilder::new();
+    let u = scan(&builder, "u");
+    let (city, x) = (u.column("CITY")?, u.column("x")?);
+    let doubled = Expr::arithmetic(Arithmetic::Multiply, x.clone(), Expr::literal(2))?;
+    let sum = AggregateCall::new(AggregateFunction::Sum, doubled)?;
+    let totals = u
+        .filter(Expr::compare(Comparison::Greater, x, Expr::parameter(0))?)?
+        .aggregate([("city", city)], [("sum((x * 2))", sum)])?;
+    let key = SortKey { column: totals.columns()[1].id, descending: true, nulls_first: false };
+    assert_same(
+        totals.sort(vec![key])?.limit(Limit { count: Some(Expr::literal(3)), offset: None })?,
+        "SELECT city, sum(x * 2) FROM u WHERE x > ? GROUP BY city ORDER BY 2 DESC LIMIT 3",
+    );
+    Ok(())
+}
+
+#[test]
+fn join_and_unnest() -> Result<()> {
+    let builder = PlanBuilder::new();
+    let (t, u) = (scan(&builder, "t"), scan(&builder, "u"));
+    let (tags, x) = (t.column("tags")?, u.column("x")?);
+    let equal = Expr::compare(Comparison::Equal, t.column("id")?, u.column("id")?)?;
+    let joined = t.join(u, JoinKind::Left, vec![equal])?.unnest(tags, "tag")?;
+    let tag = joined.column("tag")?;
+    assert_same(
+        joined.project([("tag", tag), ("y", x)])?,
+        "SELECT tag, x AS y FROM t LEFT JOIN u ON t.id = u.id, UNNEST(tags) q(tag)",
+    );
+    Ok(())
+}
+
+#[test]
+fn union_of_values_and_metadata() -> Result<()> {
+    let builder = PlanBuilder::new();
+    let count =
+        builder.meta_scan(Tables::sample().table("t").unwrap(), [("n", Metadata::RowCount)])?;
+    let values = builder.values([("col0", DataType::Int32)], vec![vec![Expr::literal(1)]])?;
+    assert_same(
+        count.union_all(vec![values])?.distinct()?,
+        "SELECT count(*) AS n FROM t [_META_] UNION VALUES (1)",
+    );
+    Ok(())
+}
+
+#[test]
+fn misuse_is_an_error() -> Result<()> {
+    let (builder, other) = (PlanBuilder::new(), PlanBuilder::new());
+    let t = || scan(&builder, "t");
+    let message = |result: Result<Relation>| result.unwrap_err().to_string();
+    let foreign = t().column("id")?;
+    assert_eq!(message(t().project([("id", foreign)])), "column #0 is not an input of this step");
+    assert!(
+        message(t().join(scan(&other, "u"), JoinKind::Inner, vec![])).contains("same PlanBuilder")
+    );
+    let mark = builder.new_column("mark", DataType::Boolean);
+    assert!(message(t().join(t(), JoinKind::In(mark), vec![])).contains("one equality"));
+    assert!(
+        message(builder.values([("a", DataType::Int32)], vec![vec![]])).contains("0 values for 1")
+    );
+    let table = Tables::sample().table("t").unwrap();
+    assert!(message(builder.meta_scan(table, [("m", Metadata::Min(4))])).contains("position 4"));
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! What bad and unsupported statements are told, and where the error points.
+
+use insta::assert_snapshot;
+use itertools::Itertools;
+
+use crate::support::Tables;
+
+/// Each line is a statement; it is shown with a caret under the place of its error.
+fn errors(lines: &str) -> String {
+    let tables = Tables::sample();
+    let mut reports = lines.lines().map(str::trim).map(|text| {
+        let Err(error) = tables.bind(text) else { panic!("{text} was accepted") };
+        let Some(position) = error.position() else { panic!("{text}: {error} has no place") };
+        format!("{text}\n{:>width$} {:?}: {error}\n", "^", error.kind(), width = position.column)
+    });
+    reports.join("")
+}
+
+#[test]
+fn syntax() {
+    assert_snapshot!(errors(
+        "SELCT 1
+         SELECT 'é', 'open
+         SELECT id FROM t WHERE
+         SELECT id FROM t WHER id = 1
+         SELECT id FROM t WHERE id = AND city = 'a'
+         SELECT id, FROM
+         SELECT CASE WHEN id > THEN 1 END FROM t
+         SELECT 1; SELECT 2
+         CREATE TABLE n
+         CREATE TABLE n (a INTEGER
+         INSERT t VALUES (1)
+         SHOW COLUMNS"
+    ));
+}
+
+#[test]
+fn names_and_types() {
+    assert_snapshot!(errors(
+        "SELECT id, ctiy FROM t
+         SELECT 1 FROM tt
+         WITH totals AS (SELECT 1) SELECT * FROM total
+         WITH unread AS (SELECT nothing) SELECT 1
+         SELECT uper(city) FROM t
+         SELECT cuont(*) FROM t
+         SELECT q.id FROM t
+         SELECT t.x FROM t, u
+         SELECT id FROM t, u
+         SELECT x FROM u SEMI JOIN k ON a = x WHERE b = 1
+         SELECT 1 FROM t JOIN u USING (x)
+         SELECT 1 FROM t JOIN u
+         SELECT * EXCLUDE (cty) FROM t
+         SELECT *
+         SELECT CAST(id AS INTEGR) FROM t
+         SELECT 1 + (born * 2) FROM t
+         SELECT id FROM t WHERE born
+         SELECT id, count(*) FROM t GROUP BY city
+         SELECT city FROM t GROUP BY city ORDER BY id
+         SELECT (SELECT max(a) FROM k WHERE a = x) FROM u GROUP BY city
+         SELECT count(*) AS n FROM t WHERE n > 1
+         SELECT sum(max(id)) FROM t
+         SELECT count(*) FROM t GROUP BY 1
+         SELECT id FROM t ORDER BY 2
+         SELECT id FROM t ORDER BY 'id'
+         SELECT id FROM t LIMIT -1
+         SELECT id FROM t LIMIT id
+         SELECT upper(DISTINCT city) FROM t
+         SELECT nullif(id) FROM t
+         SELECT id FROM t WHERE id IN (SELECT a, b FROM k)
+         SELECT 1 UNION SELECT 1, 2
+         VALUES (1), (1, 2)
+         SELECT * FROM t q(a, b, c, d, e)
+         SELECT unnest(city) FROM t
+         SELECT id FROM t WHERE unnest(tags) = 'a'
+         SELECT dict_merge(city) FROM t
+         SELECT dict_merge(id) FROM t [_META_]"
+    ));
+}
+
+#[test]
+fn tables_and_writes() {
+    assert_snapshot!(errors(
+        "CREATE TABLE n (a INTEGER, A INTEGER)
+         CREATE TABLE n (a DOUBLE PRIMARY KEY)
+         CREATE TABLE n (a INTEGER PRIMARY KEY, b INTEGER, PRIMARY KEY (b))
+         CREATE TABLE n (name VARCHAR, PRIMARY KEY (nmae))
+         CREATE TABLE n (a DECIMAL(39, 0))
+         CREATE TABLE n (a VARCHAR) WITH (global_dict = false)
+         INSERT INTO u VALUES (1, 'a')
+         INSERT INTO u (id, ID) VALUES (1, 2)
+         INSERT INTO u SELECT 1
+         INSERT OR REPLACE INTO u VALUES (1, 'a', 2)
+         DELETE FROM u
+         UPDATE u SET x = 1
+         UPDATE k SET b = sum(a)
+         DROP TABLE kk
+         SET threads = 1 + x"
+    ));
+}
+
+#[test]
+fn no_clause_is_ignored() {
+    assert_snapshot!(errors(
+        "SELECT sum(id) OVER () FROM t
+         SELECT DISTINCT ON (city) id FROM t
+         SELECT TOP 1 id FROM t
+         SELECT id INTO n FROM t
+         SELECT id FROM t QUALIFY id = 1
+         SELECT id FROM t TABLESAMPLE (10 PERCENT)
+         SELECT id FROM t USING SAMPLE 10
+         SELECT id FROM t FOR UPDATE
+         SELECT id FROM t FETCH FIRST 1 ROWS WITH TIES
+         SELECT id FROM t ORDER BY city COLLATE nocase
+         SELECT city FROM t GROUP BY ROLLUP (city)
+         SELECT any_value(id ORDER BY born) FROM t
+         SELECT TRY_CAST(city AS INTEGER) FROM t
+         SELECT id::HUGEINT FROM t
+         SELECT id & 1 FROM t
+         SELECT id FROM t WHERE id > ALL (SELECT a FROM k)
+         SELECT id FROM t WHERE (id, city) IN ((1, 'a'))
+         SELECT id FROM main.t
+         SELECT id FROM t EXCEPT SELECT a FROM k
+         SELECT id FROM t UNION BY NAME SELECT a FROM k
+         SELECT * FROM t POSITIONAL JOIN u
+         SELECT * FROM t ASOF JOIN u ON t.id >= u.id
+         SELECT * FROM t LEFT JOIN UNNEST(tags) ON true
+         SELECT * FROM t, UNNEST(tags) WITH ORDINALITY
+         SELECT * FROM range(10)
+         SELECT $name
+         WITH RECURSIVE r AS (SELECT 1) SELECT * FROM r
+         SELECT unnest(tags), unnest(['a']) FROM t
+         SELECT count(*) FROM t [_META_] WHERE id = 1
+         SELECT sum(id) FROM t [_META_]
+         SELECT (SELECT sum(a) FROM k WHERE b > x) FROM u
+         SELECT (SELECT a + x FROM k) FROM u
+         SELECT (SELECT a FROM k WHERE b = x LIMIT 1) FROM u
+         SELECT 1 FROM u WHERE EXISTS (SELECT max(a) FROM k WHERE b = x)
+         SELECT 1 FROM u WHERE EXISTS (SELECT 1 FROM k WHERE EXISTS (SELECT 1 FROM t WHERE t.id = x))
+         SELECT 1 FROM u WHERE EXISTS (SELECT 1 FROM k WHERE x IN (SELECT t.id FROM t))
+         SELECT 1 FROM u LEFT JOIN k ON a IN (SELECT id FROM t)
+         EXPLAIN ANALYZE SELECT 1
+         CREATE VIEW n AS SELECT 1
+         CREATE TABLE n (a INTEGER DEFAULT 1)
+         CREATE TABLE n (a INTEGER, UNIQUE (a))
+         CREATE TABLE n (a INTEGER[])
+         INSERT OR IGNORE INTO k VALUES ('a', 1, 2)
+         INSERT INTO k VALUES ('a', 1, 2) ON CONFLICT DO NOTHING
+         UPDATE k SET v = city FROM u
+         DELETE FROM k RETURNING a
+         DELETE FROM k LIMIT 1
+         BEGIN"
+    ));
+}
