@@ -42,7 +42,7 @@ pub(crate) fn add(cases: &mut Cases) {
         let name = width.name(100);
         cases.kernel(&format!("widen/{name}"), move |isa| {
             let (codes, mut out) = (width.codes(ROWS, 100), Vec::new());
-            Run::batched(move |rows| numbers::widen(isa, codes.codes().slice(rows), 1, 7, &mut out))
+            Run::batched(move |rows| numbers::widen(isa, codes.codes().slice(rows), 7, &mut out))
         });
         cases.kernel(&format!("two_digits/{name}"), move |isa| {
             let (high, low) = (width.codes(ROWS, 100), width.codes(ROWS, 7));

@@ -35,6 +35,7 @@ mod memory;
 pub mod numbers;
 mod pack;
 pub mod probe;
+pub mod sort;
 
 pub use codes::{CodeBuffer, CodeSlice, Codes, Indices};
 pub use error::{Error, Result};

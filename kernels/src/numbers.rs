@@ -3,9 +3,13 @@
 //! Arithmetic wraps. A caller that knows its operands' bounds has proved that it never does, and
 //! so pays for no check on each row.
 
+use bytemuck::Pod;
+
 use crate::codes::{Code, with_slice, with_width};
 use crate::error::{fits_u32, same_length};
+use crate::filter::Mask;
 use crate::isa::with_lanes;
+use crate::lanes::{BLOCK, Blocks};
 use crate::memory::{self, collect, refill};
 use crate::{CodeBuffer, Codes, Isa, Result};
 
@@ -18,6 +22,16 @@ pub enum Operand<'a, T> {
     Constant(T),
 }
 
+impl<'a, T: Pod> Operand<'a, T> {
+    /// Its value for each of `rows` rows.
+    pub(crate) fn blocks(self, rows: usize) -> Result<Blocks<'a, T>> {
+        match self {
+            Self::Column(values) => same_length(values.len(), rows).map(|()| Blocks::new(values)),
+            Self::Constant(value) => Ok(Blocks::repeat(value)),
+        }
+    }
+}
+
 /// The operators of [`combine`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
@@ -25,6 +39,8 @@ pub enum Operator {
     Add,
     /// `left - right`
     Subtract,
+    /// `right - left`
+    SubtractFrom,
     /// `left * right`
     Multiply,
 }
@@ -34,15 +50,10 @@ pub fn extremes(isa: Isa, values: &[i64]) -> Option<(i64, i64)> {
     with_lanes!(isa, |_| memory::extremes(values))
 }
 
-/// `code * factor + start` for each code.
-pub fn widen(isa: Isa, codes: Codes<'_>, factor: i64, start: i64, out: &mut Vec<i64>) {
+/// `start + code` for each code.
+pub fn widen(isa: Isa, codes: Codes<'_>, start: i64, out: &mut Vec<i64>) {
     with_slice!(codes, |codes| with_lanes!(isa, |_| {
-        let wide = codes.iter().map(|code| code.index() as i64);
-        if factor == 1 {
-            refill(out, wide.map(move |code| code.wrapping_add(start)));
-        } else {
-            refill(out, wide.map(move |code| code.wrapping_mul(factor).wrapping_add(start)));
-        }
+        refill(out, codes.iter().map(move |code| start.wrapping_add(code.index() as i64)));
     }));
 }
 
@@ -75,6 +86,7 @@ pub fn combine(
     with_lanes!(isa, |_| match operator {
         Operator::Add => apply(left, right, out, i64::wrapping_add),
         Operator::Subtract => apply(left, right, out, i64::wrapping_sub),
+        Operator::SubtractFrom => apply(left, right, out, |left, right| right.wrapping_sub(left)),
         Operator::Multiply => apply(left, right, out, i64::wrapping_mul),
     });
     Ok(())
@@ -93,6 +105,20 @@ fn apply(
         }
         Operand::Constant(b) => refill(out, left.iter().map(|a| operator(*a, b))),
     }
+}
+
+/// Overwrites `values` with `source` in the rows that `mask` keeps.
+pub fn blend(isa: Isa, mask: &Mask, source: Operand<'_, i64>, values: &mut [i64]) -> Result<()> {
+    same_length(mask.len(), values.len())?;
+    let source = source.blocks(values.len())?;
+    with_lanes!(isa, |_| for (index, (block, word)) in
+        values.chunks_mut(BLOCK).zip(mask.words()).enumerate()
+    {
+        for (row, (value, new)) in block.iter_mut().zip(source.get(index)).enumerate() {
+            *value = if word >> row & 1 == 1 { *new } else { *value };
+        }
+    });
+    Ok(())
 }
 
 /// An integer that orders as SQL orders the float: the zeros are equal, and every NaN is equal to

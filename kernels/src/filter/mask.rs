@@ -112,6 +112,19 @@ impl Mask {
         self.combine(other, |own, other| own & !other)
     }
 
+    /// Narrows the mask by a test of its kept rows alone: `survivors` has a bit for each of those.
+    pub fn and_kept(&mut self, isa: Isa, survivors: &Self) -> Result<()> {
+        same_length(self.count(isa), survivors.len)?;
+        let mut next = 0;
+        for word in &mut self.words {
+            for bit in set_bits(*word) {
+                *word ^= u64::from(!survivors.get(next)) << bit;
+                next += 1;
+            }
+        }
+        Ok(())
+    }
+
     /// Keeps exactly the rows that were dropped.
     pub fn negate(&mut self) {
         self.words.iter_mut().for_each(|word| *word = !*word);

@@ -11,6 +11,9 @@ use sigla_planner::{Scalar, TableDefinition};
 use crate::Result;
 use crate::vector::{Batch, Domain, LiveSegment};
 
+/// Waking the pool costs about as much as pushing this many rows through a pipeline.
+const PARALLEL_ROWS: usize = 20_000;
+
 /// One query's view of the tables. It holds one version of each throughout.
 pub(crate) trait Tables: Sync {
     /// The table's rows.
@@ -57,6 +60,11 @@ impl Threads {
             Self::Caller => 1,
             Self::Pool(pool) => pool.current_num_threads(),
         }
+    }
+
+    /// The threads that are worth using for this many rows.
+    pub fn for_rows(&self, rows: usize) -> &Self {
+        if rows < PARALLEL_ROWS { &Self::Caller } else { self }
     }
 
     /// `work` for each item, in order. A single item does not wake the pool.

@@ -88,7 +88,7 @@ impl Vector {
                 let values = match dictionary.entries() {
                     Entries::Range { start, .. } => {
                         let mut values = Vec::new();
-                        numbers::widen(isa, codes.codes(), 1, *start, &mut values);
+                        numbers::widen(isa, codes.codes(), *start, &mut values);
                         values
                     }
                     Entries::Integers(entries) => filter::lookup(entries, codes.codes())?,

@@ -163,6 +163,14 @@ impl Dictionary {
         }
     }
 
+    /// The values, if they are strings.
+    pub fn strings(&self) -> Option<StringViewArray> {
+        match &self.entries {
+            Entries::Strings(values) => Some(values.slice(0, self.len())),
+            _ => None,
+        }
+    }
+
     /// The least and the greatest value, if there are any and they are integers.
     pub fn bounds(&self) -> Option<(i64, i64)> {
         Some((self.get(0)?.integer()?, self.get(self.len() - 1)?.integer()?))

@@ -67,7 +67,7 @@ impl Domain {
 }
 
 /// Something computed from a batch's dictionary, and kept for as long as batches share that.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ByDictionary<T>(Option<(Arc<Dictionary>, T)>);
 
 impl<T> Default for ByDictionary<T> {
@@ -92,7 +92,7 @@ impl<T> ByDictionary<T> {
 
 /// Gives the codes that columns have in one dictionary. A value that is not in it gets its
 /// [`absent_code`](Dictionary::absent_code).
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Translator {
     isa: Isa,
     target: Arc<Dictionary>,

@@ -16,10 +16,10 @@ pub fn float_order(a: f64, b: f64) -> Ordering {
 }
 
 fn widen(isa: Isa, draw: &mut Draw<'_>) {
-    let (column, factor, start) = (draw.any_column(), draw.integer(), draw.integer());
+    let (column, start) = (draw.any_column(), draw.integer());
     let mut wide = vec![7; 3];
-    numbers::widen(isa, column.codes(isa), factor, start, &mut wide);
-    let exact = |code: &usize| *code as i128 * i128::from(factor) + i128::from(start);
+    numbers::widen(isa, column.codes(isa), start, &mut wide);
+    let exact = |code: &usize| *code as i128 + i128::from(start);
     assert_eq!(
         wide,
         column.values.iter().map(|code| exact(code) as i64).collect::<Vec<_>>(),
@@ -46,7 +46,8 @@ fn narrow(isa: Isa, draw: &mut Draw<'_>) {
 fn combine(isa: Isa, draw: &mut Draw<'_>) {
     let len = draw.len();
     let (left, column, constant) = (draw.integers(len), draw.integers(len), draw.integer());
-    let operator = draw.pick(&[Operator::Add, Operator::Subtract, Operator::Multiply]);
+    let operator =
+        draw.pick(&[Operator::Add, Operator::Subtract, Operator::SubtractFrom, Operator::Multiply]);
     let right = draw.pick(&[Operand::Column(&column[..]), Operand::Constant(constant)]);
     let mut out = vec![7; 3];
     numbers::combine(isa, operator, &left, right, &mut out).unwrap();
@@ -55,6 +56,7 @@ fn combine(isa: Isa, draw: &mut Draw<'_>) {
         match operator {
             Operator::Add => a + b,
             Operator::Subtract => a - b,
+            Operator::SubtractFrom => b - a,
             Operator::Multiply => a * b,
         }
     };

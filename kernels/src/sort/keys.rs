@@ -1,0 +1,117 @@
+//! Several columns as one string of bits for each row.
+
+use std::ops::Range;
+
+use super::Sorter;
+use crate::codes::{Code, with_slice};
+use crate::error::{fits_u32, same_length};
+use crate::isa::with_lanes;
+use crate::memory::collect;
+use crate::{Codes, Indices, Isa, PackedKeys, Result};
+
+/// The direction of one column.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Order {
+    /// Whether the greatest value comes first.
+    pub descending: bool,
+    /// Whether NULL comes before every value.
+    pub nulls_first: bool,
+}
+
+/// The keys of all rows, built a column at a time, most significant first.
+#[derive(Clone, Debug)]
+pub struct SortKeys<'a> {
+    pub(super) rows: usize,
+    pub(super) row_bits: u32,
+    /// Each holds a word for every row, of at most `64 - row_bits` bits.
+    pub(super) levels: Vec<Vec<u64>>,
+    /// How many more bits the last level takes.
+    free_bits: u32,
+    pub(super) tails: Vec<&'a [u8]>,
+}
+
+impl<'a> SortKeys<'a> {
+    /// Keys for `rows` rows that all tie.
+    pub fn new(rows: usize) -> Result<Self> {
+        fits_u32("the number of rows to sort", rows)?;
+        let row_bits = PackedKeys::bits_below(rows as u64).max(1);
+        Ok(Self { rows, row_bits, levels: Vec::new(), free_bits: 0, tails: Vec::new() })
+    }
+
+    /// Appends codes of a sorted dictionary of `values` values. Any other code is NULL.
+    pub fn push_codes(
+        &mut self,
+        isa: Isa,
+        codes: Codes<'_>,
+        values: usize,
+        order: Order,
+    ) -> Result<()> {
+        let (nullable, values) = (codes.bound() > values, values.min(codes.bound()) as u32);
+        let bits = PackedKeys::bits_below(u64::from(values) + u64::from(nullable));
+        let (null, first) = if order.nulls_first && nullable { (0, 1) } else { (values, 0) };
+        // `!code + values` is `values - 1 - code`.
+        let (flip, start) = if order.descending { (u32::MAX, values + first) } else { (0, first) };
+        let rank =
+            move |code: u32| if code < values { (code ^ flip).wrapping_add(start) } else { null };
+        with_slice!(codes, |codes| self
+            .push(isa, codes, bits, move |code| rank(code.index() as u32).into()))
+    }
+
+    /// Appends integers that lie within `bounds`. A column with NULLs comes after a column of codes
+    /// that tells them apart, and has one value in all their rows.
+    pub fn push_integers(
+        &mut self,
+        isa: Isa,
+        values: &[i64],
+        bounds: (i64, i64),
+        descending: bool,
+    ) -> Result<()> {
+        let span = bounds.1.abs_diff(bounds.0);
+        let (flip, start) = if descending { (-1, !bounds.1) } else { (0, bounds.0) };
+        let rank = move |value: i64| ((value ^ flip).wrapping_sub(start) as u64).min(span);
+        self.push(isa, values, u64::BITS - span.leading_zeros(), rank)
+    }
+
+    /// Breaks the ties that every other column leaves by these bytes, such as arrow-row's. No
+    /// row's bytes may be a proper prefix of another's.
+    pub fn set_tails(&mut self, tails: Vec<&'a [u8]>) -> Result<()> {
+        same_length(self.rows, tails.len())?;
+        self.tails = tails;
+        Ok(())
+    }
+
+    /// The rows at these positions of the order, found on this thread. Ties come in any order.
+    pub fn sort(&self, isa: Isa, window: Range<usize>) -> Indices {
+        let mut sorter = Sorter::new(isa, self);
+        sorter.run(window.clone()).sort();
+        sorter.rows(window)
+    }
+
+    fn push<T: Copy>(
+        &mut self,
+        isa: Isa,
+        column: &[T],
+        mut bits: u32,
+        rank: impl Fn(T) -> u64 + Copy,
+    ) -> Result<()> {
+        same_length(self.rows, column.len())?;
+        while bits > 0 {
+            let starts_level = self.free_bits == 0;
+            if starts_level {
+                self.free_bits = u64::BITS - self.row_bits;
+            }
+            let taken = bits.min(self.free_bits);
+            (bits, self.free_bits) = (bits - taken, self.free_bits - taken);
+            let part = move |value: &T| rank(*value) >> bits & !(u64::MAX << taken);
+            match self.levels.last_mut().filter(|_| !starts_level) {
+                None => self.levels.push(with_lanes!(isa, |_| collect(column.iter().map(part)))),
+                Some(words) => {
+                    with_lanes!(isa, |_| for (word, value) in words.iter_mut().zip(column) {
+                        *word = *word << taken | part(value);
+                    })
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,26 @@
+//! Sorting: keys packed into the fewest bits, and a radix sort from the most significant end.
+//!
+//! [`SortKeys`] lays each row's columns out as one string of bits, cut into words that leave room
+//! for a row number. A [`Run`] sorts by the first word, and looks at the next only among ties.
+//! Each pass splits a run on the bits in which its items differ, so a narrow key takes one counting
+//! pass, and sorted, constant or skewed input has no slow case. Only the runs that overlap the
+//! wanted window are sorted further, which makes top-N and a deep offset a selection.
+//!
+//! ```
+//! use sigla_kernels::sort::{Order, SortKeys};
+//! use sigla_kernels::{Codes, Isa};
+//!
+//! let isa = Isa::detect();
+//! // Three values, and NULL as the code 3.
+//! let codes = Codes::new(isa, &[1_u8, 3, 2, 0][..], 4)?;
+//! let mut keys = SortKeys::new(codes.len())?;
+//! keys.push_codes(isa, codes, 3, Order { descending: true, nulls_first: false })?;
+//! assert_eq!(keys.sort(isa, 0..4).as_slice(), [2, 0, 3, 1]);
+//! # Ok::<(), sigla_kernels::Error>(())
+//! ```
+
+mod keys;
+mod radix;
+
+pub use keys::{Order, SortKeys};
+pub use radix::{Run, Sorter};

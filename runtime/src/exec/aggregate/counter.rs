@@ -1,0 +1,141 @@
+//! A count for each group, and how the groups of several tables map onto merged ones.
+
+use sigla_kernels::aggregate::Groups;
+use sigla_kernels::filter::{Comparison, Operands};
+use sigla_kernels::numbers::Operand;
+use sigla_kernels::{Codes, Indices, Isa, filter};
+
+use crate::Result;
+
+/// Some groups of one thread's table, and the merged group that each belongs to.
+pub(super) struct Route {
+    pub table: usize,
+    pub from: Indices,
+    pub to: Indices,
+}
+
+/// One partition of the merged groups.
+pub(super) struct Merge<'a> {
+    pub isa: Isa,
+    pub routes: &'a [Route],
+    pub groups: usize,
+}
+
+impl Merge<'_> {
+    /// Folds each table's `states` into one for each merged group. A table's states may stop short,
+    /// if its last groups never had a value.
+    pub fn fold<'s, S: Copy + 's, T: Clone>(
+        &self,
+        states: impl Fn(usize) -> &'s [S],
+        (absent, start): (S, T),
+        mut fold: impl FnMut(&mut T, S),
+    ) -> Result<Vec<T>> {
+        let mut merged = vec![start; self.groups];
+        for Route { table, from, to } in self.routes {
+            let states = states(*table);
+            if states.is_empty() {
+                continue;
+            }
+            let gathered = match filter::lookup(states, from.codes()) {
+                Ok(gathered) => gathered,
+                Err(_) => from
+                    .as_slice()
+                    .iter()
+                    .map(|group| *states.get(*group as usize).unwrap_or(&absent))
+                    .collect(),
+            };
+            to.as_slice()
+                .iter()
+                .zip(gathered)
+                .for_each(|(group, state)| fold(&mut merged[*group as usize], state));
+        }
+        Ok(merged)
+    }
+}
+
+/// Makes room for the state of every group that `ids` may name.
+pub(super) fn grow<'a, T: Clone>(states: &'a mut Vec<T>, ids: Codes<'_>, start: T) -> &'a mut [T] {
+    if states.is_empty() {
+        // Zeroed memory can come straight from the system, and be touched only where it is used.
+        *states = vec![start; ids.bound()];
+    } else if states.len() < ids.bound() {
+        states.resize(ids.bound(), start);
+    }
+    states
+}
+
+/// Counts in four bytes, so that twice as many fit the cache, and spills them before one can wrap.
+#[derive(Clone, Default)]
+pub(super) struct Counter {
+    recent: Vec<u32>,
+    recent_rows: usize,
+    spilled: Vec<i64>,
+}
+
+impl Counter {
+    pub fn add(&mut self, isa: Isa, ids: Codes<'_>) -> Result<()> {
+        if self.recent_rows + ids.len() > u32::MAX as usize {
+            self.spill();
+        }
+        self.recent_rows += ids.len();
+        Ok(Groups::new(isa, ids).count(grow(&mut self.recent, ids, 0))?)
+    }
+
+    /// Drops the groups that have a count from `unseen`, whose first bit is the group `first`.
+    pub fn drop_counted(&self, isa: Isa, first: usize, unseen: &mut filter::Mask) -> Result<()> {
+        let groups = first..first + unseen.len();
+        if let Some(recent) = self.recent.get(groups.clone()) {
+            let counts = Operands::I32(bytemuck::cast_slice(recent), Operand::Constant(0));
+            filter::keep_compared(isa, Comparison::Equal, counts, unseen)?;
+        }
+        for (group, count) in self.spilled.get(groups).unwrap_or_default().iter().enumerate() {
+            unseen.set(group, *count == 0 && unseen.get(group));
+        }
+        Ok(())
+    }
+
+    pub fn merge<'a>(merge: &Merge<'_>, counter: impl Fn(usize) -> &'a Self) -> Result<Vec<i64>> {
+        let mut counts = merge.fold(
+            |table| &counter(table).recent,
+            (0, 0),
+            |sum, count| *sum += i64::from(count),
+        )?;
+        if merge.routes.iter().any(|route| !counter(route.table).spilled.is_empty()) {
+            let spilled =
+                merge.fold(|table| &counter(table).spilled, (0, 0), |sum, count| *sum += count)?;
+            counts.iter_mut().zip(spilled).for_each(|(count, spilled)| *count += spilled);
+        }
+        Ok(counts)
+    }
+
+    fn spill(&mut self) {
+        self.spilled.resize(self.recent.len(), 0);
+        for (spilled, recent) in self.spilled.iter_mut().zip(&mut self.recent) {
+            *spilled += i64::from(std::mem::take(recent));
+        }
+        self.recent_rows = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_go_past_four_billion() -> Result<()> {
+        let isa = Isa::detect();
+        let almost_full = u32::MAX - 1;
+        let mut counter = Counter {
+            recent: vec![0, almost_full],
+            recent_rows: almost_full as usize,
+            spilled: Vec::new(),
+        };
+        counter.add(isa, Codes::new(isa, &[1_u8, 1, 1, 0][..], 2)?)?;
+
+        let both = Indices::new(isa, vec![0, 1], 2)?;
+        let merge =
+            Merge { isa, routes: &[Route { table: 0, from: both.clone(), to: both }], groups: 2 };
+        assert_eq!(Counter::merge(&merge, |_| &counter)?, [1, i64::from(almost_full) + 3]);
+        Ok(())
+    }
+}

@@ -1,0 +1,189 @@
+//! The least or greatest value of each group.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
+use arrow_array::{Float64Array, new_null_array};
+use arrow_buffer::NullBuffer;
+use arrow_row::OwnedRow;
+use arrow_schema::DataType;
+use sigla_kernels::aggregate::Groups;
+use sigla_kernels::numbers::{self, float_of_rank, float_rank};
+use sigla_kernels::{Codes, Isa};
+use sigla_planner::types;
+
+use super::counter::{Merge, grow};
+use crate::exec::keys::RowEncoder;
+use crate::exec::layout::Field;
+use crate::vector::{Domain, Integers, Translator, Vector};
+use crate::{Error, Result};
+
+/// A value is held as an `i64` that orders as it does, if there is one.
+#[derive(Clone)]
+enum Ranking {
+    Integer,
+    Float,
+    Code(Domain, Translator),
+}
+
+#[derive(Clone)]
+enum State {
+    Ranks(Ranking, Vec<i64>),
+    Rows(RowEncoder, Vec<Option<OwnedRow>>),
+}
+
+#[derive(Clone)]
+pub(super) struct Extremes {
+    data_type: DataType,
+    greatest: bool,
+    state: State,
+}
+
+impl Extremes {
+    pub fn new(isa: Isa, field: &Field, greatest: bool) -> Result<Self> {
+        let data_type = field.data_type();
+        let fits =
+            |(least, greatest)| i64::try_from(least).is_ok() && i64::try_from(greatest).is_ok();
+        let ranking = match (data_type, &field.domain) {
+            (DataType::Utf8View, Some(domain)) => {
+                Some(Ranking::Code(domain.clone(), Translator::new(isa, &domain.dictionary)))
+            }
+            (DataType::Float32 | DataType::Float64, _) => Some(Ranking::Float),
+            _ => Integers::type_bounds(data_type)
+                .filter(|all| fits(*all) || field.domain.is_some())
+                .map(|_| Ranking::Integer),
+        };
+        let state = match ranking {
+            Some(ranking) => State::Ranks(ranking, Vec::new()),
+            None => State::Rows(RowEncoder::ascending(isa, [field])?, Vec::new()),
+        };
+        Ok(Self { data_type: data_type.clone(), greatest, state })
+    }
+
+    /// `values` has no NULL.
+    pub fn add(&mut self, isa: Isa, ids: Codes<'_>, values: &Vector) -> Result<()> {
+        let (greatest, start) = (self.greatest, self.start());
+        match &mut self.state {
+            State::Ranks(ranking, best) => {
+                let (groups, ranks, best) =
+                    (Groups::new(isa, ids), ranking.ranks(isa, values)?, grow(best, ids, start));
+                if greatest { groups.max(&ranks, best) } else { groups.min(&ranks, best) }?;
+            }
+            State::Rows(encoder, best) => {
+                let best = grow(best, ids, None);
+                for (group, row) in ids.iter().zip(&encoder.encode([values].into_iter())?) {
+                    if best[group]
+                        .as_ref()
+                        .is_none_or(|best| row != best.row() && (row > best.row()) == greatest)
+                    {
+                        best[group] = Some(row.owned());
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The result for each merged group. `nulls` says which have had no value.
+    pub fn merge<'a>(
+        &self,
+        merge: &Merge<'_>,
+        of: impl Fn(usize) -> &'a Self,
+        nulls: Option<NullBuffer>,
+    ) -> Result<Vector> {
+        let (isa, start) = (merge.isa, self.start());
+        let encoder = match &self.state {
+            State::Rows(encoder, _) => encoder,
+            State::Ranks(ranking, _) => {
+                let better = if self.greatest { i64::max } else { i64::min };
+                let ranks = merge.fold(
+                    |table| of(table).ranks(),
+                    (start, start),
+                    |best, rank| *best = better(*best, rank),
+                )?;
+                return ranking.values(isa, &self.data_type, ranks, nulls);
+            }
+        };
+        let mut best = vec![None; merge.groups];
+        for route in merge.routes {
+            let State::Rows(_, rows) = &of(route.table).state else { continue };
+            for (from, to) in route.from.codes().iter().zip(route.to.codes().iter()) {
+                let candidates =
+                    [best[to], rows.get(from).and_then(Option::as_ref).map(OwnedRow::row)]
+                        .into_iter()
+                        .flatten();
+                best[to] = if self.greatest { candidates.max() } else { candidates.min() };
+            }
+        }
+        let null = encoder
+            .clone()
+            .encode([&Vector::Plain(new_null_array(&self.data_type, 1))].into_iter())?;
+        let columns = encoder.decode(best.into_iter().map(|row| row.unwrap_or(null.row(0))))?;
+        columns
+            .into_iter()
+            .next()
+            .ok_or_else(|| Error::invalid_plan("an aggregate lost its column"))
+    }
+
+    fn start(&self) -> i64 {
+        if self.greatest { i64::MIN } else { i64::MAX }
+    }
+
+    fn ranks(&self) -> &[i64] {
+        match &self.state {
+            State::Ranks(_, ranks) => ranks,
+            State::Rows(..) => &[],
+        }
+    }
+}
+
+impl Ranking {
+    fn ranks(&mut self, isa: Isa, values: &Vector) -> Result<arrow_buffer::ScalarBuffer<i64>> {
+        Ok(match self {
+            Self::Integer => {
+                values
+                    .integers(isa)?
+                    .ok_or_else(|| Error::invalid_plan("a value is outside its domain"))?
+                    .values
+            }
+            Self::Float => {
+                let floats = types::cast(&values.to_array(isa)?, &DataType::Float64)?;
+                floats
+                    .as_primitive::<Float64Type>()
+                    .values()
+                    .iter()
+                    .map(|value| float_rank(*value))
+                    .collect()
+            }
+            Self::Code(_, translator) => {
+                let mut ranks = Vec::new();
+                numbers::widen(isa, translator.codes(values)?.codes(), 0, &mut ranks);
+                ranks.into()
+            }
+        })
+    }
+
+    fn values(
+        &self,
+        isa: Isa,
+        data_type: &DataType,
+        ranks: Vec<i64>,
+        nulls: Option<NullBuffer>,
+    ) -> Result<Vector> {
+        Ok(match self {
+            Self::Integer => {
+                Vector::Integers(Integers::new(isa, data_type.clone(), ranks.into(), nulls))
+            }
+            Self::Float => {
+                let floats =
+                    Float64Array::new(ranks.into_iter().map(float_of_rank).collect(), nulls);
+                Vector::Plain(types::cast(&(Arc::new(floats) as _), data_type)?)
+            }
+            // A group with no value still has its starting rank, which becomes the last code: NULL's.
+            Self::Code(domain, _) => {
+                domain.vector(numbers::narrow(isa, &ranks, 0, domain.dictionary.len() + 1)?)
+            }
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! GROUP BY. Each thread fills a table of its own, and the tables are merged in parallel, by
+//! partitions of their groups.
+
+mod accumulator;
+mod counter;
+mod extreme;
+mod grouper;
+mod sum;
+mod table;
+
+use itertools::Itertools;
+use sigla_planner::ColumnId;
+use sigla_planner::logical::Aggregate;
+use sigla_planner::physical::Output;
+
+use self::accumulator::{Accumulator, Kind};
+use self::table::{GroupedTable, Selection};
+use super::layout::{Field, Layout};
+use super::pipeline::{Demand, Origin, Sink, Stream};
+use super::{Context, collect};
+use crate::vector::Batch;
+use crate::{Error, Result};
+
+pub(super) fn run(
+    input: Stream,
+    (keys, aggregates): (&[ColumnId], &[Aggregate]),
+    output: &[Output],
+    context: Context<'_>,
+) -> Result<Stream> {
+    let (mut fields, mut selections, mut wanted) = (Vec::new(), Vec::new(), Vec::new());
+    for Output { column, .. } in output {
+        if let Some(key) = keys.iter().position(|key| *key == column.id) {
+            fields.push(input.layout.field(column.id)?.clone());
+            selections.push(Selection::Key(key));
+            continue;
+        }
+        let aggregate = aggregates.iter().find(|aggregate| aggregate.column.id == column.id);
+        let aggregate = aggregate
+            .ok_or_else(|| Error::invalid_plan(format!("no aggregate gives {}", column.name)))?;
+        let Some(argument) = aggregate.argument else {
+            fields.push(column.clone().into());
+            selections.push(Selection::RowCount);
+            continue;
+        };
+        let kind = Kind::of(aggregate.function)?;
+        let domain = input.layout.field(argument)?.domain.clone().filter(|_| kind.keeps_domain());
+        fields.push(Field { column: column.clone(), domain }.nullable());
+        // A sum and an average of one column share their work.
+        let work = Work { argument, kind, distinct: aggregate.distinct && !kind.keeps_domain() };
+        let accumulator = wanted.iter().position(|other| *other == work).unwrap_or_else(|| {
+            wanted.push(work);
+            wanted.len() - 1
+        });
+        selections.push(Selection::Result(accumulator, aggregate.clone()));
+    }
+    let sink = Aggregation::new(&input.layout, keys, &wanted, context)?;
+    let locals = input.drain(&sink, context)?;
+    collect::replay(sink.finish(locals, &selections, context)?, fields, context)
+}
+
+/// What one accumulator computes.
+#[derive(Clone, Copy, PartialEq)]
+struct Work {
+    argument: ColumnId,
+    kind: Kind,
+    distinct: bool,
+}
+
+/// The empty tables that each thread starts from, and the columns that go into each.
+struct Aggregation {
+    main: GroupedTable,
+    keys: Vec<usize>,
+    /// Each accumulator that takes every row, and its column.
+    arguments: Vec<(usize, usize)>,
+    distincts: Vec<Distinct>,
+}
+
+/// The aggregates over one column's distinct values. Rows are grouped by the keys and that column
+/// first, and those groups then go to the accumulators.
+struct Distinct {
+    table: GroupedTable,
+    columns: Vec<usize>,
+    accumulators: Vec<usize>,
+}
+
+struct Tables {
+    main: GroupedTable,
+    distincts: Vec<GroupedTable>,
+}
+
+impl Aggregation {
+    fn new(
+        layout: &Layout,
+        keys: &[ColumnId],
+        wanted: &[Work],
+        context: Context<'_>,
+    ) -> Result<Self> {
+        let keys: Vec<usize> = keys.iter().map(|key| layout.position(*key)).try_collect()?;
+        let (mut accumulators, mut arguments, mut distincts) =
+            (Vec::new(), Vec::new(), Vec::<Distinct>::new());
+        for (index, work) in wanted.iter().enumerate() {
+            let column = layout.position(work.argument)?;
+            accumulators.push(Accumulator::new(
+                context.isa,
+                work.kind,
+                &layout.fields()[column],
+                work.distinct,
+            )?);
+            if !work.distinct {
+                arguments.push((index, column));
+            } else if let Some(distinct) =
+                distincts.iter_mut().find(|distinct| distinct.columns.last() == Some(&column))
+            {
+                distinct.accumulators.push(index);
+            } else {
+                let columns = [&keys[..], &[column]].concat();
+                let table = GroupedTable::new(&layout.pick(&columns), Vec::new(), context)?;
+                distincts.push(Distinct { table, columns, accumulators: vec![index] });
+            }
+        }
+        Ok(Self {
+            main: GroupedTable::new(&layout.pick(&keys), accumulators, context)?,
+            keys,
+            arguments,
+            distincts,
+        })
+    }
+
+    fn finish(
+        &self,
+        locals: Vec<Tables>,
+        selections: &[Selection],
+        context: Context<'_>,
+    ) -> Result<Vec<Batch>> {
+        let (mut mains, mut distinct_tables): (Vec<_>, Vec<_>) =
+            locals.into_iter().map(|local| (local.main, local.distincts)).unzip();
+        for distinct in self.distincts.iter().rev() {
+            let tables = distinct_tables.iter_mut().filter_map(Vec::pop).collect_vec();
+            let all_keys = (0..distinct.columns.len()).map(Selection::Key).collect_vec();
+            let pairs = GroupedTable::merge(&tables, &all_keys, context)?;
+            let keys = (0..self.keys.len()).collect_vec();
+            let arguments =
+                distinct.accumulators.iter().map(|index| (*index, keys.len())).collect_vec();
+            let shares = pairs.chunks(pairs.len().div_ceil(mains.len().max(1)).max(1));
+            context.threads.map(mains.iter_mut().zip(shares), |(main, share)| {
+                share.iter().try_for_each(|batch| main.add_values(batch, &keys, &arguments))
+            })?;
+        }
+        if mains.is_empty() {
+            mains.push(self.main.clone());
+        }
+        GroupedTable::merge(&mains, selections, context)
+    }
+}
+
+impl Sink for Aggregation {
+    type Local = Tables;
+
+    fn local(&self) -> Result<Tables> {
+        Ok(Tables {
+            main: self.main.clone(),
+            distincts: self.distincts.iter().map(|distinct| distinct.table.clone()).collect(),
+        })
+    }
+
+    fn consume(&self, local: &mut Tables, _: Origin, batch: Batch) -> Result<Demand> {
+        local.main.add_rows(&batch, &self.keys, &self.arguments)?;
+        for (table, distinct) in local.distincts.iter_mut().zip(&self.distincts) {
+            table.add_rows(&batch, &distinct.columns, &[])?;
+        }
+        Ok(Demand::More)
+    }
+}

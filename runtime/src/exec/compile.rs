@@ -1,0 +1,187 @@
+//! From a physical tree to pipelines.
+//!
+//! A node that needs all of its input, such as an aggregate, runs it here and now. So each pipeline
+//! is set up knowing what the earlier ones found: their sizes, their ranges and their keys.
+
+use std::ops::Range;
+
+use itertools::Itertools;
+use sigla_planner::expr::Expr;
+use sigla_planner::logical::{Limit, Scan};
+use sigla_planner::physical::{Operator, Output, PhysicalPlan};
+use sigla_planner::{ColumnId, Scalar, Value};
+
+use super::filter::Hint;
+use super::layout::Field;
+use super::pipeline::Stream;
+use super::sort::Sort;
+use super::{Context, aggregate, collect, join, project, scan, unnest};
+use crate::vector::{Batch, Vector};
+use crate::{Error, Result};
+
+/// The rows of `plan`, less any that the `hints` from the operators above rule out.
+pub(super) fn stream(
+    plan: &PhysicalPlan,
+    hints: Vec<Hint>,
+    context: Context<'_>,
+) -> Result<Stream> {
+    let output = &plan.output[..];
+    let input = |index: usize, hints: Vec<Hint>| {
+        let input =
+            plan.inputs.get(index).ok_or_else(|| Error::invalid_plan("a node lacks an input"))?;
+        stream(input, hints, context)
+    };
+    let renamed = |below: &dyn Fn(ColumnId) -> Option<ColumnId>| {
+        hints.iter().filter_map(|hint| hint.rename(below)).collect_vec()
+    };
+    let rows = match &plan.operator {
+        Operator::Scan(table) => {
+            scan::stream(table, output, hints, context).map(|rows| estimated(rows, plan))?
+        }
+        Operator::KeyProbe { scan, keys } => key_probe(scan, keys, output, context)?,
+        Operator::MetaScan(scan) => {
+            let facts =
+                scan.columns.iter().map(|(_, fact)| context.tables.metadata(&scan.table, *fact));
+            let fields = scan.columns.iter().map(|(column, _)| column.clone().into()).collect();
+            literal_rows(&[facts.try_collect()?], fields, context)?
+        }
+        Operator::Values(rows) => {
+            let rows: Vec<_> = rows.iter().map(|row| constants(row, context)).try_collect()?;
+            literal_rows(
+                &rows,
+                output.iter().map(|output| output.column.clone().into()).collect(),
+                context,
+            )?
+        }
+        Operator::Filter(predicates) => {
+            estimated(project::filter(input(0, hints)?, predicates, output, context)?, plan)
+        }
+        Operator::Project(exprs) => {
+            let source = |id| {
+                output
+                    .iter()
+                    .position(|output| output.column.id == id)
+                    .and_then(|at| exprs[at].as_column())
+            };
+            project::compute(input(0, renamed(&source))?, exprs, output, context)?
+        }
+        Operator::Aggregate { keys, aggregates } => {
+            let mut hints = renamed(&|id| keys.contains(&id).then_some(id));
+            hints.retain(|hint| matches!(hint, Hint::Keys(..)));
+            aggregate::run(input(0, hints)?, (keys, aggregates), output, context)?
+        }
+        Operator::Join(join) => {
+            let built =
+                join::Built::new(join, input(1, join::hints_for_build(join, &hints))?, context)?;
+            let probe =
+                plan.inputs.first().ok_or_else(|| Error::invalid_plan("a node lacks an input"))?;
+            let probe_rows =
+                input(0, built.hints_for_probe(hints, probe.estimated_rows as usize, context)?)?;
+            estimated(built.probe(probe_rows, output, context)?, plan)
+        }
+        Operator::Union => {
+            let inputs = plan.inputs.iter().enumerate().map(|(index, branch)| {
+                let source = |id| {
+                    Some(
+                        branch
+                            .output
+                            .get(output.iter().position(|output| output.column.id == id)?)?
+                            .column
+                            .id,
+                    )
+                };
+                input(index, renamed(&source))
+            });
+            project::union(inputs.try_collect()?, output, context)?
+        }
+        Operator::Unnest { array, element } => {
+            estimated(unnest::stream(input(0, hints)?, (*array, *element), output, context)?, plan)
+        }
+        Operator::Sort { keys, limit } => {
+            let sort = Sort::new(keys, window(limit, context)?);
+            let rows = input(0, sort.hints())?;
+            sort.run(rows, output, context)?
+        }
+        Operator::Limit(limit) => {
+            let rows = input(0, Vec::new())?;
+            let fields = rows.layout.fields().to_vec();
+            collect::replay(
+                collect::window(rows, window(limit, context)?, context)?,
+                fields,
+                context,
+            )?
+        }
+        Operator::Decode(columns) => project::decode(input(0, hints)?, columns, context)?,
+        other => return Err(Error::invalid_plan(format!("the runtime cannot run {other:?}"))),
+    };
+    project::select(rows, output)
+}
+
+/// For a node whose row count is not its input's, and is not known until it has run.
+fn estimated(mut rows: Stream, plan: &PhysicalPlan) -> Stream {
+    rows.layout.rows = plan.estimated_rows as usize;
+    rows
+}
+
+fn key_probe(
+    scan: &Scan,
+    keys: &[Vec<Expr>],
+    output: &[Output],
+    context: Context<'_>,
+) -> Result<Stream> {
+    let keys: Vec<_> = keys.iter().map(|values| constants(values, context)).try_collect()?;
+    let (fields, columns): (_, Vec<_>) =
+        scan.columns.iter().map(|(column, at)| (Field::from(column.clone()), *at)).unzip();
+    let found = context.tables.probe(&scan.table, &keys, &columns)?;
+    project::filter(
+        collect::replay(vec![found], fields, context)?,
+        &scan.predicates,
+        output,
+        context,
+    )
+}
+
+fn literal_rows(rows: &[Vec<Scalar>], fields: Vec<Field>, context: Context<'_>) -> Result<Stream> {
+    let columns = fields.iter().enumerate().map(|(column, field)| {
+        Ok(Vector::Plain(Scalar::array_of(field.data_type(), rows.iter().map(|row| &row[column]))?))
+    });
+    collect::replay(
+        vec![Batch { columns: columns.collect::<Result<_>>()?, rows: rows.len() }],
+        fields,
+        context,
+    )
+}
+
+fn constants(exprs: &[Expr], context: Context<'_>) -> Result<Vec<Scalar>> {
+    exprs.iter().map(|expr| constant(expr, context)).collect()
+}
+
+fn constant(expr: &Expr, context: Context<'_>) -> Result<Scalar> {
+    let expr = expr.bind(context.parameters)?;
+    if let Some(literal) = expr.as_literal() {
+        return Ok(literal.clone());
+    }
+    let no_column = |_| {
+        Err(sigla_planner::Error::new(
+            sigla_planner::ErrorKind::InvalidPlan,
+            "a constant reads a column",
+        ))
+    };
+    Ok(Scalar::from_array(&expr.evaluate(&no_column, 1)?.into_array(1)?, 0)?)
+}
+
+/// The positions of the rows that a limit keeps.
+fn window(limit: &Limit, context: Context<'_>) -> Result<Range<usize>> {
+    let number = |expr: &Option<Expr>, clause: &str| {
+        let value = expr.as_ref().map(|expr| constant(expr, context)).transpose()?;
+        match value.as_ref().map(Scalar::value) {
+            Some(Value::Integer(rows)) => usize::try_from(*rows)
+                .map(Some)
+                .map_err(|_| Error::value(format!("{clause} cannot be negative, but is {rows}"))),
+            _ => Ok(None),
+        }
+    };
+    let offset = number(&limit.offset, "OFFSET")?.unwrap_or(0);
+    Ok(offset
+        ..number(&limit.count, "LIMIT")?.map_or(usize::MAX, |count| offset.saturating_add(count)))
+}

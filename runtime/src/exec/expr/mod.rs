@@ -1,0 +1,137 @@
+//! Evaluating expressions on batches.
+//!
+//! Three fast paths are tried, and each may decline: [`mapping`] an expression over a dictionary,
+//! integer [`lanes`], and array functions on codes. What is left goes to the planner's evaluator on
+//! Arrow arrays, which is also the judge of every error.
+
+mod arrays;
+mod lanes;
+mod mapping;
+mod value;
+
+use std::sync::Arc;
+
+use arrow_schema::DataType;
+use itertools::Itertools;
+pub(super) use lanes::kernel_comparison;
+pub(super) use mapping::Mapping;
+use sigla_kernels::Isa;
+use sigla_kernels::filter::Mask;
+use sigla_planner::expr::{Expr, Op};
+pub(super) use value::{Value, truth};
+
+use super::layout::Layout;
+use crate::vector::{Batch, Domain, Integers, Vector};
+use crate::{Error, Result};
+
+/// An expression that is ready to run on batches of one layout. Each thread has its own clone.
+#[derive(Clone)]
+pub(super) struct Evaluator {
+    isa: Isa,
+    expr: Arc<Expr>,
+    layout: Arc<Layout>,
+    root: Node,
+    domain: Option<Domain>,
+}
+
+/// How one node of the expression is computed.
+#[derive(Clone)]
+enum Node {
+    Column(usize),
+    Constant(Value),
+    Mapped(Box<Mapping>),
+    /// The node's operation on its arguments.
+    Apply(Vec<Node>),
+}
+
+impl Evaluator {
+    /// `expr` has no parameters left.
+    pub fn new(isa: Isa, expr: Expr, layout: &Arc<Layout>) -> Result<Self> {
+        let (root, domain) = Node::new(isa, &expr, layout)?;
+        Ok(Self { isa, expr: Arc::new(expr), layout: layout.clone(), root, domain })
+    }
+
+    /// What is known of the results.
+    pub fn domain(&self) -> Option<&Domain> {
+        self.domain.as_ref()
+    }
+
+    pub fn vector(&mut self, batch: &Batch) -> Result<Vector> {
+        self.value(batch)?.into_vector(batch.rows, self.domain.as_ref())
+    }
+
+    /// The rows for which the expression is true.
+    pub fn mask(&mut self, batch: &Batch) -> Result<Mask> {
+        truth(self.isa, &self.value(batch)?, batch.rows)
+    }
+
+    fn value(&mut self, batch: &Batch) -> Result<Value> {
+        // The fast paths compute every branch for every row, so an error may come from a row that
+        // never takes that branch. The planner's evaluator is lazy, and decides.
+        self.root.value(self.isa, &self.expr, batch).or_else(|_| {
+            let ids = self.expr.columns();
+            let decode = |id| batch.columns[self.layout.position(id)?].to_array(self.isa);
+            let arrays: Vec<_> = ids.iter().map(|id| decode(*id)).try_collect()?;
+            let array = |id| Ok(arrays[ids.range(..id).count()].clone());
+            Value::from_operand(self.expr.evaluate(&array, batch.rows)?)
+        })
+    }
+}
+
+impl Node {
+    fn new(isa: Isa, expr: &Expr, layout: &Layout) -> Result<(Self, Option<Domain>)> {
+        let (node, domain) = match &expr.op {
+            Op::Column(id) => {
+                (Self::Column(layout.position(*id)?), layout.field(*id)?.domain.clone())
+            }
+            Op::Literal(scalar) => {
+                (Self::Constant(Value::constant(scalar.clone())), value::domain_of(isa, scalar)?)
+            }
+            Op::Parameter(index) => {
+                return Err(Error::value(format!("parameter ${} has no value", index + 1)));
+            }
+            _ => match Mapping::new(isa, expr, layout)? {
+                Some(mapping) => {
+                    let domain = mapping.domain();
+                    (Self::Mapped(Box::new(mapping)), domain)
+                }
+                None => {
+                    let (args, domains): (Vec<_>, Vec<_>) =
+                        expr.args.iter().map(|arg| Self::new(isa, arg, layout)).try_collect()?;
+                    (
+                        Self::Apply(args),
+                        arrays::domain(expr, &domains).or_else(|| lanes::domain(expr, &domains)),
+                    )
+                }
+            },
+        };
+        Ok((node, domain.or_else(|| domain_of_type(&expr.data_type))))
+    }
+
+    fn value(&mut self, isa: Isa, expr: &Expr, batch: &Batch) -> Result<Value> {
+        let nodes = match self {
+            Self::Column(position) => return Ok(Value::Vector(batch.columns[*position].clone())),
+            Self::Constant(value) => return Ok(value.clone()),
+            Self::Mapped(mapping) => return mapping.apply(batch).map(Value::Vector),
+            Self::Apply(nodes) => nodes,
+        };
+        let args: Vec<Value> = nodes
+            .iter_mut()
+            .zip(&expr.args)
+            .map(|(node, arg)| node.value(isa, arg, batch))
+            .try_collect()?;
+        if let Some(vector) = lanes::apply(isa, expr, &args, batch.rows)? {
+            return Ok(Value::Vector(vector));
+        }
+        if let Some(vector) = arrays::apply(isa, expr, &args, batch.rows)? {
+            return Ok(Value::Vector(vector));
+        }
+        let operands: Vec<_> = args.iter().map(|arg| arg.to_operand(isa)).try_collect()?;
+        Value::from_operand(expr.apply(&operands, batch.rows)?)
+    }
+}
+
+fn domain_of_type(data_type: &DataType) -> Option<Domain> {
+    let (least, greatest) = Integers::type_bounds(data_type)?;
+    Domain::range(data_type, (least.try_into().ok()?, greatest.try_into().ok()?), true)
+}

@@ -1,0 +1,135 @@
+//! The last row that a top-N still keeps, as a filter that tightens while the query runs.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use arrow_schema::DataType;
+use parking_lot::Mutex;
+use sigla_kernels::filter::Mask;
+use sigla_planner::expr::{Comparison, Expr, Op};
+use sigla_planner::logical::SortKey;
+use sigla_planner::{ColumnId, Scalar};
+
+use super::{Conjunction, Settings, compare_scalars};
+use crate::Result;
+use crate::exec::Context;
+use crate::exec::layout::{Field, Layout};
+use crate::vector::{Batch, Integers};
+
+/// The best last row that any thread has found.
+pub(in crate::exec) struct Cutoff {
+    keys: Vec<SortKey>,
+    row: Mutex<Option<Arc<[Scalar]>>>,
+}
+
+impl Cutoff {
+    pub fn new(keys: &[SortKey]) -> Self {
+        Self { keys: keys.to_vec(), row: Mutex::new(None) }
+    }
+
+    /// Whether a key of this type can be part of a cutoff.
+    pub fn can_test(data_type: &DataType) -> bool {
+        Integers::type_bounds(data_type).is_some()
+            || data_type.is_floating()
+            || *data_type == DataType::Utf8View
+    }
+
+    /// Reports that enough rows sort no later than one whose first few keys are these.
+    pub fn tighten(&self, row: Vec<Scalar>) {
+        let mut best = self.row.lock();
+        let is_earlier = |best: &Arc<[Scalar]>| {
+            let mut orders =
+                row.iter().zip(&best[..]).enumerate().map(|(key, (a, b))| self.order(key, a, b));
+            orders.find(|order| order.is_ne()) == Some(Ordering::Less)
+        };
+        if best.as_ref().is_none_or(is_earlier) {
+            *best = Some(row.into());
+        }
+    }
+
+    /// Whether the first key is descending.
+    pub fn starts_high(&self) -> bool {
+        self.keys.first().is_some_and(|key| key.descending)
+    }
+
+    /// How two values of one key sort.
+    pub fn order(&self, key: usize, a: &Scalar, b: &Scalar) -> Ordering {
+        let SortKey { descending, nulls_first, .. } = self.keys[key];
+        let (order, reversed) = match (a.is_null(), b.is_null()) {
+            (false, false) => (compare_scalars(a, b), descending),
+            (a, b) => (a.cmp(&b), nulls_first),
+        };
+        if reversed { order.reverse() } else { order }
+    }
+}
+
+/// Keeps the rows that may sort before a [`Cutoff`].
+#[derive(Clone)]
+pub(in crate::exec) struct CutoffTest {
+    settings: Settings,
+    cutoff: Arc<Cutoff>,
+    columns: Vec<ColumnId>,
+    layout: Arc<Layout>,
+    compiled: Option<(Arc<[Scalar]>, Conjunction)>,
+}
+
+impl CutoffTest {
+    /// `columns` hold the cutoff's first few keys.
+    pub fn new(
+        cutoff: Arc<Cutoff>,
+        columns: Vec<ColumnId>,
+        layout: &Arc<Layout>,
+        context: Context<'_>,
+    ) -> Self {
+        Self { settings: context.into(), cutoff, columns, layout: layout.clone(), compiled: None }
+    }
+
+    pub fn refine(&mut self, batch: &Batch, mask: &mut Mask) -> Result<()> {
+        self.current()?.map_or(Ok(()), |test| test.refine(batch, mask))
+    }
+
+    /// The test for the cutoff as it stands.
+    pub(super) fn current(&mut self) -> Result<Option<&mut Conjunction>> {
+        let Some(row) = self.cutoff.row.lock().clone() else { return Ok(None) };
+        if self.compiled.as_ref().is_none_or(|(compiled, _)| !Arc::ptr_eq(compiled, &row)) {
+            let test =
+                Conjunction::compile(vec![self.predicate(&row)?], &self.layout, self.settings)?;
+            self.compiled = Some((row, test));
+        }
+        Ok(self.compiled.as_mut().map(|(_, test)| test))
+    }
+
+    /// `a <= x AND (a < x OR b <= y AND (b < y OR ...))`. A row that ties on every key is not
+    /// needed, but one that ties on only those at hand may be.
+    fn predicate(&self, row: &[Scalar]) -> Result<Expr> {
+        let known = self.columns.len().min(row.len());
+        let mut rest = Expr::literal(known < self.cutoff.keys.len());
+        for key in (0..known).rev() {
+            let (field, order) = (self.layout.field(self.columns[key])?, self.cutoff.keys[key]);
+            let before = Expr::or(vec![precedes(field, order, &row[key], false)?, rest])?;
+            rest = Expr::and(vec![precedes(field, order, &row[key], true)?, before])?;
+        }
+        Ok(rest.fold())
+    }
+}
+
+/// Whether the column sorts before `limit`, or with it if `or_ties`.
+fn precedes(field: &Field, key: SortKey, limit: &Scalar, or_ties: bool) -> Result<Expr> {
+    let is_null = Expr::column(&field.column).is_null();
+    if limit.is_null() {
+        return Ok(match (key.nulls_first, or_ties) {
+            (true, true) => is_null,
+            (false, false) => is_null.negate()?,
+            _ => Expr::literal(or_ties),
+        });
+    }
+    let comparison = if or_ties { Comparison::LessOrEqual } else { Comparison::Less };
+    let comparison = if key.descending { comparison.mirrored() } else { comparison };
+    let mut test =
+        Expr::compare(comparison, Expr::column(&field.column), Expr::literal(limit.clone()))?;
+    if *field.data_type() == DataType::Utf8View && field.domain.is_some() {
+        test = Expr { op: Op::Mapped, args: vec![test], data_type: DataType::Boolean };
+    }
+    let has_nulls = field.domain.as_ref().is_none_or(|domain| domain.nullable);
+    Ok(if key.nulls_first && has_nulls { Expr::or(vec![is_null, test])? } else { test })
+}

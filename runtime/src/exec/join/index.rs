@@ -1,0 +1,246 @@
+//! The build side's keys, in the kind of table that suits them.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use arrow_row::Rows;
+use foldhash::quality::RandomState;
+use itertools::Itertools;
+use sigla_kernels::filter::Mask;
+use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches};
+use sigla_kernels::{CodeBuffer, Indices, Isa};
+use sigla_planner::physical::JoinKey;
+
+use crate::Result;
+use crate::exec::Context;
+use crate::exec::collect::stretches;
+use crate::exec::filter::KeySet;
+use crate::exec::keys::{Packer, RowEncoder};
+use crate::exec::layout::{Field, Layout};
+use crate::vector::{Batch, Domain, Translator, Vector};
+
+/// A bitmap is worth this many codes for each row of either side, and always [`SMALL_DOMAIN`].
+const CODES_PER_ROW: usize = 64;
+const SMALL_DOMAIN: usize = 1 << 20;
+/// The build rows that one thread inserts at a time.
+const INSERTED_ROWS: usize = 1 << 14;
+
+enum Table {
+    Direct(DirectTable),
+    Hashed(HashTable),
+}
+
+/// How a batch's key columns become what the table is searched with. Each thread has its own clone.
+#[derive(Clone)]
+pub(super) enum Encoder {
+    /// There is no key, so every row has the same.
+    Constant,
+    Codes(Translator),
+    Packed(Packer),
+    /// Only the hash of the bytes is in the table, so each match is checked against these build rows.
+    Bytes(RowEncoder, RandomState, Arc<Rows>),
+}
+
+pub(super) struct Index {
+    table: Table,
+    pub encoder: Encoder,
+    /// Each key's column on the probe side, and whether its NULL matches.
+    probe_keys: Vec<(usize, bool)>,
+    /// Whether some build row has a NULL key.
+    pub has_null: bool,
+}
+
+impl Index {
+    pub fn new(
+        keys: &[JoinKey],
+        probe: &Layout,
+        (build, rows): (&Layout, &Batch),
+        context: Context<'_>,
+    ) -> Result<Self> {
+        let isa = context.isa;
+        let (mut probe_keys, mut vectors, mut fields, mut has_null) =
+            (Vec::new(), Vec::new(), Vec::new(), false);
+        for key in keys {
+            let (vector, field) =
+                (&rows.columns[build.position(key.right)?], build.field(key.right)?);
+            let domain = common_domain(isa, probe.field(key.left)?, field, vector, probe.rows)?;
+            probe_keys.push((probe.position(key.left)?, key.null_safe));
+            has_null |= vector.nulls(isa)?.is_some();
+            fields.push(Field { domain, ..field.clone() });
+            vectors.push(vector);
+        }
+        let domains: Option<Vec<Domain>> =
+            fields.iter().map(|field| field.domain.clone()).collect();
+        let bound = |domain: &Domain| domain.dictionary.absent_code() + 1;
+
+        let (table, encoder) = match domains.as_deref() {
+            Some([]) => (
+                Table::Direct(DirectTable::new(isa, CodeBuffer::repeat(0, rows.rows)?, 1)?),
+                Encoder::Constant,
+            ),
+            Some([domain]) if suits_bitmap(domain, rows.rows.max(probe.rows)) => {
+                let mut translator = Translator::new(isa, &domain.dictionary);
+                let codes = translator.codes(vectors[0])?.into_owned();
+                (
+                    Table::Direct(DirectTable::new(isa, codes, bound(domain))?),
+                    Encoder::Codes(translator),
+                )
+            }
+            domains => match domains.and_then(|domains| Packer::new(isa, domains, bound)) {
+                Some(packer) => {
+                    let table = HashTable::new(packer.clone().pack(vectors.into_iter())?.to_vec())?;
+                    (Table::Hashed(table), Encoder::Packed(packer))
+                }
+                None => {
+                    let (encoder, hasher) =
+                        (RowEncoder::ascending(isa, &fields)?, RandomState::default());
+                    let bytes = encoder.clone().encode(vectors.into_iter())?;
+                    (
+                        Table::Hashed(HashTable::new(hashes(&hasher, &bytes))?),
+                        Encoder::Bytes(encoder, hasher, Arc::new(bytes)),
+                    )
+                }
+            },
+        };
+        context.threads.for_rows(rows.rows).map(stretches(rows.rows, INSERTED_ROWS), |rows| {
+            match &table {
+                Table::Direct(table) => table.insert(isa, rows),
+                Table::Hashed(table) => table.insert(isa, rows),
+            }
+            Ok(())
+        })?;
+        Ok(Self { table, encoder, probe_keys, has_null })
+    }
+
+    pub fn chains(&self) -> &Chains {
+        match &self.table {
+            Table::Direct(table) => table.chains(),
+            Table::Hashed(table) => table.chains(),
+        }
+    }
+
+    /// Whether a pair that the table finds has equal keys for sure.
+    pub fn is_exact(&self) -> bool {
+        !matches!(self.encoder, Encoder::Bytes(..))
+    }
+
+    /// Finds the candidates for each row of `batch`.
+    pub fn probe(
+        &self,
+        isa: Isa,
+        encoder: &mut Encoder,
+        batch: &Batch,
+        matches: &mut Matches,
+    ) -> Result<Probed> {
+        let vectors = self.probe_keys.iter().map(|(column, _)| &batch.columns[*column]);
+        let mut probed = Probed::default();
+        match (&self.table, encoder) {
+            (Table::Direct(table), Encoder::Codes(translator)) => {
+                table.probe(
+                    isa,
+                    translator.codes(&batch.columns[self.probe_keys[0].0])?.codes(),
+                    matches,
+                )?;
+            }
+            (Table::Direct(table), _) => {
+                table.probe(isa, CodeBuffer::repeat(0, batch.rows)?.codes(), matches)?
+            }
+            (Table::Hashed(table), Encoder::Packed(packer)) => {
+                table.probe(isa, packer.pack(vectors)?, matches)?
+            }
+            (Table::Hashed(table), Encoder::Bytes(encoder, hasher, build)) => {
+                let bytes = encoder.encode(vectors)?;
+                table.probe(isa, &hashes(hasher, &bytes), matches)?;
+                probed.bytes = Some((bytes, build.clone()));
+            }
+            (Table::Hashed(_), _) => {
+                return Err(crate::Error::invalid_plan("a join's table and keys differ"));
+            }
+        }
+        for (column, _) in self.probe_keys.iter().filter(|(_, null_safe)| !null_safe) {
+            if let Some(nulls) = batch.columns[*column].nulls(isa)? {
+                let has_key = Mask::from(nulls.inner());
+                matches.retain(&has_key);
+                probed.has_key = Some(has_key);
+            }
+        }
+        Ok(probed)
+    }
+}
+
+/// What is kept of one batch's keys.
+#[derive(Default)]
+pub(super) struct Probed {
+    /// The probe and the build rows' bytes, if the table is not exact.
+    bytes: Option<(Rows, Arc<Rows>)>,
+    /// For a join on one key, the rows in which that is not NULL, if it is in any.
+    pub has_key: Option<Mask>,
+}
+
+impl Probed {
+    /// The candidate pairs whose keys are equal.
+    pub fn equal_pairs(&self, probe: &Indices, build: &Indices) -> Mask {
+        let Some((probe_bytes, build_bytes)) = &self.bytes else { return Mask::all(probe.len()) };
+        probe
+            .codes()
+            .iter()
+            .zip(build.codes().iter())
+            .map(|(a, b)| probe_bytes.row(a) == build_bytes.row(b))
+            .collect()
+    }
+}
+
+fn hashes(hasher: &RandomState, rows: &Rows) -> Vec<u64> {
+    rows.iter().map(|row| hasher.hash_one(row.data())).collect_vec()
+}
+
+fn suits_bitmap(domain: &Domain, rows: usize) -> bool {
+    domain.has_codes() && domain.size() <= rows.saturating_mul(CODES_PER_ROW).max(SMALL_DOMAIN)
+}
+
+/// The domain that both sides' keys are translated into. It holds every value of at least one side,
+/// so a value that is absent from it never meets another.
+fn common_domain(
+    isa: Isa,
+    probe: &Field,
+    build: &Field,
+    keys: &Vector,
+    probe_rows: usize,
+) -> Result<Option<Domain>> {
+    Ok(match &probe.domain {
+        _ if probe.data_type().is_nested() => None,
+        // The build side is translated once, and the probe side's codes serve as they are.
+        Some(domain)
+            if suits_bitmap(domain, probe_rows) || domain.dictionary.bounds().is_none() =>
+        {
+            Some(domain.clone())
+        }
+        // Looking up plain strings in a dictionary is slower than hashing them.
+        _ => own_domain(isa, build, keys)?.filter(|domain| domain.dictionary.bounds().is_some()),
+    })
+}
+
+/// The smallest domain at hand for the build side's keys.
+fn own_domain(isa: Isa, field: &Field, keys: &Vector) -> Result<Option<Domain>> {
+    if let Some(domain) = field.domain.as_ref().filter(|domain| domain.size() <= SMALL_DOMAIN) {
+        return Ok(Some(domain.clone()).filter(|_| !field.data_type().is_nested()));
+    }
+    let Some(keys) = keys.integers(isa)? else { return Ok(None) };
+    let exact = crate::vector::Integers::new(isa, keys.data_type, keys.values, keys.nulls);
+    Ok(Domain::range(&exact.data_type, exact.bounds, true))
+}
+
+/// The values of one build key, for the probe side's scan to test.
+pub(super) fn key_set(
+    isa: Isa,
+    field: &Field,
+    keys: &Vector,
+    probe_rows: usize,
+) -> Result<Option<KeySet>> {
+    let Some(domain) = own_domain(isa, field, keys)? else { return Ok(None) };
+    if suits_bitmap(&domain, keys.len().max(probe_rows)) {
+        return KeySet::exact(isa, &domain, keys).map(Some);
+    }
+    let bloom = Bloom::new(&Translator::new(isa, &domain.dictionary).words(keys)?);
+    Ok(Some(KeySet::Likely(domain.dictionary, Arc::new(bloom))))
+}

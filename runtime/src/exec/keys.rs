@@ -1,0 +1,155 @@
+//! Several key columns as one value that can be hashed: a word if they fit one, and else bytes.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::{ArrayRef, Int32Array};
+use arrow_row::{Row, RowConverter, Rows, SortField};
+use arrow_schema::{DataType, SortOptions};
+use itertools::Itertools;
+use sigla_kernels::{Isa, PackedKeys};
+
+use super::layout::Field;
+use crate::Result;
+use crate::vector::{Domain, Translator, Vector};
+
+/// Packs each row's codes side by side. Each thread has its own clone.
+#[derive(Clone)]
+pub(super) struct Packer {
+    isa: Isa,
+    /// Each column's domain, and the bound of its codes.
+    columns: Vec<(Domain, usize, Translator)>,
+    keys: PackedKeys,
+}
+
+impl Packer {
+    /// A packer for codes below `bound` of each domain, if those fit in a word together.
+    pub fn new(isa: Isa, domains: &[Domain], bound: impl Fn(&Domain) -> usize) -> Option<Self> {
+        let columns = domains.iter().map(|domain| {
+            (domain.clone(), bound(domain), Translator::new(isa, &domain.dictionary))
+        });
+        let packer = Self { isa, columns: columns.collect(), keys: PackedKeys::default() };
+        (packer.bits_from(0) <= u64::BITS).then_some(packer)
+    }
+
+    pub fn pack<'a>(&mut self, vectors: impl Iterator<Item = &'a Vector>) -> Result<&[u64]> {
+        self.keys.clear();
+        for ((domain, bound, translator), vector) in self.columns.iter_mut().zip(vectors) {
+            if domain.has_codes() {
+                self.keys.push_codes(
+                    self.isa,
+                    translator.codes(vector)?.codes().with_bound(self.isa, *bound)?,
+                )?;
+            } else {
+                self.keys.push_words(
+                    self.isa,
+                    &translator.words(vector)?,
+                    PackedKeys::bits_below(*bound as u64),
+                )?;
+            }
+        }
+        Ok(self.keys.words())
+    }
+
+    /// One column of these keys.
+    pub fn unpack(&self, column: usize, keys: &[u64]) -> Result<Vector> {
+        let (shift, mask) =
+            (self.bits_from(column + 1), !u64::MAX.unbounded_shl(self.bits_from(column)));
+        self.columns[column]
+            .0
+            .vector_of_words(self.isa, keys.iter().map(|key| (key & mask).unbounded_shr(shift)))
+    }
+
+    fn bits_from(&self, column: usize) -> u32 {
+        self.columns[column..]
+            .iter()
+            .map(|(_, bound, _)| PackedKeys::bits_below(*bound as u64))
+            .sum()
+    }
+}
+
+/// Writes each row's keys as arrow-row's bytes, which compare as the keys do. Strings that have a
+/// domain go in as their codes. Each thread has its own clone, and all clones' rows are compatible.
+#[derive(Clone)]
+pub(super) struct RowEncoder {
+    isa: Isa,
+    converter: Arc<RowConverter>,
+    coded: Vec<Option<(Domain, Translator)>>,
+}
+
+impl RowEncoder {
+    pub fn new<'a>(
+        isa: Isa,
+        fields: impl IntoIterator<Item = (&'a Field, SortOptions)>,
+    ) -> Result<Self> {
+        let (mut columns, mut coded) = (Vec::new(), Vec::new());
+        for (field, options) in fields {
+            let domain = field.domain.as_ref().filter(|_| *field.data_type() == DataType::Utf8View);
+            let data_type =
+                if domain.is_some() { DataType::Int32 } else { field.data_type().clone() };
+            columns.push(SortField::new_with_options(data_type, options));
+            coded.push(
+                domain.map(|domain| (domain.clone(), Translator::new(isa, &domain.dictionary))),
+            );
+        }
+        Ok(Self { isa, converter: Arc::new(RowConverter::new(columns)?), coded })
+    }
+
+    /// An encoder for keys that are only tested for equality, or compared in ascending order.
+    pub fn ascending<'a>(isa: Isa, fields: impl IntoIterator<Item = &'a Field>) -> Result<Self> {
+        Self::new(
+            isa,
+            fields
+                .into_iter()
+                .map(|field| (field, SortOptions { descending: false, nulls_first: false })),
+        )
+    }
+
+    pub fn no_rows(&self) -> Rows {
+        self.converter.empty_rows(0, 0)
+    }
+
+    pub fn encode<'a>(&mut self, vectors: impl Iterator<Item = &'a Vector>) -> Result<Rows> {
+        let arrays = self.coded.iter_mut().zip(vectors).map(|(coded, vector)| match coded {
+            Some((domain, translator)) => Ok(Arc::new(Vector::to_keys(
+                self.isa,
+                translator.codes(vector)?.codes(),
+                &domain.dictionary,
+            )?) as _),
+            None => vector.to_array(self.isa).map(canonical_floats),
+        });
+        Ok(self.converter.convert_columns(&arrays.collect::<Result<Vec<_>>>()?)?)
+    }
+
+    pub fn decode<'a>(&self, rows: impl IntoIterator<Item = Row<'a>>) -> Result<Vec<Vector>> {
+        let columns = self.converter.convert_rows(rows)?.into_iter().zip(&self.coded);
+        columns
+            .map(|(array, coded)| {
+                match coded.as_ref().zip(array.as_any().downcast_ref::<Int32Array>()) {
+                    Some(((domain, _), keys)) => {
+                        Vector::from_keys(self.isa, keys, domain.dictionary.clone())
+                    }
+                    None => Ok(Vector::Plain(array)),
+                }
+            })
+            .try_collect()
+    }
+}
+
+/// arrow-row tells the two zeros apart, and NaNs from each other; SQL does not.
+fn canonical_floats(array: ArrayRef) -> ArrayRef {
+    match array.data_type() {
+        DataType::Float32 => Arc::new(
+            array
+                .as_primitive::<Float32Type>()
+                .unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }),
+        ),
+        DataType::Float64 => Arc::new(
+            array
+                .as_primitive::<Float64Type>()
+                .unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }),
+        ),
+        _ => array,
+    }
+}

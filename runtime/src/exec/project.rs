@@ -1,0 +1,163 @@
+//! Operators that work on one batch at a time and keep its order.
+
+use std::sync::Arc;
+
+use arrow_schema::DataType;
+use itertools::Itertools;
+use sigla_planner::ColumnId;
+use sigla_planner::expr::Expr;
+use sigla_planner::physical::Output;
+
+use super::Context;
+use super::expr::Evaluator;
+use super::filter::{Conjunction, Survivors};
+use super::layout::{Field, Layout};
+use super::pipeline::{Operator, Stream, Worker};
+use crate::Result;
+use crate::vector::{Batch, Dictionary, Domain, Vector};
+
+/// An operator that is a function of each batch. Each thread's clone of it holds that thread's state.
+struct Map<F>(F);
+
+impl<F: FnMut(Batch) -> Result<Batch> + Clone + Send + Sync> Operator for Map<F> {
+    fn worker(&self) -> Box<dyn Worker + '_> {
+        Box::new(Self(self.0.clone()))
+    }
+}
+
+impl<F: FnMut(Batch) -> Result<Batch> + Send> Worker for Map<F> {
+    fn push(&mut self, batch: Batch) -> Result<Option<Batch>> {
+        (self.0)(batch).map(Some)
+    }
+}
+
+fn map(
+    input: Stream,
+    layout: Layout,
+    function: impl FnMut(Batch) -> Result<Batch> + Clone + Send + Sync + 'static,
+) -> Stream {
+    input.then(Map(function), layout)
+}
+
+/// Just the columns of `output`, in its order.
+pub(super) fn select(input: Stream, output: &[Output]) -> Result<Stream> {
+    let positions = input.layout.positions_of(output)?;
+    if positions.iter().copied().eq(0..input.layout.fields().len()) {
+        return Ok(input);
+    }
+    let layout = input.layout.pick(&positions);
+    Ok(map(input, layout, move |batch| {
+        Ok(Batch {
+            columns: positions.iter().map(|position| batch.columns[*position].clone()).collect(),
+            ..batch
+        })
+    }))
+}
+
+pub(super) fn compute(
+    input: Stream,
+    exprs: &[Expr],
+    output: &[Output],
+    context: Context<'_>,
+) -> Result<Stream> {
+    let source = Arc::new(input.layout.clone());
+    let mut evaluators: Vec<Evaluator> = exprs
+        .iter()
+        .map(|expr| Evaluator::new(context.isa, expr.bind(context.parameters)?, &source))
+        .try_collect()?;
+    let fields = output.iter().zip(&evaluators);
+    let fields = fields.map(|(output, evaluator)| Field {
+        column: output.column.clone(),
+        domain: evaluator.domain().cloned(),
+    });
+    let layout = Layout::new(fields.collect(), source.rows);
+    Ok(map(input, layout, move |batch| {
+        Ok(Batch {
+            columns: evaluators
+                .iter_mut()
+                .map(|evaluator| evaluator.vector(&batch))
+                .try_collect()?,
+            ..batch
+        })
+    }))
+}
+
+pub(super) fn filter(
+    input: Stream,
+    predicates: &[Expr],
+    output: &[Output],
+    context: Context<'_>,
+) -> Result<Stream> {
+    let mut filter = Conjunction::new(predicates, Vec::new(), &input.layout, context)?;
+    let positions = input.layout.positions_of(output)?;
+    let layout = input.layout.pick(&positions);
+    let mut survivors = Survivors::new(context.isa, usize::MAX);
+    Ok(map(input, layout, move |batch| {
+        survivors.start(batch.rows, |mask| filter.refine(&batch, mask))?;
+        Ok(survivors.next(&batch, &positions)?.unwrap_or_default())
+    }))
+}
+
+/// Turns those of `columns` that are strings or arrays of them into plain values.
+pub(super) fn decode(input: Stream, columns: &[ColumnId], context: Context<'_>) -> Result<Stream> {
+    let (isa, mut fields) = (context.isa, input.layout.fields().to_vec());
+    let mut positions: Vec<usize> =
+        columns.iter().map(|id| input.layout.position(*id)).try_collect()?;
+    positions.retain(|position| {
+        matches!(fields[*position].data_type(), DataType::Utf8View | DataType::List(_))
+    });
+    if positions.is_empty() {
+        return Ok(input);
+    }
+    positions.iter().for_each(|position| fields[*position].domain = None);
+    let layout = Layout::new(fields, input.layout.rows);
+    Ok(map(input, layout, move |mut batch| {
+        for position in &positions {
+            batch.columns[*position] = Vector::Plain(batch.columns[*position].to_array(isa)?);
+        }
+        Ok(batch)
+    }))
+}
+
+/// The rows of all `inputs`. Batches keep their own dictionaries, and the domain of each column is
+/// the merge of the inputs', so rows are translated only if an operator above needs that.
+pub(super) fn union(
+    inputs: Vec<Stream>,
+    output: &[Output],
+    context: Context<'_>,
+) -> Result<Stream> {
+    let fields = output.iter().enumerate().map(|(position, output)| {
+        let domains: Option<Vec<&Domain>> =
+            inputs.iter().map(|input| input.layout.fields()[position].domain.as_ref()).collect();
+        let domain = domains
+            .map(|domains| merge(&domains, &output.column.data_type, context))
+            .transpose()?;
+        Ok(Field { column: output.column.clone(), domain: domain.flatten() })
+    });
+    let layout = Layout::new(
+        fields.collect::<Result<_>>()?,
+        inputs.iter().map(|input| input.layout.rows).sum(),
+    );
+    Ok(Stream::chain(inputs, layout))
+}
+
+fn merge(
+    domains: &[&Domain],
+    data_type: &DataType,
+    context: Context<'_>,
+) -> Result<Option<Domain>> {
+    let nullable = domains.iter().any(|domain| domain.nullable);
+    if domains.iter().any(|domain| domain.dictionary.range_start().is_some()) {
+        let ends = domains
+            .iter()
+            .filter_map(|domain| domain.dictionary.bounds())
+            .flat_map(<[i64; 2]>::from);
+        return Ok(ends
+            .minmax()
+            .into_option()
+            .and_then(|bounds| Domain::range(data_type, bounds, nullable)));
+    }
+    let dictionaries = domains.iter().map(|domain| domain.dictionary.clone()).collect_vec();
+    Ok(Dictionary::merge(context.isa, &dictionaries, usize::MAX)?
+        .map(|dictionary| Domain { dictionary, nullable }))
+}

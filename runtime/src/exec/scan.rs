@@ -1,0 +1,121 @@
+//! Reading a table: each segment is a morsel, filtered whole before any other column is touched.
+
+use itertools::Itertools;
+use sigla_kernels::Isa;
+use sigla_planner::logical;
+use sigla_planner::physical::Output;
+
+use super::Context;
+use super::filter::{Conjunction, Cutoff, Hint, Survivors, Verdict};
+use super::layout::{Field, Layout};
+use super::pipeline::{Reader, Source, Stream};
+use super::project;
+use crate::Result;
+use crate::vector::{Batch, LiveSegment};
+
+pub(super) fn stream(
+    scan: &logical::Scan,
+    output: &[Output],
+    hints: Vec<Hint>,
+    context: Context<'_>,
+) -> Result<Stream> {
+    let mut segments = context.tables.segments(&scan.table)?;
+    let fields = scan.columns.iter().map(|(column, position)| {
+        Ok(Field { column: column.clone(), domain: context.tables.domain(&scan.table, *position)? })
+    });
+    let layout = Layout::new(
+        fields.collect::<Result<_>>()?,
+        segments.iter().map(|part| part.segment.rows).sum(),
+    );
+    let columns = scan.columns.iter().map(|(_, position)| *position).collect_vec();
+
+    let hints =
+        hints.iter().filter_map(|hint| hint.rename(|id| layout.find(id).map(|_| id))).collect_vec();
+    for hint in &hints {
+        if let Hint::Cutoff(keys, cutoff) = hint {
+            most_promising_first(&mut segments, columns[layout.position(keys[0])?], cutoff);
+        }
+    }
+    let source = Scan {
+        isa: context.isa,
+        batch_rows: context.batch_rows,
+        filter: Conjunction::new(&scan.predicates, hints, &layout, context)?,
+        output: layout.positions_of(output)?,
+        segments,
+        columns,
+    };
+    let layout = layout.pick(&source.output);
+    let plain =
+        output.iter().filter(|output| output.dictionary.is_none()).map(|output| output.column.id);
+    project::decode(Stream::new(source, layout), &plain.collect_vec(), context)
+}
+
+/// A top-N that reads its best segments first gets a tight cutoff at once, whatever the table's order.
+fn most_promising_first(segments: &mut [LiveSegment], column: usize, cutoff: &Cutoff) {
+    segments.sort_by(|a, b| {
+        match (&a.segment.columns[column].extremes, &b.segment.columns[column].extremes) {
+            (Some(a), Some(b)) if cutoff.starts_high() => cutoff.order(0, &a.1, &b.1),
+            (Some(a), Some(b)) => cutoff.order(0, &a.0, &b.0),
+            (a, b) => a.is_none().cmp(&b.is_none()),
+        }
+    });
+}
+
+struct Scan {
+    isa: Isa,
+    batch_rows: usize,
+    segments: Vec<LiveSegment>,
+    /// The table's columns that are read.
+    columns: Vec<usize>,
+    filter: Conjunction,
+    /// Positions in `columns`.
+    output: Vec<usize>,
+}
+
+struct ScanReader<'a> {
+    scan: &'a Scan,
+    filter: Conjunction,
+    segment: Batch,
+    survivors: Survivors,
+}
+
+impl Source for Scan {
+    fn morsels(&self) -> Vec<usize> {
+        self.segments.iter().map(|part| part.segment.rows).collect()
+    }
+
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        let survivors = Survivors::new(self.isa, self.batch_rows);
+        Box::new(ScanReader {
+            scan: self,
+            filter: self.filter.clone(),
+            segment: Batch::default(),
+            survivors,
+        })
+    }
+}
+
+impl Reader for ScanReader<'_> {
+    fn open(&mut self, morsel: usize) -> Result<()> {
+        let LiveSegment { segment, live } = &self.scan.segments[morsel];
+        let columns =
+            self.scan.columns.iter().map(|column| &segment.columns[*column]).collect_vec();
+        if self.filter.verdict(&columns)? == Verdict::NoRow {
+            return self.survivors.start(0, |_| Ok(()));
+        }
+        self.segment = Batch {
+            columns: columns.iter().map(|column| column.vector.clone()).collect(),
+            rows: segment.rows,
+        };
+        self.survivors.start(segment.rows, |mask| {
+            if let Some(live) = live {
+                mask.and(live)?;
+            }
+            self.filter.refine(&self.segment, mask)
+        })
+    }
+
+    fn next(&mut self) -> Result<Option<Batch>> {
+        self.survivors.next(&self.segment, &self.scan.output)
+    }
+}

@@ -1,0 +1,127 @@
+//! The order of a batch's rows: its keys packed for the radix sort, which runs on all threads.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
+use arrow_buffer::NullBuffer;
+use arrow_schema::{DataType, SortOptions};
+use itertools::Itertools;
+use sigla_kernels::numbers::float_rank;
+use sigla_kernels::sort::{Order, Run, SortKeys, Sorter};
+use sigla_kernels::{Codes, Indices, Isa};
+use sigla_planner::logical::SortKey;
+use sigla_planner::types;
+
+use crate::Result;
+use crate::exec::keys::RowEncoder;
+use crate::exec::layout::Layout;
+use crate::exec::{Context, Threads};
+use crate::vector::{Batch, Integers, Vector};
+
+/// Runs are split until each thread has about this many to sort, so that all finish together.
+const RUNS_PER_THREAD: usize = 8;
+
+/// Which rows of the order to find.
+pub(super) enum Wanted {
+    /// Those at these positions, in order.
+    Sorted(Range<usize>),
+    /// This many from the start, of which only the last is in its place.
+    First(usize),
+}
+
+pub(super) fn rows(
+    batch: &Batch,
+    layout: &Layout,
+    keys: &[SortKey],
+    wanted: Wanted,
+    context: Context<'_>,
+) -> Result<Indices> {
+    let isa = context.isa;
+    let positions: Vec<usize> = keys.iter().map(|key| layout.position(key.column)).try_collect()?;
+    let mut packed = SortKeys::new(batch.rows)?;
+    let mut columns = keys.iter().zip(positions).peekable();
+    while let Some((key, position)) = columns.peek()
+        && pack(isa, &mut packed, &batch.columns[*position], key)?
+    {
+        columns.next();
+    }
+
+    let unpacked = columns.collect_vec();
+    let bytes;
+    if !unpacked.is_empty() {
+        let fields = unpacked.iter().map(|(key, position)| {
+            (
+                &layout.fields()[*position],
+                SortOptions { descending: key.descending, nulls_first: key.nulls_first },
+            )
+        });
+        let vectors = unpacked.iter().map(|(_, position)| &batch.columns[*position]);
+        bytes = RowEncoder::new(isa, fields)?.encode(vectors)?;
+        packed.set_tails(bytes.iter().map(|row| row.data()).collect())?;
+    }
+
+    let (window, given) = match wanted {
+        Wanted::Sorted(window) => (window.clone(), window),
+        Wanted::First(rows) => (rows.saturating_sub(1)..rows, 0..rows),
+    };
+    let mut sorter = Sorter::new(isa, &packed);
+    sort(sorter.run(window), context.threads.for_rows(batch.rows))?;
+    Ok(sorter.rows(given))
+}
+
+fn sort(all: Run<'_>, threads: &Threads) -> Result<()> {
+    let share = if threads.count() == 1 {
+        usize::MAX
+    } else {
+        all.rows() / (threads.count() * RUNS_PER_THREAD)
+    };
+    let (mut runs, mut small) = (vec![all], Vec::new());
+    while !runs.is_empty() {
+        small.extend(runs.extract_if(.., |run| run.rows() <= share));
+        runs = threads.map(runs, |run| Ok(run.split()))?.into_iter().flatten().collect();
+    }
+    threads.map(small, |run| {
+        run.sort();
+        Ok(())
+    })?;
+    Ok(())
+}
+
+/// Appends a column to the keys, unless its values are too wide for that.
+fn pack(isa: Isa, packed: &mut SortKeys<'_>, vector: &Vector, key: &SortKey) -> Result<bool> {
+    let order = Order { descending: key.descending, nulls_first: key.nulls_first };
+    let integers = match vector {
+        Vector::Coded { codes, dictionary } => {
+            packed.push_codes(isa, codes.codes(), dictionary.len(), order)?;
+            return Ok(true);
+        }
+        Vector::Plain(array) if array.data_type().is_floating() => {
+            let floats = types::cast(array, &DataType::Float64)?;
+            let ranks = floats
+                .as_primitive::<Float64Type>()
+                .values()
+                .iter()
+                .map(|value| float_rank(*value))
+                .collect();
+            Some(Integers::new(isa, DataType::Int64, ranks, array.nulls().cloned()))
+        }
+        _ => vector.integers(isa)?,
+    };
+    let Some(integers) = integers else { return Ok(false) };
+    let values = match &integers.nulls {
+        None => integers.values.clone(),
+        Some(nulls) => {
+            push_nulls(isa, packed, nulls, order)?;
+            integers.iter().map(|value| value.unwrap_or(integers.bounds.0)).collect()
+        }
+    };
+    packed.push_integers(isa, &values, integers.bounds, key.descending)?;
+    Ok(true)
+}
+
+/// Codes of a dictionary with one value tell NULL from the rest.
+fn push_nulls(isa: Isa, packed: &mut SortKeys<'_>, nulls: &NullBuffer, order: Order) -> Result<()> {
+    let is_null = nulls.iter().map(|valid| u8::from(!valid)).collect_vec();
+    Ok(packed.push_codes(isa, Codes::new(isa, &is_null[..], 2)?, 1, order)?)
+}

@@ -1,0 +1,126 @@
+//! One row for each element of an array.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ListArray};
+use sigla_kernels::{Codes, Isa};
+use sigla_planner::ColumnId;
+use sigla_planner::physical::Output;
+
+use super::Context;
+use super::layout::{Field, Layout};
+use super::pipeline::{Operator, Stream, Worker};
+use crate::vector::{Batch, Rows, Vector};
+use crate::{Error, Result};
+
+pub(super) fn stream(
+    input: Stream,
+    (array, element): (ColumnId, ColumnId),
+    output: &[Output],
+    context: Context<'_>,
+) -> Result<Stream> {
+    let (mut fields, mut sources) = (Vec::new(), Vec::new());
+    for Output { column, .. } in output {
+        let is_element = column.id == element;
+        let domain = input.layout.field(if is_element { array } else { column.id })?.domain.clone();
+        let field = Field { column: column.clone(), domain };
+        fields.push(if is_element { field.nullable() } else { field });
+        sources.push(if is_element { None } else { Some(input.layout.position(column.id)?) });
+    }
+    let unnest = Unnest {
+        isa: context.isa,
+        batch_rows: context.batch_rows,
+        array: input.layout.position(array)?,
+        sources,
+    };
+    let layout = Layout::new(fields, input.layout.rows);
+    Ok(input.then(unnest, layout))
+}
+
+struct Unnest {
+    isa: Isa,
+    batch_rows: usize,
+    array: usize,
+    /// For each output, the input column that it repeats; none for the element.
+    sources: Vec<Option<usize>>,
+}
+
+struct UnnestWorker<'a> {
+    unnest: &'a Unnest,
+    input: Batch,
+    /// The elements of all rows' arrays.
+    elements: Option<Vector>,
+    /// The row of each element, if some output needs it.
+    parents: Vec<u32>,
+    given: usize,
+}
+
+impl Operator for Unnest {
+    fn worker(&self) -> Box<dyn Worker + '_> {
+        Box::new(UnnestWorker {
+            unnest: self,
+            input: Batch::default(),
+            elements: None,
+            parents: Vec::new(),
+            given: 0,
+        })
+    }
+}
+
+impl Worker for UnnestWorker<'_> {
+    fn push(&mut self, batch: Batch) -> Result<Option<Batch>> {
+        let vector = &batch.columns[self.unnest.array];
+        let lists = match vector {
+            Vector::CodedLists { lists, .. } | Vector::Plain(lists)
+                if lists.as_list_opt::<i32>().is_some() =>
+            {
+                without_hidden_elements(lists)?
+            }
+            _ => return Err(Error::invalid_plan("UNNEST needs an array")),
+        };
+        self.elements = Some(match (vector, lists.values().as_primitive_opt()) {
+            (Vector::CodedLists { dictionary, .. }, Some(keys)) => {
+                Vector::from_keys(self.unnest.isa, keys, dictionary.clone())?
+            }
+            _ => Vector::Plain(lists.values().clone()),
+        });
+        self.parents.clear();
+        if self.unnest.sources.iter().any(Option::is_some) {
+            for (row, end) in lists.offsets()[1..].iter().enumerate() {
+                self.parents.resize(*end as usize, row as u32);
+            }
+        }
+        (self.input, self.given) = (batch, 0);
+        self.resume()
+    }
+
+    fn resume(&mut self) -> Result<Option<Batch>> {
+        let Unnest { isa, batch_rows, sources, .. } = self.unnest;
+        let Some(elements) = self.elements.as_ref().filter(|elements| self.given < elements.len())
+        else {
+            return Ok(None);
+        };
+        let rows = self.given..elements.len().min(self.given + batch_rows);
+        self.given = rows.end;
+        let parents =
+            Codes::new(*isa, self.parents.get(rows.clone()).unwrap_or_default(), self.input.rows)?;
+        let columns = sources.iter().map(|source| match source {
+            Some(column) => Rows::List(parents).of(*isa, &self.input.columns[*column]),
+            None => Rows::Range(rows.clone()).of(*isa, elements),
+        });
+        Ok(Some(Batch { columns: columns.collect::<Result<_>>()?, rows: rows.len() }))
+    }
+}
+
+/// Arrow lets a NULL array have elements, and a slice keep those of its neighbours.
+fn without_hidden_elements(lists: &dyn Array) -> Result<ListArray> {
+    let lists = Vector::trim_lists(lists)?;
+    let hides = |nulls: &arrow_buffer::NullBuffer| {
+        (!nulls.inner()).set_indices().any(|row| lists.value_length(row) > 0)
+    };
+    if !lists.nulls().is_some_and(hides) {
+        return Ok(lists);
+    }
+    // `take` copies only the elements of arrays that are not NULL.
+    let rows = arrow_array::UInt32Array::from_iter_values(0..lists.len() as u32);
+    Vector::trim_lists(&arrow_select::take::take(&lists, &rows, None)?)
+}
