@@ -84,5 +84,11 @@ fn sample<K: Clone>(keys: &[K]) -> Vec<K> {
 }
 
 fn one_by_one<K: 'static>(keys: Vec<K>, get: impl Fn(&K) -> Option<u32> + 'static) -> Run {
-    Run::new(keys.len(), move || keys.iter().filter_map(&get).fold(0, u32::wrapping_add))
+    Run::new(keys.len(), move || {
+        let mut total = 0_u32;
+        for key in &keys {
+            total = total.wrapping_add(get(key).unwrap_or(0));
+        }
+        total
+    })
 }

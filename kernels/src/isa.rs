@@ -93,25 +93,26 @@ impl fmt::Display for Isa {
 /// Compiles `$body` once for each instruction set, and runs the one that `$isa` names.
 ///
 /// Only code that is inlined into `$body` gets the CPU's features, so every function and closure
-/// on the way to an intrinsic or a hot loop is `#[inline(always)]`.
+/// on the way to an intrinsic or a hot loop is `#[inline(always)]`. With `move`, a few small
+/// captures travel in registers.
 macro_rules! with_lanes {
-    ($isa:expr, |$lanes:pat_param| $body:expr) => {
+    ($isa:expr, $($by_value:ident)? |$lanes:pat_param| $body:expr) => {
         match $isa.0 {
             $crate::isa::Token::Scalar($lanes) => $body,
             #[cfg(target_arch = "x86_64")]
             $crate::isa::Token::Avx2(token @ $lanes) => token.vectorize(
                 #[inline(always)]
-                || $body,
+                $($by_value)? || $body,
             ),
             #[cfg(target_arch = "x86_64")]
             $crate::isa::Token::Avx512(token @ $lanes) => token.vectorize(
                 #[inline(always)]
-                || $body,
+                $($by_value)? || $body,
             ),
             #[cfg(target_arch = "aarch64")]
             $crate::isa::Token::Neon(token @ $lanes) => token.vectorize(
                 #[inline(always)]
-                || $body,
+                $($by_value)? || $body,
             ),
         }
     };

@@ -25,6 +25,20 @@ pub(super) trait Fold {
     fn update(state: &mut Self::Value, value: Self::Value) {
         *state = Self::merge(*state, value);
     }
+
+    /// Merges the values whose id is `wanted`, in a loop that the compiler vectorizes.
+    #[inline(always)]
+    fn total<C: Code>(
+        ids: &[C],
+        values: &[Self::Value],
+        wanted: impl Fn(C) -> bool,
+    ) -> Self::Value {
+        let mut total = Self::IDENTITY;
+        for (&id, &value) in ids.iter().zip(values) {
+            Self::update(&mut total, if wanted(id) { value } else { Self::IDENTITY });
+        }
+        total
+    }
 }
 
 macro_rules! folds {
@@ -47,9 +61,38 @@ folds! {
     Count: u32 = 0, u32::wrapping_add;
     Sum: i64 = 0, i64::wrapping_add;
     WideSum: i128 = 0, i128::wrapping_add;
-    FloatSum: f64 = 0.0, std::ops::Add::add;
     Min: i64 = i64::MAX, i64::min;
     Max: i64 = i64::MIN, i64::max;
+}
+
+pub(super) struct FloatSum;
+
+impl Fold for FloatSum {
+    type Value = f64;
+    const IDENTITY: f64 = 0.0;
+
+    #[inline(always)]
+    fn merge(a: f64, b: f64) -> f64 {
+        a + b
+    }
+
+    /// The compiler may not reorder float additions, so the lanes are written out. For integers
+    /// that would backfire: it vectorizes across the outer loop, with gathers.
+    #[inline(always)]
+    fn total<C: Code>(ids: &[C], values: &[f64], wanted: impl Fn(C) -> bool) -> f64 {
+        const LANES: usize = 32;
+        let term = |id: C, value: f64| if wanted(id) { value } else { 0.0 };
+        let (ids, last_ids) = ids.as_chunks::<LANES>();
+        let (values, last_values) = values.as_chunks::<LANES>();
+        let mut partial = [0.0; LANES];
+        for (ids, values) in ids.iter().zip(values) {
+            for lane in 0..LANES {
+                partial[lane] += term(ids[lane], values[lane]);
+            }
+        }
+        let last = last_ids.iter().zip(last_values).map(|(id, value)| term(*id, *value));
+        partial.into_iter().chain(last).sum()
+    }
 }
 
 /// One masked pass over the rows for each group, with the accumulator in vector registers.
@@ -59,28 +102,13 @@ pub(super) fn in_registers<F: Fold, C: Code>(
     values: &[F::Value],
     states: &mut [F::Value],
 ) {
-    const WIDTH: usize = 32;
+    if let [state] = states {
+        return F::update(state, F::total(ids, values, |_| true));
+    }
     for (ids, values) in ids.chunks(STRIP).zip(values.chunks(STRIP)) {
-        let ((ids, last_ids), (values, last_values)) =
-            (ids.as_chunks::<WIDTH>(), values.as_chunks::<WIDTH>());
         for (group, state) in states.iter_mut().enumerate() {
             let group = C::truncate(group as u32);
-            let mut partial = [F::IDENTITY; WIDTH];
-            for (ids, values) in ids.iter().zip(values) {
-                for lane in 0..WIDTH {
-                    let value = values[lane];
-                    F::update(
-                        &mut partial[lane],
-                        if ids[lane] == group { value } else { F::IDENTITY },
-                    );
-                }
-            }
-            for value in partial {
-                F::update(state, value);
-            }
-        }
-        for (id, value) in last_ids.iter().zip(last_values) {
-            F::update(&mut states[id.index()], *value);
+            F::update(state, F::total(ids, values, |id| id == group));
         }
     }
 }
@@ -152,17 +180,18 @@ pub(super) unsafe fn dense<F: Fold, C: Code>(
     value: impl Fn(usize) -> F::Value,
     states: &mut [F::Value],
 ) {
-    let mut done = 0;
-    if size_of_val(states) > CACHED_BYTES {
-        for (row, (id, ahead)) in ids.iter().zip(ids.iter().skip(PREFETCH_ROWS)).enumerate() {
-            prefetch(states, ahead.index());
-            // SAFETY: the caller's promise.
-            F::update(unsafe { states.get_unchecked_mut(id.index()) }, value(row));
-        }
-        done = ids.len().saturating_sub(PREFETCH_ROWS);
-    }
-    for (row, id) in ids.iter().enumerate().skip(done) {
+    let ahead = match ids.get(PREFETCH_ROWS..) {
+        Some(ahead) if size_of_val(states) > CACHED_BYTES => ahead,
+        _ => &[],
+    };
+    let (early, late) = ids.split_at(ahead.len());
+    for (row, (id, ahead)) in early.iter().zip(ahead).enumerate() {
+        prefetch(states, ahead.index());
         // SAFETY: the caller's promise.
         F::update(unsafe { states.get_unchecked_mut(id.index()) }, value(row));
+    }
+    for (row, id) in late.iter().enumerate() {
+        // SAFETY: the caller's promise.
+        F::update(unsafe { states.get_unchecked_mut(id.index()) }, value(early.len() + row));
     }
 }

@@ -139,9 +139,11 @@ fn folded_groups<L: Lanes>(_: L) -> usize {
 /// Sets the bit of each code in `present`, whose count is then the number of distinct codes.
 pub fn mark_present(codes: Codes<'_>, present: &mut Mask) -> Result<()> {
     covers(present.len(), codes.bound())?;
+    // A few codes soon all repeat, and then a load alone does not wait for the last row's store.
+    // With many, the test would be mispredicted.
+    let many = codes.bound() > codes.len() / 8;
     with_slice!(codes, |codes| for code in codes {
-        // Most codes repeat, and a load alone does not wait for the last row's store.
-        if !present.get(code.index()) {
+        if many || !present.get(code.index()) {
             present.set(code.index(), true);
         }
     });

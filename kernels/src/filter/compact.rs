@@ -8,11 +8,15 @@ use super::mask::{Mask, live_words, set_bits};
 use crate::codes::with_slice;
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
-use crate::lanes::{BLOCK, Block, Blocks, Lanes, block_of};
+use crate::lanes::{BLOCK, Block, Blocks, Lanes, Scalar, block_of, compress_bits};
 use crate::{CodeBuffer, Codes, Indices, Isa, Result};
 
-/// With at most one row in this many kept, finding each bit beats compressing every block.
-const SPARSE: usize = 16;
+/// Whether so few rows are kept that finding each bit beats compressing every block. For `u32` on
+/// Zen 5, they meet at one row in 24 with AVX-512 and one in 16 with AVX2.
+fn is_sparse<T>(kept: usize, rows: usize) -> bool {
+    const SPARSE: usize = 96;
+    kept <= rows * size_of::<T>() / SPARSE
+}
 
 /// Lists the kept rows, in order.
 pub fn select(isa: Isa, mask: &Mask, rows: &mut Indices) -> Result<()> {
@@ -20,42 +24,23 @@ pub fn select(isa: Isa, mask: &Mask, rows: &mut Indices) -> Result<()> {
     let kept = mask.count(isa);
     // SAFETY: only the positions of set bits are kept, and a mask has none past its length.
     let out = unsafe { rows.reset(mask.len()) };
-    let first_row = |index: usize| (index * BLOCK) as u32;
-    with_lanes!(isa, |lanes| if kept <= mask.len() / SPARSE {
-        // SAFETY: the loop writes a row for each set bit.
-        unsafe {
-            append_kept(
-                lanes,
-                (mask, kept),
-                out,
-                #[inline(always)]
-                |index, mut word, slots| {
-                    // Four at a time, wanted or not, makes the loop's end easy to predict.
-                    for four in slots.as_chunks_mut::<4>().0 {
-                        for slot in four {
-                            slot.write(first_row(index).wrapping_add(word.trailing_zeros()));
-                            word &= word.wrapping_sub(1);
-                        }
-                        if word == 0 {
-                            break;
-                        }
-                    }
-                },
-            );
-        }
-    } else {
-        // SAFETY: `compress` writes a row for each set bit.
-        unsafe {
-            append_kept(
-                lanes,
-                (mask, kept),
-                out,
-                #[inline(always)]
-                |index, word, slots| {
-                    lanes.compress(&block_of(|row| first_row(index) | row as u32), word, slots)
-                },
-            );
-        }
+    let sparse = is_sparse::<u32>(kept, mask.len());
+    // SAFETY: either way of compressing writes a row for each set bit.
+    with_lanes!(isa, |lanes| unsafe {
+        append_kept(
+            lanes,
+            (mask, kept),
+            out,
+            #[inline(always)]
+            move |index, word, slots| {
+                let row = |row: usize| ((index * BLOCK) | row) as u32;
+                if sparse {
+                    compress_bits(row, word, slots)
+                } else {
+                    lanes.compress(&block_of(row), word, slots)
+                }
+            },
+        );
     });
     Ok(())
 }
@@ -64,6 +49,7 @@ pub fn select(isa: Isa, mask: &Mask, rows: &mut Indices) -> Result<()> {
 pub fn compact<T: Pod>(isa: Isa, values: &[T], mask: &Mask) -> Result<Vec<T>> {
     same_length(values.len(), mask.len())?;
     let (blocks, kept, mut out) = (Blocks::new(values), mask.count(isa), Vec::new());
+    let sparse = is_sparse::<T>(kept, values.len());
     // SAFETY: `compress` writes a value for each set bit.
     with_lanes!(isa, |lanes| unsafe {
         append_kept(
@@ -71,7 +57,14 @@ pub fn compact<T: Pod>(isa: Isa, values: &[T], mask: &Mask) -> Result<Vec<T>> {
             (mask, kept),
             &mut out,
             #[inline(always)]
-            |index, word, slots| lanes.compress(blocks.get(index), word, slots),
+            |index, word, slots| {
+                let block = blocks.get(index);
+                if sparse {
+                    Scalar.compress(block, word, slots)
+                } else {
+                    lanes.compress(block, word, slots)
+                }
+            },
         );
     });
     Ok(out)

@@ -9,8 +9,8 @@ use crate::{CodeBuffer, CodeSlice, Codes, Isa, Result};
 
 /// `table[code]` for each code.
 ///
-/// The loads are scalar, since a hardware gather is no faster on Zen and slower on patched Intel
-/// CPUs. They do not depend on each other, so their cache misses overlap.
+/// The loads are scalar: on Zen 5, a hardware gather takes a quarter to a half longer. They do not
+/// depend on each other, so their cache misses overlap.
 pub fn lookup<T: Copy>(table: &[T], codes: Codes<'_>) -> Result<Vec<T>> {
     covers(table.len(), codes.bound())?;
     // SAFETY: every code is below the bound, which the table covers.

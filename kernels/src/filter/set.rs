@@ -13,7 +13,8 @@ use crate::{Codes, Isa, Result};
 const PAGE_BYTES: usize = 256;
 const PAGE_CODES: usize = PAGE_BYTES * 8;
 
-/// With fewer rows than this left in a block, testing them one by one beats loading all 64.
+/// With fewer rows than this left in a block, testing them one by one beats loading all 64. On
+/// Zen 5, each way then takes about 20 ns.
 const FEW_ROWS: u32 = 20;
 
 /// A set of codes, prepared for [`keep_set`].
@@ -167,7 +168,7 @@ fn test_in_registers<C: Code>(
     members
 }
 
-/// Loads are scalar, since a hardware gather is no faster on Zen and slower on patched Intel CPUs.
+/// Loads are scalar, since on Zen 5 a hardware gather is no faster.
 ///
 /// # Safety
 /// `set` has a bit for every code.

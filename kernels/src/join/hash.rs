@@ -1,5 +1,6 @@
 //! The join table for sparse and composite keys.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +13,10 @@ use crate::{Isa, Result};
 
 const EMPTY: u64 = u64::MAX;
 const PREFETCH_ROWS: usize = 24;
+/// The probes whose slots are all read before any of their keys is.
+const STRIP: usize = 256;
+/// Nine in ten searches of a full table end within this many slots.
+const WINDOW: usize = 4;
 
 /// Open addressing over the distinct keys, filled without locks.
 #[derive(Debug)]
@@ -55,9 +60,41 @@ impl HashTable {
     /// Finds the matches of a batch of keys.
     pub fn probe(&self, isa: Isa, keys: &[u64], matches: &mut Matches) -> Result<()> {
         let hashes = self.hashes(isa, keys);
+        let mut candidates = [NO_ROW; STRIP];
         matches.start(keys.len(), |row| {
-            self.find(keys[row], self.hash_and_prefetch(&hashes, row)).1 as u32
+            if row % STRIP == 0 {
+                self.find_candidates(&hashes[row..], &mut candidates);
+            }
+            let candidate = candidates[row % STRIP];
+            let none = candidate == NO_ROW;
+            let own = self.keys.get(select_unpredictable(none, 0, candidate) as usize);
+            if none | (own == Some(&keys[row])) {
+                candidate
+            } else {
+                self.find(keys[row], hashes[row]).1 as u32
+            }
         })
+    }
+
+    /// For the first hashes, the row that most likely has the key, whose key this prefetches; or
+    /// [`NO_ROW`] if none has it. No branch depends on a slot, as it would be mispredicted.
+    fn find_candidates(&self, hashes: &[u64], candidates: &mut [u32; STRIP]) {
+        let (slots, last) = (&self.slots[..], self.slots.len() - 1);
+        for (index, (hash, candidate)) in hashes.iter().zip(candidates).enumerate() {
+            if let Some(ahead) = hashes.get(index + PREFETCH_ROWS) {
+                prefetch(slots, self.home(*ahead));
+                prefetch(slots, self.home(*ahead) + WINDOW - 1);
+            }
+            let entry = |step: usize| slots[(self.home(*hash) + step) & last].load(Relaxed);
+            // Backwards, so that the first slot that ends a search has the last word.
+            let mut row = entry(WINDOW - 1) as u32;
+            for entry in (0..WINDOW - 1).rev().map(entry) {
+                row = select_unpredictable(entry >> 32 == tag(*hash), entry as u32, row);
+                row = select_unpredictable(entry == EMPTY, NO_ROW, row);
+            }
+            *candidate = row;
+            prefetch(&self.keys, select_unpredictable(row == NO_ROW, 0, row) as usize);
+        }
     }
 
     /// The links between rows of one key.
@@ -78,11 +115,7 @@ impl HashTable {
             prefetch(&self.slots, self.home(*far));
             let (near, entry) =
                 (hashes[index + PREFETCH_ROWS], |hash| self.slots[self.home(hash)].load(Relaxed));
-            let row = std::hint::select_unpredictable(
-                entry(near) >> 32 == tag(near),
-                entry(near) as u32,
-                0,
-            );
+            let row = select_unpredictable(entry(near) >> 32 == tag(near), entry(near) as u32, 0);
             prefetch(&self.keys, row as usize);
         }
         hashes[index]

@@ -10,9 +10,11 @@ use super::{Avx2, BIT_OF_POSITION, Block, Lanes, SET_POSITIONS, Scalar};
 impl Lanes for Avx2 {
     type Bytes = [__m256i; 2];
 
+    // On Zen 5, a table of 256 bytes takes four fifths as long as loads. Comparing is as slow as
+    // replicated accumulators from about 30 groups for counts, and from 4 or 5 for sums.
     const TABLE_BYTES: usize = 256;
-    const COUNTED_GROUPS: usize = 16;
-    const FOLDED_GROUPS: usize = 2;
+    const COUNTED_GROUPS: usize = 28;
+    const FOLDED_GROUPS: usize = 4;
 
     #[inline(always)]
     fn load(self, bytes: &Block<u8>) -> Self::Bytes {
@@ -60,6 +62,7 @@ impl Lanes for Avx2 {
 
     #[inline(always)]
     fn compress<T: Pod>(self, values: &Block<T>, mask: u64, out: &mut Block<MaybeUninit<T>>) {
+        // Wider values fill a vector with four, and move faster one by one.
         if !matches!(size_of::<T>(), 1 | 2 | 4) {
             return Scalar.compress(values, mask, out);
         }

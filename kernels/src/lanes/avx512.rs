@@ -26,6 +26,8 @@ pulp::simd_type! {
 impl Lanes for Avx512 {
     type Bytes = __m512i;
 
+    // On Zen 5, a table of 2 KiB takes two thirds as long as loads. Comparing is as slow as
+    // replicated accumulators from about 45 groups for counts, and from 7 for sums.
     const TABLE_BYTES: usize = 2048;
     const COUNTED_GROUPS: usize = 40;
     const FOLDED_GROUPS: usize = 6;

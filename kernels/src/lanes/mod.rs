@@ -79,6 +79,26 @@ pub(crate) fn block_of<T: Pod>(value: impl Fn(usize) -> T) -> Block<T> {
     block
 }
 
+/// Writes `value(row)` for each set bit to the front of `out`, and after them up to four times
+/// `value(BLOCK)`.
+#[inline(always)]
+pub(crate) fn compress_bits<T>(
+    value: impl Fn(usize) -> T,
+    mut mask: u64,
+    out: &mut Block<MaybeUninit<T>>,
+) {
+    // Four at a time, wanted or not, makes the loop's end easy to predict.
+    for four in out.as_chunks_mut::<4>().0 {
+        for slot in four {
+            slot.write(value(mask.trailing_zeros() as usize));
+            mask &= mask.wrapping_sub(1);
+        }
+        if mask == 0 {
+            break;
+        }
+    }
+}
+
 /// A slice as whole blocks, the last one padded with zeros.
 pub(crate) struct Blocks<'a, T> {
     whole: &'a [Block<T>],
@@ -102,7 +122,8 @@ impl<'a, T: Pod> Blocks<'a, T> {
 
     #[inline(always)]
     pub(crate) fn get(&self, index: usize) -> &Block<T> {
-        self.whole.get(index).unwrap_or(&self.last)
+        // Without `black_box`, the compiler splits `last` and chooses anew for each vector in it.
+        self.whole.get(index).unwrap_or_else(|| std::hint::black_box(&self.last))
     }
 }
 

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
 
-use super::{BLOCK, Block, Lanes, block_of};
+use super::{BLOCK, Block, Lanes, block_of, compress_bits};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scalar;
@@ -13,7 +13,7 @@ impl Lanes for Scalar {
     type Bytes = Block<u8>;
 
     const TABLE_BYTES: usize = 32;
-    const COUNTED_GROUPS: usize = 1;
+    const COUNTED_GROUPS: usize = 4;
     const FOLDED_GROUPS: usize = 1;
 
     #[inline(always)]
@@ -48,11 +48,7 @@ impl Lanes for Scalar {
 
     #[inline(always)]
     fn compress<T: Pod>(self, values: &Block<T>, mask: u64, out: &mut Block<MaybeUninit<T>>) {
-        let mut kept = 0;
-        for (row, value) in values.iter().enumerate() {
-            out[kept % BLOCK].write(*value);
-            kept += (mask >> row & 1) as usize;
-        }
+        compress_bits(|row| values[row % BLOCK], mask, out);
     }
 
     #[inline(always)]

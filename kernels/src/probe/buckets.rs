@@ -78,8 +78,10 @@ impl Buckets {
         let Some(home) = self.likely_home(word) else { return NO_ROW };
         // SAFETY: a home is below the number of buckets.
         let bucket = unsafe { self.buckets.get_unchecked(home) };
-        with_lanes!(self.isa, |lanes| bucket.find(lanes, word))
-            .unwrap_or_else(|| self.first_past(home, word))
+        with_lanes!(self.isa, move |lanes| match bucket.find(lanes, word) {
+            Some(row) => row,
+            None => self.first_past(word),
+        })
     }
 
     /// [`first`](Self::first) for each word.
@@ -103,7 +105,7 @@ impl Buckets {
                 let home = homes[index] as usize;
                 let bucket = &self.buckets[home];
                 *row = match bucket.find(lanes, *word) {
-                    None if bucket.is_full() => self.first_past(home, *word),
+                    None if bucket.is_full() => self.first_past(*word),
                     row => row.unwrap_or(NO_ROW),
                 };
             }
@@ -111,8 +113,9 @@ impl Buckets {
     }
 
     #[cold]
-    fn first_past(&self, home: usize, word: u64) -> u32 {
-        self.search(home, word, |_| true).map_or(NO_ROW, |(_, row)| row)
+    #[inline(never)]
+    fn first_past(&self, word: u64) -> u32 {
+        self.search(self.home_of(word), word, |_| true).map_or(NO_ROW, |(_, row)| row)
     }
 
     /// The first entry with this word whose row is `wanted`.
