@@ -47,6 +47,11 @@ impl Error {
         sigla_planner::Error::new(ErrorKind::Bind, message).into()
     }
 
+    /// The input is past a stated limit.
+    pub(crate) fn limit(message: impl Into<String>) -> Self {
+        sigla_planner::Error::new(ErrorKind::Limit, message).into()
+    }
+
     /// A value overflowed, or is otherwise not one that the statement can use.
     pub(crate) fn value(message: impl Into<String>) -> Self {
         sigla_planner::Error::new(ErrorKind::Value, message).into()

@@ -63,6 +63,16 @@ impl Vector {
         Ok(Int32Array::try_new(keys, nulls_of_codes(isa, codes, dictionary)?)?)
     }
 
+    /// What the codes stand for, if there are any.
+    pub fn dictionary(&self) -> Option<&Arc<Dictionary>> {
+        match self {
+            Self::Coded { dictionary, .. } | Self::CodedLists { dictionary, .. } => {
+                Some(dictionary)
+            }
+            Self::Integers(_) | Self::Plain(_) => None,
+        }
+    }
+
     pub fn len(&self) -> usize {
         match self {
             Self::Coded { codes, .. } => codes.codes().len(),

@@ -27,7 +27,7 @@ pub(crate) struct Dictionary {
 }
 
 /// The lists end with an entry for NULL, so that any code indexes them.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Entries {
     Range { start: i64, len: usize },
     Integers(ScalarBuffer<i64>),
@@ -147,12 +147,29 @@ impl Dictionary {
     /// The memory that the values and the remap tables take.
     pub fn bytes(&self) -> usize {
         let remaps: usize = self.remaps.values().map(|(_, remap)| remap.buffer().len()).sum();
-        remaps
-            + match &self.entries {
-                Entries::Range { .. } => 0,
-                Entries::Integers(values) => values.inner().len(),
-                Entries::Strings(values) => values.get_buffer_memory_size(),
-            }
+        remaps + self.value_bytes()
+    }
+
+    /// The memory that the values take.
+    pub fn value_bytes(&self) -> usize {
+        match &self.entries {
+            Entries::Range { .. } => 0,
+            Entries::Integers(values) => values.inner().len(),
+            Entries::Strings(values) => values.get_buffer_memory_size(),
+        }
+    }
+
+    /// Whether this keeps a remap table for `part`.
+    pub fn was_merged_from(&self, part: &Arc<Self>) -> bool {
+        self.remaps.contains_key(&Arc::as_ptr(part).addr())
+    }
+
+    /// The same values, for segments to hold long after the parts of a merge are gone.
+    pub fn without_remaps(this: &Arc<Self>) -> Arc<Self> {
+        if this.remaps.is_empty() {
+            return this.clone();
+        }
+        Arc::new(Self::new(this.data_type.clone(), this.entries.clone()))
     }
 
     /// The value of code 0, if this is an offset encoding.

@@ -1,0 +1,207 @@
+//! A set of tables that threads share, and the ways to write them without SQL.
+
+mod lookup;
+mod options;
+mod registry;
+mod snapshot;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
+use itertools::Itertools;
+use sigla_planner::{IfExists, TableDefinition};
+
+pub use self::lookup::Lookup;
+pub use self::options::{DatabaseBuilder, TableOptions};
+use self::registry::Registry;
+pub(crate) use self::snapshot::{Assumption, Snapshot};
+use crate::Result;
+use crate::config::{Config, DictionaryLimits};
+pub(crate) use crate::table::Part;
+use crate::table::{DictionaryCache, NewRows, OnDuplicate, Table, Writer};
+
+/// Tables in memory. Clones share them, and any number of threads may read and write at once.
+///
+/// Each write is atomic: a reader sees all of it or none of it, and one that fails changes nothing.
+#[derive(Clone, Debug)]
+pub struct Database {
+    pub(crate) config: Arc<Config>,
+    pub(crate) registry: Arc<Registry>,
+    dictionaries: Arc<DictionaryCache>,
+}
+
+impl DatabaseBuilder {
+    /// Makes the database, and starts its threads.
+    pub fn build(self) -> Result<Database> {
+        Ok(Database {
+            dictionaries: Arc::new(DictionaryCache::new(self.dictionary_cache_bytes)),
+            config: Arc::new(self.config()?),
+            registry: Arc::default(),
+        })
+    }
+}
+
+impl Database {
+    /// An empty database with the default settings.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts to set up a database.
+    pub fn builder() -> DatabaseBuilder {
+        DatabaseBuilder::default()
+    }
+
+    /// The table with this name, in any letter case, as the plan builder takes it.
+    pub fn table(&self, name: &str) -> Result<Arc<TableDefinition>> {
+        Ok(self.registry.get(name)?.definition.clone())
+    }
+
+    /// Makes a table of these batches.
+    ///
+    /// Their columns match the schema's by position and SQL type, in any of Arrow's layouts for
+    /// that type. A field that is not nullable becomes a `NOT NULL` column.
+    pub fn create_table(
+        &self,
+        name: &str,
+        schema: &Schema,
+        batches: impl IntoIterator<Item = RecordBatch>,
+        options: &TableOptions,
+    ) -> Result<()> {
+        self.create(options.definition(name, schema)?, IfExists::Fail, |table| {
+            table.stage(batches, &self.config.threads)
+        })
+    }
+
+    /// Makes a table of the rows of all `parts`, in order, unless one fails.
+    pub(crate) fn create_table_from_parts(
+        &self,
+        name: &str,
+        schema: &Schema,
+        parts: Vec<Part<'_>>,
+        options: &TableOptions,
+    ) -> Result<()> {
+        self.create(options.definition(name, schema)?, IfExists::Fail, |table| {
+            table.stage_parts(parts)
+        })
+    }
+
+    /// Fills a table before anyone can see it.
+    pub(crate) fn create(
+        &self,
+        definition: TableDefinition,
+        if_exists: IfExists,
+        rows: impl FnOnce(&Table) -> Result<NewRows>,
+    ) -> Result<()> {
+        if !self.registry.accepts(&definition.name, if_exists)? {
+            return Ok(());
+        }
+        let table = Table::new(definition, self.config.clone(), self.dictionaries.clone())?;
+        Writer::new(&table).insert(rows(&table)?, OnDuplicate::Fail)?;
+        self.registry.add(table, if_exists)
+    }
+
+    /// Removes a table. Queries that are reading it run to their end.
+    pub fn drop_table(&self, name: &str) -> Result<()> {
+        if self.registry.remove(name) { Ok(()) } else { Err(self.registry.unknown(name)) }
+    }
+
+    /// Adds rows, as `INSERT` does. The batches are as for [`create_table`](Self::create_table).
+    pub fn append(
+        &self,
+        table: &str,
+        batches: impl IntoIterator<Item = RecordBatch>,
+    ) -> Result<()> {
+        self.insert(table, batches, OnDuplicate::Fail)
+    }
+
+    /// Adds rows in the place of any with the same primary keys, as `INSERT OR REPLACE` does. Of
+    /// new rows with one key, the last stays.
+    pub fn upsert(
+        &self,
+        table: &str,
+        batches: impl IntoIterator<Item = RecordBatch>,
+    ) -> Result<()> {
+        self.insert(table, batches, OnDuplicate::Replace)
+    }
+
+    fn insert(
+        &self,
+        table: &str,
+        batches: impl IntoIterator<Item = RecordBatch>,
+        on_duplicate: OnDuplicate,
+    ) -> Result<()> {
+        let table = self.registry.get(table)?;
+        let rows = table.stage(batches, &self.config.threads)?;
+        Writer::new(&table).insert(rows, on_duplicate)
+    }
+
+    /// Changes some columns of existing rows, and says how many rows there were.
+    ///
+    /// A batch has the primary key's columns and those to change, by name and in any order. A key
+    /// that the table lacks is passed over. Of rows with one key, only the last counts.
+    pub fn update(
+        &self,
+        table: &str,
+        batches: impl IntoIterator<Item = RecordBatch>,
+    ) -> Result<usize> {
+        let (table, batches) = (self.registry.get(table)?, batches.into_iter().collect_vec());
+        Writer::new(&table).update(&batches)
+    }
+
+    /// Deletes the rows that have these keys, and says how many there were. A batch has exactly
+    /// the primary key's columns, in its order.
+    pub fn delete(
+        &self,
+        table: &str,
+        keys: impl IntoIterator<Item = RecordBatch>,
+    ) -> Result<usize> {
+        let (table, keys) = (self.registry.get(table)?, keys.into_iter().collect_vec());
+        keys.iter().try_for_each(|keys| table.check_key_columns(keys))?;
+        Writer::new(&table).exchange(keys.iter().map(RecordBatch::columns), NewRows::Few(vec![]))
+    }
+
+    /// Rewrites a table as a bulk load would leave it, without deleted rows or their values.
+    ///
+    /// Writes compact by themselves as they go, so speed and memory do not depend on this.
+    pub fn compact(&self, table: &str) -> Result<()> {
+        Writer::new(&*self.registry.get(table)?).compact()
+    }
+
+    /// Prepares to read these columns of a table by its primary key.
+    pub fn lookup(&self, table: &str, columns: &[&str]) -> Result<Lookup> {
+        Lookup::new(Arc::clone(&*self.registry.get(table)?), columns)
+    }
+
+    /// The memory that a table's primary-key index takes.
+    pub fn index_bytes(&self, table: &str) -> Result<usize> {
+        Ok(self.registry.get(table)?.index_bytes())
+    }
+
+    /// The memory that the cache of global dictionaries holds now.
+    pub fn cached_dictionary_bytes(&self) -> usize {
+        self.dictionaries.bytes()
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot<'_> {
+        Snapshot::new(&self.registry)
+    }
+
+    /// Changes the limits on dictionaries. Strings that the old ones kept plain are encoded again.
+    pub(crate) fn change_limits(&self, change: impl FnOnce(&mut DictionaryLimits)) -> Result<()> {
+        let mut limits = self.config.limits.write();
+        let (old, mut new) = (*limits, *limits);
+        change(&mut new);
+        *limits = new.checked()?;
+        drop(limits);
+        if new.values > old.values || new.bytes > old.bytes {
+            for table in self.registry.all() {
+                if table.has_plain_strings()? {
+                    Writer::new(&table).compact()?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

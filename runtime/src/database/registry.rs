@@ -1,0 +1,90 @@
+//! Tables by name.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use sigla_planner::IfExists;
+
+use crate::table::Table;
+use crate::{Error, Result};
+
+#[derive(Debug, Default)]
+pub(crate) struct Registry {
+    /// By their names in lower case.
+    tables: RwLock<BTreeMap<String, Arc<Registered>>>,
+}
+
+/// Keeps a table's rows alive. The registry and running statements hold one; a prepared statement
+/// holds only the table, so that it keeps no memory after `DROP TABLE`.
+#[derive(Debug)]
+pub(crate) struct Registered(Arc<Table>);
+
+impl Deref for Registered {
+    type Target = Arc<Table>;
+
+    fn deref(&self) -> &Arc<Table> {
+        &self.0
+    }
+}
+
+impl Drop for Registered {
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+impl Registry {
+    pub fn find(&self, name: &str) -> Option<Arc<Registered>> {
+        self.tables.read().get(&name.to_ascii_lowercase()).cloned()
+    }
+
+    pub fn get(&self, name: &str) -> Result<Arc<Registered>> {
+        self.find(name).ok_or_else(|| self.unknown(name))
+    }
+
+    /// Every table, in the order of their names.
+    pub fn all(&self) -> Vec<Arc<Registered>> {
+        self.tables.read().values().cloned().collect()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.tables.read().values().map(|table| table.definition.name.clone()).collect()
+    }
+
+    /// Whether [`add`](Self::add) would add a table of this name now, which saves loading one
+    /// that it would not.
+    pub fn accepts(&self, name: &str, if_exists: IfExists) -> Result<bool> {
+        accepts(self.find(name).is_some(), name, if_exists)
+    }
+
+    pub fn add(&self, table: Table, if_exists: IfExists) -> Result<()> {
+        let key = table.definition.name.to_ascii_lowercase();
+        let mut tables = self.tables.write();
+        if accepts(tables.contains_key(&key), &table.definition.name, if_exists)? {
+            let replaced = tables.insert(key, Arc::new(Registered(Arc::new(table))));
+            drop(tables);
+            replaced.inspect(|table| table.retire());
+        }
+        Ok(())
+    }
+
+    /// Says whether there was such a table.
+    pub fn remove(&self, name: &str) -> bool {
+        let removed = self.tables.write().remove(&name.to_ascii_lowercase());
+        removed.inspect(|table| table.retire()).is_some()
+    }
+
+    pub fn unknown(&self, name: &str) -> Error {
+        sigla_planner::Error::unknown_name("table", name, self.names()).into()
+    }
+}
+
+fn accepts(is_taken: bool, name: &str, if_exists: IfExists) -> Result<bool> {
+    match if_exists {
+        IfExists::Fail if is_taken => Err(Error::bind(format!("table \"{name}\" already exists"))),
+        IfExists::Keep => Ok(!is_taken),
+        IfExists::Fail | IfExists::Replace => Ok(true),
+    }
+}

@@ -1,0 +1,80 @@
+//! A plan that only fetches columns by one key, in a form that needs no executor.
+
+use std::sync::Arc;
+
+use arrow_schema::DataType;
+use sigla_planner::expr::{Expr, Op};
+use sigla_planner::physical::{Operator, PhysicalPlan};
+use sigla_planner::{ColumnId, Scalar};
+
+use crate::Result;
+use crate::database::Snapshot;
+use crate::row::{Row, ValueRef};
+use crate::table::{Probed, Table};
+
+#[derive(Debug)]
+pub(super) struct PointQuery {
+    table: Arc<Table>,
+    key: Vec<KeyPart>,
+    /// The type of each parameter.
+    parameters: Vec<DataType>,
+    columns: Vec<usize>,
+}
+
+#[derive(Debug)]
+enum KeyPart {
+    Parameter(usize),
+    Literal(Scalar),
+}
+
+impl PointQuery {
+    pub fn of(
+        plan: &PhysicalPlan,
+        parameters: &[Option<DataType>],
+        snapshot: &Snapshot<'_>,
+    ) -> Option<Self> {
+        let (probe, outputs): (_, Vec<ColumnId>) = match &plan.operator {
+            Operator::Project(exprs) => {
+                (plan.inputs.first()?, exprs.iter().map(Expr::as_column).collect::<Option<_>>()?)
+            }
+            _ => (plan, plan.output.iter().map(|output| output.column.id).collect()),
+        };
+        let Operator::KeyProbe { scan, keys } = &probe.operator else { return None };
+        if !scan.predicates.is_empty() {
+            return None;
+        }
+        let position = |id| scan.columns.iter().find(|(column, _)| column.id == id).map(|c| c.1);
+        let part = |values: &Vec<Expr>| match &values[..] {
+            [Expr { op: Op::Parameter(number), .. }] => Some(KeyPart::Parameter(*number)),
+            [Expr { op: Op::Literal(value), .. }] => Some(KeyPart::Literal(value.clone())),
+            _ => None,
+        };
+        Some(Self {
+            key: keys.iter().map(part).collect::<Option<_>>()?,
+            parameters: parameters.iter().cloned().collect::<Option<_>>()?,
+            columns: outputs.into_iter().map(position).collect::<Option<_>>()?,
+            table: snapshot.table_of(&scan.table).ok()?,
+        })
+    }
+
+    /// Says whether there is a row, or nothing if the general path has to decide.
+    #[inline]
+    pub fn run(&self, values: &[Scalar], row: &mut Row) -> Result<Option<bool>> {
+        // The index compares an integer of any width exactly, and finds none beyond the key's.
+        let fits = |(value, wanted): (&Scalar, &DataType)| {
+            (value.data_type().is_integer() && wanted.is_integer()) || value.data_type() == wanted
+        };
+        if values.len() != self.parameters.len() || !values.iter().zip(&self.parameters).all(fits) {
+            return Ok(None);
+        }
+        let key = |part: usize| match &self.key[part] {
+            KeyPart::Parameter(number) => ValueRef::from(&values[*number]),
+            KeyPart::Literal(value) => ValueRef::from(value),
+        };
+        Ok(match self.table.probe_one(key, &self.columns, row)? {
+            Probed::Found => Some(true),
+            Probed::Absent => Some(false),
+            Probed::Retired => None,
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! Statements that are bound and planned once, and run many times.
+
+use std::sync::Arc;
+
+use crossbeam_utils::sync::ShardedLock;
+use sigla_planner::sql::{self, Bound};
+use sigla_planner::{Options, Scalar, Statement, TableDefinition};
+
+use super::point::PointQuery;
+use super::result::QueryResult;
+use super::run::{PlanCache, Run};
+use crate::database::Snapshot;
+use crate::row::Row;
+use crate::table;
+use crate::vector::Vector;
+use crate::{Database, Error, Result};
+
+/// A statement with `?` or `$1` in the place of some literals. Threads may share one.
+///
+/// It keeps the settings that its session had, and sees every later write. It is planned again
+/// when one of its tables is replaced, grows or shrinks severalfold, or gains or loses a dictionary.
+///
+/// ```
+/// use sigla::{Database, Row, ValueRef};
+///
+/// let mut session = Database::new()?.session();
+/// session.execute("CREATE TABLE users (id BIGINT PRIMARY KEY, name VARCHAR)")?;
+/// session.prepare("INSERT INTO users VALUES (?, ?)")?.execute(&[7.into(), "Ada".into()])?;
+///
+/// let (name, mut row) = (session.prepare("SELECT name FROM users WHERE id = ?")?, Row::new());
+/// assert!(name.query_row(&[7.into()], &mut row)?);
+/// assert_eq!(row.get(0), Some(ValueRef::String("Ada")));
+/// # Ok::<(), sigla::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Prepared {
+    database: Database,
+    options: Options,
+    text: String,
+    compiled: ShardedLock<Arc<Compiled>>,
+}
+
+/// What stays good until one of the statement's tables is dropped.
+#[derive(Debug)]
+struct Compiled {
+    bound: Bound,
+    tables: Vec<Arc<TableDefinition>>,
+    plans: PlanCache,
+    point: Option<PointQuery>,
+}
+
+impl Compiled {
+    fn new(text: &str, snapshot: &Snapshot<'_>, options: &Options) -> Result<Arc<Self>> {
+        let (bound, plans) = (sql::bind(text, snapshot)?, PlanCache::default());
+        let point = match &bound.statement {
+            Statement::Query(query) if bound.parameters.iter().all(Option::is_some) => {
+                let planned = plans.plan(query, snapshot, options)?;
+                PointQuery::of(&planned.plan, &bound.parameters, snapshot)
+            }
+            Statement::Set { .. } => return Err(Error::bind("SET cannot be prepared")),
+            _ => None,
+        };
+        Ok(Arc::new(Self { bound, tables: snapshot.named_tables(), plans, point }))
+    }
+
+    /// The values in their parameters' types, unless one would change on the way.
+    fn exact(&self, values: &[Scalar]) -> Option<Vec<Scalar>> {
+        let types = &self.bound.parameters;
+        values.iter().zip(types).map(|(value, wanted)| value.cast_exact(wanted.as_ref()?)).collect()
+    }
+}
+
+impl Prepared {
+    pub(super) fn new(database: Database, options: Options, text: &str) -> Result<Self> {
+        let compiled = ShardedLock::new(Compiled::new(text, &database.snapshot(), &options)?);
+        Ok(Self { database, options, text: text.to_owned(), compiled })
+    }
+
+    /// How many values the statement takes.
+    pub fn parameter_count(&self) -> usize {
+        self.compiled().bound.parameters.len()
+    }
+
+    /// Runs the statement with a value for each parameter.
+    ///
+    /// A value is never rounded or wrapped to fit: if its parameter's type does not hold it, the
+    /// statement means what it would with that value written as a literal, and is planned afresh.
+    pub fn execute(&self, values: &[Scalar]) -> Result<Option<QueryResult>> {
+        let (database, snapshot) = (&self.database, &self.database.snapshot());
+        let mut compiled = self.compiled();
+        let (wanted, given) = (compiled.bound.parameters.len(), values.len());
+        if wanted != given {
+            return Err(wrong_count(wanted, given));
+        }
+        if !snapshot.has_tables(&compiled.tables) {
+            compiled = Compiled::new(&self.text, snapshot, &self.options)?;
+            *self.compiled.write().expect("no writer panics") = compiled.clone();
+        }
+        let options = &self.options;
+        match compiled.exact(values) {
+            Some(parameters) => {
+                let (parameters, plans) = (&parameters, &compiled.plans);
+                Run { database, snapshot, options, parameters, plans }
+                    .statement(&compiled.bound.statement)
+            }
+            None => {
+                Run { database, snapshot, options, parameters: &[], plans: &PlanCache::default() }
+                    .statement(&sql::bind_with_values(&self.text, snapshot, values)?)
+            }
+        }
+    }
+
+    /// Like [`execute`](Self::execute), but puts the first row in `row`, and says whether there
+    /// is one.
+    ///
+    /// A query that only selects columns of the row with one primary key allocates nothing, and
+    /// costs little more than a [`Lookup`](crate::Lookup).
+    pub fn query_row(&self, values: &[Scalar], row: &mut Row) -> Result<bool> {
+        if let Some(point) = &self.compiled.read().expect("no writer panics").point
+            && let Some(found) = point.run(values, row)?
+        {
+            return Ok(found);
+        }
+        self.first_row(values, row)
+    }
+
+    #[inline(never)]
+    fn first_row(&self, values: &[Scalar], row: &mut Row) -> Result<bool> {
+        row.clear();
+        let batches = self.execute(values)?.map(|result| result.batches).unwrap_or_default();
+        let Some(batch) = batches.iter().find(|batch| batch.num_rows() > 0) else {
+            return Ok(false);
+        };
+        let isa = self.database.config.isa;
+        for array in batch.columns() {
+            let value = table::plain(isa, &Vector::Plain(array.slice(0, 1)))?;
+            row.push(isa, &Vector::Plain(value), 0)?;
+        }
+        Ok(true)
+    }
+
+    fn compiled(&self) -> Arc<Compiled> {
+        self.compiled.read().expect("no writer panics").clone()
+    }
+}
+
+pub(super) fn wrong_count(wanted: usize, given: usize) -> Error {
+    let plural = if wanted == 1 { "" } else { "s" };
+    Error::bind(format!("the statement takes {wanted} parameter{plural}, but was given {given}"))
+}

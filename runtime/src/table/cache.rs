@@ -1,0 +1,103 @@
+//! Global dictionaries, kept from one query to the next within a budget of bytes.
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+
+use super::encode::Merged;
+use super::version::{Stamp, Version};
+use crate::Result;
+use crate::config::DictionaryLimits;
+
+/// The newest global dictionary of each column. The least recently used go first.
+#[derive(Debug)]
+pub(crate) struct DictionaryCache {
+    budget: usize,
+    contents: Mutex<Contents>,
+}
+
+/// A table's id and a column's position.
+type Key = (u64, usize);
+
+#[derive(Debug, Default)]
+struct Contents {
+    entries: HashMap<Key, Entry>,
+    bytes: usize,
+    clock: u64,
+}
+
+#[derive(Clone, Debug)]
+struct Entry {
+    merged: Merged,
+    stamp: Stamp,
+    limits: DictionaryLimits,
+    bytes: usize,
+    last_used: u64,
+}
+
+impl DictionaryCache {
+    pub fn new(budget: usize) -> Self {
+        Self { budget, contents: Mutex::default() }
+    }
+
+    /// The memory that the dictionaries and their remap tables take.
+    pub fn bytes(&self) -> usize {
+        self.contents.lock().bytes
+    }
+
+    pub(super) fn get(
+        &self,
+        key: Key,
+        version: &Version,
+        limits: DictionaryLimits,
+    ) -> Result<Merged> {
+        let stamp = version.stamp;
+        let cached = self.contents.lock().touch(key).filter(|entry| entry.limits == limits);
+        let earlier = match cached {
+            Some(entry) if entry.stamp == stamp => return Ok(entry.merged),
+            // A query that began before a write must not undo the work of one that began after.
+            Some(entry) if entry.stamp.number > stamp.number => {
+                return version.merge(key.1, limits, None);
+            }
+            entry => entry.filter(|entry| entry.stamp.epoch == stamp.epoch),
+        };
+        let merged = version.merge(key.1, limits, earlier.as_ref().map(|entry| &entry.merged))?;
+        let bytes = merged.as_ref().map_or(0, |dictionary| dictionary.bytes());
+
+        let mut contents = self.contents.lock();
+        contents.remove(key);
+        if bytes <= self.budget {
+            contents.shrink_to(self.budget - bytes);
+            contents.bytes += bytes;
+            let last_used = contents.clock;
+            let entry = Entry { merged: merged.clone(), stamp, limits, bytes, last_used };
+            contents.entries.insert(key, entry);
+        }
+        Ok(merged)
+    }
+
+    pub(super) fn forget(&self, table: u64, columns: usize) {
+        let mut contents = self.contents.lock();
+        (0..columns).for_each(|column| contents.remove((table, column)));
+    }
+}
+
+impl Contents {
+    fn touch(&mut self, key: Key) -> Option<Entry> {
+        self.clock += 1;
+        let entry = self.entries.get_mut(&key)?;
+        entry.last_used = self.clock;
+        Some(entry.clone())
+    }
+
+    fn remove(&mut self, key: Key) {
+        self.bytes -= self.entries.remove(&key).map_or(0, |entry| entry.bytes);
+    }
+
+    fn shrink_to(&mut self, bytes: usize) {
+        while self.bytes > bytes {
+            let with_bytes = self.entries.iter().filter(|(_, entry)| entry.bytes > 0);
+            let Some((key, _)) = with_bytes.min_by_key(|(_, entry)| entry.last_used) else { break };
+            self.remove(*key);
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The least and the greatest value of a column, in SQL's order.
+
+use std::cmp::Ordering;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
+use itertools::Itertools;
+use sigla_kernels::numbers::{float_of_rank, float_rank};
+use sigla_planner::Scalar;
+
+use crate::Result;
+use crate::row::ValueRef;
+use crate::vector::{Entry, Vector};
+
+/// The extremes of a vector whose dictionary or bounds are exactly those of its rows.
+pub(super) fn of(vector: &Vector, data_type: &DataType) -> Result<Option<(Scalar, Scalar)>> {
+    let value = |entry| ValueRef::of_entry(Some(entry), data_type);
+    let extremes = match vector {
+        Vector::Coded { dictionary, .. } => dictionary
+            .get(0)
+            .and_then(|least| Some((value(least), value(dictionary.get(dictionary.len() - 1)?)))),
+        Vector::Integers(integers) => {
+            let (least, greatest) = integers.bounds;
+            Some((value(Entry::Integer(least)), value(Entry::Integer(greatest))))
+        }
+        Vector::CodedLists { .. } => None,
+        Vector::Plain(array) => of_array(array),
+    };
+    extremes
+        .map(|(least, greatest)| Ok((least.to_scalar(data_type)?, greatest.to_scalar(data_type)?)))
+        .transpose()
+}
+
+fn of_array(array: &ArrayRef) -> Option<(ValueRef<'_>, ValueRef<'_>)> {
+    fn floats(values: impl Iterator<Item = f64>) -> Option<(ValueRef<'static>, ValueRef<'static>)> {
+        let ranks = values.map(float_rank).map(|rank| (rank, rank));
+        let (least, greatest) = ranks.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+        Some((float_of_rank(least).into(), float_of_rank(greatest).into()))
+    }
+    match array.data_type() {
+        DataType::Float64 => floats(array.as_primitive::<Float64Type>().iter().flatten()),
+        DataType::Float32 => {
+            floats(array.as_primitive::<Float32Type>().iter().flatten().map(f64::from))
+        }
+        DataType::Utf8View => {
+            let strings = array.as_string_view();
+            let least = arrow_arith::aggregate::min_string_view(strings)?;
+            Some((least.into(), arrow_arith::aggregate::max_string_view(strings)?.into()))
+        }
+        DataType::UInt64 | DataType::Decimal128(..) => {
+            let values =
+                (0..array.len()).filter_map(|row| ValueRef::read_array(array, row)?.as_integer());
+            values.minmax().into_option().map(|(least, greatest)| (least.into(), greatest.into()))
+        }
+        _ => None,
+    }
+}
+
+/// The extremes of a column, from those of its segments.
+pub(in crate::table) fn widest<'a>(
+    parts: impl Iterator<Item = &'a (Scalar, Scalar)> + Clone,
+) -> Option<(Scalar, Scalar)> {
+    let least = parts.clone().map(|(least, _)| least).min_by(|a, b| compare(a, b))?;
+    let greatest = parts.map(|(_, greatest)| greatest).max_by(|a, b| compare(a, b))?;
+    Some((least.clone(), greatest.clone()))
+}
+
+fn compare(a: &Scalar, b: &Scalar) -> Ordering {
+    match (a.into(), b.into()) {
+        (ValueRef::Boolean(a), ValueRef::Boolean(b)) => a.cmp(&b),
+        (ValueRef::Integer(a), ValueRef::Integer(b)) => a.cmp(&b),
+        (ValueRef::Float(a), ValueRef::Float(b)) => float_rank(a).cmp(&float_rank(b)),
+        (ValueRef::String(a), ValueRef::String(b)) => a.cmp(b),
+        _ => Ordering::Equal,
+    }
+}

@@ -1,0 +1,155 @@
+//! Sorted dictionaries for strings and arrays of strings.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
+use arrow_array::{Array, ArrayRef, ListArray, downcast_dictionary_array};
+use arrow_buffer::{ArrowNativeType, NullBufferBuilder, OffsetBuffer};
+use arrow_schema::{DataType, Field};
+use itertools::Itertools;
+use sigla_kernels::{Codes, Isa, filter};
+
+use crate::config::DictionaryLimits;
+use crate::vector::{Dictionary, Vector};
+use crate::{Error, Result};
+
+/// The strings of all `pieces` as codes, unless their dictionary would pass a limit.
+pub(super) fn encode(
+    isa: Isa,
+    pieces: &[&Vector],
+    limits: DictionaryLimits,
+) -> Result<Option<Vector>> {
+    let mut used = UsedStrings::default();
+    used.rows.reserve(pieces.iter().map(|piece| piece.len()).sum());
+    pieces.iter().try_for_each(|piece| used.add(piece))?;
+    let encoded = Dictionary::of_strings(isa, used.strings.iter().copied(), limits.values)?;
+    let Some((dictionary, codes)) =
+        encoded.filter(|(dictionary, _)| dictionary.value_bytes() <= limits.bytes)
+    else {
+        return Ok(None);
+    };
+    let rows = Codes::new(isa, &used.rows[..], used.strings.len())?;
+    let codes = filter::remap(isa, codes.codes(), rows)?;
+    Ok(Some(Vector::Coded { codes, dictionary: Arc::new(dictionary) }))
+}
+
+/// Like [`encode`], for the elements of arrays.
+pub(super) fn encode_lists(
+    isa: Isa,
+    pieces: &[&Vector],
+    limits: DictionaryLimits,
+) -> Result<Option<Vector>> {
+    let (mut elements, mut lengths) = (Vec::new(), Vec::new());
+    let mut nulls = NullBufferBuilder::new(0);
+    for piece in pieces {
+        let lists = match piece {
+            Vector::CodedLists { lists, .. } => Vector::trim_lists(lists)?,
+            other => Vector::trim_lists(&other.to_array(isa)?)?,
+        };
+        elements.push(match piece.dictionary() {
+            Some(dictionary) => {
+                let keys = lists.values().as_primitive::<Int32Type>();
+                Vector::from_keys(isa, keys, dictionary.clone())?
+            }
+            None => Vector::Plain(lists.values().clone()),
+        });
+        lengths.extend(lists.offsets().lengths());
+        (0..lists.len()).for_each(|row| nulls.append(lists.is_valid(row)));
+    }
+    if i32::try_from(lengths.iter().sum::<usize>()).is_err() {
+        return Err(Error::limit("the arrays of one segment have more than 2^31 elements"));
+    }
+    let Some(Vector::Coded { codes, dictionary }) =
+        encode(isa, &elements.iter().collect_vec(), limits)?
+    else {
+        return Ok(None);
+    };
+    let lists = ListArray::try_new(
+        Arc::new(Field::new_list_field(DataType::Int32, true)),
+        OffsetBuffer::from_lengths(lengths),
+        Arc::new(Vector::to_keys(isa, codes.codes(), &dictionary)?),
+        nulls.finish(),
+    )?;
+    Ok(Some(Vector::CodedLists { lists: Arc::new(lists), dictionary }))
+}
+
+/// The strings that rows refer to, in which an entry of a dictionary stands for all its rows.
+#[derive(Default)]
+struct UsedStrings<'a> {
+    strings: Vec<Option<&'a str>>,
+    /// Each row's place in `strings`.
+    rows: Vec<u32>,
+    /// The address of the last piece's dictionary, which the next one is likely to share.
+    source: usize,
+    /// For each of its keys and for NULL: the place in `strings` plus one, or 0 if not used yet.
+    places: Vec<u32>,
+}
+
+impl<'a> UsedStrings<'a> {
+    fn add(&mut self, piece: &'a Vector) -> Result<()> {
+        let mismatch = || Error::invalid_plan("a column of strings was given other values");
+        match piece {
+            Vector::Coded { codes, dictionary } => {
+                let source = (Arc::as_ptr(dictionary).addr(), dictionary.len());
+                self.add_keys(source, codes.codes().iter(), |code| dictionary.get(code)?.string());
+            }
+            Vector::Plain(array) => downcast_dictionary_array!(
+                array => {
+                    let (keys, values) = (array.keys(), array.values());
+                    let (source, null) = ((Arc::as_ptr(values).addr(), values.len()), values.len());
+                    let entry = |key| string_at(values, key);
+                    if keys.null_count() == 0 {
+                        self.add_keys(source, keys.values().iter().map(|key| key.as_usize()), entry);
+                    } else {
+                        let keys = keys.iter().map(|key| key.map_or(null, |key| key.as_usize()));
+                        self.add_keys(source, keys, entry);
+                    }
+                }
+                _ => self.add_rows(array.as_string_view_opt().ok_or_else(mismatch)?.iter())
+            ),
+            _ => return Err(mismatch()),
+        }
+        Ok(())
+    }
+
+    fn add_rows(&mut self, strings: impl Iterator<Item = Option<&'a str>>) {
+        let first = self.strings.len() as u32;
+        self.strings.extend(strings);
+        self.rows.extend(first..self.strings.len() as u32);
+    }
+
+    /// `keys` go up to `entries`, which is NULL.
+    fn add_keys(
+        &mut self,
+        (source, entries): (usize, usize),
+        keys: impl ExactSizeIterator<Item = usize>,
+        entry: impl Fn(usize) -> Option<&'a str>,
+    ) {
+        /// Clearing this many places takes about as long as hashing one string.
+        const PLACES_PER_ROW: usize = 64;
+        if source != self.source {
+            if entries / PLACES_PER_ROW > keys.len() {
+                return self.add_rows(keys.map(entry));
+            }
+            (self.source, self.places) = (source, vec![0; entries + 1]);
+        }
+        let (strings, places) = (&mut self.strings, &mut self.places[..]);
+        self.rows.extend(keys.map(|key| {
+            if places[key] == 0 {
+                strings.push(entry(key));
+                places[key] = strings.len() as u32;
+            }
+            places[key] - 1
+        }));
+    }
+}
+
+/// A string in any of Arrow's layouts. Past the end is NULL.
+fn string_at(strings: &ArrayRef, row: usize) -> Option<&str> {
+    (row < strings.len() && strings.is_valid(row)).then(|| match strings.data_type() {
+        DataType::Utf8 => strings.as_string::<i32>().value(row),
+        DataType::LargeUtf8 => strings.as_string::<i64>().value(row),
+        _ => strings.as_string_view().value(row),
+    })
+}

@@ -1,0 +1,181 @@
+//! From a primary key to the id of its row.
+//!
+//! A key is given as a function from the number of one of its parts to that part's value, so that
+//! it is never copied out of a row, a batch or a list of parameters.
+
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use arrow_schema::DataType;
+use foldhash::quality::RandomState;
+use itertools::Itertools;
+use sigla_kernels::Isa;
+use sigla_kernels::probe::{HashIndex, KeyIndex, NO_ROW};
+use sigla_planner::TableDefinition;
+
+use super::store::{RowId, Store};
+use crate::Result;
+use crate::row::ValueRef;
+use crate::vector::Integers;
+
+#[derive(Debug)]
+pub(super) struct Index {
+    /// The key's positions in the table.
+    columns: Vec<usize>,
+    map: Map,
+}
+
+#[derive(Debug)]
+enum Map {
+    /// The key's types fit one word together, so a match needs no look at the row.
+    Packed(Vec<PackedPart>, KeyIndex),
+    Hashed(RandomState, HashIndex),
+}
+
+#[derive(Debug)]
+struct PackedPart {
+    least: i128,
+    greatest: i128,
+    bits: u32,
+}
+
+impl PackedPart {
+    fn of(data_type: &DataType) -> Option<Self> {
+        let (least, greatest) = Integers::type_bounds(data_type)?;
+        Some(Self { least, greatest, bits: u128::BITS - greatest.abs_diff(least).leading_zeros() })
+    }
+}
+
+/// The key as a word, unless it has a part that no row can have.
+#[inline(always)]
+fn pack<'a>(parts: &[PackedPart], key: impl Fn(usize) -> ValueRef<'a>) -> Option<u64> {
+    parts.iter().enumerate().try_fold(0_u64, |word, (number, part)| {
+        let value = match key(number) {
+            ValueRef::Integer(value) => value,
+            ValueRef::Boolean(value) => value.into(),
+            _ => return None,
+        };
+        // Adding the signed value keeps keys dense across zero.
+        (part.least..=part.greatest)
+            .contains(&value)
+            .then(|| word.wrapping_shl(part.bits).wrapping_add(value as u64))
+    })
+}
+
+#[inline]
+fn hash<'a>(seed: &RandomState, parts: usize, key: impl Fn(usize) -> ValueRef<'a>) -> u64 {
+    let mut hasher = seed.build_hasher();
+    for number in 0..parts {
+        match key(number) {
+            ValueRef::Boolean(value) => value.hash(&mut hasher),
+            ValueRef::Integer(value) => value.hash(&mut hasher),
+            ValueRef::String(value) => value.hash(&mut hasher),
+            _ => {}
+        }
+    }
+    hasher.finish()
+}
+
+#[inline]
+fn has_key<'a>(
+    columns: &[usize],
+    store: &Store,
+    id: RowId,
+    key: impl Fn(usize) -> ValueRef<'a>,
+) -> bool {
+    let row = store.row(id);
+    columns.iter().enumerate().all(|(number, column)| row.value(*column) == key(number))
+}
+
+impl Index {
+    /// An empty index, if the table has a key.
+    pub fn new(isa: Isa, table: &TableDefinition) -> Option<Self> {
+        let columns = table.primary_key.clone();
+        let types = columns.iter().map(|column| table.schema.field(*column).data_type());
+        let map = match types.map(PackedPart::of).collect::<Option<Vec<_>>>() {
+            Some(parts) if parts.is_empty() => return None,
+            Some(parts) if parts.iter().map(|part| part.bits).sum::<u32>() <= u64::BITS => {
+                Map::Packed(parts, KeyIndex::new(isa))
+            }
+            _ => Map::Hashed(RandomState::default(), HashIndex::new(isa)),
+        };
+        Some(Self { columns, map })
+    }
+
+    #[inline(always)]
+    pub fn find<'a>(&self, store: &Store, key: impl Fn(usize) -> ValueRef<'a>) -> Option<RowId> {
+        match &self.map {
+            Map::Packed(parts, map) => map.get(pack(parts, key)?),
+            Map::Hashed(seed, map) => map.get(hash(seed, self.columns.len(), &key), |id| {
+                has_key(&self.columns, store, id, &key)
+            }),
+        }
+    }
+
+    /// The row of each of `count` keys. `key` takes the number of a key, and that of a part.
+    pub fn find_all<'a>(
+        &self,
+        store: &Store,
+        count: usize,
+        key: impl Fn(usize, usize) -> ValueRef<'a>,
+    ) -> Result<Vec<Option<RowId>>> {
+        let mut ids = vec![NO_ROW; count];
+        let found = |id: RowId| (id != NO_ROW).then_some(id);
+        match &self.map {
+            Map::Packed(parts, map) => {
+                let words = (0..count).map(|n| pack(parts, |part| key(n, part))).collect_vec();
+                map.get_batch(&words.iter().map(|word| word.unwrap_or(0)).collect_vec(), &mut ids)?;
+                Ok(words.iter().zip(ids).map(|(word, id)| word.and(found(id))).collect())
+            }
+            Map::Hashed(seed, map) => {
+                let hashes =
+                    (0..count).map(|n| hash(seed, self.columns.len(), |part| key(n, part)));
+                map.get_batch(&hashes.collect_vec(), &mut ids, |n, id| {
+                    has_key(&self.columns, store, id, |part| key(n, part))
+                })?;
+                Ok(ids.into_iter().map(found).collect())
+            }
+        }
+    }
+
+    pub fn reserve(&mut self, more: usize) -> Result<()> {
+        Ok(match &mut self.map {
+            Map::Packed(_, map) => map.reserve(more),
+            Map::Hashed(_, map) => map.reserve(more),
+        }?)
+    }
+
+    /// Points the row's key at the row, and gives the row that had that key.
+    pub fn link(&mut self, store: &Store, id: RowId) -> Result<Option<RowId>> {
+        let (row, columns) = (store.row(id), &self.columns);
+        let key = |part: usize| row.value(columns[part]);
+        Ok(match &mut self.map {
+            Map::Packed(parts, map) => {
+                // Arrow does not check a decimal against its precision.
+                let beyond = || crate::Error::value("a key has more digits than its type allows");
+                map.insert(pack(parts, key).ok_or_else(beyond)?, id)?
+            }
+            Map::Hashed(seed, map) => map.insert(hash(seed, columns.len(), key), id, |other| {
+                has_key(columns, store, other, key)
+            })?,
+        })
+    }
+
+    /// Forgets the key of a row that is linked.
+    pub fn unlink(&mut self, store: &Store, id: RowId) {
+        let (row, columns) = (store.row(id), &self.columns);
+        let key = |part: usize| row.value(columns[part]);
+        match &mut self.map {
+            Map::Packed(parts, map) => pack(parts, key).and_then(|word| map.remove(word)),
+            Map::Hashed(seed, map) => {
+                map.remove(hash(seed, columns.len(), key), |other| other == id)
+            }
+        };
+    }
+
+    pub fn bytes(&self) -> usize {
+        match &self.map {
+            Map::Packed(_, map) => map.bytes(),
+            Map::Hashed(_, map) => map.bytes(),
+        }
+    }
+}

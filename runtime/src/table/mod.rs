@@ -1,0 +1,32 @@
+//! Tables in memory: segments, versions, global dictionaries, primary keys and writes.
+//!
+//! ```text
+//! encode, load     batches -> segments
+//! store, index     the latest rows, and their keys
+//! version, cache   what a query holds, and its global dictionaries
+//! state, handle    the locks around those
+//! view, probe      reading
+//! compact, write   writing
+//! ```
+
+mod cache;
+mod compact;
+mod encode;
+mod handle;
+mod index;
+mod load;
+mod probe;
+mod state;
+mod store;
+mod version;
+mod view;
+mod write;
+
+pub(crate) use cache::DictionaryCache;
+pub(crate) use encode::plain;
+pub(crate) use handle::Table;
+pub(crate) use load::{Part, normalize, position, unnamed};
+pub(crate) use probe::Probed;
+pub(crate) use state::{NewRows, OnDuplicate};
+pub(crate) use view::View;
+pub(crate) use write::Writer;

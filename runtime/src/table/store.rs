@@ -1,0 +1,234 @@
+//! Where the rows of a table's latest version are, and which of them are deleted.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use sigla_kernels::filter::Mask;
+
+use super::load::Size;
+use crate::row::ValueRef;
+use crate::vector::{Batch, LiveSegment, Segment, SegmentColumn, Vector};
+use crate::{Error, Result};
+
+/// A segment's slot in the high bits, and a row of that segment in the low bits.
+pub(super) type RowId = u32;
+
+/// Sealed segments and a tail of plain rows.
+///
+/// A segment keeps its slot while others come and go, and the tail is sealed into the slot that it
+/// has. So only the rows that compaction moves get new ids.
+#[derive(Debug)]
+pub(super) struct Store {
+    row_bits: u32,
+    slots: Vec<Option<Sealed>>,
+    free_slots: Vec<usize>,
+    /// The slots of the table's segments, oldest rows first.
+    order: Vec<usize>,
+    tail_slot: usize,
+    tail: Tail,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Sealed {
+    pub rows: LiveSegment,
+    /// Deleted rows do not count.
+    pub size: Size,
+}
+
+/// The newest rows, in the plain batches in which they were written.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Tail {
+    pub batches: Vec<Arc<Batch>>,
+    /// Each row's batch, and its row in that.
+    places: Vec<(u16, u16)>,
+    deleted: Vec<u16>,
+}
+
+/// One row of a segment or of the tail.
+#[derive(Clone, Copy)]
+pub(super) struct StoredRow<'a> {
+    columns: Columns<'a>,
+    pub row: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Columns<'a> {
+    Sealed(&'a [SegmentColumn]),
+    Tail(&'a [Vector]),
+}
+
+impl<'a> StoredRow<'a> {
+    #[inline]
+    pub fn vector(self, column: usize) -> &'a Vector {
+        match self.columns {
+            Columns::Sealed(columns) => &columns[column].vector,
+            Columns::Tail(columns) => &columns[column],
+        }
+    }
+
+    /// The value of a column that has a key's type.
+    #[inline]
+    pub fn value(self, column: usize) -> ValueRef<'a> {
+        ValueRef::read(self.vector(column), self.row).unwrap_or(ValueRef::Null)
+    }
+}
+
+impl Tail {
+    /// The first query after a write encodes this many rows at most.
+    pub const MAX_ROWS: usize = 1024;
+
+    pub fn rows(&self) -> usize {
+        self.places.len()
+    }
+
+    pub fn live_rows(&self) -> usize {
+        self.places.len() - self.deleted.len()
+    }
+
+    /// Which rows are not deleted, if any is.
+    pub fn live(&self) -> Option<Arc<Mask>> {
+        (!self.deleted.is_empty()).then(|| {
+            let mut live = Mask::all(self.rows());
+            self.deleted.iter().for_each(|row| live.set(usize::from(*row), false));
+            Arc::new(live)
+        })
+    }
+}
+
+impl Sealed {
+    /// Whether most rows are deleted, so that rewriting the rest costs no more than those deletes.
+    pub fn is_wasteful(&self) -> bool {
+        self.size.rows * 2 <= self.rows.segment.rows
+    }
+}
+
+impl Store {
+    pub fn new(segment_rows: usize) -> Self {
+        Self {
+            row_bits: segment_rows.next_power_of_two().trailing_zeros(),
+            slots: vec![None],
+            free_slots: Vec::new(),
+            order: Vec::new(),
+            tail_slot: 0,
+            tail: Tail::default(),
+        }
+    }
+
+    pub fn tail(&self) -> &Tail {
+        &self.tail
+    }
+
+    /// The table's segments, oldest rows first.
+    pub fn segments(&self) -> impl Iterator<Item = &Sealed> + Clone {
+        self.order.iter().filter_map(|slot| self.slots[*slot].as_ref())
+    }
+
+    #[inline]
+    fn split(&self, id: RowId) -> (usize, usize) {
+        ((id >> self.row_bits) as usize, (id & ((1 << self.row_bits) - 1)) as usize)
+    }
+
+    fn ids(&self, slot: usize, rows: Range<usize>) -> Range<RowId> {
+        let first = slot << self.row_bits;
+        (first + rows.start) as RowId..(first + rows.end) as RowId
+    }
+
+    /// The ids of the rows of a segment that was [placed](Self::place).
+    pub fn ids_of(&self, slot: usize) -> Range<RowId> {
+        self.ids(slot, 0..self.slots[slot].as_ref().map_or(0, |sealed| sealed.rows.segment.rows))
+    }
+
+    #[inline]
+    pub fn row(&self, id: RowId) -> StoredRow<'_> {
+        let (slot, row) = self.split(id);
+        match &self.slots[slot] {
+            Some(sealed) => {
+                StoredRow { columns: Columns::Sealed(&sealed.rows.segment.columns), row }
+            }
+            None => {
+                let (batch, row) = self.tail.places[row];
+                let columns = Columns::Tail(&self.tail.batches[usize::from(batch)].columns);
+                StoredRow { columns, row: row.into() }
+            }
+        }
+    }
+
+    /// Marks a live row as deleted, and says whether its segment is now wasteful.
+    pub fn delete(&mut self, id: RowId) -> bool {
+        let (slot, row) = self.split(id);
+        let Some(sealed) = &mut self.slots[slot] else {
+            self.tail.deleted.push(row as u16);
+            return false;
+        };
+        let rows = sealed.rows.segment.rows;
+        // The mask is copied only if a running query holds it.
+        Arc::make_mut(sealed.rows.live.get_or_insert_with(|| Arc::new(Mask::all(rows))))
+            .set(row, false);
+        sealed.size.rows -= 1;
+        sealed.is_wasteful()
+    }
+
+    /// Adds rows to the tail, which has room for them, and gives their ids.
+    pub fn push_tail(&mut self, batch: Batch) -> Range<RowId> {
+        let (first, index) = (self.tail.rows(), self.tail.batches.len() as u16);
+        self.tail.places.extend((0..batch.rows as u16).map(|row| (index, row)));
+        self.tail.batches.push(Arc::new(batch));
+        self.ids(self.tail_slot, first..self.tail.rows())
+    }
+
+    /// Takes back the last [`push_tail`](Self::push_tail).
+    pub fn pop_tail(&mut self) {
+        let rows = self.tail.batches.pop().map_or(0, |batch| batch.rows);
+        self.tail.places.truncate(self.tail.rows() - rows);
+    }
+
+    /// Replaces the tail by a segment of the same rows, and gives back the old tail.
+    pub fn seal_tail(&mut self, segment: Segment) -> Result<Tail> {
+        let next_slot = self.take_slot()?;
+        let slot = std::mem::replace(&mut self.tail_slot, next_slot);
+        let size = Size::of(&segment, self.tail.live_rows());
+        let rows = LiveSegment { segment: Arc::new(segment), live: self.tail.live() };
+        self.slots[slot] = Some(Sealed { rows, size });
+        self.order.push(slot);
+        Ok(std::mem::take(&mut self.tail))
+    }
+
+    /// Gives a segment's rows their ids. Scans do not see it until it is [spliced](Self::splice) in.
+    pub fn place(&mut self, segment: Segment) -> Result<usize> {
+        let (slot, size) = (self.take_slot()?, Size::of(&segment, segment.rows));
+        let rows = LiveSegment { segment: Arc::new(segment), live: None };
+        self.slots[slot] = Some(Sealed { rows, size });
+        Ok(slot)
+    }
+
+    /// Frees the slot of a segment that scans do not see.
+    pub fn release(&mut self, slot: usize) {
+        self.slots[slot] = None;
+        self.free_slots.push(slot);
+    }
+
+    /// Puts the segments in `slots` in the place of those at `positions`.
+    pub fn splice(&mut self, positions: Range<usize>, slots: impl IntoIterator<Item = usize>) {
+        for slot in self.order.splice(positions, slots).collect::<Vec<_>>() {
+            self.release(slot);
+        }
+    }
+
+    /// Puts the segments in `slots` after all others.
+    pub fn extend(&mut self, slots: impl IntoIterator<Item = usize>) {
+        self.order.extend(slots);
+    }
+
+    fn take_slot(&mut self) -> Result<usize> {
+        if let Some(slot) = self.free_slots.pop() {
+            return Ok(slot);
+        }
+        // The last slot stays empty, since the index takes the last id to mean "no row".
+        let most = (RowId::MAX >> self.row_bits) as usize;
+        if self.slots.len() >= most {
+            return Err(Error::limit(format!("a table cannot have more than {most} segments")));
+        }
+        self.slots.push(None);
+        Ok(self.slots.len() - 1)
+    }
+}

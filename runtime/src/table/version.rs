@@ -1,0 +1,102 @@
+//! A table as one query sees it.
+
+use std::sync::{Arc, OnceLock};
+
+use itertools::Itertools;
+use sigla_planner::Scalar;
+
+use super::encode::{self, Encoder, Merged};
+use super::store::{Store, Tail};
+use crate::Result;
+use crate::config::DictionaryLimits;
+use crate::exec::Threads;
+use crate::vector::{LiveSegment, SegmentColumn};
+
+/// Tells the versions of one table apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    /// Grows with every change.
+    pub number: u64,
+    /// Grows when deleted rows are dropped. Until then, a column's values are only added to.
+    pub epoch: u64,
+}
+
+/// Rows that no write changes.
+#[derive(Debug)]
+pub(crate) struct Version {
+    pub stamp: Stamp,
+    /// How many rows are not deleted.
+    pub rows: usize,
+    sealed: Vec<LiveSegment>,
+    tail: Tail,
+    encoder: Encoder,
+    encoded_tail: OnceLock<LiveSegment>,
+    summaries: Vec<OnceLock<Summary>>,
+}
+
+/// What the segments' metadata says of one column. Deleted rows count.
+#[derive(Debug)]
+pub(crate) struct Summary {
+    pub extremes: Option<(Scalar, Scalar)>,
+    pub nulls: usize,
+    /// No more values than this are distinct.
+    pub most_distinct: usize,
+}
+
+impl Version {
+    pub(super) fn new(stamp: Stamp, store: &Store, encoder: Encoder) -> Self {
+        let sealed_rows: usize = store.segments().map(|sealed| sealed.size.rows).sum();
+        Self {
+            stamp,
+            rows: sealed_rows + store.tail().live_rows(),
+            sealed: store.segments().map(|sealed| sealed.rows.clone()).collect(),
+            tail: store.tail().clone(),
+            summaries: encoder.schema.fields().iter().map(|_| OnceLock::new()).collect(),
+            encoder,
+            encoded_tail: OnceLock::new(),
+        }
+    }
+
+    /// The segments, of which the tail is the last.
+    pub fn segments(&self) -> Result<impl Iterator<Item = &LiveSegment> + Clone> {
+        if self.encoded_tail.get().is_none() && self.tail.rows() > 0 {
+            let pieces = self.tail.batches.iter().map(AsRef::as_ref).collect_vec();
+            let segment = Arc::new(self.encoder.segment(&pieces, &Threads::Caller)?);
+            self.encoded_tail.get_or_init(|| LiveSegment { segment, live: self.tail.live() });
+        }
+        Ok(self.sealed.iter().chain(self.encoded_tail.get()))
+    }
+
+    fn column(&self, column: usize) -> Result<impl Iterator<Item = &SegmentColumn> + Clone> {
+        Ok(self.segments()?.map(move |rows| &rows.segment.columns[column]))
+    }
+
+    pub fn summary(&self, column: usize) -> Result<&Summary> {
+        let parts = self.column(column)?;
+        Ok(self.summaries[column].get_or_init(|| {
+            let vectors = parts.clone().map(|part| &part.vector);
+            let plain = vectors.clone().filter(|vector| vector.dictionary().is_none());
+            let dictionaries = vectors.filter_map(|vector| vector.dictionary());
+            let dictionaries = dictionaries.unique_by(|dictionary| Arc::as_ptr(dictionary));
+            let most_distinct = plain.map(|vector| vector.len()).sum::<usize>()
+                + dictionaries.map(|dictionary| dictionary.len()).sum::<usize>();
+            Summary {
+                extremes: encode::widest(parts.clone().filter_map(|part| part.extremes.as_ref())),
+                nulls: parts.map(|part| part.null_count).sum(),
+                most_distinct,
+            }
+        }))
+    }
+
+    /// See [`encode::merge`].
+    pub(super) fn merge(
+        &self,
+        column: usize,
+        limits: DictionaryLimits,
+        earlier: Option<&Merged>,
+    ) -> Result<Merged> {
+        let vectors = self.column(column)?.map(|part| &part.vector).collect_vec();
+        let data_type = self.encoder.schema.field(column).data_type();
+        encode::merge(self.encoder.isa, data_type, &vectors, limits, earlier)
+    }
+}

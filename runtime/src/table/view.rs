@@ -1,0 +1,133 @@
+//! What one statement knows of one table.
+
+use std::sync::{Arc, OnceLock};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use itertools::Itertools;
+use sigla_planner::logical::Metadata;
+use sigla_planner::{ColumnStatistics, DictionaryStatus, Scalar, types};
+
+use super::encode::Merged;
+use super::handle::Table;
+use super::version::Version;
+use crate::vector::{Dictionary, Domain, LiveSegment};
+use crate::{Error, Result};
+
+/// One version of a table, with the global dictionaries that were asked for. So planning and
+/// execution agree on them, whatever happens to the cache in between.
+#[derive(Debug)]
+pub(crate) struct View {
+    table: Arc<Table>,
+    version: Arc<Version>,
+    dictionaries: Vec<OnceLock<Merged>>,
+}
+
+impl View {
+    pub fn latest(table: &Arc<Table>) -> Self {
+        let dictionaries =
+            table.definition.schema.fields().iter().map(|_| OnceLock::new()).collect();
+        Self { table: table.clone(), version: table.version(), dictionaries }
+    }
+
+    pub fn version_number(&self) -> u64 {
+        self.version.stamp.number
+    }
+
+    pub fn rows(&self) -> usize {
+        self.version.rows
+    }
+
+    pub fn segments(&self) -> Result<Vec<LiveSegment>> {
+        Ok(self.version.segments()?.cloned().collect())
+    }
+
+    pub fn dictionary(&self, column: usize) -> Result<&Merged> {
+        let kept = self.dictionaries.get(column).ok_or_else(|| {
+            Error::invalid_plan(format!("table \"{}\" has no column {column}", self.name()))
+        })?;
+        if let Some(merged) = kept.get() {
+            return Ok(merged);
+        }
+        let merged = self.table.dictionary(&self.version, column)?;
+        Ok(kept.get_or_init(|| merged))
+    }
+
+    pub fn domain(&self, column: usize) -> Result<Option<Domain>> {
+        let Ok(dictionary) = self.dictionary(column)?.clone() else { return Ok(None) };
+        // Segments do not count the NULLs among an array's elements.
+        let is_array = self.table.definition.schema.field(column).data_type().is_nested();
+        let nullable = is_array || self.version.summary(column)?.nulls > 0;
+        Ok(Some(Domain { dictionary, nullable }))
+    }
+
+    pub fn statistics(&self, column: usize) -> Result<ColumnStatistics> {
+        let (merged, summary) = (self.dictionary(column)?, self.version.summary(column)?);
+        let values = merged.as_ref().map_or(usize::MAX, |dictionary| dictionary.len());
+        let mut statistics = ColumnStatistics::default();
+        statistics.range = summary.extremes.clone();
+        statistics.nulls = summary.nulls.min(self.rows()) as u64;
+        statistics.distinct = Some(values.min(summary.most_distinct).min(self.rows()) as u64);
+        if self.table.has_strings(column) {
+            statistics.dictionary = match merged {
+                Ok(_) => DictionaryStatus::Global { values: values as u64 },
+                Err(status) => *status,
+            };
+        }
+        Ok(statistics)
+    }
+
+    pub fn metadata(&self, fact: Metadata) -> Result<Scalar> {
+        match fact {
+            Metadata::RowCount => Ok(Scalar::from(self.rows() as i64)),
+            Metadata::Min(column) => Ok(self.extremes(column)?.0),
+            Metadata::Max(column) => Ok(self.extremes(column)?.1),
+            Metadata::Dictionary(column) => self.dictionary_text(column).map(Scalar::from),
+            _ => Err(Error::invalid_plan(format!("a table does not know its {fact:?}"))),
+        }
+    }
+
+    fn name(&self) -> &str {
+        &self.table.definition.name
+    }
+
+    fn extremes(&self, column: usize) -> Result<(Scalar, Scalar)> {
+        let field = self.table.definition.schema.field(column);
+        let (name, data_type) = (field.name(), field.data_type());
+        if !types::is_comparable(data_type) || data_type.is_nested() {
+            let data_type = types::name(data_type);
+            return Err(Error::bind(format!(
+                "the metadata has no min or max for column \"{name}\", which is {data_type}"
+            )));
+        }
+        let null = || (Scalar::null(data_type.clone()), Scalar::null(data_type.clone()));
+        Ok(self.version.summary(column)?.extremes.clone().unwrap_or_else(null))
+    }
+
+    fn dictionary_text(&self, column: usize) -> Result<String> {
+        let reason = match self.dictionary(column)? {
+            Ok(dictionary) if self.table.has_strings(column) => return Ok(thrift_json(dictionary)),
+            Err(DictionaryStatus::TooManyValues) => {
+                "it has more values than low_cardinality_threshold"
+            }
+            Err(DictionaryStatus::TooManyBytes) => "its values take more than max_dictionary_bytes",
+            Err(DictionaryStatus::Forbidden) => "an option forbids one",
+            _ => "it does not hold strings",
+        };
+        let (name, table) = (self.table.definition.schema.field(column).name(), self.name());
+        Err(Error::value(format!(
+            "column \"{name}\" of table \"{table}\" has no dictionary: {reason}"
+        )))
+    }
+}
+
+/// The text that StarRocks' `dict_merge` gives: the values, and their codes counted from 1.
+fn thrift_json(dictionary: &Dictionary) -> String {
+    let len = dictionary.len();
+    let values = (0..len).filter_map(|code| dictionary.get(code)?.string());
+    let values = values.format_with("", |value, write| {
+        write(&format_args!(",\"{}\"", STANDARD_NO_PAD.encode(value)))
+    });
+    let codes = (1..=len).format_with("", |code, write| write(&format_args!(",{code}")));
+    format!(r#"{{"2":{{"lst":["str",{len}{values}]}},"3":{{"lst":["i32",{len}{codes}]}}}}"#)
+}

@@ -1,0 +1,124 @@
+//! Writes, one at a time for each table.
+
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
+use itertools::Itertools;
+use parking_lot::MutexGuard;
+
+use super::compact;
+use super::handle::Table;
+use super::load;
+use super::state::{NewRows, OnDuplicate};
+use super::store::RowId;
+use crate::row::ValueRef;
+use crate::{Error, Result};
+
+/// The right to change a table. While it is held, the latest version stays the latest.
+pub(crate) struct Writer<'a> {
+    table: &'a Table,
+    _turn: MutexGuard<'a, ()>,
+}
+
+impl<'a> Writer<'a> {
+    /// Waits for the table's other writers.
+    pub fn new(table: &'a Table) -> Self {
+        Self { table, _turn: table.writer.lock() }
+    }
+
+    pub fn insert(&self, rows: NewRows, on_duplicate: OnDuplicate) -> Result<()> {
+        if on_duplicate == OnDuplicate::Replace && self.table.definition.primary_key.is_empty() {
+            return Err(self.table.no_key());
+        }
+        self.write(&[], rows, on_duplicate)
+    }
+
+    /// Deletes the rows that have these keys and adds `rows`, as one write. Each item of `keys`
+    /// has an array for each part of the key. Gives the number of rows deleted.
+    pub fn exchange<'k>(
+        &self,
+        keys: impl IntoIterator<Item = &'k [ArrayRef]>,
+        rows: NewRows,
+    ) -> Result<usize> {
+        let found: Vec<_> = keys.into_iter().map(|keys| self.find(keys)).try_collect()?;
+        let old = found.into_iter().flatten().flatten().sorted_unstable().dedup().collect_vec();
+        self.write(&old, rows, OnDuplicate::Fail)?;
+        Ok(old.len())
+    }
+
+    /// Changes the columns that `batches` name, in the rows whose keys they have. Gives the number
+    /// of rows changed.
+    pub fn update(&self, batches: &[RecordBatch]) -> Result<usize> {
+        let (mut old, mut new) = (Vec::new(), Vec::new());
+        for batch in batches {
+            new.push(self.updated_rows(batch, &mut old)?);
+        }
+        let rows = self.table.stage(new, self.table.config.writer_threads())?;
+        self.write(&[], rows, OnDuplicate::Replace)?;
+        Ok(old.into_iter().unique().count())
+    }
+
+    /// Rewrites the whole table.
+    pub fn compact(&self) -> Result<()> {
+        compact::fully(self.table)
+    }
+
+    /// The whole rows that one batch of an update leaves. Adds the rows that they replace to `old`.
+    fn updated_rows(&self, batch: &RecordBatch, old: &mut Vec<RowId>) -> Result<RecordBatch> {
+        let (table, schema) = (self.table, &self.table.definition.schema);
+        let mut given = vec![None; schema.fields().len()];
+        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            if given[load::position(schema, field.name())?].replace(array.clone()).is_some() {
+                return Err(Error::bind(format!("an update has two columns \"{}\"", field.name())));
+            }
+        }
+        let keys = table.definition.primary_key.iter().map(|column| {
+            let name = schema.field(*column).name();
+            let missing = || Error::bind(format!("an update lacks the key column \"{name}\""));
+            given[*column].clone().ok_or_else(missing)
+        });
+        let found = self.find(&keys.collect::<Result<Vec<_>>>()?)?;
+        let exists: BooleanArray = found.iter().map(|id| Some(id.is_some())).collect();
+        let ids = found.into_iter().flatten().collect_vec();
+        let columns = given.iter().enumerate().map(|(column, given)| -> Result<_> {
+            let array = match given {
+                Some(array) => arrow_select::filter::filter(array, &exists)?,
+                None => table.gather(&table.state().store, &ids, column)?,
+            };
+            Ok((schema.field(column).name(), array))
+        });
+        let rows = RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?;
+        old.extend(ids);
+        Ok(rows)
+    }
+
+    fn find(&self, keys: &[ArrayRef]) -> Result<Vec<Option<RowId>>> {
+        let (table, columns) = (self.table, &self.table.definition.primary_key);
+        let state = table.state();
+        let index = state.index.as_ref().ok_or_else(|| table.no_key())?;
+        table.check_key_parts(keys.len())?;
+        let keys = columns.iter().zip(keys).map(|(column, keys)| table.plain_column(*column, keys));
+        let keys: Vec<_> = keys.try_collect()?;
+        index.find_all(&state.store, keys[0].len(), |row, part| {
+            ValueRef::read_array(&keys[part], row).unwrap_or(ValueRef::Null)
+        })
+    }
+
+    fn write(&self, old: &[RowId], new: NewRows, on_duplicate: OnDuplicate) -> Result<()> {
+        let table = self.table;
+        if old.is_empty() && new.len() == 0 {
+            return Ok(());
+        }
+        let is_bulk = matches!(new, NewRows::Many(_));
+        let tail_rows = table.state().store.tail().rows();
+        // Sealing changes no row's id, and keeps the rows in the order in which they came.
+        let seals = tail_rows > 0 && (is_bulk || tail_rows + new.len() > table.tail_capacity());
+        if seals {
+            compact::seal_tail(table)?;
+        }
+        let outcome = table.state_mut().apply(&table.definition, old, new, on_duplicate);
+        if seals || is_bulk || matches!(outcome, Ok(true)) {
+            // The write stands or falls without this, and the next one will try it again.
+            compact::as_needed(table).ok();
+        }
+        outcome.map(|_| ())
+    }
+}
