@@ -1,6 +1,6 @@
 //! Why a statement or a load failed.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
 use arrow_schema::ArrowError;
@@ -65,19 +65,39 @@ impl Error {
 
 /// Why a file or a folder could not be loaded.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("cannot load {}: {cause}", path.display())]
 pub struct FileError {
     path: PathBuf,
     cause: String,
+    csv_options: &'static [&'static str],
 }
 
 impl FileError {
     pub(crate) fn new(path: &Path, cause: impl Display) -> Self {
-        Self { path: path.to_owned(), cause: cause.to_string() }
+        Self { path: path.to_owned(), cause: cause.to_string(), csv_options: &[] }
+    }
+
+    pub(crate) fn settled_by(self, csv_options: &'static [&'static str]) -> Self {
+        Self { csv_options, ..self }
+    }
+
+    /// The fields of [`CsvOptions`](crate::CsvOptions) that may settle how the file is read.
+    pub fn csv_options(&self) -> &[&str] {
+        self.csv_options
     }
 
     /// The file at fault.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+}
+
+/// The alternate form, `{:#}`, leaves out the options, for a host that has its own names for them.
+impl Display for FileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot load {}: {}", self.path.display(), self.cause)?;
+        if !self.csv_options.is_empty() && !f.alternate() {
+            write!(f, "; set the CSV option `{}`", self.csv_options.join("` or `"))?;
+        }
+        Ok(())
     }
 }

@@ -12,7 +12,7 @@ mod vector;
 
 pub use database::{Database, DatabaseBuilder, Lookup, TableOptions};
 pub use error::{Error, FileError, Result};
-pub use files::{LoadOptions, Progress};
+pub use files::{CsvOptions, LoadOptions, Progress};
 pub use row::{Row, ValueRef};
 pub use session::{Prepared, QueryResult, Session};
 pub use sigla_kernels::Isa;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
+use sigla::CsvOptions;
 
 use crate::output::Format;
 
@@ -53,6 +54,88 @@ pub struct Arguments {
     /// Run the statements in this file
     #[arg(short, long, conflicts_with = "command")]
     pub file: Option<PathBuf>,
+
+    #[command(flatten, next_help_heading = "Reading CSV, where a file leaves it open")]
+    pub csv: CsvArguments,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct CsvArguments {
+    /// The character between fields; \t is a tab
+    #[arg(long, value_name = "CHAR", value_parser = character)]
+    csv_delimiter: Option<char>,
+
+    /// The character around fields, or '' for none [default: "]
+    #[arg(long, value_name = "CHAR", value_parser = character)]
+    csv_quote: Option<char>,
+
+    /// The character before a quote inside quotes, such as \
+    #[arg(long, value_name = "CHAR", value_parser = character)]
+    csv_escape: Option<char>,
+
+    /// The text's encoding, such as latin1 [default: utf-8]
+    #[arg(long, value_name = "NAME")]
+    csv_encoding: Option<String>,
+
+    /// How many lines stand above the table
+    #[arg(long, value_name = "N")]
+    csv_skip: Option<usize>,
+
+    /// How many lines stand below the table
+    #[arg(long, value_name = "N")]
+    csv_footer: Option<usize>,
+
+    /// Whether the first row names the columns
+    #[arg(long, value_name = "true|false", hide_possible_values = true)]
+    csv_header: Option<bool>,
+
+    /// Text that stands for NULL, or '' for none; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    csv_null: Vec<String>,
+
+    /// The decimal mark
+    #[arg(long, value_name = ".|,")]
+    csv_decimal: Option<char>,
+
+    /// How dates are written, such as %d/%m/%Y
+    #[arg(long, value_name = "FORMAT")]
+    csv_date_format: Option<String>,
+
+    /// Columns that are text whatever they hold, or '*' for all
+    #[arg(long, value_name = "COL[,COL]...", value_delimiter = ',')]
+    csv_text: Vec<String>,
+}
+
+impl From<CsvArguments> for CsvOptions {
+    fn from(arguments: CsvArguments) -> Self {
+        let mut options = Self::default();
+        CsvArguments {
+            csv_delimiter: options.delimiter,
+            csv_quote: options.quote,
+            csv_escape: options.escape,
+            csv_encoding: options.encoding,
+            csv_skip: options.skip,
+            csv_footer: options.footer,
+            csv_header: options.header,
+            csv_null: options.null,
+            csv_decimal: options.decimal,
+            csv_date_format: options.date_format,
+            csv_text: options.text,
+        } = arguments;
+        options
+    }
+}
+
+/// The flag for a field of [`CsvOptions`], with its line of help.
+pub fn csv_flag_help(option: &str) -> Option<String> {
+    let command = Arguments::command();
+    let flag = command.get_arguments().find(|flag| *flag.get_id() == format!("csv_{option}"))?;
+    Some(format!(
+        "--{} {}: {}",
+        flag.get_long()?,
+        flag.get_value_names()?.first()?,
+        flag.get_help()?
+    ))
 }
 
 impl Arguments {
@@ -94,5 +177,13 @@ fn named<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {
             Ok((name.to_owned(), value.to_owned().into()))
         }
         _ => Err("expected a name, '=' and a value"),
+    }
+}
+
+fn character(text: &str) -> Result<char, &'static str> {
+    match text {
+        "" => Ok('\0'),
+        r"\t" | "tab" => Ok('\t'),
+        _ => text.parse().map_err(|_| "expected one character"),
     }
 }

@@ -8,6 +8,7 @@ use rustyline::error::ReadlineError;
 use sigla::Position;
 use unicode_width::UnicodeWidthStr;
 
+use crate::arguments::csv_flag_help;
 use crate::printable::printable;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -54,11 +55,15 @@ impl Error {
 
     /// The lines for standard error.
     pub fn report(&self) -> String {
-        let message = format!("Error: {}", printable(&self.to_string()));
-        match self {
-            Self::Statement { excerpt, .. } => format!("{message}\n{excerpt}"),
-            _ => message,
-        }
+        let (message, details) = match self {
+            Self::Statement { error, excerpt } => (error.to_string(), format!("\n{excerpt}")),
+            Self::Sigla(sigla::Error::File(error)) => {
+                let flags = error.csv_options().iter().filter_map(|name| csv_flag_help(name));
+                (format!("{error:#}"), flags.map(|help| format!("\n  Try {help}")).collect())
+            }
+            _ => (self.to_string(), String::new()),
+        };
+        format!("Error: {}{details}", printable(&message))
     }
 }
 

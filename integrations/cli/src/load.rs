@@ -21,10 +21,13 @@ pub fn tables(database: &Database, arguments: &Arguments) -> Result<()> {
             table = table.primary_key(columns);
         }
         with_progress_bar(name, |bar| {
-            let options = LoadOptions::default().table(table).on_progress(move |progress| {
-                bar.set_length(progress.total_rows as u64);
-                bar.set_position(progress.rows as u64);
-            });
+            let options = LoadOptions::default()
+                .table(table)
+                .csv(arguments.csv.clone().into())
+                .on_progress(move |progress| {
+                    bar.set_length(progress.total_rows as u64);
+                    bar.set_position(progress.rows as u64);
+                });
             database.load(name, path, &options)
         })?;
     }

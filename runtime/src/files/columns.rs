@@ -20,16 +20,20 @@ pub(super) fn positions(first: &OpenFile, file: &OpenFile) -> Result<Vec<usize>,
     let differs = |here: String, there: &str| {
         FileError::new(file.path, format!("{here}, but {} {there}", first.path.display()))
     };
-    // A repeated name matches in turn, so that the table can be the one to refuse it.
-    let mut unmatched = HashMap::<_, Vec<_>>::new();
-    for (position, field) in file.schema.fields().iter().enumerate().rev() {
-        unmatched.entry(field.name().to_lowercase()).or_default().push(position);
+    let mut unmatched = HashMap::new();
+    for (position, field) in file.schema.fields().iter().enumerate() {
+        if unmatched.insert(field.name().to_lowercase(), position).is_some() {
+            return Err(FileError::new(
+                file.path,
+                format!("it has two columns called \"{}\"", field.name()),
+            ));
+        }
     }
 
     let mut positions = Vec::new();
     for field in first.schema.fields() {
         let column = field.name();
-        let Some(position) = unmatched.get_mut(&column.to_lowercase()).and_then(Vec::pop) else {
+        let Some(position) = unmatched.remove(&column.to_lowercase()) else {
             return Err(differs(format!("it has no column \"{column}\""), "has"));
         };
         let [here, there] = [file.schema.field(position), field].map(|f| normalize(f.data_type()));
@@ -39,7 +43,7 @@ pub(super) fn positions(first: &OpenFile, file: &OpenFile) -> Result<Vec<usize>,
         }
         positions.push(position);
     }
-    match unmatched.into_values().flatten().min().map(|extra| file.schema.field(extra).name()) {
+    match unmatched.into_values().min().map(|extra| file.schema.field(extra).name()) {
         Some(column) => Err(differs(format!("it has a column \"{column}\""), "has not")),
         None => Ok(positions),
     }

@@ -5,6 +5,7 @@
 
 mod chunk;
 mod columns;
+mod csv;
 mod ipc;
 mod listing;
 mod options;
@@ -14,12 +15,14 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
+pub use csv::CsvOptions;
 pub use options::{LoadOptions, Progress};
 
 use self::chunk::{BATCH_ROWS, Cause, Chunk, OpenFile, guarded};
 use self::listing::Format;
 use crate::database::Part;
-use crate::{Database, FileError, Result};
+use crate::exec::Threads;
+use crate::{Database, Result};
 
 impl Database {
     /// Makes a table of a file, or of the files under a folder in the order of their names.
@@ -39,12 +42,13 @@ impl Database {
     /// ```
     pub fn load(&self, name: &str, path: impl AsRef<Path>, options: &LoadOptions) -> Result<()> {
         let (format, paths) = listing::list(path.as_ref())?;
-        let files = match format {
-            Format::Parquet => open_each(&paths, parquet::open)?,
-            Format::Arrow => open_each(&paths, ipc::open)?,
-            Format::Csv => return Err(FileError::new(path.as_ref(), "CSV is not supported").into()),
-        };
-        self.load_files(name, files, options)
+        let load = |files: Vec<OpenFile>| self.load_files(name, files, options);
+        let threads = &self.config.threads;
+        match format {
+            Format::Parquet => load(open_each(&paths, threads, parquet::open)?),
+            Format::Arrow => load(open_each(&paths, threads, ipc::open)?),
+            Format::Csv => csv::with_open_files(&paths, &options.csv, threads, load),
+        }
     }
 
     fn load_files(&self, name: &str, files: Vec<OpenFile>, options: &LoadOptions) -> Result<()> {
@@ -81,14 +85,15 @@ impl Database {
     }
 }
 
-fn open_each(
-    paths: &[PathBuf],
+fn open_each<'a>(
+    paths: &'a [PathBuf],
+    threads: &Threads,
     open: fn(&Path) -> Result<OpenFile<'_>, Cause>,
-) -> Result<Vec<OpenFile<'_>>, FileError> {
-    paths.iter().map(|path| guarded(path, || open(path))).collect()
+) -> Result<Vec<OpenFile<'a>>> {
+    threads.map(paths, |path| Ok(guarded(path, || open(path))?))
 }
 
-/// Puts neighbouring chunks together while they fit in a batch, since a segment ends with its part.
+/// Puts neighbouring chunks together while they fit in a batch, so that rows are encoded once.
 fn gather<'a, T>(chunks: impl Iterator<Item = (Chunk<'a>, T)>) -> Vec<Vec<(Chunk<'a>, T)>> {
     let mut parts: Vec<Vec<_>> = Vec::new();
     let mut room = 0;

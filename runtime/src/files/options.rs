@@ -3,12 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::csv::CsvOptions;
 use crate::TableOptions;
 
 /// How [`Database::load`](crate::Database::load) reads files and keeps the table.
 #[derive(Clone, Default)]
 pub struct LoadOptions {
     pub(super) table: TableOptions,
+    pub(super) csv: CsvOptions,
     pub(super) progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
 }
 
@@ -29,6 +31,12 @@ impl LoadOptions {
         self
     }
 
+    /// Settles what CSV files leave open. Other formats have no use for it.
+    pub fn csv(mut self, csv: CsvOptions) -> Self {
+        self.csv = csv;
+        self
+    }
+
     /// Calls `report` after each batch of rows. Calls come from the loading threads, one at a time.
     pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         self.progress = Some(Arc::new(report));
@@ -38,6 +46,9 @@ impl LoadOptions {
 
 impl fmt::Debug for LoadOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LoadOptions").field("table", &self.table).finish_non_exhaustive()
+        f.debug_struct("LoadOptions")
+            .field("table", &self.table)
+            .field("csv", &self.csv)
+            .finish_non_exhaustive()
     }
 }

@@ -1,0 +1,162 @@
+//! CSV as people save it gives the clean file's table, or a message that names the cause.
+
+use crate::{Folder, Run};
+
+const CLEAN: &str = "id,name,price,day\n1,Zoë,1234.5,2024-01-02\n2,Bob,,2024-03-25\n";
+
+fn read(bytes: impl AsRef<[u8]>, flags: &[&str]) -> Run {
+    let arguments = ["--table=t=t.CSV", "--format=csv", "--exact-csv", "-c", "SELECT * FROM t"];
+    Folder::new().write("t.CSV", bytes).run(&[&arguments, flags].concat())
+}
+
+fn semicolons(price: &str) -> String {
+    CLEAN.replace(',', ";").replace("1234.5", price)
+}
+
+fn dates(first: &str, second: &str) -> String {
+    CLEAN.replace("2024-01-02", first).replace("2024-03-25", second)
+}
+
+#[test]
+fn other_forms_give_the_clean_table() {
+    let quoted = |line: &str| format!("\"{}\"\n", line.replace(',', "\",\""));
+    let forms = [
+        CLEAN.to_owned(),
+        CLEAN.trim_end().to_owned(),
+        format!("\u{feff}{CLEAN}"),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace('\n', "\n\n  \n,,,\n"),
+        CLEAN.replace('\n', ",\n"),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', "|"),
+        CLEAN.replace(',', ", ").replace("Bob", "\"Bob\" "),
+        CLEAN.lines().map(quoted).collect(),
+        CLEAN.replace("\n2,", "\nid,name,price,day\n2,"),
+        format!("Price list\n\n{CLEAN}"),
+        format!("Price list,,,\n,,,\n{CLEAN}"),
+        format!("sep=;\n{}", semicolons("1234,5")),
+        semicolons("1.234,50"),
+        semicolons("1\u{a0}234,5"),
+        CLEAN.replace("1234.5", "\"1,234.50\""),
+        CLEAN.replace("1234.5", "1.2345E3"),
+        CLEAN.replace(",,", ",NA,"),
+        dates("02/01/2024", "25/03/2024"),
+        dates("1/2/2024", "3/25/2024"),
+        dates("02.01.2024", "2024/03/25"),
+        dates("2 Jan 2024", "\"March 25, 2024\""),
+    ];
+    for form in forms {
+        assert_eq!(read(&form, &[]).ok(), CLEAN, "{form}");
+    }
+    let utf16: Vec<u8> =
+        format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(read(utf16, &[]).ok(), CLEAN);
+}
+
+#[test]
+fn an_ambiguous_file_names_the_option_that_settles_it() {
+    let cases = [
+        (
+            dates("02/01/24", "25/03/24"),
+            "line 2: \"02/01/24\"",
+            "--csv-date-format=%d/%m/%y",
+            CLEAN,
+        ),
+        (
+            "d\n01/02/2024\n".into(),
+            "day or its month",
+            "--csv-date-format=%d/%m/%Y",
+            "d\n2024-02-01\n",
+        ),
+        ("a;b\n1.234;x\n".into(), "thousands or a fraction", "--csv-decimal=,", "a,b\n1234,x\n"),
+        (
+            "a,b\n\"1,234\",x\n".into(),
+            "thousands or a fraction",
+            "--csv-decimal=.",
+            "a,b\n1234,x\n",
+        ),
+        ("a,b\n\"1,2\",x\n".into(), "or be a list", "--csv-text=a", "a,b\n\"1,2\",x\n"),
+        ("a,b\n1,DE\n2,NA\n".into(), "line 3: \"NA\"", "--csv-null=NA", "a,b\n1,DE\n2,\n"),
+        ("a,b\n1,DE\n2,NA\n".into(), "text or stand for NULL", "--csv-null=", "a,b\n1,DE\n2,NA\n"),
+        ("a\n1\n2\n?\n".into(), "line 4: \"?\"", "--csv-null=?", "a\n1\n2\n\n"),
+        (
+            "1,x\n2,y\n".into(),
+            "name or its first value",
+            "--csv-header=false",
+            "column0,column1\n1,x\n2,y\n",
+        ),
+        ("k,2024\nx,1\n".into(), "name or its first value", "--csv-header=true", "k,2024\nx,1\n"),
+        (format!("By,me\n{CLEAN}"), "line 2: it has 4 fields", "--csv-skip=1", CLEAN),
+        (format!("Who,,What,\n{CLEAN}"), "has no name", "--csv-skip=1", CLEAN),
+        (format!("{CLEAN}(2 rows)\n"), "line 4", "--csv-footer=1", CLEAN),
+        ("k,n\nx,1\nTotal,1\n".into(), "sum of the others", "--csv-footer=1", "k,n\nx,1\n"),
+        ("a,b\n\"x\\\"y\",1\n".into(), "line 2: a quote", "--csv-escape=\\", "a,b\n\"x\"\"y\",1\n"),
+        ("a,b\n\"x,1\ny,2\n".into(), "never closed", "--csv-quote=", "a,b\n\"\"\"x\",1\ny,2\n"),
+        ("a,b\n'x,y',1\n'z',2\n".into(), "apostrophes", "--csv-quote='", "a,b\n\"x,y\",1\nz,2\n"),
+    ];
+    for (text, cause, flag, table) in cases {
+        read(&text, &[]).fails_with(&["t.CSV", cause, flag.split('=').next().unwrap()]);
+        assert_eq!(read(&text, &[flag]).ok(), table, "{text}");
+    }
+    read(b"a\nZo\xeb\n", &[]).fails_with(&["not UTF-8", "--csv-encoding"]);
+    assert_eq!(read(b"a\nZo\xeb\n", &["--csv-encoding=latin1"]).ok(), "a\nZoë\n");
+}
+
+#[test]
+fn text_stays_as_it_was_written() {
+    for text in [
+        "zip,phone,long\n01234,+4915112345678,123456789012345678901\n99501,110,1\n",
+        "name,city\nAnn,Oslo\nBob, Rome\n",
+        "#,a\n'tis,1\nO'Neil,2\n",
+        "version,note\n1.2.10,\"two\r\nlines\"\n1.3.0,5\n",
+        "only\nNew York\n\nLos Angeles\n",
+        "a,b\n",
+    ] {
+        assert_eq!(read(text, &[]).ok(), text);
+    }
+}
+
+#[test]
+fn times_keep_their_meaning() {
+    let text = "local,zoned\n2024-01-02T03:04:05.5,2024-01-02T03:00:00+02:00\n\
+                2024-01-03,2024-01-02 03:00Z\n1/13/2024 1:05 PM,2024-01-02 03:00:00-01\n";
+    let table = "local,zoned\n2024-01-02 03:04:05.5,2024-01-02 01:00:00+00\n\
+                 2024-01-03 00:00:00,2024-01-02 03:00:00+00\n2024-01-13 13:05:00,2024-01-02 04:00:00+00\n";
+    assert_eq!(read(text, &[]).ok(), table);
+}
+
+#[test]
+fn one_column_settles_the_spelling_of_another() {
+    let text = "a;b;c;d\n1.234;0,5;01/02/2024;13/02/2024\n";
+    assert_eq!(read(text, &[]).ok(), "a,b,c,d\n1234,0.5,2024-02-01,2024-02-13\n");
+}
+
+#[test]
+fn a_type_fits_the_last_row_too() {
+    let (folder, rows) = (Folder::new(), "1\n".repeat(140_000));
+    folder.write("float.csv", format!("n\n{rows}0.5\n")).write("text.csv", format!("n\n{rows}x\n"));
+    let sql = "SELECT count(*) AS rows, sum(n) AS total FROM t";
+    assert_eq!(folder.query("float.csv", sql).ok(), "rows,total\n140001,140000.5\n");
+    folder.query("text.csv", sql).fails_with(&["line 140002: \"x\"", "--csv-text"]);
+}
+
+#[test]
+fn a_folder_has_one_type_for_each_column() {
+    let folder = Folder::new();
+    folder
+        .write("t/1.csv", "n,s\n1,\n")
+        .write("t/2.tsv", "S\tN\nx\t2.5\n")
+        .write("t/3.csv", "n,s\n");
+    assert_eq!(folder.query("t", "SELECT * FROM t").ok(), "n,s\n1.0,\n2.5,x\n");
+    folder.write("t/4.csv", "n,other\n1,x\n");
+    folder.query("t", "SELECT 1").fails_with(&["4.csv", "no column \"s\"", "1.csv"]);
+}
+
+#[test]
+fn a_broken_file_is_refused() {
+    read("", &[]).fails_with(&["t.CSV", "empty"]);
+    read("a,b,c\n1,2,3\n4,5", &[]).fails_with(&["line 3: it has 2 fields, but line 1 has 3"]);
+    read("a,b\r1,\"x", &[]).fails_with(&["line 2", "never closed"]);
+    read("a,A\nx,y\n", &[]).fails_with(&["two columns called \"A\""]);
+}

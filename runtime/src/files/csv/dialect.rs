@@ -1,0 +1,71 @@
+//! A file's text, and the characters that divide it.
+
+use std::fs;
+use std::path::Path;
+
+use csv_nose::{Dialect, Quote, Sniffer};
+use encoding_rs::{Encoding, UTF_8};
+
+use super::options::CsvOptions;
+use super::records::Source;
+use crate::FileError;
+
+pub(super) const USUAL_DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+
+/// How much of a file its dialect is judged by.
+const SAMPLE_BYTES: usize = 1 << 18;
+
+pub(super) fn read_text(path: &Path, options: &CsvOptions) -> Result<String, FileError> {
+    let refuse = |cause: String| FileError::new(path, cause).settled_by(&["encoding"]);
+    let encoding = options.encoding.as_ref().map_or(Ok(UTF_8), |label| {
+        Encoding::for_label(label.as_bytes())
+            .ok_or_else(|| refuse(format!("unknown encoding {label:?}")))
+    })?;
+    let bytes = fs::read(path).map_err(|error| FileError::new(path, error))?;
+    match encoding.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, encoding, true) => Err(refuse(format!("it is not {} text", encoding.name()))),
+    }
+}
+
+/// Takes the delimiter from csv-nose, which judges by the lines in `table`.
+///
+/// Its other findings would lose data: it sees no header over columns of text, takes a header that
+/// starts with `#` for a comment, and takes a few apostrophes for quotes.
+pub(super) fn source<'a>(
+    path: &'a Path,
+    text: &'a str,
+    table: &str,
+    options: &CsvOptions,
+) -> Result<Source<'a>, FileError> {
+    let sample = &table[..table.floor_char_boundary(SAMPLE_BYTES)];
+    let found = match (options.delimiter, Sniffer::new().sniff_bytes(sample.as_bytes())) {
+        (None, Ok(found)) => found.dialect,
+        _ => Dialect::default(),
+    };
+    // It splits a lone column of dates at '/', so an unusual delimiter must fit the header too.
+    let found_delimiter = Some(char::from(found.delimiter))
+        .filter(|c| USUAL_DELIMITERS.contains(c) || (c.is_ascii() && !found.flexible));
+    let delimiter = options.delimiter.or(found_delimiter).unwrap_or(',');
+
+    if options.quote.is_none() && found.quote == Quote::Some(b'\'') {
+        let is_enclosed =
+            |field: &str| field.len() > 1 && field.starts_with('\'') && field.ends_with('\'');
+        if let Some(field) = sample.split([delimiter, '\n', '\r']).find(|field| is_enclosed(field))
+        {
+            let cause = format!("the apostrophes in {field:.40} may be quotes or text");
+            return Err(FileError::new(path, cause).settled_by(&["quote"]));
+        }
+    }
+
+    let quote = options.quote.unwrap_or('"');
+    let byte = |character: char| match character.is_ascii() && !matches!(character, '\n' | '\r') {
+        true if delimiter != quote => Ok(character as u8),
+        _ => {
+            let cause = "the delimiter and the quote must differ, and be ASCII characters";
+            Err(FileError::new(path, cause).settled_by(&["delimiter", "quote", "escape"]))
+        }
+    };
+    let escape = options.escape.filter(|escape| *escape != quote).map(byte).transpose()?;
+    Ok(Source { path, text, delimiter: byte(delimiter)?, quote: byte(quote)?, escape })
+}

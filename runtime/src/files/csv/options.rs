@@ -1,0 +1,32 @@
+//! Settles what a CSV file leaves open.
+
+/// Settles what a CSV file leaves open. Most files need none of it, and an error names the option
+/// that would help: see [`FileError::csv_options`](crate::FileError::csv_options).
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CsvOptions {
+    /// The ASCII character between fields. By default it is found from the file.
+    pub delimiter: Option<char>,
+    /// The ASCII character around fields, `"` by default. With `'\0'`, no field is quoted.
+    pub quote: Option<char>,
+    /// The ASCII character before a quote inside quotes. By default such a quote is doubled.
+    pub escape: Option<char>,
+    /// A label of the WHATWG Encoding Standard, such as `latin1`; UTF-8 by default. A byte-order
+    /// mark overrides it.
+    pub encoding: Option<String>,
+    /// How many lines stand above the table. By default, those that fill only their first field.
+    pub skip: Option<usize>,
+    /// How many lines stand below the table.
+    pub footer: Option<usize>,
+    /// Whether the first row names the columns. By default it must, and must not look like data.
+    pub header: Option<bool>,
+    /// What stands for NULL, beside an empty field. By default, `NA` and its like do in columns
+    /// that are not text.
+    pub null: Vec<String>,
+    /// The decimal mark, `.` or `,`.
+    pub decimal: Option<char>,
+    /// How dates are written, as for `strftime`: `%d/%m/%Y`. A time of day may follow a date.
+    pub date_format: Option<String>,
+    /// Columns that are text, whatever they hold. `*` stands for all of them.
+    pub text: Vec<String>,
+}

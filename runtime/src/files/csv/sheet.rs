@@ -1,0 +1,194 @@
+//! Finds the table in a file: its header, and its rows.
+
+use std::ops::Range;
+use std::path::Path;
+
+use super::dialect::{self, USUAL_DELIMITERS};
+use super::options::CsvOptions;
+use super::records::{Field, Source, line_starts};
+use crate::FileError;
+use crate::files::chunk::BATCH_ROWS;
+
+/// How many records from the top a header is looked for.
+const MOST_TITLES: usize = 20;
+
+pub(super) struct Sheet<'a> {
+    pub source: Source<'a>,
+    /// Where the header starts.
+    pub start: usize,
+    /// The header's fields, or empty names if there is none.
+    header: Vec<String>,
+    pub columns: Vec<Column>,
+    pub stretches: Vec<Stretch>,
+    /// Whether some field has no quotes, so that `""` says something else than an empty field.
+    pub quotes_matter: bool,
+    /// Whether the header has spaces after its delimiters, so that the rows' spaces are padding.
+    pub is_padded: bool,
+}
+
+pub(super) struct Column {
+    pub name: String,
+    pub position: usize,
+}
+
+/// Up to a batch of rows.
+pub(super) struct Stretch {
+    pub bytes: Range<usize>,
+    pub rows: usize,
+}
+
+impl<'a> Sheet<'a> {
+    pub fn find(path: &'a Path, text: &'a str, options: &CsvOptions) -> Result<Self, FileError> {
+        let end = match options.footer {
+            Some(lines @ 1..) => line_starts(text.trim_end()).nth_back(lines - 1).unwrap_or(0),
+            _ => text.len(),
+        };
+        let start = line_starts(text).nth(options.skip.unwrap_or(0)).unwrap_or(end).min(end);
+        let source = dialect::source(path, text, &text[start..end], options)?;
+
+        let has_header = options.header != Some(false);
+        let (bytes, first) = first_row(&source, start..end, has_header && options.skip.is_none())?;
+        let is_padded = first.len() > 1 && first[1..].iter().all(|f| f.starts_with(' '));
+        let name = |field: &String| if has_header { field.trim() } else { "" }.to_owned();
+        let mut sheet = Self {
+            source,
+            start: bytes.start,
+            header: first.iter().map(name).collect(),
+            columns: Vec::new(),
+            stretches: Vec::new(),
+            quotes_matter: false,
+            is_padded,
+        };
+        let is_filled =
+            sheet.divide(if has_header { bytes.end } else { bytes.start }..end, options)?;
+        sheet.name_columns(&is_filled, options)?;
+        Ok(sheet)
+    }
+
+    /// Calls `visit` with the bytes and the fields of each row in `bytes`.
+    pub fn for_each_row(
+        &self,
+        bytes: Range<usize>,
+        mut visit: impl FnMut(Range<usize>, &[Field]) -> Result<(), FileError>,
+    ) -> Result<(), FileError> {
+        let width = self.header.len();
+        let last_named = self.header.iter().rposition(|name| !name.is_empty());
+        let (mut records, mut fields) = (self.source.records(bytes), Vec::new());
+        while let Some(bytes) = records.read(&mut fields)? {
+            // With one column, an empty line is the only way to write NULL. Files that were joined
+            // end to end repeat their header.
+            let is_header = || fields.iter().map(|field| field.text.trim()).eq(&self.header);
+            if width > 1 && (fields.iter().all(Field::is_blank) || is_header()) {
+                continue;
+            }
+            let is_short = fields.len() < last_named.map_or(width, |last| last + 1);
+            if is_short || !fields.iter().skip(width).all(Field::is_blank) {
+                let first = self.source.line(self.start);
+                let cause = format!("it has {} fields, but line {first} has {width}", fields.len());
+                let error = self.source.error(bytes.start, cause);
+                return Err(error.settled_by(&["delimiter", "skip", "footer"]));
+            }
+            fields.resize(width, Field::default());
+            visit(bytes, &fields)?;
+        }
+        Ok(())
+    }
+
+    /// Checks the rows' shape and divides them into stretches. Says which columns have values.
+    fn divide(&mut self, body: Range<usize>, options: &CsvOptions) -> Result<Vec<bool>, FileError> {
+        let mut is_filled = vec![false; self.header.len()];
+        let (mut stretches, mut quotes_matter) = (Vec::<Stretch>::new(), false);
+        let mut last = None;
+        self.for_each_row(body, |bytes, fields| {
+            for (is_filled, field) in is_filled.iter_mut().zip(fields) {
+                *is_filled = *is_filled || !field.is_blank();
+                quotes_matter |= !field.is_quoted;
+            }
+            last = Some(bytes.clone());
+            match stretches.last_mut().filter(|stretch| stretch.rows < BATCH_ROWS) {
+                Some(stretch) => (stretch.bytes.end, stretch.rows) = (bytes.end, stretch.rows + 1),
+                None => stretches.push(Stretch { bytes, rows: 1 }),
+            }
+            Ok(())
+        })?;
+        (self.stretches, self.quotes_matter) = (stretches, quotes_matter);
+        if let Some(last) = last {
+            self.for_each_row(last, |bytes, fields| {
+                self.check_last_row(bytes.start, fields, options)
+            })?;
+        }
+        Ok(is_filled)
+    }
+
+    fn check_last_row(
+        &self,
+        offset: usize,
+        row: &[Field],
+        options: &CsvOptions,
+    ) -> Result<(), FileError> {
+        if let ([only], None) = (row, options.delimiter)
+            && let Some(other) =
+                only.text.matches(USUAL_DELIMITERS).next().filter(|_| !only.is_quoted)
+        {
+            let cause = format!("{other:?} may divide fields, or be text in the only column");
+            return Err(self.source.error(offset, cause).settled_by(&["delimiter"]));
+        }
+        let label =
+            row.iter().find(|field| !field.is_blank()).map_or("", |field| field.text.trim());
+        let is_total =
+            ["total", "totals", "grand total"].iter().any(|t| label.eq_ignore_ascii_case(t));
+        if is_total && row.len() > 1 && options.footer.is_none() {
+            let cause = format!("the last row, {label:?}, may be data or a sum of the others");
+            return Err(self.source.error(offset, cause).settled_by(&["footer"]));
+        }
+        Ok(())
+    }
+
+    /// Leaves out the columns with neither name nor values, which spreadsheets add.
+    fn name_columns(&mut self, is_filled: &[bool], options: &CsvOptions) -> Result<(), FileError> {
+        for (position, name) in self.header.iter().enumerate() {
+            let name = match name.is_empty() {
+                false => name.clone(),
+                true if !is_filled[position] && options.header != Some(false) => continue,
+                // pandas and R give their row labels no name.
+                true if position == 0 || options.header.is_some() => format!("column{position}"),
+                true => {
+                    let cause = format!(
+                        "column {} has no name, so this may not be the header",
+                        position + 1
+                    );
+                    return Err(self
+                        .source
+                        .error(self.start, cause)
+                        .settled_by(&["skip", "header"]));
+                }
+            };
+            self.columns.push(Column { name, position });
+        }
+        Ok(())
+    }
+}
+
+/// The first row that is not blank. A title fills only its first field, and has under it a row that
+/// fills more, and then another.
+fn first_row(
+    source: &Source,
+    bytes: Range<usize>,
+    skip_titles: bool,
+) -> Result<(Range<usize>, Vec<String>), FileError> {
+    let (mut records, mut fields) = (source.records(bytes), Vec::new());
+    let mut rows = Vec::new();
+    while rows.len() < MOST_TITLES
+        && let Some(bytes) = records.read(&mut fields)?
+    {
+        if !fields.iter().all(Field::is_blank) {
+            rows.push((bytes, fields.clone()));
+        }
+    }
+    let is_wide = |row: &(_, Vec<Field>)| !row.1[1..].iter().all(Field::is_blank);
+    let header =
+        rows.iter().position(is_wide).filter(|header| skip_titles && header + 1 < rows.len());
+    let (bytes, fields) =
+        rows.get(header.unwrap_or(0)).ok_or_else(|| FileError::new(source.path, "it is empty"))?;
+    Ok((bytes.clone(), fields.iter().map(|field| field.text.to_string()).collect()))
+}
