@@ -7,13 +7,14 @@ mod filter;
 mod join;
 mod numbers;
 mod probe;
+mod sort;
 
 pub use case::{Case, Run};
 
 /// Every workload, once for each instruction set of this CPU and once for each peer.
 pub fn cases() -> Vec<Case> {
     let mut cases = case::Cases::default();
-    for add in [filter::add, numbers::add, aggregate::add, join::add, probe::add] {
+    for add in [filter::add, numbers::add, aggregate::add, join::add, probe::add, sort::add] {
         add(&mut cases);
     }
     cases.into()

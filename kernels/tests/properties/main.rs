@@ -32,4 +32,4 @@ macro_rules! families {
         }
     )*};
 }
-families!(aggregate, codes, filter, join, numbers, probe);
+families!(aggregate, codes, filter, join, numbers, probe, sort);

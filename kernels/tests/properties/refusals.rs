@@ -6,6 +6,7 @@ use sigla_kernels::filter::{self, CodeSet, Comparison, Mask, Operands};
 use sigla_kernels::join::{Bloom, DirectTable, Matches};
 use sigla_kernels::numbers::{self, Operand, Operator};
 use sigla_kernels::probe::{HashIndex, KeyIndex, NO_ROW};
+use sigla_kernels::sort::{Order, SortKeys};
 use sigla_kernels::{CodeBuffer, Codes, Error, Indices, Isa, PackedKeys};
 
 /// Three rows, below a bound of five.
@@ -38,6 +39,8 @@ fn lengths_must_agree() {
         packed.push_codes(isa, codes()).err(),
         numbers::combine(isa, Operator::Add, &[0; 3], Operand::Column(&[0; 2]), &mut vec![]).err(),
         Codes::from_keys(isa, &[0; 3], Some(&NullBuffer::new_null(2)), 1, &mut vec![]).err(),
+        SortKeys::new(2).unwrap().push_codes(isa, codes(), 5, Order::default()).err(),
+        SortKeys::new(2).unwrap().set_tails(vec![&[]; 3]).err(),
         KeyIndex::new(isa).get_batch(&[0; 3], &mut [0; 2]).err(),
         HashIndex::new(isa).get_batch(&[0; 3], &mut [0; 2], |_, _| true).err(),
     ];
@@ -75,6 +78,7 @@ fn counts_must_fit_32_bits() {
         codes().with_bound(isa, huge).err(),
         CodeBuffer::repeat(u32::MAX, 1).err(),
         numbers::narrow(isa, &[], 0, huge).err(),
+        SortKeys::new(huge).err(),
         KeyIndex::new(isa).reserve(usize::MAX).err(),
         KeyIndex::new(isa).insert(0, NO_ROW).err(),
         HashIndex::new(isa).reserve(huge).err(),

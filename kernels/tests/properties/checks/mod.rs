@@ -8,6 +8,7 @@ pub mod filter;
 pub mod join;
 pub mod numbers;
 pub mod probe;
+pub mod sort;
 
 use draw::Draw;
 use sigla_kernels::Isa;

@@ -1,0 +1,90 @@
+//! Sorting by any mix of columns, beside the standard library's sort.
+
+use sigla_kernels::Isa;
+use sigla_kernels::sort::{Order, Run, SortKeys, Sorter};
+
+use super::Check;
+use super::draw::{Draw, values_of};
+
+pub const CHECKS: &[Check] = &[windows];
+
+/// Appends a column to `keys`, and gives numbers that order its rows in the same way.
+fn push_column(isa: Isa, draw: &mut Draw<'_>, keys: &mut SortKeys<'_>, len: usize) -> Vec<i128> {
+    let order = Order { descending: draw.flag(), nulls_first: draw.flag() };
+    let directed = |value: i128| if order.descending { -value } else { value };
+    if draw.flag() {
+        let bound = draw.bound();
+        let (column, values) =
+            (draw.column(len, bound), draw.pick(&[bound, bound - 1, bound / 2, bound + 1]));
+        keys.push_codes(isa, column.codes(isa), values, order).unwrap();
+        let null = if order.nulls_first { i128::MIN } else { i128::MAX };
+        let rank = |code: usize| if code < values { directed(code as i128) } else { null };
+        return column.values.into_iter().map(rank).collect();
+    }
+    let mut values = draw.integers(len);
+    if draw.within(0..=3) == 0 {
+        values.sort_unstable();
+    }
+    let tight = values.iter().copied().min().zip(values.iter().copied().max()).unwrap_or_default();
+    let bounds = draw.pick(&[tight, tight, (i64::MIN, i64::MAX)]);
+    keys.push_integers(isa, &values, bounds, order.descending).unwrap();
+    values.into_iter().map(|value| directed(value.into())).collect()
+}
+
+/// Strings that share a prefix and often tie. Only the last byte is a 7, so none starts another.
+fn tails(draw: &mut Draw<'_>, len: usize) -> Vec<Vec<u8>> {
+    let (prefix, longest) = (draw.pick(&[0, 3, 40]), draw.pick(&[0, 2, 12]));
+    let tail = |_| {
+        let mut tail = vec![1; prefix];
+        tail.extend((0..draw.rng.usize(..=longest)).map(|_| [0, u8::MAX][draw.rng.usize(..2)]));
+        tail.push(7);
+        tail
+    };
+    (0..len).map(tail).collect()
+}
+
+/// Splits as a caller with several threads would.
+fn sort_in_parts(run: Run<'_>, depth: usize) {
+    match depth.checked_sub(1) {
+        Some(depth) => run.split().into_iter().for_each(|part| sort_in_parts(part, depth)),
+        None => run.sort(),
+    }
+}
+
+fn windows(isa: Isa, draw: &mut Draw<'_>) {
+    let len = draw.len();
+    let tails = if draw.flag() { tails(draw, len) } else { Vec::new() };
+    let mut keys = SortKeys::new(len).unwrap();
+    let columns: Vec<_> =
+        (0..draw.within(0..=4)).map(|_| push_column(isa, draw, &mut keys, len)).collect();
+    if !tails.is_empty() {
+        keys.set_tails(tails.iter().map(Vec::as_slice).collect()).unwrap();
+    }
+    let naive: Vec<(Vec<_>, _)> = (0..len)
+        .map(|row| (columns.iter().map(|ranks| ranks[row]).collect(), tails.get(row)))
+        .collect();
+    let mut expected: Vec<_> = naive.iter().collect();
+    expected.sort_unstable();
+    let keys_of = |rows: &[usize]| rows.iter().map(|row| &naive[*row]).collect::<Vec<_>>();
+
+    let window = if draw.flag() { draw.range(len) } else { 0..len };
+    let end = window.end.min(len);
+    let start = window.start.min(end);
+    assert_eq!(
+        keys_of(&values_of(keys.sort(isa, window.clone()).codes())),
+        expected[start..end],
+        "{isa}"
+    );
+
+    let mut sorter = Sorter::new(isa, &keys);
+    sort_in_parts(sorter.run(window), draw.within(0..=3));
+    let mut rows = values_of(sorter.rows(0..len).codes());
+    if start < end {
+        let mut found = keys_of(&rows);
+        found[..start].sort_unstable();
+        found[end..].sort_unstable();
+        assert_eq!(found, expected, "{isa}");
+    }
+    rows.sort_unstable();
+    assert!(rows.into_iter().eq(0..len), "{isa}: a row is lost");
+}
