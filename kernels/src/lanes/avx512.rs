@@ -96,10 +96,26 @@ impl Lanes for Avx512 {
         }
     }
 
+    /// Assembly, unlike an intrinsic, inlines into code without AVX-512, so that a single probe
+    /// makes no call. Registers from `zmm16` on need no `vzeroupper`.
     #[inline(always)]
     fn find_word(self, line: &[u64; 8], word: u64) -> usize {
-        // SAFETY: the token proves AVX-512F.
-        let equal = unsafe { _mm512_cmpeq_epi64_mask(cast(*line), _mm512_set1_epi64(word as i64)) };
-        u32::from(equal).trailing_zeros() as usize
+        let position;
+        // SAFETY: the token proves AVX-512F and BMI1. Only `line` is read.
+        unsafe {
+            std::arch::asm!(
+                "vpbroadcastq zmm16, {word}",
+                "vpcmpeqq k1, zmm16, [{line}]",
+                "kmovw {position:e}, k1",
+                "tzcnt {position:e}, {position:e}",
+                word = in(reg) word,
+                line = in(reg) line,
+                position = lateout(reg) position,
+                out("zmm16") _,
+                out("k1") _,
+                options(pure, readonly, nostack),
+            );
+        }
+        position
     }
 }

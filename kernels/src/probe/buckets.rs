@@ -78,10 +78,20 @@ impl Buckets {
         let Some(home) = self.likely_home(word) else { return NO_ROW };
         // SAFETY: a home is below the number of buckets.
         let bucket = unsafe { self.buckets.get_unchecked(home) };
-        with_lanes!(self.isa, move |lanes| match bucket.find(lanes, word) {
-            Some(row) => row,
-            None => self.first_past(word),
-        })
+        #[cfg(target_arch = "x86_64")]
+        if let crate::isa::Token::Avx512(lanes) = self.isa.0 {
+            // Its `find_word` needs no `vectorize`, whose call adds a quarter to a cached hit.
+            return self.first_from(lanes, bucket, word);
+        }
+        with_lanes!(self.isa, move |lanes| self.first_from(lanes, bucket, word))
+    }
+
+    #[inline(always)]
+    fn first_from(&self, lanes: impl Lanes, home: &Bucket, word: u64) -> u32 {
+        match home.find(lanes, word) {
+            None if home.is_full() => self.first_past(word),
+            row => row.unwrap_or(NO_ROW),
+        }
     }
 
     /// [`first`](Self::first) for each word.
@@ -102,12 +112,7 @@ impl Buckets {
             }
             for (index, (word, row)) in words.iter().zip(rows).enumerate() {
                 prefetch(&self.buckets, homes[index + PREFETCH_WORDS] as usize);
-                let home = homes[index] as usize;
-                let bucket = &self.buckets[home];
-                *row = match bucket.find(lanes, *word) {
-                    None if bucket.is_full() => self.first_past(*word),
-                    row => row.unwrap_or(NO_ROW),
-                };
+                *row = self.first_from(lanes, &self.buckets[homes[index] as usize], *word);
             }
         }
     }
@@ -115,22 +120,17 @@ impl Buckets {
     #[cold]
     #[inline(never)]
     fn first_past(&self, word: u64) -> u32 {
-        self.search(self.home_of(word), word, |_| true).map_or(NO_ROW, |(_, row)| row)
+        self.find(word, |_| true).map_or(NO_ROW, |(_, row)| row)
     }
 
     /// The first entry with this word whose row is `wanted`.
     #[inline]
-    pub(super) fn find(&self, word: u64, wanted: impl FnMut(u32) -> bool) -> Option<(Place, u32)> {
-        self.search(self.likely_home(word)?, word, wanted)
-    }
-
-    #[inline]
-    fn search(
+    pub(super) fn find(
         &self,
-        mut bucket: usize,
         word: u64,
         mut wanted: impl FnMut(u32) -> bool,
     ) -> Option<(Place, u32)> {
+        let mut bucket = self.likely_home(word)?;
         loop {
             for (slot, (own, row)) in self.buckets[bucket].entries().enumerate() {
                 if own == word && wanted(row) {
