@@ -117,7 +117,7 @@ impl Database {
     }
 
     /// Adds rows in the place of any with the same primary keys, as `INSERT OR REPLACE` does. Of
-    /// new rows with one key, the last stays.
+    /// new rows with one key, the first stays.
     pub fn upsert(
         &self,
         table: &str,
@@ -140,7 +140,7 @@ impl Database {
     /// Changes some columns of existing rows, and says how many rows there were.
     ///
     /// A batch has the primary key's columns and those to change, by name and in any order. A key
-    /// that the table lacks is passed over. Of rows with one key, only the last counts.
+    /// that the table lacks is passed over. Of rows with one key, only the first counts.
     pub fn update(
         &self,
         table: &str,

@@ -36,12 +36,14 @@ struct PackedPart {
     least: i128,
     greatest: i128,
     bits: u32,
+    is_boolean: bool,
 }
 
 impl PackedPart {
     fn of(data_type: &DataType) -> Option<Self> {
         let (least, greatest) = Integers::type_bounds(data_type)?;
-        Some(Self { least, greatest, bits: u128::BITS - greatest.abs_diff(least).leading_zeros() })
+        let bits = u128::BITS - greatest.abs_diff(least).leading_zeros();
+        Some(Self { least, greatest, bits, is_boolean: *data_type == DataType::Boolean })
     }
 }
 
@@ -50,8 +52,8 @@ impl PackedPart {
 fn pack<'a>(parts: &[PackedPart], key: impl Fn(usize) -> ValueRef<'a>) -> Option<u64> {
     parts.iter().enumerate().try_fold(0_u64, |word, (number, part)| {
         let value = match key(number) {
-            ValueRef::Integer(value) => value,
-            ValueRef::Boolean(value) => value.into(),
+            ValueRef::Integer(value) if !part.is_boolean => value,
+            ValueRef::Boolean(value) if part.is_boolean => value.into(),
             _ => return None,
         };
         // Adding the signed value keeps keys dense across zero.

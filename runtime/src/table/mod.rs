@@ -18,6 +18,8 @@ mod load;
 mod probe;
 mod state;
 mod store;
+#[cfg(test)]
+mod tests;
 mod version;
 mod view;
 mod write;

@@ -110,7 +110,7 @@ impl State {
         }
     }
 
-    /// The index's part of [`apply`](Self::apply). Gives the rows whose keys new rows took.
+    /// The index's part of [`apply`](Self::apply). Gives the rows that lost their keys.
     fn relink(
         &mut self,
         table: &TableDefinition,
@@ -125,12 +125,21 @@ impl State {
         }
         old.iter().for_each(|id| index.unlink(store, *id));
 
+        let sorted = new.iter().sorted_by_key(|ids| ids.start).collect_vec();
+        let is_new = |id: RowId| {
+            let ids = sorted.get(sorted.partition_point(|ids| ids.end <= id));
+            ids.is_some_and(|ids| ids.contains(&id))
+        };
         let new = new.iter().cloned().flatten();
         let (mut linked, mut replaced) = (0, Vec::new());
         let outcome = new.clone().try_for_each(|id| {
             let other = index.link(store, id)?;
             linked += 1;
-            replaced.extend(other);
+            match other {
+                // Of new rows with one key, the first stays.
+                Some(first) if is_new(first) => replaced.extend(index.link(store, first)?),
+                _ => replaced.extend(other),
+            }
             match (other, on_duplicate) {
                 (Some(_), OnDuplicate::Fail) => Err(duplicate_key(table, store, id)?),
                 _ => Ok(()),
@@ -139,7 +148,7 @@ impl State {
         if outcome.is_ok() {
             return Ok(replaced);
         }
-        // Linking in reverse leaves each key with the first row that had it.
+        // Linking in reverse leaves each key with its old row, if it had one.
         for id in replaced.iter().rev() {
             index.link(store, *id)?;
         }

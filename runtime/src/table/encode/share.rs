@@ -33,7 +33,7 @@ pub(in crate::table) fn merge(
         let earlier = earlier.filter(|earlier| earlier.range_start().is_none());
         let parts = vectors.iter().filter_map(|vector| vector.dictionary());
         let new = parts.filter(|part| earlier.is_none_or(|earlier| !earlier.was_merged_from(part)));
-        Dictionary::merge(isa, &earlier.into_iter().chain(new).cloned().collect_vec(), limit)
+        merge_parts(isa, earlier.into_iter().chain(new), limit)
     };
     let unencoded = vectors.iter().find(|vector| vector.dictionary().is_none());
 
@@ -74,6 +74,22 @@ pub(in crate::table) fn merge(
     let shared = ranges.into_iter().find(|range| range.bounds() == Some(bounds)).cloned();
     let range = shared.or_else(|| Dictionary::range(data_type.clone(), bounds).map(Arc::new));
     Ok(range.ok_or(DictionaryStatus::Absent))
+}
+
+/// The merge of `parts`, which is the largest of them itself if that has every value. Its segments
+/// then need no translation, and those of the others find their few codes by searching.
+fn merge_parts<'a>(
+    isa: Isa,
+    parts: impl Iterator<Item = &'a Arc<Dictionary>>,
+    limit: usize,
+) -> Result<Option<Arc<Dictionary>>> {
+    /// Searching for this many values takes a small part of a millisecond.
+    const SEARCHED_VALUES: usize = 1024;
+    let parts = parts.unique_by(|part| Arc::as_ptr(part)).cloned().collect_vec();
+    let Some(merged) = Dictionary::merge(isa, &parts, limit)? else { return Ok(None) };
+    let others = parts.iter().map(|part| part.len()).sum::<usize>().saturating_sub(merged.len());
+    let whole = parts.into_iter().find(|part| part.len() == merged.len());
+    Ok(Some(whole.filter(|_| others <= SEARCHED_VALUES).unwrap_or(merged)))
 }
 
 /// Gives each column of `segments` one dictionary, wherever that makes the codes no wider.

@@ -1,0 +1,253 @@
+//! Primary-key lookups beside SQLite in memory: `cargo bench --bench point [-- ROWS...]`.
+//!
+//! Keys are random and not dense, and each lookup reads an integer, a float and two strings.
+
+use std::hint::black_box;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::Instant;
+
+use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray};
+use rusqlite::{Connection, ToSql};
+use sigla::{Database, Row, Scalar, TableOptions, ValueRef};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const SELECT: &str = "SELECT next, score, city, name FROM t WHERE";
+const ROUNDS: usize = 5;
+const LOOKUPS: usize = 300_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Key {
+    Integer,
+    Text,
+    Pair,
+}
+
+/// A different, random-looking key for each row. Each step can be undone, so none collide.
+fn id(row: usize) -> i64 {
+    let mixed = (row as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    (mixed ^ (mixed >> 31)).wrapping_mul(0xBF58_476D_1CE4_E5B9) as i64
+}
+
+fn text_id(row: usize) -> String {
+    format!("user-{:016x}", id(row))
+}
+
+/// The row to visit after `row`, on a walk that no prefetcher can follow.
+///
+/// Where 2 and 5 are the only factors of `rows`, these constants make the walk reach every row.
+fn next(row: usize, rows: usize) -> usize {
+    (row * 2_654_435_761 + 12_347) % rows
+}
+
+fn values(row: usize, rows: usize) -> (i64, f64, String, String) {
+    let city = format!("city {}", id(row).rem_euclid(200));
+    (id(next(row, rows)), row as f64 / 4.0, city, format!("customer number {row}"))
+}
+
+fn batch(key: Key, members: &[usize], rows: usize) -> RecordBatch {
+    let values: Vec<_> = members.iter().map(|row| values(*row, rows)).collect();
+    let members = members.iter().copied();
+    let ids: ArrayRef = match key {
+        Key::Text => Arc::new(StringArray::from_iter_values(members.clone().map(text_id))),
+        _ => Arc::new(Int64Array::from_iter_values(members.clone().map(id))),
+    };
+    RecordBatch::try_from_iter([
+        ("id", ids),
+        ("part", Arc::new(Int32Array::from_iter_values(members.map(|row| row as i32 % 7)))),
+        ("next", Arc::new(Int64Array::from_iter_values(values.iter().map(|v| v.0)))),
+        ("score", Arc::new(Float64Array::from_iter_values(values.iter().map(|v| v.1)))),
+        ("city", Arc::new(StringArray::from_iter_values(values.iter().map(|v| &v.2)))),
+        ("name", Arc::new(StringArray::from_iter_values(values.iter().map(|v| &v.3)))),
+    ])
+    .unwrap()
+}
+
+fn sigla(key: Key, rows: usize) -> Database {
+    let all: Vec<_> = (0..rows).collect();
+    let batches = all.chunks(1 << 16).map(|members| batch(key, members, rows));
+    let columns = if key == Key::Pair { &["id", "part"][..] } else { &["id"] };
+    let options = TableOptions::default().primary_key(columns.iter().copied());
+    let database = Database::new().unwrap();
+    database.create_table("t", &batch(key, &[], rows).schema(), batches, &options).unwrap();
+    database
+}
+
+/// The table is clustered by its key, and filled in that order, which is SQLite's best case.
+fn sqlite(key: Key, rows: usize) -> Connection {
+    let columns = "part INTEGER, next INTEGER, score REAL, city TEXT, name TEXT";
+    let table = match key {
+        Key::Integer => format!("(id INTEGER PRIMARY KEY, {columns})"),
+        Key::Text => format!("(id TEXT PRIMARY KEY, {columns}) WITHOUT ROWID"),
+        Key::Pair => format!("(id INTEGER, {columns}, PRIMARY KEY (id, part)) WITHOUT ROWID"),
+    };
+    let connection = Connection::open_in_memory().unwrap();
+    connection.execute_batch(&format!("CREATE TABLE t {table}; BEGIN")).unwrap();
+    let mut insert = connection.prepare("INSERT INTO t VALUES (?, ?, ?, ?, ?, ?)").unwrap();
+    let mut order: Vec<_> = (0..rows).collect();
+    order.sort_unstable_by_key(|row| if key == Key::Text { id(*row) ^ i64::MIN } else { id(*row) });
+    for row in order {
+        let (next, score, city, name) = values(row, rows);
+        let id: &dyn ToSql = if key == Key::Text { &text_id(row) } else { &id(row) };
+        insert.execute((id, row as i32 % 7, next, score, city, name)).unwrap();
+    }
+    drop(insert);
+    connection.execute_batch("COMMIT").unwrap();
+    connection
+}
+
+/// Reads all four values, and gives the first.
+fn read(found: sigla::Result<bool>, row: &Row) -> i64 {
+    assert!(found.unwrap());
+    black_box((row.get(1), row.get(2), row.get(3)));
+    row.get(0).and_then(ValueRef::as_integer).unwrap() as i64
+}
+
+fn read_sqlite(row: &rusqlite::Row<'_>) -> rusqlite::Result<i64> {
+    black_box((row.get_ref(1)?, row.get_ref(2)?, row.get_ref(3)?));
+    row.get(0)
+}
+
+/// The median round's nanoseconds for each item. Each round has items of its own.
+fn time<T, R>(items: &[T], mut work: impl FnMut(&T) -> R) -> f64 {
+    let round = |items: &[T]| {
+        let start = Instant::now();
+        items.iter().for_each(|item| drop(black_box(work(item))));
+        start.elapsed().as_nanos() as f64 / items.len() as f64
+    };
+    let mut rounds: Vec<_> = items.chunks_exact(items.len() / ROUNDS).map(round).collect();
+    rounds.sort_by(f64::total_cmp);
+    rounds[ROUNDS / 2]
+}
+
+fn report(what: &str, ours: f64, peer: &str, theirs: f64) {
+    println!("  {what:<34} {ours:>8.0} ns   {peer:<10} {theirs:>8.0} ns   {:>5.2}x", theirs / ours);
+}
+
+fn integer_keys(rows: usize, members: &[usize]) {
+    let (database, connection) = (sigla(Key::Integer, rows), sqlite(Key::Integer, rows));
+    let (mut session, mut row) = (database.session(), Row::new());
+    let ids: Vec<_> = members.iter().map(|row| id(*row)).collect();
+    let query = format!("{SELECT} id = ?");
+    let (ours, mut theirs) =
+        (session.prepare(&query).unwrap(), connection.prepare(&query).unwrap());
+    let get = |id: i64, row: &mut Row| read(ours.query_row(&[id.into()], row), row);
+    let mut get_sqlite = |id: i64| theirs.query_row([id], read_sqlite).unwrap();
+    assert!(ids[..100].iter().all(|id| get(*id, &mut row) == get_sqlite(*id)));
+
+    let independent = time(&ids, |id| get_sqlite(*id));
+    let lookup = database.lookup("t", &["next", "score", "city", "name"]).unwrap();
+    let direct = time(&ids, |id| read(lookup.get(&[(*id).into()], &mut row), &row));
+    report("direct call", direct, "SQLite", independent);
+    report("prepared", time(&ids, |id| get(*id, &mut row)), "SQLite", independent);
+
+    let (mut our_id, mut their_id) = (ids[0], ids[0]);
+    let chained = time(&ids, |_| our_id = get(our_id, &mut row));
+    report(
+        "prepared, key from the last row",
+        chained,
+        "SQLite",
+        time(&ids, |_| their_id = get_sqlite(their_id)),
+    );
+    assert_eq!(our_id, their_id);
+
+    let texts: Vec<_> = ids.iter().step_by(20).map(|id| format!("{SELECT} id = {id}")).collect();
+    let text = time(&texts, |sql| assert_eq!(session.execute(sql).unwrap().unwrap().num_rows(), 1));
+    report(
+        "SQL text",
+        text,
+        "SQLite",
+        time(&texts, |sql| connection.query_row(sql, [], read_sqlite).unwrap()),
+    );
+
+    let reader = |ids: &[i64]| {
+        let mut row = Row::new();
+        time(ids, |id| get(*id, &mut row))
+    };
+    let (first, second) = ids.split_at(ids.len() / 2);
+    let slower = thread::scope(|scope| {
+        let other = scope.spawn(|| reader(second));
+        reader(first).max(other.join().unwrap())
+    });
+    report("prepared, two readers", slower / 2.0, "one reader", reader(&ids));
+
+    under_a_writer(&database, rows, || percentiles(&ids, |id| get(id, &mut row)));
+    println!(
+        "  index: {:.1} bytes for each key",
+        database.index_bytes("t").unwrap() as f64 / rows as f64
+    );
+}
+
+/// The median, 99th and 99.9th percentile of single lookups, with the clock's own time.
+fn percentiles(ids: &[i64], mut get: impl FnMut(i64) -> i64) -> [u128; 3] {
+    let timed = |id: &i64| {
+        let start = Instant::now();
+        black_box(get(*id));
+        start.elapsed().as_nanos()
+    };
+    let mut times: Vec<_> = ids.iter().map(timed).collect();
+    times.sort_unstable();
+    [500, 990, 999].map(|rank| times[times.len() * rank / 1000])
+}
+
+fn under_a_writer(database: &Database, rows: usize, mut measure: impl FnMut() -> [u128; 3]) {
+    println!("  p50, p99, p99.9 alone: {:?} ns", measure());
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            let (mut random, start, mut writes) =
+                (fastrand::Rng::with_seed(2), Instant::now(), 0.0);
+            while !is_done.load(Ordering::Relaxed) {
+                database.upsert("t", [batch(Key::Integer, &[random.usize(..rows)], rows)]).unwrap();
+                writes += 1.0;
+            }
+            writes / start.elapsed().as_secs_f64()
+        });
+        let times = measure();
+        is_done.store(true, Ordering::Relaxed);
+        let rate = writer.join().unwrap();
+        println!("  p50, p99, p99.9 beside {rate:.0} one-row upserts a second: {times:?} ns");
+    });
+}
+
+fn wide_keys(key: Key, rows: usize, members: &[usize]) {
+    let (database, connection, mut row) = (sigla(key, rows), sqlite(key, rows), Row::new());
+    let query = format!("{SELECT} id = ?{}", if key == Key::Pair { " AND part = ?" } else { "" });
+    let ours = database.session().prepare(&query).unwrap();
+    let mut theirs = connection.prepare(&query).unwrap();
+    if key == Key::Text {
+        let keys: Vec<_> = members.iter().map(|row| [Scalar::from(text_id(*row))]).collect();
+        let ours = time(&keys, |key| read(ours.query_row(key, &mut row), &row));
+        let text = |key: &[Scalar; 1]| {
+            theirs.query_row([ValueRef::from(&key[0]).as_str()], read_sqlite).unwrap()
+        };
+        report("prepared, string key", ours, "SQLite", time(&keys, text));
+    } else {
+        let keys: Vec<_> = members.iter().map(|row| (id(*row), *row as i32 % 7)).collect();
+        let ours = time(&keys, |(id, part)| {
+            read(ours.query_row(&[(*id).into(), (*part).into()], &mut row), &row)
+        });
+        let theirs = time(&keys, |key| theirs.query_row(*key, read_sqlite).unwrap());
+        report("prepared, (BIGINT, INTEGER) key", ours, "SQLite", theirs);
+    }
+    println!(
+        "  index: {:.1} bytes for each key",
+        database.index_bytes("t").unwrap() as f64 / rows as f64
+    );
+}
+
+fn main() {
+    let sizes: Vec<usize> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
+    for rows in if sizes.is_empty() { vec![100_000, 10_000_000] } else { sizes } {
+        println!("{rows} rows");
+        let mut random = fastrand::Rng::with_seed(1);
+        let members: Vec<_> = (0..ROUNDS * LOOKUPS).map(|_| random.usize(..rows)).collect();
+        integer_keys(rows, &members);
+        for key in [Key::Text, Key::Pair] {
+            wide_keys(key, rows, &members[..LOOKUPS]);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The shapes that tables take, on which speed depends and no answer does.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use itertools::Itertools;
+use sigla_kernels::CodeSlice;
+
+use super::{Part, View};
+use crate::vector::{LiveSegment, Vector};
+use crate::{Database, Error, TableOptions};
+
+const SEGMENT_ROWS: usize = 10_000;
+
+fn batch(column: ArrayRef) -> RecordBatch {
+    RecordBatch::try_from_iter_with_nullable([("c", column, true)]).unwrap()
+}
+
+fn integers(rows: i64, value: impl Fn(i64) -> Option<i64>) -> RecordBatch {
+    batch(Arc::new((0..rows).map(value).collect::<Int64Array>()))
+}
+
+fn strings(rows: i64, value: impl Fn(i64) -> String) -> RecordBatch {
+    batch(Arc::new(StringArray::from_iter_values((0..rows).map(value))))
+}
+
+fn empty() -> Database {
+    let builder = Database::builder().threads(2).segment_rows(SEGMENT_ROWS);
+    builder.low_cardinality_threshold(1000).build().unwrap()
+}
+
+fn load(rows: RecordBatch, key: &[&str]) -> Database {
+    let (database, options) = (empty(), TableOptions::default().primary_key(key.iter().copied()));
+    database.create_table("t", &rows.schema(), [rows], &options).unwrap();
+    database
+}
+
+fn view(database: &Database) -> View {
+    View::latest(&database.registry.get("t").unwrap())
+}
+
+/// Each segment's encoding, with a star if it has the global dictionary itself.
+fn encodings(database: &Database) -> String {
+    let (view, global) = (view(database), view(database).domain(0).unwrap());
+    let describe = |rows: &LiveSegment| match &rows.segment.columns[0].vector {
+        Vector::Coded { codes, dictionary } => {
+            let kind = if dictionary.range_start().is_some() { "range" } else { "values" };
+            let width = match codes.codes().as_slice() {
+                CodeSlice::U8(_) => 8,
+                CodeSlice::U16(_) => 16,
+                CodeSlice::U32(_) => 32,
+            };
+            let shared = global.as_ref().filter(|all| Arc::ptr_eq(&all.dictionary, dictionary));
+            format!("{kind}{width}{}", if shared.is_some() { "*" } else { "" })
+        }
+        Vector::Integers(_) => "words".to_owned(),
+        _ => "plain".to_owned(),
+    };
+    view.segments().unwrap().iter().map(describe).join(" ")
+}
+
+#[test]
+fn integers_get_the_narrowest_codes_and_share_where_that_is_free() {
+    let of = |value: fn(i64) -> Option<i64>| encodings(&load(integers(20_500, value), &[]));
+    assert_eq!(of(|n| Some(n % 256 - 9)), "range8* range8* range8*");
+    assert_eq!(of(|n| (n > 0).then_some(n % 256)), "range16* range8* range8*");
+    assert_eq!(of(Some), "range16* range16* range16*");
+    assert_eq!(of(|n| Some(n / 50)), "range8 range8 range16*");
+    assert_eq!(of(|n| Some(n * 1000)), "range32* range32* range32*");
+    assert_eq!(of(|n| Some(n << 40)), "words words values16");
+    assert_eq!(of(|n| Some([200, 301, 404, 500][n as usize % 4])), "values8* values8* values8*");
+    assert_eq!(of(|n| Some((n % 300) << 40)), "values16* values16* values16*");
+    assert_eq!(of(|n| Some(n * 7919 % 2406 * 25)), "values16* values16* values16*");
+}
+
+#[test]
+fn strings_share_where_that_is_free_and_stay_plain_past_the_threshold() {
+    let of = |value: fn(i64) -> String| encodings(&load(strings(20_500, value), &[]));
+    assert_eq!(of(|n| (n / 100).to_string()), "values8* values8* values8*");
+    assert_eq!(of(|n| (n / 50).to_string()), "values8 values8 values16*");
+    assert_eq!(of(|n| n.to_string()), "plain plain values16");
+}
+
+#[test]
+fn a_domain_is_nullable_only_if_a_row_is_null() {
+    for (rows, size) in [(integers(9, Some), 9), (integers(9, |n| (n != 4).then_some(n)), 10)] {
+        assert_eq!(view(&load(rows, &[])).domain(0).unwrap().unwrap().size(), size);
+    }
+}
+
+#[test]
+fn an_append_rewrites_no_old_segment_and_a_view_keeps_its_version() {
+    let database = load(strings(20_000, |n| (n % 10).to_string()), &[]);
+    let before = view(&database);
+    database.append("t", [strings(1, |_| "5".to_owned())]).unwrap();
+    assert_eq!(encodings(&database), "values8* values8* values8*");
+    database.append("t", [strings(1, |_| "!".to_owned())]).unwrap();
+
+    let (after, size) = (view(&database), |view: &View| view.domain(0).unwrap().unwrap().size());
+    assert_eq!((size(&after), after.rows()), (11, 20_002));
+    assert_eq!((size(&before), before.rows()), (10, 20_000));
+    let mut pairs = before.segments().unwrap().into_iter().zip(after.segments().unwrap());
+    assert!(pairs.all(|(old, new)| Arc::ptr_eq(&old.segment, &new.segment)));
+}
+
+#[test]
+fn small_appends_end_up_in_few_segments_with_one_dictionary() {
+    let database = load(strings(0, |n| n.to_string()), &[]);
+    for _ in 0..500 {
+        database.append("t", [strings(100, |n| (n % 10).to_string())]).unwrap();
+    }
+    let encodings = encodings(&database);
+    assert!(encodings.split(' ').count() <= 10, "{encodings}");
+    assert!(encodings.split(' ').all(|encoding| encoding == "values8*"), "{encodings}");
+}
+
+#[test]
+fn the_space_of_replaced_rows_is_reclaimed() {
+    let (database, mut random) = (load(integers(3000, Some), &["c"]), fastrand::Rng::with_seed(1));
+    for _ in 0..100 {
+        let first = random.i64(0..2700);
+        database.upsert("t", [integers(300, |n| Some(first + n))]).unwrap();
+        let stored: usize =
+            view(&database).segments().unwrap().iter().map(|s| s.segment.rows).sum();
+        assert!(stored <= 2 * 3000 + 1024, "{stored}");
+    }
+}
+
+#[test]
+fn parts_keep_their_order_join_up_and_fail_together() {
+    let part = |number: i64| -> Part<'static> {
+        let rows = match number {
+            ..100 => Ok(integers(300, |n| Some(number * 300 + n))),
+            _ => Err(Error::value("a broken part")),
+        };
+        Box::new(|| Ok(Box::new(std::iter::once(rows))))
+    };
+    let (database, schema, options) =
+        (empty(), integers(0, Some).schema(), TableOptions::default());
+    let create = |parts| {
+        database.create_table_from_parts("t", &schema, (0..parts).map(part).collect(), &options)
+    };
+    assert_eq!(create(101).unwrap_err().to_string(), "a broken part");
+    create(100).unwrap();
+
+    let segments = view(&database).segments().unwrap();
+    assert_eq!(segments.len(), 4);
+    let values = segments.iter().flat_map(|rows| {
+        let vector = &rows.segment.columns[0].vector;
+        vector.integers(database.config.isa).unwrap().unwrap().values.to_vec()
+    });
+    assert!(values.eq(0..30_000));
+}

@@ -1,0 +1,10 @@
+//! Tests of the public API. They share one binary, since each would take long to link.
+
+mod arrow_inputs;
+mod concurrency;
+mod dictionaries;
+mod model;
+mod prepared;
+mod scripts;
+mod support;
+mod writes;

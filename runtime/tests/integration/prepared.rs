@@ -1,0 +1,145 @@
+//! Prepared statements, direct lookups and built plans.
+
+use itertools::Itertools;
+use sigla::planner::builder::{AggregateCall, PlanBuilder};
+use sigla::{Database, Lookup, Prepared, Row, Scalar, Session, ValueRef};
+
+use crate::support::*;
+
+fn setup() -> (Database, Session) {
+    let database = Database::new().unwrap();
+    let mut session = database.session();
+    let script = "
+        CREATE TABLE k (id INTEGER PRIMARY KEY, v VARCHAR, tags VARCHAR[]);
+        INSERT INTO k VALUES (1, 'a', ['x']), (2, 'b', NULL), (-1, NULL, []);
+        CREATE TABLE p (a INTEGER, b VARCHAR, c DATE, v VARCHAR, PRIMARY KEY (a, b, c));
+        INSERT INTO p VALUES (1, 'x', '2020-01-03', 'first'), (3, 'x', '2020-01-01', 'second')";
+    run(&mut session, script);
+    (database, session)
+}
+
+/// The result, which both ways to run a statement must agree on.
+#[track_caller]
+fn at_most_one(prepared: &Prepared, values: &[Scalar]) -> String {
+    let (whole, mut row) = (text(prepared.execute(values)), Row::new());
+    assert_eq!(prepared.query_row(values, &mut row).unwrap(), !whole.is_empty());
+    let cell = |value: ValueRef<'_>| match value {
+        ValueRef::Integer(integer) => integer.to_string(),
+        other => other.as_str().unwrap_or("NULL").to_owned(),
+    };
+    assert_eq!(row.iter().map(cell).join(" "), whole);
+    whole
+}
+
+#[test]
+fn threads_may_share_them() {
+    fn shared<T: Send + Sync>() {}
+    shared::<(Database, Session, Prepared, Lookup, Row)>();
+    let point = setup().1.prepare("SELECT v FROM k WHERE id = ?").unwrap();
+    let elsewhere = std::thread::spawn(move || at_most_one(&point, &[2.into()]));
+    assert_eq!(elsewhere.join().unwrap(), "b");
+}
+
+#[test]
+fn parameters_bind_by_number_and_mix_with_literals() {
+    let (_, session) = setup();
+    let point = session.prepare("SELECT v, a FROM p WHERE c = $1 AND b = 'x' AND $2 = a").unwrap();
+    assert_eq!(point.parameter_count(), 2);
+    assert_eq!(at_most_one(&point, &["2020-01-03".into(), 1.into()]), "first 1");
+    assert_eq!(at_most_one(&point, &["2020-01-03".into(), 3.into()]), "");
+    let point = session.prepare("SELECT v FROM p WHERE b = ? AND a = ? AND c = '2020-01-01'");
+    assert_eq!(at_most_one(&point.unwrap(), &["x".into(), 3.into()]), "second");
+}
+
+#[test]
+fn a_value_is_neither_rounded_nor_wrapped() {
+    let (_, session) = setup();
+    let point = session.prepare("SELECT v FROM k WHERE id = ?").unwrap();
+    let null = Scalar::null(arrow_schema::DataType::Int32);
+    for absent in [1.5.into(), 4_294_967_297_i64.into(), u64::MAX.into(), 3.into(), null] {
+        assert_eq!(at_most_one(&point, &[absent]), "");
+    }
+    for one in [1.0.into(), 1_u8.into(), 1_i64.into(), "1".into()] {
+        assert_eq!(at_most_one(&point, &[one]), "a");
+    }
+    let below = session.prepare("SELECT count(*) FROM k WHERE id < ?").unwrap();
+    assert_eq!(at_most_one(&below, &[1.4.into()]), "2");
+    assert_eq!(at_most_one(&below, &[i64::MAX.into()]), "3");
+}
+
+#[test]
+fn any_query_may_have_parameters() {
+    let (_, session) = setup();
+    let ask = |sql, values: &[Scalar]| at_most_one(&session.prepare(sql).unwrap(), values);
+    assert_eq!(ask("SELECT v || ? FROM k WHERE id = ?", &["!".into(), 1.into()]), "a!");
+    assert_eq!(ask("SELECT v FROM k WHERE id = ? AND v = ?", &[1.into(), "b".into()]), "");
+    assert_eq!(ask("SELECT v, id, v AS w FROM k WHERE id = ?", &[2.into()]), "b 2 b");
+    assert_eq!(ask("SELECT v FROM k WHERE id = ? LIMIT ?", &[2.into(), 0.into()]), "");
+    assert_eq!(ask("SELECT max(v) FROM k WHERE v < ?", &["b".into()]), "a");
+    assert_eq!(ask("SELECT v FROM k ORDER BY v LIMIT ? OFFSET ?", &[1.into(), 1.into()]), "b");
+    assert_eq!(ask("SELECT ?", &["any".into()]), "any");
+}
+
+#[test]
+fn the_wrong_number_of_values_is_refused() {
+    let (_, mut session) = setup();
+    let point = session.prepare("SELECT v FROM k WHERE id = ?").unwrap();
+    assert_fails(point.execute(&[]), "takes 1 parameter, but was given 0");
+    assert_fails(point.query_row(&[1.into(), 2.into()], &mut Row::new()), "given 2");
+    assert_fails(session.execute("SELECT v FROM k WHERE id = ?"), "takes 1 parameter");
+    assert_fails(session.prepare("SET enable_short_circuit = false"), "cannot be prepared");
+}
+
+#[test]
+fn they_see_later_writes_and_a_recreated_table() {
+    let (database, mut session) = setup();
+    let point = session.prepare("SELECT v FROM k WHERE id = ?").unwrap();
+    let count = session.prepare("SELECT count(v) FROM k").unwrap();
+    let insert = session.prepare("INSERT INTO k (id, v) VALUES (?, ?)").unwrap();
+    let lookup = database.lookup("k", &["v"]).unwrap();
+    insert.execute(&[7.into(), "new".into()]).unwrap();
+    assert_eq!(at_most_one(&point, &[7.into()]), "new");
+    assert_eq!(at_most_one(&count, &[]), "3");
+
+    run(&mut session, "DROP TABLE k");
+    assert_fails(point.query_row(&[7.into()], &mut Row::new()), "unknown table \"k\"");
+    run(&mut session, "CREATE TABLE k (v VARCHAR, id BIGINT PRIMARY KEY)");
+    insert.execute(&[7.into(), "again".into()]).unwrap();
+    assert_eq!(at_most_one(&point, &[7.into()]), "again");
+    assert_eq!(at_most_one(&count, &[]), "1");
+    assert_fails(lookup.get(&[7.into()], &mut Row::new()), "was dropped");
+}
+
+#[test]
+fn a_lookup_checks_its_key_and_gives_any_type() {
+    let (database, mut session) = setup();
+    let (lookup, row) = (database.lookup("K", &["tags", "V"]).unwrap(), &mut Row::new());
+    for _ in ["in the tail", "in a segment"] {
+        assert!(lookup.get(&[1.into()], row).unwrap());
+        assert!(matches!(row.get(0), Some(ValueRef::Other(tags)) if tags.len() == 1));
+        assert!(lookup.get(&[2.into()], row).unwrap());
+        assert_eq!(row.iter().collect_vec(), [ValueRef::Null, "b".into()]);
+        database.compact("k").unwrap();
+    }
+    for absent in [ValueRef::Null, u32::MAX.into(), i128::MIN.into()] {
+        assert!(!lookup.get(&[absent], row).unwrap() && row.is_empty());
+    }
+    assert_fails(lookup.get(&["1".into()], row), "is INTEGER");
+    assert_fails(lookup.get(&[true.into()], row), "is INTEGER");
+    assert_fails(lookup.get(&[], row), "has 1 column");
+    assert_fails(database.lookup("k", &["w"]), "unknown column \"w\"");
+    run(&mut session, "CREATE TABLE heap (a INTEGER)");
+    assert_fails(database.lookup("heap", &["a"]), "has no primary key");
+}
+
+#[test]
+fn a_built_plan_runs_until_its_table_changes_shape() {
+    let (database, mut session) = setup();
+    let builder = PlanBuilder::new();
+    let rows = builder.scan(database.table("p").unwrap());
+    let key = rows.column("b").unwrap();
+    let plan = rows.aggregate([("b", key)], [("n", AggregateCall::count_rows())]).unwrap().build();
+    assert_eq!(text(session.execute_plan(plan.clone()).map(Some)), "x 2");
+    run(&mut session, "CREATE OR REPLACE TABLE p (a INTEGER)");
+    assert_fails(session.execute_plan(plan), "not as the plan describes it");
+}

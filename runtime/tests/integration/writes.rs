@@ -1,0 +1,87 @@
+//! The batch forms of writes, and the limits of a database's settings.
+
+use std::sync::Arc;
+
+use arrow_array::{Decimal128Array, new_null_array};
+use arrow_schema::DataType;
+use sigla::Database;
+
+use crate::support::*;
+
+#[test]
+fn a_refused_write_leaves_nothing_behind() {
+    for segment_rows in [2, 1024] {
+        let database = small_segments(segment_rows);
+        let rows = |ids: &[i64], s| {
+            batch([("id", integers(ids.to_vec())), ("s", strings(vec![s; ids.len()]))])
+        };
+        create(&database, &["id"], vec![rows(&[1, 2, 3], "old")]);
+        assert_fails(database.append("t", [rows(&[7, 8, 9, 2], "new")]), "duplicate key (id = 2)");
+        assert_fails(database.append("t", [rows(&[7, 8, 9, 7], "new")]), "duplicate key (id = 7)");
+        let null = batch([("id", new_null_array(&DataType::Int64, 1)), ("s", strings(["new"]))]);
+        assert_fails(
+            database.upsert("t", [rows(&[1, 7], "new"), null]),
+            "\"id\" of table \"t\" cannot be NULL",
+        );
+        assert_fails(database.session().execute("UPDATE t SET id = 3 WHERE id < 3"), "(id = 3)");
+
+        let probe = "SELECT id, s FROM t WHERE id IN (1, 2, 3, 7, 8, 9)";
+        assert_eq!(ask(&database, probe), "1 old, 2 old, 3 old");
+        assert_eq!(ask(&database, "SELECT count(*), min(s) FROM t [_META_]"), "3 old");
+    }
+}
+
+#[test]
+fn a_key_beyond_its_precision_undoes_the_rows_before_it() {
+    let rows = |keys: Vec<i128>, s| {
+        let keys = Decimal128Array::from(keys).with_precision_and_scale(2, 0).unwrap();
+        batch([("s", strings(vec![s; keys.len()])), ("id", Arc::new(keys))])
+    };
+    let database = Database::new().unwrap();
+    create(&database, &["id"], vec![rows(vec![1], "old")]);
+    assert_fails(database.upsert("t", [rows(vec![1, 1, 2, 2, 1000], "new")]), "more digits");
+    assert_eq!(ask(&database, "SELECT id, s FROM t WHERE id IN (1, 2)"), "1 old");
+}
+
+#[test]
+fn rows_keep_their_order_through_appends_of_any_size() {
+    let (database, mut random) = (small_segments(2000), fastrand::Rng::with_seed(1));
+    create(&database, &[], vec![batch([("n", integers([]))])]);
+    let mut rows = 0;
+    for _ in 0..60 {
+        let more = random.choice([1, 30, 700, 1500]).unwrap();
+        database.append("t", [batch([("n", integers(rows..rows + more))])]).unwrap();
+        rows += more;
+    }
+    let result = database.session().execute("SELECT n FROM t").unwrap().unwrap();
+    let all = arrow_select::concat::concat_batches(&result.schema, &result.batches).unwrap();
+    assert_eq!(all.columns(), [integers(0..rows)]);
+}
+
+#[test]
+fn writes_by_key_need_the_key() {
+    let database = Database::new().unwrap();
+    let rows = batch([("a", integers([1])), ("b", integers([2])), ("v", integers([3]))]);
+    create(&database, &[], vec![rows.clone()]);
+    assert_fails(database.upsert("t", [rows.clone()]), "has no primary key");
+    assert_fails(database.update("t", [rows.clone()]), "has no primary key");
+    assert_fails(database.delete("t", [rows.clone()]), "has no primary key");
+
+    database.drop_table("t").unwrap();
+    create(&database, &["a", "b"], vec![rows.clone()]);
+    let columns = |columns: &[usize]| [rows.project(columns).unwrap()];
+    assert_fails(database.update("t", columns(&[0, 2])), "lacks the key column \"b\"");
+    assert_fails(database.delete("t", columns(&[0])), "has 2 columns");
+    assert_fails(database.delete("t", columns(&[1, 0])), "column \"b\" where");
+    assert_fails(database.delete("u", columns(&[0, 1])), "unknown table \"u\"");
+    assert_eq!(database.delete("t", columns(&[0, 1])).unwrap(), 1);
+}
+
+#[test]
+fn settings_out_of_range_are_refused() {
+    let builder = Database::builder;
+    assert_fails(builder().threads(0).build(), "threads must be from 1 to 1024");
+    assert_fails(builder().batch_rows(0).build(), "batch_rows must be from 1");
+    assert_fails(builder().segment_rows(1 << 18).build(), "segment_rows must be from 1 to 131072");
+    assert_fails(builder().low_cardinality_threshold(1 << 31).build(), "at most 2147483647");
+}
