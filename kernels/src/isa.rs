@@ -100,20 +100,29 @@ macro_rules! with_lanes {
         match $isa.0 {
             $crate::isa::Token::Scalar($lanes) => $body,
             #[cfg(target_arch = "x86_64")]
-            $crate::isa::Token::Avx2(token @ $lanes) => token.vectorize(
-                #[inline(always)]
-                $($by_value)? || $body,
-            ),
+            $crate::isa::Token::Avx2(token) => {
+                let $lanes = token;
+                token.vectorize(
+                    #[inline(always)]
+                    $($by_value)? || $body,
+                )
+            }
             #[cfg(target_arch = "x86_64")]
-            $crate::isa::Token::Avx512(token @ $lanes) => token.vectorize(
-                #[inline(always)]
-                $($by_value)? || $body,
-            ),
+            $crate::isa::Token::Avx512(token) => {
+                let $lanes = token;
+                token.vectorize(
+                    #[inline(always)]
+                    $($by_value)? || $body,
+                )
+            }
             #[cfg(target_arch = "aarch64")]
-            $crate::isa::Token::Neon(token @ $lanes) => token.vectorize(
-                #[inline(always)]
-                $($by_value)? || $body,
-            ),
+            $crate::isa::Token::Neon(token) => {
+                let $lanes = token;
+                token.vectorize(
+                    #[inline(always)]
+                    $($by_value)? || $body,
+                )
+            }
         }
     };
 }

@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# What .ci/run and .ci/full share. Tools that Debian lacks are installed under $tools.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/sigla-ci
+export PATH=$PATH:$HOME/.cargo/bin CARGO_INCREMENTAL=0
+
+step() {
+  printf '\n== %s (at %d s)\n' "$1" "$SECONDS"
+}
+
+# Installs those of these Debian packages that are missing.
+debian() {
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -q
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qy --no-install-recommends "${missing[@]}"
+}
+
+# Puts conda-forge's build of the oldest supported Rust first on PATH, with AArch64's library.
+conda_rust() {
+  local prefix=$tools/rust-aarch64 version
+  version=$(sed -n 's/^rust-version = "\(.*\)"/\1.0/p' Cargo.toml)
+  if ! compgen -G "$prefix/conda-meta/rust-$version-*" >/dev/null; then
+    command -v micromamba >/dev/null || {
+      echo "Installing a Rust toolchain needs rustup or micromamba." >&2
+      exit 1
+    }
+    micromamba create -qy -p "$prefix" -c conda-forge \
+      "rust=$version" "rust-std-aarch64-unknown-linux-gnu=$version"
+  fi
+  PATH=$prefix/bin:$PATH
+}
+
+debian build-essential git
+command -v cargo >/dev/null || conda_rust
