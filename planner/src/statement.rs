@@ -14,6 +14,8 @@ pub enum Statement {
     Query(LogicalPlan),
     /// `EXPLAIN [VERBOSE]` of a query.
     Explain { plan: LogicalPlan, verbose: bool },
+    /// `EXPLAIN ANALYZE` of a query, which runs it.
+    Analyze(LogicalPlan),
     /// `CREATE TABLE`. The columns of `source`, if there is one, match the table's by position
     /// and type. A `NOT NULL` column is a field that is not nullable, and so is a key column.
     CreateTable { definition: TableDefinition, if_exists: IfExists, source: Option<LogicalPlan> },
@@ -53,6 +55,7 @@ impl Statement {
     pub fn plan(&self) -> Option<&LogicalPlan> {
         match self {
             Self::Query(plan)
+            | Self::Analyze(plan)
             | Self::Explain { plan, .. }
             | Self::Insert { source: plan, .. }
             | Self::Delete { plan, .. }

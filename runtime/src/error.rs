@@ -22,6 +22,28 @@ pub enum Error {
     /// A file could not be loaded.
     #[error(transparent)]
     File(#[from] FileError),
+    /// The session's [`Cancellation`](crate::Cancellation) was cancelled.
+    #[error("the query was cancelled")]
+    Cancelled,
+    /// The query ran past the session's timeout.
+    #[error("the query ran past its timeout of {0:?}")]
+    TimedOut(std::time::Duration),
+    /// The memory budget refused the query.
+    #[error("out of memory: the query needs {bytes} more bytes, but {reason}")]
+    OutOfMemory {
+        /// How many more bytes it asked for.
+        bytes: usize,
+        /// What the budget answered.
+        reason: String,
+    },
+    /// A host's [`Input`](crate::Input) gave an error.
+    #[error("input \"{name}\" failed: {source}")]
+    Input {
+        /// The input's name.
+        name: String,
+        /// The error that it gave.
+        source: ArrowError,
+    },
     /// The threads could not be started.
     #[error("cannot start threads: {0}")]
     Threads(String),

@@ -23,6 +23,23 @@ pub enum Strategy {
     Dense,
 }
 
+impl Strategy {
+    /// How [`Groups::count`] counts a long batch of this many groups.
+    pub fn for_counting(isa: Isa, groups: usize) -> Self {
+        Self::choose(groups, usize::MAX, with_lanes!(isa, |lanes| counted_groups(lanes)))
+    }
+
+    fn choose(groups: usize, rows: usize, register_groups: usize) -> Self {
+        if groups <= register_groups {
+            Self::Registers
+        } else if groups <= REPLICATED_GROUPS && rows >= REPLICATED_ROWS {
+            Self::Replicated
+        } else {
+            Self::Dense
+        }
+    }
+}
+
 /// The group id of each row of a batch. The ids' bound is the number of groups.
 ///
 /// Each method adds the batch to the caller's accumulators, one for each group. Rows whose value
@@ -118,13 +135,9 @@ impl<'a> Groups<'a> {
     }
 
     fn strategy(self, register_groups: usize) -> Strategy {
-        match (self.ids.bound(), self.forced) {
-            (groups, _) if groups > REPLICATED_GROUPS => Strategy::Dense,
-            (_, Some(forced)) => forced,
-            (groups, None) if groups <= register_groups => Strategy::Registers,
-            _ if self.ids.len() >= REPLICATED_ROWS => Strategy::Replicated,
-            _ => Strategy::Dense,
-        }
+        let (groups, rows) = (self.ids.bound(), self.ids.len());
+        let forced = self.forced.filter(|_| groups <= REPLICATED_GROUPS);
+        forced.unwrap_or_else(|| Strategy::choose(groups, rows, register_groups))
     }
 }
 

@@ -43,6 +43,11 @@ impl GroupTable {
         &self.keys
     }
 
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.buckets[..]) + self.keys.capacity() * size_of::<u64>()
+    }
+
     /// Finds each key's group id, and makes one for a key that is new.
     pub fn assign(&mut self, isa: Isa, keys: &[u64], ids: &mut Indices) -> Result<()> {
         fits_u32("the number of groups", self.keys.len() + keys.len())?;

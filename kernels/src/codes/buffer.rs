@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use arrow_buffer::Buffer;
+use arrow_buffer::{Buffer, ScalarBuffer};
 
 use super::{Code, CodeSlice, Codes, clamp, with_slice};
 use crate::error::fits_u32;
@@ -45,6 +45,12 @@ impl CodeBuffer {
     /// Every code is below `bound`, which is at most `u32::MAX`.
     pub(crate) unsafe fn new_unchecked<C: Code>(codes: Vec<C>, bound: usize) -> Self {
         Self { bytes: Buffer::from_vec(codes), width: size_of::<C>(), bound }
+    }
+
+    /// The keys of an Arrow dictionary array that has `values` values and no NULL, without a copy.
+    pub fn from_keys(isa: Isa, keys: ScalarBuffer<i32>, values: usize) -> Result<Self> {
+        let bound = Codes::new(isa, &keys[..], values)?.bound();
+        Ok(Self { bytes: keys.into_inner(), width: size_of::<i32>(), bound })
     }
 
     /// A copy of `codes` in the narrowest width that their bound allows.

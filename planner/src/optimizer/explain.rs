@@ -18,6 +18,13 @@ pub(super) fn tree(plan: &PhysicalPlan, with_estimates: bool) -> Vec<String> {
     lines
 }
 
+impl PhysicalPlan {
+    /// The lines of `EXPLAIN`: this node's, and then those of each input in turn.
+    pub fn describe(&self) -> Vec<String> {
+        tree(self, false)
+    }
+}
+
 #[derive(Default)]
 struct Printer {
     with_estimates: bool,

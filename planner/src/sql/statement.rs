@@ -61,11 +61,17 @@ impl<'b> Binder<'b> {
     }
 
     fn explain(&self, parser: &mut Parser) -> Result<Statement> {
-        let verbose = parser.parse_keyword(Keyword::VERBOSE);
+        let analyze = parser.parse_keyword(Keyword::ANALYZE);
+        let verbose = !analyze && parser.parse_keyword(Keyword::VERBOSE);
         if !starts_query(parser) {
-            return unsupported_next(parser, "EXPLAIN", "a query");
+            return unsupported_next(
+                parser,
+                if analyze { "EXPLAIN ANALYZE" } else { "EXPLAIN" },
+                "a query",
+            );
         }
-        Ok(Statement::Explain { plan: self.last_query(parser)?.build(), verbose })
+        let plan = self.last_query(parser)?.build();
+        Ok(if analyze { Statement::Analyze(plan) } else { Statement::Explain { plan, verbose } })
     }
 
     fn drop_table(&self, parser: &mut Parser) -> Result<Statement> {

@@ -1,5 +1,6 @@
 //! The tables as one statement sees them.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -15,7 +16,7 @@ use crate::{Error, Result};
 /// A name keeps the table that it first stood for, and a table the version that was first read.
 /// Binding reads no version, so a write may bind first and then wait for its turn.
 pub(crate) struct Snapshot<'a> {
-    registry: &'a Registry,
+    registry: Cow<'a, Arc<Registry>>,
     tables: Mutex<Vec<Arc<Pinned>>>,
     assumptions: Mutex<Vec<Assumption>>,
 }
@@ -49,8 +50,21 @@ fn is_encoded(statistics: &ColumnStatistics) -> bool {
 }
 
 impl<'a> Snapshot<'a> {
-    pub(super) fn new(registry: &'a Registry) -> Self {
-        Self { registry, tables: Mutex::default(), assumptions: Mutex::default() }
+    pub(super) fn new(registry: &'a Arc<Registry>) -> Self {
+        Self {
+            registry: Cow::Borrowed(registry),
+            tables: Mutex::default(),
+            assumptions: Mutex::default(),
+        }
+    }
+
+    /// The same, for a result that outlives the call that starts it.
+    pub fn into_owned(self) -> Snapshot<'static> {
+        Snapshot {
+            registry: Cow::Owned(self.registry.into_owned()),
+            tables: self.tables,
+            assumptions: self.assumptions,
+        }
     }
 
     fn pin(&self, name: &str) -> Option<Arc<Pinned>> {

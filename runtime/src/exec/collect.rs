@@ -1,115 +1,117 @@
 //! From a stream to batches in memory, and back.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 
-use arrow_array::{Array, new_empty_array};
+use arrow_array::{Array, ArrayRef, new_empty_array};
 use arrow_buffer::NullBufferBuilder;
 use itertools::Itertools;
 use sigla_kernels::{CodeBuffer, Isa};
 
-use super::Context;
 use super::layout::{Field, Layout};
-use super::pipeline::{Demand, Origin, Reader, Sink, Source, Stream};
+use super::meter::Reservation;
+use super::pipeline::{Origin, Reader, Sink, Source, Stream};
+use super::{Context, driver};
 use crate::Result;
-use crate::vector::{Batch, Domain, Integers, Rows, Translator, Vector};
+use crate::vector::{Batch, Domain, Integers, Rows, Translator, Vector, hull};
 
 /// Batches in memory are shared among threads in morsels of at most this many rows.
 const MORSEL_ROWS: usize = 1 << 15;
 
+/// Batches, and their share of the memory budget.
+pub(super) struct Held {
+    pub batches: Vec<Batch>,
+    pub memory: Reservation,
+}
+
+impl Held {
+    pub fn new(context: Context<'_>) -> Self {
+        Self { batches: Vec::new(), memory: context.reservation() }
+    }
+
+    /// The batches that `make` gives for each of `parts`, made in parallel.
+    pub fn make<T: Send>(
+        parts: impl IntoIterator<Item = T>,
+        context: Context<'_>,
+        make: impl Fn(T) -> Result<Batch> + Sync,
+    ) -> Result<Self> {
+        let parts = context.map(parts, |part| {
+            let mut held = Self::new(context);
+            held.push(make(part)?).map(|()| held)
+        })?;
+        Ok(parts.into_iter().fold(Self::new(context), Self::append))
+    }
+
+    pub fn push(&mut self, batch: Batch) -> Result<()> {
+        self.memory.grow(batch.bytes())?;
+        self.batches.push(batch);
+        Ok(())
+    }
+
+    pub fn append(mut self, other: Self) -> Self {
+        self.batches.extend(other.batches);
+        self.memory.absorb(other.memory);
+        self
+    }
+
+    pub fn rows(&self) -> usize {
+        self.batches.iter().map(|batch| batch.rows).sum()
+    }
+
+    /// All the batches as one, with its columns made in parallel.
+    pub fn concat(self, fields: &[Field], context: Context<'_>) -> Result<(Batch, Reservation)> {
+        let (rows, mut memory) = (self.rows(), context.reservation());
+        memory.grow(self.batches.iter().map(Batch::bytes).sum())?;
+        let columns =
+            context.for_rows(rows).map(fields.iter().enumerate(), |(position, field)| {
+                concat_column(context.isa, &self.column(position), field)
+            })?;
+        Ok((Batch { columns, rows }, memory))
+    }
+
+    /// The batches as a stream. A column that had no domain gets the one that it turns out to have.
+    pub fn replay(self, mut fields: Vec<Field>, context: Context<'_>) -> Result<Stream> {
+        for (position, field) in
+            fields.iter_mut().enumerate().filter(|(_, field)| field.domain.is_none())
+        {
+            field.domain = Domain::of(context.isa, field.data_type(), &self.column(position))?;
+        }
+        let layout = Layout::new(fields, self.rows());
+        Ok(Stream::new(Replay::new(self, context)?, layout, context))
+    }
+
+    fn column(&self, position: usize) -> Vec<&Vector> {
+        self.batches.iter().map(|batch| &batch.columns[position]).collect()
+    }
+}
+
 /// Every row of the stream, in order.
-pub(super) fn all(stream: Stream, context: Context<'_>) -> Result<Vec<Batch>> {
-    window(stream, 0..usize::MAX, context)
+pub(super) fn all(stream: Stream, context: Context<'_>) -> Result<Held> {
+    let locals = driver::drain(stream, &Collector(context), context)?;
+    let (origins, parts): (Vec<Vec<Origin>>, Vec<Held>) = locals.into_iter().unzip();
+    let Held { batches, memory } = parts.into_iter().fold(Held::new(context), Held::append);
+    let ordered = origins.into_iter().flatten().zip(batches).sorted_by_key(|(origin, _)| *origin);
+    Ok(Held { batches: ordered.map(|(_, batch)| batch).collect(), memory })
 }
 
-/// The rows at these positions of the stream. It is read no further than they need.
-pub(super) fn window(
-    stream: Stream,
-    window: Range<usize>,
-    context: Context<'_>,
-) -> Result<Vec<Batch>> {
-    let collector = Collector {
-        wanted: if window.is_empty() { 0 } else { window.end },
-        rows: AtomicUsize::new(0),
-    };
-    let collected = stream.drain(&collector, context)?.into_iter().flat_map(|local| local.batches);
-    let (mut batches, mut start) = (Vec::new(), 0);
-    for (_, batch) in collected.sorted_by_key(|(origin, _)| *origin) {
-        let rows =
-            window.start.saturating_sub(start)..window.end.saturating_sub(start).min(batch.rows);
-        start += batch.rows;
-        if rows.len() == batch.rows {
-            batches.push(batch);
-        } else if !rows.is_empty() {
-            batches.push(batch.pick(context.isa, &Rows::Range(rows))?);
-        }
-    }
-    Ok(batches)
-}
+struct Collector<'a>(Context<'a>);
 
-/// Morsels are claimed in order, and each is read to its end or until it alone has enough rows. So
-/// what is collected starts with the first `wanted` rows of the stream.
-struct Collector {
-    wanted: usize,
-    rows: AtomicUsize,
-}
+impl Sink for Collector<'_> {
+    type Local = (Vec<Origin>, Held);
 
-#[derive(Default)]
-struct Collected {
-    batches: Vec<(Origin, Batch)>,
-    rows_of_morsel: usize,
-}
-
-impl Sink for Collector {
-    type Local = Collected;
-
-    fn local(&self) -> Result<Collected> {
-        Ok(Collected::default())
+    fn local(&self) -> Result<Self::Local> {
+        Ok((Vec::new(), Held::new(self.0)))
     }
 
-    fn consume(&self, local: &mut Collected, origin: Origin, batch: Batch) -> Result<Demand> {
-        if local.batches.last().is_none_or(|(last, _)| *last != origin) {
-            local.rows_of_morsel = 0;
-        }
-        local.rows_of_morsel += batch.rows;
-        self.rows.fetch_add(batch.rows, Relaxed);
-        local.batches.push((origin, batch));
-        Ok(if local.rows_of_morsel < self.wanted { Demand::More } else { Demand::Enough })
+    fn consume(
+        &self,
+        (origins, held): &mut Self::Local,
+        origin: Origin,
+        batch: Batch,
+    ) -> Result<()> {
+        origins.push(origin);
+        held.push(batch)
     }
-
-    fn wants_morsel(&self) -> bool {
-        self.rows.load(Relaxed) < self.wanted
-    }
-}
-
-/// The batches as a stream. Integer columns that had no domain get the one that they turn out to
-/// have.
-pub(super) fn replay(
-    batches: Vec<Batch>,
-    mut fields: Vec<Field>,
-    context: Context<'_>,
-) -> Result<Stream> {
-    for (position, field) in
-        fields.iter_mut().enumerate().filter(|(_, field)| field.domain.is_none())
-    {
-        let found = batches.iter().map(|batch| match &batch.columns[position] {
-            Vector::Integers(integers) => Some((integers.bounds, integers.nulls.is_some())),
-            _ => None,
-        });
-        let all =
-            found.reduce(|a, b| a.zip(b).map(|(a, b)| (hull(a.0, b.0), a.1 || b.1))).flatten();
-        field.domain =
-            all.and_then(|(bounds, nullable)| Domain::range(field.data_type(), bounds, nullable));
-    }
-    let layout = Layout::new(fields, batches.iter().map(|batch| batch.rows).sum());
-    let mut morsels = Vec::new();
-    for batch in batches {
-        for rows in stretches(batch.rows, MORSEL_ROWS) {
-            morsels.push(batch.pick(context.isa, &Rows::Range(rows))?);
-        }
-    }
-    Ok(Stream::new(Replay { isa: context.isa, batch_rows: context.batch_rows, morsels }, layout))
 }
 
 /// `0..rows` in pieces of at most `most` rows.
@@ -117,63 +119,56 @@ pub(super) fn stretches(rows: usize, most: usize) -> impl Iterator<Item = Range<
     (0..rows).step_by(most).map(move |start| start..rows.min(start + most))
 }
 
-fn hull(a: (i64, i64), b: (i64, i64)) -> (i64, i64) {
-    (a.0.min(b.0), a.1.max(b.1))
-}
-
-struct Replay {
+pub(super) struct Replay {
     isa: Isa,
     batch_rows: usize,
-    morsels: Vec<Batch>,
+    morsels: Held,
 }
 
-struct ReplayReader<'a> {
-    source: &'a Replay,
+struct ReplayReader {
+    source: Arc<Replay>,
     morsel: usize,
     given: usize,
 }
 
+impl Replay {
+    pub fn new(mut held: Held, context: Context<'_>) -> Result<Self> {
+        for batch in std::mem::take(&mut held.batches) {
+            for rows in stretches(batch.rows, MORSEL_ROWS) {
+                held.batches.push(batch.pick(context.isa, &Rows::Range(rows))?);
+            }
+        }
+        Ok(Self { isa: context.isa, batch_rows: context.batch_rows, morsels: held })
+    }
+}
+
 impl Source for Replay {
     fn morsels(&self) -> Vec<usize> {
-        self.morsels.iter().map(|batch| batch.rows).collect()
+        self.morsels.batches.iter().map(|batch| batch.rows).collect()
     }
 
-    fn reader(&self) -> Box<dyn Reader + '_> {
+    fn reader(self: Arc<Self>) -> Box<dyn Reader> {
         Box::new(ReplayReader { source: self, morsel: 0, given: 0 })
     }
 }
 
-impl Reader for ReplayReader<'_> {
+impl Reader for ReplayReader {
     fn open(&mut self, morsel: usize) -> Result<()> {
         (self.morsel, self.given) = (morsel, 0);
         Ok(())
     }
 
     fn next(&mut self) -> Result<Option<Batch>> {
-        let Replay { isa, batch_rows, morsels } = self.source;
-        let rows = self.given..morsels[self.morsel].rows.min(self.given + batch_rows);
+        let morsel = &self.source.morsels.batches[self.morsel];
+        let rows = self.given..morsel.rows.min(self.given + self.source.batch_rows);
         self.given = rows.end;
-        (!rows.is_empty()).then(|| morsels[self.morsel].pick(*isa, &Rows::Range(rows))).transpose()
+        (!rows.is_empty()).then(|| morsel.pick(self.source.isa, &Rows::Range(rows))).transpose()
     }
 }
 
-/// All the batches as one, with its columns made in parallel.
-pub(super) fn concat(batches: &[Batch], fields: &[Field], context: Context<'_>) -> Result<Batch> {
-    let rows = batches.iter().map(|batch| batch.rows).sum();
-    let columns =
-        context.threads.for_rows(rows).map(fields.iter().enumerate(), |(position, field)| {
-            concat_column(
-                context.isa,
-                &batches.iter().map(|batch| &batch.columns[position]).collect_vec(),
-                field,
-            )
-        })?;
-    Ok(Batch { columns, rows })
-}
-
-/// One column, as codes of the field's domain if it has any.
+/// One column, as codes of one dictionary if its parts allow that.
 fn concat_column(isa: Isa, parts: &[&Vector], field: &Field) -> Result<Vector> {
-    let arrays = |arrays: Vec<arrow_array::ArrayRef>| {
+    let arrays = |arrays: Vec<ArrayRef>| {
         arrow_select::concat::concat(
             &arrays.iter().map(|array| &**array as &dyn Array).collect_vec(),
         )
@@ -181,7 +176,11 @@ fn concat_column(isa: Isa, parts: &[&Vector], field: &Field) -> Result<Vector> {
     if parts.is_empty() {
         return Ok(Vector::Plain(new_empty_array(field.data_type())));
     }
-    if let Some(domain) = field.domain.as_ref().filter(|domain| domain.has_codes()) {
+    let domain = field
+        .domain
+        .clone()
+        .map_or_else(|| Domain::of(isa, field.data_type(), parts), |known| Ok(Some(known)))?;
+    if let Some(domain) = domain.filter(Domain::has_codes) {
         let mut translator = Translator::new(isa, &domain.dictionary);
         let parts: Vec<Vector> = parts.iter().map(|part| translator.recode(part)).try_collect()?;
         let (mut codes, mut lists) = (Vec::new(), Vec::new());

@@ -11,11 +11,12 @@ use sigla_planner::logical::{Limit, Scan};
 use sigla_planner::physical::{Operator, Output, PhysicalPlan};
 use sigla_planner::{ColumnId, Scalar, Value};
 
+use super::collect::Held;
 use super::filter::Hint;
 use super::layout::Field;
 use super::pipeline::Stream;
 use super::sort::Sort;
-use super::{Context, aggregate, collect, join, project, scan, unnest};
+use super::{Context, aggregate, cursor, join, project, scan, unnest};
 use crate::vector::{Batch, Vector};
 use crate::{Error, Result};
 
@@ -29,14 +30,15 @@ pub(super) fn stream(
     let input = |index: usize, hints: Vec<Hint>| {
         let input =
             plan.inputs.get(index).ok_or_else(|| Error::invalid_plan("a node lacks an input"))?;
-        stream(input, hints, context)
+        stream(input, hints, Context { meter: context.meter.input(index), ..context })
     };
     let renamed = |below: &dyn Fn(ColumnId) -> Option<ColumnId>| {
         hints.iter().filter_map(|hint| hint.rename(below)).collect_vec()
     };
     let rows = match &plan.operator {
         Operator::Scan(table) => {
-            scan::stream(table, output, hints, context).map(|rows| estimated(rows, plan))?
+            scan::stream(table, (output, plan.estimated_rows as usize), hints, context)
+                .map(|rows| estimated(rows, plan))?
         }
         Operator::KeyProbe { scan, keys } => key_probe(scan, keys, output, context)?,
         Operator::MetaScan(scan) => {
@@ -103,18 +105,12 @@ pub(super) fn stream(
             sort.run(rows, output, context)?
         }
         Operator::Limit(limit) => {
-            let rows = input(0, Vec::new())?;
-            let fields = rows.layout.fields().to_vec();
-            collect::replay(
-                collect::window(rows, window(limit, context)?, context)?,
-                fields,
-                context,
-            )?
+            cursor::limit(input(0, Vec::new())?, window(limit, context)?, context)
         }
         Operator::Decode(columns) => project::decode(input(0, hints)?, columns, context)?,
         other => return Err(Error::invalid_plan(format!("the runtime cannot run {other:?}"))),
     };
-    project::select(rows, output)
+    Ok(project::counted(project::select(rows, output, context)?, context))
 }
 
 /// For a node whose row count is not its input's, and is not known until it has run.
@@ -132,24 +128,22 @@ fn key_probe(
     let keys: Vec<_> = keys.iter().map(|values| constants(values, context)).try_collect()?;
     let (fields, columns): (_, Vec<_>) =
         scan.columns.iter().map(|(column, at)| (Field::from(column.clone()), *at)).unzip();
+    context.meter.chose("key probe");
     let found = context.tables.probe(&scan.table, &keys, &columns)?;
-    project::filter(
-        collect::replay(vec![found], fields, context)?,
-        &scan.predicates,
-        output,
-        context,
-    )
+    project::filter(replay(found, fields, context)?, &scan.predicates, output, context)
 }
 
 fn literal_rows(rows: &[Vec<Scalar>], fields: Vec<Field>, context: Context<'_>) -> Result<Stream> {
     let columns = fields.iter().enumerate().map(|(column, field)| {
         Ok(Vector::Plain(Scalar::array_of(field.data_type(), rows.iter().map(|row| &row[column]))?))
     });
-    collect::replay(
-        vec![Batch { columns: columns.collect::<Result<_>>()?, rows: rows.len() }],
-        fields,
-        context,
-    )
+    replay(Batch { columns: columns.collect::<Result<_>>()?, rows: rows.len() }, fields, context)
+}
+
+fn replay(batch: Batch, fields: Vec<Field>, context: Context<'_>) -> Result<Stream> {
+    let mut held = Held::new(context);
+    held.push(batch)?;
+    held.replay(fields, context)
 }
 
 fn constants(exprs: &[Expr], context: Context<'_>) -> Result<Vec<Scalar>> {

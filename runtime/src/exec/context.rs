@@ -8,7 +8,9 @@ use sigla_kernels::Isa;
 use sigla_planner::logical::Metadata;
 use sigla_planner::{Scalar, TableDefinition};
 
+use super::meter::{Meter, Reservation};
 use crate::Result;
+use crate::control::Leash;
 use crate::vector::{Batch, Domain, LiveSegment};
 
 /// Waking the pool costs about as much as pushing this many rows through a pipeline.
@@ -18,6 +20,15 @@ const PARALLEL_ROWS: usize = 20_000;
 pub(crate) trait Tables: Sync {
     /// The table's rows.
     fn segments(&self, table: &TableDefinition) -> Result<Vec<LiveSegment>>;
+
+    /// These columns of a host's stream, if the table is one. Then it has no `segments`.
+    fn feed(
+        &self,
+        _table: &TableDefinition,
+        _columns: &[usize],
+    ) -> Result<Option<Box<dyn SegmentFeed>>> {
+        Ok(None)
+    }
 
     /// The global dictionary of a column of strings or of arrays of them, or what is known of an
     /// integer-like column's values.
@@ -36,6 +47,12 @@ pub(crate) trait Tables: Sync {
     fn metadata(&self, table: &TableDefinition, fact: Metadata) -> Result<Scalar>;
 }
 
+/// Rows that arrive while a query runs.
+pub(crate) trait SegmentFeed: Send {
+    /// The next few segments, which have only the columns that were asked for; none at the end.
+    fn next(&mut self, context: Context<'_>) -> Result<Vec<LiveSegment>>;
+}
+
 /// Everything that a plan needs in order to run.
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
@@ -45,6 +62,35 @@ pub(crate) struct Context<'a> {
     pub parameters: &'a [Scalar],
     /// The most rows that a source puts in one batch.
     pub batch_rows: usize,
+    pub leash: &'a Leash,
+    /// The meter of the plan node at work.
+    pub meter: &'a Meter,
+}
+
+impl Context<'_> {
+    /// With only the threads that are worth using for this many rows.
+    pub fn for_rows(self, rows: usize) -> Self {
+        Self { threads: self.threads.for_rows(rows), ..self }
+    }
+
+    /// [`Threads::map`], which stops between items if the query must.
+    pub fn map<T: Send, R: Send>(
+        self,
+        items: impl IntoIterator<Item = T>,
+        work: impl Fn(T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        self.threads.map(items, |item| self.leash.check().and_then(|()| work(item)))
+    }
+
+    /// Whether the budget would grant `bytes` now.
+    pub(super) fn could_reserve(self, bytes: usize) -> bool {
+        Reservation::new(self.leash.budget(), &Meter::default()).grow(bytes).is_ok()
+    }
+
+    /// A reservation of no bytes yet.
+    pub(super) fn reservation(self) -> Reservation {
+        Reservation::new(self.leash.budget(), self.meter)
+    }
 }
 
 /// Where parallel work runs.

@@ -1,17 +1,28 @@
 //! Runs a physical plan: pipelines of a source, operators and a sink, on one thread or many.
 //!
-//! The modules form layers, each using only those before it: `context`, `layout`, `pipeline`,
-//! `expr`, `filter`, `keys`, then the operators, and last `compile`, which walks the plan.
+//! ```text
+//! meter, context, layout        what a query and a stream know
+//! pipeline, driver              the parts of a pipeline, and the tasks that run them
+//! collect, cursor               a stream's rows all at once, or a few at a time
+//! expr, filter, keys            expressions, predicates and keys on batches
+//! project, scan, unnest,
+//! aggregate, join, sort         the operators
+//! compile, output, execution    from a plan to pipelines, and from batches to Arrow
+//! ```
 
 mod aggregate;
 mod collect;
 mod compile;
 mod context;
+mod cursor;
+mod driver;
+mod execution;
 mod expr;
 mod filter;
 mod join;
 mod keys;
 mod layout;
+mod meter;
 mod output;
 mod pipeline;
 mod project;
@@ -19,14 +30,6 @@ mod scan;
 mod sort;
 mod unnest;
 
-pub(crate) use context::{Context, Tables, Threads};
-pub(crate) use output::to_record_batches;
-use sigla_planner::physical::PhysicalPlan;
-
-use crate::Result;
-use crate::vector::Batch;
-
-/// The plan's rows, with the columns of its root's output.
-pub(crate) fn execute(plan: &PhysicalPlan, context: Context<'_>) -> Result<Vec<Batch>> {
-    collect::all(compile::stream(plan, Vec::new(), context)?, context)
-}
+pub(crate) use context::{Context, SegmentFeed, Tables, Threads};
+pub(crate) use execution::Execution;
+pub(crate) use meter::Meter;

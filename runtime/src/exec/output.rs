@@ -12,17 +12,29 @@ use super::Context;
 use crate::vector::{Batch, Dictionary, Vector};
 use crate::{Error, Result};
 
-/// The result of `plan`. Strings that are still encoded become dictionary arrays.
-pub(crate) fn to_record_batches(
-    plan: &PhysicalPlan,
-    batches: Vec<Batch>,
-    context: Context<'_>,
-) -> Result<(SchemaRef, Vec<RecordBatch>)> {
+/// The columns of `plan`'s result. Strings that are still encoded become dictionary arrays.
+pub(super) fn schema(plan: &PhysicalPlan) -> SchemaRef {
     let fields =
         plan.output.iter().map(|output| Field::new(&*output.column.name, arrow_type(output), true));
-    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+/// About how many more bytes these batches take once their numbers and keys have Arrow's widths.
+pub(super) fn growth(schema: &Schema, batches: &[Batch]) -> usize {
+    let width = |field: &Field| field.data_type().primitive_width().unwrap_or(size_of::<i32>());
+    let columns = batches.iter().flat_map(|batch| batch.columns.iter().zip(schema.fields()));
+    columns
+        .map(|(vector, field)| (width(field) * vector.len()).saturating_sub(vector.bytes()))
+        .sum()
+}
+
+pub(super) fn to_record_batches(
+    schema: &SchemaRef,
+    batches: Vec<Batch>,
+    context: Context<'_>,
+) -> Result<Vec<RecordBatch>> {
     let rows = batches.iter().map(|batch| batch.rows).sum();
-    let batches = context.threads.for_rows(rows).map(batches, |batch| {
+    context.for_rows(rows).map(batches, |batch| {
         let columns = batch.columns.iter().zip(schema.fields()).map(|(vector, field)| match field
             .data_type()
         {
@@ -35,8 +47,7 @@ pub(crate) fn to_record_batches(
             columns.collect::<Result<_>>()?,
             &options,
         )?)
-    })?;
-    Ok((schema, batches))
+    })
 }
 
 fn arrow_type(Output { column, dictionary }: &Output) -> DataType {

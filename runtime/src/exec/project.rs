@@ -14,13 +14,13 @@ use super::filter::{Conjunction, Survivors};
 use super::layout::{Field, Layout};
 use super::pipeline::{Operator, Stream, Worker};
 use crate::Result;
-use crate::vector::{Batch, Dictionary, Domain, Vector};
+use crate::vector::{Batch, Domain, Vector};
 
 /// An operator that is a function of each batch. Each thread's clone of it holds that thread's state.
 struct Map<F>(F);
 
-impl<F: FnMut(Batch) -> Result<Batch> + Clone + Send + Sync> Operator for Map<F> {
-    fn worker(&self) -> Box<dyn Worker + '_> {
+impl<F: FnMut(Batch) -> Result<Batch> + Clone + Send + Sync + 'static> Operator for Map<F> {
+    fn worker(self: Arc<Self>) -> Box<dyn Worker> {
         Box::new(Self(self.0.clone()))
     }
 }
@@ -34,19 +34,32 @@ impl<F: FnMut(Batch) -> Result<Batch> + Send> Worker for Map<F> {
 fn map(
     input: Stream,
     layout: Layout,
+    context: Context<'_>,
     function: impl FnMut(Batch) -> Result<Batch> + Clone + Send + Sync + 'static,
 ) -> Stream {
-    input.then(Map(function), layout)
+    input.then(Map(function), layout, context)
+}
+
+/// The same rows, counted if the query is profiled.
+pub(super) fn counted(input: Stream, context: Context<'_>) -> Stream {
+    if !context.meter.is_on() {
+        return input;
+    }
+    let (layout, meter) = (input.layout.clone(), context.meter.clone());
+    map(input, layout, context, move |batch| {
+        meter.add_rows(batch.rows);
+        Ok(batch)
+    })
 }
 
 /// Just the columns of `output`, in its order.
-pub(super) fn select(input: Stream, output: &[Output]) -> Result<Stream> {
+pub(super) fn select(input: Stream, output: &[Output], context: Context<'_>) -> Result<Stream> {
     let positions = input.layout.positions_of(output)?;
     if positions.iter().copied().eq(0..input.layout.fields().len()) {
         return Ok(input);
     }
     let layout = input.layout.pick(&positions);
-    Ok(map(input, layout, move |batch| {
+    Ok(map(input, layout, context, move |batch| {
         Ok(Batch {
             columns: positions.iter().map(|position| batch.columns[*position].clone()).collect(),
             ..batch
@@ -65,13 +78,14 @@ pub(super) fn compute(
         .iter()
         .map(|expr| Evaluator::new(context.isa, expr.bind(context.parameters)?, &source))
         .try_collect()?;
+    evaluators.iter().for_each(|evaluator| evaluator.report(context.meter));
     let fields = output.iter().zip(&evaluators);
     let fields = fields.map(|(output, evaluator)| Field {
         column: output.column.clone(),
         domain: evaluator.domain().cloned(),
     });
     let layout = Layout::new(fields.collect(), source.rows);
-    Ok(map(input, layout, move |batch| {
+    Ok(map(input, layout, context, move |batch| {
         Ok(Batch {
             columns: evaluators
                 .iter_mut()
@@ -92,7 +106,7 @@ pub(super) fn filter(
     let positions = input.layout.positions_of(output)?;
     let layout = input.layout.pick(&positions);
     let mut survivors = Survivors::new(context.isa, usize::MAX);
-    Ok(map(input, layout, move |batch| {
+    Ok(map(input, layout, context, move |batch| {
         survivors.start(batch.rows, |mask| filter.refine(&batch, mask))?;
         Ok(survivors.next(&batch, &positions)?.unwrap_or_default())
     }))
@@ -111,7 +125,7 @@ pub(super) fn decode(input: Stream, columns: &[ColumnId], context: Context<'_>) 
     }
     positions.iter().for_each(|position| fields[*position].domain = None);
     let layout = Layout::new(fields, input.layout.rows);
-    Ok(map(input, layout, move |mut batch| {
+    Ok(map(input, layout, context, move |mut batch| {
         for position in &positions {
             batch.columns[*position] = Vector::Plain(batch.columns[*position].to_array(isa)?);
         }
@@ -130,7 +144,7 @@ pub(super) fn union(
         let domains: Option<Vec<&Domain>> =
             inputs.iter().map(|input| input.layout.fields()[position].domain.as_ref()).collect();
         let domain = domains
-            .map(|domains| merge(&domains, &output.column.data_type, context))
+            .map(|domains| Domain::merge(context.isa, &output.column.data_type, &domains))
             .transpose()?;
         Ok(Field { column: output.column.clone(), domain: domain.flatten() })
     });
@@ -139,25 +153,4 @@ pub(super) fn union(
         inputs.iter().map(|input| input.layout.rows).sum(),
     );
     Ok(Stream::chain(inputs, layout))
-}
-
-fn merge(
-    domains: &[&Domain],
-    data_type: &DataType,
-    context: Context<'_>,
-) -> Result<Option<Domain>> {
-    let nullable = domains.iter().any(|domain| domain.nullable);
-    if domains.iter().any(|domain| domain.dictionary.range_start().is_some()) {
-        let ends = domains
-            .iter()
-            .filter_map(|domain| domain.dictionary.bounds())
-            .flat_map(<[i64; 2]>::from);
-        return Ok(ends
-            .minmax()
-            .into_option()
-            .and_then(|bounds| Domain::range(data_type, bounds, nullable)));
-    }
-    let dictionaries = domains.iter().map(|domain| domain.dictionary.clone()).collect_vec();
-    Ok(Dictionary::merge(context.isa, &dictionaries, usize::MAX)?
-        .map(|dictionary| Domain { dictionary, nullable }))
 }

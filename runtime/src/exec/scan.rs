@@ -1,33 +1,39 @@
 //! Reading a table: each segment is a morsel, filtered whole before any other column is touched.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use sigla_kernels::Isa;
 use sigla_planner::logical;
 use sigla_planner::physical::Output;
 
-use super::Context;
 use super::filter::{Conjunction, Cutoff, Hint, Survivors, Verdict};
 use super::layout::{Field, Layout};
-use super::pipeline::{Reader, Source, Stream};
+use super::pipeline::{Feed, Reader, Source, Stream};
 use super::project;
+use super::{Context, SegmentFeed};
 use crate::Result;
 use crate::vector::{Batch, LiveSegment};
 
 pub(super) fn stream(
     scan: &logical::Scan,
-    output: &[Output],
+    (output, estimated_rows): (&[Output], usize),
     hints: Vec<Hint>,
     context: Context<'_>,
 ) -> Result<Stream> {
-    let mut segments = context.tables.segments(&scan.table)?;
+    let columns = scan.columns.iter().map(|(_, position)| *position).collect_vec();
+    let feed = context.tables.feed(&scan.table, &columns)?;
+    let mut segments =
+        if feed.is_some() { Vec::new() } else { context.tables.segments(&scan.table)? };
     let fields = scan.columns.iter().map(|(column, position)| {
         Ok(Field { column: column.clone(), domain: context.tables.domain(&scan.table, *position)? })
     });
-    let layout = Layout::new(
-        fields.collect::<Result<_>>()?,
-        segments.iter().map(|part| part.segment.rows).sum(),
-    );
-    let columns = scan.columns.iter().map(|(_, position)| *position).collect_vec();
+    let rows = if feed.is_some() {
+        estimated_rows
+    } else {
+        segments.iter().map(|part| part.segment.rows).sum()
+    };
+    let layout = Layout::new(fields.collect::<Result<_>>()?, rows);
 
     let hints =
         hints.iter().filter_map(|hint| hint.rename(|id| layout.find(id).map(|_| id))).collect_vec();
@@ -45,9 +51,20 @@ pub(super) fn stream(
         columns,
     };
     let layout = layout.pick(&source.output);
+    let rows = match feed {
+        Some(feed) => Stream::fed(
+            FedScan {
+                feed,
+                empty: Scan { columns: (0..source.columns.len()).collect(), ..source },
+            },
+            layout,
+            context,
+        ),
+        None => Stream::new(source, layout, context),
+    };
     let plain =
         output.iter().filter(|output| output.dictionary.is_none()).map(|output| output.column.id);
-    project::decode(Stream::new(source, layout), &plain.collect_vec(), context)
+    project::decode(rows, &plain.collect_vec(), context)
 }
 
 /// A top-N that reads its best segments first gets a tight cutoff at once, whatever the table's order.
@@ -61,19 +78,33 @@ fn most_promising_first(segments: &mut [LiveSegment], column: usize, cutoff: &Cu
     });
 }
 
+/// A scan of a host's stream, a wave of segments at a time.
+struct FedScan {
+    feed: Box<dyn SegmentFeed>,
+    empty: Scan,
+}
+
+impl Feed for FedScan {
+    fn next_wave(&mut self, context: Context<'_>) -> Result<Option<Arc<dyn Source>>> {
+        let segments = context.meter.time(|| self.feed.next(context))?;
+        Ok((!segments.is_empty()).then(|| Arc::new(Scan { segments, ..self.empty.clone() }) as _))
+    }
+}
+
+#[derive(Clone)]
 struct Scan {
     isa: Isa,
     batch_rows: usize,
     segments: Vec<LiveSegment>,
-    /// The table's columns that are read.
+    /// The segments' columns that are read.
     columns: Vec<usize>,
     filter: Conjunction,
     /// Positions in `columns`.
     output: Vec<usize>,
 }
 
-struct ScanReader<'a> {
-    scan: &'a Scan,
+struct ScanReader {
+    scan: Arc<Scan>,
     filter: Conjunction,
     segment: Batch,
     survivors: Survivors,
@@ -84,18 +115,18 @@ impl Source for Scan {
         self.segments.iter().map(|part| part.segment.rows).collect()
     }
 
-    fn reader(&self) -> Box<dyn Reader + '_> {
+    fn reader(self: Arc<Self>) -> Box<dyn Reader> {
         let survivors = Survivors::new(self.isa, self.batch_rows);
         Box::new(ScanReader {
-            scan: self,
             filter: self.filter.clone(),
+            scan: self,
             segment: Batch::default(),
             survivors,
         })
     }
 }
 
-impl Reader for ScanReader<'_> {
+impl Reader for ScanReader {
     fn open(&mut self, morsel: usize) -> Result<()> {
         let LiveSegment { segment, live } = &self.scan.segments[morsel];
         let columns =

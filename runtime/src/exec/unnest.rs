@@ -1,5 +1,7 @@
 //! One row for each element of an array.
 
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ListArray};
 use sigla_kernels::{Codes, Isa};
@@ -33,7 +35,7 @@ pub(super) fn stream(
         sources,
     };
     let layout = Layout::new(fields, input.layout.rows);
-    Ok(input.then(unnest, layout))
+    Ok(input.then(unnest, layout, context))
 }
 
 struct Unnest {
@@ -44,8 +46,8 @@ struct Unnest {
     sources: Vec<Option<usize>>,
 }
 
-struct UnnestWorker<'a> {
-    unnest: &'a Unnest,
+struct UnnestWorker {
+    unnest: Arc<Unnest>,
     input: Batch,
     /// The elements of all rows' arrays.
     elements: Option<Vector>,
@@ -55,7 +57,7 @@ struct UnnestWorker<'a> {
 }
 
 impl Operator for Unnest {
-    fn worker(&self) -> Box<dyn Worker + '_> {
+    fn worker(self: Arc<Self>) -> Box<dyn Worker> {
         Box::new(UnnestWorker {
             unnest: self,
             input: Batch::default(),
@@ -66,7 +68,7 @@ impl Operator for Unnest {
     }
 }
 
-impl Worker for UnnestWorker<'_> {
+impl Worker for UnnestWorker {
     fn push(&mut self, batch: Batch) -> Result<Option<Batch>> {
         let vector = &batch.columns[self.unnest.array];
         let lists = match vector {
@@ -94,7 +96,7 @@ impl Worker for UnnestWorker<'_> {
     }
 
     fn resume(&mut self) -> Result<Option<Batch>> {
-        let Unnest { isa, batch_rows, sources, .. } = self.unnest;
+        let Unnest { isa, batch_rows, sources, .. } = &*self.unnest;
         let Some(elements) = self.elements.as_ref().filter(|elements| self.given < elements.len())
         else {
             return Ok(None);

@@ -6,27 +6,40 @@ mod result;
 mod run;
 mod settings;
 mod show;
+mod stream;
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use sigla_planner::logical::LogicalPlan;
+use sigla_planner::physical::PhysicalPlan;
 use sigla_planner::{Options, Statement, sql};
 
 pub use self::prepared::Prepared;
 pub use self::result::QueryResult;
 use self::run::{PlanCache, Run};
+pub use self::stream::ResultStream;
+use crate::control::Controls;
 use crate::database::Snapshot;
-use crate::{Database, Result};
+use crate::host::Hosted;
+use crate::{Cancellation, Database, Error, Input, MemoryBudget, Result};
 
 /// Runs statements on a database, and holds the settings that `SET` changes.
 #[derive(Clone, Debug)]
 pub struct Session {
     database: Database,
     options: Options,
+    controls: Controls,
 }
 
 impl Database {
     /// A session with the default settings. It is cheap, and each thread can have its own.
     pub fn session(&self) -> Session {
-        Session { database: self.clone(), options: Options::default() }
+        Session {
+            database: self.clone(),
+            options: Options::default(),
+            controls: Controls::default(),
+        }
     }
 }
 
@@ -45,10 +58,7 @@ impl Session {
             Statement::Set { name, value } => {
                 settings::set(database, &mut self.options, &name, &value).map(|()| None)
             }
-            other => {
-                let (options, plans) = (&self.options, &PlanCache::default());
-                Run { database, snapshot, options, parameters: &[], plans }.statement(&other)
-            }
+            other => self.run(snapshot, &PlanCache::default()).statement(&other),
         }
     }
 
@@ -58,9 +68,44 @@ impl Session {
         self.query(query, &self.database.snapshot())
     }
 
+    /// Starts a query whose rows are computed as they are read. It may name `inputs` as tables.
+    pub fn stream(&self, sql: &str, inputs: Vec<Input>) -> Result<ResultStream> {
+        self.start(inputs, |tables| match sql::bind(sql, tables)? {
+            bound if !bound.parameters.is_empty() => {
+                Err(prepared::wrong_count(bound.parameters.len(), 0))
+            }
+            sql::Bound { statement: Statement::Query(query), .. } => {
+                Ok(sigla_planner::plan(query, tables, &self.options)?)
+            }
+            _ => Err(Error::bind("only a query can be streamed")),
+        })
+    }
+
+    /// [`stream`](Self::stream) for a query from the plan builder.
+    pub fn stream_plan(&self, query: LogicalPlan, inputs: Vec<Input>) -> Result<ResultStream> {
+        self.start(inputs, |tables| Ok(sigla_planner::plan(query, tables, &self.options)?))
+    }
+
+    /// [`stream`](Self::stream) for a physical plan, which is [checked](PhysicalPlan::check) and then
+    /// runs as it is.
+    pub fn stream_physical(&self, plan: PhysicalPlan, inputs: Vec<Input>) -> Result<ResultStream> {
+        plan.check()?;
+        self.start(inputs, |_| Ok(plan))
+    }
+
+    /// What `EXPLAIN` says of a query from the plan builder.
+    pub fn explain_plan(&self, query: LogicalPlan, inputs: &[Input]) -> Result<String> {
+        let tables = Hosted::describing(
+            self.database.snapshot().into_owned(),
+            inputs,
+            &self.database.config,
+        )?;
+        Ok(sigla_planner::explain(query, &tables, &self.options, false)?)
+    }
+
     /// Binds one statement, to run it later with values for its parameters.
     pub fn prepare(&self, sql: &str) -> Result<Prepared> {
-        Prepared::new(self.database.clone(), self.options.clone(), sql)
+        Prepared::new(self.database.clone(), (self.options.clone(), self.controls.clone()), sql)
     }
 
     /// Whether encoded strings come out as `Dictionary<Int32, Utf8View>` arrays. By default all
@@ -69,8 +114,53 @@ impl Session {
         self.options.keep_dictionaries = keep;
     }
 
+    /// Lets another thread stop this session's queries, within about a batch.
+    pub fn set_cancellation(&mut self, cancellation: Cancellation) {
+        self.controls.cancellation = Some(cancellation);
+    }
+
+    /// Fails a query that runs for longer than this. A stream's time counts from when it is made,
+    /// whether or not it is being read.
+    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.controls.timeout = timeout;
+    }
+
+    /// Makes queries ask `budget` for their working memory. By default they have no limit.
+    pub fn set_memory_budget(&mut self, budget: Arc<dyn MemoryBudget>) {
+        self.controls.budget = Some(budget);
+    }
+
+    /// Whether results come with a [`Profile`](crate::Profile). That costs a clock reading for each
+    /// operator and batch, so by default they do not.
+    pub fn set_profiling(&mut self, profiling: bool) {
+        self.controls.profiling = profiling;
+    }
+
+    fn start(
+        &self,
+        inputs: Vec<Input>,
+        plan: impl FnOnce(&Hosted) -> Result<PhysicalPlan>,
+    ) -> Result<ResultStream> {
+        let leash = self.controls.start();
+        let tables =
+            Hosted::new(self.database.snapshot().into_owned(), inputs, &self.database.config)?;
+        let plan = plan(&tables)?;
+        Ok(ResultStream::new(&self.database, tables, plan, leash))
+    }
+
+    fn run<'a>(&'a self, snapshot: &'a Snapshot<'a>, plans: &'a PlanCache) -> Run<'a> {
+        Run {
+            database: &self.database,
+            snapshot,
+            options: &self.options,
+            controls: &self.controls,
+            parameters: &[],
+            plans,
+        }
+    }
+
     fn query(&self, query: LogicalPlan, snapshot: &Snapshot<'_>) -> Result<QueryResult> {
         let plan = sigla_planner::plan(query, snapshot, &self.options)?;
-        run::execute(&self.database, snapshot, &plan, &[], &self.database.config.threads)
+        self.run(snapshot, &PlanCache::default()).execute(&plan, &self.database.config.threads)
     }
 }

@@ -9,6 +9,7 @@ use sigla_planner::{Options, Scalar, Statement, TableDefinition};
 use super::point::PointQuery;
 use super::result::QueryResult;
 use super::run::{PlanCache, Run};
+use crate::control::Controls;
 use crate::database::Snapshot;
 use crate::row::Row;
 use crate::table;
@@ -36,6 +37,7 @@ use crate::{Database, Error, Result};
 pub struct Prepared {
     database: Database,
     options: Options,
+    controls: Controls,
     text: String,
     compiled: ShardedLock<Arc<Compiled>>,
 }
@@ -71,9 +73,13 @@ impl Compiled {
 }
 
 impl Prepared {
-    pub(super) fn new(database: Database, options: Options, text: &str) -> Result<Self> {
+    pub(super) fn new(
+        database: Database,
+        (options, controls): (Options, Controls),
+        text: &str,
+    ) -> Result<Self> {
         let compiled = ShardedLock::new(Compiled::new(text, &database.snapshot(), &options)?);
-        Ok(Self { database, options, text: text.to_owned(), compiled })
+        Ok(Self { database, options, controls, text: text.to_owned(), compiled })
     }
 
     /// How many values the statement takes.
@@ -96,17 +102,22 @@ impl Prepared {
             compiled = Compiled::new(&self.text, snapshot, &self.options)?;
             *self.compiled.write().expect("no writer panics") = compiled.clone();
         }
-        let options = &self.options;
+        let (options, controls) = (&self.options, &self.controls);
         match compiled.exact(values) {
             Some(parameters) => {
                 let (parameters, plans) = (&parameters, &compiled.plans);
-                Run { database, snapshot, options, parameters, plans }
+                Run { database, snapshot, options, controls, parameters, plans }
                     .statement(&compiled.bound.statement)
             }
-            None => {
-                Run { database, snapshot, options, parameters: &[], plans: &PlanCache::default() }
-                    .statement(&sql::bind_with_values(&self.text, snapshot, values)?)
+            None => Run {
+                database,
+                snapshot,
+                options,
+                controls,
+                parameters: &[],
+                plans: &PlanCache::default(),
             }
+            .statement(&sql::bind_with_values(&self.text, snapshot, values)?),
         }
     }
 

@@ -3,6 +3,8 @@
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
+use crate::Profile;
+
 /// The rows that a query gives.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -11,6 +13,8 @@ pub struct QueryResult {
     pub schema: SchemaRef,
     /// The rows.
     pub batches: Vec<RecordBatch>,
+    /// What each operator did, if the session [profiles](crate::Session::set_profiling).
+    pub profile: Option<Profile>,
 }
 
 impl QueryResult {

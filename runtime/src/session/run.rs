@@ -11,8 +11,9 @@ use sigla_planner::{Options, Scalar, Statement};
 
 use super::result::QueryResult;
 use super::show;
+use crate::control::Controls;
 use crate::database::{Assumption, Snapshot};
-use crate::exec::{self, Context, Threads};
+use crate::exec::{Context, Execution, Threads};
 use crate::table::{self, NewRows, OnDuplicate, Writer};
 use crate::{Database, Error, Result};
 
@@ -50,6 +51,7 @@ pub(super) struct Run<'a> {
     /// The one that the statement was bound in.
     pub snapshot: &'a Snapshot<'a>,
     pub options: &'a Options,
+    pub controls: &'a Controls,
     pub parameters: &'a [Scalar],
     pub plans: &'a PlanCache,
 }
@@ -63,6 +65,11 @@ impl Run<'_> {
                 let text =
                     sigla_planner::explain(plan.clone(), self.snapshot, self.options, *verbose)?;
                 show::plan(&text)?
+            }
+            Statement::Analyze(query) => {
+                let controls = &Controls { profiling: true, ..self.controls.clone() };
+                let result = Run { controls, ..*self }.query(query, self.options, threads)?;
+                show::plan(&result.profile.iter().join(""))?
             }
             Statement::Describe(table) => show::columns(table)?,
             Statement::ShowTables => show::tables(database)?,
@@ -78,7 +85,23 @@ impl Run<'_> {
         threads: &Threads,
     ) -> Result<QueryResult> {
         let planned = self.plans.plan(query, self.snapshot, options)?;
-        execute(self.database, self.snapshot, &planned.plan, self.parameters, threads)
+        self.execute(&planned.plan, threads)
+    }
+
+    pub fn execute(&self, plan: &PhysicalPlan, threads: &Threads) -> Result<QueryResult> {
+        let (config, leash) = (&self.database.config, &self.controls.start());
+        let execution = Execution::new(plan, leash);
+        let context = Context {
+            isa: config.isa,
+            threads,
+            tables: self.snapshot,
+            parameters: self.parameters,
+            batch_rows: config.batch_rows,
+            leash,
+            meter: &execution.meter,
+        };
+        let batches = execution.all(plan, context)?;
+        Ok(QueryResult { batches, profile: execution.profile(plan), schema: execution.schema })
     }
 
     /// The rows that a statement writes. Their strings reach the table as codes.
@@ -131,17 +154,4 @@ impl Run<'_> {
             _ => Err(Error::invalid_plan("this statement cannot run here")),
         }
     }
-}
-
-pub(super) fn execute(
-    database: &Database,
-    snapshot: &Snapshot<'_>,
-    plan: &PhysicalPlan,
-    parameters: &[Scalar],
-    threads: &Threads,
-) -> Result<QueryResult> {
-    let (isa, batch_rows) = (database.config.isa, database.config.batch_rows);
-    let context = Context { isa, threads, tables: snapshot, parameters, batch_rows };
-    let (schema, batches) = exec::to_record_batches(plan, exec::execute(plan, context)?, context)?;
-    Ok(QueryResult { schema, batches })
 }

@@ -42,7 +42,7 @@ impl Table {
         dictionaries: Arc<DictionaryCache>,
     ) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        check(&definition)?;
+        check_definition(&definition)?;
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             state: ShardedLock::new(State::new(&definition, &config)),

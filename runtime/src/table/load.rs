@@ -185,7 +185,7 @@ fn same_name(a: &str, b: &str) -> bool {
 }
 
 /// Columns match by position, but a name in the wrong place is surely a mistake.
-pub(super) fn check_columns(name: &str, fields: &[FieldRef], batch: &RecordBatch) -> Result<()> {
+pub(crate) fn check_columns(name: &str, fields: &[FieldRef], batch: &RecordBatch) -> Result<()> {
     let given = batch.schema_ref().fields();
     if given.len() != fields.len() {
         let (expected, given) = (fields.len(), given.len());
@@ -217,7 +217,7 @@ pub(super) fn conform(table: &TableDefinition, batch: &RecordBatch) -> Result<Ba
     Ok(Batch { columns: columns.try_collect()?, rows: batch.num_rows() })
 }
 
-pub(super) fn conform_column(table: &str, field: &Field, array: &ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn check_type(table: &str, field: &Field, array: &ArrayRef) -> Result<()> {
     let (name, given, wanted) = (field.name(), array.data_type(), field.data_type());
     if *given != DataType::Null && types::normalize(given) != *wanted {
         let (given, wanted) = (types::name(&types::normalize(given)), types::name(wanted));
@@ -225,6 +225,12 @@ pub(super) fn conform_column(table: &str, field: &Field, array: &ArrayRef) -> Re
             "column \"{name}\" of table \"{table}\" is {wanted}, but a batch gives it {given}"
         )));
     }
+    Ok(())
+}
+
+pub(crate) fn conform_column(table: &str, field: &Field, array: &ArrayRef) -> Result<ArrayRef> {
+    check_type(table, field, array)?;
+    let (name, given, wanted) = (field.name(), array.data_type(), field.data_type());
     if !field.is_nullable() && array.logical_null_count() > 0 {
         let message = format!("column \"{name}\" of table \"{table}\" cannot be NULL");
         return Err(Error::Constraint(message));

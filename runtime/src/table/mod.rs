@@ -26,8 +26,10 @@ mod write;
 
 pub(crate) use cache::DictionaryCache;
 pub(crate) use encode::plain;
-pub(crate) use handle::Table;
-pub(crate) use load::{Part, normalize, position, unnamed};
+pub(crate) use handle::{Table, check_definition};
+pub(crate) use load::{
+    Part, check_columns, check_type, conform_column, normalize, position, unnamed,
+};
 pub(crate) use probe::Probed;
 pub(crate) use state::{NewRows, OnDuplicate};
 pub(crate) use view::View;

@@ -31,6 +31,13 @@ pub(crate) enum Rows<'a> {
 }
 
 impl Batch {
+    /// About how much memory its rows take.
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(Vector::bytes).sum::<usize>()
+            + size_of::<Self>()
+            + size_of_val(&self.columns[..])
+    }
+
     pub fn pick(&self, isa: Isa, rows: &Rows<'_>) -> Result<Self> {
         let columns =
             self.columns.iter().map(|column| rows.of(isa, column)).collect::<Result<_>>()?;

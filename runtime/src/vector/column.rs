@@ -81,6 +81,23 @@ impl Vector {
         }
     }
 
+    /// About how much memory its rows take, without what they share with others.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Coded { codes, .. } => codes.buffer().len(),
+            Self::Integers(integers) => integers.values.inner().len(),
+            Self::CodedLists { lists: array, .. } | Self::Plain(array) => array_bytes(array),
+        }
+    }
+
+    /// The least and the greatest value that it may have, if it is integers and they are known.
+    pub fn bounds(&self) -> Option<(i64, i64)> {
+        match self {
+            Self::Integers(integers) => Some(integers.bounds),
+            other => other.dictionary()?.bounds(),
+        }
+    }
+
     /// Which rows are not NULL, if any is.
     pub fn nulls(&self, isa: Isa) -> Result<Option<NullBuffer>> {
         let nulls = match self {
@@ -155,6 +172,19 @@ impl Vector {
         let offsets =
             arrow_buffer::OffsetBuffer::new(offsets.iter().map(|offset| offset - first).collect());
         Ok(ListArray::try_new(field, offsets, elements, nulls)?)
+    }
+}
+
+fn array_bytes(array: &ArrayRef) -> usize {
+    if let Some(strings) = array.as_string_view_opt() {
+        return strings.views().inner().len() + strings.total_buffer_bytes_used();
+    }
+    match array.as_list_opt::<i32>().map(|lists| Vector::trim_lists(lists)) {
+        Some(Ok(lists)) => size_of_val(lists.value_offsets()) + array_bytes(lists.values()),
+        _ => array
+            .to_data()
+            .get_slice_memory_size()
+            .unwrap_or_else(|_| array.get_buffer_memory_size()),
     }
 }
 

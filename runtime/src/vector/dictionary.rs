@@ -1,12 +1,14 @@
 //! Sorted lists of distinct values, which codes stand for.
 
-use std::sync::{Arc, Weak};
+use std::hash::BuildHasher;
+use std::sync::{Arc, OnceLock, Weak};
 
 use arrow_array::builder::StringViewBuilder;
 use arrow_array::{Array, StringViewArray};
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
-use hashbrown::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::{HashMap, HashTable};
 use itertools::Itertools;
 use sigla_kernels::{CodeBuffer, Codes, Isa, filter};
 use sigla_planner::{Scalar, Value};
@@ -24,6 +26,8 @@ pub(crate) struct Dictionary {
     /// For a merged dictionary, by the address of each part: our code for each of the part's codes.
     /// The weak pointer keeps that address from being used again.
     remaps: HashMap<usize, (Weak<Dictionary>, CodeBuffer)>,
+    /// The codes by their values' hashes, made when many values are first looked up.
+    index: OnceLock<(RandomState, HashTable<u32>)>,
 }
 
 /// The lists end with an entry for NULL, so that any code indexes them.
@@ -46,7 +50,12 @@ type Encoded = (Dictionary, CodeBuffer);
 
 impl Dictionary {
     fn new(data_type: DataType, entries: Entries) -> Self {
-        Self { data_type, entries, remaps: HashMap::new() }
+        Self { data_type, entries, remaps: HashMap::new(), index: OnceLock::new() }
+    }
+
+    /// A dictionary of strings that has none.
+    pub fn no_strings() -> Self {
+        Self::new(DataType::Utf8View, Entries::Strings(StringViewArray::new_null(1)))
     }
 
     /// Every integer within `bounds`, unless a word cannot number them, NULL and an absent value.
@@ -228,8 +237,23 @@ impl Dictionary {
         isa: Isa,
         values: impl Iterator<Item = Option<Entry<'a>>>,
     ) -> Result<CodeBuffer> {
+        // A binary search takes about as long as indexing a few entries.
+        let is_many = self.range_start().is_none() && values.size_hint().0 * 16 > self.len();
+        let index = if is_many {
+            Some(self.index.get_or_init(|| self.hash_entries()))
+        } else {
+            self.index.get()
+        };
+        let code_of = |value: Option<Entry<'_>>| match index.zip(value) {
+            Some(((hasher, codes), entry)) => {
+                let found =
+                    codes.find(hasher.hash_one(entry), |code| self.get(*code as usize) == value);
+                found.map_or(self.absent_code(), |code| *code as usize)
+            }
+            None => self.code_of(value),
+        };
         let codes: Vec<u32> = values
-            .map(|value| u32::try_from(self.code_of(value)))
+            .map(|value| u32::try_from(code_of(value)))
             .try_collect()
             .map_err(|_| Error::invalid_plan("a range of values is too wide for codes"))?;
         let bound = codes.iter().max().map_or(0, |greatest| *greatest as usize + 1);
@@ -242,6 +266,15 @@ impl Dictionary {
             Some((_, remap)) => Ok(remap.clone()),
             None => self.codes_of(isa, (0..=source.len()).map(|code| source.get(code))),
         }
+    }
+
+    fn hash_entries(&self) -> (RandomState, HashTable<u32>) {
+        let (hasher, mut codes) = (RandomState::default(), HashTable::with_capacity(self.len()));
+        let hash = |code: &u32| self.get(*code as usize).map_or(0, |entry| hasher.hash_one(entry));
+        for code in 0..self.len() as u32 {
+            codes.insert_unique(hash(&code), code, hash);
+        }
+        (hasher, codes)
     }
 
     pub(super) fn entries(&self) -> &Entries {

@@ -10,7 +10,7 @@ use arrow_schema::DataType;
 use itertools::Itertools;
 use sigla_kernels::{CodeBuffer, Codes, Isa, PackedKeys, filter, numbers};
 
-use super::{Dictionary, Entry, Integers, Vector};
+use super::{Dictionary, Entry, Integers, Vector, hull};
 use crate::{Error, Result};
 
 /// Everything that a column can hold, known before its first row is read. For arrays of strings,
@@ -25,6 +25,40 @@ impl Domain {
     /// The integers within `bounds`, if a word can number them.
     pub fn range(data_type: &DataType, bounds: (i64, i64), nullable: bool) -> Option<Self> {
         Some(Self { dictionary: Arc::new(Dictionary::range(data_type.clone(), bounds)?), nullable })
+    }
+
+    /// A domain that holds the values of all `domains`.
+    pub fn merge(isa: Isa, data_type: &DataType, domains: &[&Self]) -> Result<Option<Self>> {
+        let nullable = domains.iter().any(|domain| domain.nullable);
+        if domains.iter().any(|domain| domain.dictionary.range_start().is_some()) {
+            let bounds =
+                domains.iter().filter_map(|domain| domain.dictionary.bounds()).reduce(hull);
+            return Ok(bounds.and_then(|bounds| Self::range(data_type, bounds, nullable)));
+        }
+        let dictionaries = domains.iter().map(|domain| domain.dictionary.clone()).collect_vec();
+        Ok(Dictionary::merge(isa, &dictionaries, usize::MAX)?
+            .map(|dictionary| Self { dictionary, nullable }))
+    }
+
+    /// The domain that the encodings of `vectors` show, unless there are none or one is plain.
+    pub fn of(isa: Isa, data_type: &DataType, vectors: &[&Vector]) -> Result<Option<Self>> {
+        let own = vectors.iter().map(|vector| match vector {
+            Vector::Coded { codes, dictionary } => Some(Self {
+                dictionary: dictionary.clone(),
+                nullable: codes.codes().bound() > dictionary.len(),
+            }),
+            Vector::CodedLists { dictionary, .. } => {
+                Some(Self { dictionary: dictionary.clone(), nullable: true })
+            }
+            Vector::Integers(integers) => {
+                Self::range(data_type, integers.bounds, integers.nulls.is_some())
+            }
+            Vector::Plain(_) => None,
+        });
+        match own.collect::<Option<Vec<_>>>() {
+            Some(own) if !own.is_empty() => Self::merge(isa, data_type, &own.iter().collect_vec()),
+            _ => Ok(None),
+        }
     }
 
     /// How many codes there are. Leaving NULL out where it cannot occur keeps products small.
@@ -81,12 +115,12 @@ impl<T> ByDictionary<T> {
         &mut self,
         dictionary: &Arc<Dictionary>,
         compute: impl FnOnce() -> Result<T>,
-    ) -> Result<&T> {
+    ) -> Result<&mut T> {
         let kept = match self.0.take_if(|(last, _)| Arc::ptr_eq(last, dictionary)) {
             Some(kept) => kept,
             None => (dictionary.clone(), compute()?),
         };
-        Ok(&self.0.insert(kept).1)
+        Ok(&mut self.0.insert(kept).1)
     }
 }
 

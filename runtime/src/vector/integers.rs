@@ -59,10 +59,7 @@ impl Integers {
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         let bounds = match &nulls {
             None => numbers::extremes(isa, &values),
-            Some(nulls) => nulls
-                .valid_indices()
-                .map(|row| (values[row], values[row]))
-                .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))),
+            Some(nulls) => nulls.valid_indices().map(|row| (values[row], values[row])).reduce(hull),
         };
         Self { data_type, values, nulls, bounds: bounds.unwrap_or_default() }
     }
@@ -136,6 +133,11 @@ impl Integers {
     pub fn with_rows(&self, values: ScalarBuffer<i64>, nulls: Option<NullBuffer>) -> Self {
         Self { data_type: self.data_type.clone(), values, nulls, bounds: self.bounds }
     }
+}
+
+/// The least bounds that hold both.
+pub(crate) fn hull(a: (i64, i64), b: (i64, i64)) -> (i64, i64) {
+    (a.0.min(b.0), a.1.max(b.1))
 }
 
 fn widen<T: ArrowPrimitiveType<Native: Into<i128>>>(

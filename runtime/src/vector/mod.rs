@@ -12,5 +12,5 @@ pub(crate) use batch::{Batch, Rows};
 pub(crate) use column::Vector;
 pub(crate) use dictionary::{Dictionary, Entry};
 pub(crate) use domain::{ByDictionary, Domain, Translator};
-pub(crate) use integers::Integers;
+pub(crate) use integers::{Integers, hull};
 pub(crate) use segment::{LiveSegment, Segment, SegmentColumn};

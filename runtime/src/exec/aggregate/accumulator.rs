@@ -13,8 +13,9 @@ use sigla_kernels::{Codes, Isa};
 use sigla_planner::function::AggregateFunction;
 use sigla_planner::logical::Aggregate;
 
-use super::counter::{Counter, Merge, grow};
+use super::counter::Counter;
 use super::extreme::Extremes;
+use super::states::{Merge, Moves, bytes_of, grow};
 use super::sum::ExactSums;
 use crate::exec::layout::Field;
 use crate::vector::{Integers, Rows, Vector};
@@ -117,6 +118,26 @@ impl Accumulator {
                 Ok(Groups::new(isa, ids).sum_floats(floats.values(), grow(sums, ids, 0.0))?)
             }
         }
+    }
+
+    pub fn rearrange(&mut self, moves: &Moves) {
+        self.counter.rearrange(moves);
+        match &mut self.state {
+            State::None => {}
+            State::Exact { sums, .. } => sums.rearrange(moves),
+            State::Float(sums) => moves.apply(sums, 0.0),
+            State::Extreme(extremes) => extremes.rearrange(moves),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.counter.bytes()
+            + match &self.state {
+                State::None => 0,
+                State::Exact { sums, .. } => sums.bytes(),
+                State::Float(sums) => bytes_of(sums),
+                State::Extreme(extremes) => extremes.bytes(),
+            }
     }
 
     /// The results of `aggregate` for merged groups that have `rows` rows each. `of` gives each

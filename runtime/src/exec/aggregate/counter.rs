@@ -1,68 +1,12 @@
-//! A count for each group, and how the groups of several tables map onto merged ones.
+//! A count for each group.
 
 use sigla_kernels::aggregate::Groups;
 use sigla_kernels::filter::{Comparison, Operands};
 use sigla_kernels::numbers::Operand;
-use sigla_kernels::{Codes, Indices, Isa, filter};
+use sigla_kernels::{Codes, Isa, filter};
 
+use super::states::{Merge, Moves, bytes_of, grow};
 use crate::Result;
-
-/// Some groups of one thread's table, and the merged group that each belongs to.
-pub(super) struct Route {
-    pub table: usize,
-    pub from: Indices,
-    pub to: Indices,
-}
-
-/// One partition of the merged groups.
-pub(super) struct Merge<'a> {
-    pub isa: Isa,
-    pub routes: &'a [Route],
-    pub groups: usize,
-}
-
-impl Merge<'_> {
-    /// Folds each table's `states` into one for each merged group. A table's states may stop short,
-    /// if its last groups never had a value.
-    pub fn fold<'s, S: Copy + 's, T: Clone>(
-        &self,
-        states: impl Fn(usize) -> &'s [S],
-        (absent, start): (S, T),
-        mut fold: impl FnMut(&mut T, S),
-    ) -> Result<Vec<T>> {
-        let mut merged = vec![start; self.groups];
-        for Route { table, from, to } in self.routes {
-            let states = states(*table);
-            if states.is_empty() {
-                continue;
-            }
-            let gathered = match filter::lookup(states, from.codes()) {
-                Ok(gathered) => gathered,
-                Err(_) => from
-                    .as_slice()
-                    .iter()
-                    .map(|group| *states.get(*group as usize).unwrap_or(&absent))
-                    .collect(),
-            };
-            to.as_slice()
-                .iter()
-                .zip(gathered)
-                .for_each(|(group, state)| fold(&mut merged[*group as usize], state));
-        }
-        Ok(merged)
-    }
-}
-
-/// Makes room for the state of every group that `ids` may name.
-pub(super) fn grow<'a, T: Clone>(states: &'a mut Vec<T>, ids: Codes<'_>, start: T) -> &'a mut [T] {
-    if states.is_empty() {
-        // Zeroed memory can come straight from the system, and be touched only where it is used.
-        *states = vec![start; ids.bound()];
-    } else if states.len() < ids.bound() {
-        states.resize(ids.bound(), start);
-    }
-    states
-}
 
 /// Counts in four bytes, so that twice as many fit the cache, and spills them before one can wrap.
 #[derive(Clone, Default)]
@@ -108,6 +52,15 @@ impl Counter {
         Ok(counts)
     }
 
+    pub fn rearrange(&mut self, moves: &Moves) {
+        moves.apply(&mut self.recent, 0);
+        moves.apply(&mut self.spilled, 0);
+    }
+
+    pub fn bytes(&self) -> usize {
+        bytes_of(&self.recent) + bytes_of(&self.spilled)
+    }
+
     fn spill(&mut self) {
         self.spilled.resize(self.recent.len(), 0);
         for (spilled, recent) in self.spilled.iter_mut().zip(&mut self.recent) {
@@ -119,6 +72,9 @@ impl Counter {
 
 #[cfg(test)]
 mod tests {
+    use sigla_kernels::Indices;
+
+    use super::super::states::Route;
     use super::*;
 
     #[test]

@@ -10,10 +10,10 @@ use arrow_row::OwnedRow;
 use arrow_schema::DataType;
 use sigla_kernels::aggregate::Groups;
 use sigla_kernels::numbers::{self, float_of_rank, float_rank};
-use sigla_kernels::{Codes, Isa};
+use sigla_kernels::{Codes, Indices, Isa};
 use sigla_planner::types;
 
-use super::counter::{Merge, grow};
+use super::states::{Merge, Moves, bytes_of, grow};
 use crate::exec::keys::RowEncoder;
 use crate::exec::layout::Field;
 use crate::vector::{Domain, Integers, Translator, Vector};
@@ -38,6 +38,8 @@ pub(super) struct Extremes {
     data_type: DataType,
     greatest: bool,
     state: State,
+    /// The bytes that the best rows take.
+    row_bytes: usize,
 }
 
 impl Extremes {
@@ -58,7 +60,7 @@ impl Extremes {
             Some(ranking) => State::Ranks(ranking, Vec::new()),
             None => State::Rows(RowEncoder::ascending(isa, [field])?, Vec::new()),
         };
-        Ok(Self { data_type: data_type.clone(), greatest, state })
+        Ok(Self { data_type: data_type.clone(), greatest, state, row_bytes: 0 })
     }
 
     /// `values` has no NULL.
@@ -72,12 +74,18 @@ impl Extremes {
             }
             State::Rows(encoder, best) => {
                 let best = grow(best, ids, None);
+                let winners = best_codes(isa, ids, values, greatest)?;
+                let (ids, values) =
+                    winners.as_ref().map_or((ids, values), |(ids, values)| (ids.codes(), values));
                 for (group, row) in ids.iter().zip(&encoder.encode([values].into_iter())?) {
                     if best[group]
                         .as_ref()
                         .is_none_or(|best| row != best.row() && (row > best.row()) == greatest)
                     {
-                        best[group] = Some(row.owned());
+                        self.row_bytes += row.data().len();
+                        self.row_bytes -= best[group]
+                            .replace(row.owned())
+                            .map_or(0, |old| old.row().data().len());
                     }
                 }
             }
@@ -126,6 +134,21 @@ impl Extremes {
             .ok_or_else(|| Error::invalid_plan("an aggregate lost its column"))
     }
 
+    pub fn rearrange(&mut self, moves: &Moves) {
+        let start = self.start();
+        match &mut self.state {
+            State::Ranks(_, ranks) => moves.apply(ranks, start),
+            State::Rows(_, rows) => moves.apply(rows, None),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match &self.state {
+            State::Ranks(_, ranks) => bytes_of(ranks),
+            State::Rows(_, rows) => bytes_of(rows) + self.row_bytes,
+        }
+    }
+
     fn start(&self) -> i64 {
         if self.greatest { i64::MIN } else { i64::MAX }
     }
@@ -136,6 +159,31 @@ impl Extremes {
             State::Rows(..) => &[],
         }
     }
+}
+
+/// The batch's groups and the best value of each, if it has codes of its own and few groups. Only
+/// those then have to be decoded.
+fn best_codes(
+    isa: Isa,
+    ids: Codes<'_>,
+    values: &Vector,
+    greatest: bool,
+) -> Result<Option<(Indices, Vector)>> {
+    let Vector::Coded { codes, dictionary } = values else { return Ok(None) };
+    if ids.bound() > ids.len() {
+        return Ok(None);
+    }
+    let (start, groups) = (if greatest { i64::MIN } else { i64::MAX }, Groups::new(isa, ids));
+    let (mut ranks, mut best) = (Vec::new(), vec![start; ids.bound()]);
+    numbers::widen(isa, codes.codes(), 0, &mut ranks);
+    if greatest { groups.max(&ranks, &mut best) } else { groups.min(&ranks, &mut best) }?;
+    let (present, best): (Vec<u32>, Vec<i64>) =
+        (0..).zip(best).filter(|(_, rank)| *rank != start).unzip();
+    let codes = numbers::narrow(isa, &best, 0, dictionary.len())?;
+    Ok(Some((
+        Indices::new(isa, present, ids.bound())?,
+        Vector::Coded { codes, dictionary: dictionary.clone() },
+    )))
 }
 
 impl Ranking {

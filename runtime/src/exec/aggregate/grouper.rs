@@ -7,9 +7,10 @@ use arrow_row::{Row, Rows};
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 use itertools::Itertools;
-use sigla_kernels::aggregate::GroupTable;
-use sigla_kernels::{CodeBuffer, Codes, Indices, Isa};
+use sigla_kernels::aggregate::{GroupTable, Strategy};
+use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, filter};
 
+use super::states::bytes_of;
 use crate::Result;
 use crate::exec::Context;
 use crate::exec::keys::{Packer, RowEncoder};
@@ -32,7 +33,8 @@ pub(super) enum Grouper {
 }
 
 impl Grouper {
-    pub fn new(keys: &Layout, context: Context<'_>) -> Result<Self> {
+    /// Each group's accumulators take about `group_bytes`.
+    pub fn new(keys: &Layout, group_bytes: usize, context: Context<'_>) -> Result<Self> {
         let domains: Option<Vec<Domain>> = keys
             .fields()
             .iter()
@@ -41,8 +43,12 @@ impl Grouper {
         if let Some(domains) = domains {
             let affordable = (keys.rows.saturating_mul(SLOTS_PER_ROW) / context.threads.count())
                 .clamp(SMALL_DOMAIN, LARGEST_DOMAIN);
-            if let Some(dense) =
-                Dense::new(context.isa, &domains).filter(|dense| dense.size <= affordable)
+            let all_threads = |dense: &Dense| dense.size * group_bytes * context.threads.count();
+            let is_granted = |dense: &Dense| {
+                dense.size <= SMALL_DOMAIN || context.could_reserve(all_threads(dense))
+            };
+            if let Some(dense) = Dense::new(context.isa, &domains)
+                .filter(|dense| dense.size <= affordable && is_granted(dense))
             {
                 return Ok(Self::Dense(dense));
             }
@@ -75,6 +81,44 @@ impl Grouper {
             }
         }
         Ok(ids.codes())
+    }
+
+    /// Every key of these groups.
+    pub fn keys(&self, isa: Isa, groups: &Indices, count: usize) -> Result<Vec<Vector>> {
+        match self {
+            Self::Dense(dense) => {
+                (0..count).map(|key| dense.key(isa, key, groups.as_slice())).collect()
+            }
+            Self::Packed(packer, table) => {
+                let words = filter::lookup(table.keys(), groups.codes())?;
+                (0..count).map(|key| packer.unpack(key, &words)).collect()
+            }
+            Self::Wide(encoder, table) => {
+                encoder.decode(groups.codes().iter().map(|group| table.rows.row(group)))
+            }
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Dense(_) => 0,
+            Self::Packed(_, table) => table.bytes(),
+            Self::Wide(_, table) => {
+                table.rows.size() + bytes_of(&table.hashes) + table.ids.allocation_size()
+            }
+        }
+    }
+
+    pub fn kernel(&self, isa: Isa) -> &'static str {
+        match self {
+            Self::Dense(dense) => match Strategy::for_counting(isa, dense.size) {
+                Strategy::Registers => "registers",
+                Strategy::Replicated => "replicated array",
+                _ => "dense array",
+            },
+            Self::Packed(..) => "hash of words",
+            Self::Wide(..) => "hash of bytes",
+        }
     }
 
     /// One more than the greatest id so far.

@@ -5,6 +5,8 @@ mod accumulator;
 mod counter;
 mod extreme;
 mod grouper;
+mod open;
+mod states;
 mod sum;
 mod table;
 
@@ -15,9 +17,11 @@ use sigla_planner::physical::Output;
 
 use self::accumulator::{Accumulator, Kind};
 use self::table::{GroupedTable, Selection};
+use super::collect::Held;
 use super::layout::{Field, Layout};
-use super::pipeline::{Demand, Origin, Sink, Stream};
-use super::{Context, collect};
+use super::meter::Reservation;
+use super::pipeline::{Origin, Sink, Stream};
+use super::{Context, driver};
 use crate::vector::Batch;
 use crate::{Error, Result};
 
@@ -54,8 +58,8 @@ pub(super) fn run(
         selections.push(Selection::Result(accumulator, aggregate.clone()));
     }
     let sink = Aggregation::new(&input.layout, keys, &wanted, context)?;
-    let locals = input.drain(&sink, context)?;
-    collect::replay(sink.finish(locals, &selections, context)?, fields, context)
+    let locals = driver::drain(input, &sink, context)?;
+    context.meter.time(|| sink.finish(locals, &selections))?.replay(fields, context)
 }
 
 /// What one accumulator computes.
@@ -67,7 +71,8 @@ struct Work {
 }
 
 /// The empty tables that each thread starts from, and the columns that go into each.
-struct Aggregation {
+struct Aggregation<'a> {
+    context: Context<'a>,
     main: GroupedTable,
     keys: Vec<usize>,
     /// Each accumulator that takes every row, and its column.
@@ -86,14 +91,15 @@ struct Distinct {
 struct Tables {
     main: GroupedTable,
     distincts: Vec<GroupedTable>,
+    memory: Reservation,
 }
 
-impl Aggregation {
+impl<'a> Aggregation<'a> {
     fn new(
         layout: &Layout,
         keys: &[ColumnId],
         wanted: &[Work],
-        context: Context<'_>,
+        context: Context<'a>,
     ) -> Result<Self> {
         let keys: Vec<usize> = keys.iter().map(|key| layout.position(*key)).try_collect()?;
         let (mut accumulators, mut arguments, mut distincts) =
@@ -119,6 +125,7 @@ impl Aggregation {
             }
         }
         Ok(Self {
+            context,
             main: GroupedTable::new(&layout.pick(&keys), accumulators, context)?,
             keys,
             arguments,
@@ -126,48 +133,51 @@ impl Aggregation {
         })
     }
 
-    fn finish(
-        &self,
-        locals: Vec<Tables>,
-        selections: &[Selection],
-        context: Context<'_>,
-    ) -> Result<Vec<Batch>> {
-        let (mut mains, mut distinct_tables): (Vec<_>, Vec<_>) =
-            locals.into_iter().map(|local| (local.main, local.distincts)).unzip();
+    fn finish(&self, mut locals: Vec<Tables>, selections: &[Selection]) -> Result<Held> {
+        if locals.is_empty() {
+            locals.push(self.local()?);
+        }
+        let context = self.context;
+        let (mut mains, mut distinct_tables, _memory): (Vec<_>, Vec<_>, Vec<_>) =
+            locals.into_iter().map(|local| (local.main, local.distincts, local.memory)).collect();
+        GroupedTable::settle(&mut mains, context)?;
         for distinct in self.distincts.iter().rev() {
-            let tables = distinct_tables.iter_mut().filter_map(Vec::pop).collect_vec();
+            let mut tables = distinct_tables.iter_mut().filter_map(Vec::pop).collect_vec();
+            GroupedTable::settle(&mut tables, context)?;
             let all_keys = (0..distinct.columns.len()).map(Selection::Key).collect_vec();
             let pairs = GroupedTable::merge(&tables, &all_keys, context)?;
-            let keys = (0..self.keys.len()).collect_vec();
             let arguments =
-                distinct.accumulators.iter().map(|index| (*index, keys.len())).collect_vec();
-            let shares = pairs.chunks(pairs.len().div_ceil(mains.len().max(1)).max(1));
-            context.threads.map(mains.iter_mut().zip(shares), |(main, share)| {
-                share.iter().try_for_each(|batch| main.add_values(batch, &keys, &arguments))
+                distinct.accumulators.iter().map(|index| (*index, self.keys.len())).collect_vec();
+            let shares = pairs.batches.chunks(pairs.batches.len().div_ceil(mains.len()).max(1));
+            context.for_rows(pairs.rows()).map(mains.iter_mut().zip(shares), |(main, share)| {
+                let mut batches = share.iter().filter(|batch| batch.rows > 0);
+                batches.try_for_each(|batch| {
+                    context.leash.check().and_then(|()| main.add_values(batch, &arguments))
+                })
             })?;
-        }
-        if mains.is_empty() {
-            mains.push(self.main.clone());
         }
         GroupedTable::merge(&mains, selections, context)
     }
 }
 
-impl Sink for Aggregation {
+impl Sink for Aggregation<'_> {
     type Local = Tables;
 
     fn local(&self) -> Result<Tables> {
         Ok(Tables {
+            memory: self.context.reservation(),
             main: self.main.clone(),
             distincts: self.distincts.iter().map(|distinct| distinct.table.clone()).collect(),
         })
     }
 
-    fn consume(&self, local: &mut Tables, _: Origin, batch: Batch) -> Result<Demand> {
-        local.main.add_rows(&batch, &self.keys, &self.arguments)?;
+    fn consume(&self, local: &mut Tables, _: Origin, batch: Batch) -> Result<()> {
+        local.main.add_rows(&batch, &self.keys, &self.arguments, self.context)?;
         for (table, distinct) in local.distincts.iter_mut().zip(&self.distincts) {
-            table.add_rows(&batch, &distinct.columns, &[])?;
+            table.add_rows(&batch, &distinct.columns, &[], self.context)?;
         }
-        Ok(Demand::More)
+        local
+            .memory
+            .resize(local.distincts.iter().chain([&local.main]).map(GroupedTable::bytes).sum())
     }
 }

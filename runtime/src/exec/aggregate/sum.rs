@@ -12,7 +12,7 @@ use sigla_kernels::aggregate::Groups;
 use sigla_kernels::{Codes, Isa};
 use sigla_planner::types;
 
-use super::counter::{Merge, grow};
+use super::states::{Merge, Moves, bytes_of, grow};
 use crate::vector::{Integers, Vector};
 use crate::{Error, Result};
 
@@ -47,6 +47,16 @@ impl ExactSums {
         }
         self.magnitude = magnitude;
         Ok(Groups::new(isa, ids).sum(&values, grow(&mut self.narrow, ids, 0))?)
+    }
+
+    pub fn rearrange(&mut self, moves: &Moves) {
+        moves.apply(&mut self.narrow, 0);
+        moves.apply(&mut self.wide, 0);
+        moves.apply(&mut self.huge, i256::ZERO);
+    }
+
+    pub fn bytes(&self) -> usize {
+        bytes_of(&self.narrow) + bytes_of(&self.wide) + bytes_of(&self.huge)
     }
 
     fn add_huge(&mut self, isa: Isa, ids: Codes<'_>, values: &Vector) -> Result<()> {

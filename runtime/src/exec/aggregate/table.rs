@@ -6,21 +6,27 @@ use arrow_schema::DataType;
 use itertools::Itertools;
 use sigla_kernels::aggregate::GroupTable;
 use sigla_kernels::filter::{self, Mask};
-use sigla_kernels::{Indices, Isa};
+use sigla_kernels::{Codes, Indices, Isa};
 use sigla_planner::logical::Aggregate;
 
 use super::accumulator::Accumulator;
-use super::counter::{Counter, Merge, Route};
+use super::counter::Counter;
 use super::grouper::{Grouper, RowTable};
+use super::open::Keys;
+use super::states::{Merge, Moves, Route};
 use crate::Result;
+use crate::exec::Context;
+use crate::exec::collect::{self, Held};
 use crate::exec::layout::Layout;
-use crate::exec::{Context, collect};
 use crate::vector::{Batch, Integers, Vector};
 
 /// A partition has about this many groups, so that merging it stays within the L2 cache.
 const PARTITION_GROUPS: usize = 1 << 14;
 /// A dense partition needs no hash table, and so can be larger.
 const PARTITION_SLOTS: usize = 1 << 16;
+
+/// Open keys stop widening once their groups have moved this many more times than rows have come.
+const FREE_MOVES: usize = 1 << 24;
 
 /// A column of the merged table.
 pub(super) enum Selection {
@@ -33,8 +39,10 @@ pub(super) enum Selection {
 #[derive(Clone)]
 pub(super) struct GroupedTable {
     isa: Isa,
-    is_grouped: bool,
+    keys: Keys,
     grouper: Grouper,
+    /// How many more groups may be moved for the sake of wider domains.
+    moves_left: usize,
     ids: Indices,
     rows: Counter,
     accumulators: Vec<Accumulator>,
@@ -46,13 +54,15 @@ impl GroupedTable {
         accumulators: Vec<Accumulator>,
         context: Context<'_>,
     ) -> Result<Self> {
-        let (is_grouped, grouper) = (!keys.fields().is_empty(), Grouper::new(keys, context)?);
+        let grouper = Grouper::new(keys, group_bytes(&accumulators), context)?;
+        let (ids, rows) = Default::default();
         Ok(Self {
             isa: context.isa,
-            is_grouped,
+            keys: Keys::new(keys),
             grouper,
-            ids: Indices::default(),
-            rows: Counter::default(),
+            moves_left: FREE_MOVES,
+            ids,
+            rows,
             accumulators,
         })
     }
@@ -64,53 +74,81 @@ impl GroupedTable {
         batch: &Batch,
         keys: &[usize],
         arguments: &[(usize, usize)],
-    ) -> Result<()> {
-        self.add(batch, keys, arguments, true)
-    }
-
-    /// The same for rows that some table has counted already.
-    pub fn add_values(
-        &mut self,
-        batch: &Batch,
-        keys: &[usize],
-        arguments: &[(usize, usize)],
-    ) -> Result<()> {
-        self.add(batch, keys, arguments, false)
-    }
-
-    fn add(
-        &mut self,
-        batch: &Batch,
-        keys: &[usize],
-        arguments: &[(usize, usize)],
-        counts: bool,
+        context: Context<'_>,
     ) -> Result<()> {
         let keys = keys.iter().map(|key| &batch.columns[*key]).collect_vec();
-        let ids = self.grouper.assign(self.isa, &keys, batch.rows, &mut self.ids)?;
-        if counts {
-            self.rows.add(self.isa, ids)?;
+        self.moves_left += batch.rows;
+        if self.keys.admit(self.isa, &keys, self.grouper.groups() <= self.moves_left)? {
+            self.moves_left = self.moves_left.saturating_sub(self.grouper.groups());
+            self.move_to(Grouper::new(
+                &self.keys.layout(),
+                group_bytes(&self.accumulators),
+                context,
+            )?)?;
         }
-        arguments.iter().try_for_each(|(accumulator, column)| {
-            self.accumulators[*accumulator].add(self.isa, ids, &batch.columns[*column])
-        })
+        let ids = self.grouper.assign(self.isa, &keys, batch.rows, &mut self.ids)?;
+        self.rows.add(self.isa, ids)?;
+        accumulate(self.isa, &mut self.accumulators, ids, batch, arguments)
     }
 
-    /// The groups of all `tables`, which are clones of one, as a batch for each partition.
-    pub fn merge(
-        tables: &[Self],
-        selections: &[Selection],
-        context: Context<'_>,
-    ) -> Result<Vec<Batch>> {
-        let groups = tables.iter().map(|table| table.grouper.groups()).max().unwrap_or(0);
-        let threads = context.threads.for_rows(groups);
+    /// The same for rows that some table has counted already, once the tables are settled. The keys
+    /// are the batch's first columns.
+    pub fn add_values(&mut self, batch: &Batch, arguments: &[(usize, usize)]) -> Result<()> {
+        let keys = batch.columns.iter().take(self.keys.len()).collect_vec();
+        let ids = self.grouper.assign(self.isa, &keys, batch.rows, &mut self.ids)?;
+        accumulate(self.isa, &mut self.accumulators, ids, batch, arguments)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.grouper.bytes()
+            + self.rows.bytes()
+            + self.accumulators.iter().map(Accumulator::bytes).sum::<usize>()
+    }
+
+    /// Gives all `tables`, which are clones of one, the same domains.
+    pub fn settle(tables: &mut [Self], context: Context<'_>) -> Result<()> {
+        let Some(keys) = Keys::settle(context.isa, tables.iter().map(|table| &table.keys))? else {
+            return Ok(());
+        };
+        let grouper = Grouper::new(&keys.layout(), group_bytes(&tables[0].accumulators), context)?;
+        context.for_rows(most_groups(tables)).map(tables, |table| {
+            table.keys = keys.clone();
+            table.move_to(grouper.clone())
+        })?;
+        Ok(())
+    }
+
+    /// Numbers the groups anew, with an empty `grouper` whose domains hold them.
+    fn move_to(&mut self, mut grouper: Grouper) -> Result<()> {
+        let (isa, groups) = (self.isa, self.grouper.groups());
+        let from = used_slots(std::slice::from_ref(self), 0..groups)?;
+        let mut to = Indices::default();
+        if !from.is_empty() {
+            let keys = self.grouper.keys(isa, &from, self.keys.len())?;
+            to.start_digits(
+                isa,
+                grouper.assign(isa, &keys.iter().collect_vec(), from.len(), &mut self.ids)?,
+            );
+        }
+        let moves = Moves { from, to };
+        self.rows.rearrange(&moves);
+        self.accumulators.iter_mut().for_each(|accumulator| accumulator.rearrange(&moves));
+        self.grouper = grouper;
+        Ok(())
+    }
+
+    /// The groups of all `tables`, which are settled, as a batch for each partition.
+    pub fn merge(tables: &[Self], selections: &[Selection], context: Context<'_>) -> Result<Held> {
+        let groups = most_groups(tables);
+        let context = context.for_rows(groups);
+        tables.iter().for_each(|table| context.meter.chose(table.grouper.kernel(context.isa)));
         if let Some(Grouper::Dense(_)) = tables.first().map(|table| &table.grouper) {
-            return threads.map(collect::stretches(groups, PARTITION_SLOTS), |slots| {
-                merge_dense(tables, slots, selections)
-            });
+            let partitions = collect::stretches(groups, PARTITION_SLOTS);
+            return Held::make(partitions, context, |slots| merge_dense(tables, slots, selections));
         }
         let partitions = groups.div_ceil(PARTITION_GROUPS);
-        let scattered = threads.map(tables, |table| Ok(table.scatter(partitions)))?;
-        threads.map(0..partitions, |partition| {
+        let scattered = context.map(tables, |table| Ok(table.scatter(partitions)))?;
+        Held::make(0..partitions, context, |partition| {
             merge_hashed(tables, scattered.iter().map(|groups| &groups[partition][..]), selections)
         })
     }
@@ -131,29 +169,53 @@ impl GroupedTable {
     }
 }
 
+fn group_bytes(accumulators: &[Accumulator]) -> usize {
+    size_of::<u32>() + accumulators.len() * size_of::<i64>()
+}
+
+fn most_groups(tables: &[GroupedTable]) -> usize {
+    tables.iter().map(|table| table.grouper.groups()).max().unwrap_or(0)
+}
+
+fn accumulate(
+    isa: Isa,
+    accumulators: &mut [Accumulator],
+    ids: Codes<'_>,
+    batch: &Batch,
+    arguments: &[(usize, usize)],
+) -> Result<()> {
+    arguments.iter().try_for_each(|(accumulator, column)| {
+        accumulators[*accumulator].add(isa, ids, &batch.columns[*column])
+    })
+}
+
+/// Those of these group ids that have a row in one of `tables`.
+fn used_slots(tables: &[GroupedTable], slots: Range<usize>) -> Result<Indices> {
+    // Without GROUP BY there is one group, even of no rows.
+    let (isa, is_grouped) = (tables[0].isa, tables[0].keys.len() > 0);
+    let mut unused = if is_grouped { Mask::all(slots.len()) } else { Mask::none(slots.len()) };
+    tables.iter().try_for_each(|table| table.rows.drop_counted(isa, slots.start, &mut unused))?;
+    unused.negate();
+    let mut used = Indices::default();
+    filter::select(isa, &unused, &mut used)?;
+    Ok(Indices::new(
+        isa,
+        used.as_slice().iter().map(|slot| slot + slots.start as u32).collect(),
+        slots.end,
+    )?)
+}
+
 fn merge_dense(
     tables: &[GroupedTable],
     slots: Range<usize>,
     selections: &[Selection],
 ) -> Result<Batch> {
-    let (isa, first) = (tables[0].isa, &tables[0]);
-    // Without GROUP BY there is one group, even of no rows.
-    let mut unused =
-        if first.is_grouped { Mask::all(slots.len()) } else { Mask::none(slots.len()) };
-    tables.iter().try_for_each(|table| table.rows.drop_counted(isa, slots.start, &mut unused))?;
-    unused.negate();
-    let mut used = Indices::default();
-    filter::select(isa, &unused, &mut used)?;
-
-    let ids = used.as_slice().iter().map(|slot| slot + slots.start as u32).collect_vec();
-    let (from, to) = (
-        Indices::new(isa, ids, slots.end)?,
-        Indices::new(isa, (0..used.len() as u32).collect(), used.len())?,
-    );
+    let (isa, first, from) = (tables[0].isa, &tables[0], used_slots(tables, slots)?);
+    let to = Indices::new(isa, (0..from.len() as u32).collect(), from.len())?;
     let routes = (0..tables.len())
         .map(|table| Route { table, from: from.clone(), to: to.clone() })
         .collect_vec();
-    finish(tables, &Merge { isa, routes: &routes, groups: used.len() }, selections, |key| {
+    finish(tables, &Merge { isa, routes: &routes, groups: from.len() }, selections, |key| {
         match &first.grouper {
             Grouper::Dense(dense) => dense.key(isa, key, from.as_slice()),
             _ => Err(crate::Error::invalid_plan("tables of one aggregate differ")),

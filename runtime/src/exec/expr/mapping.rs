@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, new_null_array};
+use arrow_schema::DataType;
 use itertools::Itertools;
 use sigla_kernels::Isa;
 use sigla_kernels::filter::{self, CodeSet, Mask};
@@ -12,7 +13,7 @@ use sigla_planner::expr::{Expr, Op};
 
 use super::value::{Value, truth};
 use crate::exec::layout::Layout;
-use crate::vector::{Batch, Dictionary, Domain, Integers, Rows, Translator, Vector};
+use crate::vector::{Batch, ByDictionary, Dictionary, Domain, Integers, Rows, Translator, Vector};
 use crate::{Error, Result};
 
 /// Integers are mapped up to this many values, beyond which the table would leave the cache.
@@ -47,9 +48,12 @@ impl Mapping {
                     && source.size() <= MAPPED_INTEGERS.min(layout.rows)
             }
         };
-        if !worthwhile || !expr.is_deterministic() {
-            return Ok(None);
-        }
+        (worthwhile && expr.is_deterministic())
+            .then(|| Self::over(isa, expr, column, source))
+            .transpose()
+    }
+
+    fn over(isa: Isa, expr: &Expr, column: usize, source: Domain) -> Result<Self> {
         let entries = Rows::Range(0..source.size())
             .of(isa, &Vector::entries(isa, &source.dictionary)?)?
             .to_array(isa)?;
@@ -60,7 +64,7 @@ impl Mapping {
         let failing =
             Some(Arc::new(CodeSet::new(isa, failing))).filter(|failing| failing.count() > 0);
         let translator = Translator::new(isa, &source.dictionary);
-        Ok(Some(Self { isa, column, source, translator, results: encode(isa, results)?, failing }))
+        Ok(Self { isa, column, source, translator, results: encode(isa, results)?, failing })
     }
 
     /// The derived dictionary, if the results have one.
@@ -90,6 +94,30 @@ impl Mapping {
         }
         Rows::List(codes).of(self.isa, &self.results)
     }
+}
+
+/// The position of the strings that `expr` reads, if the planner marked it as mapped.
+pub(super) fn marked_column(expr: &Expr, layout: &Layout) -> Option<usize> {
+    let id = (expr.op == Op::Mapped).then(|| expr.columns().into_iter().exactly_one().ok())??;
+    layout.find(id).filter(|column| *layout.fields()[*column].data_type() == DataType::Utf8View)
+}
+
+/// Maps `expr` over the batch's own dictionary, if it has one.
+pub(super) fn by_batch(
+    isa: Isa,
+    expr: &Expr,
+    (column, mappings): (usize, &mut ByDictionary<Mapping>),
+    batch: &Batch,
+) -> Result<Value> {
+    let Vector::Coded { dictionary, .. } = &batch.columns[column] else {
+        let strings = batch.columns[column].to_array(isa)?;
+        return Value::from_operand(expr.evaluate(&|_| Ok(strings.clone()), batch.rows)?);
+    };
+    let source = || Domain { dictionary: dictionary.clone(), nullable: true };
+    mappings
+        .get(dictionary, || Mapping::over(isa, expr, column, source()))?
+        .apply(batch)
+        .map(Value::Vector)
 }
 
 /// Appends the results for `codes`. A stretch that fails is halved until the failing entries stand

@@ -11,7 +11,6 @@ mod value;
 
 use std::sync::Arc;
 
-use arrow_schema::DataType;
 use itertools::Itertools;
 pub(super) use lanes::kernel_comparison;
 pub(super) use mapping::Mapping;
@@ -20,8 +19,9 @@ use sigla_kernels::filter::Mask;
 use sigla_planner::expr::{Expr, Op};
 pub(super) use value::{Value, truth};
 
+use super::Meter;
 use super::layout::Layout;
-use crate::vector::{Batch, Domain, Integers, Vector};
+use crate::vector::{Batch, ByDictionary, Domain, Vector};
 use crate::{Error, Result};
 
 /// An expression that is ready to run on batches of one layout. Each thread has its own clone.
@@ -40,6 +40,9 @@ enum Node {
     Column(usize),
     Constant(Value),
     Mapped(Box<Mapping>),
+    /// A mapped expression of the column at this position, which has no domain: it is mapped over
+    /// each dictionary that the batches bring.
+    MappedByBatch(usize, Box<ByDictionary<Mapping>>),
     /// The node's operation on its arguments.
     Apply(Vec<Node>),
 }
@@ -54,6 +57,14 @@ impl Evaluator {
     /// What is known of the results.
     pub fn domain(&self) -> Option<&Domain> {
         self.domain.as_ref()
+    }
+
+    pub fn report(&self, meter: &Meter) {
+        match self.root {
+            Node::Mapped(_) | Node::MappedByBatch(..) => meter.chose("mapped"),
+            Node::Apply(_) => meter.chose("computed"),
+            Node::Column(_) | Node::Constant(_) => {}
+        }
     }
 
     pub fn vector(&mut self, batch: &Batch) -> Result<Vector> {
@@ -80,7 +91,7 @@ impl Evaluator {
 
 impl Node {
     fn new(isa: Isa, expr: &Expr, layout: &Layout) -> Result<(Self, Option<Domain>)> {
-        let (node, domain) = match &expr.op {
+        Ok(match &expr.op {
             Op::Column(id) => {
                 (Self::Column(layout.position(*id)?), layout.field(*id)?.domain.clone())
             }
@@ -96,6 +107,9 @@ impl Node {
                     (Self::Mapped(Box::new(mapping)), domain)
                 }
                 None => {
+                    if let Some(column) = mapping::marked_column(expr, layout) {
+                        return Ok((Self::MappedByBatch(column, Box::default()), None));
+                    }
                     let (args, domains): (Vec<_>, Vec<_>) =
                         expr.args.iter().map(|arg| Self::new(isa, arg, layout)).try_collect()?;
                     (
@@ -104,8 +118,7 @@ impl Node {
                     )
                 }
             },
-        };
-        Ok((node, domain.or_else(|| domain_of_type(&expr.data_type))))
+        })
     }
 
     fn value(&mut self, isa: Isa, expr: &Expr, batch: &Batch) -> Result<Value> {
@@ -113,6 +126,9 @@ impl Node {
             Self::Column(position) => return Ok(Value::Vector(batch.columns[*position].clone())),
             Self::Constant(value) => return Ok(value.clone()),
             Self::Mapped(mapping) => return mapping.apply(batch).map(Value::Vector),
+            Self::MappedByBatch(column, mappings) => {
+                return mapping::by_batch(isa, expr, (*column, mappings), batch);
+            }
             Self::Apply(nodes) => nodes,
         };
         let args: Vec<Value> = nodes
@@ -129,9 +145,4 @@ impl Node {
         let operands: Vec<_> = args.iter().map(|arg| arg.to_operand(isa)).try_collect()?;
         Value::from_operand(expr.apply(&operands, batch.rows)?)
     }
-}
-
-fn domain_of_type(data_type: &DataType) -> Option<Domain> {
-    let (least, greatest) = Integers::type_bounds(data_type)?;
-    Domain::range(data_type, (least.try_into().ok()?, greatest.try_into().ok()?), true)
 }

@@ -127,7 +127,7 @@ fn precedes(field: &Field, key: SortKey, limit: &Scalar, or_ties: bool) -> Resul
     let comparison = if key.descending { comparison.mirrored() } else { comparison };
     let mut test =
         Expr::compare(comparison, Expr::column(&field.column), Expr::literal(limit.clone()))?;
-    if *field.data_type() == DataType::Utf8View && field.domain.is_some() {
+    if *field.data_type() == DataType::Utf8View {
         test = Expr { op: Op::Mapped, args: vec![test], data_type: DataType::Boolean };
     }
     let has_nulls = field.domain.as_ref().is_none_or(|domain| domain.nullable);

@@ -123,6 +123,10 @@ impl Member {
         Ok(Some(Self::of(isa, layout.position(id)?, KeySet::of_values(isa, &dictionary, members))))
     }
 
+    pub fn kernel(&self) -> &'static str {
+        if matches!(self.keys, KeySet::Exact(..)) { "set" } else { "bloom" }
+    }
+
     pub fn cost(&self) -> f64 {
         match &self.keys {
             KeySet::Exact(dictionary, set) => match dictionary.len() {

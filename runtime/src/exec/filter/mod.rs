@@ -20,8 +20,8 @@ use sigla_planner::ColumnId;
 use sigla_planner::expr::{Expr, Op};
 pub(super) use survivors::Survivors;
 
-use super::Context;
 use super::layout::Layout;
+use super::{Context, Meter};
 use crate::Result;
 use crate::vector::{Batch, SegmentColumn};
 
@@ -208,6 +208,7 @@ impl Conjunction {
                 ),
             });
         }
+        conjunction.report(context.meter);
         conjunction.reorder();
         Ok(conjunction)
     }
@@ -271,6 +272,18 @@ impl Conjunction {
         });
         self.reorder();
         Ok(())
+    }
+
+    fn report(&self, meter: &Meter) {
+        for step in &self.steps {
+            match &step.test {
+                Test::Between(_) => meter.chose("range"),
+                Test::Member(test) => meter.chose(test.kernel()),
+                Test::Computed(_) => meter.chose("computed"),
+                Test::Cutoff(_) => meter.chose("cutoff"),
+                Test::Any(branches) => branches.iter().for_each(|branch| branch.report(meter)),
+            }
+        }
     }
 
     fn reorder(&mut self) {

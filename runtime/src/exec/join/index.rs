@@ -17,6 +17,7 @@ use crate::exec::collect::stretches;
 use crate::exec::filter::KeySet;
 use crate::exec::keys::{Packer, RowEncoder};
 use crate::exec::layout::{Field, Layout};
+use crate::exec::meter::Reservation;
 use crate::vector::{Batch, Domain, Translator, Vector};
 
 /// A bitmap is worth this many codes for each row of either side, and always [`SMALL_DOMAIN`].
@@ -48,6 +49,7 @@ pub(super) struct Index {
     probe_keys: Vec<(usize, bool)>,
     /// Whether some build row has a NULL key.
     pub has_null: bool,
+    _memory: Reservation,
 }
 
 impl Index {
@@ -73,12 +75,19 @@ impl Index {
             fields.iter().map(|field| field.domain.clone()).collect();
         let bound = |domain: &Domain| domain.dictionary.absent_code() + 1;
 
+        // Before anything is allocated: a key, a link and up to four slots for each row.
+        let mut memory = context.reservation();
+        let is_direct = matches!(domains.as_deref(), Some([]))
+            || matches!(domains.as_deref(), Some([domain]) if suits_bitmap(domain, rows.rows.max(probe.rows)));
+        let bitmap_bytes =
+            domains.iter().flatten().map(|domain| domain.size() / 4).next().unwrap_or(0);
+        memory.grow(if is_direct { bitmap_bytes + rows.rows * 12 } else { rows.rows * 44 })?;
         let (table, encoder) = match domains.as_deref() {
             Some([]) => (
                 Table::Direct(DirectTable::new(isa, CodeBuffer::repeat(0, rows.rows)?, 1)?),
                 Encoder::Constant,
             ),
-            Some([domain]) if suits_bitmap(domain, rows.rows.max(probe.rows)) => {
+            Some([domain]) if is_direct => {
                 let mut translator = Translator::new(isa, &domain.dictionary);
                 let codes = translator.codes(vectors[0])?.into_owned();
                 (
@@ -95,6 +104,7 @@ impl Index {
                     let (encoder, hasher) =
                         (RowEncoder::ascending(isa, &fields)?, RandomState::default());
                     let bytes = encoder.clone().encode(vectors.into_iter())?;
+                    memory.grow(bytes.size())?;
                     (
                         Table::Hashed(HashTable::new(hashes(&hasher, &bytes))?),
                         Encoder::Bytes(encoder, hasher, Arc::new(bytes)),
@@ -102,14 +112,20 @@ impl Index {
                 }
             },
         };
-        context.threads.for_rows(rows.rows).map(stretches(rows.rows, INSERTED_ROWS), |rows| {
+        context.meter.chose(match encoder {
+            Encoder::Constant => "all pairs",
+            Encoder::Codes(_) => "direct array",
+            Encoder::Packed(_) => "hash of words",
+            Encoder::Bytes(..) => "hash of bytes",
+        });
+        context.for_rows(rows.rows).map(stretches(rows.rows, INSERTED_ROWS), |rows| {
             match &table {
                 Table::Direct(table) => table.insert(isa, rows),
                 Table::Hashed(table) => table.insert(isa, rows),
             }
             Ok(())
         })?;
-        Ok(Self { table, encoder, probe_keys, has_null })
+        Ok(Self { table, encoder, probe_keys, has_null, _memory: memory })
     }
 
     pub fn chains(&self) -> &Chains {
@@ -215,14 +231,17 @@ fn common_domain(
         {
             Some(domain.clone())
         }
-        // Looking up plain strings in a dictionary is slower than hashing them.
-        _ => own_domain(isa, build, keys)?.filter(|domain| domain.dictionary.bounds().is_some()),
+        _ => own_domain(isa, build, keys)?,
     })
 }
 
 /// The smallest domain at hand for the build side's keys.
 fn own_domain(isa: Isa, field: &Field, keys: &Vector) -> Result<Option<Domain>> {
-    if let Some(domain) = field.domain.as_ref().filter(|domain| domain.size() <= SMALL_DOMAIN) {
+    if let Some(domain) = field
+        .domain
+        .as_ref()
+        .filter(|domain| domain.size() <= SMALL_DOMAIN || domain.dictionary.bounds().is_none())
+    {
         return Ok(Some(domain.clone()).filter(|_| !field.data_type().is_nested()));
     }
     let Some(keys) = keys.integers(isa)? else { return Ok(None) };

@@ -18,10 +18,11 @@ use self::side::Side;
 use self::unpaired::{BuildRows, Marks};
 use super::filter::{Conjunction, Hint};
 use super::layout::{Field, Layout};
+use super::meter::Reservation;
 use super::pipeline::Stream;
 use super::{Context, collect};
 use crate::Result;
-use crate::vector::Batch;
+use crate::vector::{Batch, Domain};
 
 /// The hints from above a join that also hold for its build side.
 pub(super) fn hints_for_build(join: &Join, hints: &[Hint]) -> Vec<Hint> {
@@ -42,13 +43,20 @@ pub(super) struct Built<'a> {
     join: &'a Join,
     layout: Layout,
     rows: Batch,
+    memory: Reservation,
 }
 
 impl<'a> Built<'a> {
     pub fn new(join: &'a Join, build: Stream, context: Context<'_>) -> Result<Self> {
-        let layout = build.layout.clone();
-        let rows = collect::concat(&collect::all(build, context)?, layout.fields(), context)?;
-        Ok(Self { join, layout, rows })
+        let mut fields = build.layout.fields().to_vec();
+        let held = collect::all(build, context)?;
+        let (rows, memory) = context.meter.time(|| held.concat(&fields, context))?;
+        for (field, vector) in
+            fields.iter_mut().zip(&rows.columns).filter(|(field, _)| field.domain.is_none())
+        {
+            field.domain = Domain::of(context.isa, field.data_type(), &[vector])?;
+        }
+        Ok(Self { join, layout: Layout::new(fields, rows.rows), rows, memory })
     }
 
     /// The hints from above that hold for the probe side, and one for each key. About `probe_rows`
@@ -81,8 +89,9 @@ impl<'a> Built<'a> {
     pub fn probe(self, probe: Stream, output: &[Output], context: Context<'_>) -> Result<Stream> {
         use JoinKind::*;
         let kind = &self.join.kind;
-        let index =
-            Index::new(&self.join.keys, &probe.layout, (&self.layout, &self.rows), context)?;
+        let index = context.meter.time(|| {
+            Index::new(&self.join.keys, &probe.layout, (&self.layout, &self.rows), context)
+        })?;
         let locate = |id| match (probe.layout.find(id), self.layout.find(id)) {
             (Some(at), _) => Some((Side::Probe(at), probe.layout.fields()[at].clone())),
             (_, Some(at)) => Some((Side::Build(at), self.layout.fields()[at].clone())),
@@ -114,10 +123,12 @@ impl<'a> Built<'a> {
 
         let marks = matches!(kind, Right | Full | RightSemi | RightAnti)
             .then(|| Arc::new(Marks::new(self.rows.rows)));
+        let memory = Arc::new(self.memory);
         let unpaired = marks.clone().map(|marks| BuildRows {
             isa: context.isa,
             batch_rows: context.batch_rows,
             rows: self.rows.clone(),
+            _memory: memory.clone(),
             marks,
             wanted_mark: *kind == RightSemi,
             output: sides.iter().copied().zip(layout.fields().iter().cloned()).collect(),
@@ -128,13 +139,14 @@ impl<'a> Built<'a> {
             kind: kind.clone(),
             index,
             build: self.rows,
+            _memory: memory,
             residual,
             marks,
             output: sides.into_iter().zip(layout.fields().iter().cloned()).collect(),
         };
-        let paired = probe.then(operator, layout.clone());
+        let paired = probe.then(operator, layout.clone(), context);
         // This pipeline starts when the probe side's are done, and so when all marks are set.
-        let unpaired = unpaired.map(|source| Stream::new(source, layout.clone()));
+        let unpaired = unpaired.map(|source| Stream::new(source, layout.clone(), context));
         Ok(Stream::chain([paired].into_iter().chain(unpaired), layout))
     }
 }

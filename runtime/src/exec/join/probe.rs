@@ -14,6 +14,7 @@ use super::side::{Side, padded};
 use super::unpaired::Marks;
 use crate::exec::filter::Conjunction;
 use crate::exec::layout::Field;
+use crate::exec::meter::Reservation;
 use crate::exec::pipeline::{Operator, Worker};
 use crate::vector::{Batch, Rows, Vector};
 use crate::{Error, Result};
@@ -24,6 +25,7 @@ pub(super) struct Probe {
     pub kind: JoinKind,
     pub index: Index,
     pub build: Batch,
+    pub _memory: Arc<Reservation>,
     pub residual: Option<Residual>,
     pub marks: Option<Arc<Marks>>,
     pub output: Vec<(Side, Field)>,
@@ -36,8 +38,8 @@ pub(super) struct Residual {
     pub conditions: Conjunction,
 }
 
-struct ProbeWorker<'a> {
-    join: &'a Probe,
+struct ProbeWorker {
+    join: Arc<Probe>,
     encoder: Encoder,
     residual: Option<Residual>,
     /// The batch being probed, until all its rows are given.
@@ -56,9 +58,8 @@ struct Pairs {
 }
 
 impl Operator for Probe {
-    fn worker(&self) -> Box<dyn Worker + '_> {
+    fn worker(self: Arc<Self>) -> Box<dyn Worker> {
         Box::new(ProbeWorker {
-            join: self,
             encoder: self.index.encoder.clone(),
             residual: self.residual.clone(),
             input: None,
@@ -66,6 +67,7 @@ impl Operator for Probe {
             matches: Matches::default(),
             unmatched: Mask::default(),
             pairs: Pairs::default(),
+            join: self,
         })
     }
 }
@@ -109,9 +111,9 @@ impl Probe {
     }
 }
 
-impl Worker for ProbeWorker<'_> {
+impl Worker for ProbeWorker {
     fn push(&mut self, batch: Batch) -> Result<Option<Batch>> {
-        let join = self.join;
+        let join = &self.join;
         self.probed = join.index.probe(join.isa, &mut self.encoder, &batch, &mut self.matches)?;
         self.unmatched.reset(batch.rows);
         if join.is_exact() && matches!(join.kind, Semi | Anti | Exists(_) | In(_)) {
@@ -123,21 +125,22 @@ impl Worker for ProbeWorker<'_> {
     }
 
     fn resume(&mut self) -> Result<Option<Batch>> {
-        let (Some(input), join) = (self.input.take(), self.join) else { return Ok(None) };
+        let Some(input) = self.input.take() else { return Ok(None) };
         if self.matches.is_done() {
-            let has_unpaired = !matches!(join.kind, Inner | Right | RightSemi | RightAnti);
+            let has_unpaired = !matches!(self.join.kind, Inner | Right | RightSemi | RightAnti);
             return has_unpaired.then(|| self.unpaired(&input)).transpose();
         }
         self.matches.next_pairs(
-            join.index.chains(),
-            join.batch_rows,
+            self.join.index.chains(),
+            self.join.batch_rows,
             &mut self.pairs.probe,
             &mut self.pairs.build,
         );
-        if !join.is_exact() {
+        if !self.join.is_exact() {
             self.keep_true_pairs(&input)?;
         }
         self.record_pairs(input.rows)?;
+        let join = &self.join;
         let sides = join.output.iter().map(|(side, _)| *side);
         let output = if join.gives_pairs() {
             join.gather(sides, &input, &self.pairs)?
@@ -149,9 +152,9 @@ impl Worker for ProbeWorker<'_> {
     }
 }
 
-impl ProbeWorker<'_> {
+impl ProbeWorker {
     fn keep_true_pairs(&mut self, input: &Batch) -> Result<()> {
-        let (join, pairs) = (self.join, &mut self.pairs);
+        let (join, pairs) = (&self.join, &mut self.pairs);
         let mut kept = self.probed.equal_pairs(&pairs.probe, &pairs.build);
         if let Some(Residual { columns, conditions }) = &mut self.residual {
             conditions.refine(&join.gather(columns.iter().copied(), input, pairs)?, &mut kept)?;
@@ -168,7 +171,7 @@ impl ProbeWorker<'_> {
 
     /// Notes which rows have a match, and stops looking where more matches would change nothing.
     fn record_pairs(&mut self, probe_rows: usize) -> Result<()> {
-        let (join, Pairs { probe, build }) = (self.join, &self.pairs);
+        let (join, Pairs { probe, build }) = (&self.join, &self.pairs);
         if !matches!(join.kind, Inner | Right | RightSemi | RightAnti) {
             for row in probe.as_slice() {
                 if join.kind == Single && !self.unmatched.get(*row as usize) {
@@ -197,7 +200,7 @@ impl ProbeWorker<'_> {
 
     /// The probe rows that are given without a build row.
     fn unpaired(&mut self, input: &Batch) -> Result<Batch> {
-        let join = self.join;
+        let join = &self.join;
         let mut matched = self.unmatched.clone();
         matched.negate();
         let rows = match join.kind {

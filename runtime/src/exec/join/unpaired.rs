@@ -12,6 +12,7 @@ use super::side::{Side, padded};
 use crate::Result;
 use crate::exec::collect::stretches;
 use crate::exec::layout::Field;
+use crate::exec::meter::Reservation;
 use crate::exec::pipeline::{Reader, Source};
 use crate::vector::{Batch, Rows};
 
@@ -39,13 +40,14 @@ pub(super) struct BuildRows {
     pub isa: Isa,
     pub batch_rows: usize,
     pub rows: Batch,
+    pub _memory: Arc<Reservation>,
     pub marks: Arc<Marks>,
     pub wanted_mark: bool,
     pub output: Vec<(Side, Field)>,
 }
 
-struct BuildRowsReader<'a> {
-    source: &'a BuildRows,
+struct BuildRowsReader {
+    source: Arc<BuildRows>,
     unread: Option<Range<usize>>,
 }
 
@@ -54,19 +56,19 @@ impl Source for BuildRows {
         stretches(self.rows.rows, self.batch_rows).map(|rows| rows.len()).collect()
     }
 
-    fn reader(&self) -> Box<dyn Reader + '_> {
+    fn reader(self: Arc<Self>) -> Box<dyn Reader> {
         Box::new(BuildRowsReader { source: self, unread: None })
     }
 }
 
-impl Reader for BuildRowsReader<'_> {
+impl Reader for BuildRowsReader {
     fn open(&mut self, morsel: usize) -> Result<()> {
         self.unread = stretches(self.source.rows.rows, self.source.batch_rows).nth(morsel);
         Ok(())
     }
 
     fn next(&mut self) -> Result<Option<Batch>> {
-        let (Some(rows), source) = (self.unread.take(), self.source) else { return Ok(None) };
+        let (Some(rows), source) = (self.unread.take(), &self.source) else { return Ok(None) };
         let mask: Mask = source.marks.0[rows.clone()]
             .iter()
             .map(|mark| mark.load(Relaxed) == source.wanted_mark)

@@ -15,10 +15,11 @@ use sigla_planner::logical::SortKey;
 use sigla_planner::physical::Output;
 
 use self::order::Wanted;
+use super::collect::{self, Held};
 use super::filter::{Cutoff, CutoffTest, Hint, Survivors};
 use super::layout::Layout;
-use super::pipeline::{Demand, Origin, Sink, Stream};
-use super::{Context, Threads, collect};
+use super::pipeline::{Origin, Sink, Stream};
+use super::{Context, Threads, driver};
 use crate::Result;
 use crate::vector::{Batch, Rows};
 
@@ -52,34 +53,46 @@ impl<'a> Sort<'a> {
 
     pub fn run(&self, input: Stream, output: &[Output], context: Context<'_>) -> Result<Stream> {
         let layout = Arc::new(input.layout.clone());
-        let batches = match &self.cutoff {
-            _ if self.window.is_empty() => Vec::new(),
+        let held = match &self.cutoff {
+            _ if self.window.is_empty() => Held::new(context),
             None => collect::all(input, context)?,
             Some(cutoff) => {
+                context.meter.chose("top-n");
                 let top = Top {
                     sort: self,
                     cutoff,
                     layout: &layout,
                     context: Context { threads: &Threads::Caller, ..context },
                 };
-                input.drain(&top, context)?.into_iter().flat_map(|kept| kept.batches).collect()
+                driver::drain(input, &top, context)?
+                    .into_iter()
+                    .map(|kept| kept.held)
+                    .fold(Held::new(context), Held::append)
             }
         };
-        let all = collect::concat(&batches, layout.fields(), context)?;
-        drop(batches);
-        let order =
-            order::rows(&all, &layout, self.keys, Wanted::Sorted(self.window.clone()), context)?;
-
         let positions = layout.positions_of(output)?;
+        let sorted = context.meter.time(|| self.finish(held, &layout, &positions, context))?;
+        sorted.replay(layout.pick(&positions).fields().to_vec(), context)
+    }
+
+    /// These columns of the rows in the window.
+    fn finish(
+        &self,
+        held: Held,
+        layout: &Layout,
+        columns: &[usize],
+        context: Context<'_>,
+    ) -> Result<Held> {
+        let (all, _memory) = held.concat(layout.fields(), context)?;
+        let (order, _order_memory) =
+            order::rows(&all, layout, self.keys, Wanted::Sorted(self.window.clone()), context)?;
         let payload = Batch {
-            columns: positions.iter().map(|position| all.columns[*position].clone()).collect(),
+            columns: columns.iter().map(|column| all.columns[*column].clone()).collect(),
             ..all
         };
-        let sorted =
-            context.threads.map(collect::stretches(order.len(), FETCHED_ROWS), |rows| {
-                payload.pick(context.isa, &Rows::List(order.codes().slice(rows)))
-            })?;
-        collect::replay(sorted, layout.pick(&positions).fields().to_vec(), context)
+        Held::make(collect::stretches(order.len(), FETCHED_ROWS), context, |rows| {
+            payload.pick(context.isa, &Rows::List(order.codes().slice(rows)))
+        })
     }
 }
 
@@ -93,7 +106,7 @@ struct Top<'a> {
 }
 
 struct Kept {
-    batches: Vec<Batch>,
+    held: Held,
     rows: usize,
     test: CutoffTest,
     survivors: Survivors,
@@ -106,18 +119,18 @@ impl Sink for Top<'_> {
         let columns = self.sort.keys.iter().map(|key| key.column).collect();
         let test = CutoffTest::new(self.cutoff.clone(), columns, self.layout, self.context);
         Ok(Kept {
-            batches: Vec::new(),
+            held: Held::new(self.context),
             rows: 0,
             test,
             survivors: Survivors::new(self.context.isa, usize::MAX),
         })
     }
 
-    fn consume(&self, kept: &mut Kept, _: Origin, batch: Batch) -> Result<Demand> {
+    fn consume(&self, kept: &mut Kept, _: Origin, batch: Batch) -> Result<()> {
         kept.survivors.start(batch.rows, |mask: &mut Mask| kept.test.refine(&batch, mask))?;
         if let Some(batch) = kept.survivors.next(&batch, &(0..batch.columns.len()).collect_vec())? {
             kept.rows += batch.rows;
-            kept.batches.push(batch);
+            kept.held.push(batch)?;
         }
         let wanted = self.sort.window.end;
         if kept.rows.saturating_sub(wanted)
@@ -125,19 +138,16 @@ impl Sink for Top<'_> {
         {
             self.cut_back(kept)?;
         }
-        Ok(Demand::More)
+        Ok(())
     }
 }
 
 impl Top<'_> {
     fn cut_back(&self, kept: &mut Kept) -> Result<()> {
         let (isa, wanted) = (self.context.isa, self.sort.window.end);
-        let all = collect::concat(
-            &std::mem::take(&mut kept.batches),
-            self.layout.fields(),
-            self.context,
-        )?;
-        let order =
+        let held = std::mem::replace(&mut kept.held, Held::new(self.context));
+        let (all, _memory) = held.concat(self.layout.fields(), self.context)?;
+        let (order, _order_memory) =
             order::rows(&all, self.layout, self.sort.keys, Wanted::First(wanted), self.context)?;
         let best = all.pick(isa, &Rows::List(order.codes()))?;
 
@@ -152,7 +162,7 @@ impl Top<'_> {
             last_row.push(Scalar::from_array(&value, 0)?);
         }
         self.cutoff.tighten(last_row);
-        (kept.batches, kept.rows) = (vec![best], wanted);
-        Ok(())
+        kept.rows = wanted;
+        kept.held.push(best)
     }
 }

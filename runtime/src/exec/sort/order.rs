@@ -14,13 +14,16 @@ use sigla_planner::logical::SortKey;
 use sigla_planner::types;
 
 use crate::Result;
+use crate::exec::Context;
 use crate::exec::keys::RowEncoder;
 use crate::exec::layout::Layout;
-use crate::exec::{Context, Threads};
+use crate::exec::meter::Reservation;
 use crate::vector::{Batch, Integers, Vector};
 
 /// Runs are split until each thread has about this many to sort, so that all finish together.
 const RUNS_PER_THREAD: usize = 8;
+/// A longer run is split in any case, since a query can stop only between runs.
+const LONGEST_RUN: usize = 1 << 17;
 
 /// Which rows of the order to find.
 pub(super) enum Wanted {
@@ -36,14 +39,19 @@ pub(super) fn rows(
     keys: &[SortKey],
     wanted: Wanted,
     context: Context<'_>,
-) -> Result<Indices> {
+) -> Result<(Indices, Reservation)> {
     let isa = context.isa;
     let positions: Vec<usize> = keys.iter().map(|key| layout.position(key.column)).try_collect()?;
+    // For each row: an item, its copy, a word of its key, and its place in the result.
+    let mut memory = context.reservation();
+    memory.grow(batch.rows * (3 * size_of::<u64>() + size_of::<u32>()))?;
+    context.meter.chose("radix");
     let mut packed = SortKeys::new(batch.rows)?;
     let mut columns = keys.iter().zip(positions).peekable();
     while let Some((key, position)) = columns.peek()
         && pack(isa, &mut packed, &batch.columns[*position], key)?
     {
+        context.leash.check()?;
         columns.next();
     }
 
@@ -58,6 +66,8 @@ pub(super) fn rows(
         });
         let vectors = unpacked.iter().map(|(_, position)| &batch.columns[*position]);
         bytes = RowEncoder::new(isa, fields)?.encode(vectors)?;
+        context.meter.chose("radix of bytes");
+        memory.grow(bytes.size() + batch.rows * size_of::<&[u8]>())?;
         packed.set_tails(bytes.iter().map(|row| row.data()).collect())?;
     }
 
@@ -66,22 +76,22 @@ pub(super) fn rows(
         Wanted::First(rows) => (rows.saturating_sub(1)..rows, 0..rows),
     };
     let mut sorter = Sorter::new(isa, &packed);
-    sort(sorter.run(window), context.threads.for_rows(batch.rows))?;
-    Ok(sorter.rows(given))
+    sort(sorter.run(window), context.for_rows(batch.rows))?;
+    memory.resize(given.len().min(batch.rows) * size_of::<u32>())?;
+    Ok((sorter.rows(given), memory))
 }
 
-fn sort(all: Run<'_>, threads: &Threads) -> Result<()> {
-    let share = if threads.count() == 1 {
-        usize::MAX
-    } else {
-        all.rows() / (threads.count() * RUNS_PER_THREAD)
+fn sort(all: Run<'_>, context: Context<'_>) -> Result<()> {
+    let share = match context.threads.count() {
+        1 => LONGEST_RUN,
+        threads => LONGEST_RUN.min(all.rows() / (threads * RUNS_PER_THREAD)),
     };
     let (mut runs, mut small) = (vec![all], Vec::new());
     while !runs.is_empty() {
         small.extend(runs.extract_if(.., |run| run.rows() <= share));
-        runs = threads.map(runs, |run| Ok(run.split()))?.into_iter().flatten().collect();
+        runs = context.map(runs, |run| Ok(run.split()))?.into_iter().flatten().collect();
     }
-    threads.map(small, |run| {
+    context.map(small, |run| {
         run.sort();
         Ok(())
     })?;

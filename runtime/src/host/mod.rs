@@ -1,0 +1,8 @@
+//! A host's own streams of batches, read as if they were tables.
+
+mod ingest;
+mod input;
+mod tables;
+
+pub use input::Input;
+pub(crate) use tables::Hosted;
