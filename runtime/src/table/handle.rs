@@ -193,7 +193,7 @@ impl Table {
     }
 }
 
-fn check(table: &TableDefinition) -> Result<()> {
+pub(crate) fn check_definition(table: &TableDefinition) -> Result<()> {
     let (name, fields) = (&table.name, table.schema.fields());
     if fields.is_empty() {
         return Err(Error::bind(format!("table \"{name}\" needs at least one column")));
