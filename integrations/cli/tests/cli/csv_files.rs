@@ -155,6 +155,7 @@ fn a_folder_has_one_type_for_each_column() {
 
 #[test]
 fn a_broken_file_is_refused() {
+    read(CLEAN, &["--csv-date-format=DD/MM/YYYY"]).fails_with(&["not a strftime format"]);
     read("", &[]).fails_with(&["t.CSV", "empty"]);
     read("a,b,c\n1,2,3\n4,5", &[]).fails_with(&["line 3: it has 2 fields, but line 1 has 3"]);
     read("a,b\r1,\"x", &[]).fails_with(&["line 2", "never closed"]);

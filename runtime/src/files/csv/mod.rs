@@ -18,6 +18,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_array::builder::StringViewBuilder;
 use arrow_schema::{DataType, Schema, SchemaRef};
+use chrono::format::StrftimeItems;
 
 pub use options::CsvOptions;
 
@@ -58,6 +59,12 @@ impl<'a> Reader<'a> {
         if !matches!(options.decimal, None | Some('.' | ',')) {
             let cause = "the decimal mark must be '.' or ','";
             return Err(FileError::new(path, cause).settled_by(&["decimal"]));
+        }
+        if let Some(format) = &options.date_format
+            && (!format.contains('%') || StrftimeItems::new(format).parse().is_err())
+        {
+            let cause = format!("{format:?} is not a strftime format");
+            return Err(FileError::new(path, cause).settled_by(&["date_format"]));
         }
         Ok(Self { options, spellings: Spelling::both(options) })
     }

@@ -1,6 +1,7 @@
 //! Reads a field's text as a number, a date or whatever else it spells.
 
 use std::borrow::Cow;
+use std::iter;
 use std::sync::Arc;
 
 use arrow_array::temporal_conversions::MICROSECONDS_IN_DAY;
@@ -86,8 +87,8 @@ impl<'a> Spelling<'a> {
     pub fn both(options: &'a CsvOptions) -> [Self; 2] {
         let compile = |format| StrftimeItems::new(format).collect();
         [('.', MONTH_FIRST), (',', DAY_FIRST)].map(|(decimal, order)| {
-            let dates = match options.date_format.as_deref() {
-                Some(format) => vec![format, DATES[0]],
+            let dates: Vec<_> = match options.date_format.as_deref() {
+                Some(format) => iter::once(format).chain(DATES).collect(),
                 None => DATES.into_iter().chain(order).collect(),
             };
             Self {

@@ -1,5 +1,7 @@
 //! Reads Parquet, a row group to a chunk.
 
+mod footer;
+
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,15 +11,14 @@ use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
 use parquet::basic::{Encoding, Type};
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetStatisticsPolicy};
+use parquet::file::metadata::ColumnChunkMetaData;
 use sigla_planner::types::normalize;
 
 use super::chunk::{BATCH_ROWS, Batches, Cause, Chunk, OpenFile};
 
 pub(super) fn open(path: &Path) -> Result<OpenFile<'_>, Cause> {
-    let options =
-        ArrowReaderOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
-    let footer = ArrowReaderMetadata::load(&File::open(path)?, options)?;
+    let footer = Arc::new(footer::read(&File::open(path)?)?);
+    let footer = ArrowReaderMetadata::try_new(footer, ArrowReaderOptions::new())?;
     let chunks = footer.metadata().row_groups().iter().enumerate().map(|(index, group)| {
         let footer = footer.clone();
         let rows = usize::try_from(group.num_rows())?;
