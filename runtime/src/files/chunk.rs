@@ -6,6 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Decimal128Type;
 use arrow_schema::SchemaRef;
 
 use crate::FileError;
@@ -37,7 +39,8 @@ impl<'a> Chunk<'a> {
         let mut rows = 0;
         iter::from_fn(move || {
             let next = state.take()?.and_then(|mut batches| {
-                let batch = guarded(path, || batches.next().transpose())?;
+                let batch =
+                    guarded(path, || batches.next().map(|batch| checked(batch?)).transpose())?;
                 match &batch {
                     Some(batch) => (rows, state) = (rows + batch.num_rows(), Some(Ok(batches))),
                     None if rows == self.rows => {}
@@ -51,6 +54,16 @@ impl<'a> Chunk<'a> {
             next.transpose()
         })
     }
+}
+
+/// Decoders let a decimal exceed its precision. The table would refuse it, but not name the file.
+fn checked(batch: RecordBatch) -> Result<RecordBatch, Cause> {
+    for column in batch.columns() {
+        if let Some(decimals) = column.as_primitive_opt::<Decimal128Type>() {
+            decimals.validate_decimal_precision(decimals.precision())?;
+        }
+    }
+    Ok(batch)
 }
 
 /// Runs a decoder on a file's bytes. Arrow's and Parquet's decoders panic on some corrupt input.

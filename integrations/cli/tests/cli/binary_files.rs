@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use arrow_array::types::Int8Type;
-use arrow_array::{ArrayRef, DictionaryArray, Int64Array, RecordBatch, StringArray};
+use arrow_array::{
+    ArrayRef, Decimal128Array, DictionaryArray, Int64Array, RecordBatch, StringArray,
+};
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use parquet::arrow::ArrowWriter;
@@ -144,6 +146,13 @@ fn a_corrupt_file_loads_or_is_named_and_leaves_no_table() {
         }
         assert!(refusals > 0, "{name}");
     }
+}
+
+#[test]
+fn a_decimal_beyond_its_precision_names_the_file() {
+    let decimals = Decimal128Array::from(vec![1000]).with_precision_and_scale(3, 1).unwrap();
+    let file = arrow_file(&batch([("n", numbers([1])), ("d", Arc::new(decimals))]), None);
+    Folder::new().write("t.arrow", file).query("t.arrow", ALL).fails_with(&["t.arrow", "100.0"]);
 }
 
 #[test]

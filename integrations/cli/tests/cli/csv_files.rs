@@ -87,7 +87,7 @@ fn an_ambiguous_file_names_the_option_that_settles_it() {
             "column0,column1\n1,x\n2,y\n",
         ),
         ("k,2024\nx,1\n".into(), "name or its first value", "--csv-header=true", "k,2024\nx,1\n"),
-        (format!("By,me\n{CLEAN}"), "line 2: it has 4 fields", "--csv-skip=1", CLEAN),
+        (format!("By,me\n{CLEAN}"), "line 2: its count of fields is 4", "--csv-skip=1", CLEAN),
         (format!("Who,,What,\n{CLEAN}"), "has no name", "--csv-skip=1", CLEAN),
         (format!("{CLEAN}(2 rows)\n"), "line 4", "--csv-footer=1", CLEAN),
         ("k,n\nx,1\nTotal,1\n".into(), "sum of the others", "--csv-footer=1", "k,n\nx,1\n"),
@@ -101,6 +101,16 @@ fn an_ambiguous_file_names_the_option_that_settles_it() {
     }
     read(b"a\nZo\xeb\n", &[]).fails_with(&["not UTF-8", "--csv-encoding"]);
     assert_eq!(read(b"a\nZo\xeb\n", &["--csv-encoding=latin1"]).ok(), "a\nZoë\n");
+}
+
+#[test]
+fn decimal_commas_are_never_taken_for_delimiters() {
+    let rows = |row: fn(u32) -> String| (0..30).map(row).collect::<String>();
+    let text = rows(|n| format!("{n};n x;{n},5;13/03/2024\n"));
+    let table = rows(|n| format!("{n},n x,{n}.5,2024-03-13\n"));
+    let blank = format!("a;b;c;d\n   \n{text}");
+    assert_eq!(read(blank, &[]).ok(), format!("a,b,c,d\n{table}"));
+    read(format!("a;b;c;d\nnote\n{text}"), &[]).fails_with(&["--csv-delimiter"]);
 }
 
 #[test]
@@ -157,7 +167,8 @@ fn a_folder_has_one_type_for_each_column() {
 fn a_broken_file_is_refused() {
     read(CLEAN, &["--csv-date-format=DD/MM/YYYY"]).fails_with(&["not a strftime format"]);
     read("", &[]).fails_with(&["t.CSV", "empty"]);
-    read("a,b,c\n1,2,3\n4,5", &[]).fails_with(&["line 3: it has 2 fields, but line 1 has 3"]);
+    read("a,b,c\n1,2,3\n4,5", &[])
+        .fails_with(&["line 3: its count of fields is 2, but line 1 has 3"]);
     read("a,b\r1,\"x", &[]).fails_with(&["line 2", "never closed"]);
     read("a,A\nx,y\n", &[]).fails_with(&["two columns called \"A\""]);
 }

@@ -38,7 +38,9 @@ pub(super) fn source<'a>(
     table: &str,
     options: &CsvOptions,
 ) -> Result<Source<'a>, FileError> {
-    let sample = &table[..table.floor_char_boundary(SAMPLE_BYTES)];
+    // To csv-nose, a blank line is a ragged row that counts against the right delimiter.
+    let lines = table[..table.floor_char_boundary(SAMPLE_BYTES)].split_inclusive(['\n', '\r']);
+    let sample: String = lines.filter(|line| !line.trim().is_empty()).collect();
     let found = match (options.delimiter, Sniffer::new().sniff_bytes(sample.as_bytes())) {
         (None, Ok(found)) => found.dialect,
         _ => Dialect::default(),

@@ -47,7 +47,7 @@ impl<'a> Sheet<'a> {
         let source = dialect::source(path, text, &text[start..end], options)?;
 
         let has_header = options.header != Some(false);
-        let (bytes, first) = first_row(&source, start..end, has_header && options.skip.is_none())?;
+        let (bytes, first) = first_row(&source, start..end, options)?;
         let is_padded = first.len() > 1 && first[1..].iter().all(|f| f.starts_with(' '));
         let name = |field: &String| if has_header { field.trim() } else { "" }.to_owned();
         let mut sheet = Self {
@@ -84,7 +84,10 @@ impl<'a> Sheet<'a> {
             let is_short = fields.len() < last_named.map_or(width, |last| last + 1);
             if is_short || !fields.iter().skip(width).all(Field::is_blank) {
                 let first = self.source.line(self.start);
-                let cause = format!("it has {} fields, but line {first} has {width}", fields.len());
+                let cause = format!(
+                    "its count of fields is {}, but line {first} has {width}",
+                    fields.len()
+                );
                 let error = self.source.error(bytes.start, cause);
                 return Err(error.settled_by(&["delimiter", "skip", "footer"]));
             }
@@ -174,7 +177,7 @@ impl<'a> Sheet<'a> {
 fn first_row(
     source: &Source,
     bytes: Range<usize>,
-    skip_titles: bool,
+    options: &CsvOptions,
 ) -> Result<(Range<usize>, Vec<String>), FileError> {
     let (mut records, mut fields) = (source.records(bytes), Vec::new());
     let mut rows = Vec::new();
@@ -185,10 +188,21 @@ fn first_row(
             rows.push((bytes, fields.clone()));
         }
     }
+    let skip_titles = options.header != Some(false) && options.skip.is_none();
     let is_wide = |row: &(_, Vec<Field>)| !row.1[1..].iter().all(Field::is_blank);
     let header =
         rows.iter().position(is_wide).filter(|header| skip_titles && header + 1 < rows.len());
     let (bytes, fields) =
         rows.get(header.unwrap_or(0)).ok_or_else(|| FileError::new(source.path, "it is empty"))?;
+
+    // Under the wrong delimiter, the real header has one field and looks like a title.
+    let holds = |row: &[Field], other| row.iter().any(|f| !f.is_quoted && f.text.contains(other));
+    for (title_bytes, title) in &rows[..header.unwrap_or(0)] {
+        let shared = USUAL_DELIMITERS.into_iter().find(|c| holds(title, *c) && holds(fields, *c));
+        if let (Some(other), None) = (shared, options.delimiter) {
+            let cause = format!("it may be a title, or a header whose fields {other:?} divides");
+            return Err(source.error(title_bytes.start, cause).settled_by(&["delimiter", "skip"]));
+        }
+    }
     Ok((bytes.clone(), fields.iter().map(|field| field.text.to_string()).collect()))
 }
