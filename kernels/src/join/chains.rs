@@ -57,10 +57,15 @@ impl Matches {
         fits_u32("a batch of probes", rows)?;
         self.pending.resize(rows, (0, 0));
         let (pending, mut found) = (&mut self.pending[..], 0);
-        for row in 0..rows {
-            let build = first(row);
-            pending[found] = (row as u32, build);
-            found += usize::from(build != NO_ROW);
+        // Where a match goes depends on the lookups before it. In one loop with them, that would
+        // keep their cache misses from overlapping.
+        for (row, pair) in pending.iter_mut().enumerate() {
+            *pair = (row as u32, first(row));
+        }
+        for row in 0..pending.len() {
+            let pair = pending[row];
+            pending[found] = pair;
+            found += usize::from(pair.1 != NO_ROW);
         }
         self.pending.truncate(found);
         (self.paired, self.carried, self.probe_rows) = (0, 0, rows);

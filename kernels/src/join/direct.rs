@@ -11,7 +11,10 @@ use crate::error::covers;
 use crate::filter::{CodeSet, Mask};
 use crate::isa::with_lanes;
 use crate::lanes::BLOCK;
+use crate::memory::{collect, prefetch};
 use crate::{CodeBuffer, Codes, Isa, Result};
+
+const PREFETCH_ROWS: usize = 48;
 
 /// A bitmap of the build side's keys, and their rows by rank. A key that is absent costs a bit and
 /// a half, so the range of keys may be far larger than their number.
@@ -61,11 +64,14 @@ impl DirectTable {
     /// Finds the matches of a batch of keys.
     pub fn probe(&self, isa: Isa, keys: Codes<'_>, matches: &mut Matches) -> Result<()> {
         covers(self.set.members().len(), keys.bound())?;
-        with_slice!(keys, |keys| with_lanes!(isa, |_| matches.start(
-            keys.len(),
-            #[inline(always)]
-            |row| self.firsts[self.slot(keys[row].index())].load(Relaxed)
-        )))
+        let slots = with_slice!(keys, |keys| with_lanes!(isa, |_| {
+            collect(keys.iter().map(#[inline(always)] |key| self.slot(key.index()) as u32))
+        }));
+        let firsts = &self.firsts[..];
+        matches.start(slots.len(), |row| {
+            prefetch(firsts, slots.get(row + PREFETCH_ROWS).map_or(0, |slot| *slot as usize));
+            firsts[slots[row] as usize].load(Relaxed)
+        })
     }
 
     /// The build side's keys.

@@ -87,6 +87,14 @@ impl<'a> SortKeys<'a> {
         sorter.rows(window)
     }
 
+    /// The words and how many bits they use, if they are the whole of the keys.
+    pub(super) fn only_level(&self) -> Option<(&[u64], u32)> {
+        match (&self.levels[..], &self.tails[..]) {
+            ([words], []) => Some((words, u64::BITS - self.row_bits - self.free_bits)),
+            _ => None,
+        }
+    }
+
     fn push<T: Copy>(
         &mut self,
         isa: Isa,

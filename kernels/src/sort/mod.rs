@@ -2,9 +2,9 @@
 //!
 //! [`SortKeys`] lays each row's columns out as one string of bits, cut into words that leave room
 //! for a row number. A [`Run`] sorts by the first word, and looks at the next only among ties.
-//! Each pass splits a run on the bits in which its items differ, so a narrow key takes one counting
-//! pass, and sorted, constant or skewed input has no slow case. Only the runs that overlap the
-//! wanted window are sorted further, which makes top-N and a deep offset a selection.
+//! Each pass splits a run on the bits in which its items differ, so sorted, constant or skewed input
+//! has no slow case. Only the runs that overlap the wanted window are sorted further, which makes
+//! top-N and a deep offset a selection. A narrow key needs no runs: one counting pass sorts it.
 //!
 //! ```
 //! use sigla_kernels::sort::{Order, SortKeys};
@@ -19,6 +19,7 @@
 //! # Ok::<(), sigla_kernels::Error>(())
 //! ```
 
+mod counting;
 mod keys;
 mod radix;
 

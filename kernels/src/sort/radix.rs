@@ -4,14 +4,15 @@ use std::mem::take;
 use std::ops::Range;
 
 use super::SortKeys;
+use super::counting::{self, DIGIT_BITS, counts_to_offsets};
 use crate::isa::with_lanes;
 use crate::memory::{collect, extremes, refill};
 use crate::{Indices, Isa};
 
-/// The widest digit: one more bit, and the lines being written no longer fit the L2 cache well.
-const DIGIT_BITS: u32 = 11;
 /// A run of at most this many items is sorted by counting, for each, the items below it.
 const SMALL_RUN: usize = 32;
+/// If the window ends within one item in this many, those are set apart and no other is moved.
+const FEW_WANTED: usize = 32;
 /// The bytes of a tail that make one word.
 const TAIL_BYTES: usize = 4;
 
@@ -20,6 +21,8 @@ const TAIL_BYTES: usize = 4;
 pub struct Sorter<'a> {
     isa: Isa,
     keys: &'a SortKeys<'a>,
+    /// Every row, if a counting sort could order them. Then there are no items.
+    counted: Vec<u32>,
     items: Vec<u64>,
     scratch: Vec<u64>,
 }
@@ -38,15 +41,18 @@ pub struct Run<'a> {
 }
 
 impl<'a> Sorter<'a> {
-    /// Starts with the rows in their own order.
+    /// Prepares the rows. Narrow keys are sorted here already, and leave an empty run.
     pub fn new(isa: Isa, keys: &'a SortKeys<'a>) -> Self {
+        if let Some(counted) = counting::sort(keys) {
+            return Self { isa, keys, counted, items: Vec::new(), scratch: Vec::new() };
+        }
         let (rows, shift) = (0..keys.rows, keys.row_bits);
         let items = with_lanes!(isa, |_| match keys.levels.first() {
             Some(words) =>
                 collect(words.iter().zip(rows).map(move |(word, row)| word << shift | row as u64)),
             None => collect(rows.map(|row| keys.word(0, row) << shift | row as u64)),
         });
-        Self { isa, keys, items, scratch: vec![0; keys.rows] }
+        Self { isa, keys, counted: Vec::new(), items, scratch: vec![0; keys.rows] }
     }
 
     /// All rows as one run. Once that is sorted, the positions in `window` hold the right rows, and
@@ -64,14 +70,14 @@ impl<'a> Sorter<'a> {
 
     /// The rows at those of `positions` that exist.
     pub fn rows(&self, positions: Range<usize>) -> Indices {
-        let items = self
-            .items
-            .get(positions.start..positions.end.min(self.items.len()))
-            .unwrap_or_default();
+        let positions = positions.start..positions.end.min(self.keys.rows);
         let (mut rows, mask) = (Indices::default(), self.keys.row_mask());
-        // SAFETY: items are only moved, and keep the row number that `new` gave them.
+        // SAFETY: rows and items are only moved, and keep the number that `new` gave them.
         let out = unsafe { rows.reset(self.keys.rows) };
-        with_lanes!(self.isa, |_| refill(out, items.iter().map(move |item| (item & mask) as u32)));
+        match self.items.get(positions.clone()) {
+            Some(items) => with_lanes!(self.isa, |_| refill(out, items.iter().map(move |item| (item & mask) as u32))),
+            None => out.extend_from_slice(self.counted.get(positions).unwrap_or_default()),
+        }
         rows
     }
 }
@@ -119,14 +125,17 @@ impl<'a> Run<'a> {
 
         offsets.clear();
         offsets.resize(digit(greatest) + 1, 0);
-        let (items, scratch, offsets) = (&mut *self.items, &mut *self.scratch, &mut offsets[..]);
-        for item in items.iter() {
+        let offsets = &mut offsets[..];
+        for item in self.items.iter() {
             offsets[digit(*item)] += 1;
         }
-        let mut total = 0;
-        for offset in offsets.iter_mut() {
-            total += std::mem::replace(offset, total);
+        counts_to_offsets(offsets);
+        let wanted = offsets.partition_point(|start| (*start as usize) < self.window.end);
+        if offsets.get(wanted).is_some_and(|end| *end as usize <= self.items.len() / FEW_WANTED) {
+            self.keep_front(move |item| digit(item) < wanted);
+            return parts.push(self);
         }
+        let (items, scratch) = (&mut *self.items, &mut *self.scratch);
         for item in items.iter() {
             let offset = &mut offsets[digit(*item)];
             scratch[*offset as usize] = *item;
@@ -147,6 +156,19 @@ impl<'a> Run<'a> {
                 _ => parts.push(bucket),
             }
         }
+    }
+
+    /// Moves the few items that `belong` to the front, and makes them the whole run.
+    #[inline(always)]
+    fn keep_front(&mut self, belongs: impl Fn(u64) -> bool) {
+        let (items, mut kept) = (&mut *self.items, 0);
+        for index in 0..items.len() {
+            if belongs(items[index]) {
+                items.swap(kept, index);
+                kept += 1;
+            }
+        }
+        *self = self.take_front(kept);
     }
 
     #[inline(always)]
@@ -174,9 +196,9 @@ impl<'a> Run<'a> {
     #[inline(always)]
     fn finish_small(&mut self) {
         match self.items.len() {
-            ..=8 => sort_by_rank::<8>(self.items, self.scratch),
-            9..=16 => sort_by_rank::<16>(self.items, self.scratch),
-            _ => sort_by_rank::<SMALL_RUN>(self.items, self.scratch),
+            ..=8 => sort_by_rank::<8>(self.items),
+            9..=16 => sort_by_rank::<16>(self.items),
+            _ => sort_by_rank::<SMALL_RUN>(self.items),
         }
         let (keys, level) = (self.keys, self.level);
         if keys.continues_after(level) {
@@ -194,16 +216,18 @@ impl<'a> Run<'a> {
 /// Puts each item at the number of items below it, which is a few vector comparisons and no branch.
 /// Items are distinct, since their rows are.
 #[inline(always)]
-fn sort_by_rank<const LANES: usize>(items: &mut [u64], scratch: &mut [u64]) {
-    scratch.copy_from_slice(items);
-    let mut lanes = [u64::MAX; LANES];
-    lanes[..items.len()].copy_from_slice(items);
-    for item in scratch {
-        let mut rank = 0;
-        for lane in lanes {
-            rank += usize::from(lane < *item);
+fn sort_by_rank<const LANES: usize>(items: &mut [u64]) {
+    let (mut lanes, mut ranks) = ([0; LANES], [0_usize; LANES]);
+    for (index, lane) in lanes.iter_mut().enumerate() {
+        *lane = if index < items.len() { items[index] } else { u64::MAX };
+    }
+    for item in items.iter() {
+        for (rank, lane) in ranks.iter_mut().zip(&lanes) {
+            *rank += usize::from(item < lane);
         }
-        items[rank] = *item;
+    }
+    for (rank, lane) in ranks.iter().zip(&lanes).take(items.len()) {
+        items[*rank] = *lane;
     }
 }
 
