@@ -64,6 +64,7 @@ counts! {
     sort_codes: "sort/codes_100",
     sort_integers: "sort/i64",
     top_100: "top_100/three_codes",
+    partition: "partition/u16",
     probe_hit: "probe/100000/hit",
     probe_miss: "probe/100000/miss",
     probe_dense: "probe/100000/dense",

@@ -6,6 +6,7 @@ mod data;
 mod filter;
 mod join;
 mod numbers;
+mod partition;
 mod probe;
 mod sort;
 
@@ -14,7 +15,15 @@ pub use case::{Case, Run};
 /// Every workload, once for each instruction set of this CPU and once for each peer.
 pub fn cases() -> Vec<Case> {
     let mut cases = case::Cases::default();
-    for add in [filter::add, numbers::add, aggregate::add, join::add, probe::add, sort::add] {
+    for add in [
+        filter::add,
+        numbers::add,
+        aggregate::add,
+        join::add,
+        partition::add,
+        probe::add,
+        sort::add,
+    ] {
         add(&mut cases);
     }
     cases.into()

@@ -34,6 +34,7 @@ mod lanes;
 mod memory;
 pub mod numbers;
 mod pack;
+pub mod partition;
 pub mod probe;
 pub mod sort;
 

@@ -2,6 +2,7 @@
 
 mod checks;
 mod refusals;
+mod shuffles;
 
 use proptest::collection::vec;
 use proptest::prelude::any;
@@ -32,4 +33,4 @@ macro_rules! families {
         }
     )*};
 }
-families!(aggregate, codes, filter, join, numbers, probe, sort);
+families!(aggregate, codes, filter, join, numbers, partition, probe, sort);

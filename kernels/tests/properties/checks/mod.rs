@@ -7,6 +7,7 @@ mod draw;
 pub mod filter;
 pub mod join;
 pub mod numbers;
+pub mod partition;
 pub mod probe;
 pub mod sort;
 
