@@ -25,3 +25,7 @@ pub use sigla_kernels::Isa;
 pub use sigla_planner as planner;
 pub use sigla_planner::sql::{Piece, is_complete, split};
 pub use sigla_planner::{ErrorKind, Position, Scalar, Value};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
