@@ -11,7 +11,7 @@ use sigla_planner::physical::Output;
 use super::Context;
 use super::layout::{Field, Layout};
 use super::pipeline::{Operator, Stream, Worker};
-use crate::vector::{Batch, Rows, Vector};
+use crate::vector::{Batch, Rows, Vector, for_elements};
 use crate::{Error, Result};
 
 pub(super) fn stream(
@@ -87,9 +87,7 @@ impl Worker for UnnestWorker {
         });
         self.parents.clear();
         if self.unnest.sources.iter().any(Option::is_some) {
-            for (row, end) in lists.offsets()[1..].iter().enumerate() {
-                self.parents.resize(*end as usize, row as u32);
-            }
+            for_elements(lists.offsets(), &mut self.parents, |row, _| row as u32);
         }
         (self.input, self.given) = (batch, 0);
         self.resume()

@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, UInt8Array, UInt16Array, UInt32Array};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer, ScalarBuffer};
 use sigla_kernels::filter::{self, Mask};
 use sigla_kernels::{CodeBuffer, CodeSlice, Codes, Isa};
 
-use super::{Integers, Vector};
+use super::{Integers, Vector, lists};
 use crate::Result;
 
 /// What one operator hands to the next.
@@ -97,13 +98,21 @@ impl Rows<'_> {
     }
 
     pub fn of_array(&self, array: &dyn Array) -> Result<ArrayRef> {
-        Ok(match self {
-            Self::Range(range) => array.slice(range.start, range.len()),
-            Self::Mask { start, mask } => {
+        Ok(match (self, array.as_list_opt::<i32>()) {
+            (Self::Range(range), _) => array.slice(range.start, range.len()),
+            (Self::Mask { start, mask }, Some(array)) => {
+                let mut rows = Vec::with_capacity(mask.len());
+                mask.rows().for_each(|row| rows.push(start + row));
+                lists::pick(array, &rows)?
+            }
+            (Self::List(rows), Some(array)) => {
+                lists::pick(array, &rows.iter().collect::<Vec<_>>())?
+            }
+            (Self::Mask { start, mask }, None) => {
                 let kept = BooleanArray::from(BooleanBuffer::from(Mask::clone(mask)));
                 arrow_select::filter::filter(&array.slice(*start, mask.len()), &kept)?
             }
-            Self::List(rows) => {
+            (Self::List(rows), None) => {
                 fn copy<T: ArrowNativeType>(rows: &[T]) -> ScalarBuffer<T> {
                     rows.to_vec().into()
                 }
