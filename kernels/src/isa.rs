@@ -20,6 +20,14 @@ pub(crate) enum Token {
     Neon(lanes::Neon),
 }
 
+impl PartialEq for Isa {
+    fn eq(&self, other: &Self) -> bool {
+        std::mem::discriminant(&self.0) == std::mem::discriminant(&other.0)
+    }
+}
+
+impl Eq for Isa {}
+
 impl Isa {
     /// Plain code, which every CPU runs.
     pub const SCALAR: Self = Self(Token::Scalar(lanes::Scalar));

@@ -5,22 +5,51 @@ use hashbrown::{HashMap, HashSet};
 
 use crate::expr::{Expr, Op};
 use crate::function::AggregateFunction;
-use crate::logical::{Aggregate, Scan};
+use crate::logical::{Aggregate, Metadata, Scan};
 use crate::physical::{DictionaryId, Join, Operator, Output, PhysicalPlan};
 use crate::physical::{coded_source, holds_strings};
-use crate::{Column, ColumnId, Error, ErrorKind, Result};
+use crate::{Column, ColumnId, Error, ErrorKind, Result, TableDefinition, limits, types};
 
 impl PhysicalPlan {
-    /// Checks that the tree can run: each node has the inputs and columns that it reads, encoded
-    /// columns are read only in ways that work on codes, and every output names the dictionary
-    /// that its codes really belong to.
+    /// Checks that the tree can run: each node has the inputs and columns that it reads, types
+    /// fit, encoded columns are read only in ways that work on codes, and every output names the
+    /// dictionary that its codes really belong to.
     ///
     /// # Errors
     /// [`ErrorKind::InvalidPlan`], with the rule that is broken.
     pub fn check(&self) -> Result<()> {
-        self.inputs.iter().try_for_each(Self::check)?;
-        check_node(self)
+        check_tree(self, 1)
     }
+}
+
+/// The optimizer adds nodes and merges expressions, so a plan may be this many times as deep as the
+/// statement that it came from.
+const GROWTH: usize = 3;
+
+fn check_tree(plan: &PhysicalPlan, depth: usize) -> Result<()> {
+    limits::PLAN_DEPTH.check(depth / GROWTH)?;
+    plan.inputs.iter().try_for_each(|input| check_tree(input, depth + 1))?;
+    let others: Vec<&Expr> = match &plan.operator {
+        Operator::KeyProbe { keys: lists, .. } | Operator::Values(lists) => {
+            lists.iter().flatten().collect()
+        }
+        Operator::Sort { limit, .. } | Operator::Limit(limit) => limit.expressions().collect(),
+        _ => Vec::new(),
+    };
+    plan.operator.expressions().iter().chain(others).try_for_each(|expr| check_expr(expr, 1))?;
+    let is_condition = |expr: &Expr| expr.data_type == DataType::Boolean;
+    if !matches!(plan.operator, Operator::Project(_))
+        && !plan.operator.expressions().iter().all(is_condition)
+    {
+        return Err(invalid("a predicate is not BOOLEAN"));
+    }
+    check_node(plan)
+}
+
+fn check_expr(expr: &Expr, depth: usize) -> Result<()> {
+    limits::NESTING.check(depth / GROWTH)?;
+    expr.check_node()?;
+    expr.args.iter().try_for_each(|arg| check_expr(arg, depth + 1))
 }
 
 fn invalid(message: impl AsRef<str>) -> Error {
@@ -70,14 +99,32 @@ fn offered_columns(plan: &PhysicalPlan) -> Result<Vec<Output>> {
     match &plan.operator {
         Operator::Scan(scan) => return check_scan(scan, &plan.output),
         Operator::KeyProbe { scan, keys } => {
-            if keys.is_empty() || keys.len() != scan.table.primary_key.len() {
-                return Err(invalid("a KeyProbe needs a list for each primary-key column"));
+            let fits = |(list, position): (&Vec<Expr>, &usize)| {
+                list.iter().all(|key| Some(&key.data_type) == type_at(&scan.table, *position))
+            };
+            let key = &scan.table.primary_key;
+            if keys.is_empty() || keys.len() != key.len() || !keys.iter().zip(key).all(fits) {
+                return Err(invalid("a KeyProbe needs a list of each primary-key column's type"));
             }
             keys.iter().flatten().try_for_each(|key| scope.check(key))?;
             return check_scan(scan, &[]);
         }
         Operator::MetaScan(scan) => {
-            passed.extend(scan.columns.iter().map(|(column, _)| column.clone().into()));
+            for (column, fact) in &scan.columns {
+                let given = match *fact {
+                    Metadata::RowCount => Some(&DataType::Int64),
+                    Metadata::Min(at) | Metadata::Max(at) => type_at(&scan.table, at),
+                    Metadata::Dictionary(at) => {
+                        type_at(&scan.table, at).and(Some(&DataType::Utf8View))
+                    }
+                };
+                require(
+                    given == Some(&column.data_type),
+                    column,
+                    "is not in its table's metadata",
+                )?;
+                passed.push(column.clone().into());
+            }
         }
         Operator::Values(rows) => {
             for row in rows {
@@ -94,8 +141,14 @@ fn offered_columns(plan: &PhysicalPlan) -> Result<Vec<Output>> {
         Operator::Join(join) => return check_join(join, &plan.inputs[0], &plan.inputs[1]),
         Operator::Union => return check_union(plan),
         Operator::Unnest { array, element } => {
-            let dictionary = scope.get(*array)?.dictionary;
+            let Output { column: array, dictionary } = scope.get(*array)?.clone();
             let element = plan.output.iter().find(|output| output.column.id == *element);
+            let gives_strings = element.is_none_or(|e| e.column.data_type == DataType::Utf8View);
+            require(
+                types::is_string_array(&array.data_type) && gives_strings,
+                &array,
+                "is unnested, but not into strings",
+            )?;
             passed.extend(element.map(|output| Output { dictionary, ..output.clone() }));
         }
         Operator::Sort { limit, .. } | Operator::Limit(limit) => {
@@ -124,12 +177,17 @@ fn with_own_dictionary(column: &Column, encoded: bool) -> Output {
     Output { column: column.clone(), dictionary: encoded.then_some(DictionaryId(column.id)) }
 }
 
+fn type_at(table: &TableDefinition, position: usize) -> Option<&DataType> {
+    table.schema.fields().get(position).map(|field| field.data_type())
+}
+
 fn check_scan(scan: &Scan, output: &[Output]) -> Result<Vec<Output>> {
     let encoded = output.iter().filter(|output| output.dictionary.is_some());
     let encoded: HashSet<_> = encoded.map(|output| output.column.id).collect();
     let mut offered = Vec::new();
     for (column, position) in &scan.columns {
-        require(*position < scan.table.schema.fields().len(), column, "is not in its table")?;
+        let stored = type_at(&scan.table, *position);
+        require(stored == Some(&column.data_type), column, "is not in its table")?;
         offered.push(with_own_dictionary(column, encoded.contains(&column.id)));
     }
     let scope = Scope { in_scan: true, ..Scope::new(&offered) };
@@ -153,6 +211,16 @@ fn check_aggregate(aggregate: &Aggregate, scope: &Scope) -> Result<Output> {
     let argument = aggregate.argument.map(|id| scope.get(id)).transpose()?;
     let dictionary = argument.and_then(|argument| argument.dictionary);
     let column = aggregate.column.clone();
+    let is_typed = match argument.map(|argument| &argument.column.data_type) {
+        Some(given) => aggregate
+            .function
+            .signature(given)
+            .is_ok_and(|(wanted, result)| wanted == *given && result == column.data_type),
+        None => {
+            aggregate.function == AggregateFunction::Count && column.data_type == DataType::Int64
+        }
+    };
+    require(is_typed, &column, "has a type that its aggregate does not give")?;
     if aggregate.function.picks_a_value() {
         return Ok(Output { column, dictionary });
     }
@@ -209,7 +277,7 @@ impl<'a> Scope<'a> {
         match (&expr.op, &expr.args[..]) {
             (Op::Column(id), _) => self.check_column(*id, expr),
             (Op::Mapped, [mapped]) => self.check_mapped(mapped),
-            (Op::Mapped, _) => Err(invalid("a mapped expression has one argument")),
+
             (Op::Call(function), [array, rest @ ..]) if function.runs_on_codes() => {
                 self.check(array)?;
                 rest.iter().try_for_each(|arg| self.check_plain(arg))

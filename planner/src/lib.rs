@@ -1,6 +1,10 @@
 //! Turns SQL, or a tree from the plan builder, into a physical tree that runs on dictionary codes.
 //!
 //! The planner reads no table data: all it knows comes from a [`Catalog`].
+//! Without the feature `sql`, which is on by default, there is only the builder.
+
+// What only the binder uses is still compiled, which keeps `cfg`s out of the core.
+#![cfg_attr(not(feature = "sql"), allow(dead_code, unused_imports))]
 
 pub mod builder;
 mod catalog;
@@ -14,6 +18,7 @@ pub mod logical;
 mod optimizer;
 pub mod physical;
 mod scalar;
+#[cfg(feature = "sql")]
 pub mod sql;
 mod statement;
 pub mod types;

@@ -1,4 +1,16 @@
 //! An embeddable query runtime that runs whole queries on dictionary codes.
+//!
+//! A [`Database`] holds tables, and a [`Session`] runs queries on them or on a host's [`Input`]s,
+//! from SQL or from the [plan builder](planner::builder). For one row by primary key, see
+//! [`Prepared`] and [`Lookup`].
+//!
+//! The features `sql`, `parquet`, `csv` and `ipc` are on by default, and each can be left out.
+
+// What only the missing features use is still compiled, which keeps `cfg`s out of the core.
+#![cfg_attr(
+    not(all(feature = "sql", feature = "parquet", feature = "csv", feature = "ipc")),
+    allow(unused)
+)]
 
 mod config;
 mod control;
@@ -6,6 +18,7 @@ mod database;
 mod error;
 mod exec;
 mod files;
+mod function;
 mod host;
 mod profile;
 mod row;
@@ -16,13 +29,19 @@ mod vector;
 pub use control::{Cancellation, MemoryBudget, MemoryLimit};
 pub use database::{Database, DatabaseBuilder, Lookup, TableOptions};
 pub use error::{Error, FileError, Result};
-pub use files::{CsvOptions, LoadOptions, Progress};
+#[cfg(feature = "csv")]
+pub use files::CsvOptions;
+pub use files::{LoadOptions, Progress};
+pub use function::HostFunction;
 pub use host::Input;
 pub use profile::{OperatorProfile, Profile};
 pub use row::{Row, ValueRef};
-pub use session::{Prepared, QueryResult, ResultStream, Session};
+#[cfg(feature = "sql")]
+pub use session::Prepared;
+pub use session::{QueryResult, ResultStream, Session};
 pub use sigla_kernels::Isa;
 pub use sigla_planner as planner;
+#[cfg(feature = "sql")]
 pub use sigla_planner::sql::{Piece, is_complete, split};
 pub use sigla_planner::{ErrorKind, Position, Scalar, Value};
 

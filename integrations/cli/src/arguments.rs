@@ -3,9 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use sigla::CsvOptions;
+use sysinfo::System;
 
 use crate::output::Format;
 
@@ -30,6 +32,10 @@ pub struct Arguments {
     /// Threads for loading and for queries [default: one for each core]
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
+
+    /// The most working memory for a query, such as 2GB [default: 80% of the machine's]
+    #[arg(long, value_name = "SIZE")]
+    memory_limit: Option<ByteSize>,
 
     /// How results are written
     #[arg(long, value_enum, default_value_t = Format::Table)]
@@ -146,6 +152,19 @@ impl Arguments {
             Self::command().error(ErrorKind::ArgumentConflict, problem).exit();
         }
         arguments
+    }
+
+    /// The bytes that a query may work in.
+    pub fn memory_limit(&self) -> usize {
+        let most_of_the_machine = || {
+            let mut system = System::new();
+            system.refresh_memory();
+            let total = system.cgroup_limits().map_or(system.total_memory(), |c| c.total_memory);
+            // sysinfo gives 0 on a system that it does not know.
+            if total == 0 { u64::MAX } else { total / 5 * 4 }
+        };
+        let bytes = self.memory_limit.map_or_else(most_of_the_machine, |size| size.as_u64());
+        usize::try_from(bytes).unwrap_or(usize::MAX)
     }
 
     /// The columns of a table's primary key, if it has one.

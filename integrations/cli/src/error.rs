@@ -29,6 +29,8 @@ pub enum Error {
     BinaryAtTerminal,
     #[error("the prompt failed: {0}")]
     Prompt(#[from] ReadlineError),
+    #[error("cannot catch Ctrl-C: {0}")]
+    Interrupt(#[from] ctrlc::Error),
     #[error("sigla has a bug: it {0}")]
     Panic(String),
 }

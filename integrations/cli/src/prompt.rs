@@ -14,7 +14,8 @@ use crate::shell::Shell;
 const HISTORY_FILE: &str = ".sigla_history";
 const HISTORY_ENTRIES: usize = 1000;
 
-/// Reads and runs statements until the input ends. A statement that fails does not end it.
+/// Reads and runs statements until the input ends. A statement that fails, or that Ctrl-C stops,
+/// does not end it.
 pub fn run(shell: &mut Shell) -> Result<()> {
     // The prompt stays on the terminal when results go to a file.
     let config = Config::builder().behavior(Behavior::PreferTerm);
@@ -24,6 +25,9 @@ pub fn run(shell: &mut Shell) -> Result<()> {
     if let Some(path) = &history {
         let _ = editor.load_history(path);
     }
+    let cancellation = shell.cancellation();
+    let interrupt = cancellation.clone();
+    ctrlc::set_handler(move || interrupt.cancel())?;
     let version = env!("CARGO_PKG_VERSION");
     writeln!(io::stderr(), "sigla {version}. End each statement with ';'. Ctrl-D leaves.")?;
 
@@ -32,6 +36,7 @@ pub fn run(shell: &mut Shell) -> Result<()> {
         if let Some(path) = &history {
             let _ = editor.append_history(path);
         }
+        cancellation.reset();
         match shell.run(&script) {
             Err(error @ Error::Write(_)) => return Err(error),
             Err(error) => writeln!(io::stderr(), "{}", error.report())?,

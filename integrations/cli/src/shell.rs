@@ -1,9 +1,10 @@
 //! Runs scripts and prints their results.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use sigla::{Database, QueryResult, Session};
+use sigla::{Cancellation, Database, MemoryLimit, QueryResult, Session};
 
 use crate::arguments::Arguments;
 use crate::error::{Error, Result};
@@ -21,7 +22,15 @@ impl Shell {
         session.set_keep_dictionaries(
             arguments.keep_dictionaries && arguments.format == Format::Arrow,
         );
+        session.set_memory_budget(Arc::new(MemoryLimit::new(arguments.memory_limit())));
         Self { session, printer, timing: arguments.timing }
+    }
+
+    /// A switch that stops this shell's queries.
+    pub fn cancellation(&mut self) -> Cancellation {
+        let cancellation = Cancellation::default();
+        self.session.set_cancellation(cancellation.clone());
+        cancellation
     }
 
     /// Runs each statement in turn, up to the first that fails.

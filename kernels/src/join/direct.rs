@@ -65,7 +65,10 @@ impl DirectTable {
     pub fn probe(&self, isa: Isa, keys: Codes<'_>, matches: &mut Matches) -> Result<()> {
         covers(self.set.members().len(), keys.bound())?;
         let slots = with_slice!(keys, |keys| with_lanes!(isa, |_| {
-            collect(keys.iter().map(#[inline(always)] |key| self.slot(key.index()) as u32))
+            collect(keys.iter().map(
+                #[inline(always)]
+                |key| self.slot(key.index()) as u32,
+            ))
         }));
         let firsts = &self.firsts[..];
         matches.start(slots.len(), |row| {

@@ -75,7 +75,10 @@ impl<'a> Sorter<'a> {
         // SAFETY: rows and items are only moved, and keep the number that `new` gave them.
         let out = unsafe { rows.reset(self.keys.rows) };
         match self.items.get(positions.clone()) {
-            Some(items) => with_lanes!(self.isa, |_| refill(out, items.iter().map(move |item| (item & mask) as u32))),
+            Some(items) => with_lanes!(self.isa, |_| refill(
+                out,
+                items.iter().map(move |item| (item & mask) as u32)
+            )),
             None => out.extend_from_slice(self.counted.get(positions).unwrap_or_default()),
         }
         rows

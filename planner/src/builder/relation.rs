@@ -216,13 +216,14 @@ impl<'a> Inputs<'a> {
         Some(self.0.remove(position))
     }
 
-    /// Checks that `expr` reads only these columns, and is not too deep.
+    /// Checks that `expr` reads only these columns, is well typed and is not too deep.
     pub(super) fn check(&self, expr: &Expr) -> Result<()> {
         self.check_at(expr, 1)
     }
 
     fn check_at(&self, expr: &Expr, depth: usize) -> Result<()> {
         limits::NESTING.check(depth)?;
+        expr.check_node()?;
         if let Op::Column(id) = expr.op {
             let column = self.get(id)?;
             if column.data_type != expr.data_type {

@@ -4,6 +4,7 @@ mod analysis;
 mod arithmetic;
 mod bind;
 mod build;
+mod check;
 mod coerce;
 mod compare;
 mod display;

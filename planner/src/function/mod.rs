@@ -63,6 +63,18 @@ impl Function {
     }
 }
 
+/// Whether SQL already gives a meaning to a call of this name, which is in lower case.
+pub fn is_reserved(name: &str) -> bool {
+    Function::builtin_names().chain(other_names()).any(|reserved| reserved == name)
+}
+
+/// The aggregates, and the calls that the binder itself gives a meaning.
+pub(crate) fn other_names() -> impl Iterator<Item = &'static str> {
+    let special_forms =
+        ["approx_count_distinct", "coalesce", "dict_merge", "if", "ifnull", "nullif", "unnest"];
+    AggregateFunction::names().chain(special_forms)
+}
+
 fn builtins() -> impl Iterator<Item = &'static Builtin> {
     FAMILIES.iter().copied().flatten()
 }

@@ -64,7 +64,14 @@ fn float_division(args: &[Argument]) -> Option<Signature> {
 /// Only integers have a whole quotient.
 fn integer_division(args: &[Argument]) -> Option<Signature> {
     let are_integers = args.iter().all(|arg| arg.data_type.is_integer() || arg.data_type.is_null());
-    if are_integers { both_alike(args) } else { float_division(args) }
+    match both_alike(args)? {
+        _ if !are_integers => float_division(args),
+        // UBIGINT and a signed type meet in a decimal. Cast to it, they would divide as floats.
+        (_, wide @ DataType::Decimal128(..)) => {
+            Some((args.iter().map(|arg| arg.data_type.clone()).collect(), wide))
+        }
+        signature => Some(signature),
+    }
 }
 
 fn one_number(args: &[Argument]) -> Option<Signature> {
@@ -97,7 +104,8 @@ fn exact_division(
     rows: usize,
     divide: impl Fn(i128, i128) -> Option<i128>,
 ) -> Result<ArrayRef> {
-    let (dividend, divisor, data_type) = (args[0].exact()?, args[1].exact()?, args[0].data_type());
+    let (dividend, divisor) = (args[0].exact()?, args[1].exact()?);
+    let data_type = &types::common_type(args[0].data_type(), args[1].data_type())?;
     let error = |row| match divisor(row) {
         0 => division_by_zero(&args[0], row),
         _ => overflow(args, row, data_type),

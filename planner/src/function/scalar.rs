@@ -13,7 +13,8 @@ pub trait ScalarFunction: Debug + Send + Sync {
     /// The name, in lower case.
     fn name(&self) -> &str;
 
-    /// The types that these arguments are cast to, and the result's type.
+    /// The types that these arguments are cast to, and the result's type. Arguments that already
+    /// have those types must get the same answer, which is how the plan check knows a sound call.
     fn signature(&self, arguments: &[Argument]) -> Result<(Vec<DataType>, DataType)>;
 
     /// Whether equal arguments always give equal results.

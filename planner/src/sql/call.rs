@@ -7,12 +7,8 @@ use super::block::{Block, Clause, Contents, Pending};
 use super::naming;
 use crate::builder::AggregateCall;
 use crate::expr::Expr;
-use crate::function::AggregateFunction;
+use crate::function::{AggregateFunction, other_names};
 use crate::{Error, Result, limits};
-
-/// The functions that the binder itself gives a meaning.
-const SPECIAL_FORMS: [&str; 7] =
-    ["approx_count_distinct", "coalesce", "dict_merge", "if", "ifnull", "nullif", "unnest"];
 
 impl Block<'_, '_> {
     pub(super) fn function(&mut self, function: &ast::Function) -> Result<Expr> {
@@ -55,8 +51,8 @@ impl Block<'_, '_> {
     pub(super) fn apply(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
         let catalog = self.binder.catalog;
         let function = catalog.function(name).ok_or_else(|| {
-            let others = AggregateFunction::names().chain(SPECIAL_FORMS);
-            let known = catalog.function_names().into_iter().chain(others.map(str::to_owned));
+            let known =
+                catalog.function_names().into_iter().chain(other_names().map(str::to_owned));
             Error::unknown_name("function", name, known)
         })?;
         Expr::call(function, arguments)

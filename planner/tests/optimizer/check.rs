@@ -1,6 +1,7 @@
 //! The plan check refuses a sound plan after one wrong change.
 
-use sigla_planner::expr::Op;
+use arrow_schema::DataType;
+use sigla_planner::expr::{Expr, Op};
 use sigla_planner::physical::{Operator, PhysicalPlan};
 use sigla_planner::{ColumnId, ErrorKind};
 
@@ -83,5 +84,45 @@ fn columns_and_inputs_must_be_there() {
     });
     assert_refused("SELECT id FROM sales ORDER BY qty", "0 inputs", |node| {
         node.inputs.pop().map(drop)
+    });
+}
+
+#[test]
+fn every_expression_has_the_arguments_that_it_needs() {
+    let query = "SELECT CASE WHEN id > 1 AND note IS NULL THEN length(note) + id END FROM sales";
+    /// The node that a walk in pre-order reaches after `steps`.
+    fn nth<'a>(expr: &'a mut Expr, steps: &mut usize) -> Option<&'a mut Expr> {
+        let Some(left) = steps.checked_sub(1) else { return Some(expr) };
+        *steps = left;
+        expr.args.iter_mut().find_map(|arg| nth(arg, steps))
+    }
+    let changes: [fn(&mut Expr); 2] =
+        [|expr| expr.args.push(Expr::literal("surplus")), |expr| expr.data_type = DataType::Date32];
+    for (position, change) in (0..10).flat_map(|position| changes.map(|change| (position, change)))
+    {
+        assert_refused(query, "invalid plan", |node| {
+            let Operator::Project(all) = &mut node.operator else { return None };
+            nth(&mut all[0], &mut position.clone()).map(change)
+        });
+    }
+}
+
+#[test]
+fn scans_aggregates_and_predicates_keep_their_types() {
+    let query = "SELECT sum(id) FROM sales WHERE id > 3";
+    assert_refused(query, "its aggregate does not give", |node| {
+        let Operator::Aggregate { aggregates, .. } = &mut node.operator else { return None };
+        aggregates[0].argument = None;
+        Some(())
+    });
+    assert_refused(query, "is not in its table", |node| {
+        let Operator::Scan(scan) = &mut node.operator else { return None };
+        scan.columns[0].1 = scan.table.schema.index_of("note").ok()?;
+        Some(())
+    });
+    assert_refused(query, "not BOOLEAN", |node| {
+        let Operator::Scan(scan) = &mut node.operator else { return None };
+        scan.predicates.push(Expr::literal(1));
+        Some(())
     });
 }

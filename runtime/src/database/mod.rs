@@ -10,16 +10,17 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 use itertools::Itertools;
+use sigla_planner::function::Function;
 use sigla_planner::{IfExists, TableDefinition};
 
 pub use self::lookup::Lookup;
 pub use self::options::{DatabaseBuilder, TableOptions};
 use self::registry::Registry;
 pub(crate) use self::snapshot::{Assumption, Snapshot};
-use crate::Result;
 use crate::config::{Config, DictionaryLimits};
 pub(crate) use crate::table::Part;
 use crate::table::{DictionaryCache, NewRows, OnDuplicate, Table, Writer};
+use crate::{HostFunction, Result};
 
 /// Tables in memory. Clones share them, and any number of threads may read and write at once.
 ///
@@ -56,6 +57,18 @@ impl Database {
     /// The table with this name, in any letter case, as the plan builder takes it.
     pub fn table(&self, name: &str) -> Result<Arc<TableDefinition>> {
         Ok(self.registry.get(name)?.definition.clone())
+    }
+
+    /// Adds a scalar function for every session. Its name must be new.
+    pub fn register_function(&self, function: HostFunction) -> Result<()> {
+        self.registry.add_function(Function::new(function))
+    }
+
+    /// The scalar function with this name, built in or registered, as the plan builder takes it.
+    pub fn function(&self, name: &str) -> Result<Function> {
+        let unknown =
+            || sigla_planner::Error::unknown_name("function", name, self.registry.function_names());
+        Ok(self.registry.function(name).ok_or_else(unknown)?)
     }
 
     /// Makes a table of these batches.

@@ -1,4 +1,4 @@
-//! Tables by name.
+//! Tables and functions by name.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use sigla_planner::IfExists;
+use sigla_planner::function::{Function, is_reserved};
 
 use crate::table::Table;
 use crate::{Error, Result};
@@ -14,6 +15,8 @@ use crate::{Error, Result};
 pub(crate) struct Registry {
     /// By their names in lower case.
     tables: RwLock<BTreeMap<String, Arc<Registered>>>,
+    /// None is ever replaced, since prepared plans hold them.
+    functions: RwLock<BTreeMap<String, Function>>,
 }
 
 /// Keeps a table's rows alive. The registry and running statements hold one; a prepared statement
@@ -74,6 +77,25 @@ impl Registry {
     pub fn remove(&self, name: &str) -> bool {
         let removed = self.tables.write().remove(&name.to_ascii_lowercase());
         removed.inspect(|table| table.retire()).is_some()
+    }
+
+    pub fn add_function(&self, function: Function) -> Result<()> {
+        let (name, mut functions) = (function.name().to_owned(), self.functions.write());
+        if is_reserved(&name) || functions.contains_key(&name) {
+            return Err(Error::bind(format!("function \"{name}\" already exists")));
+        }
+        functions.insert(name, function);
+        Ok(())
+    }
+
+    pub fn function(&self, name: &str) -> Option<Function> {
+        Function::builtin(name)
+            .or_else(|| self.functions.read().get(&name.to_ascii_lowercase()).cloned())
+    }
+
+    pub fn function_names(&self) -> Vec<String> {
+        let added = self.functions.read();
+        Function::builtin_names().map(str::to_owned).chain(added.keys().cloned()).collect()
     }
 
     pub fn unknown(&self, name: &str) -> Error {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use sigla_planner::function::Function;
 use sigla_planner::logical::Metadata;
 use sigla_planner::{Catalog, ColumnStatistics, DictionaryStatus, Scalar, TableDefinition};
 
@@ -138,6 +139,14 @@ impl Catalog for Snapshot<'_> {
 
     fn table_names(&self) -> Vec<String> {
         self.registry.names()
+    }
+
+    fn function(&self, name: &str) -> Option<Function> {
+        self.registry.function(name)
+    }
+
+    fn function_names(&self) -> Vec<String> {
+        self.registry.function_names()
     }
 
     fn row_count(&self, table: &TableDefinition) -> u64 {

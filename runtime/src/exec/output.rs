@@ -7,10 +7,14 @@ use arrow_array::{ArrayRef, DictionaryArray, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use sigla_kernels::Isa;
 use sigla_planner::physical::{Output, PhysicalPlan};
+use sigla_planner::types;
 
 use super::Context;
 use crate::vector::{Batch, Dictionary, Vector};
 use crate::{Error, Result};
+
+/// A result of fewer rows gets its own copy of its strings. A larger one shares its table's.
+const SMALL_RESULT: usize = 4096;
 
 /// The columns of `plan`'s result. Strings that are still encoded become dictionary arrays.
 pub(super) fn schema(plan: &PhysicalPlan) -> SchemaRef {
@@ -39,6 +43,7 @@ pub(super) fn to_record_batches(
             .data_type()
         {
             DataType::Dictionary(..) => dictionary_array(context.isa, vector, rows),
+            _ if rows < SMALL_RESULT => vector.to_array(context.isa).and_then(owning_its_strings),
             _ => vector.to_array(context.isa),
         });
         let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
@@ -48,6 +53,20 @@ pub(super) fn to_record_batches(
             &options,
         )?)
     })
+}
+
+/// Views keep all of their buffers alive, and an IPC writer sends all of them.
+fn owning_its_strings(array: ArrayRef) -> Result<ArrayRef> {
+    if let Some(strings) = array.as_string_view_opt() {
+        let held: usize = strings.data_buffers().iter().map(|buffer| buffer.len()).sum();
+        let is_wasteful = held > 2 * strings.total_buffer_bytes_used();
+        return Ok(if is_wasteful { Arc::new(strings.gc()) } else { array });
+    }
+    if *array.data_type() != types::string_array_type() {
+        return Ok(array);
+    }
+    let lists = Vector::trim_lists(&array)?;
+    Vector::lists_of(&lists, owning_its_strings(lists.values().clone())?)
 }
 
 fn arrow_type(Output { column, dictionary }: &Output) -> DataType {

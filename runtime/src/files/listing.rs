@@ -33,6 +33,16 @@ impl Format {
         let known = EXTENSIONS.iter().find(|(known, _)| extension.eq_ignore_ascii_case(known));
         known.map(|(_, format)| *format)
     }
+
+    /// The error for a file of this format when its cargo feature is off.
+    pub fn left_out(self, path: &Path) -> FileError {
+        let feature = match self {
+            Self::Parquet => "parquet",
+            Self::Csv => "csv",
+            Self::Arrow => "ipc",
+        };
+        FileError::new(path, format!("sigla was built without its feature `{feature}`"))
+    }
 }
 
 /// The file at `path`, or the files under it in the order of their names.

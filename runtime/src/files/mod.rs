@@ -5,23 +5,27 @@
 
 mod chunk;
 mod columns;
+#[cfg(feature = "csv")]
 mod csv;
+#[cfg(feature = "ipc")]
 mod ipc;
 mod listing;
 mod options;
+#[cfg(feature = "parquet")]
 mod parquet;
 
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
+#[cfg(feature = "csv")]
 pub use csv::CsvOptions;
 pub use options::{LoadOptions, Progress};
 
 use self::chunk::{BATCH_ROWS, Cause, Chunk, OpenFile, guarded};
 use self::listing::Format;
 use crate::database::Part;
-use crate::exec::Threads;
+
 use crate::{Database, Result};
 
 impl Database {
@@ -42,13 +46,30 @@ impl Database {
     /// ```
     pub fn load(&self, name: &str, path: impl AsRef<Path>, options: &LoadOptions) -> Result<()> {
         let (format, paths) = listing::list(path.as_ref())?;
-        let load = |files: Vec<OpenFile>| self.load_files(name, files, options);
-        let threads = &self.config.threads;
         match format {
-            Format::Parquet => load(open_each(&paths, threads, parquet::open)?),
-            Format::Arrow => load(open_each(&paths, threads, ipc::open)?),
-            Format::Csv => csv::with_open_files(&paths, &options.csv, threads, load),
+            #[cfg(feature = "parquet")]
+            Format::Parquet => {
+                self.load_files(name, self.open_each(&paths, parquet::open)?, options)
+            }
+            #[cfg(feature = "ipc")]
+            Format::Arrow => self.load_files(name, self.open_each(&paths, ipc::open)?, options),
+            #[cfg(feature = "csv")]
+            Format::Csv => {
+                csv::with_open_files(&paths, &options.csv, &self.config.threads, |files| {
+                    self.load_files(name, files, options)
+                })
+            }
+            #[allow(unreachable_patterns, reason = "a feature may be off")]
+            _ => Err(format.left_out(path.as_ref()).into()),
         }
+    }
+
+    fn open_each<'a>(
+        &self,
+        paths: &'a [PathBuf],
+        open: fn(&Path) -> Result<OpenFile<'_>, Cause>,
+    ) -> Result<Vec<OpenFile<'a>>> {
+        self.config.threads.map(paths, |path| Ok(guarded(path, || open(path))?))
     }
 
     fn load_files(&self, name: &str, files: Vec<OpenFile>, options: &LoadOptions) -> Result<()> {
@@ -83,14 +104,6 @@ impl Database {
         });
         self.create_table_from_parts(name, &schema, parts.collect(), &options.table)
     }
-}
-
-fn open_each<'a>(
-    paths: &'a [PathBuf],
-    threads: &Threads,
-    open: fn(&Path) -> Result<OpenFile<'_>, Cause>,
-) -> Result<Vec<OpenFile<'a>>> {
-    threads.map(paths, |path| Ok(guarded(path, || open(path))?))
 }
 
 /// Puts neighbouring chunks together while they fit in a batch, so that rows are encoded once.

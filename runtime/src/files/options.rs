@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+#[cfg(feature = "csv")]
 use super::csv::CsvOptions;
 use crate::TableOptions;
 
@@ -10,6 +11,7 @@ use crate::TableOptions;
 #[derive(Clone, Default)]
 pub struct LoadOptions {
     pub(super) table: TableOptions,
+    #[cfg(feature = "csv")]
     pub(super) csv: CsvOptions,
     pub(super) progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
 }
@@ -32,6 +34,7 @@ impl LoadOptions {
     }
 
     /// Settles what CSV files leave open. Other formats have no use for it.
+    #[cfg(feature = "csv")]
     pub fn csv(mut self, csv: CsvOptions) -> Self {
         self.csv = csv;
         self
@@ -46,9 +49,9 @@ impl LoadOptions {
 
 impl fmt::Debug for LoadOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LoadOptions")
-            .field("table", &self.table)
-            .field("csv", &self.csv)
-            .finish_non_exhaustive()
+        let mut fields = f.debug_struct("LoadOptions");
+        #[cfg(feature = "csv")]
+        fields.field("csv", &self.csv);
+        fields.field("table", &self.table).finish_non_exhaustive()
     }
 }

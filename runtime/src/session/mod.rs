@@ -1,20 +1,24 @@
 //! Runs statements under one caller's settings.
 
 mod point;
+#[cfg(feature = "sql")]
 mod prepared;
 mod result;
 mod run;
 mod settings;
 mod show;
 mod stream;
+#[cfg(feature = "sql")]
+mod text;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use sigla_planner::logical::LogicalPlan;
 use sigla_planner::physical::PhysicalPlan;
-use sigla_planner::{Options, Statement, sql};
+use sigla_planner::{Options, Scalar};
 
+#[cfg(feature = "sql")]
 pub use self::prepared::Prepared;
 pub use self::result::QueryResult;
 use self::run::{PlanCache, Run};
@@ -22,7 +26,7 @@ pub use self::stream::ResultStream;
 use crate::control::Controls;
 use crate::database::Snapshot;
 use crate::host::Hosted;
-use crate::{Cancellation, Database, Error, Input, MemoryBudget, Result};
+use crate::{Cancellation, Database, Input, MemoryBudget, Result};
 
 /// Runs statements on a database, and holds the settings that `SET` changes.
 #[derive(Clone, Debug)]
@@ -44,50 +48,20 @@ impl Database {
 }
 
 impl Session {
-    /// Runs one statement. One that gives no rows, such as `INSERT`, has no result.
-    ///
-    /// For a script of several, see [`split`](crate::split).
-    pub fn execute(&mut self, sql: &str) -> Result<Option<QueryResult>> {
-        let (database, snapshot) = (&self.database, &self.database.snapshot());
-        let bound = sql::bind(sql, snapshot)?;
-        if !bound.parameters.is_empty() {
-            return Err(prepared::wrong_count(bound.parameters.len(), 0));
-        }
-        match bound.statement {
-            Statement::Query(query) => self.query(query, snapshot).map(Some),
-            Statement::Set { name, value } => {
-                settings::set(database, &mut self.options, &name, &value).map(|()| None)
-            }
-            other => self.run(snapshot, &PlanCache::default()).statement(&other),
-        }
-    }
-
     /// Runs a query from the [plan builder](sigla_planner::builder), whose tables come from
     /// [`Database::table`].
     pub fn execute_plan(&self, query: LogicalPlan) -> Result<QueryResult> {
         self.query(query, &self.database.snapshot())
     }
 
-    /// Starts a query whose rows are computed as they are read. It may name `inputs` as tables.
-    pub fn stream(&self, sql: &str, inputs: Vec<Input>) -> Result<ResultStream> {
-        self.start(inputs, |tables| match sql::bind(sql, tables)? {
-            bound if !bound.parameters.is_empty() => {
-                Err(prepared::wrong_count(bound.parameters.len(), 0))
-            }
-            sql::Bound { statement: Statement::Query(query), .. } => {
-                Ok(sigla_planner::plan(query, tables, &self.options)?)
-            }
-            _ => Err(Error::bind("only a query can be streamed")),
-        })
-    }
-
-    /// [`stream`](Self::stream) for a query from the plan builder.
+    /// Starts a query from the plan builder, whose rows are computed as they are read. It may scan
+    /// `inputs` as tables.
     pub fn stream_plan(&self, query: LogicalPlan, inputs: Vec<Input>) -> Result<ResultStream> {
         self.start(inputs, |tables| Ok(sigla_planner::plan(query, tables, &self.options)?))
     }
 
-    /// [`stream`](Self::stream) for a physical plan, which is [checked](PhysicalPlan::check) and then
-    /// runs as it is.
+    /// [`stream_plan`](Self::stream_plan) for a physical plan, which is
+    /// [checked](PhysicalPlan::check) and then runs as it is.
     pub fn stream_physical(&self, plan: PhysicalPlan, inputs: Vec<Input>) -> Result<ResultStream> {
         plan.check()?;
         self.start(inputs, |_| Ok(plan))
@@ -103,9 +77,9 @@ impl Session {
         Ok(sigla_planner::explain(query, &tables, &self.options, false)?)
     }
 
-    /// Binds one statement, to run it later with values for its parameters.
-    pub fn prepare(&self, sql: &str) -> Result<Prepared> {
-        Prepared::new(self.database.clone(), (self.options.clone(), self.controls.clone()), sql)
+    /// Changes a setting, as `SET name = value` does.
+    pub fn set(&mut self, name: &str, value: impl Into<Scalar>) -> Result<()> {
+        settings::set(&self.database, &mut self.options, &name.to_ascii_lowercase(), &value.into())
     }
 
     /// Whether encoded strings come out as `Dictionary<Int32, Utf8View>` arrays. By default all

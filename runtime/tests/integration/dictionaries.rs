@@ -14,7 +14,7 @@ fn is_encoded(database: &Database) -> bool {
 
 fn size(database: &Database) -> String {
     let shown = database.session().execute("SHOW DICTIONARIES").unwrap().unwrap();
-    cells(&shown).first().map_or("none".to_owned(), |row| row[2].clone())
+    cells(&shown.batches).first().map_or("none".to_owned(), |row| row[2].clone())
 }
 
 #[test]
@@ -119,6 +119,6 @@ fn results_keep_dictionaries_only_on_request() {
         session.set_keep_dictionaries(keep);
         let result = session.execute(GROUPS).unwrap().unwrap();
         assert_eq!(*result.schema.field(0).data_type(), data_type);
-        assert_eq!(cells(&result), [["a", "1"], ["b", "2"]]);
+        assert_eq!(cells(&result.batches), [["a", "1"], ["b", "2"]]);
     }
 }

@@ -2,7 +2,10 @@
 
 mod arrow_inputs;
 mod concurrency;
+mod controls;
 mod dictionaries;
+mod functions;
+mod inputs;
 mod model;
 mod prepared;
 mod scripts;

@@ -17,7 +17,7 @@ impl DB for Connection {
     fn run(&mut self, sql: &str) -> sigla::Result<DBOutput<DefaultColumnType>> {
         Ok(self.0.execute(sql)?.map_or(DBOutput::StatementComplete(0), |result| DBOutput::Rows {
             types: vec![DefaultColumnType::Any; result.schema.fields().len()],
-            rows: cells(&result),
+            rows: cells(&result.batches),
         }))
     }
 }

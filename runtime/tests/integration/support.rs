@@ -35,7 +35,7 @@ pub fn create(database: &Database, key: &[&str], batches: Vec<RecordBatch>) {
 }
 
 /// Each value as SQL would cast it to text.
-pub fn cells(result: &QueryResult) -> Vec<Vec<String>> {
+pub fn cells(batches: &[RecordBatch]) -> Vec<Vec<String>> {
     let rows_of = |batch: &RecordBatch| {
         let text = |array| types::cast(array, &DataType::Utf8View).unwrap();
         let columns = batch.columns().iter().map(text).collect_vec();
@@ -47,13 +47,17 @@ pub fn cells(result: &QueryResult) -> Vec<Vec<String>> {
         let row = |row| columns.iter().map(|array| cell(array, row)).collect_vec();
         (0..batch.num_rows()).map(row).collect_vec()
     };
-    result.batches.iter().flat_map(rows_of).collect()
+    batches.iter().flat_map(rows_of).collect()
 }
 
 /// The rows with spaces between values, and commas between rows.
+pub fn rows_text(batches: &[RecordBatch]) -> String {
+    cells(batches).iter().map(|row| row.join(" ")).join(", ")
+}
+
+/// The [`rows_text`] of a statement that must not fail.
 pub fn text(result: sigla::Result<Option<QueryResult>>) -> String {
-    let rows = result.unwrap().as_ref().map(cells).unwrap_or_default();
-    rows.iter().map(|row| row.join(" ")).join(", ")
+    result.unwrap().map(|result| rows_text(&result.batches)).unwrap_or_default()
 }
 
 /// Runs a script, and gives the [`text`] of its last result.

@@ -1,0 +1,31 @@
+//! A memory budget of the host's own.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use sigla::{Database, MemoryBudget};
+
+use crate::{Result, print, shop};
+
+/// What one tenant's queries may still take.
+#[derive(Debug)]
+struct Allowance(AtomicUsize);
+
+impl MemoryBudget for Allowance {
+    fn try_grow(&self, bytes: usize) -> std::result::Result<(), String> {
+        let taken = self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes));
+        taken.map(drop).map_err(|left| format!("the tenant has {left} left"))
+    }
+
+    fn shrink(&self, bytes: usize) {
+        self.0.fetch_add(bytes, Relaxed);
+    }
+}
+
+pub fn run() -> Result {
+    let mut session = shop(Database::builder())?.session();
+    session.set_memory_budget(Arc::new(Allowance(AtomicUsize::new(16 << 20))));
+    println!("{}", session.execute("SELECT * FROM sales a, sales b ORDER BY 2, 4").unwrap_err());
+    print(session.stream("SELECT count(DISTINCT city) FROM sales", Vec::new())?)
+}

@@ -1,0 +1,46 @@
+//! The ways into a session that take SQL.
+
+use sigla_planner::{Statement, sql};
+
+use super::prepared::{self, Prepared};
+use super::run::PlanCache;
+use super::{QueryResult, ResultStream, Session, settings};
+use crate::{Error, Input, Result};
+
+impl Session {
+    /// Runs one statement. One that gives no rows, such as `INSERT`, has no result.
+    ///
+    /// For a script of several, see [`split`](crate::split).
+    pub fn execute(&mut self, sql: &str) -> Result<Option<QueryResult>> {
+        let (database, snapshot) = (&self.database, &self.database.snapshot());
+        let bound = sql::bind(sql, snapshot)?;
+        if !bound.parameters.is_empty() {
+            return Err(prepared::wrong_count(bound.parameters.len(), 0));
+        }
+        match bound.statement {
+            Statement::Query(query) => self.query(query, snapshot).map(Some),
+            Statement::Set { name, value } => {
+                settings::set(database, &mut self.options, &name, &value).map(|()| None)
+            }
+            other => self.run(snapshot, &PlanCache::default()).statement(&other),
+        }
+    }
+
+    /// Starts a query whose rows are computed as they are read. It may name `inputs` as tables.
+    pub fn stream(&self, sql: &str, inputs: Vec<Input>) -> Result<ResultStream> {
+        self.start(inputs, |tables| match sql::bind(sql, tables)? {
+            bound if !bound.parameters.is_empty() => {
+                Err(prepared::wrong_count(bound.parameters.len(), 0))
+            }
+            sql::Bound { statement: Statement::Query(query), .. } => {
+                Ok(sigla_planner::plan(query, tables, &self.options)?)
+            }
+            _ => Err(Error::bind("only a query can be streamed")),
+        })
+    }
+
+    /// Binds one statement, to run it later with values for its parameters.
+    pub fn prepare(&self, sql: &str) -> Result<Prepared> {
+        Prepared::new(self.database.clone(), (self.options.clone(), self.controls.clone()), sql)
+    }
+}

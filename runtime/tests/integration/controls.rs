@@ -1,0 +1,132 @@
+//! Cancellation, timeouts, memory budgets, profiles and the host's pool.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use rayon::prelude::*;
+use sigla::{Cancellation, Database, Error, MemoryBudget, MemoryLimit};
+
+use crate::support::{batch, create, integers, run, small_segments, strings};
+
+/// Each holds several megabytes in another operator.
+const HUNGRY: [&str; 6] = [
+    "SELECT count(*) FROM (SELECT n, s FROM t GROUP BY n, s)",
+    "SELECT count(DISTINCT n) FROM t",
+    "SELECT s FROM t ORDER BY n DESC OFFSET 99999",
+    "SELECT n FROM t ORDER BY s, n OFFSET 99999",
+    "SELECT max(a.s), max(b.s) FROM t a JOIN t b ON a.n = b.n",
+    "SELECT n, s FROM t",
+];
+
+fn filled(database: Database) -> Database {
+    let n = integers((0..100_000).map(|row| row * 1_000_003));
+    let s = strings((0..100_000).map(|row| format!("the row numbered {row}")));
+    create(&database, &[], vec![batch([("n", n), ("s", s)])]);
+    database
+}
+
+#[test]
+fn a_query_past_its_budget_fails_and_gives_everything_back() {
+    let mut session = filled(small_segments(30_000)).session();
+    for query in HUNGRY {
+        for (bytes, fits) in [(500_000, false), (100 << 20, true)] {
+            let limit = Arc::new(MemoryLimit::new(bytes));
+            session.set_memory_budget(limit.clone());
+            match session.execute(query) {
+                Err(Error::OutOfMemory { .. }) if !fits => {}
+                Ok(_) if fits => {}
+                other => panic!("{query} in {bytes} bytes: {:?}", other.map(drop)),
+            }
+            assert_eq!(limit.used(), 0, "{query}");
+            assert_eq!(run(&mut session, "SELECT count(*) FROM t WHERE n > 0"), "99999");
+        }
+    }
+}
+
+#[test]
+fn a_dropped_stream_gives_its_memory_back() {
+    let (mut session, limit) =
+        (filled(small_segments(30_000)).session(), Arc::new(MemoryLimit::new(1 << 30)));
+    session.set_memory_budget(limit.clone());
+    let mut stream =
+        session.stream("SELECT a.s, b.s FROM t a JOIN t b ON a.n = b.n", Vec::new()).unwrap();
+    stream.next().unwrap().unwrap();
+    assert!(limit.used() > 1_000_000);
+    drop(stream);
+    assert_eq!(limit.used(), 0);
+}
+
+/// Cancels a query when it has asked for memory a given number of times, which is in mid-flight.
+#[derive(Debug)]
+struct Tripwire {
+    requests_left: AtomicUsize,
+    cancellation: Cancellation,
+}
+
+impl MemoryBudget for Tripwire {
+    fn try_grow(&self, _: usize) -> Result<(), String> {
+        if self.requests_left.fetch_sub(1, Relaxed) == 1 {
+            self.cancellation.cancel();
+        }
+        Ok(())
+    }
+
+    fn shrink(&self, _: usize) {}
+}
+
+#[test]
+fn every_operator_can_be_cancelled() {
+    let (mut session, cancellation) =
+        (filled(small_segments(10_000)).session(), Cancellation::default());
+    session.set_cancellation(cancellation.clone());
+    for query in HUNGRY {
+        let requests_left = AtomicUsize::new(2);
+        session.set_memory_budget(Arc::new(Tripwire {
+            requests_left,
+            cancellation: cancellation.clone(),
+        }));
+        assert!(matches!(session.execute(query), Err(Error::Cancelled)), "{query}");
+        cancellation.reset();
+        assert!(session.execute(query).is_ok(), "{query}");
+    }
+}
+
+#[test]
+fn an_endless_query_times_out() {
+    let mut session = filled(small_segments(30_000)).session();
+    session.set_timeout(Some(Duration::from_millis(10)));
+    for condition in ["a.n + b.n > c.n", "a.n + b.n + c.n = -1"] {
+        let outcome =
+            session.execute(&format!("SELECT count(*) FROM t a, t b, t c WHERE {condition}"));
+        assert!(matches!(outcome, Err(Error::TimedOut(_))), "{outcome:?}");
+    }
+}
+
+#[test]
+fn queries_that_fill_the_hosts_pool_do_not_deadlock() {
+    let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap());
+    let database =
+        filled(Database::builder().pool(pool.clone()).segment_rows(9000).build().unwrap());
+    let rows = |_| -> usize {
+        let stream =
+            database.session().stream("SELECT n FROM t WHERE n % 2 = 0 ORDER BY n", Vec::new());
+        stream.unwrap().map(|batch| batch.unwrap().num_rows()).sum()
+    };
+    assert_eq!(pool.install(|| (0..8).into_par_iter().map(rows).collect::<Vec<_>>()), [50_000; 8]);
+}
+
+#[test]
+fn a_profile_has_each_operators_rows_memory_and_kernels() {
+    let mut session = filled(small_segments(30_000)).session();
+    let query = "SELECT s, count(*) FROM t WHERE n < 1000000000 GROUP BY s LIMIT 2000";
+    assert!(session.execute(query).unwrap().unwrap().profile.is_none());
+    session.set_profiling(true);
+    let operators = session.execute(query).unwrap().unwrap().profile.unwrap().operators;
+    let [limit, aggregate, scan] = &operators[..] else { panic!("{operators:?}") };
+    assert_eq!([limit.rows, aggregate.rows, scan.rows], [1000; 3]);
+    assert_eq!(aggregate.kernels, ["hash of bytes"]);
+    assert!(aggregate.peak_memory > 20_000 && scan.peak_memory == 0);
+    assert!(run(&mut session, &format!("EXPLAIN ANALYZE {query}")).contains("rows=1000 time="));
+}
