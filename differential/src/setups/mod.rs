@@ -1,0 +1,70 @@
+//! Runs a scenario in every set-up of sigla, and compares the answers.
+
+mod list;
+mod rows;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use sigla::{Error, ErrorKind};
+
+use self::list::Setup;
+use self::rows::Answer;
+use crate::Result;
+use crate::scenario::{Scenario, Step};
+use crate::sql::Query;
+
+/// What [`check`] found.
+#[derive(Debug, Default)]
+pub struct Report {
+    /// How many queries gave rows to compare.
+    pub answered: usize,
+    /// Each wrong answer, error or panic, with its seed, its set-up and its statement.
+    pub differences: Vec<String>,
+}
+
+/// Runs each statement in every set-up. A query must give the same rows in all.
+pub fn check(scenario: &Scenario) -> Result<Report> {
+    let (mut setups, mut report) = (list::all(scenario)?, Report::default());
+    for step in &scenario.steps {
+        let (sql, outcome) = match step {
+            Step::Write(sql) => (sql, write(&mut setups, sql)),
+            Step::Query(query) => (&query.sql, compare(&mut setups, query, &mut report)),
+        };
+        if let Err(difference) = outcome {
+            report.differences.push(format!("seed {}: {difference}\n{sql}", scenario.seed));
+        }
+    }
+    Ok(report)
+}
+
+fn write(setups: &mut [Setup], sql: &str) -> Result<()> {
+    for setup in setups {
+        setup.session.execute(sql).map_err(|error| format!("{}: {error}", setup.name))?;
+    }
+    Ok(())
+}
+
+fn compare(setups: &mut [Setup], query: &Query, report: &mut Report) -> Result<()> {
+    let mut first: Option<(String, Answer)> = None;
+    for setup in setups {
+        let outcome = catch_unwind(AssertUnwindSafe(|| setup.session.execute(&query.sql)));
+        let name = &setup.name;
+        let result = match outcome.map_err(|_| format!("{name}: panicked"))? {
+            Err(Error::Query(error)) if query.may_fail && error.kind() == ErrorKind::Value => {
+                continue;
+            }
+            Err(error) => return Err(format!("{name}: {error}").into()),
+            Ok(result) => result.ok_or("a query gave no result")?,
+        };
+        let answer = Answer::new(&result, query.ordered_columns)?;
+        let Some((first_name, first)) = &first else {
+            report.answered += usize::from(result.num_rows() > 0);
+            first = Some((name.clone(), answer));
+            continue;
+        };
+        if let Some(difference) = first.difference(&answer) {
+            return Err(format!("{first_name} against {name}: {difference}").into());
+        }
+    }
+    Ok(())
+}
