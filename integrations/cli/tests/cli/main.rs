@@ -4,6 +4,7 @@ mod binary_files;
 mod csv_files;
 mod output;
 mod scripts;
+mod tpch;
 
 use std::fs;
 use std::io::Write;

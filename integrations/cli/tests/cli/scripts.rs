@@ -70,3 +70,14 @@ fn the_demo_gives_a_tour() {
         assert!(tour.contains(phrase), "no {phrase:?} in: {tour}");
     }
 }
+
+#[test]
+fn a_query_past_the_memory_limit_fails() {
+    let digits = "(VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9))";
+    let sql = format!(
+        "WITH d AS (SELECT * FROM {digits}) SELECT count(DISTINCT random()) AS n FROM d a, d b, d c, d e, d f"
+    );
+    sigla(&["--memory-limit", "1MB", "-c", &sql]).fails_with(&["out of memory", "1000000 bytes"]);
+    assert!(sigla(&["--memory-limit", "1 GiB", "-c", &sql]).ok().contains("100000"));
+    assert!(sigla(&["--memory-limit", "lots"]).stderr().contains("--memory-limit"));
+}
