@@ -108,7 +108,7 @@ def load_duckdb(scenario: Scenario) -> duckdb.DuckDBPyConnection:
 
 def ask(connection: duckdb.DuckDBPyConnection, sql: str) -> Outcome:
     try:
-        return connection.execute(sql).to_arrow_table()
+        return connection.sql(sql).to_arrow_table()
     except duckdb.Error as error:
         return str(error).partition("\n")[0]
 

@@ -177,9 +177,9 @@ impl Author<'_> {
                 let limit = if kind == Kind::Integer { (9e18 / rows).floor() } else { 1e25 };
                 let value = if self.dares() { value } else { self.within(value, limit) };
                 let sum = format!("sum({distinct}{value}){filter}");
-                // DuckDB's sum of integers has 128 bits.
-                let sql =
-                    if kind == Kind::Integer { format!("CAST({sum} AS BIGINT)") } else { sum };
+                // DuckDB's sum of integers has 128 bits, and it rounds where 38 digits meet more places.
+                let to = if kind == Kind::Integer { "BIGINT" } else { "DECIMAL(38,4)" };
+                let sql = format!("CAST({sum} AS {to})");
                 Expr::number(kind, value.facts.magnitude * rows, sql)
             }
             (Kind::Boolean, 0..3) => {

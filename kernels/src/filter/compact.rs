@@ -79,6 +79,22 @@ pub fn compact_codes(isa: Isa, codes: Codes<'_>, mask: &Mask) -> Result<CodeBuff
     })
 }
 
+/// The bits of the kept rows. This visits only those that are clear, as few of a validity bitmap are.
+pub fn compact_bits(isa: Isa, bits: &Mask, mask: &Mask) -> Result<Mask> {
+    same_length(bits.len(), mask.len())?;
+    let mut out = Mask::all(mask.count(isa));
+    with_lanes!(isa, |_| {
+        let mut written = 0;
+        for (bits, kept) in bits.words().iter().zip(mask.words()) {
+            for row in set_bits(!bits & kept) {
+                out.set(written + (kept & !(u64::MAX << row)).count_ones() as usize, false);
+            }
+            written += kept.count_ones() as usize;
+        }
+    });
+    Ok(out)
+}
+
 /// Has `write(block's index, its word, slots)` fill the next slots of the empty `out`, for each
 /// block that keeps a row. `kept` is the mask's count.
 ///

@@ -1,6 +1,6 @@
 //! One bit for each row.
 
-use arrow_buffer::{BooleanBuffer, Buffer};
+use arrow_buffer::{BooleanBuffer, Buffer, OffsetBuffer};
 
 use crate::error::same_length;
 use crate::isa::with_lanes;
@@ -123,6 +123,33 @@ impl Mask {
             }
         }
         Ok(())
+    }
+
+    /// The mask of the elements of the kept rows, where each row is a list. `offsets` are Arrow's.
+    pub fn spread(&self, offsets: &OffsetBuffer<i32>) -> Result<Self> {
+        same_length(self.len + 1, offsets.len())?;
+        let place = |row: usize| (offsets[row] - offsets[0]) as usize;
+        let mut elements = Self::none(place(self.len));
+        // Lists are short and of any length, so no loop runs over one. A bit is flipped where each
+        // run of kept rows starts or ends, and a running XOR fills the runs in.
+        let mut last = 0;
+        for (index, word) in self.words.iter().enumerate() {
+            for row in set_bits(word ^ (word << 1 | last)) {
+                let edge = place(index * BLOCK + row);
+                if let Some(word) = elements.words.get_mut(edge / BLOCK) {
+                    *word ^= 1 << (edge % BLOCK);
+                }
+            }
+            last = word >> (BLOCK - 1);
+        }
+        let mut inside = 0;
+        for word in &mut elements.words {
+            *word = [1, 2, 4, 8, 16, 32].iter().fold(*word, |word, shift| word ^ word << shift)
+                ^ inside;
+            inside = (*word >> (BLOCK - 1)).wrapping_neg();
+        }
+        elements.clear_padding();
+        Ok(elements)
     }
 
     /// Keeps exactly the rows that were dropped.

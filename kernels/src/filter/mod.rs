@@ -9,7 +9,7 @@ mod lookup;
 mod mask;
 mod set;
 
-pub use compact::{compact, compact_codes, select};
+pub use compact::{compact, compact_bits, compact_codes, select};
 pub use compare::{Comparison, Operands, keep_compared};
 pub use lookup::{lookup, remap};
 pub use mask::Mask;

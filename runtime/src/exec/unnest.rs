@@ -79,11 +79,13 @@ impl Worker for UnnestWorker {
             }
             _ => return Err(Error::invalid_plan("UNNEST needs an array")),
         };
-        self.elements = Some(match (vector, lists.values().as_primitive_opt()) {
+        let (first, last) = (lists.offsets()[0] as usize, lists.offsets()[lists.len()] as usize);
+        let elements = lists.values().slice(first, last - first);
+        self.elements = Some(match (vector, elements.as_primitive_opt()) {
             (Vector::CodedLists { dictionary, .. }, Some(keys)) => {
                 Vector::from_keys(self.unnest.isa, keys, dictionary.clone())?
             }
-            _ => Vector::Plain(lists.values().clone()),
+            _ => Vector::Plain(elements),
         });
         self.parents.clear();
         if self.unnest.sources.iter().any(Option::is_some) {
@@ -111,16 +113,16 @@ impl Worker for UnnestWorker {
     }
 }
 
-/// Arrow lets a NULL array have elements, and a slice keep those of its neighbours.
+/// Arrow lets a NULL array have elements.
 fn without_hidden_elements(lists: &dyn Array) -> Result<ListArray> {
-    let lists = Vector::trim_lists(lists)?;
+    let lists = lists.as_list::<i32>();
     let hides = |nulls: &arrow_buffer::NullBuffer| {
         (!nulls.inner()).set_indices().any(|row| lists.value_length(row) > 0)
     };
     if !lists.nulls().is_some_and(hides) {
-        return Ok(lists);
+        return Ok(lists.clone());
     }
     // `take` copies only the elements of arrays that are not NULL.
     let rows = arrow_array::UInt32Array::from_iter_values(0..lists.len() as u32);
-    Vector::trim_lists(&arrow_select::take::take(&lists, &rows, None)?)
+    Ok(arrow_select::take::take(lists, &rows, None)?.as_list().clone())
 }

@@ -143,7 +143,7 @@ impl Vector {
                     (Entries::Strings(entries), _) => {
                         // Without the entry for NULL, Arrow has no validity bits to gather.
                         let reachable = entries.slice(0, codes.codes().bound().min(entries.len()));
-                        Rows::List(codes.codes()).of_array(&reachable)
+                        Rows::List(codes.codes()).of_array(isa, &reachable)
                     }
                     _ => Err(crate::Error::invalid_plan(
                         "a dictionary holds neither strings nor integers",
@@ -196,7 +196,9 @@ fn nulls_of_codes(
     if codes.bound() <= dictionary.len() {
         return Ok(None);
     }
+    // The code after NULL's is that of an absent value, which is not NULL.
     let mut valid = Mask::all(codes.len());
-    filter::keep_range(isa, codes, 0..dictionary.len(), &mut valid)?;
+    filter::keep_range(isa, codes, dictionary.len()..dictionary.absent_code(), &mut valid)?;
+    valid.negate();
     Ok(Some(NullBuffer::new(BooleanBuffer::from(valid))))
 }

@@ -167,17 +167,17 @@ impl Translator {
             {
                 numbers::narrow(isa, &integers.values, start, target.len())?
             }
-            (_, Some(_)) => {
-                let words = self.words(vector)?.into_iter().map(|word| word as i64).collect_vec();
-                numbers::narrow(isa, &words, 0, self.target.absent_code() + 1)?
-            }
             (Some(integers), None) => {
                 target.codes_of(isa, integers.iter().map(|value| value.map(Entry::Integer)))?
             }
-            (None, None) => {
+            _ if *target.data_type() == DataType::Utf8View => {
                 let array = vector.to_array(isa)?;
                 let strings = array.as_string_view_opt().ok_or_else(|| self.mismatch(&array))?;
                 target.codes_of(isa, strings.iter().map(|value| value.map(Entry::String)))?
+            }
+            _ => {
+                let words = self.words(vector)?.into_iter().map(|word| word as i64).collect_vec();
+                numbers::narrow(isa, &words, 0, self.target.absent_code() + 1)?
             }
         }))
     }

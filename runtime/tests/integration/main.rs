@@ -5,6 +5,7 @@ mod concurrency;
 mod controls;
 mod dictionaries;
 mod functions;
+mod grouping;
 mod inputs;
 mod model;
 mod prepared;

@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 use std::fmt::Debug;
+use std::iter::repeat_n;
 
-use arrow_buffer::BooleanBuffer;
+use arrow_buffer::{BooleanBuffer, OffsetBuffer};
 use bytemuck::Pod;
 use sigla_kernels::filter::{self, CodeSet, Comparison, Mask, Operands};
 use sigla_kernels::numbers::Operand;
@@ -13,7 +14,8 @@ use super::Check;
 use super::draw::{Draw, check_keeps, mask_of, values_of};
 use super::numbers::{float_order, operand_at};
 
-pub const CHECKS: &[Check] = &[mask_logic, range, set, comparisons, compaction, lookup];
+pub const CHECKS: &[Check] =
+    &[mask_logic, nested_masks, range, set, comparisons, compaction, lookup];
 
 fn mask_logic(isa: Isa, draw: &mut Draw<'_>) {
     let len = draw.len();
@@ -42,6 +44,24 @@ fn mask_logic(isa: Isa, draw: &mut Draw<'_>) {
     let part: Mask = a.iter().copied().skip(start).take(most).collect();
     assert_eq!(mask.slice(start, most), part);
     assert_eq!(Mask::from(&BooleanBuffer::from(mask).slice(start, part.len())), part);
+}
+
+fn nested_masks(isa: Isa, draw: &mut Draw<'_>) {
+    let len = draw.len();
+    let (rows, bits) = (draw.flags(len), draw.flags(len));
+    let inner = kept(bits.iter().copied(), &rows);
+    let compacted = filter::compact_bits(isa, &mask_of(&bits), &mask_of(&rows));
+    assert_eq!(compacted, Ok(mask_of(&inner)), "{isa}");
+
+    let mut both = mask_of(&rows);
+    both.and_kept(isa, &mask_of(&inner)).unwrap();
+    assert_eq!(both, (0..len).map(|row| rows[row] && bits[row]).collect(), "{isa}");
+
+    let longest = draw.pick(&[0, 1, 5, 150]);
+    let lengths: Vec<_> = (0..=len).map(|_| draw.rng.usize(..=longest)).collect();
+    let offsets = OffsetBuffer::from_lengths(lengths.iter().copied()).slice(1, len);
+    let elements = rows.iter().zip(&lengths[1..]).flat_map(|(kept, len)| repeat_n(*kept, *len));
+    assert_eq!(mask_of(&rows).spread(&offsets), Ok(elements.collect()));
 }
 
 fn range(isa: Isa, draw: &mut Draw<'_>) {

@@ -1,28 +1,24 @@
 //! From key columns to a group id for each row.
 
-use std::borrow::Cow;
 use std::hash::BuildHasher;
 
 use arrow_row::{Row, Rows};
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
-use itertools::Itertools;
 use sigla_kernels::aggregate::{GroupTable, Strategy};
-use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, filter};
+use sigla_kernels::{Codes, Indices, Isa, filter};
 
+use super::dense::Dense;
+use super::followers::Follower;
 use super::states::bytes_of;
 use crate::Result;
 use crate::exec::Context;
 use crate::exec::keys::{Packer, RowEncoder};
-use crate::exec::layout::Layout;
-use crate::vector::{Domain, Translator, Vector};
+use crate::exec::layout::{Field, Layout};
+use crate::vector::{Domain, Vector};
 
-/// A domain this small is always dense.
-const SMALL_DOMAIN: usize = 1 << 12;
-/// No larger one is: at 12 bytes or so for each group, this is 400 MB for each thread.
-const LARGEST_DOMAIN: usize = 1 << 25;
-/// Clearing and scanning this many slots costs about as much as hashing one row saves.
-const SLOTS_PER_ROW: usize = 4;
+/// The groups of a domain this small stay in the L2 cache, however many keys make it.
+const CACHED_DOMAIN: usize = 1 << 16;
 
 /// Numbers one thread's groups.
 #[derive(Clone)]
@@ -35,20 +31,9 @@ pub(super) enum Grouper {
 impl Grouper {
     /// Each group's accumulators take about `group_bytes`.
     pub fn new(keys: &Layout, group_bytes: usize, context: Context<'_>) -> Result<Self> {
-        let domains: Option<Vec<Domain>> = keys
-            .fields()
-            .iter()
-            .map(|field| field.domain.clone().filter(|_| !field.data_type().is_nested()))
-            .collect();
-        if let Some(domains) = domains {
-            let affordable = (keys.rows.saturating_mul(SLOTS_PER_ROW) / context.threads.count())
-                .clamp(SMALL_DOMAIN, LARGEST_DOMAIN);
-            let all_threads = |dense: &Dense| dense.size * group_bytes * context.threads.count();
-            let is_granted = |dense: &Dense| {
-                dense.size <= SMALL_DOMAIN || context.could_reserve(all_threads(dense))
-            };
-            if let Some(dense) = Dense::new(context.isa, &domains)
-                .filter(|dense| dense.size <= affordable && is_granted(dense))
+        if let Some(domains) = domains(keys) {
+            if let Some(dense) = Dense::new(context.isa, &domains, Vec::new())
+                .filter(|dense| dense.is_affordable(keys.rows, group_bytes, context))
             {
                 return Ok(Self::Dense(dense));
             }
@@ -59,6 +44,31 @@ impl Grouper {
         let encoder = RowEncoder::ascending(context.isa, keys.fields())?;
         let table = RowTable::new(encoder.no_rows(), RandomState::default());
         Ok(Self::Wide(encoder, table))
+    }
+
+    /// A grouper that leaves out the keys that follow from others in `sample`, if that gains.
+    pub fn with_followers(
+        keys: &Layout,
+        sample: &[&Vector],
+        group_bytes: usize,
+        context: Context<'_>,
+    ) -> Result<Option<Self>> {
+        let is_large = |domains: &Vec<Domain>| {
+            domains.iter().map(Domain::size).fold(1, usize::saturating_mul) > CACHED_DOMAIN
+        };
+        let Some(domains) = domains(keys).filter(is_large) else { return Ok(None) };
+        let followers = Follower::find(context.isa, &domains, sample, sample[0].len())?;
+        Ok(Dense::new(context.isa, &domains, followers)
+            .filter(|dense| !dense.followers.is_empty())
+            .filter(|dense| dense.is_affordable(keys.rows, group_bytes, context))
+            .map(Self::Dense))
+    }
+
+    pub fn followers(&mut self) -> &mut [Follower] {
+        match self {
+            Self::Dense(dense) => &mut dense.followers,
+            Self::Packed(..) | Self::Wide(..) => &mut [],
+        }
     }
 
     /// Each of the `rows` rows' group id, in `ids` or borrowed from the keys.
@@ -111,6 +121,7 @@ impl Grouper {
 
     pub fn kernel(&self, isa: Isa) -> &'static str {
         match self {
+            Self::Dense(dense) if !dense.followers.is_empty() => "dense array of leading keys",
             Self::Dense(dense) => match Strategy::for_counting(isa, dense.size) {
                 Strategy::Registers => "registers",
                 Strategy::Replicated => "replicated array",
@@ -131,85 +142,9 @@ impl Grouper {
     }
 }
 
-/// Group ids that are mixed-radix numbers of the keys' codes, and so need no table.
-#[derive(Clone)]
-pub(super) struct Dense {
-    /// The most significant first.
-    digits: Vec<Digit>,
-    size: usize,
-    /// The ids, if they are one column's translated codes.
-    only_digit: Option<CodeBuffer>,
-}
-
-#[derive(Clone)]
-struct Digit {
-    key: usize,
-    domain: Domain,
-    translator: Translator,
-}
-
-impl Dense {
-    fn new(isa: Isa, domains: &[Domain]) -> Option<Self> {
-        let size =
-            domains.iter().try_fold(1_usize, |size, domain| size.checked_mul(domain.size()))?;
-        let digits = domains.iter().enumerate().map(|(key, domain)| Digit {
-            key,
-            domain: domain.clone(),
-            translator: Translator::new(isa, &domain.dictionary),
-        });
-        // A key that follows from another, as a nation does from a city, has fewer values. With such
-        // keys first, the ids that occur lie together and take few cache lines.
-        let digits = digits.sorted_by_key(|digit| digit.domain.size()).collect();
-        Some(Self { digits, size, only_digit: None })
-    }
-
-    fn assign<'a>(
-        &'a mut self,
-        isa: Isa,
-        keys: &[&'a Vector],
-        rows: usize,
-        ids: &'a mut Indices,
-    ) -> Result<Codes<'a>> {
-        let constant = self.digits.partition_point(|digit| digit.domain.size() == 1);
-        match &mut self.digits[constant..] {
-            [] => {
-                self.only_digit.take_if(|zeros| zeros.codes().len() < rows);
-                let zeros =
-                    self.only_digit.take().map_or_else(|| CodeBuffer::repeat(0, rows), Ok)?;
-                Ok(self.only_digit.insert(zeros).codes().slice(0..rows))
-            }
-            [only] => {
-                let codes = match only.translator.codes(keys[only.key])? {
-                    Cow::Borrowed(codes) => codes,
-                    Cow::Owned(codes) => self.only_digit.insert(codes),
-                };
-                Ok(codes.codes().with_bound(isa, self.size)?)
-            }
-            digits => {
-                for (place, digit) in digits.iter_mut().enumerate() {
-                    let codes = digit.translator.codes(keys[digit.key])?;
-                    let codes = codes.codes().with_bound(isa, digit.domain.size())?;
-                    if place == 0 {
-                        ids.start_digits(isa, codes)
-                    } else {
-                        ids.push_digit(isa, codes)?
-                    }
-                }
-                Ok(ids.codes())
-            }
-        }
-    }
-
-    /// One key of these groups.
-    pub fn key(&self, isa: Isa, key: usize, ids: &[u32]) -> Result<Vector> {
-        let place = self.digits.iter().position(|digit| digit.key == key).unwrap_or_default();
-        let stride = self.digits[place + 1..]
-            .iter()
-            .map(|digit| digit.domain.size() as u32)
-            .product::<u32>();
-        let (domain, radix) = (&self.digits[place].domain, self.digits[place].domain.size() as u32);
-        domain.vector_of_words(isa, ids.iter().map(|id| u64::from(id / stride % radix)))
-    }
+fn domains(keys: &Layout) -> Option<Vec<Domain>> {
+    let domain = |field: &Field| field.domain.clone().filter(|_| !field.data_type().is_nested());
+    keys.fields().iter().map(domain).collect()
 }
 
 /// Numbers keys of any width, by their bytes.

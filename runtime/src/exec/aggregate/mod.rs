@@ -3,7 +3,9 @@
 
 mod accumulator;
 mod counter;
+mod dense;
 mod extreme;
+mod followers;
 mod grouper;
 mod open;
 mod states;

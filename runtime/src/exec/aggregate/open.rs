@@ -51,6 +51,11 @@ impl Keys {
         Layout::new(self.fields.clone(), self.rows)
     }
 
+    /// Whether every domain is final.
+    pub fn are_closed(&self) -> bool {
+        self.open.is_empty()
+    }
+
     pub fn len(&self) -> usize {
         self.fields.len()
     }

@@ -1,6 +1,7 @@
 //! One thread's groups and their accumulators, and the merge of all threads'.
 
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use arrow_schema::DataType;
 use itertools::Itertools;
@@ -43,6 +44,9 @@ pub(super) struct GroupedTable {
     grouper: Grouper,
     /// How many more groups may be moved for the sake of wider domains.
     moves_left: usize,
+    /// What the first batch of any clone showed: a grouper without the keys that follow from others.
+    shortcut: Arc<OnceLock<Option<Grouper>>>,
+    has_rows: bool,
     ids: Indices,
     rows: Counter,
     accumulators: Vec<Accumulator>,
@@ -61,6 +65,8 @@ impl GroupedTable {
             keys: Keys::new(keys),
             grouper,
             moves_left: FREE_MOVES,
+            shortcut: Arc::default(),
+            has_rows: false,
             ids,
             rows,
             accumulators,
@@ -80,11 +86,19 @@ impl GroupedTable {
         self.moves_left += batch.rows;
         if self.keys.admit(self.isa, &keys, self.grouper.groups() <= self.moves_left)? {
             self.moves_left = self.moves_left.saturating_sub(self.grouper.groups());
-            self.move_to(Grouper::new(
-                &self.keys.layout(),
-                group_bytes(&self.accumulators),
-                context,
-            )?)?;
+            self.move_to(self.full_grouper(context)?)?;
+        }
+        if !std::mem::replace(&mut self.has_rows, true) && self.keys.are_closed() {
+            if self.shortcut.get().is_none() {
+                let (layout, bytes) = (self.keys.layout(), group_bytes(&self.accumulators));
+                let found = Grouper::with_followers(&layout, &keys, bytes, context)?;
+                self.shortcut.get_or_init(|| found);
+            }
+            self.take_shortcut();
+        }
+        let checks = self.grouper.followers().iter_mut().map(|key| key.holds(self.isa, &keys));
+        if !checks.process_results(|mut checks| checks.all(|holds| holds))? {
+            self.move_to(self.full_grouper(context)?)?;
         }
         let ids = self.grouper.assign(self.isa, &keys, batch.rows, &mut self.ids)?;
         self.rows.add(self.isa, ids)?;
@@ -105,17 +119,31 @@ impl GroupedTable {
             + self.accumulators.iter().map(Accumulator::bytes).sum::<usize>()
     }
 
-    /// Gives all `tables`, which are clones of one, the same domains.
+    /// Makes all `tables`, which are clones of one, number their groups alike.
     pub fn settle(tables: &mut [Self], context: Context<'_>) -> Result<()> {
-        let Some(keys) = Keys::settle(context.isa, tables.iter().map(|table| &table.keys))? else {
+        tables.iter_mut().filter(|table| !table.has_rows).for_each(Self::take_shortcut);
+        if let Some(keys) = Keys::settle(context.isa, tables.iter().map(|table| &table.keys))? {
+            tables.iter_mut().for_each(|table| table.keys = keys.clone());
+        } else if tables.iter_mut().map(|table| table.grouper.followers().len()).all_equal() {
             return Ok(());
-        };
-        let grouper = Grouper::new(&keys.layout(), group_bytes(&tables[0].accumulators), context)?;
-        context.for_rows(most_groups(tables)).map(tables, |table| {
-            table.keys = keys.clone();
-            table.move_to(grouper.clone())
-        })?;
+        }
+        let grouper = tables[0].full_grouper(context)?;
+        context
+            .for_rows(most_groups(tables))
+            .map(tables, |table| table.move_to(grouper.clone()))?;
         Ok(())
+    }
+
+    /// An empty grouper on all the keys.
+    fn full_grouper(&self, context: Context<'_>) -> Result<Grouper> {
+        Grouper::new(&self.keys.layout(), group_bytes(&self.accumulators), context)
+    }
+
+    /// For a table that has no groups yet.
+    fn take_shortcut(&mut self) {
+        if let Some(Some(grouper)) = self.shortcut.get() {
+            self.grouper = grouper.clone();
+        }
     }
 
     /// Numbers the groups anew, with an empty `grouper` whose domains hold them.

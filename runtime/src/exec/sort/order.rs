@@ -1,7 +1,9 @@
 //! The order of a batch's rows: its keys packed for the radix sort, which runs on all threads.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use arrow_array::BooleanArray;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_buffer::NullBuffer;
@@ -11,12 +13,12 @@ use sigla_kernels::numbers::float_rank;
 use sigla_kernels::sort::{Order, Run, SortKeys, Sorter};
 use sigla_kernels::{Codes, Indices, Isa};
 use sigla_planner::logical::SortKey;
-use sigla_planner::types;
+use sigla_planner::{Column, types};
 
 use crate::Result;
 use crate::exec::Context;
 use crate::exec::keys::RowEncoder;
-use crate::exec::layout::Layout;
+use crate::exec::layout::{Field, Layout};
 use crate::exec::meter::Reservation;
 use crate::vector::{Batch, Integers, Vector};
 
@@ -55,17 +57,19 @@ pub(super) fn rows(
         columns.next();
     }
 
-    let unpacked = columns.collect_vec();
+    let mut unpacked = Vec::new();
+    for (key, position) in columns {
+        unpacked.extend(byte_columns(
+            isa,
+            &layout.fields()[position],
+            &batch.columns[position],
+            key,
+        )?);
+    }
     let bytes;
     if !unpacked.is_empty() {
-        let fields = unpacked.iter().map(|(key, position)| {
-            (
-                &layout.fields()[*position],
-                SortOptions { descending: key.descending, nulls_first: key.nulls_first },
-            )
-        });
-        let vectors = unpacked.iter().map(|(_, position)| &batch.columns[*position]);
-        bytes = RowEncoder::new(isa, fields)?.encode(vectors)?;
+        let fields = unpacked.iter().map(|(field, options, _)| (field, *options));
+        bytes = RowEncoder::new(isa, fields)?.encode(unpacked.iter().map(|(.., vector)| vector))?;
         context.meter.chose("radix of bytes");
         memory.grow(bytes.size() + batch.rows * size_of::<&[u8]>())?;
         packed.set_tails(bytes.iter().map(|row| row.data()).collect())?;
@@ -128,6 +132,28 @@ fn pack(isa: Isa, packed: &mut SortKeys<'_>, vector: &Vector, key: &SortKey) -> 
     };
     packed.push_integers(isa, &values, integers.bounds, key.descending)?;
     Ok(true)
+}
+
+/// What arrow-row encodes for a key. It orders an array's NULL elements as it does NULL arrays, but
+/// in SQL they are always the greatest. So where NULL arrays are not, they get a column of their own.
+fn byte_columns(
+    isa: Isa,
+    field: &Field,
+    vector: &Vector,
+    key: &SortKey,
+) -> Result<Vec<(Field, SortOptions, Vector)>> {
+    let SortKey { descending, nulls_first, .. } = *key;
+    if !field.data_type().is_nested() {
+        return Ok(vec![(field.clone(), SortOptions { descending, nulls_first }, vector.clone())]);
+    }
+    let nulls = vector.nulls(isa)?.filter(|_| nulls_first != descending).map(|nulls| {
+        let flag = Column { data_type: DataType::Boolean, ..field.column.clone() };
+        let is_valid = Vector::Plain(Arc::new(BooleanArray::from(nulls.into_inner())));
+        (flag.into(), SortOptions { descending: !nulls_first, nulls_first }, is_valid)
+    });
+    let arrays =
+        (field.clone(), SortOptions { descending, nulls_first: descending }, vector.clone());
+    Ok(nulls.into_iter().chain([arrays]).collect())
 }
 
 /// Codes of a dictionary with one value tell NULL from the rest.

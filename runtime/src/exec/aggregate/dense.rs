@@ -1,0 +1,115 @@
+//! Group ids that are mixed-radix numbers of the keys' codes, and so need no table.
+
+use std::borrow::Cow;
+
+use itertools::Itertools;
+use sigla_kernels::{CodeBuffer, Codes, Indices, Isa};
+
+use super::followers::Follower;
+use crate::Result;
+use crate::exec::Context;
+use crate::vector::{Domain, Translator, Vector};
+
+/// A domain this small is always dense.
+const SMALL_DOMAIN: usize = 1 << 12;
+/// No larger one is: at 12 bytes or so for each group, this is 400 MB for each thread.
+const LARGEST_DOMAIN: usize = 1 << 25;
+/// Clearing and scanning this many slots costs about as much as hashing one row saves.
+const SLOTS_PER_ROW: usize = 4;
+
+#[derive(Clone)]
+pub(super) struct Dense {
+    /// The most significant first.
+    digits: Vec<Digit>,
+    pub followers: Vec<Follower>,
+    pub size: usize,
+    /// The ids, if they are one column's translated codes.
+    only_digit: Option<CodeBuffer>,
+}
+
+#[derive(Clone)]
+struct Digit {
+    key: usize,
+    domain: Domain,
+    translator: Translator,
+}
+
+impl Dense {
+    pub fn new(isa: Isa, domains: &[Domain], followers: Vec<Follower>) -> Option<Self> {
+        let leads = |key: &usize| followers.iter().all(|follower| follower.key != *key);
+        let digits = (0..domains.len()).filter(leads).map(|key| Digit {
+            key,
+            domain: domains[key].clone(),
+            translator: Translator::new(isa, &domains[key].dictionary),
+        });
+        // A key that mostly follows from another has fewer values. With such keys first, the ids
+        // that occur lie together and take few cache lines.
+        let digits = digits.sorted_by_key(|digit| digit.domain.size()).collect_vec();
+        let size =
+            digits.iter().try_fold(1_usize, |size, digit| size.checked_mul(digit.domain.size()))?;
+        Some(Self { digits, followers, size, only_digit: None })
+    }
+
+    pub fn is_affordable(&self, rows: usize, group_bytes: usize, context: Context<'_>) -> bool {
+        let threads = context.threads.count();
+        self.size <= SMALL_DOMAIN
+            || self.size <= LARGEST_DOMAIN.min(rows.saturating_mul(SLOTS_PER_ROW) / threads)
+                && context.could_reserve(self.size * group_bytes * threads)
+    }
+
+    pub fn assign<'a>(
+        &'a mut self,
+        isa: Isa,
+        keys: &[&'a Vector],
+        rows: usize,
+        ids: &'a mut Indices,
+    ) -> Result<Codes<'a>> {
+        let constant = self.digits.partition_point(|digit| digit.domain.size() == 1);
+        match &mut self.digits[constant..] {
+            [] => {
+                self.only_digit.take_if(|zeros| zeros.codes().len() < rows);
+                let zeros =
+                    self.only_digit.take().map_or_else(|| CodeBuffer::repeat(0, rows), Ok)?;
+                Ok(self.only_digit.insert(zeros).codes().slice(0..rows))
+            }
+            [only] => {
+                let codes = match only.translator.codes(keys[only.key])? {
+                    Cow::Borrowed(codes) => codes,
+                    Cow::Owned(codes) => self.only_digit.insert(codes),
+                };
+                Ok(codes.codes().with_bound(isa, self.size)?)
+            }
+            digits => {
+                for (place, digit) in digits.iter_mut().enumerate() {
+                    let codes = digit.translator.codes(keys[digit.key])?;
+                    let codes = codes.codes().with_bound(isa, digit.domain.size())?;
+                    if place == 0 {
+                        ids.start_digits(isa, codes)
+                    } else {
+                        ids.push_digit(isa, codes)?
+                    }
+                }
+                Ok(ids.codes())
+            }
+        }
+    }
+
+    /// One key of these groups.
+    pub fn key(&self, isa: Isa, key: usize, ids: &[u32]) -> Result<Vector> {
+        let follower = self.followers.iter().find(|follower| follower.key == key);
+        let key = follower.map_or(key, |follower| follower.leader);
+        let place = self.digits.iter().position(|digit| digit.key == key).unwrap_or_default();
+        let stride = self.digits[place + 1..]
+            .iter()
+            .map(|digit| digit.domain.size() as u32)
+            .product::<u32>();
+        let (domain, radix) = (&self.digits[place].domain, self.digits[place].domain.size() as u32);
+        let codes = ids.iter().map(|id| id / stride % radix);
+        match follower {
+            Some(follower) => {
+                follower.domain.vector_of_words(isa, codes.map(|code| follower.code(code).into()))
+            }
+            None => domain.vector_of_words(isa, codes.map(u64::from)),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Group-bys whose strategy depends on the data.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use sigla::Database;
+
+use crate::support::{batch, create, integers, run, strings};
+
+const ROWS: usize = 60_000;
+
+/// Groups by two cities and their nations. The row `odd` puts its first city in another nation.
+fn grouped(threads: usize, odd: usize) -> Vec<&'static str> {
+    let random = &mut fastrand::Rng::with_seed(3);
+    // Some cities come late, so that threads meet them after the first batch.
+    let mut city = |row: usize| random.usize(..60 + row / 2000);
+    let rows = (0..ROWS).map(|row| (row, city(row), city(row)));
+    let rows =
+        rows.map(|(row, a, b)| [a, (a + usize::from(row == odd)) % 17, b, b % 13]).collect_vec();
+    let column = |at: usize| strings(rows.iter().map(|row| format!("{:02}", row[at])));
+    let n = integers((0..ROWS as i64).map(|row| row % 3));
+    let database = Database::builder().threads(threads).segment_rows(5000).build().unwrap();
+    let columns =
+        [("a", column(0)), ("an", column(1)), ("b", column(2)), ("bn", column(3)), ("n", n)];
+    create(&database, &[], vec![batch(columns)]);
+
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    rows.iter().zip(0..).for_each(|(keys, row)| groups.entry(keys).or_default().push(row % 3));
+    let line = |([a, an, b, bn], n): (&[usize; 4], Vec<i64>)| {
+        format!(
+            "{a:02} {an:02} {b:02} {bn:02} {} {}",
+            n.iter().sum::<i64>(),
+            n.iter().unique().count()
+        )
+    };
+    let query = "SELECT a, an, b, bn, sum(n), count(DISTINCT n) FROM t GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3";
+    let mut session = database.session();
+    assert!(
+        run(&mut session, query) == groups.into_iter().map(line).join(", "),
+        "{threads}, {odd}"
+    );
+
+    session.set_profiling(true);
+    let profile = session.execute(query).unwrap().unwrap().profile.unwrap();
+    profile.operators.into_iter().flat_map(|operator| operator.kernels).collect()
+}
+
+#[test]
+fn keys_that_follow_from_others_are_left_out_while_they_do() {
+    for threads in [1, 3] {
+        assert!(grouped(threads, ROWS).contains(&"dense array of leading keys"));
+        assert!(!grouped(threads, ROWS - 9).contains(&"dense array of leading keys"));
+        // One thread may see this in its first batch, and another not.
+        grouped(threads, 7);
+    }
+}
