@@ -106,6 +106,17 @@ fn comparisons(cases: &mut Cases) {
 }
 
 fn compaction(cases: &mut Cases) {
+    cases.kernel("compact/50%/bits", |isa| {
+        let (valid, masks) = (data::masks(95), data::masks(50));
+        Run::batched(move |rows| {
+            filter::compact_bits(isa, &valid[0], &masks[rows.start / BATCH]).unwrap()
+        })
+    });
+    cases.single("spread/50%", || {
+        let lengths = data::keys(BATCH, 6).into_iter().map(|length| length as usize);
+        let (offsets, masks) = (arrow_buffer::OffsetBuffer::from_lengths(lengths), data::masks(50));
+        Run::batched(move |rows| masks[rows.start / BATCH].spread(&offsets).unwrap())
+    });
     for percent in [1, 3, 6, 12, 25, 50] {
         cases.kernel(&format!("select/{percent}%"), move |isa| {
             let (masks, mut kept) = (data::masks(percent), Indices::default());

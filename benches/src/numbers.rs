@@ -31,6 +31,13 @@ pub(crate) fn add(cases: &mut Cases) {
             numbers::combine(isa, Operator::Multiply, &values[rows], right, &mut out).unwrap();
         })
     });
+    cases.kernel("blend/i64", |isa| {
+        let (mut values, masks) = (data::integers(), data::masks(50));
+        Run::batched(move |rows| {
+            let mask = &masks[rows.start / BATCH];
+            numbers::blend(isa, mask, Operand::Constant(7), &mut values[rows]).unwrap();
+        })
+    });
     cases.single("multiply/i64/arrow", || {
         let array = Int64Array::from(data::integers());
         let right = array.slice(0, BATCH);

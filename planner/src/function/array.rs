@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, ListArray, UInt32Array, new_empty_array};
-use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_array::{Array, ArrayRef, BooleanArray, ListArray, UInt32Array, new_empty_array};
+use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_ord::ord::{DynComparator, make_comparator};
 use arrow_schema::DataType::{Boolean, Int64, UInt64, Utf8View};
 use arrow_schema::{Field, SortOptions};
@@ -17,7 +17,7 @@ use itertools::Itertools;
 
 use super::builtin::{Builtin, Signature, takes};
 use super::operand::Operand;
-use super::output::{booleans, integers, is_valid};
+use super::output::{integers, is_valid};
 use super::scalar::Argument;
 use crate::types::{self, string_array_type};
 use crate::{Error, ErrorKind, Result};
@@ -157,7 +157,13 @@ pub(super) fn length(args: &[Operand], rows: usize) -> Result<ArrayRef> {
 
 fn contains(args: &[Operand], rows: usize) -> Result<ArrayRef> {
     let (places, order) = (places(&args[0]), order(elements(&args[0]), args[1].values())?);
-    Ok(booleans(args, rows, |row| places(row).any(|at| order(at, args[1].index(row)).is_eq())))
+    let has = |row| places(row).any(|at| order(at, args[1].index(row)).is_eq());
+    // An empty array lacks even a value that is not known.
+    let is_empty = BooleanBuffer::collect_bool(rows, |row| places(row).is_empty());
+    let is_known =
+        Operand::nulls(&args[1..], rows).map(|value| NullBuffer::new(value.inner() | &is_empty));
+    let nulls = NullBuffer::union(Operand::nulls(&args[..1], rows).as_ref(), is_known.as_ref());
+    Ok(Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(rows, has), nulls)))
 }
 
 /// How many of `length` elements there are up to and including the one at `position`.

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use sigla_planner::expr::Expr;
 use sigla_planner::logical::{Limit, Scan};
 use sigla_planner::physical::{Operator, Output, PhysicalPlan};
-use sigla_planner::{ColumnId, Scalar, Value};
+use sigla_planner::{ColumnId, ErrorKind, Scalar, Value};
 
 use super::collect::Held;
 use super::filter::Hint;
@@ -20,7 +20,7 @@ use super::{Context, aggregate, cursor, join, project, scan, unnest};
 use crate::vector::{Batch, Vector};
 use crate::{Error, Result};
 
-/// The rows of `plan`, less any that the `hints` from the operators above rule out.
+/// The rows of a checked `plan`, less any that the `hints` from the operators above rule out.
 pub(super) fn stream(
     plan: &PhysicalPlan,
     hints: Vec<Hint>,
@@ -28,18 +28,14 @@ pub(super) fn stream(
 ) -> Result<Stream> {
     let output = &plan.output[..];
     let input = |index: usize, hints: Vec<Hint>| {
-        let input =
-            plan.inputs.get(index).ok_or_else(|| Error::invalid_plan("a node lacks an input"))?;
-        stream(input, hints, Context { meter: context.meter.input(index), ..context })
+        stream(&plan.inputs[index], hints, Context { meter: context.meter.input(index), ..context })
     };
+    let position = |id| output.iter().position(|output| output.column.id == id);
     let renamed = |below: &dyn Fn(ColumnId) -> Option<ColumnId>| {
         hints.iter().filter_map(|hint| hint.rename(below)).collect_vec()
     };
     let rows = match &plan.operator {
-        Operator::Scan(table) => {
-            scan::stream(table, (output, plan.estimated_rows as usize), hints, context)
-                .map(|rows| estimated(rows, plan))?
-        }
+        Operator::Scan(table) => estimated(scan::stream(table, plan, hints, context)?, plan),
         Operator::KeyProbe { scan, keys } => key_probe(scan, keys, output, context)?,
         Operator::MetaScan(scan) => {
             let facts =
@@ -59,45 +55,29 @@ pub(super) fn stream(
             estimated(project::filter(input(0, hints)?, predicates, output, context)?, plan)
         }
         Operator::Project(exprs) => {
-            let source = |id| {
-                output
-                    .iter()
-                    .position(|output| output.column.id == id)
-                    .and_then(|at| exprs[at].as_column())
-            };
+            let source = |id| exprs[position(id)?].as_column();
             project::compute(input(0, renamed(&source))?, exprs, output, context)?
         }
         Operator::Aggregate { keys, aggregates } => {
             let mut hints = renamed(&|id| keys.contains(&id).then_some(id));
             hints.retain(|hint| matches!(hint, Hint::Keys(..)));
-            aggregate::run(input(0, hints)?, (keys, aggregates), output, context)?
+            aggregate::run(input(0, hints)?, keys, aggregates, output, context)?
         }
         Operator::Join(join) => {
             let built =
                 join::Built::new(join, input(1, join::hints_for_build(join, &hints))?, context)?;
-            let probe =
-                plan.inputs.first().ok_or_else(|| Error::invalid_plan("a node lacks an input"))?;
-            let probe_rows =
-                input(0, built.hints_for_probe(hints, probe.estimated_rows as usize, context)?)?;
-            estimated(built.probe(probe_rows, output, context)?, plan)
+            let hints =
+                built.hints_for_probe(hints, plan.inputs[0].estimated_rows as usize, context)?;
+            estimated(built.probe(input(0, hints)?, output, context)?, plan)
         }
         Operator::Union => {
             let inputs = plan.inputs.iter().enumerate().map(|(index, branch)| {
-                let source = |id| {
-                    Some(
-                        branch
-                            .output
-                            .get(output.iter().position(|output| output.column.id == id)?)?
-                            .column
-                            .id,
-                    )
-                };
-                input(index, renamed(&source))
+                input(index, renamed(&|id| Some(branch.output[position(id)?].column.id)))
             });
             project::union(inputs.try_collect()?, output, context)?
         }
         Operator::Unnest { array, element } => {
-            estimated(unnest::stream(input(0, hints)?, (*array, *element), output, context)?, plan)
+            estimated(unnest::stream(input(0, hints)?, *array, *element, output, context)?, plan)
         }
         Operator::Sort { keys, limit } => {
             let sort = Sort::new(keys, window(limit, context)?);
@@ -155,12 +135,8 @@ fn constant(expr: &Expr, context: Context<'_>) -> Result<Scalar> {
     if let Some(literal) = expr.as_literal() {
         return Ok(literal.clone());
     }
-    let no_column = |_| {
-        Err(sigla_planner::Error::new(
-            sigla_planner::ErrorKind::InvalidPlan,
-            "a constant reads a column",
-        ))
-    };
+    let no_column =
+        |_| Err(sigla_planner::Error::new(ErrorKind::InvalidPlan, "a constant reads a column"));
     Ok(Scalar::from_array(&expr.evaluate(&no_column, 1)?.into_array(1)?, 0)?)
 }
 

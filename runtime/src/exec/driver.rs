@@ -83,7 +83,7 @@ impl Driver {
             locals.push(sink.local()?);
         }
         context.threads.map(self.tasks.iter_mut().zip(locals).take(tasks), |(task, local)| {
-            let mut step = || task.step(wave, (sink, local), context);
+            let mut step = || task.step(wave, sink, local, context);
             while step().inspect_err(|_| wave.failed.store(true, Relaxed))? == Step::Progress {}
             Ok(())
         })?;
@@ -148,7 +148,8 @@ impl Task {
     fn step<S: Sink>(
         &mut self,
         wave: &Wave,
-        (sink, local): (&S, &mut S::Local),
+        sink: &S,
+        local: &mut S::Local,
         context: Context<'_>,
     ) -> Result<Step> {
         context.leash.check()?;

@@ -10,9 +10,12 @@ use arrow_schema::{DataType, SortOptions};
 use itertools::Itertools;
 use sigla_kernels::{Isa, PackedKeys};
 
+use super::Context;
+use super::collect::stretches;
 use super::layout::Field;
+use super::meter::Reservation;
 use crate::Result;
-use crate::vector::{Domain, Translator, Vector};
+use crate::vector::{self, Domain, Translator, Vector};
 
 /// Packs each row's codes side by side. Each thread has its own clone.
 #[derive(Clone)]
@@ -122,6 +125,23 @@ impl RowEncoder {
         Ok(self.converter.convert_columns(&arrays.collect::<Result<Vec<_>>>()?)?)
     }
 
+    /// [`encode`](Self::encode) for the `rows` rows of a whole input, on all threads.
+    pub fn encode_all(
+        &self,
+        vectors: &[&Vector],
+        rows: usize,
+        context: Context<'_>,
+    ) -> Result<AllRows> {
+        let parts = context.map(stretches(rows, AllRows::PART), |rows| {
+            let rows = vector::Rows::Range(rows);
+            let part: Vec<_> = vectors.iter().map(|all| rows.of(self.isa, all)).try_collect()?;
+            let (bytes, mut memory) = (self.clone().encode(part.iter())?, context.reservation());
+            memory.grow(bytes.size())?;
+            Ok((bytes, memory))
+        })?;
+        Ok(AllRows(parts))
+    }
+
     pub fn decode<'a>(&self, rows: impl IntoIterator<Item = Row<'a>>) -> Result<Vec<Vector>> {
         let columns = self.converter.convert_rows(rows)?.into_iter().zip(&self.coded);
         columns
@@ -134,6 +154,21 @@ impl RowEncoder {
                 }
             })
             .try_collect()
+    }
+}
+
+/// Many rows' bytes, in parts, with their shares of the memory budget.
+pub(super) struct AllRows(Vec<(Rows, Reservation)>);
+
+impl AllRows {
+    const PART: usize = 1 << 14;
+
+    pub fn parts(&self) -> impl Iterator<Item = &Rows> {
+        self.0.iter().map(|(rows, _)| rows)
+    }
+
+    pub fn row(&self, row: usize) -> Row<'_> {
+        self.0[row / Self::PART].0.row(row % Self::PART)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use sigla_kernels::Isa;
 use sigla_planner::logical;
-use sigla_planner::physical::Output;
+use sigla_planner::physical::PhysicalPlan;
 
 use super::filter::{Conjunction, Cutoff, Hint, Survivors, Verdict};
 use super::layout::{Field, Layout};
@@ -17,10 +17,11 @@ use crate::vector::{Batch, LiveSegment};
 
 pub(super) fn stream(
     scan: &logical::Scan,
-    (output, estimated_rows): (&[Output], usize),
+    plan: &PhysicalPlan,
     hints: Vec<Hint>,
     context: Context<'_>,
 ) -> Result<Stream> {
+    let output = &plan.output;
     let columns = scan.columns.iter().map(|(_, position)| *position).collect_vec();
     let feed = context.tables.feed(&scan.table, &columns)?;
     let mut segments =
@@ -29,7 +30,7 @@ pub(super) fn stream(
         Ok(Field { column: column.clone(), domain: context.tables.domain(&scan.table, *position)? })
     });
     let rows = if feed.is_some() {
-        estimated_rows
+        plan.estimated_rows as usize
     } else {
         segments.iter().map(|part| part.segment.rows).sum()
     };

@@ -16,7 +16,8 @@ use crate::{Error, Result};
 
 pub(super) fn stream(
     input: Stream,
-    (array, element): (ColumnId, ColumnId),
+    array: ColumnId,
+    element: ColumnId,
     output: &[Output],
     context: Context<'_>,
 ) -> Result<Stream> {

@@ -6,6 +6,7 @@ use crossbeam_utils::sync::ShardedLock;
 use sigla_planner::sql::{self, Bound};
 use sigla_planner::{Options, Scalar, Statement, TableDefinition};
 
+use super::Session;
 use super::point::PointQuery;
 use super::result::QueryResult;
 use super::run::{PlanCache, Run};
@@ -73,11 +74,8 @@ impl Compiled {
 }
 
 impl Prepared {
-    pub(super) fn new(
-        database: Database,
-        (options, controls): (Options, Controls),
-        text: &str,
-    ) -> Result<Self> {
+    pub(super) fn new(session: Session, text: &str) -> Result<Self> {
+        let Session { database, options, controls } = session;
         let compiled = ShardedLock::new(Compiled::new(text, &database.snapshot(), &options)?);
         Ok(Self { database, options, controls, text: text.to_owned(), compiled })
     }

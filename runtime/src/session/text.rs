@@ -41,6 +41,6 @@ impl Session {
 
     /// Binds one statement, to run it later with values for its parameters.
     pub fn prepare(&self, sql: &str) -> Result<Prepared> {
-        Prepared::new(self.database.clone(), (self.options.clone(), self.controls.clone()), sql)
+        Prepared::new(self.clone(), sql)
     }
 }

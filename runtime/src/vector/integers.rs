@@ -76,7 +76,7 @@ impl Integers {
                 data_type,
                 |Arrow| {
                     type Native = <Arrow as ArrowPrimitiveType>::Native;
-                    (Native::MIN.into(), Native::MAX.into())
+                    [Native::MIN, Native::MAX].map(i128::from).into()
                 },
                 return None
             ),

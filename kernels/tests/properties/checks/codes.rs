@@ -39,6 +39,10 @@ fn arrow_keys(isa: Isa, draw: &mut Draw<'_>) {
     let mut scratch = vec![7; 3];
     let codes = Codes::from_keys(isa, &keys, Some(&nulls), values, &mut scratch);
     assert_eq!(codes.ok().map(values_of), (0..len).map(code).collect(), "{isa}");
+
+    let shared = CodeBuffer::from_keys(isa, keys.clone().into(), values).ok();
+    let code = |key: &i32| usize::try_from(*key).ok().filter(|key| *key < values);
+    assert_eq!(shared.map(|shared| values_of(shared.codes())), keys.iter().map(code).collect());
 }
 
 fn buffers(isa: Isa, draw: &mut Draw<'_>) {

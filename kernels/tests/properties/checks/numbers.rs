@@ -6,9 +6,9 @@ use sigla_kernels::Isa;
 use sigla_kernels::numbers::{self, Operand, Operator};
 
 use super::Check;
-use super::draw::{Draw, values_of};
+use super::draw::{Draw, mask_of, values_of};
 
-pub const CHECKS: &[Check] = &[widen, narrow, combine, float_ranks];
+pub const CHECKS: &[Check] = &[widen, narrow, combine, blend, float_ranks];
 
 /// SQL's order: NaN equals itself, and is above all numbers.
 pub fn float_order(a: f64, b: f64) -> Ordering {
@@ -41,6 +41,16 @@ fn narrow(isa: Isa, draw: &mut Draw<'_>) {
         offsets.into_iter().map(code).collect::<Vec<_>>(),
         "{isa}"
     );
+}
+
+fn blend(isa: Isa, draw: &mut Draw<'_>) {
+    let len = draw.len();
+    let (old, column, constant) = (draw.integers(len), draw.integers(len), draw.integer());
+    let (flags, mut values) = (draw.flags(len), old.clone());
+    let source = draw.pick(&[Operand::Column(&column[..]), Operand::Constant(constant)]);
+    numbers::blend(isa, &mask_of(&flags), source, &mut values).unwrap();
+    let chosen = |row: usize| if flags[row] { operand_at(source, row) } else { old[row] };
+    assert_eq!(values, (0..len).map(chosen).collect::<Vec<_>>(), "{isa}");
 }
 
 fn combine(isa: Isa, draw: &mut Draw<'_>) {

@@ -29,7 +29,8 @@ use crate::{Error, Result};
 
 pub(super) fn run(
     input: Stream,
-    (keys, aggregates): (&[ColumnId], &[Aggregate]),
+    keys: &[ColumnId],
+    aggregates: &[Aggregate],
     output: &[Output],
     context: Context<'_>,
 ) -> Result<Stream> {

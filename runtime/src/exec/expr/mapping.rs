@@ -106,7 +106,8 @@ pub(super) fn marked_column(expr: &Expr, layout: &Layout) -> Option<usize> {
 pub(super) fn by_batch(
     isa: Isa,
     expr: &Expr,
-    (column, mappings): (usize, &mut ByDictionary<Mapping>),
+    column: usize,
+    mappings: &mut ByDictionary<Mapping>,
     batch: &Batch,
 ) -> Result<Value> {
     let Vector::Coded { dictionary, .. } = &batch.columns[column] else {

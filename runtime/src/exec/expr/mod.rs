@@ -127,7 +127,7 @@ impl Node {
             Self::Constant(value) => return Ok(value.clone()),
             Self::Mapped(mapping) => return mapping.apply(batch).map(Value::Vector),
             Self::MappedByBatch(column, mappings) => {
-                return mapping::by_batch(isa, expr, (*column, mappings), batch);
+                return mapping::by_batch(isa, expr, *column, mappings, batch);
             }
             Self::Apply(nodes) => nodes,
         };

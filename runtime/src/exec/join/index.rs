@@ -11,20 +11,24 @@ use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches};
 use sigla_kernels::{CodeBuffer, Indices, Isa};
 use sigla_planner::physical::JoinKey;
 
-use crate::Result;
 use crate::exec::Context;
 use crate::exec::collect::stretches;
 use crate::exec::filter::KeySet;
-use crate::exec::keys::{Packer, RowEncoder};
+use crate::exec::keys::{AllRows, Packer, RowEncoder};
 use crate::exec::layout::{Field, Layout};
 use crate::exec::meter::Reservation;
-use crate::vector::{Batch, Domain, Translator, Vector};
+use crate::vector::{self, Batch, Domain, Integers, Translator, Vector};
+use crate::{Error, Result};
 
 /// A bitmap is worth this many codes for each row of either side, and always [`SMALL_DOMAIN`].
 const CODES_PER_ROW: usize = 64;
 const SMALL_DOMAIN: usize = 1 << 20;
 /// The build rows that one thread inserts at a time.
 const INSERTED_ROWS: usize = 1 << 14;
+/// A key, a link and a slot.
+const DIRECT_ROW_BYTES: usize = 12;
+/// A key, a link and up to four slots.
+const HASHED_ROW_BYTES: usize = 44;
 
 enum Table {
     Direct(DirectTable),
@@ -39,7 +43,7 @@ pub(super) enum Encoder {
     Codes(Translator),
     Packed(Packer),
     /// Only the hash of the bytes is in the table, so each match is checked against these build rows.
-    Bytes(RowEncoder, RandomState, Arc<Rows>),
+    Bytes(RowEncoder, RandomState, Arc<AllRows>),
 }
 
 pub(super) struct Index {
@@ -56,7 +60,8 @@ impl Index {
     pub fn new(
         keys: &[JoinKey],
         probe: &Layout,
-        (build, rows): (&Layout, &Batch),
+        build: &Layout,
+        rows: &Batch,
         context: Context<'_>,
     ) -> Result<Self> {
         let isa = context.isa;
@@ -71,47 +76,9 @@ impl Index {
             fields.push(Field { domain, ..field.clone() });
             vectors.push(vector);
         }
-        let domains: Option<Vec<Domain>> =
-            fields.iter().map(|field| field.domain.clone()).collect();
-        let bound = |domain: &Domain| domain.dictionary.absent_code() + 1;
-
-        // Before anything is allocated: a key, a link and up to four slots for each row.
         let mut memory = context.reservation();
-        let is_direct = matches!(domains.as_deref(), Some([]))
-            || matches!(domains.as_deref(), Some([domain]) if suits_bitmap(domain, rows.rows.max(probe.rows)));
-        let bitmap_bytes =
-            domains.iter().flatten().map(|domain| domain.size() / 4).next().unwrap_or(0);
-        memory.grow(if is_direct { bitmap_bytes + rows.rows * 12 } else { rows.rows * 44 })?;
-        let (table, encoder) = match domains.as_deref() {
-            Some([]) => (
-                Table::Direct(DirectTable::new(isa, CodeBuffer::repeat(0, rows.rows)?, 1)?),
-                Encoder::Constant,
-            ),
-            Some([domain]) if is_direct => {
-                let mut translator = Translator::new(isa, &domain.dictionary);
-                let codes = translator.codes(vectors[0])?.into_owned();
-                (
-                    Table::Direct(DirectTable::new(isa, codes, bound(domain))?),
-                    Encoder::Codes(translator),
-                )
-            }
-            domains => match domains.and_then(|domains| Packer::new(isa, domains, bound)) {
-                Some(packer) => {
-                    let table = HashTable::new(packer.clone().pack(vectors.into_iter())?.to_vec())?;
-                    (Table::Hashed(table), Encoder::Packed(packer))
-                }
-                None => {
-                    let (encoder, hasher) =
-                        (RowEncoder::ascending(isa, &fields)?, RandomState::default());
-                    let bytes = encoder.clone().encode(vectors.into_iter())?;
-                    memory.grow(bytes.size())?;
-                    (
-                        Table::Hashed(HashTable::new(hashes(&hasher, &bytes))?),
-                        Encoder::Bytes(encoder, hasher, Arc::new(bytes)),
-                    )
-                }
-            },
-        };
+        let build_keys = BuildKeys { fields, vectors, rows: rows.rows };
+        let (table, encoder) = build_keys.empty_table(probe.rows, &mut memory, context)?;
         context.meter.chose(match encoder {
             Encoder::Constant => "all pairs",
             Encoder::Codes(_) => "direct array",
@@ -170,7 +137,7 @@ impl Index {
                 probed.bytes = Some((bytes, build.clone()));
             }
             (Table::Hashed(_), _) => {
-                return Err(crate::Error::invalid_plan("a join's table and keys differ"));
+                return Err(Error::invalid_plan("a join's table and keys differ"));
             }
         }
         for (column, _) in self.probe_keys.iter().filter(|(_, null_safe)| !null_safe) {
@@ -184,11 +151,66 @@ impl Index {
     }
 }
 
+/// The build side's key columns, with the domains that both sides are translated into.
+struct BuildKeys<'a> {
+    fields: Vec<Field>,
+    vectors: Vec<&'a Vector>,
+    rows: usize,
+}
+
+impl BuildKeys<'_> {
+    /// A table that has room for the rows, and how to search it.
+    fn empty_table(
+        &self,
+        probe_rows: usize,
+        memory: &mut Reservation,
+        context: Context<'_>,
+    ) -> Result<(Table, Encoder)> {
+        let domains: Option<Vec<_>> =
+            self.fields.iter().map(|field| field.domain.clone()).collect();
+        let (isa, bound) = (context.isa, |domain: &Domain| domain.dictionary.absent_code() + 1);
+        match domains.as_deref() {
+            Some([]) => {
+                memory.grow(self.rows * DIRECT_ROW_BYTES)?;
+                let table = DirectTable::new(isa, CodeBuffer::repeat(0, self.rows)?, 1)?;
+                return Ok((Table::Direct(table), Encoder::Constant));
+            }
+            Some([domain]) if suits_bitmap(domain, self.rows.max(probe_rows)) => {
+                memory.grow(self.rows * DIRECT_ROW_BYTES + domain.size() / 4)?;
+                let mut translator = Translator::new(isa, &domain.dictionary);
+                let codes = translator.codes(self.vectors[0])?.into_owned();
+                let table = DirectTable::new(isa, codes, bound(domain))?;
+                return Ok((Table::Direct(table), Encoder::Codes(translator)));
+            }
+            _ => memory.grow(self.rows * HASHED_ROW_BYTES)?,
+        }
+        let (words, encoder) = match domains.and_then(|domains| Packer::new(isa, &domains, bound)) {
+            Some(packer) => {
+                let words = context.map(stretches(self.rows, INSERTED_ROWS), |rows| {
+                    let rows = vector::Rows::Range(rows);
+                    let part: Vec<_> =
+                        self.vectors.iter().map(|all| rows.of(isa, all)).try_collect()?;
+                    Ok(packer.clone().pack(part.iter())?.to_vec())
+                })?;
+                (words, Encoder::Packed(packer))
+            }
+            None => {
+                let (encoder, hasher) =
+                    (RowEncoder::ascending(isa, &self.fields)?, RandomState::default());
+                let bytes = encoder.encode_all(&self.vectors, self.rows, context)?;
+                let words = context.map(bytes.parts(), |part| Ok(hashes(&hasher, part)))?;
+                (words, Encoder::Bytes(encoder, hasher, Arc::new(bytes)))
+            }
+        };
+        Ok((Table::Hashed(HashTable::new(words.concat())?), encoder))
+    }
+}
+
 /// What is kept of one batch's keys.
 #[derive(Default)]
 pub(super) struct Probed {
     /// The probe and the build rows' bytes, if the table is not exact.
-    bytes: Option<(Rows, Arc<Rows>)>,
+    bytes: Option<(Rows, Arc<AllRows>)>,
     /// For a join on one key, the rows in which that is not NULL, if it is in any.
     pub has_key: Option<Mask>,
 }
@@ -245,7 +267,7 @@ fn own_domain(isa: Isa, field: &Field, keys: &Vector) -> Result<Option<Domain>> 
         return Ok(Some(domain.clone()).filter(|_| !field.data_type().is_nested()));
     }
     let Some(keys) = keys.integers(isa)? else { return Ok(None) };
-    let exact = crate::vector::Integers::new(isa, keys.data_type, keys.values, keys.nulls);
+    let exact = Integers::new(isa, keys.data_type, keys.values, keys.nulls);
     Ok(Domain::range(&exact.data_type, exact.bounds, true))
 }
 

@@ -90,7 +90,7 @@ impl<'a> Built<'a> {
         use JoinKind::*;
         let kind = &self.join.kind;
         let index = context.meter.time(|| {
-            Index::new(&self.join.keys, &probe.layout, (&self.layout, &self.rows), context)
+            Index::new(&self.join.keys, &probe.layout, &self.layout, &self.rows, context)
         })?;
         let locate = |id| match (probe.layout.find(id), self.layout.find(id)) {
             (Some(at), _) => Some((Side::Probe(at), probe.layout.fields()[at].clone())),

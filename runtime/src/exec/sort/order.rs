@@ -69,10 +69,11 @@ pub(super) fn rows(
     let bytes;
     if !unpacked.is_empty() {
         let fields = unpacked.iter().map(|(field, options, _)| (field, *options));
-        bytes = RowEncoder::new(isa, fields)?.encode(unpacked.iter().map(|(.., vector)| vector))?;
+        let vectors = unpacked.iter().map(|(.., vector)| vector).collect_vec();
+        bytes = RowEncoder::new(isa, fields)?.encode_all(&vectors, batch.rows, context)?;
         context.meter.chose("radix of bytes");
-        memory.grow(bytes.size() + batch.rows * size_of::<&[u8]>())?;
-        packed.set_tails(bytes.iter().map(|row| row.data()).collect())?;
+        memory.grow(batch.rows * size_of::<&[u8]>())?;
+        packed.set_tails(bytes.parts().flatten().map(|row| row.data()).collect())?;
     }
 
     let (window, given) = match wanted {
