@@ -156,12 +156,11 @@ fn integer_keys(rows: usize, members: &[usize]) {
 
     let texts: Vec<_> = ids.iter().step_by(20).map(|id| format!("{SELECT} id = {id}")).collect();
     let text = time(&texts, |sql| assert_eq!(session.execute(sql).unwrap().unwrap().num_rows(), 1));
-    report(
-        "SQL text",
-        text,
-        "SQLite",
-        time(&texts, |sql| connection.query_row(sql, [], read_sqlite).unwrap()),
-    );
+    let text_in_sqlite = time(&texts, |sql| connection.query_row(sql, [], read_sqlite).unwrap());
+    report("SQL text", text, "SQLite", text_in_sqlite);
+
+    let first_time = |sql: &String| assert!(database.session().execute(sql).unwrap().is_some());
+    report("SQL text, new to the session", time(&texts, first_time), "SQLite", text_in_sqlite);
 
     let reader = |ids: &[i64]| {
         let mut row = Row::new();

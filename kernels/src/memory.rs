@@ -25,7 +25,7 @@ pub(crate) fn collect<T>(values: impl ExactSizeIterator<Item = T>) -> Vec<T> {
 
 /// Asks for the cache line of `slice[index]`. An index past the end is harmless.
 #[inline(always)]
-pub(crate) fn prefetch<T>(slice: &[T], index: usize) {
+pub fn prefetch<T>(slice: &[T], index: usize) {
     let address = slice.as_ptr().wrapping_add(index);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and SSE is part of x86-64.

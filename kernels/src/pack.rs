@@ -63,11 +63,6 @@ impl PackedKeys {
         &self.words
     }
 
-    /// The keys, owned.
-    pub fn into_words(self) -> Vec<u64> {
-        self.words
-    }
-
     /// How many low bits of each word are in use.
     pub fn bits(&self) -> u32 {
         self.bits.unwrap_or(0)

@@ -7,7 +7,7 @@ use crate::expr::{Expr, Op};
 use crate::function::AggregateFunction;
 use crate::logical::{Aggregate, Metadata, Scan};
 use crate::physical::{DictionaryId, Join, Operator, Output, PhysicalPlan};
-use crate::physical::{coded_source, holds_strings};
+use crate::physical::{coded_source, derives_codes, holds_strings};
 use crate::{Column, ColumnId, Error, ErrorKind, Result, TableDefinition, limits, types};
 
 impl PhysicalPlan {
@@ -131,7 +131,7 @@ fn offered_columns(plan: &PhysicalPlan) -> Result<Vec<Output>> {
                 check_types(row.iter().map(|expr| &expr.data_type), &plan.output)?;
                 row.iter().try_for_each(|expr| scope.check(expr))?;
             }
-            passed.extend(plan.output.iter().map(|output| output.column.clone().into()));
+            passed.extend(plan.output.iter().map(as_own));
         }
         Operator::Project(expressions) => return check_project(expressions, &plan.output, &scope),
         Operator::Aggregate { keys, aggregates } => {
@@ -177,6 +177,10 @@ fn with_own_dictionary(column: &Column, encoded: bool) -> Output {
     Output { column: column.clone(), dictionary: encoded.then_some(DictionaryId(column.id)) }
 }
 
+fn as_own(output: &Output) -> Output {
+    with_own_dictionary(&output.column, output.dictionary.is_some())
+}
+
 fn type_at(table: &TableDefinition, position: usize) -> Option<&DataType> {
     table.schema.fields().get(position).map(|field| field.data_type())
 }
@@ -200,7 +204,7 @@ fn check_project(expressions: &[Expr], output: &[Output], scope: &Scope) -> Resu
     let offer = |(expr, output): (&Expr, &Output)| match coded_source(expr) {
         Some(source) => Ok(Output { dictionary: scope.get(source)?.dictionary, ..output.clone() }),
         None => {
-            let encoded = expr.op == Op::Mapped && output.dictionary.is_some();
+            let encoded = derives_codes(expr) && output.dictionary.is_some();
             Ok(with_own_dictionary(&output.column, encoded))
         }
     };
@@ -251,7 +255,7 @@ fn check_union(plan: &PhysicalPlan) -> Result<Vec<Output>> {
             require(alike, &to.column, "is a union of codes and strings")?;
         }
     }
-    Ok(plan.output.iter().map(|o| with_own_dictionary(&o.column, o.dictionary.is_some())).collect())
+    Ok(plan.output.iter().map(as_own).collect())
 }
 
 /// The columns that a node can read.

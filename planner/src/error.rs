@@ -111,16 +111,17 @@ impl Error {
 fn nearest<S: AsRef<str>>(name: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
     /// Comparing two names takes time in proportion to the product of their lengths.
     const COMPARED_CHARACTERS: usize = 64;
-    const LEAST_SIMILARITY: f64 = 0.5;
 
     let fold = |name: &str| -> String {
         name.chars().take(COMPARED_CHARACTERS).flat_map(char::to_lowercase).collect()
     };
     let name = fold(name);
+    // One slip is half of a very short name.
+    let least = if name.len() <= 2 { 0.5 } else { 0.6 };
     known
         .into_iter()
         .map(|known| (strsim::normalized_damerau_levenshtein(&name, &fold(known.as_ref())), known))
-        .filter(|(similarity, _)| *similarity >= LEAST_SIMILARITY)
+        .filter(|(similarity, _)| *similarity >= least)
         .min_by(|(a, _), (b, _)| b.total_cmp(a))
         .map(|(_, known)| known)
 }

@@ -29,8 +29,8 @@ pub struct Output {
     pub dictionary: Option<DictionaryId>,
 }
 
-/// Names a dictionary by the column that first has its codes: a scan's column, a mapped
-/// expression's result or a union's column.
+/// Names a dictionary by the column that first has its codes: a scan's column, a computed
+/// one, or a column of a union or of `Values`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct DictionaryId(pub ColumnId);
 
@@ -170,6 +170,28 @@ pub(crate) fn holds_strings(data_type: &DataType) -> bool {
         DataType::List(element) => *element.data_type() == DataType::Utf8View,
         other => *other == DataType::Utf8View,
     }
+}
+
+/// The expressions that `expr` takes its value from: the results of a `CASE` or a `coalesce`, to
+/// any depth, or else itself. If each is mapped or a literal, the whole can give codes of the merge
+/// of their dictionaries.
+pub(crate) fn choices(expr: &Expr) -> Vec<&Expr> {
+    let own = expr.args.iter().enumerate().filter(|(at, _)| is_choice(expr, *at));
+    let all: Vec<_> = own.flat_map(|(_, arg)| choices(arg)).collect();
+    if all.is_empty() { vec![expr] } else { all }
+}
+
+/// Whether the argument at `position` is one that `expr` may give as it is.
+pub(crate) fn is_choice(expr: &Expr, position: usize) -> bool {
+    match expr.op {
+        Op::Case => position % 2 == 1 || position + 1 == expr.args.len(),
+        _ => expr.op == Op::Coalesce,
+    }
+}
+
+/// Whether `expr` makes a dictionary of its own.
+pub(crate) fn derives_codes(expr: &Expr) -> bool {
+    choices(expr).iter().all(|choice| matches!(choice.op, Op::Mapped | Op::Literal(_)))
 }
 
 /// The column whose codes `expr` gives if that column is encoded: `expr` is the column itself, or

@@ -31,6 +31,8 @@ pub enum Statement {
     DropTable { name: String, if_exists: bool },
     /// `DESCRIBE` of a table, or of a query's result, which has no name and no key.
     Describe(Arc<TableDefinition>),
+    /// `VACUUM`, which compacts a table.
+    Vacuum(Arc<TableDefinition>),
     /// `SHOW TABLES`.
     ShowTables,
     /// `SHOW DICTIONARIES`.
@@ -63,6 +65,7 @@ impl Statement {
             Self::CreateTable { source, .. } => source.as_ref(),
             Self::DropTable { .. }
             | Self::Describe(_)
+            | Self::Vacuum(_)
             | Self::ShowTables
             | Self::ShowDictionaries
             | Self::Set { .. } => None,

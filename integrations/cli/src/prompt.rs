@@ -29,7 +29,10 @@ pub fn run(shell: &mut Shell) -> Result<()> {
     let interrupt = cancellation.clone();
     ctrlc::set_handler(move || interrupt.cancel())?;
     let version = env!("CARGO_PKG_VERSION");
-    writeln!(io::stderr(), "sigla {version}. End each statement with ';'. Ctrl-D leaves.")?;
+    writeln!(
+        io::stderr(),
+        "sigla {version}. End each statement with ';'. Try SHOW TABLES; and DESCRIBE name; Ctrl-D leaves."
+    )?;
 
     while let Some(script) = read_script(&mut editor)? {
         editor.add_history_entry(script.trim_end())?;

@@ -24,6 +24,7 @@ mod hashed;
 mod keyed;
 mod slots;
 
+pub use crate::memory::prefetch;
 pub use hashed::HashIndex;
 pub use keyed::KeyIndex;
 

@@ -202,10 +202,15 @@ fn truncate_signature(args: &[Argument]) -> Option<Signature> {
 fn truncate(args: &[Operand], rows: usize) -> Result<ArrayRef> {
     let (field, value) = (Field::of(&args[0])?, args[1].exact()?);
     let (tick, result) = (calendar::tick(args[1].data_type()), truncated_type(args[1].data_type()));
+    // Dividing 128-bit numbers would take most of the time.
+    let (ticks_in_day, unit) = ((DAY / tick) as i64, calendar::tick(&result) as i64);
+    let units_in_day = i128::from(DAY as i64 / unit);
     let compute = |row| {
-        let (day, time) = calendar::split(value(row) * tick);
-        let (day, step) = field.start(day)?;
-        Some((i128::from(day.number()) * DAY + time - time % step) / calendar::tick(&result))
+        let ticks = value(row) as i64;
+        let (day, step) = field.start(Day::from_number(ticks.div_euclid(ticks_in_day)))?;
+        let time = ticks.rem_euclid(ticks_in_day) * tick as i64;
+        let time = if step == DAY { 0 } else { (time - time % step as i64) / unit };
+        Some(i128::from(day.number()) * units_in_day + i128::from(time))
     };
     let error = |row| overflow(args, row, &result);
     exact::try_array(&result, rows, Operand::nulls(args, rows), compute, error)

@@ -10,6 +10,7 @@ use super::predicate::{is_column_free, row_count};
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{Limit, LogicalPlan, Scan};
 use crate::physical::{Operator, PhysicalPlan};
+use crate::types::exact;
 use crate::{ColumnId, Scalar};
 
 pub(super) enum Verdict {
@@ -104,16 +105,39 @@ fn bind_column(scan: &Scan, position: usize) -> Option<Binding> {
 }
 
 fn allowed_values(predicate: &Expr, column: ColumnId) -> Option<Vec<Expr>> {
-    let is_key = |expr: &Expr| expr.as_column() == Some(column);
+    let is_key = |expr: &Expr| widened(expr).as_column() == Some(column);
     let truth = |value: bool| Some(vec![Expr::literal(Scalar::from(value))]);
-    let values = match (&predicate.op, &predicate.args[..]) {
-        (Op::Compare(Comparison::Equal) | Op::In, [key, values @ ..]) if is_key(key) => values,
-        (Op::Compare(Comparison::Equal), [value, key]) if is_key(key) => slice::from_ref(value),
+    let (key, values) = match (&predicate.op, &predicate.args[..]) {
+        (Op::Compare(Comparison::Equal) | Op::In, [key, values @ ..]) if is_key(key) => {
+            (key, values)
+        }
+        (Op::Compare(Comparison::Equal), [value, key]) if is_key(key) => {
+            (key, slice::from_ref(value))
+        }
         (Op::Not, [key]) if is_key(key) => return truth(false),
         _ if is_key(predicate) => return truth(true),
         _ => return None,
     };
-    values.iter().all(is_column_free).then(|| values.to_vec())
+    if key.op != Op::Cast {
+        return values.iter().all(is_column_free).then(|| values.to_vec());
+    }
+    // The key was widened to meet a literal that its type cannot hold, and so no row has.
+    let literals: Vec<_> = values.iter().map(Expr::as_literal).collect::<Option<_>>()?;
+    let held = literals.iter().filter_map(|literal| literal.cast_exact(&widened(key).data_type));
+    Some(held.map(Expr::literal).collect())
+}
+
+/// What `expr` casts to a wider exact number, or else `expr` itself.
+fn widened(expr: &Expr) -> &Expr {
+    let scale = |expr: &Expr| exact::digits(&expr.data_type).map(|digits| digits.scale);
+    match (&expr.op, &expr.args[..]) {
+        (Op::Cast, [inner])
+            if scale(inner).is_some() && scale(inner) <= scale(expr) && !expr.can_fail() =>
+        {
+            inner
+        }
+        _ => expr,
+    }
 }
 
 fn lower(plan: LogicalPlan, bindings: &[Binding], context: &Context) -> PhysicalPlan {

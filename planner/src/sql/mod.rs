@@ -22,6 +22,7 @@ mod query;
 mod scope;
 mod script;
 mod select;
+mod shape;
 mod statement;
 mod subquery;
 mod syntax;
@@ -31,6 +32,7 @@ mod write;
 use arrow_schema::DataType;
 
 pub use script::{Piece, is_complete, split};
+pub use shape::shape;
 
 use crate::builder::PlanBuilder;
 use crate::{Catalog, Error, Result, Scalar, Statement};

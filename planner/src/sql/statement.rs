@@ -16,9 +16,9 @@ use super::syntax::{Located, Parsed, Place, expect_end, keyword_at, simple_name}
 use crate::builder::Relation;
 use crate::{Error, ErrorKind, Result, Scalar, Statement, TableDefinition};
 
-const FIRST_WORDS: [&str; 12] = [
+const FIRST_WORDS: [&str; 13] = [
     "SELECT", "WITH", "VALUES", "EXPLAIN", "CREATE", "INSERT", "UPDATE", "DELETE", "DROP",
-    "DESCRIBE", "SHOW", "SET",
+    "DESCRIBE", "SHOW", "SET", "VACUUM",
 ];
 
 impl<'b> Binder<'b> {
@@ -39,6 +39,9 @@ impl<'b> Binder<'b> {
             Keyword::DROP => self.drop_table(parser),
             Keyword::DESCRIBE | Keyword::DESC => self.describe(parser),
             Keyword::SHOW => show(parser),
+            Keyword::VACUUM => {
+                self.table(&table_name(parser)?, Context::default()).map(Statement::Vacuum)
+            }
             Keyword::SET => self.set(parser),
             Keyword::NoKeyword => {
                 let error = Error::unknown_name("statement", &word.value, FIRST_WORDS);

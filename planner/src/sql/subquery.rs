@@ -87,19 +87,11 @@ impl<'b> Block<'_, 'b> {
                 let kind = if *negated == inverted { JoinKind::Semi } else { JoinKind::Anti };
                 bound.joins.push(self.exists_rows(subquery)?.join(kind, None));
             }
-            ast::Expr::In { expr, target: InTarget::Subquery(query), negated, global: false } => {
+            ast::Expr::In { expr, target: InTarget::Subquery(query), negated, global: false }
+                if *negated == inverted =>
+            {
                 let (rows, equal) = self.in_rows(expr, query)?;
-                if *negated == inverted {
-                    bound.joins.push(rows.join(JoinKind::Semi, Some(equal)));
-                } else if rows.conditions.is_empty() {
-                    bound.predicates.push(Expr::negate(self.mark(
-                        rows,
-                        JoinKind::In,
-                        Some(equal),
-                    )?)?);
-                } else {
-                    bound.joins.push(rows.join(JoinKind::Anti, Some(is_not_false(equal)?)));
-                }
+                bound.joins.push(rows.join(JoinKind::Semi, Some(equal)));
             }
             _ => bound.predicates.push(self.condition(conjunct)?),
         }
@@ -142,10 +134,15 @@ impl<'b> Block<'_, 'b> {
         if rows.conditions.is_empty() {
             return self.mark(rows, JoinKind::In, Some(equal));
         }
-        // An `In` join has no room for the correlation, so two joins tell the three answers apart.
+        // An `In` join has no room for the correlation. So one join finds an equal row, one a NULL,
+        // and one any row at all, which makes a NULL value unknown. None has to compare every pair.
         let found = self.mark(rows, JoinKind::Exists, Some(equal))?;
-        let (rows, equal) = self.in_rows(value, query)?;
-        let unknown = self.mark(rows, JoinKind::Exists, Some(equal.is_null()))?;
+        let (rows, mut equal) = self.in_rows(value, query)?;
+        let has_null = self.mark(rows, JoinKind::Exists, equal.args.pop().map(Expr::is_null))?;
+        let (rows, mut equal) = self.in_rows(value, query)?;
+        let has_rows = self.mark(rows, JoinKind::Exists, None)?;
+        let is_null = equal.args.swap_remove(0).is_null();
+        let unknown = Expr::or(vec![has_null, Expr::and(vec![is_null, has_rows])?])?;
         Expr::case(
             vec![(found, Expr::literal(true)), (unknown, null())],
             Some(Expr::literal(false)),
@@ -188,7 +185,12 @@ impl<'b> Block<'_, 'b> {
         {
             selection.limit = Limit::default();
         }
-        Rows::of_set(selection, query.body.place())
+        let mut rows = Rows::of_set(selection, query.body.place())?;
+        if rows.conditions.is_empty() {
+            let first = Limit { count: Some(Expr::literal(1_i64)), offset: None };
+            rows.relation = rows.relation.limit(first)?;
+        }
+        Ok(rows)
     }
 
     /// The rows of `value IN (query)`, and the equality of `value` and the query's column.
@@ -210,10 +212,6 @@ impl<'b> Block<'_, 'b> {
         self.defer(Pending::Join(Box::new(rows.join(kind(mark), condition))))?;
         Ok(result)
     }
-}
-
-fn is_not_false(condition: Expr) -> Result<Expr> {
-    Expr::compare(Comparison::Distinct, condition, Expr::literal(false))
 }
 
 fn filter_by_all(relation: Relation, mut predicates: Vec<Expr>) -> Result<Relation> {

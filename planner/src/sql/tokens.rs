@@ -48,6 +48,10 @@ impl<'a> Tokens<'a> {
         Ok(Self { text, tokens, symbols, parameters })
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Token> {
+        self.tokens.iter().map(|token| &token.token)
+    }
+
     pub(super) fn len(&self) -> usize {
         self.tokens.len()
     }

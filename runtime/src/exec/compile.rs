@@ -4,7 +4,9 @@
 //! is set up knowing what the earlier ones found: their sizes, their ranges and their keys.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use itertools::Itertools;
 use sigla_planner::expr::Expr;
 use sigla_planner::logical::{Limit, Scan};
@@ -17,7 +19,7 @@ use super::layout::Field;
 use super::pipeline::Stream;
 use super::sort::Sort;
 use super::{Context, aggregate, cursor, join, project, scan, unnest};
-use crate::vector::{Batch, Vector};
+use crate::vector::{Batch, Dictionary, Vector};
 use crate::{Error, Result};
 
 /// The rows of a checked `plan`, less any that the `hints` from the operators above rule out.
@@ -40,16 +42,12 @@ pub(super) fn stream(
         Operator::MetaScan(scan) => {
             let facts =
                 scan.columns.iter().map(|(_, fact)| context.tables.metadata(&scan.table, *fact));
-            let fields = scan.columns.iter().map(|(column, _)| column.clone().into()).collect();
-            literal_rows(&[facts.try_collect()?], fields, context)?
+            let columns = scan.columns.iter().map(|(column, _)| column.clone().into());
+            literal_rows(&[facts.try_collect()?], &columns.collect_vec(), context)?
         }
         Operator::Values(rows) => {
             let rows: Vec<_> = rows.iter().map(|row| constants(row, context)).try_collect()?;
-            literal_rows(
-                &rows,
-                output.iter().map(|output| output.column.clone().into()).collect(),
-                context,
-            )?
+            literal_rows(&rows, output, context)?
         }
         Operator::Filter(predicates) => {
             estimated(project::filter(input(0, hints)?, predicates, output, context)?, plan)
@@ -113,11 +111,20 @@ fn key_probe(
     project::filter(replay(found, fields, context)?, &scan.predicates, output, context)
 }
 
-fn literal_rows(rows: &[Vec<Scalar>], fields: Vec<Field>, context: Context<'_>) -> Result<Stream> {
-    let columns = fields.iter().enumerate().map(|(column, field)| {
-        Ok(Vector::Plain(Scalar::array_of(field.data_type(), rows.iter().map(|row| &row[column]))?))
-    });
-    replay(Batch { columns: columns.collect::<Result<_>>()?, rows: rows.len() }, fields, context)
+fn literal_rows(rows: &[Vec<Scalar>], output: &[Output], context: Context<'_>) -> Result<Stream> {
+    let vector = |(at, Output { column, dictionary }): (usize, &Output)| {
+        let array = Scalar::array_of(&column.data_type, rows.iter().map(|row| &row[at]))?;
+        let strings = array.as_string_view_opt().filter(|_| dictionary.is_some());
+        let encoded =
+            strings.map(|all| Dictionary::of_strings(context.isa, all.iter(), usize::MAX));
+        Ok(match encoded.transpose()?.flatten() {
+            Some((dictionary, codes)) => Vector::Coded { codes, dictionary: Arc::new(dictionary) },
+            None => Vector::Plain(array),
+        })
+    };
+    let columns = output.iter().enumerate().map(vector).collect::<Result<_>>()?;
+    let fields = output.iter().map(|output| output.column.clone().into()).collect();
+    replay(Batch { columns, rows: rows.len() }, fields, context)
 }
 
 fn replay(batch: Batch, fields: Vec<Field>, context: Context<'_>) -> Result<Stream> {

@@ -33,3 +33,4 @@ mod unnest;
 pub(crate) use context::{Context, SegmentFeed, Tables, Threads};
 pub(crate) use execution::Execution;
 pub(crate) use meter::Meter;
+pub(crate) use output::schema as result_schema;

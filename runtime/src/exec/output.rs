@@ -17,7 +17,7 @@ use crate::{Error, Result};
 const SMALL_RESULT: usize = 4096;
 
 /// The columns of `plan`'s result. Strings that are still encoded become dictionary arrays.
-pub(super) fn schema(plan: &PhysicalPlan) -> SchemaRef {
+pub(crate) fn schema(plan: &PhysicalPlan) -> SchemaRef {
     let fields =
         plan.output.iter().map(|output| Field::new(&*output.column.name, arrow_type(output), true));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))

@@ -6,6 +6,8 @@ mod prepared;
 mod result;
 mod run;
 mod settings;
+#[cfg(feature = "sql")]
+mod shapes;
 mod show;
 mod stream;
 #[cfg(feature = "sql")]
@@ -34,6 +36,8 @@ pub struct Session {
     database: Database,
     options: Options,
     controls: Controls,
+    #[cfg(feature = "sql")]
+    shapes: shapes::Shapes,
 }
 
 impl Database {
@@ -43,6 +47,8 @@ impl Database {
             database: self.clone(),
             options: Options::default(),
             controls: Controls::default(),
+            #[cfg(feature = "sql")]
+            shapes: shapes::Shapes::default(),
         }
     }
 }
@@ -51,7 +57,8 @@ impl Session {
     /// Runs a query from the [plan builder](sigla_planner::builder), whose tables come from
     /// [`Database::table`].
     pub fn execute_plan(&self, query: LogicalPlan) -> Result<QueryResult> {
-        self.query(query, &self.database.snapshot())
+        let snapshot = &self.database.snapshot();
+        self.query(&sigla_planner::plan(query, snapshot, &self.options)?, snapshot)
     }
 
     /// Starts a query from the plan builder, whose rows are computed as they are read. It may scan
@@ -133,8 +140,7 @@ impl Session {
         }
     }
 
-    fn query(&self, query: LogicalPlan, snapshot: &Snapshot<'_>) -> Result<QueryResult> {
-        let plan = sigla_planner::plan(query, snapshot, &self.options)?;
-        self.run(snapshot, &PlanCache::default()).execute(&plan, &self.database.config.threads)
+    fn query(&self, plan: &PhysicalPlan, snapshot: &Snapshot<'_>) -> Result<QueryResult> {
+        self.run(snapshot, &PlanCache::default()).execute(plan, &self.database.config.threads)
     }
 }

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow_schema::DataType;
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, SchemaRef};
 use sigla_planner::expr::{Expr, Op};
 use sigla_planner::physical::{Operator, PhysicalPlan};
 use sigla_planner::{ColumnId, Scalar};
 
-use crate::Result;
+use super::QueryResult;
 use crate::database::Snapshot;
 use crate::row::{Row, ValueRef};
 use crate::table::{Probed, Table};
+use crate::{Result, exec};
 
 #[derive(Debug)]
 pub(super) struct PointQuery {
@@ -19,6 +21,7 @@ pub(super) struct PointQuery {
     /// The type of each parameter.
     parameters: Vec<DataType>,
     columns: Vec<usize>,
+    schema: SchemaRef,
 }
 
 #[derive(Debug)]
@@ -54,27 +57,47 @@ impl PointQuery {
             parameters: parameters.iter().cloned().collect::<Option<_>>()?,
             columns: outputs.into_iter().map(position).collect::<Option<_>>()?,
             table: snapshot.table_of(&scan.table).ok()?,
+            schema: exec::result_schema(plan),
         })
     }
 
     /// Says whether there is a row, or nothing if the general path has to decide.
     #[inline]
     pub fn run(&self, values: &[Scalar], row: &mut Row) -> Result<Option<bool>> {
-        // The index compares an integer of any width exactly, and finds none beyond the key's.
-        let fits = |(value, wanted): (&Scalar, &DataType)| {
-            (value.data_type().is_integer() && wanted.is_integer()) || value.data_type() == wanted
-        };
-        if values.len() != self.parameters.len() || !values.iter().zip(&self.parameters).all(fits) {
-            return Ok(None);
-        }
-        let key = |part: usize| match &self.key[part] {
-            KeyPart::Parameter(number) => ValueRef::from(&values[*number]),
-            KeyPart::Literal(value) => ValueRef::from(value),
-        };
+        let Some(key) = self.key(values) else { return Ok(None) };
         Ok(match self.table.probe_one(key, &self.columns, row)? {
             Probed::Found => Some(true),
             Probed::Absent => Some(false),
             Probed::Retired => None,
+        })
+    }
+
+    /// The same, as a result.
+    pub fn result(&self, values: &[Scalar]) -> Result<Option<QueryResult>> {
+        let Some(key) = self.key(values) else { return Ok(None) };
+        let Some(arrays) = self.table.probe_arrays(key, &self.columns)? else { return Ok(None) };
+        let batch = RecordBatch::try_new(self.schema.clone(), arrays)?;
+        let batches = if batch.num_rows() == 0 { Vec::new() } else { vec![batch] };
+        Ok(Some(QueryResult { schema: self.schema.clone(), batches, profile: None }))
+    }
+
+    /// Whether its table has been dropped or replaced.
+    pub fn is_retired(&self) -> bool {
+        self.table.is_retired()
+    }
+
+    /// The key's parts, unless a value needs a cast.
+    #[inline]
+    fn key<'a>(&'a self, values: &'a [Scalar]) -> Option<impl Fn(usize) -> ValueRef<'a>> {
+        // The index compares an integer of any width exactly, and finds none beyond the key's.
+        let fits = |(value, wanted): (&Scalar, &DataType)| {
+            (value.data_type().is_integer() && wanted.is_integer()) || value.data_type() == wanted
+        };
+        let all_fit =
+            values.len() == self.parameters.len() && values.iter().zip(&self.parameters).all(fits);
+        all_fit.then_some(move |part: usize| match &self.key[part] {
+            KeyPart::Parameter(number) => ValueRef::from(&values[*number]),
+            KeyPart::Literal(value) => ValueRef::from(value),
         })
     }
 }

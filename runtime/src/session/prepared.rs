@@ -74,10 +74,16 @@ impl Compiled {
 }
 
 impl Prepared {
-    pub(super) fn new(session: Session, text: &str) -> Result<Self> {
-        let Session { database, options, controls } = session;
+    pub(super) fn new(session: &Session, text: &str) -> Result<Self> {
+        let (database, options) = (session.database.clone(), session.options.clone());
         let compiled = ShardedLock::new(Compiled::new(text, &database.snapshot(), &options)?);
-        Ok(Self { database, options, controls, text: text.to_owned(), compiled })
+        Ok(Self {
+            database,
+            options,
+            controls: session.controls.clone(),
+            text: text.to_owned(),
+            compiled,
+        })
     }
 
     /// How many values the statement takes.
@@ -90,8 +96,13 @@ impl Prepared {
     /// A value is never rounded or wrapped to fit: if its parameter's type does not hold it, the
     /// statement means what it would with that value written as a literal, and is planned afresh.
     pub fn execute(&self, values: &[Scalar]) -> Result<Option<QueryResult>> {
-        let (database, snapshot) = (&self.database, &self.database.snapshot());
         let mut compiled = self.compiled();
+        if let Some(point) = compiled.point.as_ref().filter(|_| !self.controls.profiling)
+            && let Some(result) = point.result(values)?
+        {
+            return self.controls.start().check().map(|()| Some(result));
+        }
+        let (database, snapshot) = (&self.database, &self.database.snapshot());
         let (wanted, given) = (compiled.bound.parameters.len(), values.len());
         if wanted != given {
             return Err(wrong_count(wanted, given));

@@ -122,6 +122,7 @@ impl Run<'_> {
                     None => Ok(NewRows::Few(Vec::new())),
                 })
             }
+            Statement::Vacuum(table) => Writer::new(&*self.snapshot.table_of(table)?).compact(),
             Statement::DropTable { name, if_exists: false } => database.drop_table(name),
             Statement::DropTable { name, if_exists: true } => {
                 database.registry.remove(name);

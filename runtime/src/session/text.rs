@@ -12,13 +12,26 @@ impl Session {
     ///
     /// For a script of several, see [`split`](crate::split).
     pub fn execute(&mut self, sql: &str) -> Result<Option<QueryResult>> {
+        let probes = self.options.enable_short_circuit && self.options.short_circuit_max_keys > 0;
+        let shape = if probes && !self.controls.profiling { sql::shape(sql) } else { None };
+        if let Some((shape, values)) = &shape
+            && let Some(result) = self.shapes.run(shape, values)?
+        {
+            return self.controls.start().check().map(|()| Some(result));
+        }
         let (database, snapshot) = (&self.database, &self.database.snapshot());
         let bound = sql::bind(sql, snapshot)?;
         if !bound.parameters.is_empty() {
             return Err(prepared::wrong_count(bound.parameters.len(), 0));
         }
         match bound.statement {
-            Statement::Query(query) => self.query(query, snapshot).map(Some),
+            Statement::Query(query) => {
+                let plan = sigla_planner::plan(query, snapshot, &self.options)?;
+                if let Some((shape, _)) = shape {
+                    self.shapes.learn(shape, &plan, snapshot, &self.options);
+                }
+                self.query(&plan, snapshot).map(Some)
+            }
             Statement::Set { name, value } => {
                 settings::set(database, &mut self.options, &name, &value).map(|()| None)
             }
@@ -41,6 +54,6 @@ impl Session {
 
     /// Binds one statement, to run it later with values for its parameters.
     pub fn prepare(&self, sql: &str) -> Result<Prepared> {
-        Prepared::new(self.clone(), sql)
+        Prepared::new(self, sql)
     }
 }

@@ -98,6 +98,10 @@ impl Table {
         self.state_mut().is_retired = true;
     }
 
+    pub fn is_retired(&self) -> bool {
+        self.state().is_retired
+    }
+
     /// Frees the rows of a table that no statement can read any more.
     pub fn release(&self) {
         let mut empty = State::new(&self.definition, &self.config);

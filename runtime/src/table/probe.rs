@@ -42,11 +42,25 @@ impl Table {
         let Some(id) = state.index.as_ref().and_then(|index| index.find(&state.store, key)) else {
             return Ok(Probed::Absent);
         };
+        state.store.prefetch(id, columns);
         let stored = state.store.row(id);
         for column in columns {
             row.push(self.config.isa, stored.vector(*column), stored.row)?;
         }
         Ok(Probed::Found)
+    }
+
+    /// These columns of the row that has the key, if any; or nothing if the table is retired.
+    pub fn probe_arrays<'a>(
+        &self,
+        key: impl Fn(usize) -> ValueRef<'a>,
+        columns: &[usize],
+    ) -> Result<Option<Vec<ArrayRef>>> {
+        let state = self.state();
+        let id = state.index.as_ref().and_then(|index| index.find(&state.store, key));
+        id.inspect(|id| state.store.prefetch(*id, columns));
+        let arrays = columns.iter().map(|column| self.gather(&state.store, id.as_slice(), *column));
+        (!state.is_retired).then(|| arrays.collect()).transpose()
     }
 
     /// These columns of the rows whose key is some combination of the lists in `keys`.

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_buffer::Buffer;
 use sigla_kernels::filter::Mask;
+use sigla_kernels::probe;
 
 use super::load::Size;
 use crate::row::ValueRef;
@@ -33,6 +35,8 @@ pub(super) struct Sealed {
     pub rows: LiveSegment,
     /// Deleted rows do not count.
     pub size: Size,
+    /// Each column's first buffer, and the bytes that a row takes there.
+    cells: Arc<[(Buffer, usize)]>,
 }
 
 /// The newest rows, in the plain batches in which they were written.
@@ -96,6 +100,22 @@ impl Tail {
 }
 
 impl Sealed {
+    fn new(segment: Segment, live: Option<Arc<Mask>>, live_rows: usize) -> Self {
+        let cells = segment.columns.iter().map(|column| {
+            let buffer = match &column.vector {
+                Vector::Coded { codes, .. } => codes.buffer().clone(),
+                Vector::Integers(integers) => integers.values.inner().clone(),
+                Vector::CodedLists { lists: array, .. } | Vector::Plain(array) => {
+                    array.to_data().buffers().first().cloned().unwrap_or_default()
+                }
+            };
+            let width = buffer.len() / segment.rows.max(1);
+            (buffer, width)
+        });
+        let (cells, size) = (cells.collect(), Size::of(&segment, live_rows));
+        Self { rows: LiveSegment { segment: Arc::new(segment), live }, size, cells }
+    }
+
     /// Whether most rows are deleted, so that rewriting the rest costs no more than those deletes.
     pub fn is_wasteful(&self) -> bool {
         self.size.rows * 2 <= self.rows.segment.rows
@@ -153,6 +173,16 @@ impl Store {
         }
     }
 
+    /// Asks for these cells of a row all at once. Read in turn, each would wait for its own miss.
+    #[inline]
+    pub fn prefetch(&self, id: RowId, columns: &[usize]) {
+        let (slot, row) = self.split(id);
+        let Some(sealed) = &self.slots[slot] else { return };
+        for (buffer, width) in columns.iter().map(|column| &sealed.cells[*column]) {
+            probe::prefetch(buffer.as_slice(), row * width);
+        }
+    }
+
     /// Marks a live row as deleted, and says whether its segment is now wasteful.
     pub fn delete(&mut self, id: RowId) -> bool {
         let (slot, row) = self.split(id);
@@ -186,18 +216,15 @@ impl Store {
     pub fn seal_tail(&mut self, segment: Segment) -> Result<Tail> {
         let next_slot = self.take_slot()?;
         let slot = std::mem::replace(&mut self.tail_slot, next_slot);
-        let size = Size::of(&segment, self.tail.live_rows());
-        let rows = LiveSegment { segment: Arc::new(segment), live: self.tail.live() };
-        self.slots[slot] = Some(Sealed { rows, size });
+        self.slots[slot] = Some(Sealed::new(segment, self.tail.live(), self.tail.live_rows()));
         self.order.push(slot);
         Ok(std::mem::take(&mut self.tail))
     }
 
     /// Gives a segment's rows their ids. Scans do not see it until it is [spliced](Self::splice) in.
     pub fn place(&mut self, segment: Segment) -> Result<usize> {
-        let (slot, size) = (self.take_slot()?, Size::of(&segment, segment.rows));
-        let rows = LiveSegment { segment: Arc::new(segment), live: None };
-        self.slots[slot] = Some(Sealed { rows, size });
+        let (slot, rows) = (self.take_slot()?, segment.rows);
+        self.slots[slot] = Some(Sealed::new(segment, None, rows));
         Ok(slot)
     }
 

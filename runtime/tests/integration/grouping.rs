@@ -54,3 +54,17 @@ fn keys_that_follow_from_others_are_left_out_while_they_do() {
         grouped(threads, 7);
     }
 }
+
+#[test]
+fn old_codes_serve_as_groups_after_new_values_arrive() {
+    let database = Database::builder().threads(2).segment_rows(5000).build().unwrap();
+    create(&database, &[], vec![batch([("k", strings(["b", "d", "f", "h"].repeat(ROWS / 4)))])]);
+    let mut session = database.session();
+    for (values, answer) in [
+        ("('a'), ('d')", "a 1, b 15000, d 15001, f 15000, h 15000"),
+        ("(NULL), ('e')", "a 1, b 15000, d 15001, e 1, f 15000, h 15000, NULL 1"),
+    ] {
+        run(&mut session, &format!("INSERT INTO t VALUES {values}"));
+        assert_eq!(run(&mut session, "SELECT k, count(*) FROM t GROUP BY k ORDER BY k"), answer);
+    }
+}

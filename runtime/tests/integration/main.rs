@@ -10,5 +10,6 @@ mod inputs;
 mod model;
 mod prepared;
 mod scripts;
+mod skipping;
 mod support;
 mod writes;

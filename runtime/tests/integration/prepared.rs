@@ -143,3 +143,64 @@ fn a_built_plan_runs_until_its_table_changes_shape() {
     run(&mut session, "CREATE OR REPLACE TABLE p (a INTEGER)");
     assert_fails(session.execute_plan(plan), "not as the plan describes it");
 }
+
+#[test]
+fn parameters_stand_in_every_kind_of_query() {
+    let mut session = Database::new().unwrap().session();
+    run(&mut session, "CREATE TABLE t (n INTEGER, k VARCHAR, d DATE)");
+    run(
+        &mut session,
+        "INSERT INTO t VALUES (1, 'ab', '2024-01-01'), (2, 'bc', '2024-01-02'), (3, 'ab', NULL)",
+    );
+    for query in [
+        "SELECT a.n, b.n FROM t a JOIN t b ON a.n = b.n + $1 AND a.k = $2",
+        "SELECT n FROM t a WHERE EXISTS (SELECT 1 FROM t WHERE n = a.n + $1 AND k <> $2)",
+        "SELECT k FROM t WHERE n > $1 UNION SELECT $2 UNION ALL VALUES ($2)",
+        "SELECT n FROM t WHERE k LIKE $2 || '%' AND n IN (SELECT n + $1 FROM t)",
+        "SELECT d + INTERVAL ($1) DAY, CASE WHEN n > 1 THEN k ELSE $2 END FROM t GROUP BY 1, 2",
+    ] {
+        let query = format!("{query} ORDER BY ALL");
+        let prepared = session.prepare(&query).unwrap();
+        for (n, k) in [(1, "ab"), (2, "ab"), (1, "b")] {
+            let literal = query.replace("$1", &n.to_string()).replace("$2", &format!("'{k}'"));
+            assert_eq!(
+                text(prepared.execute(&[n.into(), k.into()])),
+                run(&mut session, &literal),
+                "{literal}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_point_query_in_text_means_the_same_when_its_shape_is_known() {
+    let database = Database::new().unwrap();
+    let mut session = database.session();
+    run(&mut session, "CREATE TABLE t (n TINYINT, k VARCHAR, v VARCHAR, PRIMARY KEY (n, k))");
+    run(&mut session, "INSERT INTO t VALUES (1, 'a', 'x'), (-2, 'it''s', NULL), (3, '3', 'z')");
+    let keys = [
+        "1 AND k = 'a'",
+        "-2 AND k = 'it''s'",
+        "257 AND k = 'a'",
+        "'1' AND k = 'a'",
+        "'x' AND k = 'a'",
+        "3 AND k = 3",
+        "1 AND k = 'a' LIMIT 0",
+    ];
+    for change in [
+        "SELECT 1",
+        "UPDATE t SET v = 'y'",
+        "CREATE OR REPLACE TABLE t (v DOUBLE, k VARCHAR, n BIGINT, PRIMARY KEY (k, n))",
+        "INSERT INTO t VALUES (0.5, 'a', 257)",
+        "DROP TABLE t",
+    ] {
+        run(&mut database.session(), change);
+        for query in keys.map(|key| format!("SELECT v AS \"V\", t.* FROM t WHERE n = {key}")) {
+            let outcome = |session: &mut sigla::Session| match session.execute(&query) {
+                Ok(result) => format!("{} {}", result.clone().unwrap().schema, text(Ok(result))),
+                Err(error) => error.to_string(),
+            };
+            assert_eq!(outcome(&mut session), outcome(&mut database.session()), "{query}");
+        }
+    }
+}

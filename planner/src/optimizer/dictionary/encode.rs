@@ -12,7 +12,9 @@ use crate::logical::Scan;
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
 use crate::optimizer::predicate::{ColumnSet, is_movable, only_column, update};
-use crate::physical::{DictionaryId, Operator, Output, PhysicalPlan, coded_source};
+use crate::physical::{
+    DictionaryId, Operator, Output, PhysicalPlan, coded_source, derives_codes, is_choice,
+};
 use crate::{Column, ColumnId};
 
 pub(super) struct Encoder<'a> {
@@ -51,6 +53,11 @@ impl Encoder<'_> {
         match &mut plan.operator {
             Operator::Scan(scan) => self.encode_scan(scan, &mut plan.output, plan.estimated_rows),
             Operator::Union => self.encode_union(&mut plan),
+            Operator::Values(_) => {
+                for Output { column, dictionary } in &mut plan.output {
+                    *dictionary = self.is_wanted(column).then_some(DictionaryId(column.id));
+                }
+            }
             _ => self.encode_node(&mut plan),
         }
         plan
@@ -89,7 +96,10 @@ impl Encoder<'_> {
             if self.survey.wanted.contains(&column.id) {
                 *dictionary = Some(DictionaryId(column.id));
             } else {
-                let (table, name) = (&scan.table.name, &column.name);
+                let stored = scan.columns.iter().find(|(read, _)| read.id == column.id);
+                let name =
+                    stored.map_or(&*column.name, |(_, at)| scan.table.schema.field(*at).name());
+                let table = &scan.table.name;
                 self.notes
                     .push(format!("{table}.{name} is not encoded: no operator gains from it."));
             }
@@ -167,17 +177,36 @@ impl Encoder<'_> {
         encoded: &Encoded,
         rows: f64,
     ) -> Option<DictionaryId> {
-        if expr.as_column().is_none() {
+        let values = self.survey.derived_values(expr).filter(|_| self.is_wanted(column));
+        if values.is_some() && only_column(expr).is_none() {
+            self.map_choices(expr, encoded, rows);
+        } else if expr.as_column().is_none() {
             self.map_strings(expr, encoded, rows);
         }
-        if expr.op != Op::Mapped {
+        if !derives_codes(expr) {
             return Some(encoded.get(&coded_source(expr)?)?.1);
         }
-        let (_, source) = encoded.get(&only_column(expr)?)?;
-        (is_string(column) && self.survey.wanted.contains(&column.id)).then(|| {
-            self.survey.inherit(column.id, source.0, true);
-            DictionaryId(column.id)
-        })
+        // An array's element has become a column since the survey.
+        self.survey.derive(column.id, values?);
+        Some(DictionaryId(column.id))
+    }
+
+    fn is_wanted(&self, column: &Column) -> bool {
+        is_string(column) && self.survey.wanted.contains(&column.id)
+    }
+
+    /// Like [`map_strings`](Self::map_strings), but a column that is only chosen keeps its codes.
+    fn map_choices(&mut self, expr: &mut Expr, encoded: &Encoded, rows: f64) {
+        for position in 0..expr.args.len() {
+            let (is_choice, arg) = (is_choice(expr, position), &mut expr.args[position]);
+            match arg.as_column() {
+                Some(id) if is_choice && encoded.contains_key(&id) => map(arg),
+                None if is_choice && only_column(arg).is_none() => {
+                    self.map_choices(arg, encoded, rows)
+                }
+                _ => self.map_strings(arg, encoded, rows),
+            }
+        }
     }
 
     /// Puts every encoded string of `expr` inside a `Mapped`, which is as large as it can be.
@@ -216,7 +245,7 @@ impl Encoder<'_> {
         if !matches!(plan.operator, Operator::Unnest { .. }) {
             decoded.extend(plan.operator.operands().into_iter().filter(|id| arrays.contains(id)));
         }
-        let (mut elements, has_one_input) = (Vec::new(), plan.inputs.len() == 1);
+        let (mut elements, has_one_input) = (Vec::<(Output, Expr)>::new(), plan.inputs.len() == 1);
         for expr in plan.operator.expressions_mut() {
             for_each_use_as_strings(expr, &mut |used, array| {
                 if !arrays.contains(&array) {
@@ -232,6 +261,10 @@ impl Encoder<'_> {
             });
         }
         if let Some(input) = plan.inputs.pop_if(|_| !elements.is_empty()) {
+            for (output, element) in &elements {
+                coded_source(element)
+                    .inspect(|array| self.survey.inherit(output.column.id, *array));
+            }
             let mut project = input.extended(elements);
             self.encode_node(&mut project);
             plan.inputs.push(project);

@@ -3,6 +3,7 @@
 //! [`survey`] finds the columns that can and should be encoded. [`encode`] then marks them, maps
 //! the expressions that read them over their dictionaries, and inserts `Decode`.
 
+mod elements;
 mod encode;
 mod expressions;
 mod survey;
@@ -21,6 +22,9 @@ pub(super) fn rewrite(
     if !options.cbo_enable_low_cardinality_optimize {
         notes.push("No column is encoded: cbo_enable_low_cardinality_optimize is off.".to_owned());
         return plan;
+    }
+    if options.low_cardinality_optimize_v2 && options.array_low_cardinality_optimize {
+        plan = elements::lift_predicates(plan);
     }
     let survey = survey::Survey::of(&mut plan, context.catalog, options, notes);
     encode::Encoder { survey, context, notes }.encode_query(plan)

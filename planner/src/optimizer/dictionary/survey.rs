@@ -3,13 +3,12 @@
 use arrow_schema::DataType;
 use hashbrown::HashMap;
 
-use super::expressions::{
-    for_each_coded_array, for_each_one_column_subtree, for_each_use_as_strings,
-};
+use super::expressions::{for_each_coded_array, for_each_one_column_subtree};
+use crate::expr::Expr;
 use crate::logical::Scan;
 use crate::optimizer::options::Options;
 use crate::optimizer::predicate::{ColumnSet, only_column};
-use crate::physical::{Operator, Output, PhysicalPlan, coded_source, holds_strings};
+use crate::physical::{Operator, Output, PhysicalPlan, choices, coded_source, holds_strings};
 use crate::{Catalog, ColumnId, DictionaryStatus};
 
 /// A dictionary of up to this many values is mapped however few rows there are.
@@ -64,39 +63,40 @@ impl<'a> Survey<'a> {
 
     fn find_dictionaries(
         &mut self,
-        plan: &mut PhysicalPlan,
+        plan: &PhysicalPlan,
         catalog: &dyn Catalog,
         notes: &mut Vec<String>,
     ) {
-        plan.inputs.iter_mut().for_each(|input| self.find_dictionaries(input, catalog, notes));
-        match &mut plan.operator {
+        plan.inputs.iter().for_each(|input| self.find_dictionaries(input, catalog, notes));
+        match &plan.operator {
             Operator::Scan(scan) => self.find_in_scan(scan, catalog, notes),
             Operator::Project(expressions) => {
                 for (expr, output) in expressions.iter().zip(&plan.output) {
                     if let Some(source) = coded_source(expr) {
-                        self.inherit(output.column.id, source, false);
-                    } else if let Some(source) = only_column(expr)
-                        && expr.data_type == DataType::Utf8View
-                        && expr.is_deterministic()
-                    {
-                        self.inherit(output.column.id, source, true);
+                        self.inherit(output.column.id, source);
+                    } else if let Some(values) = self.derived_values(expr) {
+                        self.derive(output.column.id, values);
                     }
                 }
             }
             Operator::Aggregate { aggregates, .. } => {
                 for aggregate in aggregates.iter().filter(|a| a.function.picks_a_value()) {
-                    aggregate.argument.inspect(|id| self.inherit(aggregate.column.id, *id, false));
+                    aggregate.argument.inspect(|id| self.inherit(aggregate.column.id, *id));
                 }
             }
-            Operator::Unnest { array, element } => self.inherit(*element, *array, false),
+            Operator::Unnest { array, element } => self.inherit(*element, *array),
+            Operator::Values(rows) => {
+                let strings =
+                    plan.output.iter().filter(|o| o.column.data_type == DataType::Utf8View);
+                strings.for_each(|output| self.derive(output.column.id, rows.len() as u64));
+            }
             Operator::Union => {
                 for (position, output) in plan.output.iter().enumerate() {
                     let sizes = plan.inputs.iter().map(|input| {
                         Some(self.dictionaries.get(&input.output.get(position)?.column.id)?.values)
                     });
                     if let Some(values) = sizes.sum() {
-                        let merged = Dictionary { values, derived: true };
-                        self.dictionaries.insert(output.column.id, merged);
+                        self.derive(output.column.id, values);
                     }
                 }
             }
@@ -104,26 +104,36 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Gives `column` a dictionary as large as that of `source`, if that has one.
-    pub fn inherit(&mut self, column: ColumnId, source: ColumnId, mapped: bool) {
-        if let Some(&Dictionary { values, derived }) = self.dictionaries.get(&source) {
-            self.dictionaries.insert(column, Dictionary { values, derived: derived || mapped });
+    /// Gives `column` the dictionary of `source`, if that has one.
+    pub fn inherit(&mut self, column: ColumnId, source: ColumnId) {
+        if let Some(dictionary) = self.dictionaries.get(&source) {
+            self.dictionaries.insert(column, *dictionary);
         }
     }
 
-    fn find_in_scan(&mut self, scan: &mut Scan, catalog: &dyn Catalog, notes: &mut Vec<String>) {
-        let mut read_as_strings = ColumnSet::new();
-        for predicate in &mut scan.predicates {
-            for_each_use_as_strings(predicate, &mut |_, id| _ = read_as_strings.insert(id));
-        }
+    pub fn derive(&mut self, column: ColumnId, values: u64) {
+        self.dictionaries.insert(column, Dictionary { values, derived: true });
+    }
+
+    /// How many strings `expr` gives at most, if dictionaries and literals are all that it has.
+    pub fn derived_values(&self, expr: &Expr) -> Option<u64> {
+        let mapped = |expr: &Expr| {
+            let source = only_column(expr).filter(|_| expr.is_deterministic())?;
+            Some(self.dictionaries.get(&source)?.values)
+        };
+        let values = |choice: &Expr| choice.as_literal().map(|_| 1).or_else(|| mapped(choice));
+        mapped(expr)
+            .or_else(|| choices(expr).into_iter().map(values).sum())
+            .filter(|_| expr.data_type == DataType::Utf8View)
+    }
+
+    fn find_in_scan(&mut self, scan: &Scan, catalog: &dyn Catalog, notes: &mut Vec<String>) {
         for (column, position) in scan.columns.iter().filter(|(c, _)| holds_strings(&c.data_type)) {
             let is_array = column.data_type != DataType::Utf8View;
             let obstacle = if is_array && !self.options.low_cardinality_optimize_v2 {
                 "low_cardinality_optimize_v2 is off"
             } else if is_array && !self.options.array_low_cardinality_optimize {
                 "array_low_cardinality_optimize is off"
-            } else if is_array && read_as_strings.contains(&column.id) {
-                "a predicate of the scan needs the array's strings"
             } else {
                 match catalog.statistics(&scan.table, *position).dictionary {
                     DictionaryStatus::Global { values } => {
@@ -158,6 +168,10 @@ impl<'a> Survey<'a> {
             Operator::Project(expressions) => {
                 for (expr, output) in expressions.iter().zip(ids(&plan.output)) {
                     coded_source(expr).inspect(|source| self.pass_down(output, *source));
+                    if self.dictionaries.contains_key(&output) {
+                        let sources = choices(expr).into_iter().filter_map(Expr::as_column);
+                        sources.for_each(|source| self.pass_down(output, source));
+                    }
                 }
             }
             Operator::Union => {

@@ -22,6 +22,10 @@ EXPLAIN VERBOSE SELECT DISTINCT city FROM sales UNION ALL SELECT title FROM item
 SELECT tag, count(*) AS n FROM sales, UNNEST(tags) AS u(tag) WHERE array_contains(tags, 'a') GROUP BY tag;
 SELECT array_sort(tags)[1] AS least, count(*) AS n FROM sales GROUP BY 1;
 SELECT upper(tags[1]) AS k, count(*) AS n FROM sales GROUP BY 1;
+SELECT tag, count(*) FROM sales, UNNEST(tags) AS t(tag) WHERE id > 5 AND tags[1] LIKE 'a%' GROUP BY tag;
+SELECT max(mode) FILTER (WHERE id > 5) AS a, count(DISTINCT coalesce(city, lower(mode), 'none')) AS b FROM sales;
+SELECT DISTINCT CASE WHEN id > 5 THEN mode ELSE note END AS k FROM sales;
+SELECT DISTINCT m FROM (SELECT mode AS m FROM sales UNION ALL SELECT 'none') t;
 EXPLAIN VERBOSE SELECT array_length(tags) AS n, tags IS NULL AS missing FROM sales;
 SET array_low_cardinality_optimize = false;
 EXPLAIN VERBOSE SELECT array_length(tags) AS n FROM sales;

@@ -1,3 +1,4 @@
+SELECT age FROM users WHERE uid IN (5, 5.5, 50000000000000000000);
 -- Selecting only columns gives a bare probe, under any names and through derived tables.
 SELECT age AS years, plan FROM users WHERE uid = ?;
 SELECT a FROM (SELECT age AS a, uid AS u FROM users) t WHERE 7 = u;

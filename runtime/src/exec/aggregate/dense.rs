@@ -6,12 +6,15 @@ use itertools::Itertools;
 use sigla_kernels::{CodeBuffer, Codes, Indices, Isa};
 
 use super::followers::Follower;
+use super::numbering::Numbering;
 use crate::Result;
 use crate::exec::Context;
-use crate::vector::{Domain, Translator, Vector};
+use crate::vector::{Domain, Vector};
 
 /// A domain this small is always dense.
 const SMALL_DOMAIN: usize = 1 << 12;
+/// The groups of a domain this small stay in the L2 cache, however many keys make it.
+const CACHED_DOMAIN: usize = 1 << 16;
 /// No larger one is: at 12 bytes or so for each group, this is 400 MB for each thread.
 const LARGEST_DOMAIN: usize = 1 << 25;
 /// Clearing and scanning this many slots costs about as much as hashing one row saves.
@@ -30,24 +33,44 @@ pub(super) struct Dense {
 #[derive(Clone)]
 struct Digit {
     key: usize,
-    domain: Domain,
-    translator: Translator,
+    numbering: Numbering,
 }
 
 impl Dense {
-    pub fn new(isa: Isa, domains: &[Domain], followers: Vec<Follower>) -> Option<Self> {
+    /// Suits itself to `sample`, a batch's keys, unless that is empty.
+    pub fn new(isa: Isa, domains: &[Domain], sample: &[&Vector]) -> Result<Option<Self>> {
+        let is_large =
+            domains.iter().map(Domain::size).fold(1, usize::saturating_mul) > CACHED_DOMAIN;
+        let followers = match sample.first() {
+            Some(first) if is_large => Follower::find(isa, domains, sample, first.len())?,
+            _ => Vec::new(),
+        };
         let leads = |key: &usize| followers.iter().all(|follower| follower.key != *key);
-        let digits = (0..domains.len()).filter(leads).map(|key| Digit {
-            key,
-            domain: domains[key].clone(),
-            translator: Translator::new(isa, &domains[key].dictionary),
-        });
         // A key that mostly follows from another has fewer values. With such keys first, the ids
         // that occur lie together and take few cache lines.
-        let digits = digits.sorted_by_key(|digit| digit.domain.size()).collect_vec();
-        let size =
-            digits.iter().try_fold(1_usize, |size, digit| size.checked_mul(digit.domain.size()))?;
-        Some(Self { digits, followers, size, only_digit: None })
+        let keys = (0..domains.len()).filter(leads).sorted_by_key(|key| domains[*key].size());
+        let Some(size) =
+            keys.clone().try_fold(1_usize, |size, key| size.checked_mul(domains[key].size()))
+        else {
+            return Ok(None);
+        };
+        let digit = |key| {
+            Ok(Digit {
+                key,
+                numbering: Numbering::new(isa, &domains[key], sample.get(key).copied())?,
+            })
+        };
+        Ok(Some(Self {
+            digits: keys.map(digit).collect::<Result<_>>()?,
+            followers,
+            size,
+            only_digit: None,
+        }))
+    }
+
+    /// Whether a sample has shaped it.
+    pub fn is_suited(&self) -> bool {
+        !self.followers.is_empty() || self.digits.iter().any(|digit| digit.numbering.is_anchored())
     }
 
     pub fn is_affordable(&self, rows: usize, group_bytes: usize, context: Context<'_>) -> bool {
@@ -64,7 +87,7 @@ impl Dense {
         rows: usize,
         ids: &'a mut Indices,
     ) -> Result<Codes<'a>> {
-        let constant = self.digits.partition_point(|digit| digit.domain.size() == 1);
+        let constant = self.digits.partition_point(|digit| digit.numbering.size() == 1);
         match &mut self.digits[constant..] {
             [] => {
                 self.only_digit.take_if(|zeros| zeros.codes().len() < rows);
@@ -73,7 +96,7 @@ impl Dense {
                 Ok(self.only_digit.insert(zeros).codes().slice(0..rows))
             }
             [only] => {
-                let codes = match only.translator.codes(keys[only.key])? {
+                let codes = match only.numbering.numbers(isa, keys[only.key])? {
                     Cow::Borrowed(codes) => codes,
                     Cow::Owned(codes) => self.only_digit.insert(codes),
                 };
@@ -81,8 +104,8 @@ impl Dense {
             }
             digits => {
                 for (place, digit) in digits.iter_mut().enumerate() {
-                    let codes = digit.translator.codes(keys[digit.key])?;
-                    let codes = codes.codes().with_bound(isa, digit.domain.size())?;
+                    let codes = digit.numbering.numbers(isa, keys[digit.key])?;
+                    let codes = codes.codes().with_bound(isa, digit.numbering.size())?;
                     if place == 0 {
                         ids.start_digits(isa, codes)
                     } else {
@@ -101,15 +124,15 @@ impl Dense {
         let place = self.digits.iter().position(|digit| digit.key == key).unwrap_or_default();
         let stride = self.digits[place + 1..]
             .iter()
-            .map(|digit| digit.domain.size() as u32)
+            .map(|digit| digit.numbering.size() as u32)
             .product::<u32>();
-        let (domain, radix) = (&self.digits[place].domain, self.digits[place].domain.size() as u32);
-        let codes = ids.iter().map(|id| id / stride % radix);
+        let numbering = &self.digits[place].numbering;
+        let codes = ids.iter().map(|id| numbering.code(id / stride % numbering.size() as u32));
         match follower {
             Some(follower) => {
                 follower.domain.vector_of_words(isa, codes.map(|code| follower.code(code).into()))
             }
-            None => domain.vector_of_words(isa, codes.map(u64::from)),
+            None => numbering.domain.vector_of_words(isa, codes.map(u64::from)),
         }
     }
 }

@@ -7,10 +7,12 @@ mod dense;
 mod extreme;
 mod followers;
 mod grouper;
+mod numbering;
 mod open;
 mod states;
 mod sum;
 mod table;
+mod wide;
 
 use itertools::Itertools;
 use sigla_planner::ColumnId;

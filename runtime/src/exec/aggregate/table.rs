@@ -12,9 +12,10 @@ use sigla_planner::logical::Aggregate;
 
 use super::accumulator::Accumulator;
 use super::counter::Counter;
-use super::grouper::{Grouper, RowTable};
+use super::grouper::Grouper;
 use super::open::Keys;
 use super::states::{Merge, Moves, Route};
+use super::wide::MergedRows;
 use crate::Result;
 use crate::exec::Context;
 use crate::exec::collect::{self, Held};
@@ -44,7 +45,7 @@ pub(super) struct GroupedTable {
     grouper: Grouper,
     /// How many more groups may be moved for the sake of wider domains.
     moves_left: usize,
-    /// What the first batch of any clone showed: a grouper without the keys that follow from others.
+    /// The grouper that suits the first batch of any clone, which all then start with.
     shortcut: Arc<OnceLock<Option<Grouper>>>,
     has_rows: bool,
     ids: Indices,
@@ -91,7 +92,7 @@ impl GroupedTable {
         if !std::mem::replace(&mut self.has_rows, true) && self.keys.are_closed() {
             if self.shortcut.get().is_none() {
                 let (layout, bytes) = (self.keys.layout(), group_bytes(&self.accumulators));
-                let found = Grouper::with_followers(&layout, &keys, bytes, context)?;
+                let found = Grouper::suited_to(&layout, &keys, bytes, context)?;
                 self.shortcut.get_or_init(|| found);
             }
             self.take_shortcut();
@@ -124,7 +125,7 @@ impl GroupedTable {
         tables.iter_mut().filter(|table| !table.has_rows).for_each(Self::take_shortcut);
         if let Some(keys) = Keys::settle(context.isa, tables.iter().map(|table| &table.keys))? {
             tables.iter_mut().for_each(|table| table.keys = keys.clone());
-        } else if tables.iter_mut().map(|table| table.grouper.followers().len()).all_equal() {
+        } else if tables.iter().map(|table| table.grouper.is_suited()).all_equal() {
             return Ok(());
         }
         let grouper = tables[0].full_grouper(context)?;
@@ -258,7 +259,7 @@ fn merge_hashed<'a>(
     selections: &[Selection],
 ) -> Result<Batch> {
     let (isa, mut routes) = (tables[0].isa, Vec::new());
-    let (mut packed, mut wide) = (GroupTable::default(), None);
+    let (mut packed, mut wide) = (GroupTable::default(), MergedRows::default());
     for (index, (table, members)) in tables.iter().zip(members).enumerate() {
         let (from, mut to) =
             (Indices::new(isa, members.to_vec(), table.grouper.groups())?, Indices::default());
@@ -268,22 +269,15 @@ fn merge_hashed<'a>(
                 packed.reserve(members.len());
                 packed.assign(isa, &filter::lookup(own.keys(), from.codes())?, &mut to)?;
             }
-            Grouper::Wide(encoder, own) => {
-                let merged = wide
-                    .get_or_insert_with(|| RowTable::new(encoder.no_rows(), own.hasher.clone()));
-                to = merged.assign(
-                    isa,
-                    from.codes().iter().map(|id| (own.hashes[id], own.rows.row(id))),
-                )?;
-            }
+            Grouper::Wide(_, own) => wide.assign(isa, own, members, &mut to)?,
         }
         routes.push(Route { table: index, from, to });
     }
-    let (groups, wide_keys) = match (&tables[0].grouper, wide) {
-        (Grouper::Wide(encoder, _), Some(merged)) => {
-            (merged.hashes.len(), encoder.decode(&merged.rows)?)
-        }
-        _ => (packed.keys().len(), Vec::new()),
+    let groups = wide.rows.len().max(packed.keys().len());
+    let has_keys = selections.iter().any(|selection| matches!(selection, Selection::Key(_)));
+    let wide_keys = match &tables[0].grouper {
+        Grouper::Wide(encoder, _) if has_keys => encoder.decode(wide.rows)?,
+        _ => Vec::new(),
     };
     finish(tables, &Merge { isa, routes: &routes, groups }, selections, |key| {
         match &tables[0].grouper {

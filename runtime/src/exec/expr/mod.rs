@@ -1,10 +1,11 @@
 //! Evaluating expressions on batches.
 //!
-//! Three fast paths are tried, and each may decline: [`mapping`] an expression over a dictionary,
-//! integer [`lanes`], and array functions on codes. What is left goes to the planner's evaluator on
-//! Arrow arrays, which is also the judge of every error.
+//! Fast paths are tried first, and each may decline: [`mapping`] an expression over a dictionary, a
+//! [`choice`] among codes, integer [`lanes`], and array functions on codes. What is left goes to the
+//! planner's evaluator on Arrow arrays, which is also the judge of every error.
 
 mod arrays;
+mod choice;
 mod lanes;
 mod mapping;
 mod value;
@@ -19,6 +20,7 @@ use sigla_kernels::filter::Mask;
 use sigla_planner::expr::{Expr, Op};
 pub(super) use value::{Value, truth};
 
+use self::choice::Choice;
 use super::Meter;
 use super::layout::Layout;
 use crate::vector::{Batch, ByDictionary, Domain, Vector};
@@ -43,6 +45,7 @@ enum Node {
     /// A mapped expression of the column at this position, which has no domain: it is mapped over
     /// each dictionary that the batches bring.
     MappedByBatch(usize, Box<ByDictionary<Mapping>>),
+    Choice(Choice, Vec<Node>),
     /// The node's operation on its arguments.
     Apply(Vec<Node>),
 }
@@ -62,6 +65,7 @@ impl Evaluator {
     pub fn report(&self, meter: &Meter) {
         match self.root {
             Node::Mapped(_) | Node::MappedByBatch(..) => meter.chose("mapped"),
+            Node::Choice(..) => meter.chose("choice of codes"),
             Node::Apply(_) => meter.chose("computed"),
             Node::Column(_) | Node::Constant(_) => {}
         }
@@ -101,24 +105,30 @@ impl Node {
             Op::Parameter(index) => {
                 return Err(Error::value(format!("parameter ${} has no value", index + 1)));
             }
-            _ => match Mapping::new(isa, expr, layout)? {
-                Some(mapping) => {
-                    let domain = mapping.domain();
-                    (Self::Mapped(Box::new(mapping)), domain)
-                }
-                None => {
-                    if let Some(column) = mapping::marked_column(expr, layout) {
-                        return Ok((Self::MappedByBatch(column, Box::default()), None));
-                    }
-                    let (args, domains): (Vec<_>, Vec<_>) =
-                        expr.args.iter().map(|arg| Self::new(isa, arg, layout)).try_collect()?;
-                    (
-                        Self::Apply(args),
-                        arrays::domain(expr, &domains).or_else(|| lanes::domain(expr, &domains)),
-                    )
-                }
-            },
+            // Whatever reads strings decodes them, so this needs no table.
+            Op::Mapped if expr.args[0].as_column().is_some() => {
+                Self::new(isa, &expr.args[0], layout)?
+            }
+            _ => Self::operation(isa, expr, layout)?,
         })
+    }
+
+    fn operation(isa: Isa, expr: &Expr, layout: &Layout) -> Result<(Self, Option<Domain>)> {
+        if let Some(mapping) = Mapping::new(isa, expr, layout)? {
+            let domain = mapping.domain();
+            return Ok((Self::Mapped(Box::new(mapping)), domain));
+        }
+        if let Some(column) = mapping::marked_column(expr, layout) {
+            return Ok((Self::MappedByBatch(column, Box::default()), None));
+        }
+        let (args, domains): (Vec<_>, Vec<_>) =
+            expr.args.iter().map(|arg| Self::new(isa, arg, layout)).try_collect()?;
+        if let Some(choice) = Choice::new(isa, expr, &domains)? {
+            let domain = choice.domain.clone();
+            return Ok((Self::Choice(choice, args), Some(domain)));
+        }
+        let domain = arrays::domain(expr, &domains).or_else(|| lanes::domain(expr, &domains));
+        Ok((Self::Apply(args), domain))
     }
 
     fn value(&mut self, isa: Isa, expr: &Expr, batch: &Batch) -> Result<Value> {
@@ -129,13 +139,13 @@ impl Node {
             Self::MappedByBatch(column, mappings) => {
                 return mapping::by_batch(isa, expr, *column, mappings, batch);
             }
+            Self::Choice(choice, nodes) => {
+                let args = Self::values(isa, nodes, expr, batch)?;
+                return choice.apply(isa, &args, batch.rows).map(Value::Vector);
+            }
             Self::Apply(nodes) => nodes,
         };
-        let args: Vec<Value> = nodes
-            .iter_mut()
-            .zip(&expr.args)
-            .map(|(node, arg)| node.value(isa, arg, batch))
-            .try_collect()?;
+        let args = Self::values(isa, nodes, expr, batch)?;
         if let Some(vector) = lanes::apply(isa, expr, &args, batch.rows)? {
             return Ok(Value::Vector(vector));
         }
@@ -144,5 +154,10 @@ impl Node {
         }
         let operands: Vec<_> = args.iter().map(|arg| arg.to_operand(isa)).try_collect()?;
         Value::from_operand(expr.apply(&operands, batch.rows)?)
+    }
+
+    /// The values of `expr`'s arguments.
+    fn values(isa: Isa, nodes: &mut [Self], expr: &Expr, batch: &Batch) -> Result<Vec<Value>> {
+        nodes.iter_mut().zip(&expr.args).map(|(node, arg)| node.value(isa, arg, batch)).collect()
     }
 }

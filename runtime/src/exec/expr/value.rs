@@ -61,6 +61,9 @@ pub(super) fn domain_of(isa: Isa, scalar: &Scalar) -> Result<Option<Domain>> {
         Some(Entry::Integer(value)) => Domain::range(scalar.data_type(), (value, value), false),
         Some(Entry::String(value)) => Dictionary::of_strings(isa, [Some(value)].into_iter(), 1)?
             .map(|(dictionary, _)| Domain { dictionary: Arc::new(dictionary), nullable: false }),
+        None if scalar.data_type().is_string() => {
+            Some(Domain { dictionary: Arc::new(Dictionary::no_strings()), nullable: true })
+        }
         None => None,
     })
 }
