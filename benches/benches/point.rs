@@ -10,14 +10,14 @@ use std::time::Instant;
 
 use arrow_array::{ArrayRef, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray};
 use rusqlite::{Connection, ToSql};
-use sigla::{Database, Row, Scalar, TableOptions, ValueRef};
+use sigla::{Database, Row, Scalar, Session, TableOptions, ValueRef};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const SELECT: &str = "SELECT next, score, city, name FROM t WHERE";
-const ROUNDS: usize = 5;
-const LOOKUPS: usize = 300_000;
+const ROUNDS: usize = 9;
+const LOOKUPS: usize = 200_000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Key {
@@ -111,20 +111,30 @@ fn read_sqlite(row: &rusqlite::Row<'_>) -> rusqlite::Result<i64> {
     row.get(0)
 }
 
-/// The median round's nanoseconds for each item. Each round has items of its own.
-fn time<T, R>(items: &[T], mut work: impl FnMut(&T) -> R) -> f64 {
-    let round = |items: &[T]| {
-        let start = Instant::now();
-        items.iter().for_each(|item| drop(black_box(work(item))));
-        start.elapsed().as_nanos() as f64 / items.len() as f64
-    };
-    let mut rounds: Vec<_> = items.chunks_exact(items.len() / ROUNDS).map(round).collect();
-    rounds.sort_by(f64::total_cmp);
-    rounds[ROUNDS / 2]
+fn nanoseconds_each<T, R>(items: &[T], mut work: impl FnMut(&T) -> R) -> f64 {
+    let start = Instant::now();
+    items.iter().for_each(|item| drop(black_box(work(item))));
+    start.elapsed().as_nanos() as f64 / items.len() as f64
 }
 
-fn report(what: &str, ours: f64, peer: &str, theirs: f64) {
+/// Prints the round with the median ratio. Each round times both sides, one after the other, so
+/// that a machine whose speed drifts treats them alike.
+fn report<T>(what: &str, peer: &str, items: &[T], round: impl FnMut(&[T]) -> (f64, f64)) {
+    let mut rounds: Vec<_> = items.chunks_exact(items.len() / ROUNDS).map(round).collect();
+    rounds.sort_by(|a, b| (a.1 / a.0).total_cmp(&(b.1 / b.0)));
+    let (ours, theirs) = rounds[ROUNDS / 2];
     println!("  {what:<34} {ours:>8.0} ns   {peer:<10} {theirs:>8.0} ns   {:>5.2}x", theirs / ours);
+}
+
+fn compare<T, A, B>(
+    what: &str,
+    items: &[T],
+    mut ours: impl FnMut(&T) -> A,
+    mut theirs: impl FnMut(&T) -> B,
+) {
+    report(what, "SQLite", items, |items| {
+        (nanoseconds_each(items, &mut ours), nanoseconds_each(items, &mut theirs))
+    });
 }
 
 fn integer_keys(rows: usize, members: &[usize]) {
@@ -138,40 +148,48 @@ fn integer_keys(rows: usize, members: &[usize]) {
     let mut get_sqlite = |id: i64| theirs.query_row([id], read_sqlite).unwrap();
     assert!(ids[..100].iter().all(|id| get(*id, &mut row) == get_sqlite(*id)));
 
-    let independent = time(&ids, |id| get_sqlite(*id));
     let lookup = database.lookup("t", &["next", "score", "city", "name"]).unwrap();
-    let direct = time(&ids, |id| read(lookup.get(&[(*id).into()], &mut row), &row));
-    report("direct call", direct, "SQLite", independent);
-    report("prepared", time(&ids, |id| get(*id, &mut row)), "SQLite", independent);
-
+    compare(
+        "direct call",
+        &ids,
+        |id| read(lookup.get(&[(*id).into()], &mut row), &row),
+        |id| get_sqlite(*id),
+    );
+    compare("prepared", &ids, |id| get(*id, &mut row), |id| get_sqlite(*id));
     let (mut our_id, mut their_id) = (ids[0], ids[0]);
-    let chained = time(&ids, |_| our_id = get(our_id, &mut row));
-    report(
+    compare(
         "prepared, key from the last row",
-        chained,
-        "SQLite",
-        time(&ids, |_| their_id = get_sqlite(their_id)),
+        &ids,
+        |_| our_id = get(our_id, &mut row),
+        |_| their_id = get_sqlite(their_id),
     );
     assert_eq!(our_id, their_id);
 
     let texts: Vec<_> = ids.iter().step_by(20).map(|id| format!("{SELECT} id = {id}")).collect();
-    let text = time(&texts, |sql| assert_eq!(session.execute(sql).unwrap().unwrap().num_rows(), 1));
-    let text_in_sqlite = time(&texts, |sql| connection.query_row(sql, [], read_sqlite).unwrap());
-    report("SQL text", text, "SQLite", text_in_sqlite);
-
-    let first_time = |sql: &String| assert!(database.session().execute(sql).unwrap().is_some());
-    report("SQL text, new to the session", time(&texts, first_time), "SQLite", text_in_sqlite);
+    let ask = |session: &mut Session, sql: &str| {
+        assert_eq!(session.execute(sql).unwrap().unwrap().num_rows(), 1)
+    };
+    let ask_sqlite = |sql: &String| connection.query_row(sql, [], read_sqlite).unwrap();
+    compare("SQL text", &texts, |sql| ask(&mut session, sql), ask_sqlite);
+    compare(
+        "SQL text, new to the session",
+        &texts,
+        |sql| ask(&mut database.session(), sql),
+        ask_sqlite,
+    );
 
     let reader = |ids: &[i64]| {
         let mut row = Row::new();
-        time(ids, |id| get(*id, &mut row))
+        nanoseconds_each(ids, |id| get(*id, &mut row))
     };
-    let (first, second) = ids.split_at(ids.len() / 2);
-    let slower = thread::scope(|scope| {
-        let other = scope.spawn(|| reader(second));
-        reader(first).max(other.join().unwrap())
+    report("prepared, two readers", "one reader", &ids, |ids| {
+        let (first, second) = ids.split_at(ids.len() / 2);
+        let slower = thread::scope(|scope| {
+            let other = scope.spawn(|| reader(second));
+            reader(first).max(other.join().unwrap())
+        });
+        (slower / 2.0, reader(ids))
     });
-    report("prepared, two readers", slower / 2.0, "one reader", reader(&ids));
 
     under_a_writer(&database, rows, || percentiles(&ids, |id| get(id, &mut row)));
     println!(
@@ -219,18 +237,24 @@ fn wide_keys(key: Key, rows: usize, members: &[usize]) {
     let mut theirs = connection.prepare(&query).unwrap();
     if key == Key::Text {
         let keys: Vec<_> = members.iter().map(|row| [Scalar::from(text_id(*row))]).collect();
-        let ours = time(&keys, |key| read(ours.query_row(key, &mut row), &row));
+
         let text = |key: &[Scalar; 1]| {
             theirs.query_row([ValueRef::from(&key[0]).as_str()], read_sqlite).unwrap()
         };
-        report("prepared, string key", ours, "SQLite", time(&keys, text));
+        compare(
+            "prepared, string key",
+            &keys,
+            |key| read(ours.query_row(key, &mut row), &row),
+            text,
+        );
     } else {
         let keys: Vec<_> = members.iter().map(|row| (id(*row), *row as i32 % 7)).collect();
-        let ours = time(&keys, |(id, part)| {
+        let ours = |(id, part): &(i64, i32)| {
             read(ours.query_row(&[(*id).into(), (*part).into()], &mut row), &row)
+        };
+        compare("prepared, (BIGINT, INTEGER) key", &keys, ours, |key| {
+            theirs.query_row(*key, read_sqlite).unwrap()
         });
-        let theirs = time(&keys, |key| theirs.query_row(*key, read_sqlite).unwrap());
-        report("prepared, (BIGINT, INTEGER) key", ours, "SQLite", theirs);
     }
     println!(
         "  index: {:.1} bytes for each key",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array};
 use arrow_ord::sort::{SortColumn, lexsort_to_indices, sort_to_indices};
-use sigla_kernels::sort::{Order, SortKeys};
+use sigla_kernels::sort::{Order, SortKeys, sort_codes};
 use sigla_kernels::{Codes, numbers};
 
 use crate::case::{Cases, Run};
@@ -34,6 +34,11 @@ pub(crate) fn add(cases: &mut Cases) {
                     sizes.iter().map(|size| data::dictionary(ROWS, *size)).collect();
                 let integers = has_integers.then(integers);
                 Run::new(ROWS, move || {
+                    if let ([column], [size], None, None) = (&columns[..], sizes, &integers, limit)
+                    {
+                        let codes = Codes::new(isa, &column.keys().values()[..], *size).unwrap();
+                        return sort_codes(isa, codes, *size, Order::default()).unwrap();
+                    }
                     let mut keys = SortKeys::new(ROWS).unwrap();
                     for (column, size) in columns.iter().zip(sizes) {
                         let codes = Codes::new(isa, &column.keys().values()[..], *size).unwrap();

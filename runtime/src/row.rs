@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, Float64Array, StringViewArray};
 use arrow_schema::{DataType, TimeUnit};
 use sigla_kernels::Isa;
 use sigla_planner::{Scalar, Value};
@@ -41,7 +41,10 @@ pub struct Row {
 
 #[derive(Clone, Debug)]
 enum Cell {
-    Fixed(ValueRef<'static>),
+    Null,
+    Boolean(bool),
+    Integer(i128),
+    Float(f64),
     Text(Range<usize>),
     Other(usize),
 }
@@ -76,7 +79,10 @@ impl Row {
     #[inline]
     fn value(&self, cell: &Cell) -> ValueRef<'_> {
         match cell {
-            Cell::Fixed(value) => *value,
+            Cell::Null => ValueRef::Null,
+            Cell::Boolean(value) => ValueRef::Boolean(*value),
+            Cell::Integer(value) => ValueRef::Integer(*value),
+            Cell::Float(value) => ValueRef::Float(*value),
             Cell::Text(range) => ValueRef::String(&self.text[range.clone()]),
             Cell::Other(index) => ValueRef::Other(&self.others[*index]),
         }
@@ -90,31 +96,30 @@ impl Row {
     }
 
     /// Adds one row of `vector` as the next column.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, isa: Isa, vector: &Vector, row: usize) -> Result<()> {
-        let cell = match ValueRef::read(vector, row) {
-            Some(ValueRef::Null) => Cell::Fixed(ValueRef::Null),
-            Some(ValueRef::Boolean(value)) => Cell::Fixed(ValueRef::Boolean(value)),
-            Some(ValueRef::Integer(value)) => Cell::Fixed(ValueRef::Integer(value)),
-            Some(ValueRef::Float(value)) => Cell::Fixed(ValueRef::Float(value)),
+        // Each arm writes its own cell. Copying a finished one would stall on the stores that made it.
+        match ValueRef::read(vector, row) {
+            Some(ValueRef::Null) => self.cells.push(Cell::Null),
+            Some(ValueRef::Boolean(value)) => self.cells.push(Cell::Boolean(value)),
+            Some(ValueRef::Integer(value)) => self.cells.push(Cell::Integer(value)),
+            Some(ValueRef::Float(value)) => self.cells.push(Cell::Float(value)),
             Some(ValueRef::String(text)) => {
+                self.cells.push(Cell::Text(self.text.len()..self.text.len() + text.len()));
                 self.text.push_str(text);
-                Cell::Text(self.text.len() - text.len()..self.text.len())
             }
-            Some(ValueRef::Other(_)) | None => self.other_cell(isa, vector, row)?,
-        };
-        self.cells.push(cell);
+            Some(ValueRef::Other(_)) | None => self.push_other(isa, vector, row)?,
+        }
         Ok(())
     }
 
     #[cold]
-    fn other_cell(&mut self, isa: Isa, vector: &Vector, row: usize) -> Result<Cell> {
+    fn push_other(&mut self, isa: Isa, vector: &Vector, row: usize) -> Result<()> {
         let array = Rows::Range(row..row + 1).of(isa, vector)?.to_array(isa)?;
-        if array.logical_null_count() > 0 {
-            return Ok(Cell::Fixed(ValueRef::Null));
-        }
+        let is_null = array.logical_null_count() > 0;
+        self.cells.push(if is_null { Cell::Null } else { Cell::Other(self.others.len()) });
         self.others.push(array);
-        Ok(Cell::Other(self.others.len() - 1))
+        Ok(())
     }
 }
 
@@ -146,7 +151,7 @@ impl<'a> ValueRef<'a> {
     }
 
     /// One row of `vector`, unless only an array can hold a value of its type.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(vector: &'a Vector, row: usize) -> Option<Self> {
         Some(match vector {
             Vector::Coded { codes, dictionary } => {
@@ -156,7 +161,17 @@ impl<'a> ValueRef<'a> {
                 Self::of_entry(integers.get(row).map(Entry::Integer), &integers.data_type)
             }
             Vector::CodedLists { .. } => return None,
-            Vector::Plain(array) => return Self::read_array(array, row),
+            Vector::Plain(array) => {
+                // The usual plain columns, with fewer virtual calls than asking for the type takes.
+                let any = array.as_ref().as_any();
+                if let Some(strings) = any.downcast_ref::<StringViewArray>() {
+                    if strings.is_null(row) { Self::Null } else { Self::String(strings.value(row)) }
+                } else if let Some(floats) = any.downcast_ref::<Float64Array>() {
+                    if floats.is_null(row) { Self::Null } else { Self::Float(floats.value(row)) }
+                } else {
+                    return Self::read_array(array, row);
+                }
+            }
         })
     }
 

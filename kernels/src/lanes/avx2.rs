@@ -98,12 +98,18 @@ impl Lanes for Avx2 {
         }
     }
 
+    /// In SSE2, which inlines into code without AVX2, so that a single probe makes no call.
     #[inline(always)]
     fn find_word(self, line: &[u64; 8], word: u64) -> usize {
-        let [low, high]: [__m256i; 2] = cast(*line);
-        let word = self.avx._mm256_set1_epi64x(word as i64);
-        let equal =
-            [self.avx2._mm256_cmpeq_epi64(low, word), self.avx2._mm256_cmpeq_epi64(high, word)];
-        self.movemask(equal).trailing_zeros() as usize / 8
+        let [a, b, c, d]: [__m128i; 4] = cast(*line);
+        // SAFETY: SSE2 is part of x86-64.
+        unsafe {
+            let word = _mm_set1_epi64x(word as i64);
+            let low = _mm_packs_epi32(_mm_cmpeq_epi32(a, word), _mm_cmpeq_epi32(b, word));
+            let high = _mm_packs_epi32(_mm_cmpeq_epi32(c, word), _mm_cmpeq_epi32(d, word));
+            // A byte for each half of a word, of which both must be equal.
+            let equal = _mm_cmpeq_epi16(_mm_packs_epi16(low, high), _mm_set1_epi8(-1));
+            (_mm_movemask_epi8(equal) | 1 << 16).trailing_zeros() as usize / 2
+        }
     }
 }

@@ -12,6 +12,8 @@ use bytemuck::Zeroable;
 use crate::Isa;
 use crate::bucket::Bucket;
 use crate::hash::WordHasher;
+#[cfg(target_arch = "x86_64")]
+use crate::isa::Token;
 use crate::isa::with_lanes;
 use crate::join::NO_ROW;
 use crate::lanes::Lanes;
@@ -78,12 +80,14 @@ impl Buckets {
         let Some(home) = self.likely_home(word) else { return NO_ROW };
         // SAFETY: a home is below the number of buckets.
         let bucket = unsafe { self.buckets.get_unchecked(home) };
-        #[cfg(target_arch = "x86_64")]
-        if let crate::isa::Token::Avx512(lanes) = self.isa.0 {
-            // Its `find_word` needs no `vectorize`, whose call adds a quarter to a cached hit.
-            return self.first_from(lanes, bucket, word);
+        // On x86-64, `find_word` needs no `vectorize`, whose call would add a quarter to a cached hit.
+        match self.isa.0 {
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx512(lanes) => self.first_from(lanes, bucket, word),
+            #[cfg(target_arch = "x86_64")]
+            Token::Avx2(lanes) => self.first_from(lanes, bucket, word),
+            _ => with_lanes!(self.isa, move |lanes| self.first_from(lanes, bucket, word)),
         }
-        with_lanes!(self.isa, move |lanes| self.first_from(lanes, bucket, word))
     }
 
     #[inline(always)]

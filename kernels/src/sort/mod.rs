@@ -23,5 +23,6 @@ mod counting;
 mod keys;
 mod radix;
 
+pub use counting::sort_codes;
 pub use keys::{Order, SortKeys};
 pub use radix::{Run, Sorter};

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::ops::Range;
 
 use super::SortKeys;
-use super::counting::{self, DIGIT_BITS, counts_to_offsets};
+use super::counting::{self, DIGIT_BITS, counts_to_offsets, for_each_place};
 use crate::isa::with_lanes;
 use crate::memory::{collect, extremes, refill};
 use crate::{Indices, Isa};
@@ -132,18 +132,14 @@ impl<'a> Run<'a> {
         for item in self.items.iter() {
             offsets[digit(*item)] += 1;
         }
-        counts_to_offsets(offsets);
+        counts_to_offsets(&mut *offsets);
         let wanted = offsets.partition_point(|start| (*start as usize) < self.window.end);
         if offsets.get(wanted).is_some_and(|end| *end as usize <= self.items.len() / FEW_WANTED) {
             self.keep_front(move |item| digit(item) < wanted);
             return parts.push(self);
         }
         let (items, scratch) = (&mut *self.items, &mut *self.scratch);
-        for item in items.iter() {
-            let offset = &mut offsets[digit(*item)];
-            scratch[*offset as usize] = *item;
-            *offset += 1;
-        }
+        for_each_place(items, digit, offsets, |index, place| scratch[place] = items[index]);
         items.copy_from_slice(scratch);
         if finishes && !self.keys.continues_after(self.level) {
             return;

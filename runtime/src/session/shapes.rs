@@ -16,14 +16,25 @@ use crate::database::Snapshot;
 /// Past this many, all are forgotten. One that is still in use is soon back.
 const MOST_SHAPES: usize = 256;
 
-/// A shape has no plan if it does more than select columns by one key.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Shapes(HashMap<String, Option<Arc<PointQuery>>>);
+pub(super) struct Shapes(HashMap<String, Shape>);
+
+#[derive(Clone, Debug)]
+enum Shape {
+    /// Planning it again with parameters pays only if it comes back.
+    SeenOnce,
+    Direct(Arc<PointQuery>),
+    /// It does more than select columns by one key.
+    General,
+}
 
 impl Shapes {
     /// The query's result, unless the general path has to decide.
     pub fn run(&self, shape: &str, values: &[Scalar]) -> Result<Option<QueryResult>> {
-        self.0.get(shape).and_then(Option::as_ref).map_or(Ok(None), |query| query.result(values))
+        match self.0.get(shape) {
+            Some(Shape::Direct(query)) => query.result(values),
+            _ => Ok(None),
+        }
     }
 
     /// Takes note of a query that has been planned as `plan`.
@@ -34,18 +45,18 @@ impl Shapes {
         snapshot: &Snapshot<'_>,
         options: &Options,
     ) {
-        let is_known = self
-            .0
-            .get(&shape)
-            .is_some_and(|query| query.as_ref().is_none_or(|query| !query.is_retired()));
-        if is_known || !probes(plan) {
-            return;
-        }
+        let learnt = match self.0.get(&shape) {
+            Some(Shape::General) => return,
+            Some(Shape::Direct(query)) if !query.is_retired() => return,
+            _ if !probes(plan) => return,
+            None => Shape::SeenOnce,
+            Some(_) => point_query(&shape, snapshot, options)
+                .map_or(Shape::General, |query| Shape::Direct(Arc::new(query))),
+        };
         if self.0.len() >= MOST_SHAPES {
             self.0.clear();
         }
-        let query = point_query(&shape, snapshot, options);
-        self.0.insert(shape, query.map(Arc::new));
+        self.0.insert(shape, learnt);
     }
 }
 

@@ -1,12 +1,21 @@
 //! Sorting by any mix of columns, beside the standard library's sort.
 
 use sigla_kernels::Isa;
-use sigla_kernels::sort::{Order, Run, SortKeys, Sorter};
+use sigla_kernels::sort::{Order, Run, SortKeys, Sorter, sort_codes};
 
 use super::Check;
 use super::draw::{Draw, values_of};
 
-pub const CHECKS: &[Check] = &[windows];
+pub const CHECKS: &[Check] = &[windows, windows, one_column];
+
+fn code_rank(code: usize, values: usize, order: Order) -> i128 {
+    match code < values {
+        true if order.descending => -(code as i128),
+        true => code as i128,
+        false if order.nulls_first => i128::MIN,
+        false => i128::MAX,
+    }
+}
 
 /// Appends a column to `keys`, and gives numbers that order its rows in the same way.
 fn push_column(isa: Isa, draw: &mut Draw<'_>, keys: &mut SortKeys<'_>, len: usize) -> Vec<i128> {
@@ -17,9 +26,7 @@ fn push_column(isa: Isa, draw: &mut Draw<'_>, keys: &mut SortKeys<'_>, len: usiz
         let (column, values) =
             (draw.column(len, bound), draw.pick(&[bound, bound - 1, bound / 2, bound + 1]));
         keys.push_codes(isa, column.codes(isa), values, order).unwrap();
-        let null = if order.nulls_first { i128::MIN } else { i128::MAX };
-        let rank = |code: usize| if code < values { directed(code as i128) } else { null };
-        return column.values.into_iter().map(rank).collect();
+        return column.values.into_iter().map(|code| code_rank(code, values, order)).collect();
     }
     let mut values = draw.integers(len);
     if draw.within(0..=3) == 0 {
@@ -49,6 +56,16 @@ fn sort_in_parts(run: Run<'_>, depth: usize) {
         Some(depth) => run.split().into_iter().for_each(|part| sort_in_parts(part, depth)),
         None => run.sort(),
     }
+}
+
+fn one_column(isa: Isa, draw: &mut Draw<'_>) {
+    let (column, order) =
+        (draw.any_column(), Order { descending: draw.flag(), nulls_first: draw.flag() });
+    let values = draw.pick(&[column.bound, column.bound - 1, column.bound / 2, column.bound + 1]);
+    let mut rows = values_of(sort_codes(isa, column.codes(isa), values, order).unwrap().codes());
+    assert!(rows.is_sorted_by_key(|row| code_rank(column.values[*row], values, order)), "{isa}");
+    rows.sort_unstable();
+    assert!(rows.into_iter().eq(0..column.values.len()), "{isa}: a row is lost");
 }
 
 fn windows(isa: Isa, draw: &mut Draw<'_>) {

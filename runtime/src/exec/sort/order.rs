@@ -10,7 +10,7 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, SortOptions};
 use itertools::Itertools;
 use sigla_kernels::numbers::float_rank;
-use sigla_kernels::sort::{Order, Run, SortKeys, Sorter};
+use sigla_kernels::sort::{Order, Run, SortKeys, Sorter, sort_codes};
 use sigla_kernels::{Codes, Indices, Isa};
 use sigla_planner::logical::SortKey;
 use sigla_planner::{Column, types};
@@ -26,6 +26,8 @@ use crate::vector::{Batch, Integers, Vector};
 const RUNS_PER_THREAD: usize = 8;
 /// A longer run is split in any case, since a query can stop only between runs.
 const LONGEST_RUN: usize = 1 << 17;
+/// One pass sorts any number of rows by so few codes, and threads would add little.
+const COUNTED_VALUES: usize = 1 << 11;
 
 /// Which rows of the order to find.
 pub(super) enum Wanted {
@@ -47,6 +49,15 @@ pub(super) fn rows(
     // For each row: an item, its copy, a word of its key, and its place in the result.
     let mut memory = context.reservation();
     memory.grow(batch.rows * (3 * size_of::<u64>() + size_of::<u32>()))?;
+    if let ([key], Wanted::Sorted(window)) = (keys, &wanted)
+        && let Vector::Coded { codes, dictionary } = &batch.columns[positions[0]]
+        && dictionary.len() < COUNTED_VALUES
+        && window.start == 0
+        && window.end >= batch.rows
+    {
+        context.meter.chose("counting");
+        return Ok((sort_codes(isa, codes.codes(), dictionary.len(), order_of(key))?, memory));
+    }
     context.meter.chose("radix");
     let mut packed = SortKeys::new(batch.rows)?;
     let mut columns = keys.iter().zip(positions).peekable();
@@ -103,9 +114,13 @@ fn sort(all: Run<'_>, context: Context<'_>) -> Result<()> {
     Ok(())
 }
 
+fn order_of(key: &SortKey) -> Order {
+    Order { descending: key.descending, nulls_first: key.nulls_first }
+}
+
 /// Appends a column to the keys, unless its values are too wide for that.
 fn pack(isa: Isa, packed: &mut SortKeys<'_>, vector: &Vector, key: &SortKey) -> Result<bool> {
-    let order = Order { descending: key.descending, nulls_first: key.nulls_first };
+    let order = order_of(key);
     let integers = match vector {
         Vector::Coded { codes, dictionary } => {
             packed.push_codes(isa, codes.codes(), dictionary.len(), order)?;
