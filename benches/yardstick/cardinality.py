@@ -5,7 +5,6 @@ import io
 import json
 import os
 import re
-import subprocess
 import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from pathlib import Path
 import answers
 import datasets
 import duckdb
+import processes
 import pyarrow as pa
 from matplotlib import rc_context
 from matplotlib.figure import Figure
@@ -31,15 +31,6 @@ SETUPS = {
     "rewrite off": [*ADMIT_ALL, "SET cbo_enable_low_cardinality_optimize = false"],
     "default threshold": [],
 }
-# A child's peak memory starts at its parent's, so a small process stands between this one and sigla.
-MEASURE = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-status = subprocess.call(sys.argv[1:])
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(time.perf_counter() - start, peak, file=sys.stderr)
-sys.exit(status)
-"""
 PANELS = {
     "best_ms": "Group-by, best run (ms)",
     "first_ms": "Group-by, first run (ms)",
@@ -82,23 +73,19 @@ def measure(sigla: str, table: Path, setup: str, runs: int, expected: pa.Table) 
     """Runs one set-up in a process of its own, and checks its answer and whether it ran on codes."""
     script = "; ".join([*SETUPS[setup], f"EXPLAIN {QUERY}", *[QUERY] * runs])
     command = [sigla, "--table", f"t={table}", "--format", "arrow", "--timing", "-c", script]
-    done = subprocess.run([sys.executable, "-S", "-c", MEASURE, *command], capture_output=True, check=False)
-    messages = done.stderr.decode(errors="replace")
-    if done.returncode:
-        sys.exit(f"sigla failed on {table} with {setup}:\n{messages}")
-    output = io.BytesIO(done.stdout)
+    done = processes.run(command)
+    output = io.BytesIO(done.output)
     plan, result = (pa.ipc.open_stream(output).read_all() for _ in range(2))
     if wrong := answers.difference(QUERY, expected, result):
         sys.exit(f"sigla is wrong on {table} with {setup}: {wrong}")
     on_codes = any("Decode" in line for line in plan["plan"].to_pylist())
     if SETUPS[setup] and on_codes != (setup == "rewrite on"):
         sys.exit(f"with {setup}, the plan for {table} {'runs' if on_codes else 'does not run'} on codes")
-    statements = [float(ms) for ms in re.findall(r"^Time: ([\d.]+) ms$", messages, re.MULTILINE)]
+    statements = [float(ms) for ms in re.findall(r"^Time: ([\d.]+) ms$", done.messages, re.MULTILINE)]
     planning, *times = statements[-runs - 1:]
-    seconds, peak = map(float, messages.split()[-2:])
-    load = seconds * 1000 - planning - sum(times) - (statements[0] if SETUPS[setup] else 0)
+    load = done.seconds * 1000 - planning - sum(times) - (statements[0] if SETUPS[setup] else 0)
     # Planning builds the global dictionary, which the first query would otherwise have paid for.
-    return Measurement(int(table.stem), setup, min(times), planning + times[0], load, peak / 1e6)
+    return Measurement(int(table.stem), setup, min(times), planning + times[0], load, done.peak_bytes / 1e6)
 
 
 def draw(measurements: list[Measurement], image: Path) -> None:

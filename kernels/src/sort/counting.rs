@@ -76,33 +76,21 @@ unsafe fn scatter<T: Copy>(
 ) -> Vec<u32> {
     let mut rows = Vec::with_capacity(keys.len());
     let slots = rows.spare_capacity_mut();
-    for_each_place(keys, digit, offsets, |row, place| _ = slots[place].write(row as u32));
+    // A strip's places are all found first. With few digits, a store whose address is still being
+    // loaded would hold up the next row's load, and that takes over twice as long on Zen 3.
+    let mut places = [0; STRIP];
+    for (strip, keys) in keys.chunks(STRIP).enumerate() {
+        for (place, key) in places.iter_mut().zip(keys) {
+            let offset = &mut offsets[digit(*key)];
+            (*place, *offset) = (*offset, *offset + 1);
+        }
+        for (index, place) in places[..keys.len()].iter().enumerate() {
+            slots[*place as usize].write((strip * STRIP + index) as u32);
+        }
+    }
     // SAFETY: by the caller's promise, each slot was written.
     unsafe { rows.set_len(keys.len()) };
     rows
-}
-
-/// Gives `put` each item's index and the next offset of its digit.
-///
-/// A strip's places are all found first. With few digits, a store whose address is still being
-/// loaded would hold up the next item's load, and that takes over twice as long on Zen 3.
-#[inline(always)]
-pub(super) fn for_each_place<T: Copy>(
-    items: &[T],
-    digit: impl Fn(T) -> usize,
-    offsets: &mut [u32],
-    mut put: impl FnMut(usize, usize),
-) {
-    let mut places = [0; STRIP];
-    for (strip, items) in items.chunks(STRIP).enumerate() {
-        for (place, item) in places.iter_mut().zip(items) {
-            let offset = &mut offsets[digit(*item)];
-            (*place, *offset) = (*offset, *offset + 1);
-        }
-        for (index, place) in places[..items.len()].iter().enumerate() {
-            put(strip * STRIP + index, *place as usize);
-        }
-    }
 }
 
 /// Replaces each count by the sum of those before it.

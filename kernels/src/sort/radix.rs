@@ -4,7 +4,7 @@ use std::mem::take;
 use std::ops::Range;
 
 use super::SortKeys;
-use super::counting::{self, DIGIT_BITS, counts_to_offsets, for_each_place};
+use super::counting::{self, DIGIT_BITS, counts_to_offsets};
 use crate::isa::with_lanes;
 use crate::memory::{collect, extremes, refill};
 use crate::{Indices, Isa};
@@ -139,7 +139,11 @@ impl<'a> Run<'a> {
             return parts.push(self);
         }
         let (items, scratch) = (&mut *self.items, &mut *self.scratch);
-        for_each_place(items, digit, offsets, |index, place| scratch[place] = items[index]);
+        for item in items.iter() {
+            let offset = &mut offsets[digit(*item)];
+            scratch[*offset as usize] = *item;
+            *offset += 1;
+        }
         items.copy_from_slice(scratch);
         if finishes && !self.keys.continues_after(self.level) {
             return;
