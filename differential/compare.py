@@ -11,14 +11,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import duckdb
 import pyarrow as pa
 
 Row = tuple[Any, ...]
 # The rows of a result, or the message of an error.
-Outcome = pa.Table | str
+Outcome: TypeAlias = pa.Table | str
 
 TIMEOUT_SECONDS = 120
 
