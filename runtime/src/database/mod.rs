@@ -59,6 +59,11 @@ impl Database {
         Ok(self.registry.get(name)?.definition.clone())
     }
 
+    /// The names of all tables.
+    pub fn table_names(&self) -> Vec<String> {
+        self.registry.names()
+    }
+
     /// Adds a scalar function for every session. Its name must be new.
     pub fn register_function(&self, function: HostFunction) -> Result<()> {
         self.registry.add_function(Function::new(function))
