@@ -50,7 +50,24 @@ pub(crate) trait Tables: Sync {
 /// Rows that arrive while a query runs.
 pub(crate) trait SegmentFeed: Send {
     /// The next few segments, which have only the columns that were asked for; none at the end.
-    fn next(&mut self, context: Context<'_>) -> Result<Vec<LiveSegment>>;
+    fn next(&mut self, context: Context<'_>) -> Result<Option<Arc<dyn Segments>>>;
+}
+
+/// What a scan reads. A segment is asked for by the thread that scans it, and may be made then.
+pub(crate) trait Segments: Send + Sync {
+    /// How many rows each has.
+    fn rows(&self) -> Vec<usize>;
+    fn segment(&self, index: usize) -> Result<LiveSegment>;
+}
+
+impl Segments for Vec<LiveSegment> {
+    fn rows(&self) -> Vec<usize> {
+        self.iter().map(|part| part.segment.rows).collect()
+    }
+
+    fn segment(&self, index: usize) -> Result<LiveSegment> {
+        Ok(self[index].clone())
+    }
 }
 
 /// Everything that a plan needs in order to run.

@@ -11,7 +11,7 @@ use super::filter::{Conjunction, Cutoff, Hint, Survivors, Verdict};
 use super::layout::{Field, Layout};
 use super::pipeline::{Feed, Reader, Source, Stream};
 use super::project;
-use super::{Context, SegmentFeed};
+use super::{Context, SegmentFeed, Segments};
 use crate::Result;
 use crate::vector::{Batch, LiveSegment};
 
@@ -48,7 +48,7 @@ pub(super) fn stream(
         batch_rows: context.batch_rows,
         filter: Conjunction::new(&scan.predicates, hints, &layout, context)?,
         output: layout.positions_of(output)?,
-        segments,
+        segments: Arc::new(segments),
         columns,
     };
     let layout = layout.pick(&source.output);
@@ -88,7 +88,7 @@ struct FedScan {
 impl Feed for FedScan {
     fn next_wave(&mut self, context: Context<'_>) -> Result<Option<Arc<dyn Source>>> {
         let segments = context.meter.time(|| self.feed.next(context))?;
-        Ok((!segments.is_empty()).then(|| Arc::new(Scan { segments, ..self.empty.clone() }) as _))
+        Ok(segments.map(|segments| Arc::new(Scan { segments, ..self.empty.clone() }) as _))
     }
 }
 
@@ -96,7 +96,7 @@ impl Feed for FedScan {
 struct Scan {
     isa: Isa,
     batch_rows: usize,
-    segments: Vec<LiveSegment>,
+    segments: Arc<dyn Segments>,
     /// The segments' columns that are read.
     columns: Vec<usize>,
     filter: Conjunction,
@@ -113,7 +113,7 @@ struct ScanReader {
 
 impl Source for Scan {
     fn morsels(&self) -> Vec<usize> {
-        self.segments.iter().map(|part| part.segment.rows).collect()
+        self.segments.rows()
     }
 
     fn reader(self: Arc<Self>) -> Box<dyn Reader> {
@@ -129,7 +129,7 @@ impl Source for Scan {
 
 impl Reader for ScanReader {
     fn open(&mut self, morsel: usize) -> Result<()> {
-        let LiveSegment { segment, live } = &self.scan.segments[morsel];
+        let LiveSegment { segment, live } = &self.scan.segments.segment(morsel)?;
         let columns =
             self.scan.columns.iter().map(|column| &segment.columns[*column]).collect_vec();
         if self.filter.verdict(&columns)? == Verdict::NoRow {

@@ -2,6 +2,7 @@
 
 mod ingest;
 mod input;
+mod keyed;
 mod tables;
 
 pub use input::Input;

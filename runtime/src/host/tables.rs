@@ -9,8 +9,9 @@ use sigla_planner::logical::Metadata;
 use sigla_planner::{Catalog, ColumnStatistics, DictionaryStatus, Scalar, TableDefinition};
 
 use super::Input;
-use super::ingest::{Ingest, declared_dictionary};
+use super::ingest::Ingest;
 use super::input::{Batches, Shape, Strings};
+use super::keyed::declared_dictionary;
 use crate::config::Config;
 use crate::database::Snapshot;
 use crate::exec::{SegmentFeed, Tables};

@@ -54,13 +54,16 @@ fn inputs_answer_as_tables_do() {
         |number: usize| strings((0..5 + 30 * number).rev().map(|v| format!("v{}", v / 2)));
     let (shared, own) = (batches(|_| sorted.clone()), batches(drifting));
     let unsorted = batches(|number| strings((number..20).map(|value| format!("v{value}"))));
-    // The last threshold is passed while the input is read.
+    let same_buffers = batches(|number| sorted.slice(number % 3, 9 + number / 8));
+    // The last two thresholds are passed while the input is read.
     let cases = [
         (&shared, false, 999),
         (&shared, true, 999),
         (&unsorted, true, 999),
+        (&same_buffers, false, 999),
         (&own, false, 999),
         (&own, false, 100),
+        (&shared, false, 10),
     ];
     for (batches, is_declared, threshold) in cases {
         let loaded = Database::new().unwrap();
