@@ -1,0 +1,89 @@
+//! A sigla plan, with all that is needed to run it in the place of DataFusion's nodes.
+
+use std::iter;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::arrow::error::ArrowError;
+use datafusion::physical_plan::ExecutionPlan;
+use sigla::planner::TableDefinition;
+use sigla::planner::logical::LogicalPlan;
+use sigla::{Database, Input, Session};
+
+use crate::types::has_dictionaries;
+
+#[derive(Debug)]
+pub(crate) struct Query {
+    pub database: Database,
+    pub plan: LogicalPlan,
+    /// One for each child of the node that runs the plan.
+    pub feeds: Vec<Feed>,
+    /// What DataFusion expects of the result.
+    pub schema: SchemaRef,
+    pub origin: Origin,
+}
+
+/// What a query stands for.
+#[derive(Debug)]
+pub(crate) enum Origin {
+    Table(TableScan),
+    /// A subtree of DataFusion's plan. It is kept if its sources can be read a second time.
+    Subtree(Option<Arc<dyn ExecutionPlan>>),
+}
+
+/// Some columns of a sigla table.
+#[derive(Clone, Debug)]
+pub(crate) struct TableScan {
+    pub table: Arc<TableDefinition>,
+    pub columns: Vec<usize>,
+}
+
+/// The shape of rows that DataFusion computes and sigla reads.
+#[derive(Debug)]
+pub(crate) struct Feed {
+    name: String,
+    schema: Schema,
+    rows: Option<usize>,
+}
+
+impl Feed {
+    pub fn new(number: usize, schema: &Schema, rows: Option<usize>) -> Self {
+        // After a join, DataFusion's columns may share a name.
+        let fields = schema.fields().iter().enumerate().map(|(index, field)| {
+            Field::new(format!("{}@{index}", field.name()), field.data_type().clone(), true)
+        });
+        let schema = Schema::new(fields.collect::<Vec<_>>());
+        Self { name: format!("child@{number}"), schema, rows }
+    }
+
+    pub fn input(
+        &self,
+        batches: Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>,
+    ) -> sigla::Result<Input> {
+        let input = Input::new(&self.name, &self.schema, batches)?;
+        Ok(match self.rows {
+            Some(rows) => input.estimated_rows(rows as u64),
+            None => input,
+        })
+    }
+
+    /// An input that is only planned for.
+    pub fn empty_input(&self) -> sigla::Result<Input> {
+        self.input(Box::new(iter::empty()))
+    }
+}
+
+impl Query {
+    pub fn session(&self) -> Session {
+        let mut session = self.database.session();
+        session.set_keep_dictionaries(has_dictionaries(&self.schema));
+        session
+    }
+
+    /// sigla's physical tree, a line for each node.
+    pub fn explain(&self) -> sigla::Result<String> {
+        let inputs = self.feeds.iter().map(Feed::empty_input).collect::<sigla::Result<Vec<_>>>()?;
+        self.session().explain_plan(self.plan.clone(), &inputs)
+    }
+}

@@ -1,0 +1,155 @@
+//! Puts a [`SiglaExec`] in the place of each largest subtree that is worth it.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::config::ConfigOptions;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, Partitioning, StatisticsArgs, StatisticsContext,
+};
+use sigla::Database;
+
+use crate::exec::{Output, SiglaExec};
+use crate::parquet::Scan;
+use crate::query::{Feed, Origin, Query};
+use crate::survey::{Role, Survey, Surveyor};
+use crate::translate::{Rows, Step, Translator};
+
+/// The physical optimizer rule.
+#[derive(Debug)]
+pub(crate) struct SiglaRule(Surveyor);
+
+impl SiglaRule {
+    pub fn new(database: &Database, runtime: &Arc<RuntimeEnv>) -> Self {
+        Self(Surveyor { database: database.clone(), runtime: Arc::clone(runtime) })
+    }
+}
+
+impl PhysicalOptimizerRule for SiglaRule {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let rewrite = Rewrite { database: &self.0.database, partitions: |_| Some(1) };
+        rewrite.apply(&self.0.survey(plan)?)
+    }
+
+    fn name(&self) -> &str {
+        "sigla"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+/// Gives sigla the aggregates that read Parquet in one stage of a distributed plan.
+///
+/// This is for a plan that has been optimized and will not be again. It keeps its schema and its
+/// number of partitions, and a partial aggregate still gives DataFusion's own state, with plain
+/// strings. All of its partitions must be run by this process.
+pub async fn rewrite_stage(
+    plan: Arc<dyn ExecutionPlan>,
+    database: &Database,
+    runtime: &Arc<RuntimeEnv>,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let mut pending = vec![&plan];
+    while let Some(node) = pending.pop() {
+        pending.extend(node.children());
+        if let Some(scan) = Scan::of(node.as_ref()) {
+            // A scan whose footer is missing stays as it is, and gives its own error.
+            _ = scan.fetch_footer(runtime).await;
+        }
+    }
+    let surveyor = Surveyor { database: database.clone(), runtime: Arc::clone(runtime) };
+    Rewrite { database, partitions: partitions_in_stage }.apply(&surveyor.survey(plan)?)
+}
+
+/// The nodes above an aggregate may count on its order or on its hash partitions. If it has
+/// neither, any partition may give any of its rows.
+fn partitions_in_stage(node: &Arc<dyn ExecutionPlan>) -> Option<usize> {
+    let mode = node.downcast_ref::<AggregateExec>()?.mode();
+    let is_free = matches!(mode, AggregateMode::Partial | AggregateMode::Single)
+        && node.output_ordering().is_none();
+    match node.output_partitioning() {
+        Partitioning::UnknownPartitioning(count) if is_free => Some(*count),
+        _ => None,
+    }
+}
+
+struct Rewrite<'a> {
+    database: &'a Database,
+    /// How many partitions the node in this one's place must have, if one may take its place.
+    partitions: fn(&Arc<dyn ExecutionPlan>) -> Option<usize>,
+}
+
+impl Rewrite<'_> {
+    fn apply(&self, survey: &Survey) -> Result<Arc<dyn ExecutionPlan>> {
+        if survey.is_worth_taking()
+            && let Some(partitions) = (self.partitions)(&survey.node)
+            && let Some(taken) = self.take(survey, partitions)?
+        {
+            return Ok(Arc::new(taken));
+        }
+        let children = survey.children.iter().map(|child| self.apply(child));
+        replace_children_if_necessary(Arc::clone(&survey.node), children.collect::<Result<_>>()?)
+    }
+
+    /// Gives none if the steps, which sigla can run one by one, together pass one of its limits.
+    fn take(&self, root: &Survey, partitions: usize) -> Result<Option<SiglaExec>> {
+        let (translator, mut sources) = (Translator::default(), Sources::default());
+        let Some(Ok(plan)) = sources.translate(&translator, root).map(Rows::into_plan) else {
+            return Ok(None);
+        };
+        let children = sources.surveys.into_iter().map(|source| match &source.role {
+            Role::Parquet(scan) => Ok(Arc::clone(scan)),
+            _ => self.apply(source),
+        });
+        let query = Query {
+            database: self.database.clone(),
+            plan,
+            feeds: sources.feeds,
+            schema: root.node.schema(),
+            origin: Origin::Subtree(root.is_repeatable().then(|| Arc::clone(&root.node))),
+        };
+        let statistics = sources.statistics.compute(root.node.as_ref(), &StatisticsArgs::new())?;
+        let statistics = Arc::unwrap_or_clone(statistics);
+        let output = Output { ordering: root.ordering(), partitions, statistics };
+        Ok(Some(SiglaExec::new(query, children.collect::<Result<_>>()?, output)))
+    }
+}
+
+/// The nodes that DataFusion runs for one sigla plan.
+#[derive(Default)]
+struct Sources<'s> {
+    surveys: Vec<&'s Survey>,
+    feeds: Vec<Feed>,
+    statistics: StatisticsContext,
+}
+
+impl<'s> Sources<'s> {
+    fn translate<'b>(&mut self, translator: &'b Translator, at: &'s Survey) -> Option<Rows<'b>> {
+        let source = match &at.role {
+            Role::Step { .. } => {
+                let inputs = at.inputs().iter().map(|input| self.translate(translator, input));
+                return translator
+                    .step(&Step::of(at.node.as_ref())?.0, inputs.collect::<Option<_>>()?);
+            }
+            Role::Table(scan) => return Some(translator.table(scan)),
+            Role::Parquet(scan) => scan,
+            Role::Foreign => &at.node,
+        };
+        let statistics = self.statistics.compute(at.node.as_ref(), &StatisticsArgs::new()).ok()?;
+        let rows = statistics.num_rows.get_value().copied();
+        let feed = Feed::new(self.feeds.len(), &source.schema(), rows);
+        let rows = translator.feed(&feed);
+        self.surveys.push(at);
+        self.feeds.push(feed);
+        rows
+    }
+}

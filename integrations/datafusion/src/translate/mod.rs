@@ -1,0 +1,181 @@
+//! From DataFusion's physical nodes to sigla's logical ones.
+//!
+//! Every function here gives `None` for what sigla cannot run with the same meaning.
+
+mod aggregate;
+mod expr;
+mod function;
+mod join;
+mod rows;
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::Schema;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use sigla::planner::Column;
+use sigla::planner::builder::PlanBuilder;
+use sigla::planner::expr::Expr;
+use sigla::planner::logical::{Limit, SortKey};
+
+use self::aggregate::Phase;
+use self::expr::Scope;
+use self::function::Functions;
+use self::join::Join;
+pub(crate) use self::rows::Rows;
+use crate::query::{Feed, TableScan};
+use crate::types::{held_as, orders_alike};
+
+/// One of DataFusion's nodes, of a kind that sigla has.
+pub(crate) enum Step<'p> {
+    Filter(&'p FilterExec),
+    Project(&'p ProjectionExec),
+    Aggregate(&'p AggregateExec, Phase),
+    Join(Join<'p>),
+    Sort(&'p SortExec),
+    Limit(&'p GlobalLimitExec),
+}
+
+impl<'p> Step<'p> {
+    /// The step that `node` is, and whether its child is a part of it, as the half that runs in
+    /// each partition.
+    pub fn of(node: &'p dyn ExecutionPlan) -> Option<(Self, bool)> {
+        if let Some(sort) = node.downcast_ref::<SortExec>() {
+            // DataFusion drops a sort of sorted rows, which is faster still.
+            let order = sort.input().equivalence_properties();
+            let is_needed = !order.ordering_satisfy(sort.expr().clone()).ok()?;
+            return (is_needed && !sort.preserve_partitioning())
+                .then_some((Self::Sort(sort), false));
+        }
+        if let Some(limit) = node.downcast_ref::<GlobalLimitExec>() {
+            let most = limit.fetch().and_then(|fetch| fetch.checked_add(limit.skip()));
+            let local = limit.input().downcast_ref::<LocalLimitExec>();
+            return Some((
+                Self::Limit(limit),
+                local.is_some_and(|local| Some(local.fetch()) == most),
+            ));
+        }
+        if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
+            return Self::of_aggregate(aggregate);
+        }
+        let step = (node.downcast_ref().map(Self::Filter))
+            .or_else(|| node.downcast_ref().map(Self::Project))
+            .or_else(|| Join::of(node).map(Self::Join))?;
+        node.fetch().is_none().then_some((step, false))
+    }
+
+    fn of_aggregate(node: &'p AggregateExec) -> Option<(Self, bool)> {
+        // With a limit, DataFusion stops at the first few groups.
+        if node.limit_options().is_some() {
+            return None;
+        }
+        match node.mode() {
+            AggregateMode::Partial => Some((Self::Aggregate(node, Phase::Partial), false)),
+            AggregateMode::Single => Some((Self::Aggregate(node, Phase::Whole), false)),
+            AggregateMode::Final | AggregateMode::FinalPartitioned => {
+                let partial = node.input().downcast_ref::<AggregateExec>()?;
+                let is_its_half = *partial.mode() == AggregateMode::Partial;
+                is_its_half.then_some((Self::Aggregate(partial, Phase::Whole), true))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Builds one sigla plan.
+#[derive(Default)]
+pub(crate) struct Translator {
+    builder: PlanBuilder,
+    functions: Functions,
+}
+
+impl Translator {
+    pub fn table(&self, scan: &TableScan) -> Rows<'_> {
+        Rows::all(self.builder.scan(Arc::clone(&scan.table))).pick(&scan.columns)
+    }
+
+    pub fn feed(&self, feed: &Feed) -> Option<Rows<'_>> {
+        Some(Rows::all(self.builder.scan(feed.empty_input().ok()?.definition())))
+    }
+
+    /// Rows of no source, to try a step on.
+    pub fn stand_in(&self, schema: &Schema) -> Option<Rows<'_>> {
+        let fields = schema.fields().iter();
+        let columns =
+            fields.map(|field| Some((field.name().as_str(), held_as(field.data_type())?)));
+        let columns = columns.collect::<Option<Vec<_>>>()?;
+        Some(Rows::all(self.builder.values(columns, Vec::new()).ok()?))
+    }
+
+    /// Whether sigla can test rows of this schema with `predicate`, and no row makes that fail.
+    pub fn is_safe_filter(&self, predicate: &PhysicalExprRef, schema: &Schema) -> bool {
+        let translated =
+            || self.scope(schema, &self.stand_in(schema)?.columns).translate(predicate);
+        translated().is_some_and(|predicate| !predicate.can_fail())
+    }
+
+    /// Puts `step` on top of its inputs.
+    pub fn step<'b>(&'b self, step: &Step<'_>, mut inputs: Vec<Rows<'b>>) -> Option<Rows<'b>> {
+        let rows = inputs.pop()?;
+        match step {
+            Step::Filter(filter) => self.filter(filter, rows),
+            Step::Project(project) => self.project(project, rows),
+            Step::Aggregate(node, phase) => {
+                let schema = node.input().schema();
+                let columns = rows.columns.clone();
+                aggregate::translate(node, *phase, self.scope(&schema, &columns), rows.relation)
+            }
+            Step::Join(join) => join.translate(&self.builder, &self.functions, inputs.pop()?, rows),
+            Step::Sort(sort) => self.sort(sort, rows),
+            Step::Limit(node) => limit(rows, node.skip(), node.fetch()),
+        }
+    }
+
+    fn scope<'a>(&'a self, schema: &'a Schema, columns: &'a [Column]) -> Scope<'a> {
+        Scope { schema, columns, functions: &self.functions }
+    }
+
+    fn filter<'b>(&self, node: &FilterExec, rows: Rows<'b>) -> Option<Rows<'b>> {
+        let schema = node.input().schema();
+        let predicate = self.scope(&schema, &rows.columns).translate(node.predicate())?;
+        let rows = Rows { relation: rows.relation.filter(predicate).ok()?, ..rows };
+        Some(rows.pick_if_any(node.projection().as_deref()))
+    }
+
+    fn project<'b>(&self, node: &ProjectionExec, rows: Rows<'b>) -> Option<Rows<'b>> {
+        let schema = node.input().schema();
+        let scope = self.scope(&schema, &rows.columns);
+        let columns = node.expr().iter().map(|it| Some((&*it.alias, scope.translate(&it.expr)?)));
+        Rows::compute(rows.relation, columns.collect::<Option<_>>()?)
+    }
+
+    fn sort<'b>(&self, node: &SortExec, rows: Rows<'b>) -> Option<Rows<'b>> {
+        let schema = node.input().schema();
+        let scope = self.scope(&schema, &rows.columns);
+        let mut columns: Vec<_> =
+            rows.columns.iter().map(|it| (&*it.name, Expr::column(it))).collect();
+        for key in node.expr() {
+            let key = scope.translate(&key.expr).filter(|key| orders_alike(&key.data_type))?;
+            columns.push(("key", key));
+        }
+        let Rows { relation, mut columns } = Rows::compute(rows.relation, columns)?;
+        let keys = columns.split_off(rows.columns.len());
+        let keys = keys.iter().zip(node.expr()).map(|(column, key)| SortKey {
+            column: column.id,
+            descending: key.options.descending,
+            nulls_first: key.options.nulls_first,
+        });
+        limit(Rows { relation: relation.sort(keys.collect()).ok()?, columns }, 0, node.fetch())
+    }
+}
+
+fn limit(rows: Rows<'_>, skip: usize, fetch: Option<usize>) -> Option<Rows<'_>> {
+    let literal = |rows: usize| Expr::literal(i64::try_from(rows).unwrap_or(i64::MAX));
+    let limit = Limit { count: fetch.map(literal), offset: (skip > 0).then(|| literal(skip)) };
+    Some(Rows { relation: rows.relation.limit(limit).ok()?, ..rows })
+}
