@@ -39,5 +39,10 @@ conda_rust() {
   PATH=$prefix/bin:$PATH
 }
 
+# Naming both crates gives DataFusion one set of features, so that it is built once for both.
+engine_tests() {
+  cargo test --locked -p sigla-datafusion -p sigla-ballista "$@"
+}
+
 debian build-essential git
 command -v cargo >/dev/null || conda_rust
