@@ -29,8 +29,8 @@ impl Cancellation {
     }
 }
 
-/// Grants the memory that queries work in: their hash tables, sorted rows and collected results.
-/// Tables, and the few batches that each thread has in hand, are not counted.
+/// Grants the memory that queries work in: their hash tables, sorted rows, collected results and
+/// the input that they have read ahead. Tables, and the few batches that each thread has in hand, are not counted.
 pub trait MemoryBudget: Debug + Send + Sync {
     /// Grants `bytes` more, or says why not. A refusal fails the query.
     fn try_grow(&self, bytes: usize) -> Result<(), String>;

@@ -51,14 +51,14 @@ impl<'p> Scan<'p> {
         Some(Self { config, source })
     }
 
-    /// The file that stands for all. A file that is unlike it is still read correctly.
-    fn sample(self) -> Option<&'p PartitionedFile> {
-        self.config.file_groups.iter().flat_map(|group| group.iter()).next()
+    /// Any one of these stands for all. A file that is unlike it is still read correctly.
+    fn files(self) -> impl Iterator<Item = &'p PartitionedFile> {
+        self.config.file_groups.iter().flat_map(|group| group.iter())
     }
 
-    /// Brings the sample's footer into the cache, where the scan will find it too.
+    /// Brings one file's footer into the cache, where the scan will find it too.
     pub async fn fetch_footer(self, runtime: &RuntimeEnv) -> Result<()> {
-        let Some(file) = self.sample() else { return Ok(()) };
+        let Some(file) = self.files().next() else { return Ok(()) };
         let store = runtime.object_store(&self.config.object_store_url)?;
         DFParquetMetadata::new(&store, &file.object_meta)
             .with_file_metadata_cache(Some(runtime.cache_manager.get_file_metadata_cache()))
@@ -69,10 +69,11 @@ impl<'p> Scan<'p> {
     }
 
     /// The same scan, with dictionary arrays for the strings that are stored as codes. There is
-    /// none if no column is, or if the sample's footer is not in the cache to say so.
+    /// none if no column is, or if no file's footer is in the cache to say so.
     pub fn with_dictionaries(self, runtime: &RuntimeEnv) -> Option<Arc<dyn ExecutionPlan>> {
         let cache = runtime.cache_manager.get_file_metadata_cache();
-        let cached = cache.get(&self.sample()?.object_meta.location)?.file_metadata;
+        let cached =
+            self.files().find_map(|file| cache.get(&file.object_meta.location))?.file_metadata;
         let footer = cached.as_any().downcast_ref::<CachedParquetMetaData>()?.parquet_metadata();
 
         let fields = self.config.file_schema().fields();

@@ -20,7 +20,7 @@ use datafusion::physical_plan::metrics::Count;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use sigla::{Cancellation, Error, ErrorKind, MemoryBudget};
+use sigla::{Cancellation, Error, MemoryBudget};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 
@@ -46,7 +46,7 @@ impl Run {
         stream::once(self.start()).try_flatten().boxed()
     }
 
-    /// sigla does not spill, and refuses a decimal of more than 38 digits. If either stops it
+    /// sigla does not spill, and has limits that DataFusion lacks. If either stops it
     /// before the first row, DataFusion gets its turn, and gives its own result or its own error.
     async fn start(self) -> Result<Batches> {
         use DataFusionError::{Execution, ResourcesExhausted};
@@ -153,7 +153,7 @@ pub(crate) fn host_error(error: Error) -> DataFusionError {
             source.downcast().map_or_else(DataFusionError::External, |error| *error)
         }
         Error::OutOfMemory { .. } => DataFusionError::ResourcesExhausted(error.to_string()),
-        Error::Query(error) if error.kind() == ErrorKind::Value => {
+        Error::Query(_) | Error::Arrow(_) | Error::Kernel(_) => {
             DataFusionError::Execution(error.to_string())
         }
         other => DataFusionError::External(Box::new(other)),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_expr::{LexOrdering, conjunction, split_conjunction};
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
@@ -137,7 +138,11 @@ impl Surveyor {
             return self.survey(split);
         }
         let (role, contents, order) = self.as_source(&node);
-        Ok(Survey { node, children, role, contents, order })
+        let mut source = Survey { node, children, role, contents, order };
+        // Where sigla ran out of memory, DataFusion could not start again and spill.
+        let is_limited = matches!(self.runtime.memory_pool.memory_limit(), MemoryLimit::Finite(_));
+        source.contents.dictionaries &= !is_limited || source.is_repeatable();
+        Ok(source)
     }
 
     fn as_source(&self, node: &Arc<dyn ExecutionPlan>) -> (Role, Contents, Order) {

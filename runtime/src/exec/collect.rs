@@ -22,11 +22,17 @@ const MORSEL_ROWS: usize = 1 << 15;
 pub(super) struct Held {
     pub batches: Vec<Batch>,
     pub memory: Reservation,
+    /// A table's strings stay in memory anyway, but a stream's must not be kept alive by a few rows.
+    trims_strings: bool,
 }
 
 impl Held {
     pub fn new(context: Context<'_>) -> Self {
-        Self { batches: Vec::new(), memory: context.reservation() }
+        Self {
+            batches: Vec::new(),
+            memory: context.reservation(),
+            trims_strings: context.tables.has_feeds(),
+        }
     }
 
     /// The batches that `make` gives for each of `parts`, made in parallel.
@@ -42,7 +48,12 @@ impl Held {
         Ok(parts.into_iter().fold(Self::new(context), Self::append))
     }
 
-    pub fn push(&mut self, batch: Batch) -> Result<()> {
+    pub fn push(&mut self, mut batch: Batch) -> Result<()> {
+        for vector in batch.columns.iter_mut().filter(|_| self.trims_strings) {
+            if let Vector::Plain(array) = vector {
+                *array = Vector::trim_strings(array.clone())?;
+            }
+        }
         self.memory.grow(batch.bytes())?;
         self.batches.push(batch);
         Ok(())
@@ -89,9 +100,10 @@ impl Held {
 pub(super) fn all(stream: Stream, context: Context<'_>) -> Result<Held> {
     let locals = driver::drain(stream, &Collector(context), context)?;
     let (origins, parts): (Vec<Vec<Origin>>, Vec<Held>) = locals.into_iter().unzip();
-    let Held { batches, memory } = parts.into_iter().fold(Held::new(context), Held::append);
-    let ordered = origins.into_iter().flatten().zip(batches).sorted_by_key(|(origin, _)| *origin);
-    Ok(Held { batches: ordered.map(|(_, batch)| batch).collect(), memory })
+    let held = parts.into_iter().fold(Held::new(context), Held::append);
+    let ordered =
+        origins.into_iter().flatten().zip(held.batches).sorted_by_key(|(origin, _)| *origin);
+    Ok(Held { batches: ordered.map(|(_, batch)| batch).collect(), ..held })
 }
 
 struct Collector<'a>(Context<'a>);

@@ -30,6 +30,11 @@ pub(crate) trait Tables: Sync {
         Ok(None)
     }
 
+    /// Whether some table is a host's stream.
+    fn has_feeds(&self) -> bool {
+        false
+    }
+
     /// The global dictionary of a column of strings or of arrays of them, or what is known of an
     /// integer-like column's values.
     fn domain(&self, table: &TableDefinition, column: usize) -> Result<Option<Domain>>;
@@ -100,12 +105,12 @@ impl Context<'_> {
     }
 
     /// Whether the budget would grant `bytes` now.
-    pub(super) fn could_reserve(self, bytes: usize) -> bool {
+    pub fn could_reserve(self, bytes: usize) -> bool {
         Reservation::new(self.leash.budget(), &Meter::default()).grow(bytes).is_ok()
     }
 
     /// A reservation of no bytes yet.
-    pub(super) fn reservation(self) -> Reservation {
+    pub fn reservation(self) -> Reservation {
         Reservation::new(self.leash.budget(), self.meter)
     }
 }

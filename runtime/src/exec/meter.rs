@@ -90,7 +90,7 @@ impl Meter {
 }
 
 /// Bytes of the budget that an operator holds, until this is dropped.
-pub(super) struct Reservation {
+pub(crate) struct Reservation {
     budget: Option<Arc<dyn MemoryBudget>>,
     meter: Meter,
     bytes: usize,

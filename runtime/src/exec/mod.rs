@@ -32,5 +32,5 @@ mod unnest;
 
 pub(crate) use context::{Context, SegmentFeed, Segments, Tables, Threads};
 pub(crate) use execution::Execution;
-pub(crate) use meter::Meter;
+pub(crate) use meter::{Meter, Reservation};
 pub(crate) use output::schema as result_schema;

@@ -7,7 +7,6 @@ use arrow_array::{ArrayRef, DictionaryArray, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use sigla_kernels::Isa;
 use sigla_planner::physical::{Output, PhysicalPlan};
-use sigla_planner::types;
 
 use super::Context;
 use crate::vector::{Batch, Dictionary, Vector};
@@ -43,7 +42,7 @@ pub(super) fn to_record_batches(
             .data_type()
         {
             DataType::Dictionary(..) => dictionary_array(context.isa, vector, rows),
-            _ if rows < SMALL_RESULT => vector.to_array(context.isa).and_then(owning_its_strings),
+            _ if rows < SMALL_RESULT => vector.to_array(context.isa).and_then(Vector::trim_strings),
             _ => vector.to_array(context.isa),
         });
         let options = RecordBatchOptions::new().with_row_count(Some(batch.rows));
@@ -53,20 +52,6 @@ pub(super) fn to_record_batches(
             &options,
         )?)
     })
-}
-
-/// Views keep all of their buffers alive, and an IPC writer sends all of them.
-fn owning_its_strings(array: ArrayRef) -> Result<ArrayRef> {
-    if let Some(strings) = array.as_string_view_opt() {
-        let held: usize = strings.data_buffers().iter().map(|buffer| buffer.len()).sum();
-        let is_wasteful = held > 2 * strings.total_buffer_bytes_used();
-        return Ok(if is_wasteful { Arc::new(strings.gc()) } else { array });
-    }
-    if *array.data_type() != types::string_array_type() {
-        return Ok(array);
-    }
-    let lists = Vector::trim_lists(&array)?;
-    Vector::lists_of(&lists, owning_its_strings(lists.values().clone())?)
 }
 
 fn arrow_type(Output { column, dictionary }: &Output) -> DataType {

@@ -13,7 +13,7 @@ use sigla_planner::TableDefinition;
 
 use super::input::{Batches, Shape, Strings};
 use super::keyed::{Admitted, Keyed};
-use crate::exec::{Context, SegmentFeed, Segments};
+use crate::exec::{Context, Reservation, SegmentFeed, Segments};
 use crate::vector::{Dictionary, Integers, LiveSegment, Segment, SegmentColumn, Vector};
 use crate::{Error, Result, table};
 
@@ -23,6 +23,8 @@ const WAVE_ROWS: usize = 1 << 18;
 /// A wave that brings new strings makes an aggregate move all of its groups. While that goes on,
 /// waves are longer, and so fewer.
 const GROWING_WAVE_ROWS: usize = 1 << 20;
+/// A wave of wide rows ends at this many bytes for each thread.
+const WAVE_BYTES: usize = 32 << 20;
 /// A longer batch is cut, so that threads can share it.
 const SEGMENT_ROWS: usize = 1 << 16;
 
@@ -38,13 +40,16 @@ pub(super) struct Ingest {
 struct Wave {
     isa: Isa,
     table: Arc<TableDefinition>,
+    /// Only the columns that the scan reads.
     batches: Vec<RecordBatch>,
     columns: Vec<(usize, Option<Admitted>)>,
+    _memory: Reservation,
 }
 
 impl Ingest {
     pub fn new(
-        (shape, declared): (&Shape, &[Option<Arc<Dictionary>>]),
+        shape: &Shape,
+        declared: &[Option<Arc<Dictionary>>],
         batches: Batches,
         columns: &[usize],
         most_values: usize,
@@ -61,9 +66,19 @@ impl Ingest {
         }
     }
 
-    fn read_wave(&mut self, context: Context<'_>) -> Result<Vec<RecordBatch>> {
-        let (mut wave, mut rows) = (Vec::new(), 0);
-        while rows < self.wave_rows {
+    /// A wave is cut short rather than take more than half of what the budget has left.
+    fn read_wave(
+        &mut self,
+        memory: &mut Reservation,
+        context: Context<'_>,
+    ) -> Result<Vec<RecordBatch>> {
+        let positions: Vec<_> = self.columns.iter().map(|(position, _)| *position).collect();
+        let (mut wave, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while rows < self.wave_rows
+            && bytes < WAVE_BYTES * context.threads.count()
+            && memory.resize(bytes).is_ok()
+            && context.could_reserve(bytes)
+        {
             context.leash.check()?;
             let Some(batch) = self.batches.next() else { break };
             let TableDefinition { name, schema, .. } = &*self.table;
@@ -72,8 +87,9 @@ impl Ingest {
             for (column, _) in &self.columns {
                 table::check_type(name, schema.field(*column), batch.column(*column))?;
             }
-            let len = batch.num_rows();
+            let (len, batch) = (batch.num_rows(), batch.project(&positions)?);
             rows += len;
+            bytes += batch.columns().iter().map(bytes_of).sum::<usize>();
             match len {
                 1..=SEGMENT_ROWS => wave.push(batch),
                 _ => wave.extend(
@@ -87,15 +103,24 @@ impl Ingest {
     }
 }
 
+/// A dictionary's values are left out, since batches often share them.
+fn bytes_of(array: &ArrayRef) -> usize {
+    match array.as_any_dictionary_opt() {
+        Some(keyed) => array.len() * keyed.keys().data_type().primitive_width().unwrap_or(0),
+        None => Vector::Plain(array.clone()).bytes(),
+    }
+}
+
 impl SegmentFeed for Ingest {
     fn next(&mut self, context: Context<'_>) -> Result<Option<Arc<dyn Segments>>> {
-        let batches = self.read_wave(context)?;
+        let mut memory = context.reservation();
+        let batches = self.read_wave(&mut memory, context)?;
         if batches.is_empty() {
             return Ok(None);
         }
         let mut columns = Vec::new();
-        for (position, state) in &mut self.columns {
-            let arrays = batches.iter().map(|batch| batch.column(*position));
+        for (column, (position, state)) in self.columns.iter_mut().enumerate() {
+            let arrays = batches.iter().map(|batch| batch.column(column));
             let admitted = state.as_mut().map_or(Ok(None), |keyed| keyed.admit(arrays, context))?;
             state.take_if(|_| admitted.is_none());
             columns.push((*position, admitted));
@@ -104,7 +129,13 @@ impl SegmentFeed for Ingest {
         let most = if has_grown { GROWING_WAVE_ROWS } else { WAVE_ROWS };
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
         self.wave_rows = (2 * rows).min(most * context.threads.count());
-        Ok(Some(Arc::new(Wave { isa: context.isa, table: self.table.clone(), batches, columns })))
+        Ok(Some(Arc::new(Wave {
+            isa: context.isa,
+            table: self.table.clone(),
+            batches,
+            columns,
+            _memory: memory,
+        })))
     }
 }
 
@@ -115,16 +146,17 @@ impl Segments for Wave {
 
     fn segment(&self, index: usize) -> Result<LiveSegment> {
         let batch = &self.batches[index];
-        let columns = self.columns.iter().map(|(position, admitted)| {
-            let (field, array) = (self.table.schema.field(*position), batch.column(*position));
-            let vector = match admitted {
-                Some(admitted) => {
-                    self.coded(field, admitted.codes(self.isa, index, array)?, admitted)?
-                }
-                None => self.plain(field, array)?,
-            };
-            Ok(SegmentColumn { vector, extremes: None, null_count: 0 })
-        });
+        let columns =
+            self.columns.iter().zip(batch.columns()).map(|((position, admitted), array)| {
+                let field = self.table.schema.field(*position);
+                let vector = match admitted {
+                    Some(admitted) => {
+                        self.coded(field, admitted.codes(self.isa, index, array)?, admitted)?
+                    }
+                    None => self.plain(field, array)?,
+                };
+                Ok(SegmentColumn { vector, extremes: None, null_count: 0 })
+            });
         let segment = Segment { columns: columns.collect::<Result<_>>()?, rows: batch.num_rows() };
         Ok(LiveSegment { segment: Arc::new(segment), live: None })
     }

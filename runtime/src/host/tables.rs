@@ -163,11 +163,16 @@ impl Tables for Hosted {
         };
         let batches = input.batches.lock().take().ok_or_else(again)?;
         Ok(Some(Box::new(Ingest::new(
-            (&input.shape, &input.declared),
+            &input.shape,
+            &input.declared,
             batches,
             columns,
             self.most_values,
         ))))
+    }
+
+    fn has_feeds(&self) -> bool {
+        !self.inputs.is_empty()
     }
 
     fn domain(&self, table: &TableDefinition, column: usize) -> Result<Option<Domain>> {

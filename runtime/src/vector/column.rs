@@ -164,6 +164,20 @@ impl Vector {
         }
     }
 
+    /// The array without the strings of other rows, if those are most of what its views keep alive.
+    pub fn trim_strings(array: ArrayRef) -> Result<ArrayRef> {
+        if let Some(strings) = array.as_string_view_opt() {
+            let held: usize = strings.data_buffers().iter().map(|buffer| buffer.len()).sum();
+            let is_wasteful = held > 2 * strings.total_buffer_bytes_used();
+            return Ok(if is_wasteful { Arc::new(strings.gc()) } else { array });
+        }
+        if *array.data_type() != sigla_planner::types::string_array_type() {
+            return Ok(array);
+        }
+        let lists = Self::trim_lists(&array)?;
+        Self::lists_of(&lists, Self::trim_strings(lists.values().clone())?)
+    }
+
     /// The lists with only their own elements: a slice still holds those of the whole array.
     pub fn trim_lists(lists: &dyn Array) -> Result<ListArray> {
         let (field, offsets, elements, nulls) = lists.as_list::<i32>().clone().into_parts();

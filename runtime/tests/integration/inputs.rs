@@ -1,12 +1,12 @@
 //! A host's streams in, and streams of results out.
 
 use std::iter;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, DictionaryArray, Int32Array, RecordBatch};
+use arrow_array::{ArrayRef, DictionaryArray, Int32Array, RecordBatch, StringViewArray};
 use arrow_schema::ArrowError;
 use itertools::Itertools;
 use sigla::{Database, Input, ResultStream};
@@ -151,4 +151,25 @@ fn a_small_result_has_a_small_dictionary() {
         assert_eq!(result.column(0).as_any_dictionary_opt().is_some(), keep);
         assert!(result.get_array_memory_size() < 4096, "{}", result.get_array_memory_size());
     }
+}
+
+#[test]
+fn kept_rows_do_not_keep_their_batches_alive() {
+    let mut session = Database::builder().threads(1).build().unwrap().session();
+    session.set_memory_budget(Arc::new(sigla::MemoryLimit::new(1 << 20)));
+    let (seen, most_alive) = (Mutex::new(Vec::new()), Arc::new(AtomicUsize::new(0)));
+    let most = most_alive.clone();
+    let wide = move |number: i64| {
+        let text = StringViewArray::from_iter_values(iter::repeat_n("x".repeat(1000), 100));
+        let mut seen = seen.lock().unwrap();
+        seen.push(text.data_buffers()[0].clone());
+        most.fetch_max(seen.iter().filter(|buffer| buffer.strong_count() > 1).count(), Relaxed);
+        batch([("n", integers(number * 100..number * 100 + 100)), ("text", Arc::new(text))])
+    };
+    let input = Input::new("t", &wide(0).schema(), (0..60).map(wide).map(Ok)).unwrap();
+    let query = "SELECT n, text FROM t WHERE n % 100 = 0 ORDER BY n DESC";
+    let rows = session.stream(query, vec![input]).unwrap().map(|batch| batch.unwrap().num_rows());
+    assert_eq!(rows.sum::<usize>(), 60);
+    // The budget has room for ten batches, of which a wave may take about half.
+    assert!(most_alive.load(Relaxed) <= 9, "{most_alive:?}");
 }

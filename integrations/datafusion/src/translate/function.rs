@@ -2,11 +2,12 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::Result;
+use datafusion::common::{Result, exec_err};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr_common::physical_expr::fmt_sql;
 use sigla::planner::function::{Argument, Function, Operand, ScalarFunction};
@@ -41,7 +42,10 @@ impl ScalarFunction for Closure {
 
     fn call(&self, arguments: &[Operand], rows: usize) -> planner::Result<ArrayRef> {
         let arrays = arguments.iter().map(|argument| argument.clone().into_array(rows));
-        (self.body)(&arrays.collect::<planner::Result<Vec<_>>>()?, rows)
+        let arrays = arrays.collect::<planner::Result<Vec<_>>>()?;
+        // Over a dictionary, a function meets values that no row has, and need not expect them.
+        catch_unwind(AssertUnwindSafe(|| (self.body)(&arrays, rows)))
+            .unwrap_or_else(|_| exec_err!("{} panicked", self.name))
             .and_then(|result| lay_out(&result, &self.result))
             .map_err(|error| Error::new(ErrorKind::Value, error.to_string()))
     }

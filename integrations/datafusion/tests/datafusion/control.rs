@@ -19,7 +19,8 @@ use datafusion::prelude::SessionContext;
 use futures::stream::{self, BoxStream, StreamExt};
 use sigla::Database;
 use sigla_datafusion::install;
-use sigla_harness::{Answer, Result, Source};
+use sigla_harness::{Answer, Result, Source, register_files};
+use tempfile::TempDir;
 use tokio::runtime::Builder;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout;
@@ -58,6 +59,42 @@ async fn datafusion_takes_over_and_spills_when_the_pool_is_too_small() -> Result
     let answer = Answer::of(&context, GROUPS).await?;
     assert_eq!(answer.counter("sigla_fallbacks"), 1);
     answer.check_against(&Answer::of(&sessions.plain, GROUPS).await?)
+}
+
+#[tokio::test]
+async fn datafusion_starts_a_half_read_file_again() -> Result {
+    let (context, plain, folder) =
+        (limited(&Database::new()?, 4 << 20)?, SessionContext::new(), TempDir::new()?);
+    let rows = "SELECT n * 1000003000 AS n, 'w' || (n % 5) AS w FROM range(300000) r(n)";
+    Answer::of(&plain, &format!("COPY ({rows}) TO '{}/t.parquet'", folder.path().display()))
+        .await?;
+    for context in [&context, &plain] {
+        register_files(context, folder.path()).await?;
+    }
+    let sql = "SELECT n, w, count(*) FROM t GROUP BY n, w";
+    let answer = Answer::of(&context, sql).await?;
+    assert_eq!(answer.counter("sigla_fallbacks"), 1);
+    answer.check_against(&Answer::of(&plain, sql).await?)
+}
+
+#[tokio::test]
+async fn a_function_need_not_expect_a_value_that_no_row_has() -> Result {
+    let context = words(|| stream::empty().boxed())?;
+    let body = Arc::new(|arguments: &[ColumnarValue]| {
+        assert_eq!(arguments[0].to_array(1)?.logical_null_count(), 0);
+        Ok(arguments[0].clone())
+    });
+    context.register_udf(create_udf(
+        "strict",
+        vec![DataType::Utf8],
+        DataType::Utf8,
+        Volatility::Immutable,
+        body,
+    ));
+    let answer =
+        Answer::of(&context, "SELECT strict(word), count(*) FROM words GROUP BY 1").await?;
+    assert_eq!((answer.row_count(), sigla_ran(&answer)), (2, true));
+    Ok(())
 }
 
 #[tokio::test]
