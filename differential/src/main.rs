@@ -4,7 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use sigla_differential::{Result, Scenario, check, export};
+use sigla_differential::{Report, Result, Scenario, check, export};
+
+/// A run of fewer queries, such as the replay of one seed, need not reach every kernel.
+const THOROUGH_QUERIES: u64 = 1000;
 
 /// Runs random queries in every set-up of sigla, and reports those whose answers differ.
 #[derive(Parser)]
@@ -24,7 +27,7 @@ struct Arguments {
 }
 
 fn main() -> Result<ExitCode> {
-    let (arguments, mut status) = (Arguments::parse(), ExitCode::SUCCESS);
+    let (arguments, mut total) = (Arguments::parse(), Report::default());
     for seed in arguments.seed..arguments.seed.saturating_add(arguments.count) {
         let scenario = Scenario::new(seed, arguments.queries)?;
         if let Some(folder) = &arguments.export {
@@ -32,11 +35,14 @@ fn main() -> Result<ExitCode> {
             continue;
         }
         let report = check(&scenario)?;
-        for difference in &report.differences {
-            println!("{difference}\n");
-            status = ExitCode::FAILURE;
-        }
+        report.differences.iter().for_each(|difference| println!("{difference}\n"));
         eprintln!("seed {seed}: {} answered, {} differ", report.answered, report.differences.len());
+        total.add(report);
     }
-    Ok(status)
+    let is_thorough = arguments.export.is_none()
+        && arguments.count.saturating_mul(arguments.queries as u64) >= THOROUGH_QUERIES;
+    let unreached = if is_thorough { total.unreached() } else { Vec::new() };
+    unreached.iter().for_each(|kernel| println!("no query reached the kernel \"{kernel}\""));
+    let has_passed = total.differences.is_empty() && unreached.is_empty();
+    Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -27,6 +27,9 @@ pub enum Statement {
     /// `UPDATE`. `plan` gives each row's old key, in the order of the primary key, and then the
     /// whole new row.
     Update { table: Arc<TableDefinition>, plan: LogicalPlan },
+    /// `COPY … TO`. The columns of `source` have distinct names. So have the options, in lower
+    /// case; a bare word is a string, and an option without a value is true.
+    Copy { source: LogicalPlan, path: String, options: Vec<(String, Scalar)> },
     /// `DROP TABLE`. Without `if_exists`, the table existed when the statement was bound.
     DropTable { name: String, if_exists: bool },
     /// `DESCRIBE` of a table, or of a query's result, which has no name and no key.
@@ -60,6 +63,7 @@ impl Statement {
             | Self::Analyze(plan)
             | Self::Explain { plan, .. }
             | Self::Insert { source: plan, .. }
+            | Self::Copy { source: plan, .. }
             | Self::Delete { plan, .. }
             | Self::Update { plan, .. } => Some(plan),
             Self::CreateTable { source, .. } => source.as_ref(),

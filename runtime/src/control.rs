@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use crate::kernel::Forced;
 use crate::{Error, Result};
 
 /// Stops the queries of the sessions that it is given to. Clones share one switch.
@@ -30,7 +31,8 @@ impl Cancellation {
 }
 
 /// Grants the memory that queries work in: their hash tables, sorted rows, collected results and
-/// the input that they have read ahead. Tables, and the few batches that each thread has in hand, are not counted.
+/// the input that they have read ahead. Tables, and the few batches that each thread has in hand,
+/// are not counted.
 pub trait MemoryBudget: Debug + Send + Sync {
     /// Grants `bytes` more, or says why not. A refusal fails the query.
     fn try_grow(&self, bytes: usize) -> Result<(), String>;
@@ -81,6 +83,9 @@ pub(crate) struct Controls {
     pub timeout: Option<Duration>,
     pub budget: Option<Arc<dyn MemoryBudget>>,
     pub profiling: bool,
+    pub forbids_files: bool,
+    pub exact_csv: bool,
+    pub forced: Forced,
 }
 
 /// The controls of a statement that has started.
@@ -113,6 +118,10 @@ impl Leash {
 
     pub fn budget(&self) -> Option<&Arc<dyn MemoryBudget>> {
         self.controls.budget.as_ref()
+    }
+
+    pub fn forced(&self) -> Forced {
+        self.controls.forced
     }
 
     pub fn is_profiling(&self) -> bool {

@@ -22,6 +22,17 @@ pub enum Error {
     /// A file could not be loaded.
     #[error(transparent)]
     File(#[from] FileError),
+    /// `COPY` could not write its file. Any file that had the name is as it was.
+    #[error("cannot write {}: {cause}", path.display())]
+    Write {
+        /// The file.
+        path: PathBuf,
+        /// What went wrong.
+        cause: String,
+    },
+    /// The statement names a file, which the session [forbids](crate::Session::set_file_access).
+    #[error("file access from SQL is forbidden in this session")]
+    FileAccess,
     /// The session's [`Cancellation`](crate::Cancellation) was cancelled.
     #[error("the query was cancelled")]
     Cancelled,
@@ -62,6 +73,10 @@ impl Error {
             Self::Query(error) => error.position(),
             _ => None,
         }
+    }
+
+    pub(crate) fn writing(path: &Path, cause: impl Display) -> Self {
+        Self::Write { path: path.to_owned(), cause: cause.to_string() }
     }
 
     /// A name is unknown or taken, or types do not fit.

@@ -20,9 +20,11 @@ mod exec;
 mod files;
 mod function;
 mod host;
+mod kernel;
 mod profile;
 mod row;
 mod session;
+mod switch;
 mod table;
 mod vector;
 
@@ -31,9 +33,11 @@ pub use database::{Database, DatabaseBuilder, Lookup, TableOptions};
 pub use error::{Error, FileError, Result};
 #[cfg(feature = "csv")]
 pub use files::CsvOptions;
-pub use files::{LoadOptions, Progress};
+pub use files::{LoadOptions, OutputFormat, Progress};
 pub use function::HostFunction;
 pub use host::Input;
+#[doc(hidden)]
+pub use kernel::Kernel;
 pub use profile::{OperatorProfile, Profile};
 pub use row::{Row, ValueRef};
 #[cfg(feature = "sql")]

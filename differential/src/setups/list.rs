@@ -1,9 +1,22 @@
 //! The ways to run a query, none of which may change its answer.
 
-use sigla::{Database, DatabaseBuilder, Isa, Session, TableOptions};
+use sigla::{Database, DatabaseBuilder, Isa, Kernel, Session, TableOptions};
 
 use crate::Result;
 use crate::scenario::Scenario;
+
+/// Each list has at most one kernel for each kind of work, and every rival is in some list.
+const FORCED: [&[Kernel]; 6] = {
+    use Kernel::*;
+    [
+        &[LeadingKeys, Set],
+        &[Registers, Bloom],
+        &[ReplicatedArray, Computed],
+        &[DenseArray, Radix],
+        &[HashOfWords, TableOfWords],
+        &[HashOfBytes, TableOfBytes, RadixOfBytes],
+    ]
+};
 
 /// A database of its own, with the scenario's tables.
 pub(super) struct Setup {
@@ -38,6 +51,13 @@ pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
             &["array_low_cardinality_optimize = false", "keep_dictionaries = true"],
         )?,
     ];
+    for kernels in FORCED {
+        let builder = usual().threads(2).segment_rows((rows / 2) | 1);
+        let mut forced = setup(&format!("{kernels:?} forced"), builder, &[])?;
+        forced.session.force_kernels(kernels);
+        forced.session.set_profiling(true);
+        setups.push(forced);
+    }
     for isa in Isa::available().filter(|isa| *isa != Isa::detect()) {
         let builder = usual().isa(isa).segment_rows((rows / 2) | 1);
         setups.push(setup(isa.name(), builder, &["keep_dictionaries = true"])?);

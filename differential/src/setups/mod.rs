@@ -3,9 +3,10 @@
 mod list;
 mod rows;
 
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use sigla::{Error, ErrorKind};
+use sigla::{Error, ErrorKind, Kernel};
 
 use self::list::Setup;
 use self::rows::Answer;
@@ -20,6 +21,22 @@ pub struct Report {
     pub answered: usize,
     /// Each wrong answer, error or panic, with its seed, its set-up and its statement.
     pub differences: Vec<String>,
+    kernels: HashSet<&'static str>,
+}
+
+impl Report {
+    /// Adds what another scenario found.
+    pub fn add(&mut self, other: Self) {
+        self.answered += other.answered;
+        self.differences.extend(other.differences);
+        self.kernels.extend(other.kernels);
+    }
+
+    /// The kernels that no query ran on, and whose answers were therefore not compared.
+    pub fn unreached(&self) -> Vec<&'static str> {
+        let names = Kernel::ALL.iter().map(|kernel| kernel.name());
+        names.filter(|name| !self.kernels.contains(name)).collect()
+    }
 }
 
 /// Runs each statement in every set-up. A query must give the same rows in all.
@@ -56,6 +73,8 @@ fn compare(setups: &mut [Setup], query: &Query, report: &mut Report) -> Result<(
             Err(error) => return Err(format!("{name}: {error}").into()),
             Ok(result) => result.ok_or("a query gave no result")?,
         };
+        let operators = result.profile.iter().flat_map(|profile| &profile.operators);
+        report.kernels.extend(operators.flat_map(|operator| &operator.kernels));
         let answer = Answer::new(&result, query.ordered_columns)?;
         let Some((first_name, first)) = &first else {
             report.answered += usize::from(result.num_rows() > 0);

@@ -45,7 +45,7 @@ pub struct Arguments {
     #[arg(long)]
     pub keep_dictionaries: bool,
 
-    /// In CSV output, put no ' before text that a spreadsheet would run as a formula
+    /// In CSV output and COPY, put no ' before text that a spreadsheet would run as a formula
     #[arg(long)]
     pub exact_csv: bool,
 

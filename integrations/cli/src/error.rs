@@ -16,7 +16,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Sigla(#[from] sigla::Error),
+    Sigla(sigla::Error),
     #[error("{error}")]
     Statement { error: Box<sigla::Error>, excerpt: String },
     #[error("cannot read {name}: {error}")]
@@ -24,7 +24,7 @@ pub enum Error {
     #[error("cannot write the result: {0}")]
     Write(#[from] io::Error),
     #[error("cannot write the result: {0}")]
-    Format(ArrowError),
+    Format(#[from] ArrowError),
     #[error("--format arrow is binary: send it to a file or a pipe")]
     BinaryAtTerminal,
     #[error("the prompt failed: {0}")]
@@ -69,11 +69,11 @@ impl Error {
     }
 }
 
-impl From<ArrowError> for Error {
-    fn from(error: ArrowError) -> Self {
+impl From<sigla::Error> for Error {
+    fn from(error: sigla::Error) -> Self {
         match error {
-            ArrowError::IoError(_, error) => Self::Write(error),
-            other => Self::Format(other),
+            sigla::Error::Arrow(ArrowError::IoError(_, error)) => Self::Write(error),
+            other => Self::Sigla(other),
         }
     }
 }

@@ -51,7 +51,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     }
     load::tables(&database, arguments)?;
 
-    let mut shell = Shell::new(&database, printer, arguments);
+    let mut shell = Shell::new(&database, printer, arguments)?;
     match script {
         Some(script) => shell.run(&script),
         None if arguments.demo => demo::tour(&mut shell),

@@ -17,13 +17,14 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn new(database: &Database, printer: Printer, arguments: &Arguments) -> Self {
+    pub fn new(database: &Database, printer: Printer, arguments: &Arguments) -> Result<Self> {
         let mut session = database.session();
         session.set_keep_dictionaries(
             arguments.keep_dictionaries && arguments.format == Format::Arrow,
         );
         session.set_memory_budget(Arc::new(MemoryLimit::new(arguments.memory_limit())));
-        Self { session, printer, timing: arguments.timing }
+        session.set("exact_csv", arguments.exact_csv)?;
+        Ok(Self { session, printer, timing: arguments.timing })
     }
 
     /// A switch that stops this shell's queries.

@@ -7,6 +7,7 @@ mod arguments;
 mod binder;
 mod block;
 mod call;
+mod copy;
 mod create;
 mod data_type;
 mod dialect;

@@ -16,9 +16,9 @@ use super::syntax::{Located, Parsed, Place, expect_end, keyword_at, simple_name}
 use crate::builder::Relation;
 use crate::{Error, ErrorKind, Result, Scalar, Statement, TableDefinition};
 
-const FIRST_WORDS: [&str; 13] = [
+const FIRST_WORDS: [&str; 14] = [
     "SELECT", "WITH", "VALUES", "EXPLAIN", "CREATE", "INSERT", "UPDATE", "DELETE", "DROP",
-    "DESCRIBE", "SHOW", "SET", "VACUUM",
+    "DESCRIBE", "SHOW", "SET", "VACUUM", "COPY",
 ];
 
 impl<'b> Binder<'b> {
@@ -37,6 +37,7 @@ impl<'b> Binder<'b> {
             Keyword::UPDATE => self.update(parser),
             Keyword::DELETE => self.delete(parser),
             Keyword::DROP => self.drop_table(parser),
+            Keyword::COPY => self.copy_to(parser),
             Keyword::DESCRIBE | Keyword::DESC => self.describe(parser),
             Keyword::SHOW => show(parser),
             Keyword::VACUUM => {

@@ -19,6 +19,7 @@ use super::layout::Field;
 use super::pipeline::Stream;
 use super::sort::Sort;
 use super::{Context, aggregate, cursor, join, project, scan, unnest};
+use crate::kernel::Kernel;
 use crate::vector::{Batch, Dictionary, Vector};
 use crate::{Error, Result};
 
@@ -78,7 +79,7 @@ pub(super) fn stream(
             estimated(unnest::stream(input(0, hints)?, *array, *element, output, context)?, plan)
         }
         Operator::Sort { keys, limit } => {
-            let sort = Sort::new(keys, window(limit, context)?);
+            let sort = Sort::new(keys, window(limit, context)?, context);
             let rows = input(0, sort.hints())?;
             sort.run(rows, output, context)?
         }
@@ -106,7 +107,7 @@ fn key_probe(
     let keys: Vec<_> = keys.iter().map(|values| constants(values, context)).try_collect()?;
     let (fields, columns): (_, Vec<_>) =
         scan.columns.iter().map(|(column, at)| (Field::from(column.clone()), *at)).unzip();
-    context.meter.chose("key probe");
+    context.meter.chose(Kernel::KeyProbe);
     let found = context.tables.probe(&scan.table, &keys, &columns)?;
     project::filter(replay(found, fields, context)?, &scan.predicates, output, context)
 }

@@ -11,6 +11,7 @@ use sigla_planner::{Scalar, TableDefinition};
 use super::meter::{Meter, Reservation};
 use crate::Result;
 use crate::control::Leash;
+use crate::kernel::Kernel;
 use crate::vector::{Batch, Domain, LiveSegment};
 
 /// Waking the pool costs about as much as pushing this many rows through a pipeline.
@@ -102,6 +103,10 @@ impl Context<'_> {
         work: impl Fn(T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         self.threads.map(items, |item| self.leash.check().and_then(|()| work(item)))
+    }
+
+    pub fn allows(self, kernel: Kernel) -> bool {
+        self.leash.forced().allows(kernel)
     }
 
     /// Whether the budget would grant `bytes` now.

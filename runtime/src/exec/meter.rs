@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use sigla_planner::physical::PhysicalPlan;
 
 use crate::control::MemoryBudget;
+use crate::kernel::Kernel;
 use crate::profile::{OperatorProfile, Profile};
 use crate::{Error, Result};
 
@@ -58,9 +59,9 @@ impl Meter {
         }
     }
 
-    pub(super) fn chose(&self, kernel: &'static str) {
+    pub(super) fn chose(&self, kernel: Kernel) {
         if let Some(figures) = &self.0 {
-            figures.kernels.lock().insert(kernel);
+            figures.kernels.lock().insert(kernel.name());
         }
     }
 

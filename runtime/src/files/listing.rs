@@ -4,46 +4,8 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::format::{Format, KNOWN};
 use crate::FileError;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Format {
-    Parquet,
-    Csv,
-    Arrow,
-}
-
-const EXTENSIONS: [(&str, Format); 9] = [
-    ("parquet", Format::Parquet),
-    ("parq", Format::Parquet),
-    ("pq", Format::Parquet),
-    ("csv", Format::Csv),
-    ("tsv", Format::Csv),
-    ("arrow", Format::Arrow),
-    ("arrows", Format::Arrow),
-    ("feather", Format::Arrow),
-    ("ipc", Format::Arrow),
-];
-
-const KNOWN: &str = ".parquet, .csv, .tsv, .arrow or .arrows";
-
-impl Format {
-    fn of(path: &Path) -> Option<Self> {
-        let extension = path.extension()?;
-        let known = EXTENSIONS.iter().find(|(known, _)| extension.eq_ignore_ascii_case(known));
-        known.map(|(_, format)| *format)
-    }
-
-    /// The error for a file of this format when its cargo feature is off.
-    pub fn left_out(self, path: &Path) -> FileError {
-        let feature = match self {
-            Self::Parquet => "parquet",
-            Self::Csv => "csv",
-            Self::Arrow => "ipc",
-        };
-        FileError::new(path, format!("sigla was built without its feature `{feature}`"))
-    }
-}
 
 /// The file at `path`, or the files under it in the order of their names.
 pub(super) fn list(path: &Path) -> Result<(Format, Vec<PathBuf>), FileError> {

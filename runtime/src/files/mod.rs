@@ -1,4 +1,4 @@
-//! Loads Parquet, CSV and Arrow IPC files, and folders of them, as tables.
+//! Loads Parquet, CSV and Arrow IPC files, and folders of them, as tables. `write` writes them.
 //!
 //! A reader first locates a file's rows, as chunks. The chunks of all the files are then gathered
 //! into parts of about a segment each, which the pool decodes and encodes side by side.
@@ -7,12 +7,15 @@ mod chunk;
 mod columns;
 #[cfg(feature = "csv")]
 mod csv;
+mod format;
 #[cfg(feature = "ipc")]
 mod ipc;
 mod listing;
 mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod partitions;
+mod write;
 
 use std::path::{Path, PathBuf};
 
@@ -21,19 +24,21 @@ use parking_lot::Mutex;
 #[cfg(feature = "csv")]
 pub use csv::CsvOptions;
 pub use options::{LoadOptions, Progress};
+pub use write::OutputFormat;
+pub(crate) use write::replace_file;
 
 use self::chunk::{BATCH_ROWS, Cause, Chunk, OpenFile, guarded};
-use self::listing::Format;
+use self::format::Format;
 use crate::database::Part;
-
-use crate::{Database, Result};
+use crate::{Database, FileError, Result};
 
 impl Database {
     /// Makes a table of a file, or of the files under a folder in the order of their names.
     ///
     /// The extension gives the format: `.parquet`, `.csv`, `.tsv`, or `.arrow` or `.arrows` for
-    /// Arrow IPC. A folder's files must have one format and the same columns, in any order. If
-    /// any file cannot be read, the error names it and no table is made.
+    /// Arrow IPC. A folder's files must have one format and the same columns, in any order. A
+    /// subfolder such as `year=2024` gives a column. If any file cannot be read, the error names it
+    /// and no table is made.
     ///
     /// ```no_run
     /// use sigla::{Database, LoadOptions, TableOptions};
@@ -45,22 +50,20 @@ impl Database {
     /// # Ok::<(), sigla::Error>(())
     /// ```
     pub fn load(&self, name: &str, path: impl AsRef<Path>, options: &LoadOptions) -> Result<()> {
-        let (format, paths) = listing::list(path.as_ref())?;
+        let path = path.as_ref();
+        let (format, paths) = listing::list(path)?;
+        let load = |files: Vec<OpenFile>| {
+            self.load_files(name, partitions::add_columns(path, files)?, options)
+        };
         match format {
             #[cfg(feature = "parquet")]
-            Format::Parquet => {
-                self.load_files(name, self.open_each(&paths, parquet::open)?, options)
-            }
+            Format::Parquet => load(self.open_each(&paths, parquet::open)?),
             #[cfg(feature = "ipc")]
-            Format::Arrow => self.load_files(name, self.open_each(&paths, ipc::open)?, options),
+            Format::Arrow => load(self.open_each(&paths, ipc::open)?),
             #[cfg(feature = "csv")]
-            Format::Csv => {
-                csv::with_open_files(&paths, &options.csv, &self.config.threads, |files| {
-                    self.load_files(name, files, options)
-                })
-            }
+            Format::Csv => csv::with_open_files(&paths, &options.csv, &self.config.threads, load),
             #[allow(unreachable_patterns, reason = "a feature may be off")]
-            _ => Err(format.left_out(path.as_ref()).into()),
+            _ => Err(FileError::new(path, format.left_out()).into()),
         }
     }
 

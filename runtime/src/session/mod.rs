@@ -28,6 +28,7 @@ pub use self::stream::ResultStream;
 use crate::control::Controls;
 use crate::database::Snapshot;
 use crate::host::Hosted;
+use crate::kernel::{Forced, Kernel};
 use crate::{Cancellation, Database, Input, MemoryBudget, Result};
 
 /// Runs statements on a database, and holds the settings that `SET` changes.
@@ -86,7 +87,7 @@ impl Session {
 
     /// Changes a setting, as `SET name = value` does.
     pub fn set(&mut self, name: &str, value: impl Into<Scalar>) -> Result<()> {
-        settings::set(&self.database, &mut self.options, &name.to_ascii_lowercase(), &value.into())
+        settings::set(self, &name.to_ascii_lowercase(), &value.into())
     }
 
     /// Whether encoded strings come out as `Dictionary<Int32, Utf8View>` arrays. By default all
@@ -115,6 +116,18 @@ impl Session {
     /// operator and batch, so by default they do not.
     pub fn set_profiling(&mut self, profiling: bool) {
         self.controls.profiling = profiling;
+    }
+
+    /// Whether statements may name files, as `COPY … TO` does. By default they may, with the
+    /// process's rights, so turn this off for SQL that you do not trust. No statement turns it on.
+    pub fn set_file_access(&mut self, allowed: bool) {
+        self.controls.forbids_files = !allowed;
+    }
+
+    /// For sigla's own tests, and free to change: uses these kernels wherever they can work.
+    #[doc(hidden)]
+    pub fn force_kernels(&mut self, kernels: &[Kernel]) {
+        self.controls.forced = Forced::new(kernels);
     }
 
     fn start(

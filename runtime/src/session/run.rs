@@ -1,5 +1,7 @@
 //! Carries out one bound statement.
 
+use std::iter;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -11,11 +13,12 @@ use sigla_planner::{Options, Scalar, Statement};
 
 use super::result::QueryResult;
 use super::show;
-use crate::control::Controls;
+use crate::config::Config;
+use crate::control::{Controls, Leash};
 use crate::database::{Assumption, Snapshot};
-use crate::exec::{Context, Execution, Threads};
+use crate::exec::{Context, Execution, Meter, Threads};
 use crate::table::{self, NewRows, OnDuplicate, Writer};
-use crate::{Database, Error, Result};
+use crate::{Database, Error, OutputFormat, Result, files};
 
 /// A prepared statement's last plan, and what that took for granted.
 #[derive(Debug, Default)]
@@ -71,6 +74,9 @@ impl Run<'_> {
                 let result = Run { controls, ..*self }.query(query, self.options, threads)?;
                 show::plan(&result.profile.iter().join(""))?
             }
+            Statement::Copy { source, path, options } => {
+                return self.copy(source, Path::new(path), options).map(|()| None);
+            }
             Statement::Describe(table) => show::columns(table)?,
             Statement::ShowTables => show::tables(database)?,
             Statement::ShowDictionaries => show::dictionaries(database)?,
@@ -89,19 +95,40 @@ impl Run<'_> {
     }
 
     pub fn execute(&self, plan: &PhysicalPlan, threads: &Threads) -> Result<QueryResult> {
-        let (config, leash) = (&self.database.config, &self.controls.start());
+        let leash = &self.controls.start();
         let execution = Execution::new(plan, leash);
-        let context = Context {
-            isa: config.isa,
-            threads,
-            tables: self.snapshot,
-            parameters: self.parameters,
-            batch_rows: config.batch_rows,
-            leash,
-            meter: &execution.meter,
-        };
-        let batches = execution.all(plan, context)?;
+        let batches = execution.all(plan, self.context(threads, leash, &execution.meter))?;
         Ok(QueryResult { batches, profile: execution.profile(plan), schema: execution.schema })
+    }
+
+    fn context<'a>(
+        &'a self,
+        threads: &'a Threads,
+        leash: &'a Leash,
+        meter: &'a Meter,
+    ) -> Context<'a> {
+        let Config { isa, batch_rows, .. } = *self.database.config;
+        let (tables, parameters) = (self.snapshot, self.parameters);
+        Context { isa, threads, tables, parameters, batch_rows, leash, meter }
+    }
+
+    /// Writes a query's rows to a file as they come.
+    fn copy(&self, query: &LogicalPlan, path: &Path, given: &[(String, Scalar)]) -> Result<()> {
+        if self.controls.forbids_files {
+            return Err(Error::FileAccess);
+        }
+        let format = OutputFormat::of_copy(path, given, self.controls.exact_csv)?;
+        let mut options = self.options.clone();
+        options.keep_dictionaries = false;
+        let planned = self.plans.plan(query, self.snapshot, &options)?;
+        let (plan, leash) = (&planned.plan, &self.controls.start());
+        let mut execution = Execution::new(plan, leash);
+        let (schema, meter) = (execution.schema.clone(), execution.meter.clone());
+        let context = self.context(&self.database.config.threads, leash, &meter);
+        let rounds = iter::repeat_with(|| execution.next(plan, context));
+        let mut batches =
+            rounds.take_while(|round| !round.as_ref().is_ok_and(Vec::is_empty)).flatten_ok();
+        files::replace_file(path, |out| format.write(out, &schema, &mut batches))
     }
 
     /// The rows that a statement writes. Their strings reach the table as codes.

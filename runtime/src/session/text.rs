@@ -4,7 +4,7 @@ use sigla_planner::{Statement, sql};
 
 use super::prepared::{self, Prepared};
 use super::run::PlanCache;
-use super::{QueryResult, ResultStream, Session, settings};
+use super::{QueryResult, ResultStream, Session};
 use crate::{Error, Input, Result};
 
 impl Session {
@@ -19,23 +19,24 @@ impl Session {
         {
             return self.controls.start().check().map(|()| Some(result));
         }
-        let (database, snapshot) = (&self.database, &self.database.snapshot());
-        let bound = sql::bind(sql, snapshot)?;
+        let snapshot = self.database.snapshot();
+        let bound = sql::bind(sql, &snapshot)?;
         if !bound.parameters.is_empty() {
             return Err(prepared::wrong_count(bound.parameters.len(), 0));
         }
         match bound.statement {
             Statement::Query(query) => {
-                let plan = sigla_planner::plan(query, snapshot, &self.options)?;
+                let plan = sigla_planner::plan(query, &snapshot, &self.options)?;
                 if let Some((shape, _)) = shape {
-                    self.shapes.learn(shape, &plan, snapshot, &self.options);
+                    self.shapes.learn(shape, &plan, &snapshot, &self.options);
                 }
-                self.query(&plan, snapshot).map(Some)
+                self.query(&plan, &snapshot).map(Some)
             }
             Statement::Set { name, value } => {
-                settings::set(database, &mut self.options, &name, &value).map(|()| None)
+                drop(snapshot);
+                self.set(&name, value).map(|()| None)
             }
-            other => self.run(snapshot, &PlanCache::default()).statement(&other),
+            other => self.run(&snapshot, &PlanCache::default()).statement(&other),
         }
     }
 

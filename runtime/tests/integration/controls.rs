@@ -8,7 +8,7 @@ use std::time::Duration;
 use rayon::prelude::*;
 use sigla::{Cancellation, Database, Error, MemoryBudget, MemoryLimit};
 
-use crate::support::{batch, create, integers, run, small_segments, strings};
+use crate::support::{assert_fails, batch, create, integers, run, small_segments, strings};
 
 /// Each holds several megabytes in another operator.
 const HUNGRY: [&str; 6] = [
@@ -115,6 +115,23 @@ fn queries_that_fill_the_hosts_pool_do_not_deadlock() {
         stream.unwrap().map(|batch| batch.unwrap().num_rows()).sum()
     };
     assert_eq!(pool.install(|| (0..8).into_par_iter().map(rows).collect::<Vec<_>>()), [50_000; 8]);
+}
+
+#[test]
+fn a_host_can_forbid_file_access() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("out.csv");
+    let sql = format!("COPY (SELECT ? AS n) TO '{}'", path.display());
+    let mut session = Database::new().unwrap().session();
+    let allowed = session.prepare(&sql).unwrap();
+
+    session.set_file_access(false);
+    assert_fails(session.execute(&sql.replace('?', "1")), "forbidden");
+    assert_fails(session.prepare(&sql).unwrap().execute(&[1.into()]), "forbidden");
+    assert!(!path.exists());
+
+    allowed.execute(&[7.into()]).unwrap();
+    assert_eq!(std::fs::read_to_string(path).unwrap(), "n\n7\n");
 }
 
 #[test]

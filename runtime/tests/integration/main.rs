@@ -7,6 +7,7 @@ mod dictionaries;
 mod functions;
 mod grouping;
 mod inputs;
+mod limits;
 mod model;
 mod prepared;
 mod scripts;

@@ -1,6 +1,5 @@
 //! Writes results to standard output.
 
-mod csv;
 mod json;
 mod table;
 mod text;
@@ -8,8 +7,8 @@ mod text;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 
 use arrow_array::RecordBatch;
-use arrow_ipc::writer::StreamWriter;
-use arrow_schema::Schema;
+use arrow_schema::SchemaRef;
+use sigla::OutputFormat;
 
 use crate::error::{Error, Result};
 
@@ -29,7 +28,7 @@ pub struct Printer {
     out: BufWriter<Stdout>,
     format: Format,
     at_terminal: bool,
-    exact_csv: bool,
+    csv: OutputFormat,
 }
 
 impl Printer {
@@ -38,23 +37,23 @@ impl Printer {
         if at_terminal && format == Format::Arrow {
             return Err(Error::BinaryAtTerminal);
         }
-        Ok(Self { out: BufWriter::new(io::stdout()), format, at_terminal, exact_csv })
+        let csv = if exact_csv { OutputFormat::EXACT_CSV } else { OutputFormat::CSV };
+        Ok(Self { out: BufWriter::new(io::stdout()), format, at_terminal, csv })
     }
 
     /// Writes one result, and flushes it.
-    pub fn print(&mut self, schema: &Schema, batches: &[RecordBatch]) -> Result<()> {
-        let Self { ref mut out, format, at_terminal, exact_csv } = *self;
+    pub fn print(&mut self, schema: &SchemaRef, batches: &[RecordBatch]) -> Result<()> {
+        let Self { ref mut out, format, at_terminal, csv } = *self;
+        let exact = &mut batches.iter().cloned().map(Ok);
         match format {
             Format::Table => table::write(out, schema, batches, at_terminal)?,
-            Format::Csv => {
-                csv::Style { exact: exact_csv, at_terminal }.write(out, schema, batches)?
+            Format::Csv if at_terminal => {
+                let header = text::printable_batch(&RecordBatch::new_empty(schema.clone()))?;
+                csv.write(out, header.schema_ref(), &mut batches.iter().map(text::printable_batch))?
             }
+            Format::Csv => csv.write(out, schema, exact)?,
             Format::Json => json::write(out, schema, batches)?,
-            Format::Arrow => {
-                let mut writer = StreamWriter::try_new(&mut *out, schema)?;
-                batches.iter().try_for_each(|batch| writer.write(batch))?;
-                writer.finish()?;
-            }
+            Format::Arrow => OutputFormat::ARROW_STREAM.write(out, schema, exact)?,
         }
         Ok(out.flush()?)
     }

@@ -95,6 +95,23 @@ fn dictionaries_may_change_within_a_stream() {
 }
 
 #[test]
+fn folders_that_are_named_for_a_value_give_a_column() {
+    let file = parquet(
+        &batch([("n", numbers([1])), ("s", words(&[Some("x")]))]),
+        WriterProperties::builder(),
+    );
+    let folder = Folder::new();
+    folder.write("at=1/year=2024/city=S%C3%A3o%20Paulo/zip=01/day=2024-01-31/s=x/a.parquet", &file);
+    folder.write("at=1/year=9/city=__HIVE_DEFAULT_PARTITION__/zip=2/day=NULL/s=x/a.parquet", &file);
+    assert_eq!(
+        folder.query("at=1", "SELECT *, year + 1 AS y, day + 1 AS d FROM t ORDER BY year").ok(),
+        "n,s,year,city,zip,day,y,d\n1,x,9,,2,,10,\n1,x,2024,São Paulo,01,2024-01-31,2025,2024-02-01\n"
+    );
+    folder.write("at=1/z.parquet", &file);
+    folder.query("at=1", ALL).fails_with(&["z.parquet", "no column \"year\""]);
+}
+
+#[test]
 fn a_folder_is_its_files_in_order() {
     let file = |columns| parquet(&batch(columns), WriterProperties::builder());
     let folder = Folder::new();

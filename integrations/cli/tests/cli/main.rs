@@ -1,6 +1,7 @@
 //! Runs the `sigla` binary as a user would.
 
 mod binary_files;
+mod copy;
 mod csv_files;
 mod output;
 mod scripts;

@@ -7,7 +7,6 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::DataType;
-use sigla_kernels::aggregate::Groups;
 use sigla_kernels::filter::{self, Mask};
 use sigla_kernels::{Codes, Isa};
 use sigla_planner::function::AggregateFunction;
@@ -15,6 +14,7 @@ use sigla_planner::logical::Aggregate;
 
 use super::counter::Counter;
 use super::extreme::Extremes;
+use super::folding::Folding;
 use super::states::{Merge, Moves, bytes_of, grow};
 use super::sum::ExactSums;
 use crate::exec::layout::Field;
@@ -83,39 +83,44 @@ impl Accumulator {
         Ok(Self { counts_values: distinct, counter: Counter::default(), state })
     }
 
-    pub fn add(&mut self, isa: Isa, ids: Codes<'_>, values: &Vector) -> Result<()> {
+    pub fn add(&mut self, folding: Folding, ids: Codes<'_>, values: &Vector) -> Result<()> {
+        let isa = folding.isa;
         let Some(nulls) = values.nulls(isa)? else {
-            return self.add_valid(isa, ids, || Ok(values.clone()));
+            return self.add_valid(folding, ids, || Ok(values.clone()));
         };
         if !self.counts_values {
-            self.counter
-                .add(isa, filter::compact_codes(isa, ids, &Mask::from(&!nulls.inner()))?.codes())?;
+            self.counter.add(
+                folding,
+                filter::compact_codes(isa, ids, &Mask::from(&!nulls.inner()))?.codes(),
+            )?;
         }
         let valid = Mask::from(nulls.inner());
         let ids = filter::compact_codes(isa, ids, &valid)?;
-        self.add_valid(isa, ids.codes(), || Rows::Mask { start: 0, mask: &valid }.of(isa, values))
+        self.add_valid(folding, ids.codes(), || {
+            Rows::Mask { start: 0, mask: &valid }.of(isa, values)
+        })
     }
 
     fn add_valid(
         &mut self,
-        isa: Isa,
+        folding: Folding,
         ids: Codes<'_>,
         values: impl FnOnce() -> Result<Vector>,
     ) -> Result<()> {
         if self.counts_values {
-            self.counter.add(isa, ids)?;
+            self.counter.add(folding, ids)?;
         }
         match &mut self.state {
             _ if ids.is_empty() => Ok(()),
             State::None => Ok(()),
-            State::Exact { sums, .. } => sums.add(isa, ids, &values()?),
-            State::Extreme(extremes) => extremes.add(isa, ids, &values()?),
+            State::Exact { sums, .. } => sums.add(folding, ids, &values()?),
+            State::Extreme(extremes) => extremes.add(folding, ids, &values()?),
             State::Float(sums) => {
-                let array = values()?.to_array(isa)?;
+                let array = values()?.to_array(folding.isa)?;
                 let floats = array
                     .as_primitive_opt::<Float64Type>()
                     .ok_or_else(|| Error::invalid_plan("a sum lost its type"))?;
-                Ok(Groups::new(isa, ids).sum_floats(floats.values(), grow(sums, ids, 0.0))?)
+                Ok(folding.groups(ids).sum_floats(floats.values(), grow(sums, ids, 0.0))?)
             }
         }
     }

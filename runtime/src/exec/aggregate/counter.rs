@@ -1,10 +1,10 @@
 //! A count for each group.
 
-use sigla_kernels::aggregate::Groups;
 use sigla_kernels::filter::{Comparison, Operands};
 use sigla_kernels::numbers::Operand;
 use sigla_kernels::{Codes, Isa, filter};
 
+use super::folding::Folding;
 use super::states::{Merge, Moves, bytes_of, grow};
 use crate::Result;
 
@@ -17,12 +17,12 @@ pub(super) struct Counter {
 }
 
 impl Counter {
-    pub fn add(&mut self, isa: Isa, ids: Codes<'_>) -> Result<()> {
+    pub fn add(&mut self, folding: Folding, ids: Codes<'_>) -> Result<()> {
         if self.recent_rows + ids.len() > u32::MAX as usize {
             self.spill();
         }
         self.recent_rows += ids.len();
-        Ok(Groups::new(isa, ids).count(grow(&mut self.recent, ids, 0))?)
+        Ok(folding.groups(ids).count(grow(&mut self.recent, ids, 0))?)
     }
 
     /// Drops the groups that have a count from `unseen`, whose first bit is the group `first`.
@@ -86,7 +86,7 @@ mod tests {
             recent_rows: almost_full as usize,
             spilled: Vec::new(),
         };
-        counter.add(isa, Codes::new(isa, &[1_u8, 1, 1, 0][..], 2)?)?;
+        counter.add(Folding { isa, forced: None }, Codes::new(isa, &[1_u8, 1, 1, 0][..], 2)?)?;
 
         let both = Indices::new(isa, vec![0, 1], 2)?;
         let merge =

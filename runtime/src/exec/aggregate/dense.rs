@@ -9,6 +9,7 @@ use super::followers::Follower;
 use super::numbering::Numbering;
 use crate::Result;
 use crate::exec::Context;
+use crate::kernel::Kernel;
 use crate::vector::{Domain, Vector};
 
 /// A domain this small is always dense.
@@ -38,11 +39,18 @@ struct Digit {
 
 impl Dense {
     /// Suits itself to `sample`, a batch's keys, unless that is empty.
-    pub fn new(isa: Isa, domains: &[Domain], sample: &[&Vector]) -> Result<Option<Self>> {
+    pub fn new(
+        domains: &[Domain],
+        sample: &[&Vector],
+        context: Context<'_>,
+    ) -> Result<Option<Self>> {
+        let isa = context.isa;
         let is_large =
             domains.iter().map(Domain::size).fold(1, usize::saturating_mul) > CACHED_DOMAIN;
+        let seeks_followers = context.leash.forced().has(Kernel::LeadingKeys)
+            || is_large && context.allows(Kernel::LeadingKeys);
         let followers = match sample.first() {
-            Some(first) if is_large => Follower::find(isa, domains, sample, first.len())?,
+            Some(first) if seeks_followers => Follower::find(isa, domains, sample, first.len())?,
             _ => Vec::new(),
         };
         let leads = |key: &usize| followers.iter().all(|follower| follower.key != *key);
@@ -75,6 +83,15 @@ impl Dense {
 
     pub fn is_affordable(&self, rows: usize, group_bytes: usize, context: Context<'_>) -> bool {
         let threads = context.threads.count();
+        if !context.allows(Kernel::DenseArray) {
+            // With no keys there is nothing to hash.
+            return self.digits.is_empty();
+        }
+        let rows = if context.leash.forced().has(Kernel::DenseArray) {
+            rows.max(CACHED_DOMAIN * threads)
+        } else {
+            rows
+        };
         self.size <= SMALL_DOMAIN
             || self.size <= LARGEST_DOMAIN.min(rows.saturating_mul(SLOTS_PER_ROW) / threads)
                 && context.could_reserve(self.size * group_bytes * threads)

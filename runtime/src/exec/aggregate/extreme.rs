@@ -8,11 +8,11 @@ use arrow_array::{Float64Array, new_null_array};
 use arrow_buffer::NullBuffer;
 use arrow_row::OwnedRow;
 use arrow_schema::DataType;
-use sigla_kernels::aggregate::Groups;
 use sigla_kernels::numbers::{self, float_of_rank, float_rank};
 use sigla_kernels::{Codes, Indices, Isa};
 use sigla_planner::types;
 
+use super::folding::Folding;
 use super::states::{Merge, Moves, bytes_of, grow};
 use crate::exec::keys::RowEncoder;
 use crate::exec::layout::Field;
@@ -64,17 +64,18 @@ impl Extremes {
     }
 
     /// `values` has no NULL.
-    pub fn add(&mut self, isa: Isa, ids: Codes<'_>, values: &Vector) -> Result<()> {
+    pub fn add(&mut self, folding: Folding, ids: Codes<'_>, values: &Vector) -> Result<()> {
+        let isa = folding.isa;
         let (greatest, start) = (self.greatest, self.start());
         match &mut self.state {
             State::Ranks(ranking, best) => {
                 let (groups, ranks, best) =
-                    (Groups::new(isa, ids), ranking.ranks(isa, values)?, grow(best, ids, start));
+                    (folding.groups(ids), ranking.ranks(isa, values)?, grow(best, ids, start));
                 if greatest { groups.max(&ranks, best) } else { groups.min(&ranks, best) }?;
             }
             State::Rows(encoder, best) => {
                 let best = grow(best, ids, None);
-                let winners = best_codes(isa, ids, values, greatest)?;
+                let winners = best_codes(folding, ids, values, greatest)?;
                 let (ids, values) =
                     winners.as_ref().map_or((ids, values), |(ids, values)| (ids.codes(), values));
                 for (group, row) in ids.iter().zip(&encoder.encode([values].into_iter())?) {
@@ -164,16 +165,17 @@ impl Extremes {
 /// The batch's groups and the best value of each, if it has codes of its own and few groups. Only
 /// those then have to be decoded.
 fn best_codes(
-    isa: Isa,
+    folding: Folding,
     ids: Codes<'_>,
     values: &Vector,
     greatest: bool,
 ) -> Result<Option<(Indices, Vector)>> {
+    let isa = folding.isa;
     let Vector::Coded { codes, dictionary } = values else { return Ok(None) };
     if ids.bound() > ids.len() {
         return Ok(None);
     }
-    let (start, groups) = (if greatest { i64::MIN } else { i64::MAX }, Groups::new(isa, ids));
+    let (start, groups) = (if greatest { i64::MIN } else { i64::MAX }, folding.groups(ids));
     let (mut ranks, mut best) = (Vec::new(), vec![start; ids.bound()]);
     numbers::widen(isa, codes.codes(), 0, &mut ranks);
     if greatest { groups.max(&ranks, &mut best) } else { groups.min(&ranks, &mut best) }?;

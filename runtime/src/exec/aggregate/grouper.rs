@@ -1,15 +1,17 @@
 //! From key columns to a group id for each row.
 
-use sigla_kernels::aggregate::{GroupTable, Strategy};
+use sigla_kernels::aggregate::GroupTable;
 use sigla_kernels::{Codes, Indices, Isa, filter};
 
 use super::dense::Dense;
+use super::folding::Folding;
 use super::followers::Follower;
 use super::wide::RowTable;
 use crate::Result;
 use crate::exec::Context;
 use crate::exec::keys::{Packer, RowEncoder};
 use crate::exec::layout::{Field, Layout};
+use crate::kernel::Kernel;
 use crate::vector::{Domain, Vector};
 
 /// Numbers one thread's groups.
@@ -23,8 +25,9 @@ pub(super) enum Grouper {
 impl Grouper {
     /// Each group's accumulators take about `group_bytes`.
     pub fn new(keys: &Layout, group_bytes: usize, context: Context<'_>) -> Result<Self> {
-        if let Some(domains) = domains(keys) {
-            if let Some(dense) = Dense::new(context.isa, &domains, &[])?
+        let may_pack = keys.fields().is_empty() || context.allows(Kernel::HashOfWords);
+        if let Some(domains) = domains(keys).filter(|_| may_pack) {
+            if let Some(dense) = Dense::new(&domains, &[], context)?
                 .filter(|dense| dense.is_affordable(keys.rows, group_bytes, context))
             {
                 return Ok(Self::Dense(dense));
@@ -46,7 +49,7 @@ impl Grouper {
         context: Context<'_>,
     ) -> Result<Option<Self>> {
         let Some(domains) = domains(keys) else { return Ok(None) };
-        Ok(Dense::new(context.isa, &domains, sample)?
+        Ok(Dense::new(&domains, sample, context)?
             .filter(Dense::is_suited)
             .filter(|dense| dense.is_affordable(keys.rows, group_bytes, context))
             .map(Self::Dense))
@@ -107,16 +110,12 @@ impl Grouper {
         }
     }
 
-    pub fn kernel(&self, isa: Isa) -> &'static str {
+    pub fn kernel(&self, folding: Folding) -> Kernel {
         match self {
-            Self::Dense(dense) if !dense.followers.is_empty() => "dense array of leading keys",
-            Self::Dense(dense) => match Strategy::for_counting(isa, dense.size) {
-                Strategy::Registers => "registers",
-                Strategy::Replicated => "replicated array",
-                _ => "dense array",
-            },
-            Self::Packed(..) => "hash of words",
-            Self::Wide(..) => "hash of bytes",
+            Self::Dense(dense) if !dense.followers.is_empty() => Kernel::LeadingKeys,
+            Self::Dense(dense) => folding.kernel(dense.size),
+            Self::Packed(..) => Kernel::HashOfWords,
+            Self::Wide(..) => Kernel::HashOfBytes,
         }
     }
 

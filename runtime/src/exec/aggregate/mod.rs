@@ -5,6 +5,7 @@ mod accumulator;
 mod counter;
 mod dense;
 mod extreme;
+mod folding;
 mod followers;
 mod grouper;
 mod numbering;

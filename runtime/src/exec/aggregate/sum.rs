@@ -8,10 +8,10 @@ use arrow_array::types::{Decimal128Type, UInt64Type};
 use arrow_buffer::{NullBuffer, i256};
 use arrow_schema::DataType;
 use itertools::Itertools;
-use sigla_kernels::aggregate::Groups;
 use sigla_kernels::{Codes, Isa};
 use sigla_planner::types;
 
+use super::folding::Folding;
 use super::states::{Merge, Moves, bytes_of, grow};
 use crate::vector::{Integers, Vector};
 use crate::{Error, Result};
@@ -36,17 +36,18 @@ pub(super) enum Totals {
 
 impl ExactSums {
     /// `values` has no NULL.
-    pub fn add(&mut self, isa: Isa, ids: Codes<'_>, values: &Vector) -> Result<()> {
+    pub fn add(&mut self, folding: Folding, ids: Codes<'_>, values: &Vector) -> Result<()> {
+        let isa = folding.isa;
         let Some(Integers { values, bounds, .. }) = values.integers(isa)? else {
             return self.add_huge(isa, ids, values);
         };
         let largest = bounds.0.unsigned_abs().max(bounds.1.unsigned_abs());
         let magnitude = self.magnitude + u128::from(largest) * values.len() as u128;
         if magnitude > i64::MAX as u128 {
-            return Ok(Groups::new(isa, ids).sum_wide(&values, grow(&mut self.wide, ids, 0))?);
+            return Ok(folding.groups(ids).sum_wide(&values, grow(&mut self.wide, ids, 0))?);
         }
         self.magnitude = magnitude;
-        Ok(Groups::new(isa, ids).sum(&values, grow(&mut self.narrow, ids, 0))?)
+        Ok(folding.groups(ids).sum(&values, grow(&mut self.narrow, ids, 0))?)
     }
 
     pub fn rearrange(&mut self, moves: &Moves) {

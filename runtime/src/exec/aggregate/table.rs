@@ -7,11 +7,12 @@ use arrow_schema::DataType;
 use itertools::Itertools;
 use sigla_kernels::aggregate::GroupTable;
 use sigla_kernels::filter::{self, Mask};
-use sigla_kernels::{Codes, Indices, Isa};
+use sigla_kernels::{Codes, Indices};
 use sigla_planner::logical::Aggregate;
 
 use super::accumulator::Accumulator;
 use super::counter::Counter;
+use super::folding::Folding;
 use super::grouper::Grouper;
 use super::open::Keys;
 use super::states::{Merge, Moves, Route};
@@ -40,7 +41,7 @@ pub(super) enum Selection {
 
 #[derive(Clone)]
 pub(super) struct GroupedTable {
-    isa: Isa,
+    folding: Folding,
     keys: Keys,
     grouper: Grouper,
     /// How many more groups may be moved for the sake of wider domains.
@@ -62,7 +63,7 @@ impl GroupedTable {
         let grouper = Grouper::new(keys, group_bytes(&accumulators), context)?;
         let (ids, rows) = Default::default();
         Ok(Self {
-            isa: context.isa,
+            folding: Folding::new(context),
             keys: Keys::new(keys),
             grouper,
             moves_left: FREE_MOVES,
@@ -85,7 +86,7 @@ impl GroupedTable {
     ) -> Result<()> {
         let keys = keys.iter().map(|key| &batch.columns[*key]).collect_vec();
         self.moves_left += batch.rows;
-        if self.keys.admit(self.isa, &keys, self.grouper.groups() <= self.moves_left)? {
+        if self.keys.admit(context.isa, &keys, self.grouper.groups() <= self.moves_left)? {
             self.moves_left = self.moves_left.saturating_sub(self.grouper.groups());
             self.move_to(self.full_grouper(context)?)?;
         }
@@ -97,21 +98,21 @@ impl GroupedTable {
             }
             self.take_shortcut();
         }
-        let checks = self.grouper.followers().iter_mut().map(|key| key.holds(self.isa, &keys));
+        let checks = self.grouper.followers().iter_mut().map(|key| key.holds(context.isa, &keys));
         if !checks.process_results(|mut checks| checks.all(|holds| holds))? {
             self.move_to(self.full_grouper(context)?)?;
         }
-        let ids = self.grouper.assign(self.isa, &keys, batch.rows, &mut self.ids)?;
-        self.rows.add(self.isa, ids)?;
-        accumulate(self.isa, &mut self.accumulators, ids, batch, arguments)
+        let ids = self.grouper.assign(context.isa, &keys, batch.rows, &mut self.ids)?;
+        self.rows.add(self.folding, ids)?;
+        accumulate(self.folding, &mut self.accumulators, ids, batch, arguments)
     }
 
     /// The same for rows that some table has counted already, once the tables are settled. The keys
     /// are the batch's first columns.
     pub fn add_values(&mut self, batch: &Batch, arguments: &[(usize, usize)]) -> Result<()> {
         let keys = batch.columns.iter().take(self.keys.len()).collect_vec();
-        let ids = self.grouper.assign(self.isa, &keys, batch.rows, &mut self.ids)?;
-        accumulate(self.isa, &mut self.accumulators, ids, batch, arguments)
+        let ids = self.grouper.assign(self.folding.isa, &keys, batch.rows, &mut self.ids)?;
+        accumulate(self.folding, &mut self.accumulators, ids, batch, arguments)
     }
 
     pub fn bytes(&self) -> usize {
@@ -149,7 +150,7 @@ impl GroupedTable {
 
     /// Numbers the groups anew, with an empty `grouper` whose domains hold them.
     fn move_to(&mut self, mut grouper: Grouper) -> Result<()> {
-        let (isa, groups) = (self.isa, self.grouper.groups());
+        let (isa, groups) = (self.folding.isa, self.grouper.groups());
         let from = used_slots(std::slice::from_ref(self), 0..groups)?;
         let mut to = Indices::default();
         if !from.is_empty() {
@@ -170,7 +171,7 @@ impl GroupedTable {
     pub fn merge(tables: &[Self], selections: &[Selection], context: Context<'_>) -> Result<Held> {
         let groups = most_groups(tables);
         let context = context.for_rows(groups);
-        tables.iter().for_each(|table| context.meter.chose(table.grouper.kernel(context.isa)));
+        tables.iter().for_each(|table| context.meter.chose(table.grouper.kernel(table.folding)));
         if let Some(Grouper::Dense(_)) = tables.first().map(|table| &table.grouper) {
             let partitions = collect::stretches(groups, PARTITION_SLOTS);
             return Held::make(partitions, context, |slots| merge_dense(tables, slots, selections));
@@ -207,21 +208,21 @@ fn most_groups(tables: &[GroupedTable]) -> usize {
 }
 
 fn accumulate(
-    isa: Isa,
+    folding: Folding,
     accumulators: &mut [Accumulator],
     ids: Codes<'_>,
     batch: &Batch,
     arguments: &[(usize, usize)],
 ) -> Result<()> {
     arguments.iter().try_for_each(|(accumulator, column)| {
-        accumulators[*accumulator].add(isa, ids, &batch.columns[*column])
+        accumulators[*accumulator].add(folding, ids, &batch.columns[*column])
     })
 }
 
 /// Those of these group ids that have a row in one of `tables`.
 fn used_slots(tables: &[GroupedTable], slots: Range<usize>) -> Result<Indices> {
     // Without GROUP BY there is one group, even of no rows.
-    let (isa, is_grouped) = (tables[0].isa, tables[0].keys.len() > 0);
+    let (isa, is_grouped) = (tables[0].folding.isa, tables[0].keys.len() > 0);
     let mut unused = if is_grouped { Mask::all(slots.len()) } else { Mask::none(slots.len()) };
     tables.iter().try_for_each(|table| table.rows.drop_counted(isa, slots.start, &mut unused))?;
     unused.negate();
@@ -239,7 +240,7 @@ fn merge_dense(
     slots: Range<usize>,
     selections: &[Selection],
 ) -> Result<Batch> {
-    let (isa, first, from) = (tables[0].isa, &tables[0], used_slots(tables, slots)?);
+    let (isa, first, from) = (tables[0].folding.isa, &tables[0], used_slots(tables, slots)?);
     let to = Indices::new(isa, (0..from.len() as u32).collect(), from.len())?;
     let routes = (0..tables.len())
         .map(|table| Route { table, from: from.clone(), to: to.clone() })
@@ -258,7 +259,7 @@ fn merge_hashed<'a>(
     members: impl Iterator<Item = &'a [u32]>,
     selections: &[Selection],
 ) -> Result<Batch> {
-    let (isa, mut routes) = (tables[0].isa, Vec::new());
+    let (isa, mut routes) = (tables[0].folding.isa, Vec::new());
     let (mut packed, mut wide) = (GroupTable::default(), MergedRows::default());
     for (index, (table, members)) in tables.iter().zip(members).enumerate() {
         let (from, mut to) =

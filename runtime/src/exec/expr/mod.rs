@@ -23,6 +23,7 @@ pub(super) use value::{Value, truth};
 use self::choice::Choice;
 use super::Meter;
 use super::layout::Layout;
+use crate::kernel::Kernel;
 use crate::vector::{Batch, ByDictionary, Domain, Vector};
 use crate::{Error, Result};
 
@@ -64,9 +65,9 @@ impl Evaluator {
 
     pub fn report(&self, meter: &Meter) {
         match self.root {
-            Node::Mapped(_) | Node::MappedByBatch(..) => meter.chose("mapped"),
-            Node::Choice(..) => meter.chose("choice of codes"),
-            Node::Apply(_) => meter.chose("computed"),
+            Node::Mapped(_) | Node::MappedByBatch(..) => meter.chose(Kernel::Mapped),
+            Node::Choice(..) => meter.chose(Kernel::Choice),
+            Node::Apply(_) => meter.chose(Kernel::Computed),
             Node::Column(_) | Node::Constant(_) => {}
         }
     }

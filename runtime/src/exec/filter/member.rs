@@ -13,6 +13,7 @@ use super::Verdict;
 use crate::Result;
 use crate::exec::expr::Mapping;
 use crate::exec::layout::Layout;
+use crate::kernel::Kernel;
 use crate::vector::{
     Batch, ByDictionary, Dictionary, Domain, Entry, SegmentColumn, Translator, Vector,
 };
@@ -123,8 +124,8 @@ impl Member {
         Ok(Some(Self::of(isa, layout.position(id)?, KeySet::of_values(isa, &dictionary, members))))
     }
 
-    pub fn kernel(&self) -> &'static str {
-        if matches!(self.keys, KeySet::Exact(..)) { "set" } else { "bloom" }
+    pub fn kernel(&self) -> Kernel {
+        if matches!(self.keys, KeySet::Exact(..)) { Kernel::Set } else { Kernel::Bloom }
     }
 
     pub fn cost(&self) -> f64 {

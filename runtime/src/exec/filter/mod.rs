@@ -23,6 +23,7 @@ pub(super) use survivors::Survivors;
 use super::layout::Layout;
 use super::{Context, Meter};
 use crate::Result;
+use crate::kernel::{Forced, Kernel};
 use crate::vector::{Batch, SegmentColumn};
 
 /// A hint is dropped once it has kept more than this share of the rows of a few segments.
@@ -70,10 +71,14 @@ enum Test {
 
 impl Test {
     fn new(expr: Expr, layout: &Arc<Layout>, settings: Settings) -> Result<Self> {
-        if let Some(between) = Between::new(&expr, layout)? {
+        if settings.forced.allows(Kernel::Range)
+            && let Some(between) = Between::new(&expr, layout)?
+        {
             return Ok(Self::Between(between));
         }
-        if let Some(member) = Member::new(settings.isa, &expr, layout)? {
+        if settings.forced.allows(Kernel::Set)
+            && let Some(member) = Member::new(settings.isa, &expr, layout)?
+        {
             return Ok(Self::Member(member));
         }
         if expr.op == Op::Or && !expr.can_fail() {
@@ -176,6 +181,7 @@ impl Step {
 struct Settings {
     isa: Isa,
     batch_rows: usize,
+    forced: Forced,
 }
 
 /// Tests that a row must all pass. Each thread has its own clone, which learns their best order.
@@ -277,10 +283,10 @@ impl Conjunction {
     fn report(&self, meter: &Meter) {
         for step in &self.steps {
             match &step.test {
-                Test::Between(_) => meter.chose("range"),
+                Test::Between(_) => meter.chose(Kernel::Range),
                 Test::Member(test) => meter.chose(test.kernel()),
-                Test::Computed(_) => meter.chose("computed"),
-                Test::Cutoff(_) => meter.chose("cutoff"),
+                Test::Computed(_) => meter.chose(Kernel::Computed),
+                Test::Cutoff(_) => meter.chose(Kernel::Cutoff),
                 Test::Any(branches) => branches.iter().for_each(|branch| branch.report(meter)),
             }
         }
@@ -293,6 +299,6 @@ impl Conjunction {
 
 impl From<Context<'_>> for Settings {
     fn from(context: Context<'_>) -> Self {
-        Self { isa: context.isa, batch_rows: context.batch_rows }
+        Self { isa: context.isa, batch_rows: context.batch_rows, forced: context.leash.forced() }
     }
 }

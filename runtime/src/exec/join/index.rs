@@ -17,6 +17,7 @@ use crate::exec::filter::KeySet;
 use crate::exec::keys::{AllRows, Packer, RowEncoder};
 use crate::exec::layout::{Field, Layout};
 use crate::exec::meter::Reservation;
+use crate::kernel::Kernel;
 use crate::vector::{self, Batch, Domain, Integers, Translator, Vector};
 use crate::{Error, Result};
 
@@ -80,10 +81,10 @@ impl Index {
         let build_keys = BuildKeys { fields, vectors, rows: rows.rows };
         let (table, encoder) = build_keys.empty_table(probe.rows, &mut memory, context)?;
         context.meter.chose(match encoder {
-            Encoder::Constant => "all pairs",
-            Encoder::Codes(_) => "direct array",
-            Encoder::Packed(_) => "hash of words",
-            Encoder::Bytes(..) => "hash of bytes",
+            Encoder::Constant => Kernel::AllPairs,
+            Encoder::Codes(_) => Kernel::DirectTable,
+            Encoder::Packed(_) => Kernel::TableOfWords,
+            Encoder::Bytes(..) => Kernel::TableOfBytes,
         });
         context.for_rows(rows.rows).map(stretches(rows.rows, INSERTED_ROWS), |rows| {
             match &table {
@@ -175,7 +176,10 @@ impl BuildKeys<'_> {
                 let table = DirectTable::new(isa, CodeBuffer::repeat(0, self.rows)?, 1)?;
                 return Ok((Table::Direct(table), Encoder::Constant));
             }
-            Some([domain]) if suits_bitmap(domain, self.rows.max(probe_rows)) => {
+            Some([domain])
+                if context.allows(Kernel::DirectTable)
+                    && suits_bitmap(domain, self.rows.max(probe_rows)) =>
+            {
                 memory.grow(self.rows * DIRECT_ROW_BYTES + domain.size() / 4)?;
                 let mut translator = Translator::new(isa, &domain.dictionary);
                 let codes = translator.codes(self.vectors[0])?.into_owned();
@@ -184,6 +188,7 @@ impl BuildKeys<'_> {
             }
             _ => memory.grow(self.rows * HASHED_ROW_BYTES)?,
         }
+        let domains = domains.filter(|_| context.allows(Kernel::TableOfWords));
         let (words, encoder) = match domains.and_then(|domains| Packer::new(isa, &domains, bound)) {
             Some(packer) => {
                 let words = context.map(stretches(self.rows, INSERTED_ROWS), |rows| {
@@ -273,13 +278,14 @@ fn own_domain(isa: Isa, field: &Field, keys: &Vector) -> Result<Option<Domain>> 
 
 /// The values of one build key, for the probe side's scan to test.
 pub(super) fn key_set(
-    isa: Isa,
     field: &Field,
     keys: &Vector,
     probe_rows: usize,
+    context: Context<'_>,
 ) -> Result<Option<KeySet>> {
+    let isa = context.isa;
     let Some(domain) = own_domain(isa, field, keys)? else { return Ok(None) };
-    if suits_bitmap(&domain, keys.len().max(probe_rows)) {
+    if context.allows(Kernel::Set) && suits_bitmap(&domain, keys.len().max(probe_rows)) {
         return KeySet::exact(isa, &domain, keys).map(Some);
     }
     let bloom = Bloom::new(&Translator::new(isa, &domain.dictionary).words(keys)?);

@@ -77,7 +77,7 @@ impl<'a> Built<'a> {
                 let (field, vector) =
                     (&self.layout.fields()[position], &self.rows.columns[position]);
                 hints.extend(
-                    index::key_set(context.isa, field, vector, probe_rows)?
+                    index::key_set(field, vector, probe_rows, context)?
                         .map(|keys| Hint::Keys(key.left, keys)),
                 );
             }

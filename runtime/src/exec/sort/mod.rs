@@ -21,6 +21,7 @@ use super::layout::Layout;
 use super::pipeline::{Origin, Sink, Stream};
 use super::{Context, Threads, driver};
 use crate::Result;
+use crate::kernel::Kernel;
 use crate::vector::{Batch, Rows};
 
 /// Cutting back fewer rows than this costs more in setting up than it saves.
@@ -38,12 +39,9 @@ pub(super) struct Sort<'a> {
 }
 
 impl<'a> Sort<'a> {
-    pub fn new(keys: &'a [SortKey], window: Range<usize>) -> Self {
-        Self {
-            keys,
-            cutoff: (window.end != usize::MAX).then(|| Arc::new(Cutoff::new(keys))),
-            window,
-        }
+    pub fn new(keys: &'a [SortKey], window: Range<usize>, context: Context<'_>) -> Self {
+        let is_top = window.end != usize::MAX && context.allows(Kernel::TopN);
+        Self { keys, cutoff: is_top.then(|| Arc::new(Cutoff::new(keys))), window }
     }
 
     pub fn hints(&self) -> Vec<Hint> {
@@ -57,7 +55,7 @@ impl<'a> Sort<'a> {
             _ if self.window.is_empty() => Held::new(context),
             None => collect::all(input, context)?,
             Some(cutoff) => {
-                context.meter.chose("top-n");
+                context.meter.chose(Kernel::TopN);
                 let top = Top {
                     sort: self,
                     cutoff,

@@ -20,6 +20,7 @@ use crate::exec::Context;
 use crate::exec::keys::RowEncoder;
 use crate::exec::layout::{Field, Layout};
 use crate::exec::meter::Reservation;
+use crate::kernel::Kernel;
 use crate::vector::{Batch, Integers, Vector};
 
 /// Runs are split until each thread has about this many to sort, so that all finish together.
@@ -54,14 +55,16 @@ pub(super) fn rows(
         && dictionary.len() < COUNTED_VALUES
         && window.start == 0
         && window.end >= batch.rows
+        && context.allows(Kernel::Counting)
     {
-        context.meter.chose("counting");
+        context.meter.chose(Kernel::Counting);
         return Ok((sort_codes(isa, codes.codes(), dictionary.len(), order_of(key))?, memory));
     }
-    context.meter.chose("radix");
+    context.meter.chose(Kernel::Radix);
     let mut packed = SortKeys::new(batch.rows)?;
     let mut columns = keys.iter().zip(positions).peekable();
     while let Some((key, position)) = columns.peek()
+        && context.allows(Kernel::Radix)
         && pack(isa, &mut packed, &batch.columns[*position], key)?
     {
         context.leash.check()?;
@@ -82,7 +85,7 @@ pub(super) fn rows(
         let fields = unpacked.iter().map(|(field, options, _)| (field, *options));
         let vectors = unpacked.iter().map(|(.., vector)| vector).collect_vec();
         bytes = RowEncoder::new(isa, fields)?.encode_all(&vectors, batch.rows, context)?;
-        context.meter.chose("radix of bytes");
+        context.meter.chose(Kernel::RadixOfBytes);
         memory.grow(batch.rows * size_of::<&[u8]>())?;
         packed.set_tails(bytes.parts().flatten().map(|row| row.data()).collect())?;
     }

@@ -1,0 +1,111 @@
+//! `COPY … TO`, and loading what it wrote.
+
+use std::fs;
+
+use crate::{Folder, Run};
+
+const TABLE: &str = "CREATE TABLE t (n INTEGER, s VARCHAR, d DATE); \
+    INSERT INTO t VALUES (1, 'a, \"b\"', '2024-01-31'), (-2, '', NULL), (NULL, NULL, '1999-12-31');";
+const ROWS: &str = "n,s,d\n1,\"a, \"\"b\"\"\",2024-01-31\n-2,\"\",\n,,1999-12-31\n";
+
+fn copy(folder: &Folder, sql: &str) -> Run {
+    folder.run(&["-c", &format!("{TABLE} {sql}")])
+}
+
+fn read(folder: &Folder, name: &str) -> String {
+    fs::read_to_string(folder.0.path().join(name)).unwrap()
+}
+
+#[test]
+fn every_format_reads_back() {
+    let folder = Folder::new();
+    let codecs = ["zstd", "GZIP", "'brotli'", "lz4", "uncompressed"];
+    let compressed = codecs.map(|codec| ("t.parquet", format!("(COMPRESSION {codec})")));
+    let plain =
+        ["t.parquet", "t.CSV", "t.tsv", "t.arrow", "t.arrows"].map(|name| (name, "".into()));
+    for (name, options) in plain.into_iter().chain(compressed) {
+        assert_eq!(copy(&folder, &format!("COPY t TO '{name}' {options}")).ok(), "");
+        assert_eq!(folder.query(name, "FROM t").ok(), ROWS, "{name} {options}");
+        copy(&folder, &format!("COPY (SELECT * FROM t WHERE false) TO '{name}' {options}")).ok();
+        assert_eq!(folder.query(name, "FROM t").ok(), "n,s,d\n", "{name} {options}");
+    }
+}
+
+#[test]
+fn columns_and_options_shape_a_csv_file() {
+    let folder = Folder::new();
+    for (sql, text) in [
+        ("t (d, n) TO 'out' WITH (FORMAT csv, HEADER false)", "2024-01-31,1\n,-2\n1999-12-31,\n"),
+        (
+            "(SELECT 'a|b' AS x, 1 AS x) TO 'out' (FORMAT 'CSV', HEADER, DELIMITER '|')",
+            "x|x_1\n\"a|b\"|1\n",
+        ),
+        ("(SELECT '=1' AS f, -1 AS n) TO 'out' (FORMAT csv)", "f,n\n'=1,-1\n"),
+    ] {
+        copy(&folder, &format!("COPY {sql}")).ok();
+        assert_eq!(read(&folder, "out"), text);
+    }
+    folder.run(&["--exact-csv", "-c", "COPY (SELECT '=1' AS f) TO 'exact.csv'"]).ok();
+    assert_eq!(read(&folder, "exact.csv"), "f\n=1\n");
+}
+
+#[test]
+fn parquet_keeps_types_that_other_readers_know() {
+    let folder = Folder::new();
+    let row = "SELECT '2024-01-31 10:00:01'::TIMESTAMP_S AS t, 1.50 AS x, ['a', NULL] AS tags";
+    copy(&folder, &format!("COPY ({row}) TO 't.parquet'")).ok();
+    assert_eq!(folder.query("t.parquet", "FROM t").ok(), folder.query("t.parquet", row).ok());
+    assert!(folder.query("t.parquet", "DESCRIBE t").ok().contains("TIMESTAMP_MS"));
+}
+
+#[test]
+fn a_failed_copy_leaves_the_old_file_and_nothing_else() {
+    let folder = Folder::new();
+    folder.write("old.csv", "old").write("old.parquet", "old");
+    for (sql, cause) in [
+        ("(SELECT n * 2147483647 FROM t) TO 'old.csv'", "overflow"),
+        ("(SELECT INTERVAL 1 DAY AS gap) TO 'old.parquet'", "\"gap\", which is INTERVAL"),
+        ("t TO 'old.csv' (COMPRESSION zstd)", "no option compression"),
+        ("t TO 'old.csv' (DELIMITER '.')", "delimiter must be one character"),
+        ("t TO 'old.csv' (HEADER 'maybe')", "true or false"),
+        ("t TO 'old.csv' (HEADER, header false)", "given twice"),
+        ("t TO 'old.csv' (FORMAT json)", "parquet, csv or arrow"),
+        ("t TO 'old.parquet' (COMPRESSION lzo)", "one of snappy"),
+        ("t TO 'old.csv.gz'", "does not end in"),
+        ("t TO 'nowhere/new.csv'", "cannot write nowhere/new.csv"),
+        ("t TO '.' (FORMAT csv)", "not a plain file"),
+        ("t FROM 'old.csv'", "COPY FROM"),
+    ] {
+        copy(&folder, &format!("COPY {sql}")).fails_with(&[cause]);
+    }
+    assert_eq!([read(&folder, "old.csv"), read(&folder, "old.parquet")], ["old", "old"]);
+    assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 2);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_keeps_its_links_and_its_permissions() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let folder = Folder::new();
+    let old = folder.write("old.csv", "old").0.path().join("old.csv");
+    fs::set_permissions(&old, fs::Permissions::from_mode(0o640)).unwrap();
+    symlink(&old, folder.0.path().join("link.csv")).unwrap();
+    copy(&folder, "COPY t TO 'link.csv'").ok();
+    assert_eq!(read(&folder, "old.csv"), ROWS);
+    assert_eq!(fs::metadata(&old).unwrap().permissions().mode() & 0o777, 0o640);
+
+    fs::set_permissions(&old, fs::Permissions::from_mode(0o440)).unwrap();
+    copy(&folder, "COPY t TO 'old.csv'").fails_with(&["read-only"]);
+}
+
+#[test]
+fn a_copy_may_be_far_larger_than_the_memory_limit() {
+    let folder = Folder::new();
+    let lines = (0..600).map(|row| format!("a string that is too long to be inlined: {row}\n"));
+    folder.write("t.csv", format!("s\n{}", lines.collect::<String>()));
+    let sql = "COPY (SELECT a.s FROM t a, t b) TO 'pairs.arrow'";
+    folder.run(&["--table", "t=t.csv", "--memory-limit", "200KB", "-c", sql]).ok();
+    let counts = folder.query("pairs.arrow", "SELECT count(*) n, count(DISTINCT s) d FROM t");
+    assert_eq!(counts.ok(), "n,d\n360000,600\n");
+}

@@ -1,0 +1,86 @@
+//! Writes batches as Parquet, CSV or Arrow IPC, one at a time.
+
+#[cfg(feature = "csv")]
+mod csv;
+mod options;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod replace;
+
+use std::io::Write;
+
+use arrow_array::{RecordBatch, RecordBatchWriter};
+use arrow_schema::SchemaRef;
+use itertools::Itertools;
+
+pub(crate) use self::replace::replace_file;
+use crate::Result;
+use crate::vector::Vector;
+
+/// One of the formats that `COPY … TO` writes, for a host that has its own place to write to.
+#[derive(Clone, Copy, Debug)]
+pub struct OutputFormat(Kind);
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    #[cfg(feature = "csv")]
+    Csv(csv::Style),
+    #[cfg(feature = "parquet")]
+    Parquet(::parquet::basic::Compression),
+    #[cfg(feature = "ipc")]
+    ArrowFile,
+    #[cfg(feature = "ipc")]
+    ArrowStream,
+}
+
+impl OutputFormat {
+    /// CSV with a header. NULL is an empty field, and the empty string is `""`. Text that a
+    /// spreadsheet would run as a formula gets a `'` in front.
+    #[cfg(feature = "csv")]
+    pub const CSV: Self = Self(Kind::Csv(csv::Style::GUARDED));
+
+    /// [`CSV`](Self::CSV), with all text as it is.
+    #[cfg(feature = "csv")]
+    pub const EXACT_CSV: Self = Self(Kind::Csv(csv::Style { exact: true, ..csv::Style::GUARDED }));
+
+    /// An Arrow IPC stream, in which each batch carries only its own strings.
+    #[cfg(feature = "ipc")]
+    pub const ARROW_STREAM: Self = Self(Kind::ArrowStream);
+
+    /// Writes the batches as they come, up to the first error. A failure of `out` is an
+    /// [`Error::Arrow`](crate::Error::Arrow).
+    pub fn write(
+        self,
+        out: &mut (dyn Write + Send),
+        schema: &SchemaRef,
+        batches: &mut dyn Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<()> {
+        match self.0 {
+            #[cfg(feature = "csv")]
+            Kind::Csv(style) => style.write(out, schema, batches),
+            #[cfg(feature = "parquet")]
+            Kind::Parquet(compression) => parquet::write(out, compression, schema, batches),
+            #[cfg(feature = "ipc")]
+            Kind::ArrowFile => {
+                write_ipc(arrow_ipc::writer::FileWriter::try_new(out, schema)?, batches)
+            }
+            #[cfg(feature = "ipc")]
+            Kind::ArrowStream => {
+                write_ipc(arrow_ipc::writer::StreamWriter::try_new(out, schema)?, batches)
+            }
+        }
+    }
+}
+
+/// IPC writes all of the buffers that a batch's strings point into, which may be a whole table's.
+fn write_ipc(
+    mut writer: impl RecordBatchWriter,
+    batches: &mut dyn Iterator<Item = Result<RecordBatch>>,
+) -> Result<()> {
+    for batch in batches {
+        let (schema, columns, _) = batch?.into_parts();
+        let columns = columns.into_iter().map(Vector::trim_strings).try_collect()?;
+        writer.write(&RecordBatch::try_new(schema, columns)?)?;
+    }
+    Ok(writer.close()?)
+}
