@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/sigla-ci
-export PATH=$PATH:$HOME/.cargo/bin CARGO_INCREMENTAL=0
+export PATH=$tools/cargo/bin:$PATH:$HOME/.cargo/bin CARGO_INCREMENTAL=0
 
 step() {
   printf '\n== %s (at %d s)\n' "$1" "$SECONDS"
@@ -37,6 +37,32 @@ conda_rust() {
       "rust=$version" "rust-std-aarch64-unknown-linux-gnu=$version"
   fi
   PATH=$prefix/bin:$PATH
+}
+
+# Does nothing if that version is already there. These tools only start others, so need no optimising.
+install_crate() {
+  cargo install --locked --debug --config profile.dev.debug=false --root "$tools/cargo" "$1"
+}
+
+# What counts instructions. The runner's version must be the library's.
+callgrind() {
+  local library
+  debian valgrind
+  library=$(cargo pkgid iai-callgrind)
+  install_crate "iai-callgrind-runner@${library##*@}"
+}
+
+# Makes cargo build for AArch64, and run what it builds under QEMU. It may change the toolchain.
+cross_to_aarch64() {
+  local target=aarch64-unknown-linux-gnu
+  [[ $(uname -m) != aarch64 ]] || return 0
+  debian qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+  if [[ ! -d $(rustc --print target-libdir --target $target) ]]; then
+    rustup target add $target || conda_rust
+  fi
+  export CARGO_BUILD_TARGET=$target
+  export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+  export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER='qemu-aarch64 -L /usr/aarch64-linux-gnu'
 }
 
 # Naming both crates gives DataFusion one set of features, so that it is built once for both.

@@ -1,5 +1,5 @@
-//! Instruction counts of each kernel. Valgrind hides AVX-512, so they cover scalar code and the
-//! widest instruction set that it shows: AVX2 or NEON.
+//! Instruction counts of each kernel, the planner and a point query. Valgrind hides AVX-512, so
+//! they cover scalar code and the widest instruction set that it shows: AVX2 or NEON.
 
 #![expect(missing_docs, reason = "iai-callgrind's macros make public items")]
 
@@ -7,8 +7,7 @@ use iai_callgrind::{library_benchmark, library_benchmark_group, main};
 use sigla_benches::{Run, cases};
 use sigla_kernels::Isa;
 
-fn prepare(workload: &str, isa: Isa) -> Run {
-    let name = format!("{workload}/{isa}");
+fn prepare(name: &str) -> Run {
     let case = cases().into_iter().find(|case| case.to_string() == name);
     case.unwrap_or_else(|| panic!("no workload is named {name}")).prepare()
 }
@@ -17,8 +16,8 @@ macro_rules! counts {
     ($($kernel:ident: $workload:literal,)*) => {
         $(
             #[library_benchmark]
-            #[bench::scalar(prepare($workload, Isa::SCALAR))]
-            #[bench::simd(prepare($workload, Isa::detect()))]
+            #[bench::scalar(prepare(&format!("{}/{}", $workload, Isa::SCALAR)))]
+            #[bench::simd(prepare(&format!("{}/{}", $workload, Isa::detect())))]
             fn $kernel(mut run: Run) -> Run {
                 (run.pass)();
                 // Returned, so that freeing the data is not counted.
@@ -73,4 +72,14 @@ counts! {
     probe_batched: "probe/100000/hit/batched",
 }
 
-main!(library_benchmark_groups = kernels);
+#[library_benchmark]
+#[bench::plan(prepare("query/plan"))]
+#[bench::prepared_point(prepare("query/prepared_point"))]
+#[bench::text_point(prepare("query/text_point"))]
+fn query(mut run: Run) -> Run {
+    (run.pass)();
+    run
+}
+library_benchmark_group!(name = queries; benchmarks = query);
+
+main!(library_benchmark_groups = kernels, queries);

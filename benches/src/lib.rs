@@ -1,4 +1,4 @@
-//! The kernels' workloads and their peers', which one benchmark times and another counts.
+//! Workloads of sigla and of its peers, which one benchmark times and another counts.
 
 mod aggregate;
 mod case;
@@ -8,6 +8,8 @@ mod join;
 mod numbers;
 mod partition;
 mod probe;
+#[cfg(feature = "runtime")]
+mod queries;
 mod sort;
 
 pub use case::{Case, Run};
@@ -23,6 +25,8 @@ pub fn cases() -> Vec<Case> {
         partition::add,
         probe::add,
         sort::add,
+        #[cfg(feature = "runtime")]
+        queries::add,
     ] {
         add(&mut cases);
     }

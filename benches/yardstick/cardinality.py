@@ -12,9 +12,9 @@ from pathlib import Path
 import answers
 import datasets
 import duckdb
+import figures
 import processes
 import pyarrow as pa
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -99,9 +99,7 @@ def draw(measurements: list[Measurement], image: Path) -> None:
         axes.yaxis.set_major_formatter("{x:,g}")
         axes.grid(alpha=0.3)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(SETUPS))
-    image.parent.mkdir(parents=True, exist_ok=True)
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "sigla"}):
-        figure.savefig(image, metadata={"Date": None})
+    figures.save(figure, image)
 
 
 def main() -> None:
@@ -113,11 +111,11 @@ def main() -> None:
         db.read_parquet(str(table)).create_view("t")
         expected = db.sql(QUERY).to_arrow_table()
         db.close()
-        figures = [asdict(measure(arguments.sigla, table, setup, arguments.runs, expected)) for setup in SETUPS]
-        table.with_suffix(".json").write_text(json.dumps(figures))
+        measured = [asdict(measure(arguments.sigla, table, setup, arguments.runs, expected)) for setup in SETUPS]
+        table.with_suffix(".json").write_text(json.dumps(measured))
 
     saved = sorted(folder.glob("*.json"), key=lambda path: int(path.stem))
-    measurements = [Measurement(**figures) for path in saved for figures in json.loads(path.read_text())]
+    measurements = [Measurement(**each) for path in saved for each in json.loads(path.read_text())]
     print(f"{'distinct':>12}  {'set-up':<18}" + "".join(f"{field:>10}" for field in PANELS))
     for each in measurements:
         print(f"{each.distinct:>12,}  {each.setup:<18}" + "".join(f"{getattr(each, f):>10.1f}" for f in PANELS))

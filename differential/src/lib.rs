@@ -1,18 +1,26 @@
-//! Random tables and queries, for comparing sigla with itself and with DuckDB.
+//! Random tests of the whole library, each against a second opinion.
 //!
 //! A seed gives a [`Scenario`]. [`check`] runs it in every set-up, and [`export`] writes it out
-//! for `compare.py`.
+//! for `compare.py`. The other checks take their choices from a seed or from a fuzzer.
 
+mod answer;
 mod data;
 mod export;
+mod garbled;
+mod layouts;
 mod random;
 mod scenario;
 mod setups;
 mod sql;
+mod writes;
 
 pub use export::export;
+pub use garbled::Garbled;
+pub use layouts::check_layouts;
+pub use random::Random;
 pub use scenario::Scenario;
 pub use setups::{Report, check};
+pub use writes::check_writes;
 
 /// A result with any error.
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;

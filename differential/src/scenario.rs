@@ -6,6 +6,7 @@ use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use arrow_cast::cast;
 use arrow_schema::DataType;
 use itertools::Itertools;
+use sigla::{Database, DatabaseBuilder, TableOptions};
 
 use crate::Result;
 use crate::data::{self, Facts, Kind};
@@ -47,6 +48,16 @@ impl Scenario {
             _ if seed % 10 == 9 => random.pick(&[21_000, 33_000]),
             _ => random.pick(&[20, 64, 130, 300, 600, 1500, 5000]),
         };
+        Self::of_size(seed, random, largest, queries)
+    }
+
+    /// A scenario whose tables have about `largest` rows at most.
+    pub(crate) fn of_size(
+        seed: u64,
+        random: Random,
+        largest: usize,
+        queries: usize,
+    ) -> Result<Self> {
         let sizes = [
             largest,
             random.pick(&[largest, largest / 3, 257.min(largest), 40]),
@@ -83,6 +94,16 @@ impl Scenario {
             steps.push(Step::Query(author.query()));
         }
         Ok(Self { seed, tables, threshold, steps })
+    }
+
+    /// A database with the tables as they are before the first step.
+    pub(crate) fn load(&self, builder: DatabaseBuilder) -> Result<Database> {
+        let database = builder.build()?;
+        for Table { name, rows, primary_key } in &self.tables {
+            let options = TableOptions::default().primary_key(primary_key);
+            database.create_table(name, rows.schema_ref(), [rows.clone()], &options)?;
+        }
+        Ok(database)
     }
 }
 

@@ -50,5 +50,5 @@ pub use sigla_planner::sql::{Piece, is_complete, split};
 pub use sigla_planner::{ErrorKind, Position, Scalar, Value};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Readme;

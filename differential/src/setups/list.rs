@@ -1,6 +1,6 @@
 //! The ways to run a query, none of which may change its answer.
 
-use sigla::{Database, DatabaseBuilder, Isa, Kernel, Session, TableOptions};
+use sigla::{Database, DatabaseBuilder, Isa, Kernel, Session};
 
 use crate::Result;
 use crate::scenario::Scenario;
@@ -72,13 +72,7 @@ impl Setup {
         builder: DatabaseBuilder,
         settings: &[&str],
     ) -> Result<Self> {
-        let database = builder.build()?;
-        for table in &scenario.tables {
-            let options = TableOptions::default().primary_key(&table.primary_key);
-            let rows = &table.rows;
-            database.create_table(&table.name, rows.schema_ref(), [rows.clone()], &options)?;
-        }
-        let mut session = database.session();
+        let mut session = scenario.load(builder)?.session();
         for setting in settings {
             session.execute(&format!("SET {setting}"))?;
         }

@@ -1,7 +1,6 @@
 //! Runs a scenario in every set-up of sigla, and compares the answers.
 
 mod list;
-mod rows;
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,8 +8,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use sigla::{Error, ErrorKind, Kernel};
 
 use self::list::Setup;
-use self::rows::Answer;
 use crate::Result;
+use crate::answer::Answer;
 use crate::scenario::{Scenario, Step};
 use crate::sql::Query;
 
@@ -75,7 +74,7 @@ fn compare(setups: &mut [Setup], query: &Query, report: &mut Report) -> Result<(
         };
         let operators = result.profile.iter().flat_map(|profile| &profile.operators);
         report.kernels.extend(operators.flat_map(|operator| &operator.kernels));
-        let answer = Answer::new(&result, query.ordered_columns)?;
+        let answer = Answer::new(&result.schema, &result.batches, query.ordered_columns)?;
         let Some((first_name, first)) = &first else {
             report.answered += usize::from(result.num_rows() > 0);
             first = Some((name.clone(), answer));

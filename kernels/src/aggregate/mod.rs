@@ -9,6 +9,22 @@
 //! An average is a sum and a count. A distinct count is a group-by on the keys and the value,
 //! whose groups are then counted; for codes, [`mark_present`] does the first half in a bitmap.
 //!
+//! ```
+//! use sigla_kernels::aggregate::Groups;
+//! use sigla_kernels::{Codes, Indices, Isa};
+//!
+//! // SELECT sum(price) GROUP BY region, mode
+//! let isa = Isa::detect();
+//! let mut ids = Indices::default();
+//! ids.start_digits(isa, Codes::new(isa, &[0_u8, 1, 1, 0][..], 2)?);
+//! ids.push_digit(isa, Codes::new(isa, &[2_u8, 0, 0, 1][..], 3)?)?;
+//!
+//! let mut sums = [0; 2 * 3];
+//! Groups::new(isa, ids.codes()).sum(&[5, 10, 20, 7], &mut sums)?;
+//! assert_eq!(sums, [0, 7, 5, 30, 0, 0]);
+//! # Ok::<(), sigla_kernels::Error>(())
+//! ```
+//!
 //! [`Indices::push_digit`]: crate::Indices::push_digit
 //! [`PackedKeys`]: crate::PackedKeys
 

@@ -2,6 +2,22 @@
 //!
 //! Each `keep_` function ANDs its test into the mask, 64 rows at a time, and does not read a block
 //! in which no row is left. So the most selective test should run first.
+//!
+//! ```
+//! use sigla_kernels::filter::{CodeSet, Mask, compact, keep_set};
+//! use sigla_kernels::{Codes, Isa};
+//!
+//! // SELECT price WHERE city LIKE '%o', which is tested once for each city
+//! let (isa, cities) = (Isa::detect(), ["Cairo", "Lima", "Oslo"]);
+//! let mut members = Mask::none(cities.len());
+//! (0..).zip(cities).for_each(|(code, city)| members.set(code, city.ends_with('o')));
+//!
+//! let codes = Codes::new(isa, &[2_u8, 1, 0, 1][..], cities.len())?;
+//! let mut mask = Mask::all(codes.len());
+//! keep_set(isa, codes, &CodeSet::new(isa, members), &mut mask)?;
+//! assert_eq!(compact(isa, &[10, 20, 30, 40], &mask)?, [10, 30]);
+//! # Ok::<(), sigla_kernels::Error>(())
+//! ```
 
 mod compact;
 mod compare;

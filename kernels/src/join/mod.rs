@@ -8,6 +8,22 @@
 //!
 //! Any number of threads may insert into a table at once. [`Matches`] then lists the pairs of rows
 //! in batches of a bounded size.
+//!
+//! ```
+//! use sigla_kernels::join::{HashTable, Matches};
+//! use sigla_kernels::{Indices, Isa};
+//!
+//! let (isa, mut matches) = (Isa::detect(), Matches::default());
+//! let table = HashTable::new(vec![700, 12, 9000])?;
+//! table.insert(isa, 0..3);
+//! table.probe(isa, &[9000, 5, 700], &mut matches)?;
+//!
+//! let (mut probe_rows, mut build_rows) = (Indices::default(), Indices::default());
+//! matches.next_pairs(table.chains(), 1024, &mut probe_rows, &mut build_rows);
+//! assert_eq!((probe_rows.as_slice(), build_rows.as_slice()), (&[0, 2][..], &[2, 0][..]));
+//! assert!(matches.is_done());
+//! # Ok::<(), sigla_kernels::Error>(())
+//! ```
 
 mod bloom;
 mod chains;

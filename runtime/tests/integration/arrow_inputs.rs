@@ -128,47 +128,6 @@ fn a_null_key_is_not_the_value_under_it() {
     assert_eq!(ask(&database, "SELECT id FROM t"), "0");
 }
 
-/// The same rows behind a dictionary that is shuffled, repeated and padded, or in a plain layout.
-fn disguise(random: &mut fastrand::Rng, rows: &[Option<String>]) -> ArrayRef {
-    let mut values = [rows, rows, &[None, Some("unused".to_owned())]].concat();
-    random.shuffle(&mut values);
-    let key = |row: &Option<String>| {
-        let key = random.choice(values.iter().positions(|value| value == row).collect_vec());
-        key.map(|key| key as i32).filter(|_| row.is_some() || random.bool())
-    };
-    let keys: Int32Array = [&None].into_iter().chain(rows).map(key).collect();
-    let array =
-        keyed(&values.iter().map(Option::as_deref).collect_vec(), keys).slice(1, rows.len());
-
-    use DataType::*;
-    let layout = random.choice([Utf8, LargeUtf8, Utf8View]).unwrap();
-    match random.choice([Null, Null, Int8, Int16, Int32, Int64, UInt8, UInt16, UInt32, UInt64]) {
-        Some(Null) | None => arrow_cast::cast(&StringArray::from(rows.to_vec()), &layout),
-        Some(key) => arrow_cast::cast(&array, &Dictionary(key.into(), layout.into())),
-    }
-    .unwrap()
-}
-
-#[test]
-fn no_layout_changes_an_answer() {
-    for seed in 0..60 {
-        let random = &mut fastrand::Rng::with_seed(seed);
-        let value = |_| Some(random.usize(..9)).filter(|n| *n > 0).map(|n| "long ".repeat(n));
-        let rows = (0..50).map(value).collect_vec();
-        let chunk = random.usize(1..30);
-        let arrays = rows.chunks(chunk).map(|rows| disguise(random, rows)).collect_vec();
-        let builder = Database::builder().threads(1).segment_rows(random.usize(1..70));
-        let database = builder.low_cardinality_threshold(random.usize(3..16)).build().unwrap();
-        let database = load(database, &arrays);
-
-        let name = |row: &Option<String>| row.clone().unwrap_or("NULL".to_owned());
-        assert_eq!(ask(&database, "SELECT c FROM t"), rows.iter().map(name).join(", "), "{seed}");
-        let sorted = rows.iter().sorted_by_key(|row| (row.is_none(), *row));
-        let mut groups = sorted.dedup_with_count().map(|(n, row)| format!("{} {n}", name(row)));
-        assert_eq!(ask(&database, GROUPS), groups.join(", "), "{seed}");
-    }
-}
-
 #[test]
 fn arrays_may_have_dictionaries_inside_and_be_slices() {
     let elements = keyed(&[Some("b"), None, Some("a")], vec![0, 0, 2, 1, 2]);

@@ -8,7 +8,7 @@ mod functions;
 mod grouping;
 mod inputs;
 mod limits;
-mod model;
+
 mod prepared;
 mod scripts;
 mod skipping;

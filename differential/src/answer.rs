@@ -1,15 +1,16 @@
 //! Whether two results are the same answer.
 
 use std::cmp::Ordering;
+use std::fmt;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_array::{Array, RecordBatch};
 use arrow_cast::cast;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Schema};
 use itertools::Itertools;
-use sigla::QueryResult;
+use sigla::Session;
 
 use crate::Result;
 
@@ -22,23 +23,29 @@ enum Cell {
 }
 
 /// A result in a form that does not depend on its batches and encodings.
-pub(super) struct Answer {
+pub(crate) struct Answer {
     types: Vec<DataType>,
     rows: Vec<Vec<Cell>>,
 }
 
 impl Answer {
     /// Sorts each run of rows that tie on the `ordered_columns`.
-    pub fn new(result: &QueryResult, ordered_columns: usize) -> Result<Self> {
-        let types = result.schema.fields().iter().map(|field| match field.data_type() {
+    pub fn new(schema: &Schema, batches: &[RecordBatch], ordered_columns: usize) -> Result<Self> {
+        let types = schema.fields().iter().map(|field| match field.data_type() {
             DataType::Dictionary(_, values) => DataType::clone(values),
             other => other.clone(),
         });
-        let mut rows: Vec<_> = result.batches.iter().map(rows_of).flatten_ok().try_collect()?;
+        let mut rows: Vec<_> = batches.iter().map(rows_of).flatten_ok().try_collect()?;
         for run in rows.chunk_by_mut(|a, b| a[..ordered_columns] == b[..ordered_columns]) {
             run.sort_by(|a, b| a.partial_cmp(b).unwrap_or(Ordering::Equal));
         }
         Ok(Self { types: types.collect(), rows })
+    }
+
+    /// A query's rows, in the order in which they come.
+    pub fn of(session: &mut Session, query: &str) -> Result<Self> {
+        let result = session.execute(query)?.ok_or("a query gave no result")?;
+        Self::new(&result.schema, &result.batches, result.schema.fields().len())
     }
 
     /// The first thing in which the two differ.
@@ -52,6 +59,23 @@ impl Answer {
         let mut pairs = self.rows.iter().zip(&other.rows);
         let (a, b) = pairs.find(|(a, b)| !a.iter().zip(*b).all(|(a, b)| a.is_close_to(b)))?;
         Some(format!("{a:?} against {b:?}"))
+    }
+}
+
+/// Spaces stand between values, and commas between rows.
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.rows.iter().map(|row| row.iter().format(" ")).format(", ").fmt(f)
+    }
+}
+
+impl fmt::Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Null => f.write_str("NULL"),
+            Self::Float(value) => value.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
     }
 }
 

@@ -1,0 +1,54 @@
+//! The quick run: a few seeds of each check.
+
+use sigla_differential::{
+    Garbled, Random, Report, Result, Scenario, check, check_layouts, check_writes,
+};
+
+const QUERIES: usize = 40;
+
+fn agree(seeds: impl IntoIterator<Item = u64>) -> Result<Report> {
+    let mut total = Report::default();
+    for seed in seeds {
+        let report = check(&Scenario::new(seed, QUERIES)?)?;
+        assert!(report.differences.is_empty(), "{}", report.differences.join("\n\n"));
+        assert!(report.answered > QUERIES / 4, "seed {seed} has few queries that give rows");
+        total.add(report);
+    }
+    Ok(total)
+}
+
+#[test]
+fn small_tables_reach_every_kernel() -> Result<()> {
+    assert_eq!(agree(0..9)?.unreached(), [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn tables_that_run_in_parallel() -> Result<()> {
+    agree([9]).map(drop)
+}
+
+#[test]
+fn writes_probes_and_scans_follow_a_model() -> Result<()> {
+    (0..24).try_for_each(|seed| check_writes(&Random::new(seed), 200))
+}
+
+#[test]
+fn no_arrow_layout_changes_an_answer() {
+    for seed in 0..500 {
+        check_layouts(&Random::new(seed)).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+    }
+}
+
+#[test]
+fn garbled_sql_gets_an_answer_or_a_fair_error() -> Result<()> {
+    let (mut garbled, random, mut answered) = (Garbled::new()?, Random::new(0), 0);
+    for _ in 0..300 {
+        let statement = garbled.garble(&random, "");
+        for _ in 0..8 {
+            answered += usize::from(garbled.check(&garbled.garble(&random, &statement))?);
+        }
+    }
+    assert!(answered > 200, "only {answered} texts gave rows");
+    Ok(())
+}
