@@ -31,6 +31,7 @@ mod hash;
 mod isa;
 pub mod join;
 mod lanes;
+mod mask;
 mod memory;
 pub mod numbers;
 mod pack;

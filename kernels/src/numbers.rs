@@ -7,9 +7,9 @@ use bytemuck::Pod;
 
 use crate::codes::{Code, with_slice, with_width};
 use crate::error::{fits_u32, same_length};
-use crate::filter::Mask;
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Blocks};
+use crate::mask::Mask;
 use crate::memory::{self, collect, refill};
 use crate::{CodeBuffer, Codes, Isa, Result};
 

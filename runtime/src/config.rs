@@ -3,7 +3,7 @@
 use parking_lot::RwLock;
 use sigla_kernels::Isa;
 
-use crate::exec::Threads;
+use crate::threads::Threads;
 use crate::{Error, Result};
 
 #[derive(Debug)]

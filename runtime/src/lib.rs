@@ -26,6 +26,7 @@ mod row;
 mod session;
 mod switch;
 mod table;
+mod threads;
 mod vector;
 
 pub use control::{Cancellation, MemoryBudget, MemoryLimit};

@@ -9,8 +9,6 @@ use clap::{CommandFactory, Parser};
 use sigla::CsvOptions;
 use sysinfo::System;
 
-use crate::output::Format;
-
 /// Runs SQL on Parquet, CSV and Arrow files.
 ///
 /// With neither -c nor -f, SQL comes from standard input, or from a prompt at a terminal.
@@ -63,6 +61,18 @@ pub struct Arguments {
 
     #[command(flatten, next_help_heading = "Reading CSV, where a file leaves it open")]
     pub csv: CsvArguments,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    /// Aligned columns, abbreviated at a terminal
+    Table,
+    /// A header, then a line for each row
+    Csv,
+    /// An array of objects for each result
+    Json,
+    /// An Arrow IPC stream for each result
+    Arrow,
 }
 
 #[derive(Clone, Debug, clap::Args)]

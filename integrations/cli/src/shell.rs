@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use sigla::{Cancellation, Database, MemoryLimit, QueryResult, Session};
 
 use crate::arguments::Arguments;
+use crate::arguments::Format;
 use crate::error::{Error, Result};
-use crate::output::{Format, Printer};
+use crate::output::Printer;
 
 pub struct Shell {
     session: Session,

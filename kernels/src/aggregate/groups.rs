@@ -3,9 +3,9 @@
 use super::fold::{self, Count, FloatSum, Fold, Max, Min, REPLICATED_GROUPS, Sum, WideSum};
 use crate::codes::{Code, with_slice};
 use crate::error::{covers, same_length};
-use crate::filter::Mask;
 use crate::isa::with_lanes;
 use crate::lanes::Lanes;
+use crate::mask::Mask;
 use crate::{Codes, Isa, Result};
 
 /// Setting up and merging the copies of [`Strategy::Replicated`] pays from this many rows on.

@@ -4,11 +4,11 @@ use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
 
-use super::mask::{Mask, live_words, set_bits};
 use crate::codes::with_slice;
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Block, Blocks, Lanes, Scalar, block_of, compress_bits};
+use crate::mask::{Mask, live_words, set_bits};
 use crate::{CodeBuffer, Codes, Indices, Isa, Result};
 
 /// Whether so few rows are kept that finding each bit beats compressing every block. For `u32` on

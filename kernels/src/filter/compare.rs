@@ -2,10 +2,10 @@
 
 use bytemuck::Pod;
 
-use super::Mask;
 use crate::error::same_length;
 use crate::isa::with_lanes;
 use crate::lanes::{Blocks, Lanes};
+use crate::mask::Mask;
 use crate::numbers::{Operand, float_rank};
 use crate::{Isa, Result};
 

@@ -22,11 +22,11 @@
 mod compact;
 mod compare;
 mod lookup;
-mod mask;
 mod set;
 
 pub use compact::{compact, compact_bits, compact_codes, select};
 pub use compare::{Comparison, Operands, keep_compared};
 pub use lookup::{lookup, remap};
-pub use mask::Mask;
 pub use set::{CodeSet, keep_range, keep_set};
+
+pub use crate::mask::Mask;

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::mask::{Mask, set_bits};
 use crate::codes::{Code, with_slice};
 use crate::error::{covers, same_length};
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Block, Blocks, Lanes, block_of};
+use crate::mask::{Mask, set_bits};
 use crate::{Codes, Isa, Result};
 
 /// The bytes of one table for [`Lanes::lookup`].

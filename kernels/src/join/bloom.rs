@@ -1,10 +1,10 @@
 //! An approximate set of keys, small enough to stay in the cache while a scan tests it.
 
 use crate::error::same_length;
-use crate::filter::Mask;
 use crate::hash::WordHasher;
 use crate::isa::with_lanes;
 use crate::lanes::{Blocks, Lanes, block_of};
+use crate::mask::Mask;
 use crate::{Isa, Result};
 
 /// With three bits for each key, at most about 1.5% of absent keys pass.

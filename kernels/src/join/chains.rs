@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::NO_ROW;
 use crate::error::fits_u32;
-use crate::filter::Mask;
+use crate::mask::Mask;
 use crate::{Indices, Result};
 
 /// For each build row, the next one with the same key.

@@ -1,13 +1,10 @@
 //! Several columns as one string of bits for each row.
 
-use std::ops::Range;
-
-use super::Sorter;
 use crate::codes::{Code, with_slice};
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
 use crate::memory::collect;
-use crate::{Codes, Indices, Isa, PackedKeys, Result};
+use crate::{Codes, Isa, PackedKeys, Result};
 
 /// The direction of one column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,13 +75,6 @@ impl<'a> SortKeys<'a> {
         same_length(self.rows, tails.len())?;
         self.tails = tails;
         Ok(())
-    }
-
-    /// The rows at these positions of the order, found on this thread. Ties come in any order.
-    pub fn sort(&self, isa: Isa, window: Range<usize>) -> Indices {
-        let mut sorter = Sorter::new(isa, self);
-        sorter.run(window.clone()).sort();
-        sorter.rows(window)
     }
 
     /// The words and how many bits they use, if they are the whole of the keys.

@@ -235,6 +235,13 @@ fn sort_by_rank<const LANES: usize>(items: &mut [u64]) {
 }
 
 impl SortKeys<'_> {
+    /// The rows at these positions of the order, found on this thread. Ties come in any order.
+    pub fn sort(&self, isa: Isa, window: Range<usize>) -> Indices {
+        let mut sorter = Sorter::new(isa, self);
+        sorter.run(window.clone()).sort();
+        sorter.rows(window)
+    }
+
     fn row_mask(&self) -> u64 {
         !(u64::MAX << self.row_bits)
     }

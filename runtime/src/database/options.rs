@@ -10,7 +10,7 @@ use sigla_kernels::Isa;
 use sigla_planner::TableDefinition;
 
 use crate::config::{Config, DictionaryLimits};
-use crate::exec::Threads;
+use crate::threads::Threads;
 use crate::{Error, Result, table};
 
 const MAX_THREADS: usize = 1024;

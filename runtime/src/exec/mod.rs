@@ -30,7 +30,7 @@ mod scan;
 mod sort;
 mod unnest;
 
-pub(crate) use context::{Context, SegmentFeed, Segments, Tables, Threads};
+pub(crate) use context::{Context, SegmentFeed, Segments, Tables};
 pub(crate) use execution::Execution;
 pub(crate) use meter::{Meter, Reservation};
 pub(crate) use output::schema as result_schema;

@@ -16,8 +16,9 @@ use super::show;
 use crate::config::Config;
 use crate::control::{Controls, Leash};
 use crate::database::{Assumption, Snapshot};
-use crate::exec::{Context, Execution, Meter, Threads};
+use crate::exec::{Context, Execution, Meter};
 use crate::table::{self, NewRows, OnDuplicate, Writer};
+use crate::threads::Threads;
 use crate::{Database, Error, OutputFormat, Result, files};
 
 /// A prepared statement's last plan, and what that took for granted.

@@ -14,7 +14,7 @@ use super::load::{batch_of, runs};
 use super::state::{NewRows, OnDuplicate, State};
 use super::store::Sealed;
 use crate::Result;
-use crate::exec::Threads;
+use crate::threads::Threads;
 use crate::vector::{Rows, Segment};
 
 /// How many keys are pointed at their moved rows before lookups get a turn.

@@ -3,23 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::DataType;
 use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
-use hashbrown::HashSet;
-use itertools::Itertools;
 use parking_lot::Mutex;
-use sigla_planner::{DictionaryStatus, TableDefinition, types};
+use sigla_planner::{DictionaryStatus, TableDefinition};
 
 use super::cache::DictionaryCache;
+use super::columns::check_definition;
 use super::encode::{self, Encoder, Merged};
-use super::load::{self, Loader, Part};
-use super::state::{NewRows, State};
-use super::store::{Sealed, Tail};
+use super::state::State;
+use super::store::Sealed;
 use super::version::Version;
 use crate::config::Config;
-use crate::exec::Threads;
-use crate::vector::{Batch, Vector};
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -125,61 +119,6 @@ impl Table {
         }
     }
 
-    pub(super) fn tail_capacity(&self) -> usize {
-        Tail::MAX_ROWS.min(self.config.segment_rows)
-    }
-
-    fn loader<'a>(&'a self, threads: &'a Threads) -> Loader<'a> {
-        let encoder = self.encoder(self.state().store.segments());
-        Loader { table: &self.definition, encoder, segment_rows: self.config.segment_rows, threads }
-    }
-
-    /// Checks and encodes rows for a write.
-    pub fn stage(
-        &self,
-        batches: impl IntoIterator<Item = RecordBatch>,
-        threads: &Threads,
-    ) -> Result<NewRows> {
-        let (mut batches, mut first, mut rows) = (batches.into_iter(), Vec::new(), 0);
-        while let Some(batch) = batches.next() {
-            load::check_columns(&self.definition.name, self.definition.schema.fields(), &batch)?;
-            rows += batch.num_rows();
-            first.extend((batch.num_rows() > 0).then_some(batch));
-            if rows > self.tail_capacity() {
-                let all = first.into_iter().chain(batches).map(Ok);
-                return Ok(NewRows::Many(self.loader(threads).batches(all)?));
-            }
-        }
-        let plain = |batch: &RecordBatch| -> Result<Batch> {
-            let mut batch = load::conform(&self.definition, batch)?;
-            for vector in &mut batch.columns {
-                *vector = Vector::Plain(encode::plain(self.config.isa, vector)?);
-            }
-            Ok(batch)
-        };
-        Ok(NewRows::Few(first.iter().map(plain).try_collect()?))
-    }
-
-    /// Like [`stage`](Self::stage), with each part on a thread of the pool.
-    pub fn stage_parts(&self, parts: Vec<Part<'_>>) -> Result<NewRows> {
-        Ok(NewRows::Many(self.loader(&self.config.threads).parts(parts)?))
-    }
-
-    /// An array as plain values of one of the table's columns.
-    pub(super) fn plain_column(&self, column: usize, array: &ArrayRef) -> Result<ArrayRef> {
-        let field = self.definition.schema.field(column).clone().with_nullable(true);
-        let array = load::conform_column(&self.definition.name, &field, array)?;
-        encode::plain(self.config.isa, &Vector::Plain(array))
-    }
-
-    /// Checks that a batch has the primary key's columns, in order.
-    pub fn check_key_columns(&self, keys: &RecordBatch) -> Result<()> {
-        let TableDefinition { name, schema, primary_key, .. } = &*self.definition;
-        self.check_key_parts(keys.num_columns())?;
-        let fields = primary_key.iter().map(|column| schema.fields()[*column].clone());
-        load::check_columns(name, &fields.collect_vec(), keys)
-    }
-
     #[inline]
     pub fn check_key_parts(&self, given: usize) -> Result<()> {
         match self.definition.primary_key.len() {
@@ -195,33 +134,4 @@ impl Table {
     pub(super) fn no_key(&self) -> Error {
         Error::bind(format!("table \"{}\" has no primary key", self.definition.name))
     }
-}
-
-pub(crate) fn check_definition(table: &TableDefinition) -> Result<()> {
-    let (name, fields) = (&table.name, table.schema.fields());
-    if fields.is_empty() {
-        return Err(Error::bind(format!("table \"{name}\" needs at least one column")));
-    }
-    let mut seen = HashSet::new();
-    if let Some(field) = fields.iter().find(|field| !seen.insert(field.name().to_ascii_lowercase()))
-    {
-        let column = field.name();
-        return Err(Error::bind(format!("table \"{name}\" has two columns named \"{column}\"")));
-    }
-    if let Some(column) = table.primary_key.iter().duplicates().next() {
-        let column = fields[*column].name();
-        return Err(Error::bind(format!("the primary key names column \"{column}\" twice")));
-    }
-    for field in table.primary_key.iter().map(|column| &fields[*column]) {
-        let data_type = field.data_type();
-        if !types::is_integer_like(data_type)
-            && !matches!(data_type, DataType::Utf8View | DataType::Boolean)
-        {
-            let (column, data_type) = (field.name(), types::name(data_type));
-            return Err(Error::bind(format!(
-                "column \"{column}\" is {data_type}, which cannot be part of a primary key"
-            )));
-        }
-    }
-    Ok(())
 }

@@ -1,21 +1,25 @@
 //! Tables in memory: segments, versions, global dictionaries, primary keys and writes.
 //!
 //! ```text
+//! columns          what a batch must look like
 //! encode, load     batches -> segments
 //! store, index     the latest rows, and their keys
 //! version, cache   what a query holds, and its global dictionaries
 //! state, handle    the locks around those
 //! view, probe      reading
-//! compact, write   writing
+//! stage, write     writing
+//! compact          reclaiming space
 //! ```
 
 mod cache;
+mod columns;
 mod compact;
 mod encode;
 mod handle;
 mod index;
 mod load;
 mod probe;
+mod stage;
 mod state;
 mod store;
 #[cfg(test)]
@@ -25,11 +29,12 @@ mod view;
 mod write;
 
 pub(crate) use cache::DictionaryCache;
-pub(crate) use encode::plain;
-pub(crate) use handle::{Table, check_definition};
-pub(crate) use load::{
-    Part, check_columns, check_type, conform_column, normalize, position, unnamed,
+pub(crate) use columns::{
+    check_columns, check_definition, check_type, conform_column, normalize, position, unnamed,
 };
+pub(crate) use encode::plain;
+pub(crate) use handle::Table;
+pub(crate) use load::Part;
 pub(crate) use probe::Probed;
 pub(crate) use state::{NewRows, OnDuplicate};
 pub(crate) use view::View;

@@ -9,7 +9,7 @@ use super::encode::{self, Encoder, Merged};
 use super::store::{Store, Tail};
 use crate::Result;
 use crate::config::DictionaryLimits;
-use crate::exec::Threads;
+use crate::threads::Threads;
 use crate::vector::{LiveSegment, SegmentColumn};
 
 /// Tells the versions of one table apart.

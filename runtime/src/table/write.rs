@@ -4,11 +4,10 @@ use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
 use itertools::Itertools;
 use parking_lot::MutexGuard;
 
-use super::compact;
 use super::handle::Table;
-use super::load;
 use super::state::{NewRows, OnDuplicate};
 use super::store::RowId;
+use super::{columns, compact};
 use crate::row::ValueRef;
 use crate::{Error, Result};
 
@@ -66,7 +65,7 @@ impl<'a> Writer<'a> {
         let (table, schema) = (self.table, &self.table.definition.schema);
         let mut given = vec![None; schema.fields().len()];
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            if given[load::position(schema, field.name())?].replace(array.clone()).is_some() {
+            if given[columns::position(schema, field.name())?].replace(array.clone()).is_some() {
                 return Err(Error::bind(format!("an update has two columns \"{}\"", field.name())));
             }
         }

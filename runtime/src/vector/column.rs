@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef, Int32Array, ListArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::Field;
@@ -11,7 +10,7 @@ use sigla_kernels::filter::{self, Mask};
 use sigla_kernels::{CodeBuffer, Codes, Isa, numbers};
 
 use super::dictionary::Entries;
-use super::{Dictionary, Integers, Rows};
+use super::{Dictionary, Integers};
 use crate::Result;
 
 /// A column of a segment or of a batch. Cloning one copies no rows.
@@ -132,50 +131,6 @@ impl Vector {
             Self::CodedLists { .. } => None,
             Self::Plain(array) => Integers::from_array(isa, array),
         })
-    }
-
-    /// The values as an Arrow array of their SQL type. Strings share their dictionary's bytes.
-    pub fn to_array(&self, isa: Isa) -> Result<ArrayRef> {
-        match self {
-            Self::Coded { codes, dictionary } => {
-                match (dictionary.entries(), self.integers(isa)?) {
-                    (_, Some(integers)) => integers.to_array(),
-                    (Entries::Strings(entries), _) => {
-                        // Without the entry for NULL, Arrow has no validity bits to gather.
-                        let reachable = entries.slice(0, codes.codes().bound().min(entries.len()));
-                        Rows::List(codes.codes()).of_array(isa, &reachable)
-                    }
-                    _ => Err(crate::Error::invalid_plan(
-                        "a dictionary holds neither strings nor integers",
-                    )),
-                }
-            }
-            Self::Integers(integers) => integers.to_array(),
-            Self::CodedLists { lists, dictionary } => {
-                let lists = Self::trim_lists(lists)?;
-                let elements = Self::from_keys(
-                    isa,
-                    lists.values().as_primitive::<Int32Type>(),
-                    dictionary.clone(),
-                )?;
-                Self::lists_of(&lists, elements.to_array(isa)?)
-            }
-            Self::Plain(array) => Ok(array.clone()),
-        }
-    }
-
-    /// The array without the strings of other rows, if those are most of what its views keep alive.
-    pub fn trim_strings(array: ArrayRef) -> Result<ArrayRef> {
-        if let Some(strings) = array.as_string_view_opt() {
-            let held: usize = strings.data_buffers().iter().map(|buffer| buffer.len()).sum();
-            let is_wasteful = held > 2 * strings.total_buffer_bytes_used();
-            return Ok(if is_wasteful { Arc::new(strings.gc()) } else { array });
-        }
-        if *array.data_type() != sigla_planner::types::string_array_type() {
-            return Ok(array);
-        }
-        let lists = Self::trim_lists(&array)?;
-        Self::lists_of(&lists, Self::trim_strings(lists.values().clone())?)
     }
 
     /// The lists with only their own elements: a slice still holds those of the whole array.

@@ -10,19 +10,8 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use sigla::OutputFormat;
 
+use crate::arguments::Format;
 use crate::error::{Error, Result};
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    /// Aligned columns, abbreviated at a terminal
-    Table,
-    /// A header, then a line for each row
-    Csv,
-    /// An array of objects for each result
-    Json,
-    /// An Arrow IPC stream for each result
-    Arrow,
-}
 
 pub struct Printer {
     out: BufWriter<Stdout>,

@@ -19,9 +19,10 @@ use super::collect::{self, Held};
 use super::filter::{Cutoff, CutoffTest, Hint, Survivors};
 use super::layout::Layout;
 use super::pipeline::{Origin, Sink, Stream};
-use super::{Context, Threads, driver};
+use super::{Context, driver};
 use crate::Result;
 use crate::kernel::Kernel;
+use crate::threads::Threads;
 use crate::vector::{Batch, Rows};
 
 /// Cutting back fewer rows than this costs more in setting up than it saves.

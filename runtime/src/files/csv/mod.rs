@@ -27,7 +27,7 @@ use self::sheet::{Sheet, Stretch};
 use self::survey::{Place, Reading, Survey};
 use self::value::{Spelling, Value};
 use super::chunk::{Cause, Chunk, OpenFile};
-use crate::exec::Threads;
+use crate::threads::Threads;
 use crate::{FileError, Result};
 
 /// What programs and people write for a missing value.

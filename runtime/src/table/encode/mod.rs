@@ -22,7 +22,7 @@ pub(crate) use self::share::Merged;
 pub(super) use self::share::{merge, share};
 use crate::Result;
 use crate::config::DictionaryLimits;
-use crate::exec::Threads;
+use crate::threads::Threads;
 use crate::vector::{Batch, Integers, Segment, SegmentColumn, Vector};
 
 /// A segment this short takes so little memory and time that it matters more to agree with its

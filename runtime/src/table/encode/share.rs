@@ -11,7 +11,7 @@ use sigla_planner::DictionaryStatus;
 use super::{Encoder, FEW_ROWS, has_strings, integers};
 use crate::Result;
 use crate::config::DictionaryLimits;
-use crate::exec::Threads;
+use crate::threads::Threads;
 use crate::vector::{Dictionary, Domain, Integers, Segment, Translator, Vector};
 
 /// A column's global dictionary, or why it has none.

@@ -192,7 +192,7 @@ impl Mask {
 /// Which of up to 64 words keep a row. A loop over these bits is mispredicted once, where a test
 /// of each word would be mispredicted throughout a sparse mask.
 #[inline(always)]
-pub(super) fn live_words(lanes: impl Lanes, words: &[u64]) -> u64 {
+pub(crate) fn live_words(lanes: impl Lanes, words: &[u64]) -> u64 {
     #[inline(always)]
     fn live(lanes: impl Lanes, words: &[u64; BLOCK]) -> u64 {
         lanes.mask_where(

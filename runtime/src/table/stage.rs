@@ -1,0 +1,71 @@
+//! Checks and encodes the rows of a write, before any lock is taken.
+
+use arrow_array::{ArrayRef, RecordBatch};
+use itertools::Itertools;
+use sigla_planner::TableDefinition;
+
+use super::handle::Table;
+use super::load::{Loader, Part};
+use super::state::NewRows;
+use super::store::Tail;
+use super::{columns, encode};
+use crate::Result;
+use crate::threads::Threads;
+use crate::vector::{Batch, Vector};
+
+impl Table {
+    pub(super) fn tail_capacity(&self) -> usize {
+        Tail::MAX_ROWS.min(self.config.segment_rows)
+    }
+
+    fn loader<'a>(&'a self, threads: &'a Threads) -> Loader<'a> {
+        let encoder = self.encoder(self.state().store.segments());
+        Loader { table: &self.definition, encoder, segment_rows: self.config.segment_rows, threads }
+    }
+
+    /// Checks and encodes rows for a write.
+    pub fn stage(
+        &self,
+        batches: impl IntoIterator<Item = RecordBatch>,
+        threads: &Threads,
+    ) -> Result<NewRows> {
+        let (mut batches, mut first, mut rows) = (batches.into_iter(), Vec::new(), 0);
+        while let Some(batch) = batches.next() {
+            columns::check_columns(&self.definition.name, self.definition.schema.fields(), &batch)?;
+            rows += batch.num_rows();
+            first.extend((batch.num_rows() > 0).then_some(batch));
+            if rows > self.tail_capacity() {
+                let all = first.into_iter().chain(batches).map(Ok);
+                return Ok(NewRows::Many(self.loader(threads).batches(all)?));
+            }
+        }
+        let plain = |batch: &RecordBatch| -> Result<Batch> {
+            let mut batch = columns::conform(&self.definition, batch)?;
+            for vector in &mut batch.columns {
+                *vector = Vector::Plain(encode::plain(self.config.isa, vector)?);
+            }
+            Ok(batch)
+        };
+        Ok(NewRows::Few(first.iter().map(plain).try_collect()?))
+    }
+
+    /// Like [`stage`](Self::stage), with each part on a thread of the pool.
+    pub fn stage_parts(&self, parts: Vec<Part<'_>>) -> Result<NewRows> {
+        Ok(NewRows::Many(self.loader(&self.config.threads).parts(parts)?))
+    }
+
+    /// An array as plain values of one of the table's columns.
+    pub(super) fn plain_column(&self, column: usize, array: &ArrayRef) -> Result<ArrayRef> {
+        let field = self.definition.schema.field(column).clone().with_nullable(true);
+        let array = columns::conform_column(&self.definition.name, &field, array)?;
+        encode::plain(self.config.isa, &Vector::Plain(array))
+    }
+
+    /// Checks that a batch has the primary key's columns, in order.
+    pub fn check_key_columns(&self, keys: &RecordBatch) -> Result<()> {
+        let TableDefinition { name, schema, primary_key, .. } = &*self.definition;
+        self.check_key_parts(keys.num_columns())?;
+        let fields = primary_key.iter().map(|column| schema.fields()[*column].clone());
+        columns::check_columns(name, &fields.collect_vec(), keys)
+    }
+}

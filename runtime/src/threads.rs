@@ -1,0 +1,47 @@
+//! The calling thread alone, or a pool.
+
+use std::sync::Arc;
+
+use rayon::ThreadPool;
+use rayon::prelude::*;
+
+use crate::Result;
+
+/// Waking the pool costs about as much as pushing this many rows through a pipeline.
+const PARALLEL_ROWS: usize = 20_000;
+
+/// Where parallel work runs.
+#[derive(Clone, Debug)]
+pub(crate) enum Threads {
+    Caller,
+    Pool(Arc<ThreadPool>),
+}
+
+impl Threads {
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Caller => 1,
+            Self::Pool(pool) => pool.current_num_threads(),
+        }
+    }
+
+    /// The threads that are worth using for this many rows.
+    pub fn for_rows(&self, rows: usize) -> &Self {
+        if rows < PARALLEL_ROWS { &Self::Caller } else { self }
+    }
+
+    /// `work` for each item, in order. A single item does not wake the pool.
+    pub fn map<T: Send, R: Send>(
+        &self,
+        items: impl IntoIterator<Item = T>,
+        work: impl Fn(T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let items: Vec<T> = items.into_iter().collect();
+        match self {
+            Self::Pool(pool) if items.len() > 1 => {
+                pool.install(|| items.into_par_iter().with_max_len(1).map(&work).collect())
+            }
+            _ => items.into_iter().map(work).collect(),
+        }
+    }
+}
