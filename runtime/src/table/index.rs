@@ -103,11 +103,21 @@ impl Index {
         Some(Self { columns, map })
     }
 
+    /// The key's row, whose `wanted` columns are by then on their way to the cache.
     #[inline(always)]
-    pub fn find<'a>(&self, store: &Store, key: impl Fn(usize) -> ValueRef<'a>) -> Option<RowId> {
+    pub fn find<'a>(
+        &self,
+        store: &Store,
+        key: impl Fn(usize) -> ValueRef<'a>,
+        wanted: &[usize],
+    ) -> Option<RowId> {
         match &self.map {
-            Map::Packed(parts, map) => map.get(pack(parts, key)?),
+            Map::Packed(parts, map) => {
+                map.get(pack(parts, key)?).inspect(|id| store.prefetch(*id, wanted))
+            }
             Map::Hashed(seed, map) => map.get(hash(seed, self.columns.len(), &key), |id| {
+                store.prefetch(id, &self.columns);
+                store.prefetch(id, wanted);
                 has_key(&self.columns, store, id, &key)
             }),
         }

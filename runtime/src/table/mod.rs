@@ -12,6 +12,7 @@
 //! ```
 
 mod cache;
+mod cells;
 mod columns;
 mod compact;
 mod encode;
