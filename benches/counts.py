@@ -9,7 +9,8 @@ from pathlib import Path
 
 BASELINE = Path(__file__).with_name(f"counts-{platform.machine()}.json")
 ALLOWED_RISE = 0.10
-BENCH = "cargo bench --locked -p sigla-benches --no-default-features --features runtime --bench instructions"
+BENCH = """cargo bench --locked --profile counts -p sigla-benches --bench instructions
+    --no-default-features --features runtime"""
 
 
 def measure() -> dict[str, int]:
