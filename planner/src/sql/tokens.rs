@@ -11,8 +11,9 @@ use crate::{Error, ErrorKind, Position, Result, limits};
 /// The table hint that asks for a meta scan.
 pub(super) const META_HINT: &str = "_META_";
 
-/// A statement with no more symbols than this is too shallow to need a stack of its own.
-const FEW_SYMBOLS: usize = 48;
+/// Enough for one level of nesting. Unoptimised, a join takes more than sqlparser's own guard
+/// keeps free.
+const LEVEL_STACK_BYTES: usize = if cfg!(debug_assertions) { 256 << 10 } else { 32 << 10 };
 /// Enough for the parser and the binder at the limit of nesting, in a debug build.
 const NESTING_STACK_BYTES: usize = 64 << 20;
 /// Enough to drop one link of a chain, in a debug build.
@@ -66,10 +67,9 @@ impl<'a> Tokens<'a> {
             let parser = Parser::new(&Sigla).with_recursion_limit(limits::NESTING.get());
             read(&mut parser.with_tokens_with_locations(tokens))
         };
-        let result = match symbols {
-            ..=FEW_SYMBOLS => run(),
-            _ => stacker::grow(NESTING_STACK_BYTES + symbols * SYMBOL_STACK_BYTES, run),
-        };
+        let at_worst = symbols.saturating_mul(LEVEL_STACK_BYTES);
+        let own_stack = NESTING_STACK_BYTES + symbols * SYMBOL_STACK_BYTES;
+        let result = stacker::maybe_grow(at_worst, own_stack, run);
         // The end of the text is the one token that has no place of its own.
         result.map_err(|error| match error.kind() {
             ErrorKind::Syntax => error.at(Some(Position::START.after(text.trim_end()))),

@@ -71,10 +71,19 @@ fn the_deepest_accepted_statements_can_be_planned() {
             assert!((40..=limits::NESTING.get()).contains(&deepest), "{deepest}: {}", text(2));
             let plan = tables.plan(&text(deepest));
             sigla_planner::explain(plan, &tables, &Options::default(), true).unwrap();
-            // Short statements are parsed on the caller's own stack.
+            // Short statements may be parsed on the caller's own stack.
             (1..=40).for_each(|depth| drop(tables.bind(&text(depth)).unwrap()));
         }
     });
+}
+
+#[test]
+fn short_statements_fit_whatever_stack_is_left() {
+    for kilobytes in (256..512).step_by(16) {
+        let thread = std::thread::Builder::new().stack_size(kilobytes << 10);
+        let bind = || deep_statements(12).iter().all(|text| Tables::sample().bind(text).is_ok());
+        assert!(thread.spawn(bind).unwrap().join().unwrap());
+    }
 }
 
 #[test]
