@@ -18,13 +18,13 @@ fn agree(seeds: impl IntoIterator<Item = u64>) -> Result<Report> {
 }
 
 #[test]
-fn setups_agree_and_reach_every_kernel() -> Result<()> {
+fn small_tables_reach_every_kernel() -> Result<()> {
     assert_eq!(agree(0..9)?.unreached(), [""; 0]);
     Ok(())
 }
 
 #[test]
-fn setups_agree_on_tables_that_run_in_parallel() -> Result<()> {
+fn tables_that_run_in_parallel() -> Result<()> {
     agree([9]).map(drop)
 }
 
