@@ -103,21 +103,11 @@ impl Index {
         Some(Self { columns, map })
     }
 
-    /// The key's row, whose `wanted` columns are by then on their way to the cache.
     #[inline(always)]
-    pub fn find<'a>(
-        &self,
-        store: &Store,
-        key: impl Fn(usize) -> ValueRef<'a>,
-        wanted: &[usize],
-    ) -> Option<RowId> {
+    pub fn find<'a>(&self, store: &Store, key: impl Fn(usize) -> ValueRef<'a>) -> Option<RowId> {
         match &self.map {
-            Map::Packed(parts, map) => {
-                map.get(pack(parts, key)?).inspect(|id| store.prefetch(*id, wanted))
-            }
+            Map::Packed(parts, map) => map.get(pack(parts, key)?),
             Map::Hashed(seed, map) => map.get(hash(seed, self.columns.len(), &key), |id| {
-                store.prefetch(id, &self.columns);
-                store.prefetch(id, wanted);
                 has_key(&self.columns, store, id, &key)
             }),
         }

@@ -12,7 +12,6 @@
 //! ```
 
 mod cache;
-mod cells;
 mod columns;
 mod compact;
 mod encode;

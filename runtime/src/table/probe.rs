@@ -39,8 +39,10 @@ impl Table {
         if state.is_retired {
             return Ok(Probed::Retired);
         }
-        let id = state.index.as_ref().and_then(|index| index.find(&state.store, key, columns));
-        let Some(id) = id else { return Ok(Probed::Absent) };
+        let Some(id) = state.index.as_ref().and_then(|index| index.find(&state.store, key)) else {
+            return Ok(Probed::Absent);
+        };
+        state.store.prefetch(id, columns);
         let stored = state.store.row(id);
         for column in columns {
             row.push(self.config.isa, stored.vector(*column), stored.row)?;
@@ -55,7 +57,8 @@ impl Table {
         columns: &[usize],
     ) -> Result<Option<Vec<ArrayRef>>> {
         let state = self.state();
-        let id = state.index.as_ref().and_then(|index| index.find(&state.store, key, columns));
+        let id = state.index.as_ref().and_then(|index| index.find(&state.store, key));
+        id.inspect(|id| state.store.prefetch(*id, columns));
         let arrays = columns.iter().map(|column| self.gather(&state.store, id.as_slice(), *column));
         (!state.is_retired).then(|| arrays.collect()).transpose()
     }

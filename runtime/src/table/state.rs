@@ -154,7 +154,7 @@ impl State {
         }
         for id in new.take(linked) {
             let key = |part: usize| store.row(id).value(table.primary_key[part]);
-            if index.find(store, key, &[]) == Some(id) {
+            if index.find(store, key) == Some(id) {
                 index.unlink(store, id);
             }
         }

@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_buffer::Buffer;
 use sigla_kernels::filter::Mask;
+use sigla_kernels::probe;
 
-use super::cells::Cells;
 use super::load::Size;
 use crate::row::ValueRef;
 use crate::vector::{Batch, LiveSegment, Segment, SegmentColumn, Vector};
@@ -34,7 +35,8 @@ pub(super) struct Sealed {
     pub rows: LiveSegment,
     /// Deleted rows do not count.
     pub size: Size,
-    cells: Arc<[Cells]>,
+    /// Each column's first buffer, and the bytes that a row takes there.
+    cells: Arc<[(Buffer, usize)]>,
 }
 
 /// The newest rows, in the plain batches in which they were written.
@@ -99,7 +101,17 @@ impl Tail {
 
 impl Sealed {
     fn new(segment: Segment, live: Option<Arc<Mask>>, live_rows: usize) -> Self {
-        let cells = segment.columns.iter().map(|column| Cells::new(&column.vector));
+        let cells = segment.columns.iter().map(|column| {
+            let buffer = match &column.vector {
+                Vector::Coded { codes, .. } => codes.buffer().clone(),
+                Vector::Integers(integers) => integers.values.inner().clone(),
+                Vector::CodedLists { lists: array, .. } | Vector::Plain(array) => {
+                    array.to_data().buffers().first().cloned().unwrap_or_default()
+                }
+            };
+            let width = buffer.len() / segment.rows.max(1);
+            (buffer, width)
+        });
         let (cells, size) = (cells.collect(), Size::of(&segment, live_rows));
         Self { rows: LiveSegment { segment: Arc::new(segment), live }, size, cells }
     }
@@ -166,7 +178,9 @@ impl Store {
     pub fn prefetch(&self, id: RowId, columns: &[usize]) {
         let (slot, row) = self.split(id);
         let Some(sealed) = &self.slots[slot] else { return };
-        columns.iter().for_each(|column| sealed.cells[*column].prefetch(row as u32));
+        for (buffer, width) in columns.iter().map(|column| &sealed.cells[*column]) {
+            probe::prefetch(buffer.as_slice(), row * width);
+        }
     }
 
     /// Marks a live row as deleted, and says whether its segment is now wasteful.
