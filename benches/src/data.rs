@@ -6,8 +6,7 @@ use std::sync::Arc;
 use arrow_array::types::Int32Type;
 use arrow_array::{DictionaryArray, StringArray};
 use fastrand::Rng;
-use sigla_kernels::filter::Mask;
-use sigla_kernels::{CodeBuffer, Codes, Indices, Isa};
+use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, Mask};
 
 use crate::case::{BATCH, ROWS};
 

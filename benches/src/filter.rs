@@ -6,9 +6,9 @@ use arrow_array::{BooleanArray, Float64Array, Int64Array, StringArray};
 use arrow_buffer::BooleanBuffer;
 use arrow_ord::cmp;
 use arrow_select::take::take;
-use sigla_kernels::filter::{self, CodeSet, Comparison, Mask, Operands};
+use sigla_kernels::filter::{self, CodeSet, Comparison, Operands};
 use sigla_kernels::numbers::Operand;
-use sigla_kernels::{Indices, Result};
+use sigla_kernels::{Indices, Mask, Result};
 
 use crate::case::{BATCH, Cases, ROWS, Run};
 use crate::data::{self, Width};

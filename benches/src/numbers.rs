@@ -1,8 +1,9 @@
 //! Checking, widening, combining and packing columns.
 
 use arrow_array::Int64Array;
+use sigla_kernels::aggregate::append_digit;
 use sigla_kernels::numbers::{self, Operand, Operator};
-use sigla_kernels::{CodeBuffer, Codes, Indices, PackedKeys};
+use sigla_kernels::{CodeBuffer, Codes, PackedKeys};
 
 use crate::case::{BATCH, Cases, ROWS, Run};
 use crate::data::{self, Width};
@@ -53,10 +54,9 @@ pub(crate) fn add(cases: &mut Cases) {
         });
         cases.kernel(&format!("two_digits/{name}"), move |isa| {
             let (high, low) = (width.codes(ROWS, 100), width.codes(ROWS, 7));
-            let mut ids = Indices::default();
             Run::batched(move |rows| {
-                ids.start_digits(isa, high.codes().slice(rows.clone()));
-                ids.push_digit(isa, low.codes().slice(rows)).unwrap();
+                append_digit(isa, high.codes().slice(rows.clone()), low.codes().slice(rows))
+                    .unwrap()
             })
         });
         cases.kernel(&format!("pack_two/{name}"), move |isa| {

@@ -76,7 +76,7 @@ impl Garbled {
         let mut session = self.database.session();
         session.set_file_access(false);
         session.set_timeout(Some(Duration::from_secs(1)));
-        session.set_memory_budget(Arc::new(MemoryLimit::new(64 << 20)));
+        session.set_memory_budget(Some(Arc::new(MemoryLimit::new(64 << 20))));
         session.set("cbo_enable_low_cardinality_optimize", is_optimized)?;
         session.set("enable_short_circuit", is_optimized)?;
         match session.execute(text) {

@@ -5,12 +5,12 @@
 //! loop has to check it again. NULL is one more code, equal to the dictionary's length.
 //!
 //! ```
-//! use sigla_kernels::{Codes, Isa, aggregate, filter};
+//! use sigla_kernels::{Codes, Isa, Mask, aggregate, filter};
 //!
 //! // SELECT code, count(*) WHERE code BETWEEN 1 AND 2 GROUP BY code
 //! let isa = Isa::detect();
 //! let codes = Codes::new(isa, &[2_i32, 0, 1, 2, 3][..], 4)?;
-//! let mut mask = filter::Mask::all(codes.len());
+//! let mut mask = Mask::all(codes.len());
 //! filter::keep_range(isa, codes, 1..3, &mut mask)?;
 //! let survivors = filter::compact_codes(isa, codes, &mask)?;
 //!
@@ -37,9 +37,11 @@ pub mod numbers;
 mod pack;
 pub mod partition;
 pub mod probe;
+mod row;
 pub mod sort;
 
 pub use codes::{CodeBuffer, CodeSlice, Codes, Indices};
 pub use error::{Error, Result};
 pub use isa::Isa;
+pub use mask::Mask;
 pub use pack::PackedKeys;

@@ -1,5 +1,7 @@
 //! One bit for each row.
 
+use std::ops::Range;
+
 use arrow_buffer::{BooleanBuffer, Buffer, OffsetBuffer};
 
 use crate::error::same_length;
@@ -37,7 +39,7 @@ impl Mask {
     }
 
     /// Keeps no row.
-    pub fn clear(&mut self) {
+    pub fn keep_none(&mut self) {
         self.words.fill(0);
     }
 
@@ -86,9 +88,9 @@ impl Mask {
             .flat_map(|(index, word)| set_bits(*word).map(move |bit| index * BLOCK + bit))
     }
 
-    /// The rows from `start` on, at most `len` of them, as a mask of their own.
-    pub fn slice(&self, start: usize, len: usize) -> Self {
-        let len = len.min(self.len.saturating_sub(start));
+    /// Those of `rows` that exist, as a mask of their own.
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        let (start, len) = (rows.start, rows.end.min(self.len).saturating_sub(rows.start));
         let word =
             |index: usize| u128::from(self.words.get(start / BLOCK + index).copied().unwrap_or(0));
         let shifted = |index| ((word(index) | word(index + 1) << BLOCK) >> (start % BLOCK)) as u64;

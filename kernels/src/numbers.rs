@@ -34,6 +34,7 @@ impl<'a, T: Pod> Operand<'a, T> {
 
 /// The operators of [`combine`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Operator {
     /// `left + right`
     Add,

@@ -3,11 +3,13 @@
 use arrow_schema::DataType;
 use hashbrown::{HashMap, HashSet};
 
+use crate::builder::fact_type;
+use crate::expr::codes::{coded_source, derives_codes};
 use crate::expr::{Expr, Op};
 use crate::function::AggregateFunction;
-use crate::logical::{Aggregate, Metadata, Scan};
+use crate::logical::{Aggregate, JoinKind, LogicalPlan, Scan};
 use crate::physical::{DictionaryId, Join, Operator, Output, PhysicalPlan};
-use crate::physical::{coded_source, derives_codes, holds_strings};
+use crate::types::holds_strings;
 use crate::{Column, ColumnId, Error, ErrorKind, Result, TableDefinition, limits, types};
 
 impl PhysicalPlan {
@@ -20,6 +22,21 @@ impl PhysicalPlan {
     pub fn check(&self) -> Result<()> {
         check_tree(self, 1)
     }
+}
+
+impl LogicalPlan {
+    /// Checks what the optimizer takes on trust: the tree's depth, and its expressions' types. A
+    /// tree from the builder passes, unless it was changed since.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
+        check_logical(self, 1)
+    }
+}
+
+fn check_logical(plan: &LogicalPlan, depth: usize) -> Result<()> {
+    limits::PLAN_DEPTH.check(depth / GROWTH)?;
+    plan.expressions().into_iter().try_for_each(|expr| check_expr(expr, 1))?;
+    plan.inputs().try_for_each(|input| check_logical(input, depth + 1))
 }
 
 /// The optimizer adds nodes and merges expressions, so a plan may be this many times as deep as the
@@ -111,18 +128,8 @@ fn offered_columns(plan: &PhysicalPlan) -> Result<Vec<Output>> {
         }
         Operator::MetaScan(scan) => {
             for (column, fact) in &scan.columns {
-                let given = match *fact {
-                    Metadata::RowCount => Some(&DataType::Int64),
-                    Metadata::Min(at) | Metadata::Max(at) => type_at(&scan.table, at),
-                    Metadata::Dictionary(at) => {
-                        type_at(&scan.table, at).and(Some(&DataType::Utf8View))
-                    }
-                };
-                require(
-                    given == Some(&column.data_type),
-                    column,
-                    "is not in its table's metadata",
-                )?;
+                let is_given = fact_type(&scan.table, *fact).is_ok_and(|it| it == column.data_type);
+                require(is_given, column, "is not in its table's metadata")?;
                 passed.push(column.clone().into());
             }
         }
@@ -152,6 +159,9 @@ fn offered_columns(plan: &PhysicalPlan) -> Result<Vec<Output>> {
             passed.extend(element.map(|output| Output { dictionary, ..output.clone() }));
         }
         Operator::Sort { limit, .. } | Operator::Limit(limit) => {
+            if limit.expressions().any(|expr| expr.data_type != DataType::Int64) {
+                return Err(invalid("a limit is not BIGINT"));
+            }
             limit.expressions().try_for_each(|expr| Scope::new([]).check(expr))?;
         }
         Operator::Filter(_) => {}
@@ -243,6 +253,12 @@ fn check_join(join: &Join, left: &PhysicalPlan, right: &PhysicalPlan) -> Result<
         require(a.column.data_type == b.column.data_type, &a.column, "is joined to another type")?;
         let comparable = key.translated || a.dictionary == b.dictionary;
         require(comparable, &a.column, "is joined to codes of another dictionary")?;
+    }
+    if let JoinKind::Exists(mark) | JoinKind::In(mark) = &join.kind {
+        require(mark.data_type == DataType::Boolean, mark, "is a join's mark, but not BOOLEAN")?;
+    }
+    if matches!(join.kind, JoinKind::In(_)) && (join.keys.len() != 1 || !join.residual.is_empty()) {
+        return Err(invalid("an In join takes one key, and no other condition"));
     }
     Ok(join.kind.columns(left.output.clone(), right.output.clone()))
 }

@@ -10,6 +10,7 @@ pub struct ColumnId(pub u32);
 
 /// A column that a plan node gives. Every column is nullable.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Column {
     /// Exactly one node of a plan defines this id; nodes above may pass it on.
     pub id: ColumnId,
@@ -17,4 +18,12 @@ pub struct Column {
     pub name: Arc<str>,
     /// The SQL type. Strings are always `Utf8View`, encoded or not.
     pub data_type: DataType,
+}
+
+impl Column {
+    /// A column with this id. [`PlanBuilder::new_column`](crate::builder::PlanBuilder::new_column)
+    /// finds one that is free.
+    pub fn new(id: ColumnId, name: impl Into<Arc<str>>, data_type: DataType) -> Self {
+        Self { id, name: name.into(), data_type }
+    }
 }

@@ -43,7 +43,7 @@ pub struct Position {
 
 impl Position {
     /// The first character of a text.
-    pub const START: Self = Self { line: 1, column: 1 };
+    pub(crate) const START: Self = Self { line: 1, column: 1 };
 
     /// The place that follows `text`, which starts here.
     pub(crate) fn after(self, text: &str) -> Self {
@@ -61,6 +61,7 @@ impl Error {
     }
 
     /// Says that there is no `what` called `name`, and suggests the nearest of the `known` names.
+    #[doc(hidden)]
     pub fn unknown_name<S: AsRef<str>>(
         what: &str,
         name: &str,
@@ -82,7 +83,7 @@ impl Error {
     }
 
     /// Places the error, unless a narrower place is already known.
-    pub fn at(mut self, position: Option<Position>) -> Self {
+    pub(crate) fn at(mut self, position: Option<Position>) -> Self {
         self.position = self.position.or(position);
         self
     }

@@ -2,6 +2,8 @@
 //!
 //! The planner reads no table data: all it knows comes from a [`Catalog`].
 //! Without the feature `sql`, which is on by default, there is only the builder.
+//!
+//! This crate serves `sigla`. Only the items that `sigla` exports again stay compatible.
 
 // What only the binder uses is still compiled, which keeps `cfg`s out of the core.
 #![cfg_attr(not(feature = "sql"), allow(dead_code, unused_imports))]

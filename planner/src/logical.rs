@@ -40,6 +40,7 @@ pub enum LogicalPlan {
 
 /// Reads a table.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Scan {
     /// The table.
     pub table: Arc<TableDefinition>,
@@ -51,6 +52,7 @@ pub struct Scan {
 
 /// Reads a table's metadata and no rows.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct MetaScan {
     /// The table.
     pub table: Arc<TableDefinition>,
@@ -74,6 +76,7 @@ pub enum Metadata {
 
 /// One aggregate of a group.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Aggregate {
     /// The result.
     pub column: Column,
@@ -116,6 +119,7 @@ pub enum JoinKind {
 
 /// One column of an ordering.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct SortKey {
     /// The column.
     pub column: ColumnId,
@@ -127,11 +131,45 @@ pub struct SortKey {
 
 /// `LIMIT` and `OFFSET`, as column-free `BIGINT` expressions. NULL is the same as none.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Limit {
     /// How many rows to give at most.
     pub count: Option<Expr>,
     /// How many rows to skip first.
     pub offset: Option<Expr>,
+}
+
+impl Scan {
+    /// Reads these columns of every row.
+    pub fn new(table: Arc<TableDefinition>, columns: Vec<(Column, usize)>) -> Self {
+        Self { table, columns, predicates: Vec::new() }
+    }
+}
+
+impl MetaScan {
+    /// Reads these facts.
+    pub fn new(table: Arc<TableDefinition>, columns: Vec<(Column, Metadata)>) -> Self {
+        Self { table, columns }
+    }
+}
+
+impl Aggregate {
+    /// Computes `column` from every value of `argument`, distinct or not.
+    pub fn new(column: Column, function: AggregateFunction, argument: Option<ColumnId>) -> Self {
+        Self { column, function, argument, distinct: false }
+    }
+}
+
+impl SortKey {
+    /// The least value first, and NULL last.
+    pub fn ascending(column: ColumnId) -> Self {
+        Self { column, descending: false, nulls_first: false }
+    }
+
+    /// The greatest value first, and NULL last.
+    pub fn descending(column: ColumnId) -> Self {
+        Self { descending: true, ..Self::ascending(column) }
+    }
 }
 
 impl JoinKind {
@@ -165,6 +203,11 @@ impl JoinKind {
 }
 
 impl Limit {
+    /// `LIMIT count OFFSET offset`.
+    pub fn new(count: Option<Expr>, offset: Option<Expr>) -> Self {
+        Self { count, offset }
+    }
+
     /// The expressions that are present.
     pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expr> {
         self.count.iter().chain(&self.offset)
@@ -240,7 +283,25 @@ impl LogicalPlan {
         f(node)
     }
 
-    /// Shows `f` each expression of this node, and none of its inputs'.
+    /// The expressions of this node, and none of its inputs'.
+    pub(crate) fn expressions(&self) -> Vec<&Expr> {
+        match self {
+            Self::Scan(Scan { predicates: all, .. }) | Self::Join { conditions: all, .. } => {
+                all.iter().collect()
+            }
+            Self::Values { rows, .. } => rows.iter().flatten().collect(),
+            Self::Filter { predicate, .. } => vec![predicate],
+            Self::Project { columns, .. } => columns.iter().map(|(_, expr)| expr).collect(),
+            Self::Limit { limit, .. } => limit.expressions().collect(),
+            Self::MetaScan(_)
+            | Self::Aggregate { .. }
+            | Self::Union { .. }
+            | Self::Unnest { .. }
+            | Self::Sort { .. } => Vec::new(),
+        }
+    }
+
+    /// Lets `f` change each of those.
     pub(crate) fn for_each_expression(&mut self, mut f: impl FnMut(&mut Expr)) {
         match self {
             Self::Scan(Scan { predicates: all, .. }) | Self::Join { conditions: all, .. } => {

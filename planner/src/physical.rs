@@ -1,13 +1,12 @@
 //! The physical tree: how a query runs, and which of its columns are codes.
 
-use arrow_schema::DataType;
-
-use crate::expr::{Expr, Op};
+use crate::expr::Expr;
 use crate::logical::{Aggregate, JoinKind, Limit, MetaScan, Scan, SortKey};
 use crate::{Column, ColumnId};
 
 /// A node of the physical tree, with its inputs.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct PhysicalPlan {
     /// What the node does.
     pub operator: Operator,
@@ -22,6 +21,7 @@ pub struct PhysicalPlan {
 
 /// A column that a physical node gives.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Output {
     /// Its id, name and SQL type.
     pub column: Column,
@@ -71,6 +71,7 @@ pub enum Operator {
 
 /// A join whose left side probes and whose right side is built.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Join {
     /// Which rows it gives.
     pub kind: JoinKind,
@@ -82,6 +83,7 @@ pub struct Join {
 
 /// An equality of two columns of one type.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct JoinKey {
     /// The probe side's column.
     pub left: ColumnId,
@@ -99,7 +101,38 @@ impl From<Column> for Output {
     }
 }
 
+impl Output {
+    /// A column that is given as codes of `dictionary`.
+    pub fn encoded(column: Column, dictionary: DictionaryId) -> Self {
+        Self { column, dictionary: Some(dictionary) }
+    }
+}
+
+impl Join {
+    /// A join on these equalities alone.
+    pub fn new(kind: JoinKind, keys: Vec<JoinKey>) -> Self {
+        Self { kind, keys, residual: Vec::new() }
+    }
+}
+
+impl JoinKey {
+    /// `left = right`, for columns that are not encoded or share a dictionary.
+    pub fn new(left: ColumnId, right: ColumnId) -> Self {
+        Self { left, right, null_safe: false, translated: false }
+    }
+}
+
 impl PhysicalPlan {
+    /// A node, which is not [checked](Self::check) until it runs.
+    pub fn new(
+        operator: Operator,
+        inputs: Vec<Self>,
+        output: Vec<Output>,
+        estimated_rows: f64,
+    ) -> Self {
+        Self { operator, inputs, output, estimated_rows }
+    }
+
     /// The columns that the inputs give, in order.
     pub(crate) fn input_columns(&self) -> impl Iterator<Item = &Output> {
         self.inputs.iter().flat_map(|input| &input.output)
@@ -161,49 +194,5 @@ impl Operator {
             Self::Decode(columns) => columns.clone(),
             _ => Vec::new(),
         }
-    }
-}
-
-/// Whether a column of this type can be encoded: it is a string, or an array of strings.
-pub(crate) fn holds_strings(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::List(element) => *element.data_type() == DataType::Utf8View,
-        other => *other == DataType::Utf8View,
-    }
-}
-
-/// The expressions that `expr` takes its value from: the results of a `CASE` or a `coalesce`, to
-/// any depth, or else itself. If each is mapped or a literal, the whole can give codes of the merge
-/// of their dictionaries.
-pub(crate) fn choices(expr: &Expr) -> Vec<&Expr> {
-    let own = expr.args.iter().enumerate().filter(|(at, _)| is_choice(expr, *at));
-    let all: Vec<_> = own.flat_map(|(_, arg)| choices(arg)).collect();
-    if all.is_empty() { vec![expr] } else { all }
-}
-
-/// Whether the argument at `position` is one that `expr` may give as it is.
-pub(crate) fn is_choice(expr: &Expr, position: usize) -> bool {
-    match expr.op {
-        Op::Case => position % 2 == 1 || position + 1 == expr.args.len(),
-        _ => expr.op == Op::Coalesce,
-    }
-}
-
-/// Whether `expr` makes a dictionary of its own.
-pub(crate) fn derives_codes(expr: &Expr) -> bool {
-    choices(expr).iter().all(|choice| matches!(choice.op, Op::Mapped | Op::Literal(_)))
-}
-
-/// The column whose codes `expr` gives if that column is encoded: `expr` is the column itself, or
-/// picks among its elements with functions that run on codes.
-pub(crate) fn coded_source(expr: &Expr) -> Option<ColumnId> {
-    match (&expr.op, expr.args.first()) {
-        (Op::Column(id), _) => Some(*id),
-        (Op::Call(function), Some(array))
-            if function.runs_on_codes() && holds_strings(&expr.data_type) =>
-        {
-            coded_source(array)
-        }
-        _ => None,
     }
 }

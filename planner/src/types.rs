@@ -19,6 +19,7 @@ pub(crate) const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayN
 pub(crate) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
 /// The type of `VARCHAR[]`.
+#[doc(hidden)]
 pub fn string_array_type() -> DataType {
     DataType::new_list(DataType::Utf8View, true)
 }
@@ -90,6 +91,7 @@ pub fn name(data_type: &DataType) -> String {
 }
 
 /// Whether values of this type can be compared, grouped, joined on and sorted.
+#[doc(hidden)]
 pub fn is_comparable(data_type: &DataType) -> bool {
     use DataType::*;
     matches!(data_type, Null | Boolean | Float32 | Float64 | Utf8View)
@@ -104,6 +106,11 @@ pub fn is_integer_like(data_type: &DataType) -> bool {
 
 pub(crate) fn is_string_array(data_type: &DataType) -> bool {
     matches!(data_type, DataType::List(item) if *item.data_type() == DataType::Utf8View)
+}
+
+/// Whether a column of this type can be encoded: it is a string, or an array of strings.
+pub(crate) fn holds_strings(data_type: &DataType) -> bool {
+    *data_type == DataType::Utf8View || is_string_array(data_type)
 }
 
 pub(crate) fn is_number(data_type: &DataType) -> bool {
@@ -124,7 +131,7 @@ pub(crate) fn is_date_or_timestamp(data_type: &DataType) -> bool {
 }
 
 /// The type in which values of both types meet, as in a `UNION` or the branches of a `CASE`.
-pub fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
+pub(crate) fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
     use DataType::*;
     Ok(match (a, b) {
         _ if a == b => a.clone(),

@@ -100,14 +100,20 @@ impl Controls {
         let deadline = self.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
         Leash { controls: self.clone(), deadline }
     }
+
+    #[inline]
+    pub fn check_cancellation(&self) -> Result<()> {
+        match &self.cancellation {
+            Some(cancellation) if cancellation.is_cancelled() => Err(Error::Cancelled),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl Leash {
     /// Fails if the statement must stop.
     pub fn check(&self) -> Result<()> {
-        if self.controls.cancellation.as_ref().is_some_and(Cancellation::is_cancelled) {
-            return Err(Error::Cancelled);
-        }
+        self.controls.check_cancellation()?;
         match self.deadline.zip(self.controls.timeout) {
             Some((deadline, timeout)) if Instant::now() >= deadline => {
                 Err(Error::TimedOut(timeout))

@@ -24,6 +24,7 @@ pub enum Error {
     File(#[from] FileError),
     /// `COPY` could not write its file. Any file that had the name is as it was.
     #[error("cannot write {}: {cause}", path.display())]
+    #[non_exhaustive]
     Write {
         /// The file.
         path: PathBuf,
@@ -41,6 +42,7 @@ pub enum Error {
     TimedOut(std::time::Duration),
     /// The memory budget refused the query.
     #[error("out of memory: the query needs {bytes} more bytes, but {reason}")]
+    #[non_exhaustive]
     OutOfMemory {
         /// How many more bytes it asked for.
         bytes: usize,
@@ -49,6 +51,7 @@ pub enum Error {
     },
     /// A host's [`Input`](crate::Input) gave an error.
     #[error("input \"{name}\" failed: {source}")]
+    #[non_exhaustive]
     Input {
         /// The input's name.
         name: String,
@@ -67,6 +70,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// What is wrong with the statement, if that is the cause.
+    pub fn kind(&self) -> Option<ErrorKind> {
+        match self {
+            Self::Query(error) => Some(error.kind()),
+            _ => None,
+        }
+    }
+
     /// Where in the statement's text the cause is, if that is known.
     pub fn position(&self) -> Option<Position> {
         match self {

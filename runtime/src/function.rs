@@ -94,12 +94,8 @@ impl ScalarFunction for HostFunction {
             self.fault(format_args!("panicked: {}", message.unwrap_or("no message")))
         })?;
         let results = outcome.map_err(|error| self.fault(format_args!("failed: {error}")))?;
-        let (len, data_type) = (results.len(), types::normalize(results.data_type()));
-        if len != rows || data_type != self.result {
-            let (given, wanted) = (types::name(&data_type), types::name(&self.result));
-            return Err(self.fault(format_args!("gave {len} of {given}, not {rows} of {wanted}")));
-        }
-        types::cast(&results, &self.result)
+        // The caller checks their number and type.
+        types::cast(&results, &types::normalize(results.data_type()))
     }
 }
 

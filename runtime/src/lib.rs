@@ -44,11 +44,21 @@ pub use row::{Row, ValueRef};
 #[cfg(feature = "sql")]
 pub use session::Prepared;
 pub use session::{QueryResult, ResultStream, Session};
-pub use sigla_kernels::Isa;
-pub use sigla_planner as planner;
-#[cfg(feature = "sql")]
-pub use sigla_planner::sql::{Piece, is_complete, split};
+pub use sigla_kernels::{Error as KernelError, Isa};
+
 pub use sigla_planner::{ErrorKind, Position, Scalar, Value};
+
+/// Plans, expressions and types, for a host that builds its queries without SQL.
+pub mod planner {
+    pub use sigla_planner::{Column, ColumnId, Error, Result, TableDefinition};
+    pub use sigla_planner::{builder, expr, function, limits, logical, physical, types};
+}
+
+/// Cutting a script into statements.
+#[cfg(feature = "sql")]
+pub mod script {
+    pub use sigla_planner::sql::{Piece, is_complete, split};
+}
 
 #[cfg(doctest)]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]

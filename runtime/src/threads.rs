@@ -1,5 +1,6 @@
 //! The calling thread alone, or a pool.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::ThreadPool;
@@ -44,4 +45,9 @@ impl Threads {
             _ => items.into_iter().map(work).collect(),
         }
     }
+}
+
+/// `0..rows` in pieces of at most `most` rows.
+pub(crate) fn stretches(rows: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..rows).step_by(most).map(move |start| start..rows.min(start + most))
 }

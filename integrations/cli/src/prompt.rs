@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use rustyline::config::Behavior;
 use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
-use sigla::is_complete;
+use sigla::script::is_complete;
 
 use crate::error::{Error, Result};
 use crate::shell::Shell;

@@ -14,6 +14,7 @@ use crate::output::Printer;
 pub struct Shell {
     session: Session,
     printer: Printer,
+    cancellation: Cancellation,
     timing: bool,
 }
 
@@ -23,26 +24,26 @@ impl Shell {
         session.set_keep_dictionaries(
             arguments.keep_dictionaries && arguments.format == Format::Arrow,
         );
-        session.set_memory_budget(Arc::new(MemoryLimit::new(arguments.memory_limit())));
+        session.set_memory_budget(Some(Arc::new(MemoryLimit::new(arguments.memory_limit()))));
         session.set("exact_csv", arguments.exact_csv)?;
-        Ok(Self { session, printer, timing: arguments.timing })
+        let cancellation = Cancellation::default();
+        session.set_cancellation(Some(cancellation.clone()));
+        Ok(Self { session, printer, cancellation, timing: arguments.timing })
     }
 
-    /// A switch that stops this shell's queries.
-    pub fn cancellation(&mut self) -> Cancellation {
-        let cancellation = Cancellation::default();
-        self.session.set_cancellation(cancellation.clone());
-        cancellation
+    /// A switch that stops this shell's queries, and the printing of their results.
+    pub fn cancellation(&self) -> Cancellation {
+        self.cancellation.clone()
     }
 
     /// Runs each statement in turn, up to the first that fails.
     pub fn run(&mut self, script: &str) -> Result<()> {
-        for statement in sigla::split(script) {
+        for statement in sigla::script::split(script) {
             let (result, time) = self
                 .execute(statement.text)
                 .map_err(|error| Error::in_script(error, script, statement.start))?;
             if let Some(result) = result {
-                self.printer.print(&result.schema, &result.batches)?;
+                self.printer.print(&result, &self.cancellation)?;
             }
             if self.timing {
                 writeln!(io::stderr(), "Time: {}", milliseconds(time))?;
@@ -58,7 +59,7 @@ impl Shell {
         Ok((result, start.elapsed()))
     }
 
-    pub fn remark(&mut self, text: &str) -> Result<()> {
+    pub fn remark(&self, text: &str) -> Result<()> {
         self.printer.remark(text)
     }
 }

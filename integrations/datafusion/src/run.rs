@@ -75,8 +75,8 @@ impl Run {
         let cancellation = CancelOnDrop(Cancellation::default());
         let memory = MemoryConsumer::new("SiglaExec").register(self.context.memory_pool());
         let mut session = query.session();
-        session.set_cancellation(cancellation.0.clone());
-        session.set_memory_budget(Arc::new(PoolBudget(memory)));
+        session.set_cancellation(Some(cancellation.0.clone()));
+        session.set_memory_budget(Some(Arc::new(PoolBudget(memory))));
 
         results.spawn_blocking(move || {
             let inputs = query.feeds.iter().zip(children).map(|(feed, child)| feed.input(child));

@@ -71,7 +71,7 @@ impl<'a> Groups<'a> {
         }
         with_slice!(self.ids, |ids| with_lanes!(self.isa, |lanes| {
             match self.strategy(counted_groups(lanes)) {
-                Strategy::Registers => fold::count_in_registers(lanes, ids, counts),
+                Strategy::Registers => fold::count_in_registers(ids, counts),
                 Strategy::Replicated => fold::replicated::<Count, _>(ids, |_| 1, counts),
                 // SAFETY: there is a count for every id below the bound.
                 Strategy::Dense => unsafe { fold::dense::<Count, _>(ids, |_| 1, counts) },

@@ -1,7 +1,7 @@
 //! Aggregation: from key columns to a group id for each row, and from those to accumulators.
 //!
-//! 1. Keys with a small domain become a mixed-radix number, with [`Indices::push_digit`]; one such
-//!    column is its own group id. Others are packed with [`PackedKeys`] and numbered by a
+//! 1. Keys with a small domain become a mixed-radix number, with [`append_digit`]; one such column
+//!    is its own group id. Others are packed with [`PackedKeys`] and numbered by a
 //!    [`GroupTable`].
 //! 2. [`Groups`] folds values into one accumulator for each id, by the [`Strategy`] that suits the
 //!    number of groups.
@@ -10,14 +10,14 @@
 //! whose groups are then counted; for codes, [`mark_present`] does the first half in a bitmap.
 //!
 //! ```
-//! use sigla_kernels::aggregate::Groups;
-//! use sigla_kernels::{Codes, Indices, Isa};
+//! use sigla_kernels::aggregate::{Groups, append_digit};
+//! use sigla_kernels::{Codes, Isa};
 //!
 //! // SELECT sum(price) GROUP BY region, mode
 //! let isa = Isa::detect();
-//! let mut ids = Indices::default();
-//! ids.start_digits(isa, Codes::new(isa, &[0_u8, 1, 1, 0][..], 2)?);
-//! ids.push_digit(isa, Codes::new(isa, &[2_u8, 0, 0, 1][..], 3)?)?;
+//! let region = Codes::new(isa, &[0_u8, 1, 1, 0][..], 2)?;
+//! let mode = Codes::new(isa, &[2_u8, 0, 0, 1][..], 3)?;
+//! let ids = append_digit(isa, region, mode)?;
 //!
 //! let mut sums = [0; 2 * 3];
 //! Groups::new(isa, ids.codes()).sum(&[5, 10, 20, 7], &mut sums)?;
@@ -25,12 +25,13 @@
 //! # Ok::<(), sigla_kernels::Error>(())
 //! ```
 //!
-//! [`Indices::push_digit`]: crate::Indices::push_digit
 //! [`PackedKeys`]: crate::PackedKeys
 
+mod digits;
 mod fold;
 mod groups;
 mod table;
 
+pub use digits::append_digit;
 pub use groups::{Groups, Strategy, mark_present};
 pub use table::GroupTable;

@@ -1,9 +1,9 @@
 //! A reusable list of row numbers or group ids.
 
 use super::{Code, CodeBuffer, CodeSlice, Codes, with_slice};
-use crate::error::{fits_u32, same_length};
+
 use crate::isa::with_lanes;
-use crate::memory::refill;
+use crate::memory::collect;
 use crate::{Isa, Result};
 
 /// Row numbers or group ids below a bound, in a vector that kernels fill again and again.
@@ -33,21 +33,12 @@ impl Indices {
         &mut self.values
     }
 
-    /// Makes `digit` the first digit of a mixed-radix number for each row.
-    pub fn start_digits(&mut self, isa: Isa, digit: Codes<'_>) {
-        self.bound = digit.bound();
-        with_slice!(digit, |codes| with_lanes!(isa, |_| {
-            refill(&mut self.values, codes.iter().map(|code| code.index() as u32));
+    /// A copy of `codes`.
+    pub fn widened(isa: Isa, codes: Codes<'_>) -> Self {
+        let values = with_slice!(codes, |codes| with_lanes!(isa, |_| {
+            collect(codes.iter().map(|code| code.index() as u32))
         }));
-    }
-
-    /// Appends a less significant digit, whose radix is its bound.
-    pub fn push_digit(&mut self, isa: Isa, digit: Codes<'_>) -> Result<()> {
-        same_length(self.values.len(), digit.len())?;
-        self.bound = fits_u32("a group id", self.bound.saturating_mul(digit.bound()))? as usize;
-        let (ids, radix) = (&mut self.values[..], digit.bound() as u32);
-        with_slice!(digit, |codes| with_lanes!(isa, |_| push_digit(ids, radix, codes)));
-        Ok(())
+        Self { values, bound: codes.bound() }
     }
 
     /// The indices.
@@ -80,12 +71,5 @@ impl From<Indices> for CodeBuffer {
     fn from(indices: Indices) -> Self {
         // SAFETY: both types keep the same promise.
         unsafe { Self::new_unchecked(indices.values, indices.bound) }
-    }
-}
-
-#[inline(always)]
-fn push_digit<C: Code>(ids: &mut [u32], radix: u32, codes: &[C]) {
-    for (id, code) in ids.iter_mut().zip(codes) {
-        *id = id.wrapping_mul(radix).wrapping_add((*code).into());
     }
 }

@@ -1,11 +1,11 @@
-//! Filters: tests that narrow a [`Mask`], and ways to fetch the rows that it keeps.
+//! Filters: tests that narrow a [`Mask`](crate::Mask), and ways to fetch the rows that it keeps.
 //!
 //! Each `keep_` function ANDs its test into the mask, 64 rows at a time, and does not read a block
 //! in which no row is left. So the most selective test should run first.
 //!
 //! ```
-//! use sigla_kernels::filter::{CodeSet, Mask, compact, keep_set};
-//! use sigla_kernels::{Codes, Isa};
+//! use sigla_kernels::filter::{CodeSet, compact, keep_set};
+//! use sigla_kernels::{Codes, Isa, Mask};
 //!
 //! // SELECT price WHERE city LIKE '%o', which is tested once for each city
 //! let (isa, cities) = (Isa::detect(), ["Cairo", "Lima", "Oslo"]);
@@ -28,5 +28,3 @@ pub use compact::{compact, compact_bits, compact_codes, select};
 pub use compare::{Comparison, Operands, keep_compared};
 pub use lookup::{lookup, remap};
 pub use set::{CodeSet, keep_range, keep_set};
-
-pub use crate::mask::Mask;

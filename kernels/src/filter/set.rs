@@ -62,7 +62,7 @@ pub fn keep_range(isa: Isa, codes: Codes<'_>, range: Range<usize>, mask: &mut Ma
         let bound = codes.bound().min(values_of_width(slice));
         let range = range.start..range.end.min(bound);
         if range.is_empty() {
-            mask.clear();
+            mask.keep_none();
         } else if range.len() < bound {
             with_lanes!(isa, |lanes| range_test(lanes, slice, range, mask));
         }

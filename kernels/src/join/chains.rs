@@ -3,9 +3,9 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::NO_ROW;
 use crate::error::fits_u32;
 use crate::mask::Mask;
+use crate::row::NO_ROW;
 use crate::{Indices, Result};
 
 /// For each build row, the next one with the same key.

@@ -4,14 +4,16 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Chains, Matches, NO_ROW};
+use super::{Chains, Matches};
 use crate::aggregate::mark_present;
 use crate::codes::{Code, with_slice};
 use crate::error::covers;
-use crate::filter::{CodeSet, Mask};
+use crate::filter::CodeSet;
 use crate::isa::with_lanes;
 use crate::lanes::BLOCK;
+use crate::mask::Mask;
 use crate::memory::{collect, prefetch};
+use crate::row::NO_ROW;
 use crate::{CodeBuffer, Codes, Isa, Result};
 
 const PREFETCH_ROWS: usize = 48;

@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Chains, Matches, NO_ROW};
+use super::{Chains, Matches};
 use crate::hash::WordHasher;
 use crate::isa::with_lanes;
 use crate::memory::{collect, prefetch};
+use crate::row::NO_ROW;
 use crate::{Isa, Result};
 
 const EMPTY: u64 = u64::MAX;

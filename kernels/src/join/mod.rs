@@ -34,6 +34,3 @@ pub use bloom::Bloom;
 pub use chains::{Chains, Matches};
 pub use direct::DirectTable;
 pub use hash::HashTable;
-
-/// In place of a build row: there is none.
-pub const NO_ROW: u32 = u32::MAX;

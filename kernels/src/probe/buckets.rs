@@ -15,9 +15,9 @@ use crate::hash::WordHasher;
 #[cfg(target_arch = "x86_64")]
 use crate::isa::Token;
 use crate::isa::with_lanes;
-use crate::join::NO_ROW;
 use crate::lanes::Lanes;
 use crate::memory::prefetch;
+use crate::row::NO_ROW;
 
 /// Entries for each bucket in a new table, and in a full one. Of five slots, these leave 1% and
 /// 4.5% of entries away from home.

@@ -2,7 +2,7 @@
 
 use super::buckets::{Buckets, found};
 use crate::error::{fits_u32, same_length};
-use crate::join::NO_ROW;
+use crate::row::NO_ROW;
 use crate::{Isa, Result};
 
 /// A map from a key's hash to a row id, for a caller that keeps the keys in its rows.

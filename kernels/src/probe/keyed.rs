@@ -3,7 +3,7 @@
 use super::buckets::{Buckets, found};
 use super::slots::Slots;
 use crate::error::{fits_u32, same_length};
-use crate::join::NO_ROW;
+use crate::row::NO_ROW;
 use crate::{Isa, Result};
 
 /// Up to this many slots for each key take no more memory than buckets do.

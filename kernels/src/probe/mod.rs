@@ -24,8 +24,9 @@ mod hashed;
 mod keyed;
 mod slots;
 
+#[doc(hidden)]
 pub use crate::memory::prefetch;
 pub use hashed::HashIndex;
 pub use keyed::KeyIndex;
 
-pub use crate::join::NO_ROW;
+pub use crate::row::NO_ROW;

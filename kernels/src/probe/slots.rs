@@ -1,7 +1,7 @@
 //! The rows of dense keys, in an array.
 
-use crate::join::NO_ROW;
 use crate::memory::prefetch;
+use crate::row::NO_ROW;
 
 const PREFETCH_KEYS: usize = 32;
 

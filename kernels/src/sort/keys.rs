@@ -6,6 +6,9 @@ use crate::isa::with_lanes;
 use crate::memory::collect;
 use crate::{Codes, Isa, PackedKeys, Result};
 
+/// The bytes of a tail that make one word.
+const TAIL_BYTES: usize = 4;
+
 /// The direction of one column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Order {
@@ -24,7 +27,7 @@ pub struct SortKeys<'a> {
     pub(super) levels: Vec<Vec<u64>>,
     /// How many more bits the last level takes.
     free_bits: u32,
-    pub(super) tails: Vec<&'a [u8]>,
+    tails: Vec<&'a [u8]>,
 }
 
 impl<'a> SortKeys<'a> {
@@ -83,6 +86,36 @@ impl<'a> SortKeys<'a> {
             ([words], []) => Some((words, u64::BITS - self.row_bits - self.free_bits)),
             _ => None,
         }
+    }
+
+    pub(super) fn row_mask(&self) -> u64 {
+        !(u64::MAX << self.row_bits)
+    }
+
+    pub(super) fn continues_after(&self, level: usize) -> bool {
+        level + 1 < self.levels.len() || !self.tails.is_empty()
+    }
+
+    pub(super) fn tail_from(&self, level: usize, row: usize) -> &[u8] {
+        let start = level.saturating_sub(self.levels.len()) * TAIL_BYTES;
+        self.tails.get(row).and_then(|tail| tail.get(start..)).unwrap_or_default()
+    }
+
+    pub(super) fn has_word(&self, level: usize, row: usize) -> bool {
+        level < self.levels.len() || !self.tail_from(level, row).is_empty()
+    }
+
+    #[inline(always)]
+    pub(super) fn word(&self, level: usize, row: usize) -> u64 {
+        if let Some(words) = self.levels.get(level) {
+            return words[row];
+        }
+        let tail = self.tail_from(level, row);
+        let bytes = tail
+            .first_chunk()
+            .copied()
+            .unwrap_or_else(|| std::array::from_fn(|at| *tail.get(at).unwrap_or(&0)));
+        u32::from_be_bytes(bytes).into()
     }
 
     fn push<T: Copy>(

@@ -13,8 +13,6 @@ use crate::{Indices, Isa};
 const SMALL_RUN: usize = 32;
 /// If the window ends within one item in this many, those are set apart and no other is moved.
 const FEW_WANTED: usize = 32;
-/// The bytes of a tail that make one word.
-const TAIL_BYTES: usize = 4;
 
 /// The rows of [`SortKeys`] on their way to order, for a caller that brings its own threads.
 #[derive(Debug)]
@@ -87,7 +85,7 @@ impl<'a> Sorter<'a> {
 
 impl<'a> Run<'a> {
     /// How many rows it has.
-    pub fn rows(&self) -> usize {
+    pub fn row_count(&self) -> usize {
         self.items.len()
     }
 
@@ -240,36 +238,6 @@ impl SortKeys<'_> {
         let mut sorter = Sorter::new(isa, self);
         sorter.run(window.clone()).sort();
         sorter.rows(window)
-    }
-
-    fn row_mask(&self) -> u64 {
-        !(u64::MAX << self.row_bits)
-    }
-
-    fn continues_after(&self, level: usize) -> bool {
-        level + 1 < self.levels.len() || !self.tails.is_empty()
-    }
-
-    fn tail_from(&self, level: usize, row: usize) -> &[u8] {
-        let start = level.saturating_sub(self.levels.len()) * TAIL_BYTES;
-        self.tails.get(row).and_then(|tail| tail.get(start..)).unwrap_or_default()
-    }
-
-    fn has_word(&self, level: usize, row: usize) -> bool {
-        level < self.levels.len() || !self.tail_from(level, row).is_empty()
-    }
-
-    #[inline(always)]
-    fn word(&self, level: usize, row: usize) -> u64 {
-        if let Some(words) = self.levels.get(level) {
-            return words[row];
-        }
-        let tail = self.tail_from(level, row);
-        let bytes = tail
-            .first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|at| *tail.get(at).unwrap_or(&0)));
-        u32::from_be_bytes(bytes).into()
     }
 
     /// Sorts a few items that tie up to `level` by the rest of their keys.

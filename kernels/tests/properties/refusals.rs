@@ -1,13 +1,13 @@
 //! Arguments that do not fit get an error that names the cause, and change nothing.
 
 use arrow_buffer::NullBuffer;
-use sigla_kernels::aggregate::{Groups, mark_present};
-use sigla_kernels::filter::{self, CodeSet, Comparison, Mask, Operands};
+use sigla_kernels::aggregate::{Groups, append_digit, mark_present};
+use sigla_kernels::filter::{self, CodeSet, Comparison, Operands};
 use sigla_kernels::join::{Bloom, DirectTable, Matches};
 use sigla_kernels::numbers::{self, Operand, Operator};
 use sigla_kernels::probe::{HashIndex, KeyIndex, NO_ROW};
 use sigla_kernels::sort::{Order, SortKeys};
-use sigla_kernels::{CodeBuffer, Codes, Error, Indices, Isa, PackedKeys};
+use sigla_kernels::{CodeBuffer, Codes, Error, Isa, Mask, PackedKeys};
 
 /// Three rows, below a bound of five.
 fn codes() -> Codes<'static> {
@@ -19,7 +19,6 @@ fn lengths_must_agree() {
     let (isa, mask) = (Isa::detect(), &mut Mask::all(2));
     let set = CodeSet::new(isa, Mask::none(5));
     let groups = Groups::new(isa, codes());
-    let mut ids = Indices::new(isa, vec![0, 0], 1).unwrap();
     let mut packed = PackedKeys::default();
     packed.push_words(isa, &[0, 0], 1).unwrap();
     let mut compare = |left, right| {
@@ -35,7 +34,7 @@ fn lengths_must_agree() {
         Bloom::new(&[]).keep_likely(isa, &[0; 3], mask).err(),
         groups.sum(&[0; 2], &mut [0; 5]).err(),
         groups.sum_wide(&[0; 2], &mut [0; 5]).err(),
-        ids.push_digit(isa, codes()).err(),
+        append_digit(isa, codes().slice(0..2), codes()).err(),
         packed.push_codes(isa, codes()).err(),
         numbers::combine(isa, Operator::Add, &[0; 3], Operand::Column(&[0; 2]), &mut vec![]).err(),
         Codes::from_keys(isa, &[0; 3], Some(&NullBuffer::new_null(2)), 1, &mut vec![]).err(),
@@ -47,7 +46,7 @@ fn lengths_must_agree() {
     for (case, error) in errors.into_iter().enumerate() {
         assert!(matches!(error, Some(Error::LengthMismatch { .. })), "{case}: {error:?}");
     }
-    assert_eq!((&*mask, ids.codes().bound(), packed.bits()), (&Mask::all(2), 1, 1));
+    assert_eq!((&*mask, packed.bits()), (&Mask::all(2), 1));
 }
 
 #[test]

@@ -57,7 +57,7 @@ impl PlanBuilder {
     /// A column with an id of its own, such as the mark of an `Exists` join.
     pub fn new_column(&self, name: impl Into<Arc<str>>, data_type: DataType) -> Column {
         let id = ColumnId(self.next_id.replace(self.next_id.get() + 1));
-        Column { id, name: name.into(), data_type }
+        Column::new(id, name, data_type)
     }
 
     /// Every row and column of a table.
@@ -66,7 +66,7 @@ impl PlanBuilder {
         let columns =
             fields.map(|field| self.new_column(field.name().as_str(), field.data_type().clone()));
         let columns = columns.zip(0..).collect();
-        Relation::leaf(self, LogicalPlan::Scan(Scan { table, columns, predicates: Vec::new() }))
+        Relation::leaf(self, LogicalPlan::Scan(Scan::new(table, columns)))
     }
 
     /// One row of named facts, read from a table's metadata.
@@ -79,7 +79,7 @@ impl PlanBuilder {
             .into_iter()
             .map(|(name, fact)| Ok((self.new_column(name, fact_type(&table, fact)?), fact)))
             .collect::<Result<_>>()?;
-        Ok(Relation::leaf(self, LogicalPlan::MetaScan(MetaScan { table, columns })))
+        Ok(Relation::leaf(self, LogicalPlan::MetaScan(MetaScan::new(table, columns))))
     }
 
     /// Rows of column-free expressions, each cast to the type of its column.
@@ -125,7 +125,7 @@ pub(crate) fn fact_type(table: &TableDefinition, fact: Metadata) -> Result<DataT
         relation::check_comparable(data_type, "min or max of")?;
         return Ok(data_type.clone());
     }
-    if *data_type == DataType::Utf8View || *data_type == types::string_array_type() {
+    if types::holds_strings(data_type) {
         return Ok(DataType::Utf8View);
     }
     Err(Error::bind(format!(

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Arithmetic, Expr, Op};
 use crate::function::Argument;
 use crate::types::{self, exact};
-use crate::{ColumnId, Result, Scalar};
+use crate::{ColumnId, Scalar};
 
 impl Expr {
     /// The columns that the expression reads.
@@ -72,13 +72,8 @@ impl Expr {
     }
 
     /// Whether `test` holds for this node or any below it. Parents are tested first.
+    #[doc(hidden)]
     pub fn any(&self, test: &mut impl FnMut(&Self) -> bool) -> bool {
         test(self) || self.args.iter().any(|arg| arg.any(test))
-    }
-
-    /// Replaces every node by what `change` makes of it, arguments first.
-    pub fn transform(mut self, change: &mut impl FnMut(Self) -> Result<Self>) -> Result<Self> {
-        self.args = self.args.into_iter().map(|arg| arg.transform(change)).try_collect()?;
-        change(self)
     }
 }

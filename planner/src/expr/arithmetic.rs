@@ -60,10 +60,10 @@ fn decimal_types(
 
 fn temporal_call(arithmetic: Arithmetic, left: Expr, right: Expr) -> Result<Expr> {
     let (function, is_swapped) = match arithmetic {
-        Arithmetic::Add => (temporal::ADD, types::is_date_or_timestamp(&right.data_type)),
-        Arithmetic::Subtract => (temporal::SUBTRACT, false),
-        Arithmetic::Multiply => (temporal::MULTIPLY, right.data_type == types::INTERVAL),
+        Arithmetic::Add => (&temporal::ADD, types::is_date_or_timestamp(&right.data_type)),
+        Arithmetic::Subtract => (&temporal::SUBTRACT, false),
+        Arithmetic::Multiply => (&temporal::MULTIPLY, right.data_type == types::INTERVAL),
     };
     let args = if is_swapped { vec![right, left] } else { vec![left, right] };
-    Expr::call(Function::new(function), args)
+    Expr::call(Function::of(function), args)
 }

@@ -27,6 +27,7 @@ impl Expr {
     }
 
     /// A parameter, counted from 0. Its type is `Null` until a cast or an operation gives it one.
+    #[doc(hidden)]
     pub fn parameter(index: usize) -> Self {
         Self { op: Op::Parameter(index), args: Vec::new(), data_type: DataType::Null }
     }
@@ -61,7 +62,7 @@ impl Expr {
     }
 
     /// `NOT self`.
-    pub fn negate(self) -> Result<Self> {
+    pub fn logical_not(self) -> Result<Self> {
         Ok(Self::predicate(Op::Not, vec![self.into_condition()?]))
     }
 
@@ -112,7 +113,7 @@ impl Expr {
         Ok(Self { op: Op::Call(function), args, data_type })
     }
 
-    fn predicate(op: Op, args: Vec<Self>) -> Self {
+    pub(crate) fn predicate(op: Op, args: Vec<Self>) -> Self {
         Self { op, args, data_type: DataType::Boolean }
     }
 }

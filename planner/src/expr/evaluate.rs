@@ -19,6 +19,7 @@ impl Expr {
     ///
     /// An argument of `CASE`, `coalesce`, `AND` or `OR` that can fail sees only the rows that
     /// reach it.
+    #[doc(hidden)]
     pub fn evaluate(
         &self,
         columns: &dyn Fn(ColumnId) -> Result<ArrayRef>,
@@ -38,6 +39,7 @@ impl Expr {
     }
 
     /// Computes this node alone, from the values of its arguments.
+    #[doc(hidden)]
     pub fn apply(&self, args: &[Operand], rows: usize) -> Result<Operand> {
         let is_volatile = matches!(&self.op, Op::Call(function) if !function.is_deterministic());
         match &self.op {
@@ -81,7 +83,11 @@ impl Expr {
             }
             Op::Arithmetic(arithmetic) => self.compute_arithmetic(*arithmetic, args, rows)?,
             Op::Cast => types::cast(args[0].values(), &self.data_type)?,
-            Op::Call(function) => function.call(args, rows)?,
+            Op::Call(function) => {
+                let results = function.call(args, rows)?;
+                function.check_results(&results, rows, &self.data_type)?;
+                results
+            }
             _ => {
                 let text = self.display(&|id| format!("column {}", id.0));
                 return Err(Error::new(ErrorKind::Bind, format!("{text} has no value")));

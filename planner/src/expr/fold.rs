@@ -12,6 +12,7 @@ use crate::function::Operand;
 impl Expr {
     /// Computes what needs no row, and drops the branches that constants rule out. A part that
     /// fails is left as it is, to fail only if a row reaches it.
+    #[doc(hidden)]
     pub fn fold(mut self) -> Self {
         if self.op == Op::Mapped {
             // Whatever is mapped must go on reading its column.
@@ -41,7 +42,7 @@ impl Expr {
     }
 
     /// Joins conditions by `AND` or `OR`.
-    pub(super) fn connect(op: Op, terms: Vec<Self>) -> Self {
+    pub(crate) fn connect(op: Op, terms: Vec<Self>) -> Self {
         let mut args = Vec::new();
         for term in terms {
             match term.op == op {

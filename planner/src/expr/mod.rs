@@ -5,6 +5,7 @@ mod arithmetic;
 mod bind;
 mod build;
 mod check;
+pub(crate) mod codes;
 mod coerce;
 mod compare;
 mod display;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 
+#[doc(hidden)]
 pub use value_set::ValueSet;
 
 use crate::function::Function;
@@ -49,6 +51,7 @@ pub enum Op {
     /// Whether the first argument equals one of the others, which have its type.
     In,
     /// Whether the argument is in the set: what a list of very many literals becomes.
+    #[doc(hidden)]
     InSet(Arc<ValueSet>),
     /// Whether the argument is NULL.
     IsNull,
@@ -98,6 +101,7 @@ pub enum Comparison {
 
 /// The arithmetic operators that can be exact. Division and remainder are functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Arithmetic {
     /// `+`
     Add,

@@ -39,7 +39,7 @@ impl ValueSet {
     }
 
     /// How many values there are, without NULL.
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.numbers.len() + self.strings.len()
     }
 

@@ -38,7 +38,7 @@ impl AggregateFunction {
     }
 
     /// Every function's name.
-    pub fn names() -> impl Iterator<Item = &'static str> {
+    pub(crate) fn names() -> impl Iterator<Item = &'static str> {
         Self::ALL.into_iter().map(Self::name)
     }
 

@@ -23,10 +23,15 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 pub use aggregate::AggregateFunction;
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
 use builtin::Builtin;
 pub use operand::Operand;
+#[doc(hidden)]
 pub use output::{MAX_BATCH_BYTES, MAX_STRING_BYTES};
 pub use scalar::{Argument, ScalarFunction};
+
+use crate::{Error, ErrorKind, Result, types};
 
 const FAMILIES: &[&[Builtin]] = &[
     array::FUNCTIONS,
@@ -41,29 +46,59 @@ const FAMILIES: &[&[Builtin]] = &[
     text::FUNCTIONS,
 ];
 
-/// A shared [`ScalarFunction`]. Two are equal if their names are.
+/// A shared [`ScalarFunction`]. A built-in one equals itself, and any other only its clones.
 #[derive(Clone, Debug)]
-pub struct Function(Arc<dyn ScalarFunction>);
+pub struct Function(Body);
+
+#[derive(Clone, Debug)]
+enum Body {
+    Builtin(&'static Builtin),
+    Other(Arc<dyn ScalarFunction>),
+}
 
 impl Function {
     /// Shares a function.
     pub fn new(function: impl ScalarFunction + 'static) -> Self {
-        Self(Arc::new(function))
+        Self(Body::Other(Arc::new(function)))
+    }
+
+    pub(crate) fn of(builtin: &'static Builtin) -> Self {
+        Self(Body::Builtin(builtin))
     }
 
     /// The built-in function with this name or alias, in any letter case.
     pub fn builtin(name: &str) -> Option<Self> {
         let is_it = |candidate: &&str| candidate.eq_ignore_ascii_case(name);
-        builtins().find(|builtin| builtin.names.iter().any(is_it)).copied().map(Self::new)
+        builtins().find(|builtin| builtin.names.iter().any(is_it)).map(Self::of)
     }
 
     /// The names and aliases of all built-in functions.
+    #[doc(hidden)]
     pub fn builtin_names() -> impl Iterator<Item = &'static str> {
         builtins().flat_map(|builtin| builtin.names).copied()
+    }
+
+    /// Holds a host's function to its signature, on which all that reads its results relies.
+    pub(crate) fn check_results(
+        &self,
+        results: &ArrayRef,
+        rows: usize,
+        data_type: &DataType,
+    ) -> Result<()> {
+        if matches!(self.0, Body::Builtin(_))
+            || (results.len(), results.data_type()) == (rows, data_type)
+        {
+            return Ok(());
+        }
+        let (name, len) = (self.name(), results.len());
+        let (given, wanted) = (types::name(results.data_type()), types::name(data_type));
+        let message = format!("function {name} gave {len} of {given}, not {rows} of {wanted}");
+        Err(Error::new(ErrorKind::Value, message))
     }
 }
 
 /// Whether SQL already gives a meaning to a call of this name, which is in lower case.
+#[doc(hidden)]
 pub fn is_reserved(name: &str) -> bool {
     Function::builtin_names().chain(other_names()).any(|reserved| reserved == name)
 }
@@ -83,13 +118,20 @@ impl Deref for Function {
     type Target = dyn ScalarFunction;
 
     fn deref(&self) -> &Self::Target {
-        &*self.0
+        match &self.0 {
+            Body::Builtin(builtin) => *builtin,
+            Body::Other(other) => &**other,
+        }
     }
 }
 
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
-        self.name() == other.name()
+        match (&self.0, &other.0) {
+            (Body::Builtin(a), Body::Builtin(b)) => a.names == b.names,
+            (Body::Other(a), Body::Other(b)) => Arc::ptr_eq(a, b),
+            _ => false,
+        }
     }
 }
 

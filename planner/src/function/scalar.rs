@@ -30,6 +30,7 @@ pub trait ScalarFunction: Debug + Send + Sync {
     /// Whether [`call`](Self::call) also takes a `List<Int32>` of sorted dictionary codes in place
     /// of an array of strings. It may, if it only orders, compares or moves the elements of its
     /// first argument, and only tests any string argument for equality with them.
+    #[doc(hidden)]
     fn runs_on_codes(&self) -> bool {
         false
     }

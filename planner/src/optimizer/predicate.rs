@@ -71,7 +71,7 @@ pub(super) fn rename(expr: &mut Expr, new_id: &impl Fn(ColumnId) -> ColumnId) {
 
 /// Replaces `expr` with what `f` makes of it.
 pub(super) fn update(expr: &mut Expr, f: impl FnOnce(Expr) -> Expr) {
-    *expr = f(mem::replace(expr, boolean(Op::And, Vec::new())));
+    *expr = f(mem::replace(expr, Expr::literal(true)));
 }
 
 /// How many nodes `expr` has.
@@ -101,19 +101,6 @@ pub(super) fn is_never_true(predicate: &Expr) -> bool {
     matches!(literal(predicate), Some(Value::Null | Value::Boolean(false)))
 }
 
-/// A boolean operation on arguments that need no cast.
-pub(super) fn boolean(op: Op, args: Vec<Expr>) -> Expr {
-    Expr { op, args, data_type: DataType::Boolean }
-}
-
-/// `And` or `Or` of one or more arguments.
-pub(super) fn connect(op: Op, args: Vec<Expr>) -> Expr {
-    match <[Expr; 1]>::try_from(args) {
-        Ok([only]) => only,
-        Err(args) => boolean(op, args),
-    }
-}
-
 /// The arguments of an `And`, or else the predicate itself.
 pub(super) fn conjuncts(predicate: &Expr) -> &[Expr] {
     if predicate.op == Op::And { &predicate.args } else { std::slice::from_ref(predicate) }
@@ -139,7 +126,7 @@ pub(super) fn filtered(input: LogicalPlan, predicates: Vec<Expr>) -> LogicalPlan
     if predicates.is_empty() {
         return input;
     }
-    LogicalPlan::Filter { input: Box::new(input), predicate: connect(Op::And, predicates) }
+    LogicalPlan::Filter { input: Box::new(input), predicate: Expr::connect(Op::And, predicates) }
 }
 
 /// The columns of `a = b`, unless they are floats, whose two zeros are equal and yet differ.

@@ -11,9 +11,8 @@ use sqlparser::tokenizer::Token;
 
 use super::binder::{Binder, Context};
 use super::scope::Scope;
-use super::statement::{table_name, unsupported_next};
-use super::syntax::{Located, Parsed};
-use super::write::column_positions;
+use super::scope::column_positions;
+use super::syntax::{Located, Parsed, table_name, unsupported_next};
 use crate::builder::Relation;
 use crate::expr::Expr;
 use crate::{Error, Result, Scalar, Statement};

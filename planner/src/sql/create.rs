@@ -17,10 +17,9 @@ use sqlparser::tokenizer::Token;
 
 use super::binder::Binder;
 use super::data_type::data_type;
+use super::scope::column_positions;
 use super::scope::{Scope, is_named};
-use super::statement::{table_name, unsupported_next};
-use super::syntax::{Located, Parsed};
-use super::write::column_positions;
+use super::syntax::{Located, Parsed, table_name, unsupported_next};
 use crate::logical::LogicalPlan;
 use crate::{Error, IfExists, Result, Statement, TableDefinition, Value, limits, types};
 

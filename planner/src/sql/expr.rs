@@ -3,13 +3,13 @@
 use arrow_schema::DataType;
 use sqlparser::ast::{
     self, AccessExpr, BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DateTimeField,
-    Expr as Sql, InTarget, Subscript, TrimWhereField, UnaryOperator,
+    Expr as Sql, InTarget, Subscript, UnaryOperator,
 };
 
 use super::block::Block;
 use super::data_type::data_type;
 use super::literal::{digits, null, number};
-use super::syntax::{Located, chain, refuse};
+use super::syntax::{Located, chain, field_name, refuse, trim_name};
 use crate::expr::{Arithmetic, Comparison, Expr};
 use crate::{Error, Result, types};
 
@@ -95,7 +95,7 @@ impl Block<'_, '_> {
             }
             _ => return self.keyword_function(expr),
         };
-        if negated { Expr::negate(positive) } else { Ok(positive) }
+        if negated { Expr::logical_not(positive) } else { Ok(positive) }
     }
 
     /// The functions whose arguments are set apart by keywords or brackets.
@@ -160,7 +160,7 @@ impl Block<'_, '_> {
 
     fn unary(&mut self, operator: &UnaryOperator, operand: &Sql) -> Result<Expr> {
         match (operator, digits(operand)) {
-            (UnaryOperator::Not, _) => Expr::negate(self.condition(operand)?),
+            (UnaryOperator::Not, _) => Expr::logical_not(self.condition(operand)?),
             (UnaryOperator::Minus, Some(digits)) => {
                 Ok(Expr::literal(number(&format!("-{digits}"))?))
             }
@@ -257,21 +257,6 @@ impl Block<'_, '_> {
     pub(super) fn null_if(&self, value: Expr, other: Expr) -> Result<Expr> {
         let equal = Expr::compare(Comparison::Equal, self.binder.copy(&value)?, other)?;
         Expr::case(vec![(equal, null())], Some(value))
-    }
-}
-
-pub(super) fn field_name(field: &DateTimeField) -> String {
-    match field {
-        DateTimeField::Custom(name) => name.value.clone(),
-        keyword => keyword.to_string(),
-    }
-}
-
-pub(super) fn trim_name(side: &Option<TrimWhereField>) -> &'static str {
-    match side {
-        Some(TrimWhereField::Leading) => "ltrim",
-        Some(TrimWhereField::Trailing) => "rtrim",
-        Some(TrimWhereField::Both) | None => "trim",
     }
 }
 

@@ -10,10 +10,9 @@ use sqlparser::ast::{
 };
 
 use super::arguments::Call;
-use super::expr::{field_name, trim_name};
 use super::keywords::is_keyword;
 use super::literal::{digits, string};
-use super::syntax::chain;
+use super::syntax::{chain, field_name, trim_name};
 
 pub(super) fn of_expr(expr: &Expr) -> String {
     Name(expr).to_string()

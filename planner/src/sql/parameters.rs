@@ -16,20 +16,7 @@ pub(super) fn infer(statement: &Statement, count: usize) -> Vec<Option<DataType>
 }
 
 fn visit_plan(plan: &LogicalPlan, types: &mut [Option<DataType>]) {
-    let mut visit = |expr| visit(expr, types);
-    match plan {
-        LogicalPlan::Scan(scan) => scan.predicates.iter().for_each(visit),
-        LogicalPlan::Values { rows, .. } => rows.iter().flatten().for_each(visit),
-        LogicalPlan::Filter { predicate, .. } => visit(predicate),
-        LogicalPlan::Project { columns, .. } => columns.iter().for_each(|(_, expr)| visit(expr)),
-        LogicalPlan::Join { conditions, .. } => conditions.iter().for_each(visit),
-        LogicalPlan::Limit { limit, .. } => limit.expressions().for_each(visit),
-        LogicalPlan::MetaScan(_)
-        | LogicalPlan::Aggregate { .. }
-        | LogicalPlan::Union { .. }
-        | LogicalPlan::Unnest { .. }
-        | LogicalPlan::Sort { .. } => {}
-    }
+    plan.expressions().into_iter().for_each(|expr| visit(expr, types));
     plan.inputs().for_each(|input| visit_plan(input, types));
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_schema::Schema;
 use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 use sqlparser::ast::{Ident, TableAlias, TableAliasColumnDef};
@@ -127,4 +128,20 @@ impl Scope {
     pub(super) fn tables(&self) -> impl Iterator<Item = &str> {
         self.entries.iter().filter_map(|entry| entry.table.as_deref()).dedup()
     }
+}
+
+/// The positions of the named columns, each of which may be named only once.
+pub(super) fn column_positions(schema: &Schema, names: &[Ident]) -> Result<Vec<usize>> {
+    let known = || schema.fields().iter().map(|field| field.name());
+    let mut positions = Vec::new();
+    for name in names {
+        let position = known().position(|known| is_named(known, name));
+        let position =
+            position.ok_or_else(|| Error::unknown_name("column", &name.value, known())).at(name)?;
+        if positions.contains(&position) {
+            return Err(Error::bind(format!("column \"{}\" is named twice", name.value))).at(name);
+        }
+        positions.push(position);
+    }
+    Ok(positions)
 }

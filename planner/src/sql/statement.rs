@@ -6,13 +6,16 @@
 use std::sync::Arc;
 
 use arrow_schema::{Field, Schema};
-use sqlparser::ast::{self, Ident, Query};
+use sqlparser::ast;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::binder::{Binder, Context};
-use super::syntax::{Located, Parsed, Place, expect_end, keyword_at, simple_name};
+use super::syntax::{
+    Located, Parsed, Place, expect_end, parse_last_query, starts_query, table_name,
+    unsupported_next,
+};
 use crate::builder::Relation;
 use crate::{Error, ErrorKind, Result, Scalar, Statement, TableDefinition};
 
@@ -132,37 +135,5 @@ fn show(parser: &mut Parser) -> Result<Statement> {
         "TABLES" => Ok(Statement::ShowTables),
         "DICTIONARIES" => Ok(Statement::ShowDictionaries),
         _ => parser.expected_ref("TABLES or DICTIONARIES", &next).parsed(),
-    }
-}
-
-pub(super) fn starts_query(parser: &Parser) -> bool {
-    starts_query_at(parser, 0)
-}
-
-/// Whether a query starts this many tokens ahead.
-pub(super) fn starts_query_at(parser: &Parser, ahead: usize) -> bool {
-    use Keyword::{FROM, SELECT, VALUES, WITH};
-    matches!(keyword_at(parser, ahead), SELECT | WITH | VALUES | FROM)
-        || parser.peek_nth_token_ref(ahead).token == Token::LParen
-}
-
-pub(super) fn parse_last_query(parser: &mut Parser) -> Result<Box<Query>> {
-    let query = parser.parse_query().parsed()?;
-    expect_end(parser)?;
-    Ok(query)
-}
-
-pub(super) fn table_name(parser: &mut Parser) -> Result<Ident> {
-    simple_name(&parser.parse_object_name(false).parsed()?).cloned()
-}
-
-/// Refuses the keyword that follows `verb`; anything else there is a syntax error.
-pub(super) fn unsupported_next<T>(parser: &Parser, verb: &str, expected: &str) -> Result<T> {
-    let next = parser.peek_token_ref();
-    match &next.token {
-        Token::Word(word) if word.keyword != Keyword::NoKeyword => {
-            Err(Error::unsupported(format!("{verb} {}", word.value.to_uppercase()))).at(&next.span)
-        }
-        _ => parser.expected_ref(expected, next).parsed(),
     }
 }

@@ -1,6 +1,9 @@
 //! Small questions about sqlparser's trees, and the places of errors in them.
 
-use sqlparser::ast::{self, BinaryOperator, Ident, ObjectName, ObjectNamePart, SetExpr};
+use sqlparser::ast::{
+    self, BinaryOperator, DateTimeField, Ident, ObjectName, ObjectNamePart, Query, SetExpr,
+    TrimWhereField,
+};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{Location, Span, Token};
@@ -229,4 +232,51 @@ pub(super) fn chain<'a>(expr: &'a ast::Expr, operator: &BinaryOperator) -> Vec<&
         };
     }
     operands
+}
+
+pub(super) fn starts_query(parser: &Parser) -> bool {
+    starts_query_at(parser, 0)
+}
+
+/// Whether a query starts this many tokens ahead.
+pub(super) fn starts_query_at(parser: &Parser, ahead: usize) -> bool {
+    use Keyword::{FROM, SELECT, VALUES, WITH};
+    matches!(keyword_at(parser, ahead), SELECT | WITH | VALUES | FROM)
+        || parser.peek_nth_token_ref(ahead).token == Token::LParen
+}
+
+pub(super) fn parse_last_query(parser: &mut Parser) -> Result<Box<Query>> {
+    let query = parser.parse_query().parsed()?;
+    expect_end(parser)?;
+    Ok(query)
+}
+
+pub(super) fn table_name(parser: &mut Parser) -> Result<Ident> {
+    simple_name(&parser.parse_object_name(false).parsed()?).cloned()
+}
+
+/// Refuses the keyword that follows `verb`; anything else there is a syntax error.
+pub(super) fn unsupported_next<T>(parser: &Parser, verb: &str, expected: &str) -> Result<T> {
+    let next = parser.peek_token_ref();
+    match &next.token {
+        Token::Word(word) if word.keyword != Keyword::NoKeyword => {
+            Err(Error::unsupported(format!("{verb} {}", word.value.to_uppercase()))).at(&next.span)
+        }
+        _ => parser.expected_ref(expected, next).parsed(),
+    }
+}
+
+pub(super) fn field_name(field: &DateTimeField) -> String {
+    match field {
+        DateTimeField::Custom(name) => name.value.clone(),
+        keyword => keyword.to_string(),
+    }
+}
+
+pub(super) fn trim_name(side: &Option<TrimWhereField>) -> &'static str {
+    match side {
+        Some(TrimWhereField::Leading) => "ltrim",
+        Some(TrimWhereField::Trailing) => "rtrim",
+        Some(TrimWhereField::Both) | None => "trim",
+    }
 }

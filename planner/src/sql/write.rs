@@ -12,11 +12,11 @@ use super::binder::{Binder, Context};
 use super::block::{Block, Clause};
 use super::literal::null;
 use super::query::bare_values;
-use super::scope::{Scope, is_named};
-use super::statement::{
-    parse_last_query, starts_query, starts_query_at, table_name, unsupported_next,
+use super::scope::{Scope, column_positions, is_named};
+use super::syntax::{
+    Located, Parsed, expect_end, keyword_at, parse_last_query, starts_query, starts_query_at,
+    table_name, unsupported_next,
 };
-use super::syntax::{Located, Parsed, expect_end, keyword_at};
 use crate::builder::Relation;
 use crate::expr::Expr;
 use crate::logical::LogicalPlan;
@@ -186,20 +186,4 @@ fn require_key(table: &TableDefinition, verb: &str) -> Result<()> {
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
     Ok(())
-}
-
-/// The positions of the named columns, each of which may be named only once.
-pub(super) fn column_positions(schema: &Schema, names: &[Ident]) -> Result<Vec<usize>> {
-    let known = || schema.fields().iter().map(|field| field.name());
-    let mut positions = Vec::new();
-    for name in names {
-        let position = known().position(|known| is_named(known, name));
-        let position =
-            position.ok_or_else(|| Error::unknown_name("column", &name.value, known())).at(name)?;
-        if positions.contains(&position) {
-            return Err(Error::bind(format!("column \"{}\" is named twice", name.value))).at(name);
-        }
-        positions.push(position);
-    }
-    Ok(positions)
 }

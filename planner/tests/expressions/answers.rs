@@ -42,18 +42,22 @@ fn bind(text: &str) -> Result<Expr> {
 fn value(expr: &Expr, is_varied: fn(usize) -> bool) -> Result<Scalar> {
     const ROWS: usize = 2;
     let (mut columns, mut literals) = (Vec::new(), 0);
-    let varied = expr.clone().transform(&mut |node| {
-        let Some(literal) = node.as_literal() else { return Ok(node) };
+    let mut varied = expr.clone();
+    let mut pending = vec![&mut varied];
+    while let Some(node) = pending.pop() {
+        let Some(literal) = node.as_literal() else {
+            pending.extend(node.args.iter_mut().rev());
+            continue;
+        };
         literals += 1;
-        if !is_varied(literals) {
-            return Ok(node);
+        if is_varied(literals) {
+            let column = Column::new(ColumnId(columns.len() as u32), "x", node.data_type.clone());
+            // The slice gives the array an offset.
+            let rows = [&Scalar::null(DataType::Null), literal, literal];
+            columns.push(Scalar::array_of(&column.data_type, rows)?.slice(1, ROWS));
+            *node = Expr::column(&column);
         }
-        let (id, data_type) = (ColumnId(columns.len() as u32), node.data_type.clone());
-        // The slice gives the array an offset.
-        let rows = [&Scalar::null(DataType::Null), literal, literal];
-        columns.push(Scalar::array_of(&data_type, rows)?.slice(1, ROWS));
-        Ok(Expr::column(&Column { id, name: "x".into(), data_type }))
-    })?;
+    }
     let result = varied.evaluate(&|id| Ok(Arc::clone(&columns[id.0 as usize])), ROWS);
     assert!(result.is_ok() || expr.can_fail(), "{expr:?} failed, but says that it cannot");
     let array = result?.into_array(ROWS)?;

@@ -14,7 +14,7 @@ use sigla_planner::function::{AggregateFunction, Function, MAX_STRING_BYTES, Ope
 use sigla_planner::{Column, ColumnId, ErrorKind, Result, Scalar, Value, types};
 
 fn column(data_type: DataType) -> Expr {
-    Expr::column(&Column { id: ColumnId(0), name: "x".into(), data_type })
+    Expr::column(&Column::new(ColumnId(0), "x", data_type))
 }
 
 fn lit(value: impl Into<Scalar>) -> Expr {
@@ -121,7 +121,7 @@ fn an_argument_that_can_fail_sees_only_the_rows_that_reach_it() {
     let never = (equal(x(), lit("absent")), lit("no").cast(&Int32).unwrap());
     let cases = [
         (Expr::case(vec![(is_bad(), lit(0))], Some(number())), "1, 0, NULL, 7"),
-        (Expr::case(vec![(is_bad().negate().unwrap(), number())], None), "1, NULL, NULL, 7"),
+        (Expr::case(vec![(is_bad().logical_not().unwrap(), number())], None), "1, NULL, NULL, 7"),
         (
             Expr::case(vec![(is_bad(), lit(0)), (less(number(), lit(5)), lit(5))], Some(lit(9))),
             "5, 0, 9, 9",
@@ -130,7 +130,7 @@ fn an_argument_that_can_fail_sees_only_the_rows_that_reach_it() {
         (Expr::coalesce(vec![zero_if_bad(), number(), lit(-1)]), "1, 0, -1, 7"),
         (Expr::or(vec![is_bad(), less(number(), lit(5))]), "true, true, NULL, false"),
         (
-            Expr::and(vec![is_bad().negate().unwrap(), less(number(), lit(5))]),
+            Expr::and(vec![is_bad().logical_not().unwrap(), less(number(), lit(5))]),
             "true, false, NULL, false",
         ),
     ];
@@ -162,7 +162,7 @@ fn folding_drops_what_constants_rule_out() {
         (Expr::and(vec![x(), less(lit(1), lit(2))]), "x"),
         (Expr::and(vec![x(), less(lit(2), lit(1))]), "false"),
         (Expr::or(vec![x(), null(), lit(false)]), "x OR NULL"),
-        (x().negate().and_then(Expr::negate), "x"),
+        (x().logical_not().and_then(Expr::logical_not), "x"),
         (Expr::case(vec![(null(), lit(1)), (lit(true), lit(2)), (x(), lit(3))], None), "2"),
         (
             Expr::case(vec![(x(), lit(1)), (lit(false), lit(2))], None),

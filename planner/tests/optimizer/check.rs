@@ -2,6 +2,7 @@
 
 use arrow_schema::DataType;
 use sigla_planner::expr::{Expr, Op};
+use sigla_planner::logical::JoinKind;
 use sigla_planner::physical::{Operator, PhysicalPlan};
 use sigla_planner::{ColumnId, ErrorKind};
 
@@ -124,5 +125,24 @@ fn scans_aggregates_and_predicates_keep_their_types() {
         let Operator::Scan(scan) = &mut node.operator else { return None };
         scan.predicates.push(Expr::literal(1));
         Some(())
+    });
+}
+
+#[test]
+fn a_mark_join_and_a_limit_keep_their_forms() {
+    let query = "SELECT s_id FROM stores WHERE s_id NOT IN (SELECT store FROM sales) LIMIT 3";
+    assert_refused(query, "is a join's mark, but not BOOLEAN", |node| {
+        let Operator::Join(join) = &mut node.operator else { return None };
+        let JoinKind::In(mark) = &mut join.kind else { return None };
+        mark.data_type = DataType::Int32;
+        Some(())
+    });
+    assert_refused(query, "takes one key", |node| {
+        let Operator::Join(join) = &mut node.operator else { return None };
+        join.keys.pop().map(drop)
+    });
+    assert_refused(query, "a limit is not BIGINT", |node| {
+        let Operator::Limit(limit) = &mut node.operator else { return None };
+        limit.count.replace(Expr::literal("3")).map(drop)
     });
 }

@@ -80,11 +80,19 @@ fn get(row: &Row, id: ColumnId) -> Value {
     row.get(&id).map_or(Value::Null, |scalar| scalar.value().clone())
 }
 
+fn with_values(expr: &Expr, row: &Row) -> Expr {
+    let null = || Scalar::null(expr.data_type.clone());
+    match expr.as_column() {
+        Some(id) => Expr::literal(row.get(&id).cloned().unwrap_or_else(null)),
+        None => {
+            let args = expr.args.iter().map(|arg| with_values(arg, row)).collect();
+            Expr { op: expr.op.clone(), args, data_type: expr.data_type.clone() }
+        }
+    }
+}
+
 fn evaluate(expr: &Expr, row: &Row) -> Result<Scalar> {
-    let bound = expr.clone().transform(&mut |part| {
-        let Some(id) = part.as_column() else { return Ok(part) };
-        Ok(Expr::literal(row.get(&id).cloned().unwrap_or(Scalar::null(part.data_type))))
-    })?;
+    let bound = with_values(expr, row);
     match bound.as_literal() {
         Some(value) => Ok(value.clone()),
         None => Scalar::from_array(bound.evaluate(&|_| unreachable!(), 1)?.values(), 0),
@@ -117,7 +125,7 @@ fn compute<'a>(columns: impl Iterator<Item = (&'a Column, &'a Expr)>, row: &Row)
 fn run(plan: &LogicalPlan, tables: &Tables) -> Result<Vec<Row>> {
     let mut inputs: Vec<_> = plan.inputs().map(|input| run(input, tables)).try_collect()?;
     match plan {
-        LogicalPlan::Scan(Scan { table, columns, predicates }) => {
+        LogicalPlan::Scan(Scan { table, columns, predicates, .. }) => {
             let read = |row: &Vec<Scalar>| {
                 columns.iter().map(|(c, at)| (c.id, row[*at].clone())).collect()
             };
@@ -151,7 +159,7 @@ fn run(plan: &LogicalPlan, tables: &Tables) -> Result<Vec<Row>> {
                 .sort_by(|a, b| keys.iter().fold(Ordering::Equal, |o, key| o.then(by(a, b, key))));
             Ok(inputs.remove(0))
         }
-        LogicalPlan::Limit { limit: Limit { count, offset }, .. } => {
+        LogicalPlan::Limit { limit: Limit { count, offset, .. }, .. } => {
             let number =
                 |expr: &Expr| evaluate(expr, &Row::new()).unwrap().to_string().parse().unwrap();
             let rows = inputs.remove(0).into_iter().skip(offset.as_ref().map_or(0, number));

@@ -27,9 +27,9 @@ fn filter_group_sort_and_limit() -> Result<()> {
     let totals = u
         .filter(Expr::compare(Comparison::Greater, x, Expr::parameter(0))?)?
         .aggregate([("city", city)], [("sum((x * 2))", sum)])?;
-    let key = SortKey { column: totals.columns()[1].id, descending: true, nulls_first: false };
+    let key = SortKey::descending(totals.columns()[1].id);
     assert_same(
-        totals.sort(vec![key])?.limit(Limit { count: Some(Expr::literal(3)), offset: None })?,
+        totals.sort(vec![key])?.limit(Limit::new(Some(Expr::literal(3)), None))?,
         "SELECT city, sum(x * 2) FROM u WHERE x > ? GROUP BY city ORDER BY 2 DESC LIMIT 3",
     );
     Ok(())

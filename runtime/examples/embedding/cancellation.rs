@@ -13,7 +13,7 @@ const ENDLESS: &str =
 pub fn run() -> Result {
     let (mut session, cancellation) =
         (shop(Database::builder())?.session(), Cancellation::default());
-    session.set_cancellation(cancellation.clone());
+    session.set_cancellation(Some(cancellation.clone()));
     thread::scope(|scope| {
         scope.spawn(|| {
             thread::sleep(Duration::from_millis(20));

@@ -25,7 +25,7 @@ impl MemoryBudget for Allowance {
 
 pub fn run() -> Result {
     let mut session = shop(Database::builder())?.session();
-    session.set_memory_budget(Arc::new(Allowance(AtomicUsize::new(16 << 20))));
+    session.set_memory_budget(Some(Arc::new(Allowance(AtomicUsize::new(16 << 20)))));
     println!("{}", session.execute("SELECT * FROM sales a, sales b ORDER BY 2, 4").unwrap_err());
     print(session.stream("SELECT count(DISTINCT city) FROM sales", Vec::new())?)
 }

@@ -37,15 +37,9 @@ fn logical(database: &Database) -> Result {
 /// `SELECT DISTINCT city FROM sales`, on codes.
 fn physical(database: &Database) -> Result {
     let city = PlanBuilder::new().new_column("city", DataType::Utf8View);
-    let codes = Output { column: city.clone(), dictionary: Some(DictionaryId(city.id)) };
-    let node = |operator, inputs, output| PhysicalPlan {
-        operator,
-        inputs,
-        output: vec![output],
-        estimated_rows: 3.0,
-    };
-    let (table, columns) = (database.table("sales")?, vec![(city.clone(), 0)]);
-    let scan = Operator::Scan(Scan { table, columns, predicates: Vec::new() });
+    let codes = Output::encoded(city.clone(), DictionaryId(city.id));
+    let node = |operator, inputs, output| PhysicalPlan::new(operator, inputs, vec![output], 3.0);
+    let scan = Operator::Scan(Scan::new(database.table("sales")?, vec![(city.clone(), 0)]));
     let scan = node(scan, Vec::new(), codes.clone());
     let group = Operator::Aggregate { keys: vec![city.id], aggregates: Vec::new() };
 

@@ -1,22 +1,13 @@
-//! From a stream to batches in memory, and back.
+//! From a stream to batches in memory.
 
-use std::ops::Range;
-use std::sync::Arc;
-
-use arrow_array::{Array, ArrayRef, new_empty_array};
-use arrow_buffer::NullBufferBuilder;
 use itertools::Itertools;
-use sigla_kernels::{CodeBuffer, Isa};
 
-use super::layout::{Field, Layout};
-use super::meter::Reservation;
-use super::pipeline::{Origin, Reader, Sink, Source, Stream};
+use super::layout::Field;
+use super::memory::Reservation;
+use super::pipeline::{Origin, Sink, Stream};
 use super::{Context, driver};
 use crate::Result;
-use crate::vector::{Batch, Domain, Integers, Rows, Translator, Vector, hull};
-
-/// Batches in memory are shared among threads in morsels of at most this many rows.
-const MORSEL_ROWS: usize = 1 << 15;
+use crate::vector::{self, Batch, Vector};
 
 /// Batches, and their share of the memory budget.
 pub(super) struct Held {
@@ -75,23 +66,17 @@ impl Held {
         memory.grow(self.batches.iter().map(Batch::bytes).sum())?;
         let columns =
             context.for_rows(rows).map(fields.iter().enumerate(), |(position, field)| {
-                concat_column(context.isa, &self.column(position), field)
+                vector::concat(
+                    context.isa,
+                    &self.column(position),
+                    field.data_type(),
+                    field.domain.as_ref(),
+                )
             })?;
         Ok((Batch { columns, rows }, memory))
     }
 
-    /// The batches as a stream. A column that had no domain gets the one that it turns out to have.
-    pub fn replay(self, mut fields: Vec<Field>, context: Context<'_>) -> Result<Stream> {
-        for (position, field) in
-            fields.iter_mut().enumerate().filter(|(_, field)| field.domain.is_none())
-        {
-            field.domain = Domain::of(context.isa, field.data_type(), &self.column(position))?;
-        }
-        let layout = Layout::new(fields, self.rows());
-        Ok(Stream::new(Replay::new(self, context)?, layout, context))
-    }
-
-    fn column(&self, position: usize) -> Vec<&Vector> {
+    pub fn column(&self, position: usize) -> Vec<&Vector> {
         self.batches.iter().map(|batch| &batch.columns[position]).collect()
     }
 }
@@ -124,109 +109,4 @@ impl Sink for Collector<'_> {
         origins.push(origin);
         held.push(batch)
     }
-}
-
-/// `0..rows` in pieces of at most `most` rows.
-pub(super) fn stretches(rows: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..rows).step_by(most).map(move |start| start..rows.min(start + most))
-}
-
-pub(super) struct Replay {
-    isa: Isa,
-    batch_rows: usize,
-    morsels: Held,
-}
-
-struct ReplayReader {
-    source: Arc<Replay>,
-    morsel: usize,
-    given: usize,
-}
-
-impl Replay {
-    pub fn new(mut held: Held, context: Context<'_>) -> Result<Self> {
-        for batch in std::mem::take(&mut held.batches) {
-            for rows in stretches(batch.rows, MORSEL_ROWS) {
-                held.batches.push(batch.pick(context.isa, &Rows::Range(rows))?);
-            }
-        }
-        Ok(Self { isa: context.isa, batch_rows: context.batch_rows, morsels: held })
-    }
-}
-
-impl Source for Replay {
-    fn morsels(&self) -> Vec<usize> {
-        self.morsels.batches.iter().map(|batch| batch.rows).collect()
-    }
-
-    fn reader(self: Arc<Self>) -> Box<dyn Reader> {
-        Box::new(ReplayReader { source: self, morsel: 0, given: 0 })
-    }
-}
-
-impl Reader for ReplayReader {
-    fn open(&mut self, morsel: usize) -> Result<()> {
-        (self.morsel, self.given) = (morsel, 0);
-        Ok(())
-    }
-
-    fn next(&mut self) -> Result<Option<Batch>> {
-        let morsel = &self.source.morsels.batches[self.morsel];
-        let rows = self.given..morsel.rows.min(self.given + self.source.batch_rows);
-        self.given = rows.end;
-        (!rows.is_empty()).then(|| morsel.pick(self.source.isa, &Rows::Range(rows))).transpose()
-    }
-}
-
-/// One column, as codes of one dictionary if its parts allow that.
-fn concat_column(isa: Isa, parts: &[&Vector], field: &Field) -> Result<Vector> {
-    let arrays = |arrays: Vec<ArrayRef>| {
-        arrow_select::concat::concat(
-            &arrays.iter().map(|array| &**array as &dyn Array).collect_vec(),
-        )
-    };
-    if parts.is_empty() {
-        return Ok(Vector::Plain(new_empty_array(field.data_type())));
-    }
-    let domain = field
-        .domain
-        .clone()
-        .map_or_else(|| Domain::of(isa, field.data_type(), parts), |known| Ok(Some(known)))?;
-    if let Some(domain) = domain.filter(Domain::has_codes) {
-        let mut translator = Translator::new(isa, &domain.dictionary);
-        let parts: Vec<Vector> = parts.iter().map(|part| translator.recode(part)).try_collect()?;
-        let (mut codes, mut lists) = (Vec::new(), Vec::new());
-        for part in &parts {
-            match part {
-                Vector::Coded { codes: part, .. } => codes.push(part.codes()),
-                Vector::CodedLists { lists: part, .. } => lists.push(part.clone()),
-                Vector::Integers(_) | Vector::Plain(_) => {}
-            }
-        }
-        return Ok(if lists.is_empty() {
-            domain.vector(CodeBuffer::concat(isa, &codes))
-        } else {
-            Vector::CodedLists { lists: arrays(lists)?, dictionary: domain.dictionary.clone() }
-        });
-    }
-    let integers: Option<Vec<Integers>> =
-        parts.iter().map(|part| part.integers(isa)).try_collect()?;
-    let Some(integers) = integers else {
-        return Ok(Vector::Plain(arrays(
-            parts.iter().map(|part| part.to_array(isa)).try_collect()?,
-        )?));
-    };
-    let values = integers.iter().map(|part| &part.values[..]).collect_vec().concat();
-    let mut nulls = NullBufferBuilder::new(values.len());
-    for part in &integers {
-        match &part.nulls {
-            Some(part) => nulls.append_buffer(part),
-            None => nulls.append_n_non_nulls(part.values.len()),
-        }
-    }
-    let bounds = integers.iter().map(|part| part.bounds).reduce(hull).unwrap_or_default();
-    Ok(Vector::Integers(Integers {
-        bounds,
-        ..integers[0].with_rows(values.into(), nulls.finish())
-    }))
 }

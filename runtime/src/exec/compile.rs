@@ -113,7 +113,7 @@ fn key_probe(
 }
 
 fn literal_rows(rows: &[Vec<Scalar>], output: &[Output], context: Context<'_>) -> Result<Stream> {
-    let vector = |(at, Output { column, dictionary }): (usize, &Output)| {
+    let vector = |(at, Output { column, dictionary, .. }): (usize, &Output)| {
         let array = Scalar::array_of(&column.data_type, rows.iter().map(|row| &row[at]))?;
         let strings = array.as_string_view_opt().filter(|_| dictionary.is_some());
         let encoded =

@@ -6,7 +6,8 @@ use sigla_kernels::Isa;
 use sigla_planner::logical::Metadata;
 use sigla_planner::{Scalar, TableDefinition};
 
-use super::meter::{Meter, Reservation};
+use super::memory::Reservation;
+use super::meter::Meter;
 use crate::Result;
 use crate::control::Leash;
 use crate::kernel::Kernel;

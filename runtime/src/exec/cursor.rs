@@ -6,15 +6,17 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Context;
-use super::collect::{Held, Replay};
+use super::collect::Held;
 use super::driver::Driver;
 use super::layout::Layout;
 use super::pipeline::{Feed, Origin, Sink, Source, Stream};
+use super::replay::Replay;
 use crate::Result;
 use crate::vector::{Batch, Rows};
 
-/// A thread runs at most about this many batches ahead of the reader.
-const BATCHES_AHEAD: usize = 16;
+/// A thread runs at most about this many batches ahead of the reader. That is over two segments, so that
+/// a task still has room while it holds the batches of a morsel that is not due yet.
+const BATCHES_AHEAD: usize = 40;
 
 pub(super) struct Cursor {
     driver: Driver,

@@ -11,11 +11,14 @@ use itertools::Itertools;
 use sigla_kernels::{Isa, PackedKeys};
 
 use super::Context;
-use super::collect::stretches;
 use super::layout::Field;
-use super::meter::Reservation;
+use super::memory::Reservation;
 use crate::Result;
+use crate::threads::stretches;
 use crate::vector::{self, Domain, Translator, Vector};
+
+/// The rows of a whole input that one thread encodes at a time.
+const PART_ROWS: usize = 1 << 14;
 
 /// Packs each row's codes side by side. Each thread has its own clone.
 #[derive(Clone)]
@@ -53,6 +56,18 @@ impl Packer {
             }
         }
         Ok(self.keys.words())
+    }
+
+    /// [`pack`](Self::pack) for the `rows` rows of a whole input, in parts, on all threads.
+    pub fn pack_all(
+        &self,
+        vectors: &[&Vector],
+        rows: usize,
+        context: Context<'_>,
+    ) -> Result<Vec<Vec<u64>>> {
+        in_parts(self.clone(), vectors, rows, context, |packer, part| {
+            Ok(packer.pack(part.iter())?.to_vec())
+        })
     }
 
     /// One column of these keys.
@@ -132,10 +147,8 @@ impl RowEncoder {
         rows: usize,
         context: Context<'_>,
     ) -> Result<AllRows> {
-        let parts = context.map(stretches(rows, AllRows::PART), |rows| {
-            let rows = vector::Rows::Range(rows);
-            let part: Vec<_> = vectors.iter().map(|all| rows.of(self.isa, all)).try_collect()?;
-            let (bytes, mut memory) = (self.clone().encode(part.iter())?, context.reservation());
+        let parts = in_parts(self.clone(), vectors, rows, context, |encoder, part| {
+            let (bytes, mut memory) = (encoder.encode(part.iter())?, context.reservation());
             memory.grow(bytes.size())?;
             Ok((bytes, memory))
         })?;
@@ -157,18 +170,33 @@ impl RowEncoder {
     }
 }
 
+/// What `encode` makes of each part of the rows, with a clone of `encoder`.
+fn in_parts<E: Clone + Sync, T: Send>(
+    mut encoder: E,
+    vectors: &[&Vector],
+    rows: usize,
+    context: Context<'_>,
+    encode: impl Fn(&mut E, &[Vector]) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let part = |rows| -> Result<Vec<_>> {
+        let rows = vector::Rows::Range(rows);
+        vectors.iter().map(|all| rows.of(context.isa, all)).collect()
+    };
+    // This translates the dictionaries once, for all clones.
+    encode(&mut encoder, &part(0..0)?)?;
+    context.map(stretches(rows, PART_ROWS), |rows| encode(&mut encoder.clone(), &part(rows)?))
+}
+
 /// Many rows' bytes, in parts, with their shares of the memory budget.
 pub(super) struct AllRows(Vec<(Rows, Reservation)>);
 
 impl AllRows {
-    const PART: usize = 1 << 14;
-
     pub fn parts(&self) -> impl Iterator<Item = &Rows> {
         self.0.iter().map(|(rows, _)| rows)
     }
 
     pub fn row(&self, row: usize) -> Row<'_> {
-        self.0[row / Self::PART].0.row(row % Self::PART)
+        self.0[row / PART_ROWS].0.row(row % PART_ROWS)
     }
 }
 

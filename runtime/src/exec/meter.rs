@@ -1,4 +1,4 @@
-//! Measuring each operator, and holding memory against the budget.
+//! Measuring each operator.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,10 +9,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use sigla_planner::physical::PhysicalPlan;
 
-use crate::control::MemoryBudget;
 use crate::kernel::Kernel;
 use crate::profile::{OperatorProfile, Profile};
-use crate::{Error, Result};
 
 /// The figures of one plan node. Unless the query is profiled there are none, and nothing is counted.
 #[derive(Clone, Default)]
@@ -59,6 +57,20 @@ impl Meter {
         }
     }
 
+    pub(super) fn took(&self, bytes: usize) {
+        if let Some(figures) = &self.0 {
+            figures
+                .peak_memory
+                .fetch_max(figures.memory.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        }
+    }
+
+    pub(super) fn gave_back(&self, bytes: usize) {
+        if let Some(figures) = &self.0 {
+            figures.memory.fetch_sub(bytes, Relaxed);
+        }
+    }
+
     pub(super) fn chose(&self, kernel: Kernel) {
         if let Some(figures) = &self.0 {
             figures.kernels.lock().insert(kernel.name());
@@ -87,58 +99,5 @@ impl Meter {
             });
         }
         Some(Profile { operators })
-    }
-}
-
-/// Bytes of the budget that an operator holds, until this is dropped.
-pub(crate) struct Reservation {
-    budget: Option<Arc<dyn MemoryBudget>>,
-    meter: Meter,
-    bytes: usize,
-}
-
-impl Reservation {
-    pub fn new(budget: Option<&Arc<dyn MemoryBudget>>, meter: &Meter) -> Self {
-        Self { budget: budget.cloned(), meter: meter.clone(), bytes: 0 }
-    }
-
-    pub fn grow(&mut self, bytes: usize) -> Result<()> {
-        self.resize(self.bytes.saturating_add(bytes))
-    }
-
-    pub fn resize(&mut self, bytes: usize) -> Result<()> {
-        let Some(more) = bytes.checked_sub(self.bytes).filter(|more| *more > 0) else {
-            self.release(self.bytes - bytes);
-            return Ok(());
-        };
-        if let Some(budget) = &self.budget {
-            budget.try_grow(more).map_err(|reason| Error::OutOfMemory { bytes: more, reason })?;
-        }
-        if let Some(figures) = &self.meter.0 {
-            figures.peak_memory.fetch_max(figures.memory.fetch_add(more, Relaxed) + more, Relaxed);
-        }
-        self.bytes = bytes;
-        Ok(())
-    }
-
-    /// Takes over the bytes of another reservation of the same operator.
-    pub fn absorb(&mut self, mut other: Self) {
-        self.bytes += std::mem::take(&mut other.bytes);
-    }
-
-    fn release(&mut self, bytes: usize) {
-        if let Some(budget) = self.budget.as_ref().filter(|_| bytes > 0) {
-            budget.shrink(bytes);
-        }
-        if let Some(figures) = &self.meter.0 {
-            figures.memory.fetch_sub(bytes, Relaxed);
-        }
-        self.bytes -= bytes;
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.release(self.bytes);
     }
 }

@@ -1,9 +1,10 @@
 //! Runs a physical plan: pipelines of a source, operators and a sink, on one thread or many.
 //!
 //! ```text
-//! meter, context, layout        what a query and a stream know
+//! meter, memory, context,
+//! layout                        what a query and a stream know
 //! pipeline, driver              the parts of a pipeline, and the tasks that run them
-//! collect, cursor               a stream's rows all at once, or a few at a time
+//! collect, replay, cursor       a stream's rows all at once, or a few at a time
 //! expr, filter, keys            expressions, predicates and keys on batches
 //! project, scan, unnest,
 //! aggregate, join, sort         the operators
@@ -22,15 +23,18 @@ mod filter;
 mod join;
 mod keys;
 mod layout;
+mod memory;
 mod meter;
 mod output;
 mod pipeline;
 mod project;
+mod replay;
 mod scan;
 mod sort;
 mod unnest;
 
 pub(crate) use context::{Context, SegmentFeed, Segments, Tables};
 pub(crate) use execution::Execution;
-pub(crate) use meter::{Meter, Reservation};
+pub(crate) use memory::Reservation;
+pub(crate) use meter::Meter;
 pub(crate) use output::schema as result_schema;

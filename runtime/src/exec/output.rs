@@ -54,7 +54,7 @@ pub(super) fn to_record_batches(
     })
 }
 
-fn arrow_type(Output { column, dictionary }: &Output) -> DataType {
+fn arrow_type(Output { column, dictionary, .. }: &Output) -> DataType {
     match (&column.data_type, dictionary) {
         (DataType::Utf8View, Some(_)) => {
             DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8View))

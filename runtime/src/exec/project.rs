@@ -150,7 +150,7 @@ pub(super) fn union(
     });
     let layout = Layout::new(
         fields.collect::<Result<_>>()?,
-        inputs.iter().map(|input| input.layout.rows).sum(),
+        inputs.iter().map(|input| input.layout.rows).fold(0, usize::saturating_add),
     );
     Ok(Stream::chain(inputs, layout))
 }

@@ -74,10 +74,11 @@ impl Ingest {
     ) -> Result<Vec<RecordBatch>> {
         let positions: Vec<_> = self.columns.iter().map(|(position, _)| *position).collect();
         let (mut wave, mut rows, mut bytes) = (Vec::new(), 0, 0);
-        while rows < self.wave_rows
-            && bytes < WAVE_BYTES * context.threads.count()
-            && memory.resize(bytes).is_ok()
-            && context.could_reserve(bytes)
+        while wave.is_empty()
+            || rows < self.wave_rows
+                && bytes < WAVE_BYTES * context.threads.count()
+                && memory.resize(bytes).is_ok()
+                && context.could_reserve(bytes)
         {
             context.leash.check()?;
             let Some(batch) = self.batches.next() else { break };

@@ -59,12 +59,14 @@ impl Session {
     /// [`Database::table`].
     pub fn execute_plan(&self, query: LogicalPlan) -> Result<QueryResult> {
         let snapshot = &self.database.snapshot();
+        query.check()?;
         self.query(&sigla_planner::plan(query, snapshot, &self.options)?, snapshot)
     }
 
     /// Starts a query from the plan builder, whose rows are computed as they are read. It may scan
     /// `inputs` as tables.
     pub fn stream_plan(&self, query: LogicalPlan, inputs: Vec<Input>) -> Result<ResultStream> {
+        query.check()?;
         self.start(inputs, |tables| Ok(sigla_planner::plan(query, tables, &self.options)?))
     }
 
@@ -77,6 +79,7 @@ impl Session {
 
     /// What `EXPLAIN` says of a query from the plan builder.
     pub fn explain_plan(&self, query: LogicalPlan, inputs: &[Input]) -> Result<String> {
+        query.check()?;
         let tables = Hosted::describing(
             self.database.snapshot().into_owned(),
             inputs,
@@ -97,8 +100,8 @@ impl Session {
     }
 
     /// Lets another thread stop this session's queries, within about a batch.
-    pub fn set_cancellation(&mut self, cancellation: Cancellation) {
-        self.controls.cancellation = Some(cancellation);
+    pub fn set_cancellation(&mut self, cancellation: Option<Cancellation>) {
+        self.controls.cancellation = cancellation;
     }
 
     /// Fails a query that runs for longer than this. A stream's time counts from when it is made,
@@ -108,8 +111,8 @@ impl Session {
     }
 
     /// Makes queries ask `budget` for their working memory. By default they have no limit.
-    pub fn set_memory_budget(&mut self, budget: Arc<dyn MemoryBudget>) {
-        self.controls.budget = Some(budget);
+    pub fn set_memory_budget(&mut self, budget: Option<Arc<dyn MemoryBudget>>) {
+        self.controls.budget = budget;
     }
 
     /// Whether results come with a [`Profile`](crate::Profile). That costs a clock reading for each

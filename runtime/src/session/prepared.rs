@@ -139,7 +139,7 @@ impl Prepared {
         if let Some(point) = &self.compiled.read().expect("no writer panics").point
             && let Some(found) = point.run(values, row)?
         {
-            return Ok(found);
+            return self.controls.check_cancellation().map(|()| found);
         }
         self.first_row(values, row)
     }

@@ -10,7 +10,7 @@ use crate::{Error, Input, Result};
 impl Session {
     /// Runs one statement. One that gives no rows, such as `INSERT`, has no result.
     ///
-    /// For a script of several, see [`split`](crate::split).
+    /// For a script of several, see [`split`](crate::script::split).
     pub fn execute(&mut self, sql: &str) -> Result<Option<QueryResult>> {
         let probes = self.options.enable_short_circuit && self.options.short_circuit_max_keys > 0;
         let shape = if probes && !self.controls.profiling { sql::shape(sql) } else { None };

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::Buffer;
-use sigla_kernels::filter::Mask;
+use sigla_kernels::Mask;
 use sigla_kernels::probe;
 
 use super::load::Size;

@@ -6,8 +6,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, Int32Array, ListArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::Field;
-use sigla_kernels::filter::{self, Mask};
-use sigla_kernels::{CodeBuffer, Codes, Isa, numbers};
+use sigla_kernels::filter;
+use sigla_kernels::{CodeBuffer, Codes, Isa, Mask, numbers};
 
 use super::dictionary::Entries;
 use super::{Dictionary, Integers};
@@ -56,8 +56,7 @@ impl Vector {
 
     /// The opposite of [`from_keys`](Self::from_keys).
     pub fn to_keys(isa: Isa, codes: Codes<'_>, dictionary: &Dictionary) -> Result<Int32Array> {
-        let mut keys = sigla_kernels::Indices::default();
-        keys.start_digits(isa, codes);
+        let keys = sigla_kernels::Indices::widened(isa, codes);
         let keys = keys.into_vec().into_iter().map(|code| code as i32).collect();
         Ok(Int32Array::try_new(keys, nulls_of_codes(isa, codes, dictionary)?)?)
     }

@@ -12,8 +12,8 @@ use arrow_array::{
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, FieldRef};
 use bytemuck::Pod;
-use sigla_kernels::filter::{self, Mask};
-use sigla_kernels::{CodeBuffer, CodeSlice, Codes, Isa};
+use sigla_kernels::filter;
+use sigla_kernels::{CodeBuffer, CodeSlice, Codes, Isa, Mask};
 
 use super::{Integers, Vector, lists};
 use crate::Result;

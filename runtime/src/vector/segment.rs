@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sigla_kernels::filter::Mask;
+use sigla_kernels::Mask;
 use sigla_planner::Scalar;
 
 use super::Vector;

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rayon::prelude::*;
-use sigla::{Cancellation, Database, Error, MemoryBudget, MemoryLimit};
+use sigla::{Cancellation, Database, Error, MemoryBudget, MemoryLimit, Row};
 
-use crate::support::{assert_fails, batch, create, integers, run, small_segments, strings};
+use crate::support::{assert_fails, batch, create, integers, run, small_segments, strings, text};
 
 /// Each holds several megabytes in another operator.
 const HUNGRY: [&str; 6] = [
@@ -33,7 +33,7 @@ fn a_query_past_its_budget_fails_and_gives_everything_back() {
     for query in HUNGRY {
         for (bytes, fits) in [(500_000, false), (100 << 20, true)] {
             let limit = Arc::new(MemoryLimit::new(bytes));
-            session.set_memory_budget(limit.clone());
+            session.set_memory_budget(Some(limit.clone()));
             match session.execute(query) {
                 Err(Error::OutOfMemory { .. }) if !fits => {}
                 Ok(_) if fits => {}
@@ -49,7 +49,7 @@ fn a_query_past_its_budget_fails_and_gives_everything_back() {
 fn a_dropped_stream_gives_its_memory_back() {
     let (mut session, limit) =
         (filled(small_segments(30_000)).session(), Arc::new(MemoryLimit::new(1 << 30)));
-    session.set_memory_budget(limit.clone());
+    session.set_memory_budget(Some(limit.clone()));
     let mut stream =
         session.stream("SELECT a.s, b.s FROM t a JOIN t b ON a.n = b.n", Vec::new()).unwrap();
     stream.next().unwrap().unwrap();
@@ -76,21 +76,69 @@ impl MemoryBudget for Tripwire {
     fn shrink(&self, _: usize) {}
 }
 
+/// Refuses one request, as a budget that others share may.
+#[derive(Debug)]
+struct Fickle {
+    requests_left: AtomicUsize,
+}
+
+impl MemoryBudget for Fickle {
+    fn try_grow(&self, _: usize) -> Result<(), String> {
+        if self.requests_left.fetch_sub(1, Relaxed) == 1 { Err("not now".into()) } else { Ok(()) }
+    }
+
+    fn shrink(&self, _: usize) {}
+}
+
+#[test]
+fn a_refusal_at_any_moment_gives_an_error_or_the_right_answer() {
+    // `b` follows from `a` until late in each segment, where every thread chooses a grouper anew.
+    let a = (0..160_000).map(|row| row % 300);
+    let b = (0..160_000).map(|row| (row + i64::from(row % 20_000 == 19_999)) % 300);
+    let database = small_segments(20_000);
+    create(&database, &[], vec![batch([("a", integers(a)), ("b", integers(b))])]);
+    let mut session = database.session();
+    let query = "SELECT count(*), sum(n) FROM (SELECT count(*) n FROM t GROUP BY a, b)";
+    let mut answers = 0;
+    for refused in 1..40 {
+        let budget = Arc::new(Fickle { requests_left: AtomicUsize::new(refused) });
+        session.set_memory_budget(Some(budget));
+        match session.execute(query) {
+            Err(Error::OutOfMemory { .. }) => continue,
+            outcome => assert_eq!(text(outcome), "303 160000", "after refusal {refused}"),
+        }
+        answers += 1;
+    }
+    assert!(answers > 0);
+}
+
 #[test]
 fn every_operator_can_be_cancelled() {
     let (mut session, cancellation) =
         (filled(small_segments(10_000)).session(), Cancellation::default());
-    session.set_cancellation(cancellation.clone());
+    session.set_cancellation(Some(cancellation.clone()));
     for query in HUNGRY {
         let requests_left = AtomicUsize::new(2);
-        session.set_memory_budget(Arc::new(Tripwire {
+        session.set_memory_budget(Some(Arc::new(Tripwire {
             requests_left,
             cancellation: cancellation.clone(),
-        }));
+        })));
         assert!(matches!(session.execute(query), Err(Error::Cancelled)), "{query}");
         cancellation.reset();
         assert!(session.execute(query).is_ok(), "{query}");
     }
+}
+
+#[test]
+fn a_cancelled_session_answers_no_point_query() {
+    let database = small_segments(10);
+    create(&database, &["n"], vec![batch([("n", integers(0..30))])]);
+    let (mut session, cancellation) = (database.session(), Cancellation::default());
+    session.set_cancellation(Some(cancellation.clone()));
+    let point = session.prepare("SELECT n FROM t WHERE n = ?").unwrap();
+    assert!(point.query_row(&[7.into()], &mut Row::new()).unwrap());
+    cancellation.cancel();
+    assert!(matches!(point.query_row(&[7.into()], &mut Row::new()), Err(Error::Cancelled)));
 }
 
 #[test]

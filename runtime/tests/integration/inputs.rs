@@ -156,7 +156,7 @@ fn a_small_result_has_a_small_dictionary() {
 #[test]
 fn kept_rows_do_not_keep_their_batches_alive() {
     let mut session = Database::builder().threads(1).build().unwrap().session();
-    session.set_memory_budget(Arc::new(sigla::MemoryLimit::new(1 << 20)));
+    session.set_memory_budget(Some(Arc::new(sigla::MemoryLimit::new(1 << 20))));
     let (seen, most_alive) = (Mutex::new(Vec::new()), Arc::new(AtomicUsize::new(0)));
     let most = most_alive.clone();
     let wide = move |number: i64| {
@@ -172,4 +172,16 @@ fn kept_rows_do_not_keep_their_batches_alive() {
     assert_eq!(rows.sum::<usize>(), 60);
     // The budget has room for ten batches, of which a wave may take about half.
     assert!(most_alive.load(Relaxed) <= 9, "{most_alive:?}");
+}
+
+#[test]
+fn an_input_is_not_cut_short_by_a_full_budget() {
+    let mut session = Database::builder().threads(1).build().unwrap().session();
+    session.set_memory_budget(Some(Arc::new(sigla::MemoryLimit::new(0))));
+    let rows = batch([("n", integers(0..10))]);
+    let batches = [rows.slice(0, 0), rows.slice(0, 0), rows];
+    match read(session.stream("SELECT n FROM t WHERE n = 7", vec![input(&batches)])) {
+        Err(sigla::Error::OutOfMemory { .. }) => {}
+        outcome => assert_eq!(outcome.unwrap(), "7"),
+    }
 }

@@ -35,7 +35,7 @@ fn long_lists_and_chains_run() {
 #[test]
 fn enormous_results_fail_cleanly_or_stream() {
     on_a_small_stack(|session| {
-        session.set_memory_budget(Arc::new(MemoryLimit::new(1 << 20)));
+        session.set_memory_budget(Some(Arc::new(MemoryLimit::new(1 << 20))));
         for argument in ["'x'", "s"] {
             let sql = format!("SELECT repeat({argument}, 2000000000) FROM t");
             assert_fails(session.execute(&sql), "limit");
@@ -44,5 +44,14 @@ fn enormous_results_fail_cleanly_or_stream() {
         assert_fails(session.execute(runaway), "out of memory");
         let stream = session.stream(runaway, Vec::new()).unwrap();
         assert_eq!(stream.take(50).map(Result::unwrap).count(), 50);
+    });
+}
+
+#[test]
+fn more_rows_than_a_word_counts_can_be_planned() {
+    on_a_small_stack(|session| {
+        let tables = (0..10).map(|number| format!("t t{number}")).join(", ");
+        let product = format!("SELECT 7 FROM {tables}");
+        assert_eq!(run(session, &format!("{product} UNION ALL {product} LIMIT 2")), "7, 7");
     });
 }

@@ -8,7 +8,7 @@ mod functions;
 mod grouping;
 mod inputs;
 mod limits;
-
+mod plans;
 mod prepared;
 mod scripts;
 mod skipping;

@@ -62,7 +62,7 @@ pub fn text(result: sigla::Result<Option<QueryResult>>) -> String {
 
 /// Runs a script, and gives the [`text`] of its last result.
 pub fn run(session: &mut Session, script: &str) -> String {
-    sigla::split(script).fold(String::new(), |_, piece| text(session.execute(piece.text)))
+    sigla::script::split(script).fold(String::new(), |_, piece| text(session.execute(piece.text)))
 }
 
 /// The [`text`] of a query, which must not depend on the dictionary rewrite.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{Decimal128Array, new_null_array};
 use arrow_schema::DataType;
-use sigla::Database;
+use sigla::{Database, LoadOptions, OutputFormat};
 
 use crate::support::*;
 
@@ -84,4 +84,18 @@ fn settings_out_of_range_are_refused() {
     assert_fails(builder().batch_rows(0).build(), "batch_rows must be from 1");
     assert_fails(builder().segment_rows(1 << 18).build(), "segment_rows must be from 1 to 131072");
     assert_fails(builder().low_cardinality_threshold(1 << 31).build(), "at most 2147483647");
+}
+
+#[test]
+fn written_batches_load_again() {
+    let (folder, rows) = (tempfile::tempdir().unwrap(), batch([("k", strings(["b", "a"]))]));
+    for (name, format) in
+        [("t.parquet", OutputFormat::PARQUET), ("t.arrow", OutputFormat::ARROW_FILE)]
+    {
+        let (path, database) = (folder.path().join(name), small_segments(10));
+        let file = &mut std::fs::File::create(&path).unwrap();
+        format.write(file, &rows.schema(), &mut [Ok(rows.clone())].into_iter()).unwrap();
+        database.load("t", &path, &LoadOptions::default()).unwrap();
+        assert_eq!(ask(&database, "SELECT k FROM t"), "b, a");
+    }
 }

@@ -4,20 +4,35 @@ mod json;
 mod table;
 mod text;
 
-use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use sigla::OutputFormat;
+use sigla::{Cancellation, OutputFormat, QueryResult};
 
 use crate::arguments::Format;
 use crate::error::{Error, Result};
 
 pub struct Printer {
-    out: BufWriter<Stdout>,
     format: Format,
     at_terminal: bool,
     csv: OutputFormat,
+}
+
+/// Standard output, until the user has seen enough.
+struct Stoppable<'a>(&'a Cancellation);
+
+impl Write for Stoppable<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.0.is_cancelled() {
+            return Err(io::ErrorKind::Other.into());
+        }
+        io::stdout().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
 }
 
 impl Printer {
@@ -27,12 +42,25 @@ impl Printer {
             return Err(Error::BinaryAtTerminal);
         }
         let csv = if exact_csv { OutputFormat::EXACT_CSV } else { OutputFormat::CSV };
-        Ok(Self { out: BufWriter::new(io::stdout()), format, at_terminal, csv })
+        Ok(Self { format, at_terminal, csv })
     }
 
     /// Writes one result, and flushes it.
-    pub fn print(&mut self, schema: &SchemaRef, batches: &[RecordBatch]) -> Result<()> {
-        let Self { ref mut out, format, at_terminal, csv } = *self;
+    pub fn print(&self, result: &QueryResult, cancellation: &Cancellation) -> Result<()> {
+        let out = &mut BufWriter::new(Stoppable(cancellation));
+        match self.write(out, &result.schema, &result.batches) {
+            Err(_) if cancellation.is_cancelled() => Err(sigla::Error::Cancelled.into()),
+            outcome => outcome,
+        }
+    }
+
+    fn write(
+        &self,
+        out: &mut (impl Write + Send),
+        schema: &SchemaRef,
+        batches: &[RecordBatch],
+    ) -> Result<()> {
+        let Self { format, at_terminal, csv } = *self;
         let exact = &mut batches.iter().cloned().map(Ok);
         match format {
             Format::Table => table::write(out, schema, batches, at_terminal)?,
@@ -48,11 +76,11 @@ impl Printer {
     }
 
     /// Writes a line for a person to read, where it cannot spoil a format that programs read.
-    pub fn remark(&mut self, text: &str) -> Result<()> {
+    pub fn remark(&self, text: &str) -> Result<()> {
         match self.format {
-            Format::Table => writeln!(self.out, "{text}")?,
+            Format::Table => writeln!(io::stdout(), "{text}")?,
             _ => writeln!(io::stderr(), "{text}")?,
         }
-        Ok(self.out.flush()?)
+        Ok(())
     }
 }

@@ -135,7 +135,7 @@ fn finish(results: &[Expr], fields: &[FieldRef]) -> Option<Vec<Expr>> {
         ([count, sum], [mean]) => vec![decimal_mean(count, sum, mean.data_type())?],
         ([count, sum], [count_field, sum_field]) => {
             // In DataFusion's state, a group with no values has no count.
-            let has_values = sum.clone().is_null().negate().ok()?;
+            let has_values = sum.clone().is_null().logical_not().ok()?;
             let count = count.clone().cast(count_field.data_type()).ok()?;
             let count = Expr::case(vec![(has_values, count)], None).ok()?;
             vec![count, narrow(sum, sum_field.data_type())?]

@@ -17,9 +17,10 @@ use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef, ScalarFunctionExpr};
 use itertools::Itertools;
+use sigla::planner::Column;
 use sigla::planner::expr::{Arithmetic, Comparison, Expr};
 use sigla::planner::function::Function;
-use sigla::planner::{Column, Scalar, Value};
+use sigla::{Scalar, Value};
 
 use super::function::Functions;
 use crate::types::{held_as, orders_alike};
@@ -118,11 +119,11 @@ impl Walk<'_> {
         } else if let Some(cast) = node.downcast_ref::<CastExpr>() {
             widen(self.translate(cast.expr())?, data_type)
         } else if let Some(not) = node.downcast_ref::<NotExpr>() {
-            self.translate(not.arg())?.negate().ok()
+            self.translate(not.arg())?.logical_not().ok()
         } else if let Some(test) = node.downcast_ref::<IsNullExpr>() {
             self.is_null(test.arg())
         } else if let Some(test) = node.downcast_ref::<IsNotNullExpr>() {
-            self.is_null(test.arg())?.negate().ok()
+            self.is_null(test.arg())?.logical_not().ok()
         } else if let Some(list) = node.downcast_ref::<InListExpr>() {
             negate_if(list.negated(), self.in_list(list)?)
         } else if let Some(like) = node.downcast_ref::<LikeExpr>() {
@@ -205,7 +206,7 @@ impl Walk<'_> {
 }
 
 fn negate_if(is_negated: bool, condition: Expr) -> Option<Expr> {
-    if is_negated { condition.negate().ok() } else { Some(condition) }
+    if is_negated { condition.logical_not().ok() } else { Some(condition) }
 }
 
 /// The digits after the point of an exact number.

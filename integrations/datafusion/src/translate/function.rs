@@ -10,8 +10,9 @@ use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::{Result, exec_err};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr_common::physical_expr::fmt_sql;
+use sigla::ErrorKind;
 use sigla::planner::function::{Argument, Function, Operand, ScalarFunction};
-use sigla::planner::{self, Error, ErrorKind};
+use sigla::planner::{self, Error};
 
 use crate::types::lay_out;
 
@@ -73,7 +74,7 @@ impl Functions {
         if let Some((.., function)) = known.iter().find(|it| it.0.eq(&expr) && it.1 == schema) {
             return function.clone();
         }
-        // Different expressions can print alike, so the number is what names this one.
+        // Different expressions can print alike, so the number tells them apart in EXPLAIN.
         let name = format!("datafusion#{}[{}]", known.len() + 1, fmt_sql(expr.as_ref()));
         let key = (Arc::clone(&expr), Arc::clone(&schema));
         let body = move |arrays: &[ArrayRef], rows| {

@@ -165,10 +165,10 @@ impl Translator {
         }
         let Rows { relation, mut columns } = Rows::compute(rows.relation, columns)?;
         let keys = columns.split_off(rows.columns.len());
-        let keys = keys.iter().zip(node.expr()).map(|(column, key)| SortKey {
-            column: column.id,
-            descending: key.options.descending,
-            nulls_first: key.options.nulls_first,
+        let keys = keys.iter().zip(node.expr()).map(|(column, key)| {
+            let mut own = SortKey::ascending(column.id);
+            (own.descending, own.nulls_first) = (key.options.descending, key.options.nulls_first);
+            own
         });
         limit(Rows { relation: relation.sort(keys.collect()).ok()?, columns }, 0, node.fetch())
     }
@@ -176,6 +176,6 @@ impl Translator {
 
 fn limit(rows: Rows<'_>, skip: usize, fetch: Option<usize>) -> Option<Rows<'_>> {
     let literal = |rows: usize| Expr::literal(i64::try_from(rows).unwrap_or(i64::MAX));
-    let limit = Limit { count: fetch.map(literal), offset: (skip > 0).then(|| literal(skip)) };
+    let limit = Limit::new(fetch.map(literal), (skip > 0).then(|| literal(skip)));
     Some(Rows { relation: rows.relation.limit(limit).ok()?, ..rows })
 }

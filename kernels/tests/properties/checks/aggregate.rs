@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::fmt::Debug;
 
-use sigla_kernels::aggregate::{GroupTable, Groups, Strategy, mark_present};
+use sigla_kernels::aggregate::{GroupTable, Groups, Strategy, append_digit, mark_present};
 use sigla_kernels::{Indices, Isa, Result};
 
 use super::Check;
 use super::draw::{Column, Draw, mask_of, values_of};
 
-pub const CHECKS: &[Check] = &[counts, integers, floats, presence, numbering];
+pub const CHECKS: &[Check] = &[digits, counts, integers, floats, presence, numbering];
 
 /// Checks that under each strategy `kernel` changes the states as `update(state, row)` does.
 fn check_fold<T: Copy + PartialEq + Debug>(
@@ -33,6 +33,19 @@ fn check_fold<T: Copy + PartialEq + Debug>(
             .unwrap();
         assert_eq!(states, expected, "{isa}, {strategy:?}");
     }
+}
+
+fn digits(isa: Isa, draw: &mut Draw<'_>) {
+    let (number, radix) = (draw.any_column(), draw.bound());
+    let digit = draw.column(number.values.len(), radix);
+    let ids = append_digit(isa, number.codes(isa), digit.codes(isa)).ok();
+    let expected = number.values.iter().zip(&digit.values).map(|(high, low)| high * radix + low);
+    let bound = u32::try_from(number.bound * radix).ok();
+    assert_eq!(
+        ids.map(|ids| (values_of(ids.codes()), ids.codes().bound())),
+        bound.map(|bound| (expected.collect(), bound as usize)),
+        "{isa}"
+    );
 }
 
 fn counts(isa: Isa, draw: &mut Draw<'_>) {

@@ -6,7 +6,7 @@ use sigla_kernels::{CodeBuffer, Codes, Error, Indices, Isa, PackedKeys};
 use super::Check;
 use super::draw::{Draw, values_of};
 
-pub const CHECKS: &[Check] = &[bounds, arrow_keys, buffers, digits, packing];
+pub const CHECKS: &[Check] = &[bounds, arrow_keys, buffers, packing];
 
 fn bounds(isa: Isa, draw: &mut Draw<'_>) {
     let column = draw.any_column();
@@ -60,26 +60,14 @@ fn buffers(isa: Isa, draw: &mut Draw<'_>) {
     let both = CodeBuffer::concat(isa, &[first.codes(isa), second.codes(isa)]);
     assert_eq!(values_of(both.codes()), [&first.values[..], &second.values].concat(), "{isa}");
 
+    let widened = Indices::widened(isa, first.codes(isa));
+    assert_eq!(
+        (&values_of(widened.codes()), widened.codes().bound()),
+        (&first.values, first.bound)
+    );
+
     let repeated = CodeBuffer::repeat(first.bound as u32, 3).unwrap();
     assert_eq!(values_of(repeated.codes()), [first.bound; 3]);
-}
-
-fn digits(isa: Isa, draw: &mut Draw<'_>) {
-    let first = draw.any_column();
-    let mut ids = Indices::default();
-    ids.start_digits(isa, first.codes(isa));
-    let (mut expected, mut groups) = (first.values, first.bound);
-    for _ in 0..3 {
-        let radix = draw.bound();
-        let digit = draw.column(expected.len(), radix);
-        let fits = groups * radix <= u32::MAX as usize;
-        assert_eq!(ids.push_digit(isa, digit.codes(isa)).is_ok(), fits);
-        if fits {
-            expected.iter_mut().zip(digit.values).for_each(|(id, code)| *id = *id * radix + code);
-            groups *= radix;
-        }
-        assert_eq!((&values_of(ids.codes()), ids.codes().bound()), (&expected, groups), "{isa}");
-    }
 }
 
 fn packing(isa: Isa, draw: &mut Draw<'_>) {

@@ -4,8 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use arbitrary::Unstructured;
 use fastrand::Rng;
-use sigla_kernels::filter::Mask;
-use sigla_kernels::{CodeSlice, Codes, Isa};
+use sigla_kernels::{CodeSlice, Codes, Isa, Mask};
 
 /// The input's bytes choose a case's shape and its special values. A generator that they seed fills
 /// in the rows, so that a short input can make a long column.

@@ -6,9 +6,9 @@ use std::iter::repeat_n;
 
 use arrow_buffer::{BooleanBuffer, OffsetBuffer};
 use bytemuck::Pod;
-use sigla_kernels::filter::{self, CodeSet, Comparison, Mask, Operands};
+use sigla_kernels::filter::{self, CodeSet, Comparison, Operands};
 use sigla_kernels::numbers::Operand;
-use sigla_kernels::{Indices, Isa};
+use sigla_kernels::{Indices, Isa, Mask};
 
 use super::Check;
 use super::draw::{Draw, check_keeps, mask_of, values_of};
@@ -42,7 +42,7 @@ fn mask_logic(isa: Isa, draw: &mut Draw<'_>) {
 
     let (start, most) = (draw.within(0..=len), draw.range(len).end);
     let part: Mask = a.iter().copied().skip(start).take(most).collect();
-    assert_eq!(mask.slice(start, most), part);
+    assert_eq!(mask.slice(start..start.saturating_add(most)), part);
     assert_eq!(Mask::from(&BooleanBuffer::from(mask).slice(start, part.len())), part);
 }
 

@@ -3,9 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use sigla_kernels::filter::Mask;
 use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches};
-use sigla_kernels::{CodeBuffer, Codes, Indices, Isa};
+use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, Mask};
 
 use super::Check;
 use super::draw::{Draw, mask_of, values_of};

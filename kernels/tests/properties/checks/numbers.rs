@@ -68,6 +68,7 @@ fn combine(isa: Isa, draw: &mut Draw<'_>) {
             Operator::Subtract => a - b,
             Operator::SubtractFrom => b - a,
             Operator::Multiply => a * b,
+            other => unimplemented!("{other:?}"),
         }
     };
     assert_eq!(out, (0..len).map(|row| exact(row) as i64).collect::<Vec<_>>(), "{isa}");

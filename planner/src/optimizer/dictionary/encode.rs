@@ -7,14 +7,13 @@ use hashbrown::HashMap;
 
 use super::expressions::{for_each_one_column_subtree, for_each_use_as_strings};
 use super::survey::Survey;
+use crate::expr::codes::{coded_source, derives_codes, is_choice};
 use crate::expr::{Expr, Op};
 use crate::logical::Scan;
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
 use crate::optimizer::predicate::{ColumnSet, is_movable, only_column, update};
-use crate::physical::{
-    DictionaryId, Operator, Output, PhysicalPlan, coded_source, derives_codes, is_choice,
-};
+use crate::physical::{DictionaryId, Operator, Output, PhysicalPlan};
 use crate::{Column, ColumnId};
 
 pub(super) struct Encoder<'a> {

@@ -5,10 +5,12 @@ use hashbrown::HashMap;
 
 use super::expressions::{for_each_coded_array, for_each_one_column_subtree};
 use crate::expr::Expr;
+use crate::expr::codes::{choices, coded_source};
 use crate::logical::Scan;
 use crate::optimizer::options::Options;
 use crate::optimizer::predicate::{ColumnSet, only_column};
-use crate::physical::{Operator, Output, PhysicalPlan, choices, coded_source, holds_strings};
+use crate::physical::{Operator, Output, PhysicalPlan};
+use crate::types::holds_strings;
 use crate::{Catalog, ColumnId, DictionaryStatus};
 
 /// A dictionary of up to this many values is mapped however few rows there are.

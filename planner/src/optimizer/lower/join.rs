@@ -5,7 +5,7 @@ use std::mem;
 use crate::expr::{Expr, Op};
 use crate::logical::JoinKind;
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{ColumnSet, Equality, connect, in_safe_order, reads_only};
+use crate::optimizer::predicate::{ColumnSet, Equality, in_safe_order, reads_only};
 use crate::physical::{Join, JoinKey, Operator, Output, PhysicalPlan};
 use crate::{ColumnId, Scalar};
 
@@ -72,7 +72,7 @@ fn guarded(key: &Expr, earlier: &[Expr], is_own: &impl Fn(ColumnId) -> bool) -> 
     }
     let data_type = key.data_type.clone();
     let null = Expr::literal(Scalar::null(data_type.clone()));
-    Expr { op: Op::Case, args: vec![connect(Op::And, guards), key.clone(), null], data_type }
+    Expr { op: Op::Case, args: vec![Expr::connect(Op::And, guards), key.clone(), null], data_type }
 }
 
 /// Builds what a join probed, and probes what it built, if its kind allows that.

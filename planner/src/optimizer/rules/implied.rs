@@ -7,8 +7,7 @@ use super::simplify::merge_equalities;
 use crate::ColumnId;
 use crate::expr::{Expr, Op};
 use crate::optimizer::predicate::{
-    conjuncts, connect, equal_columns, for_each_column, is_movable, only_column, reads_only,
-    rename, size,
+    conjuncts, equal_columns, for_each_column, is_movable, only_column, reads_only, rename, size,
 };
 
 /// The most nodes of a predicate that is copied to an equal column.
@@ -89,7 +88,7 @@ fn by_input(predicate: &Expr, input_of: &impl Fn(ColumnId) -> usize) -> Vec<Expr
         let is_own =
             |part: &&Expr| reads_only(part, &|id| input_of(id) == input) && is_movable(part);
         let own: Vec<_> = conjuncts(branch).iter().filter(is_own).cloned().collect();
-        (!own.is_empty()).then(|| connect(Op::And, own))
+        (!own.is_empty()).then(|| Expr::connect(Op::And, own))
     };
     let branches = |input| predicate.args.iter().map(|branch| restrict(branch, input)).collect();
     inputs.into_iter().filter_map(branches).map(merge_equalities).collect()

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{conjuncts, connect, is_movable, update};
+use crate::optimizer::predicate::{conjuncts, is_movable, update};
 
 pub(super) fn simplify_expressions(plan: LogicalPlan, _: &Context) -> LogicalPlan {
     plan.transform(&mut |mut node| {
@@ -53,11 +53,11 @@ fn factor(branches: Vec<Expr>) -> Expr {
     let remainders = branches.iter().map(|branch| {
         let rest: Vec<_> =
             conjuncts(branch).iter().filter(|e| !shared.contains(e)).cloned().collect();
-        (!rest.is_empty()).then(|| connect(Op::And, rest))
+        (!rest.is_empty()).then(|| Expr::connect(Op::And, rest))
     });
     // A branch with nothing left is true, and so then is the disjunction.
     let rest = remainders.collect::<Option<Vec<_>>>().map(merge_equalities);
-    connect(Op::And, common.into_iter().cloned().chain(rest).collect())
+    Expr::connect(Op::And, common.into_iter().cloned().chain(rest).collect())
 }
 
 /// The disjunction of `branches`, in which `x = 1 OR x = 2` has become `x IN (1, 2)`.
@@ -74,7 +74,7 @@ pub(super) fn merge_equalities(branches: Vec<Expr>) -> Expr {
         let list = as_list(branch).and_then(|(value, _)| lists.get_mut(value));
         list.map_or_else(|| Some(branch.clone()), Option::take)
     });
-    connect(Op::Or, merged.collect())
+    Expr::connect(Op::Or, merged.collect())
 }
 
 /// Reads a predicate as `value IN (constants)`.

@@ -7,8 +7,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::DataType;
-use sigla_kernels::filter::{self, Mask};
-use sigla_kernels::{Codes, Isa};
+use sigla_kernels::filter;
+use sigla_kernels::{Codes, Isa, Mask};
 use sigla_planner::function::AggregateFunction;
 use sigla_planner::logical::Aggregate;
 

@@ -2,7 +2,7 @@
 
 use sigla_kernels::filter::{Comparison, Operands};
 use sigla_kernels::numbers::Operand;
-use sigla_kernels::{Codes, Isa, filter};
+use sigla_kernels::{Codes, Isa, Mask, filter};
 
 use super::folding::Folding;
 use super::states::{Merge, Moves, bytes_of, grow};
@@ -26,7 +26,7 @@ impl Counter {
     }
 
     /// Drops the groups that have a count from `unseen`, whose first bit is the group `first`.
-    pub fn drop_counted(&self, isa: Isa, first: usize, unseen: &mut filter::Mask) -> Result<()> {
+    pub fn drop_counted(&self, isa: Isa, first: usize, unseen: &mut Mask) -> Result<()> {
         let groups = first..first + unseen.len();
         if let Some(recent) = self.recent.get(groups.clone()) {
             let counts = Operands::I32(bytemuck::cast_slice(recent), Operand::Constant(0));

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use itertools::Itertools;
-use sigla_kernels::{CodeBuffer, Codes, Indices, Isa};
+use sigla_kernels::aggregate::append_digit;
+use sigla_kernels::{CodeBuffer, Codes, Isa};
 
 use super::followers::Follower;
 use super::numbering::Numbering;
@@ -27,8 +28,8 @@ pub(super) struct Dense {
     digits: Vec<Digit>,
     pub followers: Vec<Follower>,
     pub size: usize,
-    /// The ids, if they are one column's translated codes.
-    only_digit: Option<CodeBuffer>,
+    /// The last batch's ids, unless they were a column's own codes.
+    ids: Option<CodeBuffer>,
 }
 
 #[derive(Clone)]
@@ -72,7 +73,7 @@ impl Dense {
             digits: keys.map(digit).collect::<Result<_>>()?,
             followers,
             size,
-            only_digit: None,
+            ids: None,
         }))
     }
 
@@ -102,36 +103,26 @@ impl Dense {
         isa: Isa,
         keys: &[&'a Vector],
         rows: usize,
-        ids: &'a mut Indices,
     ) -> Result<Codes<'a>> {
         let constant = self.digits.partition_point(|digit| digit.numbering.size() == 1);
-        match &mut self.digits[constant..] {
-            [] => {
-                self.only_digit.take_if(|zeros| zeros.codes().len() < rows);
-                let zeros =
-                    self.only_digit.take().map_or_else(|| CodeBuffer::repeat(0, rows), Ok)?;
-                Ok(self.only_digit.insert(zeros).codes().slice(0..rows))
-            }
-            [only] => {
-                let codes = match only.numbering.numbers(isa, keys[only.key])? {
-                    Cow::Borrowed(codes) => codes,
-                    Cow::Owned(codes) => self.only_digit.insert(codes),
-                };
-                Ok(codes.codes().with_bound(isa, self.size)?)
-            }
-            digits => {
-                for (place, digit) in digits.iter_mut().enumerate() {
-                    let codes = digit.numbering.numbers(isa, keys[digit.key])?;
-                    let codes = codes.codes().with_bound(isa, digit.numbering.size())?;
-                    if place == 0 {
-                        ids.start_digits(isa, codes)
-                    } else {
-                        ids.push_digit(isa, codes)?
-                    }
-                }
-                Ok(ids.codes())
-            }
+        let Some((first, others)) = self.digits[constant..].split_first_mut() else {
+            self.ids.take_if(|zeros| zeros.codes().len() < rows);
+            let zeros = self.ids.take().map_or_else(|| CodeBuffer::repeat(0, rows), Ok)?;
+            return Ok(self.ids.insert(zeros).codes().slice(0..rows));
+        };
+        let mut ids = first.numbering.numbers(isa, keys[first.key])?;
+        let mut size = first.numbering.size();
+        for Digit { key, numbering } in others {
+            let digit = numbering.numbers(isa, keys[*key])?;
+            let digit = digit.codes().with_bound(isa, numbering.size())?;
+            ids = Cow::Owned(append_digit(isa, ids.codes().with_bound(isa, size)?, digit)?);
+            size *= numbering.size();
         }
+        let ids = match ids {
+            Cow::Borrowed(codes) => codes,
+            Cow::Owned(codes) => self.ids.insert(codes),
+        };
+        Ok(ids.codes().with_bound(isa, size)?)
     }
 
     /// One key of these groups.

@@ -1,5 +1,7 @@
 //! From key columns to a group id for each row.
 
+use std::mem::{Discriminant, discriminant};
+
 use sigla_kernels::aggregate::GroupTable;
 use sigla_kernels::{Codes, Indices, Isa, filter};
 
@@ -55,8 +57,10 @@ impl Grouper {
             .map(Self::Dense))
     }
 
-    pub fn is_suited(&self) -> bool {
-        matches!(self, Self::Dense(dense) if dense.is_suited())
+    /// Groupers for one set of domains number groups alike if this is the same. It may differ, since
+    /// each thread chooses by the rows that it has seen and the memory that is left.
+    pub fn shape(&self) -> (Discriminant<Self>, bool) {
+        (discriminant(self), matches!(self, Self::Dense(dense) if dense.is_suited()))
     }
 
     pub fn followers(&mut self) -> &mut [Follower] {
@@ -75,7 +79,7 @@ impl Grouper {
         ids: &'a mut Indices,
     ) -> Result<Codes<'a>> {
         match self {
-            Self::Dense(dense) => return dense.assign(isa, keys, rows, ids),
+            Self::Dense(dense) => return dense.assign(isa, keys, rows),
             Self::Packed(packer, table) => {
                 table.assign(isa, packer.pack(keys.iter().copied())?, ids)?
             }

@@ -8,6 +8,7 @@ mod extreme;
 mod folding;
 mod followers;
 mod grouper;
+mod merge;
 mod numbering;
 mod open;
 mod states;
@@ -21,10 +22,11 @@ use sigla_planner::logical::Aggregate;
 use sigla_planner::physical::Output;
 
 use self::accumulator::{Accumulator, Kind};
-use self::table::{GroupedTable, Selection};
+use self::merge::{MergedColumn, merged};
+use self::table::GroupedTable;
 use super::collect::Held;
 use super::layout::{Field, Layout};
-use super::meter::Reservation;
+use super::memory::Reservation;
 use super::pipeline::{Origin, Sink, Stream};
 use super::{Context, driver};
 use crate::vector::Batch;
@@ -41,7 +43,7 @@ pub(super) fn run(
     for Output { column, .. } in output {
         if let Some(key) = keys.iter().position(|key| *key == column.id) {
             fields.push(input.layout.field(column.id)?.clone());
-            selections.push(Selection::Key(key));
+            selections.push(MergedColumn::Key(key));
             continue;
         }
         let aggregate = aggregates.iter().find(|aggregate| aggregate.column.id == column.id);
@@ -49,7 +51,7 @@ pub(super) fn run(
             .ok_or_else(|| Error::invalid_plan(format!("no aggregate gives {}", column.name)))?;
         let Some(argument) = aggregate.argument else {
             fields.push(column.clone().into());
-            selections.push(Selection::RowCount);
+            selections.push(MergedColumn::RowCount);
             continue;
         };
         let kind = Kind::of(aggregate.function)?;
@@ -61,7 +63,7 @@ pub(super) fn run(
             wanted.push(work);
             wanted.len() - 1
         });
-        selections.push(Selection::Result(accumulator, aggregate.clone()));
+        selections.push(MergedColumn::Result(accumulator, aggregate.clone()));
     }
     let sink = Aggregation::new(&input.layout, keys, &wanted, context)?;
     let locals = driver::drain(input, &sink, context)?;
@@ -94,7 +96,7 @@ struct Distinct {
     accumulators: Vec<usize>,
 }
 
-struct Tables {
+struct LocalTables {
     main: GroupedTable,
     distincts: Vec<GroupedTable>,
     memory: Reservation,
@@ -139,7 +141,7 @@ impl<'a> Aggregation<'a> {
         })
     }
 
-    fn finish(&self, mut locals: Vec<Tables>, selections: &[Selection]) -> Result<Held> {
+    fn finish(&self, mut locals: Vec<LocalTables>, selections: &[MergedColumn]) -> Result<Held> {
         if locals.is_empty() {
             locals.push(self.local()?);
         }
@@ -150,8 +152,8 @@ impl<'a> Aggregation<'a> {
         for distinct in self.distincts.iter().rev() {
             let mut tables = distinct_tables.iter_mut().filter_map(Vec::pop).collect_vec();
             GroupedTable::settle(&mut tables, context)?;
-            let all_keys = (0..distinct.columns.len()).map(Selection::Key).collect_vec();
-            let pairs = GroupedTable::merge(&tables, &all_keys, context)?;
+            let all_keys = (0..distinct.columns.len()).map(MergedColumn::Key).collect_vec();
+            let pairs = merged(&tables, &all_keys, context)?;
             let arguments =
                 distinct.accumulators.iter().map(|index| (*index, self.keys.len())).collect_vec();
             let shares = pairs.batches.chunks(pairs.batches.len().div_ceil(mains.len()).max(1));
@@ -162,22 +164,22 @@ impl<'a> Aggregation<'a> {
                 })
             })?;
         }
-        GroupedTable::merge(&mains, selections, context)
+        merged(&mains, selections, context)
     }
 }
 
 impl Sink for Aggregation<'_> {
-    type Local = Tables;
+    type Local = LocalTables;
 
-    fn local(&self) -> Result<Tables> {
-        Ok(Tables {
+    fn local(&self) -> Result<LocalTables> {
+        Ok(LocalTables {
             memory: self.context.reservation(),
             main: self.main.clone(),
             distincts: self.distincts.iter().map(|distinct| distinct.table.clone()).collect(),
         })
     }
 
-    fn consume(&self, local: &mut Tables, _: Origin, batch: Batch) -> Result<()> {
+    fn consume(&self, local: &mut LocalTables, _: Origin, batch: Batch) -> Result<()> {
         local.main.add_rows(&batch, &self.keys, &self.arguments, self.context)?;
         for (table, distinct) in local.distincts.iter_mut().zip(&self.distincts) {
             table.add_rows(&batch, &distinct.columns, &[], self.context)?;

@@ -1,57 +1,38 @@
-//! One thread's groups and their accumulators, and the merge of all threads'.
+//! One thread's groups and their accumulators.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use arrow_schema::DataType;
 use itertools::Itertools;
-use sigla_kernels::aggregate::GroupTable;
-use sigla_kernels::filter::{self, Mask};
-use sigla_kernels::{Codes, Indices};
-use sigla_planner::logical::Aggregate;
+use sigla_kernels::{Codes, Indices, Mask, filter};
 
 use super::accumulator::Accumulator;
 use super::counter::Counter;
 use super::folding::Folding;
 use super::grouper::Grouper;
 use super::open::Keys;
-use super::states::{Merge, Moves, Route};
-use super::wide::MergedRows;
+use super::states::Moves;
 use crate::Result;
 use crate::exec::Context;
-use crate::exec::collect::{self, Held};
 use crate::exec::layout::Layout;
-use crate::vector::{Batch, Integers, Vector};
-
-/// A partition has about this many groups, so that merging it stays within the L2 cache.
-const PARTITION_GROUPS: usize = 1 << 14;
-/// A dense partition needs no hash table, and so can be larger.
-const PARTITION_SLOTS: usize = 1 << 16;
+use crate::vector::Batch;
 
 /// Open keys stop widening once their groups have moved this many more times than rows have come.
 const FREE_MOVES: usize = 1 << 24;
 
-/// A column of the merged table.
-pub(super) enum Selection {
-    Key(usize),
-    RowCount,
-    /// An aggregate, and the accumulator that it is finished from.
-    Result(usize, Aggregate),
-}
-
 #[derive(Clone)]
 pub(super) struct GroupedTable {
-    folding: Folding,
+    pub folding: Folding,
     keys: Keys,
-    grouper: Grouper,
+    pub grouper: Grouper,
     /// How many more groups may be moved for the sake of wider domains.
     moves_left: usize,
     /// The grouper that suits the first batch of any clone, which all then start with.
     shortcut: Arc<OnceLock<Option<Grouper>>>,
     has_rows: bool,
     ids: Indices,
-    rows: Counter,
-    accumulators: Vec<Accumulator>,
+    pub rows: Counter,
+    pub accumulators: Vec<Accumulator>,
 }
 
 impl GroupedTable {
@@ -126,13 +107,11 @@ impl GroupedTable {
         tables.iter_mut().filter(|table| !table.has_rows).for_each(Self::take_shortcut);
         if let Some(keys) = Keys::settle(context.isa, tables.iter().map(|table| &table.keys))? {
             tables.iter_mut().for_each(|table| table.keys = keys.clone());
-        } else if tables.iter().map(|table| table.grouper.is_suited()).all_equal() {
+        } else if tables.iter().map(|table| table.grouper.shape()).all_equal() {
             return Ok(());
         }
         let grouper = tables[0].full_grouper(context)?;
-        context
-            .for_rows(most_groups(tables))
-            .map(tables, |table| table.move_to(grouper.clone()))?;
+        context.for_rows(all_groups(tables)).map(tables, |table| table.move_to(grouper.clone()))?;
         Ok(())
     }
 
@@ -155,10 +134,8 @@ impl GroupedTable {
         let mut to = Indices::default();
         if !from.is_empty() {
             let keys = self.grouper.keys(isa, &from, self.keys.len())?;
-            to.start_digits(
-                isa,
-                grouper.assign(isa, &keys.iter().collect_vec(), from.len(), &mut self.ids)?,
-            );
+            let ids = grouper.assign(isa, &keys.iter().collect_vec(), from.len(), &mut self.ids)?;
+            to = Indices::widened(isa, ids);
         }
         let moves = Moves { from, to };
         self.rows.rearrange(&moves);
@@ -166,45 +143,14 @@ impl GroupedTable {
         self.grouper = grouper;
         Ok(())
     }
-
-    /// The groups of all `tables`, which are settled, as a batch for each partition.
-    pub fn merge(tables: &[Self], selections: &[Selection], context: Context<'_>) -> Result<Held> {
-        let groups = most_groups(tables);
-        let context = context.for_rows(groups);
-        tables.iter().for_each(|table| context.meter.chose(table.grouper.kernel(table.folding)));
-        if let Some(Grouper::Dense(_)) = tables.first().map(|table| &table.grouper) {
-            let partitions = collect::stretches(groups, PARTITION_SLOTS);
-            return Held::make(partitions, context, |slots| merge_dense(tables, slots, selections));
-        }
-        let partitions = groups.div_ceil(PARTITION_GROUPS);
-        let scattered = context.map(tables, |table| Ok(table.scatter(partitions)))?;
-        Held::make(0..partitions, context, |partition| {
-            merge_hashed(tables, scattered.iter().map(|groups| &groups[partition][..]), selections)
-        })
-    }
-
-    /// The ids of each partition's groups. Equal keys of different tables land in the same one.
-    fn scatter(&self, partitions: usize) -> Vec<Vec<u32>> {
-        let words: &[u64] = match &self.grouper {
-            Grouper::Dense(_) => &[],
-            Grouper::Packed(_, table) => table.keys(),
-            Grouper::Wide(_, table) => &table.hashes,
-        };
-        let mut groups = vec![Vec::new(); partitions];
-        for (id, word) in words.iter().enumerate() {
-            let hash = word.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32;
-            groups[((hash * partitions as u64) >> 32) as usize].push(id as u32);
-        }
-        groups
-    }
 }
 
 fn group_bytes(accumulators: &[Accumulator]) -> usize {
     size_of::<u32>() + accumulators.len() * size_of::<i64>()
 }
 
-fn most_groups(tables: &[GroupedTable]) -> usize {
-    tables.iter().map(|table| table.grouper.groups()).max().unwrap_or(0)
+pub(super) fn all_groups(tables: &[GroupedTable]) -> usize {
+    tables.iter().map(|table| table.grouper.groups()).sum()
 }
 
 fn accumulate(
@@ -220,7 +166,7 @@ fn accumulate(
 }
 
 /// Those of these group ids that have a row in one of `tables`.
-fn used_slots(tables: &[GroupedTable], slots: Range<usize>) -> Result<Indices> {
+pub(super) fn used_slots(tables: &[GroupedTable], slots: Range<usize>) -> Result<Indices> {
     // Without GROUP BY there is one group, even of no rows.
     let (isa, is_grouped) = (tables[0].folding.isa, tables[0].keys.len() > 0);
     let mut unused = if is_grouped { Mask::all(slots.len()) } else { Mask::none(slots.len()) };
@@ -233,82 +179,4 @@ fn used_slots(tables: &[GroupedTable], slots: Range<usize>) -> Result<Indices> {
         used.as_slice().iter().map(|slot| slot + slots.start as u32).collect(),
         slots.end,
     )?)
-}
-
-fn merge_dense(
-    tables: &[GroupedTable],
-    slots: Range<usize>,
-    selections: &[Selection],
-) -> Result<Batch> {
-    let (isa, first, from) = (tables[0].folding.isa, &tables[0], used_slots(tables, slots)?);
-    let to = Indices::new(isa, (0..from.len() as u32).collect(), from.len())?;
-    let routes = (0..tables.len())
-        .map(|table| Route { table, from: from.clone(), to: to.clone() })
-        .collect_vec();
-    finish(tables, &Merge { isa, routes: &routes, groups: from.len() }, selections, |key| {
-        match &first.grouper {
-            Grouper::Dense(dense) => dense.key(isa, key, from.as_slice()),
-            _ => Err(crate::Error::invalid_plan("tables of one aggregate differ")),
-        }
-    })
-}
-
-/// Merges one partition, whose groups in each table are `members`.
-fn merge_hashed<'a>(
-    tables: &[GroupedTable],
-    members: impl Iterator<Item = &'a [u32]>,
-    selections: &[Selection],
-) -> Result<Batch> {
-    let (isa, mut routes) = (tables[0].folding.isa, Vec::new());
-    let (mut packed, mut wide) = (GroupTable::default(), MergedRows::default());
-    for (index, (table, members)) in tables.iter().zip(members).enumerate() {
-        let (from, mut to) =
-            (Indices::new(isa, members.to_vec(), table.grouper.groups())?, Indices::default());
-        match &table.grouper {
-            Grouper::Dense(_) => {}
-            Grouper::Packed(_, own) => {
-                packed.reserve(members.len());
-                packed.assign(isa, &filter::lookup(own.keys(), from.codes())?, &mut to)?;
-            }
-            Grouper::Wide(_, own) => wide.assign(isa, own, members, &mut to)?,
-        }
-        routes.push(Route { table: index, from, to });
-    }
-    let groups = wide.rows.len().max(packed.keys().len());
-    let has_keys = selections.iter().any(|selection| matches!(selection, Selection::Key(_)));
-    let wide_keys = match &tables[0].grouper {
-        Grouper::Wide(encoder, _) if has_keys => encoder.decode(wide.rows)?,
-        _ => Vec::new(),
-    };
-    finish(tables, &Merge { isa, routes: &routes, groups }, selections, |key| {
-        match &tables[0].grouper {
-            Grouper::Packed(packer, _) => packer.unpack(key, packed.keys()),
-            _ => Ok(wide_keys[key].clone()),
-        }
-    })
-}
-
-fn finish(
-    tables: &[GroupedTable],
-    merge: &Merge<'_>,
-    selections: &[Selection],
-    key: impl Fn(usize) -> Result<Vector>,
-) -> Result<Batch> {
-    let rows = Integers::new(
-        merge.isa,
-        DataType::Int64,
-        Counter::merge(merge, |table| &tables[table].rows)?.into(),
-        None,
-    );
-    let columns = selections.iter().map(|selection| match selection {
-        Selection::Key(position) => key(*position),
-        Selection::RowCount => Ok(Vector::Integers(rows.clone())),
-        Selection::Result(index, aggregate) => tables[0].accumulators[*index].finish(
-            aggregate,
-            merge,
-            |table| &tables[table].accumulators[*index],
-            &rows.values,
-        ),
-    });
-    Ok(Batch { columns: columns.collect::<Result<_>>()?, rows: merge.groups })
 }

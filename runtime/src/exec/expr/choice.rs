@@ -1,9 +1,8 @@
 //! `CASE` and `coalesce` among encoded strings, which give codes of the merge of their dictionaries.
 
 use itertools::Itertools;
-use sigla_kernels::Isa;
-use sigla_kernels::filter::Mask;
 use sigla_kernels::numbers::{self, Operand};
+use sigla_kernels::{Isa, Mask};
 use sigla_planner::expr::{Expr, Op};
 
 use super::value::{Value, truth};

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use arrow_array::BooleanArray;
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::DataType;
-use sigla_kernels::Isa;
-use sigla_kernels::filter::{self, Mask, Operands};
+use sigla_kernels::filter::{self, Operands};
 use sigla_kernels::numbers::{self, Operand, Operator};
+use sigla_kernels::{Isa, Mask};
 use sigla_planner::expr::{Arithmetic, Comparison, Expr, Op};
 
 use super::value::{Value, truth};
@@ -134,6 +134,7 @@ fn result_bounds(
         Arithmetic::Add => i64::checked_add,
         Arithmetic::Subtract => i64::checked_sub,
         Arithmetic::Multiply => i64::checked_mul,
+        _ => return None,
     };
     let corners = [
         operator(left.0, right.0)?,
@@ -159,6 +160,7 @@ fn combine(
         Arithmetic::Add => Operator::Add,
         Arithmetic::Subtract => Operator::Subtract,
         Arithmetic::Multiply => Operator::Multiply,
+        _ => return Ok(None),
     };
     let mut values = Vec::new();
     let values = match (&left, &right) {

@@ -7,8 +7,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, new_null_array};
 use arrow_schema::DataType;
 use itertools::Itertools;
-use sigla_kernels::Isa;
-use sigla_kernels::filter::{self, CodeSet, Mask};
+use sigla_kernels::filter::{self, CodeSet};
+use sigla_kernels::{Isa, Mask};
 use sigla_planner::expr::{Expr, Op};
 
 use super::value::{Value, truth};

@@ -15,8 +15,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 pub(super) use lanes::kernel_comparison;
 pub(super) use mapping::Mapping;
-use sigla_kernels::Isa;
-use sigla_kernels::filter::Mask;
+use sigla_kernels::{Isa, Mask};
+use sigla_planner::ErrorKind;
 use sigla_planner::expr::{Expr, Op};
 pub(super) use value::{Value, truth};
 
@@ -84,7 +84,10 @@ impl Evaluator {
     fn value(&mut self, batch: &Batch) -> Result<Value> {
         // The fast paths compute every branch for every row, so an error may come from a row that
         // never takes that branch. The planner's evaluator is lazy, and decides.
-        self.root.value(self.isa, &self.expr, batch).or_else(|_| {
+        self.root.value(self.isa, &self.expr, batch).or_else(|error| {
+            let is_ours =
+                matches!(error, Error::Kernel(_)) || error.kind() == Some(ErrorKind::InvalidPlan);
+            debug_assert!(!is_ours, "a fast path is broken: {error}");
             let ids = self.expr.columns();
             let decode = |id| batch.columns[self.layout.position(id)?].to_array(self.isa);
             let arrays: Vec<_> = ids.iter().map(|id| decode(*id)).try_collect()?;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use sigla_kernels::filter::{self, Mask};
-use sigla_kernels::{CodeBuffer, Isa};
+use sigla_kernels::filter;
+use sigla_kernels::{CodeBuffer, Isa, Mask};
 use sigla_planner::Scalar;
 use sigla_planner::function::Operand;
 

@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
-use sigla_kernels::Isa;
-use sigla_kernels::filter::{self, Mask, Operands};
-use sigla_kernels::numbers::{self, float_rank};
+use sigla_kernels::filter::{self, Operands};
+use sigla_kernels::numbers;
+use sigla_kernels::{Isa, Mask};
 use sigla_planner::expr::{Comparison, Expr, Op};
 use sigla_planner::function::Operand;
 use sigla_planner::{Scalar, Value};
@@ -15,7 +15,7 @@ use super::Verdict;
 use crate::Result;
 use crate::exec::expr::{self, kernel_comparison, truth};
 use crate::exec::layout::Layout;
-use crate::vector::{Batch, Dictionary, Entry, SegmentColumn, Vector};
+use crate::vector::{Batch, Dictionary, Entry, SegmentColumn, Vector, compare_scalars};
 
 /// A column that must meet every one of some comparisons.
 #[derive(Clone)]
@@ -111,15 +111,6 @@ impl Between {
             mask.and(&Mask::from(nulls.inner()))?;
         }
         Ok(())
-    }
-}
-
-/// The SQL order of two values of one type, neither NULL.
-pub(in crate::exec) fn compare_scalars(a: &Scalar, b: &Scalar) -> Ordering {
-    match (a.value(), b.value()) {
-        (Value::Integer(a), Value::Integer(b)) => a.cmp(b),
-        (Value::Float(a), Value::Float(b)) => float_rank(*a).cmp(&float_rank(*b)),
-        _ => Entry::of(a).cmp(&Entry::of(b)),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_buffer::BooleanBufferBuilder;
-use sigla_kernels::filter::Mask;
+use sigla_kernels::Mask;
 use sigla_planner::expr::{Expr, Op};
 use sigla_planner::types;
 

@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 use parking_lot::Mutex;
-use sigla_kernels::filter::Mask;
+use sigla_kernels::Mask;
 use sigla_planner::expr::{Comparison, Expr, Op};
 use sigla_planner::logical::SortKey;
 use sigla_planner::{ColumnId, Scalar};
 
-use super::{Conjunction, Settings, compare_scalars};
+use super::{Conjunction, Settings};
 use crate::Result;
 use crate::exec::Context;
 use crate::exec::layout::{Field, Layout};
-use crate::vector::{Batch, Integers};
+use crate::vector::{Batch, Integers, compare_scalars};
 
 /// The best last row that any thread has found.
 pub(in crate::exec) struct Cutoff {
@@ -119,7 +119,7 @@ fn precedes(field: &Field, key: SortKey, limit: &Scalar, or_ties: bool) -> Resul
     if limit.is_null() {
         return Ok(match (key.nulls_first, or_ties) {
             (true, true) => is_null,
-            (false, false) => is_null.negate()?,
+            (false, false) => is_null.logical_not()?,
             _ => Expr::literal(or_ties),
         });
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow_schema::DataType;
-use sigla_kernels::filter::{self, CodeSet, Mask};
+use sigla_kernels::filter::{self, CodeSet};
 use sigla_kernels::join::Bloom;
-use sigla_kernels::{Isa, aggregate};
+use sigla_kernels::{Isa, Mask, aggregate};
 use sigla_planner::Scalar;
 use sigla_planner::expr::{Expr, Op};
 
@@ -101,7 +101,7 @@ impl Member {
 
         let bitmap = layout.field(id)?.domain.as_ref().filter(|domain| {
             domain.dictionary.range_start().is_some()
-                && domain.size() <= BITMAP_CODES.min(64 * layout.rows)
+                && domain.size() <= BITMAP_CODES.min(layout.rows.saturating_mul(64))
         });
         let listed = match (bitmap, &value.data_type) {
             (Some(domain), _) => Some(domain.dictionary.clone()),
@@ -196,7 +196,7 @@ fn localize(
 ) -> Result<CodeSet> {
     let mut members;
     if let Some(offset) = offset_within(local, target) {
-        members = set.members().slice(offset, local.len() + 1);
+        members = set.members().slice(offset..offset.saturating_add(local.len() + 1));
         members.set(local.len(), set.members().get(target.len()));
     } else {
         members = Mask::all(local.len() + 1);

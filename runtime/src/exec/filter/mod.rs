@@ -9,13 +9,11 @@ mod survivors;
 use std::sync::Arc;
 
 use between::Between;
-pub(super) use between::compare_scalars;
 use computed::Computed;
 pub(super) use cutoff::{Cutoff, CutoffTest};
 pub(super) use member::KeySet;
 use member::Member;
-use sigla_kernels::Isa;
-use sigla_kernels::filter::Mask;
+use sigla_kernels::{Isa, Mask};
 use sigla_planner::ColumnId;
 use sigla_planner::expr::{Expr, Op};
 pub(super) use survivors::Survivors;

@@ -1,7 +1,7 @@
 //! Fetching the rows that a mask keeps, in batches.
 
-use sigla_kernels::filter::{self, Mask};
-use sigla_kernels::{Indices, Isa};
+use sigla_kernels::filter;
+use sigla_kernels::{Indices, Isa, Mask};
 
 use crate::Result;
 use crate::vector::{Batch, Rows};
@@ -63,7 +63,7 @@ impl Survivors {
         } else if self.kept == self.mask.len() {
             Rows::Range(range)
         } else {
-            part = self.mask.slice(range.start, range.len());
+            part = self.mask.slice(range.clone());
             if part.count(self.isa) == range.len() {
                 Rows::Range(range)
             } else {

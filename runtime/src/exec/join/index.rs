@@ -6,24 +6,21 @@ use std::sync::Arc;
 use arrow_row::Rows;
 use foldhash::quality::RandomState;
 use itertools::Itertools;
-use sigla_kernels::filter::Mask;
-use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches};
-use sigla_kernels::{CodeBuffer, Indices, Isa};
+use sigla_kernels::join::{Chains, DirectTable, HashTable, Matches};
+use sigla_kernels::{CodeBuffer, Indices, Isa, Mask};
 use sigla_planner::physical::JoinKey;
 
+use super::domains::{common_domain, suits_bitmap};
 use crate::exec::Context;
-use crate::exec::collect::stretches;
-use crate::exec::filter::KeySet;
+use crate::threads::stretches;
+
 use crate::exec::keys::{AllRows, Packer, RowEncoder};
 use crate::exec::layout::{Field, Layout};
-use crate::exec::meter::Reservation;
+use crate::exec::memory::Reservation;
 use crate::kernel::Kernel;
-use crate::vector::{self, Batch, Domain, Integers, Translator, Vector};
+use crate::vector::{Batch, Domain, Translator, Vector};
 use crate::{Error, Result};
 
-/// A bitmap is worth this many codes for each row of either side, and always [`SMALL_DOMAIN`].
-const CODES_PER_ROW: usize = 64;
-const SMALL_DOMAIN: usize = 1 << 20;
 /// The build rows that one thread inserts at a time.
 const INSERTED_ROWS: usize = 1 << 14;
 /// A key, a link and a slot.
@@ -115,9 +112,9 @@ impl Index {
         encoder: &mut Encoder,
         batch: &Batch,
         matches: &mut Matches,
-    ) -> Result<Probed> {
+    ) -> Result<ProbeKeys> {
         let vectors = self.probe_keys.iter().map(|(column, _)| &batch.columns[*column]);
-        let mut probed = Probed::default();
+        let mut probed = ProbeKeys::default();
         match (&self.table, encoder) {
             (Table::Direct(table), Encoder::Codes(translator)) => {
                 table.probe(
@@ -191,12 +188,7 @@ impl BuildKeys<'_> {
         let domains = domains.filter(|_| context.allows(Kernel::TableOfWords));
         let (words, encoder) = match domains.and_then(|domains| Packer::new(isa, &domains, bound)) {
             Some(packer) => {
-                let words = context.map(stretches(self.rows, INSERTED_ROWS), |rows| {
-                    let rows = vector::Rows::Range(rows);
-                    let part: Vec<_> =
-                        self.vectors.iter().map(|all| rows.of(isa, all)).try_collect()?;
-                    Ok(packer.clone().pack(part.iter())?.to_vec())
-                })?;
+                let words = packer.pack_all(&self.vectors, self.rows, context)?;
                 (words, Encoder::Packed(packer))
             }
             None => {
@@ -213,14 +205,14 @@ impl BuildKeys<'_> {
 
 /// What is kept of one batch's keys.
 #[derive(Default)]
-pub(super) struct Probed {
+pub(super) struct ProbeKeys {
     /// The probe and the build rows' bytes, if the table is not exact.
     bytes: Option<(Rows, Arc<AllRows>)>,
     /// For a join on one key, the rows in which that is not NULL, if it is in any.
     pub has_key: Option<Mask>,
 }
 
-impl Probed {
+impl ProbeKeys {
     /// The candidate pairs whose keys are equal.
     pub fn equal_pairs(&self, probe: &Indices, build: &Indices) -> Mask {
         let Some((probe_bytes, build_bytes)) = &self.bytes else { return Mask::all(probe.len()) };
@@ -235,59 +227,4 @@ impl Probed {
 
 fn hashes(hasher: &RandomState, rows: &Rows) -> Vec<u64> {
     rows.iter().map(|row| hasher.hash_one(row.data())).collect_vec()
-}
-
-fn suits_bitmap(domain: &Domain, rows: usize) -> bool {
-    domain.has_codes() && domain.size() <= rows.saturating_mul(CODES_PER_ROW).max(SMALL_DOMAIN)
-}
-
-/// The domain that both sides' keys are translated into. It holds every value of at least one side,
-/// so a value that is absent from it never meets another.
-fn common_domain(
-    isa: Isa,
-    probe: &Field,
-    build: &Field,
-    keys: &Vector,
-    probe_rows: usize,
-) -> Result<Option<Domain>> {
-    Ok(match &probe.domain {
-        _ if probe.data_type().is_nested() => None,
-        // The build side is translated once, and the probe side's codes serve as they are.
-        Some(domain)
-            if suits_bitmap(domain, probe_rows) || domain.dictionary.bounds().is_none() =>
-        {
-            Some(domain.clone())
-        }
-        _ => own_domain(isa, build, keys)?,
-    })
-}
-
-/// The smallest domain at hand for the build side's keys.
-fn own_domain(isa: Isa, field: &Field, keys: &Vector) -> Result<Option<Domain>> {
-    if let Some(domain) = field
-        .domain
-        .as_ref()
-        .filter(|domain| domain.size() <= SMALL_DOMAIN || domain.dictionary.bounds().is_none())
-    {
-        return Ok(Some(domain.clone()).filter(|_| !field.data_type().is_nested()));
-    }
-    let Some(keys) = keys.integers(isa)? else { return Ok(None) };
-    let exact = Integers::new(isa, keys.data_type, keys.values, keys.nulls);
-    Ok(Domain::range(&exact.data_type, exact.bounds, true))
-}
-
-/// The values of one build key, for the probe side's scan to test.
-pub(super) fn key_set(
-    field: &Field,
-    keys: &Vector,
-    probe_rows: usize,
-    context: Context<'_>,
-) -> Result<Option<KeySet>> {
-    let isa = context.isa;
-    let Some(domain) = own_domain(isa, field, keys)? else { return Ok(None) };
-    if context.allows(Kernel::Set) && suits_bitmap(&domain, keys.len().max(probe_rows)) {
-        return KeySet::exact(isa, &domain, keys).map(Some);
-    }
-    let bloom = Bloom::new(&Translator::new(isa, &domain.dictionary).words(keys)?);
-    Ok(Some(KeySet::Likely(domain.dictionary, Arc::new(bloom))))
 }

@@ -1,6 +1,7 @@
 //! Joins. The build side runs first and is indexed; its keys then filter the probe side's scan, and
 //! the probe side streams through.
 
+mod domains;
 mod index;
 mod probe;
 mod side;
@@ -18,7 +19,7 @@ use self::side::Side;
 use self::unpaired::{BuildRows, Marks};
 use super::filter::{Conjunction, Hint};
 use super::layout::{Field, Layout};
-use super::meter::Reservation;
+use super::memory::Reservation;
 use super::pipeline::Stream;
 use super::{Context, collect};
 use crate::Result;
@@ -77,7 +78,7 @@ impl<'a> Built<'a> {
                 let (field, vector) =
                     (&self.layout.fields()[position], &self.rows.columns[position]);
                 hints.extend(
-                    index::key_set(field, vector, probe_rows, context)?
+                    domains::key_set(field, vector, probe_rows, context)?
                         .map(|keys| Hint::Keys(key.left, keys)),
                 );
             }

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use arrow_array::BooleanArray;
 use arrow_buffer::NullBuffer;
-use sigla_kernels::filter::{self, Mask};
+use sigla_kernels::filter;
 use sigla_kernels::join::Matches;
-use sigla_kernels::{Indices, Isa};
+use sigla_kernels::{Indices, Isa, Mask};
 use sigla_planner::logical::JoinKind::{self, *};
 
-use super::index::{Encoder, Index, Probed};
+use super::index::{Encoder, Index, ProbeKeys};
 use super::side::{Side, padded};
 use super::unpaired::Marks;
 use crate::exec::filter::Conjunction;
 use crate::exec::layout::Field;
-use crate::exec::meter::Reservation;
+use crate::exec::memory::Reservation;
 use crate::exec::pipeline::{Operator, Worker};
 use crate::vector::{Batch, Rows, Vector};
 use crate::{Error, Result};
@@ -44,7 +44,7 @@ struct ProbeWorker {
     residual: Option<Residual>,
     /// The batch being probed, until all its rows are given.
     input: Option<Batch>,
-    probed: Probed,
+    probed: ProbeKeys,
     matches: Matches,
     /// The probe rows that have had no match yet.
     unmatched: Mask,
@@ -63,7 +63,7 @@ impl Operator for Probe {
             encoder: self.index.encoder.clone(),
             residual: self.residual.clone(),
             input: None,
-            probed: Probed::default(),
+            probed: ProbeKeys::default(),
             matches: Matches::default(),
             unmatched: Mask::default(),
             pairs: Pairs::default(),
@@ -191,7 +191,7 @@ impl ProbeWorker {
             for (row, build_row) in probe.as_slice().iter().zip(build.as_slice()) {
                 leading.set(*row as usize, marks.set(*build_row));
             }
-            if join.is_exact() && !join.gives_pairs() {
+            if join.residual.is_none() && !join.gives_pairs() {
                 self.matches.retain(&leading);
             }
         }

@@ -5,15 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use sigla_kernels::Isa;
-use sigla_kernels::filter::Mask;
+use sigla_kernels::{Isa, Mask};
 
 use super::side::{Side, padded};
 use crate::Result;
-use crate::exec::collect::stretches;
 use crate::exec::layout::Field;
-use crate::exec::meter::Reservation;
+use crate::exec::memory::Reservation;
 use crate::exec::pipeline::{Reader, Source};
+use crate::threads::stretches;
 use crate::vector::{Batch, Rows};
 
 /// Whether each build row has had a match, in any thread.

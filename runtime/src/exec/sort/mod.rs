@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use sigla_kernels::filter::Mask;
+use sigla_kernels::Mask;
 use sigla_planner::Scalar;
 use sigla_planner::logical::SortKey;
 use sigla_planner::physical::Output;
@@ -22,7 +22,7 @@ use super::pipeline::{Origin, Sink, Stream};
 use super::{Context, driver};
 use crate::Result;
 use crate::kernel::Kernel;
-use crate::threads::Threads;
+use crate::threads::{Threads, stretches};
 use crate::vector::{Batch, Rows};
 
 /// Cutting back fewer rows than this costs more in setting up than it saves.
@@ -89,7 +89,7 @@ impl<'a> Sort<'a> {
             columns: columns.iter().map(|column| all.columns[*column].clone()).collect(),
             ..all
         };
-        Held::make(collect::stretches(order.len(), FETCHED_ROWS), context, |rows| {
+        Held::make(stretches(order.len(), FETCHED_ROWS), context, |rows| {
             payload.pick(context.isa, &Rows::List(order.codes().slice(rows)))
         })
     }

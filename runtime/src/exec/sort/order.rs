@@ -19,7 +19,7 @@ use crate::Result;
 use crate::exec::Context;
 use crate::exec::keys::RowEncoder;
 use crate::exec::layout::{Field, Layout};
-use crate::exec::meter::Reservation;
+use crate::exec::memory::Reservation;
 use crate::kernel::Kernel;
 use crate::vector::{Batch, Integers, Vector};
 
@@ -103,11 +103,11 @@ pub(super) fn rows(
 fn sort(all: Run<'_>, context: Context<'_>) -> Result<()> {
     let share = match context.threads.count() {
         1 => LONGEST_RUN,
-        threads => LONGEST_RUN.min(all.rows() / (threads * RUNS_PER_THREAD)),
+        threads => LONGEST_RUN.min(all.row_count() / (threads * RUNS_PER_THREAD)),
     };
     let (mut runs, mut small) = (vec![all], Vec::new());
     while !runs.is_empty() {
-        small.extend(runs.extract_if(.., |run| run.rows() <= share));
+        small.extend(runs.extract_if(.., |run| run.row_count() <= share));
         runs = context.map(runs, |run| Ok(run.split()))?.into_iter().flatten().collect();
     }
     context.map(small, |run| {
@@ -166,7 +166,7 @@ fn byte_columns(
         return Ok(vec![(field.clone(), SortOptions { descending, nulls_first }, vector.clone())]);
     }
     let nulls = vector.nulls(isa)?.filter(|_| nulls_first != descending).map(|nulls| {
-        let flag = Column { data_type: DataType::Boolean, ..field.column.clone() };
+        let flag = Column::new(field.column.id, field.column.name.clone(), DataType::Boolean);
         let is_valid = Vector::Plain(Arc::new(BooleanArray::from(nulls.into_inner())));
         (flag.into(), SortOptions { descending: !nulls_first, nulls_first }, is_valid)
     });

@@ -43,6 +43,14 @@ impl OutputFormat {
     #[cfg(feature = "csv")]
     pub const EXACT_CSV: Self = Self(Kind::Csv(csv::Style { exact: true, ..csv::Style::GUARDED }));
 
+    /// Parquet, compressed with Snappy.
+    #[cfg(feature = "parquet")]
+    pub const PARQUET: Self = Self(Kind::Parquet(::parquet::basic::Compression::SNAPPY));
+
+    /// An Arrow IPC file.
+    #[cfg(feature = "ipc")]
+    pub const ARROW_FILE: Self = Self(Kind::ArrowFile);
+
     /// An Arrow IPC stream, in which each batch carries only its own strings.
     #[cfg(feature = "ipc")]
     pub const ARROW_STREAM: Self = Self(Kind::ArrowStream);

@@ -1,7 +1,5 @@
 //! The least and the greatest value of a column, in SQL's order.
 
-use std::cmp::Ordering;
-
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{Array, ArrayRef};
@@ -12,7 +10,7 @@ use sigla_planner::Scalar;
 
 use crate::Result;
 use crate::row::ValueRef;
-use crate::vector::{Entry, Vector};
+use crate::vector::{Entry, Vector, compare_scalars};
 
 /// The extremes of a vector whose dictionary or bounds are exactly those of its rows.
 pub(super) fn of(vector: &Vector, data_type: &DataType) -> Result<Option<(Scalar, Scalar)>> {
@@ -62,17 +60,7 @@ fn of_array(array: &ArrayRef) -> Option<(ValueRef<'_>, ValueRef<'_>)> {
 pub(in crate::table) fn widest<'a>(
     parts: impl Iterator<Item = &'a (Scalar, Scalar)> + Clone,
 ) -> Option<(Scalar, Scalar)> {
-    let least = parts.clone().map(|(least, _)| least).min_by(|a, b| compare(a, b))?;
-    let greatest = parts.map(|(_, greatest)| greatest).max_by(|a, b| compare(a, b))?;
+    let least = parts.clone().map(|(least, _)| least).min_by(|a, b| compare_scalars(a, b))?;
+    let greatest = parts.map(|(_, greatest)| greatest).max_by(|a, b| compare_scalars(a, b))?;
     Some((least.clone(), greatest.clone()))
-}
-
-fn compare(a: &Scalar, b: &Scalar) -> Ordering {
-    match (a.into(), b.into()) {
-        (ValueRef::Boolean(a), ValueRef::Boolean(b)) => a.cmp(&b),
-        (ValueRef::Integer(a), ValueRef::Integer(b)) => a.cmp(&b),
-        (ValueRef::Float(a), ValueRef::Float(b)) => float_rank(a).cmp(&float_rank(b)),
-        (ValueRef::String(a), ValueRef::String(b)) => a.cmp(b),
-        _ => Ordering::Equal,
-    }
 }

@@ -9,9 +9,7 @@ use crate::ColumnId;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::estimate::Estimate;
-use crate::optimizer::predicate::{
-    Equality, boolean, equal_columns, filtered, for_each_column, reads_only,
-};
+use crate::optimizer::predicate::{Equality, equal_columns, filtered, for_each_column, reads_only};
 use crate::optimizer::rules::implied::equality_classes;
 
 /// About how many pairs a join with no key tries in the time that a join takes to give a row.
@@ -89,7 +87,7 @@ impl Graph {
 }
 
 fn equals(a: &Expr, b: &Expr) -> Expr {
-    boolean(Op::Compare(Comparison::Equal), vec![a.clone(), b.clone()])
+    Expr::predicate(Op::Compare(Comparison::Equal), vec![a.clone(), b.clone()])
 }
 
 impl Tree {
