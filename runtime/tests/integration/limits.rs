@@ -48,7 +48,7 @@ fn enormous_results_fail_cleanly_or_stream() {
 }
 
 #[test]
-fn more_rows_than_a_word_counts_can_be_planned() {
+fn a_product_of_more_rows_than_a_word_counts_streams() {
     on_a_small_stack(|session| {
         let tables = (0..10).map(|number| format!("t t{number}")).join(", ");
         let product = format!("SELECT 7 FROM {tables}");

@@ -61,6 +61,8 @@ struct Search {
     semi_joins: BTreeMap<usize, SemiJoin>,
     /// The steps that can be taken, with their costs.
     steps: Vec<(f64, Step)>,
+    /// The tree that the last cross join made.
+    product: Option<usize>,
 }
 
 impl Graph {
@@ -220,7 +222,7 @@ impl Search {
     }
 
     /// Joins two trees that no movable condition connects: by the first of `last_conditions` that
-    /// can be a key, with those before it that may guard it, or else as the smallest cross join.
+    /// can be a key, with those before it that may guard it, or else as a cross join.
     fn join_unconnected(&mut self, last_conditions: &mut Vec<Expr>) {
         let deterministic = last_conditions.iter().take_while(|c| c.is_deterministic());
         let key = deterministic.enumerate().find_map(|(at, c)| Some((at, self.keyed_pair(c)?)));
@@ -231,7 +233,10 @@ impl Search {
         }
         let rows = |place: &usize| self.trees[place].input.estimate.rows;
         let by_size = self.trees.keys().copied().sorted_by(|a, b| rows(a).total_cmp(&rows(b)));
-        let by_size = by_size.collect_vec();
+        // One product grows and streams. Of two, one would have to be held in memory.
+        let product = self.product.filter(|place| self.trees.contains_key(place));
+        let by_size = product.into_iter().chain(by_size).unique().collect_vec();
+        self.product = Some(by_size[1]);
         self.join(by_size[1], by_size[0], Vec::new());
     }
 }
