@@ -21,6 +21,14 @@ pub(crate) fn add(cases: &mut Cases) {
         let sum_wide = |groups: Groups<'_>, values: &_, sums: &mut _| groups.sum_wide(values, sums);
         fold(Isa::SCALAR, Width::Narrowest, 100, sum_wide)
     });
+    for groups in [10_000, 1_000_000] {
+        cases.single(&format!("count_in_bytes/{groups}"), move || {
+            let count = |groups: Groups<'_>, _: &[u8], counts: &mut _| {
+                groups.count_in_bytes(counts, &mut Vec::new())
+            };
+            fold(Isa::SCALAR, Width::Narrowest, groups, count)
+        });
+    }
     cases.single("mark_present/60000/u16", || {
         let (codes, mut present) = (Width::Narrowest.codes(ROWS, 60_000), Mask::none(60_000));
         Run::new(ROWS, move || {

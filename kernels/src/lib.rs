@@ -22,6 +22,9 @@
 
 #![allow(unsafe_code, reason = "intrinsics and unchecked indexing live in this crate alone")]
 
+#[cfg(target_endian = "big")]
+compile_error!("the kernels read codes and masks as little-endian words");
+
 pub mod aggregate;
 mod bucket;
 mod codes;

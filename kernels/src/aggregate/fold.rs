@@ -131,9 +131,13 @@ pub(super) fn count_in_registers<C: Code>(ids: &[C], counts: &mut [u32]) {
         };
         // Group 0 gets the rows that are left, which saves a pass.
         let mut uncounted = (strip.len() * BLOCK) as u32;
+        // The next strip, or the column's next batch, arrives from memory during these passes.
+        let (mut ahead, step) = (strip.len() * BLOCK, BLOCK.div_ceil(counts.len().max(2) - 1));
         for (group, count) in counts.iter_mut().enumerate().skip(1) {
             let mut found = [0_u8; BLOCK];
             for bytes in strip {
+                prefetch(blocks.as_flattened(), ahead);
+                ahead += step;
                 found = block_of(|row| found[row] + u8::from(bytes[row] == group as u8));
             }
             let found = found.into_iter().map(u32::from).sum();
@@ -154,21 +158,13 @@ pub(super) fn replicated<F: Fold, C: Code>(
     states: &mut [F::Value],
 ) {
     let mut copies = [[F::IDENTITY; COPIES]; REPLICATED_GROUPS];
-    let (fours, rest) = ids.as_chunks::<COPIES>();
-    for (index, four) in fours.iter().enumerate() {
-        for copy in 0..COPIES {
-            F::update(
-                &mut copies[four[copy].index() % REPLICATED_GROUPS][copy],
-                value(index * COPIES + copy),
-            );
-        }
-    }
-    for (copy, id) in rest.iter().enumerate() {
-        F::update(
-            &mut copies[id.index() % REPLICATED_GROUPS][copy],
-            value(fours.len() * COPIES + copy),
-        );
-    }
+    for_each_id(
+        ids,
+        #[inline(always)]
+        |row, id| {
+            F::update(&mut copies[id % REPLICATED_GROUPS][row % COPIES], value(row));
+        },
+    );
     for (state, copies) in states.iter_mut().zip(&copies) {
         *state = copies.iter().copied().fold(*state, F::merge);
     }
@@ -190,13 +186,68 @@ pub(super) unsafe fn dense<F: Fold, C: Code>(
         _ => &[],
     };
     let (early, late) = ids.split_at(ahead.len());
-    for (row, (id, ahead)) in early.iter().zip(ahead).enumerate() {
-        prefetch(states, ahead.index());
-        // SAFETY: the caller's promise.
-        F::update(unsafe { states.get_unchecked_mut(id.index()) }, value(row));
+    for_each_id(
+        early,
+        #[inline(always)]
+        |row, id| {
+            // SAFETY: `ahead` is as long as `early`.
+            prefetch(states, unsafe { ahead.get_unchecked(row) }.index());
+            // SAFETY: the caller's promise.
+            F::update(unsafe { states.get_unchecked_mut(id) }, value(row));
+        },
+    );
+    for_each_id(
+        late,
+        #[inline(always)]
+        |row, id| {
+            // SAFETY: the caller's promise.
+            F::update(unsafe { states.get_unchecked_mut(id) }, value(early.len() + row));
+        },
+    );
+}
+
+/// [`dense`] for counts of one byte. Adds an id to `wrapped` each time its count goes back to 0.
+///
+/// # Safety
+/// Every id indexes `counts`.
+#[inline(always)]
+pub(super) unsafe fn count_in_bytes<C: Code>(ids: &[C], counts: &mut [u8], wrapped: &mut Vec<u32>) {
+    #[cold]
+    #[inline(never)]
+    fn carry(wrapped: &mut Vec<u32>, id: usize) {
+        wrapped.push(id as u32);
     }
-    for (row, id) in late.iter().enumerate() {
-        // SAFETY: the caller's promise.
-        F::update(unsafe { states.get_unchecked_mut(id.index()) }, value(early.len() + row));
+    for_each_id(
+        ids,
+        #[inline(always)]
+        |_, id| {
+            // SAFETY: the caller's promise.
+            let count = unsafe { counts.get_unchecked_mut(id) };
+            *count = count.wrapping_add(1);
+            if *count == 0 {
+                carry(wrapped, id);
+            }
+        },
+    );
+}
+
+/// Gives `visit` each row and its id, eight rows to a turn of the loop. Ids are loaded a word at a
+/// time, which leaves more of the CPU's loads to the accumulators.
+#[inline(always)]
+fn for_each_id<C: Code>(ids: &[C], mut visit: impl FnMut(usize, usize)) {
+    let (eights, rest) = ids.as_chunks::<8>();
+    let (per_word, bits) = (8 / size_of::<C>(), 8 * size_of::<C>());
+    for (turn, eight) in eights.iter().enumerate() {
+        let words = bytemuck::cast_slice::<C, [u8; 8]>(eight);
+        for (index, word) in words.iter().enumerate() {
+            let word = u64::from_le_bytes(*word);
+            for at in 0..per_word {
+                let id = C::truncate((word >> (at * bits)) as u32);
+                visit(8 * turn + index * per_word + at, id.index());
+            }
+        }
+    }
+    for (at, id) in rest.iter().enumerate() {
+        visit(8 * eights.len() + at, id.index());
     }
 }

@@ -80,6 +80,15 @@ impl<'a> Groups<'a> {
         Ok(())
     }
 
+    /// Counts rows in a byte for each group, which is faster once four bytes for each would miss the
+    /// L2 cache. Each time a byte wraps, its id is added to `wrapped`, and stands for 256 rows.
+    pub fn count_in_bytes(self, counts: &mut [u8], wrapped: &mut Vec<u32>) -> Result<()> {
+        let Some(counts) = self.own(counts)? else { return Ok(()) };
+        // SAFETY: there is a count for every id below the bound.
+        with_slice!(self.ids, |ids| unsafe { fold::count_in_bytes(ids, counts, wrapped) });
+        Ok(())
+    }
+
     /// Adds integers. A sum wraps, so the caller uses this while bounds prove that none does.
     pub fn sum(self, values: &[i64], sums: &mut [i64]) -> Result<()> {
         self.fold::<Sum>(values, sums)

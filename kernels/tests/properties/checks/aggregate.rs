@@ -9,7 +9,7 @@ use sigla_kernels::{Indices, Isa, Result};
 use super::Check;
 use super::draw::{Column, Draw, mask_of, values_of};
 
-pub const CHECKS: &[Check] = &[digits, counts, integers, floats, presence, numbering];
+pub const CHECKS: &[Check] = &[digits, counts, byte_counts, integers, floats, presence, numbering];
 
 /// Checks that under each strategy `kernel` changes the states as `update(state, row)` does.
 fn check_fold<T: Copy + PartialEq + Debug>(
@@ -51,6 +51,17 @@ fn digits(isa: Isa, draw: &mut Draw<'_>) {
 fn counts(isa: Isa, draw: &mut Draw<'_>) {
     let (ids, start) = (draw.any_column(), draw.integer() as u32);
     check_fold(isa, &ids, start, |groups, out| groups.count(out), |count, _| count.wrapping_add(1));
+}
+
+fn byte_counts(isa: Isa, draw: &mut Draw<'_>) {
+    let (ids, start) = (draw.any_column(), draw.pick(&[0, 200, 255]));
+    let (mut bytes, mut wrapped) = (vec![start; ids.bound + 1], Vec::new());
+    let mut expected = vec![usize::from(start); bytes.len()];
+    ids.values.iter().for_each(|id| expected[*id] += 1);
+    Groups::new(isa, ids.codes(isa)).count_in_bytes(&mut bytes, &mut wrapped).unwrap();
+    let mut counts: Vec<_> = bytes.into_iter().map(usize::from).collect();
+    wrapped.into_iter().for_each(|id| counts[id as usize] += 256);
+    assert_eq!(counts, expected, "{isa}");
 }
 
 fn integers(isa: Isa, draw: &mut Draw<'_>) {

@@ -154,7 +154,7 @@ impl Accumulator {
         of: impl Fn(usize) -> &'a Self,
         rows: &[i64],
     ) -> Result<Vector> {
-        let mut counts = Counter::merge(merge, |table| &of(table).counter)?;
+        let mut counts = Counter::merge(merge, |table| &of(table).counter);
         if !self.counts_values {
             counts.iter_mut().zip(rows).for_each(|(count, rows)| *count = rows - *count);
         }
@@ -185,7 +185,7 @@ impl Accumulator {
                 let of = |table| {
                     if let State::Exact { sums, .. } = &of(table).state { sums } else { sums }
                 };
-                let totals = ExactSums::merge(merge, of)?;
+                let totals = ExactSums::merge(merge, of);
                 if !is_average {
                     return totals.into_vector(merge.isa, &aggregate.column.data_type, nulls);
                 }
@@ -194,7 +194,7 @@ impl Accumulator {
             State::Float(_) => {
                 let of =
                     |table| if let State::Float(sums) = &of(table).state { &sums[..] } else { &[] };
-                (merge.fold(of, (0.0, 0.0), |total, sum| *total += sum)?, 1.0)
+                (merge.fold(of, (0.0, 0.0), |total, sum| *total += sum), 1.0)
             }
         };
         if is_average {

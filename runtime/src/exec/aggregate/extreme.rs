@@ -110,7 +110,7 @@ impl Extremes {
                     |table| of(table).ranks(),
                     (start, start),
                     |best, rank| *best = better(*best, rank),
-                )?;
+                );
                 return ranking.values(isa, &self.data_type, ranks, nulls);
             }
         };

@@ -134,7 +134,7 @@ fn finish(
     let rows = Integers::new(
         merge.isa,
         DataType::Int64,
-        Counter::merge(merge, |table| &tables[table].rows)?.into(),
+        Counter::merge(merge, |table| &tables[table].rows).into(),
         None,
     );
     let columns = selections.iter().map(|selection| match selection {

@@ -1,8 +1,6 @@
 //! Arrays with a state for each group: how they grow, move, and merge with other threads'.
 
-use sigla_kernels::{Codes, Indices, Isa, filter};
-
-use crate::Result;
+use sigla_kernels::{Codes, Indices, Isa};
 
 /// Some groups of one thread's table, and the merged group that each belongs to.
 pub(super) struct Route {
@@ -25,28 +23,30 @@ impl Merge<'_> {
         &self,
         states: impl Fn(usize) -> &'s [S],
         (absent, start): (S, T),
-        mut fold: impl FnMut(&mut T, S),
-    ) -> Result<Vec<T>> {
+        fold: impl FnMut(&mut T, S),
+    ) -> Vec<T> {
         let mut merged = vec![start; self.groups];
+        self.fold_into(&mut merged, states, absent, fold);
+        merged
+    }
+
+    /// The same, onto states that are merged already.
+    pub fn fold_into<'s, S: Copy + 's, T>(
+        &self,
+        merged: &mut [T],
+        states: impl Fn(usize) -> &'s [S],
+        absent: S,
+        mut fold: impl FnMut(&mut T, S),
+    ) {
         for Route { table, from, to } in self.routes {
             let states = states(*table);
             if states.is_empty() {
                 continue;
             }
-            let gathered = match filter::lookup(states, from.codes()) {
-                Ok(gathered) => gathered,
-                Err(_) => from
-                    .as_slice()
-                    .iter()
-                    .map(|group| *states.get(*group as usize).unwrap_or(&absent))
-                    .collect(),
-            };
-            to.as_slice()
-                .iter()
-                .zip(gathered)
-                .for_each(|(group, state)| fold(&mut merged[*group as usize], state));
+            for (from, to) in from.as_slice().iter().zip(to.as_slice()) {
+                fold(&mut merged[*to as usize], *states.get(*from as usize).unwrap_or(&absent));
+            }
         }
-        Ok(merged)
     }
 }
 

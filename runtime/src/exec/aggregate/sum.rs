@@ -81,32 +81,32 @@ impl ExactSums {
         Ok(())
     }
 
-    pub fn merge<'a>(merge: &Merge<'_>, sums: impl Fn(usize) -> &'a Self) -> Result<Totals> {
+    pub fn merge<'a>(merge: &Merge<'_>, sums: impl Fn(usize) -> &'a Self) -> Totals {
         let all = || merge.routes.iter().map(|route| sums(route.table));
         if all().all(|sums| sums.wide.is_empty() && sums.huge.is_empty())
             && all().map(|sums| sums.magnitude).sum::<u128>() <= i64::MAX as u128
         {
-            return merge
-                .fold(|table| &sums(table).narrow, (0, 0), |total, sum| *total += sum)
-                .map(Totals::Narrow);
+            return Totals::Narrow(merge.fold(
+                |table| &sums(table).narrow,
+                (0, 0),
+                |total, sum| *total += sum,
+            ));
         }
         let add = |total: &mut i256, sum: i256| *total = total.wrapping_add(sum);
-        let narrow = merge.fold(
-            |table| &sums(table).narrow,
-            (0, i256::ZERO),
-            |total, sum| add(total, sum.into()),
-        )?;
-        let wide = merge.fold(
+        let mut totals = merge.fold(|table| &sums(table).huge, (i256::ZERO, i256::ZERO), add);
+        merge.fold_into(
+            &mut totals,
             |table| &sums(table).wide,
-            (0, i256::ZERO),
+            0,
             |total, sum| add(total, i256::from_i128(sum)),
-        )?;
-        let huge = merge.fold(|table| &sums(table).huge, (i256::ZERO, i256::ZERO), add)?;
-        Ok(Totals::Huge(
-            itertools::izip!(narrow, wide, huge)
-                .map(|(a, b, c)| a.wrapping_add(b).wrapping_add(c))
-                .collect(),
-        ))
+        );
+        merge.fold_into(
+            &mut totals,
+            |table| &sums(table).narrow,
+            0,
+            |total, sum| add(total, sum.into()),
+        );
+        Totals::Huge(totals)
     }
 }
 
