@@ -37,6 +37,7 @@ fn other_forms_give_the_clean_table() {
         format!("Price list,,,\n,,,\n{CLEAN}"),
         format!("sep=;\n{}", semicolons("1234,5")),
         semicolons("1.234,50"),
+        semicolons("1 234,5"),
         semicolons("1\u{a0}234,5"),
         CLEAN.replace("1234.5", "\"1,234.50\""),
         CLEAN.replace("1234.5", "1.2345E3"),
@@ -89,6 +90,33 @@ fn an_ambiguous_file_names_the_option_that_settles_it() {
         ("k,2024\nx,1\n".into(), "name or its first value", "--csv-header=true", "k,2024\nx,1\n"),
         (format!("By,me\n{CLEAN}"), "line 2: its count of fields is 4", "--csv-skip=1", CLEAN),
         (format!("Who,,What,\n{CLEAN}"), "has no name", "--csv-skip=1", CLEAN),
+        (
+            "a;b\n1.250;0,5\n".into(),
+            "thousands or a fraction",
+            "--csv-decimal=,",
+            "a,b\n1250,0.5\n",
+        ),
+        (
+            "n\nLee, Ann\nRoy, Bo\n".into(),
+            "title, or name a column",
+            "--csv-delimiter=;",
+            "n\n\"Lee, Ann\"\n\"Roy, Bo\"\n",
+        ),
+        ("Staff\na,b\nx,y\n".into(), "title, or name a column", "--csv-skip=1", "a,b\nx,y\n"),
+        ("Sales, all\nk,n\nx,1\ny,2\n".into(), "line 2: \"n\"", "--csv-skip=1", "k,n\nx,1\ny,2\n"),
+        (
+            "n\n9007199254740993\n1.5\n".into(),
+            "lose digits",
+            "--csv-text=n",
+            "n\n9007199254740993\n1.5\n",
+        ),
+        (
+            "d\n31/01/2024\n01/31/2024\n".into(),
+            "spelled unlike",
+            "--csv-text=d",
+            "d\n31/01/2024\n01/31/2024\n",
+        ),
+        ("a\0\n\0x\0\n\0".into(), "UTF-16", "--csv-encoding=utf-16le", "a\nx\n"),
         (format!("{CLEAN}(2 rows)\n"), "line 4", "--csv-footer=1", CLEAN),
         ("k,n\nx,1\nTotal,1\n".into(), "sum of the others", "--csv-footer=1", "k,n\nx,1\n"),
         ("a,b\n\"x\\\"y\",1\n".into(), "line 2: a quote", "--csv-escape=\\", "a,b\n\"x\"\"y\",1\n"),
@@ -122,6 +150,9 @@ fn text_stays_as_it_was_written() {
         "version,note\n1.2.10,\"two\r\nlines\"\n1.3.0,5\n",
         "only\nNew York\n\nLos Angeles\n",
         "a,b\n",
+        "address,phone\n192.168.100.200,123 456 789\n",
+        "n,text\n1,x\n,\"\"\n,\" \"\n",
+        "a,b\n\"x,y\",\"\"\n",
     ] {
         assert_eq!(read(text, &[]).ok(), text);
     }
@@ -130,7 +161,7 @@ fn text_stays_as_it_was_written() {
 #[test]
 fn times_keep_their_meaning() {
     let text = "local,zoned\n2024-01-02T03:04:05.5,2024-01-02T03:00:00+02:00\n\
-                2024-01-03,2024-01-02 03:00Z\n1/13/2024 1:05 PM,2024-01-02 03:00:00-01\n";
+                2024-01-03,2024-01-02 03:00 UTC\n1/13/2024 1:05 PM,2024-01-02 03:00:00-01\n";
     let table = "local,zoned\n2024-01-02 03:04:05.5,2024-01-02 01:00:00+00\n\
                  2024-01-03 00:00:00,2024-01-02 03:00:00+00\n2024-01-13 13:05:00,2024-01-02 04:00:00+00\n";
     assert_eq!(read(text, &[]).ok(), table);
@@ -138,8 +169,21 @@ fn times_keep_their_meaning() {
 
 #[test]
 fn one_column_settles_the_spelling_of_another() {
-    let text = "a;b;c;d\n1.234;0,5;01/02/2024;13/02/2024\n";
-    assert_eq!(read(text, &[]).ok(), "a,b,c,d\n1234,0.5,2024-02-01,2024-02-13\n");
+    let text = "a;b;c;d\n1,234;0,5;01/02/2024;13/02/2024\n";
+    assert_eq!(read(text, &[]).ok(), "a,b,c,d\n1.234,0.5,2024-02-01,2024-02-13\n");
+}
+
+#[test]
+fn a_given_date_format_may_have_only_digits() {
+    let table = read("d,n\n20240102,123411\n", &["--csv-date-format=%Y%m%d"]);
+    assert_eq!(table.ok(), "d,n\n2024-01-02,123411\n");
+}
+
+#[test]
+fn one_file_does_not_make_thousands_of_anothers_fractions() {
+    let folder = Folder::new();
+    folder.write("t/1.csv", "k;n\nx;1,5\n").write("t/2.csv", "k,n\ny,1.250\n");
+    folder.query("t", "SELECT 1").fails_with(&["2.csv", "thousands or a fraction"]);
 }
 
 #[test]

@@ -99,11 +99,16 @@ impl<'a> Reader<'a> {
             });
         }
         let stretches = sheets.iter().flat_map(|sheet| iter::repeat(sheet).zip(&sheet.stretches));
-        let found = threads
-            .map(stretches, |(sheet, rows)| Ok((sheet, self.survey_stretch(sheet, rows)?)))?;
-        for (sheet, found) in found {
-            for (column, survey) in sheet.columns.iter().zip(found) {
-                surveys[positions[&column.name.to_lowercase()]].1.merge(survey);
+        let found =
+            threads.map(stretches, |(sheet, rows)| Ok(self.survey_stretch(sheet, rows)?))?;
+        let mut found = found.into_iter();
+        for sheet in sheets {
+            let mut own = vec![Survey::default(); sheet.columns.len()];
+            for stretch in found.by_ref().take(sheet.stretches.len()) {
+                own.iter_mut().zip(stretch).for_each(|(own, later)| own.merge(later));
+            }
+            for (column, own) in sheet.columns.iter().zip(own) {
+                surveys[positions[&column.name.to_lowercase()]].1.merge_file(own);
             }
         }
         Ok(surveys)
@@ -147,6 +152,11 @@ impl<'a> Reader<'a> {
 
         let mut typed =
             columns().filter(|(_, reading)| reading.data_type != DataType::Utf8View).peekable();
+        // Over text alone, nothing shows that the row under a word is the header.
+        if let (Some(word), None) = (sheet.word_above, typed.peek()) {
+            let error = sheet.source.error(word, "it may be a title, or name a column");
+            return Err(error.settled_by(&["skip", "delimiter"]));
+        }
         if let (None, Some((name, _))) = (self.options.header, typed.peek().copied())
             && typed
                 .all(|(name, reading)| self.spellings[reading.spelling].read(name) != Value::Text)

@@ -12,6 +12,7 @@ use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use crate::FileError;
 
 /// A file's text, and the characters that divide it.
+#[derive(Clone, Copy)]
 pub(super) struct Source<'a> {
     pub path: &'a Path,
     pub text: &'a str,
@@ -20,13 +21,13 @@ pub(super) struct Source<'a> {
     pub escape: Option<u8>,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
     /// The records that start in `bytes`.
-    pub fn records(&self, bytes: Range<usize>) -> Records<'_> {
+    pub fn records(&self, bytes: Range<usize>) -> Records<'a> {
         let mut builder = ReaderBuilder::new();
         builder.delimiter(self.delimiter).quote(self.quote).escape(self.escape);
         let (reader, unescaped) = (builder.build(), vec![0; 256]);
-        Records { source: self, offset: bytes.start, end: bytes.end, reader, unescaped }
+        Records { source: *self, offset: bytes.start, end: bytes.end, reader, unescaped }
     }
 
     /// An error in the line that has the byte at `offset`.
@@ -58,7 +59,7 @@ impl Field<'_> {
 }
 
 pub(super) struct Records<'a> {
-    source: &'a Source<'a>,
+    source: Source<'a>,
     offset: usize,
     end: usize,
     reader: Reader,
@@ -90,7 +91,7 @@ impl<'a> Records<'a> {
 
     /// Reads a field, up to the delimiter or the line end after it.
     fn field(&mut self) -> Result<Field<'a>, FileError> {
-        let Source { text, delimiter, quote, .. } = *self.source;
+        let Source { text, delimiter, quote, .. } = self.source;
         let rest = &text[self.offset..self.end];
         let unpadded = if delimiter == b' ' { rest } else { rest.trim_start_matches(' ') };
         if unpadded.as_bytes().first() == Some(&quote) {
@@ -120,7 +121,7 @@ impl<'a> Records<'a> {
         let raw = rest[..length].trim_end_matches(' ');
         let value = &self.unescaped[..written - (length - raw.len())];
 
-        let Source { quote, escape, .. } = *self.source;
+        let Source { quote, escape, .. } = self.source;
         let quotes = value.iter().filter(|byte| **byte == quote).count();
         let inside = raw[1..].strip_suffix(char::from(quote));
         let is_sound = |inside: &&str| escape.is_some() || inside.len() == value.len() + quotes;

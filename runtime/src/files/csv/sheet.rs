@@ -10,12 +10,16 @@ use crate::FileError;
 use crate::files::chunk::BATCH_ROWS;
 
 /// How many records from the top a header is looked for.
-const MOST_TITLES: usize = 20;
+pub(super) const MOST_TITLES: usize = 20;
 
 pub(super) struct Sheet<'a> {
     pub source: Source<'a>,
     /// Where the header starts.
     pub start: usize,
+    /// Where a title starts that could be a header too: one word, right above the header.
+    pub word_above: Option<usize>,
+    /// Whether the header quotes every field, so that a row of `""` may be an empty row.
+    is_header_quoted: bool,
     /// The header's fields, or empty names if there is none.
     header: Vec<String>,
     pub columns: Vec<Column>,
@@ -47,13 +51,26 @@ impl<'a> Sheet<'a> {
         let source = dialect::source(path, text, &text[start..end], options)?;
 
         let has_header = options.header != Some(false);
-        let (bytes, first) = first_row(&source, start..end, options)?;
-        let is_padded = first.len() > 1 && first[1..].iter().all(|f| f.starts_with(' '));
-        let name = |field: &String| if has_header { field.trim() } else { "" }.to_owned();
+        let (titles, Row { bytes, fields }) = first_rows(&source, start..end, options)?;
+        if fields.iter().any(|field| field.text.contains('\0')) {
+            let error = source.error(bytes.start, "it has NUL characters, as UTF-16 text would");
+            return Err(error.settled_by(&["encoding"]));
+        }
+        let is_padded = fields.len() > 1 && fields[1..].iter().all(|f| f.text.starts_with(' '));
+        let name = |field: &Field| if has_header { field.text.trim() } else { "" }.to_owned();
+        let is_word = |title: &Row| !title.fields[0].text.trim().contains(' ');
         let mut sheet = Self {
+            word_above: match &titles[..] {
+                [title] if title.bytes.end == bytes.start && is_word(title) => {
+                    Some(title.bytes.start)
+                }
+                _ => None,
+            },
+            is_header_quoted: fields.iter().all(|field| field.is_quoted),
+            header: fields.iter().map(name).collect(),
             source,
             start: bytes.start,
-            header: first.iter().map(name).collect(),
+
             columns: Vec::new(),
             stretches: Vec::new(),
             quotes_matter: false,
@@ -78,7 +95,9 @@ impl<'a> Sheet<'a> {
             // With one column, an empty line is the only way to write NULL. Files that were joined
             // end to end repeat their header.
             let is_header = || fields.iter().map(|field| field.text.trim()).eq(&self.header);
-            if width > 1 && (fields.iter().all(Field::is_blank) || is_header()) {
+            let is_empty =
+                |field: &Field| field.is_blank() && (self.is_header_quoted || !field.is_quoted);
+            if width > 1 && (fields.iter().all(is_empty) || is_header()) {
                 continue;
             }
             let is_short = fields.len() < last_named.map_or(width, |last| last + 1);
@@ -100,7 +119,7 @@ impl<'a> Sheet<'a> {
     /// Checks the rows' shape and divides them into stretches. Says which columns have values.
     fn divide(&mut self, body: Range<usize>, options: &CsvOptions) -> Result<Vec<bool>, FileError> {
         let mut is_filled = vec![false; self.header.len()];
-        let (mut stretches, mut quotes_matter) = (Vec::<Stretch>::new(), false);
+        let (mut stretches, mut quotes_matter) = (Vec::<Stretch>::new(), !self.is_header_quoted);
         let mut last = None;
         self.for_each_row(body, |bytes, fields| {
             for (is_filled, field) in is_filled.iter_mut().zip(fields) {
@@ -172,37 +191,44 @@ impl<'a> Sheet<'a> {
     }
 }
 
-/// The first row that is not blank. A title fills only its first field, and has under it a row that
-/// fills more, and then another.
-fn first_row(
-    source: &Source,
+struct Row<'a> {
+    bytes: Range<usize>,
+    fields: Vec<Field<'a>>,
+}
+
+/// The titles, and the first row after them that is not blank. A title fills only its first field,
+/// and has under it a row that fills more, and then another.
+fn first_rows<'a>(
+    source: &Source<'a>,
     bytes: Range<usize>,
     options: &CsvOptions,
-) -> Result<(Range<usize>, Vec<String>), FileError> {
+) -> Result<(Vec<Row<'a>>, Row<'a>), FileError> {
     let (mut records, mut fields) = (source.records(bytes), Vec::new());
     let mut rows = Vec::new();
     while rows.len() < MOST_TITLES
         && let Some(bytes) = records.read(&mut fields)?
     {
         if !fields.iter().all(Field::is_blank) {
-            rows.push((bytes, fields.clone()));
+            rows.push(Row { bytes, fields: fields.clone() });
         }
     }
     let skip_titles = options.header != Some(false) && options.skip.is_none();
-    let is_wide = |row: &(_, Vec<Field>)| !row.1[1..].iter().all(Field::is_blank);
+    let is_wide = |row: &Row| !row.fields[1..].iter().all(Field::is_blank);
     let header =
         rows.iter().position(is_wide).filter(|header| skip_titles && header + 1 < rows.len());
-    let (bytes, fields) =
-        rows.get(header.unwrap_or(0)).ok_or_else(|| FileError::new(source.path, "it is empty"))?;
+    rows.truncate(header.unwrap_or(0) + 1);
+    let first = rows.pop().ok_or_else(|| FileError::new(source.path, "it is empty"))?;
 
     // Under the wrong delimiter, the real header has one field and looks like a title.
     let holds = |row: &[Field], other| row.iter().any(|f| !f.is_quoted && f.text.contains(other));
-    for (title_bytes, title) in &rows[..header.unwrap_or(0)] {
-        let shared = USUAL_DELIMITERS.into_iter().find(|c| holds(title, *c) && holds(fields, *c));
+    for title in &rows {
+        let shared = USUAL_DELIMITERS
+            .into_iter()
+            .find(|c| holds(&title.fields, *c) && holds(&first.fields, *c));
         if let (Some(other), None) = (shared, options.delimiter) {
             let cause = format!("it may be a title, or a header whose fields {other:?} divides");
-            return Err(source.error(title_bytes.start, cause).settled_by(&["delimiter", "skip"]));
+            return Err(source.error(title.bytes.start, cause).settled_by(&["delimiter", "skip"]));
         }
     }
-    Ok((bytes.clone(), fields.iter().map(|field| field.text.to_string()).collect()))
+    Ok((rows, first))
 }

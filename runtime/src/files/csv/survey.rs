@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use arrow_schema::{DataType, TimeUnit};
 use itertools::Itertools;
 
-use super::sheet::Sheet;
+use super::sheet::{MOST_TITLES, Sheet};
 use super::value::{Spelling, Value};
 use crate::FileError;
 
@@ -96,6 +96,12 @@ pub(super) struct Survey<'a> {
     disputed: Option<Example<'a>>,
     /// The first `NA` or the like.
     marker: Option<Example<'a>>,
+    /// The first number such as `1.250`, in a file whose column does not show what its point means.
+    pointed: Option<Example<'a>>,
+    /// The first integer that a `DOUBLE` would round.
+    long_integer: Option<Example<'a>>,
+    /// Whether some value is text in both spellings.
+    has_text: bool,
 }
 
 impl<'a> Survey<'a> {
@@ -110,6 +116,16 @@ impl<'a> Survey<'a> {
         if values[0] != values[1] && !is_nan {
             self.disputed.get_or_insert_with(example);
         }
+        if let [Value::Float(_), Value::Integer(_)] = values {
+            self.pointed.get_or_insert_with(example);
+        }
+        if values
+            .iter()
+            .any(|value| matches!(value, Value::Integer(n) if *n as f64 as i128 != i128::from(*n)))
+        {
+            self.long_integer.get_or_insert_with(example);
+        }
+        self.has_text |= values.iter().all(|value| matches!(value, Value::Text | Value::Code));
         for (tally, value) in self.tallies.iter_mut().zip(values) {
             let family = match value {
                 Value::Boolean(_) => Family::Boolean,
@@ -126,10 +142,21 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// Takes in the survey of a later file.
+    pub fn merge_file(&mut self, mut file: Self) {
+        if file.proof().is_some() {
+            file.pointed = None;
+        }
+        self.merge(file);
+    }
+
     /// Takes in the survey of later rows.
     pub fn merge(&mut self, later: Self) {
         self.disputed = self.disputed.take().or(later.disputed);
         self.marker = self.marker.take().or(later.marker);
+        self.pointed = self.pointed.take().or(later.pointed);
+        self.long_integer = self.long_integer.take().or(later.long_integer);
+        self.has_text |= later.has_text;
         for (tally, later) in self.tallies.iter_mut().zip(later.tallies) {
             for (family, first) in later.firsts.into_iter().enumerate() {
                 tally.counts[family] += later.counts[family];
@@ -157,6 +184,13 @@ impl<'a> Survey<'a> {
         };
         let tally = &self.tallies[spelling];
         if let Some(data_type) = tally.data_type() {
+            if let (1, Some(pointed)) = (spelling, &self.pointed) {
+                // Some programs write a point whatever the other columns have.
+                return Err(pointed.error("may have thousands or a fraction", &["decimal"]));
+            }
+            if let (DataType::Float64, Some(long)) = (&data_type, &self.long_integer) {
+                return Err(long.error("would lose digits among numbers with fractions", &["text"]));
+            }
             return Ok(Reading { data_type, spelling });
         }
         match (tally.majority(), &tally.firsts[Family::ShortDate as usize], &self.marker) {
@@ -170,10 +204,12 @@ impl<'a> Survey<'a> {
                     Family::Instant => "times with an offset from UTC",
                     _ => "dates",
                 };
-                Err(stray.error(
-                    &format!("is unlike most of its values, which are {others}"),
-                    &["null", "text"],
-                ))
+                // Near the top it may be the real header, under titles that have delimiters.
+                let is_high = stray.0.sheet.source.line(stray.0.offset) <= MOST_TITLES;
+                let options: &[_] =
+                    if is_high { &["null", "text", "skip"] } else { &["null", "text"] };
+                Err(stray
+                    .error(&format!("is unlike most of its values, which are {others}"), options))
             }
             (.., Some(marker)) => {
                 Err(marker.error("may be text or stand for NULL", &["null", "text"]))
@@ -194,6 +230,15 @@ impl<'a> Survey<'a> {
             }
             Some((spelling, _)) => return Ok(spelling),
             None if self.tallies[0].data_type().is_none() => {
+                let misfits =
+                    self.tallies.each_ref().map(|tally| &tally.firsts[Family::Text as usize]);
+                if let ([Some(one), Some(Example(place, other))], false) = (misfits, self.has_text)
+                {
+                    let file = place.sheet.source.path.display();
+                    return Err(
+                        one.error(&format!("is spelled unlike \"{other}\" in {file}"), &["text"])
+                    );
+                }
                 let texts = |spelling: usize| self.tallies[spelling].counts[Family::Text as usize];
                 return Ok(usize::from(texts(1) < texts(0)));
             }

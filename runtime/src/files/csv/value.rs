@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::iter;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use arrow_array::temporal_conversions::MICROSECONDS_IN_DAY;
@@ -72,11 +73,15 @@ const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d-%m-%Y"];
 const TIMES: [&str; 6] =
     ["%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f %#z", "%H:%M %#z", "%I:%M:%S%.f %p", "%I:%M %p"];
 /// What stands between thousands, beside whichever of `.` and `,` is not the decimal mark.
-const GROUP_MARKS: [char; 4] = ['\u{a0}', '\u{202f}', '\'', '’'];
+const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 /// One way to write numbers and dates.
 pub(super) struct Spelling<'a> {
     decimal: char,
+    /// The options say how numbers are written, so that less likely spellings of them count too.
+    is_decimal_given: bool,
+    /// The options' format, which goes before numbers: `%Y%m%d`.
+    date_format: Option<&'a str>,
     dates: Vec<Vec<Item<'a>>>,
     times: Vec<Vec<Item<'a>>>,
 }
@@ -93,6 +98,8 @@ impl<'a> Spelling<'a> {
             };
             Self {
                 decimal: options.decimal.unwrap_or(decimal),
+                is_decimal_given: options.decimal.is_some(),
+                date_format: options.date_format.as_deref(),
                 dates: dates.into_iter().map(compile).collect(),
                 times: TIMES.into_iter().map(compile).collect(),
             }
@@ -127,11 +134,21 @@ impl<'a> Spelling<'a> {
         } else if text.len() > LONGEST {
             Value::Text
         } else if text.bytes().any(|byte| byte.is_ascii_digit()) {
-            self.number(text).or_else(|| self.moment(text)).unwrap_or(Value::Text)
+            let number = self.number(text).filter(|_| !self.is_given_date(text));
+            number.or_else(|| self.moment(text)).unwrap_or(Value::Text)
         } else {
             // NaN and the infinities.
             text.parse().map_or(Value::Text, Value::Float)
         }
+    }
+
+    fn is_given_date(&self, text: &str) -> bool {
+        self.date_format.is_some_and(|format| {
+            let mut written = String::new();
+            NaiveDate::parse_from_str(text, format).is_ok_and(|date| {
+                date.format(format).write_to(&mut written).is_ok() && written == text
+            })
+        })
     }
 
     fn number(&self, text: &str) -> Option<Value> {
@@ -139,7 +156,10 @@ impl<'a> Spelling<'a> {
         let is_negative = text.starts_with(['-', '−']);
         let (whole, rest) =
             unsigned.split_at(unsigned.find([self.decimal, 'e', 'E']).unwrap_or(unsigned.len()));
-        let whole = self.ungrouped(whole)?;
+        // `192.168.100.200` is more often an address, and `123 456 789` a telephone number.
+        let is_unlikely =
+            whole.contains(' ') && rest.is_empty() || text.parse::<Ipv4Addr>().is_ok();
+        let whole = self.ungrouped(whole).filter(|_| self.is_decimal_given || !is_unlikely)?;
         let has_leading_zero = whole.len() > 1 && whole.starts_with('0');
         if rest.is_empty() {
             let integer = whole.parse::<u64>().ok().map(i128::from);
@@ -201,7 +221,7 @@ impl<'a> Spelling<'a> {
         self.times.iter().find_map(|format| {
             let mut parsed = date.clone();
             let rest = parse_and_remainder(&mut parsed, text, format.iter()).ok()?;
-            rest.is_empty().then_some(parsed)
+            (rest.is_empty() || rest == " UTC" && parsed.set_offset(0).is_ok()).then_some(parsed)
         })
     }
 }

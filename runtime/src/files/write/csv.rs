@@ -83,7 +83,9 @@ impl Style {
     fn write_text(self, out: &mut dyn Write, text: &str) -> io::Result<()> {
         let guard = if !self.exact && starts_a_formula(text) { "'" } else { "" };
         // A spreadsheet may split on any usual delimiter, and could find a formula after one.
-        if text.is_empty() || text.contains([self.delimiter, ',', ';', '\t', '"', '\n', '\r']) {
+        if text.trim().is_empty()
+            || text.contains([self.delimiter, ',', ';', '\t', '"', '\n', '\r'])
+        {
             write!(out, "\"{guard}{}\"", text.replace('"', "\"\""))
         } else {
             write!(out, "{guard}{text}")
