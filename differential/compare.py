@@ -21,6 +21,8 @@ Row = tuple[Any, ...]
 Outcome: TypeAlias = pa.Table | str
 
 TIMEOUT_SECONDS = 120
+# A run in which fewer queries than this give rows in both engines has shown too little.
+LEAST_AGREEING = 0.8
 
 # The errors that a query with unguarded arithmetic, casts or subqueries may meet in sigla.
 VALUE_ERROR = re.compile("overflow|out of range|cannot (cast|convert)|more than one row")
@@ -134,9 +136,9 @@ def rows(table: pa.Table, ordered_columns: int) -> Iterator[Row]:
         yield from sorted(run)
 
 
-def is_close(a: Row, b: Row) -> bool:
+def is_close(a: Row, b: Row, slack: float) -> bool:
     are_floats = isinstance(a[-1], float) and isinstance(b[-1], float)
-    return a == b or are_floats and math.isclose(a[-1], b[-1], rel_tol=1e-9, abs_tol=1e-7)
+    return a == b or are_floats and math.isclose(a[-1], b[-1], rel_tol=1e-9, abs_tol=slack)
 
 
 def difference(step: Step, ours: Outcome, theirs: Outcome) -> str | None:
@@ -148,8 +150,10 @@ def difference(step: Step, ours: Outcome, theirs: Outcome) -> str | None:
     if ours.shape != theirs.shape:
         return f"sigla's rows and columns are {ours.shape}, and DuckDB's {theirs.shape}"
     pairs = zip(rows(ours, step.ordered_columns), rows(theirs, step.ordered_columns), strict=True)
+    # Terms that cancel leave a rounding error that is not small beside their sum.
+    slack = 1e-7 if re.search(r"\b(sum|avg)\(", step.sql) else 0.0
     for a, b in pairs:
-        if a != b and not all(map(is_close, a, b)):
+        if a != b and not all(is_close(*cells, slack) for cells in zip(a, b, strict=True)):
             return f"sigla has {a} where DuckDB has {b}"
     return None
 
@@ -213,7 +217,7 @@ def main() -> int:
             verdicts.update(compare(arguments.programs / "sigla", scenario, arguments.verbose))
     for verdict, count in verdicts.most_common():
         print(f"{count:8} {verdict}")
-    return 1 if verdicts["differ"] else 0
+    return int(verdicts["differ"] > 0 or verdicts["agree"] < LEAST_AGREEING * verdicts.total())
 
 
 if __name__ == "__main__":

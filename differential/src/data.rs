@@ -72,8 +72,10 @@ impl Facts {
 }
 
 /// Sizes on both sides of each width of codes, and of the lowered limits on dictionaries.
-const CARDINALITIES: [usize; 18] =
-    [1, 2, 3, 5, 8, 9, 16, 17, 40, 64, 254, 255, 256, 257, 5000, 65_535, 65_536, 65_537];
+const CARDINALITIES: [usize; 20] = [
+    1, 2, 3, 5, 8, 9, 16, 17, 40, 64, 254, 255, 256, 257, 5000, 65_535, 65_536, 65_537, 131_072,
+    131_073,
+];
 
 /// Letters whose case or grapheme rules differ between Rust and DuckDB are left out.
 #[rustfmt::skip]

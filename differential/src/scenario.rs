@@ -88,7 +88,11 @@ impl Scenario {
         let (author, mut steps) = (Author::new(&random, &sources), Vec::new());
         for _ in 0..queries {
             if random.percent(15) {
-                let write = if random.percent(50) { appends.pop() } else { author.change() };
+                let write = match random.below(10) {
+                    0 => Some(format!("VACUUM t{}", random.below(sizes.len()))),
+                    1..6 => appends.pop(),
+                    _ => author.change(),
+                };
                 steps.extend(write.map(Step::Write));
             }
             steps.push(Step::Query(author.query()));

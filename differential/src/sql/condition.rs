@@ -37,8 +37,17 @@ impl Author<'_> {
                 format!("{value} {not}IN ({})", items.join(", "))
             }
             (Kind::Text, 4 | 5) => {
-                let pattern = random.pick(&["a%", "%b%", "%1", "_", "%", "A_C%", "%é%", "ht%/_2%"]);
-                format!("{value} {not}{} '{pattern}'", random.pick(&["LIKE", "LIKE", "ILIKE"]))
+                let pattern = match random.percent(15) {
+                    true => format!("'{}' ESCAPE '!'", random.pick(&["%!%", "a!_c%", "_!!%"])),
+                    false => format!(
+                        "'{}'",
+                        random.pick(&["a%", "%b%", "%1", "_", "%", "A_C%", "%é%", "ht%/_2%"])
+                    ),
+                };
+                format!("{value} {not}{} {pattern}", random.pick(&["LIKE", "LIKE", "ILIKE"]))
+            }
+            (Kind::Text, 7) if random.percent(30) => {
+                format!("position({} IN {value}) > 1", other())
             }
             (Kind::Text, 6) => match random.pick(&["starts_with", "ends_with", "contains", ""]) {
                 "" => format!("{not}regexp_matches({value}, '{}')", random.pick(&PATTERNS)),

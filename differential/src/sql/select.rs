@@ -233,7 +233,11 @@ impl Author<'_> {
             1 => format!(" OFFSET {}", self.random.below(rows as usize / 2 + 1)),
             _ => String::new(),
         };
-        (format!(" LIMIT {count}{offset}"), count.into())
+        let sql = match self.random.percent(10) {
+            true => format!("{offset} FETCH FIRST {count} ROWS ONLY"),
+            false => format!(" LIMIT {count}{offset}"),
+        };
+        (sql, count.into())
     }
 }
 
