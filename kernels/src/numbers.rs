@@ -2,6 +2,19 @@
 //!
 //! Arithmetic wraps. A caller that knows its operands' bounds has proved that it never does, and
 //! so pays for no check on each row.
+//!
+//! ```
+//! use sigla_kernels::Isa;
+//! use sigla_kernels::numbers::{narrow, widen};
+//!
+//! // Years as offsets from 1992, and back.
+//! let (isa, mut years) = (Isa::detect(), Vec::new());
+//! let codes = narrow(isa, &[1998, 1992, 1995], 1992, 7)?;
+//! assert!(codes.codes().iter().eq([6, 0, 3]));
+//! widen(isa, codes.codes(), 1992, &mut years);
+//! assert_eq!(years, [1998, 1992, 1995]);
+//! # Ok::<(), sigla_kernels::Error>(())
+//! ```
 
 use bytemuck::Pod;
 

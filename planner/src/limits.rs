@@ -15,6 +15,9 @@ pub struct Maximum {
 /// The length of one statement's text.
 pub const TEXT_BYTES: Maximum = Maximum::new(64 << 20, "bytes of text");
 
+/// The words, values, signs and spaces in one statement, each of which the parser holds in memory.
+pub const TOKENS: Maximum = Maximum::new(5_000_000, "words, values, signs and spaces");
+
 /// The keywords, operators and opening brackets in one statement.
 pub const SYMBOLS: Maximum = Maximum::new(2_000_000, "keywords, operators and brackets");
 

@@ -171,7 +171,11 @@ impl Arguments {
             system.refresh_memory();
             let total = system.cgroup_limits().map_or(system.total_memory(), |c| c.total_memory);
             // sysinfo gives 0 on a system that it does not know.
-            if total == 0 { u64::MAX } else { total / 5 * 4 }
+            let most = if total == 0 { u64::MAX } else { total / 5 * 4 };
+            // Stacks, tables and the allocator's spare pages count against `ulimit -v` too.
+            #[cfg(unix)]
+            let most = rlimit::Resource::AS.get_soft().map_or(most, |cap| most.min(cap / 3));
+            most
         };
         let bytes = self.memory_limit.map_or_else(most_of_the_machine, |size| size.as_u64());
         usize::try_from(bytes).unwrap_or(usize::MAX)

@@ -10,11 +10,11 @@ mod prompt;
 mod shell;
 
 use std::io::{self, IsTerminal, Write};
-use std::process::ExitCode;
+use std::process::{self, ExitCode};
 use std::sync::Mutex;
 use std::{fs, panic};
 
-use sigla::Database;
+use sigla::{Cancellation, Database};
 
 use crate::arguments::Arguments;
 use crate::error::{Error, Result};
@@ -53,10 +53,23 @@ fn run(arguments: &Arguments) -> Result<()> {
 
     let mut shell = Shell::new(&database, printer, arguments)?;
     match script {
-        Some(script) => shell.run(&script),
+        Some(script) => {
+            cancel_at_ctrl_c(shell.cancellation())?;
+            shell.run(&script)
+        }
         None if arguments.demo => demo::tour(&mut shell),
         None => prompt::run(&mut shell),
     }
+}
+
+/// Cancelling lets a `COPY` remove its draft. A second Ctrl-C is for work that does not stop.
+fn cancel_at_ctrl_c(cancellation: Cancellation) -> Result<()> {
+    /// The status that shells give a program that Ctrl-C has ended.
+    const INTERRUPTED: i32 = 130;
+    Ok(ctrlc::set_handler(move || match cancellation.is_cancelled() {
+        true => process::exit(INTERRUPTED),
+        false => cancellation.cancel(),
+    })?)
 }
 
 /// The SQL that was given, if any.

@@ -20,6 +20,15 @@ use crate::memory::refill;
 use crate::{Error, Isa, Result};
 
 /// Borrowed codes, each below [`bound`](Self::bound).
+///
+/// ```
+/// use sigla_kernels::{Codes, Isa};
+///
+/// let keys = [2_i32, 0, 1];
+/// assert_eq!(Codes::new(Isa::detect(), &keys[..], 3)?.len(), 3);
+/// assert!(Codes::new(Isa::detect(), &keys[..], 2).is_err());
+/// # Ok::<(), sigla_kernels::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Codes<'a> {
     slice: CodeSlice<'a>,

@@ -11,7 +11,7 @@ impl Lanes for Avx2 {
     type Bytes = [__m256i; 2];
 
     // On Zen 5, a table of 256 bytes takes four fifths as long as loads. On Zen 3, comparing is
-// as slow as replicated accumulators from about 45 groups for counts, and from 4 or 5 for sums.
+    // as slow as replicated accumulators from about 45 groups for counts, and from 4 or 5 for sums.
     const TABLE_BYTES: usize = 256;
     const COUNTED_GROUPS: usize = 40;
     const FOLDED_GROUPS: usize = 4;

@@ -27,7 +27,7 @@ impl Lanes for Avx512 {
     type Bytes = __m512i;
 
     // On Zen 5, a table of 2 KiB takes two thirds as long as loads. Comparing is as slow as
-// replicated accumulators from 7 groups for sums. The limit for counts is that of AVX2.
+    // replicated accumulators from 7 groups for sums. The limit for counts is that of AVX2.
     const TABLE_BYTES: usize = 2048;
     const COUNTED_GROUPS: usize = 40;
     const FOLDED_GROUPS: usize = 6;

@@ -3,7 +3,7 @@
 use arrow_schema::DataType;
 
 use super::{Expr, Op};
-use crate::{Error, ErrorKind, Result, types};
+use crate::{Error, ErrorKind, Result, Scalar, Value, types};
 
 /// What expressions are brought to one type for.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,9 +58,19 @@ impl Expr {
             Some(literal) => {
                 types::common_type(&self.data_type, other).is_ok()
                     && literal.cast_exact(other).is_some()
+                    && !rounds_to(other, literal)
             }
         }
     }
+}
+
+/// Whether several values of the exact type `other` may equal a float `literal`, once they are cast
+/// to its type. Only one of them equals the literal cast to theirs.
+fn rounds_to(other: &DataType, literal: &Scalar) -> bool {
+    let Value::Float(float) = literal.value() else { return false };
+    let is_single = literal.data_type() == &DataType::Float32;
+    let digits = if is_single { f32::MANTISSA_DIGITS } else { f64::MANTISSA_DIGITS };
+    !other.is_floating() && (!other.is_integer() || float.abs() >= (1_u64 << digits) as f64)
 }
 
 /// Casts all of `exprs` to one type, and gives that type.

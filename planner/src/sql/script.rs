@@ -3,6 +3,10 @@
 //! Only quotes and comments matter for that. The parser's tokenizer would hold the whole script's
 //! tokens at once, and give no byte offsets.
 
+use std::borrow::Cow;
+
+use itertools::Itertools;
+
 use crate::Position;
 
 /// One statement of a script.
@@ -39,6 +43,25 @@ pub fn is_complete(text: &str) -> bool {
     last.is_none_or(|(_, lexeme)| lexeme == Lexeme::Semicolon)
 }
 
+/// About how many tokens the parser would make, found with no memory.
+pub(super) fn count_lexemes(text: &str) -> usize {
+    lexemes(text).count()
+}
+
+/// The parser reads a `--` comment past a lone carriage return. Where that matters, such comments
+/// become as many spaces.
+pub(super) fn without_line_comments(text: &str) -> Cow<'_, str> {
+    if !text.contains('\r') {
+        return text.into();
+    }
+    let bounds = lexemes(text).map(|(start, _)| start).chain([text.len()]).tuple_windows();
+    let lexemes = bounds.map(|(start, end)| match &text[start..end] {
+        comment if comment.starts_with("--") => " ".repeat(comment.chars().count()).into(),
+        other => Cow::Borrowed(other),
+    });
+    lexemes.collect::<String>().into()
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Lexeme {
     /// White space or a comment.
@@ -63,7 +86,7 @@ fn first_lexeme(text: &str) -> Option<(Lexeme, usize)> {
     let up_to = |end: Option<usize>| end.unwrap_or(text.len());
     Some(match text.as_bytes() {
         [b';', ..] => (Lexeme::Semicolon, 1),
-        [b'-', b'-', ..] => (Lexeme::Blank, up_to(text.find('\n'))),
+        [b'-', b'-', ..] => (Lexeme::Blank, up_to(text.find(['\n', '\r']))),
         [b'/', b'*', ..] => match comment_length(text.as_bytes()) {
             Some(length) => (Lexeme::Blank, length),
             None => (Lexeme::Text, text.len()),

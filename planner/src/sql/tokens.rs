@@ -5,6 +5,7 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::dialect::Sigla;
+use super::script;
 use super::syntax::{Located, position};
 use crate::{Error, ErrorKind, Position, Result, limits};
 
@@ -32,8 +33,12 @@ pub(super) struct Tokens<'a> {
 impl<'a> Tokens<'a> {
     pub(super) fn new(text: &'a str) -> Result<Self> {
         limits::TEXT_BYTES.check(text.len())?;
+        let text_read = script::without_line_comments(text);
+        if text.len() > limits::TOKENS.get() {
+            limits::TOKENS.check(script::count_lexemes(&text_read))?;
+        }
         let mut tokens = Vec::with_capacity(text.len().min(256));
-        Tokenizer::new(&Sigla, text).tokenize_with_location_into_buf(&mut tokens).map_err(
+        Tokenizer::new(&Sigla, &text_read).tokenize_with_location_into_buf(&mut tokens).map_err(
             |error| Error::new(ErrorKind::Syntax, error.message).at(position(error.location)),
         )?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));

@@ -149,6 +149,7 @@ fn sizes_are_limited() {
     let past = |maximum: limits::Maximum, text: &str| text.repeat(maximum.get() + 1);
     for (text, unit) in [
         (past(limits::TEXT_BYTES, " "), "bytes of text"),
+        (past(limits::TOKENS, "1,"), "signs and spaces"),
         (format!("SELECT {}", past(limits::COLUMNS, "1,")), "columns"),
         (format!("SELECT 1 FROM t{}", past(limits::JOINED_TABLES, ", t")), "in one join"),
         ("SELECT $1000001".to_owned(), "parameters"),

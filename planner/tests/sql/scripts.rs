@@ -9,6 +9,7 @@ fn semicolons_in_quotes_and_comments_end_nothing() {
     let statements = [
         "SELECT 'a;''b' AS \"c;\"",
         "SELECT 1 -- it's; here\n + 2",
+        "SELECT (1 -- é;\r + 2)",
         "SELECT /* a; /* b; */ c; */ 1",
         r"SELECT E'\';', e'a''\';', '\'",
         "SELECT $$;$$, $tag$;$$;$tag$, $1 AS a$b$",

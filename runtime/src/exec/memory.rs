@@ -18,6 +18,11 @@ impl Reservation {
         Self { budget: budget.cloned(), meter: meter.clone(), bytes: 0 }
     }
 
+    /// An empty reservation from the same budget, for the same operator.
+    pub fn another(&self) -> Self {
+        Self::new(self.budget.as_ref(), &self.meter)
+    }
+
     pub fn grow(&mut self, bytes: usize) -> Result<()> {
         self.resize(self.bytes.saturating_add(bytes))
     }

@@ -16,6 +16,9 @@ use super::pipeline::{Operator, Stream, Worker};
 use crate::Result;
 use crate::vector::{Batch, Domain, Vector};
 
+/// A smaller column of a batch is not worth asking the budget for.
+const LARGE_COLUMN_BYTES: usize = 1 << 20;
+
 /// An operator that is a function of each batch. Each thread's clone of it holds that thread's state.
 struct Map<F>(F);
 
@@ -85,14 +88,20 @@ pub(super) fn compute(
         domain: evaluator.domain().cloned(),
     });
     let layout = Layout::new(fields.collect(), source.rows);
+    let budget = Arc::new(context.reservation());
     Ok(map(input, layout, context, move |batch| {
-        Ok(Batch {
-            columns: evaluators
-                .iter_mut()
-                .map(|evaluator| evaluator.vector(&batch))
-                .try_collect()?,
-            ..batch
-        })
+        // A function can make a batch far larger than it came.
+        let mut memory = None;
+        let columns = evaluators.iter_mut().map(|evaluator| {
+            let vector = evaluator.vector(&batch)?;
+            if evaluator.is_computed()
+                && let bytes @ LARGE_COLUMN_BYTES.. = vector.bytes()
+            {
+                memory.get_or_insert_with(|| budget.another()).grow(bytes)?;
+            }
+            Ok(vector)
+        });
+        Ok(Batch { columns: columns.collect::<Result<_>>()?, ..batch })
     }))
 }
 

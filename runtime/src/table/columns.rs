@@ -16,6 +16,10 @@ pub(crate) fn check_definition(table: &TableDefinition) -> Result<()> {
     if fields.is_empty() {
         return Err(Error::bind(format!("table \"{name}\" needs at least one column")));
     }
+    let most = sigla_planner::limits::COLUMNS.get();
+    if fields.len() > most {
+        return Err(Error::limit(format!("table \"{name}\" is past the limit of {most} columns")));
+    }
     let mut seen = HashSet::new();
     if let Some(field) = fields.iter().find(|field| !seen.insert(field.name().to_ascii_lowercase()))
     {

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use arrow_schema::{DataType, Field, Schema};
 use itertools::Itertools;
-use sigla::{MemoryLimit, Session};
+use sigla::{MemoryLimit, Session, TableOptions};
 
 use crate::support::*;
 
@@ -40,11 +41,21 @@ fn enormous_results_fail_cleanly_or_stream() {
             let sql = format!("SELECT repeat({argument}, 2000000000) FROM t");
             assert_fails(session.execute(&sql), "limit");
         }
+        let long = "SELECT count(repeat(s || n, 1000)) FROM t";
+        assert_fails(session.execute(long), "out of memory");
         let runaway = "SELECT * FROM t a, t b, t c";
         assert_fails(session.execute(runaway), "out of memory");
         let stream = session.stream(runaway, Vec::new()).unwrap();
         assert_eq!(stream.take(50).map(Result::unwrap).count(), 50);
     });
+}
+
+#[test]
+fn a_table_from_arrow_has_the_limit_on_columns() {
+    let fields = (0..=10_000).map(|n| Field::new(format!("c{n}"), DataType::Int64, true));
+    let schema = Schema::new(fields.collect_vec());
+    let created = small_segments(400).create_table("wide", &schema, [], &TableOptions::default());
+    assert_fails(created.map(drop), "limit of 10000 columns");
 }
 
 #[test]

@@ -63,6 +63,11 @@ impl Evaluator {
         self.domain.as_ref()
     }
 
+    /// Whether each row's value is made anew.
+    pub fn is_computed(&self) -> bool {
+        matches!(self.root, Node::Apply(_))
+    }
+
     pub fn report(&self, meter: &Meter) {
         match self.root {
             Node::Mapped(_) | Node::MappedByBatch(..) => meter.chose(Kernel::Mapped),
