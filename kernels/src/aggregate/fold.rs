@@ -1,5 +1,7 @@
 //! The loops that fold values into accumulators, written once for every aggregate.
 
+use std::hint::select_unpredictable;
+
 use crate::codes::Code;
 use crate::lanes::{BLOCK, Block, block_of};
 use crate::memory::prefetch;
@@ -171,7 +173,8 @@ pub(super) fn replicated<F: Fold, C: Code>(
 }
 
 /// Updates each row's accumulator in place. This is scalar: a SIMD scatter has to resolve rows of
-/// one group first, which costs more than it saves.
+/// one group first, which costs more than it saves. A group that has most of the rows gets copies of
+/// its accumulator, as in [`replicated`].
 ///
 /// # Safety
 /// Every id indexes `states`.
@@ -181,6 +184,23 @@ pub(super) unsafe fn dense<F: Fold, C: Code>(
     value: impl Fn(usize) -> F::Value,
     states: &mut [F::Value],
 ) {
+    if let Some(hot) = hot_id(ids) {
+        let mut copies = [F::IDENTITY; COPIES];
+        for_each_id(
+            ids,
+            #[inline(always)]
+            |row, id| {
+                // SAFETY: the caller's promise.
+                let own = unsafe { states.get_unchecked_mut(id) };
+                F::update(
+                    select_unpredictable(id == hot, &mut copies[row % COPIES], own),
+                    value(row),
+                );
+            },
+        );
+        states[hot] = copies.into_iter().fold(states[hot], F::merge);
+        return;
+    }
     let ahead = match ids.get(PREFETCH_ROWS..) {
         Some(ahead) if size_of_val(states) > CACHED_BYTES => ahead,
         _ => &[],
@@ -204,6 +224,14 @@ pub(super) unsafe fn dense<F: Fold, C: Code>(
             F::update(unsafe { states.get_unchecked_mut(id) }, value(early.len() + row));
         },
     );
+}
+
+/// The id of most of the first rows, if there is one.
+fn hot_id<C: Code>(ids: &[C]) -> Option<usize> {
+    let sample = ids.first_chunk::<BLOCK>()?;
+    let is_hot = |id: &&C| sample.iter().filter(|other| other == id).count() > BLOCK / 2;
+    // It is nearly sure to be among the first few.
+    sample[..8].iter().find(is_hot).map(|id| id.index())
 }
 
 /// [`dense`] for counts of one byte. Adds an id to `wrapped` each time its count goes back to 0.

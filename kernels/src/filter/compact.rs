@@ -59,7 +59,9 @@ pub fn compact<T: Pod>(isa: Isa, values: &[T], mask: &Mask) -> Result<Vec<T>> {
             #[inline(always)]
             |index, word, slots| {
                 let block = blocks.get(index);
-                if sparse {
+                if word == u64::MAX {
+                    slots.write_copy_of_slice(block);
+                } else if sparse {
                     Scalar.compress(block, word, slots)
                 } else {
                     lanes.compress(block, word, slots)

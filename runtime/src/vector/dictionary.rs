@@ -1,19 +1,19 @@
 //! Sorted lists of distinct values, which codes stand for.
 
-use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock, Weak};
 
 use arrow_array::builder::StringViewBuilder;
 use arrow_array::{Array, StringViewArray};
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
-use foldhash::fast::RandomState;
-use hashbrown::{HashMap, HashTable};
+
+use hashbrown::HashMap;
 use itertools::Itertools;
 use sigla_kernels::{CodeBuffer, Codes, Isa, filter};
 use sigla_planner::{Scalar, Value};
 
 use super::intern::intern;
+use super::value_index::ValueIndex;
 use crate::{Error, Result};
 
 /// Distinct values in order. Their codes count from 0, and NULL's code is [`len`](Self::len).
@@ -27,7 +27,7 @@ pub(crate) struct Dictionary {
     /// The weak pointer keeps that address from being used again.
     remaps: HashMap<usize, (Weak<Dictionary>, CodeBuffer)>,
     /// The codes by their values' hashes, made when many values are first looked up.
-    index: OnceLock<(RandomState, HashTable<u32>)>,
+    index: OnceLock<ValueIndex>,
 }
 
 /// The lists end with an entry for NULL, so that any code indexes them.
@@ -239,23 +239,14 @@ impl Dictionary {
     ) -> Result<CodeBuffer> {
         // A binary search takes about as long as indexing a few entries.
         let is_many = self.range_start().is_none() && values.size_hint().0 * 16 > self.len();
-        let index = if is_many {
-            Some(self.index.get_or_init(|| self.hash_entries()))
+        let codes = if is_many || self.index.get().is_some() {
+            self.index(isa)?.codes_of(self, values)?
         } else {
-            self.index.get()
+            values
+                .map(|value| u32::try_from(self.code_of(value)))
+                .try_collect()
+                .map_err(|_| Error::invalid_plan("a range of values is too wide for codes"))?
         };
-        let code_of = |value: Option<Entry<'_>>| match index.zip(value) {
-            Some(((hasher, codes), entry)) => {
-                let found =
-                    codes.find(hasher.hash_one(entry), |code| self.get(*code as usize) == value);
-                found.map_or(self.absent_code(), |code| *code as usize)
-            }
-            None => self.code_of(value),
-        };
-        let codes: Vec<u32> = values
-            .map(|value| u32::try_from(code_of(value)))
-            .try_collect()
-            .map_err(|_| Error::invalid_plan("a range of values is too wide for codes"))?;
         let bound = codes.iter().max().map_or(0, |greatest| *greatest as usize + 1);
         Ok(CodeBuffer::narrowed(isa, Codes::new(isa, &codes[..], bound)?))
     }
@@ -268,13 +259,12 @@ impl Dictionary {
         }
     }
 
-    fn hash_entries(&self) -> (RandomState, HashTable<u32>) {
-        let (hasher, mut codes) = (RandomState::default(), HashTable::with_capacity(self.len()));
-        let hash = |code: &u32| self.get(*code as usize).map_or(0, |entry| hasher.hash_one(entry));
-        for code in 0..self.len() as u32 {
-            codes.insert_unique(hash(&code), code, hash);
+    fn index(&self, isa: Isa) -> Result<&ValueIndex> {
+        if let Some(index) = self.index.get() {
+            return Ok(index);
         }
-        (hasher, codes)
+        let index = ValueIndex::new(isa, self)?;
+        Ok(self.index.get_or_init(|| index))
     }
 
     pub(super) fn entries(&self) -> &Entries {

@@ -13,6 +13,7 @@ mod order;
 mod rows;
 mod segment;
 mod translate;
+mod value_index;
 
 pub(crate) use batch::Batch;
 pub(crate) use column::Vector;

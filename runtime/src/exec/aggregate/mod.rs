@@ -57,6 +57,11 @@ pub(super) fn run(
         let kind = Kind::of(aggregate.function)?;
         let domain = input.layout.field(argument)?.domain.clone().filter(|_| kind.keeps_domain());
         fields.push(Field { column: column.clone(), domain }.nullable());
+        if let Some(key) = keys.iter().position(|key| *key == argument && kind.keeps_domain()) {
+            // Every row of a group has its key.
+            selections.push(MergedColumn::Key(key));
+            continue;
+        }
         // A sum and an average of one column share their work.
         let work = Work { argument, kind, distinct: aggregate.distinct && !kind.keeps_domain() };
         let accumulator = wanted.iter().position(|other| *other == work).unwrap_or_else(|| {

@@ -61,10 +61,10 @@ impl Moves {
         if states.is_empty() {
             return;
         }
-        let old = std::mem::replace(states, vec![start; self.to.codes().bound()]);
+        let mut old = std::mem::replace(states, vec![start; self.to.codes().bound()]);
         for (from, to) in self.from.as_slice().iter().zip(self.to.as_slice()) {
-            if let Some(state) = old.get(*from as usize) {
-                states[*to as usize] = state.clone();
+            if let Some(state) = old.get_mut(*from as usize) {
+                std::mem::swap(&mut states[*to as usize], state);
             }
         }
     }
