@@ -98,6 +98,14 @@ impl fmt::Display for Isa {
     }
 }
 
+/// Makes a closure an `FnOnce` from the start. Any other is called through a shim that the compiler
+/// need not inline, and then the body loses the CPU's features.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+pub(crate) fn once<T, F: FnOnce() -> T>(body: F) -> F {
+    body
+}
+
 /// Compiles `$body` once for each instruction set, and runs the one that `$isa` names.
 ///
 /// Only code that is inlined into `$body` gets the CPU's features, so every function and closure
@@ -110,26 +118,26 @@ macro_rules! with_lanes {
             #[cfg(target_arch = "x86_64")]
             $crate::isa::Token::Avx2(token) => {
                 let $lanes = token;
-                token.vectorize(
+                token.vectorize($crate::isa::once(
                     #[inline(always)]
                     $($by_value)? || $body,
-                )
+                ))
             }
             #[cfg(target_arch = "x86_64")]
             $crate::isa::Token::Avx512(token) => {
                 let $lanes = token;
-                token.vectorize(
+                token.vectorize($crate::isa::once(
                     #[inline(always)]
                     $($by_value)? || $body,
-                )
+                ))
             }
             #[cfg(target_arch = "aarch64")]
             $crate::isa::Token::Neon(token) => {
                 let $lanes = token;
-                token.vectorize(
+                token.vectorize($crate::isa::once(
                     #[inline(always)]
                     $($by_value)? || $body,
-                )
+                ))
             }
         }
     };
