@@ -68,3 +68,11 @@ fn old_codes_serve_as_groups_after_new_values_arrive() {
         assert_eq!(run(&mut session, "SELECT k, count(*) FROM t GROUP BY k ORDER BY k"), answer);
     }
 }
+
+#[test]
+fn the_extremes_of_a_key_are_that_key() {
+    let mut session = Database::new().unwrap().session();
+    let query = "SELECT min(k), max(n), max(k) FILTER (WHERE n > 1), count(k)
+        FROM (VALUES ('a', 1), ('a', 1), ('b', 2), (NULL, NULL)) t(k, n) GROUP BY k, n ORDER BY 1";
+    assert_eq!(run(&mut session, query), "a 1 NULL 2, b 2 b 1, NULL NULL NULL 0");
+}
