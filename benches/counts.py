@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import platform
 import subprocess
 import sys
@@ -36,7 +37,11 @@ def faults(baseline: dict[str, int], counts: dict[str, int]) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--update", action="store_true", help=f"write {BASELINE.name}")
-    if parser.parse_args().update:
+    parser.add_argument("--build", action="store_true", help="only build the benchmark")
+    arguments = parser.parse_args()
+    if arguments.build:
+        os.execvp("cargo", [*BENCH.split(), "--no-run", f"--manifest-path={BASELINE.with_name('Cargo.toml')}"])
+    if arguments.update:
         BASELINE.write_text(json.dumps(measure(), indent=1) + "\n")
         return 0
     if not BASELINE.exists():

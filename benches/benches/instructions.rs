@@ -52,7 +52,7 @@ counts! {
     pack_two: "pack_two/u8",
     count_few: "count/4/u8",
     count_many: "count/10000/u16",
-    count_in_bytes: "count_in_bytes/10000",
+    count_in_bytes: "count_in_bytes/10000/u16",
     sum_one: "sum/1/u8",
     sum_many: "sum/250/u8",
     sum_floats: "sum_floats/4/u8",

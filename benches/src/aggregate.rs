@@ -22,11 +22,12 @@ pub(crate) fn add(cases: &mut Cases) {
         fold(Isa::SCALAR, Width::Narrowest, 100, sum_wide)
     });
     for groups in [10_000, 1_000_000] {
-        cases.single(&format!("count_in_bytes/{groups}"), move || {
+        let name = format!("count_in_bytes/{groups}/{}", Width::Narrowest.name(groups));
+        cases.kernel(&name, move |isa| {
             let count = |groups: Groups<'_>, _: &[u8], counts: &mut _| {
                 groups.count_in_bytes(counts, &mut Vec::new())
             };
-            fold(Isa::SCALAR, Width::Narrowest, groups, count)
+            fold(isa, Width::Narrowest, groups, count)
         });
     }
     cases.single("mark_present/60000/u16", || {
