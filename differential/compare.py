@@ -22,7 +22,7 @@ Outcome: TypeAlias = pa.Table | str
 
 TIMEOUT_SECONDS = 120
 # A run in which fewer queries than this give rows in both engines has shown too little.
-LEAST_AGREEING = 0.8
+LEAST_AGREEING = 0.98
 
 # The errors that a query with unguarded arithmetic, casts or subqueries may meet in sigla.
 VALUE_ERROR = re.compile("overflow|out of range|cannot (cast|convert)|more than one row")
