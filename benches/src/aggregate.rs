@@ -2,8 +2,8 @@
 
 use arrow_array::Int64Array;
 use hashbrown::HashMap;
-use sigla_kernels::aggregate::{GroupTable, Groups, Strategy, mark_present};
-use sigla_kernels::{Indices, Isa, Mask, Result};
+use sigla_kernels::aggregate::{GroupTable, Groups, Strategy};
+use sigla_kernels::{Indices, Isa, Result};
 
 use crate::case::{BATCH, Cases, ROWS, Run};
 use crate::data::{self, Width};
@@ -30,13 +30,7 @@ pub(crate) fn add(cases: &mut Cases) {
             fold(isa, Width::Narrowest, groups, count)
         });
     }
-    cases.single("mark_present/60000/u16", || {
-        let (codes, mut present) = (Width::Narrowest.codes(ROWS, 60_000), Mask::none(60_000));
-        Run::new(ROWS, move || {
-            present.keep_none();
-            mark_present(codes.codes(), &mut present).unwrap();
-        })
-    });
+
     numbering(cases);
 }
 

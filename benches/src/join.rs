@@ -1,8 +1,8 @@
 //! Joins on a unique key, in which half the probes match, beside a hashbrown join.
 
 use hashbrown::HashMap;
-use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches};
-use sigla_kernels::{CodeBuffer, Indices, Isa};
+use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches, present_codes};
+use sigla_kernels::{CodeBuffer, Indices, Isa, OneThread};
 
 use crate::case::{BATCH, Cases, ROWS, Run};
 use crate::data::{self, Width};
@@ -13,6 +13,10 @@ pub(crate) fn add(cases: &mut Cases) {
         builds(cases, size);
         probes(cases, size);
     }
+    cases.single("present_codes/60000/u16", || {
+        let codes = Width::Narrowest.codes(ROWS, 60_000);
+        Run::new(ROWS, move || present_codes(&OneThread, codes.codes()).unwrap())
+    });
 }
 
 /// Half of the keys below `2 * size`, in no order.
@@ -32,16 +36,11 @@ fn words(keys: Vec<u32>) -> Vec<u64> {
 }
 
 fn direct(isa: Isa, keys: CodeBuffer) -> DirectTable {
-    let (rows, bound) = (keys.codes().len(), keys.codes().bound());
-    let table = DirectTable::new(isa, keys, bound).unwrap();
-    table.insert(isa, 0..rows);
-    table
+    DirectTable::new(isa, &OneThread, keys.codes()).unwrap()
 }
 
 fn hashed(isa: Isa, keys: Vec<u64>) -> HashTable {
-    let (rows, table) = (keys.len(), HashTable::new(keys).unwrap());
-    (0..rows).step_by(BATCH).for_each(|start| table.insert(isa, start..start + BATCH));
-    table
+    HashTable::new(isa, &OneThread, keys).unwrap()
 }
 
 fn map(keys: &[u64]) -> HashMap<u64, u32> {
@@ -109,7 +108,8 @@ fn probes(cases: &mut Cases, size: usize) {
         })
     });
     cases.kernel(&format!("bloom/{size}"), move |isa| {
-        let (bloom, keys) = (Bloom::new(&words(build_keys(size))), probe_words());
+        let (bloom, keys) =
+            (Bloom::new(&OneThread, &words(build_keys(size))).unwrap(), probe_words());
         narrowing(100, move |rows, mask| bloom.keep_likely(isa, &keys[rows], mask))
     });
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Int64Array};
 use arrow_ord::sort::{SortColumn, lexsort_to_indices, sort_to_indices};
 use sigla_kernels::sort::{Order, SortKeys, sort_codes};
-use sigla_kernels::{Codes, numbers};
+use sigla_kernels::{Codes, OneThread, numbers};
 
 use crate::case::{Cases, Run};
 use crate::data;
@@ -37,18 +37,19 @@ pub(crate) fn add(cases: &mut Cases) {
                     if let ([column], [size], None, None) = (&columns[..], sizes, &integers, limit)
                     {
                         let codes = Codes::new(isa, &column.keys().values()[..], *size).unwrap();
-                        return sort_codes(isa, codes, *size, Order::default()).unwrap();
+                        return sort_codes(isa, &OneThread, codes, *size, Order::default())
+                            .unwrap();
                     }
-                    let mut keys = SortKeys::new(ROWS).unwrap();
+                    let mut keys = SortKeys::new(isa, &OneThread, ROWS).unwrap();
                     for (column, size) in columns.iter().zip(sizes) {
                         let codes = Codes::new(isa, &column.keys().values()[..], *size).unwrap();
-                        keys.push_codes(isa, codes, *size, Order::default()).unwrap();
+                        keys.push_codes(codes, *size, Order::default()).unwrap();
                     }
                     if let Some(values) = &integers {
                         let bounds = numbers::extremes(isa, values).unwrap();
-                        keys.push_integers(isa, values, bounds, false).unwrap();
+                        keys.push_integers(values, bounds, false).unwrap();
                     }
-                    keys.sort(isa, 0..limit.unwrap_or(ROWS))
+                    keys.sort(0..limit.unwrap_or(ROWS)).unwrap()
                 })
             });
             cases.single(&format!("{verb}/{shape}/arrow"), move || {

@@ -3,7 +3,7 @@
 /// A result whose error is a kernel's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Arguments that do not fit each other. A kernel that returns one has changed nothing.
+/// Why a kernel gave up. One whose arguments do not fit each other has changed nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each message explains its fields")]
@@ -18,6 +18,8 @@ pub enum Error {
     TooLarge { what: &'static str, bits: u32 },
     #[error("SIGLA_ISA is '{0}', but must be scalar, avx2, avx512 or neon")]
     UnknownIsa(String),
+    #[error("the pool cancelled the work")]
+    Cancelled,
 }
 
 pub(crate) fn same_length(left: usize, right: usize) -> Result<()> {

@@ -180,6 +180,11 @@ impl Mask {
         &self.words
     }
 
+    /// The caller leaves the bits past the last row clear.
+    pub(crate) fn words_mut(&mut self) -> &mut [u64] {
+        &mut self.words
+    }
+
     /// ANDs `test(block's index, its word)` into each word that keeps a row.
     #[inline(always)]
     pub(crate) fn refine(&mut self, lanes: impl Lanes, test: impl Fn(usize, u64) -> u64) {

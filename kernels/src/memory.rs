@@ -1,18 +1,27 @@
 //! Loops over slices that are always inlined, and hints to the cache.
 
+use std::mem::MaybeUninit;
+
 /// Replaces the contents of `out`. Unlike `Vec::extend`, the loop is always inlined, and so is
 /// compiled for the caller's instruction set.
 #[inline(always)]
 pub(crate) fn refill<T>(out: &mut Vec<T>, values: impl ExactSizeIterator<Item = T>) {
     out.clear();
     out.reserve(values.len());
+    let written = write_all(out.spare_capacity_mut(), values);
+    // SAFETY: exactly the first `written` slots are initialised.
+    unsafe { out.set_len(written) };
+}
+
+/// Fills `slots` from the front, and says how many it filled.
+#[inline(always)]
+pub(crate) fn write_all<T>(slots: &mut [MaybeUninit<T>], values: impl Iterator<Item = T>) -> usize {
     let mut written = 0;
-    for (slot, value) in out.spare_capacity_mut().iter_mut().zip(values) {
+    for (slot, value) in slots.iter_mut().zip(values) {
         slot.write(value);
         written += 1;
     }
-    // SAFETY: the loop initialised exactly the first `written` slots.
-    unsafe { out.set_len(written) };
+    written
 }
 
 /// [`refill`] for a new vector.

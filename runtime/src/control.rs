@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use crate::kernel::Forced;
-use crate::{Error, Result};
+use crate::{Error, KernelError, Result};
 
 /// Stops the queries of the sessions that it is given to. Clones share one switch.
 #[derive(Clone, Debug, Default)]
@@ -119,6 +119,14 @@ impl Leash {
                 Err(Error::TimedOut(timeout))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// A kernel knows that it had to stop, but not why.
+    pub fn explain(&self, error: Error) -> Error {
+        match error {
+            Error::Kernel(KernelError::Cancelled) => self.check().err().unwrap_or(Error::Cancelled),
+            other => other,
         }
     }
 

@@ -10,7 +10,7 @@ use sigla_kernels::Isa;
 use sigla_planner::{Scalar, Value};
 
 use crate::Result;
-use crate::vector::{Entry, Rows, Vector};
+use crate::vector::{Entry, Selection, Vector};
 
 /// A borrowed [`Value`].
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,7 +115,7 @@ impl Row {
 
     #[cold]
     fn push_other(&mut self, isa: Isa, vector: &Vector, row: usize) -> Result<()> {
-        let array = Rows::Range(row..row + 1).of(isa, vector)?.to_array(isa)?;
+        let array = Selection::Range(row..row + 1).of(isa, vector)?.to_array(isa)?;
         let is_null = array.logical_null_count() > 0;
         self.cells.push(if is_null { Cell::Null } else { Cell::Other(self.others.len()) });
         self.others.push(array);

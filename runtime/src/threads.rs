@@ -31,6 +31,18 @@ impl Threads {
         if rows < PARALLEL_ROWS { &Self::Caller } else { self }
     }
 
+    /// Calls `task` on this thread, and on enough of the pool's to make `threads`. The work starts
+    /// at once, and does not wait for them to wake.
+    pub fn run(&self, threads: usize, task: &(dyn Fn() + Sync)) {
+        match self {
+            Self::Caller => task(),
+            Self::Pool(pool) => pool.in_place_scope(|scope| {
+                (1..threads).for_each(|_| scope.spawn(|_| task()));
+                task();
+            }),
+        }
+    }
+
     /// `work` for each item, in order. A single item does not wake the pool.
     pub fn map<T: Send, R: Send>(
         &self,

@@ -1,11 +1,11 @@
 //! Folding a batch into accumulators.
 
 use super::fold::{self, Count, FloatSum, Fold, Max, Min, REPLICATED_GROUPS, Sum, WideSum};
-use crate::codes::{Code, with_slice};
+use crate::codes::with_slice;
 use crate::error::{covers, same_length};
 use crate::isa::with_lanes;
 use crate::lanes::Lanes;
-use crate::mask::Mask;
+
 use crate::{Codes, Isa, Result};
 
 /// Setting up and merging the copies of [`Strategy::Replicated`] pays from this many rows on.
@@ -156,18 +156,4 @@ fn counted_groups<L: Lanes>(_: L) -> usize {
 
 fn folded_groups<L: Lanes>(_: L) -> usize {
     L::FOLDED_GROUPS
-}
-
-/// Sets the bit of each code in `present`, whose count is then the number of distinct codes.
-pub fn mark_present(codes: Codes<'_>, present: &mut Mask) -> Result<()> {
-    covers(present.len(), codes.bound())?;
-    // A few codes soon all repeat, and then a load alone does not wait for the last row's store.
-    // With many, the test would be mispredicted.
-    let many = codes.bound() > codes.len() / 8;
-    with_slice!(codes, |codes| for code in codes {
-        if many || !present.get(code.index()) {
-            present.set(code.index(), true);
-        }
-    });
-    Ok(())
 }

@@ -7,7 +7,7 @@
 //!    number of groups.
 //!
 //! An average is a sum and a count. A distinct count is a group-by on the keys and the value,
-//! whose groups are then counted; for codes, [`mark_present`] does the first half in a bitmap.
+//! whose groups are then counted.
 //!
 //! ```
 //! use sigla_kernels::aggregate::{Groups, append_digit};
@@ -33,5 +33,5 @@ mod groups;
 mod table;
 
 pub use digits::append_digit;
-pub use groups::{Groups, Strategy, mark_present};
+pub use groups::{Groups, Strategy};
 pub use table::GroupTable;

@@ -1,5 +1,7 @@
 //! A reusable list of row numbers or group ids.
 
+use std::ops::Range;
+
 use super::{Code, CodeBuffer, CodeSlice, Codes, with_slice};
 
 use crate::isa::with_lanes;
@@ -31,6 +33,12 @@ impl Indices {
         self.values.clear();
         self.bound = bound;
         &mut self.values
+    }
+
+    /// Keeps only those at these positions.
+    pub(crate) fn keep(&mut self, positions: Range<usize>) {
+        self.values.truncate(positions.end);
+        self.values.drain(..positions.start);
     }
 
     /// A copy of `codes`.

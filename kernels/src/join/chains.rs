@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::error::fits_u32;
 use crate::mask::Mask;
 use crate::row::NO_ROW;
-use crate::{Indices, Result};
+use crate::{Indices, Isa, Pool, Result};
 
 /// For each build row, the next one with the same key.
 ///
-/// Links are relaxed atomics: whatever ends the build, such as joining its threads, publishes them.
+/// Links are relaxed atomics: the end of the build, which waits for its threads, publishes them.
 #[derive(Debug)]
 pub struct Chains {
     /// Empty if every key is unique.
@@ -19,10 +19,9 @@ pub struct Chains {
 }
 
 impl Chains {
-    pub(super) fn new(rows: usize, unique: bool) -> Result<Self> {
+    pub(super) fn new(pool: &dyn Pool, rows: usize, unique: bool) -> Result<Self> {
         fits_u32("a join's build side", rows)?;
-        let next = (0..if unique { 0 } else { rows }).map(|_| AtomicU32::new(NO_ROW)).collect();
-        Ok(Self { next, rows })
+        Ok(Self { next: no_rows(pool, if unique { 0 } else { rows })?, rows })
     }
 
     pub(super) fn is_unique(&self) -> bool {
@@ -37,6 +36,11 @@ impl Chains {
     fn after(&self, row: u32) -> u32 {
         self.next.get(row as usize).map_or(NO_ROW, |next| next.load(Relaxed))
     }
+}
+
+/// Links that lead nowhere yet.
+pub(super) fn no_rows(pool: &dyn Pool, len: usize) -> Result<Vec<AtomicU32>> {
+    pool.collect(Isa::SCALAR, len, |part| part.map(|_| AtomicU32::new(NO_ROW)))
 }
 
 /// The matches of one batch of probe rows, which a table's `probe` fills in.

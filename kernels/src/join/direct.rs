@@ -4,17 +4,17 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Chains, Matches};
-use crate::aggregate::mark_present;
+use super::chains::no_rows;
+use super::{Chains, Matches, present_codes};
 use crate::codes::{Code, with_slice};
 use crate::error::covers;
 use crate::filter::CodeSet;
 use crate::isa::with_lanes;
 use crate::lanes::BLOCK;
-use crate::mask::Mask;
+
 use crate::memory::{collect, prefetch};
-use crate::row::NO_ROW;
-use crate::{CodeBuffer, Codes, Isa, Result};
+
+use crate::{Codes, Isa, Pool, Result};
 
 const PREFETCH_ROWS: usize = 48;
 
@@ -22,7 +22,6 @@ const PREFETCH_ROWS: usize = 48;
 /// a half, so the range of keys may be far larger than their number.
 #[derive(Debug)]
 pub struct DirectTable {
-    keys: CodeBuffer,
     set: CodeSet,
     /// For each word of the bitmap, how many keys come before it.
     ranks: Vec<u32>,
@@ -32,12 +31,9 @@ pub struct DirectTable {
 }
 
 impl DirectTable {
-    /// A table for build rows with these keys, to be probed with codes below `bound`. Its
-    /// [`set`](Self::set) is ready at once; the rows are then [`insert`](Self::insert)ed.
-    pub fn new(isa: Isa, keys: CodeBuffer, bound: usize) -> Result<Self> {
-        let mut present =
-            Mask::none(keys.codes().with_bound(isa, bound.max(keys.codes().bound()))?.bound());
-        mark_present(keys.codes(), &mut present)?;
+    /// A table of build rows with these keys, to be probed with codes below their bound.
+    pub fn new(isa: Isa, pool: &dyn Pool, keys: Codes<'_>) -> Result<Self> {
+        let present = present_codes(pool, keys)?;
         let (words, mut before) = (present.words(), 0);
         let mut ranks = vec![0; words.len()];
         with_lanes!(isa, |_| for (rank, word) in ranks.iter_mut().zip(words) {
@@ -45,14 +41,13 @@ impl DirectTable {
             before += word.count_ones();
         });
         let set = CodeSet::new(isa, present);
-        let chains = Chains::new(keys.codes().len(), set.count() == keys.codes().len())?;
-        let firsts = (0..=set.count()).map(|_| AtomicU32::new(NO_ROW)).collect();
-        Ok(Self { keys, set, ranks, firsts, chains })
+        let chains = Chains::new(pool, keys.len(), set.count() == keys.len())?;
+        let table = Self { firsts: no_rows(pool, set.count() + 1)?, set, ranks, chains };
+        pool.for_each_part(keys.len(), |rows| table.insert(isa, keys.slice(rows.clone()), rows))?;
+        Ok(table)
     }
 
-    /// Inserts these build rows. Each row is inserted once, by any thread.
-    pub fn insert(&self, isa: Isa, rows: Range<usize>) {
-        let keys = self.keys.codes().slice(rows.clone());
+    fn insert(&self, isa: Isa, keys: Codes<'_>, rows: Range<usize>) {
         with_slice!(keys, |keys| with_lanes!(isa, |_| for (key, row) in keys.iter().zip(rows) {
             let first = &self.firsts[self.slot(key.index())];
             if self.chains.is_unique() {

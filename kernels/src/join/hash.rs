@@ -10,7 +10,7 @@ use crate::hash::WordHasher;
 use crate::isa::with_lanes;
 use crate::memory::{collect, prefetch};
 use crate::row::NO_ROW;
-use crate::{Isa, Result};
+use crate::{Isa, Pool, Result};
 
 const EMPTY: u64 = u64::MAX;
 const PREFETCH_ROWS: usize = 24;
@@ -31,19 +31,17 @@ pub struct HashTable {
 }
 
 impl HashTable {
-    /// A table for build rows with these keys, which are then [`insert`](Self::insert)ed.
-    pub fn new(keys: Vec<u64>) -> Result<Self> {
-        let chains = Chains::new(keys.len(), false)?;
-        let slots = (0..(2 * keys.len()).next_power_of_two().max(2))
-            .map(|_| AtomicU64::new(EMPTY))
-            .collect();
-        Ok(Self { hasher: WordHasher::random(), keys, slots, chains })
+    /// A table of build rows with these keys.
+    pub fn new(isa: Isa, pool: &dyn Pool, keys: Vec<u64>) -> Result<Self> {
+        let chains = Chains::new(pool, keys.len(), false)?;
+        let slots = (2 * keys.len()).next_power_of_two().max(2);
+        let slots = pool.collect(Isa::SCALAR, slots, |part| part.map(|_| AtomicU64::new(EMPTY)))?;
+        let table = Self { hasher: WordHasher::random(), keys, slots, chains };
+        pool.for_each_part(table.keys.len(), |rows| table.insert(isa, rows))?;
+        Ok(table)
     }
 
-    /// Inserts these build rows. Each row is inserted once, by any thread.
-    pub fn insert(&self, isa: Isa, rows: Range<usize>) {
-        let end = rows.end.min(self.keys.len());
-        let rows = rows.start.min(end)..end;
+    fn insert(&self, isa: Isa, rows: Range<usize>) {
         let hashes = self.hashes(isa, &self.keys[rows.clone()]);
         for (index, row) in rows.enumerate() {
             let (key, hash) = (self.keys[row], self.hash_and_prefetch(&hashes, index));

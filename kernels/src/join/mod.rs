@@ -6,16 +6,15 @@
 //! - [`HashTable`] is for any other key that fits a word, or the hash of one that does not.
 //!   [`Bloom`] filters the scan for it.
 //!
-//! Any number of threads may insert into a table at once. [`Matches`] then lists the pairs of rows
-//! in batches of a bounded size.
+//! Each is built on the threads of the caller's [`Pool`](crate::Pool). [`Matches`] then lists the
+//! pairs of rows in batches of a bounded size.
 //!
 //! ```
 //! use sigla_kernels::join::{HashTable, Matches};
-//! use sigla_kernels::{Indices, Isa};
+//! use sigla_kernels::{Indices, Isa, OneThread};
 //!
 //! let (isa, mut matches) = (Isa::detect(), Matches::default());
-//! let table = HashTable::new(vec![700, 12, 9000])?;
-//! table.insert(isa, 0..3);
+//! let table = HashTable::new(isa, &OneThread, vec![700, 12, 9000])?;
 //! table.probe(isa, &[9000, 5, 700], &mut matches)?;
 //!
 //! let (mut probe_rows, mut build_rows) = (Indices::default(), Indices::default());
@@ -29,8 +28,10 @@ mod bloom;
 mod chains;
 mod direct;
 mod hash;
+mod present;
 
 pub use bloom::Bloom;
 pub use chains::{Chains, Matches};
 pub use direct::DirectTable;
 pub use hash::HashTable;
+pub use present::present_codes;

@@ -1,103 +1,80 @@
-//! The counting sort, for keys so narrow that one pass puts every row in its place.
+//! The counting sort, for keys so narrow that one pass puts every row in its place. It moves row
+//! numbers alone, which are half the bytes of the radix sort's items.
 
+use super::places::{DIGIT_BITS, Places};
 use super::{Order, SortKeys};
 use crate::aggregate::Groups;
 use crate::codes::{Code, with_slice};
 use crate::error::fits_u32;
+use crate::{Codes, Indices, Isa, PackedKeys, Pool, Result};
 
-use crate::{Codes, Indices, Isa, PackedKeys, Result};
-
-/// Up to this many bits, the lines being written stay in the L2 cache however many rows there are.
-pub(super) const DIGIT_BITS: u32 = 11;
-/// Wider keys write all over the result, which pays only while all of that stays in the cache.
+/// Keys of more than one digit write all over the result. That pays only while all of it stays in
+/// one thread's cache.
 const CACHED_BITS: u32 = 16;
 const CACHED_ROWS: usize = 1 << 21;
-const STRIP: usize = 128;
 
-/// All rows in order, unless the keys are too wide. It moves row numbers alone, which are half the
-/// bytes of the radix sort's items.
-pub(super) fn sort(keys: &SortKeys<'_>) -> Option<Vec<u32>> {
-    let (words, bits) = keys.only_level()?;
-    if !suits(bits, words.len()) {
-        return None;
-    }
-    let mut offsets = vec![0; 1 << bits];
-    for word in words {
-        offsets[*word as usize] += 1;
-    }
-    counts_to_offsets(&mut offsets);
-    // SAFETY: the offsets are the running sum of the words' counts.
-    Some(unsafe { scatter(words, |word| word as usize, &mut offsets) })
+/// All rows in order, unless the keys are too wide.
+pub(super) fn sort(keys: &SortKeys<'_>) -> Result<Option<Indices>> {
+    let narrow = keys.only_level().filter(|(_, bits)| suits(keys.pool, *bits, keys.rows));
+    let Some((words, bits)) = narrow else { return Ok(None) };
+    let places =
+        Places::new(keys.pool, keys.rows, &Vec::from_iter(0..1 << bits), |part, counts| {
+            words[part].iter().for_each(|word| counts[*word as usize] += 1);
+            Ok(())
+        })?;
+    // SAFETY: the words were counted.
+    unsafe { rows_in_order(places, words, |word| word as usize) }.map(Some)
 }
 
 /// The rows in the order of one column, which is as for [`SortKeys::push_codes`]. Few codes are
 /// counted as they stand, which saves packing them.
-pub fn sort_codes(isa: Isa, codes: Codes<'_>, values: usize, order: Order) -> Result<Indices> {
-    let bound = codes.bound();
-    fits_u32("the number of rows to sort", codes.len())?;
-    if !suits(PackedKeys::bits_below(bound as u64), codes.len()) {
-        let mut keys = SortKeys::new(codes.len())?;
-        keys.push_codes(isa, codes, values, order)?;
-        return Ok(keys.sort(isa, 0..codes.len()));
+pub fn sort_codes(
+    isa: Isa,
+    pool: &dyn Pool,
+    codes: Codes<'_>,
+    values: usize,
+    order: Order,
+) -> Result<Indices> {
+    let (bound, rows) = (codes.bound(), codes.len());
+    fits_u32("the number of rows to sort", rows)?;
+    if !suits(pool, PackedKeys::bits_below(bound as u64), rows) {
+        let mut keys = SortKeys::new(isa, pool, rows)?;
+        keys.push_codes(codes, values, order)?;
+        return keys.sort(0..rows);
     }
-    let mut offsets = vec![0; bound];
-    Groups::new(isa, codes).count(&mut offsets)?;
-    let (known, nulls) = offsets.split_at_mut(values.min(bound));
-    let mut known: Vec<_> = known.iter_mut().collect();
+    let (mut digits, values) = (Vec::from_iter(0..bound), values.min(bound));
     if order.descending {
-        known.reverse();
+        digits[..values].reverse();
     }
     if order.nulls_first {
-        counts_to_offsets(nulls.iter_mut().chain(known));
-    } else {
-        counts_to_offsets(known.into_iter().chain(nulls));
+        digits.rotate_left(values);
     }
-    let mut rows = Indices::default();
-    // SAFETY: the offsets are a running sum of the codes' counts, and each row is below the length.
-    with_slice!(codes, |slice| unsafe {
-        *rows.reset(slice.len()) = scatter(slice, Code::index, &mut offsets);
-    });
-    Ok(rows)
+    let places = Places::new(pool, rows, &digits, |part, counts| {
+        Groups::new(isa, codes.slice(part)).count(counts)
+    })?;
+    // SAFETY: the codes were counted.
+    with_slice!(codes, |codes| unsafe { rows_in_order(places, codes, Code::index) })
 }
 
-fn suits(bits: u32, rows: usize) -> bool {
-    let widest = if rows <= CACHED_ROWS { CACHED_BITS } else { DIGIT_BITS };
-    bits <= widest && rows >= 1 << bits
+fn suits(pool: &dyn Pool, bits: u32, rows: usize) -> bool {
+    let is_cached = rows <= CACHED_ROWS && pool.threads_for(rows) == 1;
+    bits <= if is_cached { CACHED_BITS } else { DIGIT_BITS } && rows >= 1 << bits
 }
 
-/// Puts each row's number at the next offset of its key.
-///
 /// # Safety
-/// The offsets share out as many slots as there are keys, to each key by its count.
-unsafe fn scatter<T: Copy>(
-    keys: &[T],
-    digit: impl Fn(T) -> usize,
-    offsets: &mut [u32],
-) -> Vec<u32> {
-    let mut rows = Vec::with_capacity(keys.len());
-    let slots = rows.spare_capacity_mut();
-    // A strip's places are all found first. With few digits, a store whose address is still being
-    // loaded would hold up the next row's load, and that takes over twice as long on Zen 3.
-    let mut places = [0; STRIP];
-    for (strip, keys) in keys.chunks(STRIP).enumerate() {
-        for (place, key) in places.iter_mut().zip(keys) {
-            let offset = &mut offsets[digit(*key)];
-            (*place, *offset) = (*offset, *offset + 1);
-        }
-        for (index, place) in places[..keys.len()].iter().enumerate() {
-            slots[*place as usize].write((strip * STRIP + index) as u32);
-        }
+/// `places` has counted these digits of these keys.
+unsafe fn rows_in_order<K: Copy + Sync>(
+    mut places: Places<'_>,
+    keys: &[K],
+    digit: impl Fn(K) -> usize + Copy + Sync,
+) -> Result<Indices> {
+    let mut indices = Indices::default();
+    // SAFETY: by the caller's promise each slot is written, and with the number of some key's row.
+    unsafe {
+        let rows = indices.reset(keys.len());
+        rows.reserve_exact(keys.len());
+        places.scatter(keys, digit, |row, _| row as u32, rows.spare_capacity_mut())?;
+        rows.set_len(keys.len());
     }
-    // SAFETY: by the caller's promise, each slot was written.
-    unsafe { rows.set_len(keys.len()) };
-    rows
-}
-
-/// Replaces each count by the sum of those before it.
-#[inline(always)]
-pub(super) fn counts_to_offsets<'a>(counts: impl IntoIterator<Item = &'a mut u32>) {
-    let mut total = 0;
-    for count in counts {
-        total += std::mem::replace(count, total);
-    }
+    Ok(indices)
 }

@@ -3,8 +3,8 @@
 use crate::codes::{Code, with_slice};
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
-use crate::memory::collect;
-use crate::{Codes, Isa, PackedKeys, Result};
+
+use crate::{Codes, Isa, PackedKeys, Pool, Result};
 
 /// The bytes of a tail that make one word.
 const TAIL_BYTES: usize = 4;
@@ -21,6 +21,8 @@ pub struct Order {
 /// The keys of all rows, built a column at a time, most significant first.
 #[derive(Clone, Debug)]
 pub struct SortKeys<'a> {
+    pub(super) isa: Isa,
+    pub(super) pool: &'a dyn Pool,
     pub(super) rows: usize,
     pub(super) row_bits: u32,
     /// Each holds a word for every row, of at most `64 - row_bits` bits.
@@ -31,21 +33,15 @@ pub struct SortKeys<'a> {
 }
 
 impl<'a> SortKeys<'a> {
-    /// Keys for `rows` rows that all tie.
-    pub fn new(rows: usize) -> Result<Self> {
+    /// Keys for `rows` rows that all tie, to be packed and sorted on the threads of `pool`.
+    pub fn new(isa: Isa, pool: &'a dyn Pool, rows: usize) -> Result<Self> {
         fits_u32("the number of rows to sort", rows)?;
         let row_bits = PackedKeys::bits_below(rows as u64).max(1);
-        Ok(Self { rows, row_bits, levels: Vec::new(), free_bits: 0, tails: Vec::new() })
+        Ok(Self { isa, pool, rows, row_bits, levels: Vec::new(), free_bits: 0, tails: Vec::new() })
     }
 
     /// Appends codes of a sorted dictionary of `values` values. Any other code is NULL.
-    pub fn push_codes(
-        &mut self,
-        isa: Isa,
-        codes: Codes<'_>,
-        values: usize,
-        order: Order,
-    ) -> Result<()> {
+    pub fn push_codes(&mut self, codes: Codes<'_>, values: usize, order: Order) -> Result<()> {
         let (nullable, values) = (codes.bound() > values, values.min(codes.bound()) as u32);
         let bits = PackedKeys::bits_below(u64::from(values) + u64::from(nullable));
         let (null, first) = if order.nulls_first && nullable { (0, 1) } else { (values, 0) };
@@ -54,14 +50,13 @@ impl<'a> SortKeys<'a> {
         let rank =
             move |code: u32| if code < values { (code ^ flip).wrapping_add(start) } else { null };
         with_slice!(codes, |codes| self
-            .push(isa, codes, bits, move |code| rank(code.index() as u32).into()))
+            .push(codes, bits, move |code| rank(code.index() as u32).into()))
     }
 
     /// Appends integers that lie within `bounds`. A column with NULLs comes after a column of codes
     /// that tells them apart, and has one value in all their rows.
     pub fn push_integers(
         &mut self,
-        isa: Isa,
         values: &[i64],
         bounds: (i64, i64),
         descending: bool,
@@ -69,7 +64,7 @@ impl<'a> SortKeys<'a> {
         let span = bounds.1.abs_diff(bounds.0);
         let (flip, start) = if descending { (-1, !bounds.1) } else { (0, bounds.0) };
         let rank = move |value: i64| ((value ^ flip).wrapping_sub(start) as u64).min(span);
-        self.push(isa, values, u64::BITS - span.leading_zeros(), rank)
+        self.push(values, u64::BITS - span.leading_zeros(), rank)
     }
 
     /// Breaks the ties that every other column leaves by these bytes, such as arrow-row's. No
@@ -118,29 +113,34 @@ impl<'a> SortKeys<'a> {
         u32::from_be_bytes(bytes).into()
     }
 
-    fn push<T: Copy>(
+    fn push<T: Copy + Sync>(
         &mut self,
-        isa: Isa,
         column: &[T],
         mut bits: u32,
-        rank: impl Fn(T) -> u64 + Copy,
+        rank: impl Fn(T) -> u64 + Copy + Sync,
     ) -> Result<()> {
         same_length(self.rows, column.len())?;
+        let (isa, pool) = (self.isa, self.pool);
         while bits > 0 {
-            let starts_level = self.free_bits == 0;
-            if starts_level {
-                self.free_bits = u64::BITS - self.row_bits;
-            }
-            let taken = bits.min(self.free_bits);
-            (bits, self.free_bits) = (bits - taken, self.free_bits - taken);
-            let part = move |value: &T| rank(*value) >> bits & !(u64::MAX << taken);
-            match self.levels.last_mut().filter(|_| !starts_level) {
-                None => self.levels.push(with_lanes!(isa, |_| collect(column.iter().map(part)))),
-                Some(words) => {
-                    with_lanes!(isa, |_| for (word, value) in words.iter_mut().zip(column) {
-                        *word = *word << taken | part(value);
+            let last = self.levels.last_mut().filter(|_| self.free_bits > 0);
+            let room = if last.is_some() { self.free_bits } else { u64::BITS - self.row_bits };
+            let taken = bits.min(room);
+            bits -= taken;
+            let piece = move |value: &T| rank(*value) >> bits & !(u64::MAX << taken);
+            // Even if the pool cancels, no word has more bits than `free_bits` leaves it.
+            if let Some(words) = last {
+                self.free_bits = room - taken;
+                pool.update(words, |part, words| {
+                    with_lanes!(isa, move |_| for (word, value) in
+                        words.iter_mut().zip(&column[part])
+                    {
+                        *word = *word << taken | piece(value);
                     })
-                }
+                })?;
+            } else {
+                self.levels
+                    .push(pool.collect(isa, self.rows, |part| column[part].iter().map(piece))?);
+                self.free_bits = room - taken;
             }
         }
         Ok(())

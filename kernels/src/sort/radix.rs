@@ -1,160 +1,167 @@
 //! The radix sort. An item is a word of a row's key above the row's number.
 
-use std::mem::take;
+use std::mem::{MaybeUninit, take};
 use std::ops::Range;
 
 use super::SortKeys;
-use super::counting::{self, DIGIT_BITS, counts_to_offsets};
+use super::places::{DIGIT_BITS, Places};
+use crate::Result;
 use crate::isa::with_lanes;
-use crate::memory::{collect, extremes, refill};
-use crate::{Indices, Isa};
+use crate::memory::extremes;
 
 /// A run of at most this many items is sorted by counting, for each, the items below it.
 const SMALL_RUN: usize = 32;
 /// If the window ends within one item in this many, those are set apart and no other is moved.
 const FEW_WANTED: usize = 32;
 
-/// The rows of [`SortKeys`] on their way to order, for a caller that brings its own threads.
-#[derive(Debug)]
-pub struct Sorter<'a> {
-    isa: Isa,
-    keys: &'a SortKeys<'a>,
-    /// Every row, if a counting sort could order them. Then there are no items.
-    counted: Vec<u32>,
-    items: Vec<u64>,
-    scratch: Vec<u64>,
-}
-
 /// A stretch of rows that are in the right place as a whole, but not yet among themselves.
-#[derive(Debug)]
-pub struct Run<'a> {
-    isa: Isa,
-    keys: &'a SortKeys<'a>,
-    items: &'a mut [u64],
-    scratch: &'a mut [u64],
+pub(super) struct Run<'a> {
+    pub keys: &'a SortKeys<'a>,
+    pub items: &'a mut [u64],
+    /// As long as `items`.
+    pub scratch: &'a mut [MaybeUninit<u64>],
     /// The positions within `items` that must end up in order.
-    window: Range<usize>,
+    pub window: Range<usize>,
     /// Which word of the keys the items hold.
-    level: usize,
+    pub level: usize,
 }
 
-impl<'a> Sorter<'a> {
-    /// Prepares the rows. Narrow keys are sorted here already, and leave an empty run.
-    pub fn new(isa: Isa, keys: &'a SortKeys<'a>) -> Self {
-        if let Some(counted) = counting::sort(keys) {
-            return Self { isa, keys, counted, items: Vec::new(), scratch: Vec::new() };
-        }
-        let (rows, shift) = (0..keys.rows, keys.row_bits);
-        let items = with_lanes!(isa, |_| match keys.levels.first() {
-            Some(words) =>
-                collect(words.iter().zip(rows).map(move |(word, row)| word << shift | row as u64)),
-            None => collect(rows.map(|row| keys.word(0, row) << shift | row as u64)),
-        });
-        Self { isa, keys, counted: Vec::new(), items, scratch: vec![0; keys.rows] }
+/// The bits of an item that one pass sorts by.
+#[derive(Clone, Copy)]
+struct Digit {
+    least: u64,
+    shift: u32,
+    values: usize,
+    /// Whether items with one digit tie on all of their keys.
+    is_last: bool,
+}
+
+impl Digit {
+    #[inline(always)]
+    fn of(self, item: u64) -> usize {
+        ((item - self.least) >> self.shift) as usize
     }
 
-    /// All rows as one run. Once that is sorted, the positions in `window` hold the right rows, and
-    /// those before and after it hold the right rows in some order.
-    pub fn run(&mut self, window: Range<usize>) -> Run<'_> {
-        Run {
-            isa: self.isa,
-            keys: self.keys,
-            items: &mut self.items,
-            scratch: &mut self.scratch,
-            window,
-            level: 0,
+    #[inline(always)]
+    fn count(self, items: &[u64], counts: &mut [u32]) {
+        for item in items {
+            counts[self.of(*item)] += 1;
         }
-    }
-
-    /// The rows at those of `positions` that exist.
-    pub fn rows(&self, positions: Range<usize>) -> Indices {
-        let positions = positions.start..positions.end.min(self.keys.rows);
-        let (mut rows, mask) = (Indices::default(), self.keys.row_mask());
-        // SAFETY: rows and items are only moved, and keep the number that `new` gave them.
-        let out = unsafe { rows.reset(self.keys.rows) };
-        match self.items.get(positions.clone()) {
-            Some(items) => with_lanes!(self.isa, |_| refill(
-                out,
-                items.iter().map(move |item| (item & mask) as u32)
-            )),
-            None => out.extend_from_slice(self.counted.get(positions).unwrap_or_default()),
-        }
-        rows
     }
 }
 
-impl<'a> Run<'a> {
-    /// How many rows it has.
-    pub fn row_count(&self) -> usize {
-        self.items.len()
-    }
-
-    /// Sorts it.
+impl Run<'_> {
+    /// Sorts it on this thread.
     pub fn sort(self) {
         // A stack, since long equal keys would recurse deeply.
-        let (isa, mut pending, mut offsets) = (self.isa, vec![self], Vec::new());
+        let (isa, mut pending, mut offsets) = (self.keys.isa, vec![self], Vec::new());
         with_lanes!(isa, |_| while let Some(run) = pending.pop() {
             run.step(&mut offsets, &mut pending);
         });
     }
 
-    /// Does one pass, and gives the runs that are left to sort, each on any thread.
-    pub fn split(self) -> Vec<Self> {
-        let mut parts = Vec::new();
-        with_lanes!(self.isa, |_| self.step(&mut Vec::new(), &mut parts));
-        parts
+    /// Does one pass on the pool's threads, and gives the runs that are left to sort.
+    pub fn split(self) -> Result<Vec<Self>> {
+        let (isa, pool, len) = (self.keys.isa, self.keys.pool, self.items.len());
+        let mut runs = Vec::new();
+        if len <= SMALL_RUN || self.window.end <= len / FEW_WANTED {
+            with_lanes!(isa, |_| self.step(&mut Vec::new(), &mut runs));
+            return Ok(runs);
+        }
+        let parts = self.items.chunks(pool.part_len());
+        let ends = pool.map(len, parts, |items| with_lanes!(isa, |_| extremes(items)))?;
+        let ends = ends.into_iter().flatten().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let Some(digit) = ends.and_then(|ends| self.digit(ends)) else {
+            if let Some(run) = self.descend() {
+                pool.update(run.items, |_, items| run.keys.load_words(run.level, items))?;
+                runs.push(run);
+            }
+            return Ok(runs);
+        };
+        let mut places =
+            Places::new(pool, len, &Vec::from_iter(0..digit.values), |part, counts| {
+                digit.count(&self.items[part], counts);
+                Ok(())
+            })?;
+        // SAFETY: these digits were counted, and so every slot of `scratch` is written.
+        let moved = unsafe {
+            places.scatter(self.items, move |item| digit.of(item), |_, item| item, self.scratch)?;
+            self.scratch.assume_init_ref()
+        };
+        pool.update(self.items, |part, items| items.copy_from_slice(&moved[part]))?;
+        with_lanes!(isa, |_| self.cut(digit, &places.ends, &mut runs));
+        Ok(runs)
     }
 
+    /// [`split`](Self::split) on this thread, with no allocation.
     #[inline(always)]
-    fn step(mut self, offsets: &mut Vec<u32>, parts: &mut Vec<Self>) {
-        let row_bits = self.keys.row_bits;
+    fn step(mut self, offsets: &mut Vec<u32>, runs: &mut Vec<Self>) {
         if self.items.len() <= SMALL_RUN {
             return self.finish_small();
         }
-        let Some((least, greatest)) = extremes(self.items) else { return };
-        let (least, span) =
-            (least >> row_bits << row_bits, (greatest >> row_bits) - (least >> row_bits));
-        if span == 0 {
-            return self.descend(parts);
-        }
-        // About eight items to a bucket, unless one pass can finish the word.
-        let (span_bits, length_bits) = (span.ilog2() + 1, self.items.len().ilog2());
-        let finishes = span_bits <= length_bits.min(DIGIT_BITS);
-        let bits = if finishes { span_bits } else { (length_bits - 2).min(DIGIT_BITS) };
-        let shift = row_bits + span_bits - bits;
-        let digit = move |item: u64| ((item - least) >> shift) as usize;
-
+        let Some(ends) = extremes(self.items) else { return };
+        let Some(digit) = self.digit(ends) else {
+            if let Some(run) = self.descend() {
+                run.keys.load_words(run.level, run.items);
+                runs.push(run);
+            }
+            return;
+        };
         offsets.clear();
-        offsets.resize(digit(greatest) + 1, 0);
-        let offsets = &mut offsets[..];
-        for item in self.items.iter() {
-            offsets[digit(*item)] += 1;
+        offsets.resize(digit.values, 0);
+        let (offsets, mut total) = (&mut offsets[..], 0);
+        digit.count(self.items, offsets);
+        for count in offsets.iter_mut() {
+            total += std::mem::replace(count, total);
         }
-        counts_to_offsets(&mut *offsets);
         let wanted = offsets.partition_point(|start| (*start as usize) < self.window.end);
         if offsets.get(wanted).is_some_and(|end| *end as usize <= self.items.len() / FEW_WANTED) {
-            self.keep_front(move |item| digit(item) < wanted);
-            return parts.push(self);
+            self.keep_front(move |item| digit.of(item) < wanted);
+            return runs.push(self);
         }
         let (items, scratch) = (&mut *self.items, &mut *self.scratch);
         for item in items.iter() {
-            let offset = &mut offsets[digit(*item)];
-            scratch[*offset as usize] = *item;
+            let offset = &mut offsets[digit.of(*item)];
+            scratch[*offset as usize].write(*item);
             *offset += 1;
         }
-        items.copy_from_slice(scratch);
-        if finishes && !self.keys.continues_after(self.level) {
+        // SAFETY: the counts share out the slots, so each was written.
+        items.copy_from_slice(unsafe { scratch.assume_init_ref() });
+        self.cut(digit, offsets, runs);
+    }
+
+    /// The digit for items from `least` to `greatest`, unless they all tie on this word.
+    #[inline(always)]
+    fn digit(&self, (least, greatest): (u64, u64)) -> Option<Digit> {
+        let row_bits = self.keys.row_bits;
+        let span = (greatest >> row_bits) - (least >> row_bits);
+        // About eight items to a bucket, unless one pass can finish the word.
+        let (span_bits, length_bits) = (span.checked_ilog2()? + 1, self.items.len().ilog2());
+        let finishes = span_bits <= length_bits.min(DIGIT_BITS);
+        let bits = if finishes { span_bits } else { (length_bits - 2).min(DIGIT_BITS) };
+        Some(Digit {
+            least: least >> row_bits << row_bits,
+            shift: row_bits + span_bits - bits,
+            values: (span >> (span_bits - bits)) as usize + 1,
+            is_last: finishes && !self.keys.continues_after(self.level),
+        })
+    }
+
+    /// Cuts items that are in the order of `digit` into the runs that are left to sort.
+    #[inline(always)]
+    fn cut(mut self, digit: Digit, ends: &[u32], runs: &mut Vec<Self>) {
+        if digit.is_last {
             return;
         }
         let mut start = 0;
-        for end in offsets {
+        for end in ends {
             let mut bucket = self.take_front((*end - start) as usize);
             start = *end;
             match bucket.items.len() {
                 _ if bucket.window.is_empty() => {}
                 ..=1 => {}
                 2..=SMALL_RUN => bucket.finish_small(),
-                _ => parts.push(bucket),
+                _ => runs.push(bucket),
             }
         }
     }
@@ -182,16 +189,11 @@ impl<'a> Run<'a> {
         Self { items, scratch, window: start..end.min(len), ..*self }
     }
 
-    /// Moves a run whose items all tie on to the next word of their keys.
+    /// The run at the next word of its keys, if they have one. Its items are still to be loaded.
     #[inline(always)]
-    fn descend(self, parts: &mut Vec<Self>) {
-        let (keys, level, mask) = (self.keys, self.level + 1, self.keys.row_mask());
-        if keys.has_word(level, (self.items[0] & mask) as usize) {
-            for item in self.items.iter_mut() {
-                *item = keys.word(level, (*item & mask) as usize) << keys.row_bits | *item & mask;
-            }
-            parts.push(Self { level, ..self });
-        }
+    fn descend(self) -> Option<Self> {
+        let (level, row) = (self.level + 1, self.items[0] & self.keys.row_mask());
+        self.keys.has_word(level, row as usize).then_some(Self { level, ..self })
     }
 
     #[inline(always)]
@@ -233,11 +235,13 @@ fn sort_by_rank<const LANES: usize>(items: &mut [u64]) {
 }
 
 impl SortKeys<'_> {
-    /// The rows at these positions of the order, found on this thread. Ties come in any order.
-    pub fn sort(&self, isa: Isa, window: Range<usize>) -> Indices {
-        let mut sorter = Sorter::new(isa, self);
-        sorter.run(window.clone()).sort();
-        sorter.rows(window)
+    /// Gives each item its row's word at `level`.
+    #[inline(always)]
+    fn load_words(&self, level: usize, items: &mut [u64]) {
+        let mask = self.row_mask();
+        for item in items {
+            *item = self.word(level, (*item & mask) as usize) << self.row_bits | *item & mask;
+        }
     }
 
     /// Sorts a few items that tie up to `level` by the rest of their keys.

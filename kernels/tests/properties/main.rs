@@ -1,5 +1,6 @@
 //! Runs every kernel against its naive version, on every instruction set that this CPU has.
 
+mod cancellation;
 mod checks;
 mod refusals;
 mod shuffles;

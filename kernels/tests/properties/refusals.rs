@@ -1,13 +1,13 @@
 //! Arguments that do not fit get an error that names the cause, and change nothing.
 
 use arrow_buffer::NullBuffer;
-use sigla_kernels::aggregate::{Groups, append_digit, mark_present};
+use sigla_kernels::aggregate::{Groups, append_digit};
 use sigla_kernels::filter::{self, CodeSet, Comparison, Operands};
 use sigla_kernels::join::{Bloom, DirectTable, Matches};
 use sigla_kernels::numbers::{self, Operand, Operator};
 use sigla_kernels::probe::{HashIndex, KeyIndex, NO_ROW};
 use sigla_kernels::sort::{Order, SortKeys};
-use sigla_kernels::{CodeBuffer, Codes, Error, Isa, Mask, PackedKeys};
+use sigla_kernels::{CodeBuffer, Codes, Error, Isa, Mask, OneThread, PackedKeys};
 
 /// Three rows, below a bound of five.
 fn codes() -> Codes<'static> {
@@ -31,15 +31,15 @@ fn lengths_must_agree() {
         filter::keep_set(isa, codes(), &set, mask).err(),
         filter::compact_codes(isa, codes(), mask).err(),
         mask.and(&Mask::none(3)).err(),
-        Bloom::new(&[]).keep_likely(isa, &[0; 3], mask).err(),
+        Bloom::new(&OneThread, &[]).unwrap().keep_likely(isa, &[0; 3], mask).err(),
         groups.sum(&[0; 2], &mut [0; 5]).err(),
         groups.sum_wide(&[0; 2], &mut [0; 5]).err(),
         append_digit(isa, codes().slice(0..2), codes()).err(),
         packed.push_codes(isa, codes()).err(),
         numbers::combine(isa, Operator::Add, &[0; 3], Operand::Column(&[0; 2]), &mut vec![]).err(),
         Codes::from_keys(isa, &[0; 3], Some(&NullBuffer::new_null(2)), 1, &mut vec![]).err(),
-        SortKeys::new(2).unwrap().push_codes(isa, codes(), 5, Order::default()).err(),
-        SortKeys::new(2).unwrap().set_tails(vec![&[]; 3]).err(),
+        SortKeys::new(isa, &OneThread, 2).unwrap().push_codes(codes(), 5, Order::default()).err(),
+        SortKeys::new(isa, &OneThread, 2).unwrap().set_tails(vec![&[]; 3]).err(),
         KeyIndex::new(isa).get_batch(&[0; 3], &mut [0; 2]).err(),
         HashIndex::new(isa).get_batch(&[0; 3], &mut [0; 2], |_, _| true).err(),
     ];
@@ -54,7 +54,8 @@ fn a_table_must_cover_the_bound() {
     let isa = Isa::detect();
     let groups = Groups::new(isa, codes());
     let short = CodeBuffer::repeat(0, 4).unwrap();
-    let join = DirectTable::new(isa, short.clone(), 4).unwrap();
+    let join =
+        DirectTable::new(isa, &OneThread, short.codes().with_bound(isa, 4).unwrap()).unwrap();
     let errors = [
         filter::keep_set(isa, codes(), &CodeSet::new(isa, Mask::all(4)), &mut Mask::all(3)).err(),
         filter::lookup(&[0; 4], codes()).err(),
@@ -62,7 +63,6 @@ fn a_table_must_cover_the_bound() {
         groups.count(&mut [0; 4]).err(),
         groups.min(&[0; 3], &mut [0; 4]).err(),
         groups.sum_wide(&[0; 3], &mut [0; 4]).err(),
-        mark_present(codes(), &mut Mask::none(4)).err(),
         join.probe(isa, codes(), &mut Matches::default()).err(),
     ];
     for (case, error) in errors.into_iter().enumerate() {
@@ -77,7 +77,7 @@ fn counts_must_fit_32_bits() {
         codes().with_bound(isa, huge).err(),
         CodeBuffer::repeat(u32::MAX, 1).err(),
         numbers::narrow(isa, &[], 0, huge).err(),
-        SortKeys::new(huge).err(),
+        SortKeys::new(isa, &OneThread, huge).err(),
         KeyIndex::new(isa).reserve(usize::MAX).err(),
         KeyIndex::new(isa).insert(0, NO_ROW).err(),
         HashIndex::new(isa).reserve(huge).err(),

@@ -14,6 +14,7 @@ mod options;
 mod predicate;
 mod rules;
 mod short_circuit;
+mod walk;
 
 use itertools::Itertools;
 

@@ -6,7 +6,7 @@ use super::context::Context;
 use super::estimate::limited;
 use super::lower::{lower_node, trim};
 use super::options::Options;
-use super::predicate::{is_column_free, row_count};
+use super::walk::{is_column_free, row_count};
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{Limit, LogicalPlan, Scan};
 use crate::physical::{Operator, PhysicalPlan};

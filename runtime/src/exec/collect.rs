@@ -2,12 +2,13 @@
 
 use itertools::Itertools;
 
+use super::concat::concat;
 use super::layout::Field;
 use super::memory::Reservation;
 use super::pipeline::{Origin, Sink, Stream};
 use super::{Context, driver};
 use crate::Result;
-use crate::vector::{self, Batch, Vector};
+use crate::vector::{Batch, Vector};
 
 /// Batches, and their share of the memory budget.
 pub(super) struct Held {
@@ -60,18 +61,13 @@ impl Held {
         self.batches.iter().map(|batch| batch.rows).sum()
     }
 
-    /// All the batches as one, with its columns made in parallel.
+    /// All the batches as one, made in parallel.
     pub fn concat(self, fields: &[Field], context: Context<'_>) -> Result<(Batch, Reservation)> {
         let (rows, mut memory) = (self.rows(), context.reservation());
         memory.grow(self.batches.iter().map(Batch::bytes).sum())?;
         let columns =
             context.for_rows(rows).map(fields.iter().enumerate(), |(position, field)| {
-                vector::concat(
-                    context.isa,
-                    &self.column(position),
-                    field.data_type(),
-                    field.domain.as_ref(),
-                )
+                concat(&self.column(position), field, context)
             })?;
         Ok((Batch { columns, rows }, memory))
     }

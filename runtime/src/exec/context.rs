@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sigla_kernels::Isa;
+use sigla_kernels::{Isa, Pool};
 use sigla_planner::logical::Metadata;
 use sigla_planner::{Scalar, TableDefinition};
 
@@ -13,6 +13,9 @@ use crate::control::Leash;
 use crate::kernel::Kernel;
 use crate::threads::Threads;
 use crate::vector::{Batch, Domain, LiveSegment};
+
+/// Copying this many batches takes about as long as one takes in a pipeline.
+const BATCHES_PER_PART: usize = 8;
 
 /// One query's view of the tables. It holds one version of each throughout.
 pub(crate) trait Tables: Sync {
@@ -93,6 +96,11 @@ impl Context<'_> {
         Self { threads: self.threads.for_rows(rows), ..self }
     }
 
+    /// The same for a pass that only copies or translates its rows.
+    pub fn for_copying(self, rows: usize) -> Self {
+        self.for_rows(rows / BATCHES_PER_PART)
+    }
+
     /// [`Threads::map`], which stops between items if the query must.
     pub fn map<T: Send, R: Send>(
         self,
@@ -114,5 +122,23 @@ impl Context<'_> {
     /// A reservation of no bytes yet.
     pub fn reservation(self) -> Reservation {
         Reservation::new(self.leash.budget(), self.meter)
+    }
+}
+
+impl Pool for Context<'_> {
+    fn threads(&self) -> usize {
+        self.threads.count()
+    }
+
+    fn run(&self, threads: usize, task: &(dyn Fn() + Sync)) {
+        self.threads.run(threads, task);
+    }
+
+    fn part_rows(&self) -> usize {
+        self.batch_rows * BATCHES_PER_PART
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.leash.check().is_err()
     }
 }

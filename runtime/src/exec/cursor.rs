@@ -12,7 +12,7 @@ use super::layout::Layout;
 use super::pipeline::{Feed, Origin, Sink, Source, Stream};
 use super::replay::Replay;
 use crate::Result;
-use crate::vector::{Batch, Rows};
+use crate::vector::{Batch, Selection};
 
 /// A thread runs at most about this many batches ahead of the reader. That is over two segments, so that
 /// a task still has room while it holds the batches of a morsel that is not due yet.
@@ -113,7 +113,7 @@ impl Feed for Limit {
             let Range { start, end } = self.window;
             self.window = start.saturating_sub(batch.rows)..end.saturating_sub(batch.rows);
             if start < end.min(batch.rows) {
-                kept.push(batch.pick(context.isa, &Rows::Range(start..end.min(batch.rows)))?)?;
+                kept.push(batch.pick(context.isa, &Selection::Range(start..end.min(batch.rows)))?)?;
             }
         }
         Ok(Some(Arc::new(Replay::new(kept, context)?)))

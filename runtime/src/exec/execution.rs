@@ -9,6 +9,7 @@ use super::{Context, Meter, collect, compile, output};
 use crate::Result;
 use crate::control::Leash;
 use crate::profile::Profile;
+use crate::vector::Batch;
 
 /// Each method takes the plan that it was made for, and a context with its [`meter`](Self::meter).
 pub(crate) struct Execution {
@@ -25,18 +26,25 @@ impl Execution {
 
     /// The whole result. It counts against the memory budget until it is complete.
     pub fn all(&self, plan: &PhysicalPlan, context: Context<'_>) -> Result<Vec<RecordBatch>> {
-        let mut held = collect::all(compile::stream(plan, Vec::new(), context)?, context)?;
+        let held =
+            compile::stream(plan, Vec::new(), context).and_then(|rows| collect::all(rows, context));
+        let mut held = held.map_err(|error| context.leash.explain(error))?;
         held.memory.grow(output::growth(&self.schema, &held.batches))?;
         output::to_record_batches(&self.schema, held.batches, context)
     }
 
     /// The result's next few batches; none at its end.
     pub fn next(&mut self, plan: &PhysicalPlan, context: Context<'_>) -> Result<Vec<RecordBatch>> {
+        let batches = self.advance(plan, context).map_err(|error| context.leash.explain(error))?;
+        output::to_record_batches(&self.schema, batches, context)
+    }
+
+    fn advance(&mut self, plan: &PhysicalPlan, context: Context<'_>) -> Result<Vec<Batch>> {
         let cursor = match &mut self.cursor {
             Some(cursor) => cursor,
             None => self.cursor.insert(Cursor::new(compile::stream(plan, Vec::new(), context)?)),
         };
-        output::to_record_batches(&self.schema, cursor.next(usize::MAX, context)?, context)
+        cursor.next(usize::MAX, context)
     }
 
     /// Frees all that the query holds.

@@ -8,14 +8,14 @@ use arrow_array::{ArrayRef, Int32Array};
 use arrow_row::{Row, RowConverter, Rows, SortField};
 use arrow_schema::{DataType, SortOptions};
 use itertools::Itertools;
-use sigla_kernels::{Isa, PackedKeys};
+use sigla_kernels::{CodeBuffer, Isa, PackedKeys};
 
 use super::Context;
 use super::layout::Field;
 use super::memory::Reservation;
 use crate::Result;
 use crate::threads::stretches;
-use crate::vector::{self, Domain, Translator, Vector};
+use crate::vector::{Domain, Selection, Translator, Vector};
 
 /// The rows of a whole input that one thread encodes at a time.
 const PART_ROWS: usize = 1 << 14;
@@ -58,16 +58,18 @@ impl Packer {
         Ok(self.keys.words())
     }
 
-    /// [`pack`](Self::pack) for the `rows` rows of a whole input, in parts, on all threads.
+    /// [`pack`](Self::pack) for the `rows` rows of a whole input, on all threads.
     pub fn pack_all(
         &self,
         vectors: &[&Vector],
         rows: usize,
         context: Context<'_>,
-    ) -> Result<Vec<Vec<u64>>> {
-        in_parts(self.clone(), vectors, rows, context, |packer, part| {
+    ) -> Result<Vec<u64>> {
+        let context = context.for_copying(rows);
+        let parts = in_parts(self.clone(), vectors, rows, context, |packer, part| {
             Ok(packer.pack(part.iter())?.to_vec())
-        })
+        })?;
+        concat_words(&parts, context)
     }
 
     /// One column of these keys.
@@ -170,6 +172,28 @@ impl RowEncoder {
     }
 }
 
+/// The codes in `domain` of a whole input's column, translated on all threads.
+pub(super) fn all_codes(
+    domain: &Domain,
+    vector: &Vector,
+    context: Context<'_>,
+) -> Result<CodeBuffer> {
+    let (isa, rows) = (context.isa, vector.len());
+    let translator = Translator::new(isa, &domain.dictionary);
+    if let Some(codes) = translator.own_codes(vector) {
+        return Ok(codes.clone());
+    }
+    let context = context.for_copying(rows);
+    let parts = in_parts(translator, &[vector], rows, context, |translator, part| {
+        Ok(translator.codes(&part[0])?.into_owned())
+    })?;
+    Ok(CodeBuffer::concat(isa, &context, &parts.iter().map(CodeBuffer::codes).collect_vec())?)
+}
+
+pub(super) fn concat_words(parts: &[Vec<u64>], context: Context<'_>) -> Result<Vec<u64>> {
+    Ok(sigla_kernels::concat(&context, &parts.iter().map(Vec::as_slice).collect_vec())?)
+}
+
 /// What `encode` makes of each part of the rows, with a clone of `encoder`.
 fn in_parts<E: Clone + Sync, T: Send>(
     mut encoder: E,
@@ -179,7 +203,7 @@ fn in_parts<E: Clone + Sync, T: Send>(
     encode: impl Fn(&mut E, &[Vector]) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let part = |rows| -> Result<Vec<_>> {
-        let rows = vector::Rows::Range(rows);
+        let rows = Selection::Range(rows);
         vectors.iter().map(|all| rows.of(context.isa, all)).collect()
     };
     // This translates the dictionaries once, for all clones.

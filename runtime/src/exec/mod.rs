@@ -4,7 +4,8 @@
 //! meter, memory, context,
 //! layout                        what a query and a stream know
 //! pipeline, driver              the parts of a pipeline, and the tasks that run them
-//! collect, replay, cursor       a stream's rows all at once, or a few at a time
+//! collect, concat, replay,
+//! cursor                        a stream's rows all at once, or a few at a time
 //! expr, filter, keys            expressions, predicates and keys on batches
 //! project, scan, unnest,
 //! aggregate, join, sort         the operators
@@ -14,6 +15,7 @@
 mod aggregate;
 mod collect;
 mod compile;
+mod concat;
 mod context;
 mod cursor;
 mod driver;

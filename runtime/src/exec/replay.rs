@@ -10,7 +10,7 @@ use super::layout::{Field, Layout};
 use super::pipeline::{Reader, Source, Stream};
 use crate::Result;
 use crate::threads::stretches;
-use crate::vector::{Batch, Domain, Rows};
+use crate::vector::{Batch, Domain, Selection};
 
 /// Batches in memory are shared among threads in morsels of at most this many rows.
 const MORSEL_ROWS: usize = 1 << 15;
@@ -44,7 +44,7 @@ impl Replay {
     pub fn new(mut held: Held, context: Context<'_>) -> Result<Self> {
         for batch in std::mem::take(&mut held.batches) {
             for rows in stretches(batch.rows, MORSEL_ROWS) {
-                held.batches.push(batch.pick(context.isa, &Rows::Range(rows))?);
+                held.batches.push(batch.pick(context.isa, &Selection::Range(rows))?);
             }
         }
         Ok(Self { isa: context.isa, batch_rows: context.batch_rows, morsels: held })
@@ -71,6 +71,8 @@ impl Reader for ReplayReader {
         let morsel = &self.source.morsels.batches[self.morsel];
         let rows = self.given..morsel.rows.min(self.given + self.source.batch_rows);
         self.given = rows.end;
-        (!rows.is_empty()).then(|| morsel.pick(self.source.isa, &Rows::Range(rows))).transpose()
+        (!rows.is_empty())
+            .then(|| morsel.pick(self.source.isa, &Selection::Range(rows)))
+            .transpose()
     }
 }

@@ -11,7 +11,7 @@ use sigla_planner::physical::Output;
 use super::Context;
 use super::layout::{Field, Layout};
 use super::pipeline::{Operator, Stream, Worker};
-use crate::vector::{Batch, Rows, Vector, for_elements};
+use crate::vector::{Batch, Selection, Vector, for_elements};
 use crate::{Error, Result};
 
 pub(super) fn stream(
@@ -107,8 +107,8 @@ impl Worker for UnnestWorker {
         let parents =
             Codes::new(*isa, self.parents.get(rows.clone()).unwrap_or_default(), self.input.rows)?;
         let columns = sources.iter().map(|source| match source {
-            Some(column) => Rows::List(parents).of(*isa, &self.input.columns[*column]),
-            None => Rows::Range(rows.clone()).of(*isa, elements),
+            Some(column) => Selection::List(parents).of(*isa, &self.input.columns[*column]),
+            None => Selection::Range(rows.clone()).of(*isa, elements),
         });
         Ok(Some(Batch { columns: columns.collect::<Result<_>>()?, rows: rows.len() }))
     }

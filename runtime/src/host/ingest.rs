@@ -14,6 +14,7 @@ use sigla_planner::TableDefinition;
 use super::input::{Batches, Shape, Strings};
 use super::keyed::{Admitted, Keyed};
 use crate::exec::{Context, Reservation, SegmentFeed, Segments};
+use crate::threads::stretches;
 use crate::vector::{Dictionary, Integers, LiveSegment, Segment, SegmentColumn, Vector};
 use crate::{Error, Result, table};
 
@@ -94,9 +95,7 @@ impl Ingest {
             match len {
                 1..=SEGMENT_ROWS => wave.push(batch),
                 _ => wave.extend(
-                    (0..len)
-                        .step_by(SEGMENT_ROWS)
-                        .map(|start| batch.slice(start, SEGMENT_ROWS.min(len - start))),
+                    stretches(len, SEGMENT_ROWS).map(|rows| batch.slice(rows.start, rows.len())),
                 ),
             }
         }

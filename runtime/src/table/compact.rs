@@ -15,7 +15,7 @@ use super::state::{NewRows, OnDuplicate, State};
 use super::store::Sealed;
 use crate::Result;
 use crate::threads::Threads;
-use crate::vector::{Rows, Segment};
+use crate::vector::{Segment, Selection};
 
 /// How many keys are pointed at their moved rows before lookups get a turn.
 const KEYS_PER_LOCK: usize = 256;
@@ -80,7 +80,7 @@ fn rewrite(encoder: &Encoder, run: &[Sealed], threads: &Threads) -> Result<Optio
     let live_rows = |isa: Isa, sealed: &Sealed| {
         let batch = batch_of(&sealed.rows.segment);
         match &sealed.rows.live {
-            Some(mask) => batch.pick(isa, &Rows::Mask { start: 0, mask }),
+            Some(mask) => batch.pick(isa, &Selection::Mask { start: 0, mask }),
             None => Ok(batch),
         }
     };

@@ -13,7 +13,7 @@ use sigla_planner::Scalar;
 use super::handle::Table;
 use super::store::{RowId, Store};
 use crate::row::{Row, ValueRef};
-use crate::vector::{Batch, Integers, Rows, Vector};
+use crate::vector::{Batch, Integers, Selection, Vector};
 use crate::{Error, Result};
 
 /// How a lookup of one key ended.
@@ -88,8 +88,8 @@ impl Table {
         if let Some(values) = values.collect::<Option<Vec<_>>>() {
             return array_of(isa, data_type, &values);
         }
-        let arrays =
-            cells.map(|(vector, row)| Rows::Range(row..row + 1).of(isa, vector)?.to_array(isa));
+        let arrays = cells
+            .map(|(vector, row)| Selection::Range(row..row + 1).of(isa, vector)?.to_array(isa));
         let arrays: Vec<_> = arrays.try_collect()?;
         Ok(arrow_select::concat::concat(&arrays.iter().map(AsRef::as_ref).collect_vec())?)
     }

@@ -2,7 +2,7 @@
 
 use sigla_kernels::Isa;
 
-use super::{Rows, Vector};
+use super::{Selection, Vector};
 use crate::Result;
 
 /// What one operator hands to the next.
@@ -21,7 +21,7 @@ impl Batch {
             + size_of_val(&self.columns[..])
     }
 
-    pub fn pick(&self, isa: Isa, rows: &Rows<'_>) -> Result<Self> {
+    pub fn pick(&self, isa: Isa, rows: &Selection<'_>) -> Result<Self> {
         let columns =
             self.columns.iter().map(|column| rows.of(isa, column)).collect::<Result<_>>()?;
         Ok(Self { columns, rows: rows.len(isa) })

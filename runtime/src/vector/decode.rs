@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef};
 use sigla_kernels::Isa;
 
 use super::dictionary::Entries;
-use super::{Rows, Vector};
+use super::{Selection, Vector};
 use crate::{Error, Result};
 
 impl Vector {
@@ -21,7 +21,7 @@ impl Vector {
                     (Entries::Strings(entries), _) => {
                         // Without the entry for NULL, Arrow has no validity bits to gather.
                         let reachable = entries.slice(0, codes.codes().bound().min(entries.len()));
-                        Rows::List(codes.codes()).of_array(isa, &reachable)
+                        Selection::List(codes.codes()).of_array(isa, &reachable)
                     }
                     _ => {
                         Err(Error::invalid_plan("a dictionary holds neither strings nor integers"))

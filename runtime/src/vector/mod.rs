@@ -2,7 +2,7 @@
 
 mod batch;
 mod column;
-mod concat;
+
 mod decode;
 mod dictionary;
 mod domain;
@@ -10,19 +10,19 @@ mod integers;
 mod intern;
 mod lists;
 mod order;
-mod rows;
 mod segment;
+mod selection;
 mod translate;
 mod value_index;
 
 pub(crate) use batch::Batch;
 pub(crate) use column::Vector;
-pub(crate) use concat::concat;
+
 pub(crate) use dictionary::{Dictionary, Entry};
 pub(crate) use domain::Domain;
 pub(crate) use integers::{Integers, hull};
 pub(crate) use lists::for_elements;
 pub(crate) use order::compare_scalars;
-pub(crate) use rows::Rows;
 pub(crate) use segment::{LiveSegment, Segment, SegmentColumn};
+pub(crate) use selection::Selection;
 pub(crate) use translate::{ByDictionary, Translator};

@@ -54,22 +54,28 @@ impl Translator {
         Self { isa, target: target.clone(), remap: ByDictionary::default() }
     }
 
+    /// The vector's own codes, if they need no translation.
+    pub fn own_codes<'a>(&self, vector: &'a Vector) -> Option<&'a CodeBuffer> {
+        let Vector::Coded { codes, dictionary } = vector else { return None };
+        let (start, target) = (dictionary.range_start(), &self.target);
+        let is_prefix = start.is_some()
+            && start == target.range_start()
+            && (dictionary.len() == target.len()
+                || codes.codes().bound() <= dictionary.len().min(target.len()));
+        (is_prefix || Arc::ptr_eq(dictionary, target)).then_some(codes)
+    }
+
     /// Each row's code. The target must [have codes](super::Domain::has_codes).
     pub fn codes<'a>(&mut self, vector: &'a Vector) -> Result<Cow<'a, CodeBuffer>> {
+        if let Some(codes) = self.own_codes(vector) {
+            return Ok(Cow::Borrowed(codes));
+        }
         let (isa, target) = (self.isa, &self.target);
         if let Vector::Coded { codes, dictionary } = vector {
-            let start = dictionary.range_start();
-            let is_prefix = start.is_some()
-                && start == target.range_start()
-                && (dictionary.len() == target.len()
-                    || codes.codes().bound() <= dictionary.len().min(target.len()));
-            if is_prefix || Arc::ptr_eq(dictionary, target) {
-                return Ok(Cow::Borrowed(codes));
-            }
             // Between two ranges, arithmetic beats any table that does not fit in registers.
             let longest_range =
                 if target.range_start().is_some() { 255 } else { Self::TABLE_ENTRIES };
-            if start.is_none() || dictionary.len() <= longest_range {
+            if dictionary.range_start().is_none() || dictionary.len() <= longest_range {
                 let remap = self.remap.get(dictionary, || target.remap_from(isa, dictionary))?;
                 return Ok(Cow::Owned(filter::remap(isa, remap.codes(), codes.codes())?));
             }

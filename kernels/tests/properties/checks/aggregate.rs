@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::fmt::Debug;
 
-use sigla_kernels::aggregate::{GroupTable, Groups, Strategy, append_digit, mark_present};
+use sigla_kernels::aggregate::{GroupTable, Groups, Strategy, append_digit};
 use sigla_kernels::{Indices, Isa, Result};
 
 use super::Check;
-use super::draw::{Column, Draw, mask_of, values_of};
+use super::draw::{Column, Draw, values_of};
 
-pub const CHECKS: &[Check] = &[digits, counts, byte_counts, integers, floats, presence, numbering];
+pub const CHECKS: &[Check] = &[digits, counts, byte_counts, integers, floats, numbering];
 
 /// Checks that under each strategy `kernel` changes the states as `update(state, row)` does.
 fn check_fold<T: Copy + PartialEq + Debug>(
@@ -90,15 +90,6 @@ fn floats(isa: Isa, draw: &mut Draw<'_>) {
     }
     let add = |sum, row: usize| sum + values[row];
     check_fold(isa, &ids, 0.5, |groups, out| groups.sum_floats(&values, out), add);
-}
-
-fn presence(isa: Isa, draw: &mut Draw<'_>) {
-    let column = draw.any_column();
-    let mut expected = draw.flags(column.bound + 1);
-    let mut present = mask_of(&expected);
-    mark_present(column.codes(isa), &mut present).unwrap();
-    column.values.iter().for_each(|code| expected[*code] = true);
-    assert_eq!(present, mask_of(&expected));
 }
 
 fn numbering(isa: Isa, draw: &mut Draw<'_>) {

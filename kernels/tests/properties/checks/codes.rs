@@ -5,6 +5,7 @@ use sigla_kernels::{CodeBuffer, Codes, Error, Indices, Isa, PackedKeys};
 
 use super::Check;
 use super::draw::{Draw, values_of};
+use super::pool::SmallParts;
 
 pub const CHECKS: &[Check] = &[bounds, arrow_keys, buffers, packing];
 
@@ -57,8 +58,13 @@ fn buffers(isa: Isa, draw: &mut Draw<'_>) {
     assert_eq!(values_of(narrow.slice(rows.clone()).codes()), expected);
     assert_eq!(values_of(first.codes(isa).slice(rows)), expected);
 
-    let both = CodeBuffer::concat(isa, &[first.codes(isa), second.codes(isa)]);
-    assert_eq!(values_of(both.codes()), [&first.values[..], &second.values].concat(), "{isa}");
+    let (pool, expected) = (&SmallParts::draw(draw), [&first.values[..], &second.values].concat());
+    let both = CodeBuffer::concat(isa, pool, &[first.codes(isa), second.codes(isa)]).unwrap();
+    assert_eq!(values_of(both.codes()), expected, "{isa}");
+    assert_eq!(
+        sigla_kernels::concat(pool, &[&first.values, &[], &second.values]).unwrap(),
+        expected
+    );
 
     let widened = Indices::widened(isa, first.codes(isa));
     assert_eq!(

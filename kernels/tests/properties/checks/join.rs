@@ -1,15 +1,15 @@
 //! Join tables, their matches, and the filters that they give a scan.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::Range;
 
-use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches};
+use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches, present_codes};
 use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, Mask};
 
 use super::Check;
 use super::draw::{Draw, mask_of, values_of};
+use super::pool::SmallParts;
 
-pub const CHECKS: &[Check] = &[direct, hashed, bloom];
+pub const CHECKS: &[Check] = &[direct, hashed, bloom, presence];
 
 /// Keys repeat on both sides, so the pairs grow as the product of their lengths.
 const MOST_PAIRS: usize = 100_000;
@@ -26,12 +26,12 @@ fn direct(isa: Isa, draw: &mut Draw<'_>) {
     let probe = draw.column(probe_len, probe_bound);
     let build = draw.column(build_len, bound).values.into_iter().map(|key| key as u32).collect();
     let build = perhaps_unique(draw, build);
-    let keys = CodeBuffer::narrowed(isa, Codes::new(isa, &build[..], bound).unwrap());
-    let table = DirectTable::new(isa, keys, probe_bound).unwrap();
+    let keys = Codes::new(isa, &build[..], bound.max(probe_bound)).unwrap();
+    let keys = CodeBuffer::narrowed(isa, keys);
+    let table = DirectTable::new(isa, &SmallParts::draw(draw), keys.codes()).unwrap();
     let distinct: HashSet<_> = build.iter().map(|key| *key as usize).collect();
     assert_eq!(table.set().members().rows().collect::<HashSet<_>>(), distinct);
 
-    insert_in_two_threads(draw, build.len(), |rows| table.insert(isa, rows));
     let mut matches = Matches::default();
     table.probe(isa, probe.codes(isa), &mut matches).unwrap();
     let probe: Vec<_> = probe.values.iter().map(|key| *key as u32).collect();
@@ -45,8 +45,7 @@ fn hashed(isa: Isa, draw: &mut Draw<'_>) {
     for key in probe.iter_mut().step_by(2) {
         *key = draw.rng.choice(&build).copied().unwrap_or(*key);
     }
-    let table = HashTable::new(build.clone()).unwrap();
-    insert_in_two_threads(draw, build.len(), |rows| table.insert(isa, rows));
+    let table = HashTable::new(isa, &SmallParts::draw(draw), build.clone()).unwrap();
     let mut matches = Matches::default();
     table.probe(isa, &build, &mut matches).unwrap();
     table.probe(isa, &probe, &mut matches).unwrap();
@@ -61,12 +60,11 @@ fn perhaps_unique<K: Copy + Into<u64>>(draw: &mut Draw<'_>, mut keys: Vec<K>) ->
     keys
 }
 
-fn insert_in_two_threads(draw: &mut Draw<'_>, rows: usize, insert: impl Fn(Range<usize>) + Sync) {
-    let middle = draw.within(0..=rows);
-    std::thread::scope(|scope| {
-        scope.spawn(|| insert(0..middle));
-        insert(middle..usize::MAX);
-    });
+fn presence(isa: Isa, draw: &mut Draw<'_>) {
+    let column = draw.any_column();
+    let mut expected = vec![false; column.bound];
+    column.values.iter().for_each(|code| expected[*code] = true);
+    assert_eq!(present_codes(&SmallParts::draw(draw), column.codes(isa)), Ok(mask_of(&expected)));
 }
 
 /// For each probe row, the build rows that have its key.
@@ -119,7 +117,7 @@ fn check_pairs(
 fn bloom(isa: Isa, draw: &mut Draw<'_>) {
     let len = draw.len();
     let keys = draw.words(len);
-    let bloom = Bloom::new(&keys);
+    let bloom = Bloom::new(&SmallParts::draw(draw), &keys).unwrap();
     let before = mask_of(&draw.flags(len));
     let mut mask = before.clone();
     bloom.keep_likely(isa, &keys, &mut mask).unwrap();

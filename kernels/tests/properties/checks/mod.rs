@@ -8,6 +8,7 @@ pub mod filter;
 pub mod join;
 pub mod numbers;
 pub mod partition;
+mod pool;
 pub mod probe;
 pub mod sort;
 

@@ -1,10 +1,13 @@
 //! Sorting by any mix of columns, beside the standard library's sort.
 
+use std::collections::HashSet;
+
 use sigla_kernels::Isa;
-use sigla_kernels::sort::{Order, Run, SortKeys, Sorter, sort_codes};
+use sigla_kernels::sort::{Order, SortKeys, sort_codes};
 
 use super::Check;
 use super::draw::{Draw, values_of};
+use super::pool::SmallParts;
 
 pub const CHECKS: &[Check] = &[windows, windows, one_column];
 
@@ -25,7 +28,7 @@ fn push_column(isa: Isa, draw: &mut Draw<'_>, keys: &mut SortKeys<'_>, len: usiz
         let bound = draw.bound();
         let (column, values) =
             (draw.column(len, bound), draw.pick(&[bound, bound - 1, bound / 2, bound + 1]));
-        keys.push_codes(isa, column.codes(isa), values, order).unwrap();
+        keys.push_codes(column.codes(isa), values, order).unwrap();
         return column.values.into_iter().map(|code| code_rank(code, values, order)).collect();
     }
     let mut values = draw.integers(len);
@@ -34,7 +37,7 @@ fn push_column(isa: Isa, draw: &mut Draw<'_>, keys: &mut SortKeys<'_>, len: usiz
     }
     let tight = values.iter().copied().min().zip(values.iter().copied().max()).unwrap_or_default();
     let bounds = draw.pick(&[tight, tight, (i64::MIN, i64::MAX)]);
-    keys.push_integers(isa, &values, bounds, order.descending).unwrap();
+    keys.push_integers(&values, bounds, order.descending).unwrap();
     values.into_iter().map(|value| directed(value.into())).collect()
 }
 
@@ -50,19 +53,12 @@ fn tails(draw: &mut Draw<'_>, len: usize) -> Vec<Vec<u8>> {
     (0..len).map(tail).collect()
 }
 
-/// Splits as a caller with several threads would.
-fn sort_in_parts(run: Run<'_>, depth: usize) {
-    match depth.checked_sub(1) {
-        Some(depth) => run.split().into_iter().for_each(|part| sort_in_parts(part, depth)),
-        None => run.sort(),
-    }
-}
-
 fn one_column(isa: Isa, draw: &mut Draw<'_>) {
     let (column, order) =
         (draw.any_column(), Order { descending: draw.flag(), nulls_first: draw.flag() });
     let values = draw.pick(&[column.bound, column.bound - 1, column.bound / 2, column.bound + 1]);
-    let mut rows = values_of(sort_codes(isa, column.codes(isa), values, order).unwrap().codes());
+    let rows = sort_codes(isa, &SmallParts::draw(draw), column.codes(isa), values, order).unwrap();
+    let mut rows = values_of(rows.codes());
     assert!(rows.is_sorted_by_key(|row| code_rank(column.values[*row], values, order)), "{isa}");
     rows.sort_unstable();
     assert!(rows.into_iter().eq(0..column.values.len()), "{isa}: a row is lost");
@@ -71,7 +67,8 @@ fn one_column(isa: Isa, draw: &mut Draw<'_>) {
 fn windows(isa: Isa, draw: &mut Draw<'_>) {
     let len = draw.len();
     let tails = if draw.flag() { tails(draw, len) } else { Vec::new() };
-    let mut keys = SortKeys::new(len).unwrap();
+    let pool = SmallParts::draw(draw);
+    let mut keys = SortKeys::new(isa, &pool, len).unwrap();
     let columns: Vec<_> =
         (0..draw.within(0..=4)).map(|_| push_column(isa, draw, &mut keys, len)).collect();
     if !tails.is_empty() {
@@ -87,21 +84,14 @@ fn windows(isa: Isa, draw: &mut Draw<'_>) {
     let window = if draw.flag() { draw.range(len) } else { 0..len };
     let end = window.end.min(len);
     let start = window.start.min(end);
-    assert_eq!(
-        keys_of(&values_of(keys.sort(isa, window.clone()).codes())),
-        expected[start..end],
-        "{isa}"
-    );
+    let sorted = values_of(keys.sort(window.clone()).unwrap().codes());
+    assert_eq!(keys_of(&sorted), expected[start..end], "{isa}");
 
-    let mut sorter = Sorter::new(isa, &keys);
-    sort_in_parts(sorter.run(window), draw.within(0..=3));
-    let mut rows = values_of(sorter.rows(0..len).codes());
-    if start < end {
-        let mut found = keys_of(&rows);
-        found[..start].sort_unstable();
-        found[end..].sort_unstable();
-        assert_eq!(found, expected, "{isa}");
+    let first = values_of(keys.first(window.end).unwrap().codes());
+    let mut found = keys_of(&first);
+    found[..window.end.saturating_sub(1).min(len)].sort_unstable();
+    assert_eq!(found, expected[..end], "{isa}");
+    for rows in [sorted, first] {
+        assert_eq!(HashSet::<&usize>::from_iter(&rows).len(), rows.len(), "{isa}: a row repeats");
     }
-    rows.sort_unstable();
-    assert!(rows.into_iter().eq(0..len), "{isa}: a row is lost");
 }

@@ -12,7 +12,7 @@ use crate::expr::{Expr, Op};
 use crate::logical::Scan;
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
-use crate::optimizer::predicate::{ColumnSet, is_movable, only_column, update};
+use crate::optimizer::walk::{ColumnSet, is_movable, only_column, update};
 use crate::physical::{DictionaryId, Operator, Output, PhysicalPlan};
 use crate::{Column, ColumnId};
 

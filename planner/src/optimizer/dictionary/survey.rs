@@ -8,7 +8,7 @@ use crate::expr::Expr;
 use crate::expr::codes::{choices, coded_source};
 use crate::logical::Scan;
 use crate::optimizer::options::Options;
-use crate::optimizer::predicate::{ColumnSet, only_column};
+use crate::optimizer::walk::{ColumnSet, only_column};
 use crate::physical::{Operator, Output, PhysicalPlan};
 use crate::types::holds_strings;
 use crate::{Catalog, ColumnId, DictionaryStatus};

@@ -7,7 +7,8 @@ mod selectivity;
 use hashbrown::HashMap;
 
 use self::selectivity::{Spread, conjunction, selectivity};
-use super::predicate::{Equality, conjuncts, row_count};
+use super::predicate::{Equality, conjuncts};
+use super::walk::row_count;
 use crate::expr::Expr;
 use crate::logical::{JoinKind, Limit, LogicalPlan, Scan};
 use crate::{Catalog, Column, ColumnId};

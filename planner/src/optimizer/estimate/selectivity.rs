@@ -4,7 +4,7 @@ use arrow_schema::DataType;
 use hashbrown::HashMap;
 
 use crate::expr::{Comparison, Expr, Op};
-use crate::optimizer::predicate::{for_each_column, is_column_free, literal, only_column};
+use crate::optimizer::walk::{for_each_column, is_column_free, literal, only_column};
 use crate::{ColumnId, ColumnStatistics, DictionaryStatus, Value};
 
 /// The guess for an inequality that no range decides.

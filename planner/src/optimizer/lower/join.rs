@@ -5,7 +5,8 @@ use std::mem;
 use crate::expr::{Expr, Op};
 use crate::logical::JoinKind;
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{ColumnSet, Equality, in_safe_order, reads_only};
+use crate::optimizer::predicate::{Equality, in_safe_order};
+use crate::optimizer::walk::{ColumnSet, reads_only};
 use crate::physical::{Join, JoinKey, Operator, Output, PhysicalPlan};
 use crate::{ColumnId, Scalar};
 

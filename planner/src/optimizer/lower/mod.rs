@@ -6,7 +6,8 @@ use hashbrown::HashMap;
 
 use super::context::Context;
 use super::estimate::Estimate;
-use super::predicate::{ColumnSet, for_each_column, in_safe_order};
+use super::predicate::in_safe_order;
+use super::walk::{ColumnSet, for_each_column};
 use crate::Column;
 use crate::expr::Expr;
 use crate::logical::{Limit, LogicalPlan};

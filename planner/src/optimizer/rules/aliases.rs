@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use crate::ColumnId;
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{ColumnSet, rename};
+use crate::optimizer::walk::{ColumnSet, rename};
 
 pub(super) fn remove_aliases(plan: LogicalPlan, _: &Context) -> LogicalPlan {
     let mut originals: HashMap<ColumnId, ColumnId> = HashMap::new();

@@ -13,7 +13,8 @@ use crate::function::AggregateFunction;
 use crate::logical::{Aggregate, JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
-use crate::optimizer::predicate::{column_set, equal_columns};
+use crate::optimizer::predicate::equal_columns;
+use crate::optimizer::walk::column_set;
 use crate::{ColumnId, Scalar};
 
 /// How many joined rows each group must stand for, to pay for the second aggregate.

@@ -6,7 +6,8 @@ use crate::Value;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{conjuncts, is_never_true, literal, row_count};
+use crate::optimizer::predicate::{conjuncts, is_never_true};
+use crate::optimizer::walk::{literal, row_count};
 
 pub(super) fn propagate_empty_results(plan: LogicalPlan, _: &Context) -> LogicalPlan {
     plan.transform(&mut |mut node| {

@@ -6,9 +6,8 @@ use itertools::Itertools;
 use super::simplify::merge_equalities;
 use crate::ColumnId;
 use crate::expr::{Expr, Op};
-use crate::optimizer::predicate::{
-    conjuncts, equal_columns, for_each_column, is_movable, only_column, reads_only, rename, size,
-};
+use crate::optimizer::predicate::{conjuncts, equal_columns};
+use crate::optimizer::walk::{for_each_column, is_movable, only_column, reads_only, rename, size};
 
 /// The most nodes of a predicate that is copied to an equal column.
 const MAX_COPIED_SIZE: usize = 256;

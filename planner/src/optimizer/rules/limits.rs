@@ -6,7 +6,7 @@ use crate::Column;
 use crate::expr::Expr;
 use crate::logical::{Limit, LogicalPlan};
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{ColumnSet, for_each_column};
+use crate::optimizer::walk::{ColumnSet, for_each_column};
 
 pub(super) fn project_after_limits(plan: LogicalPlan, _: &Context) -> LogicalPlan {
     plan.transform(&mut |node| match node {

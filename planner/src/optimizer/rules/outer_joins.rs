@@ -2,9 +2,8 @@
 
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
-use crate::optimizer::predicate::{
-    ColumnSet, column_set, is_never_true, literal, reads_only, substitute,
-};
+use crate::optimizer::predicate::is_never_true;
+use crate::optimizer::walk::{ColumnSet, column_set, literal, reads_only, substitute};
 use crate::{Scalar, Value};
 
 /// Narrows the outer joins that `plan` reaches through inner joins and filters, given that its

@@ -6,7 +6,7 @@ use crate::Column;
 use crate::expr::Expr;
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{for_each_column, size, substitute};
+use crate::optimizer::walk::{for_each_column, size, substitute};
 
 /// The most nodes that are put in a column's place, which keeps a chain of projections from
 /// growing into one expression of any depth.

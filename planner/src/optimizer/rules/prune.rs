@@ -7,7 +7,7 @@ use crate::Column;
 use crate::expr::Expr;
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{ColumnSet, for_each_column};
+use crate::optimizer::walk::{ColumnSet, for_each_column};
 
 pub(super) fn prune_columns(plan: LogicalPlan, context: &Context) -> LogicalPlan {
     let columns = plan.columns();

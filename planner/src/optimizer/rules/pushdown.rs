@@ -14,9 +14,9 @@ use super::simplify::simplify;
 use crate::expr::Expr;
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{
-    ColumnSet, column_set, filtered, for_each_column, in_safe_order, is_movable, reads_only,
-    rename, size, substitute,
+use crate::optimizer::predicate::{filtered, in_safe_order};
+use crate::optimizer::walk::{
+    ColumnSet, column_set, for_each_column, is_movable, reads_only, rename, size, substitute,
 };
 use crate::{Column, ColumnId};
 

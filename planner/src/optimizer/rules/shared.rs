@@ -8,7 +8,7 @@ use crate::Column;
 use crate::expr::{Expr, Op};
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::ColumnSet;
+use crate::optimizer::walk::ColumnSet;
 
 pub(super) fn share_arithmetic(plan: LogicalPlan, _: &Context) -> LogicalPlan {
     plan.transform(&mut |mut node| {

@@ -8,7 +8,8 @@ use itertools::Itertools;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{conjuncts, is_movable, update};
+use crate::optimizer::predicate::conjuncts;
+use crate::optimizer::walk::{is_movable, update};
 
 pub(super) fn simplify_expressions(plan: LogicalPlan, _: &Context) -> LogicalPlan {
     plan.transform(&mut |mut node| {

@@ -18,7 +18,7 @@ use super::folding::Folding;
 use super::states::{Merge, Moves, bytes_of, grow};
 use super::sum::ExactSums;
 use crate::exec::layout::Field;
-use crate::vector::{Integers, Rows, Vector};
+use crate::vector::{Integers, Selection, Vector};
 use crate::{Error, Result};
 
 /// What is accumulated. Several functions can be finished from one kind.
@@ -97,7 +97,7 @@ impl Accumulator {
         let valid = Mask::from(nulls.inner());
         let ids = filter::compact_codes(isa, ids, &valid)?;
         self.add_valid(folding, ids.codes(), || {
-            Rows::Mask { start: 0, mask: &valid }.of(isa, values)
+            Selection::Mask { start: 0, mask: &valid }.of(isa, values)
         })
     }
 

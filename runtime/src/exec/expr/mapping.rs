@@ -13,7 +13,9 @@ use sigla_planner::expr::{Expr, Op};
 
 use super::value::{Value, truth};
 use crate::exec::layout::Layout;
-use crate::vector::{Batch, ByDictionary, Dictionary, Domain, Integers, Rows, Translator, Vector};
+use crate::vector::{
+    Batch, ByDictionary, Dictionary, Domain, Integers, Selection, Translator, Vector,
+};
 use crate::{Error, Result};
 
 /// Integers are mapped up to this many values, beyond which the table would leave the cache.
@@ -54,7 +56,7 @@ impl Mapping {
     }
 
     fn over(isa: Isa, expr: &Expr, column: usize, source: Domain) -> Result<Self> {
-        let entries = Rows::Range(0..source.size())
+        let entries = Selection::Range(0..source.size())
             .of(isa, &Vector::entries(isa, &source.dictionary)?)?
             .to_array(isa)?;
         let (mut parts, mut failing) = (Vec::new(), Mask::none(entries.len()));
@@ -92,7 +94,7 @@ impl Mapping {
                 return Err(Error::value("a row has a value for which the expression fails"));
             }
         }
-        Rows::List(codes).of(self.isa, &self.results)
+        Selection::List(codes).of(self.isa, &self.results)
     }
 }
 

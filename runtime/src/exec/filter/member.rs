@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::DataType;
 use sigla_kernels::filter::{self, CodeSet};
 use sigla_kernels::join::Bloom;
-use sigla_kernels::{Isa, Mask, aggregate};
+use sigla_kernels::{Isa, Mask};
 use sigla_planner::Scalar;
 use sigla_planner::expr::{Expr, Op};
 
@@ -14,9 +14,7 @@ use crate::Result;
 use crate::exec::expr::Mapping;
 use crate::exec::layout::Layout;
 use crate::kernel::Kernel;
-use crate::vector::{
-    Batch, ByDictionary, Dictionary, Domain, Entry, SegmentColumn, Translator, Vector,
-};
+use crate::vector::{Batch, ByDictionary, Dictionary, Entry, SegmentColumn, Translator, Vector};
 
 /// A shorter IN list on a column with many values is faster as comparisons.
 const SEARCHED_ITEMS: usize = 8;
@@ -33,16 +31,6 @@ pub(in crate::exec) enum KeySet {
 }
 
 impl KeySet {
-    /// The values of `keys` that are in `domain`, which has codes.
-    pub fn exact(isa: Isa, domain: &Domain, keys: &Vector) -> Result<Self> {
-        let mut members = Mask::none(domain.dictionary.absent_code() + 1);
-        aggregate::mark_present(
-            Translator::new(isa, &domain.dictionary).codes(keys)?.codes(),
-            &mut members,
-        )?;
-        Ok(Self::of_values(isa, &domain.dictionary, members))
-    }
-
     /// The codes that `members` keeps, without NULL's and the absent one.
     pub fn of_values(isa: Isa, dictionary: &Arc<Dictionary>, mut members: Mask) -> Self {
         members.set(dictionary.len(), false);

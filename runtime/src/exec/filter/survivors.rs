@@ -4,7 +4,7 @@ use sigla_kernels::filter;
 use sigla_kernels::{Indices, Isa, Mask};
 
 use crate::Result;
-use crate::vector::{Batch, Rows};
+use crate::vector::{Batch, Selection};
 
 /// With fewer than one row in this many kept, gathering by row number beats compacting.
 const SPARSE: usize = 10;
@@ -59,15 +59,15 @@ impl Survivors {
         self.next = range.end;
         let part;
         let rows = if self.is_sparse() {
-            Rows::List(self.listed.codes().slice(range))
+            Selection::List(self.listed.codes().slice(range))
         } else if self.kept == self.mask.len() {
-            Rows::Range(range)
+            Selection::Range(range)
         } else {
             part = self.mask.slice(range.clone());
             if part.count(self.isa) == range.len() {
-                Rows::Range(range)
+                Selection::Range(range)
             } else {
-                Rows::Mask { start: range.start, mask: &part }
+                Selection::Mask { start: range.start, mask: &part }
             }
         };
         let columns = columns

@@ -1,16 +1,18 @@
 //! The domains that a join's keys are translated into, and the sets that filter its probe side.
 
+use std::slice;
 use std::sync::Arc;
 
 use sigla_kernels::Isa;
-use sigla_kernels::join::Bloom;
+use sigla_kernels::join::{Bloom, present_codes};
 
 use crate::Result;
 use crate::exec::Context;
 use crate::exec::filter::KeySet;
+use crate::exec::keys::{Packer, all_codes};
 use crate::exec::layout::Field;
 use crate::kernel::Kernel;
-use crate::vector::{Domain, Integers, Translator, Vector};
+use crate::vector::{Domain, Integers, Vector};
 
 /// A bitmap is worth this many codes for each row of either side, and always [`SMALL_DOMAIN`].
 const CODES_PER_ROW: usize = 64;
@@ -50,9 +52,19 @@ fn own_domain(isa: Isa, field: &Field, keys: &Vector) -> Result<Option<Domain>> 
     {
         return Ok(Some(domain.clone()).filter(|_| !field.data_type().is_nested()));
     }
-    let Some(keys) = keys.integers(isa)? else { return Ok(None) };
-    let exact = Integers::new(isa, keys.data_type, keys.values, keys.nulls);
-    Ok(Domain::range(&exact.data_type, exact.bounds, true))
+    let bounds = match keys {
+        Vector::Coded { codes, dictionary } if dictionary.bounds().is_some() => {
+            // NULL's code stands for the greatest value, which only widens the range.
+            let value =
+                |code: u32| dictionary.get((code as usize).min(dictionary.len() - 1))?.integer();
+            let (least, greatest) = codes.codes().extremes(isa).unwrap_or_default();
+            value(least).zip(value(greatest))
+        }
+        _ => keys
+            .integers(isa)?
+            .map(|all| Integers::new(isa, all.data_type, all.values, all.nulls).bounds),
+    };
+    Ok(bounds.and_then(|bounds| Domain::range(field.data_type(), bounds, true)))
 }
 
 /// The values of one build key, for the probe side's scan to test.
@@ -64,9 +76,15 @@ pub(super) fn key_set(
 ) -> Result<Option<KeySet>> {
     let isa = context.isa;
     let Some(domain) = own_domain(isa, field, keys)? else { return Ok(None) };
+    let bound = domain.dictionary.absent_code() + 1;
     if context.allows(Kernel::Set) && suits_bitmap(&domain, keys.len().max(probe_rows)) {
-        return KeySet::exact(isa, &domain, keys).map(Some);
+        let codes = all_codes(&domain, keys, context)?;
+        let members = present_codes(&context, codes.codes().with_bound(isa, bound)?)?;
+        return Ok(Some(KeySet::of_values(isa, &domain.dictionary, members)));
     }
-    let bloom = Bloom::new(&Translator::new(isa, &domain.dictionary).words(keys)?);
+    let Some(packer) = Packer::new(isa, slice::from_ref(&domain), |_| bound) else {
+        return Ok(None);
+    };
+    let bloom = Bloom::new(&context, &packer.pack_all(&[keys], keys.len(), context)?)?;
     Ok(Some(KeySet::Likely(domain.dictionary, Arc::new(bloom))))
 }

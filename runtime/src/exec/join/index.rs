@@ -12,17 +12,14 @@ use sigla_planner::physical::JoinKey;
 
 use super::domains::{common_domain, suits_bitmap};
 use crate::exec::Context;
-use crate::threads::stretches;
 
-use crate::exec::keys::{AllRows, Packer, RowEncoder};
+use crate::exec::keys::{AllRows, Packer, RowEncoder, all_codes, concat_words};
 use crate::exec::layout::{Field, Layout};
 use crate::exec::memory::Reservation;
 use crate::kernel::Kernel;
 use crate::vector::{Batch, Domain, Translator, Vector};
 use crate::{Error, Result};
 
-/// The build rows that one thread inserts at a time.
-const INSERTED_ROWS: usize = 1 << 14;
 /// A key, a link and a slot.
 const DIRECT_ROW_BYTES: usize = 12;
 /// A key, a link and up to four slots.
@@ -76,20 +73,14 @@ impl Index {
         }
         let mut memory = context.reservation();
         let build_keys = BuildKeys { fields, vectors, rows: rows.rows };
-        let (table, encoder) = build_keys.empty_table(probe.rows, &mut memory, context)?;
+        let (table, encoder) = build_keys.table(probe.rows, &mut memory, context)?;
         context.meter.chose(match encoder {
             Encoder::Constant => Kernel::AllPairs,
             Encoder::Codes(_) => Kernel::DirectTable,
             Encoder::Packed(_) => Kernel::TableOfWords,
             Encoder::Bytes(..) => Kernel::TableOfBytes,
         });
-        context.for_rows(rows.rows).map(stretches(rows.rows, INSERTED_ROWS), |rows| {
-            match &table {
-                Table::Direct(table) => table.insert(isa, rows),
-                Table::Hashed(table) => table.insert(isa, rows),
-            }
-            Ok(())
-        })?;
+
         Ok(Self { table, encoder, probe_keys, has_null, _memory: memory })
     }
 
@@ -157,8 +148,8 @@ struct BuildKeys<'a> {
 }
 
 impl BuildKeys<'_> {
-    /// A table that has room for the rows, and how to search it.
-    fn empty_table(
+    /// The table of the rows, and how to search it.
+    fn table(
         &self,
         probe_rows: usize,
         memory: &mut Reservation,
@@ -170,7 +161,8 @@ impl BuildKeys<'_> {
         match domains.as_deref() {
             Some([]) => {
                 memory.grow(self.rows * DIRECT_ROW_BYTES)?;
-                let table = DirectTable::new(isa, CodeBuffer::repeat(0, self.rows)?, 1)?;
+                let table =
+                    DirectTable::new(isa, &context, CodeBuffer::repeat(0, self.rows)?.codes())?;
                 return Ok((Table::Direct(table), Encoder::Constant));
             }
             Some([domain])
@@ -178,10 +170,13 @@ impl BuildKeys<'_> {
                     && suits_bitmap(domain, self.rows.max(probe_rows)) =>
             {
                 memory.grow(self.rows * DIRECT_ROW_BYTES + domain.size() / 4)?;
-                let mut translator = Translator::new(isa, &domain.dictionary);
-                let codes = translator.codes(self.vectors[0])?.into_owned();
-                let table = DirectTable::new(isa, codes, bound(domain))?;
-                return Ok((Table::Direct(table), Encoder::Codes(translator)));
+                let codes = all_codes(domain, self.vectors[0], context)?;
+                let table =
+                    DirectTable::new(isa, &context, codes.codes().with_bound(isa, bound(domain))?)?;
+                return Ok((
+                    Table::Direct(table),
+                    Encoder::Codes(Translator::new(isa, &domain.dictionary)),
+                ));
             }
             _ => memory.grow(self.rows * HASHED_ROW_BYTES)?,
         }
@@ -196,10 +191,10 @@ impl BuildKeys<'_> {
                     (RowEncoder::ascending(isa, &self.fields)?, RandomState::default());
                 let bytes = encoder.encode_all(&self.vectors, self.rows, context)?;
                 let words = context.map(bytes.parts(), |part| Ok(hashes(&hasher, part)))?;
-                (words, Encoder::Bytes(encoder, hasher, Arc::new(bytes)))
+                (concat_words(&words, context)?, Encoder::Bytes(encoder, hasher, Arc::new(bytes)))
             }
         };
-        Ok((Table::Hashed(HashTable::new(words.concat())?), encoder))
+        Ok((Table::Hashed(HashTable::new(isa, &context, words)?), encoder))
     }
 }
 

@@ -16,7 +16,7 @@ use crate::exec::filter::Conjunction;
 use crate::exec::layout::Field;
 use crate::exec::memory::Reservation;
 use crate::exec::pipeline::{Operator, Worker};
-use crate::vector::{Batch, Rows, Vector};
+use crate::vector::{Batch, Selection, Vector};
 use crate::{Error, Result};
 
 pub(super) struct Probe {
@@ -100,10 +100,10 @@ impl Probe {
         let columns = sides.map(|side| match side {
             Side::Probe(column) if in_place => Ok(input.columns[column].clone()),
             Side::Probe(column) => {
-                Rows::List(pairs.probe.codes()).of(self.isa, &input.columns[column])
+                Selection::List(pairs.probe.codes()).of(self.isa, &input.columns[column])
             }
             Side::Build(column) => {
-                Rows::List(pairs.build.codes()).of(self.isa, &self.build.columns[column])
+                Selection::List(pairs.build.codes()).of(self.isa, &self.build.columns[column])
             }
             Side::Mark => Err(Error::invalid_plan("a join gives a column that neither side has")),
         });
@@ -204,9 +204,9 @@ impl ProbeWorker {
         let mut matched = self.unmatched.clone();
         matched.negate();
         let rows = match join.kind {
-            Exists(_) | In(_) => Rows::Range(0..input.rows),
-            Semi => Rows::Mask { start: 0, mask: &matched },
-            _ => Rows::Mask { start: 0, mask: &self.unmatched },
+            Exists(_) | In(_) => Selection::Range(0..input.rows),
+            Semi => Selection::Mask { start: 0, mask: &matched },
+            _ => Selection::Mask { start: 0, mask: &self.unmatched },
         };
         let unknown = self.unknown_marks(&matched);
         padded(join.isa, &join.output, &rows, |side| match side {

@@ -5,7 +5,7 @@ use sigla_kernels::{CodeBuffer, Isa};
 
 use crate::Result;
 use crate::exec::layout::Field;
-use crate::vector::{Batch, Rows, Vector};
+use crate::vector::{Batch, Selection, Vector};
 
 /// Where a column of a join's output, or of its residual's input, comes from.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub(super) enum Side {
 pub(super) fn padded(
     isa: Isa,
     output: &[(Side, Field)],
-    rows: &Rows<'_>,
+    rows: &Selection<'_>,
     own: impl Fn(Side) -> Option<Vector>,
 ) -> Result<Batch> {
     let len = rows.len(isa);

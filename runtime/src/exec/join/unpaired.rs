@@ -13,7 +13,7 @@ use crate::exec::layout::Field;
 use crate::exec::memory::Reservation;
 use crate::exec::pipeline::{Reader, Source};
 use crate::threads::stretches;
-use crate::vector::{Batch, Rows};
+use crate::vector::{Batch, Selection};
 
 /// Whether each build row has had a match, in any thread.
 pub(super) struct Marks(Vec<AtomicBool>);
@@ -79,7 +79,7 @@ impl Reader for BuildRowsReader {
                 None
             }
         };
-        padded(source.isa, &source.output, &Rows::Mask { start: rows.start, mask: &mask }, own)
+        padded(source.isa, &source.output, &Selection::Mask { start: rows.start, mask: &mask }, own)
             .map(Some)
     }
 }

@@ -23,7 +23,7 @@ use super::{Context, driver};
 use crate::Result;
 use crate::kernel::Kernel;
 use crate::threads::{Threads, stretches};
-use crate::vector::{Batch, Rows};
+use crate::vector::{Batch, Selection};
 
 /// Cutting back fewer rows than this costs more in setting up than it saves.
 const FEWEST_SPARE_ROWS: usize = 2048;
@@ -90,7 +90,7 @@ impl<'a> Sort<'a> {
             ..all
         };
         Held::make(stretches(order.len(), FETCHED_ROWS), context, |rows| {
-            payload.pick(context.isa, &Rows::List(order.codes().slice(rows)))
+            payload.pick(context.isa, &Selection::List(order.codes().slice(rows)))
         })
     }
 }
@@ -148,7 +148,7 @@ impl Top<'_> {
         let (all, _memory) = held.concat(self.layout.fields(), self.context)?;
         let (order, _order_memory) =
             order::rows(&all, self.layout, self.sort.keys, Wanted::First(wanted), self.context)?;
-        let best = all.pick(isa, &Rows::List(order.codes()))?;
+        let best = all.pick(isa, &Selection::List(order.codes()))?;
 
         let mut last_row = Vec::new();
         for key in self.sort.keys.iter().take(CUTOFF_KEYS) {
@@ -156,8 +156,9 @@ impl Top<'_> {
             if !Cutoff::can_test(self.layout.fields()[position].data_type()) {
                 break;
             }
-            let value =
-                Rows::Range(wanted - 1..wanted).of(isa, &best.columns[position])?.to_array(isa)?;
+            let value = Selection::Range(wanted - 1..wanted)
+                .of(isa, &best.columns[position])?
+                .to_array(isa)?;
             last_row.push(Scalar::from_array(&value, 0)?);
         }
         self.cutoff.tighten(last_row);

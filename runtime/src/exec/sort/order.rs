@@ -1,4 +1,4 @@
-//! The order of a batch's rows: its keys packed for the radix sort, which runs on all threads.
+//! The order of a batch's rows: its keys packed for the sort kernel.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, SortOptions};
 use itertools::Itertools;
 use sigla_kernels::numbers::float_rank;
-use sigla_kernels::sort::{Order, Run, SortKeys, Sorter, sort_codes};
+use sigla_kernels::sort::{Order, SortKeys, sort_codes};
 use sigla_kernels::{Codes, Indices, Isa};
 use sigla_planner::logical::SortKey;
 use sigla_planner::{Column, types};
@@ -23,11 +23,7 @@ use crate::exec::memory::Reservation;
 use crate::kernel::Kernel;
 use crate::vector::{Batch, Integers, Vector};
 
-/// Runs are split until each thread has about this many to sort, so that all finish together.
-const RUNS_PER_THREAD: usize = 8;
-/// A longer run is split in any case, since a query can stop only between runs.
-const LONGEST_RUN: usize = 1 << 17;
-/// One pass sorts any number of rows by so few codes, and threads would add little.
+/// One pass sorts any number of rows by so few codes.
 const COUNTED_VALUES: usize = 1 << 11;
 
 /// Which rows of the order to find.
@@ -58,16 +54,19 @@ pub(super) fn rows(
         && context.allows(Kernel::Counting)
     {
         context.meter.chose(Kernel::Counting);
-        return Ok((sort_codes(isa, codes.codes(), dictionary.len(), order_of(key))?, memory));
+        return Ok((
+            sort_codes(isa, &context, codes.codes(), dictionary.len(), order_of(key))?,
+            memory,
+        ));
     }
     context.meter.chose(Kernel::Radix);
-    let mut packed = SortKeys::new(batch.rows)?;
+    let bytes;
+    let mut packed = SortKeys::new(isa, &context, batch.rows)?;
     let mut columns = keys.iter().zip(positions).peekable();
     while let Some((key, position)) = columns.peek()
         && context.allows(Kernel::Radix)
         && pack(isa, &mut packed, &batch.columns[*position], key)?
     {
-        context.leash.check()?;
         columns.next();
     }
 
@@ -80,7 +79,6 @@ pub(super) fn rows(
             key,
         )?);
     }
-    let bytes;
     if !unpacked.is_empty() {
         let fields = unpacked.iter().map(|(field, options, _)| (field, *options));
         let vectors = unpacked.iter().map(|(.., vector)| vector).collect_vec();
@@ -90,31 +88,12 @@ pub(super) fn rows(
         packed.set_tails(bytes.parts().flatten().map(|row| row.data()).collect())?;
     }
 
-    let (window, given) = match wanted {
-        Wanted::Sorted(window) => (window.clone(), window),
-        Wanted::First(rows) => (rows.saturating_sub(1)..rows, 0..rows),
+    let order = match wanted {
+        Wanted::Sorted(window) => packed.sort(window)?,
+        Wanted::First(rows) => packed.first(rows)?,
     };
-    let mut sorter = Sorter::new(isa, &packed);
-    sort(sorter.run(window), context.for_rows(batch.rows))?;
-    memory.resize(given.len().min(batch.rows) * size_of::<u32>())?;
-    Ok((sorter.rows(given), memory))
-}
-
-fn sort(all: Run<'_>, context: Context<'_>) -> Result<()> {
-    let share = match context.threads.count() {
-        1 => LONGEST_RUN,
-        threads => LONGEST_RUN.min(all.row_count() / (threads * RUNS_PER_THREAD)),
-    };
-    let (mut runs, mut small) = (vec![all], Vec::new());
-    while !runs.is_empty() {
-        small.extend(runs.extract_if(.., |run| run.row_count() <= share));
-        runs = context.map(runs, |run| Ok(run.split()))?.into_iter().flatten().collect();
-    }
-    context.map(small, |run| {
-        run.sort();
-        Ok(())
-    })?;
-    Ok(())
+    memory.resize(size_of_val(order.as_slice()))?;
+    Ok((order, memory))
 }
 
 fn order_of(key: &SortKey) -> Order {
@@ -126,7 +105,7 @@ fn pack(isa: Isa, packed: &mut SortKeys<'_>, vector: &Vector, key: &SortKey) -> 
     let order = order_of(key);
     let integers = match vector {
         Vector::Coded { codes, dictionary } => {
-            packed.push_codes(isa, codes.codes(), dictionary.len(), order)?;
+            packed.push_codes(codes.codes(), dictionary.len(), order)?;
             return Ok(true);
         }
         Vector::Plain(array) if array.data_type().is_floating() => {
@@ -149,7 +128,7 @@ fn pack(isa: Isa, packed: &mut SortKeys<'_>, vector: &Vector, key: &SortKey) -> 
             integers.iter().map(|value| value.unwrap_or(integers.bounds.0)).collect()
         }
     };
-    packed.push_integers(isa, &values, integers.bounds, key.descending)?;
+    packed.push_integers(&values, integers.bounds, key.descending)?;
     Ok(true)
 }
 
@@ -178,5 +157,5 @@ fn byte_columns(
 /// Codes of a dictionary with one value tell NULL from the rest.
 fn push_nulls(isa: Isa, packed: &mut SortKeys<'_>, nulls: &NullBuffer, order: Order) -> Result<()> {
     let is_null = nulls.iter().map(|valid| u8::from(!valid)).collect_vec();
-    Ok(packed.push_codes(isa, Codes::new(isa, &is_null[..], 2)?, 1, order)?)
+    Ok(packed.push_codes(Codes::new(isa, &is_null[..], 2)?, 1, order)?)
 }

@@ -9,8 +9,9 @@ use crate::ColumnId;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::estimate::Estimate;
-use crate::optimizer::predicate::{Equality, equal_columns, filtered, for_each_column, reads_only};
+use crate::optimizer::predicate::{Equality, equal_columns, filtered};
 use crate::optimizer::rules::implied::equality_classes;
+use crate::optimizer::walk::{for_each_column, reads_only};
 
 /// About how many pairs a join with no key tries in the time that a join takes to give a row.
 const PAIRS_PER_ROW: f64 = 4.0;

@@ -6,7 +6,7 @@ use self::greedy::{Graph, Input, SemiJoin};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
-use crate::optimizer::predicate::is_movable;
+use crate::optimizer::walk::is_movable;
 
 pub(super) fn order_joins(plan: LogicalPlan, context: &Context) -> LogicalPlan {
     fn has_join(plan: &LogicalPlan) -> bool {

@@ -20,7 +20,7 @@ use crate::Result;
 
 /// Some rows of a column.
 #[derive(Clone, Debug)]
-pub(crate) enum Rows<'a> {
+pub(crate) enum Selection<'a> {
     /// A stretch, which takes no copy.
     Range(Range<usize>),
     /// Those that a mask keeps, its first bit being the row `start`. Best when many are kept.
@@ -29,7 +29,7 @@ pub(crate) enum Rows<'a> {
     List(Codes<'a>),
 }
 
-impl Rows<'_> {
+impl Selection<'_> {
     pub fn len(&self, isa: Isa) -> usize {
         match self {
             Self::Range(range) => range.len(),
@@ -112,14 +112,14 @@ impl Rows<'_> {
                 let lengths: Vec<i32> =
                     offsets[1..].iter().zip(&offsets[..]).map(|(end, start)| end - start).collect();
                 let elements =
-                    Rows::Mask { start: offsets[0] as usize, mask: &mask.spread(&offsets)? };
+                    Selection::Mask { start: offsets[0] as usize, mask: &mask.spread(&offsets)? };
                 let lengths = filter::compact(isa, &lengths, mask)?;
                 (lists::offsets_of(&lengths)?, elements.of_array(isa, lists.values())?)
             }
             Self::List(rows) => {
                 let (offsets, elements) = lists::elements_of(lists.offsets(), *rows)?;
                 let elements = Codes::new(isa, &elements[..], lists.values().len())?;
-                (offsets, Rows::List(elements).of_array(isa, lists.values())?)
+                (offsets, Selection::List(elements).of_array(isa, lists.values())?)
             }
         };
         let nulls = self.of_nulls(isa, lists.nulls())?;
@@ -166,11 +166,11 @@ mod tests {
         for rows in [vec![], vec![16], vec![5, 5, 16], vec![2, 3, 9, 34], shuffled] {
             let expected =
                 arrow_select::take::take(&lists, &UInt32Array::from(rows.clone()), None)?;
-            let listed = Rows::List(Codes::new(isa, &rows[..], 35)?);
+            let listed = Selection::List(Codes::new(isa, &rows[..], 35)?);
             assert_eq!(&listed.of_array(isa, &lists)?, &expected, "{rows:?}");
             if rows.is_sorted_by(|a, b| a < b) {
                 let mask = &(2..35).map(|row| rows.contains(&row)).collect();
-                assert_eq!(&Rows::Mask { start: 2, mask }.of_array(isa, &lists)?, &expected);
+                assert_eq!(&Selection::Mask { start: 2, mask }.of_array(isa, &lists)?, &expected);
             }
         }
         Ok(())

@@ -1,0 +1,192 @@
+//! Sharing the work on a whole input among the caller's threads.
+
+use std::fmt;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use crate::error::same_length;
+use crate::isa::with_lanes;
+use crate::memory::write_all;
+use crate::{Error, Isa, Result};
+
+/// Threads that a caller lends to the kernels that take a whole input: a sort, or a join's build.
+///
+/// ```
+/// use sigla_kernels::{Pool, concat};
+///
+/// struct Scoped(usize);
+///
+/// impl Pool for Scoped {
+///     fn threads(&self) -> usize {
+///         self.0
+///     }
+///
+///     fn run(&self, threads: usize, task: &(dyn Fn() + Sync)) {
+///         std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(task)));
+///     }
+/// }
+///
+/// let part = vec![7; 100_000];
+/// assert_eq!(concat(&Scoped(4), &[&part, &part])?, vec![7; 200_000]);
+/// # Ok::<(), sigla_kernels::Error>(())
+/// ```
+pub trait Pool: Sync {
+    /// How many threads can work at once.
+    fn threads(&self) -> usize;
+
+    /// Calls `task` on up to `threads` threads, and waits for them. A task never waits for another,
+    /// but may call this again.
+    fn run(&self, threads: usize, task: &(dyn Fn() + Sync));
+
+    /// About how many rows a thread takes at a time. None is woken for fewer.
+    fn part_rows(&self) -> usize {
+        1 << 16
+    }
+
+    /// Whether the kernel should give up, with [`Error::Cancelled`]. It is asked between parts.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
+}
+
+/// The [`Pool`] of a caller that has no other threads.
+#[derive(Clone, Copy, Debug)]
+pub struct OneThread;
+
+impl Pool for OneThread {
+    fn threads(&self) -> usize {
+        1
+    }
+
+    fn run(&self, _: usize, task: &(dyn Fn() + Sync)) {
+        task();
+    }
+}
+
+/// Room for the values of one part.
+pub(crate) struct Slots<'a, T> {
+    slots: &'a mut [MaybeUninit<T>],
+    written: usize,
+}
+
+impl<T> Slots<'_, T> {
+    #[inline(always)]
+    pub(crate) fn fill(&mut self, values: impl Iterator<Item = T>) {
+        self.written = write_all(self.slots, values);
+    }
+}
+
+/// The values of all `parts`, one after another.
+pub fn concat<T: Copy + Send + Sync>(pool: &dyn Pool, parts: &[&[T]]) -> Result<Vec<T>> {
+    let parts = parts.iter().map(|part| (part.len(), *part));
+    pool.assemble(parts, |part, slots| slots.fill(part.iter().copied()))
+}
+
+impl dyn Pool + '_ {
+    pub(crate) fn part_len(&self) -> usize {
+        self.part_rows().max(1)
+    }
+
+    /// The threads that are worth waking for this many rows.
+    pub(crate) fn threads_for(&self, rows: usize) -> usize {
+        self.threads().min(rows / self.part_len()).max(1)
+    }
+
+    /// What `work` gives for each of `parts`, which have `rows` rows in all. Unless this fails, it
+    /// has run to its end on every part, whatever the pool does.
+    pub(crate) fn map<P: Send, R: Send>(
+        &self,
+        rows: usize,
+        parts: impl IntoIterator<Item = P>,
+        work: impl Fn(P) -> R + Sync,
+    ) -> Result<Vec<R>> {
+        let parts: Vec<P> = parts.into_iter().collect();
+        let mut results: Vec<Option<R>> = parts.iter().map(|_| None).collect();
+        let threads = self.threads_for(rows).min(parts.len());
+        let queue = Mutex::new(parts.into_iter().zip(&mut results));
+        let next = || queue.lock().ok()?.next();
+        let task = || {
+            while let Some((part, result)) = next().filter(|_| !self.is_cancelled()) {
+                *result = Some(work(part));
+            }
+        };
+        if threads > 1 {
+            self.run(threads, &task);
+        }
+        task();
+        drop(queue);
+        results.into_iter().collect::<Option<_>>().ok_or(Error::Cancelled)
+    }
+
+    /// Gives `work` each part of `0..rows`.
+    pub(crate) fn for_each_part(
+        &self,
+        rows: usize,
+        work: impl Fn(Range<usize>) + Sync,
+    ) -> Result<()> {
+        self.map(rows, stretches(rows, self.part_len()), work).map(drop)
+    }
+
+    /// Gives `work` each part of `values` to change, with its rows.
+    pub(crate) fn update<T: Send>(
+        &self,
+        values: &mut [T],
+        work: impl Fn(Range<usize>, &mut [T]) + Sync,
+    ) -> Result<()> {
+        let (rows, len) = (values.len(), self.part_len());
+        let parts = stretches(rows, len).zip(values.chunks_mut(len));
+        self.map(rows, parts, |(rows, values)| work(rows, values)).map(drop)
+    }
+
+    /// A value for each of `rows` rows, which `values` gives for each part.
+    pub(crate) fn collect<T: Send, I: Iterator<Item = T>>(
+        &self,
+        isa: Isa,
+        rows: usize,
+        values: impl Fn(Range<usize>) -> I + Sync,
+    ) -> Result<Vec<T>> {
+        let parts = stretches(rows, self.part_len()).map(|rows| (rows.len(), rows));
+        self.assemble(parts, |rows, slots| {
+            let values = values(rows);
+            with_lanes!(isa, |_| slots.fill(values))
+        })
+    }
+
+    /// The values that `write` gives for each of `parts`, which come with their lengths. Each
+    /// thread is the first to touch its part's memory, so page faults are shared too.
+    pub(crate) fn assemble<P: Send, T: Send>(
+        &self,
+        parts: impl Iterator<Item = (usize, P)>,
+        write: impl Fn(P, &mut Slots<'_, T>) + Sync,
+    ) -> Result<Vec<T>> {
+        let parts: Vec<_> = parts.collect();
+        let rows = parts.iter().map(|(len, _)| len).sum();
+        let mut all = Vec::with_capacity(rows);
+        let mut rest = all.spare_capacity_mut();
+        let parts = parts.into_iter().map(|(len, part)| {
+            let slots = rest.split_off_mut(..len).unwrap_or_default();
+            (part, Slots { slots, written: 0 })
+        });
+        let written = self.map(rows, parts, |(part, mut slots)| {
+            write(part, &mut slots);
+            slots.written
+        })?;
+        same_length(written.into_iter().sum(), rows)?;
+        // SAFETY: the parts share out the first `rows` slots, and as many were written.
+        unsafe { all.set_len(rows) };
+        Ok(all)
+    }
+}
+
+impl fmt::Debug for dyn Pool + '_ {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool").field("threads", &self.threads()).finish()
+    }
+}
+
+/// `0..rows` in pieces of at most `most` rows.
+pub(crate) fn stretches(rows: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let most = most.max(1);
+    (0..rows).step_by(most).map(move |start| start..rows.min(start.saturating_add(most)))
+}
