@@ -30,6 +30,10 @@ pub fn int(name: &str, min: i128, max: i128) -> ColumnSpec {
     number(name, DataType::Int32, min, max)
 }
 
+fn flag(name: &str) -> ColumnSpec {
+    ColumnSpec(Field::new(name, DataType::Boolean, true), ColumnStatistics::default())
+}
+
 fn money(name: &str, max_cents: i128) -> ColumnSpec {
     number(name, DataType::Decimal128(15, 2), 0, max_cents)
 }
@@ -74,7 +78,7 @@ impl Mock {
         sigla_planner::explain(self.bind(query), self, &Options::default(), false).unwrap()
     }
 
-    /// A small star schema, and two tables with primary keys.
+    /// A small star schema, and tables with primary keys.
     #[rustfmt::skip]
     pub fn shop() -> Self {
         let mut mock = Self::default();
@@ -91,6 +95,8 @@ impl Mock {
         mock.add("stores", 1000, &[], vec![int("s_id", 1, 1000), coded("town", 250), coded("region", 5)]);
         mock.add("users", 1_000_000, &[0], vec![int("uid", 1, 1_000_000), coded("plan", 3), int("age", 0, 99)]);
         mock.add("grants", 1_000_000, &[1, 0], vec![coded("role", 9), int("uid", 1, 200_000), int("level", 0, 9)]);
+        mock.add("switches", 2, &[0], vec![flag("lit"), int("watts", 0, 60)]);
+        mock.add("coins", 100, &[0], vec![number("worth", DataType::Decimal128(4, 2), 1, 200), int("year", 0, 99)]);
         mock
     }
 

@@ -27,8 +27,27 @@ SELECT max(mode) FILTER (WHERE id > 5) AS a, count(DISTINCT coalesce(city, lower
 SELECT DISTINCT CASE WHEN id > 5 THEN mode ELSE note END AS k FROM sales;
 SELECT DISTINCT m FROM (SELECT mode AS m FROM sales UNION ALL SELECT 'none') t;
 EXPLAIN VERBOSE SELECT array_length(tags) AS n, tags IS NULL AS missing FROM sales;
+-- A predicate that can fail follows an element's out of the scan, and one that cannot stays.
+SELECT qty FROM sales WHERE tags[1] LIKE 'a%' AND id > 5 AND CAST(note AS INTEGER) > 0;
+-- An array that is only given to a function on codes is encoded for that.
+SELECT array_length(array_distinct(tags)) + qty AS n FROM sales;
+SELECT array_contains(tags, note) AS has FROM sales;
+-- An extreme, an element and a list of values have dictionaries to map.
+SELECT DISTINCT upper(m) FROM (SELECT min(mode) AS m FROM sales GROUP BY store) t;
+SELECT DISTINCT upper(tag) FROM sales, UNNEST(tags) AS t(tag);
+SELECT DISTINCT upper(word), n FROM (VALUES ('a', 1), ('b', 2)) t(word, n);
+-- What an UNNEST repeats travels as codes, even if its element has no use for them.
+EXPLAIN VERBOSE SELECT mode, tag FROM sales, UNNEST(tags) AS t(tag);
+-- A column that is chosen, at any depth, keeps its codes. One that meets another is decoded.
+EXPLAIN VERBOSE SELECT DISTINCT CASE WHEN id > 5 THEN mode ELSE coalesce(city, page) END AS k FROM sales;
+EXPLAIN VERBOSE SELECT DISTINCT CASE WHEN mode < city THEN mode WHEN big THEN 'big' END AS k
+  FROM (SELECT DISTINCT mode, city, qty > 5 AS big FROM sales) t;
+-- A dictionary is mapped while it has up to four values for each row.
+SELECT DISTINCT upper(page) FROM (SELECT page FROM sales LIMIT 15000) t;
+SELECT DISTINCT upper(page) FROM (SELECT page FROM sales LIMIT 14999) t;
 SET array_low_cardinality_optimize = false;
 EXPLAIN VERBOSE SELECT array_length(tags) AS n FROM sales;
+SELECT qty FROM sales WHERE tags[1] LIKE 'a%';
 SET array_low_cardinality_optimize = true;
 -- The first version has no arrays, and no expression over a derived dictionary.
 SET low_cardinality_optimize_v2 = false;

@@ -13,7 +13,16 @@ SELECT age FROM users WHERE uid IN (1, 2) LIMIT 1;
 SELECT age FROM users WHERE uid = 1 LIMIT 1 OFFSET 1;
 SELECT age FROM users WHERE uid = 1 LIMIT ?;
 SELECT age FROM users WHERE uid = 1 AND uid = 2;
+-- A boolean key is bound by naming it.
+SELECT watts FROM switches WHERE lit;
+SELECT watts FROM switches WHERE NOT lit;
+-- A cast that rounds, fails or parses does not bind the key.
+EXPLAIN VERBOSE SELECT year FROM coins WHERE CAST(worth AS INTEGER) = 1;
+EXPLAIN VERBOSE SELECT age FROM users WHERE CAST(uid AS TINYINT) = 1;
+EXPLAIN VERBOSE SELECT level FROM grants WHERE uid = 1 AND CAST(role AS INTEGER) = 1;
+EXPLAIN VERBOSE SELECT watts FROM switches WHERE CAST(lit AS INTEGER) = 1;
 -- These take the normal path.
+EXPLAIN VERBOSE SELECT uid FROM users WHERE ? = age;
 EXPLAIN VERBOSE SELECT level FROM grants WHERE uid = 1;
 EXPLAIN VERBOSE SELECT age FROM users WHERE uid = age;
 EXPLAIN VERBOSE SELECT age FROM users WHERE uid = 1.5;
