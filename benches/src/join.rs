@@ -13,9 +13,15 @@ pub(crate) fn add(cases: &mut Cases) {
         builds(cases, size);
         probes(cases, size);
     }
-    cases.single("present_codes/60000/u16", || {
+    cases.kernel("present_codes/60000/u16", |_| {
         let codes = Width::Narrowest.codes(ROWS, 60_000);
         Run::new(ROWS, move || present_codes(&OneThread, codes.codes()).unwrap())
+    });
+    cases.kernel("concat_codes/u16", |isa| {
+        let codes = Width::Narrowest.codes(BATCH, 60_000);
+        Run::new(ROWS, move || {
+            CodeBuffer::concat(isa, &OneThread, &[codes.codes(); ROWS / BATCH]).unwrap()
+        })
     });
 }
 
@@ -55,6 +61,10 @@ fn builds(cases: &mut Cases, size: usize) {
     cases.kernel(&format!("join_build/{size}/hash"), move |isa| {
         let keys = words(build_keys(size));
         Run::new(size, move || hashed(isa, keys.clone()))
+    });
+    cases.kernel(&format!("join_build/{size}/bloom"), move |_| {
+        let keys = words(build_keys(size));
+        Run::new(size, move || Bloom::new(&OneThread, &keys).unwrap())
     });
     cases.single(&format!("join_build/{size}/hashbrown"), move || {
         let keys = words(build_keys(size));

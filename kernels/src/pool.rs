@@ -36,7 +36,7 @@ pub trait Pool: Sync {
     fn threads(&self) -> usize;
 
     /// Calls `task` on up to `threads` threads, and waits for them. A task never waits for another,
-    /// but may call this again.
+    /// but may call this again. The kernel itself finishes whatever the pool leaves undone.
     fn run(&self, threads: usize, task: &(dyn Fn() + Sync));
 
     /// About how many rows a thread takes at a time. None is woken for fewer.
@@ -79,7 +79,8 @@ impl<T> Slots<'_, T> {
 
 /// The values of all `parts`, one after another.
 pub fn concat<T: Copy + Send + Sync>(pool: &dyn Pool, parts: &[&[T]]) -> Result<Vec<T>> {
-    let parts = parts.iter().map(|part| (part.len(), *part));
+    let parts =
+        parts.iter().flat_map(|part| part.chunks(pool.part_len())).map(|part| (part.len(), part));
     pool.assemble(parts, |part, slots| slots.fill(part.iter().copied()))
 }
 

@@ -142,3 +142,17 @@ impl Leash {
         self.controls.profiling
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kernel_that_stopped_gets_the_reason() {
+        let reason = |controls: Controls| controls.start().explain(KernelError::Cancelled.into());
+        let timeout = Some(Duration::ZERO);
+        assert!(matches!(reason(Controls { timeout, ..Controls::default() }), Error::TimedOut(_)));
+        // The switch may have been reset since the kernel saw it.
+        assert!(matches!(reason(Controls::default()), Error::Cancelled));
+    }
+}

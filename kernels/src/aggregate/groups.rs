@@ -5,7 +5,6 @@ use crate::codes::with_slice;
 use crate::error::{covers, same_length};
 use crate::isa::with_lanes;
 use crate::lanes::Lanes;
-
 use crate::{Codes, Isa, Result};
 
 /// Setting up and merging the copies of [`Strategy::Replicated`] pays from this many rows on.

@@ -8,6 +8,7 @@ use super::{Code, CodeSlice, Codes, clamp, with_slice};
 use crate::error::fits_u32;
 use crate::isa::with_lanes;
 use crate::memory::collect;
+use crate::pool::stretches;
 use crate::{Isa, Pool, Result};
 
 /// Codes in an Arrow buffer, each below a bound.
@@ -74,13 +75,15 @@ impl CodeBuffer {
     /// The codes of all `parts`, one after another, under the greatest of their bounds.
     pub fn concat(isa: Isa, pool: &dyn Pool, parts: &[Codes<'_>]) -> Result<Self> {
         let bound = parts.iter().map(|part| part.bound()).max().unwrap_or(0);
+        let parts = parts.iter().flat_map(|part| {
+            stretches(part.len(), pool.part_len()).map(|rows| (rows.len(), part.slice(rows)))
+        });
         with_width!(bound, |Narrow| {
-            let all =
-                pool.assemble(parts.iter().map(|part| (part.len(), part)), |part, slots| {
-                    with_slice!(part, |codes| with_lanes!(isa, |_| {
-                        slots.fill(codes.iter().map(|code| Narrow::truncate(code.index() as u32)));
-                    }));
-                })?;
+            let all = pool.assemble(parts, |part, slots| {
+                with_slice!(part, |codes| with_lanes!(isa, |_| {
+                    slots.fill(codes.iter().map(|code| Narrow::truncate(code.index() as u32)));
+                }));
+            })?;
             // SAFETY: each code is below its part's bound, and `Narrow` holds it.
             Ok(unsafe { Self::new_unchecked(all, bound) })
         })

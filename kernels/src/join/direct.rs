@@ -11,9 +11,7 @@ use crate::error::covers;
 use crate::filter::CodeSet;
 use crate::isa::with_lanes;
 use crate::lanes::BLOCK;
-
 use crate::memory::{collect, prefetch};
-
 use crate::{Codes, Isa, Pool, Result};
 
 const PREFETCH_ROWS: usize = 48;

@@ -3,7 +3,6 @@
 use crate::codes::{Code, with_slice};
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
-
 use crate::{Codes, Isa, PackedKeys, Pool, Result};
 
 /// The bytes of a tail that make one word.
@@ -19,6 +18,8 @@ pub struct Order {
 }
 
 /// The keys of all rows, built a column at a time, most significant first.
+///
+/// Once the pool has cancelled the push of a column, the keys give no meaningful order.
 #[derive(Clone, Debug)]
 pub struct SortKeys<'a> {
     pub(super) isa: Isa,

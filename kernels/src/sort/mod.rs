@@ -15,7 +15,7 @@
 //! // Three values, and NULL as the code 3.
 //! let codes = Codes::new(isa, &[1_u8, 3, 2, 0][..], 4)?;
 //! let mut keys = SortKeys::new(isa, &OneThread, codes.len())?;
-//! keys.push_codes( codes, 3, Order { descending: true, nulls_first: false })?;
+//! keys.push_codes(codes, 3, Order { descending: true, nulls_first: false })?;
 //! assert_eq!(keys.sort(0..4)?.as_slice(), [2, 0, 3, 1]);
 //! # Ok::<(), sigla_kernels::Error>(())
 //! ```

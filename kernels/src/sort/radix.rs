@@ -60,7 +60,8 @@ impl Run<'_> {
         });
     }
 
-    /// Does one pass on the pool's threads, and gives the runs that are left to sort.
+    /// Does one pass on the pool's threads, and gives the runs that are left to sort. A pass that
+    /// only picks a few items out stays on this thread.
     pub fn split(self) -> Result<Vec<Self>> {
         let (isa, pool, len) = (self.keys.isa, self.keys.pool, self.items.len());
         let mut runs = Vec::new();

@@ -10,6 +10,8 @@ use crate::{Indices, Result};
 const RUNS_PER_THREAD: usize = 8;
 /// A run of more parts is split in any case, since a sort can be cancelled only between runs.
 const PARTS_PER_RUN: usize = 2;
+/// Sorting a row costs about as much as this many simple passes over it, so threads pay sooner.
+const PASSES_PER_SORT: usize = 8;
 
 impl SortKeys<'_> {
     /// The rows at those of these positions of the order that exist. Ties come in any order.
@@ -57,8 +59,7 @@ impl SortKeys<'_> {
 
     fn sort_run(&self, all: Run<'_>) -> Result<()> {
         let longest = self.pool.part_len().saturating_mul(PARTS_PER_RUN);
-        // A sort's rows cost far more than a single pass's, so it pays to wake threads sooner.
-        let cost = self.rows * RUNS_PER_THREAD;
+        let cost = self.rows * PASSES_PER_SORT;
         let share = match self.pool.threads_for(cost) {
             1 => longest,
             threads => longest.min(self.rows / (threads * RUNS_PER_THREAD)),

@@ -2,7 +2,6 @@
 
 mod batch;
 mod column;
-
 mod decode;
 mod dictionary;
 mod domain;
@@ -17,7 +16,6 @@ mod value_index;
 
 pub(crate) use batch::Batch;
 pub(crate) use column::Vector;
-
 pub(crate) use dictionary::{Dictionary, Entry};
 pub(crate) use domain::Domain;
 pub(crate) use integers::{Integers, hull};

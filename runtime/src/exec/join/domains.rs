@@ -74,7 +74,7 @@ pub(super) fn key_set(
     probe_rows: usize,
     context: Context<'_>,
 ) -> Result<Option<KeySet>> {
-    let isa = context.isa;
+    let (isa, context) = (context.isa, context.for_rows(keys.len()));
     let Some(domain) = own_domain(isa, field, keys)? else { return Ok(None) };
     let bound = domain.dictionary.absent_code() + 1;
     if context.allows(Kernel::Set) && suits_bitmap(&domain, keys.len().max(probe_rows)) {

@@ -12,7 +12,6 @@ use sigla_planner::physical::JoinKey;
 
 use super::domains::{common_domain, suits_bitmap};
 use crate::exec::Context;
-
 use crate::exec::keys::{AllRows, Packer, RowEncoder, all_codes, concat_words};
 use crate::exec::layout::{Field, Layout};
 use crate::exec::memory::Reservation;
@@ -73,7 +72,8 @@ impl Index {
         }
         let mut memory = context.reservation();
         let build_keys = BuildKeys { fields, vectors, rows: rows.rows };
-        let (table, encoder) = build_keys.table(probe.rows, &mut memory, context)?;
+        let (table, encoder) =
+            build_keys.table(probe.rows, &mut memory, context.for_rows(rows.rows))?;
         context.meter.chose(match encoder {
             Encoder::Constant => Kernel::AllPairs,
             Encoder::Codes(_) => Kernel::DirectTable,

@@ -41,7 +41,7 @@ pub(super) fn rows(
     wanted: Wanted,
     context: Context<'_>,
 ) -> Result<(Indices, Reservation)> {
-    let isa = context.isa;
+    let (isa, context) = (context.isa, context.for_rows(batch.rows));
     let positions: Vec<usize> = keys.iter().map(|key| layout.position(key.column)).try_collect()?;
     // For each row: an item, its copy, a word of its key, and its place in the result.
     let mut memory = context.reservation();
@@ -67,6 +67,7 @@ pub(super) fn rows(
         && context.allows(Kernel::Radix)
         && pack(isa, &mut packed, &batch.columns[*position], key)?
     {
+        context.leash.check()?;
         columns.next();
     }
 
@@ -125,7 +126,9 @@ fn pack(isa: Isa, packed: &mut SortKeys<'_>, vector: &Vector, key: &SortKey) -> 
         None => integers.values.clone(),
         Some(nulls) => {
             push_nulls(isa, packed, nulls, order)?;
-            integers.iter().map(|value| value.unwrap_or(integers.bounds.0)).collect()
+            let mut values = integers.values.to_vec();
+            (!nulls.inner()).set_indices().for_each(|row| values[row] = integers.bounds.0);
+            values.into()
         }
     };
     packed.push_integers(&values, integers.bounds, key.descending)?;
@@ -156,6 +159,7 @@ fn byte_columns(
 
 /// Codes of a dictionary with one value tell NULL from the rest.
 fn push_nulls(isa: Isa, packed: &mut SortKeys<'_>, nulls: &NullBuffer, order: Order) -> Result<()> {
-    let is_null = nulls.iter().map(|valid| u8::from(!valid)).collect_vec();
+    let mut is_null = vec![0_u8; nulls.len()];
+    (!nulls.inner()).set_indices().for_each(|row| is_null[row] = 1);
     Ok(packed.push_codes(Codes::new(isa, &is_null[..], 2)?, 1, order)?)
 }
