@@ -10,10 +10,12 @@ use arrow_array::{
     StringViewArray, new_null_array,
 };
 use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{DataType, TimeUnit};
+use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 
 use super::{INTERVAL, calendar, exact, format, parse};
-use super::{is_date_or_timestamp, is_float, is_number, is_string_array, name, normalize};
+use super::{
+    holds_strings, is_date_or_timestamp, is_float, is_number, is_string_array, name, normalize,
+};
 use crate::{Error, ErrorKind, Result};
 
 /// Converts an array as SQL's `CAST` does. The first value that does not fit is an error.
@@ -23,7 +25,8 @@ pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if array.data_type() == to {
         return Ok(Arc::clone(array));
     }
-    let normal = change_layout(array, &normalize(array.data_type()))?;
+    let array = change_layout(array, &with_keyed_views(array.data_type()))?;
+    let normal = change_layout(&array, &normalize(array.data_type()))?;
     change_layout(&convert(&normal, &normalize(to))?, to)
 }
 
@@ -59,6 +62,26 @@ pub(crate) fn cast_can_fail(from: &DataType, to: &DataType) -> bool {
             let fits = |end: &i128| rescale(*end).is_some_and(|end| target.contains(&end));
             !fits(source.start()) || !fits(source.end())
         }),
+    }
+}
+
+/// The type with views as the values of its dictionaries of strings. When Arrow unpacks `Utf8`
+/// values straight into views, it turns those that are NULL into empty strings.
+fn with_keyed_views(data_type: &DataType) -> DataType {
+    use DataType::*;
+    let item = |item: &FieldRef| {
+        Arc::new(Field::clone(item).with_data_type(with_keyed_views(item.data_type())))
+    };
+    match data_type {
+        _ if !holds_strings(&normalize(data_type)) => data_type.clone(),
+        Dictionary(keys, values) if **values == Utf8 => Dictionary(keys.clone(), Utf8View.into()),
+        Dictionary(keys, values) => Dictionary(keys.clone(), with_keyed_views(values).into()),
+        List(own) => List(item(own)),
+        LargeList(own) => LargeList(item(own)),
+        ListView(own) => ListView(item(own)),
+        LargeListView(own) => LargeListView(item(own)),
+        FixedSizeList(own, len) => FixedSizeList(item(own), *len),
+        other => other.clone(),
     }
 }
 

@@ -397,6 +397,24 @@ fn loaded_types_have_one_layout() {
 }
 
 #[test]
+fn a_null_among_a_dictionarys_values_stays_null() -> Result<()> {
+    let values = StringArray::from(vec![Some("a"), None]);
+    let keyed: ArrayRef =
+        Arc::new(DictionaryArray::new(Int8Array::from(vec![1, 0]), Arc::new(values)));
+    let expected = StringViewArray::from(vec![None, Some("a")]);
+    assert_eq!(types::cast(&keyed, &Utf8View)?.as_string_view(), &expected);
+
+    let item = Arc::new(arrow_schema::Field::new_list_field(keyed.data_type().clone(), true));
+    let pairs: ArrayRef = Arc::new(FixedSizeListArray::try_new(item.clone(), 2, keyed, None)?);
+    let layouts = [List, LargeList, ListView, LargeListView, |item| FixedSizeList(item, 2)];
+    for layout in layouts.map(|layout| layout(item.clone())) {
+        let lists = types::cast(&arrow_cast::cast(&pairs, &layout)?, &types::normalize(&layout))?;
+        assert_eq!(lists.as_list::<i32>().value(0).as_string_view(), &expected, "{layout}");
+    }
+    Ok(())
+}
+
+#[test]
 fn aggregates_have_their_types() {
     let cases = [
         ("SUM", Int8, Some((Int8, Int64))),
