@@ -99,7 +99,8 @@ def run_sigla(program: Path, scenario: Scenario) -> list[Outcome]:
 
 
 def load_duckdb(scenario: Scenario) -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(config={"threads": 1, "memory_limit": "2GB"})
+    spill = str(scenario.folder / "spill")
+    connection = duckdb.connect(config={"threads": 1, "memory_limit": "2GB", "temp_directory": spill})
     connection.execute(MACROS)
     for name, key in scenario.primary_keys.items():
         connection.from_arrow(pa.ipc.open_file(scenario.file(name)).read_all()).create(name)
