@@ -94,7 +94,8 @@ impl Author<'_> {
             9 => format!("array_length({})", self.value(Kind::Array, scope)),
             10 => {
                 let part = random.pick(&["year", "quarter", "month", "week", "day", "dow", "hour"]);
-                format!("extract({part} FROM {})", self.any_moment(scope))
+                // In DuckDB, a part of a constant NULL is a DOUBLE.
+                format!("CAST(extract({part} FROM {}) AS BIGINT)", self.any_moment(scope))
             }
             11 => {
                 format!("({} - {})", self.value(Kind::Date, scope), self.value(Kind::Date, scope))
