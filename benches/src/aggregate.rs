@@ -46,7 +46,7 @@ fn folds<V: From<u8> + 'static, S: Copy + Default + 'static>(
             cases.kernel(&name, move |isa| fold(isa, width, groups, kernel));
         }
     }
-    for groups in [2, 4, 8, 16, 32, 64] {
+    for groups in [2, 4, 8, 16, 32, 64, 128, 256] {
         for strategy in [Strategy::Registers, Strategy::Replicated, Strategy::Dense] {
             cases.kernel(&format!("strategy/{name}/{groups}/{strategy:?}"), move |isa| {
                 fold(isa, Width::Narrowest, groups, move |groups, values, states| {

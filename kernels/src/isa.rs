@@ -34,7 +34,7 @@ impl Isa {
 
     /// Every instruction set that this CPU has, the widest last.
     ///
-    /// AVX-512 counts only with VBMI and VBMI2, so from Ice Lake and Zen 4 on.
+    /// AVX-512 counts only with VBMI, VBMI2 and VPOPCNTDQ, so from Ice Lake and Zen 4 on.
     pub fn available() -> impl Iterator<Item = Self> {
         let tokens = [
             Some(Self::SCALAR.0),

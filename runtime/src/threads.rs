@@ -61,5 +61,5 @@ impl Threads {
 
 /// `0..rows` in pieces of at most `most` rows.
 pub(crate) fn stretches(rows: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..rows).step_by(most).map(move |start| start..rows.min(start + most))
+    (0..rows).step_by(most).map(move |start| start..rows.min(start.saturating_add(most)))
 }

@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 
 use crate::codes::Code;
-use crate::lanes::{BLOCK, Block, block_of};
+use crate::lanes::BLOCK;
 use crate::memory::prefetch;
 
 /// The most groups that [`replicated`] takes, so that a byte indexes its copies without a check.
@@ -12,8 +12,7 @@ pub(super) const REPLICATED_GROUPS: usize = 256;
 const COPIES: usize = 4;
 /// The rows that [`in_registers`] passes over once for each group; they stay in the L1 cache.
 const STRIP: usize = 1024;
-/// The same for [`count_in_registers`], in blocks. A byte can count this many.
-const COUNTED_BLOCKS: usize = 128;
+
 /// Accumulators beyond this many bytes miss the L2 cache, and are prefetched.
 const CACHED_BYTES: usize = 1 << 20;
 const PREFETCH_ROWS: usize = 48;
@@ -115,40 +114,6 @@ pub(super) fn in_registers<F: Fold, C: Code>(
             F::update(state, F::total(ids, values, |id| id == group));
         }
     }
-}
-
-/// Counts by comparing a block with each group, in a byte for each lane. There are at most 256 groups.
-#[inline(always)]
-pub(super) fn count_in_registers<C: Code>(ids: &[C], counts: &mut [u32]) {
-    let mut narrowed = [[0; BLOCK]; COUNTED_BLOCKS];
-    let (blocks, rest) = ids.as_chunks::<BLOCK>();
-    for blocks in blocks.chunks(COUNTED_BLOCKS) {
-        let strip: &[Block<u8>] = if size_of::<C>() == 1 {
-            bytemuck::cast_slice(blocks)
-        } else {
-            for (bytes, block) in narrowed.iter_mut().zip(blocks) {
-                *bytes = block_of(|row| block[row].index() as u8);
-            }
-            &narrowed[..blocks.len()]
-        };
-        // Group 0 gets the rows that are left, which saves a pass.
-        let mut uncounted = (strip.len() * BLOCK) as u32;
-        // The next strip, or the column's next batch, arrives from memory during these passes.
-        let (mut ahead, step) = (strip.len() * BLOCK, BLOCK.div_ceil(counts.len().max(2) - 1));
-        for (group, count) in counts.iter_mut().enumerate().skip(1) {
-            let mut found = [0_u8; BLOCK];
-            for bytes in strip {
-                prefetch(blocks.as_flattened(), ahead);
-                ahead += step;
-                found = block_of(|row| found[row] + u8::from(bytes[row] == group as u8));
-            }
-            let found = found.into_iter().map(u32::from).sum();
-            Count::update(count, found);
-            uncounted -= found;
-        }
-        Count::update(&mut counts[0], uncounted);
-    }
-    rest.iter().for_each(|id| Count::update(&mut counts[id.index()], 1));
 }
 
 /// Spreads neighbouring rows over copies of the accumulators, so that a run of one group does not

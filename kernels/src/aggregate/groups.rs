@@ -1,6 +1,7 @@
 //! Folding a batch into accumulators.
 
 use super::fold::{self, Count, FloatSum, Fold, Max, Min, REPLICATED_GROUPS, Sum, WideSum};
+use super::planes;
 use crate::codes::with_slice;
 use crate::error::{covers, same_length};
 use crate::isa::with_lanes;
@@ -14,7 +15,7 @@ const REPLICATED_ROWS: usize = 2048;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Strategy {
-    /// In vector registers, with one masked pass for each of a handful of groups.
+    /// In vector registers, with one pass for each of a few groups.
     Registers,
     /// In several copies of a tiny array.
     Replicated,
@@ -69,8 +70,10 @@ impl<'a> Groups<'a> {
             return Ok(());
         }
         with_slice!(self.ids, |ids| with_lanes!(self.isa, |lanes| {
-            match self.strategy(counted_groups(lanes)) {
-                Strategy::Registers => fold::count_in_registers(ids, counts),
+            // A short strip takes as long as a whole one.
+            let groups = counted_groups(lanes) * ids.len().min(planes::STRIP) / planes::STRIP;
+            match self.strategy(groups) {
+                Strategy::Registers => planes::count(ids, counts),
                 Strategy::Replicated => fold::replicated::<Count, _>(ids, |_| 1, counts),
                 // SAFETY: there is a count for every id below the bound.
                 Strategy::Dense => unsafe { fold::dense::<Count, _>(ids, |_| 1, counts) },

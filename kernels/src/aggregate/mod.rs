@@ -30,6 +30,7 @@
 mod digits;
 mod fold;
 mod groups;
+mod planes;
 mod table;
 
 pub use digits::append_digit;

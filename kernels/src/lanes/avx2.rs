@@ -10,10 +10,10 @@ use super::{Avx2, BIT_OF_POSITION, Block, Lanes, SET_POSITIONS, Scalar};
 impl Lanes for Avx2 {
     type Bytes = [__m256i; 2];
 
-    // On Zen 5, a table of 256 bytes takes four fifths as long as loads. On Zen 3, comparing is
-    // as slow as replicated accumulators from about 45 groups for counts, and from 4 or 5 for sums.
+    // On Zen 5, a table of 256 bytes takes four fifths as long as loads. Replicated
+    // accumulators catch up at about 75 groups for counts (Zen 4), and at 4 or 5 for sums (Zen 3).
     const TABLE_BYTES: usize = 256;
-    const COUNTED_GROUPS: usize = 40;
+    const COUNTED_GROUPS: usize = 64;
     const FOLDED_GROUPS: usize = 4;
 
     #[inline(always)]

@@ -20,16 +20,17 @@ pulp::simd_type! {
         avx512vl: "avx512vl",
         avx512vbmi: "avx512vbmi",
         avx512vbmi2: "avx512vbmi2",
+        avx512vpopcntdq: "avx512vpopcntdq",
     }
 }
 
 impl Lanes for Avx512 {
     type Bytes = __m512i;
 
-    // On Zen 5, a table of 2 KiB takes two thirds as long as loads. Comparing is as slow as
-    // replicated accumulators from 7 groups for sums. The limit for counts is that of AVX2.
+    // On Zen 5, a table of 2 KiB takes two thirds as long as loads. Replicated accumulators
+    // catch up at 7 groups for sums, and on Zen 4 at about 220 for counts.
     const TABLE_BYTES: usize = 2048;
-    const COUNTED_GROUPS: usize = 40;
+    const COUNTED_GROUPS: usize = 192;
     const FOLDED_GROUPS: usize = 6;
 
     #[inline(always)]

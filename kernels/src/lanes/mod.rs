@@ -35,9 +35,9 @@ pub(crate) trait Lanes: Copy {
 
     /// The longest byte table for which [`lookup`](Self::lookup) beats a load for each row.
     const TABLE_BYTES: usize;
-    /// The most groups that are counted faster by comparing than by incrementing in memory.
+    /// The most groups that are counted faster in bit planes than by incrementing in memory.
     const COUNTED_GROUPS: usize;
-    /// The same for sums, whose lanes are eight times as wide.
+    /// The most groups that are summed faster by masked passes than in memory.
     const FOLDED_GROUPS: usize;
 
     fn load(self, bytes: &Block<u8>) -> Self::Bytes;

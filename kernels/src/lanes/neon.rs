@@ -12,7 +12,7 @@ impl Lanes for Neon {
 
     // Not measured: these are estimates from the width of a vector.
     const TABLE_BYTES: usize = 256;
-    const COUNTED_GROUPS: usize = 16;
+    const COUNTED_GROUPS: usize = 32;
     const FOLDED_GROUPS: usize = 2;
 
     #[inline(always)]

@@ -13,7 +13,7 @@ impl Lanes for Scalar {
     type Bytes = Block<u8>;
 
     const TABLE_BYTES: usize = 32;
-    const COUNTED_GROUPS: usize = 4;
+    const COUNTED_GROUPS: usize = 16;
     const FOLDED_GROUPS: usize = 1;
 
     #[inline(always)]

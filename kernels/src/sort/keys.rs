@@ -55,7 +55,7 @@ impl<'a> SortKeys<'a> {
     }
 
     /// Appends integers that lie within `bounds`. A column with NULLs comes after a column of codes
-    /// that tells them apart, and has one value in all their rows.
+    /// that tells them apart, and has one value in all their rows, which may be out of bounds.
     pub fn push_integers(
         &mut self,
         values: &[i64],

@@ -64,7 +64,7 @@ impl Held {
     /// All the batches as one, made in parallel.
     pub fn concat(self, fields: &[Field], context: Context<'_>) -> Result<(Batch, Reservation)> {
         let (rows, mut memory) = (self.rows(), context.reservation());
-        memory.grow(self.batches.iter().map(Batch::bytes).sum())?;
+        memory.grow(self.memory.bytes())?;
         let columns =
             context.for_rows(rows).map(fields.iter().enumerate(), |(position, field)| {
                 concat(&self.column(position), field, context)

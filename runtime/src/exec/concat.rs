@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, new_empty_array};
-use arrow_buffer::NullBufferBuilder;
+use arrow_array::types::Float64Type;
+use arrow_array::{ArrayRef, Float64Array, new_empty_array};
+use arrow_buffer::{NullBuffer, NullBufferBuilder};
+use arrow_schema::DataType;
 use itertools::Itertools;
 use sigla_kernels::CodeBuffer;
 
@@ -36,7 +38,11 @@ pub(super) fn concat(parts: &[&Vector], field: &Field, context: Context<'_>) -> 
         Some(parts) => concat_integers(&parts, context).map(Vector::Integers),
         None => {
             let arrays = context.map(parts, |part| part.to_array(isa).map(with_few_buffers))?;
-            concat_arrays(&arrays).map(Vector::Plain)
+            match field.data_type() {
+                DataType::Float64 => concat_floats(&arrays, context),
+                _ => concat_arrays(&arrays),
+            }
+            .map(Vector::Plain)
         }
     }
 }
@@ -70,15 +76,29 @@ fn concat_codes(parts: &[&Vector], domain: &Domain, context: Context<'_>) -> Res
 fn concat_integers(parts: &[Integers], context: Context<'_>) -> Result<Integers> {
     let values = parts.iter().map(|part| &part.values[..]).collect_vec();
     let values = sigla_kernels::concat(&context, &values)?;
-    let mut nulls = NullBufferBuilder::new(values.len());
-    for part in parts {
-        match &part.nulls {
-            Some(part) => nulls.append_buffer(part),
-            None => nulls.append_n_non_nulls(part.values.len()),
+    let nulls = concat_nulls(parts.iter().map(|part| (part.nulls.as_ref(), part.values.len())));
+    let bounds = parts.iter().map(|part| part.bounds).reduce(hull).unwrap_or_default();
+    Ok(Integers { bounds, ..parts[0].with_rows(values.into(), nulls) })
+}
+
+fn concat_floats(parts: &[ArrayRef], context: Context<'_>) -> Result<ArrayRef> {
+    let values = parts.iter().map(|part| &part.as_primitive::<Float64Type>().values()[..]);
+    let values = sigla_kernels::concat(&context, &values.collect_vec())?;
+    let nulls = concat_nulls(parts.iter().map(|part| (part.nulls(), part.len())));
+    Ok(Arc::new(Float64Array::try_new(values.into(), nulls)?))
+}
+
+fn concat_nulls<'a>(
+    parts: impl Iterator<Item = (Option<&'a NullBuffer>, usize)>,
+) -> Option<NullBuffer> {
+    let mut all = NullBufferBuilder::new(0);
+    for (nulls, rows) in parts {
+        match nulls {
+            Some(nulls) => all.append_buffer(nulls),
+            None => all.append_n_non_nulls(rows),
         }
     }
-    let bounds = parts.iter().map(|part| part.bounds).reduce(hull).unwrap_or_default();
-    Ok(Integers { bounds, ..parts[0].with_rows(values.into(), nulls.finish()) })
+    all.finish()
 }
 
 fn concat_arrays(parts: &[ArrayRef]) -> Result<ArrayRef> {

@@ -23,6 +23,10 @@ impl Reservation {
         Self::new(self.budget.as_ref(), &self.meter)
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub fn grow(&mut self, bytes: usize) -> Result<()> {
         self.resize(self.bytes.saturating_add(bytes))
     }

@@ -1,5 +1,6 @@
-//! Reading a table: each segment is a morsel, filtered whole before any other column is touched.
+//! Reading a table in morsels, each of which is filtered whole before any other column is touched.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -13,7 +14,14 @@ use super::pipeline::{Feed, Reader, Source, Stream};
 use super::project;
 use super::{Context, SegmentFeed, Segments};
 use crate::Result;
-use crate::vector::{Batch, LiveSegment};
+use crate::threads::stretches;
+use crate::vector::{Batch, LiveSegment, Selection};
+
+/// A table with few segments is cut finer, until each thread has about this many morsels, so that
+/// all finish together.
+const MORSELS_PER_THREAD: usize = 4;
+/// But a morsel has at least this many batches, to repay the set-up of its filters.
+const FEWEST_BATCHES: usize = 2;
 
 pub(super) fn stream(
     scan: &logical::Scan,
@@ -48,6 +56,7 @@ pub(super) fn stream(
         batch_rows: context.batch_rows,
         filter: Conjunction::new(&scan.predicates, hints, &layout, context)?,
         output: layout.positions_of(output)?,
+        morsels: morsels(&segments, morsel_rows(rows, context)),
         segments: Arc::new(segments),
         columns,
     };
@@ -66,6 +75,22 @@ pub(super) fn stream(
     let plain =
         output.iter().filter(|output| output.dictionary.is_none()).map(|output| output.column.id);
     project::decode(rows, &plain.collect_vec(), context)
+}
+
+fn morsel_rows(rows: usize, context: Context<'_>) -> usize {
+    match context.threads.for_rows(rows).count() {
+        1 => usize::MAX,
+        threads => {
+            let batches = rows / (threads * MORSELS_PER_THREAD) / context.batch_rows;
+            batches.max(FEWEST_BATCHES).saturating_mul(context.batch_rows)
+        }
+    }
+}
+
+/// Each morsel's segment, and at most `most` of its rows.
+fn morsels(segments: &dyn Segments, most: usize) -> Vec<(usize, Range<usize>)> {
+    let cut = |(segment, rows)| stretches(rows, most).map(move |rows| (segment, rows));
+    segments.rows().into_iter().enumerate().flat_map(cut).collect()
 }
 
 /// A top-N that reads its best segments first gets a tight cutoff at once, whatever the table's order.
@@ -88,7 +113,11 @@ struct FedScan {
 impl Feed for FedScan {
     fn next_wave(&mut self, context: Context<'_>) -> Result<Option<Arc<dyn Source>>> {
         let segments = context.meter.time(|| self.feed.next(context))?;
-        Ok(segments.map(|segments| Arc::new(Scan { segments, ..self.empty.clone() }) as _))
+        Ok(segments.map(|segments| {
+            // The thread that asks for such a segment makes it, so each is read whole.
+            let morsels = morsels(&*segments, usize::MAX);
+            Arc::new(Scan { segments, morsels, ..self.empty.clone() }) as _
+        }))
     }
 }
 
@@ -97,6 +126,7 @@ struct Scan {
     isa: Isa,
     batch_rows: usize,
     segments: Arc<dyn Segments>,
+    morsels: Vec<(usize, Range<usize>)>,
     /// The segments' columns that are read.
     columns: Vec<usize>,
     filter: Conjunction,
@@ -107,13 +137,13 @@ struct Scan {
 struct ScanReader {
     scan: Arc<Scan>,
     filter: Conjunction,
-    segment: Batch,
+    morsel: Batch,
     survivors: Survivors,
 }
 
 impl Source for Scan {
     fn morsels(&self) -> Vec<usize> {
-        self.segments.rows()
+        self.morsels.iter().map(|(_, rows)| rows.len()).collect()
     }
 
     fn reader(self: Arc<Self>) -> Box<dyn Reader> {
@@ -121,7 +151,7 @@ impl Source for Scan {
         Box::new(ScanReader {
             filter: self.filter.clone(),
             scan: self,
-            segment: Batch::default(),
+            morsel: Batch::default(),
             survivors,
         })
     }
@@ -129,25 +159,25 @@ impl Source for Scan {
 
 impl Reader for ScanReader {
     fn open(&mut self, morsel: usize) -> Result<()> {
-        let LiveSegment { segment, live } = &self.scan.segments.segment(morsel)?;
+        let (segment, rows) = &self.scan.morsels[morsel];
+        let LiveSegment { segment, live } = &self.scan.segments.segment(*segment)?;
         let columns =
             self.scan.columns.iter().map(|column| &segment.columns[*column]).collect_vec();
         if self.filter.verdict(&columns)? == Verdict::NoRow {
             return self.survivors.start(0, |_| Ok(()));
         }
-        self.segment = Batch {
-            columns: columns.iter().map(|column| column.vector.clone()).collect(),
-            rows: segment.rows,
-        };
-        self.survivors.start(segment.rows, |mask| {
+        let own = Selection::Range(rows.clone());
+        let columns = columns.iter().map(|column| own.of(self.scan.isa, &column.vector));
+        self.morsel = Batch { columns: columns.try_collect()?, rows: rows.len() };
+        self.survivors.start(rows.len(), |mask| {
             if let Some(live) = live {
-                mask.and(live)?;
+                mask.and(&live.slice(rows.clone()))?;
             }
-            self.filter.refine(&self.segment, mask)
+            self.filter.refine(&self.morsel, mask)
         })
     }
 
     fn next(&mut self) -> Result<Option<Batch>> {
-        self.survivors.next(&self.segment, &self.scan.output)
+        self.survivors.next(&self.morsel, &self.scan.output)
     }
 }

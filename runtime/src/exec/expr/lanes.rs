@@ -14,7 +14,7 @@ use sigla_planner::expr::{Arithmetic, Comparison, Expr, Op};
 
 use super::value::{Value, truth};
 use crate::Result;
-use crate::vector::{Domain, Entry, Integers, Vector};
+use crate::vector::{Domain, Entry, Integers, Vector, hull};
 
 type Bounds = (i64, i64);
 
@@ -248,8 +248,7 @@ fn case(
         }
         valid.or(&taken)?;
         let own = result.bounds();
-        bounds =
-            Some(bounds.map_or(own, |(least, greatest)| (least.min(own.0), greatest.max(own.1))));
+        bounds = Some(bounds.map_or(own, |others| hull(others, own)));
     }
     let nulls = Some(NullBuffer::new(valid.into())).filter(|nulls| nulls.null_count() > 0);
     Ok(Some(Integers {

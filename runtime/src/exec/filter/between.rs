@@ -11,7 +11,7 @@ use sigla_planner::expr::{Comparison, Expr, Op};
 use sigla_planner::function::Operand;
 use sigla_planner::{Scalar, Value};
 
-use super::Verdict;
+use super::verdict::Verdict;
 use crate::Result;
 use crate::exec::expr::{self, kernel_comparison, truth};
 use crate::exec::layout::Layout;

@@ -7,7 +7,8 @@ use sigla_kernels::Mask;
 use sigla_planner::expr::{Expr, Op};
 use sigla_planner::types;
 
-use super::{Settings, Survivors};
+use super::settings::Settings;
+use super::survivors::Survivors;
 use crate::Result;
 use crate::exec::expr::Evaluator;
 use crate::exec::layout::Layout;

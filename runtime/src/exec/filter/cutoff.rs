@@ -5,16 +5,13 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 use parking_lot::Mutex;
-use sigla_kernels::Mask;
 use sigla_planner::expr::{Comparison, Expr, Op};
 use sigla_planner::logical::SortKey;
 use sigla_planner::{ColumnId, Scalar};
 
-use super::{Conjunction, Settings};
 use crate::Result;
-use crate::exec::Context;
 use crate::exec::layout::{Field, Layout};
-use crate::vector::{Batch, Integers, compare_scalars};
+use crate::vector::{Integers, compare_scalars};
 
 /// The best last row that any thread has found.
 pub(in crate::exec) struct Cutoff {
@@ -61,51 +58,24 @@ impl Cutoff {
         };
         if reversed { order.reverse() } else { order }
     }
-}
 
-/// Keeps the rows that may sort before a [`Cutoff`].
-#[derive(Clone)]
-pub(in crate::exec) struct CutoffTest {
-    settings: Settings,
-    cutoff: Arc<Cutoff>,
-    columns: Vec<ColumnId>,
-    layout: Arc<Layout>,
-    compiled: Option<(Arc<[Scalar]>, Conjunction)>,
-}
-
-impl CutoffTest {
-    /// `columns` hold the cutoff's first few keys.
-    pub fn new(
-        cutoff: Arc<Cutoff>,
-        columns: Vec<ColumnId>,
-        layout: &Arc<Layout>,
-        context: Context<'_>,
-    ) -> Self {
-        Self { settings: context.into(), cutoff, columns, layout: layout.clone(), compiled: None }
+    pub(super) fn row(&self) -> Option<Arc<[Scalar]>> {
+        self.row.lock().clone()
     }
 
-    pub fn refine(&mut self, batch: &Batch, mask: &mut Mask) -> Result<()> {
-        self.current()?.map_or(Ok(()), |test| test.refine(batch, mask))
-    }
-
-    /// The test for the cutoff as it stands.
-    pub(super) fn current(&mut self) -> Result<Option<&mut Conjunction>> {
-        let Some(row) = self.cutoff.row.lock().clone() else { return Ok(None) };
-        if self.compiled.as_ref().is_none_or(|(compiled, _)| !Arc::ptr_eq(compiled, &row)) {
-            let test =
-                Conjunction::compile(vec![self.predicate(&row)?], &self.layout, self.settings)?;
-            self.compiled = Some((row, test));
-        }
-        Ok(self.compiled.as_mut().map(|(_, test)| test))
-    }
-
+    /// The test of `columns`, which hold the first few keys, against `row`:
     /// `a <= x AND (a < x OR b <= y AND (b < y OR ...))`. A row that ties on every key is not
     /// needed, but one that ties on only those at hand may be.
-    fn predicate(&self, row: &[Scalar]) -> Result<Expr> {
-        let known = self.columns.len().min(row.len());
-        let mut rest = Expr::literal(known < self.cutoff.keys.len());
+    pub(super) fn predicate(
+        &self,
+        row: &[Scalar],
+        columns: &[ColumnId],
+        layout: &Layout,
+    ) -> Result<Expr> {
+        let known = columns.len().min(row.len());
+        let mut rest = Expr::literal(known < self.keys.len());
         for key in (0..known).rev() {
-            let (field, order) = (self.layout.field(self.columns[key])?, self.cutoff.keys[key]);
+            let (field, order) = (layout.field(columns[key])?, self.keys[key]);
             let before = Expr::or(vec![precedes(field, order, &row[key], false)?, rest])?;
             rest = Expr::and(vec![precedes(field, order, &row[key], true)?, before])?;
         }

@@ -9,7 +9,7 @@ use sigla_kernels::{Isa, Mask};
 use sigla_planner::Scalar;
 use sigla_planner::expr::{Expr, Op};
 
-use super::Verdict;
+use super::verdict::Verdict;
 use crate::Result;
 use crate::exec::expr::Mapping;
 use crate::exec::layout::Layout;

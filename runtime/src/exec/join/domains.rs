@@ -9,10 +9,10 @@ use sigla_kernels::join::{Bloom, present_codes};
 use crate::Result;
 use crate::exec::Context;
 use crate::exec::filter::KeySet;
-use crate::exec::keys::{Packer, all_codes};
+use crate::exec::keys::{Packer, all_codes, in_parts};
 use crate::exec::layout::Field;
 use crate::kernel::Kernel;
-use crate::vector::{Domain, Integers, Vector};
+use crate::vector::{Domain, Integers, Vector, hull};
 
 /// A bitmap is worth this many codes for each row of either side, and always [`SMALL_DOMAIN`].
 const CODES_PER_ROW: usize = 64;
@@ -22,37 +22,35 @@ pub(super) fn suits_bitmap(domain: &Domain, rows: usize) -> bool {
     domain.has_codes() && domain.size() <= rows.saturating_mul(CODES_PER_ROW).max(SMALL_DOMAIN)
 }
 
-/// The domain that both sides' keys are translated into. It holds every value of at least one side,
-/// so a value that is absent from it never meets another.
-pub(super) fn common_domain(
-    isa: Isa,
-    probe: &Field,
-    build: &Field,
-    keys: &Vector,
-    probe_rows: usize,
-) -> Result<Option<Domain>> {
-    Ok(match &probe.domain {
-        _ if probe.data_type().is_nested() => None,
-        // The build side is translated once, and the probe side's codes serve as they are.
-        Some(domain)
-            if suits_bitmap(domain, probe_rows) || domain.dictionary.bounds().is_none() =>
-        {
-            Some(domain.clone())
-        }
-        _ => own_domain(isa, build, keys)?,
-    })
+/// The probe side's domain, if it suits a join. Then the build side is translated once, and the probe
+/// side's codes serve as they are.
+pub(super) fn probe_domain(field: &Field, rows: usize) -> Option<Domain> {
+    let suits =
+        |domain: &Domain| suits_bitmap(domain, rows) || domain.dictionary.bounds().is_none();
+    field.domain.clone().filter(|domain| suits(domain) && !field.data_type().is_nested())
 }
 
 /// The smallest domain at hand for the build side's keys.
-fn own_domain(isa: Isa, field: &Field, keys: &Vector) -> Result<Option<Domain>> {
-    if let Some(domain) = field
-        .domain
-        .as_ref()
-        .filter(|domain| domain.size() <= SMALL_DOMAIN || domain.dictionary.bounds().is_none())
-    {
-        return Ok(Some(domain.clone()).filter(|_| !field.data_type().is_nested()));
+pub(super) fn build_domain(
+    field: &Field,
+    keys: &Vector,
+    context: Context<'_>,
+) -> Result<Option<Domain>> {
+    match &field.domain {
+        _ if field.data_type().is_nested() => return Ok(None),
+        Some(domain) if domain.size() <= SMALL_DOMAIN || domain.dictionary.bounds().is_none() => {
+            return Ok(Some(domain.clone()));
+        }
+        _ => {}
     }
-    let bounds = match keys {
+    let parts = in_parts(keys, context, |part| extremes(context.isa, &part))?;
+    let bounds = parts.into_iter().reduce(|a, b| Some(hull(a?, b?))).flatten();
+    Ok(bounds.and_then(|bounds| Domain::range(field.data_type(), bounds, true)))
+}
+
+/// The least and the greatest key, if they are integers.
+fn extremes(isa: Isa, keys: &Vector) -> Result<Option<(i64, i64)>> {
+    Ok(match keys {
         Vector::Coded { codes, dictionary } if dictionary.bounds().is_some() => {
             // NULL's code stands for the greatest value, which only widens the range.
             let value =
@@ -63,8 +61,7 @@ fn own_domain(isa: Isa, field: &Field, keys: &Vector) -> Result<Option<Domain>> 
         _ => keys
             .integers(isa)?
             .map(|all| Integers::new(isa, all.data_type, all.values, all.nulls).bounds),
-    };
-    Ok(bounds.and_then(|bounds| Domain::range(field.data_type(), bounds, true)))
+    })
 }
 
 /// The values of one build key, for the probe side's scan to test.
@@ -75,7 +72,7 @@ pub(super) fn key_set(
     context: Context<'_>,
 ) -> Result<Option<KeySet>> {
     let (isa, context) = (context.isa, context.for_rows(keys.len()));
-    let Some(domain) = own_domain(isa, field, keys)? else { return Ok(None) };
+    let Some(domain) = build_domain(field, keys, context)? else { return Ok(None) };
     let bound = domain.dictionary.absent_code() + 1;
     if context.allows(Kernel::Set) && suits_bitmap(&domain, keys.len().max(probe_rows)) {
         let codes = all_codes(&domain, keys, context)?;

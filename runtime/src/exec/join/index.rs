@@ -10,9 +10,9 @@ use sigla_kernels::join::{Chains, DirectTable, HashTable, Matches};
 use sigla_kernels::{CodeBuffer, Indices, Isa, Mask};
 use sigla_planner::physical::JoinKey;
 
-use super::domains::{common_domain, suits_bitmap};
+use super::domains::{build_domain, probe_domain, suits_bitmap};
 use crate::exec::Context;
-use crate::exec::keys::{AllRows, Packer, RowEncoder, all_codes, concat_words};
+use crate::exec::keys::{AllRows, Packer, RowEncoder, all_codes, concat_values};
 use crate::exec::layout::{Field, Layout};
 use crate::exec::memory::Reservation;
 use crate::kernel::Kernel;
@@ -64,7 +64,11 @@ impl Index {
         for key in keys {
             let (vector, field) =
                 (&rows.columns[build.position(key.right)?], build.field(key.right)?);
-            let domain = common_domain(isa, probe.field(key.left)?, field, vector, probe.rows)?;
+            // It holds every value of at least one side, so a value that is absent meets no other.
+            let domain = match probe_domain(probe.field(key.left)?, probe.rows) {
+                None => build_domain(field, vector, context)?,
+                known => known,
+            };
             probe_keys.push((probe.position(key.left)?, key.null_safe));
             has_null |= vector.nulls(isa)?.is_some();
             fields.push(Field { domain, ..field.clone() });
@@ -191,7 +195,7 @@ impl BuildKeys<'_> {
                     (RowEncoder::ascending(isa, &self.fields)?, RandomState::default());
                 let bytes = encoder.encode_all(&self.vectors, self.rows, context)?;
                 let words = context.map(bytes.parts(), |part| Ok(hashes(&hasher, part)))?;
-                (concat_words(&words, context)?, Encoder::Bytes(encoder, hasher, Arc::new(bytes)))
+                (concat_values(&words, context)?, Encoder::Bytes(encoder, hasher, Arc::new(bytes)))
             }
         };
         Ok((Table::Hashed(HashTable::new(isa, &context, words)?), encoder))

@@ -62,7 +62,8 @@ impl Source for BuildRows {
 
 impl Reader for BuildRowsReader {
     fn open(&mut self, morsel: usize) -> Result<()> {
-        self.unread = stretches(self.source.rows.rows, self.source.batch_rows).nth(morsel);
+        let BuildRows { rows: all, batch_rows, .. } = &*self.source;
+        self.unread = Some(morsel * batch_rows..all.rows.min((morsel + 1) * batch_rows));
         Ok(())
     }
 

@@ -6,22 +6,21 @@ use std::sync::Arc;
 use arrow_array::BooleanArray;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
-use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, SortOptions};
 use itertools::Itertools;
 use sigla_kernels::numbers::float_rank;
 use sigla_kernels::sort::{Order, SortKeys, sort_codes};
-use sigla_kernels::{Codes, Indices, Isa};
+use sigla_kernels::{Codes, Indices, Isa, concat};
 use sigla_planner::logical::SortKey;
 use sigla_planner::{Column, types};
 
 use crate::Result;
 use crate::exec::Context;
-use crate::exec::keys::RowEncoder;
+use crate::exec::keys::{RowEncoder, concat_values, in_parts};
 use crate::exec::layout::{Field, Layout};
 use crate::exec::memory::Reservation;
 use crate::kernel::Kernel;
-use crate::vector::{Batch, Integers, Vector};
+use crate::vector::{Batch, Integers, Vector, hull};
 
 /// One pass sorts any number of rows by so few codes.
 const COUNTED_VALUES: usize = 1 << 11;
@@ -65,7 +64,7 @@ pub(super) fn rows(
     let mut columns = keys.iter().zip(positions).peekable();
     while let Some((key, position)) = columns.peek()
         && context.allows(Kernel::Radix)
-        && pack(isa, &mut packed, &batch.columns[*position], key)?
+        && pack(&mut packed, &batch.columns[*position], key, context)?
     {
         context.leash.check()?;
         columns.next();
@@ -86,7 +85,9 @@ pub(super) fn rows(
         bytes = RowEncoder::new(isa, fields)?.encode_all(&vectors, batch.rows, context)?;
         context.meter.chose(Kernel::RadixOfBytes);
         memory.grow(batch.rows * size_of::<&[u8]>())?;
-        packed.set_tails(bytes.parts().flatten().map(|row| row.data()).collect())?;
+        let tails =
+            context.map(bytes.parts(), |part| Ok(part.iter().map(|row| row.data()).collect()))?;
+        packed.set_tails(concat_values(&tails, context)?)?;
     }
 
     let order = match wanted {
@@ -102,37 +103,66 @@ fn order_of(key: &SortKey) -> Order {
 }
 
 /// Appends a column to the keys, unless its values are too wide for that.
-fn pack(isa: Isa, packed: &mut SortKeys<'_>, vector: &Vector, key: &SortKey) -> Result<bool> {
-    let order = order_of(key);
-    let integers = match vector {
+fn pack(
+    packed: &mut SortKeys<'_>,
+    vector: &Vector,
+    key: &SortKey,
+    context: Context<'_>,
+) -> Result<bool> {
+    let (isa, order) = (context.isa, order_of(key));
+    match vector {
         Vector::Coded { codes, dictionary } => {
             packed.push_codes(codes.codes(), dictionary.len(), order)?;
-            return Ok(true);
         }
+        Vector::Integers(Integers { values, nulls: None, bounds, .. }) => {
+            packed.push_integers(values, *bounds, key.descending)?;
+        }
+        _ => {
+            let parts = in_parts(vector, context, |part| ranks(isa, &part))?;
+            let Some(parts) = parts.into_iter().collect::<Option<Vec<_>>>() else {
+                return Ok(false);
+            };
+            if parts.iter().any(|part| part.nulls.is_some()) {
+                // Codes of a dictionary with one value tell NULL from the rest.
+                let flags =
+                    concat_values(&context.map(&parts, |part| Ok(null_flags(part)))?, context)?;
+                packed.push_codes(Codes::new(isa, &flags[..], 2)?, 1, order)?;
+            }
+            let values = parts.iter().map(|part| &part.values[..]).collect_vec();
+            let bounds = parts.iter().map(|part| part.bounds).reduce(hull).unwrap_or_default();
+            packed.push_integers(&concat(&context, &values)?, bounds, key.descending)?;
+        }
+    }
+    Ok(true)
+}
+
+/// Integers that order as the values do, with one value under every NULL.
+fn ranks(isa: Isa, vector: &Vector) -> Result<Option<Integers>> {
+    let ranks = match vector {
         Vector::Plain(array) if array.data_type().is_floating() => {
             let floats = types::cast(array, &DataType::Float64)?;
-            let ranks = floats
-                .as_primitive::<Float64Type>()
-                .values()
-                .iter()
-                .map(|value| float_rank(*value))
-                .collect();
+            let floats = floats.as_primitive::<Float64Type>().values();
+            let ranks = floats.iter().map(|value| float_rank(*value)).collect();
             Some(Integers::new(isa, DataType::Int64, ranks, array.nulls().cloned()))
         }
         _ => vector.integers(isa)?,
     };
-    let Some(integers) = integers else { return Ok(false) };
-    let values = match &integers.nulls {
-        None => integers.values.clone(),
-        Some(nulls) => {
-            push_nulls(isa, packed, nulls, order)?;
-            let mut values = integers.values.to_vec();
-            (!nulls.inner()).set_indices().for_each(|row| values[row] = integers.bounds.0);
-            values.into()
+    Ok(ranks.map(|mut ranks| {
+        if let Some(nulls) = &ranks.nulls {
+            let mut values = ranks.values.to_vec();
+            (!nulls.inner()).set_indices().for_each(|row| values[row] = 0);
+            ranks.values = values.into();
         }
-    };
-    packed.push_integers(&values, integers.bounds, key.descending)?;
-    Ok(true)
+        ranks
+    }))
+}
+
+fn null_flags(integers: &Integers) -> Vec<u8> {
+    let mut flags = vec![0; integers.values.len()];
+    if let Some(nulls) = &integers.nulls {
+        (!nulls.inner()).set_indices().for_each(|row| flags[row] = 1);
+    }
+    flags
 }
 
 /// What arrow-row encodes for a key. It orders an array's NULL elements as it does NULL arrays, but
@@ -155,11 +185,4 @@ fn byte_columns(
     let arrays =
         (field.clone(), SortOptions { descending, nulls_first: descending }, vector.clone());
     Ok(nulls.into_iter().chain([arrays]).collect())
-}
-
-/// Codes of a dictionary with one value tell NULL from the rest.
-fn push_nulls(isa: Isa, packed: &mut SortKeys<'_>, nulls: &NullBuffer, order: Order) -> Result<()> {
-    let mut is_null = vec![0_u8; nulls.len()];
-    (!nulls.inner()).set_indices().for_each(|row| is_null[row] = 1);
-    Ok(packed.push_codes(Codes::new(isa, &is_null[..], 2)?, 1, order)?)
 }
