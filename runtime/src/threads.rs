@@ -44,6 +44,9 @@ impl Threads {
     }
 
     /// `work` for each item, in order. A single item does not wake the pool.
+    ///
+    /// The caller sleeps meanwhile. With [`run`](Self::run), which has it work beside the threads
+    /// that it wakes, a scan of 1 to 2 ms took a tenth longer on two cores.
     pub fn map<T: Send, R: Send>(
         &self,
         items: impl IntoIterator<Item = T>,

@@ -2,6 +2,7 @@
 
 use std::hint::select_unpredictable;
 
+use super::ahead::ReadAhead;
 use crate::codes::Code;
 use crate::lanes::BLOCK;
 use crate::memory::prefetch;
@@ -123,10 +124,12 @@ pub(super) fn replicated<F: Fold, C: Code>(
     ids: &[C],
     value: impl Fn(usize) -> F::Value,
     states: &mut [F::Value],
+    mut ahead: ReadAhead<'_>,
 ) {
     let mut copies = [[F::IDENTITY; COPIES]; REPLICATED_GROUPS];
     for_each_id(
         ids,
+        &mut ahead,
         #[inline(always)]
         |row, id| {
             F::update(&mut copies[id % REPLICATED_GROUPS][row % COPIES], value(row));
@@ -148,11 +151,13 @@ pub(super) unsafe fn dense<F: Fold, C: Code>(
     ids: &[C],
     value: impl Fn(usize) -> F::Value,
     states: &mut [F::Value],
+    mut ahead: ReadAhead<'_>,
 ) {
     if let Some(hot) = hot_id(ids) {
         let mut copies = [F::IDENTITY; COPIES];
         for_each_id(
             ids,
+            &mut ahead,
             #[inline(always)]
             |row, id| {
                 // SAFETY: the caller's promise.
@@ -166,23 +171,25 @@ pub(super) unsafe fn dense<F: Fold, C: Code>(
         states[hot] = copies.into_iter().fold(states[hot], F::merge);
         return;
     }
-    let ahead = match ids.get(PREFETCH_ROWS..) {
-        Some(ahead) if size_of_val(states) > CACHED_BYTES => ahead,
+    let coming = match ids.get(PREFETCH_ROWS..) {
+        Some(coming) if size_of_val(states) > CACHED_BYTES => coming,
         _ => &[],
     };
-    let (early, late) = ids.split_at(ahead.len());
+    let (early, late) = ids.split_at(coming.len());
     for_each_id(
         early,
+        &mut ahead,
         #[inline(always)]
         |row, id| {
-            // SAFETY: `ahead` is as long as `early`.
-            prefetch(states, unsafe { ahead.get_unchecked(row) }.index());
+            // SAFETY: `coming` is as long as `early`.
+            prefetch(states, unsafe { coming.get_unchecked(row) }.index());
             // SAFETY: the caller's promise.
             F::update(unsafe { states.get_unchecked_mut(id) }, value(row));
         },
     );
     for_each_id(
         late,
+        &mut ahead,
         #[inline(always)]
         |row, id| {
             // SAFETY: the caller's promise.
@@ -204,7 +211,12 @@ fn hot_id<C: Code>(ids: &[C]) -> Option<usize> {
 /// # Safety
 /// Every id indexes `counts`.
 #[inline(always)]
-pub(super) unsafe fn count_in_bytes<C: Code>(ids: &[C], counts: &mut [u8], wrapped: &mut Vec<u32>) {
+pub(super) unsafe fn count_in_bytes<C: Code>(
+    ids: &[C],
+    counts: &mut [u8],
+    wrapped: &mut Vec<u32>,
+    mut ahead: ReadAhead<'_>,
+) {
     #[cold]
     #[inline(never)]
     fn carry(wrapped: &mut Vec<u32>, id: usize) {
@@ -212,6 +224,7 @@ pub(super) unsafe fn count_in_bytes<C: Code>(ids: &[C], counts: &mut [u8], wrapp
     }
     for_each_id(
         ids,
+        &mut ahead,
         #[inline(always)]
         |_, id| {
             // SAFETY: the caller's promise.
@@ -227,10 +240,13 @@ pub(super) unsafe fn count_in_bytes<C: Code>(ids: &[C], counts: &mut [u8], wrapp
 /// Gives `visit` each row and its id, eight rows to a turn of the loop. Ids are loaded a word at a
 /// time, which leaves more of the CPU's loads to the accumulators.
 #[inline(always)]
-fn for_each_id<C: Code>(ids: &[C], mut visit: impl FnMut(usize, usize)) {
+fn for_each_id<C: Code>(ids: &[C], ahead: &mut ReadAhead<'_>, mut visit: impl FnMut(usize, usize)) {
     let (eights, rest) = ids.as_chunks::<8>();
     let (per_word, bits) = (8 / size_of::<C>(), 8 * size_of::<C>());
     for (turn, eight) in eights.iter().enumerate() {
+        if turn % (BLOCK / 8) == 0 {
+            ahead.advance(1);
+        }
         let words = bytemuck::cast_slice::<C, [u8; 8]>(eight);
         for (index, word) in words.iter().enumerate() {
             let word = u64::from_le_bytes(*word);

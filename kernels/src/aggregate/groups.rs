@@ -1,5 +1,6 @@
 //! Folding a batch into accumulators.
 
+use super::ahead::ReadAhead;
 use super::fold::{self, Count, FloatSum, Fold, Max, Min, REPLICATED_GROUPS, Sum, WideSum};
 use super::planes;
 use crate::codes::with_slice;
@@ -49,17 +50,29 @@ pub struct Groups<'a> {
     isa: Isa,
     ids: Codes<'a>,
     forced: Option<Strategy>,
+    continued: &'a [Codes<'a>],
 }
 
 impl<'a> Groups<'a> {
     /// Groups whose strategy follows from their number.
     pub fn new(isa: Isa, ids: Codes<'a>) -> Self {
-        Self { isa, ids, forced: None }
+        Self { isa, ids, forced: None, continued: &[] }
     }
 
     /// Uses `strategy` where it can work at all: more than 256 groups are always dense.
     pub fn with_strategy(self, strategy: Strategy) -> Self {
         Self { forced: Some(strategy), ..self }
+    }
+
+    /// Has a fold prefetch the codes that follow `columns` in memory, for a caller that goes through
+    /// longer columns a batch at a time. It is only a hint, and harmless if none follow.
+    pub fn prefetching_after(self, columns: &'a [Codes<'a>]) -> Self {
+        Self { continued: columns, ..self }
+    }
+
+    /// Each row's group.
+    pub fn ids(self) -> Codes<'a> {
+        self.ids
     }
 
     /// Counts rows. A count wraps, so the caller moves them elsewhere within 2³² rows.
@@ -73,10 +86,14 @@ impl<'a> Groups<'a> {
             // A short strip takes as long as a whole one.
             let groups = counted_groups(lanes) * ids.len().min(planes::STRIP) / planes::STRIP;
             match self.strategy(groups) {
-                Strategy::Registers => planes::count(ids, counts),
-                Strategy::Replicated => fold::replicated::<Count, _>(ids, |_| 1, counts),
+                Strategy::Registers => planes::count(ids, counts, self.ahead()),
+                Strategy::Replicated => {
+                    fold::replicated::<Count, _>(ids, |_| 1, counts, self.ahead())
+                }
                 // SAFETY: there is a count for every id below the bound.
-                Strategy::Dense => unsafe { fold::dense::<Count, _>(ids, |_| 1, counts) },
+                Strategy::Dense => unsafe {
+                    fold::dense::<Count, _>(ids, |_| 1, counts, self.ahead())
+                },
             }
         }));
         Ok(())
@@ -87,7 +104,9 @@ impl<'a> Groups<'a> {
     pub fn count_in_bytes(self, counts: &mut [u8], wrapped: &mut Vec<u32>) -> Result<()> {
         let Some(counts) = self.own(counts)? else { return Ok(()) };
         // SAFETY: there is a count for every id below the bound.
-        with_slice!(self.ids, |ids| unsafe { fold::count_in_bytes(ids, counts, wrapped) });
+        with_slice!(self.ids, |ids| unsafe {
+            fold::count_in_bytes(ids, counts, wrapped, self.ahead())
+        });
         Ok(())
     }
 
@@ -102,7 +121,7 @@ impl<'a> Groups<'a> {
         let Some(sums) = self.own(sums)? else { return Ok(()) };
         // SAFETY: there is a sum for every id below the bound.
         with_slice!(self.ids, |ids| unsafe {
-            fold::dense::<WideSum, _>(ids, |row| values[row].into(), sums)
+            fold::dense::<WideSum, _>(ids, |row| values[row].into(), sums, self.ahead())
         });
         Ok(())
     }
@@ -131,9 +150,9 @@ impl<'a> Groups<'a> {
         with_slice!(self.ids, |ids| with_lanes!(self.isa, |lanes| {
             match self.strategy(folded_groups(lanes)) {
                 Strategy::Registers => fold::in_registers::<F, _>(ids, values, states),
-                Strategy::Replicated => fold::replicated::<F, _>(ids, value, states),
+                Strategy::Replicated => fold::replicated::<F, _>(ids, value, states, self.ahead()),
                 // SAFETY: there is a state for every id below the bound.
-                Strategy::Dense => unsafe { fold::dense::<F, _>(ids, value, states) },
+                Strategy::Dense => unsafe { fold::dense::<F, _>(ids, value, states, self.ahead()) },
             }
         }));
         Ok(())
@@ -143,6 +162,10 @@ impl<'a> Groups<'a> {
     fn own<T>(self, states: &mut [T]) -> Result<Option<&mut [T]>> {
         covers(states.len(), self.ids.bound())?;
         Ok((!self.ids.is_empty()).then(|| &mut states[..self.ids.bound()]))
+    }
+
+    fn ahead(self) -> ReadAhead<'a> {
+        ReadAhead::new(self.continued, self.ids.len())
     }
 
     fn strategy(self, register_groups: usize) -> Strategy {

@@ -27,6 +27,7 @@
 //!
 //! [`PackedKeys`]: crate::PackedKeys
 
+mod ahead;
 mod digits;
 mod fold;
 mod groups;

@@ -6,8 +6,9 @@
 
 use std::hint::black_box;
 
+use super::ahead::ReadAhead;
 use crate::codes::Code;
-use crate::memory::prefetch;
+use crate::lanes::BLOCK;
 
 /// The rows that are transposed together, which fill one cache line of each plane.
 const TILE: usize = 512;
@@ -23,11 +24,13 @@ struct Bitmap([u64; STRIP / 64]);
 
 /// Adds each group's rows to its count. There are at most 256 groups.
 #[inline(always)]
-pub(super) fn count<C: Code>(ids: &[C], counts: &mut [u32]) {
+pub(super) fn count<C: Code>(ids: &[C], counts: &mut [u32], mut ahead: ReadAhead<'_>) {
     let bits = counts.len().next_power_of_two().ilog2() as usize;
+    // Half of the next strip is asked for while this one is transposed, and half after that.
+    let blocks_per_group = (STRIP / BLOCK / 2).div_ceil(counts.len());
     for strip in ids.chunks(STRIP) {
         let mut planes = [Bitmap([0; _]); 8];
-        transpose(strip, &mut planes);
+        transpose(strip, &mut planes, &mut ahead);
         let mut lows = [Bitmap([0; _]); 1 << LOW_BITS];
         for word in 0..STRIP / 64 {
             for (value, low) in lows.iter_mut().enumerate() {
@@ -43,6 +46,7 @@ pub(super) fn count<C: Code>(ids: &[C], counts: &mut [u32]) {
                 }
             }
             for (count, low) in counts.iter_mut().zip(&lows) {
+                ahead.advance(blocks_per_group);
                 let mut found = 0;
                 for (high, low) in high.0.iter().zip(&low.0) {
                     found += u64::from((high & low).count_ones());
@@ -62,7 +66,7 @@ fn agreeing(plane: u64, value: usize, bit: usize) -> u64 {
 }
 
 #[inline(always)]
-fn transpose<C: Code>(strip: &[C], planes: &mut [Bitmap; 8]) {
+fn transpose<C: Code>(strip: &[C], planes: &mut [Bitmap; 8], ahead: &mut ReadAhead<'_>) {
     let (tiles, rest) = strip.as_chunks();
     let padded = (!rest.is_empty()).then(|| {
         let mut tile = [C::truncate(0); TILE];
@@ -70,10 +74,7 @@ fn transpose<C: Code>(strip: &[C], planes: &mut [Bitmap; 8]) {
         tile
     });
     for (index, tile) in tiles.iter().chain(&padded).enumerate() {
-        // The next strip, or the column's next batch, arrives from memory meanwhile.
-        for line in 0..size_of_val(tile) / 64 {
-            prefetch(tile, STRIP + line * 64 / size_of::<C>());
-        }
+        ahead.advance(TILE / BLOCK / 2);
         let mut bytes = [0; TILE];
         for (byte, id) in bytes.iter_mut().zip(tile) {
             *byte = id.index() as u8;

@@ -24,7 +24,8 @@ fn check_fold<T: Copy + PartialEq + Debug>(
     for (row, id) in ids.values.iter().enumerate() {
         expected[*id] = update(expected[*id], row);
     }
-    let groups = Groups::new(isa, ids.codes(isa));
+    let columns = [ids.codes(isa)];
+    let groups = Groups::new(isa, columns[0]).prefetching_after(&columns);
     for strategy in
         [None, Some(Strategy::Registers), Some(Strategy::Replicated), Some(Strategy::Dense)]
     {

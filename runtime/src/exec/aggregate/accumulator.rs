@@ -89,10 +89,8 @@ impl Accumulator {
             return self.add_valid(folding, ids, || Ok(values.clone()));
         };
         if !self.counts_values {
-            self.counter.add(
-                folding,
-                filter::compact_codes(isa, ids, &Mask::from(&!nulls.inner()))?.codes(),
-            )?;
+            let ids = filter::compact_codes(isa, ids, &Mask::from(&!nulls.inner()))?;
+            self.counter.add(folding.groups(ids.codes()))?;
         }
         let valid = Mask::from(nulls.inner());
         let ids = filter::compact_codes(isa, ids, &valid)?;
@@ -108,7 +106,7 @@ impl Accumulator {
         values: impl FnOnce() -> Result<Vector>,
     ) -> Result<()> {
         if self.counts_values {
-            self.counter.add(folding, ids)?;
+            self.counter.add(folding.groups(ids))?;
         }
         match &mut self.state {
             _ if ids.is_empty() => Ok(()),

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use sigla_kernels::aggregate::Groups;
 use sigla_kernels::filter::{Comparison, Operands};
 use sigla_kernels::numbers::Operand;
 use sigla_kernels::{Codes, Isa, Mask, filter};
 
-use super::folding::Folding;
 use super::states::{Merge, Moves, bytes_of, grow};
 use crate::Result;
 
@@ -28,17 +28,18 @@ pub(super) struct Counter {
 }
 
 impl Counter {
-    pub fn add(&mut self, folding: Folding, ids: Codes<'_>) -> Result<()> {
+    pub fn add(&mut self, groups: Groups<'_>) -> Result<()> {
+        let ids = groups.ids();
         // A byte may carry rows from before the last spill.
         if self.recent_rows + ids.len() > (u32::MAX - u32::from(u8::MAX)) as usize {
             self.spill();
         }
         self.recent_rows += ids.len();
         if ids.bound() <= CACHED_GROUPS {
-            return Ok(folding.groups(ids).count(grow(&mut self.recent, ids, 0))?);
+            return Ok(groups.count(grow(&mut self.recent, ids, 0))?);
         }
         let mut wrapped = Vec::new();
-        folding.groups(ids).count_in_bytes(grow(&mut self.bytes, ids, 0), &mut wrapped)?;
+        groups.count_in_bytes(grow(&mut self.bytes, ids, 0), &mut wrapped)?;
         for group in wrapped {
             grow(&mut self.recent, ids, 0)[group as usize] += 256;
         }
@@ -120,7 +121,7 @@ mod tests {
             recent_rows: almost_full as usize,
             ..Counter::default()
         };
-        counter.add(Folding { isa, forced: None }, Codes::new(isa, &[1_u8, 1, 1, 0][..], 2)?)?;
+        counter.add(Groups::new(isa, Codes::new(isa, &[1_u8, 1, 1, 0][..], 2)?))?;
 
         let both = Indices::new(isa, vec![0, 1], 2)?;
         let merge =
@@ -132,11 +133,10 @@ mod tests {
     #[test]
     fn a_count_that_fills_its_byte_exactly_is_still_seen() -> Result<()> {
         let (isa, mut counter) = (Isa::detect(), Counter::default());
-        let folding = Folding { isa, forced: None };
         // The number of groups grows, as in a hash table, so the parts end at different groups.
-        counter.add(folding, Codes::new(isa, &[1_u16; 3][..], 2)?)?;
-        counter.add(folding, Codes::new(isa, &[900_000_u32; 512][..], 900_001)?)?;
-        counter.add(folding, Codes::new(isa, &[1_u32, 950_000][..], 1_000_000)?)?;
+        counter.add(Groups::new(isa, Codes::new(isa, &[1_u16; 3][..], 2)?))?;
+        counter.add(Groups::new(isa, Codes::new(isa, &[900_000_u32; 512][..], 900_001)?))?;
+        counter.add(Groups::new(isa, Codes::new(isa, &[1_u32, 950_000][..], 1_000_000)?))?;
 
         let mut seen = Mask::all(1_000_000);
         counter.drop_counted(isa, 0, &mut seen)?;

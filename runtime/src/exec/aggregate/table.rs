@@ -15,7 +15,7 @@ use super::states::Moves;
 use crate::Result;
 use crate::exec::Context;
 use crate::exec::layout::Layout;
-use crate::vector::Batch;
+use crate::vector::{Batch, Vector};
 
 /// Open keys stop widening once their groups have moved this many more times than rows have come.
 const FREE_MOVES: usize = 1 << 24;
@@ -84,7 +84,8 @@ impl GroupedTable {
             self.move_to(self.full_grouper(context)?)?;
         }
         let ids = self.grouper.assign(context.isa, &keys, batch.rows, &mut self.ids)?;
-        self.rows.add(self.folding, ids)?;
+        let continued = continued_columns(batch, context);
+        self.rows.add(self.folding.groups(ids).prefetching_after(&continued))?;
         accumulate(self.folding, &mut self.accumulators, ids, batch, arguments)
     }
 
@@ -143,6 +144,15 @@ impl GroupedTable {
         self.grouper = grouper;
         Ok(())
     }
+}
+
+/// The codes of a full batch, which is likely a stretch of a segment that the next one continues.
+fn continued_columns<'a>(batch: &'a Batch, context: Context<'_>) -> Vec<Codes<'a>> {
+    let codes = |column: &'a Vector| match column {
+        Vector::Coded { codes, .. } if batch.rows == context.batch_rows => Some(codes.codes()),
+        _ => None,
+    };
+    batch.columns.iter().filter_map(codes).collect()
 }
 
 fn group_bytes(accumulators: &[Accumulator]) -> usize {

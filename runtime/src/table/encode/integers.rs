@@ -12,8 +12,10 @@ use crate::vector::{Dictionary, Domain, Integers, Vector};
 /// Decoding through a dictionary costs a load, which pays if there are this many times fewer
 /// codes than offsets.
 const DOMAIN_GAIN: u64 = 4;
-/// With fewer rows than this for each value, a dictionary takes more memory than it can save.
+/// With fewer rows than this for each value, a dictionary saves too little memory over offsets.
 const ROWS_PER_VALUE: usize = 8;
+/// The same for values that are too far apart for offsets, and would take eight bytes and be hashed.
+const ROWS_PER_WIDE_VALUE: usize = 2;
 
 /// The most values that a dictionary may have, if it is to be better than offsets in `bounds`.
 pub(super) fn most_values((least, greatest): (i64, i64)) -> usize {
@@ -54,11 +56,13 @@ fn by_value(
         .and_then(Vector::dictionary)
         .filter(|dictionary| dictionary.range_start().is_none())
         .map(|dictionary| dictionary.len());
+    let is_wide = integers.bounds.1.abs_diff(integers.bounds.0) > u32::MAX.into();
+    let rows_per_value = if is_wide { ROWS_PER_WIDE_VALUE } else { ROWS_PER_VALUE };
     // A few rows say little about their column, so they follow the model. With none they get a
     // dictionary, since one wide range among dictionaries would widen the whole column's domain.
     let repays = match model_values {
         None if rows <= FEW_ROWS && model.is_some() => 0,
-        _ => (rows / ROWS_PER_VALUE).max(FEW_ROWS).max(model_values.unwrap_or(0)),
+        _ => (rows / rows_per_value).max(FEW_ROWS).max(model_values.unwrap_or(0)),
     };
     let limit = most_values(integers.bounds).min(repays);
     if limit >= FEW_ROWS && rows > limit && seldom_repeats(integers) {
@@ -68,11 +72,11 @@ fn by_value(
     Dictionary::of_integers(isa, integers.data_type.clone(), integers.iter(), limit)
 }
 
-/// Whether a sample shows far more values than a segment's dictionary holds. Among 1,024 draws
-/// from 16,384 values, about 32 repeat.
+/// Whether a sample shows far more values than a segment's dictionary holds. Among 2,048 draws
+/// from 65,536 values, about 32 repeat.
 fn seldom_repeats(integers: &Integers) -> bool {
-    const SAMPLE: usize = 1024;
-    const LEAST_REPEATS: usize = 8;
+    const SAMPLE: usize = 2048;
+    const LEAST_REPEATS: usize = 16;
     // Golden-ratio steps do not fall in with rows that repeat in a cycle, as a fixed stride can.
     const STEP: u32 = 0x9E37_79B9;
     let rows = integers.values.len() as u64;

@@ -1,0 +1,40 @@
+//! Fetching the next batch from memory while this one is folded.
+//!
+//! A fold reads only ids and accumulators, so the CPU's own prefetcher rests meanwhile. Asking for the
+//! whole batch at once does not help, since the CPU tracks only a few dozen misses.
+
+use std::ops::Range;
+
+use crate::Codes;
+use crate::codes::with_slice;
+use crate::lanes::BLOCK;
+use crate::memory::prefetch;
+
+/// Columns, and the blocks after their ends that have not been asked for.
+pub(super) struct ReadAhead<'a> {
+    columns: &'a [Codes<'a>],
+    blocks: Range<usize>,
+}
+
+impl<'a> ReadAhead<'a> {
+    pub fn new(columns: &'a [Codes<'a>], rows: usize) -> Self {
+        Self { columns, blocks: 0..if columns.is_empty() { 0 } else { rows / BLOCK } }
+    }
+
+    /// Asks for the next few blocks of each column.
+    #[inline(always)]
+    pub fn advance(&mut self, blocks: usize) {
+        for block in self.blocks.by_ref().take(blocks) {
+            for column in self.columns {
+                with_slice!(*column, |codes| prefetch_block(codes, codes.len() + block * BLOCK));
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn prefetch_block<C>(codes: &[C], first: usize) {
+    for line in 0..size_of::<C>() {
+        prefetch(codes, first + line * BLOCK / size_of::<C>());
+    }
+}
