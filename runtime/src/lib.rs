@@ -27,6 +27,7 @@ mod session;
 mod switch;
 mod table;
 mod threads;
+mod value_ref;
 mod vector;
 
 pub use control::{Cancellation, MemoryBudget, MemoryLimit};
@@ -40,11 +41,12 @@ pub use host::Input;
 #[doc(hidden)]
 pub use kernel::Kernel;
 pub use profile::{OperatorProfile, Profile};
-pub use row::{Row, ValueRef};
+pub use row::Row;
 #[cfg(feature = "sql")]
 pub use session::Prepared;
 pub use session::{QueryResult, ResultStream, Session};
 pub use sigla_kernels::{Error as KernelError, Isa};
+pub use value_ref::ValueRef;
 
 pub use sigla_planner::{ErrorKind, Position, Scalar, Value};
 

@@ -6,8 +6,9 @@ use arrow_schema::DataType;
 use itertools::Itertools;
 use sigla_planner::types;
 
-use crate::row::{Row, ValueRef};
+use crate::row::Row;
 use crate::table::{self, Probed, Table};
+use crate::value_ref::ValueRef;
 use crate::{Error, Result};
 
 /// Reads some columns of one table by primary key, with no SQL and no allocation. Threads may

@@ -18,8 +18,7 @@ pub use self::options::{DatabaseBuilder, TableOptions};
 use self::registry::Registry;
 pub(crate) use self::snapshot::{Assumption, Snapshot};
 use crate::config::{Config, DictionaryLimits};
-pub(crate) use crate::table::Part;
-use crate::table::{DictionaryCache, NewRows, OnDuplicate, Table, Writer};
+use crate::table::{DictionaryCache, NewRows, OnDuplicate, Part, Table, Writer};
 use crate::{HostFunction, Result};
 
 /// Tables in memory. Clones share them, and any number of threads may read and write at once.

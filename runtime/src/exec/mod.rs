@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! meter, memory, context,
-//! layout                        what a query and a stream know
+//! tables, layout                what a query and a stream know
 //! pipeline, driver              the parts of a pipeline, and the tasks that run them
 //! collect, concat, replay,
 //! cursor                        a stream's rows all at once, or a few at a time
@@ -33,10 +33,12 @@ mod project;
 mod replay;
 mod scan;
 mod sort;
+mod tables;
 mod unnest;
 
-pub(crate) use context::{Context, SegmentFeed, Segments, Tables};
+pub(crate) use context::Context;
 pub(crate) use execution::Execution;
 pub(crate) use memory::Reservation;
 pub(crate) use meter::Meter;
 pub(crate) use output::schema as result_schema;
+pub(crate) use tables::{SegmentFeed, Segments, Tables};

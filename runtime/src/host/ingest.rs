@@ -11,11 +11,11 @@ use arrow_schema::Field;
 use sigla_kernels::{CodeBuffer, Isa};
 use sigla_planner::TableDefinition;
 
-use super::input::{Batches, Shape, Strings};
+use super::input::Batches;
 use super::keyed::{Admitted, Keyed};
 use crate::exec::{Context, Reservation, SegmentFeed, Segments};
 use crate::threads::stretches;
-use crate::vector::{Dictionary, Integers, LiveSegment, Segment, SegmentColumn, Vector};
+use crate::vector::{Integers, LiveSegment, Segment, SegmentColumn, Vector};
 use crate::{Error, Result, table};
 
 /// The first wave is one batch, so that a LIMIT reads little. Each later one is twice as long, up to
@@ -49,22 +49,11 @@ struct Wave {
 
 impl Ingest {
     pub fn new(
-        shape: &Shape,
-        declared: &[Option<Arc<Dictionary>>],
+        table: Arc<TableDefinition>,
         batches: Batches,
-        columns: &[usize],
-        most_values: usize,
+        columns: Vec<(usize, Option<Keyed>)>,
     ) -> Self {
-        let keyed = |column: usize| {
-            let is_keyed = !matches!(shape.strings[column], Strings::Plain);
-            is_keyed.then(|| Keyed::new(declared[column].clone(), most_values))
-        };
-        Self {
-            table: shape.definition.clone(),
-            batches: batches.fuse(),
-            wave_rows: 1,
-            columns: columns.iter().map(|column| (*column, keyed(*column))).collect(),
-        }
+        Self { table, batches: batches.fuse(), wave_rows: 1, columns }
     }
 
     /// A wave is cut short rather than take more than half of what the budget has left.
@@ -188,7 +177,7 @@ impl Wave {
         let array = table::conform_column(&self.table.name, field, array)?;
         Ok(match Integers::from_array(self.isa, &array) {
             Some(integers) => Vector::Integers(integers),
-            None => Vector::Plain(table::plain(self.isa, &Vector::Plain(array))?),
+            None => Vector::Plain(Vector::Plain(array).to_plain(self.isa)?),
         })
     }
 }

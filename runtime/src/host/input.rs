@@ -36,13 +36,13 @@ pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError
 /// # Ok::<(), sigla::Error>(())
 /// ```
 pub struct Input {
-    pub(super) shape: Shape,
+    pub(super) outline: Outline,
     pub(super) batches: Batches,
 }
 
 /// What is known of an input before it is read.
 #[derive(Clone, Debug)]
-pub(super) struct Shape {
+pub(super) struct Outline {
     pub definition: Arc<TableDefinition>,
     pub rows: u64,
     pub strings: Vec<Strings>,
@@ -77,18 +77,18 @@ impl Input {
             DataType::Dictionary(_, values) if values.is_string() => Strings::Keyed,
             _ => Strings::Plain,
         });
-        let shape = Shape {
+        let outline = Outline {
             definition: Arc::new(definition),
             rows: ASSUMED_ROWS,
             strings: strings.collect(),
         };
-        Ok(Self { shape, batches: Box::new(batches) })
+        Ok(Self { outline, batches: Box::new(batches) })
     }
 
     /// About how many rows there are, for the join order and the choice of kernels. The default is
     /// ten million.
     pub fn estimated_rows(mut self, rows: u64) -> Self {
-        self.shape.rows = rows;
+        self.outline.rows = rows;
         self
     }
 
@@ -97,26 +97,27 @@ impl Input {
     /// If `values` are sorted and distinct, batches whose dictionary is this very array have their
     /// `i32` keys used in place. Other batches are translated.
     pub fn global_dictionary(mut self, column: &str, values: ArrayRef) -> Result<Self> {
-        let position = table::position(&self.shape.definition.schema, column)?;
-        if matches!(self.shape.strings[position], Strings::Plain) || !values.data_type().is_string()
+        let position = table::position(&self.outline.definition.schema, column)?;
+        if matches!(self.outline.strings[position], Strings::Plain)
+            || !values.data_type().is_string()
         {
             let message = format!(
                 "column \"{column}\" must be a dictionary array, and its dictionary must hold strings"
             );
             return Err(Error::bind(message));
         }
-        self.shape.strings[position] = Strings::Declared(values);
+        self.outline.strings[position] = Strings::Declared(values);
         Ok(self)
     }
 
     /// The table that the plan builder scans to read this input.
     pub fn definition(&self) -> Arc<TableDefinition> {
-        self.shape.definition.clone()
+        self.outline.definition.clone()
     }
 }
 
 impl fmt::Debug for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.shape.fmt(f)
+        self.outline.fmt(f)
     }
 }

@@ -10,8 +10,8 @@ use sigla_planner::{Catalog, ColumnStatistics, DictionaryStatus, Scalar, TableDe
 
 use super::Input;
 use super::ingest::Ingest;
-use super::input::{Batches, Shape, Strings};
-use super::keyed::declared_dictionary;
+use super::input::{Batches, Outline, Strings};
+use super::keyed::{Keyed, declared_dictionary};
 use crate::config::Config;
 use crate::database::Snapshot;
 use crate::exec::{SegmentFeed, Tables};
@@ -29,7 +29,7 @@ pub(crate) struct Hosted {
 }
 
 struct Attached {
-    shape: Shape,
+    outline: Outline,
     declared: Vec<Option<Arc<Dictionary>>>,
     /// Gone once a scan has them.
     batches: Mutex<Option<Batches>>,
@@ -37,18 +37,18 @@ struct Attached {
 
 impl Hosted {
     pub fn new(snapshot: Snapshot<'static>, inputs: Vec<Input>, config: &Config) -> Result<Self> {
-        let names = inputs.iter().map(|input| input.shape.definition.name.to_ascii_lowercase());
+        let names = inputs.iter().map(|input| input.outline.definition.name.to_ascii_lowercase());
         if let Some(name) = names.duplicates().next() {
             return Err(Error::bind(format!("two inputs are named \"{name}\"")));
         }
-        let inputs = inputs.into_iter().map(|Input { shape, batches }| {
-            let declared = shape.strings.iter().map(|strings| match strings {
+        let inputs = inputs.into_iter().map(|Input { outline, batches }| {
+            let declared = outline.strings.iter().map(|strings| match strings {
                 Strings::Declared(values) => declared_dictionary(config.isa, values).map(Some),
                 _ => Ok(None),
             });
             Ok(Attached {
                 declared: declared.collect::<Result<_>>()?,
-                shape,
+                outline,
                 batches: Mutex::new(Some(batches)),
             })
         });
@@ -66,20 +66,20 @@ impl Hosted {
         config: &Config,
     ) -> Result<Self> {
         let empty = |input: &Input| Input {
-            shape: input.shape.clone(),
+            outline: input.outline.clone(),
             batches: Box::new(std::iter::empty()),
         };
         Self::new(snapshot, inputs.iter().map(empty).collect(), config)
     }
 
     fn find(&self, name: &str) -> Option<&Attached> {
-        self.inputs.iter().find(|input| input.shape.definition.name.eq_ignore_ascii_case(name))
+        self.inputs.iter().find(|input| input.outline.definition.name.eq_ignore_ascii_case(name))
     }
 
     /// A plan from the builder may describe an input other than the one that came with it.
     fn resolve(&self, table: &TableDefinition) -> Result<Option<&Attached>> {
         match self.find(&table.name) {
-            Some(input) if *input.shape.definition != *table => Err(Error::bind(format!(
+            Some(input) if *input.outline.definition != *table => Err(Error::bind(format!(
                 "input \"{}\" is not as the plan describes it",
                 table.name
             ))),
@@ -102,21 +102,21 @@ impl Hosted {
 impl Catalog for Hosted {
     fn table(&self, name: &str) -> Option<Arc<TableDefinition>> {
         self.find(name)
-            .map(|input| input.shape.definition.clone())
+            .map(|input| input.outline.definition.clone())
             .or_else(|| self.snapshot.table(name))
     }
 
     fn table_names(&self) -> Vec<String> {
         self.inputs
             .iter()
-            .map(|input| input.shape.definition.name.clone())
+            .map(|input| input.outline.definition.name.clone())
             .chain(self.snapshot.table_names())
             .collect()
     }
 
     fn row_count(&self, table: &TableDefinition) -> u64 {
         self.find(&table.name)
-            .map_or_else(|| self.snapshot.row_count(table), |input| input.shape.rows)
+            .map_or_else(|| self.snapshot.row_count(table), |input| input.outline.rows)
     }
 
     fn statistics(&self, table: &TableDefinition, column: usize) -> ColumnStatistics {
@@ -124,7 +124,7 @@ impl Catalog for Hosted {
             return self.snapshot.statistics(table, column);
         };
         let mut statistics = ColumnStatistics::default();
-        statistics.distinct = match input.shape.strings.get(column) {
+        statistics.distinct = match input.outline.strings.get(column) {
             Some(Strings::Declared(values)) => Some(values.len() as u64),
             Some(Strings::Keyed) => Some(ASSUMED_VALUES),
             _ => None,
@@ -162,13 +162,12 @@ impl Tables for Hosted {
             ))
         };
         let batches = input.batches.lock().take().ok_or_else(again)?;
-        Ok(Some(Box::new(Ingest::new(
-            &input.shape,
-            &input.declared,
-            batches,
-            columns,
-            self.most_values,
-        ))))
+        let keyed = |column: usize| {
+            let is_keyed = !matches!(input.outline.strings[column], Strings::Plain);
+            is_keyed.then(|| Keyed::new(input.declared[column].clone(), self.most_values))
+        };
+        let columns = columns.iter().map(|column| (*column, keyed(*column))).collect();
+        Ok(Some(Box::new(Ingest::new(input.outline.definition.clone(), batches, columns))))
     }
 
     fn has_feeds(&self) -> bool {

@@ -10,8 +10,9 @@ use sigla_planner::{ColumnId, Scalar};
 
 use super::QueryResult;
 use crate::database::Snapshot;
-use crate::row::{Row, ValueRef};
+use crate::row::Row;
 use crate::table::{Probed, Table};
+use crate::value_ref::ValueRef;
 use crate::{Result, exec};
 
 #[derive(Debug)]

@@ -13,7 +13,6 @@ use super::run::{PlanCache, Run};
 use crate::control::Controls;
 use crate::database::Snapshot;
 use crate::row::Row;
-use crate::table;
 use crate::vector::Vector;
 use crate::{Database, Error, Result};
 
@@ -153,7 +152,7 @@ impl Prepared {
         };
         let isa = self.database.config.isa;
         for array in batch.columns() {
-            let value = table::plain(isa, &Vector::Plain(array.slice(0, 1)))?;
+            let value = Vector::Plain(array.slice(0, 1)).to_plain(isa)?;
             row.push(isa, &Vector::Plain(value), 0)?;
         }
         Ok(true)

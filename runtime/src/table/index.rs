@@ -14,7 +14,7 @@ use sigla_planner::TableDefinition;
 
 use super::store::{RowId, Store};
 use crate::Result;
-use crate::row::ValueRef;
+use crate::value_ref::ValueRef;
 use crate::vector::Integers;
 
 #[derive(Debug)]

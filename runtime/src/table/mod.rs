@@ -7,6 +7,7 @@
 //! version, cache   what a query holds, and its global dictionaries
 //! state, handle    the locks around those
 //! view, probe      reading
+//! dict_merge       a dictionary as StarRocks' text
 //! stage, write     writing
 //! compact          reclaiming space
 //! ```
@@ -14,6 +15,7 @@
 mod cache;
 mod columns;
 mod compact;
+mod dict_merge;
 mod encode;
 mod handle;
 mod index;
@@ -32,7 +34,6 @@ pub(crate) use cache::DictionaryCache;
 pub(crate) use columns::{
     check_columns, check_definition, check_type, conform_column, normalize, position, unnamed,
 };
-pub(crate) use encode::plain;
 pub(crate) use handle::Table;
 pub(crate) use load::Part;
 pub(crate) use probe::Probed;

@@ -12,7 +12,8 @@ use sigla_planner::Scalar;
 
 use super::handle::Table;
 use super::store::{RowId, Store};
-use crate::row::{Row, ValueRef};
+use crate::row::Row;
+use crate::value_ref::ValueRef;
 use crate::vector::{Batch, Integers, Selection, Vector};
 use crate::{Error, Result};
 

@@ -4,11 +4,11 @@ use arrow_array::{ArrayRef, RecordBatch};
 use itertools::Itertools;
 use sigla_planner::TableDefinition;
 
+use super::columns;
 use super::handle::Table;
 use super::load::{Loader, Part};
 use super::state::NewRows;
 use super::store::Tail;
-use super::{columns, encode};
 use crate::Result;
 use crate::threads::Threads;
 use crate::vector::{Batch, Vector};
@@ -42,7 +42,7 @@ impl Table {
         let plain = |batch: &RecordBatch| -> Result<Batch> {
             let mut batch = columns::conform(&self.definition, batch)?;
             for vector in &mut batch.columns {
-                *vector = Vector::Plain(encode::plain(self.config.isa, vector)?);
+                *vector = Vector::Plain(vector.to_plain(self.config.isa)?);
             }
             Ok(batch)
         };
@@ -58,7 +58,7 @@ impl Table {
     pub(super) fn plain_column(&self, column: usize, array: &ArrayRef) -> Result<ArrayRef> {
         let field = self.definition.schema.field(column).clone().with_nullable(true);
         let array = columns::conform_column(&self.definition.name, &field, array)?;
-        encode::plain(self.config.isa, &Vector::Plain(array))
+        Vector::Plain(array).to_plain(self.config.isa)
     }
 
     /// Checks that a batch has the primary key's columns, in order.

@@ -8,7 +8,7 @@ use sigla_kernels::Mask;
 use sigla_kernels::probe;
 
 use super::load::Size;
-use crate::row::ValueRef;
+use crate::value_ref::ValueRef;
 use crate::vector::{Batch, LiveSegment, Segment, SegmentColumn, Vector};
 use crate::{Error, Result};
 

@@ -2,16 +2,14 @@
 
 use std::sync::{Arc, OnceLock};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
-use itertools::Itertools;
 use sigla_planner::logical::Metadata;
 use sigla_planner::{ColumnStatistics, DictionaryStatus, Scalar, types};
 
+use super::dict_merge;
 use super::encode::Merged;
 use super::handle::Table;
 use super::version::Version;
-use crate::vector::{Dictionary, Domain, LiveSegment};
+use crate::vector::{Domain, LiveSegment};
 use crate::{Error, Result};
 
 /// One version of a table, with the global dictionaries that were asked for. So planning and
@@ -106,7 +104,9 @@ impl View {
 
     fn dictionary_text(&self, column: usize) -> Result<String> {
         let reason = match self.dictionary(column)? {
-            Ok(dictionary) if self.table.has_strings(column) => return Ok(thrift_json(dictionary)),
+            Ok(dictionary) if self.table.has_strings(column) => {
+                return Ok(dict_merge::text(dictionary));
+            }
             Err(DictionaryStatus::TooManyValues) => {
                 "it has more values than low_cardinality_threshold"
             }
@@ -119,15 +119,4 @@ impl View {
             "column \"{name}\" of table \"{table}\" has no dictionary: {reason}"
         )))
     }
-}
-
-/// The text that StarRocks' `dict_merge` gives: the values, and their codes counted from 1.
-fn thrift_json(dictionary: &Dictionary) -> String {
-    let len = dictionary.len();
-    let values = (0..len).filter_map(|code| dictionary.get(code)?.string());
-    let values = values.format_with("", |value, write| {
-        write(&format_args!(",\"{}\"", STANDARD_NO_PAD.encode(value)))
-    });
-    let codes = (1..=len).format_with("", |code, write| write(&format_args!(",{code}")));
-    format!(r#"{{"2":{{"lst":["str",{len}{values}]}},"3":{{"lst":["i32",{len}{codes}]}}}}"#)
 }

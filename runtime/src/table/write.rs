@@ -8,7 +8,7 @@ use super::handle::Table;
 use super::state::{NewRows, OnDuplicate};
 use super::store::RowId;
 use super::{columns, compact};
-use crate::row::ValueRef;
+use crate::value_ref::ValueRef;
 use crate::{Error, Result};
 
 /// The right to change a table. While it is held, the latest version stays the latest.

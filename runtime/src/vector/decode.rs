@@ -5,7 +5,9 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef};
+use arrow_schema::DataType;
 use sigla_kernels::Isa;
+use sigla_planner::types;
 
 use super::dictionary::Entries;
 use super::{Selection, Vector};
@@ -42,6 +44,22 @@ impl Vector {
         }
     }
 
+    /// [`to_array`](Self::to_array), with Arrow's own dictionaries of strings decoded too.
+    pub fn to_plain(&self, isa: Isa) -> Result<ArrayRef> {
+        let array = self.to_array(isa)?;
+        if let Some(keyed) = array.as_any_dictionary_opt() {
+            let values = types::cast(keyed.values(), &DataType::Utf8View)?;
+            return Ok(arrow_select::take::take(&values, keyed.keys(), None)?);
+        }
+        match array.data_type() {
+            DataType::List(item) if types::normalize(item.data_type()) == DataType::Utf8View => {
+                let lists = Self::trim_lists(&array)?;
+                Self::lists_of(&lists, Self::Plain(lists.values().clone()).to_plain(isa)?)
+            }
+            _ => Ok(array),
+        }
+    }
+
     /// The array without the strings of other rows, if those are most of what its views keep alive.
     pub fn trim_strings(array: ArrayRef) -> Result<ArrayRef> {
         if let Some(strings) = array.as_string_view_opt() {
@@ -49,7 +67,7 @@ impl Vector {
             let is_wasteful = held > 2 * strings.total_buffer_bytes_used();
             return Ok(if is_wasteful { Arc::new(strings.gc()) } else { array });
         }
-        if *array.data_type() != sigla_planner::types::string_array_type() {
+        if *array.data_type() != types::string_array_type() {
             return Ok(array);
         }
         let lists = Self::trim_lists(&array)?;

@@ -6,12 +6,11 @@ use arrow_array::builder::StringViewBuilder;
 use arrow_array::{Array, StringViewArray};
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
-
 use hashbrown::HashMap;
 use itertools::Itertools;
 use sigla_kernels::{CodeBuffer, Codes, Isa, filter};
-use sigla_planner::{Scalar, Value};
 
+use super::entry::Entry;
 use super::intern::intern;
 use super::value_index::ValueIndex;
 use crate::{Error, Result};
@@ -36,13 +35,6 @@ pub(super) enum Entries {
     Range { start: i64, len: usize },
     Integers(ScalarBuffer<i64>),
     Strings(StringViewArray),
-}
-
-/// One value of a dictionary.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Entry<'a> {
-    Integer(i64),
-    String(&'a str),
 }
 
 /// A dictionary, and the code of each value that it was made from.
@@ -240,7 +232,7 @@ impl Dictionary {
         // A binary search takes about as long as indexing a few entries.
         let is_many = self.range_start().is_none() && values.size_hint().0 * 16 > self.len();
         let codes = if is_many || self.index.get().is_some() {
-            self.index(isa)?.codes_of(self, values)?
+            self.index(isa)?.codes_of(values, |code| self.get(code))?
         } else {
             values
                 .map(|value| u32::try_from(self.code_of(value)))
@@ -263,37 +255,11 @@ impl Dictionary {
         if let Some(index) = self.index.get() {
             return Ok(index);
         }
-        let index = ValueIndex::new(isa, self)?;
+        let index = ValueIndex::new(isa, (0..self.absent_code()).map(|code| self.get(code)))?;
         Ok(self.index.get_or_init(|| index))
     }
 
     pub(super) fn entries(&self) -> &Entries {
         &self.entries
-    }
-}
-
-impl<'a> Entry<'a> {
-    /// The scalar's value, unless it is NULL or of a kind that no dictionary holds.
-    pub fn of(scalar: &'a Scalar) -> Option<Self> {
-        match scalar.value() {
-            Value::Boolean(value) => Some(Self::Integer(i64::from(*value))),
-            Value::Integer(value) => i64::try_from(*value).ok().map(Self::Integer),
-            Value::String(value) => Some(Self::String(value)),
-            _ => None,
-        }
-    }
-
-    pub fn integer(self) -> Option<i64> {
-        match self {
-            Self::Integer(value) => Some(value),
-            Self::String(_) => None,
-        }
-    }
-
-    pub fn string(self) -> Option<&'a str> {
-        match self {
-            Self::String(value) => Some(value),
-            Self::Integer(_) => None,
-        }
     }
 }

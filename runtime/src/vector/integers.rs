@@ -136,7 +136,7 @@ impl Integers {
 }
 
 /// The least bounds that hold both.
-pub(crate) fn hull(a: (i64, i64), b: (i64, i64)) -> (i64, i64) {
+pub(crate) fn hull<T: Ord>(a: (T, T), b: (T, T)) -> (T, T) {
     (a.0.min(b.0), a.1.max(b.1))
 }
 

@@ -5,6 +5,7 @@ mod column;
 mod decode;
 mod dictionary;
 mod domain;
+mod entry;
 mod integers;
 mod intern;
 mod lists;
@@ -16,8 +17,9 @@ mod value_index;
 
 pub(crate) use batch::Batch;
 pub(crate) use column::Vector;
-pub(crate) use dictionary::{Dictionary, Entry};
+pub(crate) use dictionary::Dictionary;
 pub(crate) use domain::Domain;
+pub(crate) use entry::Entry;
 pub(crate) use integers::{Integers, hull};
 pub(crate) use lists::for_elements;
 pub(crate) use order::compare_scalars;

@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use sigla_kernels::Isa;
 use sigla_kernels::probe::HashIndex;
 
-use super::{Dictionary, Entry};
+use super::entry::Entry;
 use crate::Result;
 
 /// Values are hashed, probed and compared a strip at a time, so that their cache misses overlap.
@@ -18,27 +18,31 @@ const STRIP: usize = 128;
 pub(super) struct ValueIndex {
     hasher: RandomState,
     codes: HashIndex,
+    /// The code after the last, which a value that is not here gets.
+    absent: u32,
 }
 
 impl ValueIndex {
-    pub fn new(isa: Isa, dictionary: &Dictionary) -> Result<Self> {
-        let (hasher, mut codes) = (RandomState::default(), HashIndex::new(isa));
-        codes.reserve(dictionary.len() + 1)?;
-        for code in 0..=dictionary.len() {
-            codes.insert(hasher.hash_one(dictionary.get(code)), code as u32, |_| false)?;
+    pub fn new<'a>(
+        isa: Isa,
+        entries: impl ExactSizeIterator<Item = Option<Entry<'a>>>,
+    ) -> Result<Self> {
+        let (hasher, mut codes, len) = (RandomState::default(), HashIndex::new(isa), entries.len());
+        codes.reserve(len)?;
+        for (code, entry) in entries.enumerate() {
+            codes.insert(hasher.hash_one(entry), code as u32, |_| false)?;
         }
-        Ok(Self { hasher, codes })
+        Ok(Self { hasher, codes, absent: len as u32 })
     }
 
-    /// Each value's code in `dictionary`, which this was made from.
-    pub fn codes_of<'a>(
+    /// Each value's code. `entry` gives the value of a code, since the index keeps only hashes.
+    pub fn codes_of<'a, 'e>(
         &self,
-        dictionary: &Dictionary,
         mut values: impl Iterator<Item = Option<Entry<'a>>>,
+        entry: impl Fn(usize) -> Option<Entry<'e>>,
     ) -> Result<Vec<u32>> {
         let mut codes = Vec::with_capacity(values.size_hint().0);
         let (mut strip, mut hashes, mut found) = ([None; STRIP], [0; STRIP], [0; STRIP]);
-        let absent = dictionary.absent_code() as u32;
         loop {
             let mut len = 0;
             for ((slot, hash), value) in strip.iter_mut().zip(&mut hashes).zip(&mut values) {
@@ -46,10 +50,10 @@ impl ValueIndex {
                 len += 1;
             }
             self.codes.get_batch(&hashes[..len], &mut found[..len], |at, code| {
-                dictionary.get(code as usize) == strip[at]
+                entry(code as usize) == strip[at]
             })?;
             // A miss is the greatest number of all.
-            codes.extend(found[..len].iter().map(|code| absent.min(*code)));
+            codes.extend(found[..len].iter().map(|code| self.absent.min(*code)));
             if len < STRIP {
                 return Ok(codes);
             }

@@ -9,8 +9,8 @@ use sigla_kernels::numbers::{float_of_rank, float_rank};
 use sigla_planner::Scalar;
 
 use crate::Result;
-use crate::row::ValueRef;
-use crate::vector::{Entry, Vector, compare_scalars};
+use crate::value_ref::ValueRef;
+use crate::vector::{Entry, Vector, compare_scalars, hull};
 
 /// The extremes of a vector whose dictionary or bounds are exactly those of its rows.
 pub(super) fn of(vector: &Vector, data_type: &DataType) -> Result<Option<(Scalar, Scalar)>> {
@@ -34,7 +34,7 @@ pub(super) fn of(vector: &Vector, data_type: &DataType) -> Result<Option<(Scalar
 fn of_array(array: &ArrayRef) -> Option<(ValueRef<'_>, ValueRef<'_>)> {
     fn floats(values: impl Iterator<Item = f64>) -> Option<(ValueRef<'static>, ValueRef<'static>)> {
         let ranks = values.map(float_rank).map(|rank| (rank, rank));
-        let (least, greatest) = ranks.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+        let (least, greatest) = ranks.reduce(hull)?;
         Some((float_of_rank(least).into(), float_of_rank(greatest).into()))
     }
     match array.data_type() {

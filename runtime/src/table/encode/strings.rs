@@ -14,6 +14,14 @@ use crate::config::DictionaryLimits;
 use crate::vector::{Dictionary, Vector};
 use crate::{Error, Result};
 
+/// Whether a column of this type holds strings or arrays of them.
+pub(in crate::table) fn has_strings(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(item) => *item.data_type() == DataType::Utf8View,
+        other => *other == DataType::Utf8View,
+    }
+}
+
 /// The strings of all `pieces` as codes, unless their dictionary would pass a limit.
 pub(super) fn encode(
     isa: Isa,
