@@ -49,7 +49,7 @@ fn median(times: impl Iterator<Item = f64>) -> f64 {
 }
 
 fn groups(database: &Database, query: &str) -> usize {
-    database.session().execute(query).unwrap().unwrap().num_rows()
+    database.session().execute(query).unwrap().num_rows()
 }
 
 fn steady(database: &Database, query: &str) -> f64 {

@@ -166,9 +166,8 @@ fn integer_keys(rows: usize, members: &[usize]) {
     assert_eq!(our_id, their_id);
 
     let texts: Vec<_> = ids.iter().step_by(20).map(|id| format!("{SELECT} id = {id}")).collect();
-    let ask = |session: &mut Session, sql: &str| {
-        assert_eq!(session.execute(sql).unwrap().unwrap().num_rows(), 1)
-    };
+    let ask =
+        |session: &mut Session, sql: &str| assert_eq!(session.execute(sql).unwrap().num_rows(), 1);
     let ask_sqlite = |sql: &String| connection.query_row(sql, [], read_sqlite).unwrap();
     compare("SQL text", &texts, |sql| ask(&mut session, sql), ask_sqlite);
     compare(

@@ -56,7 +56,9 @@ pub(crate) fn add(cases: &mut Cases) {
         let (mut session, texts) =
             (database.session(), Vec::from_iter(ids[..LOOKUPS].iter().map(text)));
         warmed(Run::new(LOOKUPS, move || {
-            texts.iter().for_each(|text| assert!(session.execute(text).unwrap().is_some()));
+            texts
+                .iter()
+                .for_each(|text| assert!(!session.execute(text).unwrap().batches.is_empty()));
         }))
     });
 }

@@ -44,7 +44,7 @@ impl Answer {
 
     /// A query's rows, in the order in which they come.
     pub fn of(session: &mut Session, query: &str) -> Result<Self> {
-        let result = session.execute(query)?.ok_or("a query gave no result")?;
+        let result = session.execute(query)?;
         Self::new(&result.schema, &result.batches, result.schema.fields().len())
     }
 

@@ -80,12 +80,14 @@ impl Garbled {
         session.set("cbo_enable_low_cardinality_optimize", is_optimized)?;
         session.set("enable_short_circuit", is_optimized)?;
         match session.execute(text) {
-            Ok(Some(result)) => {
+            Ok(result) if result.schema.fields().is_empty() => {
+                self.database = load(&self.scenario)?
+            }
+            Ok(result) => {
                 let arrays = result.batches.iter().flat_map(|batch| batch.columns());
                 arrays.map(|array| array.to_data().validate_full()).try_collect::<_, (), _>()?;
                 return Ok(Some(result));
             }
-            Ok(None) => self.database = load(&self.scenario)?,
             Err(error) if is_our_fault(&error) => return Err(format!("{error}\n{text}").into()),
             Err(_) => {}
         }
@@ -100,7 +102,7 @@ fn load(scenario: &Scenario) -> Result<Database> {
 fn is_our_fault(error: &Error) -> bool {
     match error {
         Error::Query(error) => error.kind() == ErrorKind::InvalidPlan,
-        other => matches!(other, Error::Arrow(_) | Error::Kernel(_)),
+        other => matches!(other, Error::Arrow(_) | Error::Kernel { .. }),
     }
 }
 

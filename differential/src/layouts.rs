@@ -49,13 +49,13 @@ pub fn check_layouts(random: &Random) -> Result<()> {
     database.create_table("plain", &plain.schema(), [plain.clone()], &options)?;
     let (mut session, mut reference) = (database.session(), database.session());
     reference.set("cbo_enable_low_cardinality_optimize", false)?;
-    session.set_keep_dictionaries(random.percent(50));
+    session.set("keep_dictionaries", random.percent(50))?;
     let is_input = random.percent(50);
     if !is_input {
         database.create_table("t", &schema, batches.clone(), &options)?;
     }
     let ask = |query: &str| {
-        let input = is_input.then(|| Input::new("t", &schema, batches.clone().into_iter().map(Ok)));
+        let input = is_input.then(|| Input::new("t", &schema, batches.clone()));
         streamed(&session, query, input.transpose()?)
     };
 

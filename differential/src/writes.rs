@@ -79,7 +79,7 @@ pub fn check_writes(random: &Random, steps: usize) -> Result<()> {
     let builder = Database::builder().threads(1).segment_rows(segment_rows);
     let database = builder.low_cardinality_threshold(random.pick(&[8, 65_535, 65_535])).build()?;
     let options = TableOptions::default().primary_key(key.names().iter().copied());
-    database.create_table("t", &key.rows(&[]).schema(), [], &options)?;
+    database.create_table("t", &key.rows(&[]).schema(), [key.rows(&[])], &options)?;
 
     let (lookup, mut row) = (database.lookup("t", &["n", "s"])?, Row::new());
     let condition = key.names().iter().map(|name| format!("{name} = ?")).join(" AND ");
@@ -97,7 +97,7 @@ pub fn check_writes(random: &Random, steps: usize) -> Result<()> {
         }
         let id = probes.within(0..=ids);
         let wanted = table.model.get(&id).map(|(n, s)| format!("{n} {s}")).unwrap_or_default();
-        let result = prepared.execute(&key.parts(id))?.ok_or("a query gave no result")?;
+        let result = prepared.execute(&key.parts(id))?;
         assert_eq!(Answer::new(&result.schema, &result.batches, 0)?.to_string(), wanted);
         if step % 25 == 0 || step == steps {
             table.check_scans()?;
@@ -151,7 +151,9 @@ impl Twins {
             }
             34..37 => {
                 let s = text();
-                database.session().execute(&format!("UPDATE t SET n = n + 1 WHERE s = '{s}'"))?;
+                let update = format!("UPDATE t SET n = n + 1 WHERE s = '{s}'");
+                let matching = model.values().filter(|values| values.1 == s).count();
+                assert_eq!(database.session().execute(&update)?.rows_changed, Some(matching));
                 model.values_mut().filter(|values| values.1 == s).for_each(|values| values.0 += 1);
             }
             37..39 => {

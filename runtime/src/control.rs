@@ -1,4 +1,4 @@
-//! What a host uses to stop a query, and to bound its memory.
+//! What a host uses to stop a statement, and to bound its memory.
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -7,19 +7,19 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use crate::kernel::Forced;
-use crate::{Error, KernelError, Result};
+use crate::{Error, Result};
 
-/// Stops the queries of the sessions that it is given to. Clones share one switch.
+/// Stops the statements of the sessions that it is given to. Clones share one switch.
 #[derive(Clone, Debug, Default)]
 pub struct Cancellation(Arc<AtomicBool>);
 
 impl Cancellation {
-    /// Makes running and later queries fail with [`Error::Cancelled`]. Any thread may call it.
+    /// Makes running and later statements fail with [`Error::Cancelled`]. Any thread may call it.
     pub fn cancel(&self) {
         self.0.store(true, Relaxed);
     }
 
-    /// Lets later queries run again.
+    /// Lets later statements run again.
     pub fn reset(&self) {
         self.0.store(false, Relaxed);
     }
@@ -83,13 +83,11 @@ pub(crate) struct Controls {
     pub timeout: Option<Duration>,
     pub budget: Option<Arc<dyn MemoryBudget>>,
     pub profiling: bool,
-    pub forbids_files: bool,
-    pub exact_csv: bool,
     pub forced: Forced,
 }
 
-/// The controls of a statement that has started.
-#[derive(Clone, Debug)]
+/// The controls of a statement that has started. The default never stops it.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Leash {
     controls: Controls,
     deadline: Option<Instant>,
@@ -123,11 +121,16 @@ impl Leash {
     }
 
     /// A kernel knows that it had to stop, but not why.
-    pub fn explain(&self, error: Error) -> Error {
+    pub fn with_reason(&self, error: Error) -> Error {
         match error {
-            Error::Kernel(KernelError::Cancelled) => self.check().err().unwrap_or(Error::Cancelled),
+            Error::Cancelled => self.check().err().unwrap_or(Error::Cancelled),
             other => other,
         }
+    }
+
+    /// The same leash, for a statement that is profiled whatever its session says.
+    pub fn profiled(&self) -> Self {
+        Self { controls: Controls { profiling: true, ..self.controls.clone() }, ..*self }
     }
 
     pub fn budget(&self) -> Option<&Arc<dyn MemoryBudget>> {
@@ -149,7 +152,9 @@ mod tests {
 
     #[test]
     fn a_kernel_that_stopped_gets_the_reason() {
-        let reason = |controls: Controls| controls.start().explain(KernelError::Cancelled.into());
+        let reason = |controls: Controls| {
+            controls.start().with_reason(sigla_kernels::Error::Cancelled.into())
+        };
         let timeout = Some(Duration::ZERO);
         assert!(matches!(reason(Controls { timeout, ..Controls::default() }), Error::TimedOut(_)));
         // The switch may have been reset since the kernel saw it.

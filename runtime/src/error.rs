@@ -1,6 +1,7 @@
 //! Why a statement or a load failed.
 
 use std::fmt::{self, Display};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use arrow_schema::ArrowError;
@@ -17,27 +18,31 @@ pub enum Error {
     #[error(transparent)]
     Query(#[from] sigla_planner::Error),
     /// A row has a duplicate key, or NULL where the table allows none.
-    #[error("{0}")]
-    Constraint(String),
+    #[error("{message}")]
+    #[non_exhaustive]
+    Constraint {
+        /// Which table, and which key or column.
+        message: String,
+    },
     /// A file could not be loaded.
     #[error(transparent)]
-    File(#[from] FileError),
+    Load(#[from] LoadError),
     /// `COPY` could not write its file. Any file that had the name is as it was.
-    #[error("cannot write {}: {cause}", path.display())]
+    #[error("cannot write {}: {source}", path.display())]
     #[non_exhaustive]
-    Write {
+    CopyTo {
         /// The file.
         path: PathBuf,
         /// What went wrong.
-        cause: String,
+        source: io::Error,
     },
     /// The statement names a file, which the session [forbids](crate::Session::set_file_access).
     #[error("file access from SQL is forbidden in this session")]
-    FileAccess,
+    FilesForbidden,
     /// The session's [`Cancellation`](crate::Cancellation) was cancelled.
     #[error("the query was cancelled")]
     Cancelled,
-    /// The query ran past the session's timeout.
+    /// The statement ran past the session's timeout.
     #[error("the query ran past its timeout of {0:?}")]
     TimedOut(std::time::Duration),
     /// The memory budget refused the query.
@@ -59,14 +64,31 @@ pub enum Error {
         source: ArrowError,
     },
     /// The threads could not be started.
-    #[error("cannot start threads: {0}")]
-    Threads(String),
-    /// Arrow refused an array.
+    #[error("cannot start threads: {reason}")]
+    #[non_exhaustive]
+    Threads {
+        /// What the system answered.
+        reason: String,
+    },
+    /// Arrow refused an array, or a host's reader or writer of batches failed.
     #[error(transparent)]
     Arrow(#[from] ArrowError),
-    /// A kernel refused its arguments.
-    #[error(transparent)]
-    Kernel(#[from] sigla_kernels::Error),
+    /// A kernel refused its arguments, which is a fault in sigla. Only the message says more.
+    #[error("{0}")]
+    #[non_exhaustive]
+    Kernel(String),
+}
+
+#[doc(hidden)]
+impl From<sigla_kernels::Error> for Error {
+    #[cold]
+    fn from(error: sigla_kernels::Error) -> Self {
+        match error {
+            sigla_kernels::Error::Cancelled => Self::Cancelled,
+            sigla_kernels::Error::UnknownIsa(_) => Self::value(error.to_string()),
+            _ => Self::Kernel(error.to_string()),
+        }
+    }
 }
 
 impl Error {
@@ -86,8 +108,8 @@ impl Error {
         }
     }
 
-    pub(crate) fn writing(path: &Path, cause: impl Display) -> Self {
-        Self::Write { path: path.to_owned(), cause: cause.to_string() }
+    pub(crate) fn copying(path: &Path, source: io::Error) -> Self {
+        Self::CopyTo { path: path.to_owned(), source }
     }
 
     /// A name is unknown or taken, or types do not fit.
@@ -113,13 +135,13 @@ impl Error {
 
 /// Why a file or a folder could not be loaded.
 #[derive(Clone, Debug, thiserror::Error)]
-pub struct FileError {
+pub struct LoadError {
     path: PathBuf,
     cause: String,
     csv_options: &'static [&'static str],
 }
 
-impl FileError {
+impl LoadError {
     pub(crate) fn new(path: &Path, cause: impl Display) -> Self {
         Self { path: path.to_owned(), cause: cause.to_string(), csv_options: &[] }
     }
@@ -140,7 +162,7 @@ impl FileError {
 }
 
 /// The alternate form, `{:#}`, leaves out the options, for a host that has its own names for them.
-impl Display for FileError {
+impl Display for LoadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "cannot load {}: {}", self.path.display(), self.cause)?;
         if !self.csv_options.is_empty() && !f.alternate() {

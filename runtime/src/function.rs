@@ -28,7 +28,7 @@ type Body = dyn Fn(&[ArrayRef], usize) -> Result<ArrayRef, ArrowError> + Send + 
 ///     let addresses = args[0].as_string_view().iter();
 ///     Ok(Arc::new(addresses.map(|a| Some(a?.split_once('@')?.1)).collect::<StringArray>()))
 /// }))?;
-/// let result = database.session().execute("SELECT domain('ada@example.org')")?.unwrap();
+/// let result = database.session().execute("SELECT domain('ada@example.org')")?;
 /// assert_eq!(result.batches[0].column(0).as_string_view().value(0), "example.org");
 /// # Ok::<(), sigla::Error>(())
 /// ```

@@ -20,6 +20,7 @@ mod exec;
 mod files;
 mod function;
 mod host;
+mod into_batch;
 mod kernel;
 mod profile;
 mod row;
@@ -32,20 +33,22 @@ mod vector;
 
 pub use control::{Cancellation, MemoryBudget, MemoryLimit};
 pub use database::{Database, DatabaseBuilder, Lookup, TableOptions};
-pub use error::{Error, FileError, Result};
+pub use error::{Error, LoadError, Result};
 #[cfg(feature = "csv")]
 pub use files::CsvOptions;
-pub use files::{LoadOptions, OutputFormat, Progress};
+pub use files::{LoadOptions, LoadProgress, OutputFormat};
 pub use function::HostFunction;
 pub use host::Input;
+pub use into_batch::IntoBatch;
 #[doc(hidden)]
 pub use kernel::Kernel;
 pub use profile::{OperatorProfile, Profile};
+pub use rayon;
 pub use row::Row;
 #[cfg(feature = "sql")]
 pub use session::Prepared;
 pub use session::{QueryResult, ResultStream, Session};
-pub use sigla_kernels::{Error as KernelError, Isa};
+pub use sigla_kernels::Isa;
 pub use value_ref::ValueRef;
 
 pub use sigla_planner::{ErrorKind, Position, Scalar, Value};
@@ -53,13 +56,13 @@ pub use sigla_planner::{ErrorKind, Position, Scalar, Value};
 /// Plans, expressions and types, for a host that builds its queries without SQL.
 pub mod planner {
     pub use sigla_planner::{Column, ColumnId, Error, Result, TableDefinition};
-    pub use sigla_planner::{builder, expr, function, limits, logical, physical, types};
+    pub use sigla_planner::{builder, expr, function, logical, physical, types};
 }
 
 /// Cutting a script into statements.
 #[cfg(feature = "sql")]
 pub mod script {
-    pub use sigla_planner::sql::{Piece, is_complete, split};
+    pub use sigla_planner::sql::{Piece as StatementText, is_complete, split};
 }
 
 #[cfg(doctest)]

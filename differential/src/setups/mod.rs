@@ -70,7 +70,7 @@ fn compare(setups: &mut [Setup], query: &Query, report: &mut Report) -> Result<(
                 continue;
             }
             Err(error) => return Err(format!("{name}: {error}").into()),
-            Ok(result) => result.ok_or("a query gave no result")?,
+            Ok(result) => result,
         };
         let operators = result.profile.iter().flat_map(|profile| &profile.operators);
         report.kernels.extend(operators.flat_map(|operator| &operator.kernels));

@@ -68,10 +68,8 @@ fn create(
     key: &[&str],
     rows: impl RecordBatchReader,
 ) -> sigla::Result<()> {
-    let schema = rows.schema();
-    let batches = rows.collect::<Result<Vec<_>, _>>()?;
     let options = TableOptions::default().primary_key(key.iter().copied());
-    database.create_table(name, &schema, batches, &options)
+    database.create_table(name, &rows.schema(), rows, &options)
 }
 
 pub fn tour(shell: &mut Shell) -> Result<()> {

@@ -59,7 +59,7 @@ impl Error {
     pub fn report(&self) -> String {
         let (message, details) = match self {
             Self::Statement { error, excerpt } => (error.to_string(), format!("\n{excerpt}")),
-            Self::Sigla(sigla::Error::File(error)) => {
+            Self::Sigla(sigla::Error::Load(error)) => {
                 let flags = error.csv_options().iter().filter_map(|name| csv_flag_help(name));
                 (format!("{error:#}"), flags.map(|help| format!("\n  Try {help}")).collect())
             }

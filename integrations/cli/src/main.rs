@@ -39,7 +39,7 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<()> {
     // What can fail quickly comes before the tables, which may take long to load.
-    let printer = Printer::new(arguments.format, arguments.exact_csv)?;
+    let printer = Printer::new(arguments.format)?;
     let script = script(arguments)?;
 
     let database = match arguments.threads {
@@ -52,11 +52,9 @@ fn run(arguments: &Arguments) -> Result<()> {
     load::tables(&database, arguments)?;
 
     let mut shell = Shell::new(&database, printer, arguments)?;
+    cancel_at_ctrl_c(shell.cancellation())?;
     match script {
-        Some(script) => {
-            cancel_at_ctrl_c(shell.cancellation())?;
-            shell.run(&script)
-        }
+        Some(script) => shell.run(&script),
         None if arguments.demo => demo::tour(&mut shell),
         None => prompt::run(&mut shell),
     }

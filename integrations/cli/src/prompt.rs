@@ -25,9 +25,6 @@ pub fn run(shell: &mut Shell) -> Result<()> {
     if let Some(path) = &history {
         let _ = editor.load_history(path);
     }
-    let cancellation = shell.cancellation();
-    let interrupt = cancellation.clone();
-    ctrlc::set_handler(move || interrupt.cancel())?;
     let version = env!("CARGO_PKG_VERSION");
     writeln!(
         io::stderr(),
@@ -39,7 +36,7 @@ pub fn run(shell: &mut Shell) -> Result<()> {
         if let Some(path) = &history {
             let _ = editor.append_history(path);
         }
-        cancellation.reset();
+        shell.cancellation().reset();
         match shell.run(&script) {
             Err(error @ Error::Write(_)) => return Err(error),
             Err(error) => writeln!(io::stderr(), "{}", error.report())?,

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 
 use sigla::{Cancellation, Database, MemoryLimit, QueryResult, Session};
 
-use crate::arguments::Arguments;
-use crate::arguments::Format;
+use crate::arguments::{Arguments, Format};
 use crate::error::{Error, Result};
 use crate::output::Printer;
 
@@ -21,9 +20,8 @@ pub struct Shell {
 impl Shell {
     pub fn new(database: &Database, printer: Printer, arguments: &Arguments) -> Result<Self> {
         let mut session = database.session();
-        session.set_keep_dictionaries(
-            arguments.keep_dictionaries && arguments.format == Format::Arrow,
-        );
+        let is_arrow = arguments.format == Format::Arrow;
+        session.set("keep_dictionaries", arguments.keep_dictionaries && is_arrow)?;
         session.set_memory_budget(Some(Arc::new(MemoryLimit::new(arguments.memory_limit()))));
         session.set("exact_csv", arguments.exact_csv)?;
         let cancellation = Cancellation::default();
@@ -31,7 +29,7 @@ impl Shell {
         Ok(Self { session, printer, cancellation, timing: arguments.timing })
     }
 
-    /// A switch that stops this shell's queries, and the printing of their results.
+    /// A switch that stops this shell's statements, and the printing of their results.
     pub fn cancellation(&self) -> Cancellation {
         self.cancellation.clone()
     }
@@ -42,7 +40,8 @@ impl Shell {
             let (result, time) = self
                 .execute(statement.text)
                 .map_err(|error| Error::in_script(error, script, statement.start))?;
-            if let Some(result) = result {
+            if !result.schema.fields().is_empty() {
+                self.printer.set_exact_csv(self.session.setting("exact_csv")? == true.into());
                 self.printer.print(&result, &self.cancellation)?;
             }
             if self.timing {
@@ -53,7 +52,7 @@ impl Shell {
     }
 
     /// Runs one statement and times it, but prints nothing.
-    pub fn execute(&mut self, sql: &str) -> sigla::Result<(Option<QueryResult>, Duration)> {
+    pub fn execute(&mut self, sql: &str) -> sigla::Result<(QueryResult, Duration)> {
         let start = Instant::now();
         let result = self.session.execute(sql)?;
         Ok((result, start.elapsed()))

@@ -75,15 +75,15 @@ impl Feed {
 }
 
 impl Query {
-    pub fn session(&self) -> Session {
+    pub fn session(&self) -> sigla::Result<Session> {
         let mut session = self.database.session();
-        session.set_keep_dictionaries(has_dictionaries(&self.schema));
-        session
+        session.set("keep_dictionaries", has_dictionaries(&self.schema))?;
+        Ok(session)
     }
 
     /// sigla's physical tree, a line for each node.
     pub fn explain(&self) -> sigla::Result<String> {
         let inputs = self.feeds.iter().map(Feed::empty_input).collect::<sigla::Result<Vec<_>>>()?;
-        self.session().explain_plan(self.plan.clone(), &inputs)
+        self.session()?.explain_plan(self.plan.clone(), &inputs)
     }
 }

@@ -74,11 +74,12 @@ impl Run {
 
         let cancellation = CancelOnDrop(Cancellation::default());
         let memory = MemoryConsumer::new("SiglaExec").register(self.context.memory_pool());
-        let mut session = query.session();
-        session.set_cancellation(Some(cancellation.0.clone()));
-        session.set_memory_budget(Some(Arc::new(PoolBudget(memory))));
+        let switch = cancellation.0.clone();
 
         results.spawn_blocking(move || {
+            let mut session = query.session().map_err(host_error)?;
+            session.set_cancellation(Some(switch));
+            session.set_memory_budget(Some(Arc::new(PoolBudget(memory))));
             let inputs = query.feeds.iter().zip(children).map(|(feed, child)| feed.input(child));
             let inputs = inputs.collect::<sigla::Result<_>>().map_err(host_error)?;
             for batch in session.stream_plan(query.plan.clone(), inputs).map_err(host_error)? {
@@ -153,7 +154,7 @@ pub(crate) fn host_error(error: Error) -> DataFusionError {
             source.downcast().map_or_else(DataFusionError::External, |error| *error)
         }
         Error::OutOfMemory { .. } => DataFusionError::ResourcesExhausted(error.to_string()),
-        Error::Query(_) | Error::Arrow(_) | Error::Kernel(_) => {
+        Error::Query(_) | Error::Arrow(_) | Error::Kernel { .. } => {
             DataFusionError::Execution(error.to_string())
         }
         other => DataFusionError::External(Box::new(other)),

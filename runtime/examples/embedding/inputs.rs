@@ -12,13 +12,13 @@ pub fn run() -> Result {
 
     // Each batch has a dictionary of its own.
     let batches = [sales(&["Pune", "Lima"], 100)?, sales(&["Oslo", "Pune"], 50)?];
-    let input = Input::new("sales", &batches[0].schema(), batches.into_iter().map(Ok))?;
+    let input = Input::new("sales", &batches[0].schema(), batches)?;
     print(session.stream(QUERY, vec![input.estimated_rows(150)])?)?;
 
     // All share one sorted dictionary, whose keys are used in place.
     let all = sales(&["Lima", "Oslo", "Pune"], 150)?;
     let cities = all.column(0).as_any_dictionary().values().clone();
     let batches = [all.slice(0, 100), all.slice(100, 50)];
-    let input = Input::new("sales", &all.schema(), batches.into_iter().map(Ok))?;
+    let input = Input::new("sales", &all.schema(), batches)?;
     print(session.stream(QUERY, vec![input.global_dictionary("city", cities)?])?)
 }

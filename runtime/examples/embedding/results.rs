@@ -6,7 +6,7 @@ use crate::{Result, shop};
 
 pub fn run() -> Result {
     let mut session = shop(Database::builder())?.session();
-    session.set_keep_dictionaries(true);
+    session.set("keep_dictionaries", true)?;
     let pairs = session.stream("SELECT a.city, b.amount FROM sales a, sales b", Vec::new())?;
     for batch in pairs.take(2) {
         let batch = batch?;

@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
-use itertools::Itertools;
 use sigla_planner::function::Function;
 use sigla_planner::{IfExists, TableDefinition};
 
@@ -18,12 +17,14 @@ pub use self::options::{DatabaseBuilder, TableOptions};
 use self::registry::Registry;
 pub(crate) use self::snapshot::{Assumption, Snapshot};
 use crate::config::{Config, DictionaryLimits};
+use crate::control::Leash;
 use crate::table::{DictionaryCache, NewRows, OnDuplicate, Part, Table, Writer};
-use crate::{HostFunction, Result};
+use crate::{HostFunction, IntoBatch, Result};
 
 /// Tables in memory. Clones share them, and any number of threads may read and write at once.
 ///
 /// Each write is atomic: a reader sees all of it or none of it, and one that fails changes nothing.
+/// That includes a write whose [source of batches](IntoBatch) gives an error.
 #[derive(Clone, Debug)]
 pub struct Database {
     pub(crate) config: Arc<Config>,
@@ -83,12 +84,12 @@ impl Database {
         &self,
         name: &str,
         schema: &Schema,
-        batches: impl IntoIterator<Item = RecordBatch>,
+        batches: impl IntoIterator<Item: IntoBatch>,
         options: &TableOptions,
     ) -> Result<()> {
-        self.create(options.definition(name, schema)?, IfExists::Fail, |table| {
-            table.stage(batches, &self.config.threads)
-        })
+        let (definition, leash) = (options.definition(name, schema)?, &Leash::default());
+        let rows = |table: &Table| table.stage(batches, &self.config.threads, leash);
+        self.create(definition, IfExists::Fail, leash, rows).map(drop)
     }
 
     /// Makes a table of the rows of all `parts`, in order, unless one fails.
@@ -99,24 +100,26 @@ impl Database {
         parts: Vec<Part<'_>>,
         options: &TableOptions,
     ) -> Result<()> {
-        self.create(options.definition(name, schema)?, IfExists::Fail, |table| {
-            table.stage_parts(parts)
-        })
+        let (definition, leash) = (options.definition(name, schema)?, &Leash::default());
+        self.create(definition, IfExists::Fail, leash, |table| table.stage_parts(parts, leash))
+            .map(drop)
     }
 
-    /// Fills a table before anyone can see it.
+    /// Fills a table before anyone can see it. Gives the number of rows added to the database.
     pub(crate) fn create(
         &self,
         definition: TableDefinition,
         if_exists: IfExists,
+        leash: &Leash,
         rows: impl FnOnce(&Table) -> Result<NewRows>,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         if !self.registry.accepts(&definition.name, if_exists)? {
-            return Ok(());
+            return Ok(0);
         }
         let table = Table::new(definition, self.config.clone(), self.dictionaries.clone())?;
-        Writer::new(&table).insert(rows(&table)?, OnDuplicate::Fail)?;
-        self.registry.add(table, if_exists)
+        let added = Writer::new(&table, leash).insert(rows(&table)?, OnDuplicate::Fail)?;
+        leash.check()?;
+        Ok(if self.registry.add(table, if_exists)? { added } else { 0 })
     }
 
     /// Removes a table. Queries that are reading it run to their end.
@@ -125,33 +128,25 @@ impl Database {
     }
 
     /// Adds rows, as `INSERT` does. The batches are as for [`create_table`](Self::create_table).
-    pub fn append(
-        &self,
-        table: &str,
-        batches: impl IntoIterator<Item = RecordBatch>,
-    ) -> Result<()> {
+    pub fn append(&self, table: &str, batches: impl IntoIterator<Item: IntoBatch>) -> Result<()> {
         self.insert(table, batches, OnDuplicate::Fail)
     }
 
     /// Adds rows in the place of any with the same primary keys, as `INSERT OR REPLACE` does. Of
     /// new rows with one key, the first stays.
-    pub fn upsert(
-        &self,
-        table: &str,
-        batches: impl IntoIterator<Item = RecordBatch>,
-    ) -> Result<()> {
+    pub fn upsert(&self, table: &str, batches: impl IntoIterator<Item: IntoBatch>) -> Result<()> {
         self.insert(table, batches, OnDuplicate::Replace)
     }
 
     fn insert(
         &self,
         table: &str,
-        batches: impl IntoIterator<Item = RecordBatch>,
+        batches: impl IntoIterator<Item: IntoBatch>,
         on_duplicate: OnDuplicate,
     ) -> Result<()> {
-        let table = self.registry.get(table)?;
-        let rows = table.stage(batches, &self.config.threads)?;
-        Writer::new(&table).insert(rows, on_duplicate)
+        let (table, leash) = (self.registry.get(table)?, &Leash::default());
+        let rows = table.stage(batches, &self.config.threads, leash)?;
+        Writer::new(&table, leash).insert(rows, on_duplicate).map(drop)
     }
 
     /// Changes some columns of existing rows, and says how many rows there were.
@@ -161,29 +156,26 @@ impl Database {
     pub fn update(
         &self,
         table: &str,
-        batches: impl IntoIterator<Item = RecordBatch>,
+        batches: impl IntoIterator<Item: IntoBatch>,
     ) -> Result<usize> {
-        let (table, batches) = (self.registry.get(table)?, batches.into_iter().collect_vec());
-        Writer::new(&table).update(&batches)
+        let (table, batches) = (self.registry.get(table)?, read_all(batches)?);
+        Writer::new(&table, &Leash::default()).update(&batches)
     }
 
     /// Deletes the rows that have these keys, and says how many there were. A batch has exactly
     /// the primary key's columns, in its order.
-    pub fn delete(
-        &self,
-        table: &str,
-        keys: impl IntoIterator<Item = RecordBatch>,
-    ) -> Result<usize> {
-        let (table, keys) = (self.registry.get(table)?, keys.into_iter().collect_vec());
+    pub fn delete(&self, table: &str, keys: impl IntoIterator<Item: IntoBatch>) -> Result<usize> {
+        let (table, keys) = (self.registry.get(table)?, read_all(keys)?);
         keys.iter().try_for_each(|keys| table.check_key_columns(keys))?;
-        Writer::new(&table).exchange(keys.iter().map(RecordBatch::columns), NewRows::Few(vec![]))
+        Writer::new(&table, &Leash::default())
+            .exchange(keys.iter().map(RecordBatch::columns), NewRows::Few(vec![]))
     }
 
     /// Rewrites a table as a bulk load would leave it, without deleted rows or their values.
     ///
     /// Writes compact by themselves as they go, so speed and memory do not depend on this.
     pub fn compact(&self, table: &str) -> Result<()> {
-        Writer::new(&*self.registry.get(table)?).compact()
+        Writer::new(&*self.registry.get(table)?, &Leash::default()).compact()
     }
 
     /// Prepares to read these columns of a table by its primary key.
@@ -191,12 +183,14 @@ impl Database {
         Lookup::new(Arc::clone(&*self.registry.get(table)?), columns)
     }
 
-    /// The memory that a table's primary-key index takes.
+    /// For sigla's own benchmarks, and free to change: the memory of a primary-key index.
+    #[doc(hidden)]
     pub fn index_bytes(&self, table: &str) -> Result<usize> {
         Ok(self.registry.get(table)?.index_bytes())
     }
 
-    /// The memory that the cache of global dictionaries holds now.
+    /// For sigla's own tests, and free to change: the memory of the cached global dictionaries.
+    #[doc(hidden)]
     pub fn cached_dictionary_bytes(&self) -> usize {
         self.dictionaries.bytes()
     }
@@ -215,10 +209,15 @@ impl Database {
         if new.values > old.values || new.bytes > old.bytes {
             for table in self.registry.all() {
                 if table.has_plain_strings()? {
-                    Writer::new(&table).compact()?;
+                    Writer::new(&table, &Leash::default()).compact()?;
                 }
             }
         }
         Ok(())
     }
+}
+
+/// A host's source may block, so it is read before other writers are kept waiting.
+fn read_all(batches: impl IntoIterator<Item: IntoBatch>) -> Result<Vec<RecordBatch>> {
+    batches.into_iter().map(IntoBatch::into_batch).collect()
 }

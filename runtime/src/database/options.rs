@@ -54,8 +54,9 @@ impl DatabaseBuilder {
         Self { workers: Workers::Count(threads), ..self }
     }
 
-    /// Runs queries and loads on the host's pool.
-    pub fn pool(self, pool: Arc<ThreadPool>) -> Self {
+    /// Runs queries and loads on the host's pool, which is of the version of [`rayon`] that
+    /// sigla re-exports.
+    pub fn rayon_pool(self, pool: Arc<ThreadPool>) -> Self {
         Self { workers: Workers::Host(pool), ..self }
     }
 
@@ -102,7 +103,8 @@ impl DatabaseBuilder {
             }
             let builder = ThreadPoolBuilder::new().thread_name(|number| format!("sigla-{number}"));
             let pool = builder.num_threads(count).build();
-            Ok(Threads::Pool(Arc::new(pool.map_err(|error| Error::Threads(error.to_string()))?)))
+            let pool = pool.map_err(|error| Error::Threads { reason: error.to_string() })?;
+            Ok(Threads::Pool(Arc::new(pool)))
         };
         Ok(Config {
             isa: self.isa.map_or_else(Isa::from_env, Ok)?,

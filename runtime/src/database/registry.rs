@@ -62,15 +62,17 @@ impl Registry {
         accepts(self.find(name).is_some(), name, if_exists)
     }
 
-    pub fn add(&self, table: Table, if_exists: IfExists) -> Result<()> {
+    /// Says whether the table was added.
+    pub fn add(&self, table: Table, if_exists: IfExists) -> Result<bool> {
         let key = table.definition.name.to_ascii_lowercase();
         let mut tables = self.tables.write();
-        if accepts(tables.contains_key(&key), &table.definition.name, if_exists)? {
+        let is_accepted = accepts(tables.contains_key(&key), &table.definition.name, if_exists)?;
+        if is_accepted {
             let replaced = tables.insert(key, Arc::new(Registered(Arc::new(table))));
             drop(tables);
             replaced.inspect(|table| table.retire());
         }
-        Ok(())
+        Ok(is_accepted)
     }
 
     /// Says whether there was such a table.

@@ -39,6 +39,6 @@ mod unnest;
 pub(crate) use context::Context;
 pub(crate) use execution::Execution;
 pub(crate) use memory::Reservation;
-pub(crate) use meter::Meter;
+use meter::Meter;
 pub(crate) use output::schema as result_schema;
 pub(crate) use tables::{SegmentFeed, Segments, Tables};

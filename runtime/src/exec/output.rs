@@ -22,13 +22,20 @@ pub(crate) fn schema(plan: &PhysicalPlan) -> SchemaRef {
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
-/// About how many more bytes these batches take once their numbers and keys have Arrow's widths.
+/// About how many more bytes these batches take once their codes and lanes have Arrow's widths.
 pub(super) fn growth(schema: &Schema, batches: &[Batch]) -> usize {
-    let width = |field: &Field| field.data_type().primitive_width().unwrap_or(size_of::<i32>());
     let columns = batches.iter().flat_map(|batch| batch.columns.iter().zip(schema.fields()));
-    columns
-        .map(|(vector, field)| (width(field) * vector.len()).saturating_sub(vector.bytes()))
-        .sum()
+    columns.map(|(vector, field)| vector_growth(vector, field.data_type())).sum()
+}
+
+fn vector_growth(vector: &Vector, data_type: &DataType) -> usize {
+    let width = match (vector, data_type) {
+        (Vector::Plain(_) | Vector::CodedLists { .. }, _) | (_, DataType::Boolean) => return 0,
+        (_, DataType::Dictionary(..)) => size_of::<i32>(),
+        (_, DataType::Utf8View) => size_of::<u128>(),
+        (_, other) => other.primitive_width().unwrap_or(0),
+    };
+    (width * vector.len()).saturating_sub(vector.bytes())
 }
 
 pub(super) fn to_record_batches(
@@ -82,4 +89,25 @@ fn dictionary_array(isa: Isa, vector: &Vector, result_rows: usize) -> Result<Arr
         Vector::to_keys(isa, codes.codes(), &dictionary)?,
         Arc::new(values),
     )?))
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::BooleanArray;
+
+    use super::*;
+
+    #[test]
+    fn only_what_widens_is_charged() {
+        let booleans = Vector::Plain(Arc::new(BooleanArray::from(vec![true; 100])));
+        assert_eq!(vector_growth(&booleans, &DataType::Boolean), 0);
+
+        let strings = std::iter::repeat_n(Some("a"), 100);
+        let (dictionary, codes) =
+            Dictionary::of_strings(Isa::detect(), strings, 1).unwrap().unwrap();
+        let bytes = Vector::Coded { codes, dictionary: Arc::new(dictionary) };
+        let keys = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8View.into());
+        let types = [DataType::Boolean, keys, DataType::Int64, DataType::Utf8View];
+        assert_eq!(types.map(|data_type| vector_growth(&bytes, &data_type)), [0, 300, 700, 1500]);
+    }
 }

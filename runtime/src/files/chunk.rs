@@ -10,7 +10,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Decimal128Type;
 use arrow_schema::SchemaRef;
 
-use crate::FileError;
+use crate::LoadError;
 
 /// The most rows that a reader puts in a batch.
 pub(super) const BATCH_ROWS: usize = 131_072;
@@ -34,7 +34,7 @@ pub(super) struct Chunk<'a> {
 
 impl<'a> Chunk<'a> {
     /// Decodes the chunk as it is iterated. An error is the last item.
-    pub fn read(self, path: &'a Path) -> impl Iterator<Item = Result<RecordBatch, FileError>> {
+    pub fn read(self, path: &'a Path) -> impl Iterator<Item = Result<RecordBatch, LoadError>> {
         let mut state = Some(guarded(path, self.open));
         let mut rows = 0;
         iter::from_fn(move || {
@@ -46,7 +46,7 @@ impl<'a> Chunk<'a> {
                     None if rows == self.rows => {}
                     None => {
                         let cause = format!("it is corrupt: {rows} rows stand for {}", self.rows);
-                        return Err(FileError::new(path, cause));
+                        return Err(LoadError::new(path, cause));
                     }
                 }
                 Ok(batch)
@@ -70,10 +70,10 @@ fn checked(batch: RecordBatch) -> Result<RecordBatch, Cause> {
 pub(super) fn guarded<T>(
     path: &Path,
     decode: impl FnOnce() -> Result<T, Cause>,
-) -> Result<T, FileError> {
+) -> Result<T, LoadError> {
     // A decoder that has panicked is dropped, and it shares no state.
     match catch_unwind(AssertUnwindSafe(decode)) {
-        Ok(result) => result.map_err(|cause| FileError::new(path, cause)),
-        Err(_) => Err(FileError::new(path, "it is corrupt")),
+        Ok(result) => result.map_err(|cause| LoadError::new(path, cause)),
+        Err(_) => Err(LoadError::new(path, "it is corrupt")),
     }
 }

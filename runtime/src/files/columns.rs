@@ -6,7 +6,7 @@ use arrow_schema::{Field, Schema};
 use sigla_planner::types::{name, normalize};
 
 use super::chunk::OpenFile;
-use crate::FileError;
+use crate::LoadError;
 
 /// The columns of a table that has `file`'s rows. All of them may be NULL, whatever one file says.
 pub(super) fn table_schema(file: &OpenFile) -> Schema {
@@ -16,14 +16,14 @@ pub(super) fn table_schema(file: &OpenFile) -> Schema {
 }
 
 /// Where each of `first`'s columns is in `file`. Names match in any order and letter case.
-pub(super) fn positions(first: &OpenFile, file: &OpenFile) -> Result<Vec<usize>, FileError> {
+pub(super) fn positions(first: &OpenFile, file: &OpenFile) -> Result<Vec<usize>, LoadError> {
     let differs = |here: String, there: &str| {
-        FileError::new(file.path, format!("{here}, but {} {there}", first.path.display()))
+        LoadError::new(file.path, format!("{here}, but {} {there}", first.path.display()))
     };
     let mut unmatched = HashMap::new();
     for (position, field) in file.schema.fields().iter().enumerate() {
         if unmatched.insert(field.name().to_lowercase(), position).is_some() {
-            return Err(FileError::new(
+            return Err(LoadError::new(
                 file.path,
                 format!("it has two columns called \"{}\"", field.name()),
             ));

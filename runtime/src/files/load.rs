@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 
 use super::chunk::{BATCH_ROWS, Cause, Chunk, OpenFile, guarded};
 use super::format::Format;
-use super::options::{LoadOptions, Progress};
+use super::options::{LoadOptions, LoadProgress};
 use super::{columns, listing, partitions};
 use crate::table::Part;
-use crate::{Database, FileError, Result};
+use crate::{Database, LoadError, Result};
 
 impl Database {
     /// Makes a table of a file, or of the files under a folder in the order of their names.
@@ -47,7 +47,7 @@ impl Database {
                 super::csv::with_open_files(&paths, &options.csv, &self.config.threads, load)
             }
             #[allow(unreachable_patterns, reason = "a feature may be off")]
-            _ => Err(FileError::new(path, format.left_out()).into()),
+            _ => Err(LoadError::new(path, format.left_out()).into()),
         }
     }
 
@@ -66,7 +66,7 @@ impl Database {
 
         let chunks = files.iter().flat_map(|file| &file.chunks);
         let total_rows = chunks.map(|chunk| chunk.rows).fold(0, usize::saturating_add);
-        let progress = Mutex::new(Progress { rows: 0, total_rows });
+        let progress = Mutex::new(LoadProgress { rows: 0, total_rows });
         let advance = &|rows| {
             if let Some(report) = &options.progress {
                 let mut progress = progress.lock();

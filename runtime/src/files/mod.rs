@@ -17,6 +17,6 @@ mod write;
 
 #[cfg(feature = "csv")]
 pub use csv::CsvOptions;
-pub use options::{LoadOptions, Progress};
+pub use options::{LoadOptions, LoadProgress};
 pub use write::OutputFormat;
 pub(crate) use write::replace_file;

@@ -13,13 +13,13 @@ pub struct LoadOptions {
     pub(super) table: TableOptions,
     #[cfg(feature = "csv")]
     pub(super) csv: CsvOptions,
-    pub(super) progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    pub(super) progress: Option<Arc<dyn Fn(LoadProgress) + Send + Sync>>,
 }
 
 /// How far a load has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Progress {
+pub struct LoadProgress {
     /// The rows read so far.
     pub rows: usize,
     /// The rows in all the files.
@@ -41,7 +41,7 @@ impl LoadOptions {
     }
 
     /// Calls `report` after each batch of rows. Calls come from the loading threads, one at a time.
-    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+    pub fn on_progress(mut self, report: impl Fn(LoadProgress) + Send + Sync + 'static) -> Self {
         self.progress = Some(Arc::new(report));
         self
     }

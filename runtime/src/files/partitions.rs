@@ -12,7 +12,7 @@ use percent_encoding::percent_decode_str;
 use sigla_planner::types::cast;
 
 use super::chunk::{Batches, Cause, Chunk, OpenFile};
-use crate::{FileError, Result};
+use crate::{LoadError, Result};
 
 /// Hive's word for NULL, and DuckDB's.
 const NULLS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
@@ -34,10 +34,10 @@ pub(super) fn add_columns<'a>(root: &Path, files: Vec<OpenFile<'a>>) -> Result<V
 }
 
 /// Each folder's column and value.
-fn folders(root: &Path, file: &OpenFile) -> Result<Vec<(String, Option<String>)>, FileError> {
+fn folders(root: &Path, file: &OpenFile) -> Result<Vec<(String, Option<String>)>, LoadError> {
     let decode = |text: &str| match percent_decode_str(text).decode_utf8() {
         Ok(text) => Ok(text.into_owned()),
-        Err(_) => Err(FileError::new(file.path, format!("its folder's \"{text}\" is not UTF-8"))),
+        Err(_) => Err(LoadError::new(file.path, format!("its folder's \"{text}\" is not UTF-8"))),
     };
     let between = file.path.strip_prefix(root).ok().and_then(Path::parent);
     let pairs = between.into_iter().flatten().filter_map(|name| name.to_str()?.split_once('='));

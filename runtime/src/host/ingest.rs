@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::Field;
 use sigla_kernels::{CodeBuffer, Isa};
 use sigla_planner::TableDefinition;
@@ -28,6 +28,10 @@ const GROWING_WAVE_ROWS: usize = 1 << 20;
 const WAVE_BYTES: usize = 32 << 20;
 /// A longer batch is cut, so that threads can share it.
 const SEGMENT_ROWS: usize = 1 << 16;
+/// The size of a batch of strings is judged by up to this many.
+const SAMPLED_STRINGS: usize = 64;
+/// A longer string lies outside its view.
+const INLINE_BYTES: u32 = 12;
 
 pub(super) struct Ingest {
     table: Arc<TableDefinition>,
@@ -92,11 +96,23 @@ impl Ingest {
     }
 }
 
-/// A dictionary's values are left out, since batches often share them.
+/// About how much memory the rows take. The thread that drives the query asks this of each batch,
+/// so strings are only sampled. A dictionary's values are left out, since batches often share them.
 fn bytes_of(array: &ArrayRef) -> usize {
-    match array.as_any_dictionary_opt() {
-        Some(keyed) => array.len() * keyed.keys().data_type().primitive_width().unwrap_or(0),
-        None => Vector::Plain(array.clone()).bytes(),
+    if let Some(keyed) = array.as_any_dictionary_opt() {
+        array.len() * keyed.keys().data_type().primitive_width().unwrap_or(0)
+    } else if let Some(strings) = array.as_string_view_opt() {
+        let sample = strings.views().iter().step_by(1 + strings.len() / SAMPLED_STRINGS);
+        let sampled = sample.len().max(1);
+        let lengths = sample.map(|view| *view as u32).filter(|len| *len > INLINE_BYTES);
+        let mean = lengths.map(|len| len as usize).sum::<usize>() / sampled;
+        strings.len() * (size_of::<u128>() + mean)
+    } else if let Some(lists) = array.as_list_opt::<i32>() {
+        let offsets = lists.value_offsets();
+        let (first, last) = (offsets[0] as usize, offsets[lists.len()] as usize);
+        size_of_val(offsets) + bytes_of(&lists.values().slice(first, last - first))
+    } else {
+        Vector::Plain(array.clone()).bytes()
     }
 }
 
@@ -179,5 +195,26 @@ impl Wave {
             Some(integers) => Vector::Integers(integers),
             None => Vector::Plain(Vector::Plain(array).to_plain(self.isa)?),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::builder::{ListBuilder, StringViewBuilder};
+
+    use super::*;
+
+    #[test]
+    fn a_slice_is_charged_for_its_own_strings() {
+        let mut lists = ListBuilder::new(StringViewBuilder::new());
+        for row in 0..2000 {
+            lists.append_value([Some("x".repeat(if row < 1000 { 12 } else { 100 }))]);
+        }
+        let lists: ArrayRef = Arc::new(lists.finish());
+        let strings = lists.as_list::<i32>().values();
+        assert_eq!(bytes_of(&strings.slice(0, 0)), 0);
+        assert_eq!(bytes_of(&strings.slice(0, 1000)), 16_000);
+        assert_eq!(bytes_of(&strings.slice(1000, 1000)), 116_000);
+        assert_eq!(bytes_of(&lists.slice(1000, 1000)), 120_004);
     }
 }

@@ -8,7 +8,7 @@ use arrow_schema::{ArrowError, DataType, Field, Schema};
 use itertools::Itertools;
 use sigla_planner::TableDefinition;
 
-use crate::{Error, Result, table};
+use crate::{Error, IntoBatch, Result, table};
 
 /// Large enough that an input of unknown size probes a join, rather than being built.
 const ASSUMED_ROWS: u64 = 10_000_000;
@@ -28,7 +28,7 @@ pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError
 ///
 /// let cities: DictionaryArray<Int32Type> = ["Oslo", "Lima", "Oslo"].into_iter().collect();
 /// let batch = RecordBatch::try_from_iter([("city", Arc::new(cities) as _)])?;
-/// let visits = Input::new("visits", &batch.schema(), [Ok(batch)].into_iter())?;
+/// let visits = Input::new("visits", &batch.schema(), [batch])?;
 ///
 /// let session = Database::new()?.session();
 /// let mut cities = session.stream("SELECT DISTINCT city FROM visits", vec![visits])?;
@@ -64,7 +64,7 @@ impl Input {
     pub fn new(
         name: &str,
         schema: &Schema,
-        batches: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'static,
+        batches: impl IntoIterator<Item: IntoBatch, IntoIter: Send + 'static>,
     ) -> Result<Self> {
         let fields = table::normalize(schema, &[])
             .fields()
@@ -82,6 +82,12 @@ impl Input {
             rows: ASSUMED_ROWS,
             strings: strings.collect(),
         };
+        let batches = batches.into_iter().map(|batch| {
+            batch.into_batch().map_err(|error| match error {
+                Error::Arrow(error) => error,
+                other => ArrowError::ExternalError(other.into()),
+            })
+        });
         Ok(Self { outline, batches: Box::new(batches) })
     }
 

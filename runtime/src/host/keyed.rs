@@ -74,9 +74,10 @@ impl Keyed {
     /// Finds codes for the dictionaries of a wave's arrays, unless the column has too many values.
     pub fn admit<'a>(
         &mut self,
-        arrays: impl Iterator<Item = &'a ArrayRef>,
+        arrays: impl Iterator<Item = &'a ArrayRef> + Clone,
         context: Context<'_>,
     ) -> Result<Option<Admitted>> {
+        let rows: usize = arrays.clone().map(|array| array.len()).sum();
         let all = arrays.map(Values::of).collect_vec();
         let (mut known, mut new) = (HashMap::new(), Vec::new());
         for values in all.iter().unique() {
@@ -86,7 +87,8 @@ impl Keyed {
             }
         }
         let strings: usize = new.iter().map(|values| values.0.len()).sum();
-        let new = context.for_rows(strings * ROWS_PER_STRING).map(new, |values| {
+        // A wave of few rows leaves the pool asleep, however large its dictionaries are.
+        let new = context.for_rows(rows.min(strings * ROWS_PER_STRING)).map(new, |values| {
             Ok((
                 values.clone(),
                 Remap::new(values.codes_in(context.isa, &self.dictionary)?, &self.dictionary),

@@ -1,5 +1,6 @@
 //! Runs statements under one caller's settings.
 
+mod plans;
 mod point;
 #[cfg(feature = "sql")]
 mod prepared;
@@ -12,21 +13,25 @@ mod show;
 mod stream;
 #[cfg(feature = "sql")]
 mod text;
+mod write;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use sigla_planner::Scalar;
 use sigla_planner::logical::LogicalPlan;
 use sigla_planner::physical::PhysicalPlan;
-use sigla_planner::{Options, Scalar};
 
+use self::plans::PlanCache;
 #[cfg(feature = "sql")]
 pub use self::prepared::Prepared;
 pub use self::result::QueryResult;
-use self::run::{PlanCache, Run};
+use self::run::Run;
+use self::settings::Settings;
 pub use self::stream::ResultStream;
-use crate::control::Controls;
+use crate::control::Leash;
 use crate::database::Snapshot;
+use crate::exec::Execution;
 use crate::host::Hosted;
 use crate::kernel::{Forced, Kernel};
 use crate::{Cancellation, Database, Input, MemoryBudget, Result};
@@ -35,8 +40,7 @@ use crate::{Cancellation, Database, Input, MemoryBudget, Result};
 #[derive(Clone, Debug)]
 pub struct Session {
     database: Database,
-    options: Options,
-    controls: Controls,
+    settings: Settings,
     #[cfg(feature = "sql")]
     shapes: shapes::Shapes,
 }
@@ -46,8 +50,7 @@ impl Database {
     pub fn session(&self) -> Session {
         Session {
             database: self.clone(),
-            options: Options::default(),
-            controls: Controls::default(),
+            settings: Settings::default(),
             #[cfg(feature = "sql")]
             shapes: shapes::Shapes::default(),
         }
@@ -58,16 +61,16 @@ impl Session {
     /// Runs a query from the [plan builder](sigla_planner::builder), whose tables come from
     /// [`Database::table`].
     pub fn execute_plan(&self, query: LogicalPlan) -> Result<QueryResult> {
-        let snapshot = &self.database.snapshot();
+        let (leash, snapshot) = (&self.settings.controls.start(), &self.database.snapshot());
         query.check()?;
-        self.query(&sigla_planner::plan(query, snapshot, &self.options)?, snapshot)
+        self.query(sigla_planner::plan(query, snapshot, &self.settings.options)?, snapshot, leash)
     }
 
     /// Starts a query from the plan builder, whose rows are computed as they are read. It may scan
     /// `inputs` as tables.
     pub fn stream_plan(&self, query: LogicalPlan, inputs: Vec<Input>) -> Result<ResultStream> {
         query.check()?;
-        self.start(inputs, |tables| Ok(sigla_planner::plan(query, tables, &self.options)?))
+        self.start(inputs, |tables| Ok(sigla_planner::plan(query, tables, &self.settings.options)?))
     }
 
     /// [`stream_plan`](Self::stream_plan) for a physical plan, which is
@@ -85,52 +88,52 @@ impl Session {
             inputs,
             &self.database.config,
         )?;
-        Ok(sigla_planner::explain(query, &tables, &self.options, false)?)
+        Ok(sigla_planner::explain(query, &tables, &self.settings.options, false)?)
     }
 
     /// Changes a setting, as `SET name = value` does.
     pub fn set(&mut self, name: &str, value: impl Into<Scalar>) -> Result<()> {
-        settings::set(self, &name.to_ascii_lowercase(), &value.into())
+        self.settings.set(&self.database, name, &value.into())
     }
 
-    /// Whether encoded strings come out as `Dictionary<Int32, Utf8View>` arrays. By default all
-    /// strings are `Utf8View`.
-    pub fn set_keep_dictionaries(&mut self, keep: bool) {
-        self.options.keep_dictionaries = keep;
+    /// The value of a setting: a boolean, or a count as a `u64`.
+    pub fn setting(&self, name: &str) -> Result<Scalar> {
+        self.settings.get(&self.database, name)
     }
 
-    /// Lets another thread stop this session's queries, within about a batch.
+    /// Lets another thread stop this session's statements: a query within about a batch, and a
+    /// write within about a segment. A write that is stopped changes nothing.
     pub fn set_cancellation(&mut self, cancellation: Option<Cancellation>) {
-        self.controls.cancellation = cancellation;
+        self.settings.controls.cancellation = cancellation;
     }
 
-    /// Fails a query that runs for longer than this. A stream's time counts from when it is made,
-    /// whether or not it is being read.
+    /// Fails a statement that runs for longer than this. A stream's time counts from when it is
+    /// made, whether or not it is being read.
     pub fn set_timeout(&mut self, timeout: Option<Duration>) {
-        self.controls.timeout = timeout;
+        self.settings.controls.timeout = timeout;
     }
 
     /// Makes queries ask `budget` for their working memory. By default they have no limit.
     pub fn set_memory_budget(&mut self, budget: Option<Arc<dyn MemoryBudget>>) {
-        self.controls.budget = budget;
+        self.settings.controls.budget = budget;
     }
 
     /// Whether results come with a [`Profile`](crate::Profile). That costs a clock reading for each
     /// operator and batch, so by default they do not.
     pub fn set_profiling(&mut self, profiling: bool) {
-        self.controls.profiling = profiling;
+        self.settings.controls.profiling = profiling;
     }
 
     /// Whether statements may name files, as `COPY … TO` does. By default they may, with the
     /// process's rights, so turn this off for SQL that you do not trust. No statement turns it on.
     pub fn set_file_access(&mut self, allowed: bool) {
-        self.controls.forbids_files = !allowed;
+        self.settings.forbids_files = !allowed;
     }
 
     /// For sigla's own tests, and free to change: uses these kernels wherever they can work.
     #[doc(hidden)]
     pub fn force_kernels(&mut self, kernels: &[Kernel]) {
-        self.controls.forced = Forced::new(kernels);
+        self.settings.controls.forced = Forced::new(kernels);
     }
 
     fn start(
@@ -138,25 +141,28 @@ impl Session {
         inputs: Vec<Input>,
         plan: impl FnOnce(&Hosted) -> Result<PhysicalPlan>,
     ) -> Result<ResultStream> {
-        let leash = self.controls.start();
-        let tables =
-            Hosted::new(self.database.snapshot().into_owned(), inputs, &self.database.config)?;
-        let plan = plan(&tables)?;
-        Ok(ResultStream::new(&self.database, tables, plan, leash))
+        let (leash, config) = (self.settings.controls.start(), self.database.config.clone());
+        let tables = Hosted::new(self.database.snapshot().into_owned(), inputs, &config)?;
+        let plan = Arc::new(plan(&tables)?);
+        Ok(ResultStream(Execution::new(plan, Box::new(tables), config, leash)))
     }
 
-    fn run<'a>(&'a self, snapshot: &'a Snapshot<'a>, plans: &'a PlanCache) -> Run<'a> {
-        Run {
-            database: &self.database,
-            snapshot,
-            options: &self.options,
-            controls: &self.controls,
-            parameters: &[],
-            plans,
-        }
+    fn run<'a>(
+        &'a self,
+        snapshot: &'a Snapshot<'a>,
+        leash: &'a Leash,
+        plans: &'a PlanCache,
+    ) -> Run<'a> {
+        let (database, settings) = (&self.database, &self.settings);
+        Run { database, snapshot, settings, leash, parameters: &[], plans }
     }
 
-    fn query(&self, plan: &PhysicalPlan, snapshot: &Snapshot<'_>) -> Result<QueryResult> {
-        self.run(snapshot, &PlanCache::default()).execute(plan, &self.database.config.threads)
+    fn query(
+        &self,
+        plan: PhysicalPlan,
+        snapshot: &Snapshot<'_>,
+        leash: &Leash,
+    ) -> Result<QueryResult> {
+        self.run(snapshot, leash, &PlanCache::default()).result(Arc::new(plan))
     }
 }

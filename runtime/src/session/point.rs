@@ -8,7 +8,7 @@ use sigla_planner::expr::{Expr, Op};
 use sigla_planner::physical::{Operator, PhysicalPlan};
 use sigla_planner::{ColumnId, Scalar};
 
-use super::QueryResult;
+use super::result::QueryResult;
 use crate::database::Snapshot;
 use crate::row::Row;
 use crate::table::{Probed, Table};
@@ -79,7 +79,7 @@ impl PointQuery {
         let Some(arrays) = self.table.probe_arrays(key, &self.columns)? else { return Ok(None) };
         let batch = RecordBatch::try_new(self.schema.clone(), arrays)?;
         let batches = if batch.num_rows() == 0 { Vec::new() } else { vec![batch] };
-        Ok(Some(QueryResult { schema: self.schema.clone(), batches, profile: None }))
+        Ok(Some(QueryResult::new(self.schema.clone(), batches)))
     }
 
     /// Whether its table has been dropped or replaced.

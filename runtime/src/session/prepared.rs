@@ -6,11 +6,11 @@ use crossbeam_utils::sync::ShardedLock;
 use sigla_planner::sql::{self, Bound};
 use sigla_planner::{Options, Scalar, Statement, TableDefinition};
 
-use super::Session;
+use super::plans::PlanCache;
 use super::point::PointQuery;
 use super::result::QueryResult;
-use super::run::{PlanCache, Run};
-use crate::control::Controls;
+use super::run::Run;
+use super::settings::Settings;
 use crate::database::Snapshot;
 use crate::row::Row;
 use crate::vector::Vector;
@@ -36,8 +36,7 @@ use crate::{Database, Error, Result};
 #[derive(Debug)]
 pub struct Prepared {
     database: Database,
-    options: Options,
-    controls: Controls,
+    settings: Settings,
     text: String,
     compiled: ShardedLock<Arc<Compiled>>,
 }
@@ -56,8 +55,8 @@ impl Compiled {
         let (bound, plans) = (sql::bind(text, snapshot)?, PlanCache::default());
         let point = match &bound.statement {
             Statement::Query(query) if bound.parameters.iter().all(Option::is_some) => {
-                let planned = plans.plan(query, snapshot, options)?;
-                PointQuery::of(&planned.plan, &bound.parameters, snapshot)
+                let plan = plans.plan(query, snapshot, options)?;
+                PointQuery::of(&plan, &bound.parameters, snapshot)
             }
             Statement::Set { .. } => return Err(Error::bind("SET cannot be prepared")),
             _ => None,
@@ -73,16 +72,9 @@ impl Compiled {
 }
 
 impl Prepared {
-    pub(super) fn new(session: &Session, text: &str) -> Result<Self> {
-        let (database, options) = (session.database.clone(), session.options.clone());
-        let compiled = ShardedLock::new(Compiled::new(text, &database.snapshot(), &options)?);
-        Ok(Self {
-            database,
-            options,
-            controls: session.controls.clone(),
-            text: text.to_owned(),
-            compiled,
-        })
+    pub(super) fn new(database: Database, settings: Settings, text: &str) -> Result<Self> {
+        let compiled = Compiled::new(text, &database.snapshot(), &settings.options)?;
+        Ok(Self { database, settings, text: text.to_owned(), compiled: ShardedLock::new(compiled) })
     }
 
     /// How many values the statement takes.
@@ -94,12 +86,13 @@ impl Prepared {
     ///
     /// A value is never rounded or wrapped to fit: if its parameter's type does not hold it, the
     /// statement means what it would with that value written as a literal, and is planned afresh.
-    pub fn execute(&self, values: &[Scalar]) -> Result<Option<QueryResult>> {
-        let mut compiled = self.compiled();
-        if let Some(point) = compiled.point.as_ref().filter(|_| !self.controls.profiling)
+    pub fn execute(&self, values: &[Scalar]) -> Result<QueryResult> {
+        let (settings, mut compiled) = (&self.settings, self.compiled());
+        let leash = &settings.controls.start();
+        if let Some(point) = compiled.point.as_ref().filter(|_| !settings.controls.profiling)
             && let Some(result) = point.result(values)?
         {
-            return self.controls.start().check().map(|()| Some(result));
+            return leash.check().map(|()| result);
         }
         let (database, snapshot) = (&self.database, &self.database.snapshot());
         let (wanted, given) = (compiled.bound.parameters.len(), values.len());
@@ -107,25 +100,17 @@ impl Prepared {
             return Err(wrong_count(wanted, given));
         }
         if !snapshot.has_tables(&compiled.tables) {
-            compiled = Compiled::new(&self.text, snapshot, &self.options)?;
+            compiled = Compiled::new(&self.text, snapshot, &settings.options)?;
             *self.compiled.write().expect("no writer panics") = compiled.clone();
         }
-        let (options, controls) = (&self.options, &self.controls);
-        match compiled.exact(values) {
-            Some(parameters) => {
-                let (parameters, plans) = (&parameters, &compiled.plans);
-                Run { database, snapshot, options, controls, parameters, plans }
-                    .statement(&compiled.bound.statement)
+        let run =
+            Run { database, snapshot, settings, leash, parameters: &[], plans: &compiled.plans };
+        match &compiled.exact(values) {
+            Some(parameters) => Run { parameters, ..run }.statement(&compiled.bound.statement),
+            None => {
+                let statement = sql::bind_with_values(&self.text, snapshot, values)?;
+                Run { plans: &PlanCache::default(), ..run }.statement(&statement)
             }
-            None => Run {
-                database,
-                snapshot,
-                options,
-                controls,
-                parameters: &[],
-                plans: &PlanCache::default(),
-            }
-            .statement(&sql::bind_with_values(&self.text, snapshot, values)?),
         }
     }
 
@@ -138,7 +123,7 @@ impl Prepared {
         if let Some(point) = &self.compiled.read().expect("no writer panics").point
             && let Some(found) = point.run(values, row)?
         {
-            return self.controls.check_cancellation().map(|()| found);
+            return self.settings.controls.check_cancellation().map(|()| found);
         }
         self.first_row(values, row)
     }
@@ -146,7 +131,7 @@ impl Prepared {
     #[inline(never)]
     fn first_row(&self, values: &[Scalar], row: &mut Row) -> Result<bool> {
         row.clear();
-        let batches = self.execute(values)?.map(|result| result.batches).unwrap_or_default();
+        let batches = self.execute(values)?.batches;
         let Some(batch) = batches.iter().find(|batch| batch.num_rows() > 0) else {
             return Ok(false);
         };

@@ -1,23 +1,37 @@
-//! What a statement gives back.
+//! A whole result.
+
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_schema::{Schema, SchemaRef};
 
 use crate::Profile;
 
-/// The rows that a query gives.
+/// What a statement gives back.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct QueryResult {
-    /// The columns, which every batch has.
+    /// The columns, which every batch has. A statement such as `INSERT` or `SET` gives none.
     pub schema: SchemaRef,
     /// The rows.
     pub batches: Vec<RecordBatch>,
+    /// How many rows an `INSERT`, `UPDATE`, `DELETE` or `CREATE TABLE … AS` added, changed or
+    /// deleted. A row that replaces another counts once.
+    pub rows_changed: Option<usize>,
     /// What each operator did, if the session [profiles](crate::Session::set_profiling).
     pub profile: Option<Profile>,
 }
 
 impl QueryResult {
+    pub(super) fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
+        Self { schema, batches, rows_changed: None, profile: None }
+    }
+
+    /// A result with no columns.
+    pub(super) fn empty(rows_changed: Option<usize>) -> Self {
+        Self { rows_changed, ..Self::new(Arc::new(Schema::empty()), Vec::new()) }
+    }
+
     /// How many rows all the batches have.
     pub fn num_rows(&self) -> usize {
         self.batches.iter().map(RecordBatch::num_rows).sum()

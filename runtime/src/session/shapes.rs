@@ -8,8 +8,8 @@ use hashbrown::HashMap;
 use sigla_planner::physical::{Operator, PhysicalPlan};
 use sigla_planner::{Options, Scalar, Statement, sql};
 
-use super::QueryResult;
 use super::point::PointQuery;
+use super::result::QueryResult;
 use crate::Result;
 use crate::database::Snapshot;
 

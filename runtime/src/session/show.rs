@@ -13,7 +13,7 @@ use crate::{Database, Result};
 fn result<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<QueryResult> {
     let columns = columns.map(|(name, array)| (name, array, true));
     let batch = RecordBatch::try_from_iter_with_nullable(columns)?;
-    Ok(QueryResult { schema: batch.schema(), batches: vec![batch], profile: None })
+    Ok(QueryResult::new(batch.schema(), vec![batch]))
 }
 
 fn strings(values: impl IntoIterator<Item: AsRef<str>>) -> ArrayRef {

@@ -2,22 +2,26 @@
 
 use sigla_planner::{Statement, sql};
 
+use super::plans::PlanCache;
 use super::prepared::{self, Prepared};
-use super::run::PlanCache;
+use super::settings::Settings;
 use super::{QueryResult, ResultStream, Session};
 use crate::{Error, Input, Result};
 
 impl Session {
-    /// Runs one statement. One that gives no rows, such as `INSERT`, has no result.
+    /// Runs one statement. One such as `INSERT` or `SET` gives a result with no columns.
     ///
     /// For a script of several, see [`split`](crate::script::split).
-    pub fn execute(&mut self, sql: &str) -> Result<Option<QueryResult>> {
-        let probes = self.options.enable_short_circuit && self.options.short_circuit_max_keys > 0;
-        let shape = if probes && !self.controls.profiling { sql::shape(sql) } else { None };
+    pub fn execute(&mut self, sql: &str) -> Result<QueryResult> {
+        let Settings { options, controls, .. } = &self.settings;
+        let leash = &controls.start();
+        leash.check()?;
+        let probes = options.enable_short_circuit && options.short_circuit_max_keys > 0;
+        let shape = if probes && !controls.profiling { sql::shape(sql) } else { None };
         if let Some((shape, values)) = &shape
             && let Some(result) = self.shapes.run(shape, values)?
         {
-            return self.controls.start().check().map(|()| Some(result));
+            return Ok(result);
         }
         let snapshot = self.database.snapshot();
         let bound = sql::bind(sql, &snapshot)?;
@@ -26,17 +30,17 @@ impl Session {
         }
         match bound.statement {
             Statement::Query(query) => {
-                let plan = sigla_planner::plan(query, &snapshot, &self.options)?;
+                let plan = sigla_planner::plan(query, &snapshot, options)?;
                 if let Some((shape, _)) = shape {
-                    self.shapes.learn(shape, &plan, &snapshot, &self.options);
+                    self.shapes.learn(shape, &plan, &snapshot, options);
                 }
-                self.query(&plan, &snapshot).map(Some)
+                self.query(plan, &snapshot, leash)
             }
             Statement::Set { name, value } => {
                 drop(snapshot);
-                self.set(&name, value).map(|()| None)
+                self.set(&name, value).map(|()| QueryResult::empty(None))
             }
-            other => self.run(&snapshot, &PlanCache::default()).statement(&other),
+            other => self.run(&snapshot, leash, &PlanCache::default()).statement(&other),
         }
     }
 
@@ -47,7 +51,7 @@ impl Session {
                 Err(prepared::wrong_count(bound.parameters.len(), 0))
             }
             sql::Bound { statement: Statement::Query(query), .. } => {
-                Ok(sigla_planner::plan(query, tables, &self.options)?)
+                Ok(sigla_planner::plan(query, tables, &self.settings.options)?)
             }
             _ => Err(Error::bind("only a query can be streamed")),
         })
@@ -55,6 +59,6 @@ impl Session {
 
     /// Binds one statement, to run it later with values for its parameters.
     pub fn prepare(&self, sql: &str) -> Result<Prepared> {
-        Prepared::new(self, sql)
+        Prepared::new(self.database.clone(), self.settings.clone(), sql)
     }
 }

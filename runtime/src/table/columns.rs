@@ -120,7 +120,7 @@ pub(crate) fn conform_column(table: &str, field: &Field, array: &ArrayRef) -> Re
     let (name, given, wanted) = (field.name(), array.data_type(), field.data_type());
     if !field.is_nullable() && array.logical_null_count() > 0 {
         let message = format!("column \"{name}\" of table \"{table}\" cannot be NULL");
-        return Err(Error::Constraint(message));
+        return Err(Error::Constraint { message });
     }
     let strings = if let DataType::List(item) = given { item.data_type() } else { given };
     let is_keyed = matches!(strings, DataType::Dictionary(_, values) if values.is_string());

@@ -7,6 +7,7 @@ use sigla_planner::{TableDefinition, types};
 use super::columns::{check_columns, conform};
 use super::encode::{self, Encoder};
 use crate::Result;
+use crate::control::Leash;
 use crate::threads::Threads;
 use crate::vector::{Batch, Segment, Vector};
 
@@ -24,6 +25,7 @@ pub(super) struct Loader<'a> {
     pub encoder: Encoder,
     pub segment_rows: usize,
     pub threads: &'a Threads,
+    pub leash: &'a Leash,
 }
 
 impl Loader<'_> {
@@ -51,7 +53,7 @@ impl Loader<'_> {
         let (mut segments, mut pieces) = (Vec::new(), Vec::new());
         let mut seal = |pieces: &mut Vec<Batch>| -> Result<()> {
             if !pieces.is_empty() {
-                segments.push(self.encoder.segment(&pieces.iter().collect_vec(), threads)?);
+                segments.push(self.segment(pieces, threads)?);
                 pieces.clear();
             }
             Ok(())
@@ -88,11 +90,15 @@ impl Loader<'_> {
                 if run.len() == 1 {
                     return Ok(run.remove(0));
                 }
-                let pieces = run.iter().map(batch_of).collect_vec();
-                self.encoder.segment(&pieces.iter().collect_vec(), &Threads::Caller)
+                self.segment(&run.iter().map(batch_of).collect_vec(), &Threads::Caller)
             })?;
-        encode::share(&self.encoder, &mut segments, self.threads)?;
+        encode::share(&self.encoder, &mut segments, self.threads, self.leash)?;
         Ok(segments)
+    }
+
+    fn segment(&self, pieces: &[Batch], threads: &Threads) -> Result<Segment> {
+        self.leash.check()?;
+        self.encoder.segment(&pieces.iter().collect_vec(), threads)
     }
 }
 

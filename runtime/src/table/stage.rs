@@ -9,34 +9,43 @@ use super::handle::Table;
 use super::load::{Loader, Part};
 use super::state::NewRows;
 use super::store::Tail;
-use crate::Result;
+use crate::control::Leash;
 use crate::threads::Threads;
 use crate::vector::{Batch, Vector};
+use crate::{IntoBatch, Result};
 
 impl Table {
     pub(super) fn tail_capacity(&self) -> usize {
         Tail::MAX_ROWS.min(self.config.segment_rows)
     }
 
-    fn loader<'a>(&'a self, threads: &'a Threads) -> Loader<'a> {
+    fn loader<'a>(&'a self, threads: &'a Threads, leash: &'a Leash) -> Loader<'a> {
         let encoder = self.encoder(self.state().store.segments());
-        Loader { table: &self.definition, encoder, segment_rows: self.config.segment_rows, threads }
+        Loader {
+            table: &self.definition,
+            encoder,
+            segment_rows: self.config.segment_rows,
+            threads,
+            leash,
+        }
     }
 
     /// Checks and encodes rows for a write.
     pub fn stage(
         &self,
-        batches: impl IntoIterator<Item = RecordBatch>,
+        batches: impl IntoIterator<Item: IntoBatch>,
         threads: &Threads,
+        leash: &Leash,
     ) -> Result<NewRows> {
-        let (mut batches, mut first, mut rows) = (batches.into_iter(), Vec::new(), 0);
-        while let Some(batch) = batches.next() {
+        let mut batches = batches.into_iter().map(IntoBatch::into_batch);
+        let (mut first, mut rows) = (Vec::new(), 0);
+        while let Some(batch) = batches.next().transpose()? {
             columns::check_columns(&self.definition.name, self.definition.schema.fields(), &batch)?;
             rows += batch.num_rows();
             first.extend((batch.num_rows() > 0).then_some(batch));
             if rows > self.tail_capacity() {
-                let all = first.into_iter().chain(batches).map(Ok);
-                return Ok(NewRows::Many(self.loader(threads).batches(all)?));
+                let all = first.into_iter().map(Ok).chain(batches);
+                return Ok(NewRows::Many(self.loader(threads, leash).batches(all)?));
             }
         }
         let plain = |batch: &RecordBatch| -> Result<Batch> {
@@ -50,8 +59,8 @@ impl Table {
     }
 
     /// Like [`stage`](Self::stage), with each part on a thread of the pool.
-    pub fn stage_parts(&self, parts: Vec<Part<'_>>) -> Result<NewRows> {
-        Ok(NewRows::Many(self.loader(&self.config.threads).parts(parts)?))
+    pub fn stage_parts(&self, parts: Vec<Part<'_>>, leash: &Leash) -> Result<NewRows> {
+        Ok(NewRows::Many(self.loader(&self.config.threads, leash).parts(parts)?))
     }
 
     /// An array as plain values of one of the table's columns.

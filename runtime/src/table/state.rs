@@ -29,6 +29,14 @@ pub(crate) enum OnDuplicate {
     Replace,
 }
 
+/// What a write did.
+pub(super) struct Applied {
+    /// How many of its new rows stay.
+    pub added: usize,
+    /// Whether it left a segment wasteful.
+    pub is_wasteful: bool,
+}
+
 #[derive(Debug)]
 pub(super) struct State {
     pub store: Store,
@@ -71,16 +79,15 @@ impl State {
         self.stamp.number += 1;
     }
 
-    /// Deletes the rows `old` and adds the rows `new`, or fails and changes nothing. Says whether
-    /// a segment became wasteful.
+    /// Deletes the rows `old` and adds the rows `new`, or fails and changes nothing.
     pub fn apply(
         &mut self,
         table: &TableDefinition,
         old: &[RowId],
         new: NewRows,
         on_duplicate: OnDuplicate,
-    ) -> Result<bool> {
-        let (mut slots, mut tail_batches) = (Vec::new(), 0);
+    ) -> Result<Applied> {
+        let (rows, mut slots, mut tail_batches) = (new.len(), Vec::new(), 0);
         let ids: Result<Vec<_>> = match new {
             NewRows::Few(batches) => {
                 tail_batches = batches.len();
@@ -96,11 +103,12 @@ impl State {
             }
         };
         match ids.and_then(|ids| self.relink(table, old, &ids, on_duplicate)) {
-            Ok(replaced) => {
+            Ok((replaced, repeats)) => {
                 self.advance();
                 self.store.extend(slots);
                 let deleted = old.iter().chain(&replaced);
-                Ok(deleted.fold(false, |is_wasteful, id| self.store.delete(*id) | is_wasteful))
+                let is_wasteful = deleted.fold(false, |any, id| self.store.delete(*id) | any);
+                Ok(Applied { added: rows - repeats, is_wasteful })
             }
             Err(error) => {
                 slots.into_iter().for_each(|slot| self.store.release(slot));
@@ -110,15 +118,18 @@ impl State {
         }
     }
 
-    /// The index's part of [`apply`](Self::apply). Gives the rows that lost their keys.
+    /// The index's part of [`apply`](Self::apply). Gives the rows that lost their keys, and how
+    /// many of those are new.
     fn relink(
         &mut self,
         table: &TableDefinition,
         old: &[RowId],
         new: &[Range<RowId>],
         on_duplicate: OnDuplicate,
-    ) -> Result<Vec<RowId>> {
-        let (Some(index), store) = (&mut self.index, &self.store) else { return Ok(Vec::new()) };
+    ) -> Result<(Vec<RowId>, usize)> {
+        let (Some(index), store) = (&mut self.index, &self.store) else {
+            return Ok((Vec::new(), 0));
+        };
         let rows: usize = new.iter().map(ExactSizeIterator::len).sum();
         if on_duplicate == OnDuplicate::Fail {
             index.reserve(rows.saturating_sub(old.len()))?;
@@ -146,7 +157,8 @@ impl State {
             }
         });
         if outcome.is_ok() {
-            return Ok(replaced);
+            let repeats = replaced.iter().filter(|id| is_new(**id)).count();
+            return Ok((replaced, repeats));
         }
         // Linking in reverse leaves each key with its old row, if it had one.
         for id in replaced.iter().rev() {
@@ -161,7 +173,7 @@ impl State {
         for id in old {
             index.link(store, *id)?;
         }
-        outcome.map(|()| Vec::new())
+        outcome.map(|()| (Vec::new(), 0))
     }
 }
 
@@ -172,5 +184,6 @@ fn duplicate_key(table: &TableDefinition, store: &Store, id: RowId) -> Result<Er
         Ok(format!("{} = {value}", field.name()))
     });
     let key = parts.process_results(|mut parts| parts.join(", "))?;
-    Ok(Error::Constraint(format!("duplicate key ({key}) in table \"{}\"", table.name)))
+    let message = format!("duplicate key ({key}) in table \"{}\"", table.name);
+    Ok(Error::Constraint { message })
 }

@@ -6,9 +6,11 @@ use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use itertools::Itertools;
 use sigla_kernels::CodeSlice;
 
-use super::{Part, View};
+use super::{Part, View, Writer};
+use crate::control::Controls;
+use crate::threads::Threads;
 use crate::vector::{LiveSegment, Vector};
-use crate::{Database, Error, TableOptions};
+use crate::{Cancellation, Database, Error, TableOptions};
 
 const SEGMENT_ROWS: usize = 10_000;
 
@@ -150,4 +152,21 @@ fn parts_keep_their_order_join_up_and_fail_together() {
         vector.integers(database.config.isa).unwrap().unwrap().values.to_vec()
     });
     assert!(values.eq(0..30_000));
+}
+
+#[test]
+fn loading_and_compaction_stop_when_cancelled() {
+    let (database, cancellation) = (load(integers(9, Some), &[]), Cancellation::default());
+    let leash =
+        Controls { cancellation: Some(cancellation.clone()), ..Controls::default() }.start();
+    let (table, mut read) = (database.registry.get("t").unwrap(), 0);
+    let batches = std::iter::repeat_n(integers(SEGMENT_ROWS as i64, Some), 9).inspect(|_| {
+        read += 1;
+        if read == 3 {
+            cancellation.cancel();
+        }
+    });
+    assert!(matches!(table.stage(batches, &Threads::Caller, &leash), Err(Error::Cancelled)));
+    assert_eq!(read, 3);
+    assert!(matches!(Writer::new(&table, &leash).compact(), Err(Error::Cancelled)));
 }

@@ -8,22 +8,25 @@ use super::handle::Table;
 use super::state::{NewRows, OnDuplicate};
 use super::store::RowId;
 use super::{columns, compact};
+use crate::control::Leash;
 use crate::value_ref::ValueRef;
 use crate::{Error, Result};
 
 /// The right to change a table. While it is held, the latest version stays the latest.
 pub(crate) struct Writer<'a> {
     table: &'a Table,
+    leash: &'a Leash,
     _turn: MutexGuard<'a, ()>,
 }
 
 impl<'a> Writer<'a> {
     /// Waits for the table's other writers.
-    pub fn new(table: &'a Table) -> Self {
-        Self { table, _turn: table.writer.lock() }
+    pub fn new(table: &'a Table, leash: &'a Leash) -> Self {
+        Self { table, leash, _turn: table.writer.lock() }
     }
 
-    pub fn insert(&self, rows: NewRows, on_duplicate: OnDuplicate) -> Result<()> {
+    /// Gives the number of rows added, with or without replacing another.
+    pub fn insert(&self, rows: NewRows, on_duplicate: OnDuplicate) -> Result<usize> {
         if on_duplicate == OnDuplicate::Replace && self.table.definition.primary_key.is_empty() {
             return Err(self.table.no_key());
         }
@@ -37,7 +40,8 @@ impl<'a> Writer<'a> {
         keys: impl IntoIterator<Item = &'k [ArrayRef]>,
         rows: NewRows,
     ) -> Result<usize> {
-        let found: Vec<_> = keys.into_iter().map(|keys| self.find(keys)).try_collect()?;
+        let find = |keys| self.leash.check().and_then(|()| self.find(keys));
+        let found: Vec<_> = keys.into_iter().map(find).try_collect()?;
         let old = found.into_iter().flatten().flatten().sorted_unstable().dedup().collect_vec();
         self.write(&old, rows, OnDuplicate::Fail)?;
         Ok(old.len())
@@ -46,22 +50,18 @@ impl<'a> Writer<'a> {
     /// Changes the columns that `batches` name, in the rows whose keys they have. Gives the number
     /// of rows changed.
     pub fn update(&self, batches: &[RecordBatch]) -> Result<usize> {
-        let (mut old, mut new) = (Vec::new(), Vec::new());
-        for batch in batches {
-            new.push(self.updated_rows(batch, &mut old)?);
-        }
-        let rows = self.table.stage(new, self.table.config.writer_threads())?;
-        self.write(&[], rows, OnDuplicate::Replace)?;
-        Ok(old.into_iter().unique().count())
+        let new = batches.iter().map(|batch| self.updated_rows(batch));
+        let rows = self.table.stage(new, self.table.config.writer_threads(), self.leash)?;
+        self.write(&[], rows, OnDuplicate::Replace)
     }
 
     /// Rewrites the whole table.
     pub fn compact(&self) -> Result<()> {
-        compact::fully(self.table)
+        compact::fully(self.table, self.leash)
     }
 
-    /// The whole rows that one batch of an update leaves. Adds the rows that they replace to `old`.
-    fn updated_rows(&self, batch: &RecordBatch, old: &mut Vec<RowId>) -> Result<RecordBatch> {
+    /// The whole rows that one batch of an update leaves.
+    fn updated_rows(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let (table, schema) = (self.table, &self.table.definition.schema);
         let mut given = vec![None; schema.fields().len()];
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
@@ -84,9 +84,7 @@ impl<'a> Writer<'a> {
             };
             Ok((schema.field(column).name(), array))
         });
-        let rows = RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?;
-        old.extend(ids);
-        Ok(rows)
+        Ok(RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?)
     }
 
     fn find(&self, keys: &[ArrayRef]) -> Result<Vec<Option<RowId>>> {
@@ -101,10 +99,11 @@ impl<'a> Writer<'a> {
         })
     }
 
-    fn write(&self, old: &[RowId], new: NewRows, on_duplicate: OnDuplicate) -> Result<()> {
+    /// Gives the number of rows added.
+    fn write(&self, old: &[RowId], new: NewRows, on_duplicate: OnDuplicate) -> Result<usize> {
         let table = self.table;
         if old.is_empty() && new.len() == 0 {
-            return Ok(());
+            return Ok(0);
         }
         let is_bulk = matches!(new, NewRows::Many(_));
         let tail_rows = table.state().store.tail().rows();
@@ -113,11 +112,12 @@ impl<'a> Writer<'a> {
         if seals {
             compact::seal_tail(table)?;
         }
+        self.leash.check()?;
         let outcome = table.state_mut().apply(&table.definition, old, new, on_duplicate);
-        if seals || is_bulk || matches!(outcome, Ok(true)) {
+        if seals || is_bulk || outcome.as_ref().is_ok_and(|applied| applied.is_wasteful) {
             // The write stands or falls without this, and the next one will try it again.
-            compact::as_needed(table).ok();
+            compact::as_needed(table, self.leash).ok();
         }
-        outcome.map(|_| ())
+        outcome.map(|applied| applied.added)
     }
 }

@@ -179,7 +179,7 @@ fn every_type_comes_back_from_scans_and_probes() {
         let database = small_segments(segment_rows);
         create(&database, &["c0"], vec![rows.clone()]);
         for query in ["SELECT * FROM t", "SELECT * FROM t WHERE c0 IN (0, 1, 2)"].repeat(2) {
-            let result = database.session().execute(query).unwrap().unwrap();
+            let result = database.session().execute(query).unwrap();
             let all = arrow_select::concat::concat_batches(&result.schema, &result.batches);
             assert_eq!(all.unwrap().columns(), rows.columns(), "{query}, {segment_rows}");
             database.compact("t").unwrap();

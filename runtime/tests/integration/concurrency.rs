@@ -102,7 +102,7 @@ fn a_query_keeps_a_table_that_is_replaced_under_it() {
 #[test]
 fn the_hosts_own_tasks_may_write_on_a_shared_pool() {
     let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap());
-    let database = Database::builder().pool(pool.clone()).build().unwrap();
+    let database = Database::builder().rayon_pool(pool.clone()).build().unwrap();
     let rows = |part: i64| {
         let ids = part * 5000..(part + 1) * 5000;
         batch([("id", integers(ids.clone())), ("n", integers(ids.map(|id| id % 3)))])

@@ -8,7 +8,9 @@ use std::time::Duration;
 use rayon::prelude::*;
 use sigla::{Cancellation, Database, Error, MemoryBudget, MemoryLimit, Row};
 
-use crate::support::{assert_fails, batch, create, integers, run, small_segments, strings, text};
+use crate::support::{
+    ask, assert_fails, batch, create, integers, run, small_segments, strings, text,
+};
 
 /// Each holds several megabytes in another operator.
 const HUNGRY: [&str; 6] = [
@@ -141,6 +143,74 @@ fn a_cancelled_session_answers_no_point_query() {
     assert!(matches!(point.query_row(&[7.into()], &mut Row::new()), Err(Error::Cancelled)));
 }
 
+/// Cancels a statement when it holds no more memory, which is once its query has ended.
+#[derive(Debug)]
+struct AfterQuery(MemoryLimit, Cancellation);
+
+impl MemoryBudget for AfterQuery {
+    fn try_grow(&self, bytes: usize) -> Result<(), String> {
+        self.0.try_grow(bytes)
+    }
+
+    fn shrink(&self, bytes: usize) {
+        self.0.shrink(bytes);
+        if self.0.used() == 0 {
+            self.1.cancel();
+        }
+    }
+}
+
+#[test]
+fn a_write_that_is_cancelled_after_its_query_changes_nothing() {
+    // The new rows go into segments, or into the tail.
+    for segment_rows in [10, 1000] {
+        let database = small_segments(segment_rows);
+        create(&database, &["n"], vec![batch([("n", integers(0..30)), ("v", integers(0..30))])]);
+        let (mut session, cancellation) = (database.session(), Cancellation::default());
+        session.set_cancellation(Some(cancellation.clone()));
+        let budget = AfterQuery(MemoryLimit::new(usize::MAX), cancellation.clone());
+        session.set_memory_budget(Some(Arc::new(budget)));
+        for write in [
+            "INSERT INTO t SELECT n + 30, v FROM t",
+            "INSERT OR REPLACE INTO t SELECT n, 0 FROM t",
+            "UPDATE t SET v = 0",
+            "DELETE FROM t WHERE v > 5",
+            "CREATE OR REPLACE TABLE t AS SELECT n, 0 AS v FROM t",
+        ] {
+            cancellation.reset();
+            assert!(matches!(session.execute(write), Err(Error::Cancelled)), "{write}");
+            assert_eq!(ask(&database, "SELECT count(*), sum(v) FROM t"), "30 435", "{write}");
+        }
+    }
+}
+
+#[test]
+fn a_stopped_session_runs_no_statement() {
+    let (database, cancellation) = (small_segments(10), Cancellation::default());
+    create(&database, &[], vec![batch([("n", integers(0..30))])]);
+    let (mut cancelled, mut late) = (database.session(), database.session());
+    cancellation.cancel();
+    cancelled.set_cancellation(Some(cancellation));
+    late.set_timeout(Some(Duration::ZERO));
+    for (mut session, cause) in [(cancelled, "cancelled"), (late, "timeout")] {
+        for sql in ["VACUUM t", "DROP TABLE t", "CREATE TABLE u (n INT)", "SHOW TABLES"] {
+            assert_fails(session.execute(sql), cause);
+            assert_fails(session.prepare(sql).unwrap().execute(&[]), cause);
+        }
+    }
+    assert_eq!(database.table_names(), ["t"]);
+}
+
+#[test]
+fn a_setting_reads_back() {
+    let mut session = small_segments(10).session();
+    run(&mut session, "SET exact_csv = on; SET short_circuit_max_keys = 7");
+    assert_eq!(session.setting("Exact_CSV").unwrap(), true.into());
+    assert_eq!(session.setting("short_circuit_max_keys").unwrap(), 7_u64.into());
+    assert_eq!(session.setting("low_cardinality_threshold").unwrap(), 65_535_u64.into());
+    assert_fails(session.setting("exact_cvs"), "did you mean \"exact_csv\"");
+}
+
 #[test]
 fn an_endless_query_times_out() {
     let mut session = filled(small_segments(30_000)).session();
@@ -156,7 +226,7 @@ fn an_endless_query_times_out() {
 fn queries_that_fill_the_hosts_pool_do_not_deadlock() {
     let pool = Arc::new(rayon::ThreadPoolBuilder::new().num_threads(2).build().unwrap());
     let database =
-        filled(Database::builder().pool(pool.clone()).segment_rows(9000).build().unwrap());
+        filled(Database::builder().rayon_pool(pool.clone()).segment_rows(9000).build().unwrap());
     let rows = |_| -> usize {
         let stream =
             database.session().stream("SELECT n FROM t WHERE n % 2 = 0 ORDER BY n", Vec::new());
@@ -186,9 +256,9 @@ fn a_host_can_forbid_file_access() {
 fn a_profile_has_each_operators_rows_memory_and_kernels() {
     let mut session = filled(small_segments(30_000)).session();
     let query = "SELECT s, count(*) FROM t WHERE n < 1000000000 GROUP BY s LIMIT 2000";
-    assert!(session.execute(query).unwrap().unwrap().profile.is_none());
+    assert!(session.execute(query).unwrap().profile.is_none());
     session.set_profiling(true);
-    let operators = session.execute(query).unwrap().unwrap().profile.unwrap().operators;
+    let operators = session.execute(query).unwrap().profile.unwrap().operators;
     let [limit, aggregate, scan] = &operators[..] else { panic!("{operators:?}") };
     assert_eq!([limit.rows, aggregate.rows, scan.rows], [1000; 3]);
     assert_eq!(aggregate.kernels, ["hash of bytes"]);

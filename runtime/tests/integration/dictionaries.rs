@@ -13,7 +13,7 @@ fn is_encoded(database: &Database) -> bool {
 }
 
 fn size(database: &Database) -> String {
-    let shown = database.session().execute("SHOW DICTIONARIES").unwrap().unwrap();
+    let shown = database.session().execute("SHOW DICTIONARIES").unwrap();
     cells(&shown.batches).first().map_or("none".to_owned(), |row| row[2].clone())
 }
 
@@ -116,8 +116,8 @@ fn results_keep_dictionaries_only_on_request() {
     let keyed = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8View.into());
     for (keep, data_type) in [(false, DataType::Utf8View), (true, keyed)] {
         let mut session = database.session();
-        session.set_keep_dictionaries(keep);
-        let result = session.execute(GROUPS).unwrap().unwrap();
+        session.set("keep_dictionaries", keep).unwrap();
+        let result = session.execute(GROUPS).unwrap();
         assert_eq!(*result.schema.field(0).data_type(), data_type);
         assert_eq!(cells(&result.batches), [["a", "1"], ["b", "2"]]);
     }

@@ -41,7 +41,7 @@ fn grouped(threads: usize, odd: usize) -> Vec<&'static str> {
     );
 
     session.set_profiling(true);
-    let profile = session.execute(query).unwrap().unwrap().profile.unwrap();
+    let profile = session.execute(query).unwrap().profile.unwrap();
     profile.operators.into_iter().flat_map(|operator| operator.kernels).collect()
 }
 

@@ -6,19 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, DictionaryArray, Int32Array, RecordBatch, StringViewArray};
+use arrow_array::{ArrayRef, RecordBatch, StringViewArray};
 use arrow_schema::ArrowError;
 use itertools::Itertools;
 use sigla::{Database, Input, ResultStream};
 
-use crate::support::{ask, assert_fails, batch, create, integers, rows_text, strings};
-
-fn keyed(values: &ArrayRef, keys: impl IntoIterator<Item = Option<i32>>) -> ArrayRef {
-    Arc::new(DictionaryArray::new(Int32Array::from_iter(keys), values.clone()))
-}
+use crate::support::{ask, assert_fails, batch, create, integers, keyed, rows_text, strings};
 
 fn input(batches: &[RecordBatch]) -> Input {
-    Input::new("t", &batches[0].schema(), Vec::from(batches).into_iter().map(Ok)).unwrap()
+    Input::new("t", &batches[0].schema(), batches.to_vec()).unwrap()
 }
 
 fn read(stream: sigla::Result<ResultStream>) -> sigla::Result<String> {
@@ -102,7 +98,7 @@ fn a_faulty_input_fails_its_query() {
     let ask = |query, input| read(session.stream(query, vec![input]));
 
     let broken = [Ok(good.clone()), Err(ArrowError::ComputeError("disk on fire".into()))];
-    let broken = Input::new("t", &good.schema(), broken.into_iter()).unwrap();
+    let broken = Input::new("t", &good.schema(), broken).unwrap();
     assert_fails(ask("SELECT count(k) FROM t", broken), "disk on fire");
     let retyped = input(&[good.clone(), batch([("k", integers([1]))])]);
     assert_fails(ask("SELECT count(k) FROM t", retyped), "\"k\"");
@@ -123,7 +119,7 @@ fn an_endless_input_is_read_only_as_far_as_the_result() {
         let (rows, asked) = (batch([("n", integers(0..1000))]), asked.clone());
         let schema = rows.schema();
         let batches = iter::repeat(rows).inspect(move |_| _ = asked.fetch_add(1, Relaxed));
-        vec![Input::new("t", &schema, batches.map(Ok)).unwrap()]
+        vec![Input::new("t", &schema, batches).unwrap()]
     };
     assert_eq!(
         read(session.stream("SELECT n FROM t WHERE n = 7 LIMIT 3", endless())).unwrap(),
@@ -145,7 +141,7 @@ fn a_small_result_has_a_small_dictionary() {
     create(&database, &[], vec![batch([("k", k), ("n", integers(0..20_000))])]);
     let mut session = database.session();
     for keep in [true, false] {
-        session.set_keep_dictionaries(keep);
+        session.set("keep_dictionaries", keep).unwrap();
         let query = "SELECT DISTINCT k FROM t WHERE n < 3";
         let result = session.stream(query, Vec::new()).unwrap().next().unwrap().unwrap();
         assert_eq!(result.column(0).as_any_dictionary_opt().is_some(), keep);
@@ -166,7 +162,7 @@ fn kept_rows_do_not_keep_their_batches_alive() {
         most.fetch_max(seen.iter().filter(|buffer| buffer.strong_count() > 1).count(), Relaxed);
         batch([("n", integers(number * 100..number * 100 + 100)), ("text", Arc::new(text))])
     };
-    let input = Input::new("t", &wide(0).schema(), (0..60).map(wide).map(Ok)).unwrap();
+    let input = Input::new("t", &wide(0).schema(), (0..60).map(wide)).unwrap();
     let query = "SELECT n, text FROM t WHERE n % 100 = 0 ORDER BY n DESC";
     let rows = session.stream(query, vec![input]).unwrap().map(|batch| batch.unwrap().num_rows());
     assert_eq!(rows.sum::<usize>(), 60);

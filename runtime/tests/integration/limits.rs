@@ -54,7 +54,9 @@ fn enormous_results_fail_cleanly_or_stream() {
 fn a_table_from_arrow_has_the_limit_on_columns() {
     let fields = (0..=10_000).map(|n| Field::new(format!("c{n}"), DataType::Int64, true));
     let schema = Schema::new(fields.collect_vec());
-    let created = small_segments(400).create_table("wide", &schema, [], &TableOptions::default());
+    let no_rows = Vec::<arrow_array::RecordBatch>::new();
+    let created =
+        small_segments(400).create_table("wide", &schema, no_rows, &TableOptions::default());
     assert_fails(created.map(drop), "limit of 10000 columns");
 }
 

@@ -13,4 +13,5 @@ mod prepared;
 mod scripts;
 mod skipping;
 mod support;
+mod threads;
 mod writes;

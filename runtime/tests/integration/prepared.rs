@@ -139,7 +139,7 @@ fn a_built_plan_runs_until_its_table_changes_shape() {
     let rows = builder.scan(database.table("p").unwrap());
     let key = rows.column("b").unwrap();
     let plan = rows.aggregate([("b", key)], [("n", AggregateCall::count_rows())]).unwrap().build();
-    assert_eq!(text(session.execute_plan(plan.clone()).map(Some)), "x 2");
+    assert_eq!(text(session.execute_plan(plan.clone())), "x 2");
     run(&mut session, "CREATE OR REPLACE TABLE p (a INTEGER)");
     assert_fails(session.execute_plan(plan), "not as the plan describes it");
 }
@@ -197,7 +197,7 @@ fn a_point_query_in_text_means_the_same_when_its_shape_is_known() {
         run(&mut database.session(), change);
         for query in keys.map(|key| format!("SELECT v AS \"V\", t.* FROM t WHERE n = {key}")) {
             let outcome = |session: &mut sigla::Session| match session.execute(&query) {
-                Ok(result) => format!("{} {}", result.clone().unwrap().schema, text(Ok(result))),
+                Ok(result) => format!("{} {}", result.schema.clone(), text(Ok(result))),
                 Err(error) => error.to_string(),
             };
             assert_eq!(outcome(&mut session), outcome(&mut database.session()), "{query}");

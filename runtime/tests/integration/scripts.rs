@@ -15,10 +15,14 @@ impl DB for Connection {
     type ColumnType = DefaultColumnType;
 
     fn run(&mut self, sql: &str) -> sigla::Result<DBOutput<DefaultColumnType>> {
-        Ok(self.0.execute(sql)?.map_or(DBOutput::StatementComplete(0), |result| DBOutput::Rows {
-            types: vec![DefaultColumnType::Any; result.schema.fields().len()],
-            rows: cells(&result.batches),
-        }))
+        let result = self.0.execute(sql)?;
+        Ok(match result.schema.fields().len() {
+            0 => DBOutput::StatementComplete(result.rows_changed.unwrap_or(0) as u64),
+            columns => DBOutput::Rows {
+                types: vec![DefaultColumnType::Any; columns],
+                rows: cells(&result.batches),
+            },
+        })
     }
 }
 

@@ -15,7 +15,7 @@ fn table() -> Database {
 fn profile(database: &Database, query: &str, operator: &str) -> OperatorProfile {
     let mut session = database.session();
     session.set_profiling(true);
-    let operators = session.execute(query).unwrap().unwrap().profile.unwrap().operators;
+    let operators = session.execute(query).unwrap().profile.unwrap().operators;
     operators.into_iter().find(|step| step.description.starts_with(operator)).unwrap()
 }
 

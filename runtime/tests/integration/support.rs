@@ -4,7 +4,9 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow_array::{
+    Array, ArrayRef, DictionaryArray, Int32Array, Int64Array, RecordBatch, StringArray,
+};
 use arrow_schema::DataType;
 use itertools::Itertools;
 use sigla::planner::types;
@@ -21,6 +23,10 @@ pub fn integers(values: impl IntoIterator<Item = i64>) -> ArrayRef {
 
 pub fn strings(values: impl IntoIterator<Item: AsRef<str>>) -> ArrayRef {
     Arc::new(values.into_iter().map(Some).collect::<StringArray>())
+}
+
+pub fn keyed(values: &ArrayRef, keys: impl IntoIterator<Item = Option<i32>>) -> ArrayRef {
+    Arc::new(DictionaryArray::new(Int32Array::from_iter(keys), values.clone()))
 }
 
 /// A database whose tables have many segments even with few rows.
@@ -56,13 +62,13 @@ pub fn rows_text(batches: &[RecordBatch]) -> String {
 }
 
 /// The [`rows_text`] of a statement that must not fail.
-pub fn text(result: sigla::Result<Option<QueryResult>>) -> String {
-    result.unwrap().map(|result| rows_text(&result.batches)).unwrap_or_default()
+pub fn text(result: sigla::Result<QueryResult>) -> String {
+    rows_text(&result.unwrap().batches)
 }
 
 /// Runs a script, and gives the [`text`] of its last result.
 pub fn run(session: &mut Session, script: &str) -> String {
-    sigla::script::split(script).fold(String::new(), |_, piece| text(session.execute(piece.text)))
+    sigla::script::split(script).fold(String::new(), |_, one| text(session.execute(one.text)))
 }
 
 /// The [`text`] of a query, which must not depend on the dictionary rewrite.

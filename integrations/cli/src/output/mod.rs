@@ -36,13 +36,16 @@ impl Write for Stoppable<'_> {
 }
 
 impl Printer {
-    pub fn new(format: Format, exact_csv: bool) -> Result<Self> {
+    pub fn new(format: Format) -> Result<Self> {
         let at_terminal = io::stdout().is_terminal();
         if at_terminal && format == Format::Arrow {
             return Err(Error::BinaryAtTerminal);
         }
-        let csv = if exact_csv { OutputFormat::EXACT_CSV } else { OutputFormat::CSV };
-        Ok(Self { format, at_terminal, csv })
+        Ok(Self { format, at_terminal, csv: OutputFormat::CSV })
+    }
+
+    pub fn set_exact_csv(&mut self, exact: bool) {
+        self.csv = self.csv.exact_csv(exact);
     }
 
     /// Writes one result, and flushes it.
@@ -61,16 +64,20 @@ impl Printer {
         batches: &[RecordBatch],
     ) -> Result<()> {
         let Self { format, at_terminal, csv } = *self;
-        let exact = &mut batches.iter().cloned().map(Ok);
+        let exact = batches.iter().cloned();
         match format {
             Format::Table => table::write(out, schema, batches, at_terminal)?,
             Format::Csv if at_terminal => {
                 let header = text::printable_batch(&RecordBatch::new_empty(schema.clone()))?;
-                csv.write(out, header.schema_ref(), &mut batches.iter().map(text::printable_batch))?
+                csv.write(
+                    &mut *out,
+                    header.schema_ref(),
+                    batches.iter().map(text::printable_batch),
+                )?
             }
-            Format::Csv => csv.write(out, schema, exact)?,
+            Format::Csv => csv.write(&mut *out, schema, exact)?,
             Format::Json => json::write(out, schema, batches)?,
-            Format::Arrow => OutputFormat::ARROW_STREAM.write(out, schema, exact)?,
+            Format::Arrow => OutputFormat::ARROW_STREAM.write(&mut *out, schema, exact)?,
         }
         Ok(out.flush()?)
     }

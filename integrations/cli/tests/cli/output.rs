@@ -44,6 +44,16 @@ fn csv_keeps_formulas_as_text_unless_exact() {
     assert_eq!(print("csv", sql), "'@a,b,c,d\n'=1+1,' -2,\"x;=3\",-4\n");
     let exact = sigla(&["--format", "csv", "--exact-csv", "-c", sql]).ok();
     assert_eq!(exact, "@a,b,c,d\n=1+1, -2,\"x;=3\",-4\n");
+    assert_eq!(print("csv", &format!("SET exact_csv = true; {sql}")), exact);
+    let off = format!("SET exact_csv = false; {sql}");
+    assert_eq!(sigla(&["--format", "csv", "--exact-csv", "-c", &off]).ok(), print("csv", sql));
+}
+
+#[test]
+fn a_statement_with_no_result_prints_nothing() {
+    for format in ["table", "csv", "json", "arrow"] {
+        assert_eq!(print(format, "CREATE TABLE t (n INT); INSERT INTO t VALUES (1); VACUUM t"), "");
+    }
 }
 
 #[test]

@@ -28,7 +28,7 @@ use self::survey::{Place, Reading, Survey};
 use self::value::{Spelling, Value};
 use super::chunk::{Cause, Chunk, OpenFile};
 use crate::threads::Threads;
-use crate::{FileError, Result};
+use crate::{LoadError, Result};
 
 /// What programs and people write for a missing value.
 const NULL_MARKERS: [&str; 7] = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", r"\N"];
@@ -55,16 +55,16 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(path: &Path, options: &'a CsvOptions) -> Result<Self, FileError> {
+    fn new(path: &Path, options: &'a CsvOptions) -> Result<Self, LoadError> {
         if !matches!(options.decimal, None | Some('.' | ',')) {
             let cause = "the decimal mark must be '.' or ','";
-            return Err(FileError::new(path, cause).settled_by(&["decimal"]));
+            return Err(LoadError::new(path, cause).settled_by(&["decimal"]));
         }
         if let Some(format) = &options.date_format
             && (!format.contains('%') || StrftimeItems::new(format).parse().is_err())
         {
             let cause = format!("{format:?} is not a strftime format");
-            return Err(FileError::new(path, cause).settled_by(&["date_format"]));
+            return Err(LoadError::new(path, cause).settled_by(&["date_format"]));
         }
         Ok(Self { options, spellings: Spelling::both(options) })
     }
@@ -118,7 +118,7 @@ impl<'a> Reader<'a> {
         &self,
         sheet: &'s Sheet,
         stretch: &Stretch,
-    ) -> Result<Vec<Survey<'s>>, FileError> {
+    ) -> Result<Vec<Survey<'s>>, LoadError> {
         let mut surveys = vec![Survey::default(); sheet.columns.len()];
         let mut open: Vec<_> = sheet.columns.iter().zip(&mut surveys).collect();
         open.retain(|(column, _)| !self.is_text(&column.name));
@@ -145,7 +145,7 @@ impl<'a> Reader<'a> {
         &'s self,
         sheet: &'s Sheet,
         readings: &'s HashMap<String, Reading>,
-    ) -> Result<OpenFile<'s>, FileError> {
+    ) -> Result<OpenFile<'s>, LoadError> {
         let names = || sheet.columns.iter().map(|column| &column.name);
         let readings: Vec<_> = names().map(|name| &readings[&name.to_lowercase()]).collect();
         let columns = || names().zip(&readings);

@@ -1,7 +1,7 @@
 //! Settles what a CSV file leaves open.
 
 /// Settles what a CSV file leaves open. Most files need none of it, and an error names the option
-/// that would help: see [`FileError::csv_options`](crate::FileError::csv_options).
+/// that would help: see [`LoadError::csv_options`](crate::LoadError::csv_options).
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct CsvOptions {

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 
-use crate::FileError;
+use crate::LoadError;
 
 /// A file's text, and the characters that divide it.
 #[derive(Clone, Copy)]
@@ -31,8 +31,8 @@ impl<'a> Source<'a> {
     }
 
     /// An error in the line that has the byte at `offset`.
-    pub fn error(&self, offset: usize, cause: impl std::fmt::Display) -> FileError {
-        FileError::new(self.path, format!("line {}: {cause}", self.line(offset)))
+    pub fn error(&self, offset: usize, cause: impl std::fmt::Display) -> LoadError {
+        LoadError::new(self.path, format!("line {}: {cause}", self.line(offset)))
     }
 
     pub fn line(&self, offset: usize) -> usize {
@@ -68,7 +68,7 @@ pub(super) struct Records<'a> {
 
 impl<'a> Records<'a> {
     /// Reads the next record into `fields`, and gives its bytes. An empty line has one empty field.
-    pub fn read(&mut self, fields: &mut Vec<Field<'a>>) -> Result<Option<Range<usize>>, FileError> {
+    pub fn read(&mut self, fields: &mut Vec<Field<'a>>) -> Result<Option<Range<usize>>, LoadError> {
         let start = self.offset;
         if start >= self.end {
             return Ok(None);
@@ -90,7 +90,7 @@ impl<'a> Records<'a> {
     }
 
     /// Reads a field, up to the delimiter or the line end after it.
-    fn field(&mut self) -> Result<Field<'a>, FileError> {
+    fn field(&mut self) -> Result<Field<'a>, LoadError> {
         let Source { text, delimiter, quote, .. } = self.source;
         let rest = &text[self.offset..self.end];
         let unpadded = if delimiter == b' ' { rest } else { rest.trim_start_matches(' ') };
@@ -104,7 +104,7 @@ impl<'a> Records<'a> {
         Ok(Field { text: text.into(), is_quoted: false })
     }
 
-    fn quoted_field(&mut self, rest: &'a str) -> Result<Field<'a>, FileError> {
+    fn quoted_field(&mut self, rest: &'a str) -> Result<Field<'a>, LoadError> {
         let (mut read, mut written) = (0, 0);
         self.reader.reset();
         let length = loop {

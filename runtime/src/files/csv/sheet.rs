@@ -6,7 +6,7 @@ use std::path::Path;
 use super::dialect::{self, USUAL_DELIMITERS};
 use super::options::CsvOptions;
 use super::records::{Field, Source, line_starts};
-use crate::FileError;
+use crate::LoadError;
 use crate::files::chunk::BATCH_ROWS;
 
 /// How many records from the top a header is looked for.
@@ -42,7 +42,7 @@ pub(super) struct Stretch {
 }
 
 impl<'a> Sheet<'a> {
-    pub fn find(path: &'a Path, text: &'a str, options: &CsvOptions) -> Result<Self, FileError> {
+    pub fn find(path: &'a Path, text: &'a str, options: &CsvOptions) -> Result<Self, LoadError> {
         let end = match options.footer {
             Some(lines @ 1..) => line_starts(text.trim_end()).nth_back(lines - 1).unwrap_or(0),
             _ => text.len(),
@@ -86,8 +86,8 @@ impl<'a> Sheet<'a> {
     pub fn for_each_row(
         &self,
         bytes: Range<usize>,
-        mut visit: impl FnMut(Range<usize>, &[Field]) -> Result<(), FileError>,
-    ) -> Result<(), FileError> {
+        mut visit: impl FnMut(Range<usize>, &[Field]) -> Result<(), LoadError>,
+    ) -> Result<(), LoadError> {
         let width = self.header.len();
         let last_named = self.header.iter().rposition(|name| !name.is_empty());
         let (mut records, mut fields) = (self.source.records(bytes), Vec::new());
@@ -117,7 +117,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// Checks the rows' shape and divides them into stretches. Says which columns have values.
-    fn divide(&mut self, body: Range<usize>, options: &CsvOptions) -> Result<Vec<bool>, FileError> {
+    fn divide(&mut self, body: Range<usize>, options: &CsvOptions) -> Result<Vec<bool>, LoadError> {
         let mut is_filled = vec![false; self.header.len()];
         let (mut stretches, mut quotes_matter) = (Vec::<Stretch>::new(), !self.is_header_quoted);
         let mut last = None;
@@ -147,7 +147,7 @@ impl<'a> Sheet<'a> {
         offset: usize,
         row: &[Field],
         options: &CsvOptions,
-    ) -> Result<(), FileError> {
+    ) -> Result<(), LoadError> {
         if let ([only], None) = (row, options.delimiter)
             && let Some(other) =
                 only.text.matches(USUAL_DELIMITERS).next().filter(|_| !only.is_quoted)
@@ -167,7 +167,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// Leaves out the columns with neither name nor values, which spreadsheets add.
-    fn name_columns(&mut self, is_filled: &[bool], options: &CsvOptions) -> Result<(), FileError> {
+    fn name_columns(&mut self, is_filled: &[bool], options: &CsvOptions) -> Result<(), LoadError> {
         for (position, name) in self.header.iter().enumerate() {
             let name = match name.is_empty() {
                 false => name.clone(),
@@ -202,7 +202,7 @@ fn first_rows<'a>(
     source: &Source<'a>,
     bytes: Range<usize>,
     options: &CsvOptions,
-) -> Result<(Vec<Row<'a>>, Row<'a>), FileError> {
+) -> Result<(Vec<Row<'a>>, Row<'a>), LoadError> {
     let (mut records, mut fields) = (source.records(bytes), Vec::new());
     let mut rows = Vec::new();
     while rows.len() < MOST_TITLES
@@ -217,7 +217,7 @@ fn first_rows<'a>(
     let header =
         rows.iter().position(is_wide).filter(|header| skip_titles && header + 1 < rows.len());
     rows.truncate(header.unwrap_or(0) + 1);
-    let first = rows.pop().ok_or_else(|| FileError::new(source.path, "it is empty"))?;
+    let first = rows.pop().ok_or_else(|| LoadError::new(source.path, "it is empty"))?;
 
     // Under the wrong delimiter, the real header has one field and looks like a title.
     let holds = |row: &[Field], other| row.iter().any(|f| !f.is_quoted && f.text.contains(other));

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::sheet::{MOST_TITLES, Sheet};
 use super::value::{Spelling, Value};
-use crate::FileError;
+use crate::LoadError;
 
 /// How a column's fields become values.
 #[derive(Clone)]
@@ -45,7 +45,7 @@ pub(super) struct Place<'a> {
 struct Example<'a>(Place<'a>, String);
 
 impl Example<'_> {
-    fn error(&self, problem: &str, options: &'static [&'static str]) -> FileError {
+    fn error(&self, problem: &str, options: &'static [&'static str]) -> LoadError {
         let Self(Place { sheet, column, offset }, text) = self;
         let cause = format!("\"{text:.60}\" in column \"{column}\" {problem}");
         sheet.source.error(*offset, cause).settled_by(options)
@@ -177,7 +177,7 @@ impl<'a> Survey<'a> {
         Some((spelling, self.tallies[spelling].majority().0))
     }
 
-    fn reading(&self, proofs: &[(usize, Family)]) -> Result<Reading, FileError> {
+    fn reading(&self, proofs: &[(usize, Family)]) -> Result<Reading, LoadError> {
         let spelling = match &self.disputed {
             Some(disputed) => self.settle(disputed, proofs)?,
             None => 0,
@@ -219,7 +219,7 @@ impl<'a> Survey<'a> {
     }
 
     /// The spelling of a column that the two read differently.
-    fn settle(&self, disputed: &Example, proofs: &[(usize, Family)]) -> Result<usize, FileError> {
+    fn settle(&self, disputed: &Example, proofs: &[(usize, Family)]) -> Result<usize, LoadError> {
         let Example(place, text) = disputed;
         let delimiter = place.sheet.source.delimiter;
         match self.proof() {
@@ -261,7 +261,7 @@ impl<'a> Survey<'a> {
 /// Each column's reading, by its name. A column that fits both spellings follows the others.
 pub(super) fn readings(
     surveys: &[(String, Survey)],
-) -> Result<HashMap<String, Reading>, FileError> {
+) -> Result<HashMap<String, Reading>, LoadError> {
     let proofs: Vec<_> = surveys.iter().filter_map(|(_, survey)| survey.proof()).unique().collect();
     let reading = |(name, survey): &(String, Survey)| Ok((name.clone(), survey.reading(&proofs)?));
     surveys.iter().map(reading).collect()

@@ -10,12 +10,12 @@ mod replace;
 use std::io::Write;
 
 use arrow_array::{RecordBatch, RecordBatchWriter};
-use arrow_schema::SchemaRef;
+use arrow_schema::{ArrowError, SchemaRef};
 use itertools::Itertools;
 
 pub(crate) use self::replace::replace_file;
-use crate::Result;
 use crate::vector::Vector;
+use crate::{IntoBatch, Result};
 
 /// One of the formats that `COPY … TO` writes, for a host that has its own place to write to.
 #[derive(Clone, Copy, Debug)]
@@ -39,10 +39,6 @@ impl OutputFormat {
     #[cfg(feature = "csv")]
     pub const CSV: Self = Self(Kind::Csv(csv::Style::GUARDED));
 
-    /// [`CSV`](Self::CSV), with all text as it is.
-    #[cfg(feature = "csv")]
-    pub const EXACT_CSV: Self = Self(Kind::Csv(csv::Style { exact: true, ..csv::Style::GUARDED }));
-
     /// Parquet, compressed with Snappy.
     #[cfg(feature = "parquet")]
     pub const PARQUET: Self = Self(Kind::Parquet(::parquet::basic::Compression::SNAPPY));
@@ -55,9 +51,31 @@ impl OutputFormat {
     #[cfg(feature = "ipc")]
     pub const ARROW_STREAM: Self = Self(Kind::ArrowStream);
 
-    /// Writes the batches as they come, up to the first error. A failure of `out` is an
-    /// [`Error::Arrow`](crate::Error::Arrow).
+    /// Whether CSV has all text as it is, with no `'` in front of a formula. Other formats always do.
+    #[must_use]
+    pub const fn exact_csv(self, exact: bool) -> Self {
+        match self.0 {
+            #[cfg(feature = "csv")]
+            Kind::Csv(style) => Self(Kind::Csv(csv::Style { exact, ..style })),
+            _ => self,
+        }
+    }
+
+    /// Writes the batches as they come, up to the first error, and flushes `out`. A failure of
+    /// `out` is an [`Error::Arrow`](crate::Error::Arrow).
     pub fn write(
+        self,
+        mut out: impl Write + Send,
+        schema: &SchemaRef,
+        batches: impl IntoIterator<Item: IntoBatch>,
+    ) -> Result<()> {
+        self.write_dyn(&mut out, schema, &mut batches.into_iter().map(IntoBatch::into_batch))?;
+        // A buffer that is dropped here would hide its last error.
+        Ok(out.flush().map_err(ArrowError::from)?)
+    }
+
+    /// Not generic, so that a host does not compile the writers again.
+    fn write_dyn(
         self,
         out: &mut (dyn Write + Send),
         schema: &SchemaRef,

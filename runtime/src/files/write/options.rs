@@ -1,5 +1,6 @@
 //! The format that a `COPY` statement asks for.
 
+use std::io;
 use std::path::Path;
 
 use itertools::Itertools;
@@ -13,19 +14,17 @@ use crate::{Error, Result, switch};
 
 impl OutputFormat {
     /// The format that the options name, or else the path's extension.
-    pub(crate) fn of_copy(
-        path: &Path,
-        given: &[(String, Scalar)],
-        exact_csv: bool,
-    ) -> Result<Self> {
+    pub(crate) fn of_copy(path: &Path, given: &[(String, Scalar)]) -> Result<Self> {
         let options = Given(given);
+        let no_format =
+            |cause| Error::copying(path, io::Error::new(io::ErrorKind::Unsupported, cause));
         let extension = path.extension().map(|end| end.to_string_lossy());
         let name = options.text("format")?.or(extension.as_deref()).unwrap_or_default();
         let (kind, known): (Kind, &[&str]) = match Format::named(name) {
             #[cfg(feature = "csv")]
             Some(Format::Csv) => {
                 let delimiter = if name.eq_ignore_ascii_case("tsv") { '\t' } else { ',' };
-                let usual = Style { delimiter, exact: exact_csv, ..Style::GUARDED };
+                let usual = Style { delimiter, ..Style::GUARDED };
                 (Kind::Csv(options.csv_style(usual)?), &["format", "delimiter", "header"])
             }
             #[cfg(feature = "parquet")]
@@ -42,14 +41,14 @@ impl OutputFormat {
                 (if is_stream { Kind::ArrowStream } else { Kind::ArrowFile }, &["format"])
             }
             #[allow(unreachable_patterns, reason = "a feature may be off")]
-            Some(format) => return Err(Error::writing(path, format.left_out())),
+            Some(format) => return Err(no_format(format.left_out())),
             None if options.get("format").is_some() => {
                 return Err(options.refuse("format", "parquet, csv or arrow"));
             }
             None => {
                 let cause =
                     format!("its name does not end in {KNOWN}; add (FORMAT csv) or another");
-                return Err(Error::writing(path, cause));
+                return Err(no_format(cause));
             }
         };
         match given.iter().find(|(option, _)| !known.contains(&option.as_str())) {

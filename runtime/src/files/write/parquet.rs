@@ -1,6 +1,6 @@
 //! Writes Parquet, in row groups that load as one segment each.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -8,6 +8,7 @@ use arrow_schema::{ArrowError, DataType, Field, IntervalUnit, Schema, TimeUnit};
 use itertools::Itertools;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
+use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use sigla_planner::types;
 
@@ -40,17 +41,27 @@ pub(super) fn write(
         .set_compression(compression)
         .set_max_row_group_row_count(Some(BATCH_ROWS))
         .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
-    let mut writer = ArrowWriter::try_new(out, schema.clone(), Some(properties.build()))
-        .map_err(ArrowError::from)?;
+    let mut writer =
+        ArrowWriter::try_new(out, schema.clone(), Some(properties.build())).map_err(failure)?;
     for batch in batches {
         let batch = batch?;
         let columns = batch.columns().iter().zip(schema.fields());
         let columns = columns.map(|(column, field)| types::cast(column, field.data_type()));
         let batch = RecordBatch::try_new(schema.clone(), columns.try_collect()?)?;
-        writer.write(&batch).map_err(ArrowError::from)?;
+        writer.write(&batch).map_err(failure)?;
     }
-    writer.close().map_err(ArrowError::from)?;
+    writer.close().map_err(failure)?;
     Ok(())
+}
+
+/// Parquet's own conversion keeps only the message of an I/O error.
+fn failure(error: ParquetError) -> ArrowError {
+    match error {
+        ParquetError::External(cause) => {
+            cause.downcast::<io::Error>().map_or_else(ArrowError::ExternalError, |io| (*io).into())
+        }
+        other => other.into(),
+    }
 }
 
 fn stored(field: &Field) -> Result<Field> {

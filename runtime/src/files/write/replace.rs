@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{self, Path, PathBuf};
 
+use arrow_schema::ArrowError;
 use tempfile::NamedTempFile;
 
 use crate::{Error, Result};
@@ -13,11 +14,12 @@ pub(crate) fn replace_file(
     path: &Path,
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
 ) -> Result<()> {
-    let failed = |error| Error::writing(path, error);
+    let failed = |error| Error::copying(path, error);
     let (draft, target) = draft_for(path).map_err(failed)?;
     let mut out = BufWriter::new(draft.as_file());
     write(&mut out).map_err(|error| match error {
-        Error::Arrow(cause) => Error::writing(path, cause),
+        Error::Arrow(ArrowError::IoError(_, cause)) => failed(cause),
+        Error::Arrow(cause) => failed(io::Error::other(cause)),
         other => other,
     })?;
     let file = out.into_inner().map_err(|error| failed(error.into_error()))?;

@@ -6,6 +6,7 @@ use super::adopt::adopt;
 use super::encoder::Encoder;
 use super::merge::merge;
 use crate::Result;
+use crate::control::Leash;
 use crate::threads::Threads;
 use crate::vector::{Dictionary, Segment};
 
@@ -14,6 +15,7 @@ pub(in crate::table) fn share(
     encoder: &Encoder,
     segments: &mut [Segment],
     threads: &Threads,
+    leash: &Leash,
 ) -> Result<()> {
     if segments.len() < 2 {
         return Ok(());
@@ -30,7 +32,10 @@ pub(in crate::table) fn share(
             return Ok(());
         };
         let target = Dictionary::without_remaps(&merged);
-        vectors.into_iter().try_for_each(|vector| adopt(isa, vector, &target, &merged))
+        vectors.into_iter().try_for_each(|vector| {
+            leash.check()?;
+            adopt(isa, vector, &target, &merged)
+        })
     })?;
     Ok(())
 }
