@@ -8,7 +8,7 @@ use arrow_schema::{ArrowError, DataType, Field, Schema};
 use itertools::Itertools;
 use sigla_planner::TableDefinition;
 
-use crate::{Error, Result, table};
+use crate::{Error, IntoBatch, Result, table};
 
 /// Large enough that an input of unknown size probes a join, rather than being built.
 const ASSUMED_ROWS: u64 = 10_000_000;
@@ -28,7 +28,7 @@ pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError
 ///
 /// let cities: DictionaryArray<Int32Type> = ["Oslo", "Lima", "Oslo"].into_iter().collect();
 /// let batch = RecordBatch::try_from_iter([("city", Arc::new(cities) as _)])?;
-/// let visits = Input::new("visits", &batch.schema(), [Ok(batch)].into_iter())?;
+/// let visits = Input::new("visits", &batch.schema(), [batch])?;
 ///
 /// let session = Database::new()?.session();
 /// let mut cities = session.stream("SELECT DISTINCT city FROM visits", vec![visits])?;
@@ -36,13 +36,13 @@ pub(super) type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError
 /// # Ok::<(), sigla::Error>(())
 /// ```
 pub struct Input {
-    pub(super) shape: Shape,
+    pub(super) outline: Outline,
     pub(super) batches: Batches,
 }
 
 /// What is known of an input before it is read.
 #[derive(Clone, Debug)]
-pub(super) struct Shape {
+pub(super) struct Outline {
     pub definition: Arc<TableDefinition>,
     pub rows: u64,
     pub strings: Vec<Strings>,
@@ -64,7 +64,7 @@ impl Input {
     pub fn new(
         name: &str,
         schema: &Schema,
-        batches: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'static,
+        batches: impl IntoIterator<Item: IntoBatch, IntoIter: Send + 'static>,
     ) -> Result<Self> {
         let fields = table::normalize(schema, &[])
             .fields()
@@ -77,18 +77,24 @@ impl Input {
             DataType::Dictionary(_, values) if values.is_string() => Strings::Keyed,
             _ => Strings::Plain,
         });
-        let shape = Shape {
+        let outline = Outline {
             definition: Arc::new(definition),
             rows: ASSUMED_ROWS,
             strings: strings.collect(),
         };
-        Ok(Self { shape, batches: Box::new(batches) })
+        let batches = batches.into_iter().map(|batch| {
+            batch.into_batch().map_err(|error| match error {
+                Error::Arrow(error) => error,
+                other => ArrowError::ExternalError(other.into()),
+            })
+        });
+        Ok(Self { outline, batches: Box::new(batches) })
     }
 
     /// About how many rows there are, for the join order and the choice of kernels. The default is
     /// ten million.
     pub fn estimated_rows(mut self, rows: u64) -> Self {
-        self.shape.rows = rows;
+        self.outline.rows = rows;
         self
     }
 
@@ -97,26 +103,27 @@ impl Input {
     /// If `values` are sorted and distinct, batches whose dictionary is this very array have their
     /// `i32` keys used in place. Other batches are translated.
     pub fn global_dictionary(mut self, column: &str, values: ArrayRef) -> Result<Self> {
-        let position = table::position(&self.shape.definition.schema, column)?;
-        if matches!(self.shape.strings[position], Strings::Plain) || !values.data_type().is_string()
+        let position = table::position(&self.outline.definition.schema, column)?;
+        if matches!(self.outline.strings[position], Strings::Plain)
+            || !values.data_type().is_string()
         {
             let message = format!(
                 "column \"{column}\" must be a dictionary array, and its dictionary must hold strings"
             );
             return Err(Error::bind(message));
         }
-        self.shape.strings[position] = Strings::Declared(values);
+        self.outline.strings[position] = Strings::Declared(values);
         Ok(self)
     }
 
     /// The table that the plan builder scans to read this input.
     pub fn definition(&self) -> Arc<TableDefinition> {
-        self.shape.definition.clone()
+        self.outline.definition.clone()
     }
 }
 
 impl fmt::Debug for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.shape.fmt(f)
+        self.outline.fmt(f)
     }
 }
