@@ -15,8 +15,9 @@ pub trait Catalog {
     /// Every table's name, to suggest the nearest after a typo.
     fn table_names(&self) -> Vec<String>;
 
-    /// The scalar function with this name, which is in lower case. Operators are looked up here
-    /// too, so a catalog that adds functions should fall back on [`Function::builtin`].
+    /// The scalar function with this name, which is in lower case. A catalog that adds functions
+    /// should look among its own first, and fall back on [`Function::builtin`]. Operators and other
+    /// syntax are not looked up.
     fn function(&self, name: &str) -> Option<Function> {
         Function::builtin(name)
     }

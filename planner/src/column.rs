@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use arrow_schema::DataType;
+use hashbrown::HashSet;
 
 /// Names a column throughout one plan, so that moving a node renumbers nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ColumnId(pub u32);
+
+pub(crate) type ColumnSet = HashSet<ColumnId>;
 
 /// A column that a plan node gives. Every column is nullable.
 #[derive(Clone, Debug, PartialEq)]

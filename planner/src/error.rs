@@ -34,6 +34,7 @@ pub enum ErrorKind {
 
 /// A place in SQL text. Both numbers count from 1, and columns count characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Position {
     /// The line.
     pub line: usize,
@@ -42,6 +43,11 @@ pub struct Position {
 }
 
 impl Position {
+    /// The place of this character in this line.
+    pub fn new(line: usize, column: usize) -> Self {
+        Self { line, column }
+    }
+
     /// The first character of a text.
     pub(crate) const START: Self = Self { line: 1, column: 1 };
 

@@ -10,7 +10,6 @@
 
 pub mod builder;
 mod catalog;
-mod check;
 mod column;
 mod error;
 pub mod expr;

@@ -58,6 +58,13 @@ impl Maximum {
         if amount <= self.value { Ok(()) } else { Err(self.exceeded()) }
     }
 
+    /// For a depth in a plan. The optimizer adds nodes and merges expressions, so a plan may be a
+    /// few times as deep as the statement that it came from.
+    pub(crate) fn check_planned(self, depth: usize) -> Result<()> {
+        const GROWTH: usize = 3;
+        self.check(depth / GROWTH)
+    }
+
     pub(crate) fn exceeded(self) -> Error {
         let Self { value, unit } = self;
         Error::new(ErrorKind::Limit, format!("the statement is past the limit of {value} {unit}"))

@@ -122,6 +122,7 @@ impl Scalar {
     }
 
     /// An array of these values. One of another type is cast.
+    #[doc(hidden)]
     pub fn array_of<'a>(
         data_type: &DataType,
         scalars: impl IntoIterator<Item = &'a Self>,

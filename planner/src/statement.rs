@@ -7,7 +7,6 @@ use crate::{Scalar, TableDefinition};
 
 /// What one SQL statement asks for. Its plans are as written: none has been optimized.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's text covers its fields")]
 pub enum Statement {
     /// A query. The plan's columns are the result's, names included.

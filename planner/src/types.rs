@@ -99,6 +99,14 @@ pub fn is_comparable(data_type: &DataType) -> bool {
         || is_string_array(data_type)
 }
 
+/// Refuses `action` on a type that is not comparable.
+pub(crate) fn check_comparable(data_type: &DataType, action: &str) -> Result<()> {
+    if is_comparable(data_type) {
+        return Ok(());
+    }
+    Err(Error::unsupported(format!("{action} a value of type {}", name(data_type))))
+}
+
 /// Whether values of this type are integers underneath: integers, decimals, dates and timestamps.
 pub fn is_integer_like(data_type: &DataType) -> bool {
     exact::range(data_type).is_some()

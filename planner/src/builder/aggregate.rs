@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 
-use super::relation::{Relation, check_comparable};
+use super::relation::Relation;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
 use crate::logical::{Aggregate, LogicalPlan};
-use crate::{Column, Result, limits};
+use crate::{Column, Result, limits, types};
 
 /// An aggregate function and what it reads.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,9 +29,8 @@ impl AggregateCall {
 
     /// `function(DISTINCT argument)`.
     pub fn distinct(function: AggregateFunction, argument: Expr) -> Result<Self> {
-        use AggregateFunction::{AnyValue, Max, Min};
-        check_comparable(&argument.data_type, "DISTINCT on")?;
-        let repeats_matter = !matches!(function, Min | Max | AnyValue);
+        types::check_comparable(&argument.data_type, "DISTINCT on")?;
+        let repeats_matter = !function.picks_a_value();
         Ok(Self { distinct: repeats_matter, ..Self::new(function, argument)? })
     }
 
@@ -71,7 +70,8 @@ impl Relation<'_> {
         calls: Vec<(Column, AggregateCall)>,
     ) -> Result<Self> {
         limits::COLUMNS.check(keys.len() + calls.len())?;
-        keys.iter().try_for_each(|(key, _)| check_comparable(&key.data_type, "grouping by"))?;
+        keys.iter()
+            .try_for_each(|(key, _)| types::check_comparable(&key.data_type, "grouping by"))?;
         let mut columns: Vec<_> = keys.iter().map(|(key, _)| key.clone()).collect();
         let key_ids = columns.iter().map(|key| key.id).collect();
 

@@ -35,11 +35,11 @@ use arrow_schema::DataType;
 
 pub use aggregate::AggregateCall;
 pub use relation::Relation;
-pub(crate) use relation::row_count;
+pub(crate) use relation::limit_operand;
 
 use crate::expr::Expr;
 use crate::logical::{LogicalPlan, MetaScan, Metadata, Scan};
-use crate::{Column, ColumnId, Error, Result, TableDefinition, types};
+use crate::{Column, ColumnId, Error, Result, TableDefinition};
 use relation::Inputs;
 
 /// Starts the relations of one plan, and keeps their column ids apart.
@@ -77,7 +77,7 @@ impl PlanBuilder {
     ) -> Result<Relation<'_>> {
         let columns = facts
             .into_iter()
-            .map(|(name, fact)| Ok((self.new_column(name, fact_type(&table, fact)?), fact)))
+            .map(|(name, fact)| Ok((self.new_column(name, fact.data_type(&table)?), fact)))
             .collect::<Result<_>>()?;
         Ok(Relation::leaf(self, LogicalPlan::MetaScan(MetaScan::new(table, columns))))
     }
@@ -109,28 +109,4 @@ impl PlanBuilder {
     pub fn one_row(&self) -> Relation<'_> {
         Relation::leaf(self, LogicalPlan::Values { columns: Vec::new(), rows: vec![Vec::new()] })
     }
-}
-
-/// The type of a fact, if the table has it.
-pub(crate) fn fact_type(table: &TableDefinition, fact: Metadata) -> Result<DataType> {
-    let (Metadata::Min(position) | Metadata::Max(position) | Metadata::Dictionary(position)) = fact
-    else {
-        return Ok(DataType::Int64);
-    };
-    let field = table.schema.fields().get(position).ok_or_else(|| {
-        Error::bind(format!("table \"{}\" has no column at position {position}", table.name))
-    })?;
-    let data_type = field.data_type();
-    if fact != Metadata::Dictionary(position) {
-        relation::check_comparable(data_type, "min or max of")?;
-        return Ok(data_type.clone());
-    }
-    if types::holds_strings(data_type) {
-        return Ok(DataType::Utf8View);
-    }
-    Err(Error::bind(format!(
-        "column \"{}\" has no dictionary: its type is {}, and only strings have one",
-        field.name(),
-        types::name(data_type)
-    )))
 }

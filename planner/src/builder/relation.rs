@@ -138,7 +138,7 @@ impl<'b> Relation<'b> {
     pub fn sort(self, keys: Vec<SortKey>) -> Result<Self> {
         let inputs = Inputs::of(&self.columns);
         for key in &keys {
-            check_comparable(&inputs.get(key.column)?.data_type, "ordering by")?;
+            types::check_comparable(&inputs.get(key.column)?.data_type, "ordering by")?;
         }
         if keys.is_empty() {
             return Ok(self);
@@ -152,8 +152,8 @@ impl<'b> Relation<'b> {
             return Ok(self);
         }
         let limit = Limit {
-            count: limit.count.map(row_count).transpose()?,
-            offset: limit.offset.map(row_count).transpose()?,
+            count: limit.count.map(limit_operand).transpose()?,
+            offset: limit.offset.map(limit_operand).transpose()?,
         };
         self.wrap(|input| LogicalPlan::Limit { input, limit })
     }
@@ -176,20 +176,13 @@ impl PlanBuilder {
 }
 
 /// `count` as the `BIGINT` of a `LIMIT` or `OFFSET`.
-pub(crate) fn row_count(count: Expr) -> Result<Expr> {
+pub(crate) fn limit_operand(count: Expr) -> Result<Expr> {
     Inputs::of([]).check(&count)?;
     let count = count.cast(&DataType::Int64)?;
-    match count.as_literal().map(|literal| literal.value()) {
+    match count.as_value() {
         Some(Value::Integer(..0)) => Err(Error::bind("LIMIT and OFFSET cannot be negative")),
         _ => Ok(count),
     }
-}
-
-pub(super) fn check_comparable(data_type: &DataType, action: &str) -> Result<()> {
-    if types::is_comparable(data_type) {
-        return Ok(());
-    }
-    Err(Error::unsupported(format!("{action} a value of type {}", types::name(data_type))))
 }
 
 /// The columns that a step may read, sorted by id.

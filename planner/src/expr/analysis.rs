@@ -1,23 +1,48 @@
 //! Questions about an expression, and the walks over its tree.
 
 use std::collections::BTreeSet;
+use std::mem;
 
+use arrow_schema::DataType;
 use itertools::Itertools;
 
-use super::{Arithmetic, Expr, Op};
+use super::{Arithmetic, Comparison, Expr, Op};
 use crate::function::Argument;
 use crate::types::{self, exact};
-use crate::{ColumnId, Scalar};
+use crate::{ColumnId, Scalar, Value};
+
+/// A join condition that equates an expression of each side.
+pub(crate) struct Equality<'a> {
+    pub left: &'a Expr,
+    pub right: &'a Expr,
+    pub null_safe: bool,
+}
 
 impl Expr {
     /// The columns that the expression reads.
     pub fn columns(&self) -> BTreeSet<ColumnId> {
         let mut columns = BTreeSet::new();
-        self.any(&mut |expr| {
-            columns.extend(expr.as_column());
-            false
-        });
+        self.for_each_column(&mut |id| _ = columns.insert(id));
         columns
+    }
+
+    /// Whether `test` holds for every column that the expression reads.
+    pub(crate) fn reads_only(&self, test: &impl Fn(ColumnId) -> bool) -> bool {
+        match self.op {
+            Op::Column(id) => test(id),
+            _ => self.args.iter().all(|arg| arg.reads_only(test)),
+        }
+    }
+
+    pub(crate) fn is_column_free(&self) -> bool {
+        self.reads_only(&|_| false)
+    }
+
+    /// The column that the expression reads, if it reads exactly one.
+    pub(crate) fn only_column(&self) -> Option<ColumnId> {
+        let mut last = None;
+        self.for_each_column(&mut |id| last = Some(id));
+        last.filter(|last| self.reads_only(&|id| id == *last))
     }
 
     /// The column, if the expression is nothing more.
@@ -28,6 +53,45 @@ impl Expr {
     /// The constant, if the expression is nothing more.
     pub fn as_literal(&self) -> Option<&Scalar> {
         if let Op::Literal(literal) = &self.op { Some(literal) } else { None }
+    }
+
+    /// The value of that constant.
+    pub(crate) fn as_value(&self) -> Option<&Value> {
+        self.as_literal().map(Scalar::value)
+    }
+
+    /// The constant of a `LIMIT` or an `OFFSET`, if it is a valid one.
+    pub(crate) fn as_count(&self) -> Option<u64> {
+        self.as_value()?.as_integer()?.try_into().ok()
+    }
+
+    /// The parts of `value IN (literals)`, however long the list is. A literal may be NULL.
+    #[doc(hidden)]
+    pub fn as_literal_list(&self) -> Option<(&Self, Vec<&Scalar>)> {
+        let (value, list) = self.args.split_first()?;
+        let literals = match &self.op {
+            Op::In => list.iter().map(Self::as_literal).collect::<Option<_>>()?,
+            Op::InSet(set) => set.literals().iter().collect(),
+            _ => return None,
+        };
+        Some((value, literals))
+    }
+
+    /// The sides of a condition that a join can use as a key.
+    pub(crate) fn as_equality(&self, is_left: &impl Fn(ColumnId) -> bool) -> Option<Equality<'_>> {
+        let null_safe = match self.op {
+            Op::Compare(Comparison::Equal) => false,
+            Op::Compare(Comparison::NotDistinct) => true,
+            _ => return None,
+        };
+        let [a, b] = &self.args[..] else { return None };
+        if a.is_column_free() || b.is_column_free() || !self.is_deterministic() {
+            return None;
+        }
+        [(a, b), (b, a)]
+            .into_iter()
+            .find(|(left, right)| left.reads_only(is_left) && right.reads_only(&|id| !is_left(id)))
+            .map(|(left, right)| Equality { left, right, null_safe })
     }
 
     pub(super) fn as_argument(&self) -> Argument<'_> {
@@ -66,14 +130,67 @@ impl Expr {
     }
 
     /// Whether equal rows always give equal results.
+    #[doc(hidden)]
     pub fn is_deterministic(&self) -> bool {
         !self
             .any(&mut |expr| matches!(&expr.op, Op::Call(function) if !function.is_deterministic()))
+    }
+
+    /// Whether the expression may be evaluated on any rows, any number of times.
+    #[doc(hidden)]
+    pub fn is_movable(&self) -> bool {
+        !self.can_fail() && self.is_deterministic()
+    }
+
+    /// How many nodes the tree has.
+    pub(crate) fn size(&self) -> usize {
+        1 + self.args.iter().map(Self::size).sum::<usize>()
+    }
+
+    /// How many levels the tree has.
+    pub(crate) fn depth(&self) -> usize {
+        1 + self.args.iter().map(Self::depth).max().unwrap_or(0)
     }
 
     /// Whether `test` holds for this node or any below it. Parents are tested first.
     #[doc(hidden)]
     pub fn any(&self, test: &mut impl FnMut(&Self) -> bool) -> bool {
         test(self) || self.args.iter().any(|arg| arg.any(test))
+    }
+
+    /// Shows `f` every use of a column.
+    pub(crate) fn for_each_column(&self, f: &mut impl FnMut(ColumnId)) {
+        match self.op {
+            Op::Column(id) => f(id),
+            _ => self.args.iter().for_each(|arg| arg.for_each_column(f)),
+        }
+    }
+
+    /// Puts an expression in the place of each column for which `replacement` has one. It is also
+    /// given the column's type.
+    pub(crate) fn replace_columns(
+        &mut self,
+        replacement: &impl Fn(ColumnId, &DataType) -> Option<Self>,
+    ) {
+        if let Op::Column(id) = self.op {
+            if let Some(replacement) = replacement(id, &self.data_type) {
+                *self = replacement;
+            }
+        } else {
+            self.args.iter_mut().for_each(|arg| arg.replace_columns(replacement));
+        }
+    }
+
+    /// Changes the id of each column that the expression reads.
+    pub(crate) fn rename_columns(&mut self, new_id: &impl Fn(ColumnId) -> ColumnId) {
+        match &mut self.op {
+            Op::Column(id) => *id = new_id(*id),
+            _ => self.args.iter_mut().for_each(|arg| arg.rename_columns(new_id)),
+        }
+    }
+
+    /// Replaces the expression with what `f` makes of it.
+    pub(crate) fn update(&mut self, f: impl FnOnce(Self) -> Self) {
+        *self = f(mem::replace(self, Self::literal(true)));
     }
 }

@@ -7,14 +7,20 @@ use itertools::Itertools;
 
 use super::coerce::{Purpose, unify};
 use super::{Comparison, Expr, Op, ValueSet};
-use crate::function::Function;
+use crate::function::{Function, Signature};
 use crate::{Column, Error, ErrorKind, Result, Scalar, types};
 
-/// A list stays in the tree, where rules and key lookups can read it, as long as hashing it for
+/// A list stays in the tree, where rules can read it, as long as hashing it for
 /// each batch costs no more than testing that batch's rows.
 const LONG_LIST: usize = 8192;
 
 impl Expr {
+    /// A node as it is given, with no check and no cast.
+    #[doc(hidden)]
+    pub fn from_parts(op: Op, args: Vec<Self>, data_type: DataType) -> Self {
+        Self { op, args, data_type }
+    }
+
     /// A column of the input.
     pub fn column(column: &Column) -> Self {
         Self { op: Op::Column(column.id), args: Vec::new(), data_type: column.data_type.clone() }
@@ -102,8 +108,9 @@ impl Expr {
     /// Calls a scalar function.
     pub fn call(function: Function, args: Vec<Self>) -> Result<Self> {
         let args = args.into_iter().map(Self::fold_if_constant).collect_vec();
-        let (parameters, data_type) =
-            function.signature(&args.iter().map(Self::as_argument).collect_vec())?;
+        let arguments = args.iter().map(Self::as_argument).collect_vec();
+        let function = function.for_call(&arguments);
+        let Signature { parameters, result: data_type } = function.signature(&arguments)?;
         if parameters.len() != args.len() {
             let (name, count) = (function.name(), parameters.len());
             let message = format!("{name} takes {count} arguments, not {}", args.len());

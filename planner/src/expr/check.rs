@@ -5,9 +5,21 @@ use arrow_schema::DataType;
 use itertools::Itertools;
 
 use super::{Expr, Op};
-use crate::{Error, ErrorKind, Result, types};
+use crate::function::Signature;
+use crate::{Error, ErrorKind, Result, limits, types};
 
 impl Expr {
+    /// Checks every node of an expression in a plan, and its depth.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.check_at(1)
+    }
+
+    fn check_at(&self, depth: usize) -> Result<()> {
+        limits::NESTING.check_planned(depth)?;
+        self.check_node()?;
+        self.args.iter().try_for_each(|arg| arg.check_at(depth + 1))
+    }
+
     /// Checks that this node, alone, has the arguments and the type that its operation needs.
     pub(crate) fn check_node(&self) -> Result<()> {
         if self.is_well_typed() {
@@ -54,8 +66,8 @@ impl Expr {
             (Op::Cast, [arg]) => types::can_cast(&arg.data_type, &self.data_type).is_ok(),
             (Op::Call(function), args) => function
                 .signature(&args.iter().map(Self::as_argument).collect_vec())
-                .is_ok_and(|(wanted, result)| {
-                    given().cloned().eq(wanted.iter().map(types::normalize))
+                .is_ok_and(|Signature { parameters, result }| {
+                    given().cloned().eq(parameters.iter().map(types::normalize))
                         && result == self.data_type
                 }),
             _ => false,

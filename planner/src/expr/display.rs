@@ -5,6 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 
 use super::{Arithmetic, Comparison, Expr, Op};
+use crate::function::{Builtin, Function, compose, like, number, temporal};
 use crate::{ColumnId, types};
 
 /// How many values of an `IN` list are shown.
@@ -23,8 +24,22 @@ enum Precedence {
     Atom,
 }
 
+/// The functions that SQL writes between their two arguments.
+const OPERATORS: &[(&Builtin, &str, Precedence)] = &[
+    (&like::LIKE, "LIKE", Precedence::Comparison),
+    (&like::ILIKE, "ILIKE", Precedence::Comparison),
+    (&compose::CONCAT_OPERATOR, "||", Precedence::Concatenation),
+    (&temporal::ADD, "+", Precedence::Sum),
+    (&temporal::SUBTRACT, "-", Precedence::Sum),
+    (&temporal::MULTIPLY, "*", Precedence::Product),
+    (&number::DIVIDE, "/", Precedence::Product),
+    (&number::INTEGER_DIVIDE, "//", Precedence::Product),
+    (&number::MODULO, "%", Precedence::Product),
+];
+
 impl Expr {
-    /// The expression as SQL-like text, with long `IN` lists cut short.
+    /// A checked expression as SQL-like text, with long `IN` lists cut short.
+    #[doc(hidden)]
     pub fn display(&self, name: &dyn Fn(ColumnId) -> String) -> String {
         let whole = |expr: &Self| expr.display(name);
         let list = |exprs: &[Self]| exprs.iter().map(whole).join(", ");
@@ -75,18 +90,8 @@ impl Expr {
     /// The operator, if this is a call that SQL writes as one.
     fn operator(&self) -> Option<(&'static str, Precedence)> {
         let (Op::Call(function), [_, _]) = (&self.op, &self.args[..]) else { return None };
-        Some(match function.name() {
-            "like" => ("LIKE", Precedence::Comparison),
-            "ilike" => ("ILIKE", Precedence::Comparison),
-            "concat_operator" => ("||", Precedence::Concatenation),
-            "date_add" => ("+", Precedence::Sum),
-            "date_subtract" => ("-", Precedence::Sum),
-            "interval_multiply" => ("*", Precedence::Product),
-            "divide" => ("/", Precedence::Product),
-            "integer_divide" => ("//", Precedence::Product),
-            "modulo" => ("%", Precedence::Product),
-            _ => return None,
-        })
+        let found = OPERATORS.iter().find(|(builtin, ..)| Function::of(builtin) == *function);
+        found.map(|(_, symbol, precedence)| (*symbol, *precedence))
     }
 
     fn precedence(&self) -> Precedence {

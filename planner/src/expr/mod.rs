@@ -11,14 +11,15 @@ mod compare;
 mod display;
 mod evaluate;
 mod fold;
+mod operators;
 mod value_set;
 
 use std::sync::Arc;
 
 use arrow_schema::DataType;
 
-#[doc(hidden)]
-pub use value_set::ValueSet;
+pub(crate) use analysis::Equality;
+use value_set::ValueSet;
 
 use crate::function::Function;
 use crate::{ColumnId, Scalar};
@@ -27,6 +28,7 @@ use crate::{ColumnId, Scalar};
 ///
 /// Constructors insert casts, so an operation never sees types that it would have to convert.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Expr {
     /// What is computed.
     pub op: Op,
@@ -45,6 +47,7 @@ pub enum Op {
     /// A constant.
     Literal(Scalar),
     /// A value given when execution starts, counted from 0, and cast to the expression's type.
+    #[doc(hidden)]
     Parameter(usize),
     /// Compares two arguments of one type.
     Compare(Comparison),
@@ -113,6 +116,7 @@ pub enum Arithmetic {
 
 impl Comparison {
     /// The operator that gives the same answer when the sides are swapped.
+    #[doc(hidden)]
     pub fn mirrored(self) -> Self {
         match self {
             Self::Less => Self::Greater,

@@ -16,6 +16,7 @@ use crate::{Result, Scalar, Value};
 /// A set of numbers, dates, timestamps or strings, all of one type.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct ValueSet {
+    literals: Vec<Scalar>,
     /// Integer-like values, or the bits of floats.
     numbers: HashSet<i128>,
     strings: HashSet<Arc<str>>,
@@ -27,6 +28,7 @@ impl ValueSet {
     pub(super) fn new<'a>(literals: impl IntoIterator<Item = &'a Scalar>) -> Option<Self> {
         let mut set = Self::default();
         for literal in literals {
+            set.literals.push(literal.clone());
             match literal.value() {
                 Value::Null => set.has_null = true,
                 Value::Integer(integer) => drop(set.numbers.insert(*integer)),
@@ -36,6 +38,11 @@ impl ValueSet {
             }
         }
         (set.count() > 0).then_some(set)
+    }
+
+    /// The list as it was written.
+    pub(super) fn literals(&self) -> &[Scalar] {
+        &self.literals
     }
 
     /// How many values there are, without NULL.

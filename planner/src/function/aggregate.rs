@@ -33,7 +33,7 @@ impl AggregateFunction {
         [Self::Count, Self::Sum, Self::Avg, Self::Min, Self::Max, Self::AnyValue];
 
     /// The function with this name, in any letter case.
-    pub fn from_name(name: &str) -> Option<Self> {
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|function| function.name().eq_ignore_ascii_case(name))
     }
 
@@ -55,6 +55,7 @@ impl AggregateFunction {
     }
 
     /// The type that an argument of this type is cast to, and the result's type.
+    #[doc(hidden)]
     pub fn signature(self, argument: &DataType) -> Result<(DataType, DataType)> {
         use DataType::*;
         let argument = match (self, argument) {

@@ -15,22 +15,25 @@ use arrow_schema::{Field, SortOptions};
 use arrow_select::{interleave::interleave, take::take};
 use itertools::Itertools;
 
-use super::builtin::{Builtin, Signature, takes};
+use super::builtin::{Builtin, takes};
 use super::operand::Operand;
 use super::output::{integers, is_valid};
-use super::scalar::Argument;
+use super::scalar::{Argument, Signature};
 use crate::types::{self, string_array_type};
 use crate::{Error, ErrorKind, Result};
+
+pub(super) const LENGTH: Builtin =
+    Builtin::new(&["array_length"], |args| takes(args, &[string_array_type()], &[], Int64), length)
+        .on_codes();
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(
         &["array_value", "list_value"],
-        |args| Some((vec![Utf8View; args.len()], string_array_type())),
+        |args| Some(Signature::new(vec![Utf8View; args.len()], string_array_type())),
         construct,
     )
     .checked_by(check_elements),
-    Builtin::new(&["array_length"], |args| takes(args, &[string_array_type()], &[], Int64), length)
-        .on_codes(),
+    LENGTH,
     Builtin::new(
         &["cardinality"],
         |args| takes(args, &[string_array_type()], &[], UInt64),
@@ -150,7 +153,7 @@ fn construct(args: &[Operand], rows: usize) -> Result<ArrayRef> {
     arrays(interleave(&sources, &picks)?, offsets, None)
 }
 
-pub(super) fn length(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+fn length(args: &[Operand], rows: usize) -> Result<ArrayRef> {
     let places = places(&args[0]);
     Ok(integers(args, rows, |row| places(row).len() as i64))
 }

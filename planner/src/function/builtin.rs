@@ -1,17 +1,15 @@
 //! The one shape of all built-in functions: names, a signature and a body.
 
 use std::fmt;
+use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use itertools::Itertools;
 
 use super::operand::Operand;
-use super::scalar::{Argument, ScalarFunction};
+use super::scalar::{Argument, ScalarFunction, Signature};
 use crate::{Error, ErrorKind, Result, types};
-
-/// The types that arguments are cast to, and the result's type.
-pub(super) type Signature = (Vec<DataType>, DataType);
 
 /// A built-in function. Unless it says otherwise, it is deterministic and cannot fail.
 #[derive(Clone, Copy)]
@@ -19,11 +17,20 @@ pub(crate) struct Builtin {
     /// The name, and then the aliases.
     pub(super) names: &'static [&'static str],
     signature: fn(&[Argument]) -> Option<Signature>,
-    body: fn(&[Operand], usize) -> Result<ArrayRef>,
+    pub(super) body: Body,
     check: fn(&[Argument]) -> Result<()>,
     can_fail: fn(&[Argument]) -> bool,
     is_deterministic: bool,
     runs_on_codes: bool,
+    /// The function that this one stands for when its first argument is an array.
+    pub(super) for_arrays: Option<&'static Self>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Body {
+    Plain(fn(&[Operand], usize) -> Result<ArrayRef>),
+    /// Makes an instance for one call in a query, which keeps something from batch to batch.
+    Stateful(fn(Builtin) -> Arc<dyn ScalarFunction>),
 }
 
 impl Builtin {
@@ -31,6 +38,23 @@ impl Builtin {
         names: &'static [&'static str],
         signature: fn(&[Argument]) -> Option<Signature>,
         body: fn(&[Operand], usize) -> Result<ArrayRef>,
+    ) -> Self {
+        Self::with_body(names, signature, Body::Plain(body))
+    }
+
+    /// A function whose instances compute its results, and say when they cannot fail.
+    pub(super) const fn stateful(
+        names: &'static [&'static str],
+        signature: fn(&[Argument]) -> Option<Signature>,
+        instance: fn(Self) -> Arc<dyn ScalarFunction>,
+    ) -> Self {
+        Self::with_body(names, signature, Body::Stateful(instance)).fallible()
+    }
+
+    const fn with_body(
+        names: &'static [&'static str],
+        signature: fn(&[Argument]) -> Option<Signature>,
+        body: Body,
     ) -> Self {
         Self {
             names,
@@ -40,6 +64,7 @@ impl Builtin {
             can_fail: |_| false,
             is_deterministic: true,
             runs_on_codes: false,
+            for_arrays: None,
         }
     }
 
@@ -63,6 +88,10 @@ impl Builtin {
     pub(super) const fn on_codes(self) -> Self {
         Self { runs_on_codes: true, ..self }
     }
+
+    pub(super) const fn or_for_arrays(self, other: &'static Self) -> Self {
+        Self { for_arrays: Some(other), ..self }
+    }
 }
 
 /// The signature of a function that takes `required` and then any leading part of `optional`.
@@ -80,7 +109,8 @@ pub(super) fn takes(
             || (argument.data_type.is_integer() && *parameter == DataType::Int64)
     };
     let counts_match = arguments.len() >= required.len() && arguments.len() == parameters.len();
-    (counts_match && arguments.iter().zip(&parameters).all(fits)).then_some((parameters, result))
+    (counts_match && arguments.iter().zip(&parameters).all(fits))
+        .then(|| Signature::new(parameters, result))
 }
 
 impl ScalarFunction for Builtin {
@@ -110,7 +140,10 @@ impl ScalarFunction for Builtin {
     }
 
     fn call(&self, arguments: &[Operand], rows: usize) -> Result<ArrayRef> {
-        (self.body)(arguments, rows)
+        match self.body {
+            Body::Plain(body) => body(arguments, rows),
+            Body::Stateful(instance) => instance(*self).call(arguments, rows),
+        }
     }
 }
 

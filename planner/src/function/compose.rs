@@ -5,25 +5,26 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::DataType::{Int64, Utf8View};
 use itertools::Itertools;
 
-use super::builtin::{Builtin, Signature, takes};
+use super::builtin::{Builtin, takes};
 use super::operand::Operand;
-use super::output::limited_strings;
-use super::scalar::Argument;
+use super::output::{limited_strings, limited_strings_with_nulls};
+use super::scalar::{Argument, Signature};
 use super::substring::prefix;
 use crate::types::format;
 use crate::{Error, ErrorKind, Result};
+
+pub(crate) const CONCAT_OPERATOR: Builtin = Builtin::new(
+    &["concat_operator"],
+    |args| as_strings(args, 2),
+    |args, rows| join(None, args, Operand::nulls(args, rows), rows),
+)
+.fallible();
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(
         &["concat"],
         |args| as_strings(args, 1),
         |args, rows| join(None, args, None, rows),
-    )
-    .fallible(),
-    Builtin::new(
-        &["concat_operator"],
-        |args| as_strings(args, 2),
-        |args, rows| join(None, args, Operand::nulls(args, rows), rows),
     )
     .fallible(),
     Builtin::new(
@@ -54,7 +55,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
 /// into an array.
 fn as_strings(args: &[Argument], fewest: usize) -> Option<Signature> {
     let fits = args.len() >= fewest && !args.iter().any(|arg| arg.data_type.is_nested());
-    fits.then(|| (vec![Utf8View; args.len()], Utf8View))
+    fits.then(|| Signature::new(vec![Utf8View; args.len()], Utf8View))
 }
 
 /// Joins the values that are not NULL.
@@ -66,7 +67,7 @@ fn join(
 ) -> Result<ArrayRef> {
     let separator = separator.map(Operand::texts);
     let values = values.iter().map(|value| (value, value.texts())).collect_vec();
-    limited_strings(nulls, rows, |row, out| {
+    limited_strings_with_nulls(nulls, rows, |row, out| {
         let mut between = "";
         for (value, text) in &values {
             if value.values().is_valid(value.index(row)) {
@@ -85,9 +86,7 @@ fn at_least_zero(count: i64) -> usize {
 
 fn repeat(args: &[Operand], rows: usize) -> Result<ArrayRef> {
     let (text, times) = (args[0].texts(), args[1].integers());
-    limited_strings(Operand::nulls(args, rows), rows, |row, out| {
-        out.push_repeated(text(row), at_least_zero(times(row)))
-    })
+    limited_strings(args, rows, |row, out| out.push_repeated(text(row), at_least_zero(times(row))))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -103,7 +102,7 @@ fn pad_signature(args: &[Argument]) -> Option<Signature> {
 /// Brings a string to a length. One that is too long loses its end.
 fn pad(args: &[Operand], rows: usize, side: Side) -> Result<ArrayRef> {
     let (text, length, filler) = (args[0].texts(), args[1].integers(), args[2].texts());
-    limited_strings(Operand::nulls(args, rows), rows, |row, out| {
+    limited_strings(args, rows, |row, out| {
         let (length, filler) = (at_least_zero(length(row)), filler(row));
         let text = prefix(text(row), length);
         let (missing, step) = (length - text.chars().count(), filler.chars().count());
@@ -123,7 +122,7 @@ fn pad(args: &[Operand], rows: usize, side: Side) -> Result<ArrayRef> {
 
 fn replace(args: &[Operand], rows: usize) -> Result<ArrayRef> {
     let (text, from, to) = (args[0].texts(), args[1].texts(), args[2].texts());
-    limited_strings(Operand::nulls(args, rows), rows, |row, out| match from(row) {
+    limited_strings(args, rows, |row, out| match from(row) {
         "" => out.push(text(row)),
         from => Itertools::intersperse(text(row).split(from), to(row))
             .try_for_each(|part| out.push(part)),
@@ -135,7 +134,7 @@ fn append_trailing_char(args: &[Operand], rows: usize) -> Result<ArrayRef> {
     let (text, last) = (args[0].texts(), args[1].texts());
     let is_one_char = (0..rows).map(|row| last(row).chars().exactly_one().is_ok()).collect();
     let nulls = NullBuffer::union(Operand::nulls(args, rows).as_ref(), Some(&is_one_char));
-    limited_strings(nulls, rows, |row, out| {
+    limited_strings_with_nulls(nulls, rows, |row, out| {
         let (text, last) = (text(row), last(row));
         out.push(text)?;
         out.push(if text.is_empty() || text.ends_with(last) { "" } else { last })

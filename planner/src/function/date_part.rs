@@ -8,12 +8,12 @@ use arrow_schema::DataType::{self, Date32, Float64, Int64, Null, Timestamp, Utf8
 use arrow_schema::TimeUnit;
 use chrono::{Datelike, NaiveDate, Weekday};
 
-use super::builtin::{Builtin, Signature, takes};
+use super::builtin::{Builtin, takes};
 use super::operand::Operand;
-use super::output::{integers, overflow};
-use super::scalar::Argument;
+use super::output::{exact_values, integers};
+use super::scalar::{Argument, Signature};
 use crate::types::calendar::{self, DAY, Day, HOUR, MINUTE, SECOND};
-use crate::types::{TIMESTAMP, exact, format};
+use crate::types::{TIMESTAMP, format};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
@@ -212,6 +212,5 @@ fn truncate(args: &[Operand], rows: usize) -> Result<ArrayRef> {
         let time = if step == DAY { 0 } else { (time - time % step as i64) / unit };
         Some(i128::from(day.number()) * units_in_day + i128::from(time))
     };
-    let error = |row| overflow(args, row, &result);
-    exact::try_array(&result, rows, Operand::nulls(args, rows), compute, error)
+    exact_values(args, rows, &result, compute)
 }

@@ -13,19 +13,20 @@ use arrow_schema::DataType::{Boolean, Utf8View};
 use itertools::Itertools;
 use memchr::memmem::Finder;
 
-use super::builtin::{Builtin, Signature, takes};
+use super::builtin::{Builtin, takes};
 use super::operand::Operand;
 use super::output::{Place, is_valid};
-use super::scalar::Argument;
+use super::scalar::{Argument, Signature};
 use crate::types::format;
 use crate::{Error, ErrorKind, Result};
 
-pub(super) const FUNCTIONS: &[Builtin] = &[
+pub(crate) const LIKE: Builtin =
     Builtin::new(&["like"], signature, |args, rows| like(args, rows, Case::Kept))
-        .fallible_if(can_fail),
+        .fallible_if(can_fail);
+
+pub(crate) const ILIKE: Builtin =
     Builtin::new(&["ilike"], signature, |args, rows| like(args, rows, Case::Folded))
-        .fallible_if(can_fail),
-];
+        .fallible_if(can_fail);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Case {

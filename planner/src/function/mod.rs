@@ -1,13 +1,14 @@
 //! Scalar and aggregate functions.
 //!
-//! A built-in scalar function is one entry in the `FUNCTIONS` list of its family's file.
+//! A built-in scalar function is one entry in the `FUNCTIONS` list of its family's file. One that
+//! SQL reaches only through an operator is a constant that no list has.
 
 mod aggregate;
 mod array;
 mod builtin;
-mod compose;
+pub(crate) mod compose;
 mod date_part;
-mod like;
+pub(crate) mod like;
 pub(crate) mod number;
 mod operand;
 mod output;
@@ -25,11 +26,12 @@ use std::sync::Arc;
 pub use aggregate::AggregateFunction;
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
-use builtin::Builtin;
+use builtin::Body;
+pub(crate) use builtin::Builtin;
 pub use operand::Operand;
 #[doc(hidden)]
-pub use output::{MAX_BATCH_BYTES, MAX_STRING_BYTES};
-pub use scalar::{Argument, ScalarFunction};
+pub use output::MAX_STRING_BYTES;
+pub use scalar::{Argument, ScalarFunction, Signature};
 
 use crate::{Error, ErrorKind, Result, types};
 
@@ -37,7 +39,6 @@ const FAMILIES: &[&[Builtin]] = &[
     array::FUNCTIONS,
     compose::FUNCTIONS,
     date_part::FUNCTIONS,
-    like::FUNCTIONS,
     number::FUNCTIONS,
     regexp::FUNCTIONS,
     round::FUNCTIONS,
@@ -48,22 +49,24 @@ const FAMILIES: &[&[Builtin]] = &[
 
 /// A shared [`ScalarFunction`]. A built-in one equals itself, and any other only its clones.
 #[derive(Clone, Debug)]
-pub struct Function(Body);
+pub struct Function(Kind);
 
 #[derive(Clone, Debug)]
-enum Body {
+enum Kind {
     Builtin(&'static Builtin),
+    /// A stateful built-in, with the state of one call.
+    Instance(&'static Builtin, Arc<dyn ScalarFunction>),
     Other(Arc<dyn ScalarFunction>),
 }
 
 impl Function {
     /// Shares a function.
     pub fn new(function: impl ScalarFunction + 'static) -> Self {
-        Self(Body::Other(Arc::new(function)))
+        Self(Kind::Other(Arc::new(function)))
     }
 
     pub(crate) fn of(builtin: &'static Builtin) -> Self {
-        Self(Body::Builtin(builtin))
+        Self(Kind::Builtin(builtin))
     }
 
     /// The built-in function with this name or alias, in any letter case.
@@ -78,6 +81,24 @@ impl Function {
         builtins().flat_map(|builtin| builtin.names).copied()
     }
 
+    fn as_builtin(&self) -> Option<&'static Builtin> {
+        match self.0 {
+            Kind::Builtin(builtin) | Kind::Instance(builtin, _) => Some(builtin),
+            Kind::Other(_) => None,
+        }
+    }
+
+    /// The function that serves one call, with these arguments.
+    pub(crate) fn for_call(self, arguments: &[Argument]) -> Self {
+        let Some(builtin) = self.as_builtin() else { return self };
+        let has_array = arguments.first().is_some_and(|it| types::is_string_array(it.data_type));
+        let builtin = builtin.for_arrays.filter(|_| has_array).unwrap_or(builtin);
+        Self(match builtin.body {
+            Body::Plain(_) => Kind::Builtin(builtin),
+            Body::Stateful(instance) => Kind::Instance(builtin, instance(*builtin)),
+        })
+    }
+
     /// Holds a host's function to its signature, on which all that reads its results relies.
     pub(crate) fn check_results(
         &self,
@@ -85,8 +106,7 @@ impl Function {
         rows: usize,
         data_type: &DataType,
     ) -> Result<()> {
-        if matches!(self.0, Body::Builtin(_))
-            || (results.len(), results.data_type()) == (rows, data_type)
+        if self.as_builtin().is_some() || (results.len(), results.data_type()) == (rows, data_type)
         {
             return Ok(());
         }
@@ -97,10 +117,12 @@ impl Function {
     }
 }
 
-/// Whether SQL already gives a meaning to a call of this name, which is in lower case.
+/// Whether SQL gives a call of this name, in lower case, a meaning without asking the catalog.
+/// A host's function may take any other name, and then hides the built-in one.
 #[doc(hidden)]
 pub fn is_reserved(name: &str) -> bool {
-    Function::builtin_names().chain(other_names()).any(|reserved| reserved == name)
+    let keywords = ["ceil", "extract", "floor", "position", "substr", "substring", "trim"];
+    other_names().chain(keywords).any(|reserved| reserved == name)
 }
 
 /// The aggregates, and the calls that the binder itself gives a meaning.
@@ -119,8 +141,8 @@ impl Deref for Function {
 
     fn deref(&self) -> &Self::Target {
         match &self.0 {
-            Body::Builtin(builtin) => *builtin,
-            Body::Other(other) => &**other,
+            Kind::Builtin(builtin) => *builtin,
+            Kind::Instance(_, function) | Kind::Other(function) => &**function,
         }
     }
 }
@@ -128,9 +150,8 @@ impl Deref for Function {
 impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
-            (Body::Builtin(a), Body::Builtin(b)) => a.names == b.names,
-            (Body::Other(a), Body::Other(b)) => Arc::ptr_eq(a, b),
-            _ => false,
+            (Kind::Other(a), Kind::Other(b)) => Arc::ptr_eq(a, b),
+            _ => self.as_builtin().map(|it| it.names) == other.as_builtin().map(|it| it.names),
         }
     }
 }

@@ -9,27 +9,34 @@ use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{ArrayRef, Float64Array};
 use arrow_schema::DataType::{self, Float32, Float64, Int64, Null};
 
-use super::builtin::{Builtin, Signature, takes};
+use super::builtin::{Builtin, takes};
 use super::operand::Operand;
-use super::output::{is_valid, overflow};
-use super::scalar::Argument;
+use super::output::{exact_values, is_valid, overflow};
+use super::scalar::{Argument, Signature};
 use super::temporal;
 use crate::types::{self, INTERVAL, exact, format};
 use crate::{Error, ErrorKind, Result};
 
-pub(super) const FUNCTIONS: &[Builtin] = &[
-    Builtin::new(&["divide"], float_division, |args, _| Ok(numeric::div(&args[0], &args[1])?)),
+pub(crate) const DIVIDE: Builtin =
+    Builtin::new(&["divide"], float_division, |args, _| Ok(numeric::div(&args[0], &args[1])?));
+
+pub(crate) const INTEGER_DIVIDE: Builtin =
     Builtin::new(&["integer_divide"], integer_division, integer_divide)
-        .fallible_if(|args| !matches!(args[1].as_integer(), Some(..-1 | 1..))),
-    Builtin::new(&["modulo", "mod"], both_alike, modulo).fallible_if(|args| {
-        !types::is_float(args[1].data_type) && args[1].as_integer().is_none_or(|value| value == 0)
-    }),
-    Builtin::new(
-        &["negative"],
-        |args| one_number(args).or_else(|| takes(args, &[INTERVAL], &[], INTERVAL)),
-        negative,
-    )
-    .fallible_if(|args| args[0].data_type.is_integer() || *args[0].data_type == INTERVAL),
+        .fallible_if(|args| !matches!(args[1].as_integer(), Some(..-1 | 1..)));
+
+pub(crate) const MODULO: Builtin = Builtin::new(&["mod"], both_alike, modulo).fallible_if(|args| {
+    !types::is_float(args[1].data_type) && args[1].as_integer().is_none_or(|value| value == 0)
+});
+
+pub(crate) const NEGATE: Builtin = Builtin::new(
+    &["negative"],
+    |args| one_number(args).or_else(|| takes(args, &[INTERVAL], &[], INTERVAL)),
+    negative,
+)
+.fallible_if(|args| args[0].data_type.is_integer() || *args[0].data_type == INTERVAL);
+
+pub(super) const FUNCTIONS: &[Builtin] = &[
+    MODULO,
     Builtin::new(&["abs"], one_number, abs)
         .fallible_if(|args| args[0].data_type.is_signed_integer()),
     Builtin::new(&["random"], |args| takes(args, &[], &[], Float64), random).volatile(),
@@ -53,12 +60,12 @@ pub(crate) fn meeting_type(left: Argument, right: Argument) -> Option<DataType> 
 
 fn both_alike(args: &[Argument]) -> Option<Signature> {
     let [left, right] = args else { return None };
-    meeting_type(*left, *right).map(|common| (vec![common.clone(); 2], common))
+    meeting_type(*left, *right).map(|common| Signature::new(vec![common.clone(); 2], common))
 }
 
 fn float_division(args: &[Argument]) -> Option<Signature> {
-    let float = if both_alike(args)?.1 == Float32 { Float32 } else { Float64 };
-    Some((vec![float.clone(); 2], float))
+    let float = if both_alike(args)?.result == Float32 { Float32 } else { Float64 };
+    Some(Signature::new(vec![float.clone(); 2], float))
 }
 
 /// Only integers have a whole quotient.
@@ -67,8 +74,8 @@ fn integer_division(args: &[Argument]) -> Option<Signature> {
     match both_alike(args)? {
         _ if !are_integers => float_division(args),
         // UBIGINT and a signed type meet in a decimal. Cast to it, they would divide as floats.
-        (_, wide @ DataType::Decimal128(..)) => {
-            Some((args.iter().map(|arg| arg.data_type.clone()).collect(), wide))
+        Signature { result: wide @ DataType::Decimal128(..), .. } => {
+            Some(Signature::new(args.iter().map(|arg| arg.data_type.clone()).collect(), wide))
         }
         signature => Some(signature),
     }
@@ -76,7 +83,7 @@ fn integer_division(args: &[Argument]) -> Option<Signature> {
 
 fn one_number(args: &[Argument]) -> Option<Signature> {
     let [value] = args else { return None };
-    meeting_type(*value, *value).map(|number| (vec![number.clone()], number))
+    meeting_type(*value, *value).map(|number| Signature::new(vec![number.clone()], number))
 }
 
 fn integer_divide(args: &[Operand], rows: usize) -> Result<ArrayRef> {
@@ -157,9 +164,8 @@ pub(super) fn map_exact(
     result: &DataType,
     change: impl Fn(usize, i128) -> Option<i128>,
 ) -> Result<ArrayRef> {
-    let (value, nulls) = (args[0].exact()?, Operand::nulls(args, rows));
-    let error = |row| overflow(args, row, result);
-    exact::try_array(result, rows, nulls, |row| change(row, value(row)), error)
+    let value = args[0].exact()?;
+    exact_values(args, rows, result, |row| change(row, value(row)))
 }
 
 /// Uniform in `0.0..1.0`: the row's hash under keys that are new for each call.

@@ -1,4 +1,6 @@
 //! The results of built-in functions, made row by row.
+//!
+//! The helpers for booleans and numbers also compute the NULL rows, from values that mean nothing.
 
 use std::sync::Arc;
 
@@ -10,14 +12,14 @@ use arrow_schema::DataType;
 use itertools::Itertools;
 
 use super::operand::Operand;
-use crate::types::{self, format};
+use crate::types::{self, exact, format};
 use crate::{Error, ErrorKind, Result};
 
 /// The longest string that a function such as `repeat`, `replace` or `concat` makes.
 pub const MAX_STRING_BYTES: usize = 64 << 20;
 
 /// The most bytes that such a function makes for one batch of rows.
-pub const MAX_BATCH_BYTES: usize = 1 << 30;
+const MAX_BATCH_BYTES: usize = 1 << 30;
 
 /// The longest string that a view holds by itself.
 const INLINE_BYTES: usize = 12;
@@ -30,6 +32,18 @@ pub(super) fn booleans(args: &[Operand], rows: usize, test: impl FnMut(usize) ->
 /// One `BIGINT` for each row, or NULL where an argument is.
 pub(super) fn integers(args: &[Operand], rows: usize, value: impl Fn(usize) -> i64) -> ArrayRef {
     Arc::new(Int64Array::new((0..rows).map(value).collect(), Operand::nulls(args, rows)))
+}
+
+/// One value of the integer-like type `result` for each row, or NULL where an argument is. A row
+/// that has no value, or one that the type cannot hold, overflows.
+pub(super) fn exact_values(
+    args: &[Operand],
+    rows: usize,
+    result: &DataType,
+    value: impl FnMut(usize) -> Option<i128>,
+) -> Result<ArrayRef> {
+    let error = |row| overflow(args, row, result);
+    exact::try_array(result, rows, Operand::nulls(args, rows), value, error)
 }
 
 /// Whether a row is not among `nulls`.
@@ -79,9 +93,17 @@ pub(super) fn parts(
     Ok(Arc::new(builder.finish()))
 }
 
-/// A new string for each row that is not among `nulls`, about as long as an argument. `write`
+/// A new string for each row, about as long as an argument, or NULL where an argument is. `write`
 /// starts on an empty one.
 pub(super) fn strings(
+    args: &[Operand],
+    rows: usize,
+    write: impl FnMut(usize, &mut String) -> Result<()>,
+) -> Result<ArrayRef> {
+    strings_with_nulls(Operand::nulls(args, rows), rows, write)
+}
+
+fn strings_with_nulls(
     nulls: Option<NullBuffer>,
     rows: usize,
     mut write: impl FnMut(usize, &mut String) -> Result<()>,
@@ -102,12 +124,21 @@ pub(super) fn strings(
 
 /// Like [`strings`], for results that may be any number of times longer than the arguments.
 pub(super) fn limited_strings(
+    args: &[Operand],
+    rows: usize,
+    write: impl FnMut(usize, &mut Limited) -> Result<()>,
+) -> Result<ArrayRef> {
+    limited_strings_with_nulls(Operand::nulls(args, rows), rows, write)
+}
+
+/// Like [`limited_strings`], for a function that has its own rule for NULL.
+pub(super) fn limited_strings_with_nulls(
     nulls: Option<NullBuffer>,
     rows: usize,
     mut write: impl FnMut(usize, &mut Limited) -> Result<()>,
 ) -> Result<ArrayRef> {
     let mut earlier_bytes = 0;
-    strings(nulls, rows, |row, text| {
+    strings_with_nulls(nulls, rows, |row, text| {
         write(row, &mut Limited { text, earlier_bytes })?;
         earlier_bytes += text.len();
         Ok(())

@@ -1,8 +1,7 @@
 //! Regular expressions, which match in time linear in the text.
 
-use std::cell::RefCell;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_array::{ArrayRef, BooleanArray};
 use arrow_schema::DataType::{Boolean, Int64, Utf8View};
@@ -11,45 +10,122 @@ use regex::{Captures, Regex, RegexBuilder};
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
 use super::output::{Limited, is_valid, limited_strings, parts};
-use super::scalar::Argument;
+use super::scalar::{Argument, ScalarFunction, Signature};
 use crate::types::format;
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
-    Builtin::new(
+    Builtin::stateful(
         &["regexp_matches"],
         |args| takes(args, &[Utf8View, Utf8View], &[Utf8View], Boolean),
-        matches,
-    )
-    .fallible_if(|args| !is_valid_literal(&args[1], args.get(2))),
-    Builtin::new(
+        |builtin| Call::shared(builtin, Action::Match),
+    ),
+    Builtin::stateful(
         &["regexp_extract"],
         |args| {
             takes(args, &[Utf8View, Utf8View], &[Int64, Utf8View], Utf8View)
                 .or_else(|| takes(args, &[Utf8View, Utf8View, Utf8View], &[], Utf8View))
         },
-        extract,
-    )
-    .fallible_if(|args| {
-        let is_group = |arg: &Argument| matches!(arg.as_integer(), Some(0..=9));
-        !args.get(2).is_none_or(is_group) || !is_valid_literal(&args[1], args.get(3))
-    }),
-    Builtin::new(
+        |builtin| Call::shared(builtin, Action::Extract),
+    ),
+    Builtin::stateful(
         &["regexp_replace"],
         |args| takes(args, &[Utf8View, Utf8View, Utf8View], &[Utf8View], Utf8View),
-        replace,
-    )
-    .fallible(),
+        |builtin| Call::shared(builtin, Action::Replace),
+    ),
 ];
 
-/// How many compiled patterns a thread keeps, so that a query compiles its own only once.
-const KEPT_PATTERNS: usize = 16;
+/// How many patterns of a column one batch keeps compiled. Each may take megabytes.
+const KEPT_PATTERNS: usize = 64;
 
-thread_local! {
-    /// The most recently used comes last.
-    static COMPILED: RefCell<Vec<Rc<Pattern>>> = const { RefCell::new(Vec::new()) };
+#[derive(Debug)]
+enum Action {
+    Match,
+    Extract,
+    Replace,
 }
 
+/// One call in a query. It keeps its last pattern, so a literal or a parameter is compiled once.
+#[derive(Debug)]
+struct Call {
+    builtin: Builtin,
+    action: Action,
+    last: Mutex<Option<Arc<Pattern>>>,
+}
+
+impl ScalarFunction for Call {
+    fn name(&self) -> &str {
+        self.builtin.name()
+    }
+
+    fn signature(&self, arguments: &[Argument]) -> Result<Signature> {
+        self.builtin.signature(arguments)
+    }
+
+    fn can_fail(&self, args: &[Argument]) -> bool {
+        let is_group = |arg: &Argument| matches!(arg.as_integer(), Some(0..=9));
+        match self.action {
+            Action::Match => !self.is_valid_literal(&args[1], args.get(2)),
+            Action::Extract => {
+                !args.get(2).is_none_or(is_group) || !self.is_valid_literal(&args[1], args.get(3))
+            }
+            Action::Replace => true,
+        }
+    }
+
+    fn call(&self, args: &[Operand], rows: usize) -> Result<ArrayRef> {
+        match self.action {
+            Action::Match => matches(self, args, rows),
+            Action::Extract => extract(self, args, rows),
+            Action::Replace => replace(self, args, rows),
+        }
+    }
+}
+
+impl Call {
+    fn shared(builtin: Builtin, action: Action) -> Arc<dyn ScalarFunction> {
+        Arc::new(Self { builtin, action, last: Mutex::default() })
+    }
+
+    fn pattern(&self, source: &str, options: &str) -> Result<Arc<Pattern>> {
+        let last = || self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(pattern) = last().clone().filter(|pattern| pattern.is(source, options)) {
+            return Ok(pattern);
+        }
+        let pattern = Arc::new(Pattern::compile(source, options)?);
+        *last() = Some(Arc::clone(&pattern));
+        Ok(pattern)
+    }
+
+    fn is_valid_literal(&self, source: &Argument, options: Option<&Argument>) -> bool {
+        let literals = source.as_str().zip(options.map_or(Some(""), Argument::as_str));
+        literals.is_some_and(|(source, options)| self.pattern(source, options).is_ok())
+    }
+
+    /// Reads each row's compiled pattern.
+    fn patterns<'a>(
+        &'a self,
+        source: &'a Operand,
+        options: Option<&'a Operand>,
+    ) -> impl FnMut(usize) -> Result<Rc<Pattern>> {
+        let (source, options) = (source.texts(), options.map(Operand::texts));
+        let mut kept: Vec<Rc<Pattern>> = Vec::new();
+        move |row| {
+            let (source, options) =
+                (source(row), options.as_ref().map_or("", |options| options(row)));
+            if let Some(pattern) = kept.iter().rfind(|pattern| pattern.is(source, options)) {
+                return Ok(Rc::clone(pattern));
+            }
+            // A clone shares the program but not its scratch space, for which threads would contend.
+            let pattern = Rc::new(Pattern::clone(&*self.pattern(source, options)?));
+            kept.truncate(KEPT_PATTERNS - 1);
+            kept.push(Rc::clone(&pattern));
+            Ok(pattern)
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
 struct Pattern {
     source: String,
     options: String,
@@ -57,21 +133,6 @@ struct Pattern {
 }
 
 impl Pattern {
-    fn get(source: &str, options: &str) -> Result<Rc<Self>> {
-        COMPILED.with_borrow_mut(|compiled| {
-            let kept = compiled.iter().rposition(|pattern| pattern.is(source, options));
-            let pattern = match kept {
-                Some(index) => compiled.remove(index),
-                None => Rc::new(Self::compile(source, options)?),
-            };
-            if compiled.len() == KEPT_PATTERNS {
-                compiled.remove(0);
-            }
-            compiled.push(Rc::clone(&pattern));
-            Ok(pattern)
-        })
-    }
-
     fn is(&self, source: &str, options: &str) -> bool {
         self.source == source && self.options == options
     }
@@ -124,29 +185,8 @@ fn ascii_classes(source: &str) -> String {
     text
 }
 
-fn is_valid_literal(source: &Argument, options: Option<&Argument>) -> bool {
-    let literals = source.as_str().zip(options.map_or(Some(""), Argument::as_str));
-    literals.is_some_and(|(source, options)| Pattern::get(source, options).is_ok())
-}
-
-/// Reads each row's compiled pattern.
-fn patterns<'a>(
-    source: &'a Operand,
-    options: Option<&'a Operand>,
-) -> impl FnMut(usize) -> Result<Rc<Pattern>> {
-    let (source, options) = (source.texts(), options.map(Operand::texts));
-    let mut previous: Option<Rc<Pattern>> = None;
-    move |row| {
-        let (source, options) = (source(row), options.as_ref().map_or("", |options| options(row)));
-        Ok(Rc::clone(match &previous {
-            Some(pattern) if pattern.is(source, options) => pattern,
-            _ => previous.insert(Pattern::get(source, options)?),
-        }))
-    }
-}
-
-fn matches(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (text, mut pattern) = (args[0].texts(), patterns(&args[1], args.get(2)));
+fn matches(call: &Call, args: &[Operand], rows: usize) -> Result<ArrayRef> {
+    let (text, mut pattern) = (args[0].texts(), call.patterns(&args[1], args.get(2)));
     let nulls = Operand::nulls(args, rows);
     let found =
         (0..rows).map(|row| Ok(is_valid(&nulls, row) && pattern(row)?.regex.is_match(text(row))));
@@ -154,10 +194,10 @@ fn matches(args: &[Operand], rows: usize) -> Result<ArrayRef> {
 }
 
 /// A group of the first match, or the empty string.
-fn extract(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+fn extract(call: &Call, args: &[Operand], rows: usize) -> Result<ArrayRef> {
     let group = args.get(2).filter(|arg| arg.data_type().is_integer()).map(Operand::integers);
     let options = args[2..].last().filter(|arg| *arg.data_type() == Utf8View);
-    let mut pattern = patterns(&args[1], options);
+    let mut pattern = call.patterns(&args[1], options);
     parts(args, rows, |row, text| {
         let regex = &pattern(row)?.regex;
         let found = match group.as_ref().map_or(0, |group| group(row)) {
@@ -170,10 +210,10 @@ fn extract(args: &[Operand], rows: usize) -> Result<ArrayRef> {
 }
 
 /// Replaces the first match, or every one under the option `g`.
-fn replace(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+fn replace(call: &Call, args: &[Operand], rows: usize) -> Result<ArrayRef> {
     let (text, template) = (args[0].texts(), args[2].texts());
-    let mut pattern = patterns(&args[1], args.get(3));
-    limited_strings(Operand::nulls(args, rows), rows, |row, out| {
+    let mut pattern = call.patterns(&args[1], args.get(3));
+    limited_strings(args, rows, |row, out| {
         let (text, pattern) = (text(row), pattern(row)?);
         let most = if pattern.options.contains('g') { usize::MAX } else { 1 };
         let mut copied = 0;

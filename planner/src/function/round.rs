@@ -5,10 +5,10 @@ use arrow_schema::DataType::{
     self, Decimal128, Float32, Float64, Int64, Null, UInt8, UInt16, UInt32,
 };
 
-use super::builtin::{Builtin, Signature, takes};
+use super::builtin::{Builtin, takes};
 use super::number::{map_exact, map_floats};
 use super::operand::Operand;
-use super::scalar::Argument;
+use super::scalar::{Argument, Signature};
 use crate::types::{self, exact};
 use crate::{Error, ErrorKind, Result};
 
@@ -97,7 +97,7 @@ fn whole_signature(args: &[Argument]) -> Option<Signature> {
         other if types::is_number(other) || other.is_null() => Float64,
         _ => return None,
     };
-    Some((vec![number.clone()], rounded_type(&number, 0)))
+    Some(Signature::new(vec![number.clone()], rounded_type(&number, 0)))
 }
 
 fn to_whole(

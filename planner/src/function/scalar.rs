@@ -15,7 +15,7 @@ pub trait ScalarFunction: Debug + Send + Sync {
 
     /// The types that these arguments are cast to, and the result's type. Arguments that already
     /// have those types must get the same answer, which is how the plan check knows a sound call.
-    fn signature(&self, arguments: &[Argument]) -> Result<(Vec<DataType>, DataType)>;
+    fn signature(&self, arguments: &[Argument]) -> Result<Signature>;
 
     /// Whether equal arguments always give equal results.
     fn is_deterministic(&self) -> bool {
@@ -37,6 +37,23 @@ pub trait ScalarFunction: Debug + Send + Sync {
 
     /// Computes `rows` results from arguments of the types that the signature asked for.
     fn call(&self, arguments: &[Operand], rows: usize) -> Result<ArrayRef>;
+}
+
+/// The types of one call.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Signature {
+    /// The type that each argument is cast to.
+    pub parameters: Vec<DataType>,
+    /// The result's type.
+    pub result: DataType,
+}
+
+impl Signature {
+    /// Takes `parameters`, and gives `result`.
+    pub fn new(parameters: Vec<DataType>, result: DataType) -> Self {
+        Self { parameters, result }
+    }
 }
 
 /// What is known of an argument while a query is planned.

@@ -5,10 +5,10 @@ use std::ops::Range;
 use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Int64, Utf8View};
 
-use super::builtin::{Builtin, Signature, takes};
+use super::builtin::{Builtin, takes};
 use super::operand::Operand;
 use super::output::parts;
-use super::scalar::Argument;
+use super::scalar::{Argument, Signature};
 use crate::Result;
 
 pub(super) const FUNCTIONS: &[Builtin] = &[

@@ -9,10 +9,10 @@ use arrow_buffer::IntervalMonthDayNano as Interval;
 use arrow_schema::DataType::{Date32, Int64, Null, Timestamp};
 use arrow_schema::TimeUnit;
 
-use super::builtin::{Builtin, Signature, takes};
+use super::builtin::{Builtin, takes};
 use super::operand::Operand;
-use super::output::overflow;
-use super::scalar::Argument;
+use super::output::{exact_values, overflow};
+use super::scalar::{Argument, Signature};
 use crate::Result;
 use crate::types::calendar::{self, DAY};
 use crate::types::{self, INTERVAL, TIMESTAMP, exact};
@@ -55,7 +55,7 @@ fn shift_signature(args: &[Argument]) -> Option<Signature> {
         (start, _) if *start == INTERVAL => (INTERVAL, INTERVAL),
         _ => return None,
     };
-    Some((vec![result.clone(), step], result))
+    Some(Signature::new(vec![result.clone(), step], result))
 }
 
 fn shift(args: &[Operand], rows: usize, sign: i64) -> Result<ArrayRef> {
@@ -64,12 +64,11 @@ fn shift(args: &[Operand], rows: usize, sign: i64) -> Result<ArrayRef> {
         let (start, step) = (intervals(&args[0]), intervals(&args[1]));
         return interval_array(args, rows, |row| add_multiple(start(row), step(row), sign));
     }
-    let (start, nulls) = (args[0].exact()?, Operand::nulls(args, rows));
-    let error = |row| overflow(args, row, data_type);
+    let start = args[0].exact()?;
     if *data_type == Date32 {
         let days = args[1].exact()?;
         let compute = |row| Some(start(row) + i128::from(sign) * days(row));
-        return exact::try_array(data_type, rows, nulls, compute, error);
+        return exact_values(args, rows, data_type, compute);
     }
     let (step, tick) = (intervals(&args[1]), calendar::tick(data_type));
     let compute = |row| {
@@ -78,14 +77,14 @@ fn shift(args: &[Operand], rows: usize, sign: i64) -> Result<ArrayRef> {
         let span = i128::from(step.days) * DAY + i128::from(step.nanoseconds);
         Some((i128::from(day) * DAY + time + i128::from(sign) * span).div_euclid(tick))
     };
-    exact::try_array(data_type, rows, nulls, compute, error)
+    exact_values(args, rows, data_type, compute)
 }
 
 fn difference_signature(args: &[Argument]) -> Option<Signature> {
     let [end, start] = args else { return None };
     let common = types::common_type(end.data_type, start.data_type).ok()?;
     let result = if common == Date32 { Int64 } else { INTERVAL };
-    types::is_date_or_timestamp(&common).then(|| (vec![common; 2], result))
+    types::is_date_or_timestamp(&common).then(|| Signature::new(vec![common; 2], result))
 }
 
 fn difference(args: &[Operand], rows: usize) -> Result<ArrayRef> {

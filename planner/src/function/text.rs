@@ -6,11 +6,11 @@ use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Boolean, Int64, UInt64, Utf8View};
 
 use super::array;
-use super::builtin::{Builtin, Signature, takes};
+use super::builtin::{Builtin, takes};
 use super::operand::Operand;
 use super::output::{booleans, integers, limited_strings, strings};
-use super::scalar::Argument;
-use crate::{Result, types};
+use super::scalar::{Argument, Signature};
+use crate::Result;
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["lower", "lcase"], one_string, |args, rows| {
@@ -22,7 +22,12 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["reverse"], one_string, reverse),
     Builtin::new(&["hex", "to_hex"], hex_signature, hex)
         .fallible_if(|args| *args[0].data_type == Utf8View),
-    Builtin::new(&["length", "len", "char_length", "character_length"], length_signature, length),
+    Builtin::new(
+        &["length", "len", "char_length", "character_length"],
+        |args| takes(args, &[Utf8View], &[], Int64),
+        length,
+    )
+    .or_for_arrays(&array::LENGTH),
     Builtin::new(
         &["strpos", "instr"],
         |args| takes(args, &[Utf8View, Utf8View], &[], Int64),
@@ -59,7 +64,7 @@ fn change_case(
     unicode: fn(&str) -> String,
 ) -> Result<ArrayRef> {
     let text = args[0].texts();
-    strings(Operand::nulls(args, rows), rows, |row, out| {
+    strings(args, rows, |row, out| {
         let text = text(row);
         if text.is_ascii() {
             out.push_str(text);
@@ -73,7 +78,7 @@ fn change_case(
 
 fn reverse(args: &[Operand], rows: usize) -> Result<ArrayRef> {
     let text = args[0].texts();
-    strings(Operand::nulls(args, rows), rows, |row, out| {
+    strings(args, rows, |row, out| {
         out.extend(text(row).chars().rev());
         Ok(())
     })
@@ -86,31 +91,22 @@ fn hex_signature(args: &[Argument]) -> Option<Signature> {
 }
 
 fn hex(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let nulls = Operand::nulls(args, rows);
     if args[0].data_type().is_integer() {
         let value = args[0].exact()?;
-        return strings(nulls, rows, |row, out| {
+        return strings(args, rows, |row, out| {
             write!(out, "{:X}", value(row) as u64).expect("a string takes any text");
             Ok(())
         });
     }
     let text = args[0].texts();
     let digit = |nibble: u8| &"0123456789ABCDEF"[nibble.into()..=nibble.into()];
-    limited_strings(nulls, rows, |row, out| {
+    limited_strings(args, rows, |row, out| {
         let mut nibbles = text(row).bytes().flat_map(|byte| [byte >> 4, byte & 0xF]);
         nibbles.try_for_each(|nibble| out.push(digit(nibble)))
     })
 }
 
-fn length_signature(args: &[Argument]) -> Option<Signature> {
-    takes(args, &[Utf8View], &[], Int64)
-        .or_else(|| takes(args, &[types::string_array_type()], &[], Int64))
-}
-
 fn length(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    if args[0].data_type().is_nested() {
-        return array::length(args, rows);
-    }
     let text = args[0].texts();
     Ok(integers(args, rows, |row| text(row).chars().count() as i64))
 }

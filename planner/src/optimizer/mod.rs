@@ -8,13 +8,11 @@
 mod context;
 mod dictionary;
 mod estimate;
-mod explain;
 mod lower;
 mod options;
 mod predicate;
 mod rules;
 mod short_circuit;
-mod walk;
 
 use itertools::Itertools;
 
@@ -51,7 +49,7 @@ pub fn explain(
     let mut notes = Vec::new();
     let plan = plan_with_notes(query, catalog, options, &mut notes)?;
     let notes = notes.into_iter().filter(|_| verbose).unique();
-    Ok(explain::tree(&plan, verbose).into_iter().chain(notes).join("\n"))
+    Ok(plan.lines(verbose).into_iter().chain(notes).join("\n"))
 }
 
 fn plan_with_notes(
@@ -61,7 +59,7 @@ fn plan_with_notes(
     notes: &mut Vec<String>,
 ) -> Result<PhysicalPlan> {
     let context = Context::new(&query, catalog);
-    let query = rules::apply(rules::BASIC, query, &context);
+    let query = rules::apply(rules::BASIC, query, &context)?;
     let query = match short_circuit::decide(query, &context, options) {
         Verdict::Taken(plan) => return Ok(plan),
         Verdict::Declined { query, reason } => {
@@ -69,7 +67,7 @@ fn plan_with_notes(
             query
         }
     };
-    let plan = lower::lower(rules::apply(rules::ANALYTIC, query, &context), &context);
+    let plan = lower::lower(rules::apply(rules::ANALYTIC, query, &context)?, &context);
     let mut plan = dictionary::rewrite(plan, &context, options, notes);
     lower::trim(&mut plan);
     plan.check()?;

@@ -3,14 +3,16 @@
 //! A list of predicates is a conjunction in *safe order*: first those that cannot fail, and then
 //! those that can, as they were written. One that can fail may rely on all that come before it.
 
-use super::walk::{is_column_free, literal, reads_only};
+use hashbrown::HashMap;
+use itertools::Itertools;
+
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::LogicalPlan;
 use crate::{ColumnId, Value};
 
 /// Whether `predicate` is the literal false or NULL.
 pub(super) fn is_never_true(predicate: &Expr) -> bool {
-    matches!(literal(predicate), Some(Value::Null | Value::Boolean(false)))
+    matches!(predicate.as_value(), Some(Value::Null | Value::Boolean(false)))
 }
 
 /// The arguments of an `And`, or else the predicate itself.
@@ -23,7 +25,7 @@ pub(super) fn in_safe_order(predicates: impl IntoIterator<Item = Expr>) -> Vec<E
     fn flatten(predicate: Expr, parts: &mut Vec<Expr>) {
         if predicate.op == Op::And {
             predicate.args.into_iter().for_each(|arg| flatten(arg, parts));
-        } else if literal(&predicate) != Some(&Value::Boolean(true)) {
+        } else if predicate.as_value() != Some(&Value::Boolean(true)) {
             parts.push(predicate);
         }
     }
@@ -51,29 +53,26 @@ pub(super) fn equal_columns(predicate: &Expr) -> Option<(ColumnId, ColumnId)> {
     }
 }
 
-/// A join condition that equates an expression of each side.
-pub(super) struct Equality<'a> {
-    pub left: &'a Expr,
-    pub right: &'a Expr,
-    pub null_safe: bool,
-}
-
-impl<'a> Equality<'a> {
-    pub fn of(condition: &'a Expr, is_left: &impl Fn(ColumnId) -> bool) -> Option<Self> {
-        let null_safe = match condition.op {
-            Op::Compare(Comparison::Equal) => false,
-            Op::Compare(Comparison::NotDistinct) => true,
-            _ => return None,
-        };
-        let [a, b] = &condition.args[..] else { return None };
-        if is_column_free(a) || is_column_free(b) || !condition.is_deterministic() {
-            return None;
-        }
-        [(a, b), (b, a)]
-            .into_iter()
-            .find(|(left, right)| {
-                reads_only(left, is_left) && reads_only(right, &|id| !is_left(id))
-            })
-            .map(|(left, right)| Self { left, right, null_safe })
+/// The sets of columns that `predicates` make equal, each in order of id.
+pub(super) fn equality_classes<'a>(
+    predicates: impl IntoIterator<Item = &'a Expr>,
+) -> Vec<Vec<ColumnId>> {
+    let mut neighbours: HashMap<ColumnId, Vec<ColumnId>> = HashMap::new();
+    for (a, b) in predicates.into_iter().filter_map(equal_columns) {
+        neighbours.entry(a).or_default().push(b);
+        neighbours.entry(b).or_default().push(a);
     }
+    let mut classes = Vec::new();
+    for first in neighbours.keys().copied().sorted() {
+        let (mut class, mut pending) = (Vec::new(), vec![first]);
+        while let Some(column) = pending.pop() {
+            if let Some(next) = neighbours.remove(&column) {
+                class.push(column);
+                pending.extend(next);
+            }
+        }
+        class.sort_unstable();
+        classes.extend((!class.is_empty()).then_some(class));
+    }
+    classes
 }

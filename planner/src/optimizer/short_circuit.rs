@@ -6,10 +6,9 @@ use super::context::Context;
 use super::estimate::limited;
 use super::lower::{lower_node, trim};
 use super::options::Options;
-use super::walk::{is_column_free, row_count};
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{Limit, LogicalPlan, Scan};
-use crate::physical::{Operator, PhysicalPlan};
+use crate::physical::{KeyProbe, Operator, PhysicalPlan};
 use crate::types::exact;
 use crate::{ColumnId, Scalar};
 
@@ -106,6 +105,9 @@ fn bind_column(scan: &Scan, position: usize) -> Option<Binding> {
 
 fn allowed_values(predicate: &Expr, column: ColumnId) -> Option<Vec<Expr>> {
     let is_key = |expr: &Expr| widened(expr).as_column() == Some(column);
+    if let Some((key, literals)) = predicate.as_literal_list() {
+        return is_key(key).then(|| held_by(key, literals));
+    }
     let truth = |value: bool| Some(vec![Expr::literal(Scalar::from(value))]);
     let (key, values) = match (&predicate.op, &predicate.args[..]) {
         (Op::Compare(Comparison::Equal) | Op::In, [key, values @ ..]) if is_key(key) => {
@@ -119,12 +121,16 @@ fn allowed_values(predicate: &Expr, column: ColumnId) -> Option<Vec<Expr>> {
         _ => return None,
     };
     if key.op != Op::Cast {
-        return values.iter().all(is_column_free).then(|| values.to_vec());
+        return values.iter().all(Expr::is_column_free).then(|| values.to_vec());
     }
-    // The key was widened to meet a literal that its type cannot hold, and so no row has.
-    let literals: Vec<_> = values.iter().map(Expr::as_literal).collect::<Option<_>>()?;
-    let held = literals.iter().filter_map(|literal| literal.cast_exact(&widened(key).data_type));
-    Some(held.map(Expr::literal).collect())
+    Some(held_by(key, values.iter().map(Expr::as_literal).collect::<Option<_>>()?))
+}
+
+/// The literals that a row can have. A key is widened to meet one that its own type cannot hold.
+fn held_by(key: &Expr, literals: Vec<&Scalar>) -> Vec<Expr> {
+    let data_type = &widened(key).data_type;
+    let held = literals.into_iter().filter_map(|literal| literal.cast_exact(data_type));
+    held.map(Expr::literal).collect()
 }
 
 /// What `expr` casts to a wider exact number, or else `expr` itself.
@@ -155,7 +161,7 @@ fn lower(plan: LogicalPlan, bindings: &[Binding], context: &Context) -> Physical
             scan.predicates = rest.map(|(_, predicate)| predicate).collect();
             let output = scan.columns.iter().map(|(column, _)| column.clone().into()).collect();
             let keys = bindings.iter().map(|binding| binding.values.clone()).collect();
-            let operator = Operator::KeyProbe { scan, keys };
+            let operator = Operator::KeyProbe(KeyProbe { scan, keys });
             PhysicalPlan { operator, inputs, output, estimated_rows: rows }
         }
         LogicalPlan::Limit { limit, .. } if !can_cut(&limit, most_rows) => inputs.remove(0),
@@ -168,6 +174,6 @@ fn lower(plan: LogicalPlan, bindings: &[Binding], context: &Context) -> Physical
 }
 
 fn can_cut(Limit { count, offset }: &Limit, rows: usize) -> bool {
-    count.as_ref().is_some_and(|count| row_count(count).is_none_or(|count| count < rows as u64))
-        || offset.as_ref().is_some_and(|offset| row_count(offset) != Some(0))
+    count.as_ref().is_some_and(|count| count.as_count().is_none_or(|count| count < rows as u64))
+        || offset.as_ref().is_some_and(|offset| offset.as_count() != Some(0))
 }

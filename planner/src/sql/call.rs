@@ -48,7 +48,7 @@ impl Block<'_, '_> {
     }
 
     /// Calls the catalog's scalar function of this name.
-    pub(super) fn apply(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
+    fn apply(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
         let catalog = self.binder.catalog;
         let function = catalog.function(name).ok_or_else(|| {
             let known =

@@ -11,6 +11,7 @@ use super::data_type::data_type;
 use super::literal::{digits, null, number};
 use super::syntax::{Located, chain, field_name, refuse, trim_name};
 use crate::expr::{Arithmetic, Comparison, Expr};
+use crate::function::Function;
 use crate::{Error, Result, types};
 
 impl Block<'_, '_> {
@@ -24,6 +25,10 @@ impl Block<'_, '_> {
         exprs: impl IntoIterator<Item = &'e Sql>,
     ) -> Result<Vec<Expr>> {
         exprs.into_iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    fn optional(&mut self, expr: Option<&Sql>) -> Result<Option<Expr>> {
+        expr.map(|expr| self.expr(expr)).transpose()
     }
 
     pub(super) fn condition(&mut self, expr: &Sql) -> Result<Expr> {
@@ -87,12 +92,16 @@ impl Block<'_, '_> {
             Sql::In { expr, target: InTarget::Subquery(query), negated, global: false } => {
                 (self.in_subquery(expr, query)?, *negated)
             }
-            Sql::Like { negated, any: false, expr, pattern, escape_char } => {
-                (self.call("like", [expr, pattern].into_iter().chain(escape_char))?, *negated)
-            }
-            Sql::ILike { negated, any: false, expr, pattern, escape_char } => {
-                (self.call("ilike", [expr, pattern].into_iter().chain(escape_char))?, *negated)
-            }
+            Sql::Like { negated, any: false, expr, pattern, escape_char } => (
+                self.expr(expr)?
+                    .like(self.expr(pattern)?, self.optional(escape_char.as_deref())?)?,
+                *negated,
+            ),
+            Sql::ILike { negated, any: false, expr, pattern, escape_char } => (
+                self.expr(expr)?
+                    .ilike(self.expr(pattern)?, self.optional(escape_char.as_deref())?)?,
+                *negated,
+            ),
             _ => return self.keyword_function(expr),
         };
         if negated { Expr::logical_not(positive) } else { Ok(positive) }
@@ -105,7 +114,7 @@ impl Block<'_, '_> {
             Sql::Extract { field, syntax: _, expr } => {
                 let field = Expr::literal(field_name(field).to_lowercase().as_str());
                 let arguments = vec![field, self.expr(expr)?];
-                self.apply("date_part", arguments)
+                call_builtin("date_part", arguments)
             }
             Sql::Ceil { expr, field } if *field == WHOLE => self.call("ceil", [expr]),
             Sql::Floor { expr, field } if *field == WHOLE => self.call("floor", [expr]),
@@ -117,17 +126,17 @@ impl Block<'_, '_> {
                     arguments.resize(2, Expr::literal(1));
                     arguments.push(self.expr(length)?);
                 }
-                self.apply("substr", arguments)
+                call_builtin("substr", arguments)
             }
             Sql::Trim { trim_where, trim_what, expr, trim_characters } => {
                 let characters =
                     trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
                 let arguments = self.exprs([&**expr].into_iter().chain(characters))?;
-                self.apply(trim_name(trim_where), arguments)
+                call_builtin(trim_name(trim_where), arguments)
             }
             Sql::Array(ast::Array { elem, named: _ }) => {
                 let elements = self.exprs(elem)?;
-                self.apply("array_value", elements)
+                call_builtin("array_value", elements)
             }
             other => Err(Error::unsupported(unsupported_form(other))),
         }
@@ -139,7 +148,7 @@ impl Block<'_, '_> {
         arguments: impl IntoIterator<Item = &'e Box<Sql>>,
     ) -> Result<Expr> {
         let arguments = self.exprs(arguments.into_iter().map(|argument| &**argument))?;
-        self.apply(name, arguments)
+        call_builtin(name, arguments)
     }
 
     fn compare(&mut self, comparison: Comparison, left: &Sql, right: &Sql) -> Result<Expr> {
@@ -164,10 +173,7 @@ impl Block<'_, '_> {
             (UnaryOperator::Minus, Some(digits)) => {
                 Ok(Expr::literal(number(&format!("-{digits}"))?))
             }
-            (UnaryOperator::Minus, None) => {
-                let operand = self.expr(operand)?;
-                self.apply("negative", vec![operand])
-            }
+            (UnaryOperator::Minus, None) => self.expr(operand)?.negate(),
             (UnaryOperator::Plus, _) => match self.expr(operand)? {
                 number if number.data_type.is_numeric() || number.data_type.is_null() => Ok(number),
                 other => Err(Error::bind(format!(
@@ -191,10 +197,10 @@ impl Block<'_, '_> {
             BinaryOperator::Plus => Expr::arithmetic(Arithmetic::Add, left, right),
             BinaryOperator::Minus => Expr::arithmetic(Arithmetic::Subtract, left, right),
             BinaryOperator::Multiply => Expr::arithmetic(Arithmetic::Multiply, left, right),
-            BinaryOperator::Divide => self.apply("divide", vec![left, right]),
-            BinaryOperator::DuckIntegerDivide => self.apply("integer_divide", vec![left, right]),
-            BinaryOperator::Modulo => self.apply("modulo", vec![left, right]),
-            BinaryOperator::StringConcat => self.apply("concat_operator", vec![left, right]),
+            BinaryOperator::Divide => left.divide(right),
+            BinaryOperator::DuckIntegerDivide => left.integer_divide(right),
+            BinaryOperator::Modulo => left.modulo(right),
+            BinaryOperator::StringConcat => left.concat(right),
             other => Err(Error::unsupported(format!("the operator {other}"))),
         }
     }
@@ -205,7 +211,7 @@ impl Block<'_, '_> {
         arms: &[CaseWhen],
         otherwise: Option<&Sql>,
     ) -> Result<Expr> {
-        let operand = operand.map(|operand| self.expr(operand)).transpose()?;
+        let operand = self.optional(operand)?;
         let mut branches = Vec::with_capacity(arms.len());
         for CaseWhen { condition, result } in arms {
             let test = match &operand {
@@ -218,7 +224,7 @@ impl Block<'_, '_> {
             };
             branches.push((test, self.expr(result)?));
         }
-        Expr::case(branches, otherwise.map(|otherwise| self.expr(otherwise)).transpose()?)
+        Expr::case(branches, self.optional(otherwise)?)
     }
 
     /// `tags[1]` and `t.tags[1:2]`.
@@ -235,7 +241,7 @@ impl Block<'_, '_> {
             value = match step {
                 AccessExpr::Subscript(Subscript::Index { index }) => {
                     let index = self.expr(index)?;
-                    self.apply("array_extract", vec![value, index])?
+                    call_builtin("array_extract", vec![value, index])?
                 }
                 AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
                     refuse([(stride.is_some(), "a slice with a step")])?;
@@ -243,7 +249,7 @@ impl Block<'_, '_> {
                         bound.as_ref().map_or(Ok(Expr::literal(end)), |bound| self.expr(bound))
                     };
                     let arguments = vec![value, bound(lower_bound, 1)?, bound(upper_bound, -1)?];
-                    self.apply("array_slice", arguments)?
+                    call_builtin("array_slice", arguments)?
                 }
                 AccessExpr::Dot(_) => {
                     return Err(Error::unsupported("a field or method after a dot"));
@@ -258,6 +264,11 @@ impl Block<'_, '_> {
         let equal = Expr::compare(Comparison::Equal, self.binder.copy(&value)?, other)?;
         Expr::case(vec![(equal, null())], Some(value))
     }
+}
+
+/// Syntax means the built-in function, even if a host's has taken its name.
+fn call_builtin(name: &str, arguments: Vec<Expr>) -> Result<Expr> {
+    Expr::call(Function::builtin(name).ok_or_else(|| Error::unsupported(name))?, arguments)
 }
 
 fn unsupported_form(expr: &Sql) -> &'static str {

@@ -103,7 +103,7 @@ impl Block<'_, '_> {
             Expr::literal(format!("{amount} {unit}").as_str())
         } else if amount.data_type.is_integer() || amount.data_type.is_null() {
             let amount = amount.cast(&DataType::Int64)?.cast(&DataType::Utf8View)?;
-            self.apply("concat_operator", vec![amount, Expr::literal(format!(" {unit}").as_str())])?
+            amount.concat(Expr::literal(format!(" {unit}").as_str()))?
         } else {
             let given = types::name(&amount.data_type);
             return Err(Error::unsupported(format!("an INTERVAL of a computed {given}")));

@@ -10,7 +10,7 @@ use super::naming;
 use super::scope::Scope;
 use super::select::has_group_by;
 use super::syntax::{Located, refuse, without_parentheses};
-use crate::builder::{Relation, fact_type};
+use crate::builder::Relation;
 use crate::logical::Metadata;
 use crate::{Column, Error, Result};
 
@@ -44,7 +44,7 @@ impl<'b> Binder<'b> {
                 _ => return Err(not_a_fact()),
             };
             let fact = fact(&mut block, expr, rows.columns()).at(expr)?;
-            fact_type(&table, fact).at(expr)?;
+            fact.data_type(&table).at(expr)?;
             Ok((alias.unwrap_or_else(|| naming::of_expr(expr)), fact))
         });
         let facts = facts.collect::<Result<Vec<_>>>()?;

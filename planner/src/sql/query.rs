@@ -13,7 +13,7 @@ use super::block::{Block, Clause};
 use super::scope::Scope;
 use super::select::Selection;
 use super::syntax::{Located, refuse};
-use crate::builder::{Relation, row_count};
+use crate::builder::{Relation, limit_operand};
 use crate::expr::Expr;
 use crate::logical::Limit;
 use crate::{Error, Result, limits, types};
@@ -173,8 +173,10 @@ impl<'b> Binder<'b> {
             Some(LimitClause::OffsetCommaLimit { offset, limit }) => (Some(limit), Some(offset)),
         };
         let bind = |expr: Option<&ast::Expr>| {
-            expr.map(|expr| row_count(self.constant(expr, "LIMIT or OFFSET", context)?).at(expr))
-                .transpose()
+            expr.map(|expr| {
+                limit_operand(self.constant(expr, "LIMIT or OFFSET", context)?).at(expr)
+            })
+            .transpose()
         };
         let mut limit = Limit { count: bind(count)?, offset: bind(offset)? };
         if let Some(Fetch { with_ties, percent, quantity }) = &query.fetch {

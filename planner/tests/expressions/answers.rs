@@ -1,6 +1,7 @@
 //! Runs the tables in `answers/`. A line is `expression => TYPE 'text'`, `expression => TYPE NULL`
 //! or `expression => error: part of the message`.
 
+use std::fs;
 use std::sync::Arc;
 
 use arrow_schema::DataType;
@@ -90,36 +91,9 @@ fn check(table: &str) {
 }
 
 #[test]
-fn numbers() {
-    check(include_str!("answers/numbers.txt"));
-}
-
-#[test]
-fn casts() {
-    check(include_str!("answers/casts.txt"));
-}
-
-#[test]
-fn logic() {
-    check(include_str!("answers/logic.txt"));
-}
-
-#[test]
-fn strings() {
-    check(include_str!("answers/strings.txt"));
-}
-
-#[test]
-fn dates() {
-    check(include_str!("answers/dates.txt"));
-}
-
-#[test]
-fn arrays() {
-    check(include_str!("answers/arrays.txt"));
-}
-
-#[test]
-fn differences_from_duckdb() {
-    check(include_str!("answers/differences.txt"));
+fn every_table_has_the_right_answers() {
+    let files = fs::read_dir("tests/expressions/answers").unwrap();
+    let tables = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect_vec();
+    assert!(!tables.is_empty());
+    check(&tables.join("\n"));
 }

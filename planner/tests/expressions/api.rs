@@ -95,16 +95,16 @@ fn only_what_can_fail_says_so() {
         (add(cast(Int32, Int64), lit(1)), false),
         (add(column(Decimal128(15, 2)), lit(1)), false),
         (add(column(Float64), lit(1)), false),
-        (call("like", [text(), text()]), false),
-        (call("like", [text(), lit("a!%"), lit("!")]), false),
-        (call("like", [text(), lit("a!"), lit("!")]), true),
+        (text().like(text(), None).unwrap(), false),
+        (text().like(lit("a!%"), Some(lit("!"))).unwrap(), false),
+        (text().like(lit("a!"), Some(lit("!"))).unwrap(), true),
         (call("regexp_matches", [text(), lit("(a)")]), false),
         (call("regexp_matches", [text(), lit("(a")]), true),
         (call("substr", [text(), lit(1), column(Int32)]), false),
         (call("date_part", [lit("year"), column(Date32)]), false),
-        (call("modulo", [column(Int32), lit(7)]), false),
-        (call("modulo", [lit(7), column(Int32)]), true),
-        (call("integer_divide", [column(Int32), lit(-1)]), true),
+        (call("mod", [column(Int32), lit(7)]), false),
+        (call("mod", [lit(7), column(Int32)]), true),
+        (column(Int32).integer_divide(lit(-1)).unwrap(), true),
         (call("repeat", [text(), lit(2)]), true),
     ];
     for (expr, can_fail) in cases {
@@ -233,12 +233,12 @@ fn like_agrees_with_a_regular_expression() {
     for pattern in words("aé%_", 5) {
         let regex = format!("^{}$", pattern.replace('%', ".*").replace('_', "."));
         let regex = regex::Regex::new(&regex).unwrap();
-        for (name, pattern, texts) in [
-            ("like", pattern.clone(), &texts),
-            ("like", pattern.clone(), backwards.as_string_view()),
-            ("ilike", pattern.to_uppercase(), &texts),
+        let like = || column(Utf8View).like(lit(pattern.as_str()), None).unwrap();
+        for (expr, texts) in [
+            (like(), &texts),
+            (like(), backwards.as_string_view()),
+            (column(Utf8View).ilike(lit(pattern.to_uppercase()), None).unwrap(), &texts),
         ] {
-            let expr = call(name, [column(Utf8View), lit(pattern)]);
             let expected: BooleanArray =
                 texts.iter().map(|text| Some(regex.is_match(text?))).collect();
             assert_eq!(
@@ -249,6 +249,23 @@ fn like_agrees_with_a_regular_expression() {
             );
         }
     }
+}
+
+#[test]
+fn a_regular_expression_follows_its_pattern() {
+    let with = |pattern| call("regexp_matches", [lit("a7"), pattern]);
+    assert_eq!(with(lit("7")), with(lit("7")));
+
+    let prepared = call("regexp_matches", [column(Utf8View), Expr::parameter(0)]);
+    for (pattern, expected) in [("^a", "true, false"), ("^b", "false, true")] {
+        let bound = prepared.bind(&[pattern.into()]).unwrap();
+        let found = evaluate(&bound, StringViewArray::from(vec!["ab", "ba"])).unwrap();
+        assert_eq!(literals(&found), expected);
+    }
+
+    let patterns = StringViewArray::from_iter_values((0..200).map(|n| format!("a{}$", n % 100)));
+    let found = evaluate(&with(column(Utf8View)), patterns).unwrap();
+    assert_eq!(found.as_boolean().values().set_indices().collect_vec(), [7, 107]);
 }
 
 #[test]
@@ -416,18 +433,19 @@ fn a_null_among_a_dictionarys_values_stays_null() -> Result<()> {
 
 #[test]
 fn aggregates_have_their_types() {
+    use AggregateFunction::{Avg, Count, Max, Sum};
     let cases = [
-        ("SUM", Int8, Some((Int8, Int64))),
-        ("sum", Boolean, Some((UInt8, Int64))),
-        ("sum", Float32, Some((Float64, Float64))),
-        ("sum", Decimal128(15, 2), Some((Decimal128(15, 2), Decimal128(38, 2)))),
-        ("sum", Utf8View, None),
-        ("avg", Decimal128(15, 2), Some((Decimal128(15, 2), Float64))),
-        ("max", Date32, Some((Date32, Date32))),
-        ("max", Binary, None),
-        ("count", Binary, Some((Binary, Int64))),
+        (Sum, Int8, Some((Int8, Int64))),
+        (Sum, Boolean, Some((UInt8, Int64))),
+        (Sum, Float32, Some((Float64, Float64))),
+        (Sum, Decimal128(15, 2), Some((Decimal128(15, 2), Decimal128(38, 2)))),
+        (Sum, Utf8View, None),
+        (Avg, Decimal128(15, 2), Some((Decimal128(15, 2), Float64))),
+        (Max, Date32, Some((Date32, Date32))),
+        (Max, Binary, None),
+        (Count, Binary, Some((Binary, Int64))),
     ];
-    for (name, argument, expected) in cases {
-        assert_eq!(AggregateFunction::from_name(name).unwrap().signature(&argument).ok(), expected);
+    for (function, argument, expected) in cases {
+        assert_eq!(function.signature(&argument).ok(), expected);
     }
 }

@@ -2,3 +2,4 @@
 
 mod answers;
 mod api;
+mod hosts;

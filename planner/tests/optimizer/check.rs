@@ -79,8 +79,8 @@ fn an_output_names_its_own_dictionary() {
 #[test]
 fn columns_and_inputs_must_be_there() {
     assert_refused("SELECT id FROM sales ORDER BY qty", "no input gives", |node| {
-        let Operator::Sort { keys, .. } = &mut node.operator else { return None };
-        keys[0].column = ColumnId(999);
+        let Operator::Sort(sort) = &mut node.operator else { return None };
+        sort.keys[0].column = ColumnId(999);
         Some(())
     });
     assert_refused("SELECT id FROM sales ORDER BY qty", "0 inputs", |node| {
@@ -112,8 +112,8 @@ fn every_expression_has_the_arguments_that_it_needs() {
 fn scans_aggregates_and_predicates_keep_their_types() {
     let query = "SELECT sum(id) FROM sales WHERE id > 3";
     assert_refused(query, "its aggregate does not give", |node| {
-        let Operator::Aggregate { aggregates, .. } = &mut node.operator else { return None };
-        aggregates[0].argument = None;
+        let Operator::Aggregate(aggregation) = &mut node.operator else { return None };
+        aggregation.aggregates[0].argument = None;
         Some(())
     });
     assert_refused(query, "is not in its table", |node| {

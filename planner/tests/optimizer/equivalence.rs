@@ -5,7 +5,7 @@ use itertools::Itertools;
 use sigla_planner::{Options, Scalar, plan};
 
 use crate::catalog::{Mock, coded, int};
-use crate::interpreter::{Tables, answer, raise};
+use crate::interpreter::{Tables, answer, planned_answer};
 
 const SEEDS: u64 = 600;
 
@@ -188,7 +188,7 @@ fn planning_keeps_every_answer() {
         assert_eq!(names, ["x", "y", "s"], "{context}");
         if let Ok(expected) = answer(&written, &tables) {
             with_rows += u64::from(!expected.is_empty());
-            let found = answer(&raise(&planned), &tables);
+            let found = planned_answer(&planned, &tables);
             assert_eq!(found, Ok(expected), "{context}\n{}", catalog.explain(&query));
         }
     }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use sigla_planner::expr::{Comparison, Expr, Op};
 use sigla_planner::function::AggregateFunction;
 use sigla_planner::logical::{Aggregate, JoinKind, Limit, LogicalPlan, Scan, SortKey};
-use sigla_planner::physical::{Operator, PhysicalPlan};
+use sigla_planner::physical::{KeyProbe, Operator, PhysicalPlan};
 use sigla_planner::{Column, ColumnId, Result, Scalar, Value};
 
 /// The rows of each table.
@@ -16,64 +16,23 @@ pub type Tables = HashMap<String, Vec<Vec<Scalar>>>;
 /// A column that a row lacks is NULL, which pads outer joins.
 type Row = HashMap<ColumnId, Scalar>;
 
-/// The result's rows, in a canonical order.
+/// The rows of a query as it is written, in a canonical order.
 pub fn answer(plan: &LogicalPlan, tables: &Tables) -> Result<Vec<Vec<Value>>> {
-    let columns = plan.columns();
-    let rows = run(plan, tables)?;
-    let rows = rows.iter().map(|row| columns.iter().map(|c| get(row, c.id)).collect_vec());
-    Ok(rows.sorted_by_key(|row| format!("{row:?}")).collect())
+    Ok(canonical(&run(plan, tables)?, &plan.columns()))
 }
 
-/// The logical tree that does just what a physical one does.
-pub fn raise(plan: &PhysicalPlan) -> LogicalPlan {
-    let input = |at: usize| Box::new(raise(&plan.inputs[at]));
-    let columns = plan.output.iter().map(|output| output.column.clone()).collect_vec();
-    let read = |id: ColumnId| {
-        let mut offered = plan.inputs.iter().flat_map(|input| &input.output);
-        Expr::column(&offered.find(|output| output.column.id == id).unwrap().column)
-    };
-    let node = match plan.operator.clone() {
-        Operator::Scan(scan) => LogicalPlan::Scan(scan),
-        Operator::KeyProbe { mut scan, keys } => {
-            for (position, values) in scan.table.primary_key.iter().zip(keys) {
-                let (key, _) = scan.columns.iter().find(|(_, at)| at == position).unwrap();
-                scan.predicates.insert(0, Expr::in_list(Expr::column(key), values).unwrap());
-            }
-            LogicalPlan::Scan(scan)
-        }
-        Operator::Values(rows) => LogicalPlan::Values { columns: columns.clone(), rows },
-        Operator::Filter(all) => {
-            LogicalPlan::Filter { input: input(0), predicate: Expr::and(all).unwrap() }
-        }
-        Operator::Project(all) => LogicalPlan::Project {
-            input: input(0),
-            columns: columns.iter().cloned().zip(all).collect(),
-        },
-        Operator::Aggregate { keys, aggregates } => {
-            LogicalPlan::Aggregate { input: input(0), keys, aggregates }
-        }
-        Operator::Join(join) => {
-            let keys = join.keys.iter().map(|key| {
-                let equal = if key.null_safe { Comparison::NotDistinct } else { Comparison::Equal };
-                Expr::compare(equal, read(key.left), read(key.right)).unwrap()
-            });
-            let conditions = keys.chain(join.residual).collect();
-            LogicalPlan::Join { left: input(0), right: input(1), kind: join.kind, conditions }
-        }
-        Operator::Union => LogicalPlan::Union {
-            inputs: plan.inputs.iter().map(raise).collect(),
-            columns: columns.clone(),
-        },
-        Operator::Sort { keys, limit } => LogicalPlan::Limit {
-            input: Box::new(LogicalPlan::Sort { input: input(0), keys }),
-            limit,
-        },
-        Operator::Limit(limit) => LogicalPlan::Limit { input: input(0), limit },
-        Operator::Decode(_) => *input(0),
-        other => unimplemented!("{other:?}"),
-    };
-    let columns = columns.iter().map(|column| (column.clone(), Expr::column(column))).collect();
-    LogicalPlan::Project { input: Box::new(node), columns }
+/// The same for a query as it is planned.
+pub fn planned_answer(plan: &PhysicalPlan, tables: &Tables) -> Result<Vec<Vec<Value>>> {
+    Ok(canonical(&run_planned(plan, tables)?, &output(plan)))
+}
+
+fn canonical(rows: &[Row], columns: &[Column]) -> Vec<Vec<Value>> {
+    let rows = rows.iter().map(|row| columns.iter().map(|c| get(row, c.id)).collect_vec());
+    rows.sorted_by_key(|row| format!("{row:?}")).collect()
+}
+
+fn output(plan: &PhysicalPlan) -> Vec<Column> {
+    plan.output.iter().map(|output| output.column.clone()).collect()
 }
 
 fn get(row: &Row, id: ColumnId) -> Value {
@@ -86,7 +45,7 @@ fn with_values(expr: &Expr, row: &Row) -> Expr {
         Some(id) => Expr::literal(row.get(&id).cloned().unwrap_or_else(null)),
         None => {
             let args = expr.args.iter().map(|arg| with_values(arg, row)).collect();
-            Expr { op: expr.op.clone(), args, data_type: expr.data_type.clone() }
+            Expr::from_parts(expr.op.clone(), args, expr.data_type.clone())
         }
     }
 }
@@ -125,15 +84,8 @@ fn compute<'a>(columns: impl Iterator<Item = (&'a Column, &'a Expr)>, row: &Row)
 fn run(plan: &LogicalPlan, tables: &Tables) -> Result<Vec<Row>> {
     let mut inputs: Vec<_> = plan.inputs().map(|input| run(input, tables)).try_collect()?;
     match plan {
-        LogicalPlan::Scan(Scan { table, columns, predicates, .. }) => {
-            let read = |row: &Vec<Scalar>| {
-                columns.iter().map(|(c, at)| (c.id, row[*at].clone())).collect()
-            };
-            filter(tables[&table.name].iter().map(read).collect(), predicates)
-        }
-        LogicalPlan::Values { columns, rows } => {
-            rows.iter().map(|row| compute(columns.iter().zip(row), &Row::new())).collect()
-        }
+        LogicalPlan::Scan(table) => scan(table, tables),
+        LogicalPlan::Values { columns, rows, .. } => values(columns, rows),
         LogicalPlan::Filter { predicate, .. } => {
             filter(inputs.remove(0), std::slice::from_ref(predicate))
         }
@@ -144,34 +96,94 @@ fn run(plan: &LogicalPlan, tables: &Tables) -> Result<Vec<Row>> {
         LogicalPlan::Join { kind, conditions, .. } => {
             join(&inputs[0], &inputs[1], kind, conditions)
         }
-        LogicalPlan::Union { inputs: branches, columns } => {
-            let rows = branches.iter().zip(&inputs).flat_map(|(branch, rows)| {
-                let sources = branch.columns().iter().map(Expr::column).collect_vec();
-                rows.iter().map(move |row| compute(columns.iter().zip(&sources), row))
-            });
-            rows.collect()
+        LogicalPlan::Union { columns, .. } => {
+            union(columns, plan.inputs().map(LogicalPlan::columns).zip(inputs))
         }
-        LogicalPlan::Sort { keys, .. } => {
-            let by =
-                |a: &Row, b: &Row, key: &SortKey| order(&get(a, key.column), &get(b, key.column));
-            assert!(keys.iter().all(|key| !key.descending && !key.nulls_first));
-            inputs[0]
-                .sort_by(|a, b| keys.iter().fold(Ordering::Equal, |o, key| o.then(by(a, b, key))));
-            Ok(inputs.remove(0))
-        }
-        LogicalPlan::Limit { limit: Limit { count, offset, .. }, .. } => {
-            let number =
-                |expr: &Expr| evaluate(expr, &Row::new()).unwrap().to_string().parse().unwrap();
-            let rows = inputs.remove(0).into_iter().skip(offset.as_ref().map_or(0, number));
-            Ok(rows.take(count.as_ref().map_or(usize::MAX, number)).collect())
-        }
+        LogicalPlan::Sort { keys, .. } => Ok(sort(inputs.remove(0), keys)),
+        LogicalPlan::Limit { limit, .. } => Ok(cut(inputs.remove(0), limit)),
         other => unimplemented!("{other:?}"),
     }
+}
+
+fn run_planned(plan: &PhysicalPlan, tables: &Tables) -> Result<Vec<Row>> {
+    let mut inputs: Vec<_> =
+        plan.inputs.iter().map(|input| run_planned(input, tables)).try_collect()?;
+    let columns = output(plan);
+    let read = |id: ColumnId| {
+        Expr::column(&plan.inputs.iter().flat_map(output).find(|column| column.id == id).unwrap())
+    };
+    let mut rows = match &plan.operator {
+        Operator::Scan(table) => scan(table, tables)?,
+        Operator::KeyProbe(probe) => scan(&as_scan(probe), tables)?,
+        Operator::Values(rows) => values(&columns, rows)?,
+        Operator::Filter(all) => filter(inputs.remove(0), all)?,
+        Operator::Project(all) => {
+            inputs[0].iter().map(|row| compute(columns.iter().zip(all), row)).try_collect()?
+        }
+        Operator::Aggregate(it) => group(&inputs[0], &it.keys, &it.aggregates),
+        Operator::Join(it) => {
+            let keys = it.keys.iter().map(|key| {
+                let equal = if key.null_safe { Comparison::NotDistinct } else { Comparison::Equal };
+                Expr::compare(equal, read(key.left), read(key.right)).unwrap()
+            });
+            join(&inputs[0], &inputs[1], &it.kind, &keys.chain(it.residual.clone()).collect_vec())?
+        }
+        Operator::Union => union(&columns, plan.inputs.iter().map(output).zip(inputs))?,
+        Operator::Sort(it) => cut(sort(inputs.remove(0), &it.keys), &it.limit),
+        Operator::Limit(limit) => cut(inputs.remove(0), limit),
+        Operator::Decode(_) => inputs.remove(0),
+        other => unimplemented!("{other:?}"),
+    };
+    rows.iter_mut().for_each(|row| row.retain(|id, _| columns.iter().any(|c| c.id == *id)));
+    Ok(rows)
+}
+
+fn as_scan(KeyProbe { scan, keys, .. }: &KeyProbe) -> Scan {
+    let mut filtered = scan.clone();
+    for (position, values) in scan.table.primary_key.iter().zip(keys) {
+        let (key, _) = scan.columns.iter().find(|(_, at)| at == position).unwrap();
+        filtered.predicates.insert(0, Expr::in_list(Expr::column(key), values.clone()).unwrap());
+    }
+    filtered
+}
+
+fn scan(Scan { table, columns, predicates, .. }: &Scan, tables: &Tables) -> Result<Vec<Row>> {
+    let read = |row: &Vec<Scalar>| columns.iter().map(|(c, at)| (c.id, row[*at].clone())).collect();
+    filter(tables[&table.name].iter().map(read).collect(), predicates)
+}
+
+fn values(columns: &[Column], rows: &[Vec<Expr>]) -> Result<Vec<Row>> {
+    rows.iter().map(|row| compute(columns.iter().zip(row), &Row::new())).collect()
+}
+
+fn union(
+    columns: &[Column],
+    branches: impl Iterator<Item = (Vec<Column>, Vec<Row>)>,
+) -> Result<Vec<Row>> {
+    let rows = branches.flat_map(|(sources, rows)| {
+        let sources = sources.iter().map(Expr::column).collect_vec();
+        rows.into_iter().map(move |row| compute(columns.iter().zip(&sources), &row))
+    });
+    rows.collect()
+}
+
+fn sort(mut rows: Vec<Row>, keys: &[SortKey]) -> Vec<Row> {
+    let by = |a: &Row, b: &Row, key: &SortKey| order(&get(a, key.column), &get(b, key.column));
+    assert!(keys.iter().all(|key| !key.descending && !key.nulls_first));
+    rows.sort_by(|a, b| keys.iter().fold(Ordering::Equal, |o, key| o.then(by(a, b, key))));
+    rows
+}
+
+fn cut(rows: Vec<Row>, Limit { count, offset, .. }: &Limit) -> Vec<Row> {
+    let number = |expr: &Expr| evaluate(expr, &Row::new()).unwrap().to_string().parse().unwrap();
+    let rows = rows.into_iter().skip(offset.as_ref().map_or(0, number));
+    rows.take(count.as_ref().map_or(usize::MAX, number)).collect()
 }
 
 fn order(a: &Value, b: &Value) -> Ordering {
     match (a, b) {
         (Value::Integer(a), Value::Integer(b)) => a.cmp(b),
+        (Value::Float(a), Value::Float(b)) => a.total_cmp(b),
         (Value::String(a), Value::String(b)) => a.cmp(b),
         _ => (*a == Value::Null).cmp(&(*b == Value::Null)),
     }

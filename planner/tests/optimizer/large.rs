@@ -1,8 +1,9 @@
 //! Queries on which a pass that is quadratic or exponential would not finish.
 
 use itertools::Itertools;
+use sigla_planner::expr::Expr;
 use sigla_planner::physical::{Operator, PhysicalPlan};
-use sigla_planner::sql;
+use sigla_planner::{Options, plan, sql};
 
 use crate::catalog::{Mock, coded, int};
 
@@ -24,6 +25,17 @@ fn a_long_list_is_mapped_whole() {
         format!("SELECT id FROM sales LEFT JOIN stores ON city = town WHERE town IN ({list})");
     let plan = Mock::shop().explain(&query);
     assert!(plan.contains("Join inner") && plan.contains("mapped(town IN (... 100000"), "{plan}");
+}
+
+#[test]
+fn a_long_list_of_keys_is_probed() {
+    let (catalog, mut options) = (Mock::shop(), Options::default());
+    options.short_circuit_max_keys = 10_000;
+    let query = format!("SELECT age FROM users WHERE uid IN ({})", (0..9000).join(", "));
+    let plan = plan(catalog.bind(&query), &catalog, &options).unwrap();
+    let Operator::KeyProbe(probe) = plan.operator else { panic!("no probe") };
+    assert_eq!(probe.keys, [(0..9000).map(Expr::literal).collect_vec()]);
+    assert!(probe.scan.predicates.is_empty());
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn errors_are_placed_in_the_script() {
     let script = "SELECT 'é'; SELECT a;\n\n  SELECT 1,\n b; SELECT 'open; SELECT 2";
     let results = sql::split(script).map(|piece| {
         let error = Tables::sample().bind(piece.text).err()?.offset_by(piece.start);
-        error.position().map(|Position { line, column }| (error.kind(), line, column))
+        error.position().map(|Position { line, column, .. }| (error.kind(), line, column))
     });
     assert_eq!(
         results.collect::<Vec<_>>(),

@@ -114,7 +114,7 @@ impl Labels {
                     scan.columns.iter().map(|(c, fact)| format!("{} = {fact:?}", self.define(c)));
                 format!("MetaScan {}: {}", scan.table.name, facts.join(", "))
             }
-            LogicalPlan::Values { columns, rows } => {
+            LogicalPlan::Values { columns, rows, .. } => {
                 let rows = rows.iter().map(|row| format!("({})", self.exprs(row))).join(", ");
                 format!("Values {rows} {}", self.typed(columns))
             }

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::expressions::for_each_use_as_strings;
-use crate::optimizer::walk::{ColumnSet, is_movable};
+use crate::column::ColumnSet;
 use crate::physical::{Operator, PhysicalPlan};
 use crate::types::is_string_array;
 
@@ -19,7 +19,7 @@ pub(super) fn lift_predicates(mut plan: PhysicalPlan) -> PhysicalPlan {
         let mut reads_strings = false;
         for_each_use_as_strings(predicate, &mut |_, id| reads_strings |= arrays.contains(&id));
         has_lifted |= reads_strings;
-        reads_strings || has_lifted && !is_movable(predicate)
+        reads_strings || has_lifted && !predicate.is_movable()
     });
     let lifted: Vec<_> = lifted.collect();
     if lifted.is_empty() {

@@ -7,13 +7,13 @@ use hashbrown::HashMap;
 
 use super::expressions::{for_each_one_column_subtree, for_each_use_as_strings};
 use super::survey::Survey;
+use crate::column::ColumnSet;
 use crate::expr::codes::{coded_source, derives_codes, is_choice};
 use crate::expr::{Expr, Op};
 use crate::logical::Scan;
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
-use crate::optimizer::walk::{ColumnSet, is_movable, only_column, update};
-use crate::physical::{DictionaryId, Operator, Output, PhysicalPlan};
+use crate::physical::{Aggregation, DictionaryId, Operator, Output, PhysicalPlan, Unnest};
 use crate::{Column, ColumnId};
 
 pub(super) struct Encoder<'a> {
@@ -35,7 +35,7 @@ fn is_string(column: &Column) -> bool {
 }
 
 fn map(expr: &mut Expr) {
-    update(expr, |e| Expr { op: Op::Mapped, data_type: e.data_type.clone(), args: vec![e] });
+    expr.update(|e| Expr { op: Op::Mapped, data_type: e.data_type.clone(), args: vec![e] });
 }
 
 impl Encoder<'_> {
@@ -147,12 +147,12 @@ impl Encoder<'_> {
                 }
                 return;
             }
-            Operator::Aggregate { aggregates, .. } => {
+            Operator::Aggregate(Aggregation { aggregates, .. }) => {
                 let picks =
                     aggregates.iter().filter(|aggregate| aggregate.function.picks_a_value());
                 sources.extend(picks.filter_map(|pick| Some((pick.column.id, pick.argument?))));
             }
-            Operator::Unnest { array, element } => _ = sources.insert(*element, *array),
+            Operator::Unnest(Unnest { array, element }) => _ = sources.insert(*element, *array),
             Operator::Join(join) => {
                 for key in &mut join.keys {
                     key.translated = dictionary_of(key.left) != dictionary_of(key.right);
@@ -177,7 +177,7 @@ impl Encoder<'_> {
         rows: f64,
     ) -> Option<DictionaryId> {
         let values = self.survey.derived_values(expr).filter(|_| self.is_wanted(column));
-        if values.is_some() && only_column(expr).is_none() {
+        if values.is_some() && expr.only_column().is_none() {
             self.map_choices(expr, encoded, rows);
         } else if expr.as_column().is_none() {
             self.map_strings(expr, encoded, rows);
@@ -200,7 +200,7 @@ impl Encoder<'_> {
             let (is_choice, arg) = (is_choice(expr, position), &mut expr.args[position]);
             match arg.as_column() {
                 Some(id) if is_choice && encoded.contains_key(&id) => map(arg),
-                None if is_choice && only_column(arg).is_none() => {
+                None if is_choice && arg.only_column().is_none() => {
                     self.map_choices(arg, encoded, rows)
                 }
                 _ => self.map_strings(arg, encoded, rows),
@@ -241,7 +241,7 @@ impl Encoder<'_> {
             return;
         }
         let mut decoded = ColumnSet::new();
-        if !matches!(plan.operator, Operator::Unnest { .. }) {
+        if !matches!(plan.operator, Operator::Unnest(_)) {
             decoded.extend(plan.operator.operands().into_iter().filter(|id| arrays.contains(id)));
         }
         let (mut elements, has_one_input) = (Vec::<(Output, Expr)>::new(), plan.inputs.len() == 1);
@@ -250,7 +250,7 @@ impl Encoder<'_> {
                 if !arrays.contains(&array) {
                     return;
                 }
-                if has_one_input && used.data_type == DataType::Utf8View && is_movable(used) {
+                if has_one_input && used.data_type == DataType::Utf8View && used.is_movable() {
                     let column = self.context.new_column("element", DataType::Utf8View);
                     let element = mem::replace(used, Expr::column(&column));
                     elements.push((column.into(), element));

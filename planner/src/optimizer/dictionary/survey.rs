@@ -4,12 +4,12 @@ use arrow_schema::DataType;
 use hashbrown::HashMap;
 
 use super::expressions::{for_each_coded_array, for_each_one_column_subtree};
+use crate::column::ColumnSet;
 use crate::expr::Expr;
 use crate::expr::codes::{choices, coded_source};
 use crate::logical::Scan;
 use crate::optimizer::options::Options;
-use crate::optimizer::walk::{ColumnSet, only_column};
-use crate::physical::{Operator, Output, PhysicalPlan};
+use crate::physical::{Aggregation, Operator, Output, PhysicalPlan, Unnest};
 use crate::types::holds_strings;
 use crate::{Catalog, ColumnId, DictionaryStatus};
 
@@ -81,12 +81,12 @@ impl<'a> Survey<'a> {
                     }
                 }
             }
-            Operator::Aggregate { aggregates, .. } => {
+            Operator::Aggregate(Aggregation { aggregates, .. }) => {
                 for aggregate in aggregates.iter().filter(|a| a.function.picks_a_value()) {
                     aggregate.argument.inspect(|id| self.inherit(aggregate.column.id, *id));
                 }
             }
-            Operator::Unnest { array, element } => self.inherit(*element, *array),
+            Operator::Unnest(Unnest { array, element }) => self.inherit(*element, *array),
             Operator::Values(rows) => {
                 let strings =
                     plan.output.iter().filter(|o| o.column.data_type == DataType::Utf8View);
@@ -120,7 +120,7 @@ impl<'a> Survey<'a> {
     /// How many strings `expr` gives at most, if dictionaries and literals are all that it has.
     pub fn derived_values(&self, expr: &Expr) -> Option<u64> {
         let mapped = |expr: &Expr| {
-            let source = only_column(expr).filter(|_| expr.is_deterministic())?;
+            let source = expr.only_column().filter(|_| expr.is_deterministic())?;
             Some(self.dictionaries.get(&source)?.values)
         };
         let values = |choice: &Expr| choice.as_literal().map(|_| 1).or_else(|| mapped(choice));
@@ -159,11 +159,11 @@ impl<'a> Survey<'a> {
         let Some(rows) = plan.rows_evaluated() else { return };
         match &plan.operator {
             // These compare codes, or move them where they would move strings.
-            Operator::Aggregate { .. } | Operator::Sort { .. } | Operator::Join(_) => {
+            Operator::Aggregate(_) | Operator::Sort(_) | Operator::Join(_) => {
                 self.wanted.extend(plan.operator.operands());
                 self.wanted.extend(ids(&plan.output));
             }
-            Operator::Unnest { array, element } => {
+            Operator::Unnest(Unnest { array, element }) => {
                 self.wanted.extend(ids(&plan.output).filter(|id| id != element));
                 self.pass_down(*element, *array);
             }

@@ -4,7 +4,6 @@ use arrow_schema::DataType;
 use hashbrown::HashMap;
 
 use crate::expr::{Comparison, Expr, Op};
-use crate::optimizer::walk::{for_each_column, is_column_free, literal, only_column};
 use crate::{ColumnId, ColumnStatistics, DictionaryStatus, Value};
 
 /// The guess for an inequality that no range decides.
@@ -66,7 +65,7 @@ impl Spread {
             _ if !expr.is_deterministic() => Self::at_most(f64::MAX),
             _ => {
                 let mut columns = HashMap::new();
-                for_each_column(expr, &mut |id| _ = columns.insert(id, spreads(id).distinct));
+                expr.for_each_column(&mut |id| _ = columns.insert(id, spreads(id).distinct));
                 Self::at_most(columns.values().product::<f64>().min(f64::MAX))
             }
         }
@@ -80,7 +79,7 @@ impl Spread {
 
     /// The part of the range for which `value <comparison> bound` holds.
     fn clipped(&self, comparison: Comparison, bound: &Expr) -> Option<(f64, f64)> {
-        let ((start, end), (before, after)) = (self.range?, extent(literal(bound)?)?);
+        let ((start, end), (before, after)) = (self.range?, extent(bound.as_value()?)?);
         Some(match comparison {
             Comparison::Less => (start, end.min(before)),
             Comparison::LessOrEqual => (start, end.min(after)),
@@ -113,8 +112,8 @@ fn extent(value: &Value) -> Option<(f64, f64)> {
 /// Reads a comparison as `value <comparison> constant`.
 fn against_constant(predicate: &Expr) -> Option<(&Expr, Comparison, &Expr)> {
     match (&predicate.op, &predicate.args[..]) {
-        (Op::Compare(comparison), [a, b]) if is_column_free(b) => Some((a, *comparison, b)),
-        (Op::Compare(comparison), [a, b]) if is_column_free(a) => {
+        (Op::Compare(comparison), [a, b]) if b.is_column_free() => Some((a, *comparison, b)),
+        (Op::Compare(comparison), [a, b]) if a.is_column_free() => {
             Some((b, comparison.mirrored(), a))
         }
         _ => None,
@@ -134,7 +133,7 @@ pub(super) fn conjunction<'a>(
         let current = |id| narrowed.get(&id).copied().unwrap_or_else(|| spreads(id));
         let share = selectivity(predicate, &current);
         total *= share;
-        if let Some(id) = only_column(predicate) {
+        if let Some(id) = predicate.only_column() {
             let old = current(id);
             let range = against_constant(predicate)
                 .filter(|(value, ..)| value.as_column().is_some())

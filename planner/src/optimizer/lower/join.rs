@@ -2,11 +2,11 @@
 
 use std::mem;
 
-use crate::expr::{Expr, Op};
+use crate::column::ColumnSet;
+use crate::expr::{Equality, Expr, Op};
 use crate::logical::JoinKind;
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{Equality, in_safe_order};
-use crate::optimizer::walk::{ColumnSet, reads_only};
+use crate::optimizer::predicate::in_safe_order;
 use crate::physical::{Join, JoinKey, Operator, Output, PhysicalPlan};
 use crate::{ColumnId, Scalar};
 
@@ -31,7 +31,7 @@ pub(super) fn lower(
     };
     let (mut keys, mut residual) = (Vec::new(), Vec::new());
     for condition in in_safe_order(conditions) {
-        match (&kind, &condition.args[..], Equality::of(&condition, &is_left)) {
+        match (&kind, &condition.args[..], condition.as_equality(&is_left)) {
             (JoinKind::In(_), [left, right], _) => {
                 keys.push(key([left.clone(), right.clone()], false))
             }
@@ -66,8 +66,7 @@ fn key_column(key: Expr, computed: &mut Vec<(Output, Expr)>, context: &Context) 
 
 /// `key`, but NULL for the rows that an `earlier` condition on its own side rejects.
 fn guarded(key: &Expr, earlier: &[Expr], is_own: &impl Fn(ColumnId) -> bool) -> Expr {
-    let guards: Vec<_> =
-        earlier.iter().filter(|guard| reads_only(guard, is_own)).cloned().collect();
+    let guards: Vec<_> = earlier.iter().filter(|guard| guard.reads_only(is_own)).cloned().collect();
     if guards.is_empty() || !key.can_fail() {
         return key.clone();
     }

@@ -7,11 +7,11 @@ use hashbrown::HashMap;
 use super::context::Context;
 use super::estimate::Estimate;
 use super::predicate::in_safe_order;
-use super::walk::{ColumnSet, for_each_column};
 use crate::Column;
+use crate::column::ColumnSet;
 use crate::expr::Expr;
 use crate::logical::{Limit, LogicalPlan};
-use crate::physical::{Operator, Output, PhysicalPlan};
+use crate::physical::{Aggregation, Operator, Output, PhysicalPlan, Sort, Unnest};
 
 /// Chooses an operator for each node, and a build side for each join.
 pub(super) fn lower(plan: LogicalPlan, context: &Context) -> PhysicalPlan {
@@ -73,7 +73,7 @@ pub(super) fn lower_node(
                 passed(&inputs).map(|output| (output.column.id, output)).collect();
             let output = keys.iter().filter_map(|key| by_id.get(key).cloned());
             let output = output.chain(aggregates.iter().map(|a| plain(&a.column))).collect();
-            (output, Operator::Aggregate { keys, aggregates })
+            (output, Operator::Aggregate(Aggregation { keys, aggregates }))
         }
         LogicalPlan::Join { kind, conditions, .. } => {
             return join::lower(kind, conditions, inputs, estimated_rows, context);
@@ -83,13 +83,13 @@ pub(super) fn lower_node(
         }
         LogicalPlan::Unnest { array, element, .. } => {
             let output = passed(&inputs).chain([plain(&element)]).collect();
-            (output, Operator::Unnest { array, element: element.id })
+            (output, Operator::Unnest(Unnest { array, element: element.id }))
         }
         LogicalPlan::Sort { keys, .. } => {
-            (passed(&inputs).collect(), Operator::Sort { keys, limit: Limit::default() })
+            (passed(&inputs).collect(), Operator::Sort(Sort::new(keys)))
         }
         LogicalPlan::Limit { limit, .. } => {
-            if let [PhysicalPlan { operator: Operator::Sort { limit: own, .. }, .. }] =
+            if let [PhysicalPlan { operator: Operator::Sort(Sort { limit: own, .. }), .. }] =
                 &mut inputs[..]
                 && *own == Limit::default()
             {
@@ -129,7 +129,7 @@ pub(super) fn trim(plan: &mut PhysicalPlan) {
     let mut needed: ColumnSet = plan.output.iter().map(|output| output.column.id).collect();
     needed.extend(plan.operator.operands());
     for expr in plan.operator.expressions() {
-        for_each_column(expr, &mut |id| _ = needed.insert(id));
+        expr.for_each_column(&mut |id| _ = needed.insert(id));
     }
     let is_needed = |output: &Output| needed.contains(&output.column.id);
     for input in &mut plan.inputs {

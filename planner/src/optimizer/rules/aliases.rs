@@ -4,9 +4,9 @@
 use hashbrown::HashMap;
 
 use crate::ColumnId;
+use crate::column::ColumnSet;
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;
-use crate::optimizer::walk::{ColumnSet, rename};
 
 pub(super) fn remove_aliases(plan: LogicalPlan, _: &Context) -> LogicalPlan {
     let mut originals: HashMap<ColumnId, ColumnId> = HashMap::new();
@@ -30,7 +30,7 @@ pub(super) fn remove_aliases(plan: LogicalPlan, _: &Context) -> LogicalPlan {
 }
 
 fn rename_columns(node: &mut LogicalPlan, new_id: &impl Fn(ColumnId) -> ColumnId) {
-    node.for_each_expression(|expr| rename(expr, new_id));
+    node.for_each_expression(|expr| expr.rename_columns(new_id));
     let replace = |id: &mut ColumnId| *id = new_id(*id);
     match node {
         LogicalPlan::Project { columns, .. } => {

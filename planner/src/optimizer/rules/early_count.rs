@@ -14,7 +14,6 @@ use crate::logical::{Aggregate, JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
 use crate::optimizer::predicate::equal_columns;
-use crate::optimizer::walk::column_set;
 use crate::{ColumnId, Scalar};
 
 /// How many joined rows each group must stand for, to pay for the second aggregate.
@@ -33,7 +32,7 @@ fn early_keys(node: &LogicalPlan, context: &Context) -> Option<Vec<ColumnId>> {
     let LogicalPlan::Join { left, right, kind: JoinKind::Left, conditions } = &**input else {
         return None;
     };
-    let on_right = column_set(right);
+    let on_right = right.column_set();
     let counts_right = |aggregate: &Aggregate| {
         aggregate.function == AggregateFunction::Count
             && !aggregate.distinct

@@ -7,7 +7,6 @@ use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
 use crate::optimizer::predicate::{conjuncts, is_never_true};
-use crate::optimizer::walk::{literal, row_count};
 
 pub(super) fn propagate_empty_results(plan: LogicalPlan, _: &Context) -> LogicalPlan {
     plan.transform(&mut |mut node| {
@@ -41,8 +40,8 @@ fn gives_no_rows(node: &LogicalPlan) -> bool {
         LogicalPlan::Union { inputs, .. } => inputs.is_empty(),
         LogicalPlan::Limit { input, limit } => {
             // A negative limit is an error, whatever the input.
-            limit.expressions().all(|expr| row_count(expr).is_some())
-                && (is_empty(input) || limit.count.as_ref().and_then(row_count) == Some(0))
+            limit.expressions().all(|expr| expr.as_count().is_some())
+                && (is_empty(input) || limit.count.as_ref().and_then(Expr::as_count) == Some(0))
         }
         LogicalPlan::Project { input, .. }
         | LogicalPlan::Unnest { input, .. }
@@ -57,7 +56,7 @@ fn is_impossible(predicates: &[Expr]) -> bool {
         let (Op::Compare(Comparison::Equal), [a, b]) = (&predicate.op, &predicate.args[..]) else {
             return is_never_true(predicate);
         };
-        match a.as_column().zip(literal(b)).or_else(|| b.as_column().zip(literal(a))) {
+        match a.as_column().zip(b.as_value()).or_else(|| b.as_column().zip(a.as_value())) {
             Some((_, Value::Null)) => true,
             Some((column, value @ (Value::Integer(_) | Value::String(_)))) => {
                 predicates.len() > 1 && *values.entry(column).or_insert(value) != value

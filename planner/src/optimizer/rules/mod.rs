@@ -5,10 +5,8 @@
 mod aliases;
 mod early_count;
 mod empty;
-mod implied;
 mod join_order;
-mod limits;
-mod outer_joins;
+mod late_projects;
 mod projects;
 mod prune;
 mod pushdown;
@@ -18,29 +16,41 @@ mod sorts;
 
 use super::context::Context;
 use crate::logical::LogicalPlan;
+use crate::{Error, ErrorKind, Result};
 
-pub(super) type Rule = fn(LogicalPlan, &Context) -> LogicalPlan;
+/// A pass, after its name.
+pub(super) type Rule = (&'static str, fn(LogicalPlan, &Context) -> LogicalPlan);
 
 /// What every query gets. These ask for no statistics, and are all that a point query needs.
 pub(super) const BASIC: &[Rule] = &[
-    aliases::remove_aliases,
-    simplify::simplify_expressions,
-    pushdown::push_down_predicates,
-    empty::propagate_empty_results,
-    prune::prune_columns,
-    projects::merge_projects,
+    ("aliases", aliases::remove_aliases),
+    ("simplify", simplify::simplify_expressions),
+    ("pushdown", pushdown::push_down_predicates),
+    ("empty", empty::propagate_empty_results),
+    ("prune", prune::prune_columns),
+    ("projects", projects::merge_projects),
 ];
 
 /// What follows for a query that is not a point query.
 pub(super) const ANALYTIC: &[Rule] = &[
-    sorts::drop_unseen_sorts,
-    join_order::order_joins,
-    early_count::count_before_joins,
-    limits::project_after_limits,
-    projects::merge_projects,
-    shared::share_arithmetic,
+    ("sorts", sorts::drop_unseen_sorts),
+    ("join_order", join_order::order_joins),
+    ("early_count", early_count::count_before_joins),
+    ("late_projects", late_projects::project_after_limits),
+    ("projects", projects::merge_projects),
+    ("shared", shared::share_arithmetic),
 ];
 
-pub(super) fn apply(rules: &[Rule], plan: LogicalPlan, context: &Context) -> LogicalPlan {
-    rules.iter().fold(plan, |plan, rule| rule(plan, context))
+/// A debug build checks the plan after each rule, and names the one that spoils it.
+pub(super) fn apply(rules: &[Rule], plan: LogicalPlan, context: &Context) -> Result<LogicalPlan> {
+    rules.iter().try_fold(plan, |plan, (name, rule)| {
+        let plan = rule(plan, context);
+        if cfg!(debug_assertions)
+            && let Err(error) = plan.check()
+            && error.kind() == ErrorKind::InvalidPlan
+        {
+            return Err(Error::new(error.kind(), format!("{error}, after the rule {name}")));
+        }
+        Ok(plan)
+    })
 }

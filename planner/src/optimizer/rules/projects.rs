@@ -6,7 +6,6 @@ use crate::Column;
 use crate::expr::Expr;
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;
-use crate::optimizer::walk::{for_each_column, size, substitute};
 
 /// The most nodes that are put in a column's place, which keeps a chain of projections from
 /// growing into one expression of any depth.
@@ -20,7 +19,7 @@ pub(super) fn merge_projects(plan: LogicalPlan, _: &Context) -> LogicalPlan {
         {
             let inner: HashMap<_, _> = inner.drain(..).map(|(column, e)| (column.id, e)).collect();
             for (_, expr) in columns {
-                substitute(expr, &|id, _| inner.get(&id).cloned());
+                expr.replace_columns(&|id, _| inner.get(&id).cloned());
             }
             **input = source.take();
         }
@@ -32,7 +31,7 @@ pub(super) fn merge_projects(plan: LogicalPlan, _: &Context) -> LogicalPlan {
 fn can_inline(inner: &[(Column, Expr)], outer: &[(Column, Expr)]) -> bool {
     let mut uses = HashMap::new();
     for (_, expr) in outer {
-        for_each_column(expr, &mut |id| {
+        expr.for_each_column(&mut |id| {
             let (count, in_expression) = uses.entry(id).or_insert((0, false));
             *count += 1;
             *in_expression |= !expr.args.is_empty();
@@ -42,7 +41,7 @@ fn can_inline(inner: &[(Column, Expr)], outer: &[(Column, Expr)]) -> bool {
         None | Some((1, false)) => true,
         Some((count, _)) => {
             expr.is_deterministic()
-                && (expr.args.is_empty() || (*count == 1 && size(expr) <= MAX_INLINED_SIZE))
+                && (expr.args.is_empty() || (*count == 1 && expr.size() <= MAX_INLINED_SIZE))
         }
     })
 }

@@ -4,10 +4,10 @@
 //! later rules are free to change the order of any other node's columns.
 
 use crate::Column;
+use crate::column::ColumnSet;
 use crate::expr::Expr;
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;
-use crate::optimizer::walk::{ColumnSet, for_each_column};
 
 pub(super) fn prune_columns(plan: LogicalPlan, context: &Context) -> LogicalPlan {
     let columns = plan.columns();
@@ -65,7 +65,7 @@ fn prune(mut node: LogicalPlan, needed: &mut ColumnSet, context: &Context) -> Lo
         LogicalPlan::Sort { keys, .. } => needed.extend(keys.iter().map(|key| key.column)),
         _ => {}
     }
-    node.for_each_expression(|expr| for_each_column(expr, &mut |id| _ = needed.insert(id)));
+    node.for_each_expression(|expr| expr.for_each_column(&mut |id| _ = needed.insert(id)));
     if let LogicalPlan::Scan(scan) = &mut node {
         scan.columns.retain(|(column, _)| needed.contains(&column.id));
     }

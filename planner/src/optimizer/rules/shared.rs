@@ -5,10 +5,10 @@
 use hashbrown::HashMap;
 
 use crate::Column;
+use crate::column::ColumnSet;
 use crate::expr::{Expr, Op};
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;
-use crate::optimizer::walk::ColumnSet;
 
 pub(super) fn share_arithmetic(plan: LogicalPlan, _: &Context) -> LogicalPlan {
     plan.transform(&mut |mut node| {

@@ -9,7 +9,6 @@ use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
 use crate::optimizer::predicate::conjuncts;
-use crate::optimizer::walk::{is_movable, update};
 
 pub(super) fn simplify_expressions(plan: LogicalPlan, _: &Context) -> LogicalPlan {
     plan.transform(&mut |mut node| {
@@ -25,7 +24,7 @@ pub(super) fn simplify_expressions(plan: LogicalPlan, _: &Context) -> LogicalPla
 
 pub(super) fn simplify(expr: &mut Expr) {
     if !expr.args.is_empty() {
-        update(expr, Expr::fold);
+        expr.update(Expr::fold);
         simplify_disjunctions(expr);
     }
 }
@@ -39,7 +38,7 @@ fn simplify_disjunctions(expr: &mut Expr) {
 
 /// `(a AND b) OR (a AND c)` becomes `a AND (b OR c)`.
 fn factor(branches: Vec<Expr>) -> Expr {
-    let mut common: Vec<_> = conjuncts(&branches[0]).iter().filter(|e| is_movable(e)).collect();
+    let mut common: Vec<_> = conjuncts(&branches[0]).iter().filter(|e| e.is_movable()).collect();
     for branch in &branches[1..] {
         if common.is_empty() {
             break;

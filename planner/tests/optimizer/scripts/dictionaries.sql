@@ -32,6 +32,7 @@ SELECT qty FROM sales WHERE tags[1] LIKE 'a%' AND id > 5 AND CAST(note AS INTEGE
 -- An array that is only given to a function on codes is encoded for that.
 SELECT array_length(array_distinct(tags)) + qty AS n FROM sales;
 SELECT array_contains(tags, note) AS has FROM sales;
+SELECT length(tags) AS n, length(mode) AS m FROM sales;
 -- An extreme, an element and a list of values have dictionaries to map.
 SELECT DISTINCT upper(m) FROM (SELECT min(mode) AS m FROM sales GROUP BY store) t;
 SELECT DISTINCT upper(tag) FROM sales, UNNEST(tags) AS t(tag);

@@ -9,9 +9,8 @@ use crate::ColumnId;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::estimate::Estimate;
-use crate::optimizer::predicate::{Equality, equal_columns, filtered};
-use crate::optimizer::rules::implied::equality_classes;
-use crate::optimizer::walk::{for_each_column, reads_only};
+use crate::optimizer::predicate::equality_classes;
+use crate::optimizer::predicate::{equal_columns, filtered};
 
 /// About how many pairs a join with no key tries in the time that a join takes to give a row.
 const PAIRS_PER_ROW: f64 = 4.0;
@@ -146,11 +145,11 @@ impl Search {
 
     /// Whether `condition` reads no tree but these. A semi join's right side is no tree.
     fn is_within(&self, condition: &Expr, trees: [usize; 2]) -> bool {
-        reads_only(condition, &|id| self.tree_of.get(&id).is_none_or(|tree| trees.contains(tree)))
+        condition.reads_only(&|id| self.tree_of.get(&id).is_none_or(|tree| trees.contains(tree)))
     }
 
     fn is_key(&self, condition: &Expr, left: usize) -> bool {
-        Equality::of(condition, &|id| self.tree_of.get(&id) == Some(&left)).is_some()
+        condition.as_equality(&|id| self.tree_of.get(&id) == Some(&left)).is_some()
     }
 
     /// Adds a tree, and the steps that it makes possible.
@@ -218,7 +217,7 @@ impl Search {
     /// The two trees that `condition` could join as a key.
     fn keyed_pair(&self, condition: &Expr) -> Option<[usize; 2]> {
         let mut trees = Vec::new();
-        for_each_column(condition, &mut |id| trees.extend(self.tree_of.get(&id).copied()));
+        condition.for_each_column(&mut |id| trees.extend(self.tree_of.get(&id).copied()));
         trees.into_iter().unique().collect_array().filter(|[left, _]| self.is_key(condition, *left))
     }
 

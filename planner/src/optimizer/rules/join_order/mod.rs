@@ -3,10 +3,10 @@
 mod greedy;
 
 use self::greedy::{Graph, Input, SemiJoin};
+use crate::expr::Expr;
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
-use crate::optimizer::walk::is_movable;
 
 pub(super) fn order_joins(plan: LogicalPlan, context: &Context) -> LogicalPlan {
     fn has_join(plan: &LogicalPlan) -> bool {
@@ -18,7 +18,7 @@ pub(super) fn order_joins(plan: LogicalPlan, context: &Context) -> LogicalPlan {
 fn reorder(mut plan: LogicalPlan, context: &Context) -> Input {
     let mut graph = Graph::default();
     if let LogicalPlan::Join { kind: JoinKind::Inner, conditions, .. } = &mut plan {
-        graph.last_conditions = conditions.extract_if(.., |c| !is_movable(c)).collect();
+        graph.last_conditions = conditions.extract_if(.., |c| !c.is_movable()).collect();
     }
     if is_reorderable(&plan) {
         gather(plan, &mut graph, context);
@@ -38,7 +38,7 @@ fn is_reorderable(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Join { kind, conditions, .. } => {
             matches!(kind, JoinKind::Inner | JoinKind::Semi | JoinKind::Anti)
-                && conditions.iter().all(is_movable)
+                && conditions.iter().all(Expr::is_movable)
         }
         _ => false,
     }

@@ -1,15 +1,19 @@
 //! The logical tree: what a query means.
 
+mod check;
+
 use std::sync::Arc;
 use std::{mem, slice};
 
+use arrow_schema::DataType;
 use hashbrown::HashMap;
 
+use crate::column::ColumnSet;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
-use crate::{Column, ColumnId, TableDefinition};
+use crate::{Column, ColumnId, Error, Result, TableDefinition, types};
 
-/// A node of the logical tree.
+/// A node of the logical tree. The [builder](crate::builder) makes them.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's text covers its fields")]
@@ -19,22 +23,31 @@ pub enum LogicalPlan {
     /// One row of aggregates, answered from a table's metadata.
     MetaScan(MetaScan),
     /// Rows of column-free expressions. With no rows, this is the empty result.
+    #[non_exhaustive]
     Values { columns: Vec<Column>, rows: Vec<Vec<Expr>> },
     /// The input rows for which `predicate` is true.
+    #[non_exhaustive]
     Filter { input: Box<Self>, predicate: Expr },
     /// Exactly these columns. One that passes an input column on may keep its id.
+    #[non_exhaustive]
     Project { input: Box<Self>, columns: Vec<(Column, Expr)> },
     /// One row for each group: the keys, which keep their ids, and then the aggregates.
+    #[non_exhaustive]
     Aggregate { input: Box<Self>, keys: Vec<ColumnId>, aggregates: Vec<Aggregate> },
     /// Pairs of rows for which all of `conditions` are true, as `kind` combines them.
+    #[non_exhaustive]
     Join { left: Box<Self>, right: Box<Self>, kind: JoinKind, conditions: Vec<Expr> },
     /// The rows of every input, whose columns match `columns` by position and type.
+    #[non_exhaustive]
     Union { inputs: Vec<Self>, columns: Vec<Column> },
     /// Each input row once for each element of `array`, with that element as a last column.
+    #[non_exhaustive]
     Unnest { input: Box<Self>, array: ColumnId, element: Column },
     /// The input in order.
+    #[non_exhaustive]
     Sort { input: Box<Self>, keys: Vec<SortKey> },
     /// A stretch of the input.
+    #[non_exhaustive]
     Limit { input: Box<Self>, limit: Limit },
 }
 
@@ -153,6 +166,31 @@ impl MetaScan {
     }
 }
 
+impl Metadata {
+    /// The type of the fact, if the table has it.
+    pub(crate) fn data_type(self, table: &TableDefinition) -> Result<DataType> {
+        let (Self::Min(position) | Self::Max(position) | Self::Dictionary(position)) = self else {
+            return Ok(DataType::Int64);
+        };
+        let field = table.schema.fields().get(position).ok_or_else(|| {
+            Error::bind(format!("table \"{}\" has no column at position {position}", table.name))
+        })?;
+        let data_type = field.data_type();
+        if self != Self::Dictionary(position) {
+            types::check_comparable(data_type, "min or max of")?;
+            return Ok(data_type.clone());
+        }
+        if types::holds_strings(data_type) {
+            return Ok(DataType::Utf8View);
+        }
+        Err(Error::bind(format!(
+            "column \"{}\" has no dictionary: its type is {}, and only strings have one",
+            field.name(),
+            types::name(data_type)
+        )))
+    }
+}
+
 impl Aggregate {
     /// Computes `column` from every value of `argument`, distinct or not.
     pub fn new(column: Column, function: AggregateFunction, argument: Option<ColumnId>) -> Self {
@@ -241,7 +279,13 @@ impl LogicalPlan {
         }
     }
 
+    /// The ids of those columns.
+    pub(crate) fn column_set(&self) -> ColumnSet {
+        self.columns().iter().map(|column| column.id).collect()
+    }
+
     /// The nodes that this one reads, in order.
+    #[doc(hidden)]
     pub fn inputs(&self) -> impl Iterator<Item = &Self> {
         let (first, rest): (Option<&Self>, &[Self]) = match self {
             Self::Scan(_) | Self::MetaScan(_) | Self::Values { .. } => (None, &[]),

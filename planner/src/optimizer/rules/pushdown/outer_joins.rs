@@ -1,9 +1,9 @@
 //! An outer join need not pad rows that a predicate above it would reject.
 
+use crate::column::ColumnSet;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::predicate::is_never_true;
-use crate::optimizer::walk::{ColumnSet, column_set, literal, reads_only, substitute};
 use crate::{Scalar, Value};
 
 /// Narrows the outer joins that `plan` reaches through inner joins and filters, given that its
@@ -15,7 +15,7 @@ pub(super) fn narrow_outer_joins(plan: &mut LogicalPlan, above: &[&Expr]) {
         }
         LogicalPlan::Join { left, right, kind, conditions } => {
             let survives_padding = |side: &LogicalPlan| {
-                let padded = column_set(side);
+                let padded = side.column_set();
                 !above.iter().any(|predicate| rejects_nulls(predicate, &padded))
             };
             if matches!(kind, JoinKind::Left | JoinKind::Right | JoinKind::Full) {
@@ -59,15 +59,15 @@ fn is_null(expr: &Expr, nulls: &ColumnSet) -> bool {
             expr.args.iter().any(|arg| is_null(arg, nulls))
         }
         Op::In | Op::InSet(_) => is_null(&expr.args[0], nulls),
-        _ => on_nulls(expr, nulls).is_some_and(|folded| literal(&folded) == Some(&Value::Null)),
+        _ => on_nulls(expr, nulls).is_some_and(|folded| folded.as_value() == Some(&Value::Null)),
     }
 }
 
 /// What `expr` folds to when all of `nulls` are NULL, if it reads no other column.
 fn on_nulls(expr: &Expr, nulls: &ColumnSet) -> Option<Expr> {
-    reads_only(expr, &|id| nulls.contains(&id)).then(|| {
+    expr.reads_only(&|id| nulls.contains(&id)).then(|| {
         let mut expr = expr.clone();
-        substitute(&mut expr, &|_, data_type| Some(Expr::literal(Scalar::null(data_type.clone()))));
+        expr.replace_columns(&|_, data_type| Some(Expr::literal(Scalar::null(data_type.clone()))));
         expr.fold()
     })
 }

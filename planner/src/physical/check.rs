@@ -3,12 +3,13 @@
 use arrow_schema::DataType;
 use hashbrown::{HashMap, HashSet};
 
-use crate::builder::fact_type;
+use super::{
+    Aggregation, DictionaryId, Join, KeyProbe, Operator, Output, PhysicalPlan, Sort, Unnest,
+};
 use crate::expr::codes::{coded_source, derives_codes};
 use crate::expr::{Expr, Op};
 use crate::function::AggregateFunction;
-use crate::logical::{Aggregate, JoinKind, LogicalPlan, Scan};
-use crate::physical::{DictionaryId, Join, Operator, Output, PhysicalPlan};
+use crate::logical::{Aggregate, JoinKind, Scan};
 use crate::types::holds_strings;
 use crate::{Column, ColumnId, Error, ErrorKind, Result, TableDefinition, limits, types};
 
@@ -24,36 +25,19 @@ impl PhysicalPlan {
     }
 }
 
-impl LogicalPlan {
-    /// Checks what the optimizer takes on trust: the tree's depth, and its expressions' types. A
-    /// tree from the builder passes, unless it was changed since.
-    #[doc(hidden)]
-    pub fn check(&self) -> Result<()> {
-        check_logical(self, 1)
-    }
-}
-
-fn check_logical(plan: &LogicalPlan, depth: usize) -> Result<()> {
-    limits::PLAN_DEPTH.check(depth / GROWTH)?;
-    plan.expressions().into_iter().try_for_each(|expr| check_expr(expr, 1))?;
-    plan.inputs().try_for_each(|input| check_logical(input, depth + 1))
-}
-
-/// The optimizer adds nodes and merges expressions, so a plan may be this many times as deep as the
-/// statement that it came from.
-const GROWTH: usize = 3;
-
 fn check_tree(plan: &PhysicalPlan, depth: usize) -> Result<()> {
-    limits::PLAN_DEPTH.check(depth / GROWTH)?;
+    limits::PLAN_DEPTH.check_planned(depth)?;
     plan.inputs.iter().try_for_each(|input| check_tree(input, depth + 1))?;
     let others: Vec<&Expr> = match &plan.operator {
-        Operator::KeyProbe { keys: lists, .. } | Operator::Values(lists) => {
+        Operator::KeyProbe(KeyProbe { keys: lists, .. }) | Operator::Values(lists) => {
             lists.iter().flatten().collect()
         }
-        Operator::Sort { limit, .. } | Operator::Limit(limit) => limit.expressions().collect(),
+        Operator::Sort(Sort { limit, .. }) | Operator::Limit(limit) => {
+            limit.expressions().collect()
+        }
         _ => Vec::new(),
     };
-    plan.operator.expressions().iter().chain(others).try_for_each(|expr| check_expr(expr, 1))?;
+    plan.operator.expressions().iter().chain(others).try_for_each(Expr::check)?;
     let is_condition = |expr: &Expr| expr.data_type == DataType::Boolean;
     if !matches!(plan.operator, Operator::Project(_))
         && !plan.operator.expressions().iter().all(is_condition)
@@ -61,12 +45,6 @@ fn check_tree(plan: &PhysicalPlan, depth: usize) -> Result<()> {
         return Err(invalid("a predicate is not BOOLEAN"));
     }
     check_node(plan)
-}
-
-fn check_expr(expr: &Expr, depth: usize) -> Result<()> {
-    limits::NESTING.check(depth / GROWTH)?;
-    expr.check_node()?;
-    expr.args.iter().try_for_each(|arg| check_expr(arg, depth + 1))
 }
 
 fn invalid(message: impl AsRef<str>) -> Error {
@@ -79,7 +57,7 @@ fn require(holds: bool, column: &Column, fault: &str) -> Result<()> {
 
 fn check_node(plan: &PhysicalPlan) -> Result<()> {
     let inputs = match plan.operator {
-        Operator::Scan(_) | Operator::KeyProbe { .. } => 0,
+        Operator::Scan(_) | Operator::KeyProbe(_) => 0,
         Operator::MetaScan(_) | Operator::Values(_) => 0,
         Operator::Join(_) => 2,
         Operator::Union => plan.inputs.len().max(1),
@@ -115,7 +93,7 @@ fn offered_columns(plan: &PhysicalPlan) -> Result<Vec<Output>> {
     let mut passed: Vec<_> = plan.input_columns().cloned().collect();
     match &plan.operator {
         Operator::Scan(scan) => return check_scan(scan, &plan.output),
-        Operator::KeyProbe { scan, keys } => {
+        Operator::KeyProbe(KeyProbe { scan, keys }) => {
             let fits = |(list, position): (&Vec<Expr>, &usize)| {
                 list.iter().all(|key| Some(&key.data_type) == type_at(&scan.table, *position))
             };
@@ -128,7 +106,7 @@ fn offered_columns(plan: &PhysicalPlan) -> Result<Vec<Output>> {
         }
         Operator::MetaScan(scan) => {
             for (column, fact) in &scan.columns {
-                let is_given = fact_type(&scan.table, *fact).is_ok_and(|it| it == column.data_type);
+                let is_given = fact.data_type(&scan.table).is_ok_and(|it| it == column.data_type);
                 require(is_given, column, "is not in its table's metadata")?;
                 passed.push(column.clone().into());
             }
@@ -141,13 +119,13 @@ fn offered_columns(plan: &PhysicalPlan) -> Result<Vec<Output>> {
             passed.extend(plan.output.iter().map(as_own));
         }
         Operator::Project(expressions) => return check_project(expressions, &plan.output, &scope),
-        Operator::Aggregate { keys, aggregates } => {
+        Operator::Aggregate(Aggregation { keys, aggregates }) => {
             let keys = keys.iter().map(|key| scope.get(*key).cloned());
             return keys.chain(aggregates.iter().map(|a| check_aggregate(a, &scope))).collect();
         }
         Operator::Join(join) => return check_join(join, &plan.inputs[0], &plan.inputs[1]),
         Operator::Union => return check_union(plan),
-        Operator::Unnest { array, element } => {
+        Operator::Unnest(Unnest { array, element }) => {
             let Output { column: array, dictionary } = scope.get(*array)?.clone();
             let element = plan.output.iter().find(|output| output.column.id == *element);
             let gives_strings = element.is_none_or(|e| e.column.data_type == DataType::Utf8View);
@@ -158,7 +136,7 @@ fn offered_columns(plan: &PhysicalPlan) -> Result<Vec<Output>> {
             )?;
             passed.extend(element.map(|output| Output { dictionary, ..output.clone() }));
         }
-        Operator::Sort { limit, .. } | Operator::Limit(limit) => {
+        Operator::Sort(Sort { limit, .. }) | Operator::Limit(limit) => {
             if limit.expressions().any(|expr| expr.data_type != DataType::Int64) {
                 return Err(invalid("a limit is not BIGINT"));
             }
@@ -297,7 +275,6 @@ impl<'a> Scope<'a> {
         match (&expr.op, &expr.args[..]) {
             (Op::Column(id), _) => self.check_column(*id, expr),
             (Op::Mapped, [mapped]) => self.check_mapped(mapped),
-
             (Op::Call(function), [array, rest @ ..]) if function.runs_on_codes() => {
                 self.check(array)?;
                 rest.iter().try_for_each(|arg| self.check_plain(arg))

@@ -3,25 +3,27 @@
 use hashbrown::HashMap;
 use itertools::Itertools;
 
+use super::{Aggregation, Join, JoinKey, KeyProbe, Operator, Output, PhysicalPlan, Sort, Unnest};
 use crate::expr::Expr;
 use crate::logical::{Aggregate, JoinKind, Limit, Metadata, Scan, SortKey};
-use crate::physical::{Join, JoinKey, Operator, Output, PhysicalPlan};
 use crate::{Column, ColumnId};
 
-/// Gives the tree's lines. Each ends with the node's output, in which `name:dict` is a column that
-/// has codes of its own dictionary, and `name:dict(other)` one that has those of `other`.
-pub(super) fn tree(plan: &PhysicalPlan, with_estimates: bool) -> Vec<String> {
-    let mut printer = Printer { with_estimates, ..Printer::default() };
-    printer.name_columns(plan);
-    let mut lines = Vec::new();
-    printer.print(plan, 0, &mut lines);
-    lines
-}
-
 impl PhysicalPlan {
-    /// The lines of `EXPLAIN`: this node's, and then those of each input in turn.
+    /// The lines of `EXPLAIN` for a [checked](Self::check) tree: this node's, and then those of
+    /// each input in turn.
+    #[doc(hidden)]
     pub fn describe(&self) -> Vec<String> {
-        tree(self, false)
+        self.lines(false)
+    }
+
+    /// Each line ends with the node's output, in which `name:dict` is a column that has codes of
+    /// its own dictionary, and `name:dict(other)` one that has those of `other`.
+    pub(crate) fn lines(&self, with_estimates: bool) -> Vec<String> {
+        let mut printer = Printer { with_estimates, ..Printer::default() };
+        printer.name_columns(self);
+        let mut lines = Vec::new();
+        printer.print(self, 0, &mut lines);
+        lines
     }
 }
 
@@ -36,7 +38,7 @@ impl Printer {
     /// Names each column where it is defined. A repeated name gets a number.
     fn name_columns(&mut self, plan: &PhysicalPlan) {
         plan.inputs.iter().for_each(|input| self.name_columns(input));
-        if let Operator::Scan(scan) | Operator::KeyProbe { scan, .. } = &plan.operator {
+        if let Operator::Scan(scan) | Operator::KeyProbe(KeyProbe { scan, .. }) = &plan.operator {
             scan.columns.iter().for_each(|(column, _)| self.name_column(column));
         }
         plan.output.iter().for_each(|output| self.name_column(&output.column));
@@ -66,7 +68,7 @@ impl Printer {
             Operator::Scan(scan) => {
                 vec![format!("Scan {}", scan.table.name), self.clause("where", &scan.predicates)]
             }
-            Operator::KeyProbe { scan, keys } => vec![
+            Operator::KeyProbe(KeyProbe { scan, keys }) => vec![
                 format!("KeyProbe {} on {}", scan.table.name, self.probe_keys(scan, keys)),
                 self.clause("where", &scan.predicates),
             ],
@@ -93,7 +95,7 @@ impl Printer {
                     .map(|(name, expr)| format!("{name} := {expr}"));
                 vec!["Project".to_owned(), computed.join(", ")]
             }
-            Operator::Aggregate { keys, aggregates } => vec![
+            Operator::Aggregate(Aggregation { keys, aggregates }) => vec![
                 "Aggregate".to_owned(),
                 aggregates.iter().map(|aggregate| self.aggregate(aggregate)).join(", "),
                 if keys.is_empty() { String::new() } else { format!("by {}", names(keys)) },
@@ -104,8 +106,8 @@ impl Printer {
                 vec![format!("Join {}", kind_name(kind)), on, self.clause("where", residual)]
             }
             Operator::Union => vec!["Union".to_owned()],
-            Operator::Unnest { array, .. } => vec![format!("Unnest {}", self.name(*array))],
-            Operator::Sort { keys, limit } => {
+            Operator::Unnest(Unnest { array, .. }) => vec![format!("Unnest {}", self.name(*array))],
+            Operator::Sort(Sort { keys, limit }) => {
                 let keys = keys.iter().map(|key| self.sort_key(key)).join(", ");
                 [vec![format!("Sort {keys}")], self.limit("limit", limit)].concat()
             }

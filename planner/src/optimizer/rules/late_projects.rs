@@ -3,10 +3,10 @@
 use std::mem;
 
 use crate::Column;
+use crate::column::ColumnSet;
 use crate::expr::Expr;
 use crate::logical::{Limit, LogicalPlan};
 use crate::optimizer::context::Context;
-use crate::optimizer::walk::{ColumnSet, for_each_column};
 
 pub(super) fn project_after_limits(plan: LogicalPlan, _: &Context) -> LogicalPlan {
     plan.transform(&mut |node| match node {
@@ -54,7 +54,7 @@ fn postpone(
         if keys.contains(&column.id) || !expr.is_deterministic() {
             columns.push((column.clone(), mem::replace(expr, Expr::column(column))));
         } else {
-            for_each_column(expr, &mut |id| _ = read_late.insert(id));
+            expr.for_each_column(&mut |id| _ = read_late.insert(id));
         }
     }
     let passed = input.columns().into_iter();

@@ -1,5 +1,8 @@
 //! The physical tree: how a query runs, and which of its columns are codes.
 
+mod check;
+mod explain;
+
 use crate::expr::Expr;
 use crate::logical::{Aggregate, JoinKind, Limit, MetaScan, Scan, SortKey};
 use crate::{Column, ColumnId};
@@ -37,13 +40,11 @@ pub struct DictionaryId(pub ColumnId);
 /// What a physical node does.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "each variant's text covers its fields")]
 pub enum Operator {
     /// Reads a table. A column that is not marked as encoded comes out as plain strings.
     Scan(Scan),
-    /// Looks up every combination of `keys`, which has a list of column-free expressions for each
-    /// primary-key column, of that column's type. The scan's predicates apply to the rows found.
-    KeyProbe { scan: Scan, keys: Vec<Vec<Expr>> },
+    /// Finds rows by primary key.
+    KeyProbe(KeyProbe),
     /// Gives one row from a table's metadata.
     MetaScan(MetaScan),
     /// Gives these rows of column-free expressions, one for each output column.
@@ -52,21 +53,61 @@ pub enum Operator {
     Filter(Vec<Expr>),
     /// Computes one expression for each output column.
     Project(Vec<Expr>),
-    /// Groups by `keys`.
-    Aggregate { keys: Vec<ColumnId>, aggregates: Vec<Aggregate> },
+    /// Gives one row for each group.
+    Aggregate(Aggregation),
     /// Builds a table of its second input, and probes it with its first.
     Join(Join),
     /// Gives the rows of every input, whose columns match the output by position. Encoded
     /// columns are translated into the merge of their dictionaries.
     Union,
-    /// Gives each input row once for each element of `array`.
-    Unnest { array: ColumnId, element: ColumnId },
-    /// Orders the input, and keeps only the stretch that `limit` names.
-    Sort { keys: Vec<SortKey>, limit: Limit },
+    /// Gives each input row once for each element of an array.
+    Unnest(Unnest),
+    /// Orders the input.
+    Sort(Sort),
     /// Gives a stretch of the input.
     Limit(Limit),
     /// Turns these encoded columns into strings. They keep their ids.
     Decode(Vec<ColumnId>),
+}
+
+/// A lookup of every combination of some values of a primary key's columns.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct KeyProbe {
+    /// What is read. Its predicates apply to the rows found.
+    pub scan: Scan,
+    /// For each column of the key, a list of column-free expressions of its type.
+    pub keys: Vec<Vec<Expr>>,
+}
+
+/// Groups, and what is computed for each.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Aggregation {
+    /// The columns to group by. With none, all rows are one group.
+    pub keys: Vec<ColumnId>,
+    /// What is computed.
+    pub aggregates: Vec<Aggregate>,
+}
+
+/// An array that is spread over rows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Unnest {
+    /// The input's column of arrays.
+    pub array: ColumnId,
+    /// The new column of their elements.
+    pub element: ColumnId,
+}
+
+/// An ordering, and the stretch of it that is wanted.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Sort {
+    /// The columns to order by.
+    pub keys: Vec<SortKey>,
+    /// The rows to keep.
+    pub limit: Limit,
 }
 
 /// A join whose left side probes and whose right side is built.
@@ -105,6 +146,34 @@ impl Output {
     /// A column that is given as codes of `dictionary`.
     pub fn encoded(column: Column, dictionary: DictionaryId) -> Self {
         Self { column, dictionary: Some(dictionary) }
+    }
+}
+
+impl KeyProbe {
+    /// Reads the rows of `scan` that have these keys.
+    pub fn new(scan: Scan, keys: Vec<Vec<Expr>>) -> Self {
+        Self { scan, keys }
+    }
+}
+
+impl Aggregation {
+    /// Computes `aggregates` for each group of `keys`.
+    pub fn new(keys: Vec<ColumnId>, aggregates: Vec<Aggregate>) -> Self {
+        Self { keys, aggregates }
+    }
+}
+
+impl Unnest {
+    /// Gives the elements of `array` as the column `element`.
+    pub fn new(array: ColumnId, element: ColumnId) -> Self {
+        Self { array, element }
+    }
+}
+
+impl Sort {
+    /// Orders by `keys`, and keeps every row.
+    pub fn new(keys: Vec<SortKey>) -> Self {
+        Self { keys, limit: Limit::default() }
     }
 }
 
@@ -166,7 +235,7 @@ impl Operator {
     /// The expressions that are evaluated for each row.
     pub(crate) fn expressions(&self) -> &[Expr] {
         match self {
-            Self::Scan(scan) | Self::KeyProbe { scan, .. } => &scan.predicates,
+            Self::Scan(scan) | Self::KeyProbe(KeyProbe { scan, .. }) => &scan.predicates,
             Self::Filter(all) | Self::Project(all) | Self::Join(Join { residual: all, .. }) => all,
             _ => &[],
         }
@@ -175,7 +244,7 @@ impl Operator {
     /// The same expressions, to be changed.
     pub(crate) fn expressions_mut(&mut self) -> &mut [Expr] {
         match self {
-            Self::Scan(scan) | Self::KeyProbe { scan, .. } => &mut scan.predicates,
+            Self::Scan(scan) | Self::KeyProbe(KeyProbe { scan, .. }) => &mut scan.predicates,
             Self::Filter(all) | Self::Project(all) | Self::Join(Join { residual: all, .. }) => all,
             _ => &mut [],
         }
@@ -184,13 +253,13 @@ impl Operator {
     /// The input columns that are read directly, and not through an expression.
     pub(crate) fn operands(&self) -> Vec<ColumnId> {
         match self {
-            Self::Aggregate { keys, aggregates } => {
+            Self::Aggregate(Aggregation { keys, aggregates }) => {
                 let arguments = aggregates.iter().filter_map(|aggregate| aggregate.argument);
                 keys.iter().copied().chain(arguments).collect()
             }
             Self::Join(join) => join.keys.iter().flat_map(|key| [key.left, key.right]).collect(),
-            Self::Unnest { array, .. } => vec![*array],
-            Self::Sort { keys, .. } => keys.iter().map(|key| key.column).collect(),
+            Self::Unnest(Unnest { array, .. }) => vec![*array],
+            Self::Sort(Sort { keys, .. }) => keys.iter().map(|key| key.column).collect(),
             Self::Decode(columns) => columns.clone(),
             _ => Vec::new(),
         }
