@@ -116,7 +116,7 @@ impl Call {
             if let Some(pattern) = kept.iter().rfind(|pattern| pattern.is(source, options)) {
                 return Ok(Rc::clone(pattern));
             }
-            // A clone shares the program but not its scratch space, for which threads would contend.
+            // A clone has its own scratch space, for which threads would otherwise contend.
             let pattern = Rc::new(Pattern::clone(&*self.pattern(source, options)?));
             kept.truncate(KEPT_PATTERNS - 1);
             kept.push(Rc::clone(&pattern));

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use sqlparser::ast::{Cte, Ident};
 
+use super::place::Located;
 use super::scope::{Scope, is_named};
-use super::syntax::Located;
 use crate::builder::PlanBuilder;
 use crate::expr::Expr;
 use crate::{Catalog, Error, Result, Scalar, TableDefinition, limits};
@@ -55,15 +55,15 @@ impl<'b> Binder<'b> {
         Ok(())
     }
 
-    /// Copies an expression that is then recognised by its equality, and computed only once.
-    pub(super) fn share(&self, expr: &Expr) -> Result<Expr> {
+    /// Clones an expression, and accounts for its size.
+    pub(super) fn clone_counted(&self, expr: &Expr) -> Result<Expr> {
         self.spend(size(expr, 1)?)?;
         Ok(expr.clone())
     }
 
-    /// Copies an expression that is written once and computed again.
-    pub(super) fn copy(&self, expr: &Expr) -> Result<Expr> {
-        let copy = self.share(expr)?;
+    /// The same for one that is written once and computed again, so must be deterministic.
+    pub(super) fn clone_to_recompute(&self, expr: &Expr) -> Result<Expr> {
+        let copy = self.clone_counted(expr)?;
         if copy.is_deterministic() {
             return Ok(copy);
         }
@@ -72,12 +72,12 @@ impl<'b> Binder<'b> {
         ))
     }
 
-    /// A table of the catalog. The `WITH` tables of `context` are only suggested.
-    pub(super) fn table(&self, name: &Ident, context: Context) -> Result<Arc<TableDefinition>> {
+    /// A table of the catalog. The `WITH` tables of `enclosing` are only suggested.
+    pub(super) fn table(&self, name: &Ident, enclosing: Enclosing) -> Result<Arc<TableDefinition>> {
         self.catalog
             .table(&name.value)
             .ok_or_else(|| {
-                let with = context.withs().flat_map(|with| with.tables);
+                let with = enclosing.withs().flat_map(|with| with.tables);
                 let with_names = with.map(|table| table.alias.name.value.clone());
                 Error::unknown_name(
                     "table",
@@ -96,9 +96,11 @@ fn size(expr: &Expr, depth: usize) -> Result<usize> {
 
 /// What a query sees of the queries around it.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Context<'a> {
+pub(super) struct Enclosing<'a> {
     pub(super) with: Option<With<'a>>,
     pub(super) outer: Option<&'a Outer<'a>>,
+    /// Whether the query's `WHERE` may read the columns of the nearest outer one.
+    pub(super) may_correlate: bool,
 }
 
 /// The tables of a `WITH` that are defined so far.
@@ -106,7 +108,7 @@ pub(super) struct Context<'a> {
 pub(super) struct With<'a> {
     pub(super) tables: &'a [Cte],
     pub(super) used: &'a [Cell<bool>],
-    pub(super) around: &'a Context<'a>,
+    pub(super) around: &'a Enclosing<'a>,
 }
 
 /// The columns of a query that has a subquery.
@@ -115,7 +117,12 @@ pub(super) struct Outer<'a> {
     pub(super) outer: Option<&'a Outer<'a>>,
 }
 
-impl<'a> Context<'a> {
+impl<'a> Enclosing<'a> {
+    /// For a query in `FROM`, `WITH` or `UNION`, which has no join to give a correlation to.
+    pub(super) fn uncorrelated(self) -> Self {
+        Self { may_correlate: false, ..self }
+    }
+
     fn withs(self) -> impl Iterator<Item = With<'a>> {
         std::iter::successors(self.with, |with| with.around.with)
     }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use sqlparser::ast::Ident;
 
-use super::binder::{Binder, Context};
+use super::binder::{Binder, Enclosing};
+use super::place::{Located, Place};
 use super::scope::{Scope, is_named};
-use super::syntax::{Located, Place};
 use crate::builder::{AggregateCall, Relation};
 use crate::expr::Expr;
 use crate::logical::JoinKind;
@@ -18,15 +18,13 @@ use crate::{Column, ColumnId, Error, Position, Result, limits};
 
 pub(super) struct Block<'a, 'b> {
     pub(super) binder: &'a Binder<'b>,
-    pub(super) context: Context<'a>,
+    pub(super) enclosing: Enclosing<'a>,
     pub(super) scope: &'a Scope,
     pub(super) clause: Clause,
-    /// Whether `WHERE` may read the columns of the query just around this one.
-    pub(super) may_correlate: bool,
-    /// The columns of that query that it has read.
+    /// The columns of the query just around this one that `WHERE` has read.
     pub(super) outer_columns: BTreeSet<ColumnId>,
     pub(super) items: Vec<Item>,
-    pub(super) keys: Vec<(Arc<str>, Expr)>,
+    pub(super) keys: Vec<Key>,
     pub(super) aggregates: Vec<(Column, AggregateCall)>,
     pub(super) pending: Vec<Pending<'b>>,
     /// What the expression being bound has contained so far.
@@ -78,13 +76,12 @@ pub(super) struct Item {
     pub(super) place: Option<Position>,
 }
 
-/// A bound `WHERE` or `HAVING`.
-#[derive(Default)]
-pub(super) struct Conjuncts<'b> {
-    pub(super) predicates: Vec<Expr>,
-    /// The semi and anti joins of the conjuncts that are just `[NOT] EXISTS` or `[NOT] IN`.
-    pub(super) joins: Vec<SubqueryJoin<'b>>,
-    pub(super) place: Option<Position>,
+/// One key of `GROUP BY`.
+pub(super) struct Key {
+    pub(super) name: Arc<str>,
+    pub(super) expr: Expr,
+    /// The item that it stands for, if its expression would not say: two `random()`s look alike.
+    pub(super) item: Option<usize>,
 }
 
 /// A node that is yet to be added.
@@ -154,16 +151,15 @@ impl<'b> Pending<'b> {
 impl<'a, 'b> Block<'a, 'b> {
     pub(super) fn new(
         binder: &'a Binder<'b>,
-        context: Context<'a>,
+        enclosing: Enclosing<'a>,
         scope: &'a Scope,
         clause: Clause,
     ) -> Self {
         Self {
             binder,
-            context,
+            enclosing,
             scope,
             clause,
-            may_correlate: false,
             outer_columns: BTreeSet::new(),
             items: Vec::new(),
             keys: Vec::new(),
@@ -192,7 +188,7 @@ impl<'a, 'b> Block<'a, 'b> {
     /// In `HAVING`, an alias comes before a column that is not a group key.
     pub(super) fn resolve(&mut self, table: Option<&Ident>, name: &Ident) -> Result<Expr> {
         let alias = || self.alias(name).filter(|_| table.is_none());
-        let is_key = |value: &Expr| self.keys.iter().any(|(_, key)| key == value);
+        let is_key = |value: &Expr| self.keys.iter().any(|key| key.expr == *value);
         let yields_to_alias = |value| self.clause == Clause::Having && !is_key(value);
         let item = match self.scope.find(table, name) {
             Ok(Some(entry)) => match yields_to_alias(&entry.value).then(alias).flatten() {
@@ -206,7 +202,7 @@ impl<'a, 'b> Block<'a, 'b> {
             Err(ambiguous) => return Err(ambiguous),
         };
         self.admit(self.items[item].contents)?;
-        self.binder.copy(&self.items[item].expr)
+        self.binder.clone_to_recompute(&self.items[item].expr)
     }
 
     /// The last item with this alias.
@@ -215,12 +211,12 @@ impl<'a, 'b> Block<'a, 'b> {
     }
 
     fn resolve_outer(&mut self, table: Option<&Ident>, name: &Ident) -> Result<Expr> {
-        for (distance, scope) in self.context.outer_scopes().enumerate() {
+        for (distance, scope) in self.enclosing.outer_scopes().enumerate() {
             let Some(entry) = scope.find(table, name)? else { continue };
             if distance > 0 {
                 return Err(too_far_out());
             }
-            if !self.may_correlate || self.clause != Clause::Where {
+            if !self.enclosing.may_correlate || self.clause != Clause::Where {
                 return Err(Error::unsupported(format!(
                     "a correlated subquery that reads \"{}\" anywhere but in its own WHERE",
                     name.value
@@ -233,7 +229,7 @@ impl<'a, 'b> Block<'a, 'b> {
     }
 
     pub(super) fn unknown<T>(&self, table: Option<&Ident>, name: &Ident) -> Result<T> {
-        let scopes = || std::iter::once(self.scope).chain(self.context.outer_scopes());
+        let scopes = || std::iter::once(self.scope).chain(self.enclosing.outer_scopes());
         let tables = || scopes().flat_map(Scope::tables);
         if let Some(table) = table.filter(|table| !tables().any(|known| is_named(known, table))) {
             return Err(Error::unknown_name("table", &table.value, tables())).at(table);

@@ -9,10 +9,11 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{IsOptional, Parser};
 use sqlparser::tokenizer::Token;
 
-use super::binder::{Binder, Context};
+use super::binder::{Binder, Enclosing};
+use super::parser::{Parsed, table_name, unsupported_next};
+use super::place::Located;
 use super::scope::Scope;
 use super::scope::column_positions;
-use super::syntax::{Located, Parsed, table_name, unsupported_next};
 use crate::builder::Relation;
 use crate::expr::Expr;
 use crate::{Error, Result, Scalar, Statement};
@@ -52,11 +53,11 @@ impl<'b> Binder<'b> {
         if parser.consume_token(&Token::LParen) {
             let query = parser.parse_query().parsed()?;
             parser.expect_token(&Token::RParen).parsed()?;
-            let rows = self.query(&query, Context::default())?;
+            let rows = self.query(&query, Enclosing::default())?;
             let entries = Scope::of_result(rows.columns()).entries;
             return rows.project(entries.into_iter().map(|entry| (entry.name, entry.value)));
         }
-        let table = self.table(&table_name(parser)?, Context::default())?;
+        let table = self.table(&table_name(parser)?, Enclosing::default())?;
         let names = parser.parse_parenthesized_column_list(IsOptional::Optional, false).parsed()?;
         let positions = column_positions(&table.schema, &names)?;
         let rows = self.plans.scan(table);

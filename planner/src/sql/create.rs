@@ -17,9 +17,10 @@ use sqlparser::tokenizer::Token;
 
 use super::binder::Binder;
 use super::data_type::data_type;
+use super::parser::{Parsed, table_name, unsupported_next};
+use super::place::Located;
 use super::scope::column_positions;
 use super::scope::{Scope, is_named};
-use super::syntax::{Located, Parsed, table_name, unsupported_next};
 use crate::logical::LogicalPlan;
 use crate::{Error, IfExists, Result, Statement, TableDefinition, Value, limits, types};
 

@@ -3,7 +3,8 @@
 use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
 use sqlparser::ast::{ArrayElemTypeDef, DataType as Sql, ExactNumberInfo, TimezoneInfo};
 
-use super::syntax::{Located, simple_name};
+use super::place::Located;
+use super::syntax::simple_name;
 use crate::{Error, Result, types};
 
 pub(super) fn data_type(written: &Sql) -> Result<DataType> {

@@ -9,7 +9,8 @@ use sqlparser::ast::{
 use super::block::Block;
 use super::data_type::data_type;
 use super::literal::{digits, null, number};
-use super::syntax::{Located, chain, field_name, refuse, trim_name};
+use super::place::Located;
+use super::syntax::{chain, field_name, refuse, trim_name};
 use crate::expr::{Arithmetic, Comparison, Expr};
 use crate::function::Function;
 use crate::{Error, Result, types};
@@ -162,7 +163,11 @@ impl Block<'_, '_> {
     fn between(&mut self, value: &Sql, low: &Sql, high: &Sql) -> Result<Expr> {
         let value = self.expr(value)?;
         Expr::and(vec![
-            Expr::compare(Comparison::GreaterOrEqual, self.binder.copy(&value)?, self.expr(low)?)?,
+            Expr::compare(
+                Comparison::GreaterOrEqual,
+                self.binder.clone_to_recompute(&value)?,
+                self.expr(low)?,
+            )?,
             Expr::compare(Comparison::LessOrEqual, value, self.expr(high)?)?,
         ])
     }
@@ -216,7 +221,7 @@ impl Block<'_, '_> {
         for CaseWhen { condition, result } in arms {
             let test = match &operand {
                 Some(operand) => {
-                    let operand = self.binder.copy(operand)?;
+                    let operand = self.binder.clone_to_recompute(operand)?;
                     Expr::compare(Comparison::Equal, operand, self.expr(condition)?)
                         .at(condition)?
                 }
@@ -261,7 +266,8 @@ impl Block<'_, '_> {
 
     /// NULL where `value` equals `other`.
     pub(super) fn null_if(&self, value: Expr, other: Expr) -> Result<Expr> {
-        let equal = Expr::compare(Comparison::Equal, self.binder.copy(&value)?, other)?;
+        let equal =
+            Expr::compare(Comparison::Equal, self.binder.clone_to_recompute(&value)?, other)?;
         Expr::case(vec![(equal, null())], Some(value))
     }
 }

@@ -1,28 +1,28 @@
 //! `GROUP BY`: finds the keys, and rewrites what comes after it to read them.
 
-use std::sync::Arc;
-
 use arrow_schema::DataType;
 use sqlparser::ast::{self, GroupByExpr};
 
-use super::block::{Block, Clause};
-use super::naming;
+use super::block::{Block, Clause, Item, Key};
+use super::filter::{Conjunct, Conjuncts, Correlation};
+use super::order::{OrderedBy, Ordering};
+use super::place::{Located, Place};
 use super::scope::is_named;
-use super::syntax::{Located, refuse, without_parentheses};
+use super::syntax::{refuse, without_parentheses};
 use crate::builder::{AggregateCall, Relation};
-use crate::expr::{Comparison, Expr, Op};
+use crate::expr::{Expr, Op};
 use crate::function::AggregateFunction;
 use crate::{Column, Error, Result, limits};
 
 /// Rewrites expressions over the rows into expressions over their groups.
-pub(super) struct Groups {
+struct Groups {
     replacements: Vec<(Expr, Expr)>,
     /// The columns of the rows, which no longer exist.
     ungrouped: Vec<Column>,
 }
 
 impl Groups {
-    pub(super) fn lift(&self, expr: &mut Expr) -> Result<()> {
+    fn lift(&self, expr: &mut Expr) -> Result<()> {
         if let Some((_, replacement)) = self.replacements.iter().find(|(old, _)| old == expr) {
             *expr = replacement.clone();
             return Ok(());
@@ -47,7 +47,7 @@ impl<'b> Block<'_, 'b> {
         let GroupByExpr::Expressions(exprs, _) = group_by else {
             for index in 0..self.items.len() {
                 let item = &self.items[index];
-                let is_constant = item.expr.columns().is_empty() && item.expr.is_deterministic();
+                let is_constant = item.expr.is_column_free() && item.expr.is_deterministic();
                 if !item.contents.aggregate && !is_constant {
                     self.add_item_as_key(index)?;
                 }
@@ -78,63 +78,97 @@ impl<'b> Block<'_, 'b> {
             return self.add_item_as_key(index);
         }
         let key = self.expr(expr)?;
-        self.add_key(self.name_of(expr)?, key)
+        self.add_key(Key { name: self.name_of(expr)?, expr: key, item: None })
     }
 
     fn add_item_as_key(&mut self, index: usize) -> Result<()> {
         self.admit(self.items[index].contents)?;
-        self.add_key(self.items[index].name.clone(), self.binder.share(&self.items[index].expr)?)
+        let Item { name, expr, .. } = &self.items[index];
+        let item = (!expr.is_deterministic()).then_some(index);
+        self.add_key(Key { name: name.clone(), expr: self.binder.clone_counted(expr)?, item })
     }
 
-    fn add_key(&mut self, name: Arc<str>, key: Expr) -> Result<()> {
-        if !self.keys.iter().any(|(_, old)| *old == key) {
-            self.keys.push((name, key));
+    fn add_key(&mut self, key: Key) -> Result<()> {
+        if !self.keys.iter().any(|old| old.expr == key.expr && old.item == key.item) {
+            self.keys.push(key);
         }
         limits::COLUMNS.check(self.keys.len())
     }
 
-    /// The name of a column that holds `expr`.
-    pub(super) fn name_of(&self, expr: &ast::Expr) -> Result<Arc<str>> {
-        let (table, name) = match without_parentheses(expr) {
-            ast::Expr::Identifier(name) => (None, name),
-            ast::Expr::CompoundIdentifier(names) if names.len() == 2 => (names.first(), &names[1]),
-            other => return Ok(naming::of_expr(other).into()),
-        };
-        let entry = self.scope.find(table, name)?;
-        Ok(entry.map_or_else(|| name.value.as_str().into(), |entry| entry.name.clone()))
+    /// Groups `relation`, and rewrites everything that is computed afterwards.
+    pub(super) fn group_all(
+        &mut self,
+        relation: Relation<'b>,
+        correlation: &mut [Expr],
+        having: &mut Conjuncts,
+        order: &mut [Ordering],
+    ) -> Result<Relation<'b>> {
+        let (relation, groups) = self.group(relation, correlation)?;
+        for Item { expr, place, .. } in &mut self.items {
+            groups.lift(expr).at(place)?;
+        }
+        for Ordering { by, place, .. } in order {
+            if let OrderedBy::Expr(expr) = by {
+                groups.lift(expr).at(place)?;
+            }
+        }
+        for expr in having.parts.iter_mut().flat_map(Conjunct::exprs) {
+            groups.lift(expr).at(&having.place)?;
+        }
+        for node in &mut self.pending {
+            let place = node.place();
+            node.exprs().iter_mut().try_for_each(|expr| groups.lift(expr)).at(&place)?;
+        }
+        correlation.iter_mut().try_for_each(|expr| groups.lift(expr))?;
+        Ok(relation)
     }
 
     /// Adds the `Aggregate` node. A correlated query is also grouped by its side of each
     /// correlation, so that one pass gives the groups of every outer row.
-    pub(super) fn group(
+    fn group(
         &mut self,
         relation: Relation<'b>,
         correlation: &[Expr],
     ) -> Result<(Relation<'b>, Groups)> {
         let is_correlated_total = self.keys.is_empty() && !correlation.is_empty();
         for condition in correlation {
-            if let Some(key) = self.inner_side(condition)? {
-                self.add_key("key".into(), key.clone())?;
+            match self.correlation(condition) {
+                Correlation::OuterOnly => {}
+                Correlation::Equality { inner } => {
+                    self.add_key(Key { name: "key".into(), expr: inner.clone(), item: None })?;
+                }
+                Correlation::Pairwise => {
+                    let form =
+                        "an aggregate subquery that is correlated by anything but equalities";
+                    return Err(Error::unsupported(form));
+                }
             }
         }
         let (mut keys, mut aggregates) =
             (std::mem::take(&mut self.keys), std::mem::take(&mut self.aggregates));
         if keys.is_empty() && aggregates.is_empty() {
-            // `HAVING` alone makes one group of all rows, and a node needs a column.
+            // `HAVING` or `GROUP BY ()` alone makes one group, and a node needs a column.
             let column = self.binder.plans.new_column("count_star()", DataType::Int64);
             aggregates.push((column, AggregateCall::count_rows()));
         }
         let arguments = aggregates.iter().filter_map(|(_, call)| call.argument.as_ref());
-        let relation = self.attach(relation, keys.iter().map(|(_, key)| key).chain(arguments))?;
+        let relation = self.attach(relation, keys.iter().map(|key| &key.expr).chain(arguments))?;
         let ungrouped = relation.columns().to_vec();
         // A key that is a column keeps that column's name, and so its id.
-        for (name, key) in &mut keys {
-            if let Some(column) = ungrouped.iter().find(|column| key.as_column() == Some(column.id))
+        for Key { name, expr, .. } in &mut keys {
+            if let Some(column) =
+                ungrouped.iter().find(|column| expr.as_column() == Some(column.id))
             {
                 *name = column.name.clone();
             }
         }
-        let keys = relation.define(keys)?;
+        let items: Vec<_> = keys.iter().map(|key| key.item).collect();
+        let keys = relation.define(keys.into_iter().map(|key| (key.name, key.expr)))?;
+        for (item, (column, _)) in items.into_iter().zip(&keys) {
+            if let Some(index) = item {
+                self.items[index].expr = Expr::column(column);
+            }
+        }
 
         // A literal stays one, for the functions that take only a literal.
         let computed = keys.iter().filter(|(_, key)| key.as_literal().is_none());
@@ -148,25 +182,5 @@ impl<'b> Block<'_, 'b> {
             }
         }
         Ok((relation.aggregate_as(keys, aggregates)?, Groups { replacements, ungrouped }))
-    }
-
-    /// The side of a correlated equality that reads this query; none if the condition does not.
-    fn inner_side<'e>(&self, condition: &'e Expr) -> Result<Option<&'e Expr>> {
-        let is_outer = |expr: &Expr| expr.columns().is_subset(&self.outer_columns);
-        if is_outer(condition) {
-            return Ok(None);
-        }
-        if let Op::Compare(Comparison::Equal | Comparison::NotDistinct) = condition.op
-            && let [a, b] = &condition.args[..]
-        {
-            let mut sides = [(a, b), (b, a)].into_iter();
-            let split = sides.find(|(inner, outer)| !self.is_correlated(inner) && is_outer(outer));
-            if let Some((inner, _)) = split {
-                return Ok(Some(inner));
-            }
-        }
-        Err(Error::unsupported(
-            "an aggregate subquery that is correlated by anything but equalities",
-        ))
     }
 }

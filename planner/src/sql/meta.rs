@@ -3,13 +3,14 @@
 use sqlparser::ast::{self, Select, SelectItem};
 
 use super::arguments::Call;
-use super::binder::{Binder, Context};
+use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause};
 use super::from::Factor;
 use super::naming;
+use super::place::Located;
 use super::scope::Scope;
 use super::select::has_group_by;
-use super::syntax::{Located, refuse, without_parentheses};
+use super::syntax::{refuse, without_parentheses};
 use crate::builder::Relation;
 use crate::logical::Metadata;
 use crate::{Column, Error, Result};
@@ -19,7 +20,7 @@ impl<'b> Binder<'b> {
     pub(super) fn meta_scan(
         &self,
         select: &Select,
-        context: Context,
+        enclosing: Enclosing,
     ) -> Result<Option<Relation<'b>>> {
         let [from] = &select.from[..] else { return Ok(None) };
         let (Factor::Metadata(name), alias) = Factor::new(&from.relation)? else { return Ok(None) };
@@ -29,13 +30,13 @@ impl<'b> Binder<'b> {
             (has_group_by(select), "GROUP BY with [_META_]"),
             (select.having.is_some(), "HAVING with [_META_]"),
             (select.projection.is_empty(), "[_META_] with no select list"),
-            (context.find_with_table(name).is_some(), "[_META_] on a WITH table"),
+            (enclosing.find_with_table(name).is_some(), "[_META_] on a WITH table"),
         ])
         .at(name)?;
-        let table = self.table(name, context)?;
+        let table = self.table(name, enclosing)?;
         let rows = self.plans.scan(table.clone());
         let scope = Scope::of_table(Some(&name.value), rows.columns()).aliased(alias)?;
-        let mut block = Block::new(self, context, &scope, Clause::Plain("a [_META_] query"));
+        let mut block = Block::new(self, enclosing, &scope, Clause::Plain("a [_META_] query"));
 
         let facts = select.projection.iter().map(|item| {
             let (expr, alias) = match item {

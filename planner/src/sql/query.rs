@@ -8,43 +8,39 @@ use sqlparser::ast::{
     self, Cte, Fetch, LimitClause, Offset, OrderBy, Query, SetExpr, SetOperator, SetQuantifier,
 };
 
-use super::binder::{Binder, Context, With};
+use super::binder::{Binder, Enclosing, With};
 use super::block::{Block, Clause};
+use super::place::Located;
 use super::scope::Scope;
 use super::select::Selection;
-use super::syntax::{Located, refuse};
+use super::syntax::refuse;
 use crate::builder::{Relation, limit_operand};
 use crate::expr::Expr;
 use crate::logical::Limit;
 use crate::{Error, Result, limits, types};
 
 impl<'b> Binder<'b> {
-    pub(super) fn query(&self, query: &Query, context: Context) -> Result<Relation<'b>> {
-        self.selection(query, context, false)?.finish().at(&*query.body)
+    pub(super) fn query(&self, query: &Query, enclosing: Enclosing) -> Result<Relation<'b>> {
+        self.selection(query, enclosing.uncorrelated())?.finish().at(&*query.body)
     }
 
-    /// Binds a query up to its select list. See [`Block::may_correlate`].
-    pub(super) fn selection(
-        &self,
-        query: &Query,
-        context: Context,
-        may_correlate: bool,
-    ) -> Result<Selection<'b>> {
+    /// Binds a query up to its select list.
+    pub(super) fn selection(&self, query: &Query, enclosing: Enclosing) -> Result<Selection<'b>> {
         let place = &*query.body;
         let _level = self.descend().at(place)?;
         refuse_other_clauses(query).at(place)?;
         let tables = with_tables(query.with.as_ref())?;
         let used = vec![Cell::new(false); tables.len()];
-        let with = With { tables, used: &used, around: &context };
-        let context = Context { with: Some(with), ..context };
+        let with = With { tables, used: &used, around: &enclosing };
+        let enclosing = Enclosing { with: Some(with), ..enclosing };
 
-        let limit = self.limit(query, context).at(place)?;
+        let limit = self.limit(query, enclosing).at(place)?;
         let order_by = query.order_by.as_ref();
         let mut selection = match place {
             SetExpr::Query(inner) if order_by.is_none() && limit == Limit::default() => {
-                self.selection(inner, context, may_correlate)
+                self.selection(inner, enclosing)
             }
-            body => self.body(body, order_by, context, may_correlate).at(place),
+            body => self.body(body, order_by, enclosing).at(place),
         }?;
         if limit != Limit::default() {
             selection.limit = limit;
@@ -64,7 +60,7 @@ impl<'b> Binder<'b> {
         refuse([(from.is_some(), "FROM after a WITH table")]).at(&alias.name)?;
         with.used[index].set(true);
         let earlier = With { tables: &with.tables[..index], ..with };
-        let relation = self.query(query, Context { with: Some(earlier), ..*with.around })?;
+        let relation = self.query(query, Enclosing { with: Some(earlier), ..*with.around })?;
         let scope = Scope::of_result(relation.columns()).aliased(Some(alias))?;
         Ok((relation, scope))
     }
@@ -73,27 +69,26 @@ impl<'b> Binder<'b> {
         &self,
         body: &SetExpr,
         order_by: Option<&OrderBy>,
-        context: Context,
-        may_correlate: bool,
+        enclosing: Enclosing,
     ) -> Result<Selection<'b>> {
         let relation = match body {
             SetExpr::Select(select) => {
-                return self.select(select, order_by, context, may_correlate);
+                return self.select(select, order_by, enclosing);
             }
-            SetExpr::Query(query) => self.query(query, context)?,
-            SetExpr::SetOperation { .. } => self.union(body, context)?,
-            SetExpr::Values(values) => self.values(values, context)?,
+            SetExpr::Query(query) => self.query(query, enclosing)?,
+            SetExpr::SetOperation { .. } => self.union(body, enclosing)?,
+            SetExpr::Values(values) => self.values(values, enclosing)?,
             SetExpr::Table(_) => return Err(Error::unsupported("TABLE as a query")),
             SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
                 return Err(Error::unsupported("a write inside a query or after WITH"));
             }
         };
-        self.select_all(relation, order_by, context)
+        self.select_all(relation, order_by, enclosing)
     }
 
     /// A chain of any length takes two nodes: its last `UNION` removes the duplicates of all that
     /// comes before it, and only `UNION ALL`s follow.
-    fn union(&self, mut body: &SetExpr, context: Context) -> Result<Relation<'b>> {
+    fn union(&self, mut body: &SetExpr, enclosing: Enclosing) -> Result<Relation<'b>> {
         let (mut merged, mut appended) = (Vec::new(), Vec::new());
         while let SetExpr::SetOperation { left, op, set_quantifier, right } = body {
             let keeps_duplicates = match (op, set_quantifier) {
@@ -110,7 +105,7 @@ impl<'b> Binder<'b> {
             body = left;
         }
         let bind = |body: &SetExpr| {
-            self.body(body, None, context, false).and_then(Selection::finish).at(body)
+            self.body(body, None, enclosing.uncorrelated()).and_then(Selection::finish).at(body)
         };
         let bind_all =
             |bodies: Vec<&SetExpr>| bodies.into_iter().rev().map(bind).collect::<Result<_>>();
@@ -121,9 +116,9 @@ impl<'b> Binder<'b> {
         relation.union_all(bind_all(appended)?)
     }
 
-    fn values(&self, values: &ast::Values, context: Context) -> Result<Relation<'b>> {
+    fn values(&self, values: &ast::Values, enclosing: Enclosing) -> Result<Relation<'b>> {
         let width = values.rows.first().map_or(0, |row| row.content.len());
-        let rows = self.rows(values, width, context, |block, _, value| block.expr(value))?;
+        let rows = self.rows(values, width, enclosing, |block, _, value| block.expr(value))?;
         let columns = (0..width).map(|index| {
             Ok((format!("col{index}"), column_type(rows.iter().map(|row| &row[index]))?))
         });
@@ -136,11 +131,11 @@ impl<'b> Binder<'b> {
         &self,
         ast::Values { explicit_row: _, value_keyword: _, rows }: &ast::Values,
         width: usize,
-        context: Context,
+        enclosing: Enclosing,
         bind: impl Fn(&mut Block, usize, &ast::Expr) -> Result<Expr>,
     ) -> Result<Vec<Vec<Expr>>> {
         let scope = Scope::default();
-        let mut block = Block::new(self, context, &scope, Clause::Plain("VALUES"));
+        let mut block = Block::new(self, enclosing, &scope, Clause::Plain("VALUES"));
         let rows = rows.iter().map(|row| {
             if row.content.len() != width {
                 let message =
@@ -158,12 +153,12 @@ impl<'b> Binder<'b> {
         &self,
         expr: &ast::Expr,
         clause: &'static str,
-        context: Context,
+        enclosing: Enclosing,
     ) -> Result<Expr> {
-        Block::new(self, context, &Scope::default(), Clause::Plain(clause)).expr(expr)
+        Block::new(self, enclosing, &Scope::default(), Clause::Plain(clause)).expr(expr)
     }
 
-    fn limit(&self, query: &Query, context: Context) -> Result<Limit> {
+    fn limit(&self, query: &Query, enclosing: Enclosing) -> Result<Limit> {
         let (count, offset) = match &query.limit_clause {
             None => (None, None),
             Some(LimitClause::LimitOffset { limit, offset, limit_by }) => {
@@ -174,7 +169,7 @@ impl<'b> Binder<'b> {
         };
         let bind = |expr: Option<&ast::Expr>| {
             expr.map(|expr| {
-                limit_operand(self.constant(expr, "LIMIT or OFFSET", context)?).at(expr)
+                limit_operand(self.constant(expr, "LIMIT or OFFSET", enclosing)?).at(expr)
             })
             .transpose()
         };

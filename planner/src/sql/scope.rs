@@ -7,7 +7,8 @@ use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 use sqlparser::ast::{Ident, TableAlias, TableAliasColumnDef};
 
-use super::syntax::{Located, refuse};
+use super::place::Located;
+use super::syntax::refuse;
 use crate::expr::Expr;
 use crate::{Column, Error, Result};
 

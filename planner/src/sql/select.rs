@@ -1,21 +1,19 @@
 //! Binds one `SELECT`, with the `ORDER BY` that follows it.
 
 use sqlparser::ast::{
-    self, Distinct, ExcludeSelectItem, GroupByExpr, Ident, OrderBy, OrderByExpr, OrderByKind,
-    OrderByOptions, OrderBySort, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind,
-    WildcardAdditionalOptions,
+    Distinct, GroupByExpr, OrderBy, Select, SelectFlavor, WildcardAdditionalOptions,
 };
 
-use super::binder::{Binder, Context};
-use super::block::{Block, Clause, Conjuncts, Contents, Item};
-use super::literal::digits;
-use super::scope::{Scope, is_named};
-use super::syntax::{Located, Place, refuse, simple_name, without_parentheses};
+use super::binder::{Binder, Enclosing};
+use super::block::{Block, Clause, Item};
+use super::order::{OrderedBy, Ordering};
+use super::scope::Scope;
+use super::syntax::refuse;
 use crate::builder::{AggregateCall, Relation};
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
 use crate::logical::{Limit, SortKey};
-use crate::{Column, Error, Position, Result, limits};
+use crate::{Column, Error, Result};
 
 /// A query up to its select list. A correlated subquery is joined in this state.
 pub(super) struct Selection<'b> {
@@ -29,13 +27,6 @@ pub(super) struct Selection<'b> {
     /// Whether this is a correlated aggregate with no `GROUP BY`, which has exactly one row for
     /// each outer row. Its items are to be computed above a left join.
     pub(super) is_correlated_total: bool,
-}
-
-struct Ordering {
-    expr: Expr,
-    descending: bool,
-    nulls_first: bool,
-    place: Option<Position>,
 }
 
 impl<'b> Selection<'b> {
@@ -58,12 +49,19 @@ impl<'b> Selection<'b> {
         let mut columns: Vec<_> =
             self.items.into_iter().map(|item| (item.name, item.expr)).collect();
         let mut order = Vec::with_capacity(self.order.len());
-        for Ordering { expr, descending, nulls_first, place: _ } in self.order {
-            let index = columns.iter().position(|(_, old)| *old == expr).unwrap_or(columns.len());
-            if index == columns.len() {
-                let input = self.relation.columns().iter().find(|c| expr.as_column() == Some(c.id));
-                columns.push((input.map_or_else(|| "order".into(), |c| c.name.clone()), expr));
-            }
+        for Ordering { by, descending, nulls_first, place: _ } in self.order {
+            let index = match by {
+                OrderedBy::Item(index) => index,
+                OrderedBy::Expr(expr) => {
+                    columns.iter().position(|(_, old)| *old == expr).unwrap_or_else(|| {
+                        let input =
+                            self.relation.columns().iter().find(|c| expr.as_column() == Some(c.id));
+                        columns
+                            .push((input.map_or_else(|| "order".into(), |c| c.name.clone()), expr));
+                        columns.len() - 1
+                    })
+                }
+            };
             order.push((index, descending, nulls_first));
         }
         let mut relation = self.relation.project(columns)?;
@@ -98,16 +96,14 @@ impl<'b> Binder<'b> {
         &self,
         select: &Select,
         order_by: Option<&OrderBy>,
-        context: Context,
-        may_correlate: bool,
+        enclosing: Enclosing,
     ) -> Result<Selection<'b>> {
         refuse_other_clauses(select)?;
-        if let Some(relation) = self.meta_scan(select, context)? {
-            return self.select_all(relation, order_by, context);
+        if let Some(relation) = self.meta_scan(select, enclosing)? {
+            return self.select_all(relation, order_by, enclosing);
         }
-        let (relation, scope) = self.from(&select.from, context)?;
-        let mut block = Block::new(self, context, &scope, Clause::Select);
-        block.may_correlate = may_correlate;
+        let (relation, scope) = self.from(&select.from, enclosing)?;
+        let mut block = Block::new(self, enclosing, &scope, Clause::Select);
         if select.flavor == SelectFlavor::FromFirstNoSelect {
             block.wildcard(None, &WildcardAdditionalOptions::default())?;
         }
@@ -122,7 +118,11 @@ impl<'b> Binder<'b> {
         let mut order = block.order(order_by)?;
 
         let has_keys = !block.keys.is_empty();
-        let is_grouped = has_keys || !block.aggregates.is_empty() || select.having.is_some();
+        // `GROUP BY ()` has no key, and still makes one group of all rows.
+        let lists_keys =
+            matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if !keys.is_empty());
+        let is_grouped =
+            has_keys || lists_keys || !block.aggregates.is_empty() || select.having.is_some();
         let is_correlated_total = is_grouped && !has_keys && !correlation.is_empty();
         if is_grouped {
             relation = block.group_all(relation, &mut correlation, &mut having, &mut order)?;
@@ -146,10 +146,10 @@ impl<'b> Binder<'b> {
         &self,
         relation: Relation<'b>,
         order_by: Option<&OrderBy>,
-        context: Context,
+        enclosing: Enclosing,
     ) -> Result<Selection<'b>> {
         let scope = Scope::of_table(None, relation.columns());
-        let mut block = Block::new(self, context, &scope, Clause::Select);
+        let mut block = Block::new(self, enclosing, &scope, Clause::Select);
         block.wildcard(None, &WildcardAdditionalOptions::default())?;
         block.clause = Clause::Plain("the ORDER BY of a UNION, VALUES or bracketed query");
         let order = block.order(order_by)?;
@@ -207,190 +207,4 @@ fn refuse_other_clauses(select: &Select) -> Result<()> {
 /// Whether a `SELECT` has a `GROUP BY`.
 pub(super) fn has_group_by(select: &Select) -> bool {
     !matches!(&select.group_by, GroupByExpr::Expressions(keys, with) if keys.is_empty() && with.is_empty())
-}
-
-impl<'b> Block<'_, 'b> {
-    fn select_item(&mut self, item: &SelectItem) -> Result<()> {
-        match item {
-            SelectItem::UnnamedExpr(expr) => self.add_item(expr, None),
-            SelectItem::ExprWithAlias { expr, alias } => self.add_item(expr, Some(alias)),
-            SelectItem::Wildcard(options) => self.wildcard(None, options),
-            SelectItem::QualifiedWildcard(
-                SelectItemQualifiedWildcardKind::ObjectName(table),
-                options,
-            ) => self.wildcard(Some(simple_name(table)?), options),
-            SelectItem::QualifiedWildcard(..) => Err(Error::unsupported(".* after an expression")),
-            SelectItem::ExprWithAliases { .. } => Err(Error::unsupported("a list of aliases")),
-        }?;
-        limits::COLUMNS.check(self.items.len())
-    }
-
-    fn add_item(&mut self, written: &ast::Expr, alias: Option<&Ident>) -> Result<()> {
-        self.contents = Contents::default();
-        let expr = self.expr(written)?;
-        let name = match alias {
-            Some(alias) => alias.value.as_str().into(),
-            None => self.name_of(written)?,
-        };
-        let (is_aliased, contents, place) = (alias.is_some(), self.contents, written.place());
-        self.items.push(Item { name, is_aliased, expr, contents, place });
-        Ok(())
-    }
-
-    fn wildcard(
-        &mut self,
-        table: Option<&Ident>,
-        options: &WildcardAdditionalOptions,
-    ) -> Result<()> {
-        let WildcardAdditionalOptions {
-            wildcard_token,
-            opt_ilike,
-            opt_exclude,
-            opt_except,
-            opt_replace,
-            opt_rename,
-            opt_alias,
-        } = options;
-        let place = wildcard_token.0.span.place();
-        let has_other = opt_ilike.is_some() || opt_except.is_some() || opt_rename.is_some();
-        refuse([(has_other || opt_alias.is_some(), "ILIKE, EXCEPT, RENAME or AS after *")])
-            .at(&place)?;
-        let excluded = match opt_exclude {
-            Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
-            Some(ExcludeSelectItem::Multiple(names)) => names,
-            None => &[],
-        };
-        let excluded = excluded.iter().map(simple_name).collect::<Result<Vec<_>>>()?;
-        let replaced = opt_replace.as_ref().map_or(&[][..], |replace| &replace.items);
-        let scope = self.scope;
-        if scope.names(table).next().is_none() {
-            return match table {
-                Some(table) => {
-                    Err(Error::unknown_name("table", &table.value, scope.tables())).at(table)
-                }
-                None => Err(Error::bind("SELECT * needs a FROM clause")).at(&place),
-            };
-        }
-        let mut listed: Vec<&str> = Vec::new();
-        for name in excluded.iter().copied().chain(replaced.iter().map(|new| &new.column_name)) {
-            if !scope.names(table).any(|known| is_named(known, name)) {
-                return self.unknown(table, name);
-            }
-            if listed.iter().any(|old| is_named(old, name)) {
-                return Err(Error::bind(format!("\"{}\" is listed twice after *", name.value)))
-                    .at(name);
-            }
-            listed.push(&name.value);
-        }
-        for entry in scope.entries.iter().filter(|entry| entry.belongs_to(table)) {
-            if let Some(new) = replaced.iter().find(|new| is_named(&entry.name, &new.column_name)) {
-                self.add_item(&new.expr, Some(&new.column_name))?;
-            } else if !excluded.iter().any(|name| is_named(&entry.name, name)) {
-                let (name, expr) = (entry.name.clone(), self.binder.copy(&entry.value)?);
-                let contents = Contents::default();
-                self.items.push(Item { name, is_aliased: false, expr, contents, place });
-            }
-        }
-        Ok(())
-    }
-
-    /// The item that a number in `GROUP BY` or `ORDER BY` stands for.
-    pub(super) fn item_at(&self, expr: &ast::Expr, clause: &str) -> Result<Option<usize>> {
-        let (sign, digits) = match expr {
-            ast::Expr::UnaryOp { op: ast::UnaryOperator::Minus, expr } => ("-", digits(expr)),
-            _ => ("", digits(expr)),
-        };
-        let Some(digits) = digits else { return Ok(None) };
-        match digits.parse::<usize>() {
-            Ok(number @ 1..) if sign.is_empty() && number <= self.items.len() => {
-                Ok(Some(number - 1))
-            }
-            _ => Err(Error::bind(format!(
-                "{clause} {sign}{digits} is not a position in the select list, which has 1 to {}",
-                self.items.len()
-            ))),
-        }
-    }
-
-    fn order(&mut self, order_by: Option<&OrderBy>) -> Result<Vec<Ordering>> {
-        let Some(OrderBy { kind, interpolate }) = order_by else { return Ok(Vec::new()) };
-        refuse([(interpolate.is_some(), "INTERPOLATE")])?;
-        if !matches!(self.clause, Clause::Plain(_)) {
-            self.clause = Clause::Select;
-        }
-        match kind {
-            OrderByKind::All(options) => self
-                .items
-                .iter()
-                .map(|item| ordering(item.expr.clone(), options, item.place))
-                .collect(),
-            OrderByKind::Expressions(keys) => {
-                limits::COLUMNS.check(keys.len())?;
-                let keys = keys.iter().map(|OrderByExpr { expr, options, with_fill }| {
-                    refuse([(with_fill.is_some(), "WITH FILL")])?;
-                    ordering(self.sort_key(expr).at(expr)?, options, expr.place())
-                });
-                keys.collect()
-            }
-        }
-    }
-
-    /// A bare name in `ORDER BY` means a column of the result before one of the input.
-    fn sort_key(&mut self, expr: &ast::Expr) -> Result<Expr> {
-        let item = match without_parentheses(expr) {
-            ast::Expr::Identifier(name) => self.alias(name).or_else(|| {
-                let mut named =
-                    self.items.iter().enumerate().filter(|(_, item)| is_named(&item.name, name));
-                let (index, first) = named.next()?;
-                named.all(|(_, other)| other.expr == first.expr).then_some(index)
-            }),
-            ast::Expr::Value(value) if value.value.clone().into_string().is_some() => {
-                return Err(Error::bind(
-                    "ORDER BY a string has no effect; a name takes double quotes",
-                ));
-            }
-            ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(_), .. }) => {
-                return Err(Error::unsupported("a parameter as a key of ORDER BY"));
-            }
-            other => self.item_at(other, "ORDER BY")?,
-        };
-        match item {
-            Some(index) => self.binder.share(&self.items[index].expr),
-            None => self.expr(expr),
-        }
-    }
-
-    /// Groups `relation`, and rewrites everything that is computed afterwards.
-    fn group_all(
-        &mut self,
-        relation: Relation<'b>,
-        correlation: &mut [Expr],
-        having: &mut Conjuncts,
-        order: &mut [Ordering],
-    ) -> Result<Relation<'b>> {
-        let (relation, groups) = self.group(relation, correlation)?;
-        for Item { expr, place, .. } in &mut self.items {
-            groups.lift(expr).at(place)?;
-        }
-        for Ordering { expr, place, .. } in order {
-            groups.lift(expr).at(place)?;
-        }
-        let joins = having.joins.iter_mut().flat_map(|join| &mut join.conditions);
-        for expr in having.predicates.iter_mut().chain(joins) {
-            groups.lift(expr).at(&having.place)?;
-        }
-        for node in &mut self.pending {
-            let place = node.place();
-            node.exprs().iter_mut().try_for_each(|expr| groups.lift(expr)).at(&place)?;
-        }
-        correlation.iter_mut().try_for_each(|expr| groups.lift(expr))?;
-        Ok(relation)
-    }
-}
-
-fn ordering(expr: Expr, options: &OrderByOptions, place: Option<Position>) -> Result<Ordering> {
-    let OrderByOptions { sort, nulls_first } = options;
-    refuse([(matches!(sort, Some(OrderBySort::Using(_))), "ORDER BY with USING")]).at(&place)?;
-    let descending = matches!(sort, Some(OrderBySort::Desc));
-    Ok(Ordering { expr, descending, nulls_first: nulls_first.unwrap_or(false), place })
 }

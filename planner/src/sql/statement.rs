@@ -11,11 +11,11 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::binder::{Binder, Context};
-use super::syntax::{
-    Located, Parsed, Place, expect_end, parse_last_query, starts_query, table_name,
-    unsupported_next,
+use super::binder::{Binder, Enclosing};
+use super::parser::{
+    Parsed, expect_end, parse_last_query, starts_query, table_name, unsupported_next,
 };
+use super::place::{Located, Place};
 use crate::builder::Relation;
 use crate::{Error, ErrorKind, Result, Scalar, Statement, TableDefinition};
 
@@ -44,7 +44,7 @@ impl<'b> Binder<'b> {
             Keyword::DESCRIBE | Keyword::DESC => self.describe(parser),
             Keyword::SHOW => show(parser),
             Keyword::VACUUM => {
-                self.table(&table_name(parser)?, Context::default()).map(Statement::Vacuum)
+                self.table(&table_name(parser)?, Enclosing::default()).map(Statement::Vacuum)
             }
             Keyword::SET => self.set(parser),
             Keyword::NoKeyword => {
@@ -64,7 +64,7 @@ impl<'b> Binder<'b> {
 
     /// Binds the query that ends the statement.
     pub(super) fn last_query(&self, parser: &mut Parser) -> Result<Relation<'b>> {
-        self.query(&*parse_last_query(parser)?, Context::default())
+        self.query(&*parse_last_query(parser)?, Enclosing::default())
     }
 
     fn explain(&self, parser: &mut Parser) -> Result<Statement> {
@@ -88,7 +88,7 @@ impl<'b> Binder<'b> {
         let if_exists = parser.parse_keywords(&[Keyword::IF, Keyword::EXISTS]);
         let name = table_name(parser)?;
         if !if_exists {
-            self.table(&name, Context::default())?;
+            self.table(&name, Enclosing::default())?;
         }
         Ok(Statement::DropTable { name: name.value, if_exists })
     }
@@ -96,7 +96,9 @@ impl<'b> Binder<'b> {
     fn describe(&self, parser: &mut Parser) -> Result<Statement> {
         if !starts_query(parser) {
             let _optional = parser.parse_keyword(Keyword::TABLE);
-            return Ok(Statement::Describe(self.table(&table_name(parser)?, Context::default())?));
+            return Ok(Statement::Describe(
+                self.table(&table_name(parser)?, Enclosing::default())?,
+            ));
         }
         let relation = self.last_query(parser)?;
         let fields =
@@ -123,7 +125,7 @@ impl<'b> Binder<'b> {
         if let ast::Expr::Identifier(word) = value {
             return Ok(word.value.as_str().into());
         }
-        let folded = self.constant(value, "a setting", Context::default())?.fold();
+        let folded = self.constant(value, "a setting", Enclosing::default())?.fold();
         let constant = folded.as_literal().cloned();
         constant.ok_or_else(|| Error::bind("a setting's value must be a constant")).at(value)
     }

@@ -1,16 +1,17 @@
-//! Turns subqueries into joins, and applies `WHERE` and `HAVING`.
+//! Turns subqueries into joins.
 //!
 //! A correlated subquery gives up the conjuncts of its `WHERE` that read the outer query, and
 //! they become the conditions of its join.
 
 use arrow_schema::DataType;
-use sqlparser::ast::{self, BinaryOperator, InTarget, Query, UnaryOperator};
+use sqlparser::ast::{self, InTarget, Query, UnaryOperator};
 
-use super::binder::{Context, Outer};
-use super::block::{Block, Clause, Conjuncts, Pending, SubqueryJoin};
+use super::binder::{Enclosing, Outer};
+use super::block::{Block, Clause, Pending, SubqueryJoin};
 use super::literal::null;
+use super::place::{Located, Place};
 use super::select::Selection;
-use super::syntax::{Located, Place, chain, refuse, without_parentheses};
+use super::syntax::{refuse, without_parentheses};
 use crate::builder::Relation;
 use crate::expr::{Comparison, Expr};
 use crate::logical::{JoinKind, Limit, LogicalPlan};
@@ -63,65 +64,28 @@ impl<'b> Rows<'b> {
 }
 
 impl<'b> Block<'_, 'b> {
-    pub(super) fn conjuncts(
+    /// The semi or anti join of a conjunct that is just `[NOT] EXISTS` or `IN`.
+    pub(super) fn filtering_join(
         &mut self,
-        condition: Option<&ast::Expr>,
-        clause: Clause,
-    ) -> Result<Conjuncts<'b>> {
-        let Some(condition) = condition else { return Ok(Conjuncts::default()) };
-        self.clause = clause;
-        let mut conjuncts = Conjuncts { place: condition.place(), ..Conjuncts::default() };
-        for conjunct in chain(condition, &BinaryOperator::And) {
-            self.conjunct(conjunct, &mut conjuncts).at(conjunct)?;
-        }
-        Ok(conjuncts)
-    }
-
-    fn conjunct(&mut self, conjunct: &ast::Expr, bound: &mut Conjuncts<'b>) -> Result<()> {
+        conjunct: &ast::Expr,
+    ) -> Result<Option<SubqueryJoin<'b>>> {
         let (mut test, mut inverted) = (conjunct, false);
         while let ast::Expr::UnaryOp { op: UnaryOperator::Not, expr } = test {
             (test, inverted) = (without_parentheses(expr), !inverted);
         }
-        match test {
+        Ok(match test {
             ast::Expr::Exists { subquery, negated } => {
                 let kind = if *negated == inverted { JoinKind::Semi } else { JoinKind::Anti };
-                bound.joins.push(self.exists_rows(subquery)?.join(kind, None));
+                Some(self.exists_rows(subquery)?.join(kind, None))
             }
             ast::Expr::In { expr, target: InTarget::Subquery(query), negated, global: false }
                 if *negated == inverted =>
             {
                 let (rows, equal) = self.in_rows(expr, query)?;
-                bound.joins.push(rows.join(JoinKind::Semi, Some(equal)));
+                Some(rows.join(JoinKind::Semi, Some(equal)))
             }
-            _ => bound.predicates.push(self.condition(conjunct)?),
-        }
-        Ok(())
-    }
-
-    /// Filters `relation`, first by the conjuncts that need no subquery. Those that read the
-    /// outer query are returned instead.
-    pub(super) fn filter(
-        &mut self,
-        relation: Relation<'b>,
-        Conjuncts { predicates, joins, place }: Conjuncts<'b>,
-    ) -> Result<(Relation<'b>, Vec<Expr>)> {
-        let (mut plain, mut late, mut correlation) = (Vec::new(), Vec::new(), Vec::new());
-        for predicate in predicates {
-            if self.is_correlated(&predicate) {
-                correlation.push(predicate);
-            } else if self.awaits(&predicate) {
-                late.push(predicate);
-            } else {
-                plain.push(predicate);
-            }
-        }
-        let mut relation = filter_by_all(relation, plain).at(&place)?;
-        for join in joins {
-            relation = self.attach(relation, &join.conditions)?;
-            relation = join.apply(relation)?;
-        }
-        relation = self.attach(relation, late.iter().chain(&correlation))?;
-        Ok((filter_by_all(relation, late).at(&place)?, correlation))
+            _ => None,
+        })
     }
 
     pub(super) fn exists(&mut self, query: &Query) -> Result<Expr> {
@@ -174,14 +138,17 @@ impl<'b> Block<'_, 'b> {
         if let Clause::Plain(clause) = self.clause {
             return Err(Error::unsupported(format!("a subquery in {clause}")));
         }
-        let outer = Outer { scope: self.scope, outer: self.context.outer };
-        self.binder.selection(query, Context { outer: Some(&outer), ..self.context }, true)
+        let outer = Outer { scope: self.scope, outer: self.enclosing.outer };
+        self.binder.selection(
+            query,
+            Enclosing { outer: Some(&outer), may_correlate: true, ..self.enclosing },
+        )
     }
 
     fn exists_rows(&self, query: &Query) -> Result<Rows<'b>> {
         let mut selection = self.subquery(query)?;
         if let Limit { count: Some(count), offset: None } = &selection.limit
-            && count.as_literal().is_some_and(|count| matches!(count.value(), Value::Integer(1..)))
+            && matches!(count.as_value(), Some(Value::Integer(1..)))
         {
             selection.limit = Limit::default();
         }
@@ -211,14 +178,6 @@ impl<'b> Block<'_, 'b> {
         let result = Expr::column(&mark);
         self.defer(Pending::Join(Box::new(rows.join(kind(mark), condition))))?;
         Ok(result)
-    }
-}
-
-fn filter_by_all(relation: Relation, mut predicates: Vec<Expr>) -> Result<Relation> {
-    match predicates.len() {
-        0 => Ok(relation),
-        1 => relation.filter(predicates.remove(0)),
-        _ => relation.filter(Expr::and(predicates)?),
     }
 }
 

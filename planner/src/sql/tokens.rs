@@ -5,8 +5,8 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::dialect::Sigla;
+use super::place::{Located, position};
 use super::script;
-use super::syntax::{Located, position};
 use crate::{Error, ErrorKind, Position, Result, limits};
 
 /// The table hint that asks for a meta scan.

@@ -8,15 +8,16 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::{IsOptional, Parser};
 use sqlparser::tokenizer::Token;
 
-use super::binder::{Binder, Context};
+use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause};
 use super::literal::null;
+use super::parser::{
+    Parsed, expect_end, keyword_at, parse_last_query, starts_query, starts_query_at, table_name,
+    unsupported_next,
+};
+use super::place::Located;
 use super::query::bare_values;
 use super::scope::{Scope, column_positions, is_named};
-use super::syntax::{
-    Located, Parsed, expect_end, keyword_at, parse_last_query, starts_query, starts_query_at,
-    table_name, unsupported_next,
-};
 use crate::builder::Relation;
 use crate::expr::Expr;
 use crate::logical::LogicalPlan;
@@ -40,7 +41,7 @@ impl<'b> Binder<'b> {
         }
         parser.expect_keyword_is(Keyword::INTO).parsed()?;
         let name = table_name(parser)?;
-        let table = self.table(&name, Context::default())?;
+        let table = self.table(&name, Enclosing::default())?;
         if or_replace {
             require_key(&table, "INSERT OR REPLACE").at(&name)?;
         }
@@ -79,14 +80,14 @@ impl<'b> Binder<'b> {
         // Each value goes straight to its column's type: a column's values need no common one.
         if let Some(values) = bare_values(query) {
             let rows =
-                self.rows(values, fields.len(), Context::default(), |block, index, value| {
+                self.rows(values, fields.len(), Enclosing::default(), |block, index, value| {
                     block.stored_value(value)?.cast(fields[index].data_type())
                 })?;
             let columns =
                 fields.iter().map(|field| (field.name().as_str(), field.data_type().clone()));
             return self.plans.values(columns, rows);
         }
-        let relation = self.query(query, Context::default())?;
+        let relation = self.query(query, Enclosing::default())?;
         let (given, wanted) = (relation.columns().len(), fields.len());
         if given != wanted {
             let message = format!("the query gives {given} values for {wanted} columns");
@@ -128,7 +129,7 @@ impl<'b> Binder<'b> {
 
     fn target(&self, parser: &mut Parser, verb: &str) -> Result<Target> {
         let name = table_name(parser)?;
-        let table = self.table(&name, Context::default())?;
+        let table = self.table(&name, Enclosing::default())?;
         require_key(&table, verb).at(&name)?;
         let not_aliases = [&[Keyword::SET, Keyword::WHERE], OTHER_CLAUSES].concat();
         let alias = parser.parse_optional_alias(&not_aliases).parsed()?.unwrap_or(name);
@@ -144,7 +145,7 @@ impl<'b> Binder<'b> {
     ) -> Result<LogicalPlan> {
         let relation = self.plans.scan(table.clone());
         let scope = Scope::of_table(Some(&alias.value), relation.columns());
-        let mut block = Block::new(self, Context::default(), &scope, Clause::Set);
+        let mut block = Block::new(self, Enclosing::default(), &scope, Clause::Set);
         let new_row = new_row(&mut block)?;
         let conjuncts = block.conjuncts(condition.as_ref(), Clause::Where)?;
         let (relation, _) = block.filter(relation, conjuncts)?;

@@ -6,3 +6,4 @@ mod equivalence;
 mod golden;
 mod interpreter;
 mod large;
+mod meaning;

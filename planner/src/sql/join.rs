@@ -1,0 +1,182 @@
+//! Binds `JOIN`, with its `ON`, `USING` or `NATURAL`.
+
+use sqlparser::ast::{Ident, Join, JoinConstraint, JoinOperator};
+
+use super::binder::{Binder, Enclosing};
+use super::block::{Block, Clause};
+use super::from::{Factor, Source};
+use super::place::Located;
+use super::scope::{Entry, Scope, is_named};
+use super::syntax::{refuse, simple_name};
+use crate::expr::{Comparison, Expr};
+use crate::logical::JoinKind;
+use crate::{Error, Result};
+
+/// How two sides are joined, without the forms that sigla lacks.
+struct JoinClause<'a> {
+    kind: JoinKind,
+    constraint: &'a JoinConstraint,
+}
+
+impl<'a> JoinClause<'a> {
+    fn new(operator: &'a JoinOperator) -> Result<Self> {
+        let (kind, constraint) = match operator {
+            JoinOperator::CrossJoin(none @ JoinConstraint::None) => {
+                return Ok(Self { kind: JoinKind::Inner, constraint: none });
+            }
+            JoinOperator::Join(on) | JoinOperator::Inner(on) => (JoinKind::Inner, on),
+            JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (JoinKind::Left, on),
+            JoinOperator::Right(on) | JoinOperator::RightOuter(on) => (JoinKind::Right, on),
+            JoinOperator::FullOuter(on) => (JoinKind::Full, on),
+            JoinOperator::Semi(on) | JoinOperator::LeftSemi(on) => (JoinKind::Semi, on),
+            JoinOperator::Anti(on) | JoinOperator::LeftAnti(on) => (JoinKind::Anti, on),
+            JoinOperator::RightSemi(on) => (JoinKind::RightSemi, on),
+            JoinOperator::RightAnti(on) => (JoinKind::RightAnti, on),
+            JoinOperator::CrossJoin(_) => {
+                return Err(Error::unsupported("CROSS JOIN with a condition"));
+            }
+            JoinOperator::CrossApply | JoinOperator::OuterApply => {
+                return Err(Error::unsupported("APPLY"));
+            }
+            JoinOperator::AsOf { .. } => return Err(Error::unsupported("ASOF JOIN")),
+            JoinOperator::StraightJoin(_) => return Err(Error::unsupported("STRAIGHT_JOIN")),
+            JoinOperator::ArrayJoin
+            | JoinOperator::LeftArrayJoin
+            | JoinOperator::InnerArrayJoin => {
+                return Err(Error::unsupported("ARRAY JOIN"));
+            }
+        };
+        if matches!(constraint, JoinConstraint::None) {
+            return Err(Error::bind(
+                "this JOIN needs ON or USING; for all pairs, write CROSS JOIN",
+            ));
+        }
+        Ok(Self { kind, constraint })
+    }
+}
+
+impl<'b> Binder<'b> {
+    pub(super) fn joins(
+        &self,
+        first: Source<'b>,
+        joins: &[Join],
+        enclosing: Enclosing,
+    ) -> Result<Source<'b>> {
+        joins.iter().try_fold(first, |left, Join { relation, global, join_operator }| {
+            let (factor, alias) = Factor::new(relation)?;
+            refuse([(*global, "GLOBAL JOIN")]).at(&factor)?;
+            let clause = JoinClause::new(join_operator).at(&factor)?;
+            match factor {
+                Factor::Unnest(array) => {
+                    let source = self.unnest(left, array, alias, enclosing)?;
+                    self.constrain_unnest(source, clause, enclosing)
+                }
+                _ => self.join(left, self.factor(&factor, alias, enclosing)?, clause, enclosing),
+            }
+            .at(&factor)
+        })
+    }
+
+    /// Joins after a comma and `UNNEST` take in all that is to the left, which a right side minds.
+    pub(super) fn refuse_right_joins(&self, joins: &[Join]) -> Result<()> {
+        use JoinKind::{Full, Right, RightAnti, RightSemi};
+        joins.iter().try_for_each(|join| {
+            let kind = JoinClause::new(&join.join_operator)?.kind;
+            let keeps_right = matches!(kind, Right | Full | RightSemi | RightAnti);
+            refuse([(keeps_right, "a RIGHT or FULL JOIN after a comma and UNNEST")])
+        })
+    }
+
+    fn constrain_unnest(
+        &self,
+        (relation, scope): Source<'b>,
+        clause: JoinClause,
+        enclosing: Enclosing,
+    ) -> Result<Source<'b>> {
+        let condition = match (clause.kind, clause.constraint) {
+            (JoinKind::Inner, JoinConstraint::On(condition)) => Some(condition),
+            (JoinKind::Inner, JoinConstraint::None) => None,
+            _ => {
+                return Err(Error::unsupported(
+                    "joining UNNEST other than by a comma, CROSS JOIN or JOIN ON",
+                ));
+            }
+        };
+        let mut block = Block::new(self, enclosing, &scope, Clause::On);
+        let conjuncts = block.conjuncts(condition, Clause::On)?;
+        let (relation, _) = block.filter(relation, conjuncts)?;
+        Ok((relation, scope))
+    }
+
+    fn join(
+        &self,
+        (left, mut scope): Source<'b>,
+        (right, mut right_scope): Source<'b>,
+        JoinClause { kind, constraint }: JoinClause,
+        enclosing: Enclosing,
+    ) -> Result<Source<'b>> {
+        let mut conditions = Vec::new();
+        for name in shared_names(constraint, &scope, &right_scope)? {
+            conditions.push(merge(&name, &mut scope, &mut right_scope, &kind).at(&name)?);
+        }
+        let left_width = scope.entries.len();
+        scope.entries.extend(right_scope.entries);
+
+        let relation = if let JoinConstraint::On(condition) = constraint {
+            let mut block = Block::new(self, enclosing, &scope, Clause::On);
+            let conjuncts = block.conjuncts(Some(condition), Clause::On)?;
+            if let Some(predicates) = conjuncts.as_predicates().filter(|_| block.pending.is_empty())
+            {
+                left.join(right, kind.clone(), predicates)?
+            } else {
+                let form = "a subquery in the ON of a join that is not inner";
+                refuse([(kind != JoinKind::Inner, form)]).at(condition)?;
+                block.filter(left.join(right, JoinKind::Inner, Vec::new())?, conjuncts)?.0
+            }
+        } else {
+            left.join(right, kind.clone(), conditions)?
+        };
+        match kind {
+            JoinKind::Semi | JoinKind::Anti => scope.entries.truncate(left_width),
+            JoinKind::RightSemi | JoinKind::RightAnti => drop(scope.entries.drain(..left_width)),
+            _ => {}
+        }
+        Ok((relation, scope))
+    }
+}
+
+/// The columns that `USING` or `NATURAL` joins on.
+fn shared_names(constraint: &JoinConstraint, left: &Scope, right: &Scope) -> Result<Vec<Ident>> {
+    match constraint {
+        JoinConstraint::On(_) | JoinConstraint::None => Ok(Vec::new()),
+        JoinConstraint::Using(names) => {
+            names.iter().map(|name| simple_name(name).cloned()).collect()
+        }
+        JoinConstraint::UsingAlias(..) => Err(Error::unsupported("an alias after USING")),
+        JoinConstraint::Natural => {
+            let is_shared = |name: &Ident| right.names(None).any(|other| is_named(other, name));
+            let names: Vec<_> = left.names(None).map(Ident::new).filter(is_shared).collect();
+            if names.is_empty() {
+                return Err(Error::bind("the sides of this NATURAL JOIN have no name in common"));
+            }
+            Ok(names)
+        }
+    }
+}
+
+/// Makes one column of the two that are called `name`, and returns their equality.
+fn merge(name: &Ident, left: &mut Scope, right: &mut Scope, kind: &JoinKind) -> Result<Expr> {
+    let (left_index, right_index) = (left.require(name)?, right.require(name)?);
+    let (a, b) = (&mut left.entries[left_index], &mut right.entries[right_index]);
+    let equal = Expr::compare(Comparison::Equal, a.value.clone(), b.value.clone())?;
+    let value = match kind {
+        JoinKind::Inner | JoinKind::Left => a.value.clone(),
+        JoinKind::Right => b.value.clone(),
+        JoinKind::Full => Expr::coalesce(vec![a.value.clone(), b.value.clone()])?,
+        _ => return Ok(equal),
+    };
+    (a.merged, b.merged) = (true, true);
+    let merged = Entry { table: None, name: a.name.clone(), value, merged: false };
+    left.entries.insert(left_index, merged);
+    Ok(equal)
+}
