@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use arrow_array::ArrayRef;
 use arrow_schema::{ArrowError, DataType};
 use itertools::Itertools;
-use sigla_planner::function::{Argument, Operand, ScalarFunction};
+use sigla_planner::function::{Argument, Operand, ScalarFunction, Signature};
 use sigla_planner::{Error, ErrorKind, Result, types};
 
 type Body = dyn Fn(&[ArrayRef], usize) -> Result<ArrayRef, ArrowError> + Send + Sync;
@@ -76,8 +76,8 @@ impl ScalarFunction for HostFunction {
         &self.name
     }
 
-    fn signature(&self, _: &[Argument]) -> Result<(Vec<DataType>, DataType)> {
-        Ok((self.parameters.clone(), self.result.clone()))
+    fn signature(&self, _: &[Argument]) -> Result<Signature> {
+        Ok(Signature::new(self.parameters.clone(), self.result.clone()))
     }
 
     fn is_deterministic(&self) -> bool {

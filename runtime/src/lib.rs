@@ -62,7 +62,7 @@ pub mod planner {
 /// Cutting a script into statements.
 #[cfg(feature = "sql")]
 pub mod script {
-    pub use sigla_planner::sql::{Piece as StatementText, is_complete, split};
+    pub use sigla_planner::sql::{StatementText, is_complete, split};
 }
 
 #[cfg(doctest)]

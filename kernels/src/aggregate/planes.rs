@@ -94,13 +94,10 @@ fn transpose<C: Code>(strip: &[C], planes: &mut [Bitmap; 8], ahead: &mut ReadAhe
 /// Each line takes the `low` bits of the one that is `APART` after it, and gives it its other bits.
 #[inline(always)]
 fn exchange<const APART: usize>(lines: &mut [[u64; 8]; 8], low: u64) {
-    for line in 0..8 {
-        if line & APART == 0 {
-            for lane in 0..8 {
-                let (a, b) = (lines[line][lane], lines[line + APART][lane]);
-                lines[line][lane] = a & low | b << APART & !low;
-                lines[line + APART][lane] = a >> APART & low | b & !low;
-            }
+    for pair in lines.chunks_exact_mut(2 * APART) {
+        let (first, second) = pair.split_at_mut(APART);
+        for (a, b) in first.as_flattened_mut().iter_mut().zip(second.as_flattened_mut()) {
+            (*a, *b) = (*a & low | *b << APART & !low, *a >> APART & low | *b & !low);
         }
     }
 }

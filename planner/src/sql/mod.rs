@@ -38,7 +38,7 @@ mod write;
 
 use arrow_schema::DataType;
 
-pub use script::{Piece, is_complete, split};
+pub use script::{StatementText, is_complete, split};
 pub use shape::shape;
 
 use crate::builder::PlanBuilder;

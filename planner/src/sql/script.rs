@@ -12,7 +12,7 @@ use crate::Position;
 /// One statement of a script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Piece<'a> {
+pub struct StatementText<'a> {
     /// The text, from its first word up to its semicolon.
     pub text: &'a str,
     /// Where the text starts in the script. See [`Error::offset_by`](crate::Error::offset_by).
@@ -23,7 +23,7 @@ pub struct Piece<'a> {
 ///
 /// A quote or comment that never closes runs to the end of the script, and binding that last
 /// piece reports it.
-pub fn split(script: &str) -> impl Iterator<Item = Piece<'_>> {
+pub fn split(script: &str) -> impl Iterator<Item = StatementText<'_>> {
     let script = script.strip_prefix('\u{feff}').unwrap_or(script);
     let mut lexemes = lexemes(script);
     let (mut offset, mut position) = (0, Position::START);
@@ -33,7 +33,7 @@ pub fn split(script: &str) -> impl Iterator<Item = Piece<'_>> {
         let end = semicolon.map_or(script.len(), |(end, _)| end);
         position = position.after(&script[offset..start]);
         offset = start;
-        Some(Piece { text: script[start..end].trim_end(), start: position })
+        Some(StatementText { text: script[start..end].trim_end(), start: position })
     })
 }
 

@@ -17,7 +17,7 @@ pub struct Tables(Vec<Arc<TableDefinition>>);
 
 impl Tables {
     pub fn new(script: &str) -> Self {
-        let create = |piece: sql::Piece| match Self::default().bind(piece.text).unwrap() {
+        let create = |piece: sql::StatementText| match Self::default().bind(piece.text).unwrap() {
             Statement::CreateTable { definition, .. } => Arc::new(definition),
             other => panic!("not a table: {other:?}"),
         };

@@ -6,7 +6,7 @@ use sigla::planner::builder::{AggregateCall, PlanBuilder};
 use sigla::planner::expr::{Comparison, Expr};
 use sigla::planner::function::AggregateFunction;
 use sigla::planner::logical::Scan;
-use sigla::planner::physical::{DictionaryId, Operator, Output, PhysicalPlan};
+use sigla::planner::physical::{Aggregation, DictionaryId, Operator, Output, PhysicalPlan};
 
 use crate::{Result, print, shop};
 
@@ -41,7 +41,7 @@ fn physical(database: &Database) -> Result {
     let node = |operator, inputs, output| PhysicalPlan::new(operator, inputs, vec![output], 3.0);
     let scan = Operator::Scan(Scan::new(database.table("sales")?, vec![(city.clone(), 0)]));
     let scan = node(scan, Vec::new(), codes.clone());
-    let group = Operator::Aggregate { keys: vec![city.id], aggregates: Vec::new() };
+    let group = Operator::Aggregate(Aggregation::new(vec![city.id], Vec::new()));
 
     // This takes codes for strings, so it does not pass the check.
     let wrong = node(group.clone(), vec![scan.clone()], city.clone().into());

@@ -64,7 +64,9 @@ impl Database {
         self.registry.names()
     }
 
-    /// Adds a scalar function for every session. Its name must be new.
+    /// Adds a scalar function for every session. It hides a built-in one of its name from statements
+    /// that are planned later. A name that was added before, or is SQL's syntax or an aggregate's,
+    /// is refused.
     pub fn register_function(&self, function: HostFunction) -> Result<()> {
         self.registry.add_function(Function::new(function))
     }

@@ -90,9 +90,10 @@ impl Registry {
         Ok(())
     }
 
+    /// The host's come first, so that a new built-in function breaks no host.
     pub fn function(&self, name: &str) -> Option<Function> {
-        Function::builtin(name)
-            .or_else(|| self.functions.read().get(&name.to_ascii_lowercase()).cloned())
+        let added = self.functions.read().get(&name.to_ascii_lowercase()).cloned();
+        added.or_else(|| Function::builtin(name))
     }
 
     pub fn function_names(&self) -> Vec<String> {

@@ -10,7 +10,9 @@ use arrow_array::cast::AsArray;
 use itertools::Itertools;
 use sigla_planner::expr::Expr;
 use sigla_planner::logical::{Limit, Scan};
-use sigla_planner::physical::{Operator, Output, PhysicalPlan};
+use sigla_planner::physical::{
+    self, Aggregation, KeyProbe, Operator, Output, PhysicalPlan, Unnest,
+};
 use sigla_planner::{ColumnId, ErrorKind, Scalar, Value};
 
 use super::collect::Held;
@@ -39,7 +41,7 @@ pub(super) fn stream(
     };
     let rows = match &plan.operator {
         Operator::Scan(table) => estimated(scan::stream(table, plan, hints, context)?, plan),
-        Operator::KeyProbe { scan, keys } => key_probe(scan, keys, output, context)?,
+        Operator::KeyProbe(KeyProbe { scan, keys, .. }) => key_probe(scan, keys, output, context)?,
         Operator::MetaScan(scan) => {
             let facts =
                 scan.columns.iter().map(|(_, fact)| context.tables.metadata(&scan.table, *fact));
@@ -57,7 +59,7 @@ pub(super) fn stream(
             let source = |id| exprs[position(id)?].as_column();
             project::compute(input(0, renamed(&source))?, exprs, output, context)?
         }
-        Operator::Aggregate { keys, aggregates } => {
+        Operator::Aggregate(Aggregation { keys, aggregates, .. }) => {
             let mut hints = renamed(&|id| keys.contains(&id).then_some(id));
             hints.retain(|hint| matches!(hint, Hint::Keys(..)));
             aggregate::run(input(0, hints)?, keys, aggregates, output, context)?
@@ -75,10 +77,10 @@ pub(super) fn stream(
             });
             project::union(inputs.try_collect()?, output, context)?
         }
-        Operator::Unnest { array, element } => {
+        Operator::Unnest(Unnest { array, element, .. }) => {
             estimated(unnest::stream(input(0, hints)?, *array, *element, output, context)?, plan)
         }
-        Operator::Sort { keys, limit } => {
+        Operator::Sort(physical::Sort { keys, limit, .. }) => {
             let sort = Sort::new(keys, window(limit, context)?, context);
             let rows = input(0, sort.hints())?;
             sort.run(rows, output, context)?

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
 use sigla_planner::expr::{Expr, Op};
-use sigla_planner::physical::{Operator, PhysicalPlan};
+use sigla_planner::physical::{KeyProbe, Operator, PhysicalPlan};
 use sigla_planner::{ColumnId, Scalar};
 
 use super::result::QueryResult;
@@ -43,7 +43,7 @@ impl PointQuery {
             }
             _ => (plan, plan.output.iter().map(|output| output.column.id).collect()),
         };
-        let Operator::KeyProbe { scan, keys } = &probe.operator else { return None };
+        let Operator::KeyProbe(KeyProbe { scan, keys, .. }) = &probe.operator else { return None };
         if !scan.predicates.is_empty() {
             return None;
         }

@@ -61,7 +61,7 @@ impl Shapes {
 }
 
 fn probes(plan: &PhysicalPlan) -> bool {
-    matches!(plan.operator, Operator::KeyProbe { .. }) || plan.inputs.iter().any(probes)
+    matches!(plan.operator, Operator::KeyProbe(_)) || plan.inputs.iter().any(probes)
 }
 
 fn point_query(shape: &str, snapshot: &Snapshot<'_>, options: &Options) -> Option<PointQuery> {

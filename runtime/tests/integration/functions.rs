@@ -76,10 +76,17 @@ fn a_wrong_result_is_an_error() {
 fn a_name_is_taken_once_and_in_one_database() {
     let database = words();
     database.register_function(letters("mine", |_| ())).unwrap();
-    for name in ["MINE", "upper", "sum", "coalesce"] {
+    for name in ["MINE", "sum", "coalesce"] {
         assert_fails(database.register_function(letters(name, |_| ())), "already exists");
     }
     assert_fails(database.session().execute("SELECT mien(k) FROM t"), "did you mean \"mine\"");
     assert_fails(database.session().execute("SELECT mine(k, k) FROM t"), "takes 1 argument");
     assert_fails(words().function("mine"), "unknown function");
+}
+
+#[test]
+fn a_host_function_hides_a_built_in_one() {
+    let database = words();
+    database.register_function(letters("upper", |_| ())).unwrap();
+    assert_eq!(ask(&database, "SELECT upper('abc'), lower('ABC')"), "3 abc");
 }

@@ -8,6 +8,7 @@ mod functions;
 mod grouping;
 mod inputs;
 mod limits;
+mod morsels;
 mod plans;
 mod prepared;
 mod scripts;

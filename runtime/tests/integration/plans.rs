@@ -22,9 +22,10 @@ fn one_number() -> Database {
 fn a_plan_that_was_spoilt_is_refused() {
     let (database, builder) = (one_number(), PlanBuilder::new());
     let scan = builder.scan(database.table("t").unwrap());
-    let mut predicate = Expr::is_null(scan.column("n").unwrap());
+    let predicate = Expr::is_null(scan.column("n").unwrap());
+    let mut plan = scan.filter(predicate).unwrap().build();
+    let LogicalPlan::Filter { predicate, .. } = &mut plan else { panic!("{plan:?}") };
     predicate.args.clear();
-    let plan = LogicalPlan::Filter { input: Box::new(scan.build()), predicate };
     let session = database.session();
     assert_fails(session.explain_plan(plan.clone(), &[]), "invalid plan");
     assert_fails(session.stream_plan(plan.clone(), Vec::new()), "invalid plan");

@@ -19,7 +19,6 @@ use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef, ScalarFunctionExp
 use itertools::Itertools;
 use sigla::planner::Column;
 use sigla::planner::expr::{Arithmetic, Comparison, Expr};
-use sigla::planner::function::Function;
 use sigla::{Scalar, Value};
 
 use super::function::Functions;
@@ -188,7 +187,7 @@ impl Walk<'_> {
         if node.case_insensitive() || written.contains('\\') {
             return None;
         }
-        Expr::call(Function::builtin("like")?, vec![text, pattern]).ok()
+        text.like(pattern, None).ok()
     }
 
     fn case(self, node: &CaseExpr) -> Option<Expr> {
@@ -237,6 +236,7 @@ fn arithmetic(operation: Arithmetic, (left, right): (Expr, Expr), to: &DataType)
         return None;
     }
     // The engines give a result the same scale, and only differ in how many digits they allow it.
-    let result = Expr::arithmetic(operation, left, right).ok()?;
-    (scale(&result.data_type) == scale(to)).then(|| Expr { data_type: to.clone(), ..result })
+    let mut result = Expr::arithmetic(operation, left, right).ok()?;
+    let own_type = std::mem::replace(&mut result.data_type, to.clone());
+    (scale(&own_type) == scale(to)).then_some(result)
 }

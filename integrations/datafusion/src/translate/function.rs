@@ -11,7 +11,7 @@ use datafusion::common::{Result, exec_err};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr_common::physical_expr::fmt_sql;
 use sigla::ErrorKind;
-use sigla::planner::function::{Argument, Function, Operand, ScalarFunction};
+use sigla::planner::function::{Argument, Function, Operand, ScalarFunction, Signature};
 use sigla::planner::{self, Error};
 
 use crate::types::lay_out;
@@ -32,9 +32,9 @@ impl ScalarFunction for Closure {
         &self.name
     }
 
-    fn signature(&self, arguments: &[Argument]) -> planner::Result<(Vec<DataType>, DataType)> {
+    fn signature(&self, arguments: &[Argument]) -> planner::Result<Signature> {
         let parameters = arguments.iter().map(|argument| argument.data_type.clone());
-        Ok((parameters.collect(), self.result.clone()))
+        Ok(Signature::new(parameters.collect(), self.result.clone()))
     }
 
     fn can_fail(&self, _: &[Argument]) -> bool {

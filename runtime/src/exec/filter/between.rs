@@ -163,8 +163,7 @@ fn compare_arrays(
     limit: &Scalar,
 ) -> Result<Mask> {
     let args = vec![Expr::literal(limit.clone()); 2];
-    let compare =
-        Expr { op: Op::Compare(comparison), args, data_type: arrow_schema::DataType::Boolean };
+    let compare = Expr::from_parts(Op::Compare(comparison), args, arrow_schema::DataType::Boolean);
     let operands = [Operand::Array(vector.to_array(isa)?), Operand::Constant(limit.to_array())];
     truth(isa, &expr::Value::from_operand(compare.apply(&operands, vector.len())?)?, vector.len())
 }

@@ -36,7 +36,7 @@ impl Computed {
             && !expr.any(&mut |node| {
                 let is_number = types::is_integer_like(&node.data_type)
                     || node.data_type == arrow_schema::DataType::Boolean;
-                !is_number || matches!(node.op, Op::Call(_) | Op::In)
+                !is_number || matches!(node.op, Op::Call(_) | Op::In | Op::InSet(_))
             });
         let evaluator = Evaluator::new(settings.isa, expr, &Arc::new(layout.pick(&columns)))?;
         Ok(Self {

@@ -186,7 +186,7 @@ impl Conjunction {
                 predicates.extend(predicate.args.into_iter().rev());
                 continue;
             }
-            let movable = !predicate.can_fail() && predicate.is_deterministic();
+            let movable = predicate.is_movable();
             let test = Test::new(predicate, layout, settings)?;
             let merged = steps.iter_mut().any(|step| match (&mut step.test, &test) {
                 (Test::Between(earlier), Test::Between(later)) => earlier.absorb(later),

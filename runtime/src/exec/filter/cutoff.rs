@@ -98,7 +98,7 @@ fn precedes(field: &Field, key: SortKey, limit: &Scalar, or_ties: bool) -> Resul
     let mut test =
         Expr::compare(comparison, Expr::column(&field.column), Expr::literal(limit.clone()))?;
     if *field.data_type() == DataType::Utf8View {
-        test = Expr { op: Op::Mapped, args: vec![test], data_type: DataType::Boolean };
+        test = Expr::from_parts(Op::Mapped, vec![test], DataType::Boolean);
     }
     let has_nulls = field.domain.as_ref().is_none_or(|domain| domain.nullable);
     Ok(if key.nulls_first && has_nulls { Expr::or(vec![is_null, test])? } else { test })

@@ -6,8 +6,7 @@ use arrow_schema::DataType;
 use sigla_kernels::filter::{self, CodeSet};
 use sigla_kernels::join::Bloom;
 use sigla_kernels::{Isa, Mask};
-use sigla_planner::Scalar;
-use sigla_planner::expr::{Expr, Op};
+use sigla_planner::expr::Expr;
 
 use super::verdict::Verdict;
 use crate::Result;
@@ -80,9 +79,8 @@ impl Member {
 
     /// A list of literals on a column that has too many values to map.
     fn in_list(isa: Isa, expr: &Expr, layout: &Layout) -> Result<Option<Self>> {
-        let (Op::In, [value, items @ ..]) = (&expr.op, &expr.args[..]) else { return Ok(None) };
-        let items: Option<Vec<&Scalar>> = items.iter().map(Expr::as_literal).collect();
-        let Some((id, items)) = value.as_column().zip(items) else { return Ok(None) };
+        let Some((value, items)) = expr.as_literal_list() else { return Ok(None) };
+        let Some(id) = value.as_column() else { return Ok(None) };
         let entries: Option<Vec<Entry<'_>>> =
             items.into_iter().filter(|item| !item.is_null()).map(Entry::of).collect();
         let Some(entries) = entries else { return Ok(None) };
