@@ -5,7 +5,7 @@ use std::hint::select_unpredictable;
 use super::ahead::ReadAhead;
 use crate::codes::Code;
 use crate::lanes::BLOCK;
-use crate::memory::prefetch;
+use crate::memory::prefetch_to_l2;
 
 /// The most groups that [`replicated`] takes, so that a byte indexes its copies without a check.
 pub(super) const REPLICATED_GROUPS: usize = 256;
@@ -16,7 +16,7 @@ const STRIP: usize = 1024;
 
 /// Accumulators beyond this many bytes miss the L2 cache, and are prefetched.
 const CACHED_BYTES: usize = 1 << 20;
-const PREFETCH_ROWS: usize = 48;
+const PREFETCH_ROWS: usize = 64;
 
 /// An associative and commutative operation with an identity.
 pub(super) trait Fold {
@@ -182,7 +182,7 @@ pub(super) unsafe fn dense<F: Fold, C: Code>(
         #[inline(always)]
         |row, id| {
             // SAFETY: `coming` is as long as `early`.
-            prefetch(states, unsafe { coming.get_unchecked(row) }.index());
+            prefetch_to_l2(states, unsafe { coming.get_unchecked(row) }.index());
             // SAFETY: the caller's promise.
             F::update(unsafe { states.get_unchecked_mut(id) }, value(row));
         },

@@ -44,6 +44,8 @@ impl Lookup {
     /// Fills `row` from the row with this key, whose parts are in the primary key's order, and
     /// says whether there is one. No lock is held afterwards.
     ///
+    /// A part is in its column's own unit, as a [`Row`] gives it: 42.00 in a `DECIMAL(10, 2)` is 4200.
+    ///
     /// # Errors
     /// If `key` has the wrong number or kind of values, or the table has been dropped or replaced.
     pub fn get(&self, key: &[ValueRef<'_>], row: &mut Row) -> Result<bool> {

@@ -129,14 +129,23 @@ impl Database {
         if self.registry.remove(name) { Ok(()) } else { Err(self.registry.unknown(name)) }
     }
 
-    /// Adds rows, as `INSERT` does. The batches are as for [`create_table`](Self::create_table).
-    pub fn append(&self, table: &str, batches: impl IntoIterator<Item: IntoBatch>) -> Result<()> {
+    /// Adds rows, as `INSERT` does, and says how many. The batches are as for
+    /// [`create_table`](Self::create_table).
+    pub fn append(
+        &self,
+        table: &str,
+        batches: impl IntoIterator<Item: IntoBatch>,
+    ) -> Result<usize> {
         self.insert(table, batches, OnDuplicate::Fail)
     }
 
-    /// Adds rows in the place of any with the same primary keys, as `INSERT OR REPLACE` does. Of
-    /// new rows with one key, the first stays.
-    pub fn upsert(&self, table: &str, batches: impl IntoIterator<Item: IntoBatch>) -> Result<()> {
+    /// Adds rows in the place of any with the same primary keys, as `INSERT OR REPLACE` does, and
+    /// says how many. Of new rows with one key, only the first is added.
+    pub fn upsert(
+        &self,
+        table: &str,
+        batches: impl IntoIterator<Item: IntoBatch>,
+    ) -> Result<usize> {
         self.insert(table, batches, OnDuplicate::Replace)
     }
 
@@ -145,10 +154,10 @@ impl Database {
         table: &str,
         batches: impl IntoIterator<Item: IntoBatch>,
         on_duplicate: OnDuplicate,
-    ) -> Result<()> {
+    ) -> Result<usize> {
         let (table, leash) = (self.registry.get(table)?, &Leash::default());
         let rows = table.stage(batches, &self.config.threads, leash)?;
-        Writer::new(&table, leash).insert(rows, on_duplicate).map(drop)
+        Writer::new(&table, leash).insert(rows, on_duplicate)
     }
 
     /// Changes some columns of existing rows, and says how many rows there were.

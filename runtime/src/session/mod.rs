@@ -102,7 +102,8 @@ impl Session {
     }
 
     /// Lets another thread stop this session's statements: a query within about a batch, and a
-    /// write within about a segment. A write that is stopped changes nothing.
+    /// write within about a segment, but not while it waits for another or fills the key's index. A
+    /// write that is stopped changes nothing.
     pub fn set_cancellation(&mut self, cancellation: Option<Cancellation>) {
         self.settings.controls.cancellation = cancellation;
     }

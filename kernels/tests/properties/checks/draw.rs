@@ -71,7 +71,7 @@ impl<'a> Draw<'a> {
     /// Small bounds cover every limit on groups in registers; the largest leave the cache.
     pub fn bound(&mut self) -> usize {
         match self.within(0..=3) {
-            0 => self.within(1..=70),
+            0 => self.within(1..=260),
             1 => self.within(1..=20_000),
             _ => self.edge(18).max(1),
         }
