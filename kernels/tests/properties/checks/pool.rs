@@ -30,11 +30,11 @@ impl Pool for SmallParts {
         // One thread at most is started, so that nested calls do not multiply them.
         if self.starts_threads && std::thread::current().name() != Some("helper") {
             std::thread::scope(|scope| {
-                std::thread::Builder::new()
-                    .name("helper".into())
-                    .spawn_scoped(scope, task)
-                    .unwrap();
+                let helper = std::thread::Builder::new().name("helper".into());
+                let helper = helper.spawn_scoped(scope, task).unwrap();
                 task();
+                // A scope alone does not wait for the thread's exit, which then looks like a leak.
+                helper.join().unwrap();
             });
         }
     }
