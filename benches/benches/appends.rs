@@ -91,7 +91,7 @@ fn many_appends() {
     let batches: Vec<_> = (0..10_000).map(|_| batch(random, 100, &cities)).collect();
     let (loaded, appended) = (load(&batches), load(&[batches[0].slice(0, 0)]));
     let append =
-        |batch: &RecordBatch| milliseconds(|| appended.append("t", [batch.clone()]).unwrap());
+        |batch: &RecordBatch| milliseconds(|| _ = appended.append("t", [batch.clone()]).unwrap());
     let times: Vec<_> = batches.iter().map(append).collect();
     let means: Vec<_> = times.chunks(2000).map(|times| times.iter().sum::<f64>() / 2.0).collect();
     println!("  mean of each 2,000 appends, in µs: {means:.1?}");
