@@ -14,8 +14,8 @@ use crate::{Indices, Isa, Result};
 const LOAD: (usize, usize) = (5, 2);
 /// The rows that are hashed together, and for which the table makes room in advance.
 const STRIP: usize = 1024;
-/// A bucket is fetched in two steps, since the L2 cache can wait for more lines than the L1. For a
-/// million groups on Zen 4, that takes about 60% of the time of one step.
+/// A bucket is fetched in two steps, since the L2 cache can wait for more lines than the L1. On
+/// Zen 4 that takes a third off a query with 262,144 even groups, and little off a million skewed ones.
 const ROWS_TO_L2: usize = 96;
 const ROWS_TO_L1: usize = 8;
 

@@ -56,11 +56,8 @@ pub(in crate::table) fn merge(
     if Integers::type_bounds(data_type).is_none() || vectors.iter().any(is_plain) {
         return Ok(Err(DictionaryStatus::Absent));
     }
-    let bounds = vectors.iter().filter_map(|vector| match vector {
-        Vector::Integers(integers) => Some(integers.bounds),
-        other => other.dictionary()?.bounds(),
-    });
-    let bounds = bounds.reduce(hull).unwrap_or_default();
+    let bounds =
+        vectors.iter().filter_map(|vector| vector.bounds()).reduce(hull).unwrap_or_default();
     let (ranges, lists): (Vec<_>, Vec<_>) = vectors
         .iter()
         .filter_map(|vector| vector.dictionary())
