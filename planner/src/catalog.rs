@@ -1,5 +1,6 @@
 //! What the planner may ask about tables and functions.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
@@ -27,6 +28,11 @@ pub trait Catalog {
         Function::builtin_names().map(str::to_owned).collect()
     }
 
+    /// Whether a query may scan the table more than once.
+    fn can_rescan(&self, _table: &TableDefinition) -> bool {
+        true
+    }
+
     /// How many rows the table has.
     fn row_count(&self, table: &TableDefinition) -> u64;
 
@@ -36,7 +42,7 @@ pub trait Catalog {
 }
 
 /// The part of a table that writes do not change.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TableDefinition {
     /// The name, as it was written when the table was made.
@@ -47,6 +53,12 @@ pub struct TableDefinition {
     pub primary_key: Vec<usize>,
     /// The positions of the columns for which an option forbids a global dictionary.
     pub no_global_dictionary: Vec<usize>,
+}
+
+impl Hash for TableDefinition {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
 }
 
 impl TableDefinition {

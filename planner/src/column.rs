@@ -12,7 +12,7 @@ pub struct ColumnId(pub u32);
 pub(crate) type ColumnSet = HashSet<ColumnId>;
 
 /// A column that a plan node gives. Every column is nullable.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Column {
     /// Exactly one node of a plan defines this id; nodes above may pass it on.

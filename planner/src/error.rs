@@ -78,6 +78,39 @@ impl Error {
         Self::bind(format!("unknown {what} \"{name}\"{}", hint.unwrap_or_default()))
     }
 
+    /// [`unknown_name`](Self::unknown_name) for a function. It may well be one that only other
+    /// engines have, so nothing is suggested but for a single slip of the keys.
+    #[doc(hidden)]
+    pub fn unknown_function(name: &str, known: impl IntoIterator<Item = String>) -> Self {
+        /// Functions of other engines that are one slip away from an unrelated one of ours.
+        const LOOKALIKES: [&str; 17] = [
+            "bin",
+            "favg",
+            "fmod",
+            "fsum",
+            "last_value",
+            "lead",
+            "list_mad",
+            "ln",
+            "mad",
+            "map",
+            "mid",
+            "mode",
+            "power",
+            "rank",
+            "sem",
+            "sin",
+            "wavg",
+        ];
+        let lower = name.to_ascii_lowercase();
+        let is_slip = |known: &String| {
+            known.len().abs_diff(lower.len()) <= 1
+                && strsim::osa_distance(known, &lower) == 1
+                && !LOOKALIKES.contains(&&*lower)
+        };
+        Self::unknown_name("function", name, known.into_iter().filter(is_slip))
+    }
+
     /// A name is unknown or ambiguous, or types do not fit.
     pub(crate) fn bind(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Bind, message)

@@ -39,8 +39,8 @@ pub const WITH_TABLES: Maximum = Maximum::new(1_000, "tables in one WITH");
 /// The highest number of a parameter.
 pub const PARAMETERS: Maximum = Maximum::new(1_000_000, "parameters");
 
-/// How many more columns and expressions a plan has than its text has words. Each use of a `WITH`
-/// table or an alias is a copy, so a short text can ask for an enormous plan.
+/// How many more columns and expressions a plan has than its text has words. Each use of an alias
+/// or of a `NOT MATERIALIZED` table is a copy, so a short text can ask for an enormous plan.
 pub const EXPANSION: Maximum =
     Maximum::new(1_000_000, "columns and expressions once WITH tables and aliases are written out");
 

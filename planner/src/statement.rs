@@ -19,8 +19,9 @@ pub enum Statement {
     /// and type. A `NOT NULL` column is a field that is not nullable, and so is a key column.
     CreateTable { definition: TableDefinition, if_exists: IfExists, source: Option<LogicalPlan> },
     /// `INSERT [OR REPLACE]`. The columns of `source` match the table's by position and type.
-    /// `or_replace` is set only for a table with a primary key.
-    Insert { table: Arc<TableDefinition>, source: LogicalPlan, or_replace: bool },
+    /// With `OR REPLACE`, which needs a primary key, `replaces` has the positions of the columns
+    /// that the statement names. A row that is replaced keeps its other values.
+    Insert { table: Arc<TableDefinition>, source: LogicalPlan, replaces: Option<Vec<usize>> },
     /// `DELETE`. `plan` gives the key of each row to delete, in the order of the primary key.
     Delete { table: Arc<TableDefinition>, plan: LogicalPlan },
     /// `UPDATE`. `plan` gives each row's old key, in the order of the primary key, and then the

@@ -5,17 +5,24 @@
 pub(crate) mod calendar;
 mod cast;
 pub(crate) mod exact;
+mod float;
 pub(crate) mod format;
+pub(crate) mod interval;
 mod parse;
+mod part;
 
 use arrow_schema::{DataType, IntervalUnit, TimeUnit};
 
 pub use cast::cast;
 pub(crate) use cast::{can_cast, cast_can_fail};
+#[doc(hidden)]
+pub use interval::{interval_lengths, intervals_of_lengths};
+pub(crate) use part::DatePart;
 
 use crate::{Error, ErrorKind, Result};
 
-pub(crate) const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
+/// The type of `INTERVAL`.
+pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 pub(crate) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
 /// The type of `VARCHAR[]`.
@@ -95,8 +102,15 @@ pub fn name(data_type: &DataType) -> String {
 pub fn is_comparable(data_type: &DataType) -> bool {
     use DataType::*;
     matches!(data_type, Null | Boolean | Float32 | Float64 | Utf8View)
+        || *data_type == INTERVAL
         || is_integer_like(data_type)
         || is_string_array(data_type)
+}
+
+/// Whether two values of this type can be equal and yet differ: the two zeros of a float, or a
+/// day and 24 hours. One then cannot stand in for the other.
+pub(crate) fn has_synonyms(data_type: &DataType) -> bool {
+    is_float(data_type) || *data_type == INTERVAL
 }
 
 /// Refuses `action` on a type that is not comparable.

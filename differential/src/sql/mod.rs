@@ -118,7 +118,8 @@ impl<'a> Author<'a> {
         self.may_fail.set(self.random.percent(6));
         while self.random.percent(10) {
             let (query, name) = (self.derived(1, None), self.alias());
-            let definition = format!("{name} AS {}", query.sql);
+            let hint = self.random.pick(&["", "", "MATERIALIZED ", "NOT MATERIALIZED "]);
+            let definition = format!("{name} AS {hint}{}", query.sql);
             self.named.borrow_mut().push((Source { sql: name, ..query }, definition));
         }
         let (mut sql, ordered_columns) = self.outermost();

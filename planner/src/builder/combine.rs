@@ -59,7 +59,7 @@ impl Relation<'_> {
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
         let depth = inputs.iter().map(|input| input.depth).fold(0, usize::max) + 1;
         limits::PLAN_DEPTH.check(depth)?;
-        let inputs = inputs.into_iter().map(Self::build).collect();
+        let inputs = inputs.into_iter().map(|input| input.plan).collect();
         Ok(Self { depth, ..Self::leaf(builder, LogicalPlan::Union { inputs, columns }) })
     }
 

@@ -27,8 +27,9 @@
 mod aggregate;
 mod combine;
 mod relation;
+mod with;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use arrow_schema::DataType;
@@ -36,9 +37,10 @@ use arrow_schema::DataType;
 pub use aggregate::AggregateCall;
 pub use relation::Relation;
 pub(crate) use relation::limit_operand;
+pub use with::Shared;
 
 use crate::expr::Expr;
-use crate::logical::{LogicalPlan, MetaScan, Metadata, Scan};
+use crate::logical::{LogicalPlan, MetaScan, Metadata, Scan, WithTable};
 use crate::{Column, ColumnId, Error, Result, TableDefinition};
 use relation::Inputs;
 
@@ -46,6 +48,7 @@ use relation::Inputs;
 #[derive(Debug, Default)]
 pub struct PlanBuilder {
     next_id: Cell<u32>,
+    shared: RefCell<Vec<(WithTable, LogicalPlan)>>,
 }
 
 impl PlanBuilder {

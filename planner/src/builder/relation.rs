@@ -33,11 +33,6 @@ impl<'b> Relation<'b> {
         Ok(Self { plan: node(Box::new(self.plan)), depth: self.depth + 1, ..self })
     }
 
-    /// The finished tree.
-    pub fn build(self) -> LogicalPlan {
-        self.plan
-    }
-
     pub(crate) fn plan(&self) -> &LogicalPlan {
         &self.plan
     }

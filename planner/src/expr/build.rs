@@ -130,7 +130,7 @@ fn comparable(exprs: Vec<Expr>, purpose: Purpose) -> Result<Vec<Expr>> {
     if data_type.is_null() {
         return exprs.into_iter().map(|expr| expr.cast(&DataType::Int32)).collect();
     }
-    if !types::is_comparable(&data_type) && data_type != types::INTERVAL {
+    if !types::is_comparable(&data_type) {
         let message = format!("values of type {} cannot be compared", types::name(&data_type));
         return Err(Error::new(ErrorKind::Unsupported, message));
     }

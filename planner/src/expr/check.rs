@@ -44,9 +44,7 @@ impl Expr {
             (Op::Column(_) | Op::Parameter(_), []) => true,
             (Op::Literal(literal), []) => *literal.data_type() == self.data_type,
             (Op::Compare(_), [first, _]) | (Op::In, [first, _, ..]) => {
-                let has_order =
-                    types::is_comparable(&first.data_type) || first.data_type == types::INTERVAL;
-                is_boolean(self) && has_order && given().all_equal()
+                is_boolean(self) && types::is_comparable(&first.data_type) && given().all_equal()
             }
             (Op::InSet(_) | Op::IsNull, [_]) => is_boolean(self),
             (Op::Not, [_]) | (Op::And | Op::Or, [_, ..]) => {

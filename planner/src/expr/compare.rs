@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use arrow_arith::boolean::or_kleene;
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, Float32Type, Float64Type, IntervalMonthDayNanoType};
+use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{Array, ArrayRef, BooleanArray};
-use arrow_buffer::{BooleanBuffer, IntervalMonthDayNano};
+use arrow_buffer::BooleanBuffer;
 use arrow_ord::cmp;
 use arrow_ord::ord::make_comparator;
 use arrow_schema::{DataType, SortOptions};
 
 use super::{Comparison, ValueSet};
 use crate::function::Operand;
-use crate::types::{self, calendar, canonical_float};
+use crate::types::{self, canonical_float};
 use crate::{Result, Scalar};
 
 /// Up to this many values, a vectorised comparison with each beats a lookup for each row.
@@ -57,12 +57,7 @@ fn comparison_key(array: &ArrayRef) -> ArrayRef {
             Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(canonical_float))
         }
         interval if *interval == types::INTERVAL => {
-            let length = |span: IntervalMonthDayNano| {
-                let days = i128::from(span.months) * 30 + i128::from(span.days);
-                days * calendar::DAY + i128::from(span.nanoseconds)
-            };
-            let spans = array.as_primitive::<IntervalMonthDayNanoType>();
-            Arc::new(spans.unary::<_, Decimal128Type>(length))
+            Arc::new(types::interval_lengths(array.as_primitive()))
         }
         _ => Arc::clone(array),
     }

@@ -13,7 +13,7 @@ use super::operand::Operand;
 use super::output::{exact_values, integers};
 use super::scalar::{Argument, Signature};
 use crate::types::calendar::{self, DAY, Day, HOUR, MINUTE, SECOND};
-use crate::types::{TIMESTAMP, format};
+use crate::types::{DatePart as Field, TIMESTAMP, format};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
@@ -33,59 +33,17 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["second"], one_moment, |args, rows| part(Field::Second, args, rows)),
 ];
 
-#[derive(Clone, Copy, PartialEq)]
-enum Field {
-    Millennium,
-    Century,
-    Decade,
-    Year,
-    IsoYear,
-    Quarter,
-    Month,
-    Week,
-    Day,
-    DayOfWeek,
-    IsoDayOfWeek,
-    DayOfYear,
-    Hour,
-    Minute,
-    Second,
-    Millisecond,
-    Microsecond,
-    Epoch,
-}
-
 impl Field {
-    fn named(name: &str) -> Result<Self> {
-        Ok(match name.to_ascii_lowercase().as_str() {
-            "millennium" | "millennia" | "millenniums" => Self::Millennium,
-            "century" | "centuries" => Self::Century,
-            "decade" | "decades" => Self::Decade,
-            "year" | "years" | "yr" | "yrs" | "y" => Self::Year,
-            "isoyear" => Self::IsoYear,
-            "quarter" | "quarters" => Self::Quarter,
-            "month" | "months" | "mon" | "mons" => Self::Month,
-            "week" | "weeks" | "weekofyear" | "w" => Self::Week,
-            "day" | "days" | "dayofmonth" | "d" => Self::Day,
-            "dow" | "dayofweek" | "weekday" => Self::DayOfWeek,
-            "isodow" => Self::IsoDayOfWeek,
-            "doy" | "dayofyear" => Self::DayOfYear,
-            "hour" | "hours" | "hr" | "hrs" | "h" => Self::Hour,
-            "minute" | "minutes" | "min" | "mins" | "m" => Self::Minute,
-            "second" | "seconds" | "sec" | "secs" | "s" => Self::Second,
-            "millisecond" | "milliseconds" | "msec" | "msecs" | "ms" => Self::Millisecond,
-            "microsecond" | "microseconds" | "usec" | "usecs" | "us" => Self::Microsecond,
-            "epoch" => Self::Epoch,
-            _ => {
-                let message = format!("the date field {} is not supported", format::quoted(name));
-                return Err(Error::new(ErrorKind::Unsupported, message));
-            }
+    fn parse(name: &str) -> Result<Self> {
+        Self::named(name).ok_or_else(|| {
+            let message = format!("the date field {} is not supported", format::quoted(name));
+            Error::new(ErrorKind::Unsupported, message)
         })
     }
 
     /// The field that a constant argument names.
     fn of(argument: &Operand) -> Result<Self> {
-        Self::named(argument.values().as_string_view().iter().flatten().next().unwrap_or_default())
+        Self::parse(argument.values().as_string_view().iter().flatten().next().unwrap_or_default())
     }
 
     /// The field's value, on a day and at `time` nanoseconds after its midnight.
@@ -142,7 +100,7 @@ impl Field {
 
 fn check_field(args: &[Argument]) -> Result<()> {
     let varies = || Error::new(ErrorKind::Unsupported, "a date field must be a constant string");
-    Field::named(args[0].as_str().ok_or_else(varies)?).map(drop)
+    Field::parse(args[0].as_str().ok_or_else(varies)?).map(drop)
 }
 
 fn moment_type(argument: &Argument) -> Option<DataType> {
@@ -159,7 +117,7 @@ fn one_moment(args: &[Argument]) -> Option<Signature> {
 
 fn part_signature(args: &[Argument]) -> Option<Signature> {
     let is_epoch =
-        args.first()?.as_str().is_some_and(|name| Field::named(name) == Ok(Field::Epoch));
+        args.first()?.as_str().is_some_and(|name| Field::named(name) == Some(Field::Epoch));
     takes(
         args,
         &[Utf8View, moment_type(args.get(1)?)?],

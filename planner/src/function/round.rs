@@ -30,6 +30,10 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
 /// The type of a number that is rounded to `digits` places.
 fn rounded_type(data_type: &DataType, digits: i128) -> DataType {
     match *data_type {
+        // With no fraction to give up, a carry needs a digit of its own.
+        Decimal128(precision, 0) if (-i128::from(precision)..0).contains(&digits) => {
+            Decimal128((precision + 1).min(exact::MAX_DIGITS), 0)
+        }
         Decimal128(precision, scale) => Decimal128(precision, digits.clamp(0, scale.into()) as i8),
         _ => data_type.clone(),
     }

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Boolean, Int64, UInt64, Utf8View};
+use unicode_segmentation::UnicodeSegmentation;
 
 use super::array;
 use super::builtin::{Builtin, takes};
@@ -76,10 +77,15 @@ fn change_case(
     })
 }
 
+/// Reverses graphemes, so an accent stays on its letter. As in DuckDB, ASCII text has none longer
+/// than a character, not even `\r\n`.
 fn reverse(args: &[Operand], rows: usize) -> Result<ArrayRef> {
     let text = args[0].texts();
     strings(args, rows, |row, out| {
-        out.extend(text(row).chars().rev());
+        match text(row) {
+            ascii if ascii.is_ascii() => out.extend(ascii.chars().rev()),
+            other => out.extend(other.graphemes(true).rev()),
+        }
         Ok(())
     })
 }

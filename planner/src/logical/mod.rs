@@ -1,20 +1,18 @@
 //! The logical tree: what a query means.
 
 mod check;
+mod walk;
 
 use std::sync::Arc;
-use std::{mem, slice};
 
 use arrow_schema::DataType;
-use hashbrown::HashMap;
 
-use crate::column::ColumnSet;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
 use crate::{Column, ColumnId, Error, Result, TableDefinition, types};
 
 /// A node of the logical tree. The [builder](crate::builder) makes them.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's text covers its fields")]
 pub enum LogicalPlan {
@@ -49,10 +47,51 @@ pub enum LogicalPlan {
     /// A stretch of the input.
     #[non_exhaustive]
     Limit { input: Box<Self>, limit: Limit },
+    /// The rows of the last input. Each input before it defines one of `tables`, which the inputs
+    /// after it may read. It stands only at the root.
+    #[non_exhaustive]
+    With { tables: Vec<WithTable>, inputs: Vec<Self> },
+    /// The rows of a table that the root defines.
+    WithScan(WithScan),
+}
+
+/// A subplan that has a name, and any number of readers.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct WithTable {
+    /// Tells it from the plan's other tables.
+    pub id: u32,
+    /// Its name in `EXPLAIN`.
+    pub name: Arc<str>,
+    /// Whether its rows are computed once.
+    pub materialize: Materialize,
+}
+
+/// Whether a [`WithTable`] is computed once, or its plan is put in the place of each reader.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Materialize {
+    /// All readers see the same rows. The plan is copied only where it cannot give others, and
+    /// where that is estimated to be cheaper.
+    #[default]
+    IfNeeded,
+    /// `AS MATERIALIZED`
+    Always,
+    /// `AS NOT MATERIALIZED`
+    Never,
+}
+
+/// Reads a [`WithTable`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct WithScan {
+    /// The table.
+    pub table: WithTable,
+    /// The columns that are read, with their positions in the table.
+    pub columns: Vec<(Column, usize)>,
 }
 
 /// Reads a table.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Scan {
     /// The table.
@@ -64,7 +103,7 @@ pub struct Scan {
 }
 
 /// Reads a table's metadata and no rows.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct MetaScan {
     /// The table.
@@ -74,7 +113,7 @@ pub struct MetaScan {
 }
 
 /// A fact that a [`MetaScan`] reads. The numbers are positions of the table's columns.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Metadata {
     /// `count(*)`
@@ -88,7 +127,7 @@ pub enum Metadata {
 }
 
 /// One aggregate of a group.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Aggregate {
     /// The result.
@@ -102,7 +141,7 @@ pub struct Aggregate {
 }
 
 /// Which rows a join gives. The left side's columns come first.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum JoinKind {
     /// Matching pairs. With no condition, this is a cross join.
@@ -131,7 +170,7 @@ pub enum JoinKind {
 }
 
 /// One column of an ordering.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct SortKey {
     /// The column.
@@ -143,13 +182,20 @@ pub struct SortKey {
 }
 
 /// `LIMIT` and `OFFSET`, as column-free `BIGINT` expressions. NULL is the same as none.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Limit {
     /// How many rows to give at most.
     pub count: Option<Expr>,
     /// How many rows to skip first.
     pub offset: Option<Expr>,
+}
+
+impl WithTable {
+    /// A table that is computed once if that is needed, or pays.
+    pub fn new(id: u32, name: impl Into<Arc<str>>) -> Self {
+        Self { id, name: name.into(), materialize: Materialize::IfNeeded }
+    }
 }
 
 impl Scan {
@@ -249,129 +295,5 @@ impl Limit {
     /// The expressions that are present.
     pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expr> {
         self.count.iter().chain(&self.offset)
-    }
-}
-
-impl LogicalPlan {
-    /// The columns that this node gives, in order.
-    pub fn columns(&self) -> Vec<Column> {
-        match self {
-            Self::Scan(scan) => scan.columns.iter().map(|(column, _)| column.clone()).collect(),
-            Self::MetaScan(scan) => scan.columns.iter().map(|(column, _)| column.clone()).collect(),
-            Self::Values { columns, .. } | Self::Union { columns, .. } => columns.clone(),
-            Self::Filter { input, .. } | Self::Sort { input, .. } | Self::Limit { input, .. } => {
-                input.columns()
-            }
-            Self::Project { columns, .. } => {
-                columns.iter().map(|(column, _)| column.clone()).collect()
-            }
-            Self::Aggregate { input, keys, aggregates } => {
-                let inputs = input.columns();
-                let by_id: HashMap<_, _> =
-                    inputs.iter().map(|column| (column.id, column)).collect();
-                let keys = keys.iter().filter_map(|key| by_id.get(key).copied());
-                keys.chain(aggregates.iter().map(|aggregate| &aggregate.column)).cloned().collect()
-            }
-            Self::Join { left, right, kind, .. } => kind.columns(left.columns(), right.columns()),
-            Self::Unnest { input, element, .. } => {
-                [input.columns(), vec![element.clone()]].concat()
-            }
-        }
-    }
-
-    /// The ids of those columns.
-    pub(crate) fn column_set(&self) -> ColumnSet {
-        self.columns().iter().map(|column| column.id).collect()
-    }
-
-    /// The nodes that this one reads, in order.
-    #[doc(hidden)]
-    pub fn inputs(&self) -> impl Iterator<Item = &Self> {
-        let (first, rest): (Option<&Self>, &[Self]) = match self {
-            Self::Scan(_) | Self::MetaScan(_) | Self::Values { .. } => (None, &[]),
-            Self::Filter { input, .. }
-            | Self::Project { input, .. }
-            | Self::Aggregate { input, .. }
-            | Self::Unnest { input, .. }
-            | Self::Sort { input, .. }
-            | Self::Limit { input, .. } => (Some(input), &[]),
-            Self::Join { left, right, .. } => (Some(left), slice::from_ref(right)),
-            Self::Union { inputs, .. } => (None, inputs),
-        };
-        first.into_iter().chain(rest)
-    }
-
-    /// Replaces each input with what `f` makes of it.
-    pub(crate) fn map_inputs(mut self, mut f: impl FnMut(Self) -> Self) -> Self {
-        let mut replace = |input: &mut Self| *input = f(input.take());
-        match &mut self {
-            Self::Scan(_) | Self::MetaScan(_) | Self::Values { .. } => {}
-            Self::Filter { input, .. }
-            | Self::Project { input, .. }
-            | Self::Aggregate { input, .. }
-            | Self::Unnest { input, .. }
-            | Self::Sort { input, .. }
-            | Self::Limit { input, .. } => replace(input),
-            Self::Join { left, right, .. } => {
-                replace(left);
-                replace(right);
-            }
-            Self::Union { inputs, .. } => inputs.iter_mut().for_each(replace),
-        }
-        self
-    }
-
-    /// Replaces every node with what `f` makes of it, inputs first.
-    pub(crate) fn transform(self, f: &mut impl FnMut(Self) -> Self) -> Self {
-        let node = self.map_inputs(|input| input.transform(f));
-        f(node)
-    }
-
-    /// The expressions of this node, and none of its inputs'.
-    pub(crate) fn expressions(&self) -> Vec<&Expr> {
-        match self {
-            Self::Scan(Scan { predicates: all, .. }) | Self::Join { conditions: all, .. } => {
-                all.iter().collect()
-            }
-            Self::Values { rows, .. } => rows.iter().flatten().collect(),
-            Self::Filter { predicate, .. } => vec![predicate],
-            Self::Project { columns, .. } => columns.iter().map(|(_, expr)| expr).collect(),
-            Self::Limit { limit, .. } => limit.expressions().collect(),
-            Self::MetaScan(_)
-            | Self::Aggregate { .. }
-            | Self::Union { .. }
-            | Self::Unnest { .. }
-            | Self::Sort { .. } => Vec::new(),
-        }
-    }
-
-    /// Lets `f` change each of those.
-    pub(crate) fn for_each_expression(&mut self, mut f: impl FnMut(&mut Expr)) {
-        match self {
-            Self::Scan(Scan { predicates: all, .. }) | Self::Join { conditions: all, .. } => {
-                all.iter_mut().for_each(f)
-            }
-            Self::Values { rows, .. } => rows.iter_mut().flatten().for_each(f),
-            Self::Filter { predicate, .. } => f(predicate),
-            Self::Project { columns, .. } => columns.iter_mut().for_each(|(_, expr)| f(expr)),
-            Self::Limit { limit, .. } => {
-                limit.count.iter_mut().chain(&mut limit.offset).for_each(f)
-            }
-            Self::MetaScan(_)
-            | Self::Aggregate { .. }
-            | Self::Union { .. }
-            | Self::Unnest { .. }
-            | Self::Sort { .. } => {}
-        }
-    }
-
-    /// The result with these columns and no rows.
-    pub(crate) fn empty(columns: Vec<Column>) -> Self {
-        Self::Values { columns, rows: Vec::new() }
-    }
-
-    /// Moves the tree out, and leaves an empty result in its place.
-    pub(crate) fn take(&mut self) -> Self {
-        mem::replace(self, Self::empty(Vec::new()))
     }
 }

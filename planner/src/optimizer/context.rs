@@ -1,42 +1,46 @@
 //! What the passes over one query share.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use arrow_schema::DataType;
+use hashbrown::HashMap;
 
-use crate::logical::{JoinKind, LogicalPlan};
+use super::estimate::Estimate;
+use crate::logical::LogicalPlan;
 use crate::{Catalog, Column, ColumnId};
 
-/// The catalog, and a source of column ids that the query does not use yet.
+/// The catalog, a source of column ids that the query does not use yet, and its shared tables.
 pub(super) struct Context<'a> {
     pub catalog: &'a dyn Catalog,
     last_id: Cell<u32>,
+    /// The `WITH` tables that have been estimated so far, by their ids.
+    pub with_tables: RefCell<HashMap<u32, Estimated>>,
+}
+
+/// What a reader knows of a `WITH` table.
+pub(super) struct Estimated {
+    pub estimate: Estimate,
+    /// The column that the table gives for each position that is read.
+    pub columns: HashMap<usize, ColumnId>,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(plan: &LogicalPlan, catalog: &'a dyn Catalog) -> Self {
-        Self { catalog, last_id: Cell::new(last_id(plan)) }
+    pub fn new(plan: &mut LogicalPlan, catalog: &'a dyn Catalog) -> Self {
+        let mut last_id = 0;
+        *plan = plan.take().transform(&mut |mut node| {
+            node.for_each_own_column(|column| last_id = last_id.max(column.id.0));
+            node
+        });
+        Self { catalog, last_id: Cell::new(last_id), with_tables: RefCell::default() }
+    }
+
+    pub fn new_id(&self) -> ColumnId {
+        self.last_id.set(self.last_id.get().wrapping_add(1));
+        ColumnId(self.last_id.get())
     }
 
     pub fn new_column(&self, name: impl Into<Arc<str>>, data_type: DataType) -> Column {
-        self.last_id.set(self.last_id.get().wrapping_add(1));
-        Column { id: ColumnId(self.last_id.get()), name: name.into(), data_type }
+        Column { id: self.new_id(), name: name.into(), data_type }
     }
-}
-
-fn last_id(plan: &LogicalPlan) -> u32 {
-    let own = match plan {
-        LogicalPlan::Scan(scan) => scan.columns.iter().map(|(column, _)| column.id).max(),
-        LogicalPlan::MetaScan(scan) => scan.columns.iter().map(|(column, _)| column.id).max(),
-        LogicalPlan::Project { columns, .. } => columns.iter().map(|(column, _)| column.id).max(),
-        LogicalPlan::Values { columns, .. } | LogicalPlan::Union { columns, .. } => {
-            columns.iter().map(|column| column.id).max()
-        }
-        LogicalPlan::Aggregate { aggregates, .. } => aggregates.iter().map(|a| a.column.id).max(),
-        LogicalPlan::Join { kind: JoinKind::Exists(column) | JoinKind::In(column), .. }
-        | LogicalPlan::Unnest { element: column, .. } => Some(column.id),
-        _ => None,
-    };
-    plan.inputs().map(last_id).fold(own.map_or(0, |id| id.0), u32::max)
 }

@@ -1,8 +1,8 @@
 //! From a logical tree to a checked physical one.
 //!
 //! ```text
-//! basic rules -+- point query? -> KeyProbe plan
-//!              +- cost-based rules -> lowering -> dictionary rewrite -> plan check
+//! shared subplans -> basic rules -+- point query? -> KeyProbe plan
+//!                                 +- cost-based rules -> lowering -> dictionary rewrite -> check
 //! ```
 
 mod context;
@@ -12,12 +12,14 @@ mod lower;
 mod options;
 mod predicate;
 mod rules;
+mod sharing;
 mod short_circuit;
 
 use itertools::Itertools;
 
 use self::context::Context;
 pub use self::options::Options;
+use self::sharing::Query;
 use self::short_circuit::Verdict;
 use crate::logical::LogicalPlan;
 use crate::physical::PhysicalPlan;
@@ -53,21 +55,24 @@ pub fn explain(
 }
 
 fn plan_with_notes(
-    query: LogicalPlan,
+    mut query: LogicalPlan,
     catalog: &dyn Catalog,
     options: &Options,
     notes: &mut Vec<String>,
 ) -> Result<PhysicalPlan> {
-    let context = Context::new(&query, catalog);
-    let query = rules::apply(rules::BASIC, query, &context)?;
-    let query = match short_circuit::decide(query, &context, options) {
-        Verdict::Taken(plan) => return Ok(plan),
-        Verdict::Declined { query, reason } => {
-            notes.extend(reason.map(|reason| format!("No short circuit: {reason}.")));
-            query
-        }
-    };
-    let plan = lower::lower(rules::apply(rules::ANALYTIC, query, &context)?, &context);
+    let context = Context::new(&mut query, catalog);
+    let mut query = Query::new(query)?.share_aggregates(&context).inline(&context)?;
+    query.body = rules::apply(rules::BASIC, query.body, &context)?;
+    if query.tables.is_empty() {
+        query.body = match short_circuit::decide(query.body, &context, options) {
+            Verdict::Taken(plan) => return Ok(plan),
+            Verdict::Declined { query, reason } => {
+                notes.extend(reason.map(|reason| format!("No short circuit: {reason}.")));
+                query
+            }
+        };
+    }
+    let plan = query.lower(&context)?;
     let mut plan = dictionary::rewrite(plan, &context, options, notes);
     lower::trim(&mut plan);
     plan.check()?;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::LogicalPlan;
-use crate::{ColumnId, Value};
+use crate::{ColumnId, Value, types};
 
 /// Whether `predicate` is the literal false or NULL.
 pub(super) fn is_never_true(predicate: &Expr) -> bool {
@@ -43,10 +43,10 @@ pub(super) fn filtered(input: LogicalPlan, predicates: Vec<Expr>) -> LogicalPlan
     LogicalPlan::Filter { input: Box::new(input), predicate: Expr::connect(Op::And, predicates) }
 }
 
-/// The columns of `a = b`, unless they are floats, whose two zeros are equal and yet differ.
+/// The columns of `a = b`, if each can stand in for the other.
 pub(super) fn equal_columns(predicate: &Expr) -> Option<(ColumnId, ColumnId)> {
     match (&predicate.op, &predicate.args[..]) {
-        (Op::Compare(Comparison::Equal), [a, b]) if !a.data_type.is_floating() => {
+        (Op::Compare(Comparison::Equal), [a, b]) if !types::has_synonyms(&a.data_type) => {
             a.as_column().zip(b.as_column()).filter(|(a, b)| a != b)
         }
         _ => None,

@@ -5,6 +5,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::{
     Aggregation, DictionaryId, Join, KeyProbe, Operator, Output, PhysicalPlan, Sort, Unnest,
+    WithScan,
 };
 use crate::expr::codes::{coded_source, derives_codes};
 use crate::expr::{Expr, Op};
@@ -21,13 +22,23 @@ impl PhysicalPlan {
     /// # Errors
     /// [`ErrorKind::InvalidPlan`], with the rule that is broken.
     pub fn check(&self) -> Result<()> {
-        check_tree(self, 1)
+        check_tree(self, 1, &mut Shared::new())
     }
 }
 
-fn check_tree(plan: &PhysicalPlan, depth: usize) -> Result<()> {
+/// The columns of each `WITH` table that has been defined so far.
+type Shared<'a> = HashMap<u32, &'a [Output]>;
+
+fn check_tree<'a>(plan: &'a PhysicalPlan, depth: usize, shared: &mut Shared<'a>) -> Result<()> {
     limits::PLAN_DEPTH.check_planned(depth)?;
-    plan.inputs.iter().try_for_each(|input| check_tree(input, depth + 1))?;
+    let tables = if let Operator::With(tables) = &plan.operator { &tables[..] } else { &[] };
+    for (index, input) in plan.inputs.iter().enumerate() {
+        check_tree(input, depth + 1, shared)?;
+        if tables.get(index).is_some_and(|table| shared.insert(table.id, &input.output).is_some()) {
+            return Err(invalid("two WITH tables have one id"));
+        }
+    }
+    tables.iter().for_each(|table| _ = shared.remove(&table.id));
     let others: Vec<&Expr> = match &plan.operator {
         Operator::KeyProbe(KeyProbe { keys: lists, .. }) | Operator::Values(lists) => {
             lists.iter().flatten().collect()
@@ -44,7 +55,7 @@ fn check_tree(plan: &PhysicalPlan, depth: usize) -> Result<()> {
     {
         return Err(invalid("a predicate is not BOOLEAN"));
     }
-    check_node(plan)
+    check_node(plan, shared)
 }
 
 fn invalid(message: impl AsRef<str>) -> Error {
@@ -55,8 +66,10 @@ fn require(holds: bool, column: &Column, fault: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(invalid(format!("column {} {fault}", column.name))) }
 }
 
-fn check_node(plan: &PhysicalPlan) -> Result<()> {
-    let inputs = match plan.operator {
+fn check_node(plan: &PhysicalPlan, shared: &Shared) -> Result<()> {
+    let inputs = match &plan.operator {
+        Operator::With(tables) => tables.len() + 1,
+        Operator::WithScan(_) => 0,
         Operator::Scan(_) | Operator::KeyProbe(_) => 0,
         Operator::MetaScan(_) | Operator::Values(_) => 0,
         Operator::Join(_) => 2,
@@ -66,7 +79,7 @@ fn check_node(plan: &PhysicalPlan) -> Result<()> {
     if plan.inputs.len() != inputs {
         return Err(invalid(format!("a node has {} inputs, not {inputs}", plan.inputs.len())));
     }
-    let offered = offered_columns(plan)?;
+    let offered = offered_columns(plan, shared)?;
     let offered = Scope::new(&offered);
     let mut seen = HashSet::new();
     for Output { column, dictionary } in &plan.output {
@@ -84,7 +97,7 @@ fn check_node(plan: &PhysicalPlan) -> Result<()> {
 }
 
 /// Checks what the operator reads, and gives every column that its output may have.
-fn offered_columns(plan: &PhysicalPlan) -> Result<Vec<Output>> {
+fn offered_columns(plan: &PhysicalPlan, shared: &Shared) -> Result<Vec<Output>> {
     let scope = Scope::new(plan.input_columns());
     plan.operator.operands().into_iter().try_for_each(|id| scope.get(id).map(drop))?;
     if !plan.inputs.is_empty() {
@@ -143,6 +156,15 @@ fn offered_columns(plan: &PhysicalPlan) -> Result<Vec<Output>> {
             limit.expressions().try_for_each(|expr| Scope::new([]).check(expr))?;
         }
         Operator::Filter(_) => {}
+        Operator::With(tables) => return Ok(plan.inputs[tables.len()].output.clone()),
+        Operator::WithScan(WithScan { table, columns }) => {
+            let undefined = || invalid(format!("no With above defines {}", table.name));
+            let scope = Scope::new(*shared.get(&table.id).ok_or_else(undefined)?);
+            for (own, source) in columns {
+                let Output { column, dictionary } = scope.get(*source)?.clone();
+                passed.push(Output { column: Column { id: *own, ..column }, dictionary });
+            }
+        }
         Operator::Decode(columns) => {
             let columns: HashSet<_> = columns.iter().collect();
             for output in passed.iter_mut().filter(|output| columns.contains(&output.column.id)) {

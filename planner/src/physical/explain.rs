@@ -106,6 +106,10 @@ impl Printer {
                 vec![format!("Join {}", kind_name(kind)), on, self.clause("where", residual)]
             }
             Operator::Union => vec!["Union".to_owned()],
+            Operator::With(tables) => {
+                vec!["With".to_owned(), tables.iter().map(|table| &table.name).join(", ")]
+            }
+            Operator::WithScan(scan) => vec![format!("WithScan {}", scan.table.name)],
             Operator::Unnest(Unnest { array, .. }) => vec![format!("Unnest {}", self.name(*array))],
             Operator::Sort(Sort { keys, limit }) => {
                 let keys = keys.iter().map(|key| self.sort_key(key)).join(", ");

@@ -4,7 +4,7 @@ mod check;
 mod explain;
 
 use crate::expr::Expr;
-use crate::logical::{Aggregate, JoinKind, Limit, MetaScan, Scan, SortKey};
+use crate::logical::{Aggregate, JoinKind, Limit, MetaScan, Scan, SortKey, WithTable};
 use crate::{Column, ColumnId};
 
 /// A node of the physical tree, with its inputs.
@@ -68,6 +68,21 @@ pub enum Operator {
     Limit(Limit),
     /// Turns these encoded columns into strings. They keep their ids.
     Decode(Vec<ColumnId>),
+    /// Gives the rows of its last input. Each input before that is computed once, as one of these
+    /// tables, for the inputs after it to read.
+    With(Vec<WithTable>),
+    /// Reads a table of a `With` above.
+    WithScan(WithScan),
+}
+
+/// A reader of a shared table.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct WithScan {
+    /// The table.
+    pub table: WithTable,
+    /// Each column that the reader may give, and the table's column that it copies.
+    pub columns: Vec<(ColumnId, ColumnId)>,
 }
 
 /// A lookup of every combination of some values of a primary key's columns.
@@ -160,6 +175,13 @@ impl Aggregation {
     /// Computes `aggregates` for each group of `keys`.
     pub fn new(keys: Vec<ColumnId>, aggregates: Vec<Aggregate>) -> Self {
         Self { keys, aggregates }
+    }
+}
+
+impl WithScan {
+    /// Gives these columns of `table` under ids of its own.
+    pub fn new(table: WithTable, columns: Vec<(ColumnId, ColumnId)>) -> Self {
+        Self { table, columns }
     }
 }
 

@@ -7,7 +7,7 @@ use sqlparser::ast::{Cte, Ident};
 
 use super::place::Located;
 use super::scope::{Scope, is_named};
-use crate::builder::PlanBuilder;
+use crate::builder::{PlanBuilder, Shared};
 use crate::expr::Expr;
 use crate::{Catalog, Error, Result, Scalar, TableDefinition, limits};
 
@@ -78,7 +78,7 @@ impl<'b> Binder<'b> {
             .table(&name.value)
             .ok_or_else(|| {
                 let with = enclosing.withs().flat_map(|with| with.tables);
-                let with_names = with.map(|table| table.alias.name.value.clone());
+                let with_names = with.map(|(table, _)| table.alias.name.value.clone());
                 Error::unknown_name(
                     "table",
                     &name.value,
@@ -106,8 +106,7 @@ pub(super) struct Enclosing<'a> {
 /// The tables of a `WITH` that are defined so far.
 #[derive(Clone, Copy)]
 pub(super) struct With<'a> {
-    pub(super) tables: &'a [Cte],
-    pub(super) used: &'a [Cell<bool>],
+    pub(super) tables: &'a [(&'a Cte, Shared)],
     pub(super) around: &'a Enclosing<'a>,
 }
 
@@ -132,11 +131,9 @@ impl<'a> Enclosing<'a> {
         std::iter::successors(self.outer, |outer| outer.outer).map(|outer| outer.scope)
     }
 
-    /// The nearest `WITH` that defines `name`, and the table's position in it.
-    pub(super) fn find_with_table(self, name: &Ident) -> Option<(With<'a>, usize)> {
-        self.withs().find_map(|with| {
-            let is_meant = |table: &Cte| is_named(&table.alias.name.value, name);
-            Some((with, with.tables.iter().position(is_meant)?))
-        })
+    /// The table of the nearest `WITH` that defines `name`.
+    pub(super) fn find_with_table(self, name: &Ident) -> Option<&'a (&'a Cte, Shared)> {
+        let mut tables = self.withs().flat_map(|with| with.tables);
+        tables.find(|(table, _)| is_named(&table.alias.name.value, name))
     }
 }

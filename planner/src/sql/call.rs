@@ -53,7 +53,7 @@ impl Block<'_, '_> {
         let function = catalog.function(name).ok_or_else(|| {
             let known =
                 catalog.function_names().into_iter().chain(other_names().map(str::to_owned));
-            Error::unknown_name("function", name, known)
+            Error::unknown_function(name, known)
         })?;
         Expr::call(function, arguments)
     }

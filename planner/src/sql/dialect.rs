@@ -2,11 +2,14 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::Expr;
+use sqlparser::ast::{DateTimeField, Expr, Interval, UnaryOperator};
 use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_IDENTIFIER};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
+
+use super::literal::string;
+use crate::types::DatePart;
 
 #[derive(Debug)]
 pub(super) struct Sigla;
@@ -90,7 +93,19 @@ impl Dialect for Sigla {
                 Keyword::NULL | Keyword::TRUE | Keyword::FALSE => {
                     Some(parser.parse_value().map(Expr::Value))
                 }
-                Keyword::NOT | Keyword::CASE => None,
+                // sqlparser reads `NOT EXISTS (…)` as one operand, which no operator can then bind
+                // more tightly than the `NOT`.
+                Keyword::NOT => {
+                    parser.advance_token();
+                    let operand = parser.parse_subexpr(self.prec_value(Precedence::UnaryNot));
+                    Some(
+                        operand.map(|it| Expr::UnaryOp { op: UnaryOperator::Not, expr: it.into() }),
+                    )
+                }
+                Keyword::CASE => None,
+                Keyword::INTERVAL if starts_amount(&parser.peek_nth_token_ref(1).token) => {
+                    Some(parse_interval(parser))
+                }
                 keyword if ends_an_operand(keyword) => {
                     Some(parser.expected_ref("an expression", parser.peek_token_ref()))
                 }
@@ -101,6 +116,53 @@ impl Dialect for Sigla {
             },
             _ => None,
         }
+    }
+}
+
+fn starts_amount(token: &Token) -> bool {
+    match token {
+        Token::Word(word) => word.keyword == Keyword::NoKeyword,
+        Token::Number(..) | Token::SingleQuotedString(_) | Token::Placeholder(_) => true,
+        Token::LParen => true,
+        _ => false,
+    }
+}
+
+/// `INTERVAL amount [unit]`. sqlparser knows only some units, and leaves the others to be aliases.
+fn parse_interval(parser: &mut Parser) -> Result<Expr, ParserError> {
+    if !matches!(parser.peek_nth_token_ref(1).token, Token::Word(_)) || unit_at(parser, 2).is_some()
+    {
+        parser.advance_token();
+    } else {
+        return parser.parse_identifier().map(Expr::Identifier);
+    }
+    let value = Box::new(parser.parse_prefix()?);
+    let leading_field = unit_at(parser, 0).map(|unit| DateTimeField::Custom(unit.plural().into()));
+    if leading_field.is_some() {
+        parser.advance_token();
+    }
+    let next = parser.peek_token_ref();
+    let is_number = matches!(&*value, Expr::Value(literal)
+        if string(literal).is_some_and(|text| text.trim().parse::<f64>().is_ok()));
+    let is_short_unit = matches!(&next.token, Token::Word(word)
+        if word.quote_style.is_none() && DatePart::named(&word.value).is_some());
+    if leading_field.is_none() && is_number && is_short_unit {
+        return parser.expected_ref("a unit's full name, or AS before an alias", next);
+    }
+    let last_field = parser.parse_keyword(Keyword::TO).then(|| parser.parse_date_time_field());
+    Ok(Expr::Interval(Interval {
+        value,
+        leading_field,
+        leading_precision: None,
+        last_field: last_field.transpose()?,
+        fractional_seconds_precision: None,
+    }))
+}
+
+fn unit_at(parser: &Parser, ahead: usize) -> Option<DatePart> {
+    match &parser.peek_nth_token_ref(ahead).token {
+        Token::Word(word) if word.quote_style.is_none() => DatePart::unit_keyword(&word.value),
+        _ => None,
     }
 }
 

@@ -144,7 +144,11 @@ impl<'b> Binder<'b> {
     ) -> Result<Source<'b>> {
         let (relation, scope) = match *factor {
             Factor::Table(name) => match enclosing.find_with_table(name) {
-                Some((with, index)) => self.with_table(with, index)?,
+                Some((table, shared)) => {
+                    let relation = self.plans.scan_shared(shared)?;
+                    let scope = Scope::of_result(relation.columns()).aliased(Some(&table.alias))?;
+                    (relation, scope)
+                }
                 None => {
                     let relation = self.plans.scan(self.table(name, enclosing)?);
                     let scope = Scope::of_table(Some(&name.value), relation.columns());

@@ -4,10 +4,10 @@ use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType};
 use sqlparser::ast::{self, DateTimeField};
 
 use super::block::Block;
-use super::syntax::{refuse, without_parentheses};
+use super::syntax::{field_name, refuse, without_parentheses};
 use super::tokens::parameter_number;
 use crate::expr::Expr;
-use crate::types::INTERVAL;
+use crate::types::{DatePart, INTERVAL};
 use crate::{Error, ErrorKind, Result, Scalar, Value, types};
 
 pub(super) fn null() -> Expr {
@@ -94,12 +94,16 @@ impl Block<'_, '_> {
             (has_precision, "an INTERVAL with a precision"),
         ])?;
         let amount = self.expr(value)?;
-        let Some(unit) = leading_field else { return amount.cast(&INTERVAL) };
+        let Some(written) = leading_field else { return amount.cast(&INTERVAL) };
+        let unit = interval_unit(written)
+            .ok_or_else(|| Error::unsupported(format!("an INTERVAL in {written}")))?;
+        let keeps_fraction = matches!(unit, DatePart::Second | DatePart::Millisecond);
+        let unit = unit.plural();
         let text = if let Some(literal) = amount.as_literal().filter(|literal| !literal.is_null()) {
             let Value::Float(amount) = *literal.cast(&DataType::Float64)?.value() else {
                 return Err(Error::bind("an INTERVAL takes a number before its unit"));
             };
-            let amount = if keeps_fraction(unit) { amount } else { amount.trunc() };
+            let amount = if keeps_fraction { amount } else { amount.trunc() };
             Expr::literal(format!("{amount} {unit}").as_str())
         } else if amount.data_type.is_integer() || amount.data_type.is_null() {
             let amount = amount.cast(&DataType::Int64)?.cast(&DataType::Utf8View)?;
@@ -112,7 +116,6 @@ impl Block<'_, '_> {
     }
 }
 
-fn keeps_fraction(unit: &DateTimeField) -> bool {
-    use DateTimeField::{Millisecond, Milliseconds, Second, Seconds};
-    matches!(unit, Second | Seconds | Millisecond | Milliseconds)
+pub(super) fn interval_unit(written: &DateTimeField) -> Option<DatePart> {
+    DatePart::unit_keyword(&field_name(written))
 }

@@ -11,8 +11,9 @@ use sqlparser::ast::{
 
 use super::arguments::Call;
 use super::keywords::is_keyword;
-use super::literal::{digits, string};
+use super::literal::{digits, interval_unit, string};
 use super::syntax::{chain, field_name, trim_name};
+use crate::types::DatePart;
 
 pub(super) fn of_expr(expr: &Expr) -> String {
     Name(expr).to_string()
@@ -114,14 +115,13 @@ fn write_keyword_form(f: &mut Formatter, expr: &Expr) -> fmt::Result {
             write!(f, "CAST({} AS INTERVAL)", Name(value))
         }
         Expr::Interval(ast::Interval { value, leading_field: Some(unit), .. }) => {
-            let unit = unit.to_string().to_lowercase();
-            let (unit, amount) = (unit.trim_end_matches('s'), Name(value));
+            let (unit, amount) = (interval_unit(unit).map_or("", DatePart::plural), Name(value));
             match unit {
-                "second" | "millisecond" => write!(f, "to_{unit}s(CAST({amount} AS DOUBLE))"),
-                "hour" | "minute" | "microsecond" => {
-                    write!(f, "to_{unit}s(CAST(trunc(CAST({amount} AS DOUBLE)) AS BIGINT))")
+                "seconds" | "milliseconds" => write!(f, "to_{unit}(CAST({amount} AS DOUBLE))"),
+                "hours" | "minutes" | "microseconds" => {
+                    write!(f, "to_{unit}(CAST(trunc(CAST({amount} AS DOUBLE)) AS BIGINT))")
                 }
-                _ => write!(f, "to_{unit}s(CAST(trunc(CAST({amount} AS DOUBLE)) AS INTEGER))"),
+                _ => write!(f, "to_{unit}(CAST(trunc(CAST({amount} AS DOUBLE)) AS INTEGER))"),
             }
         }
         Expr::Case { operand, conditions, else_result, .. } => {

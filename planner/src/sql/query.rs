@@ -1,11 +1,10 @@
 //! Binds what surrounds a `SELECT`: `WITH`, `UNION`, `VALUES` and `LIMIT`.
 
-use std::cell::Cell;
-
 use arrow_schema::DataType;
 use hashbrown::HashSet;
 use sqlparser::ast::{
-    self, Cte, Fetch, LimitClause, Offset, OrderBy, Query, SetExpr, SetOperator, SetQuantifier,
+    self, Cte, CteAsMaterialized, Fetch, LimitClause, Offset, OrderBy, Query, SetExpr, SetOperator,
+    SetQuantifier,
 };
 
 use super::binder::{Binder, Enclosing, With};
@@ -14,9 +13,9 @@ use super::place::Located;
 use super::scope::Scope;
 use super::select::Selection;
 use super::syntax::refuse;
-use crate::builder::{Relation, limit_operand};
+use crate::builder::{Relation, Shared, limit_operand};
 use crate::expr::Expr;
-use crate::logical::Limit;
+use crate::logical::{Limit, Materialize};
 use crate::{Error, Result, limits, types};
 
 impl<'b> Binder<'b> {
@@ -29,9 +28,13 @@ impl<'b> Binder<'b> {
         let place = &*query.body;
         let _level = self.descend().at(place)?;
         refuse_other_clauses(query).at(place)?;
-        let tables = with_tables(query.with.as_ref())?;
-        let used = vec![Cell::new(false); tables.len()];
-        let with = With { tables, used: &used, around: &enclosing };
+        let mut tables = Vec::new();
+        for table in with_tables(query.with.as_ref())? {
+            let with = Some(With { tables: &tables, around: &enclosing });
+            let shared = self.with_table(table, Enclosing { with, ..enclosing })?;
+            tables.push((table, shared));
+        }
+        let with = With { tables: &tables, around: &enclosing };
         let enclosing = Enclosing { with: Some(with), ..enclosing };
 
         let limit = self.limit(query, enclosing).at(place)?;
@@ -45,24 +48,20 @@ impl<'b> Binder<'b> {
         if limit != Limit::default() {
             selection.limit = limit;
         }
-        // A table that nothing reads is checked all the same.
-        for index in (0..tables.len()).rev().filter(|&index| !used[index].get()) {
-            self.with_table(with, index)?;
-        }
         Ok(selection)
     }
 
-    /// Binds a `WITH` table anew, so that each use has columns of its own.
-    pub(super) fn with_table(&self, with: With, index: usize) -> Result<(Relation<'b>, Scope)> {
-        // Whether a table is materialized changes only its speed.
-        let Cte { alias, query, from, materialized: _, closing_paren_token: _ } =
-            &with.tables[index];
+    fn with_table(&self, table: &Cte, enclosing: Enclosing) -> Result<Shared> {
+        let Cte { alias, query, from, materialized, closing_paren_token: _ } = table;
         refuse([(from.is_some(), "FROM after a WITH table")]).at(&alias.name)?;
-        with.used[index].set(true);
-        let earlier = With { tables: &with.tables[..index], ..with };
-        let relation = self.query(query, Enclosing { with: Some(earlier), ..*with.around })?;
-        let scope = Scope::of_result(relation.columns()).aliased(Some(alias))?;
-        Ok((relation, scope))
+        let relation = self.query(query, enclosing)?;
+        Scope::of_result(relation.columns()).aliased(Some(alias))?;
+        let materialize = match materialized {
+            None => Materialize::IfNeeded,
+            Some(CteAsMaterialized::Materialized) => Materialize::Always,
+            Some(CteAsMaterialized::NotMaterialized) => Materialize::Never,
+        };
+        Ok(relation.share(&alias.name.value, materialize))
     }
 
     fn body(

@@ -14,7 +14,7 @@ use super::select::Selection;
 use super::syntax::{refuse, without_parentheses};
 use crate::builder::Relation;
 use crate::expr::{Comparison, Expr};
-use crate::logical::{JoinKind, Limit, LogicalPlan};
+use crate::logical::{JoinKind, Limit};
 use crate::{Column, Error, Position, Result, Value};
 
 /// The rows of a subquery that belong to an outer row are those for which `conditions` hold.
@@ -122,7 +122,7 @@ impl<'b> Block<'_, 'b> {
         let mut value = rows.only_value()?;
         let kind = if is_total {
             JoinKind::Left
-        } else if rows.conditions.is_empty() && has_one_row(rows.relation.plan()) {
+        } else if rows.conditions.is_empty() && rows.relation.has_one_row() {
             JoinKind::Inner
         } else {
             // Computed below the join, the value is NULL for an outer row that has no match.
@@ -179,11 +179,4 @@ impl<'b> Block<'_, 'b> {
         self.defer(Pending::Join(Box::new(rows.join(kind(mark), condition))))?;
         Ok(result)
     }
-}
-
-fn has_one_row(mut plan: &LogicalPlan) -> bool {
-    while let LogicalPlan::Project { input, .. } = plan {
-        plan = input;
-    }
-    matches!(plan, LogicalPlan::Aggregate { keys, .. } if keys.is_empty())
 }

@@ -41,7 +41,14 @@ impl<'a> Tokens<'a> {
         Tokenizer::new(&Sigla, &text_read).tokenize_with_location_into_buf(&mut tokens).map_err(
             |error| Error::new(ErrorKind::Syntax, error.message).at(position(error.location)),
         )?;
+        refuse_glued_words(&tokens)?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+        let is_positional =
+            |pair: &&[_]| is_word(&pair[0], "POSITIONAL") && is_word(&pair[1], "JOIN");
+        if let Some(pair) = tokens.windows(2).find(is_positional) {
+            // sqlparser would take the first word for an alias.
+            return Err(Error::unsupported("POSITIONAL JOIN")).at(&pair[0].span);
+        }
         if tokens
             .iter()
             .any(|token| [META_HINT, "ISNULL", "TOP"].iter().any(|word| is_word(token, word)))
@@ -81,6 +88,19 @@ impl<'a> Tokens<'a> {
             _ => error,
         })
     }
+}
+
+/// `0b101` or `10k` would be a number with an alias.
+fn refuse_glued_words(tokens: &[TokenWithSpan]) -> Result<()> {
+    tokens.windows(2).try_for_each(|pair| match (&pair[0].token, &pair[1].token) {
+        (Token::Number(digits, _), Token::Word(word))
+            if word.quote_style.is_none() && word.keyword == Keyword::NoKeyword =>
+        {
+            let message = format!("syntax error: {digits}{word} is neither a number nor a name");
+            Err(Error::new(ErrorKind::Syntax, message)).at(&pair[0].span)
+        }
+        _ => Ok(()),
+    })
 }
 
 fn is_word(token: &TokenWithSpan, spelling: &str) -> bool {

@@ -59,14 +59,14 @@ impl<'b> Binder<'b> {
         let source = self.inserted_rows(&*parse_last_query(parser)?, &table.schema, &positions)?;
 
         let mut values = vec![null(); fields.len()];
-        for (column, position) in source.columns().iter().zip(positions) {
-            values[position] = Expr::column(column);
+        for (column, position) in source.columns().iter().zip(&positions) {
+            values[*position] = Expr::column(column);
         }
         let row = fields.iter().zip(values);
         let row =
             row.map(|(field, value)| Ok((field.name().as_str(), value.cast(field.data_type())?)));
         let source = source.project(row.collect::<Result<Vec<_>>>()?)?.build();
-        Ok(Statement::Insert { table, source, or_replace })
+        Ok(Statement::Insert { table, source, replaces: or_replace.then_some(positions) })
     }
 
     /// The values of the columns at `positions`.

@@ -12,7 +12,7 @@ use arrow_array::{
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
 
-use super::{INTERVAL, calendar, exact, format, parse};
+use super::{INTERVAL, calendar, exact, float, format, parse};
 use super::{
     holds_strings, is_date_or_timestamp, is_float, is_number, is_string_array, name, normalize,
 };
@@ -53,7 +53,7 @@ pub(crate) fn cast_can_fail(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         _ if from == to => false,
         (Null, _) => false,
-        (_, Utf8View) => !super::is_comparable(from) && *from != INTERVAL,
+        (_, Utf8View) => !super::is_comparable(from),
         (Utf8View, _) | (Float64, Float32) => true,
         (_, Boolean | Float32 | Float64) => false,
         (Boolean, _) => cast_can_fail(&Decimal128(1, 0), to) && !to.is_integer(),
@@ -116,20 +116,27 @@ fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
                 None => Ok(Arc::new(wide.unary::<_, Float32Type>(|value| value as f32))),
             }
         }
-        (Decimal128(..), Boolean | Float32 | Float64) => {
-            let (values, scale) = (exact::values(array)?, exact::scale(from));
-            let floats = values.into_iter().map(decimal_to_float(scale)).collect();
-            change_layout(&(Arc::new(Float64Array::new(floats, nulls)) as _), to)
+        (Decimal128(..), Float32) => {
+            let values = exact::values(array)?.into_iter();
+            let singles = values.map(float::decimal_to_single(exact::scale(from)));
+            Ok(Arc::new(Float32Array::new(singles.collect(), nulls)))
+        }
+        (Decimal128(..), Boolean | Float64) => {
+            let values = exact::values(array)?.into_iter();
+            let doubles = values.map(float::decimal_to_double(exact::scale(from)));
+            change_layout(&(Arc::new(Float64Array::new(doubles.collect(), nulls)) as _), to)
         }
         (_, Boolean | Float32 | Float64) => change_layout(array, to),
         _ if is_float(from) => {
             let wide = change_layout(array, &Float64)?;
             let values = wide.as_primitive::<Float64Type>().values();
-            let factor = exact::power_of_ten(exact::scale(to)) as f64;
-            let round = if to.is_integer() { f64::round_ties_even } else { f64::round };
-            // `as` saturates, and no type's range reaches the ends of `i128`.
-            let compute =
-                |row: usize| (!values[row].is_nan()).then(|| round(values[row] * factor) as i128);
+            let to_decimal = float::double_to_decimal(exact::scale(to));
+            let compute = |row: usize| match values[row] {
+                value if value.is_nan() => None,
+                // `as` saturates, and no type's range reaches the ends of `i128`.
+                value if to.is_integer() => Some(value.round_ties_even() as i128),
+                value => to_decimal(value),
+            };
             exact::try_array(to, rows, nulls, compute, error)
         }
         _ => {
@@ -153,19 +160,6 @@ fn rescaler(from: &DataType, to: &DataType) -> impl Fn(i128) -> Option<i128> + u
         0 if to_date => Some(value.div_euclid(divisor)),
         0 => Some(exact::divide_rounding(value, divisor)),
         _ => value.checked_mul(factor),
-    }
-}
-
-fn decimal_to_float(scale: u8) -> impl Fn(i128) -> f64 {
-    let unit = exact::power_of_ten(scale);
-    let divisor = unit as f64;
-    move |value| {
-        if value.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS {
-            value as i64 as f64 / divisor
-        } else {
-            // Converted whole, the value would be rounded once before the division and once in it.
-            (value / unit) as f64 + (value % unit) as f64 / divisor
-        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use arrow_buffer::IntervalMonthDayNano;
 
+use super::DatePart;
 use super::calendar::{DAY, Day, HOUR, MINUTE, SECOND};
 use super::exact::divide_rounding;
 
@@ -97,6 +98,9 @@ pub(super) fn moment(text: &str) -> Option<Moment> {
 /// seconds.
 pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
     let mut cursor = Cursor(text.trim_ascii());
+    if cursor.skip("@") {
+        cursor.skip_spaces();
+    }
     let (mut months, mut days, mut time) = (0_i128, 0_i128, 0_i128);
     let length = cursor.0.len();
     loop {
@@ -109,7 +113,7 @@ pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
             cursor.skip_spaces();
             let (unit_months, unit_time) = match cursor.take(|c| c.is_ascii_alphabetic()) {
                 "" if cursor.0.is_empty() && is_first => (0, SECOND),
-                word => interval_unit(word)?,
+                word => DatePart::named(word)?.length()?,
             };
             // Only a fraction of a month or a quarter is carried into days.
             months += billionths * unit_months / SECOND;
@@ -131,26 +135,6 @@ pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
             ));
         }
     }
-}
-
-/// The months or the nanoseconds in a unit.
-fn interval_unit(word: &str) -> Option<(i128, i128)> {
-    Some(match word.to_ascii_lowercase().as_str() {
-        "millennium" | "millennia" | "millenniums" => (12_000, 0),
-        "century" | "centuries" => (1_200, 0),
-        "decade" | "decades" => (120, 0),
-        "year" | "years" | "yr" | "yrs" | "y" => (12, 0),
-        "quarter" | "quarters" => (3, 0),
-        "month" | "months" | "mon" | "mons" => (1, 0),
-        "week" | "weeks" | "w" => (0, 7 * DAY),
-        "day" | "days" | "d" => (0, DAY),
-        "hour" | "hours" | "hr" | "hrs" | "h" => (0, HOUR),
-        "minute" | "minutes" | "min" | "mins" | "m" => (0, MINUTE),
-        "second" | "seconds" | "sec" | "secs" | "s" => (0, SECOND),
-        "millisecond" | "milliseconds" | "msec" | "msecs" | "ms" => (0, 1_000_000),
-        "microsecond" | "microseconds" | "usec" | "usecs" | "us" => (0, 1_000),
-        _ => return None,
-    })
 }
 
 /// The elements of an array such as `[a, 'b, c', NULL]`.

@@ -3,3 +3,4 @@
 mod answers;
 mod api;
 mod hosts;
+mod numeric_casts;

@@ -13,6 +13,8 @@ const SEEDS: u64 = 600;
 struct Generator {
     state: u64,
     aliases: usize,
+    /// The subqueries so far. Each is also a `WITH` table, named after its position.
+    subqueries: Vec<String>,
 }
 
 impl Generator {
@@ -126,10 +128,33 @@ impl Generator {
     fn relation(&mut self, depth: usize) -> (String, String) {
         self.aliases += 1;
         let alias = format!("t{}", self.aliases);
+        if depth > 0 && !self.subqueries.is_empty() && self.below(3) == 0 {
+            let earlier = self.below(self.subqueries.len());
+            let again = [format!("w{earlier}"), format!("({})", self.subqueries[earlier])];
+            return (format!("{} {alias}", self.pick(&again)), alias);
+        }
         if depth == 0 || self.below(2) == 0 {
             return (format!("{} {alias}", self.pick(&["a", "b", "keyed"])), alias);
         }
-        (format!("({}) {alias}", self.query(depth - 1)), alias)
+        let query = self.query(depth - 1);
+        let forms = [format!("w{}", self.subqueries.len()), format!("({query})")];
+        self.subqueries.push(query);
+        (format!("{} {alias}", self.pick(&forms)), alias)
+    }
+
+    fn statement(&mut self, depth: usize) -> String {
+        let query = self.query(depth);
+        let tables =
+            std::mem::take(&mut self.subqueries).into_iter().enumerate().map(|(n, sql)| {
+                format!(
+                    "w{n} AS {} ({sql})",
+                    self.pick(&["", "", "MATERIALIZED", "NOT MATERIALIZED"])
+                )
+            });
+        match tables.collect_vec().join(", ") {
+            tables if tables.is_empty() => query,
+            tables => format!("WITH {tables} {query}"),
+        }
     }
 
     fn query(&mut self, depth: usize) -> String {
@@ -173,9 +198,9 @@ impl Generator {
 fn planning_keeps_every_answer() {
     let mut with_rows = 0;
     for seed in 0..SEEDS {
-        let mut generator = Generator { state: seed, aliases: 0 };
+        let mut generator = Generator { state: seed, aliases: 0, subqueries: Vec::new() };
         let (catalog, tables) = generator.database();
-        let query = generator.query(seed as usize % 3);
+        let query = generator.statement(seed as usize % 3);
         let mut options = Options::default();
         options.low_cardinality_optimize_v2 = seed % 5 > 0;
         options.keep_dictionaries = seed % 7 == 0;

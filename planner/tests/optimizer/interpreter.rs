@@ -16,14 +16,17 @@ pub type Tables = HashMap<String, Vec<Vec<Scalar>>>;
 /// A column that a row lacks is NULL, which pads outer joins.
 type Row = HashMap<ColumnId, Scalar>;
 
+/// The columns and rows of each `WITH` table.
+type Shared = HashMap<u32, (Vec<Column>, Vec<Row>)>;
+
 /// The rows of a query as it is written, in a canonical order.
 pub fn answer(plan: &LogicalPlan, tables: &Tables) -> Result<Vec<Vec<Value>>> {
-    Ok(canonical(&run(plan, tables)?, &plan.columns()))
+    Ok(canonical(&run(plan, tables, &mut Shared::new())?, &plan.columns()))
 }
 
 /// The same for a query as it is planned.
 pub fn planned_answer(plan: &PhysicalPlan, tables: &Tables) -> Result<Vec<Vec<Value>>> {
-    Ok(canonical(&run_planned(plan, tables)?, &output(plan)))
+    Ok(canonical(&run_planned(plan, tables, &mut Shared::new())?, &output(plan)))
 }
 
 fn canonical(rows: &[Row], columns: &[Column]) -> Vec<Vec<Value>> {
@@ -81,9 +84,23 @@ fn compute<'a>(columns: impl Iterator<Item = (&'a Column, &'a Expr)>, row: &Row)
     columns.map(|(column, expr)| Ok((column.id, evaluate(expr, row)?))).collect()
 }
 
-fn run(plan: &LogicalPlan, tables: &Tables) -> Result<Vec<Row>> {
-    let mut inputs: Vec<_> = plan.inputs().map(|input| run(input, tables)).try_collect()?;
+fn run(plan: &LogicalPlan, tables: &Tables, shared: &mut Shared) -> Result<Vec<Row>> {
+    let mut inputs = Vec::new();
+    for (index, input) in plan.inputs().enumerate() {
+        inputs.push(run(input, tables, shared)?);
+        if let LogicalPlan::With { tables, .. } = plan
+            && let Some(table) = tables.get(index)
+        {
+            shared.insert(table.id, (input.columns(), inputs[index].clone()));
+        }
+    }
     match plan {
+        LogicalPlan::With { .. } => Ok(inputs.pop().unwrap()),
+        LogicalPlan::WithScan(scan) => {
+            let (sources, rows) = &shared[&scan.table.id];
+            let columns = scan.columns.iter().map(|(own, at)| (own.id, sources[*at].id));
+            Ok(copy(rows, &columns.collect_vec()))
+        }
         LogicalPlan::Scan(table) => scan(table, tables),
         LogicalPlan::Values { columns, rows, .. } => values(columns, rows),
         LogicalPlan::Filter { predicate, .. } => {
@@ -105,9 +122,21 @@ fn run(plan: &LogicalPlan, tables: &Tables) -> Result<Vec<Row>> {
     }
 }
 
-fn run_planned(plan: &PhysicalPlan, tables: &Tables) -> Result<Vec<Row>> {
-    let mut inputs: Vec<_> =
-        plan.inputs.iter().map(|input| run_planned(input, tables)).try_collect()?;
+fn copy(rows: &[Row], columns: &[(ColumnId, ColumnId)]) -> Vec<Row> {
+    let cell = |row: &Row, (own, source): &(_, _)| Some((*own, row.get(source)?.clone()));
+    rows.iter().map(|row| columns.iter().filter_map(|ids| cell(row, ids)).collect()).collect()
+}
+
+fn run_planned(plan: &PhysicalPlan, tables: &Tables, shared: &mut Shared) -> Result<Vec<Row>> {
+    let mut inputs = Vec::new();
+    for (index, input) in plan.inputs.iter().enumerate() {
+        inputs.push(run_planned(input, tables, shared)?);
+        if let Operator::With(tables) = &plan.operator
+            && let Some(table) = tables.get(index)
+        {
+            shared.insert(table.id, (output(input), inputs[index].clone()));
+        }
+    }
     let columns = output(plan);
     let read = |id: ColumnId| {
         Expr::column(&plan.inputs.iter().flat_map(output).find(|column| column.id == id).unwrap())
@@ -131,7 +160,8 @@ fn run_planned(plan: &PhysicalPlan, tables: &Tables) -> Result<Vec<Row>> {
         Operator::Union => union(&columns, plan.inputs.iter().map(output).zip(inputs))?,
         Operator::Sort(it) => cut(sort(inputs.remove(0), &it.keys), &it.limit),
         Operator::Limit(limit) => cut(inputs.remove(0), limit),
-        Operator::Decode(_) => inputs.remove(0),
+        Operator::Decode(_) | Operator::With(_) => inputs.pop().unwrap(),
+        Operator::WithScan(scan) => copy(&shared[&scan.table.id].1, &scan.columns),
         other => unimplemented!("{other:?}"),
     };
     rows.iter_mut().for_each(|row| row.retain(|id, _| columns.iter().any(|c| c.id == *id)));

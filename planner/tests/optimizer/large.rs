@@ -113,3 +113,15 @@ fn the_deepest_queries_fit_the_stack() {
         )
     });
 }
+
+#[test]
+fn a_chain_of_tables_that_each_read_the_last_twice_is_not_written_out() {
+    let chain = |hint: &str| {
+        let link = |n| format!("w{n} AS {hint} (FROM w{0} UNION ALL FROM w{0})", n - 1);
+        let query = format!("WITH w0 AS (FROM sales), {} FROM w39", (1..40).map(link).join(", "));
+        plan(Mock::shop().bind(&query), &Mock::shop(), &Options::default())
+    };
+    assert!(operators(&chain("").unwrap()).len() < 1000);
+    let error = chain("NOT MATERIALIZED").unwrap_err();
+    assert!(error.to_string().contains("once WITH tables and aliases are written out"), "{error}");
+}

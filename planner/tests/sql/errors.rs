@@ -20,6 +20,9 @@ fn errors(lines: &str) -> String {
 fn syntax() {
     assert_snapshot!(errors(
         "SELCT 1
+         SELECT 0b101
+         SELECT INTERVAL '2' hrs
+         SELECT * FROM t POSITIONAL JOIN u USING (id)
          SELECT 'é', 'open
          SELECT id FROM t WHERE
          SELECT id FROM t WHER id = 1
@@ -150,4 +153,14 @@ fn no_clause_is_ignored() {
          DELETE FROM k LIMIT 1
          BEGIN"
     ));
+}
+
+#[test]
+fn only_a_slip_of_the_keys_gets_a_function_suggested() {
+    let message =
+        |name| Tables::sample().bind(&format!("SELECT {name}(1)")).unwrap_err().to_string();
+    assert_eq!(message("lenght"), "unknown function \"lenght\"; did you mean \"length\"?");
+    for name in ["mid", "array_size", "to_char", "rand", "str_to_date"] {
+        assert_eq!(message(name), format!("unknown function \"{name}\""));
+    }
 }

@@ -128,11 +128,8 @@ fn long_unions_and_inserts_are_flat() {
 
 #[test]
 fn short_texts_cannot_ask_for_enormous_plans() {
-    let with =
-        (1..40).map(|n| format!("w{n} AS (FROM w{0} UNION ALL FROM w{0})", n - 1)).join(", ");
     let aliases = (1..40).map(|n| format!("a{0} + a{0} AS a{n}", n - 1)).join(", ");
     for text in [
-        format!("WITH w0 AS (FROM t), {with} FROM w39"),
         format!("SELECT id AS a0, {aliases} FROM t"),
         format!("SELECT {} FROM t", nested("nullif(", "id", ", 1)", 40)),
     ] {

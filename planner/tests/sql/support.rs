@@ -166,6 +166,13 @@ impl Labels {
                     self.exprs(&limit.offset)
                 )
             }
+            LogicalPlan::With { tables, .. } => {
+                format!("With {}", tables.iter().map(|table| &table.name).join(", "))
+            }
+            LogicalPlan::WithScan(scan) => {
+                let columns = scan.columns.iter().map(|(column, _)| self.define(column)).join(", ");
+                format!("WithScan {}: {columns}", scan.table.name)
+            }
             other => panic!("no outline for {other:?}"),
         }
     }

@@ -74,7 +74,7 @@ impl Database {
     /// The scalar function with this name, built in or registered, as the plan builder takes it.
     pub fn function(&self, name: &str) -> Result<Function> {
         let unknown =
-            || sigla_planner::Error::unknown_name("function", name, self.registry.function_names());
+            || sigla_planner::Error::unknown_function(name, self.registry.function_names());
         Ok(self.registry.function(name).ok_or_else(unknown)?)
     }
 

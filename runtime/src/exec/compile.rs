@@ -3,10 +3,12 @@
 //! A node that needs all of its input, such as an aggregate, runs it here and now. So each pipeline
 //! is set up knowing what the earlier ones found: their sizes, their ranges and their keys.
 
+use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
+use hashbrown::HashMap;
 use itertools::Itertools;
 use sigla_planner::expr::Expr;
 use sigla_planner::logical::{Limit, Scan};
@@ -17,10 +19,10 @@ use sigla_planner::{ColumnId, ErrorKind, Scalar, Value};
 
 use super::collect::Held;
 use super::filter::Hint;
-use super::layout::Field;
+use super::layout::{Field, Layout};
 use super::pipeline::Stream;
 use super::sort::Sort;
-use super::{Context, aggregate, cursor, join, project, scan, unnest};
+use super::{Context, aggregate, collect, cursor, join, project, scan, unnest};
 use crate::kernel::Kernel;
 use crate::vector::{Batch, Dictionary, Vector};
 use crate::{Error, Result};
@@ -29,11 +31,17 @@ use crate::{Error, Result};
 pub(super) fn stream(
     plan: &PhysicalPlan,
     hints: Vec<Hint>,
+    shared: &RefCell<HashMap<u32, (Layout, Arc<Held>)>>,
     context: Context<'_>,
 ) -> Result<Stream> {
     let output = &plan.output[..];
     let input = |index: usize, hints: Vec<Hint>| {
-        stream(&plan.inputs[index], hints, Context { meter: context.meter.input(index), ..context })
+        stream(
+            &plan.inputs[index],
+            hints,
+            shared,
+            Context { meter: context.meter.input(index), ..context },
+        )
     };
     let position = |id| output.iter().position(|output| output.column.id == id);
     let renamed = |below: &dyn Fn(ColumnId) -> Option<ColumnId>| {
@@ -89,6 +97,31 @@ pub(super) fn stream(
             cursor::limit(input(0, Vec::new())?, window(limit, context)?, context)
         }
         Operator::Decode(columns) => project::decode(input(0, hints)?, columns, context)?,
+        Operator::With(tables) => {
+            for (index, table) in tables.iter().enumerate() {
+                let rows = input(index, Vec::new())?;
+                let layout = rows.layout.clone();
+                let held = Arc::new(collect::all(rows, context)?);
+                shared.borrow_mut().insert(table.id, (layout, held));
+            }
+            input(tables.len(), hints)?
+        }
+        Operator::WithScan(scan) => {
+            let (layout, held) = shared.borrow()[&scan.table.id].clone();
+            let sources: HashMap<_, _> = scan.columns.iter().copied().collect();
+            let positions = output.iter().map(|output| layout.position(sources[&output.column.id]));
+            let positions: Vec<_> = positions.try_collect()?;
+            let mut own = Held::new(context);
+            for batch in &held.batches {
+                let columns = positions.iter().map(|at| batch.columns[*at].clone()).collect();
+                own.push(Batch { columns, rows: batch.rows })?;
+            }
+            let fields = output.iter().zip(positions).map(|(output, at)| Field {
+                column: output.column.clone(),
+                domain: layout.fields()[at].domain.clone(),
+            });
+            own.replay(fields.collect(), context)?
+        }
         other => return Err(Error::invalid_plan(format!("the runtime cannot run {other:?}"))),
     };
     Ok(project::counted(project::select(rows, output, context)?, context))

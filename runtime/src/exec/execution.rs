@@ -86,7 +86,7 @@ impl<'a, T: Deref<Target: Tables + Sized>> Execution<'a, T> {
 
     fn start(&self, context: Context<'_>) -> Result<Stream> {
         self.leash.check()?;
-        compile::stream(&self.plan, Vec::new(), context)
+        compile::stream(&self.plan, Vec::new(), &Default::default(), context)
     }
 
     fn context(&self) -> Context<'_> {

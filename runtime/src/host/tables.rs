@@ -114,6 +114,10 @@ impl Catalog for Hosted {
             .collect()
     }
 
+    fn can_rescan(&self, table: &TableDefinition) -> bool {
+        self.find(&table.name).is_none()
+    }
+
     fn row_count(&self, table: &TableDefinition) -> u64 {
         self.find(&table.name)
             .map_or_else(|| self.snapshot.row_count(table), |input| input.outline.rows)

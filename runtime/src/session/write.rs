@@ -55,17 +55,16 @@ impl Run<'_> {
                 database.registry.remove(name);
                 Ok(None)
             }
-            Statement::Insert { table, source, or_replace: false } => {
+            Statement::Insert { table, source, replaces: None } => {
                 let table = self.snapshot.table_of(table)?;
                 let rows = self.stage(&table, source, &config.threads)?;
                 Writer::new(&table, leash).insert(rows, OnDuplicate::Fail).map(Some)
             }
             // These overwrite rows that they may have read, so no other write may come between.
-            Statement::Insert { table, source, or_replace: true } => {
+            Statement::Insert { table, source, replaces: Some(named) } => {
                 let table = self.snapshot.table_of(table)?;
                 let writer = Writer::new(&table, leash);
-                let rows = self.stage(&table, source, config.writer_threads())?;
-                writer.insert(rows, OnDuplicate::Replace).map(Some)
+                writer.upsert(self.rows(source, config.writer_threads())?, named).map(Some)
             }
             Statement::Delete { table, plan } | Statement::Update { table, plan } => {
                 let key_parts = table.primary_key.len();

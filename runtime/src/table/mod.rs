@@ -19,6 +19,7 @@ mod dict_merge;
 mod encode;
 mod handle;
 mod index;
+mod live;
 mod load;
 mod probe;
 mod stage;

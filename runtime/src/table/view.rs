@@ -3,12 +3,13 @@
 use std::sync::{Arc, OnceLock};
 
 use sigla_planner::logical::Metadata;
+use sigla_planner::types::INTERVAL;
 use sigla_planner::{ColumnStatistics, DictionaryStatus, Scalar, types};
 
-use super::dict_merge;
 use super::encode::Merged;
 use super::handle::Table;
 use super::version::Version;
+use super::{dict_merge, live};
 use crate::vector::{Domain, LiveSegment};
 use crate::{Error, Result};
 
@@ -92,20 +93,24 @@ impl View {
     fn extremes(&self, column: usize) -> Result<(Scalar, Scalar)> {
         let field = self.table.definition.schema.field(column);
         let (name, data_type) = (field.name(), field.data_type());
-        if !types::is_comparable(data_type) || data_type.is_nested() {
+        if !types::is_comparable(data_type) || data_type.is_nested() || *data_type == INTERVAL {
             let data_type = types::name(data_type);
             return Err(Error::bind(format!(
                 "the metadata has no min or max for column \"{name}\", which is {data_type}"
             )));
         }
         let null = || (Scalar::null(data_type.clone()), Scalar::null(data_type.clone()));
-        Ok(self.version.summary(column)?.extremes.clone().unwrap_or_else(null))
+        Ok(live::extremes(self.table.config.isa, &self.segments()?, column, data_type)?
+            .unwrap_or_else(null))
     }
 
     fn dictionary_text(&self, column: usize) -> Result<String> {
         let reason = match self.dictionary(column)? {
             Ok(dictionary) if self.table.has_strings(column) => {
-                return Ok(dict_merge::text(dictionary));
+                let used =
+                    live::codes(self.table.config.isa, &self.segments()?, column, dictionary)?;
+                let values = used.rows().filter_map(|code| dictionary.get(code)?.string());
+                return Ok(dict_merge::text(&values.collect::<Vec<_>>()));
             }
             Err(DictionaryStatus::TooManyValues) => {
                 "it has more values than low_cardinality_threshold"

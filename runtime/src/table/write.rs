@@ -1,6 +1,6 @@
 //! Writes, one at a time for each table.
 
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use itertools::Itertools;
 use parking_lot::MutexGuard;
 
@@ -33,6 +33,14 @@ impl<'a> Writer<'a> {
         self.write(&[], rows, on_duplicate)
     }
 
+    /// Adds whole rows. One that takes the place of another keeps that one's values in all but the
+    /// `named` columns. Gives the number of rows added.
+    pub fn upsert(&self, batches: Vec<RecordBatch>, named: &[usize]) -> Result<usize> {
+        let whole = batches.into_iter().map(|batch| self.with_kept_values(batch, named));
+        let rows = self.table.stage(whole, self.table.config.writer_threads(), self.leash)?;
+        self.insert(rows, OnDuplicate::Replace)
+    }
+
     /// Deletes the rows that have these keys and adds `rows`, as one write. Each item of `keys`
     /// has an array for each part of the key. Gives the number of rows deleted.
     pub fn exchange<'k>(
@@ -58,6 +66,24 @@ impl<'a> Writer<'a> {
     /// Rewrites the whole table.
     pub fn compact(&self) -> Result<()> {
         compact::fully(self.table, self.leash)
+    }
+
+    fn with_kept_values(&self, batch: RecordBatch, named: &[usize]) -> Result<RecordBatch> {
+        if named.len() == batch.num_columns() {
+            return Ok(batch);
+        }
+        let found = self.find(batch.project(&self.table.definition.primary_key)?.columns())?;
+        let ids = found.iter().flatten().copied().collect_vec();
+        let mut next = 0..;
+        let places: UInt32Array = found.iter().map(|id| id.and_then(|_| next.next())).collect();
+        let columns = batch.columns().iter().enumerate().map(|(column, given)| -> Result<_> {
+            if named.contains(&column) || ids.is_empty() {
+                return Ok(("", given.clone(), true));
+            }
+            let old = self.table.gather(&self.table.state().store, &ids, column)?;
+            Ok(("", arrow_select::take::take(&old, &places, None)?, true))
+        });
+        Ok(RecordBatch::try_from_iter_with_nullable(columns.collect::<Result<Vec<_>>>()?)?)
     }
 
     /// The whole rows that one batch of an update leaves.

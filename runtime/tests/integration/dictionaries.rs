@@ -54,7 +54,7 @@ fn compaction_drops_deleted_values() {
     create(&database, &["id"], vec![batch([("id", integers(0..8)), ("s", strings(values))])]);
     run(&mut database.session(), "DELETE FROM t WHERE s = 'a'");
     assert_eq!(ask(&database, "SELECT min(s), count(DISTINCT s) FROM t"), "b 7");
-    assert_eq!(ask(&database, "SELECT min(s), count(*) FROM t [_META_]"), "a 7");
+    assert_eq!(ask(&database, "SELECT min(s), count(*) FROM t [_META_]"), "b 7");
     assert_eq!(size(&database), "8");
     database.compact("t").unwrap();
     assert_eq!(ask(&database, "SELECT min(s), count(*) FROM t [_META_]"), "b 7");

@@ -20,6 +20,8 @@ pub(super) struct Encoder<'a> {
     pub survey: Survey<'a>,
     pub context: &'a Context<'a>,
     pub notes: &'a mut Vec<String>,
+    /// The dictionaries of the columns of the `WITH` tables that are rewritten already.
+    pub shared: HashMap<ColumnId, DictionaryId>,
 }
 
 /// The encoded columns among a node's inputs.
@@ -48,8 +50,22 @@ impl Encoder<'_> {
     }
 
     fn encode_tree(&mut self, mut plan: PhysicalPlan) -> PhysicalPlan {
-        plan.inputs = plan.inputs.into_iter().map(|input| self.encode_tree(input)).collect();
+        for input in mem::take(&mut plan.inputs) {
+            let input = self.encode_tree(input);
+            if matches!(plan.operator, Operator::With(_)) {
+                let encoded = |output: &Output| Some((output.column.id, output.dictionary?));
+                self.shared.extend(input.output.iter().filter_map(encoded));
+            }
+            plan.inputs.push(input);
+        }
         match &mut plan.operator {
+            Operator::WithScan(scan) => {
+                let sources: HashMap<_, _> = scan.columns.iter().copied().collect();
+                for Output { column, dictionary } in &mut plan.output {
+                    *dictionary =
+                        sources.get(&column.id).and_then(|id| self.shared.get(id)).copied();
+                }
+            }
             Operator::Scan(scan) => self.encode_scan(scan, &mut plan.output, plan.estimated_rows),
             Operator::Union => self.encode_union(&mut plan),
             Operator::Values(_) => {

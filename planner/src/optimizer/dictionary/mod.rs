@@ -27,5 +27,5 @@ pub(super) fn rewrite(
         plan = elements::lift_predicates(plan);
     }
     let survey = survey::Survey::of(&mut plan, context.catalog, options, notes);
-    encode::Encoder { survey, context, notes }.encode_query(plan)
+    encode::Encoder { survey, context, notes, shared: Default::default() }.encode_query(plan)
 }

@@ -87,6 +87,9 @@ impl<'a> Survey<'a> {
                 }
             }
             Operator::Unnest(Unnest { array, element }) => self.inherit(*element, *array),
+            Operator::WithScan(scan) => {
+                scan.columns.iter().for_each(|(own, source)| self.inherit(*own, *source));
+            }
             Operator::Values(rows) => {
                 let strings =
                     plan.output.iter().filter(|o| o.column.data_type == DataType::Utf8View);
@@ -158,6 +161,11 @@ impl<'a> Survey<'a> {
     fn find_gains(&mut self, plan: &mut PhysicalPlan) {
         let Some(rows) = plan.rows_evaluated() else { return };
         match &plan.operator {
+            // Codes take less room than strings while they wait for their readers.
+            Operator::With(tables) => {
+                self.wanted
+                    .extend(plan.inputs[..tables.len()].iter().flat_map(|it| ids(&it.output)));
+            }
             // These compare codes, or move them where they would move strings.
             Operator::Aggregate(_) | Operator::Sort(_) | Operator::Join(_) => {
                 self.wanted.extend(plan.operator.operands());

@@ -7,6 +7,7 @@ mod selectivity;
 use hashbrown::HashMap;
 
 use self::selectivity::{Spread, conjunction, selectivity};
+use super::context::{Context, Estimated};
 use super::predicate::conjuncts;
 use crate::expr::Expr;
 use crate::logical::{JoinKind, Limit, LogicalPlan, Scan};
@@ -33,17 +34,25 @@ pub(super) struct Estimate {
 
 impl Estimate {
     /// The estimate for a whole tree.
-    pub fn of(plan: &LogicalPlan, catalog: &dyn Catalog) -> Self {
-        let inputs = plan.inputs().map(|input| Self::of(input, catalog)).collect();
-        Self::of_node(plan, inputs, catalog)
+    pub fn of(plan: &LogicalPlan, context: &Context) -> Self {
+        let inputs = plan.inputs().map(|input| Self::of(input, context)).collect();
+        Self::of_node(plan, inputs, context)
     }
 
     /// The estimate for one node, from those for its inputs.
-    pub fn of_node(node: &LogicalPlan, inputs: Vec<Self>, catalog: &dyn Catalog) -> Self {
+    pub fn of_node(node: &LogicalPlan, inputs: Vec<Self>, context: &Context) -> Self {
         let mut inputs = inputs.into_iter();
         let mut input = inputs.next().unwrap_or_default();
         match node {
-            LogicalPlan::Scan(scan) => Self::table(scan, catalog).filter(&scan.predicates),
+            LogicalPlan::Scan(scan) => Self::table(scan, context.catalog).filter(&scan.predicates),
+            LogicalPlan::With { .. } => inputs.last().unwrap_or(input),
+            LogicalPlan::WithScan(scan) => {
+                let tables = context.with_tables.borrow();
+                let Estimated { estimate, columns } = &tables[&scan.table.id];
+                let spread = |at| estimate.spread(columns[at]);
+                let columns = scan.columns.iter().map(|(own, at)| (own.id, spread(at))).collect();
+                Self { rows: estimate.rows, largest_table: estimate.rows, columns }
+            }
             LogicalPlan::MetaScan(_) => input.with_rows(1.0).with_unknown(&node.columns()),
             LogicalPlan::Values { columns, rows } => {
                 input.with_rows(rows.len() as f64).with_unknown(columns)

@@ -11,13 +11,13 @@ use crate::Column;
 use crate::column::ColumnSet;
 use crate::expr::Expr;
 use crate::logical::{Limit, LogicalPlan};
-use crate::physical::{Aggregation, Operator, Output, PhysicalPlan, Sort, Unnest};
+use crate::physical::{Aggregation, Operator, Output, PhysicalPlan, Sort, Unnest, WithScan};
 
 /// Chooses an operator for each node, and a build side for each join.
-pub(super) fn lower(plan: LogicalPlan, context: &Context) -> PhysicalPlan {
-    let (mut plan, _) = lower_tree(plan, context);
+pub(super) fn lower(plan: LogicalPlan, context: &Context) -> (PhysicalPlan, Estimate) {
+    let (mut plan, estimate) = lower_tree(plan, context);
     trim(&mut plan);
-    plan
+    (plan, estimate)
 }
 
 fn lower_tree(plan: LogicalPlan, context: &Context) -> (PhysicalPlan, Estimate) {
@@ -29,7 +29,7 @@ fn lower_tree(plan: LogicalPlan, context: &Context) -> (PhysicalPlan, Estimate) 
         LogicalPlan::empty(Vec::new())
     });
     let build_left = matches!(&estimates[..], [a, b] if a.build_cost() < b.build_cost());
-    let estimate = Estimate::of_node(&node, estimates, context.catalog);
+    let estimate = Estimate::of_node(&node, estimates, context);
     let mut plan = lower_node(node, inputs, estimate.rows, context);
     if build_left {
         join::swap_sides(&mut plan);
@@ -52,6 +52,17 @@ pub(super) fn lower_node(
         LogicalPlan::MetaScan(scan) => {
             let output = scan.columns.iter().map(|(column, _)| plain(column)).collect();
             (output, Operator::MetaScan(scan))
+        }
+        LogicalPlan::With { tables, .. } => {
+            let output = inputs.last().map(|body| body.output.clone()).unwrap_or_default();
+            (output, Operator::With(tables))
+        }
+        LogicalPlan::WithScan(scan) => {
+            let sources = &context.with_tables.borrow()[&scan.table.id].columns;
+            let output = scan.columns.iter().map(|(column, _)| plain(column)).collect();
+            let columns =
+                scan.columns.iter().map(|(column, at)| (column.id, sources[at])).collect();
+            (output, Operator::WithScan(WithScan { table: scan.table, columns }))
         }
         LogicalPlan::Values { columns, rows } => {
             (columns.iter().map(plain).collect(), Operator::Values(rows))
@@ -123,7 +134,7 @@ pub(super) fn trim(plan: &mut PhysicalPlan) {
     if plan.inputs.is_empty() {
         return;
     }
-    if plan.operator == Operator::Union {
+    if matches!(plan.operator, Operator::Union | Operator::With(_)) {
         return plan.inputs.iter_mut().for_each(trim);
     }
     let mut needed: ColumnSet = plan.output.iter().map(|output| output.column.id).collect();

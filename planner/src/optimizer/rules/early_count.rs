@@ -47,7 +47,7 @@ fn early_keys(node: &LogicalPlan, context: &Context) -> Option<Vec<ColumnId>> {
     if early.is_empty() {
         return None;
     }
-    let (left, right) = (Estimate::of(left, context.catalog), Estimate::of(right, context.catalog));
+    let (left, right) = (Estimate::of(left, context), Estimate::of(right, context));
     let joined = left.join_rows(&right, &JoinKind::Inner, conditions);
     (joined.min(right.rows) >= right.groups(&early) * MIN_REDUCTION).then_some(early)
 }

@@ -25,6 +25,7 @@ fn gives_no_rows(node: &LogicalPlan) -> bool {
     match node {
         LogicalPlan::Scan(scan) => is_impossible(&scan.predicates),
         LogicalPlan::MetaScan(_) | LogicalPlan::Values { .. } => false,
+        LogicalPlan::With { .. } | LogicalPlan::WithScan(_) => false,
         LogicalPlan::Filter { input, predicate } => {
             is_empty(input) || is_impossible(conjuncts(predicate))
         }

@@ -6,7 +6,7 @@
 use crate::Column;
 use crate::column::ColumnSet;
 use crate::expr::Expr;
-use crate::logical::LogicalPlan;
+use crate::logical::{LogicalPlan, Scan, WithScan};
 use crate::optimizer::context::Context;
 
 pub(super) fn prune_columns(plan: LogicalPlan, context: &Context) -> LogicalPlan {
@@ -66,8 +66,10 @@ fn prune(mut node: LogicalPlan, needed: &mut ColumnSet, context: &Context) -> Lo
         _ => {}
     }
     node.for_each_expression(|expr| expr.for_each_column(&mut |id| _ = needed.insert(id)));
-    if let LogicalPlan::Scan(scan) = &mut node {
-        scan.columns.retain(|(column, _)| needed.contains(&column.id));
+    if let LogicalPlan::Scan(Scan { columns, .. })
+    | LogicalPlan::WithScan(WithScan { columns, .. }) = &mut node
+    {
+        columns.retain(|(column, _)| needed.contains(&column.id));
     }
     node.map_inputs(|input| prune(input, needed, context))
 }

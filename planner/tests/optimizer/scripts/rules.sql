@@ -35,3 +35,12 @@ SELECT upper(note) AS loud, qty * 2 AS twice FROM sales ORDER BY twice DESC LIMI
 -- A sort goes if nothing sees its order, and stays under a limit.
 SELECT sum(qty) FROM (SELECT qty FROM sales ORDER BY id) t;
 SELECT sum(qty) FROM (SELECT qty FROM sales ORDER BY id LIMIT 9) t;
+-- A WITH table that is cheap to compute is copied for each reader.
+WITH s AS (SELECT id, qty FROM sales) SELECT a.qty FROM s a JOIN s b ON a.id = b.qty WHERE b.id = 3;
+-- One whose copies could differ is not. It keeps only what some reader wants.
+WITH s AS (SELECT * FROM sales LIMIT 100) SELECT a.qty FROM s a, s b WHERE a.id < 5 AND b.id = 3;
+WITH s AS MATERIALIZED (SELECT * FROM sales) SELECT a.qty FROM s a, s b WHERE a.id < 5 AND b.id = 3;
+WITH s AS NOT MATERIALIZED (SELECT max(qty) AS m FROM sales) SELECT a.m + b.m FROM s a, s b;
+-- Aggregates of the same rows by the same keys are computed together.
+SELECT (SELECT min(qty) FROM sales WHERE id > 5), (SELECT max(s.qty) FROM sales s WHERE s.id > 5);
+SELECT (SELECT min(qty) FROM sales WHERE id > 5), (SELECT max(qty) FROM sales WHERE id > 6);

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
-use arrow_array::{Float64Array, new_null_array};
+use arrow_array::types::{Decimal128Type, DecimalType, Float64Type};
+use arrow_array::{Array, Float64Array, make_array, new_null_array};
 use arrow_buffer::NullBuffer;
-use arrow_row::OwnedRow;
+use arrow_row::{OwnedRow, Rows};
 use arrow_schema::DataType;
 use sigla_kernels::numbers::{self, float_of_rank, float_rank};
 use sigla_kernels::{Codes, Indices, Isa};
-use sigla_planner::types;
+use sigla_planner::{Column, types};
 
 use super::folding::Folding;
 use super::states::{Merge, Moves, bytes_of, grow};
@@ -58,6 +58,12 @@ impl Extremes {
         };
         let state = match ranking {
             Some(ranking) => State::Ranks(ranking, Vec::new()),
+            // An interval orders by its length. Its bytes follow, so that it comes back as it was.
+            None if *data_type == types::INTERVAL => {
+                let Column { id, name, .. } = field.column.clone();
+                let bytes = Column::new(id, name, Decimal128Type::DEFAULT_TYPE).into();
+                State::Rows(RowEncoder::ascending(isa, [field, &bytes])?, Vec::new())
+            }
             None => State::Rows(RowEncoder::ascending(isa, [field])?, Vec::new()),
         };
         Ok(Self { data_type: data_type.clone(), greatest, state, row_bytes: 0 })
@@ -78,7 +84,7 @@ impl Extremes {
                 let winners = best_codes(folding, ids, values, greatest)?;
                 let (ids, values) =
                     winners.as_ref().map_or((ids, values), |(ids, values)| (ids.codes(), values));
-                for (group, row) in ids.iter().zip(&encoder.encode([values].into_iter())?) {
+                for (group, row) in ids.iter().zip(&encode(encoder, values)?) {
                     if best[group]
                         .as_ref()
                         .is_none_or(|best| row != best.row() && (row > best.row()) == greatest)
@@ -125,14 +131,14 @@ impl Extremes {
                 best[to] = if self.greatest { candidates.max() } else { candidates.min() };
             }
         }
-        let null = encoder
-            .clone()
-            .encode([&Vector::Plain(new_null_array(&self.data_type, 1))].into_iter())?;
-        let columns = encoder.decode(best.into_iter().map(|row| row.unwrap_or(null.row(0))))?;
-        columns
-            .into_iter()
-            .next()
-            .ok_or_else(|| Error::invalid_plan("an aggregate lost its column"))
+        let null = Vector::Plain(new_null_array(&self.data_type, 1));
+        let null = encode(&mut encoder.clone(), &null)?;
+        let mut columns = encoder.decode(best.into_iter().map(|row| row.unwrap_or(null.row(0))))?;
+        match (columns.pop(), columns.is_empty()) {
+            (Some(values), true) => Ok(values),
+            (Some(Vector::Plain(bytes)), false) => retyped(&bytes, types::INTERVAL),
+            _ => Err(Error::invalid_plan("an aggregate lost its column")),
+        }
     }
 
     pub fn rearrange(&mut self, moves: &Moves) {
@@ -160,6 +166,21 @@ impl Extremes {
             State::Rows(..) => &[],
         }
     }
+}
+
+fn encode(encoder: &mut RowEncoder, values: &Vector) -> Result<Rows> {
+    match values {
+        Vector::Plain(array) if *array.data_type() == types::INTERVAL => {
+            encoder.encode([values, &retyped(array, Decimal128Type::DEFAULT_TYPE)?].into_iter())
+        }
+        _ => encoder.encode([values].into_iter()),
+    }
+}
+
+/// The same bytes, as another type of their width.
+fn retyped(array: &dyn Array, data_type: DataType) -> Result<Vector> {
+    let data = array.to_data().into_builder().data_type(data_type).align_buffers(true);
+    Ok(Vector::Plain(make_array(data.build()?)))
 }
 
 /// The batch's groups and the best value of each, if it has codes of its own and few groups. Only

@@ -18,8 +18,10 @@ mod wide;
 
 use itertools::Itertools;
 use sigla_planner::ColumnId;
+use sigla_planner::function::AggregateFunction;
 use sigla_planner::logical::Aggregate;
 use sigla_planner::physical::Output;
+use sigla_planner::types::INTERVAL;
 
 use self::accumulator::{Accumulator, Kind};
 use self::merge::{MergedColumn, merged};
@@ -29,8 +31,8 @@ use super::layout::{Field, Layout};
 use super::memory::Reservation;
 use super::pipeline::{Origin, Sink, Stream};
 use super::{Context, driver};
+use crate::Result;
 use crate::vector::Batch;
-use crate::{Error, Result};
 
 pub(super) fn run(
     input: Stream,
@@ -41,14 +43,16 @@ pub(super) fn run(
 ) -> Result<Stream> {
     let (mut fields, mut selections, mut wanted) = (Vec::new(), Vec::new(), Vec::new());
     for Output { column, .. } in output {
-        if let Some(key) = keys.iter().position(|key| *key == column.id) {
+        // A group's key is only the length of its intervals, so one of them is kept beside it.
+        let key_of = |id| keys.iter().position(|key| *key == id && column.data_type != INTERVAL);
+        if let Some(key) = key_of(column.id) {
             fields.push(input.layout.field(column.id)?.clone());
             selections.push(MergedColumn::Key(key));
             continue;
         }
+        let sample = Aggregate::new(column.clone(), AggregateFunction::AnyValue, Some(column.id));
         let aggregate = aggregates.iter().find(|aggregate| aggregate.column.id == column.id);
-        let aggregate = aggregate
-            .ok_or_else(|| Error::invalid_plan(format!("no aggregate gives {}", column.name)))?;
+        let aggregate = aggregate.unwrap_or(&sample);
         let Some(argument) = aggregate.argument else {
             fields.push(column.clone().into());
             selections.push(MergedColumn::RowCount);
@@ -57,7 +61,7 @@ pub(super) fn run(
         let kind = Kind::of(aggregate.function)?;
         let domain = input.layout.field(argument)?.domain.clone().filter(|_| kind.keeps_domain());
         fields.push(Field { column: column.clone(), domain }.nullable());
-        if let Some(key) = keys.iter().position(|key| *key == argument && kind.keeps_domain()) {
+        if let Some(key) = key_of(argument).filter(|_| kind.keeps_domain()) {
             // Every row of a group has its key.
             selections.push(MergedColumn::Key(key));
             continue;

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::types::{Decimal128Type, DecimalType, Float32Type, Float64Type};
 use arrow_array::{ArrayRef, Int32Array};
 use arrow_row::{Row, RowConverter, Rows, SortField};
 use arrow_schema::{DataType, SortOptions};
 use itertools::Itertools;
 use sigla_kernels::Isa;
+use sigla_planner::types::{self, INTERVAL};
 
 use super::parts::{PART_ROWS, encode_parts};
 use crate::Result;
@@ -24,6 +25,8 @@ pub(in crate::exec) struct RowEncoder {
     isa: Isa,
     converter: Arc<RowConverter>,
     coded: Vec<Option<(Domain, Translator)>>,
+    /// Which keys are intervals. They go in as their lengths, and come out as any of that length.
+    intervals: Vec<bool>,
 }
 
 impl RowEncoder {
@@ -31,17 +34,21 @@ impl RowEncoder {
         isa: Isa,
         fields: impl IntoIterator<Item = (&'a Field, SortOptions)>,
     ) -> Result<Self> {
-        let (mut columns, mut coded) = (Vec::new(), Vec::new());
+        let (mut columns, mut coded, mut intervals) = (Vec::new(), Vec::new(), Vec::new());
         for (field, options) in fields {
             let domain = field.domain.as_ref().filter(|_| *field.data_type() == DataType::Utf8View);
-            let data_type =
-                if domain.is_some() { DataType::Int32 } else { field.data_type().clone() };
+            let data_type = match field.data_type() {
+                _ if domain.is_some() => DataType::Int32,
+                &INTERVAL => Decimal128Type::DEFAULT_TYPE,
+                other => other.clone(),
+            };
+            intervals.push(*field.data_type() == INTERVAL);
             columns.push(SortField::new_with_options(data_type, options));
             coded.push(
                 domain.map(|domain| (domain.clone(), Translator::new(isa, &domain.dictionary))),
             );
         }
-        Ok(Self { isa, converter: Arc::new(RowConverter::new(columns)?), coded })
+        Ok(Self { isa, converter: Arc::new(RowConverter::new(columns)?), coded, intervals })
     }
 
     /// An encoder for keys that are only tested for equality, or compared in ascending order.
@@ -65,7 +72,7 @@ impl RowEncoder {
                 translator.codes(vector)?.codes(),
                 &domain.dictionary,
             )?) as _),
-            None => vector.to_array(self.isa).map(canonical_floats),
+            None => vector.to_array(self.isa).map(canonical),
         });
         Ok(self.converter.convert_columns(&arrays.collect::<Result<Vec<_>>>()?)?)
     }
@@ -88,11 +95,15 @@ impl RowEncoder {
     pub fn decode<'a>(&self, rows: impl IntoIterator<Item = Row<'a>>) -> Result<Vec<Vector>> {
         let columns = self.converter.convert_rows(rows)?.into_iter().zip(&self.coded);
         columns
-            .map(|(array, coded)| {
+            .zip(&self.intervals)
+            .map(|((array, coded), is_interval)| {
                 match coded.as_ref().zip(array.as_any().downcast_ref::<Int32Array>()) {
                     Some(((domain, _), keys)) => {
                         Vector::from_keys(self.isa, keys, domain.dictionary.clone())
                     }
+                    None if *is_interval => Ok(Vector::Plain(Arc::new(
+                        types::intervals_of_lengths(array.as_primitive()),
+                    ))),
                     None => Ok(Vector::Plain(array)),
                 }
             })
@@ -113,9 +124,10 @@ impl AllRows {
     }
 }
 
-/// arrow-row tells the two zeros apart, and NaNs from each other; SQL does not.
-fn canonical_floats(array: ArrayRef) -> ArrayRef {
+/// arrow-row tells apart the two zeros, the many NaNs, and a day from 24 hours; SQL does not.
+fn canonical(array: ArrayRef) -> ArrayRef {
     match array.data_type() {
+        &INTERVAL => Arc::new(types::interval_lengths(array.as_primitive())),
         DataType::Float32 => Arc::new(
             array
                 .as_primitive::<Float32Type>()

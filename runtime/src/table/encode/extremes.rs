@@ -13,7 +13,10 @@ use crate::value_ref::ValueRef;
 use crate::vector::{Entry, Vector, compare_scalars, hull};
 
 /// The extremes of a vector whose dictionary or bounds are exactly those of its rows.
-pub(super) fn of(vector: &Vector, data_type: &DataType) -> Result<Option<(Scalar, Scalar)>> {
+pub(in crate::table) fn of(
+    vector: &Vector,
+    data_type: &DataType,
+) -> Result<Option<(Scalar, Scalar)>> {
     let value = |entry| ValueRef::of_entry(Some(entry), data_type);
     let extremes = match vector {
         Vector::Coded { dictionary, .. } => dictionary

@@ -4,15 +4,14 @@ mod greedy;
 
 use self::greedy::{Graph, Input, SemiJoin};
 use crate::expr::Expr;
+use crate::limits;
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
 
 pub(super) fn order_joins(plan: LogicalPlan, context: &Context) -> LogicalPlan {
-    fn has_join(plan: &LogicalPlan) -> bool {
-        matches!(plan, LogicalPlan::Join { .. }) || plan.inputs().any(has_join)
-    }
-    if has_join(&plan) { reorder(plan, context).plan } else { plan }
+    let has_join = plan.any(&mut |node| matches!(node, LogicalPlan::Join { .. }));
+    if has_join { reorder(plan, context).plan } else { plan }
 }
 
 fn reorder(mut plan: LogicalPlan, context: &Context) -> Input {
@@ -30,7 +29,7 @@ fn reorder(mut plan: LogicalPlan, context: &Context) -> Input {
         estimates.push(input.estimate);
         input.plan
     });
-    Input { estimate: Estimate::of_node(&plan, estimates, context.catalog), plan }
+    Input { estimate: Estimate::of_node(&plan, estimates, context), plan }
 }
 
 /// Whether `plan` is a join that may trade places with the like joins next to it.
@@ -60,8 +59,10 @@ fn gather(plan: LogicalPlan, graph: &mut Graph, context: &Context) {
                 });
             }
         }
+        // Tables that `WITH` had kept apart may be more than one search can take.
         LogicalPlan::Project { input, columns }
-            if columns.iter().all(|(column, expr)| expr.as_column() == Some(column.id)) =>
+            if graph.inputs.len() < limits::JOINED_TABLES.get()
+                && columns.iter().all(|(column, expr)| expr.as_column() == Some(column.id)) =>
         {
             gather(*input, graph, context);
         }

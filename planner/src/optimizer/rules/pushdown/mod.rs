@@ -14,12 +14,12 @@ use hashbrown::HashMap;
 use self::joins::push_into_join;
 use super::projects::MAX_INLINED_SIZE;
 use super::simplify::simplify;
-use crate::Column;
 use crate::column::ColumnSet;
-use crate::expr::Expr;
+use crate::expr::{Expr, Op};
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;
 use crate::optimizer::predicate::{filtered, in_safe_order};
+use crate::{Column, types};
 
 /// The most expression nodes that all the branches of a union are given together.
 const MAX_COPIED_NODES: usize = 1_000_000;
@@ -55,7 +55,9 @@ fn push(mut plan: LogicalPlan, predicates: Vec<Expr>) -> LogicalPlan {
         LogicalPlan::Project { columns, .. } => through_project(columns, predicates),
         LogicalPlan::Aggregate { keys, .. } if !keys.is_empty() => {
             let keys: ColumnSet = keys.iter().copied().collect();
-            split(predicates, |predicate| predicate.reads_only(&|id| keys.contains(&id)))
+            split(predicates, |p| {
+                p.reads_only(&|id| keys.contains(&id)) && !tells_synonyms_apart(p)
+            })
         }
         LogicalPlan::Unnest { element, .. } => {
             split(predicates, |p| !p.can_fail() && p.reads_only(&|id| id != element.id))
@@ -64,6 +66,15 @@ fn push(mut plan: LogicalPlan, predicates: Vec<Expr>) -> LogicalPlan {
         _ => (Vec::new(), predicates),
     };
     filtered(plan.map_inputs(|input| push(input, mem::take(&mut pushed))), kept)
+}
+
+/// Whether `expr` may give different results for equal values, and so would split a group.
+fn tells_synonyms_apart(expr: &Expr) -> bool {
+    let is_read = |arg: &Expr| arg.as_column().is_some() && types::has_synonyms(&arg.data_type);
+    expr.any(&mut |part| {
+        !matches!(part.op, Op::Compare(_) | Op::In | Op::InSet(_) | Op::IsNull)
+            && part.args.iter().any(is_read)
+    })
 }
 
 /// Splits predicates into those that go down and those that stay, both in safe order.

@@ -1,0 +1,220 @@
+//! A node's columns, inputs and expressions, and the walks over the tree.
+
+use std::{mem, slice};
+
+use hashbrown::HashMap;
+
+use super::{JoinKind, LogicalPlan, MetaScan, Scan, WithScan};
+use crate::column::ColumnSet;
+use crate::expr::Expr;
+use crate::{Column, ColumnId};
+
+impl LogicalPlan {
+    /// The columns that this node gives, in order.
+    pub fn columns(&self) -> Vec<Column> {
+        match self {
+            Self::Scan(Scan { columns, .. }) | Self::WithScan(WithScan { columns, .. }) => {
+                columns.iter().map(|(column, _)| column.clone()).collect()
+            }
+            Self::With { inputs, .. } => inputs.last().map(Self::columns).unwrap_or_default(),
+            Self::MetaScan(scan) => scan.columns.iter().map(|(column, _)| column.clone()).collect(),
+            Self::Values { columns, .. } | Self::Union { columns, .. } => columns.clone(),
+            Self::Filter { input, .. } | Self::Sort { input, .. } | Self::Limit { input, .. } => {
+                input.columns()
+            }
+            Self::Project { columns, .. } => {
+                columns.iter().map(|(column, _)| column.clone()).collect()
+            }
+            Self::Aggregate { input, keys, aggregates } => {
+                let inputs = input.columns();
+                let by_id: HashMap<_, _> =
+                    inputs.iter().map(|column| (column.id, column)).collect();
+                let keys = keys.iter().filter_map(|key| by_id.get(key).copied());
+                keys.chain(aggregates.iter().map(|aggregate| &aggregate.column)).cloned().collect()
+            }
+            Self::Join { left, right, kind, .. } => kind.columns(left.columns(), right.columns()),
+            Self::Unnest { input, element, .. } => {
+                [input.columns(), vec![element.clone()]].concat()
+            }
+        }
+    }
+
+    /// The ids of those columns.
+    pub(crate) fn column_set(&self) -> ColumnSet {
+        self.columns().iter().map(|column| column.id).collect()
+    }
+
+    /// The nodes that this one reads, in order.
+    #[doc(hidden)]
+    pub fn inputs(&self) -> impl Iterator<Item = &Self> {
+        let (first, rest): (Option<&Self>, &[Self]) = match self {
+            Self::Scan(_) | Self::MetaScan(_) | Self::WithScan(_) | Self::Values { .. } => {
+                (None, &[])
+            }
+            Self::Filter { input, .. }
+            | Self::Project { input, .. }
+            | Self::Aggregate { input, .. }
+            | Self::Unnest { input, .. }
+            | Self::Sort { input, .. }
+            | Self::Limit { input, .. } => (Some(input), &[]),
+            Self::Join { left, right, .. } => (Some(left), slice::from_ref(right)),
+            Self::Union { inputs, .. } | Self::With { inputs, .. } => (None, inputs),
+        };
+        first.into_iter().chain(rest)
+    }
+
+    /// Replaces each input with what `f` makes of it.
+    pub(crate) fn map_inputs(mut self, mut f: impl FnMut(Self) -> Self) -> Self {
+        let mut replace = |input: &mut Self| *input = f(input.take());
+        match &mut self {
+            Self::Scan(_) | Self::MetaScan(_) | Self::WithScan(_) | Self::Values { .. } => {}
+            Self::Filter { input, .. }
+            | Self::Project { input, .. }
+            | Self::Aggregate { input, .. }
+            | Self::Unnest { input, .. }
+            | Self::Sort { input, .. }
+            | Self::Limit { input, .. } => replace(input),
+            Self::Join { left, right, .. } => {
+                replace(left);
+                replace(right);
+            }
+            Self::Union { inputs, .. } | Self::With { inputs, .. } => {
+                inputs.iter_mut().for_each(replace)
+            }
+        }
+        self
+    }
+
+    /// Replaces every node with what `f` makes of it, inputs first.
+    pub(crate) fn transform(self, f: &mut impl FnMut(Self) -> Self) -> Self {
+        let node = self.map_inputs(|input| input.transform(f));
+        f(node)
+    }
+
+    /// The expressions of this node, and none of its inputs'.
+    pub(crate) fn expressions(&self) -> Vec<&Expr> {
+        match self {
+            Self::Scan(Scan { predicates: all, .. }) | Self::Join { conditions: all, .. } => {
+                all.iter().collect()
+            }
+            Self::Values { rows, .. } => rows.iter().flatten().collect(),
+            Self::Filter { predicate, .. } => vec![predicate],
+            Self::Project { columns, .. } => columns.iter().map(|(_, expr)| expr).collect(),
+            Self::Limit { limit, .. } => limit.expressions().collect(),
+            Self::MetaScan(_)
+            | Self::With { .. }
+            | Self::WithScan(_)
+            | Self::Aggregate { .. }
+            | Self::Union { .. }
+            | Self::Unnest { .. }
+            | Self::Sort { .. } => Vec::new(),
+        }
+    }
+
+    /// Lets `f` change each of those.
+    pub(crate) fn for_each_expression(&mut self, mut f: impl FnMut(&mut Expr)) {
+        match self {
+            Self::Scan(Scan { predicates: all, .. }) | Self::Join { conditions: all, .. } => {
+                all.iter_mut().for_each(f)
+            }
+            Self::Values { rows, .. } => rows.iter_mut().flatten().for_each(f),
+            Self::Filter { predicate, .. } => f(predicate),
+            Self::Project { columns, .. } => columns.iter_mut().for_each(|(_, expr)| f(expr)),
+            Self::Limit { limit, .. } => {
+                limit.count.iter_mut().chain(&mut limit.offset).for_each(f)
+            }
+            Self::MetaScan(_)
+            | Self::With { .. }
+            | Self::WithScan(_)
+            | Self::Aggregate { .. }
+            | Self::Union { .. }
+            | Self::Unnest { .. }
+            | Self::Sort { .. } => {}
+        }
+    }
+
+    /// Whether `test` holds for this node or any below it. Parents are tested first.
+    pub(crate) fn any(&self, test: &mut impl FnMut(&Self) -> bool) -> bool {
+        test(self) || self.inputs().any(|input| input.any(test))
+    }
+
+    /// Shows `f` every node, parents first.
+    pub(crate) fn for_each<'a>(&'a self, f: &mut impl FnMut(&'a Self)) {
+        f(self);
+        self.inputs().for_each(|input| input.for_each(f));
+    }
+
+    /// Whether no expression in the tree is volatile.
+    pub(crate) fn is_deterministic(&self) -> bool {
+        !self.any(&mut |node| !node.expressions().into_iter().all(Expr::is_deterministic))
+    }
+
+    /// Lets `f` change each column that this node, and none of its inputs, lists.
+    pub(crate) fn for_each_own_column(&mut self, mut f: impl FnMut(&mut Column)) {
+        match self {
+            Self::Scan(Scan { columns, .. }) | Self::WithScan(WithScan { columns, .. }) => {
+                columns.iter_mut().for_each(|(column, _)| f(column));
+            }
+            Self::MetaScan(MetaScan { columns, .. }) => {
+                columns.iter_mut().for_each(|c| f(&mut c.0))
+            }
+            Self::Project { columns, .. } => columns.iter_mut().for_each(|(column, _)| f(column)),
+            Self::Values { columns, .. } | Self::Union { columns, .. } => {
+                columns.iter_mut().for_each(f);
+            }
+            Self::Aggregate { aggregates, .. } => {
+                aggregates.iter_mut().for_each(|aggregate| f(&mut aggregate.column));
+            }
+            Self::Join { kind: JoinKind::Exists(column) | JoinKind::In(column), .. }
+            | Self::Unnest { element: column, .. } => f(column),
+            Self::Filter { .. }
+            | Self::Join { .. }
+            | Self::Sort { .. }
+            | Self::Limit { .. }
+            | Self::With { .. } => {}
+        }
+    }
+
+    /// Changes every column id that this node lists or reads.
+    pub(crate) fn rename_columns(&mut self, new_id: &impl Fn(ColumnId) -> ColumnId) {
+        let replace = |id: &mut ColumnId| *id = new_id(*id);
+        self.for_each_own_column(|column| replace(&mut column.id));
+        self.for_each_expression(|expr| expr.rename_columns(new_id));
+        match self {
+            Self::Aggregate { keys, aggregates, .. } => {
+                let arguments = aggregates.iter_mut().filter_map(|a| a.argument.as_mut());
+                keys.iter_mut().chain(arguments).for_each(replace);
+            }
+            Self::Unnest { array, .. } => replace(array),
+            Self::Sort { keys, .. } => keys.iter_mut().for_each(|key| replace(&mut key.column)),
+            _ => {}
+        }
+    }
+
+    /// The tree with other column ids, which `next_id` gives in the order of their definitions, and
+    /// the new id for each old one.
+    pub(crate) fn renumbered(
+        self,
+        mut next_id: impl FnMut() -> ColumnId,
+    ) -> (Self, HashMap<ColumnId, ColumnId>) {
+        let mut new_ids = HashMap::new();
+        let plan = self.transform(&mut |mut node| {
+            node.for_each_own_column(|column| {
+                _ = new_ids.entry(column.id).or_insert_with(&mut next_id)
+            });
+            node.rename_columns(&|id| new_ids.get(&id).copied().unwrap_or(id));
+            node
+        });
+        (plan, new_ids)
+    }
+
+    /// The result with these columns and no rows.
+    pub(crate) fn empty(columns: Vec<Column>) -> Self {
+        Self::Values { columns, rows: Vec::new() }
+    }
+
+    /// Moves the tree out, and leaves an empty result in its place.
+    pub(crate) fn take(&mut self) -> Self {
+        mem::replace(self, Self::empty(Vec::new()))
+    }
+}

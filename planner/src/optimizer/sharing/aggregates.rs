@@ -1,0 +1,183 @@
+//! Makes one table of the aggregates that group the same rows by the same keys.
+//!
+//! That saves a pass, and a float sum that a query writes twice then equals itself.
+
+use hashbrown::HashMap;
+
+use super::Query;
+use crate::expr::Expr;
+use crate::logical::{Aggregate, LogicalPlan, WithScan, WithTable};
+use crate::optimizer::context::Context;
+use crate::{Column, ColumnId};
+
+/// What an aggregate groups, without the ids and names that tell two copies apart.
+#[derive(PartialEq, Eq, Hash)]
+struct Fingerprint {
+    source: LogicalPlan,
+    keys: Vec<Expr>,
+}
+
+/// An aggregate node, with its keys and arguments as expressions of the rows below its projection.
+struct Grouping {
+    source: LogicalPlan,
+    keys: Vec<(Column, Expr)>,
+    aggregates: Vec<(Aggregate, Option<Expr>)>,
+}
+
+/// A table of the query, in the order of definition.
+enum Entry {
+    Written(LogicalPlan),
+    /// The first of some like aggregates, with the ids that the fingerprint's stand for in it.
+    Merged(Grouping, HashMap<ColumnId, ColumnId>),
+}
+
+struct Merger {
+    /// For each fingerprint that is repeated, its place in `entries` once it has one.
+    repeated: HashMap<Fingerprint, Option<usize>>,
+    entries: Vec<(WithTable, Entry)>,
+    last_table: u32,
+}
+
+impl Query {
+    pub fn share_aggregates(self, context: &Context) -> Self {
+        let mut nodes = Vec::new();
+        for tree in self.tables.iter().map(|(_, plan)| plan).chain([&self.body]) {
+            tree.for_each(&mut |node| nodes.extend(outline(node).map(|outline| (outline, node))));
+        }
+        // Fingerprints are copies, so they are made only of nodes that look alike.
+        let alike = repeats(nodes.iter().map(|(outline, _)| *outline));
+        let suspects = nodes.iter().filter(|(outline, _)| alike.contains_key(outline));
+        let repeated =
+            repeats(suspects.filter_map(|(_, node)| Some(Grouping::of(node)?.fingerprint().0)));
+        if repeated.is_empty() {
+            return self;
+        }
+        let last_table = self.tables.iter().map(|(table, _)| table.id).max().unwrap_or(0);
+        let mut merger = Merger { repeated, entries: Vec::new(), last_table };
+        for (table, plan) in self.tables {
+            let plan = merger.visit(plan);
+            merger.entries.push((table, Entry::Written(plan)));
+        }
+        let body = merger.visit(self.body);
+        let tables = merger.entries.into_iter().map(|(table, entry)| match entry {
+            Entry::Written(plan) => (table, plan),
+            Entry::Merged(grouping, _) => (table, grouping.into_plan(context)),
+        });
+        Self { tables: tables.collect(), body }
+    }
+}
+
+/// The items that occur more than once.
+fn repeats<T: Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> HashMap<T, Option<usize>> {
+    let counts = itertools::Itertools::counts(items).into_iter();
+    counts.filter(|(_, count)| *count > 1).map(|(item, _)| (item, None)).collect()
+}
+
+/// For an aggregate, the number of its keys and of the leaves below it.
+fn outline(node: &LogicalPlan) -> Option<(usize, usize)> {
+    let LogicalPlan::Aggregate { keys, input, .. } = node else { return None };
+    let mut leaves = 0;
+    input.for_each(&mut |node| leaves += usize::from(node.inputs().next().is_none()));
+    Some((keys.len(), leaves))
+}
+
+impl Merger {
+    fn visit(&mut self, node: LogicalPlan) -> LogicalPlan {
+        let found = Grouping::of(&node).map(|grouping| (grouping.fingerprint(), grouping));
+        let Some(((fingerprint, new_ids), mut own)) =
+            found.filter(|((fingerprint, _), _)| self.repeated.contains_key(fingerprint))
+        else {
+            return node.map_inputs(|input| self.visit(input));
+        };
+        let place = self.repeated[&fingerprint].unwrap_or_else(|| {
+            let keys = own.keys.clone();
+            let first =
+                Grouping { source: self.visit(own.source.take()), keys, aggregates: vec![] };
+            let old_ids = new_ids.iter().map(|(old, new)| (*new, *old)).collect();
+            self.last_table += 1;
+            let table = WithTable::new(self.last_table, "aggregate");
+            self.entries.push((table, Entry::Merged(first, old_ids)));
+            self.entries.len() - 1
+        });
+        self.repeated.insert(fingerprint, Some(place));
+        let (table, Entry::Merged(shared, old_ids)) = &mut self.entries[place] else { return node };
+
+        let mut columns: Vec<_> = own.keys.into_iter().map(|(key, _)| key).zip(0..).collect();
+        for (aggregate, mut argument) in own.aggregates {
+            argument.iter_mut().for_each(|expr| expr.rename_columns(&|id| old_ids[&new_ids[&id]]));
+            let is_same = |(other, its): &(Aggregate, Option<Expr>)| {
+                (other.function, other.distinct, its)
+                    == (aggregate.function, aggregate.distinct, &argument)
+            };
+            let position = shared.aggregates.iter().position(is_same).unwrap_or_else(|| {
+                shared.aggregates.push((aggregate.clone(), argument));
+                shared.aggregates.len() - 1
+            });
+            columns.push((aggregate.column, shared.keys.len() + position));
+        }
+        LogicalPlan::WithScan(WithScan { table: table.clone(), columns })
+    }
+}
+
+impl Grouping {
+    /// Nothing, unless the node is an aggregate with no volatile expression below it.
+    fn of(node: &LogicalPlan) -> Option<Self> {
+        let LogicalPlan::Aggregate { input, keys, aggregates } = node else { return None };
+        if !input.is_deterministic() {
+            return None;
+        }
+        let (source, columns) = match &**input {
+            LogicalPlan::Project { input, columns } => (&**input, columns.clone()),
+            other => {
+                (other, other.columns().iter().map(|c| (c.clone(), Expr::column(c))).collect())
+            }
+        };
+        let inputs: HashMap<_, _> = columns.into_iter().map(|input| (input.0.id, input)).collect();
+        let with_argument = |aggregate: &Aggregate| {
+            let argument = aggregate.argument.map_or(Some(None), |id| inputs.get(&id).map(Some))?;
+            Some((aggregate.clone(), argument.map(|(_, expr)| expr.clone())))
+        };
+        Some(Self {
+            keys: keys.iter().map(|key| inputs.get(key).cloned()).collect::<Option<_>>()?,
+            aggregates: aggregates.iter().map(with_argument).collect::<Option<_>>()?,
+            source: source.clone(),
+        })
+    }
+
+    /// The fingerprint, and its id for each of the source's.
+    fn fingerprint(&self) -> (Fingerprint, HashMap<ColumnId, ColumnId>) {
+        let mut ids = (0..).map(ColumnId);
+        let (source, new_ids) =
+            self.source.clone().renumbered(|| ids.next().unwrap_or(ColumnId(0)));
+        let no_name = std::sync::Arc::<str>::default();
+        let source = source.transform(&mut |mut node| {
+            node.for_each_own_column(|column| column.name = no_name.clone());
+            node
+        });
+        let mut keys: Vec<_> = self.keys.iter().map(|(_, expr)| expr.clone()).collect();
+        let rename = |id| new_ids.get(&id).copied().unwrap_or(id);
+        keys.iter_mut().for_each(|key| key.rename_columns(&rename));
+        (Fingerprint { source, keys }, new_ids)
+    }
+
+    /// Every column gets a new id, since the first reader has taken the old ones.
+    fn into_plan(self, context: &Context) -> LogicalPlan {
+        let renewed = |column: &Column| Column { id: context.new_id(), ..column.clone() };
+        let mut columns: Vec<_> =
+            self.keys.into_iter().map(|(key, e)| (renewed(&key), e)).collect();
+        let keys = columns.iter().map(|(key, _)| key.id).collect();
+        let aggregates = self.aggregates.into_iter().map(|(aggregate, argument)| {
+            let argument = argument.map(|expr| {
+                if let Some((column, _)) = columns.iter().find(|(_, other)| *other == expr) {
+                    return column.id;
+                }
+                columns.push((context.new_column("argument", expr.data_type.clone()), expr));
+                columns[columns.len() - 1].0.id
+            });
+            Aggregate { column: renewed(&aggregate.column), argument, ..aggregate }
+        });
+        let aggregates = aggregates.collect();
+        let input = Box::new(LogicalPlan::Project { input: Box::new(self.source), columns });
+        LogicalPlan::Aggregate { input, keys, aggregates }.renumbered(|| context.new_id()).0
+    }
+}
