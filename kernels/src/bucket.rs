@@ -12,7 +12,9 @@ const SLOTS: usize = 5;
 pub(crate) struct Bucket {
     keys: [u64; SLOTS],
     ids: [u32; SLOTS],
-    used: u32,
+    used: u16,
+    /// Whether a key has found it full: 0 or 1.
+    overflowed: u16,
 }
 
 // SAFETY: the fields are integers, for which zero is valid.
@@ -22,15 +24,42 @@ impl Bucket {
     /// The id of the first slot that holds `key`, by one comparison of the whole line.
     #[inline(always)]
     pub(crate) fn find(&self, lanes: impl Lanes, key: u64) -> Option<u32> {
-        // SAFETY: the fields are integers, and fill all 64 bytes with no padding.
-        let line = unsafe { &*std::ptr::from_ref(self).cast::<[u64; 8]>() };
-        // Unused slots and the ids come after the used keys, so a match there is a miss.
-        let slot = lanes.find_word(line, key);
+        let slot = self.slot(lanes, key);
         if slot >= self.used as usize {
             return None;
         }
         // SAFETY: `used` is at most `SLOTS`.
         Some(unsafe { *self.ids.get_unchecked(slot) })
+    }
+
+    /// The same with no branch, for keys that hit and miss at random.
+    #[inline(always)]
+    pub(crate) fn find_or(&self, lanes: impl Lanes, key: u64, missing: u32) -> u32 {
+        let slot = self.slot(lanes, key);
+        std::hint::select_unpredictable(
+            slot < self.used as usize,
+            self.ids[slot.min(SLOTS - 1)],
+            missing,
+        )
+    }
+
+    #[inline(always)]
+    pub(crate) fn find_mut(&mut self, lanes: impl Lanes, key: u64) -> Option<&mut u32> {
+        let slot = self.slot(lanes, key);
+        self.ids[..self.used as usize].get_mut(slot)
+    }
+
+    /// Unused slots and the ids come after the used keys, so a match past those is a miss.
+    #[inline(always)]
+    fn slot(&self, lanes: impl Lanes, key: u64) -> usize {
+        // SAFETY: the fields are integers, and fill all 64 bytes with no padding.
+        lanes.find_word(unsafe { &*std::ptr::from_ref(self).cast::<[u64; 8]>() }, key)
+    }
+
+    /// Whether a key that belongs here may be in a later bucket.
+    #[inline(always)]
+    pub(crate) fn has_overflowed(&self) -> bool {
+        self.overflowed != 0
     }
 
     /// Whether there was room.
@@ -40,6 +69,8 @@ impl Bucket {
         if slot < SLOTS {
             (self.keys[slot], self.ids[slot]) = (key, id);
             self.used += 1;
+        } else {
+            self.overflowed = 1;
         }
         slot < SLOTS
     }

@@ -26,6 +26,7 @@
 compile_error!("the kernels read codes and masks as little-endian words");
 
 pub mod aggregate;
+mod assembly;
 mod bucket;
 mod codes;
 mod error;
@@ -33,6 +34,8 @@ pub mod filter;
 mod hash;
 mod isa;
 pub mod join;
+#[cfg(feature = "arrow")]
+pub mod keys;
 mod lanes;
 mod mask;
 mod memory;
@@ -42,11 +45,16 @@ pub mod partition;
 mod pool;
 pub mod probe;
 mod row;
+mod scratch;
 pub mod sort;
+#[cfg(feature = "arrow")]
+pub mod strings;
 
+pub use assembly::{Assembly, CodeAssembly};
 pub use codes::{CodeBuffer, CodeSlice, Codes, Indices};
 pub use error::{Error, Result};
 pub use isa::Isa;
 pub use mask::Mask;
 pub use pack::PackedKeys;
 pub use pool::{OneThread, Pool, concat};
+pub use scratch::{Arena, Scratch, ScratchMask, Temporary};

@@ -90,13 +90,33 @@ impl Mask {
 
     /// Those of `rows` that exist, as a mask of their own.
     pub fn slice(&self, rows: Range<usize>) -> Self {
-        let (start, len) = (rows.start, rows.end.min(self.len).saturating_sub(rows.start));
-        let word =
-            |index: usize| u128::from(self.words.get(start / BLOCK + index).copied().unwrap_or(0));
-        let shifted = |index| ((word(index) | word(index + 1) << BLOCK) >> (start % BLOCK)) as u64;
-        let mut slice = Self { words: (0..len.div_ceil(BLOCK)).map(shifted).collect(), len };
-        slice.clear_padding();
+        let mut slice = Self::default();
+        slice.copy_from(self, rows);
         slice
+    }
+
+    /// Becomes [a slice](Self::slice) of `other`, in the memory that it has.
+    pub fn copy_from(&mut self, other: &Self, rows: Range<usize>) {
+        let (start, len) = (rows.start, rows.end.min(other.len).saturating_sub(rows.start));
+        let words = other.words.get(start / BLOCK..).unwrap_or_default();
+        self.words.clear();
+        if start % BLOCK == 0 {
+            self.words.extend_from_slice(&words[..len.div_ceil(BLOCK)]);
+        } else {
+            let word = |index: usize| u128::from(words.get(index).copied().unwrap_or(0));
+            let shifted =
+                |index| ((word(index) | word(index + 1) << BLOCK) >> (start % BLOCK)) as u64;
+            self.words.extend((0..len.div_ceil(BLOCK)).map(shifted));
+        }
+        self.len = len;
+        self.clear_padding();
+    }
+
+    /// Drops the rows whose bit is clear, such as those that a validity bitmap says are NULL. Rows
+    /// past the end of `bits` are dropped too.
+    pub fn and_bits(&mut self, bits: &BooleanBuffer) {
+        let others = bits.bit_chunks().iter_padded().chain(std::iter::repeat(0));
+        self.words.iter_mut().zip(others).for_each(|(word, other)| *word &= other);
     }
 
     /// Keeps the rows that both masks keep.

@@ -16,14 +16,18 @@
 //! # Ok::<(), sigla_kernels::Error>(())
 //! ```
 
+use crate::Scratch;
+use crate::memory::write_all;
+use arrow_buffer::ScalarBuffer;
 use bytemuck::Pod;
+use std::mem::MaybeUninit;
 
 use crate::codes::{Code, with_slice, with_width};
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Blocks};
 use crate::mask::Mask;
-use crate::memory::{self, collect, refill};
+use crate::memory::{self, refill};
 use crate::{CodeBuffer, Codes, Isa, Result};
 
 /// The second operand of a kernel.
@@ -71,16 +75,32 @@ pub fn widen(isa: Isa, codes: Codes<'_>, start: i64, out: &mut Vec<i64>) {
     }));
 }
 
+/// [`widen`], as a column.
+pub fn widened(scratch: Scratch<'_>, codes: Codes<'_>, start: i64) -> ScalarBuffer<i64> {
+    with_slice!(codes, |codes| with_lanes!(scratch.isa, |_| {
+        scratch.buffer(codes.iter().map(move |code| start.wrapping_add(code.index() as i64)))
+    }))
+}
+
 /// `value - start` for each value, in the narrowest width that holds codes below `bound`. A value
 /// that would not get such a code gets the last one.
-pub fn narrow(isa: Isa, values: &[i64], start: i64, bound: usize) -> Result<CodeBuffer> {
+pub fn narrow<'a>(
+    scratch: impl Into<Scratch<'a>>,
+    values: &[i64],
+    start: i64,
+    bound: usize,
+) -> Result<CodeBuffer> {
+    narrow_in(scratch.into(), values, start, bound)
+}
+
+fn narrow_in(scratch: Scratch<'_>, values: &[i64], start: i64, bound: usize) -> Result<CodeBuffer> {
     let bound = bound.max(1);
     let last = u64::from(fits_u32("a range of values", bound)? - 1);
     Ok(with_width!(bound, |Narrow| {
         let code = move |value: &i64| {
             Narrow::truncate((value.wrapping_sub(start) as u64).min(last) as u32)
         };
-        let codes = with_lanes!(isa, |_| collect(values.iter().map(code)));
+        let codes = with_lanes!(scratch.isa, |_| scratch.buffer(values.iter().map(code)));
         // SAFETY: no code is above `last`, which is below the bound.
         unsafe { CodeBuffer::new_unchecked(codes, bound) }
     }))
@@ -94,30 +114,56 @@ pub fn combine(
     right: Operand<'_, i64>,
     out: &mut Vec<i64>,
 ) -> Result<()> {
-    if let Operand::Column(right) = right {
-        same_length(left.len(), right.len())?;
-    }
+    right.blocks(left.len())?;
+    out.clear();
+    out.reserve(left.len());
+    let written = combine_into(isa, operator, left, right, out.spare_capacity_mut());
+    // SAFETY: that many slots were written.
+    unsafe { out.set_len(written) };
+    Ok(())
+}
+
+/// [`combine`], as a column.
+pub fn combined(
+    scratch: Scratch<'_>,
+    operator: Operator,
+    left: &[i64],
+    right: Operand<'_, i64>,
+) -> Result<ScalarBuffer<i64>> {
+    right.blocks(left.len())?;
+    // SAFETY: `combine_into` says how many slots it has written.
+    Ok(unsafe {
+        scratch.write(left.len(), |out| combine_into(scratch.isa, operator, left, right, out))
+    })
+}
+
+fn combine_into(
+    isa: Isa,
+    operator: Operator,
+    left: &[i64],
+    right: Operand<'_, i64>,
+    out: &mut [MaybeUninit<i64>],
+) -> usize {
     with_lanes!(isa, |_| match operator {
         Operator::Add => apply(left, right, out, i64::wrapping_add),
         Operator::Subtract => apply(left, right, out, i64::wrapping_sub),
         Operator::SubtractFrom => apply(left, right, out, |left, right| right.wrapping_sub(left)),
         Operator::Multiply => apply(left, right, out, i64::wrapping_mul),
-    });
-    Ok(())
+    })
 }
 
 #[inline(always)]
 fn apply(
     left: &[i64],
     right: Operand<'_, i64>,
-    out: &mut Vec<i64>,
+    out: &mut [MaybeUninit<i64>],
     operator: impl Fn(i64, i64) -> i64,
-) {
+) -> usize {
     match right {
         Operand::Column(right) => {
-            refill(out, left.iter().zip(right).map(|(a, b)| operator(*a, *b)))
+            write_all(out, left.iter().zip(right).map(|(a, b)| operator(*a, *b)))
         }
-        Operand::Constant(b) => refill(out, left.iter().map(|a| operator(*a, b))),
+        Operand::Constant(b) => write_all(out, left.iter().map(|a| operator(*a, b))),
     }
 }
 

@@ -1,21 +1,34 @@
 //! Group ids that are mixed-radix numbers of the keys' codes.
 
+use crate::Scratch;
 use crate::codes::{Code, with_slice, with_width};
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
-use crate::memory::collect;
-use crate::{CodeBuffer, Codes, Isa, Result};
+use crate::{CodeBuffer, Codes, Result};
+use arrow_buffer::ScalarBuffer;
 
 /// `number * digit.bound() + digit` for each row, in the narrowest width that holds it.
 ///
 /// Narrow numbers fill more lanes, so the keys with the fewest values should come first.
-pub fn append_digit(isa: Isa, number: Codes<'_>, digit: Codes<'_>) -> Result<CodeBuffer> {
+pub fn append_digit<'a>(
+    scratch: impl Into<Scratch<'a>>,
+    number: Codes<'_>,
+    digit: Codes<'_>,
+) -> Result<CodeBuffer> {
+    append_digit_in(scratch.into(), number, digit)
+}
+
+fn append_digit_in(
+    scratch: Scratch<'_>,
+    number: Codes<'_>,
+    digit: Codes<'_>,
+) -> Result<CodeBuffer> {
     same_length(number.len(), digit.len())?;
     let bound = fits_u32("a group id", number.bound().saturating_mul(digit.bound()))? as usize;
     let radix = digit.bound() as u32;
     Ok(with_width!(bound, |Id| {
-        let ids: Vec<Id> = with_slice!(number, |numbers| with_slice!(digit, |digits| {
-            with_lanes!(isa, |_| append(numbers, radix, digits))
+        let ids: ScalarBuffer<Id> = with_slice!(number, |numbers| with_slice!(digit, |digits| {
+            with_lanes!(scratch.isa, |_| append(scratch, numbers, radix, digits))
         }));
         // SAFETY: both parts are below their bounds, so an id is below the product of those.
         unsafe { CodeBuffer::new_unchecked(ids, bound) }
@@ -24,11 +37,12 @@ pub fn append_digit(isa: Isa, number: Codes<'_>, digit: Codes<'_>) -> Result<Cod
 
 #[inline(always)]
 fn append<Number: Code, Digit: Code, Id: Code>(
+    scratch: Scratch<'_>,
     numbers: &[Number],
     radix: u32,
     digits: &[Digit],
-) -> Vec<Id> {
-    collect(numbers.iter().zip(digits).map(|(&number, &digit)| {
+) -> ScalarBuffer<Id> {
+    scratch.buffer(numbers.iter().zip(digits).map(|(&number, &digit)| {
         Id::truncate(radix.wrapping_mul(number.into()).wrapping_add(digit.into()))
     }))
 }

@@ -65,6 +65,12 @@ impl GroupTable {
         Ok(())
     }
 
+    /// Forgets every group, and keeps its memory.
+    pub fn clear(&mut self) {
+        self.buckets.fill(Bucket::zeroed());
+        self.keys.clear();
+    }
+
     /// Makes room for `more` new keys.
     pub fn reserve(&mut self, more: usize) {
         let wanted =

@@ -1,5 +1,9 @@
 //! Owned codes that are cheap to share and slice.
 
+use crate::error::same_length;
+use crate::lanes::{BLOCK, Blocks};
+use crate::{Error, Mask, Scratch};
+use arrow_buffer::NullBuffer;
 use std::ops::Range;
 
 use arrow_buffer::{Buffer, ScalarBuffer};
@@ -7,7 +11,6 @@ use arrow_buffer::{Buffer, ScalarBuffer};
 use super::{Code, CodeSlice, Codes, clamp, with_slice};
 use crate::error::fits_u32;
 use crate::isa::with_lanes;
-use crate::memory::collect;
 use crate::pool::stretches;
 use crate::{Isa, Pool, Result};
 
@@ -44,8 +47,11 @@ pub(crate) use with_width;
 impl CodeBuffer {
     /// # Safety
     /// Every code is below `bound`, which is at most `u32::MAX`.
-    pub(crate) unsafe fn new_unchecked<C: Code>(codes: Vec<C>, bound: usize) -> Self {
-        Self { bytes: Buffer::from_vec(codes), width: size_of::<C>(), bound }
+    pub(crate) unsafe fn new_unchecked<C: Code>(
+        codes: impl Into<ScalarBuffer<C>>,
+        bound: usize,
+    ) -> Self {
+        Self { bytes: codes.into().into_inner(), width: size_of::<C>(), bound }
     }
 
     /// The keys of an Arrow dictionary array that has `values` values and no NULL, without a copy.
@@ -55,9 +61,41 @@ impl CodeBuffer {
     }
 
     /// A copy of `codes` in the narrowest width that their bound allows.
-    pub fn narrowed(isa: Isa, codes: Codes<'_>) -> Self {
+    pub fn narrowed<'a>(scratch: impl Into<Scratch<'a>>, codes: Codes<'_>) -> Self {
+        Self::narrowed_in(scratch.into(), codes)
+    }
+
+    /// The keys of an Arrow dictionary array that has `values` values, in the narrowest width, with
+    /// NULL as the code `values`. One pass checks them, narrows them and reads their validity.
+    pub fn of_keys(
+        scratch: Scratch<'_>,
+        keys: &[i32],
+        nulls: Option<&NullBuffer>,
+        values: usize,
+    ) -> Result<Self> {
+        let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
+        same_length(keys.len(), nulls.map_or(keys.len(), NullBuffer::len))?;
+        let null = fits_u32("a dictionary's size", values.saturating_add(1))? - 1;
+        let (keys, bound): (&[u32], _) =
+            (bytemuck::cast_slice(keys), values + usize::from(nulls.is_some()));
+        let valid = nulls.map(|nulls| scratch.mask_of(nulls.inner()));
+        with_width!(bound, |Narrow| {
+            let (codes, end) = with_lanes!(scratch.isa, |_| {
+                narrow_keys::<Narrow>(scratch, keys, valid.as_deref(), null)
+            });
+            if end > null {
+                return Err(Error::CodeOutOfRange { code: end - 1, bound: values });
+            }
+            // SAFETY: every valid key is below `values`, and the others became `values`.
+            Ok(unsafe { Self::new_unchecked(codes, bound) })
+        })
+    }
+
+    fn narrowed_in(scratch: Scratch<'_>, codes: Codes<'_>) -> Self {
         with_width!(codes.bound(), |Narrow| {
-            let narrow = with_slice!(codes, |wide| with_lanes!(isa, |_| narrow::<_, Narrow>(wide)));
+            let narrow = with_slice!(codes, |wide| with_lanes!(scratch.isa, |_| {
+                scratch.buffer(wide.iter().map(|code| Narrow::truncate(code.index() as u32)))
+            }));
             // SAFETY: `Narrow` holds every code below the bound, so none changed.
             unsafe { Self::new_unchecked(narrow, codes.bound()) }
         })
@@ -65,10 +103,15 @@ impl CodeBuffer {
 
     /// `rows` times the same code.
     pub fn repeat(code: u32, rows: usize) -> Result<Self> {
+        Self::repeat_in(Isa::SCALAR.into(), code, rows)
+    }
+
+    /// [`repeat`](Self::repeat), in the caller's memory.
+    pub fn repeat_in(scratch: Scratch<'_>, code: u32, rows: usize) -> Result<Self> {
         let bound = fits_u32("a code", code as usize + 1)? as usize;
         // SAFETY: the bound is one more than the code, and `Narrow` holds it.
         Ok(with_width!(bound, |Narrow| unsafe {
-            Self::new_unchecked(vec![Narrow::truncate(code); rows], bound)
+            Self::new_unchecked(scratch.buffer_with((Narrow::truncate(code), rows), |_| ()), bound)
         }))
     }
 
@@ -113,7 +156,42 @@ impl CodeBuffer {
     }
 }
 
+/// The codes, and one more than the greatest valid key, at most.
 #[inline(always)]
-fn narrow<Wide: Code, Narrow: Code>(codes: &[Wide]) -> Vec<Narrow> {
-    collect(codes.iter().map(|code| Narrow::truncate((*code).into())))
+fn narrow_keys<Narrow: Code>(
+    scratch: Scratch<'_>,
+    keys: &[u32],
+    valid: Option<&Mask>,
+    null: u32,
+) -> (ScalarBuffer<Narrow>, u32) {
+    const HALF: usize = BLOCK / 2;
+    let (blocks, mut greatest) = (Blocks::new(keys), [0_u32; HALF]);
+    // SAFETY: every block of slots is written, and they cover the keys.
+    let codes = unsafe {
+        scratch.write(
+            keys.len().next_multiple_of(BLOCK),
+            #[inline(always)]
+            |slots| {
+                for (index, slots) in slots.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
+                    let word = valid.map_or(u64::MAX, |valid| valid.words()[index]);
+                    let halves = blocks.get(index).as_chunks::<HALF>().0.iter();
+                    let halves = halves.zip(slots.as_chunks_mut::<HALF>().0);
+                    for ((keys, slots), bits) in halves.zip([word as u32, (word >> HALF) as u32]) {
+                        for row in 0..HALF {
+                            let is_valid = bits & (1 << row) != 0;
+                            greatest[row] = greatest[row].max(if is_valid { keys[row] } else { 0 });
+                            slots[row].write(Narrow::truncate(if is_valid {
+                                keys[row]
+                            } else {
+                                null
+                            }));
+                        }
+                    }
+                }
+                keys.len()
+            },
+        )
+    };
+    let has_key = valid.map_or(!keys.is_empty(), |valid| valid.words().iter().any(|it| *it != 0));
+    (codes, greatest.into_iter().max().unwrap_or(0).saturating_add(has_key.into()))
 }

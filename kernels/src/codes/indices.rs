@@ -1,5 +1,6 @@
 //! A reusable list of row numbers or group ids.
 
+use crate::{Mask, Scratch};
 use std::ops::Range;
 
 use super::{Code, CodeBuffer, CodeSlice, Codes, with_slice};
@@ -39,6 +40,20 @@ impl Indices {
     pub(crate) fn keep(&mut self, positions: Range<usize>) {
         self.values.truncate(positions.end);
         self.values.drain(..positions.start);
+    }
+
+    /// Keeps those at the positions that `mask` keeps.
+    pub fn retain(&mut self, scratch: Scratch<'_>, mask: &Mask) -> Result<()> {
+        let kept = crate::filter::compacted(scratch, &self.values, mask)?;
+        self.values.clear();
+        self.values.extend_from_slice(&kept);
+        Ok(())
+    }
+
+    /// The numbers in `rows`, in order.
+    pub fn of_range(rows: Range<usize>) -> Result<Self> {
+        let end = crate::error::fits_u32("a number of rows", rows.end)?;
+        Ok(Self { values: (rows.start.min(rows.end) as u32..end).collect(), bound: rows.end })
     }
 
     /// A copy of `codes`.

@@ -1,5 +1,7 @@
 //! From a mask to the kept rows' numbers or values.
 
+use crate::Scratch;
+use arrow_buffer::{ArrowNativeType, ScalarBuffer};
 use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
@@ -25,12 +27,13 @@ pub fn select(isa: Isa, mask: &Mask, rows: &mut Indices) -> Result<()> {
     // SAFETY: only the positions of set bits are kept, and a mask has none past its length.
     let out = unsafe { rows.reset(mask.len()) };
     let sparse = is_sparse::<u32>(kept, mask.len());
+    out.reserve(kept + BLOCK);
     // SAFETY: either way of compressing writes a row for each set bit.
     with_lanes!(isa, |lanes| unsafe {
-        append_kept(
+        let written = write_kept(
             lanes,
-            (mask, kept),
-            out,
+            mask,
+            out.spare_capacity_mut(),
             #[inline(always)]
             move |index, word, slots| {
                 let row = |row: usize| ((index * BLOCK) | row) as u32;
@@ -41,6 +44,7 @@ pub fn select(isa: Isa, mask: &Mask, rows: &mut Indices) -> Result<()> {
                 }
             },
         );
+        out.set_len(written);
     });
     Ok(())
 }
@@ -48,14 +52,40 @@ pub fn select(isa: Isa, mask: &Mask, rows: &mut Indices) -> Result<()> {
 /// The values of the kept rows.
 pub fn compact<T: Pod>(isa: Isa, values: &[T], mask: &Mask) -> Result<Vec<T>> {
     same_length(values.len(), mask.len())?;
-    let (blocks, kept, mut out) = (Blocks::new(values), mask.count(isa), Vec::new());
-    let sparse = is_sparse::<T>(kept, values.len());
+    let kept = mask.count(isa);
+    let mut out = Vec::with_capacity(kept + BLOCK);
+    let written = compact_into(isa, values, (mask, kept), out.spare_capacity_mut());
+    // SAFETY: that many slots were written.
+    unsafe { out.set_len(written) };
+    Ok(out)
+}
+
+/// [`compact`], as a column.
+pub fn compacted<T: Pod + ArrowNativeType>(
+    scratch: Scratch<'_>,
+    values: &[T],
+    mask: &Mask,
+) -> Result<ScalarBuffer<T>> {
+    same_length(values.len(), mask.len())?;
+    let (isa, kept) = (scratch.isa, mask.count(scratch.isa));
+    // SAFETY: `compact_into` says how many slots it has written.
+    Ok(unsafe { scratch.write(kept + BLOCK, |out| compact_into(isa, values, (mask, kept), out)) })
+}
+
+/// `out` has a block more than the `kept` slots that this fills.
+fn compact_into<T: Pod>(
+    isa: Isa,
+    values: &[T],
+    (mask, kept): (&Mask, usize),
+    out: &mut [MaybeUninit<T>],
+) -> usize {
+    let (blocks, sparse) = (Blocks::new(values), is_sparse::<T>(kept, values.len()));
     // SAFETY: `compress` writes a value for each set bit.
     with_lanes!(isa, |lanes| unsafe {
-        append_kept(
+        write_kept(
             lanes,
-            (mask, kept),
-            &mut out,
+            mask,
+            out,
             #[inline(always)]
             |index, word, slots| {
                 let block = blocks.get(index);
@@ -67,15 +97,22 @@ pub fn compact<T: Pod>(isa: Isa, values: &[T], mask: &Mask) -> Result<Vec<T>> {
                     lanes.compress(block, word, slots)
                 }
             },
-        );
-    });
-    Ok(out)
+        )
+    })
 }
 
 /// The codes of the kept rows, in the same width and under the same bound.
-pub fn compact_codes(isa: Isa, codes: Codes<'_>, mask: &Mask) -> Result<CodeBuffer> {
+pub fn compact_codes<'a>(
+    scratch: impl Into<Scratch<'a>>,
+    codes: Codes<'_>,
+    mask: &Mask,
+) -> Result<CodeBuffer> {
+    compact_codes_in(scratch.into(), codes, mask)
+}
+
+fn compact_codes_in(scratch: Scratch<'_>, codes: Codes<'_>, mask: &Mask) -> Result<CodeBuffer> {
     with_slice!(codes, |slice| {
-        let kept = compact(isa, slice, mask)?;
+        let kept = compacted(scratch, slice, mask)?;
         // SAFETY: these are some of the codes that were below the bound.
         Ok(unsafe { CodeBuffer::new_unchecked(kept, codes.bound()) })
     })
@@ -83,8 +120,14 @@ pub fn compact_codes(isa: Isa, codes: Codes<'_>, mask: &Mask) -> Result<CodeBuff
 
 /// The bits of the kept rows. This visits only those that are clear, as few of a validity bitmap are.
 pub fn compact_bits(isa: Isa, bits: &Mask, mask: &Mask) -> Result<Mask> {
+    let mut out = Mask::default();
+    compact_bits_into(isa, bits, mask, &mut out).map(|()| out)
+}
+
+/// [`compact_bits`], into the caller's mask.
+pub fn compact_bits_into(isa: Isa, bits: &Mask, mask: &Mask, out: &mut Mask) -> Result<()> {
     same_length(bits.len(), mask.len())?;
-    let mut out = Mask::all(mask.count(isa));
+    out.reset(mask.count(isa));
     with_lanes!(isa, |_| {
         let mut written = 0;
         for (bits, kept) in bits.words().iter().zip(mask.words()) {
@@ -94,23 +137,21 @@ pub fn compact_bits(isa: Isa, bits: &Mask, mask: &Mask) -> Result<Mask> {
             written += kept.count_ones() as usize;
         }
     });
-    Ok(out)
+    Ok(())
 }
 
-/// Has `write(block's index, its word, slots)` fill the next slots of the empty `out`, for each
-/// block that keeps a row. `kept` is the mask's count.
+/// Has `write(block's index, its word, slots)` fill the next of `spare`, for each block that keeps a
+/// row, and says how many slots it filled.
 ///
 /// # Safety
 /// `write` initialises as many slots from the front as the word has set bits.
 #[inline(always)]
-unsafe fn append_kept<T>(
+unsafe fn write_kept<T>(
     lanes: impl Lanes,
-    (mask, kept): (&Mask, usize),
-    out: &mut Vec<T>,
+    mask: &Mask,
+    spare: &mut [MaybeUninit<T>],
     write: impl Fn(usize, u64, &mut Block<MaybeUninit<T>>),
-) {
-    out.reserve(kept + BLOCK);
-    let spare = out.spare_capacity_mut();
+) -> usize {
     let mut written = 0;
     for (chunk, words) in mask.words().chunks(BLOCK).enumerate() {
         for index in set_bits(live_words(lanes, words)) {
@@ -119,6 +160,5 @@ unsafe fn append_kept<T>(
             written += words[index].count_ones() as usize;
         }
     }
-    // SAFETY: by the caller's promise, the first `written` slots are initialised.
-    unsafe { out.set_len(written) };
+    written
 }

@@ -1,11 +1,15 @@
 //! Indexing a table by codes: decoding, translating between dictionaries, and gathering rows.
 
+use crate::Scratch;
 use crate::codes::{Code, with_slice};
 use crate::error::covers;
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Blocks, Lanes};
-use crate::memory::{collect, prefetch_to_l2};
-use crate::{CodeBuffer, CodeSlice, Codes, Isa, Result};
+use crate::memory::prefetch_to_l2;
+use crate::memory::write_all;
+use crate::{CodeBuffer, CodeSlice, Codes, Result};
+use arrow_buffer::{ArrowNativeType, ScalarBuffer};
+use std::mem::MaybeUninit;
 
 /// A larger table is likely a column that comes from memory. On Zen 4, prefetching this far ahead
 /// takes a tenth to a quarter off a gather of one row in 30 to 100.
@@ -17,46 +21,90 @@ const PREFETCH_ROWS: usize = 64;
 /// The loads are scalar: on Zen 5, a hardware gather takes a quarter to a half longer.
 pub fn lookup<T: Copy>(table: &[T], codes: Codes<'_>) -> Result<Vec<T>> {
     covers(table.len(), codes.bound())?;
+    let mut out = Vec::with_capacity(codes.len());
+    // SAFETY: the table covers the codes, and that many slots are written.
+    unsafe {
+        let written = lookup_into(table, codes, out.spare_capacity_mut());
+        out.set_len(written);
+    }
+    Ok(out)
+}
+
+/// [`lookup`], as a column.
+pub fn gather<T: ArrowNativeType>(
+    scratch: Scratch<'_>,
+    table: &[T],
+    codes: Codes<'_>,
+) -> Result<ScalarBuffer<T>> {
+    covers(table.len(), codes.bound())?;
+    // SAFETY: the table covers the codes, and `lookup_into` says how many slots it has written.
+    Ok(unsafe { scratch.write(codes.len(), |out| lookup_into(table, codes, out)) })
+}
+
+/// # Safety
+/// The table covers the codes' bound.
+unsafe fn lookup_into<T: Copy>(table: &[T], codes: Codes<'_>, out: &mut [MaybeUninit<T>]) -> usize {
     // SAFETY: every code is below the bound, which the table covers.
     let entry = |code: usize| unsafe { *table.get_unchecked(code) };
-    Ok(with_slice!(codes, |codes| if size_of_val(table) <= CACHED_BYTES {
-        collect(codes.iter().map(|code| entry(code.index())))
+    with_slice!(codes, |codes| if size_of_val(table) <= CACHED_BYTES {
+        write_all(out, codes.iter().map(|code| entry(code.index())))
     } else {
-        collect(codes.iter().enumerate().map(|(row, code)| {
+        let entries = codes.iter().enumerate().map(|(row, code)| {
             if let Some(coming) = codes.get(row + PREFETCH_ROWS) {
                 prefetch_to_l2(table, coming.index());
             }
             entry(code.index())
-        }))
-    }))
+        });
+        write_all(out, entries)
+    })
 }
 
 /// [`lookup`] in a table of codes. The result has the table's width and bound.
-pub fn remap(isa: Isa, table: Codes<'_>, codes: Codes<'_>) -> Result<CodeBuffer> {
+pub fn remap<'a>(
+    scratch: impl Into<Scratch<'a>>,
+    table: Codes<'_>,
+    codes: Codes<'_>,
+) -> Result<CodeBuffer> {
+    remap_in(scratch.into(), table, codes)
+}
+
+fn remap_in(scratch: Scratch<'_>, table: Codes<'_>, codes: Codes<'_>) -> Result<CodeBuffer> {
     covers(table.len(), codes.bound())?;
     if let (CodeSlice::U8(entries), CodeSlice::U8(bytes)) = (table.as_slice(), codes.as_slice()) {
         let entries = &entries[..codes.bound().min(256)];
-        let mapped = with_lanes!(isa, |lanes| remap_bytes(lanes, entries, bytes));
+        let mapped = with_lanes!(scratch.isa, |lanes| remap_bytes(lanes, scratch, entries, bytes));
         // SAFETY: each is one of the table's codes.
         return Ok(unsafe { CodeBuffer::new_unchecked(mapped, table.bound()) });
     }
     with_slice!(table, |entries| {
-        let mapped = lookup(entries, codes)?;
+        let mapped = gather(scratch, entries, codes)?;
         // SAFETY: each is one of the table's codes.
         Ok(unsafe { CodeBuffer::new_unchecked(mapped, table.bound()) })
     })
 }
 
 #[inline(always)]
-fn remap_bytes(lanes: impl Lanes, entries: &[u8], codes: &[u8]) -> Vec<u8> {
+fn remap_bytes(
+    lanes: impl Lanes,
+    scratch: Scratch<'_>,
+    entries: &[u8],
+    codes: &[u8],
+) -> ScalarBuffer<u8> {
     let mut table = [0; 256];
     table[..entries.len()].copy_from_slice(entries);
     let blocks = Blocks::new(codes);
-    let mut mapped = collect((0..codes.len().div_ceil(BLOCK)).map(
-        #[inline(always)]
-        |index| lanes.store(lanes.lookup(&table, entries.len(), lanes.load(blocks.get(index)))),
-    ))
-    .into_flattened();
-    mapped.truncate(codes.len());
-    mapped
+    // SAFETY: every block of slots is written, and they cover the codes.
+    unsafe {
+        scratch.write(
+            codes.len().next_multiple_of(BLOCK),
+            #[inline(always)]
+            |slots| {
+                for (index, slots) in slots.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
+                    let mapped = lanes.lookup(&table, entries.len(), lanes.load(blocks.get(index)));
+                    slots.write_copy_of_slice(&lanes.store(mapped));
+                }
+                codes.len()
+            },
+        )
+    }
 }

@@ -14,29 +14,49 @@ use crate::{Isa, Pool, Result};
 const KEYS_PER_WORD: usize = 5;
 
 /// A Bloom filter that keeps all of a key's bits in one word.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Bloom {
     hasher: WordHasher,
     /// A power of two of them.
-    words: Vec<u64>,
+    words: Box<[AtomicU64]>,
+}
+
+impl Clone for Bloom {
+    fn clone(&self) -> Self {
+        let words = self.words.iter().map(|word| word.load(Relaxed).into());
+        Self { hasher: self.hasher, words: words.collect() }
+    }
 }
 
 impl Bloom {
     /// A filter that passes all of `keys`.
     pub fn new(pool: &dyn Pool, keys: &[u64]) -> Result<Self> {
-        let hasher = WordHasher::random();
-        let len = keys.len().div_ceil(KEYS_PER_WORD).next_power_of_two().max(2);
-        let words = pool.collect(Isa::SCALAR, len, |part| part.map(|_| AtomicU64::new(0)))?;
-        pool.for_each_part(keys.len(), |rows| {
-            for hash in keys[rows].iter().map(|key| hasher.hash(*key)) {
-                let word = &words[index(hash, len)];
-                // Threads would fight over the line of a key that repeats.
-                if bits(hash) & !word.load(Relaxed) != 0 {
-                    word.fetch_or(bits(hash), Relaxed);
-                }
+        let bloom = Self::empty(keys.len());
+        pool.for_each_part(keys.len(), |rows| bloom.insert(&keys[rows]))?;
+        Ok(bloom)
+    }
+
+    /// A filter with room for this many keys, which passes none yet.
+    pub fn empty(keys: usize) -> Self {
+        let words = Box::new_zeroed_slice(Self::bytes_for(keys) / size_of::<u64>());
+        // SAFETY: zero is a valid `AtomicU64`.
+        Self { hasher: WordHasher::random(), words: unsafe { words.assume_init() } }
+    }
+
+    /// The memory that a filter of this many keys takes.
+    pub fn bytes_for(keys: usize) -> usize {
+        keys.div_ceil(KEYS_PER_WORD).next_power_of_two().max(2) * size_of::<u64>()
+    }
+
+    /// Makes it pass these keys too. Threads may insert at the same time.
+    pub fn insert(&self, keys: &[u64]) {
+        for hash in keys.iter().map(|key| self.hasher.hash(*key)) {
+            let word = &self.words[index(hash, self.words.len())];
+            // Threads would fight over the line of a key that repeats.
+            if bits(hash) & !word.load(Relaxed) != 0 {
+                word.fetch_or(bits(hash), Relaxed);
             }
-        })?;
-        Ok(Self { hasher, words: words.into_iter().map(AtomicU64::into_inner).collect() })
+        }
     }
 
     /// Drops most rows whose key is absent, and none whose key is present.
@@ -51,7 +71,7 @@ impl Bloom {
                 let hashes = block_of(|row| self.hasher.hash(block[row]));
                 // SAFETY: an index has only as many bits as the number of words has zeros.
                 let words = block_of(|row| unsafe {
-                    *self.words.get_unchecked(index(hashes[row], self.words.len()))
+                    self.words.get_unchecked(index(hashes[row], self.words.len())).load(Relaxed)
                 });
                 lanes.mask_where(|row| bits(hashes[row]) & !words[row] == 0)
             }

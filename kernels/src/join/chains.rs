@@ -1,46 +1,71 @@
 //! Build rows that share a key, and the pairs that a batch of probes makes with them.
 
+use crate::memory::prefetch;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::error::fits_u32;
 use crate::mask::Mask;
 use crate::row::NO_ROW;
-use crate::{Indices, Isa, Pool, Result};
+use crate::{Indices, Result};
 
 /// For each build row, the next one with the same key.
 ///
 /// Links are relaxed atomics: the end of the build, which waits for its threads, publishes them.
 #[derive(Debug)]
 pub struct Chains {
-    /// Empty if every key is unique.
-    next: Vec<AtomicU32>,
+    /// Made when the first key repeats.
+    next: OnceLock<Links>,
     rows: usize,
 }
 
 impl Chains {
-    pub(super) fn new(pool: &dyn Pool, rows: usize, unique: bool) -> Result<Self> {
+    pub(super) fn new(rows: usize) -> Result<Self> {
         fits_u32("a join's build side", rows)?;
-        Ok(Self { next: no_rows(pool, if unique { 0 } else { rows })?, rows })
+        Ok(Self { next: OnceLock::new(), rows })
     }
 
-    pub(super) fn is_unique(&self) -> bool {
-        self.next.is_empty()
+    /// Whether no two rows have one key.
+    pub fn is_unique(&self) -> bool {
+        self.next.get().is_none()
     }
 
-    pub(super) fn link(&self, row: usize, next: u32) {
-        self.next[row].store(next, Relaxed);
-    }
-
-    #[inline(always)]
-    fn after(&self, row: u32) -> u32 {
-        self.next.get(row as usize).map_or(NO_ROW, |next| next.load(Relaxed))
+    pub(super) fn links(&self) -> &Links {
+        self.next.get_or_init(|| Links::new(self.rows))
     }
 }
 
-/// Links that lead nowhere yet.
-pub(super) fn no_rows(pool: &dyn Pool, len: usize) -> Result<Vec<AtomicU32>> {
-    pool.collect(Isa::SCALAR, len, |part| part.map(|_| AtomicU32::new(NO_ROW)))
+/// Row numbers that threads share. They are kept one higher, so that memory which comes zeroed from
+/// the system needs no pass to lead nowhere.
+#[derive(Debug)]
+pub(super) struct Links(Box<[AtomicU32]>);
+
+impl Links {
+    pub fn new(len: usize) -> Self {
+        // SAFETY: zero is a valid `AtomicU32`.
+        Self(unsafe { Box::new_zeroed_slice(len).assume_init() })
+    }
+
+    #[inline(always)]
+    pub fn get(&self, at: usize) -> u32 {
+        self.0.get(at).map_or(NO_ROW, |link| link.load(Relaxed).wrapping_sub(1))
+    }
+
+    #[inline(always)]
+    pub fn set(&self, at: usize, row: u32) {
+        self.0[at].store(row.wrapping_add(1), Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn swap(&self, at: usize, row: u32) -> u32 {
+        self.0[at].swap(row.wrapping_add(1), Relaxed).wrapping_sub(1)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, at: usize) {
+        prefetch(&self.0, at);
+    }
 }
 
 /// The matches of one batch of probe rows, which a table's `probe` fills in.
@@ -86,10 +111,16 @@ impl Matches {
 
     /// The probe rows that still have a match to give.
     pub fn matched(&self) -> Mask {
-        let mut matched = Mask::none(self.probe_rows);
-        let waiting = self.pending[..self.carried].iter().chain(&self.pending[self.paired..]);
-        waiting.for_each(|(row, _)| matched.set(*row as usize, true));
+        let mut matched = Mask::all(self.probe_rows);
+        self.drop_matched(&mut matched);
+        matched.negate();
         matched
+    }
+
+    /// Drops those rows from `mask`.
+    pub fn drop_matched(&self, mask: &mut Mask) {
+        let waiting = self.pending[..self.carried].iter().chain(&self.pending[self.paired..]);
+        waiting.for_each(|(row, _)| mask.set(*row as usize, false));
     }
 
     /// Whether every pair has been given.
@@ -119,10 +150,10 @@ impl Matches {
             probe.extend(self.pending[round.clone()].iter().map(|pair| pair.0));
             build.extend(self.pending[round.clone()].iter().map(|pair| pair.1.min(last_row)));
             self.paired = round.end;
-            if !chains.is_unique() {
+            if let Some(links) = chains.next.get() {
                 for index in round {
                     let (row, build_row) = self.pending[index];
-                    let next = chains.after(build_row);
+                    let next = links.get(build_row as usize);
                     self.pending[self.carried] = (row, next);
                     self.carried += usize::from(next != NO_ROW);
                 }

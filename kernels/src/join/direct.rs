@@ -1,17 +1,16 @@
 //! The join table for codes and dense integers.
 
-use std::ops::Range;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use crate::Mask;
+use crate::Scratch;
+use crate::pool::stretches;
 
-use super::chains::no_rows;
+use super::chains::Links;
 use super::{Chains, Matches, present_codes};
 use crate::codes::{Code, with_slice};
 use crate::error::covers;
 use crate::filter::CodeSet;
 use crate::isa::with_lanes;
 use crate::lanes::BLOCK;
-use crate::memory::{collect, prefetch};
 use crate::{Codes, Isa, Pool, Result};
 
 const PREFETCH_ROWS: usize = 48;
@@ -24,14 +23,25 @@ pub struct DirectTable {
     /// For each word of the bitmap, how many keys come before it.
     ranks: Vec<u32>,
     /// The first row of each key by rank, and then one slot that stays empty, for misses.
-    firsts: Vec<AtomicU32>,
+    firsts: Links,
+    rows: usize,
     chains: Chains,
 }
 
 impl DirectTable {
     /// A table of build rows with these keys, to be probed with codes below their bound.
     pub fn new(isa: Isa, pool: &dyn Pool, keys: Codes<'_>) -> Result<Self> {
-        let present = present_codes(pool, keys)?;
+        let table = Self::empty(isa, present_codes(pool, keys)?, keys.len())?;
+        let parts = stretches(keys.len(), pool.part_len());
+        let inserted = pool.map(keys.len(), parts, |rows| {
+            table.insert(isa, keys.slice(rows.clone()), rows.start)
+        })?;
+        inserted.into_iter().collect::<Result<()>>().map(|()| table)
+    }
+
+    /// A table for `rows` rows whose keys are those [`present`](present_codes). A caller with
+    /// threads of its own then [inserts](Self::insert) the rows.
+    pub fn empty(isa: Isa, present: Mask, rows: usize) -> Result<Self> {
         let (words, mut before) = (present.words(), 0);
         let mut ranks = vec![0; words.len()];
         with_lanes!(isa, |_| for (rank, word) in ranks.iter_mut().zip(words) {
@@ -39,36 +49,57 @@ impl DirectTable {
             before += word.count_ones();
         });
         let set = CodeSet::new(isa, present);
-        let chains = Chains::new(pool, keys.len(), set.count() == keys.len())?;
-        let table = Self { firsts: no_rows(pool, set.count() + 1)?, set, ranks, chains };
-        pool.for_each_part(keys.len(), |rows| table.insert(isa, keys.slice(rows.clone()), rows))?;
-        Ok(table)
+        Ok(Self {
+            firsts: Links::new(set.count() + 1),
+            rows,
+            set,
+            ranks,
+            chains: Chains::new(rows)?,
+        })
     }
 
-    fn insert(&self, isa: Isa, keys: Codes<'_>, rows: Range<usize>) {
-        with_slice!(keys, |keys| with_lanes!(isa, |_| for (key, row) in keys.iter().zip(rows) {
-            let first = &self.firsts[self.slot(key.index())];
-            if self.chains.is_unique() {
-                first.store(row as u32, Relaxed);
-            } else {
-                self.chains.link(row, first.swap(row as u32, Relaxed));
+    /// Adds the rows from `first_row` on, which have these keys. Threads may add different rows at
+    /// the same time.
+    pub fn insert(&self, isa: Isa, keys: Codes<'_>, first_row: usize) -> Result<()> {
+        covers(self.set.members().len(), keys.bound())?;
+        covers(self.rows, first_row.saturating_add(keys.len()))?;
+        let links = (self.set.count() < self.rows).then(|| self.chains.links());
+        with_slice!(keys, |keys| with_lanes!(
+            isa,
+            |_| for (key, row) in keys.iter().zip(first_row..) {
+                match links {
+                    None => self.firsts.set(self.slot(key.index()), row as u32),
+                    Some(links) => {
+                        links.set(row, self.firsts.swap(self.slot(key.index()), row as u32))
+                    }
+                }
             }
-        }));
+        ));
+        Ok(())
     }
 
     /// Finds the matches of a batch of keys.
-    pub fn probe(&self, isa: Isa, keys: Codes<'_>, matches: &mut Matches) -> Result<()> {
+    pub fn probe<'a>(
+        &self,
+        scratch: impl Into<Scratch<'a>>,
+        keys: Codes<'_>,
+        matches: &mut Matches,
+    ) -> Result<()> {
+        self.probe_in(scratch.into(), keys, matches)
+    }
+
+    fn probe_in(&self, scratch: Scratch<'_>, keys: Codes<'_>, matches: &mut Matches) -> Result<()> {
         covers(self.set.members().len(), keys.bound())?;
-        let slots = with_slice!(keys, |keys| with_lanes!(isa, |_| {
-            collect(keys.iter().map(
+        let slots = with_slice!(keys, |keys| with_lanes!(scratch.isa, |_| {
+            scratch.temporary(keys.iter().map(
                 #[inline(always)]
                 |key| self.slot(key.index()) as u32,
             ))
         }));
-        let firsts = &self.firsts[..];
+        let (firsts, slots) = (&self.firsts, &slots[..]);
         matches.start(slots.len(), |row| {
-            prefetch(firsts, slots.get(row + PREFETCH_ROWS).map_or(0, |slot| *slot as usize));
-            firsts[slots[row] as usize].load(Relaxed)
+            firsts.prefetch(slots.get(row + PREFETCH_ROWS).map_or(0, |slot| *slot as usize));
+            firsts.get(slots[row] as usize)
         })
     }
 
@@ -87,6 +118,6 @@ impl DirectTable {
         // The key's own bit comes to the top, with the bits before it below.
         let bits = self.set.members().words()[key / BLOCK] << (BLOCK - 1 - key % BLOCK);
         let rank = (self.ranks[key / BLOCK] + bits.count_ones()).wrapping_sub(1) as usize;
-        std::hint::select_unpredictable((bits as i64) < 0, rank, self.firsts.len() - 1)
+        std::hint::select_unpredictable((bits as i64) < 0, rank, self.set.count())
     }
 }

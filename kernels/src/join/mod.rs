@@ -33,5 +33,5 @@ mod present;
 pub use bloom::Bloom;
 pub use chains::{Chains, Matches};
 pub use direct::DirectTable;
-pub use hash::HashTable;
+pub use hash::{HashTable, Scattered};
 pub use present::present_codes;

@@ -24,6 +24,7 @@ mod counting;
 mod keys;
 mod places;
 mod radix;
+mod splitters;
 mod window;
 
 pub use counting::sort_codes;

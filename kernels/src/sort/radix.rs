@@ -247,12 +247,14 @@ impl SortKeys<'_> {
 
     /// Sorts a few items that tie up to `level` by the rest of their keys.
     fn sort_ties(&self, items: &mut [u64], level: usize) {
+        let row = |item: &u64| (item & self.row_mask()) as usize;
+        items.sort_unstable_by(|a, b| self.compare_after(level, row(a), row(b)));
+    }
+
+    /// The order of two rows that tie up to `level`.
+    pub(super) fn compare_after(&self, level: usize, a: usize, b: usize) -> std::cmp::Ordering {
         let later = self.levels.get(level + 1..).unwrap_or_default();
-        items.sort_unstable_by(|a, b| {
-            let (a, b) = ((a & self.row_mask()) as usize, (b & self.row_mask()) as usize);
-            let by_words =
-                later.iter().map(|words| words[a]).cmp(later.iter().map(|words| words[b]));
-            by_words.then_with(|| self.tail_from(level, a).cmp(self.tail_from(level, b)))
-        });
+        let by_words = later.iter().map(|words| words[a]).cmp(later.iter().map(|words| words[b]));
+        by_words.then_with(|| self.tail_from(level, a).cmp(self.tail_from(level, b)))
     }
 }

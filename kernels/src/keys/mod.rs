@@ -1,0 +1,109 @@
+//! Keys of any width, as columns of words and of byte strings: their hashes, their equality, and a
+//! table that numbers them. Groups and joins share these.
+//!
+//! ```
+//! use arrow_array::BinaryViewArray;
+//! use sigla_kernels::keys::{KeyHasher, KeyTable, Keys};
+//! use sigla_kernels::{Indices, Isa};
+//!
+//! let names = BinaryViewArray::from_iter_values(["ash", "elm", "ash"]);
+//! let keys = Keys { words: vec![vec![7, 7, 7].into()], strings: vec![names] };
+//! let isa = Isa::detect();
+//! let hashes = KeyHasher::random().hash(isa.into(), &keys)?;
+//! let (mut table, mut ids) = (KeyTable::default(), Indices::default());
+//! table.assign(isa, &keys, &hashes, &mut ids)?;
+//! assert_eq!(ids.as_slice(), [0, 1, 0]);
+//! # Ok::<(), sigla_kernels::Error>(())
+//! ```
+
+mod hash;
+mod table;
+
+use std::ops::Deref;
+
+use arrow_array::{Array, BinaryViewArray};
+use arrow_buffer::ScalarBuffer;
+
+pub use self::hash::KeyHasher;
+pub use self::table::KeyTable;
+use crate::error::{covers, same_length};
+use crate::strings::view::{self, INLINE_BYTES};
+use crate::{Indices, Mask, Result};
+
+/// Stands for a NULL string. No real view has no length and other bits.
+const NULL_VIEW: u128 = 1 << 64;
+const PREFETCH_ROWS: usize = 16;
+
+/// The keys of some rows. A NULL string equals another.
+#[derive(Clone, Debug, Default)]
+pub struct Keys {
+    /// The columns of words.
+    pub words: Vec<ScalarBuffer<u64>>,
+    /// The columns of byte strings.
+    pub strings: Vec<BinaryViewArray>,
+}
+
+impl Keys {
+    /// How many rows there are, if all columns agree.
+    pub fn rows(&self) -> Result<usize> {
+        let words = self.words.iter().map(|words| words.len());
+        let mut lengths = words.chain(self.strings.iter().map(Array::len));
+        let rows = lengths.next().unwrap_or(0);
+        lengths.try_for_each(|len| same_length(rows, len)).map(|()| rows)
+    }
+
+    /// Drops from `mask` each pair of one of `rows` and one of `other_rows` whose keys differ.
+    pub fn keep_equal(
+        &self,
+        rows: &Indices,
+        other: &Self,
+        other_rows: &Indices,
+        mask: &mut Mask,
+    ) -> Result<()> {
+        same_length(self.words.len(), other.words.len())?;
+        same_length(self.strings.len(), other.strings.len())?;
+        same_length(rows.len(), other_rows.len())?;
+        same_length(rows.len(), mask.len())?;
+        covers(self.rows()?, rows.codes().bound())?;
+        covers(other.rows()?, other_rows.codes().bound())?;
+        let (rows, other_rows) = (rows.as_slice(), other_rows.as_slice());
+        let pairs = || rows.iter().zip(other_rows).map(|(a, b)| (*a as usize, *b as usize));
+        let coming = |pair: usize| other_rows.get(pair).map_or(0, |row| *row as usize);
+        for (own, others) in self.words.iter().zip(&other.words) {
+            for (pair, (a, b)) in pairs().enumerate() {
+                crate::memory::prefetch(others, coming(pair + PREFETCH_ROWS));
+                if own[a] != others[b] {
+                    mask.set(pair, false);
+                }
+            }
+        }
+        for (own, others) in self.strings.iter().zip(&other.strings) {
+            let (views, buffers) = (others.views(), others.data_buffers());
+            for (pair, (a, b)) in pairs().enumerate() {
+                crate::memory::prefetch(views, coming(pair + 2 * PREFETCH_ROWS));
+                view::prefetch(views[coming(pair + PREFETCH_ROWS)], buffers);
+                if !equal((view_at(own, a), own.data_buffers()), (view_at(others, b), buffers)) {
+                    mask.set(pair, false);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn view_at(strings: &BinaryViewArray, row: usize) -> u128 {
+    if strings.is_null(row) { NULL_VIEW } else { strings.views()[row] }
+}
+
+/// Whether two views, each with its buffers, name equal strings.
+#[inline(always)]
+fn equal(
+    (a, of_a): (u128, &[impl Deref<Target = [u8]>]),
+    (b, of_b): (u128, &[impl Deref<Target = [u8]>]),
+) -> bool {
+    if view::len(a) <= INLINE_BYTES {
+        return a == b;
+    }
+    a as u64 == b as u64 && view::long(a, of_a) == view::long(b, of_b)
+}
