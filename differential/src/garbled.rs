@@ -74,7 +74,6 @@ impl Garbled {
 
     fn run(&mut self, text: &str, is_optimized: bool) -> Result<Option<QueryResult>> {
         let mut session = self.database.session();
-        session.set_file_access(false);
         session.set_timeout(Some(Duration::from_secs(1)));
         session.set_memory_budget(Some(Arc::new(MemoryLimit::new(64 << 20))));
         session.set("cbo_enable_low_cardinality_optimize", is_optimized)?;

@@ -121,6 +121,14 @@ fn disguise(random: &Random, plain: &ArrayRef) -> Result<ArrayRef> {
             let lists = ListArray::try_new(field.clone(), offsets, elements, nulls)?;
             cast(&lists, &random.pick(&[List(field.clone()), LargeList(field)]))?
         }
+        Binary | LargeBinary | BinaryView => {
+            cast(&padded, &random.pick(&[Binary, LargeBinary, BinaryView]))?
+        }
+        Struct(parts) => {
+            let inner = disguise(random, padded.as_struct().column(0))?;
+            let field = Field::new(parts[0].name(), inner.data_type().clone(), true);
+            Arc::new(StructArray::try_new(vec![field].into(), vec![inner], None)?)
+        }
         _ => padded,
     };
     let can_be_keyed = !plain.data_type().is_nested() && plain.data_type() != &Null;

@@ -8,10 +8,12 @@ pub(crate) mod exact;
 mod float;
 pub(crate) mod format;
 pub(crate) mod interval;
+mod layout;
 mod parse;
 mod part;
 
-use arrow_schema::{DataType, IntervalUnit, TimeUnit};
+use arrow_schema::{DataType, FieldRef, IntervalUnit, TimeUnit};
+use itertools::Itertools;
 
 pub use cast::cast;
 pub(crate) use cast::{can_cast, cast_can_fail};
@@ -19,8 +21,17 @@ pub(crate) use cast::{can_cast, cast_can_fail};
 pub use interval::{interval_lengths, intervals_of_lengths};
 pub(crate) use part::DatePart;
 
+pub use layout::{
+    convert_leaves, field, list_type, map_leaves, map_type, normalize, of_field, parts_of,
+    position_of_part,
+};
+
 use crate::{Error, ErrorKind, Result};
 
+/// The type of `BLOB`.
+pub const BLOB: DataType = DataType::BinaryView;
+/// The type of `UUID`. Bytes of any other fixed length are a `BLOB`.
+pub const UUID: DataType = DataType::FixedSizeBinary(16);
 /// The type of `INTERVAL`.
 pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 pub(crate) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
@@ -29,39 +40,6 @@ pub(crate) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond
 #[doc(hidden)]
 pub fn string_array_type() -> DataType {
     DataType::new_list(DataType::Utf8View, true)
-}
-
-/// The type that a loaded column gets: one for all the layouts that Arrow has for a SQL type.
-///
-/// A type that sigla does not compute on stays as it is, and can be selected, counted and tested
-/// for NULL.
-pub fn normalize(data_type: &DataType) -> DataType {
-    use DataType::*;
-    match data_type {
-        Utf8 | LargeUtf8 => Utf8View,
-        Dictionary(_, values) => normalize(values),
-        Decimal32(precision, scale) | Decimal64(precision, scale) => {
-            normalize(&Decimal128(*precision, *scale))
-        }
-        Decimal128(precision, scale @ ..0) => {
-            match precision.saturating_add(scale.unsigned_abs()) {
-                digits @ ..=exact::MAX_DIGITS => Decimal128(digits, 0),
-                _ => data_type.clone(),
-            }
-        }
-        Date64 => Date32,
-        Float16 => Float32,
-        List(item)
-        | LargeList(item)
-        | ListView(item)
-        | LargeListView(item)
-        | FixedSizeList(item, _)
-            if normalize(item.data_type()) == Utf8View =>
-        {
-            string_array_type()
-        }
-        other => other.clone(),
-    }
 }
 
 /// The type's name in SQL, or Arrow's name for a type that SQL lacks.
@@ -81,8 +59,10 @@ pub fn name(data_type: &DataType) -> String {
         Float32 => "FLOAT",
         Float64 => "DOUBLE",
         Utf8 | LargeUtf8 | Utf8View => "VARCHAR",
-        Binary | LargeBinary | BinaryView => "BLOB",
+        FixedSizeBinary(_) if *data_type == UUID => "UUID",
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => "BLOB",
         Date32 => "DATE",
+        Time64(TimeUnit::Nanosecond) => "TIME_NS",
         Time32(_) | Time64(_) => "TIME",
         Timestamp(_, Some(_)) => "TIMESTAMP WITH TIME ZONE",
         Timestamp(TimeUnit::Second, None) => "TIMESTAMP_S",
@@ -90,8 +70,18 @@ pub fn name(data_type: &DataType) -> String {
         Timestamp(TimeUnit::Microsecond, None) => "TIMESTAMP",
         Timestamp(TimeUnit::Nanosecond, None) => "TIMESTAMP_NS",
         Interval(_) => "INTERVAL",
-        Decimal128(precision, scale) => return format!("DECIMAL({precision},{scale})"),
+        Decimal128(precision, scale) | Decimal256(precision, scale) => {
+            return format!("DECIMAL({precision},{scale})");
+        }
         List(item) | LargeList(item) => return format!("{}[]", name(item.data_type())),
+        Struct(parts) => {
+            let part = |part: &FieldRef| format!("{} {}", part.name(), name(part.data_type()));
+            return format!("STRUCT({})", parts.iter().map(part).join(", "));
+        }
+        Map(..) => {
+            let mut parts = parts_of(data_type).iter().map(|part| name(part.data_type()));
+            return format!("MAP({})", parts.join(", "));
+        }
         other => return other.to_string(),
     };
     name.to_owned()
@@ -153,7 +143,7 @@ pub(crate) fn is_date_or_timestamp(data_type: &DataType) -> bool {
 }
 
 /// The type in which values of both types meet, as in a `UNION` or the branches of a `CASE`.
-pub(crate) fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
+pub fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
     use DataType::*;
     Ok(match (a, b) {
         _ if a == b => a.clone(),

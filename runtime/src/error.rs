@@ -36,8 +36,10 @@ pub enum Error {
         /// What went wrong.
         source: io::Error,
     },
-    /// The statement names a file, which the session [forbids](crate::Session::set_file_access).
-    #[error("file access from SQL is forbidden in this session")]
+    /// The statement names a file, which the host has not [allowed](crate::Session::set_file_access).
+    #[error(
+        "file access from SQL is forbidden in this session; Session::set_file_access allows it"
+    )]
     FilesForbidden,
     /// The session's [`Cancellation`](crate::Cancellation) was cancelled.
     #[error("the query was cancelled")]

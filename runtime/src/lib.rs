@@ -46,7 +46,7 @@ pub use profile::{OperatorProfile, Profile};
 pub use rayon;
 pub use row::Row;
 #[cfg(feature = "sql")]
-pub use session::Prepared;
+pub use session::{Outcome, Prepared};
 pub use session::{QueryResult, ResultStream, Session};
 pub use sigla_kernels::Isa;
 pub use value_ref::ValueRef;

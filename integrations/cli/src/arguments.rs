@@ -43,7 +43,7 @@ pub struct Arguments {
     #[arg(long)]
     pub keep_dictionaries: bool,
 
-    /// In CSV output and COPY, put no ' before text that a spreadsheet would run as a formula
+    /// In CSV, put no ' before text that a spreadsheet would run as a formula, and take none off
     #[arg(long)]
     pub exact_csv: bool,
 
@@ -60,7 +60,7 @@ pub struct Arguments {
     pub file: Option<PathBuf>,
 
     #[command(flatten, next_help_heading = "Reading CSV, where a file leaves it open")]
-    pub csv: CsvArguments,
+    csv: CsvArguments,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -179,6 +179,13 @@ impl Arguments {
         };
         let bytes = self.memory_limit.map_or_else(most_of_the_machine, |size| size.as_u64());
         usize::try_from(bytes).unwrap_or(usize::MAX)
+    }
+
+    /// How every CSV table is read.
+    pub fn csv_options(&self) -> CsvOptions {
+        let mut options = CsvOptions::from(self.csv.clone());
+        (options.exact, options.is_shared) = (self.exact_csv, self.tables.len() > 1);
+        options
     }
 
     /// The columns of a table's primary key, if it has one.

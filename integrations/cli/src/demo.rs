@@ -102,10 +102,10 @@ pub fn tour(shell: &mut Shell) -> Result<()> {
 /// The times of a query with a setting on, as it is left, and off.
 fn times_with_and_without(shell: &mut Shell, setting: &str, sql: &str) -> Result<(String, String)> {
     let mut time = |value: bool| -> Result<String> {
-        shell.execute(&format!("SET {setting} = {value}"))?;
+        shell.time(&format!("SET {setting} = {value}"))?;
         let mut best = Duration::MAX;
         for _ in 0..RUNS {
-            best = best.min(shell.execute(sql)?.1);
+            best = best.min(shell.time(sql)?);
         }
         Ok(milliseconds(best))
     };

@@ -25,6 +25,8 @@ pub enum Error {
     Write(#[from] io::Error),
     #[error("cannot write the result: {0}")]
     Format(#[from] ArrowError),
+    #[error("--csv-text names the column \"{0}\", which no table has")]
+    UnknownTextColumn(String),
     #[error("--format arrow is binary: send it to a file or a pipe")]
     BinaryAtTerminal,
     #[error("the prompt failed: {0}")]

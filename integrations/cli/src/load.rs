@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use sigla::{Database, LoadOptions, TableOptions};
 
 use crate::arguments::Arguments;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::printable::printable;
 
 /// How long a load runs before it gets a progress bar, and how often that is drawn again.
@@ -23,7 +23,7 @@ pub fn tables(database: &Database, arguments: &Arguments) -> Result<()> {
         with_progress_bar(name, |bar| {
             let options = LoadOptions::default()
                 .table(table)
-                .csv(arguments.csv.clone().into())
+                .csv(arguments.csv_options())
                 .on_progress(move |progress| {
                     bar.set_length(progress.total_rows as u64);
                     bar.set_position(progress.rows as u64);
@@ -31,7 +31,22 @@ pub fn tables(database: &Database, arguments: &Arguments) -> Result<()> {
             database.load(name, path, &options)
         })?;
     }
-    Ok(())
+    check_text_columns(database, arguments)
+}
+
+/// The CSV options serve all the tables, so a column that they name need only be in one.
+fn check_text_columns(database: &Database, arguments: &Arguments) -> Result<()> {
+    let mut unmatched = arguments.csv_options().text;
+    for (name, _) in &arguments.tables {
+        for column in database.table(name)?.schema.fields() {
+            let column = column.name().to_lowercase();
+            unmatched.retain(|wanted| wanted.to_lowercase() != column);
+        }
+    }
+    match unmatched.into_iter().find(|name| name != "*") {
+        Some(name) => Err(Error::UnknownTextColumn(name)),
+        None => Ok(()),
+    }
 }
 
 /// Shows a bar while `load` runs, if that takes long. indicatif draws only at a terminal.

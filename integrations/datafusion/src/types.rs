@@ -13,6 +13,7 @@ pub(crate) fn held_as(data_type: &DataType) -> Option<DataType> {
         DataType::Dictionary(keys, values) => {
             values.is_string() && keys.primitive_width() > Some(1)
         }
+        DataType::Binary | DataType::LargeBinary => true,
         other => other.is_string() || normalize(other) == *other,
     };
     is_held.then(|| normalize(data_type))

@@ -14,14 +14,15 @@ pub(crate) const DAY: i128 = 24 * HOUR;
 const CYCLE_YEARS: i64 = 400;
 const CYCLE_DAYS: i64 = 146_097;
 
-/// The nanoseconds in one unit of a date or timestamp type.
+/// The nanoseconds in one unit of a date, time or timestamp type.
 pub(crate) fn tick(data_type: &DataType) -> i128 {
-    match data_type {
-        DataType::Timestamp(TimeUnit::Second, _) => SECOND,
-        DataType::Timestamp(TimeUnit::Millisecond, _) => 1_000_000,
-        DataType::Timestamp(TimeUnit::Microsecond, _) => 1_000,
-        DataType::Timestamp(TimeUnit::Nanosecond, _) => 1,
-        _ => DAY,
+    use DataType::{Duration, Time64, Timestamp};
+    let (Timestamp(unit, _) | Time64(unit) | Duration(unit)) = data_type else { return DAY };
+    match unit {
+        TimeUnit::Second => SECOND,
+        TimeUnit::Millisecond => 1_000_000,
+        TimeUnit::Microsecond => 1_000,
+        TimeUnit::Nanosecond => 1,
     }
 }
 

@@ -9,13 +9,11 @@ use arrow_array::{
     Array, ArrayRef, BooleanArray, Float32Array, Float64Array, IntervalMonthDayNanoArray,
     StringViewArray, new_null_array,
 };
-use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{DataType, Field, FieldRef, TimeUnit};
+use arrow_schema::{DataType, TimeUnit};
 
-use super::{INTERVAL, calendar, exact, float, format, parse};
-use super::{
-    holds_strings, is_date_or_timestamp, is_float, is_number, is_string_array, name, normalize,
-};
+use super::layout::{change_layout, normalized};
+use super::{BLOB, INTERVAL, UUID, calendar, exact, float, format, parse};
+use super::{is_date_or_timestamp, is_float, is_number, is_string_array, name, normalize};
 use crate::{Error, ErrorKind, Result};
 
 /// Converts an array as SQL's `CAST` does. The first value that does not fit is an error.
@@ -25,9 +23,7 @@ pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if array.data_type() == to {
         return Ok(Arc::clone(array));
     }
-    let array = change_layout(array, &with_keyed_views(array.data_type()))?;
-    let normal = change_layout(&array, &normalize(array.data_type()))?;
-    change_layout(&convert(&normal, &normalize(to))?, to)
+    change_layout(&convert(&normalized(array)?, &normalize(to))?, to)
 }
 
 /// Fails if there is no cast between these types.
@@ -39,6 +35,7 @@ pub(crate) fn can_cast(from: &DataType, to: &DataType) -> Result<()> {
         || *from == DataType::Null
         || *to == DataType::Utf8View
         || (*from == DataType::Utf8View && is_parsed)
+        || is_recoding(from, to)
         || (is_numeric(from) && is_numeric(to))
         || (is_date_or_timestamp(from) && is_date_or_timestamp(to));
     if exists {
@@ -65,31 +62,11 @@ pub(crate) fn cast_can_fail(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// The type with views as the values of its dictionaries of strings. When Arrow unpacks `Utf8`
-/// values straight into views, it turns those that are NULL into empty strings.
-fn with_keyed_views(data_type: &DataType) -> DataType {
+/// Whether the types differ only in their unit, or one is a UUID and the other its bytes.
+fn is_recoding(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
-    let item = |item: &FieldRef| {
-        Arc::new(Field::clone(item).with_data_type(with_keyed_views(item.data_type())))
-    };
-    match data_type {
-        _ if !holds_strings(&normalize(data_type)) => data_type.clone(),
-        Dictionary(keys, values) if **values == Utf8 => Dictionary(keys.clone(), Utf8View.into()),
-        Dictionary(keys, values) => Dictionary(keys.clone(), with_keyed_views(values).into()),
-        List(own) => List(item(own)),
-        LargeList(own) => LargeList(item(own)),
-        ListView(own) => ListView(item(own)),
-        LargeListView(own) => LargeListView(item(own)),
-        FixedSizeList(own, len) => FixedSizeList(item(own), *len),
-        other => other.clone(),
-    }
-}
-
-fn change_layout(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    if array.data_type() == to {
-        return Ok(Arc::clone(array));
-    }
-    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
+    matches!((from, to), (Time64(_), Time64(_)) | (Duration(_), Duration(_)))
+        || (from, to) == (&UUID, &BLOB)
 }
 
 fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
@@ -107,6 +84,7 @@ fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Null, _) => Ok(new_null_array(to, rows)),
         (_, Utf8View) => to_text(array),
         (Utf8View, _) => from_text(array.as_string_view(), to, &error),
+        _ if is_recoding(from, to) => change_layout(array, to),
         (Boolean, _) => convert(&change_layout(array, &UInt8)?, to),
         (Float64, Float32) => {
             let wide = array.as_primitive::<Float64Type>();

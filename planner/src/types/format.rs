@@ -1,6 +1,6 @@
 //! Values as text, in the forms that a cast to `VARCHAR` gives.
 
-use std::fmt::{Debug, LowerExp};
+use std::fmt::{Debug, LowerExp, Write};
 
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
@@ -11,20 +11,43 @@ use chrono::Datelike;
 use itertools::Itertools;
 
 use super::calendar::{self, Day, HOUR, MINUTE, SECOND};
-use super::exact;
+use super::{UUID, exact};
 use crate::Result;
 
 /// The text of a row that is not NULL.
 pub(crate) fn row(array: &dyn Array, row: usize) -> Result<String> {
     Ok(match array.data_type() {
+        DataType::Utf8View => array.as_string_view().value(row).to_owned(),
         DataType::Float32 => float(array.as_primitive::<Float32Type>().value(row)),
         DataType::Float64 => float(array.as_primitive::<Float64Type>().value(row)),
         DataType::Interval(IntervalUnit::MonthDayNano) => {
             interval(array.as_primitive::<IntervalMonthDayNanoType>().value(row))
         }
-        DataType::List(item) if *item.data_type() == DataType::Utf8View => {
+        DataType::Time64(_) | DataType::Duration(_) => {
+            let ticks = arrow_cast::cast(&array.slice(row, 1), &DataType::Int64)?;
+            signed_clock(exact::value(&ticks, 0)? * calendar::tick(array.data_type()))
+        }
+        DataType::BinaryView => blob(array.as_binary_view().value(row)),
+        other if *other == UUID => uuid(array.as_fixed_size_binary().value(row)),
+        DataType::List(_) => {
             let elements = array.as_list::<i32>().value(row);
-            format!("[{}]", elements.as_string_view().iter().map(element).join(", "))
+            format!("[{}]", joined((0..elements.len()).map(|row| element(&elements, row)))?)
+        }
+        DataType::Struct(parts) => {
+            let parts = parts.iter().zip(array.as_struct().columns()).map(|(part, values)| {
+                Ok(format!("{}: {}", escaped(part.name()), element(values, row)?))
+            });
+            format!("{{{}}}", joined(parts)?)
+        }
+        DataType::Union(..) => {
+            let value = super::layout::normalized(&array.as_union().value(row))?;
+            if value.logical_null_count() > 0 { "NULL".to_owned() } else { self::row(&value, 0)? }
+        }
+        DataType::Map(..) => {
+            let entries = array.as_map().value(row);
+            let (keys, values) = (entries.column(0), entries.column(1));
+            let entry = |row| Ok(format!("{}={}", element(keys, row)?, element(values, row)?));
+            format!("{{{}}}", joined((0..entries.len()).map(entry))?)
         }
         other if exact::range(other).is_some() => integer_like(exact::value(array, row)?, other),
         _ => arrow_cast::display::array_value_to_string(array, row)?,
@@ -79,6 +102,27 @@ fn clock(time: i128) -> String {
     text.trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
+fn signed_clock(time: i128) -> String {
+    format!("{}{}", if time < 0 { "-" } else { "" }, clock(time.abs()))
+}
+
+/// Printable ASCII as it is, but for quotes and the backslash, and other bytes as `\xFF`.
+fn blob(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for &byte in bytes {
+        match byte {
+            b' '..=b'~' if !b"\\'\"".contains(&byte) => text.push(byte.into()),
+            _ => _ = write!(text, "\\x{byte:02X}"),
+        }
+    }
+    text
+}
+
+fn uuid(bytes: &[u8]) -> String {
+    let groups = [0..4, 4..6, 6..8, 8..10, 10..16];
+    groups.map(|group| format!("{:02x}", bytes[group].iter().format(""))).join("-")
+}
+
 fn interval(value: IntervalMonthDayNano) -> String {
     let counts = [(value.months / 12, "year"), (value.months % 12, "month"), (value.days, "day")];
     let mut parts = Vec::new();
@@ -87,21 +131,28 @@ fn interval(value: IntervalMonthDayNano) -> String {
     }
     let time = i128::from(value.nanoseconds);
     if time != 0 || parts.is_empty() {
-        parts.push(format!("{}{}", if time < 0 { "-" } else { "" }, clock(time.abs())));
+        parts.push(signed_clock(time));
     }
     parts.join(" ")
 }
 
-/// An array's element, in quotes if it could be misread without them.
-fn element(text: Option<&str>) -> String {
-    let Some(text) = text else { return "NULL".to_owned() };
+/// A value inside a list, a struct or a map, in quotes if it could be misread without them.
+fn element(array: &dyn Array, position: usize) -> Result<String> {
+    if array.data_type().is_null() || array.is_null(position) {
+        return Ok("NULL".to_owned());
+    }
+    let text = row(array, position)?;
     let is_plain = !text.is_empty()
         && text.trim_ascii() == text
         && !text.eq_ignore_ascii_case("null")
-        && !text.contains(['"', '\'', '(', ')', ',', ':', '=', '[', ']', '{', '}']);
-    if is_plain {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'"))
-    }
+        && !text.contains(['"', '\'', '\\', '(', ')', ',', ':', '=', '[', ']', '{', '}']);
+    Ok(if is_plain || array.data_type().is_nested() { text } else { escaped(&text) })
+}
+
+fn escaped(text: &str) -> String {
+    format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'"))
+}
+
+fn joined(parts: impl Iterator<Item = Result<String>>) -> Result<String> {
+    parts.process_results(|mut parts| parts.join(", "))
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, DictionaryArray, RecordBatch, RecordBatchOptions};
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Schema, SchemaRef};
 use sigla_kernels::Isa;
 use sigla_planner::physical::{Output, PhysicalPlan};
+use sigla_planner::types;
 
 use super::Context;
 use crate::vector::{Batch, Dictionary, Vector};
@@ -18,7 +19,7 @@ const SMALL_RESULT: usize = 4096;
 /// The columns of `plan`'s result. Strings that are still encoded become dictionary arrays.
 pub(crate) fn schema(plan: &PhysicalPlan) -> SchemaRef {
     let fields =
-        plan.output.iter().map(|output| Field::new(&*output.column.name, arrow_type(output), true));
+        plan.output.iter().map(|output| types::field(&*output.column.name, arrow_type(output)));
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 

@@ -6,8 +6,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
-use arrow_array::types::Decimal128Type;
 use arrow_schema::SchemaRef;
 
 use crate::LoadError;
@@ -22,25 +20,30 @@ pub(super) type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch, Cause>
 /// A file whose rows have been located, but not yet decoded.
 pub(super) struct OpenFile<'a> {
     pub path: &'a Path,
+    /// The SQL columns, under names that do not repeat. A batch may have any layout for them.
     pub schema: SchemaRef,
     pub chunks: Vec<Chunk<'a>>,
 }
 
-/// A run of a file's rows.
+/// A cause that lies in one column.
+pub(super) fn in_column(name: &str, cause: Cause) -> String {
+    format!("in its column \"{name}\": {cause}")
+}
+
+/// A run of a file's rows, which can be read any number of times.
 pub(super) struct Chunk<'a> {
     pub rows: usize,
-    pub open: Box<dyn FnOnce() -> Result<Batches<'a>, Cause> + Send + 'a>,
+    pub open: Box<dyn Fn() -> Result<Batches<'a>, Cause> + Send + Sync + 'a>,
 }
 
 impl<'a> Chunk<'a> {
     /// Decodes the chunk as it is iterated. An error is the last item.
-    pub fn read(self, path: &'a Path) -> impl Iterator<Item = Result<RecordBatch, LoadError>> {
-        let mut state = Some(guarded(path, self.open));
+    pub fn read(&self, path: &'a Path) -> impl Iterator<Item = Result<RecordBatch, LoadError>> {
+        let mut state = Some(guarded(path, &self.open));
         let mut rows = 0;
         iter::from_fn(move || {
             let next = state.take()?.and_then(|mut batches| {
-                let batch =
-                    guarded(path, || batches.next().map(|batch| checked(batch?)).transpose())?;
+                let batch = guarded(path, || batches.next().transpose())?;
                 match &batch {
                     Some(batch) => (rows, state) = (rows + batch.num_rows(), Some(Ok(batches))),
                     None if rows == self.rows => {}
@@ -54,16 +57,6 @@ impl<'a> Chunk<'a> {
             next.transpose()
         })
     }
-}
-
-/// Decoders let a decimal exceed its precision. The table would refuse it, but not name the file.
-fn checked(batch: RecordBatch) -> Result<RecordBatch, Cause> {
-    for column in batch.columns() {
-        if let Some(decimals) = column.as_primitive_opt::<Decimal128Type>() {
-            decimals.validate_decimal_precision(decimals.precision())?;
-        }
-    }
-    Ok(batch)
 }
 
 /// Runs a decoder on a file's bytes. Arrow's and Parquet's decoders panic on some corrupt input.

@@ -1,5 +1,7 @@
 //! The kinds of file, and their extensions.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,6 +28,17 @@ pub(super) const KNOWN: &str = ".parquet, .csv, .tsv, .arrow or .arrows";
 impl Format {
     pub fn of(path: &Path) -> Option<Self> {
         Self::named(path.extension()?.to_str()?)
+    }
+
+    /// The format that a file's first bytes show. CSV has none.
+    pub fn of_contents(path: &Path) -> io::Result<Option<Self>> {
+        let mut start = Vec::new();
+        File::open(path)?.take(6).read_to_end(&mut start)?;
+        Ok(match &start[..] {
+            [b'P', b'A', b'R', b'1' | b'E', ..] => Some(Self::Parquet),
+            b"ARROW1" | [0xff, 0xff, 0xff, 0xff, ..] => Some(Self::Arrow),
+            _ => None,
+        })
     }
 
     pub fn named(extension: &str) -> Option<Self> {

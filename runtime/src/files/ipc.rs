@@ -1,7 +1,11 @@
 //! Reads Arrow IPC, in its file and stream formats.
 //!
-//! Arrow's own readers allocate whatever length a file claims, so a corrupt one aborts the process.
-//! Here the messages are located and their lengths checked first, and Arrow decodes each of them.
+//! Arrow decodes each message. Only locating the messages is done here, for what its readers lack:
+//!
+//! - `FileReader` and `StreamReader` allocate whatever length a file claims for a message, and all
+//!   readers whatever it claims for a compressed buffer. A corrupt length aborts the process.
+//! - None gives a batch's count of rows without decoding it, and a stream is read only from its
+//!   start. Chunks need the count, and are decoded side by side.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -42,20 +46,21 @@ pub(super) fn open(path: &Path) -> Result<OpenFile<'_>, Cause> {
         false => vec![messages],
     };
     let chunks = runs.into_iter().map(|run| chunk(path, decoder.clone(), run)).collect();
-    Ok(OpenFile { path, schema, chunks })
+    Ok(OpenFile { path, schema: Arc::new(super::schema::of_file(schema.fields())), chunks })
 }
 
-fn chunk(path: &Path, mut decoder: Decoder, messages: Vec<Message>) -> Chunk<'_> {
+fn chunk(path: &Path, decoder: Decoder, messages: Vec<Message>) -> Chunk<'_> {
     Chunk {
         rows: messages.iter().filter_map(|message| message.rows).sum(),
         open: Box::new(move || {
-            let mut source = Source::open(path)?;
+            let (mut source, mut decoder) = (Source::open(path)?, decoder.clone());
             let decode = move |message| decoder.decode(&mut source, &message).transpose();
-            Ok(Box::new(messages.into_iter().filter_map(decode)))
+            Ok(Box::new(messages.clone().into_iter().filter_map(decode)))
         }),
     }
 }
 
+#[derive(Clone)]
 struct Message {
     header: Buffer,
     body: Range<u64>,

@@ -1,57 +1,149 @@
 //! Finds the files that a path stands for, and their format.
+//!
+//! A file that may hold rows is read or refused. Only what is known to hold none is passed over.
 
 use std::collections::HashSet;
-use std::fs;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::format::{Format, KNOWN};
 use crate::LoadError;
 
+/// The extensions of prose, pictures, code, settings and checksums.
+const NOT_DATA: [&str; 19] = [
+    "md", "rst", "html", "pdf", "png", "jpg", "svg", "py", "r", "ipynb", "sql", "sh", "yaml",
+    "yml", "toml", "ini", "crc", "md5", "sha256",
+];
+/// Files that describe a data set, by the name before their extension.
+const DESCRIPTIONS: [&str; 10] = [
+    "readme",
+    "license",
+    "licence",
+    "notice",
+    "notes",
+    "changelog",
+    "manifest",
+    "metadata",
+    "schema",
+    "thumbs",
+];
+
 /// The file at `path`, or the files under it in the order of their names.
 pub(super) fn list(path: &Path) -> Result<(Format, Vec<PathBuf>), LoadError> {
-    let mut files = Vec::new();
-    walk(path, &mut HashSet::new(), &mut files)?;
-    if !path.is_dir() {
-        // A folder's .txt is its README, but one that is named is a spreadsheet's export.
-        let is_text = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("txt"));
-        let format = Format::of(path).or(is_text.then_some(Format::Csv));
+    let failed = |error| LoadError::new(path, error);
+    if !fs::metadata(path).map_err(failed)?.is_dir() {
+        // In a folder a .txt may be anything, but one that is named is a spreadsheet's export.
+        let text = is_any(path.extension(), &["txt"]).then_some(Format::Csv);
         let unknown = || LoadError::new(path, format!("its name does not end in {KNOWN}"));
-        return Ok((format.ok_or_else(unknown)?, files));
+        return Ok((format_of(path)?.or(text).ok_or_else(unknown)?, vec![path.to_owned()]));
     }
 
-    let Some((first, format)) = files.iter().find_map(|file| Some((file, Format::of(file)?)))
-    else {
+    // A table's partition, or its folder of data, has the same stale rows as the whole.
+    let whole = fs::canonicalize(path).map_err(failed)?;
+    let is_part = |folder: &&Path| {
+        folder.file_name().is_some_and(|name| name == "data" || is_partition(name))
+    };
+    whole.ancestors().take_while(is_part).filter_map(Path::parent).try_for_each(refuse_table)?;
+
+    let (mut all, mut files) = (Vec::new(), Vec::new());
+    walk(path, &mut HashSet::new(), &mut all)?;
+    for file in all {
+        match format_of(&file)? {
+            Some(format) => files.push((file, format)),
+            None if holds_no_rows(&file) => {}
+            None => {
+                let cause = format!(
+                    "it may hold rows, but its format is unknown and its name does not end in \
+                     {KNOWN}; to leave it out, start its name with _"
+                );
+                return Err(LoadError::new(&file, cause));
+            }
+        }
+    }
+    let Some((first, format)) = files.first().cloned() else {
         return Err(LoadError::new(path, format!("no file in it ends in {KNOWN}")));
     };
-    // In `part.csv.gz` the format is not the last extension. To pass over it would lose rows.
-    let is_wrapped = |file: &Path| file.file_stem().and_then(|s| Format::of(s.as_ref())).is_some();
-    let differs = |file: &&PathBuf| Format::of(file).map_or(is_wrapped(file), |f| f != format);
-    if let Some(other) = files.iter().find(differs) {
-        let cause = format!("its format is not that of {}", first.display());
-        return Err(LoadError::new(other, cause));
+    if let Some((other, _)) = files.iter().find(|(_, own)| *own != format) {
+        return Err(LoadError::new(
+            other,
+            format!("its format is not that of {}", first.display()),
+        ));
     }
-    files.retain(|file| Format::of(file).is_some());
-    Ok((format, files))
+    Ok((format, files.into_iter().map(|(file, _)| file).collect()))
+}
+
+/// Hive and Athena give their files no extension.
+fn format_of(file: &Path) -> Result<Option<Format>, LoadError> {
+    match Format::of(file) {
+        None if file.is_file() => Format::of_contents(file).map_err(|e| LoadError::new(file, e)),
+        named => Ok(named),
+    }
+}
+
+fn holds_no_rows(file: &Path) -> bool {
+    is_any(file.extension(), &NOT_DATA)
+        || is_any(file.file_stem(), &DESCRIPTIONS)
+        || fs::metadata(file).is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0)
+}
+
+fn is_any(name: Option<&OsStr>, known: &[&str]) -> bool {
+    name.is_some_and(|name| known.iter().any(|known| name.eq_ignore_ascii_case(known)))
+}
+
+fn is_partition(name: &OsStr) -> bool {
+    name.as_encoded_bytes().contains(&b'=')
 }
 
 fn walk(
-    path: &Path,
+    folder: &Path,
     seen: &mut HashSet<PathBuf>,
     files: &mut Vec<PathBuf>,
 ) -> Result<(), LoadError> {
-    let failed = |error| LoadError::new(path, error);
-    if !fs::metadata(path).map_err(failed)?.is_dir() {
-        files.push(path.to_owned());
-        return Ok(());
-    }
+    let failed = |error| LoadError::new(folder, error);
     // Links may lead to one folder twice, or round in a circle.
-    if !seen.insert(fs::canonicalize(path).map_err(failed)?) {
+    if !seen.insert(fs::canonicalize(folder).map_err(failed)?) {
         return Ok(());
     }
-    let entries = fs::read_dir(path).map_err(failed)?.map(|entry| Ok(entry?.file_name()));
-    let mut names = entries.collect::<Result<Vec<_>, _>>().map_err(failed)?;
-    // Writers keep their bookkeeping in names such as `_SUCCESS` and `.part-0.parquet.crc`.
-    names.retain(|name| !matches!(name.as_encoded_bytes(), [b'.' | b'_', ..]));
+    refuse_table(folder)?;
+    for name in names_in(folder).map_err(failed)? {
+        let path = folder.join(&name);
+        // Writers keep their bookkeeping in names such as `_SUCCESS` and `.part-0.parquet.crc`.
+        match name.as_encoded_bytes() {
+            [b'.', ..] => {}
+            [b'_', ..] if !(is_partition(&name) && path.is_dir()) => {}
+            _ if path.is_dir() => walk(&path, seen, files)?,
+            _ => files.push(path),
+        }
+    }
+    Ok(())
+}
+
+fn names_in(folder: &Path) -> io::Result<Vec<OsString>> {
+    let names = fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name()));
+    let mut names = names.collect::<io::Result<Vec<_>>>()?;
     names.sort();
-    names.iter().try_for_each(|name| walk(&path.join(name), seen, files))
+    Ok(names)
+}
+
+/// These formats keep deleted and rewritten rows in their files. Only their log says which are live.
+fn refuse_table(folder: &Path) -> Result<(), LoadError> {
+    let marks = [
+        ("a Delta Lake", "_delta_log", ""),
+        ("an Iceberg", "metadata", ".metadata.json"),
+        ("a Hudi", ".hoodie", ""),
+        ("a Paimon", "snapshot", "LATEST"),
+    ];
+    for (format, log, entry) in marks {
+        let has_entry = |names: Vec<OsString>| {
+            entry.is_empty() || names.iter().any(|name| name.to_string_lossy().contains(entry))
+        };
+        if names_in(&folder.join(log)).is_ok_and(has_entry) {
+            let cause = format!(
+                "it is {format} table, which is not supported: its files may hold deleted rows"
+            );
+            return Err(LoadError::new(folder, cause));
+        }
+    }
+    Ok(())
 }

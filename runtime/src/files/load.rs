@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 
 use super::chunk::{BATCH_ROWS, Cause, Chunk, OpenFile, guarded};
+use super::convert::Converter;
 use super::format::Format;
 use super::options::{LoadOptions, LoadProgress};
-use super::{columns, listing, partitions};
+use super::{listing, partitions, schema};
 use crate::table::Part;
 use crate::{Database, LoadError, Result};
 
@@ -18,9 +19,9 @@ impl Database {
     /// Makes a table of a file, or of the files under a folder in the order of their names.
     ///
     /// The extension gives the format: `.parquet`, `.csv`, `.tsv`, or `.arrow` or `.arrows` for
-    /// Arrow IPC. A folder's files must have one format and the same columns, in any order. A
-    /// subfolder such as `year=2024` gives a column. If any file cannot be read, the error names it
-    /// and no table is made.
+    /// Arrow IPC. A folder's files must have one format. Their columns match by name, in the
+    /// narrowest type that loses nothing, and a subfolder such as `year=2024` gives a column. If
+    /// any file cannot be read, the error names it and no table is made.
     ///
     /// ```no_run
     /// use sigla::{Database, LoadOptions, TableOptions};
@@ -60,9 +61,8 @@ impl Database {
     }
 
     fn load_files(&self, name: &str, files: Vec<OpenFile>, options: &LoadOptions) -> Result<()> {
-        let schema = columns::table_schema(&files[0]);
-        let positions = files.iter().map(|file| columns::positions(&files[0], file));
-        let positions = positions.collect::<Result<Vec<_>, _>>()?;
+        let schema = schema::unify(&files)?;
+        let converters: Vec<_> = files.iter().map(|file| Converter::new(file, &schema)).collect();
 
         let chunks = files.iter().flat_map(|file| &file.chunks);
         let total_rows = chunks.map(|chunk| chunk.rows).fold(0, usize::saturating_add);
@@ -75,14 +75,14 @@ impl Database {
             }
         };
 
-        let chunks = files.into_iter().zip(&positions).flat_map(|(file, positions)| {
-            file.chunks.into_iter().map(move |chunk| (chunk, (file.path, positions)))
+        let chunks = files.iter().zip(&converters).flat_map(|(file, converter)| {
+            file.chunks.iter().map(move |chunk| (chunk, (file.path, converter)))
         });
         let parts = gather(chunks).into_iter().map(|chunks| -> Part {
             Box::new(move || {
-                Ok(Box::new(chunks.into_iter().flat_map(move |(chunk, (path, positions))| {
+                Ok(Box::new(chunks.into_iter().flat_map(move |(chunk, (path, converter))| {
                     chunk.read(path).map(move |batch| {
-                        let batch = batch?.project(positions)?;
+                        let batch = converter.batch(&batch?)?;
                         advance(batch.num_rows());
                         Ok(batch)
                     })
@@ -94,7 +94,9 @@ impl Database {
 }
 
 /// Puts neighbouring chunks together while they fit in a batch, so that rows are encoded once.
-fn gather<'a, T>(chunks: impl Iterator<Item = (Chunk<'a>, T)>) -> Vec<Vec<(Chunk<'a>, T)>> {
+fn gather<'a, 'b, T>(
+    chunks: impl Iterator<Item = (&'a Chunk<'b>, T)>,
+) -> Vec<Vec<(&'a Chunk<'b>, T)>> {
     let mut parts: Vec<Vec<_>> = Vec::new();
     let mut room = 0;
     for (chunk, source) in chunks {

@@ -1,7 +1,11 @@
 //! Parquet, CSV and Arrow IPC files: `load` makes tables of them, and `write` writes them.
+//!
+//! Reading has four steps, and none of them knows of tables. `listing` finds the files. A format's
+//! reader opens each as `chunk`s, to which `partitions` adds the columns in its folders' names.
+//! `schema` unifies their columns, and `convert` brings each file's batches into those.
 
 mod chunk;
-mod columns;
+mod convert;
 #[cfg(feature = "csv")]
 mod csv;
 mod format;
@@ -13,6 +17,8 @@ mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod partitions;
+mod schema;
+mod validate;
 mod write;
 
 #[cfg(feature = "csv")]

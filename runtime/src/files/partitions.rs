@@ -8,14 +8,13 @@ use arrow_array::{Array, ArrayRef, RecordBatch, StringViewArray, UInt32Array};
 use arrow_schema::{DataType, Field, Schema};
 use arrow_select::take::take;
 use itertools::Itertools;
-use percent_encoding::percent_decode_str;
+use percent_encoding::percent_decode;
 use sigla_planner::types::cast;
 
 use super::chunk::{Batches, Cause, Chunk, OpenFile};
 use crate::{LoadError, Result};
 
-/// Hive's word for NULL, and DuckDB's.
-const NULLS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
+const NULL: &[u8] = b"__HIVE_DEFAULT_PARTITION__";
 
 /// Gives each file a column for each such folder between `root` and itself, unless it has one.
 pub(super) fn add_columns<'a>(root: &Path, files: Vec<OpenFile<'a>>) -> Result<Vec<OpenFile<'a>>> {
@@ -35,17 +34,25 @@ pub(super) fn add_columns<'a>(root: &Path, files: Vec<OpenFile<'a>>) -> Result<V
 
 /// Each folder's column and value.
 fn folders(root: &Path, file: &OpenFile) -> Result<Vec<(String, Option<String>)>, LoadError> {
-    let decode = |text: &str| match percent_decode_str(text).decode_utf8() {
+    let refuse = |cause: &str| LoadError::new(file.path, cause);
+    let decode = |text: &[u8]| match percent_decode(text).decode_utf8() {
         Ok(text) => Ok(text.into_owned()),
-        Err(_) => Err(LoadError::new(file.path, format!("its folder's \"{text}\" is not UTF-8"))),
+        Err(_) => Err(refuse("the name of one of its folders is not UTF-8")),
     };
     let between = file.path.strip_prefix(root).ok().and_then(Path::parent);
-    let pairs = between.into_iter().flatten().filter_map(|name| name.to_str()?.split_once('='));
-    let mut found = Vec::new();
+    let pairs = between
+        .into_iter()
+        .flatten()
+        .filter_map(|name| name.as_encoded_bytes().splitn(2, |byte| *byte == b'=').collect_tuple());
+    let mut found = Vec::<(String, _)>::new();
     for (name, value) in pairs.filter(|(name, _)| !name.is_empty()) {
         let name = decode(name)?;
-        if !file.schema.fields().iter().any(|field| field.name().eq_ignore_ascii_case(&name)) {
-            found.push((name, (!NULLS.contains(&value)).then(|| decode(value)).transpose()?));
+        let is_same = |other: &str| other.to_lowercase() == name.to_lowercase();
+        if found.iter().any(|(other, _)| is_same(other)) {
+            return Err(refuse(&format!("two of its folders give a value for \"{name}\"")));
+        }
+        if !file.schema.fields().iter().any(|field| is_same(field.name())) {
+            found.push((name, (value != NULL).then(|| decode(value)).transpose()?));
         }
     }
     Ok(found)
@@ -74,7 +81,10 @@ fn with_constant<'a>(file: OpenFile<'a>, (name, value): (&str, ArrayRef)) -> Ope
     };
     let chunks = file.chunks.into_iter().map(|Chunk { rows, open }| {
         let extend = extend.clone();
-        Chunk { rows, open: Box::new(move || Ok(Box::new(open()?.map(extend)) as Batches<'a>)) }
+        Chunk {
+            rows,
+            open: Box::new(move || Ok(Box::new(open()?.map(extend.clone())) as Batches<'a>)),
+        }
     });
     OpenFile { path: file.path, schema, chunks: chunks.collect() }
 }

@@ -29,6 +29,8 @@ pub use self::result::QueryResult;
 use self::run::Run;
 use self::settings::Settings;
 pub use self::stream::ResultStream;
+#[cfg(feature = "sql")]
+pub use self::text::Outcome;
 use crate::control::Leash;
 use crate::database::Snapshot;
 use crate::exec::Execution;
@@ -125,10 +127,10 @@ impl Session {
         self.settings.controls.profiling = profiling;
     }
 
-    /// Whether statements may name files, as `COPY … TO` does. By default they may, with the
-    /// process's rights, so turn this off for SQL that you do not trust. No statement turns it on.
+    /// Whether statements may name files, as `COPY … TO` does. By default they may not, and no
+    /// statement turns this on. Once it is on, SQL has all of the process's rights to files.
     pub fn set_file_access(&mut self, allowed: bool) {
-        self.settings.forbids_files = !allowed;
+        self.settings.file_access = allowed;
     }
 
     /// For sigla's own tests, and free to change: uses these kernels wherever they can work.

@@ -15,7 +15,7 @@ pub(super) struct Settings {
     pub options: Options,
     pub controls: Controls,
     pub exact_csv: bool,
-    pub forbids_files: bool,
+    pub file_access: bool,
 }
 
 enum Setting {

@@ -1,18 +1,60 @@
 //! The ways into a session that take SQL.
 
+use std::sync::Arc;
+
+use sigla_planner::physical::PhysicalPlan;
 use sigla_planner::{Statement, sql};
 
 use super::plans::PlanCache;
 use super::prepared::{self, Prepared};
 use super::settings::Settings;
 use super::{QueryResult, ResultStream, Session};
+use crate::control::Leash;
+use crate::database::Snapshot;
+use crate::exec::Execution;
+use crate::host::Hosted;
 use crate::{Error, Input, Result};
+
+/// What [`Session::execute_streaming`] gives.
+#[derive(Debug)]
+pub enum Outcome {
+    /// The statement has run to its end.
+    Whole(QueryResult),
+    /// The query runs as this is read.
+    Stream(Box<ResultStream>),
+}
+
+impl From<QueryResult> for Outcome {
+    fn from(result: QueryResult) -> Self {
+        Self::Whole(result)
+    }
+}
 
 impl Session {
     /// Runs one statement. One such as `INSERT` or `SET` gives a result with no columns.
     ///
     /// For a script of several, see [`split`](crate::script::split).
     pub fn execute(&mut self, sql: &str) -> Result<QueryResult> {
+        self.run_text(sql, |session, plan, snapshot, leash| session.query(plan, &snapshot, leash))
+    }
+
+    /// [`execute`](Self::execute), for a shell or a server that passes rows on as they come: a query
+    /// is only started, as by [`stream`](Self::stream), unless its answer is at hand.
+    pub fn execute_streaming(&mut self, sql: &str) -> Result<Outcome> {
+        self.run_text(sql, |session, plan, snapshot, leash| {
+            let config = session.database.config.clone();
+            let tables = Box::new(Hosted::new(snapshot.into_owned(), Vec::new(), &config)?);
+            let execution = Execution::new(Arc::new(plan), tables, config, leash.clone());
+            Ok(Outcome::Stream(Box::new(ResultStream(execution))))
+        })
+    }
+
+    /// Runs a statement, but leaves a query's plan to `query`.
+    fn run_text<T: From<QueryResult>>(
+        &mut self,
+        sql: &str,
+        query: impl FnOnce(&Self, PhysicalPlan, Snapshot<'_>, &Leash) -> Result<T>,
+    ) -> Result<T> {
         let Settings { options, controls, .. } = &self.settings;
         let leash = &controls.start();
         leash.check()?;
@@ -21,7 +63,7 @@ impl Session {
         if let Some((shape, values)) = &shape
             && let Some(result) = self.shapes.run(shape, values)?
         {
-            return Ok(result);
+            return Ok(result.into());
         }
         let snapshot = self.database.snapshot();
         let bound = sql::bind(sql, &snapshot)?;
@@ -29,18 +71,20 @@ impl Session {
             return Err(prepared::wrong_count(bound.parameters.len(), 0));
         }
         match bound.statement {
-            Statement::Query(query) => {
-                let plan = sigla_planner::plan(query, &snapshot, options)?;
+            Statement::Query(logical) => {
+                let plan = sigla_planner::plan(logical, &snapshot, options)?;
                 if let Some((shape, _)) = shape {
                     self.shapes.learn(shape, &plan, &snapshot, options);
                 }
-                self.query(plan, &snapshot, leash)
+                query(self, plan, snapshot, leash)
             }
             Statement::Set { name, value } => {
                 drop(snapshot);
-                self.set(&name, value).map(|()| QueryResult::empty(None))
+                self.set(&name, value).map(|()| QueryResult::empty(None).into())
             }
-            other => self.run(&snapshot, leash, &PlanCache::default()).statement(&other),
+            other => {
+                self.run(&snapshot, leash, &PlanCache::default()).statement(&other).map(T::from)
+            }
         }
     }
 

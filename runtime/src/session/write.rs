@@ -17,7 +17,7 @@ use crate::{Error, OutputFormat, Result, files};
 impl Run<'_> {
     /// Writes a query's rows to a file as they come.
     pub fn copy(&self, query: &LogicalPlan, path: &Path, given: &[(String, Scalar)]) -> Result<()> {
-        if self.settings.forbids_files {
+        if !self.settings.file_access {
             return Err(Error::FilesForbidden);
         }
         let format = OutputFormat::of_copy(path, given)?.exact_csv(self.settings.exact_csv);

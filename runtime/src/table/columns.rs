@@ -49,7 +49,8 @@ pub(crate) fn normalize(schema: &Schema, primary_key: &[usize]) -> Arc<Schema> {
     let fields = schema.fields().iter().enumerate().map(|(column, field)| {
         let data_type = types::normalize(field.data_type());
         let nullable = field.is_nullable() || data_type == DataType::Null;
-        Field::new(field.name(), data_type, nullable && !primary_key.contains(&column))
+        types::field(field.name(), data_type)
+            .with_nullable(nullable && !primary_key.contains(&column))
     });
     Arc::new(Schema::new(fields.collect_vec()))
 }

@@ -164,8 +164,8 @@ fn every_type_comes_back_from_scans_and_probes() {
         Arc::new(
             TimestampNanosecondArray::from(vec![Some(1), None, Some(1 << 60)]).with_timezone("UTC"),
         ),
-        Arc::new(BinaryArray::from(vec![Some(&b"\xff"[..]), None, Some(b"")])),
-        Arc::new(Time32SecondArray::from(vec![Some(1), None, Some(2)])),
+        Arc::new(BinaryViewArray::from(vec![Some(&b"\xff"[..]), None, Some(b"")])),
+        Arc::new(Time64MicrosecondArray::from(vec![Some(1), None, Some(2)])),
         Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>([
             Some([Some(1)]),
             None,

@@ -236,19 +236,18 @@ fn queries_that_fill_the_hosts_pool_do_not_deadlock() {
 }
 
 #[test]
-fn a_host_can_forbid_file_access() {
+fn sql_touches_files_only_if_the_host_allows_it() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("out.csv");
     let sql = format!("COPY (SELECT ? AS n) TO '{}'", path.display());
     let mut session = Database::new().unwrap().session();
-    let allowed = session.prepare(&sql).unwrap();
-
-    session.set_file_access(false);
+    assert_fails(session.execute("SET file_access = true"), "unknown setting");
     assert_fails(session.execute(&sql.replace('?', "1")), "forbidden");
     assert_fails(session.prepare(&sql).unwrap().execute(&[1.into()]), "forbidden");
     assert!(!path.exists());
 
-    allowed.execute(&[7.into()]).unwrap();
+    session.set_file_access(true);
+    session.prepare(&sql).unwrap().execute(&[7.into()]).unwrap();
     assert_eq!(std::fs::read_to_string(path).unwrap(), "n\n7\n");
 }
 

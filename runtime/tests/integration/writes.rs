@@ -156,7 +156,9 @@ fn written_batches_load_again() {
 fn a_failure_to_write_keeps_its_source() {
     let folder = tempfile::tempdir().unwrap();
     let sql = format!("COPY (SELECT 1 AS n) TO '{}/absent/t.csv'", folder.path().display());
-    let outcome = small_segments(10).session().execute(&sql);
+    let mut session = small_segments(10).session();
+    session.set_file_access(true);
+    let outcome = session.execute(&sql);
     let Err(Error::CopyTo { source, .. }) = outcome else { panic!("{outcome:?}") };
     assert_eq!(source.kind(), io::ErrorKind::NotFound);
 

@@ -1,4 +1,4 @@
-//! Writes results to standard output.
+//! Writes results to standard output, a batch at a time as they are computed.
 
 mod json;
 mod table;
@@ -8,10 +8,13 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use sigla::{Cancellation, OutputFormat, QueryResult};
+use sigla::{Cancellation, OutputFormat};
 
 use crate::arguments::Format;
 use crate::error::{Error, Result};
+
+/// A result's rows. An error is the last item.
+pub type Batches<'a> = &'a mut dyn Iterator<Item = sigla::Result<RecordBatch>>;
 
 pub struct Printer {
     format: Format,
@@ -49,10 +52,10 @@ impl Printer {
     }
 
     /// Writes one result, and flushes it.
-    pub fn print(&self, result: &QueryResult, cancellation: &Cancellation) -> Result<()> {
-        let out = &mut BufWriter::new(Stoppable(cancellation));
-        match self.write(out, &result.schema, &result.batches) {
-            Err(_) if cancellation.is_cancelled() => Err(sigla::Error::Cancelled.into()),
+    pub fn print(&self, schema: &SchemaRef, batches: Batches, stop: &Cancellation) -> Result<()> {
+        let out = &mut BufWriter::new(Stoppable(stop));
+        match self.write(out, schema, batches) {
+            Err(_) if stop.is_cancelled() => Err(sigla::Error::Cancelled.into()),
             outcome => outcome,
         }
     }
@@ -61,10 +64,9 @@ impl Printer {
         &self,
         out: &mut (impl Write + Send),
         schema: &SchemaRef,
-        batches: &[RecordBatch],
+        batches: Batches,
     ) -> Result<()> {
         let Self { format, at_terminal, csv } = *self;
-        let exact = batches.iter().cloned();
         match format {
             Format::Table => table::write(out, schema, batches, at_terminal)?,
             Format::Csv if at_terminal => {
@@ -72,12 +74,12 @@ impl Printer {
                 csv.write(
                     &mut *out,
                     header.schema_ref(),
-                    batches.iter().map(text::printable_batch),
+                    batches.map(|batch| text::printable_batch(&batch?)),
                 )?
             }
-            Format::Csv => csv.write(&mut *out, schema, exact)?,
+            Format::Csv => csv.write(&mut *out, schema, batches)?,
             Format::Json => json::write(out, schema, batches)?,
-            Format::Arrow => OutputFormat::ARROW_STREAM.write(&mut *out, schema, exact)?,
+            Format::Arrow => OutputFormat::ARROW_STREAM.write(&mut *out, schema, batches)?,
         }
         Ok(out.flush()?)
     }

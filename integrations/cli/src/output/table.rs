@@ -1,19 +1,26 @@
 //! Results as aligned columns.
+//!
+//! The first rows set the columns' widths. At a terminal only those and the last rows are kept;
+//! elsewhere the later rows are written as they come.
 
 use std::borrow::Cow;
 use std::io::Write;
 use std::iter::repeat_n;
 use std::ops::Range;
+use std::slice::from_ref;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 use indicatif::HumanCount;
 use unicode_width::UnicodeWidthStr;
 
+use super::Batches;
 use super::text::for_each_row;
 use crate::error::Result;
 use crate::printable::printable;
 
+/// The columns are made wide enough for at least this many rows.
+const MEASURED_ROWS: usize = 1000;
 /// A terminal shows a result of up to this many rows whole.
 const MOST_ROWS: usize = 100;
 /// Of a longer result, it shows this many rows from each end.
@@ -26,15 +33,26 @@ const MOST_WIDTH: usize = 80;
 pub fn write(
     out: &mut impl Write,
     schema: &Schema,
-    batches: &[RecordBatch],
+    batches: Batches,
     at_terminal: bool,
 ) -> Result<()> {
-    let rows = batches.iter().map(RecordBatch::num_rows).sum();
+    let (mut head, mut tail, mut rows) = (Vec::new(), Vec::new(), 0);
+    while rows < MEASURED_ROWS
+        && let Some(batch) = batches.next().transpose()?
+    {
+        rows += batch.num_rows();
+        head.push(batch);
+    }
     let is_abbreviated = at_terminal && rows > MOST_ROWS;
-    let (head, tail) = match is_abbreviated {
-        true => (slice(batches, 0..END_ROWS), slice(batches, rows - END_ROWS..rows)),
-        false => (batches.to_vec(), Vec::new()),
-    };
+    if is_abbreviated {
+        tail = last_rows(&head);
+        head = slice(&head, 0..END_ROWS);
+        for batch in &mut *batches {
+            tail.push(batch?);
+            rows += tail[tail.len() - 1].num_rows();
+            tail = last_rows(&tail);
+        }
+    }
 
     let names: Vec<_> = schema.fields().iter().map(|field| Some(field.name().as_str())).collect();
     let mut layout = Layout::new(schema, at_terminal);
@@ -54,10 +72,22 @@ pub fn write(
         layout.write_row(out, &vec![Some("…"); names.len()])?;
     }
     for_each_row(&tail, |row| layout.write_row(out, row))?;
+    out.flush()?;
+    for batch in batches {
+        let batch = batch?;
+        rows += batch.num_rows();
+        for_each_row(from_ref(&batch), |row| layout.write_row(out, row))?;
+        out.flush()?;
+    }
 
     let noun = if rows == 1 { "row" } else { "rows" };
     let shown = if is_abbreviated { format!(", {} shown", 2 * END_ROWS) } else { String::new() };
     Ok(writeln!(out, "({} {noun}{shown})", HumanCount(rows as u64))?)
+}
+
+fn last_rows(batches: &[RecordBatch]) -> Vec<RecordBatch> {
+    let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+    slice(batches, rows - END_ROWS..rows)
 }
 
 fn slice(batches: &[RecordBatch], rows: Range<usize>) -> Vec<RecordBatch> {

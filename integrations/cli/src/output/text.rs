@@ -14,11 +14,11 @@ pub fn column_as_text(column: &ArrayRef) -> sigla::Result<StringViewArray> {
     Ok(cast(column, &DataType::Utf8View)?.as_string_view().clone())
 }
 
-/// The batch with its names, and all its values but numbers, as text that is safe at a terminal.
+/// The batch with its names, and all its values but numbers and times, as text that is safe at a terminal.
 pub fn printable_batch(batch: &RecordBatch) -> sigla::Result<RecordBatch> {
     let mut columns = Vec::new();
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-        let shown: ArrayRef = if field.data_type().is_numeric() {
+        let shown: ArrayRef = if field.data_type().is_numeric() || field.data_type().is_temporal() {
             column.clone()
         } else {
             let text = column_as_text(column)?;

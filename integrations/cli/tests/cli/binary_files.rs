@@ -17,12 +17,12 @@ use crate::Folder;
 
 const ALL: &str = "SELECT * FROM t";
 
-fn batch(columns: [(&str, ArrayRef); 2]) -> RecordBatch {
+pub fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
     RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))
         .unwrap()
 }
 
-fn numbers(values: impl IntoIterator<Item = i64>) -> ArrayRef {
+pub fn numbers(values: impl IntoIterator<Item = i64>) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(values))
 }
 
@@ -39,14 +39,14 @@ fn sample() -> (RecordBatch, String) {
     (batch([("n", numbers(0..100)), ("s", Arc::new(strings))]), csv)
 }
 
-fn parquet(batch: &RecordBatch, properties: WriterPropertiesBuilder) -> Vec<u8> {
+pub fn parquet(batch: &RecordBatch, properties: WriterPropertiesBuilder) -> Vec<u8> {
     let mut writer =
         ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
     writer.write(batch).unwrap();
     writer.into_inner().unwrap()
 }
 
-fn arrow_file(batch: &RecordBatch, compression: Option<CompressionType>) -> Vec<u8> {
+pub fn arrow_file(batch: &RecordBatch, compression: Option<CompressionType>) -> Vec<u8> {
     let options = IpcWriteOptions::default().try_with_compression(compression).unwrap();
     let mut writer =
         FileWriter::try_new_with_options(Vec::new(), &batch.schema(), options).unwrap();
@@ -102,13 +102,14 @@ fn folders_that_are_named_for_a_value_give_a_column() {
     );
     let folder = Folder::new();
     folder.write("at=1/year=2024/city=S%C3%A3o%20Paulo/zip=01/day=2024-01-31/s=x/a.parquet", &file);
-    folder.write("at=1/year=9/city=__HIVE_DEFAULT_PARTITION__/zip=2/day=NULL/s=x/a.parquet", &file);
+    folder.write("at=1/year=9/city=__HIVE_DEFAULT_PARTITION__/zip=2/day=__HIVE_DEFAULT_PARTITION__/s=x/a.parquet", &file);
     assert_eq!(
         folder.query("at=1", "SELECT *, year + 1 AS y, day + 1 AS d FROM t ORDER BY year").ok(),
         "n,s,year,city,zip,day,y,d\n1,x,9,,2,,10,\n1,x,2024,São Paulo,01,2024-01-31,2025,2024-02-01\n"
     );
     folder.write("at=1/z.parquet", &file);
-    folder.query("at=1", ALL).fails_with(&["z.parquet", "no column \"year\""]);
+    let years = folder.query("at=1", "SELECT n, year FROM t ORDER BY year");
+    assert_eq!(years.ok(), "n,year\n1,9\n1,2024\n1,\n");
 }
 
 #[test]
@@ -127,7 +128,7 @@ fn a_folder_is_its_files_in_order() {
 
     folder.write("t/z.parquet", file([("n", numbers([1])), ("s", numbers([1]))]));
     folder.query("t", ALL).fails_with(&["z.parquet", "\"s\" is BIGINT", "a.parquet has VARCHAR"]);
-    folder.write("t/y.csv.gz", "");
+    folder.write("t/y.csv.gz", b"\x1f\x8b");
     folder.query("t", ALL).fails_with(&["y.csv.gz", "format"]);
     folder.query("t/README.md", ALL).fails_with(&["README.md", ".parquet"]);
     folder.query("nowhere", ALL).fails_with(&["cannot load nowhere"]);

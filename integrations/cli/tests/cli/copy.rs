@@ -2,6 +2,9 @@
 
 use std::fs;
 
+use parquet::basic::{LogicalType, TimeUnit};
+use parquet::file::reader::{FileReader, SerializedFileReader};
+
 use crate::{Folder, Run};
 
 const TABLE: &str = "CREATE TABLE t (n INTEGER, s VARCHAR, d DATE); \
@@ -55,7 +58,11 @@ fn parquet_keeps_types_that_other_readers_know() {
     let row = "SELECT '2024-01-31 10:00:01'::TIMESTAMP_S AS t, 1.50 AS x, ['a', NULL] AS tags";
     copy(&folder, &format!("COPY ({row}) TO 't.parquet'")).ok();
     assert_eq!(folder.query("t.parquet", "FROM t").ok(), folder.query("t.parquet", row).ok());
-    assert!(folder.query("t.parquet", "DESCRIBE t").ok().contains("TIMESTAMP_MS"));
+    assert!(folder.query("t.parquet", "DESCRIBE t").ok().contains("TIMESTAMP_S"));
+    let file = fs::File::open(folder.0.path().join("t.parquet")).unwrap();
+    let reader = SerializedFileReader::new(file).unwrap();
+    let stored = reader.metadata().file_metadata().schema_descr().column(0);
+    assert_eq!(stored.logical_type_ref(), Some(&LogicalType::timestamp(false, TimeUnit::MILLIS)));
 }
 
 #[test]
@@ -64,7 +71,10 @@ fn a_failed_copy_leaves_the_old_file_and_nothing_else() {
     folder.write("old.csv", "old").write("old.parquet", "old");
     for (sql, cause) in [
         ("(SELECT n * 2147483647 FROM t) TO 'old.csv'", "overflow"),
-        ("(SELECT INTERVAL 1 DAY AS gap) TO 'old.parquet'", "\"gap\", which is INTERVAL"),
+        ("(SELECT -INTERVAL 1 DAY AS gap) TO 'old.parquet'", "\"gap\": Parquet has no interval"),
+        ("(SELECT INTERVAL 1 MICROSECOND) TO 'old.parquet'", "finer than a millisecond"),
+        ("(SELECT DATE '5881580-07-11') TO 'old.parquet'", "infinity"),
+        ("t TO 'new.csv/' (FORMAT csv)", "cannot write new.csv/"),
         ("t TO 'old.csv' (COMPRESSION zstd)", "no option compression"),
         ("t TO 'old.csv' (DELIMITER '.')", "delimiter must be one character"),
         ("t TO 'old.csv' (HEADER 'maybe')", "true or false"),
@@ -82,21 +92,21 @@ fn a_failed_copy_leaves_the_old_file_and_nothing_else() {
     assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 2);
 }
 
-#[cfg(unix)]
 #[test]
-fn a_file_keeps_its_links_and_its_permissions() {
-    use std::os::unix::fs::{PermissionsExt, symlink};
-
+fn csv_reads_back_with_every_row_and_text() {
     let folder = Folder::new();
-    let old = folder.write("old.csv", "old").0.path().join("old.csv");
-    fs::set_permissions(&old, fs::Permissions::from_mode(0o640)).unwrap();
-    symlink(&old, folder.0.path().join("link.csv")).unwrap();
-    copy(&folder, "COPY t TO 'link.csv'").ok();
-    assert_eq!(read(&folder, "old.csv"), ROWS);
-    assert_eq!(fs::metadata(&old).unwrap().permissions().mode() & 0o777, 0o640);
-
-    fs::set_permissions(&old, fs::Permissions::from_mode(0o440)).unwrap();
-    copy(&folder, "COPY t TO 'old.csv'").fails_with(&["read-only"]);
+    let rows = "SELECT * FROM (VALUES ('-5 apples', INTERVAL '-1 day'), ('+4930123', NULL), \
+                ('@bob', NULL), ('''tis', NULL), ('NA', NULL), (NULL, NULL), ('', NULL)) AS v(s, gap)";
+    let text = "s,gap\n'-5 apples,-1 day\n'+4930123,\n'@bob,\n''tis,\n\"NA\",\n\"\",\n\"\",\n\n";
+    let json = |flag, sql| folder.run(&["--table=t=t.csv", "--format=json", flag, "-c", sql]).ok();
+    for flag in ["--threads=1", "--exact-csv"] {
+        folder.run(&[flag, "-c", &format!("COPY ({rows}) TO 't.csv'")]).ok();
+        assert_eq!(read(&folder, "t.csv") == text, flag != "--exact-csv");
+        assert_eq!(json(flag, "FROM t"), json(flag, rows));
+    }
+    folder.write("t.csv", "s\n'=1\n'a\n");
+    assert_eq!(json("--threads=1", "FROM t"), "[{\"s\":\"=1\"},\n {\"s\":\"'a\"}]\n");
+    assert_eq!(json("--exact-csv", "FROM t"), "[{\"s\":\"'=1\"},\n {\"s\":\"'a\"}]\n");
 }
 
 #[test]

@@ -79,7 +79,12 @@ fn an_ambiguous_file_names_the_option_that_settles_it() {
         ),
         ("a,b\n\"1,2\",x\n".into(), "or be a list", "--csv-text=a", "a,b\n\"1,2\",x\n"),
         ("a,b\n1,DE\n2,NA\n".into(), "line 3: \"NA\"", "--csv-null=NA", "a,b\n1,DE\n2,\n"),
-        ("a,b\n1,DE\n2,NA\n".into(), "text or stand for NULL", "--csv-null=", "a,b\n1,DE\n2,NA\n"),
+        (
+            "a,b\n1,DE\n2,NA\n".into(),
+            "text or stand for NULL",
+            "--csv-null=",
+            "a,b\n1,DE\n2,\"NA\"\n",
+        ),
         ("a\n1\n2\n?\n".into(), "line 4: \"?\"", "--csv-null=?", "a\n1\n2\n\n"),
         (
             "1,x\n2,y\n".into(),
@@ -87,7 +92,19 @@ fn an_ambiguous_file_names_the_option_that_settles_it() {
             "--csv-header=false",
             "column0,column1\n1,x\n2,y\n",
         ),
-        ("k,2024\nx,1\n".into(), "name or its first value", "--csv-header=true", "k,2024\nx,1\n"),
+        (
+            "x,1990,2020\ny,1985,2010\n".into(),
+            "first value",
+            "--csv-header=true",
+            "x,\"1990\",\"2020\"\ny,1985,2010\n",
+        ),
+        ("x,NA\ny,1\n".into(), "first value", "--csv-header=false", "column0,column1\nx,\ny,1\n"),
+        (
+            "k,2024\nx,1\n".into(),
+            "name or its first value",
+            "--csv-header=true",
+            "k,\"2024\"\nx,1\n",
+        ),
         (format!("By,me\n{CLEAN}"), "line 2: its count of fields is 4", "--csv-skip=1", CLEAN),
         (format!("Who,,What,\n{CLEAN}"), "has no name", "--csv-skip=1", CLEAN),
         (
@@ -105,16 +122,16 @@ fn an_ambiguous_file_names_the_option_that_settles_it() {
         ("Staff\na,b\nx,y\n".into(), "title, or name a column", "--csv-skip=1", "a,b\nx,y\n"),
         ("Sales, all\nk,n\nx,1\ny,2\n".into(), "line 2: \"n\"", "--csv-skip=1", "k,n\nx,1\ny,2\n"),
         (
-            "n\n9007199254740993\n1.5\n".into(),
+            "n\n9007199254740993\n1.5e+3\n".into(),
             "lose digits",
             "--csv-text=n",
-            "n\n9007199254740993\n1.5\n",
+            "n\n\"9007199254740993\"\n\"1.5e+3\"\n",
         ),
         (
             "d\n31/01/2024\n01/31/2024\n".into(),
             "spelled unlike",
             "--csv-text=d",
-            "d\n31/01/2024\n01/31/2024\n",
+            "d\n\"31/01/2024\"\n\"01/31/2024\"\n",
         ),
         ("a\0\n\0x\0\n\0".into(), "UTF-16", "--csv-encoding=utf-16le", "a\nx\n"),
         (format!("{CLEAN}(2 rows)\n"), "line 4", "--csv-footer=1", CLEAN),
@@ -204,7 +221,8 @@ fn a_folder_has_one_type_for_each_column() {
         .write("t/3.csv", "n,s\n");
     assert_eq!(folder.query("t", "SELECT * FROM t").ok(), "n,s\n1.0,\n2.5,x\n");
     folder.write("t/4.csv", "n,other\n1,x\n");
-    folder.query("t", "SELECT 1").fails_with(&["4.csv", "no column \"s\"", "1.csv"]);
+    folder.write("t/5.csv", "").write("t/6.csv", "\n");
+    assert_eq!(folder.query("t", "SELECT * FROM t").ok(), "n,s,other\n1.0,,\n2.5,x,\n1.0,,x\n");
 }
 
 #[test]
@@ -214,5 +232,87 @@ fn a_broken_file_is_refused() {
     read("a,b,c\n1,2,3\n4,5", &[])
         .fails_with(&["line 3: its count of fields is 2, but line 1 has 3"]);
     read("a,b\r1,\"x", &[]).fails_with(&["line 2", "never closed"]);
-    read("a,A\nx,y\n", &[]).fails_with(&["two columns called \"A\""]);
+}
+
+/// Each column's name and type, and then the rows.
+fn described(text: &str) -> String {
+    let folder = Folder::new();
+    let columns = folder.write("t.csv", text).query("t.csv", "DESCRIBE t").ok();
+    let columns =
+        columns.lines().skip(1).map(|line| line.split(",YES").next().unwrap().replace('"', ""));
+    let rows = read(text, &[]).ok().replace('"', "");
+    format!("{}\n{}", columns.collect::<Vec<_>>().join(" "), rows.split_once('\n').unwrap().1)
+}
+
+#[test]
+fn a_type_keeps_every_digit() {
+    for (values, data_type) in [
+        ("99999999999999.99\n12345678901234567.89", "DECIMAL(19,2)"),
+        ("0.1234567890123456789", "DECIMAL(19,19)"),
+        ("0.30000000000000004\n1e-05\nnan", "DOUBLE"),
+        ("2024-01-01 00:00:00.123456789\n2024-01-01 00:00:00.12345678", "TIMESTAMP_NS"),
+        ("2024-01-01 00:00:00.1234567891", "VARCHAR"),
+        ("2310009E13\n2610001E17", "VARCHAR"),
+        ("1E5", "VARCHAR"),
+        ("Nan\nInfinity", "VARCHAR"),
+    ] {
+        let found = described(&format!("v\n{values}\n")).replace("\n.", "\n0.");
+        assert_eq!(found, format!("v,{data_type}\n{values}\n"));
+    }
+    assert_eq!(
+        described("v\n9007199254740993\n1.5\n"),
+        "v,DECIMAL(17,1)\n9007199254740993.0\n1.5\n"
+    );
+    assert_eq!(described("v\n1.000000000000000056e-01\n"), "v,DOUBLE\n0.1\n");
+    read("v\n2024-01-01 00:00:00.123456789\n9999-12-31 00:00\n", &[])
+        .fails_with(&["line 3", "lose"]);
+}
+
+#[test]
+fn a_doubtful_number_is_one_only_beside_a_plain_one() {
+    assert_eq!(described("k,v\nx,\"101,102,103\"\n"), "k,VARCHAR v,VARCHAR\nx,101,102,103\n");
+    let grouped = "k,v\nx,\"101,102,103\"\ny,\"1,234,567\"\n";
+    assert_eq!(described(grouped), "k,VARCHAR v,BIGINT\nx,101102103\ny,1234567\n");
+    assert_eq!(described("v\n1E5\n0.5\n"), "v,DOUBLE\n100000.0\n0.5\n");
+    read("v\n1\n2\n1E5\n", &[]).fails_with(&["line 4", "--csv-text"]);
+    assert_eq!(read("v\n1\n2\n1E5\n", &["--csv-decimal=."]).ok(), "v\n1.0\n2.0\n100000.0\n");
+}
+
+#[test]
+fn ordinary_files_need_no_option() {
+    for (text, table) in [
+        (
+            "kind,mass,sex\nash,3750,male\nelm,NA,NA\n",
+            "kind,VARCHAR mass,BIGINT sex,VARCHAR\nash,3750,male\nelm,,\n",
+        ),
+        ("\"n\",\"s\"\n1,\"NA\"\nNA,NA\n", "n,BIGINT s,VARCHAR\n1,NA\n,\n"),
+        ("sep=;\ncode;name\nA;bolt\n", "code,VARCHAR name,VARCHAR\nA,bolt\n"),
+        ("\"SEP=|\"\r\na,b|c\r\nx,y|z\r\n", "a,b,VARCHAR c,VARCHAR\nx,y,z\n"),
+        (
+            "country,2019,2020\nPeru,1.5,25\n",
+            "country,VARCHAR 2019,DOUBLE 2020,BIGINT\nPeru,1.5,25\n",
+        ),
+        ("k,2020-01-31\nx,1\n", "k,VARCHAR 2020-01-31,BIGINT\nx,1\n"),
+        ("id,v,v,V\n1,2,x,4\n", "id,BIGINT v,BIGINT v_1,VARCHAR V_2,BIGINT\n1,2,x,4\n"),
+        ("a,b\n\"1\",\"2.50\"\n", "a,BIGINT b,DOUBLE\n1,2.5\n"),
+        ("a,b,c\n1,\"25\",\"2.50\"\n", "a,BIGINT b,BIGINT c,VARCHAR\n1,25,2.50\n"),
+    ] {
+        assert_eq!(described(text), table);
+    }
+    read("n,s\n1,x\nNA,null\n", &[]).fails_with(&["\"null\"", "text or stand for NULL"]);
+}
+
+#[test]
+fn an_option_that_applies_to_nothing_is_refused() {
+    read(CLEAN, &["--csv-text=nmae"]).fails_with(&["no column \"nmae\""]);
+    read("d\n31/01/2024\n", &["--csv-date-format=%m/%d/%Y"]).fails_with(&["line 2", "format"]);
+    read("d\n31jan24\n", &["--csv-date-format=%Y%m%d"]).fails_with(&["no column has dates"]);
+
+    let folder = Folder::new();
+    folder.write("a.csv", "zip\n1\n").write("b.csv", "d\n01/02/2024\n");
+    let tables =
+        ["--table=a=a.csv", "--table=b=b.csv", "--csv-date-format=%d/%m/%Y", "--format=json"];
+    let run = |flag| folder.run(&[&tables[..], &[flag, "-c", "FROM a, b"]].concat());
+    assert_eq!(run("--csv-text=ZIP").ok(), "[{\"zip\":\"1\",\"d\":\"2024-02-01\"}]\n");
+    run("--csv-text=zpi").fails_with(&["\"zpi\", which no table has"]);
 }

@@ -3,9 +3,13 @@
 mod binary_files;
 mod copy;
 mod csv_files;
+mod folders;
 mod output;
+#[cfg(unix)]
+mod replacing;
 mod scripts;
 mod tpch;
+mod types;
 
 use std::fs;
 use std::io::Write;

@@ -43,7 +43,7 @@ fn csv_keeps_formulas_as_text_unless_exact() {
     let sql = "SELECT '=1+1' AS \"@a\", ' -2' AS b, 'x;=3' AS c, -4 AS d";
     assert_eq!(print("csv", sql), "'@a,b,c,d\n'=1+1,' -2,\"x;=3\",-4\n");
     let exact = sigla(&["--format", "csv", "--exact-csv", "-c", sql]).ok();
-    assert_eq!(exact, "@a,b,c,d\n=1+1, -2,\"x;=3\",-4\n");
+    assert_eq!(exact, "@a,b,c,d\n=1+1,\" -2\",\"x;=3\",-4\n");
     assert_eq!(print("csv", &format!("SET exact_csv = true; {sql}")), exact);
     let off = format!("SET exact_csv = false; {sql}");
     assert_eq!(sigla(&["--format", "csv", "--exact-csv", "-c", &off]).ok(), print("csv", sql));
@@ -92,5 +92,40 @@ fn a_closed_pipe_ends_quietly() {
         child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
         let output = child.wait_with_output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty(), "{format}: {output:?}");
+    }
+}
+
+/// Ten thousand million million rows.
+pub fn endless() -> String {
+    let tables: Vec<_> = (0..16).map(|n| format!("d AS d{n}")).collect();
+    let digits = "(VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)) AS v(n)";
+    format!("WITH d AS (FROM {digits}) SELECT d0.n FROM {}", tables.join(", "))
+}
+
+#[test]
+fn an_endless_result_starts_at_once_and_needs_no_memory() {
+    for format in ["table", "csv", "json", "arrow"] {
+        let arguments = ["--memory-limit=10MB", "--format", format, "-c", &endless()];
+        let folder = Folder::new();
+        let mut child = folder.command(&arguments).spawn().unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0; 100_000]).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{format}: {output:?}");
+    }
+}
+
+#[test]
+fn a_long_table_has_every_row_and_their_count() {
+    let table = print("table", &format!("{} LIMIT 30000", endless()));
+    assert_eq!((table.lines().count(), table.lines().last()), (30_003, Some("(30,000 rows)")));
+}
+
+#[test]
+fn a_query_that_fails_at_once_prints_nothing_and_is_pointed_at() {
+    for format in ["table", "csv", "json", "arrow"] {
+        let sql = "SELECT s::INT FROM (VALUES ('1'), ('x')) AS v(s)";
+        let run = sigla(&["--format", format, "-c", sql]);
+        run.fails_with(&["cannot cast 'x'", "LINE 1: SELECT"]);
+        assert!(run.0.stdout.is_empty());
     }
 }

@@ -1,11 +1,10 @@
 //! A file's text, and the characters that divide it.
 
 use std::borrow::Cow;
-use std::fs;
 use std::path::Path;
 
 use csv_nose::{Dialect, Quote, Sniffer};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::Encoding;
 
 use super::options::CsvOptions;
 use super::records::Source;
@@ -16,27 +15,26 @@ pub(super) const USUAL_DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 /// How much of a file its dialect is judged by.
 const SAMPLE_BYTES: usize = 1 << 18;
 
-pub(super) fn read_text(path: &Path, options: &CsvOptions) -> Result<String, LoadError> {
+/// Text that needs no decoding stays in its buffer, since a file may fill much of the memory.
+pub(super) fn decode<'a>(
+    path: &Path,
+    bytes: &'a [u8],
+    options: &CsvOptions,
+) -> Result<Cow<'a, str>, LoadError> {
     let refuse = |cause: String| LoadError::new(path, cause).settled_by(&["encoding"]);
-    let encoding = options.encoding.as_ref().map_or(Ok(UTF_8), |label| {
-        Encoding::for_label(label.as_bytes())
-            .ok_or_else(|| refuse(format!("unknown encoding {label:?}")))
-    })?;
-    let bytes = fs::read(path).map_err(|error| LoadError::new(path, error))?;
-    decode(bytes, encoding).map_err(|tried| refuse(format!("it is not {} text", tried.name())))
+    let label = options.encoding.as_deref().unwrap_or("utf-8");
+    match Encoding::for_label(label.as_bytes()).map(|encoding| encoding.decode(bytes)) {
+        Some((text, _, false)) => Ok(text),
+        Some((_, tried, true)) => Err(refuse(format!("it is not {} text", tried.name()))),
+        None => Err(refuse(format!("unknown encoding {label:?}"))),
+    }
 }
 
-/// Text that needs no decoding stays in its buffer, since a file may fill much of the memory.
-fn decode(mut bytes: Vec<u8>, encoding: &'static Encoding) -> Result<String, &'static Encoding> {
-    match encoding.decode(&bytes) {
-        (_, tried, true) => Err(tried),
-        (Cow::Owned(text), ..) => Ok(text),
-        (Cow::Borrowed(text), tried, _) => {
-            let byte_order_mark = bytes.len() - text.len();
-            bytes.drain(..byte_order_mark);
-            String::from_utf8(bytes).map_err(|_| tried)
-        }
-    }
+/// The delimiter that a first line such as `sep=;` declares, as it does for Excel.
+pub(super) fn declared_delimiter(text: &str) -> Option<char> {
+    let line = text.split(['\n', '\r']).next()?.trim_matches('"');
+    let (key, value) = line.split_once('=')?;
+    value.parse().ok().filter(|_| key.eq_ignore_ascii_case("sep"))
 }
 
 /// Takes the delimiter from csv-nose, which judges by the lines in `table`.
@@ -47,19 +45,20 @@ pub(super) fn source<'a>(
     path: &'a Path,
     text: &'a str,
     table: &str,
-    options: &CsvOptions,
+    options: &'a CsvOptions,
 ) -> Result<Source<'a>, LoadError> {
     // To csv-nose, a blank line is a ragged row that counts against the right delimiter.
     let lines = table[..table.floor_char_boundary(SAMPLE_BYTES)].split_inclusive(['\n', '\r']);
     let sample: String = lines.filter(|line| !line.trim().is_empty()).collect();
-    let found = match (options.delimiter, Sniffer::new().sniff_bytes(sample.as_bytes())) {
+    let given = options.delimiter.or(declared_delimiter(text));
+    let found = match (given, Sniffer::new().sniff_bytes(sample.as_bytes())) {
         (None, Ok(found)) => found.dialect,
         _ => Dialect::default(),
     };
     // It splits a lone column of dates at '/', so an unusual delimiter must fit the header too.
     let found_delimiter = Some(char::from(found.delimiter))
         .filter(|c| USUAL_DELIMITERS.contains(c) || (c.is_ascii() && !found.flexible));
-    let delimiter = options.delimiter.or(found_delimiter).unwrap_or(',');
+    let delimiter = given.or(found_delimiter).unwrap_or(',');
 
     if options.quote.is_none() && found.quote == Quote::Some(b'\'') {
         let is_enclosed =
@@ -72,28 +71,12 @@ pub(super) fn source<'a>(
     }
 
     let quote = options.quote.unwrap_or('"');
-    let byte = |character: char| match character.is_ascii() && !matches!(character, '\n' | '\r') {
-        true if delimiter != quote => Ok(character as u8),
-        _ => {
-            let cause = "the delimiter and the quote must differ, and be ASCII characters";
-            Err(LoadError::new(path, cause).settled_by(&["delimiter", "quote", "escape"]))
-        }
-    };
-    let escape = options.escape.filter(|escape| *escape != quote).map(byte).transpose()?;
-    Ok(Source { path, text, delimiter: byte(delimiter)?, quote: byte(quote)?, escape })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn utf_8_stays_in_its_buffer() {
-        for file in ["città", "\u{feff}città"] {
-            let bytes = Vec::from(file);
-            let address = bytes.as_ptr();
-            let text = decode(bytes, UTF_8).unwrap();
-            assert_eq!((&*text, text.as_ptr()), ("città", address));
-        }
+    let marks = [delimiter, quote, options.escape.unwrap_or(quote)];
+    if marks[1..].contains(&delimiter) || marks.iter().any(|c| !c.is_ascii() || "\n\r".contains(*c))
+    {
+        let cause = "the delimiter and the quote must differ, and be ASCII characters";
+        return Err(LoadError::new(path, cause).settled_by(&["delimiter", "quote", "escape"]));
     }
+    let [delimiter, quote, escape] = marks.map(|mark| mark as u8);
+    Ok(Source { path, text, options, delimiter, quote, escape, is_guessed: given.is_none() })
 }

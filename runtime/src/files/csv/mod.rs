@@ -10,48 +10,59 @@ mod sheet;
 mod survey;
 mod value;
 
-use std::collections::HashMap;
-use std::iter;
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, iter};
 
-use arrow_array::RecordBatch;
 use arrow_array::builder::StringViewBuilder;
-use arrow_schema::{DataType, Schema, SchemaRef};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
+use arrow_schema::{DataType, Schema, TimeUnit};
 use chrono::format::StrftimeItems;
+use itertools::Itertools;
+use sigla_planner::types;
 
-pub use options::CsvOptions;
-
-use self::records::Field;
-use self::sheet::{Sheet, Stretch};
-use self::survey::{Place, Reading, Survey};
-use self::value::{Spelling, Value};
+pub use self::options::CsvOptions;
+use self::records::{Field, Record};
+use self::sheet::Sheet;
+pub(super) use self::sheet::{NULL_MARKERS, QUOTED_ANYWAY, TOTALS};
+use self::survey::{Example, Reading, Survey, is_year};
+pub(super) use self::value::{Kind, Spelling};
 use super::chunk::{Cause, Chunk, OpenFile};
 use crate::threads::Threads;
 use crate::{LoadError, Result};
 
-/// What programs and people write for a missing value.
-const NULL_MARKERS: [&str; 7] = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", r"\N"];
-
-/// Calls `load` with the files, whose columns have the types that fit all of them.
+/// Calls `load` with the files that are not empty, whose columns have the types that fit them all.
 pub(super) fn with_open_files(
     paths: &[PathBuf],
     options: &CsvOptions,
     threads: &Threads,
     load: impl FnOnce(Vec<OpenFile>) -> Result<()>,
 ) -> Result<()> {
-    let reader = Reader::new(&paths[0], options)?;
-    let texts = threads.map(paths, |path| Ok(dialect::read_text(path, options)?))?;
+    let mut reader = Reader::new(&paths[0], options)?;
+    let read = |path: &PathBuf| Ok(fs::read(path).map_err(|error| LoadError::new(path, error))?);
+    let files = threads.map(paths, read)?;
+    let decode = |(path, bytes): (&PathBuf, _)| Ok(dialect::decode(path, bytes, options)?);
+    let texts = threads.map(paths.iter().zip(files.iter().map(Vec::as_slice)), decode)?;
     let files = paths.iter().zip(&texts);
-    let sheets = threads.map(files, |(path, text)| Ok(Sheet::find(path, text, options)?))?;
-    let readings = survey::readings(&reader.survey(&sheets, threads)?)?;
-    let files = sheets.iter().map(|sheet| reader.open(sheet, &readings));
-    load(files.collect::<Result<_, _>>()?)
+    let sheets = threads.map(files, |(path, text)| Sheet::find(path, text, options))?;
+    let sheets = sheets.into_iter().flatten().collect_vec();
+    if sheets.is_empty() {
+        return Err(LoadError::new(&paths[0], "it is empty").into());
+    }
+    reader.survey(&sheets, threads)?;
+    if !options.is_shared {
+        reader.check_use(&sheets[0])?;
+    }
+    load(sheets.iter().map(|sheet| reader.open(sheet)).try_collect()?)
 }
 
 struct Reader<'a> {
     options: &'a CsvOptions,
     spellings: [Spelling<'a>; 2],
+    /// By the columns' names in lower case.
+    readings: BTreeMap<String, Reading>,
 }
 
 impl<'a> Reader<'a> {
@@ -66,134 +77,140 @@ impl<'a> Reader<'a> {
             let cause = format!("{format:?} is not a strftime format");
             return Err(LoadError::new(path, cause).settled_by(&["date_format"]));
         }
-        Ok(Self { options, spellings: Spelling::both(options) })
+        Ok(Self { options, spellings: Spelling::both(options), readings: BTreeMap::new() })
+    }
+
+    /// Refuses an option that has met nothing to apply to.
+    fn check_use(&self, Sheet { source, stretches, .. }: &Sheet) -> Result<(), LoadError> {
+        let refuse = |cause, option| Err(LoadError::new(source.path, cause).settled_by(option));
+        let is_known = |name: &str| name == "*" || self.readings.contains_key(&name.to_lowercase());
+        let has_dates = self.readings.values().any(|reading| reading.data_type.is_temporal());
+        match (self.options.text.iter().find(|name| !is_known(name)), &self.options.date_format) {
+            (Some(name), _) => refuse(format!("it has no column \"{name}\""), &["text"]),
+            (_, Some(format)) if !has_dates && !stretches.is_empty() => {
+                refuse(format!("no column has dates in the format {format}"), &["date_format"])
+            }
+            _ => Ok(()),
+        }
     }
 
     fn is_text(&self, column: &str) -> bool {
-        self.options
-            .text
-            .iter()
-            .any(|name| name == "*" || name.to_lowercase() == column.to_lowercase())
+        let names_it = |name: &String| name == "*" || name.to_lowercase() == column.to_lowercase();
+        self.options.text.iter().any(names_it)
     }
 
-    /// A field's text, unless it is NULL in a column of any type.
-    fn text<'f>(&self, sheet: &Sheet, field: &'f Field) -> Option<&'f str> {
-        let text =
-            if sheet.is_padded && !field.is_quoted { field.text.trim() } else { &field.text };
-        let is_null = text.is_empty() || self.options.null.iter().any(|null| null == text.trim());
-        (!is_null || (field.is_quoted && sheet.quotes_matter && text.is_empty())).then_some(text)
-    }
-
-    /// Surveys each column of all the files, under its name in lower case.
-    fn survey<'s>(
-        &self,
-        sheets: &'s [Sheet],
-        threads: &Threads,
-    ) -> Result<Vec<(String, Survey<'s>)>> {
-        let mut surveys = Vec::new();
-        let mut positions = HashMap::new();
-        for column in sheets.iter().flat_map(|sheet| &sheet.columns) {
-            positions.entry(column.name.to_lowercase()).or_insert_with_key(|name| {
-                surveys.push((name.clone(), Survey::default()));
-                surveys.len() - 1
-            });
-        }
+    /// Finds each column's reading from its values in all the files.
+    fn survey(&mut self, sheets: &[Sheet], threads: &Threads) -> Result<()> {
         let stretches = sheets.iter().flat_map(|sheet| iter::repeat(sheet).zip(&sheet.stretches));
-        let found =
-            threads.map(stretches, |(sheet, rows)| Ok(self.survey_stretch(sheet, rows)?))?;
-        let mut found = found.into_iter();
+        let found = threads.map(stretches, |(sheet, rows)| self.survey_rows(sheet, &rows.0))?;
+        let (mut found, mut surveys) = (found.into_iter(), BTreeMap::<_, Survey>::new());
         for sheet in sheets {
             let mut own = vec![Survey::default(); sheet.columns.len()];
             for stretch in found.by_ref().take(sheet.stretches.len()) {
-                own.iter_mut().zip(stretch).for_each(|(own, later)| own.merge(later));
+                own.iter_mut().zip(stretch).for_each(|(own, later)| own.merge(later, false));
             }
-            for (column, own) in sheet.columns.iter().zip(own) {
-                surveys[positions[&column.name.to_lowercase()]].1.merge_file(own);
+            for ((name, _), own) in sheet.columns.iter().zip(own) {
+                surveys.entry(name.to_lowercase()).or_default().merge(own, true);
             }
         }
-        Ok(surveys)
+        let proofs = surveys.values().filter_map(Survey::proof).dedup().collect_vec();
+        for (name, survey) in &surveys {
+            self.readings.insert(name.clone(), survey.reading(&proofs)?);
+        }
+        // `NA` and its like are NULL in text too, once a column of another type has them.
+        let typed = surveys.iter().filter(|(name, _)| !self.readings[*name].kinds.is_empty());
+        let shown = typed.flat_map(|(_, own)| &own.markers).map(|marker| marker.text).counts();
+        match surveys.values().flat_map(|own| &own.markers).find(|m| !shown.contains_key(m.text)) {
+            Some(word) => {
+                Err(word.error("may be text or stand for NULL", &["null", "text"]).into())
+            }
+            None => Ok(()),
+        }
     }
 
-    fn survey_stretch<'s>(
-        &self,
-        sheet: &'s Sheet,
-        stretch: &Stretch,
-    ) -> Result<Vec<Survey<'s>>, LoadError> {
+    fn survey_rows<'s>(&self, sheet: &'s Sheet, bytes: &Range<usize>) -> Result<Vec<Survey<'s>>> {
         let mut surveys = vec![Survey::default(); sheet.columns.len()];
-        let mut open: Vec<_> = sheet.columns.iter().zip(&mut surveys).collect();
-        open.retain(|(column, _)| !self.is_text(&column.name));
-        sheet.for_each_row(stretch.bytes.clone(), |bytes, fields| {
-            for (column, survey) in &mut open {
-                let field = &fields[column.position];
-                let place = Place { sheet, column: &column.name, offset: bytes.start };
-                let may_be_marker =
-                    self.options.null.is_empty() && !(field.is_quoted && sheet.quotes_matter);
-                match self.text(sheet, field).map_or("", str::trim) {
-                    "" => {}
-                    text if may_be_marker && NULL_MARKERS.contains(&text) => {
-                        survey.add_marker(text, place)
-                    }
-                    text => survey.add(text, place, &self.spellings),
+        let mut open = sheet.columns.iter().zip(&mut surveys).collect_vec();
+        open.retain(|((name, _), _)| !self.is_text(name));
+        for row in sheet.rows(bytes.clone()) {
+            let Record { bytes, fields } = row?;
+            for ((column, position), survey) in &mut open {
+                let field = &fields[*position];
+                if sheet.text(field).is_some() {
+                    let example = Example { sheet, column, offset: bytes.start, text: field.word };
+                    survey.add(field, example, &self.spellings);
                 }
             }
-            Ok(())
-        })?;
+        }
         Ok(surveys)
     }
 
-    fn open<'s>(
-        &'s self,
-        sheet: &'s Sheet,
-        readings: &'s HashMap<String, Reading>,
-    ) -> Result<OpenFile<'s>, LoadError> {
-        let names = || sheet.columns.iter().map(|column| &column.name);
-        let readings: Vec<_> = names().map(|name| &readings[&name.to_lowercase()]).collect();
-        let columns = || names().zip(&readings);
-
-        let mut typed =
-            columns().filter(|(_, reading)| reading.data_type != DataType::Utf8View).peekable();
+    fn open<'s>(&'s self, sheet: &'s Sheet) -> Result<OpenFile<'s>, LoadError> {
+        let (mut fields, mut typed) = (Vec::new(), Vec::new());
+        for (name, position) in &sheet.columns {
+            let reading = &self.readings[&name.to_lowercase()];
+            fields.push(types::field(name, reading.data_type.clone()));
+            typed.extend(reading.kinds.first().map(|_| (&sheet.header.fields[*position], reading)));
+        }
         // Over text alone, nothing shows that the row under a word is the header.
-        if let (Some(word), None) = (sheet.word_above, typed.peek()) {
-            let error = sheet.source.error(word, "it may be a title, or name a column");
-            return Err(error.settled_by(&["skip", "delimiter"]));
+        if let (Some(word), []) = (sheet.word_above, &typed[..]) {
+            let cause = "it may be a title, or name a column";
+            return Err(sheet.source.error(word, cause, &["skip", "delimiter"]));
         }
-        if let (None, Some((name, _))) = (self.options.header, typed.peek().copied())
-            && typed
-                .all(|(name, reading)| self.spellings[reading.spelling].read(name) != Value::Text)
+        // The header may be a row if it fits the columns. Several years over other numbers do not.
+        typed.retain(|(name, _)| !name.word.is_empty());
+        let fits = |&(name, reading): &(&Field, &Reading)| {
+            let kind = self.spellings[reading.spelling].read(name.word).kind;
+            let is_value = reading.kinds.contains(&kind) || kind == Kind::Code;
+            (is_value || sheet.is_marker(name)) && !sheet.is_marked(name)
+        };
+        let years = typed.iter().filter(|(name, own)| is_year(name.word) && !own.has_years).count();
+        if let (None, [(name, _), ..], ..2) = (self.options.header, &typed[..], years)
+            && typed.iter().all(fits)
         {
-            let cause = format!("\"{name}\" may be a column's name or its first value");
-            return Err(sheet.source.error(sheet.start, cause).settled_by(&["header"]));
+            let cause = format!("\"{}\" may be a column's name or its first value", name.word);
+            return Err(sheet.source.error(sheet.header.bytes.start, &cause, &["header"]));
         }
 
-        let fields = columns()
-            .map(|(name, reading)| arrow_schema::Field::new(name, reading.data_type.clone(), true));
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let chunks = sheet.stretches.iter().map(|stretch| {
-            let (schema, readings) = (Arc::clone(&schema), readings.clone());
-            let convert = move || self.convert(sheet, stretch, schema, &readings);
-            Chunk { rows: stretch.rows, open: Box::new(|| Ok(Box::new(iter::once_with(convert)))) }
+        let chunks = sheet.stretches.iter().map(|(bytes, rows)| {
+            let read = move || self.read(sheet, bytes.clone());
+            Chunk { rows: *rows, open: Box::new(move || Ok(Box::new(iter::once_with(read)))) }
         });
-        Ok(OpenFile { path: sheet.source.path, chunks: chunks.collect(), schema })
+        let schema = Arc::new(Schema::new(fields));
+        Ok(OpenFile { path: sheet.source.path, schema, chunks: chunks.collect() })
     }
 
-    fn convert(
-        &self,
-        sheet: &Sheet,
-        stretch: &Stretch,
-        schema: SchemaRef,
-        readings: &[&Reading],
-    ) -> Result<RecordBatch, Cause> {
-        let builder = |_| StringViewBuilder::with_capacity(stretch.rows);
-        let mut texts: Vec<_> = readings.iter().map(builder).collect();
-        sheet.for_each_row(stretch.bytes.clone(), |_, fields| {
-            for (column, texts) in sheet.columns.iter().zip(&mut texts) {
-                texts.append_option(self.text(sheet, &fields[column.position]));
+    fn read(&self, sheet: &Sheet, bytes: Range<usize>) -> Result<RecordBatch, Cause> {
+        let start = |(name, at): &(String, _)| (*at, self.is_text(name), StringViewBuilder::new());
+        let mut texts = sheet.columns.iter().map(start).collect_vec();
+        for row in sheet.rows(bytes) {
+            let fields = row?.fields;
+            for (position, is_text, texts) in &mut texts {
+                let field = Some(&fields[*position]).filter(|f| *is_text || !sheet.is_marker(f));
+                texts.append_option(field.and_then(|field| sheet.text(field)));
             }
-            Ok(())
-        })?;
-        let columns = texts.into_iter().zip(readings).map(|(mut texts, reading)| {
-            self.spellings[reading.spelling].read_column(texts.finish(), &reading.data_type)
+        }
+        let columns = sheet.columns.iter().zip(texts).map(|((name, _), (.., mut texts))| {
+            Ok((name, self.convert(texts.finish(), &self.readings[&name.to_lowercase()])?))
         });
-        Ok(RecordBatch::try_new(schema, columns.collect())?)
+        Ok(RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>, Cause>>()?)?)
+    }
+
+    fn convert(&self, texts: StringViewArray, reading: &Reading) -> Result<ArrayRef, Cause> {
+        let Reading { data_type, spelling, .. } = reading;
+        let texts_or_none = texts.iter().map(|text| text.map(str::trim).filter(|t| !t.is_empty()));
+        let values = texts_or_none.map(|text| Some(self.spellings[*spelling].read(text?)));
+        let tick = match data_type {
+            DataType::Utf8View => return Ok(Arc::new(texts)),
+            DataType::Date32 => 86_400_000_000_000,
+            DataType::Timestamp(TimeUnit::Nanosecond, _) => 1,
+            DataType::Timestamp(..) => 1_000,
+            _ => {
+                let plain: StringViewArray = values.map(|value| Some(value?.plain)).collect();
+                return Ok(types::cast(&(Arc::new(plain) as _), data_type)?);
+            }
+        };
+        let ticks: Int64Array = values.map(|value| Some((value?.nanos / tick) as i64)).collect();
+        Ok(arrow_cast::cast(&ticks, data_type)?)
     }
 }

@@ -1,5 +1,8 @@
 //! Settles what a CSV file leaves open.
 
+/// The names of some of the options.
+pub(super) type Names = &'static [&'static str];
+
 /// Settles what a CSV file leaves open. Most files need none of it, and an error names the option
 /// that would help: see [`LoadError::csv_options`](crate::LoadError::csv_options).
 #[derive(Clone, Debug, Default)]
@@ -20,8 +23,8 @@ pub struct CsvOptions {
     pub footer: Option<usize>,
     /// Whether the first row names the columns. By default it must, and must not look like data.
     pub header: Option<bool>,
-    /// What stands for NULL, beside an empty field. By default, `NA` and its like do in columns
-    /// that are not text.
+    /// What stands for NULL, beside an empty field. By default `NA` and its like do, if a column
+    /// that is not text has them.
     pub null: Vec<String>,
     /// The decimal mark, `.` or `,`.
     pub decimal: Option<char>,
@@ -29,4 +32,8 @@ pub struct CsvOptions {
     pub date_format: Option<String>,
     /// Columns that are text, whatever they hold. `*` stands for all of them.
     pub text: Vec<String>,
+    /// Whether a `'` in front of a formula is text. By default it is a guard, and is taken off.
+    pub exact: bool,
+    /// Whether these options serve other loads too, so that `text` and `date_format` may go unused.
+    pub is_shared: bool,
 }

@@ -1,14 +1,15 @@
 //! Splits text into records and fields.
 //!
-//! Arrow's CSV reader forgets which fields were quoted, and lets a stray quote swallow the rest of
-//! a file. So this drives the tokenizer beneath it, and checks each quoted field.
+//! Arrow's CSV reader and the tokenizer beneath it forget which fields were quoted, and let a stray
+//! quote swallow the rest of a file.
 
 use std::borrow::Cow;
 use std::ops::Range;
 use std::path::Path;
 
-use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use memchr::{memchr2, memchr3};
 
+use super::options::{CsvOptions, Names};
 use crate::LoadError;
 
 /// A file's text, and the characters that divide it.
@@ -16,23 +17,87 @@ use crate::LoadError;
 pub(super) struct Source<'a> {
     pub path: &'a Path,
     pub text: &'a str,
+    pub options: &'a CsvOptions,
     pub delimiter: u8,
     pub quote: u8,
-    pub escape: Option<u8>,
+    /// What stands before a quote inside quotes, which may be a quote too.
+    pub escape: u8,
+    /// Whether the delimiter was found by looking at the text.
+    pub is_guessed: bool,
+}
+
+pub(super) type Parsed<'a> = Result<Record<'a>, LoadError>;
+
+pub(super) struct Record<'a> {
+    pub bytes: Range<usize>,
+    pub fields: Vec<Field<'a>>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Field<'a> {
+    pub text: Cow<'a, str>,
+    /// The text as the file has it, with its escapes but without the spaces around it.
+    pub word: &'a str,
+    pub is_quoted: bool,
 }
 
 impl<'a> Source<'a> {
-    /// The records that start in `bytes`.
-    pub fn records(&self, bytes: Range<usize>) -> Records<'a> {
-        let mut builder = ReaderBuilder::new();
-        builder.delimiter(self.delimiter).quote(self.quote).escape(self.escape);
-        let (reader, unescaped) = (builder.build(), vec![0; 256]);
-        Records { source: *self, offset: bytes.start, end: bytes.end, reader, unescaped }
+    /// The records in `bytes`. An empty line has one empty field.
+    pub fn records(&self, bytes: Range<usize>) -> impl Iterator<Item = Parsed<'a>> + use<'a> {
+        let (source, mut start) = (Self { text: &self.text[..bytes.end], ..*self }, bytes.start);
+        let mut width = 0;
+        std::iter::from_fn(move || {
+            let record = (start < bytes.end).then(|| source.record(start, width))?;
+            (start, width) =
+                record.as_ref().map_or((bytes.end, 0), |r| (r.bytes.end, r.fields.len()));
+            Some(record)
+        })
     }
 
-    /// An error in the line that has the byte at `offset`.
-    pub fn error(&self, offset: usize, cause: impl std::fmt::Display) -> LoadError {
+    fn record(&self, start: usize, likely_width: usize) -> Parsed<'a> {
+        let (mut fields, mut end) = (Vec::with_capacity(likely_width), start);
+        loop {
+            fields.push(self.field(&mut end)?);
+            match self.text.as_bytes()[end..] {
+                [next, ..] if next == self.delimiter => end += 1,
+                [b'\r', b'\n', ..] => return Ok(Record { bytes: start..end + 2, fields }),
+                _ => return Ok(Record { bytes: start..self.text.len().min(end + 1), fields }),
+            }
+        }
+    }
+
+    /// Reads a field, and moves `offset` to the delimiter or the line end after it.
+    fn field(&self, offset: &mut usize) -> Result<Field<'a>, LoadError> {
+        let Self { text: all, delimiter, quote, escape, .. } = *self;
+        let bytes = all.as_bytes();
+        let end_from =
+            |at| memchr3(delimiter, b'\n', b'\r', &bytes[at..]).map_or(all.len(), |n| at + n);
+        let bare = &all[*offset..end_from(*offset)];
+        let Some(inside) = bare.trim_start_matches(' ').strip_prefix(char::from(quote)) else {
+            *offset += bare.len();
+            return Ok(Field { text: bare.into(), word: bare.trim(), is_quoted: false });
+        };
+        let first = *offset + bare.len() - inside.len();
+        let (mut text, mut start, mut next) = (Cow::Borrowed(""), first, first);
+        while let Some(end) = memchr2(quote, escape, &bytes[next..]).map(|length| next + length) {
+            text += &all[start..end];
+            if end + 1 < all.len() && (bytes[end] != quote || bytes[end + 1] == quote) {
+                (start, next) = (end + 1, end + 2);
+            } else if all[end..end_from(end)].trim_end_matches(' ').as_bytes() == [quote] {
+                *offset = end_from(end);
+                return Ok(Field { text, word: all[first..end].trim(), is_quoted: true });
+            } else {
+                break;
+            }
+        }
+        let cause = "a quote is never closed, or one inside a field is not doubled";
+        Err(self.error(*offset, cause, &["quote", "escape"]))
+    }
+
+    /// An error in the line that has the byte at `offset`, which these options may settle.
+    pub fn error(&self, offset: usize, cause: &str, options: Names) -> LoadError {
         LoadError::new(self.path, format!("line {}: {cause}", self.line(offset)))
+            .settled_by(options)
     }
 
     pub fn line(&self, offset: usize) -> usize {
@@ -46,94 +111,6 @@ pub(super) fn line_starts(text: &str) -> impl DoubleEndedIterator<Item = usize> 
     std::iter::once(0).chain(ends.map(|(at, _)| at + 1))
 }
 
-#[derive(Clone, Default)]
-pub(super) struct Field<'a> {
-    pub text: Cow<'a, str>,
-    pub is_quoted: bool,
-}
-
-impl Field<'_> {
-    pub fn is_blank(&self) -> bool {
-        self.text.trim_start().is_empty()
-    }
-}
-
-pub(super) struct Records<'a> {
-    source: Source<'a>,
-    offset: usize,
-    end: usize,
-    reader: Reader,
-    unescaped: Vec<u8>,
-}
-
-impl<'a> Records<'a> {
-    /// Reads the next record into `fields`, and gives its bytes. An empty line has one empty field.
-    pub fn read(&mut self, fields: &mut Vec<Field<'a>>) -> Result<Option<Range<usize>>, LoadError> {
-        let start = self.offset;
-        if start >= self.end {
-            return Ok(None);
-        }
-        fields.clear();
-        loop {
-            fields.push(self.field()?);
-            match self.source.text.as_bytes()[self.offset..self.end] {
-                [next, ..] if next == self.source.delimiter => {
-                    self.offset += 1;
-                    continue;
-                }
-                [b'\r', b'\n', ..] => self.offset += 2,
-                [_, ..] => self.offset += 1,
-                [] => {}
-            }
-            return Ok(Some(start..self.offset));
-        }
-    }
-
-    /// Reads a field, up to the delimiter or the line end after it.
-    fn field(&mut self) -> Result<Field<'a>, LoadError> {
-        let Source { text, delimiter, quote, .. } = self.source;
-        let rest = &text[self.offset..self.end];
-        let unpadded = if delimiter == b' ' { rest } else { rest.trim_start_matches(' ') };
-        if unpadded.as_bytes().first() == Some(&quote) {
-            self.offset += rest.len() - unpadded.len();
-            return self.quoted_field(unpadded);
-        }
-        let length = rest.bytes().position(|byte| [delimiter, b'\n', b'\r'].contains(&byte));
-        let text = &rest[..length.unwrap_or(rest.len())];
-        self.offset += text.len();
-        Ok(Field { text: text.into(), is_quoted: false })
-    }
-
-    fn quoted_field(&mut self, rest: &'a str) -> Result<Field<'a>, LoadError> {
-        let (mut read, mut written) = (0, 0);
-        self.reader.reset();
-        let length = loop {
-            let (input, output) = (&rest.as_bytes()[read..], &mut self.unescaped[written..]);
-            let (result, more_read, more_written) = self.reader.read_field(input, output);
-            (read, written) = (read + more_read, written + more_written);
-            match result {
-                ReadFieldResult::OutputFull => self.unescaped.resize(2 * written, 0),
-                ReadFieldResult::Field { .. } => break read - 1,
-                ReadFieldResult::InputEmpty | ReadFieldResult::End => break read,
-            }
-        };
-        // The tokenizer takes spaces after the closing quote for part of the value.
-        let raw = rest[..length].trim_end_matches(' ');
-        let value = &self.unescaped[..written - (length - raw.len())];
-
-        let Source { quote, escape, .. } = self.source;
-        let quotes = value.iter().filter(|byte| **byte == quote).count();
-        let inside = raw[1..].strip_suffix(char::from(quote));
-        let is_sound = |inside: &&str| escape.is_some() || inside.len() == value.len() + quotes;
-        let Some(inside) = inside.filter(is_sound) else {
-            let cause = "a quote is never closed, or one inside a field is not doubled";
-            return Err(self.source.error(self.offset, cause).settled_by(&["quote", "escape"]));
-        };
-        self.offset += length;
-        let text = match inside.len() == value.len() {
-            true => inside.into(),
-            false => String::from_utf8_lossy(value).into_owned().into(),
-        };
-        Ok(Field { text, is_quoted: true })
-    }
+pub(super) fn are_blank(fields: &[Field]) -> bool {
+    fields.iter().all(|field| field.word.is_empty())
 }

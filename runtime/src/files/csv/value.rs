@@ -1,89 +1,78 @@
 //! Reads a field's text as a number, a date or whatever else it spells.
 
 use std::borrow::Cow;
-use std::iter;
 use std::net::Ipv4Addr;
-use std::sync::Arc;
 
-use arrow_array::temporal_conversions::MICROSECONDS_IN_DAY;
-use arrow_array::{
-    ArrayRef, BooleanArray, Date32Array, Float64Array, Int64Array, StringViewArray,
-    TimestampMicrosecondArray,
-};
-use arrow_schema::DataType;
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{Datelike, NaiveDate, NaiveTime};
 
 use super::options::CsvOptions;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Value {
-    Boolean(bool),
-    Integer(i64),
-    Float(f64),
-    /// Microseconds since 1970, as in the next two.
-    Date(i64),
-    Timestamp(i64),
+pub(in crate::files) enum Kind {
+    Boolean,
+    Integer,
+    /// An integer with marks between its thousands.
+    Grouped,
+    Fraction,
+    /// A number with an exponent, NaN or an infinity.
+    Float,
+    /// An integer, or a list or an address: `101,102,103`, `10.100.200.100`.
+    DoubtfulInteger,
+    /// A float, or a name: `2310009E13`, `Nan`.
+    DoubtfulFloat,
+    Date,
+    Timestamp,
     /// A timestamp that gave its offset from UTC.
-    Instant(i64),
-    /// A date such as `01/02/03`, in which any part may be the year.
-    ShortDate,
-    /// Digits that would lose something as a number: a zero or `+` in front, or their precision.
+    Instant,
+    /// A date such as `01/02/03`, in which any part may be the year, or one in the wrong format.
+    UnclearDate,
+    /// Digits that would lose something as a value: a zero or `+` in front, or their precision.
     Code,
     Text,
 }
 
-impl Value {
-    fn boolean(self) -> Option<bool> {
-        if let Self::Boolean(boolean) = self { Some(boolean) } else { None }
+#[derive(Clone, PartialEq)]
+pub(in crate::files) struct Value<'t> {
+    pub kind: Kind,
+    /// A boolean or a number, as a cast reads it.
+    pub plain: Cow<'t, str>,
+    /// A date or a timestamp, in nanoseconds since 1970.
+    pub nanos: i128,
+}
+
+impl<'t> Value<'t> {
+    pub fn new(kind: Kind, plain: impl Into<Cow<'t, str>>) -> Self {
+        Self { kind, plain: plain.into(), nanos: 0 }
     }
 
-    fn integer(self) -> Option<i64> {
-        if let Self::Integer(integer) = self { Some(integer) } else { None }
-    }
-
-    fn float(self) -> Option<f64> {
-        if let Self::Float(float) = self { Some(float) } else { Some(self.integer()? as f64) }
-    }
-
-    fn microseconds(self) -> Option<i64> {
-        match self {
-            Self::Date(micros) | Self::Timestamp(micros) | Self::Instant(micros) => Some(micros),
-            _ => None,
+    /// Whether this value, in a column of its own kind, would be written as `text` again.
+    pub fn is_written_as(&self, text: &str) -> bool {
+        match self.kind {
+            Kind::Boolean | Kind::Integer => text == self.plain && text != "-0",
+            Kind::Fraction => text.parse().is_ok_and(|float: f64| format!("{float:?}") == text),
+            Kind::Date => text.parse().is_ok_and(|date: NaiveDate| date.to_string() == text),
+            _ => false,
         }
-    }
-
-    fn days(self) -> Option<i32> {
-        (self.microseconds()? / MICROSECONDS_IN_DAY).try_into().ok()
     }
 }
 
-const DATES: [&str; 8] = [
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%d.%m.%Y",
-    "%d %B %Y",
-    "%d-%B-%Y",
-    "%B %d, %Y",
-    "%B %d %Y",
-];
+const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
+const YEAR_LAST: [&str; 5] = ["%d.%m.%Y", "%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y"];
 const MONTH_FIRST: [&str; 2] = ["%m/%d/%Y", "%m-%d-%Y"];
 const DAY_FIRST: [&str; 2] = ["%d/%m/%Y", "%d-%m-%Y"];
 const TIMES: [&str; 6] =
     ["%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f %#z", "%H:%M %#z", "%I:%M:%S%.f %p", "%I:%M %p"];
-/// What stands between thousands, beside whichever of `.` and `,` is not the decimal mark.
-const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
+/// What may stand between thousands.
+const GROUP_MARKS: [char; 7] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 /// One way to write numbers and dates.
-pub(super) struct Spelling<'a> {
+pub(in crate::files) struct Spelling<'a> {
     decimal: char,
-    /// The options say how numbers are written, so that less likely spellings of them count too.
-    is_decimal_given: bool,
-    /// The options' format, which goes before numbers: `%Y%m%d`.
-    date_format: Option<&'a str>,
-    dates: Vec<Vec<Item<'a>>>,
-    times: Vec<Vec<Item<'a>>>,
+    options: &'a CsvOptions,
+    /// Each format, and whether the options rule it out.
+    dates: Vec<(Vec<Item<'a>>, bool)>,
+    times: [Vec<Item<'a>>; TIMES.len()],
 }
 
 impl<'a> Spelling<'a> {
@@ -91,59 +80,56 @@ impl<'a> Spelling<'a> {
     /// and the day first. They agree in what the options settle.
     pub fn both(options: &'a CsvOptions) -> [Self; 2] {
         let compile = |format| StrftimeItems::new(format).collect();
+        let given = options.date_format.as_deref();
         [('.', MONTH_FIRST), (',', DAY_FIRST)].map(|(decimal, order)| {
-            let dates: Vec<_> = match options.date_format.as_deref() {
-                Some(format) => iter::once(format).chain(DATES).collect(),
-                None => DATES.into_iter().chain(order).collect(),
-            };
-            Self {
-                decimal: options.decimal.unwrap_or(decimal),
-                is_decimal_given: options.decimal.is_some(),
-                date_format: options.date_format.as_deref(),
-                dates: dates.into_iter().map(compile).collect(),
-                times: TIMES.into_iter().map(compile).collect(),
-            }
+            let clear = given.into_iter().chain(YEAR_FIRST).chain(YEAR_LAST);
+            let mut dates: Vec<_> = clear.map(|format| (compile(format), false)).collect();
+            let orders = if given.is_some() { &[MONTH_FIRST, DAY_FIRST][..] } else { &[order] };
+            dates.extend(orders.iter().flatten().map(|format| (compile(format), given.is_some())));
+            let decimal = options.decimal.unwrap_or(decimal);
+            Self { decimal, options, dates, times: TIMES.map(compile) }
         })
     }
 
-    /// Reads a column as the type that a survey gave it. What does not fit is a marker for NULL.
-    pub fn read_column(&self, texts: StringViewArray, data_type: &DataType) -> ArrayRef {
-        let values =
-            texts.iter().map(|text| text.map_or(Value::Text, |text| self.read(text.trim())));
-        match data_type {
-            DataType::Boolean => Arc::new(BooleanArray::from_iter(values.map(Value::boolean))),
-            DataType::Int64 => Arc::new(Int64Array::from_iter(values.map(Value::integer))),
-            DataType::Float64 => Arc::new(Float64Array::from_iter(values.map(Value::float))),
-            DataType::Date32 => Arc::new(Date32Array::from_iter(values.map(Value::days))),
-            DataType::Timestamp(_, zone) => {
-                let times = TimestampMicrosecondArray::from_iter(values.map(Value::microseconds));
-                Arc::new(times.with_timezone_opt(zone.clone()))
-            }
-            _ => Arc::new(texts),
-        }
+    /// Reads text in both spellings. Without one of these marks, they cannot differ.
+    pub fn read_both<'t>([first, second]: &[Self; 2], text: &'t str) -> [Value<'t>; 2] {
+        let value = first.read(text);
+        let may_differ = text.bytes().any(|byte| matches!(byte, b'.' | b',' | b'/' | b'-'));
+        let other = if may_differ { second.read(text) } else { value.clone() };
+        [value, other]
     }
 
     /// Reads text that has no spaces around it.
-    pub fn read(&self, text: &str) -> Value {
+    pub fn read<'t>(&self, text: &'t str) -> Value<'t> {
         /// Nothing but text is longer.
         const LONGEST: usize = 64;
 
-        let is = |word| text.eq_ignore_ascii_case(word);
-        if is("true") || is("false") {
-            Value::Boolean(is("true"))
-        } else if text.len() > LONGEST {
-            Value::Text
+        let value = if text.len() > LONGEST {
+            None
         } else if text.bytes().any(|byte| byte.is_ascii_digit()) {
-            let number = self.number(text).filter(|_| !self.is_given_date(text));
-            number.or_else(|| self.moment(text)).unwrap_or(Value::Text)
+            self.number(text).filter(|_| !self.is_given_date(text)).or_else(|| self.moment(text))
+        } else if text.parse::<f64>().is_ok() {
+            let is_usual = ["NaN", "nan", "Inf", "inf"].contains(&text.trim_start_matches('-'));
+            Some(Value::new(self.unless_doubtful(Kind::Float, !is_usual), text))
         } else {
-            // NaN and the infinities.
-            text.parse().map_or(Value::Text, Value::Float)
+            let word = ["true", "false"].into_iter().find(|word| text.eq_ignore_ascii_case(word));
+            word.map(|word| Value::new(Kind::Boolean, word))
+        };
+        value.unwrap_or(Value::new(Kind::Text, ""))
+    }
+
+    /// Options that say how numbers are written leave no doubt.
+    fn unless_doubtful(&self, kind: Kind, is_doubtful: bool) -> Kind {
+        match kind {
+            _ if !is_doubtful || self.options.decimal.is_some() => kind,
+            Kind::Float => Kind::DoubtfulFloat,
+            _ => Kind::DoubtfulInteger,
         }
     }
 
+    /// The options' format goes before numbers: `%Y%m%d`.
     fn is_given_date(&self, text: &str) -> bool {
-        self.date_format.is_some_and(|format| {
+        self.options.date_format.as_deref().is_some_and(|format| {
             let mut written = String::new();
             NaiveDate::parse_from_str(text, format).is_ok_and(|date| {
                 date.format(format).write_to(&mut written).is_ok() && written == text
@@ -151,68 +137,71 @@ impl<'a> Spelling<'a> {
         })
     }
 
-    fn number(&self, text: &str) -> Option<Value> {
+    fn number<'t>(&self, text: &'t str) -> Option<Value<'t>> {
         let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
-        let is_negative = text.starts_with(['-', '−']);
+        unsigned.chars().next().filter(|first| first.is_ascii_digit() || *first == self.decimal)?;
         let (whole, rest) =
             unsigned.split_at(unsigned.find([self.decimal, 'e', 'E']).unwrap_or(unsigned.len()));
-        // `192.168.100.200` is more often an address, and `123 456 789` a telephone number.
-        let is_unlikely =
-            whole.contains(' ') && rest.is_empty() || text.parse::<Ipv4Addr>().is_ok();
-        let whole = self.ungrouped(whole).filter(|_| self.is_decimal_given || !is_unlikely)?;
-        let has_leading_zero = whole.len() > 1 && whole.starts_with('0');
-        if rest.is_empty() {
-            let integer = whole.parse::<u64>().ok().map(i128::from);
-            let integer =
-                integer.and_then(|n| i64::try_from(if is_negative { -n } else { n }).ok());
-            let integer = integer.filter(|_| !has_leading_zero && !text.starts_with('+'));
-            return Some(integer.map_or(Value::Code, Value::Integer));
-        }
-        let float: f64 = match (self.decimal, &whole) {
-            ('.', Cow::Borrowed(_)) => unsigned.parse(),
-            _ => format!("{whole}{}", rest.replacen(self.decimal, ".", 1)).parse(),
-        }
-        .ok()?;
-        Some(match float.is_finite() && !has_leading_zero {
-            true => Value::Float(if is_negative { -float } else { float }),
-            false => Value::Code,
-        })
+        let digits = ungrouped(whole)?;
+        let is_grouped = digits.len() < whole.len();
+        let plain: Cow<str> = if is_grouped || rest.starts_with(',') || text.starts_with('−') {
+            let sign = if text.starts_with(['-', '−']) { "-" } else { "" };
+            format!("{sign}{digits}{}", rest.replacen(self.decimal, ".", 1)).into()
+        } else {
+            text.into()
+        };
+        let is_whole = |plain: &str| plain.parse::<i64>().is_ok() && !text.starts_with('+');
+        let kind = match rest {
+            "" if !is_whole(&plain) => Kind::Code,
+            _ if !rest.is_empty() && !plain.parse::<f64>().ok()?.is_finite() => Kind::Code,
+            _ if digits.len() > 1 && digits.starts_with('0') => Kind::Code,
+            "" if is_grouped => {
+                let is_list = digits.len() % 3 == 0 && digits.len() > 6;
+                self.unless_doubtful(Kind::Grouped, is_list || text.parse::<Ipv4Addr>().is_ok())
+            }
+            "" => Kind::Integer,
+            // Programs write an exponent with a sign, or after a fraction.
+            _ if rest.contains(['e', 'E']) => {
+                self.unless_doubtful(Kind::Float, !rest.contains([self.decimal, '+', '-']))
+            }
+            _ => Kind::Fraction,
+        };
+        Some(Value::new(kind, plain))
     }
 
-    /// The digits of a number's whole part, if it has only digits or well-formed thousands.
-    fn ungrouped<'t>(&self, whole: &'t str) -> Option<Cow<'t, str>> {
-        let are_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
-        if are_digits(whole) {
-            return Some(whole.into());
+    fn moment(&self, text: &str) -> Option<Value<'static>> {
+        // A day and a year are two runs of digits. Most text has fewer, and is spared the formats.
+        let mut runs =
+            text.as_bytes().split(|byte| !byte.is_ascii_digit()).filter(|run| !run.is_empty());
+        if runs.nth(1).is_none() && self.options.date_format.is_none() {
+            return None;
         }
-        let mut groups = whole.split(|c| matches!(c, '.' | ',') || GROUP_MARKS.contains(&c));
-        let first = groups.next()?;
-        let is_sound = matches!(first.as_bytes(), [b'1'..=b'9', ..] if first.len() <= 3)
-            && are_digits(first)
-            && groups.all(|group| group.len() == 3 && are_digits(group));
-        is_sound.then(|| whole.chars().filter(char::is_ascii_digit).collect())
-    }
-
-    fn moment(&self, text: &str) -> Option<Value> {
-        self.dates.iter().find_map(|format| {
+        self.dates.iter().find_map(|(format, is_ruled_out)| {
             let mut parsed = Parsed::new();
             let rest = parse_and_remainder(&mut parsed, text, format.iter()).ok()?;
             let date = parsed.to_naive_date().ok()?;
             if !rest.is_empty() {
                 parsed = self.time(&parsed, rest.strip_prefix([' ', 'T'])?)?;
             }
-            let has_whole_year = date.year() >= 1000 || text.contains(&format_year(date));
-            if !has_whole_year {
+            // `%Y` reads any number of digits.
+            let is_short = date.year() < 1000 && !text.contains(&format!("{:04}", date.year()));
+            if is_short || *is_ruled_out {
                 // Not the likes of version 1.2.10.
-                return (text.contains('/') || text.len() >= 8).then_some(Value::ShortDate);
+                let is_date = text.contains('/') || text.len() >= 8;
+                return is_date.then_some(Value::new(Kind::UnclearDate, ""));
             }
             let time = parsed.hour_mod_12().map(|_| parsed.to_naive_time()).transpose().ok()?;
-            let micros = date.and_time(time.unwrap_or(NaiveTime::MIN)).and_utc().timestamp_micros();
-            Some(match (time, parsed.offset()) {
-                (None, _) => Value::Date(micros),
-                (_, None) => Value::Timestamp(micros),
-                (_, Some(seconds)) => Value::Instant(micros - i64::from(seconds) * 1_000_000),
-            })
+            let places = rest.rsplit('.').next()?.bytes().take_while(u8::is_ascii_digit).count();
+            let kind = match (time, parsed.offset()) {
+                _ if places > 9 => Kind::Code,
+                (None, _) => Kind::Date,
+                (_, None) => Kind::Timestamp,
+                (_, Some(_)) => Kind::Instant,
+            };
+            let local = date.and_time(time.unwrap_or(NaiveTime::MIN)).and_utc().timestamp();
+            let seconds = i128::from(local) - i128::from(parsed.offset().unwrap_or(0));
+            let nanos = seconds * 1_000_000_000 + i128::from(parsed.nanosecond().unwrap_or(0));
+            Some(Value { nanos, ..Value::new(kind, "") })
         })
     }
 
@@ -226,7 +215,16 @@ impl<'a> Spelling<'a> {
     }
 }
 
-/// `%Y` reads any number of digits, so a year counts as whole if it was written like this.
-fn format_year(date: NaiveDate) -> String {
-    format!("{:04}", date.year())
+/// The digits of a number's whole part, if it has only digits or well-formed thousands.
+fn ungrouped(whole: &str) -> Option<Cow<'_, str>> {
+    let are_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    if are_digits(whole) {
+        return Some(whole.into());
+    }
+    let mut groups = whole.split(GROUP_MARKS);
+    let first = groups.next()?;
+    let is_sound = matches!(first.as_bytes(), [b'1'..=b'9', ..] if first.len() <= 3)
+        && are_digits(first)
+        && groups.all(|group| group.len() == 3 && are_digits(group));
+    is_sound.then(|| whole.chars().filter(char::is_ascii_digit).collect())
 }

@@ -1,8 +1,14 @@
 //! Reads a Parquet file's footer, and mends two faults of old writers that the decoder trips on.
 //!
-//! Some give a dictionary page's offset as zero when there is none. And Dremio kept a list in field
-//! 15 of a column's metadata, which the format has since made an integer. Thrift readers are meant
-//! to skip a field of the wrong type, but the parquet crate's does not, so it is cut out first.
+//! The parquet crate decodes the footer, after one walk over its Thrift. Its own Thrift reader is
+//! private, and the walk does two things that it does not:
+//!
+//! - Dremio kept a list in field 15 of a column's metadata, which the format has since made an
+//!   integer. A reader is meant to skip a field of the wrong type, so the walk cuts it out.
+//! - The crate reserves memory for as many row groups as a footer claims, so a corrupt count aborts
+//!   the process. A footer that can be walked to its end has the row groups that it claims.
+//!
+//! The other fault is a dictionary page's offset of zero, where there is no such page.
 
 use std::fs::File;
 use std::ops::Range;

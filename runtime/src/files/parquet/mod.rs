@@ -1,43 +1,52 @@
 //! Reads Parquet, a row group to a chunk.
 
+pub(super) mod annotation;
 mod footer;
+pub(super) mod interval;
+mod schema;
 
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{DataType, TimeUnit};
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
-use parquet::basic::{Encoding, Type};
+use parquet::basic::Encoding;
 use parquet::file::metadata::ColumnChunkMetaData;
-use sigla_planner::types::normalize;
+use sigla_planner::types;
 
-use super::chunk::{BATCH_ROWS, Batches, Cause, Chunk, OpenFile};
+use self::schema::Layout;
+use super::chunk::{BATCH_ROWS, Batches, Cause, Chunk, OpenFile, in_column};
+use super::convert::convert_leaf;
+use super::validate::{check_finite, try_for_each_leaf};
+
+/// A key in the metadata of a leaf that sigla stored as another Arrow type than its own: an
+/// interval as bytes, or a timestamp in seconds as milliseconds.
+pub(super) const ORIGINAL_TYPE: &str = "sigla.type";
 
 pub(super) fn open(path: &Path) -> Result<OpenFile<'_>, Cause> {
-    let footer = Arc::new(footer::read(&File::open(path)?)?);
-    let footer = ArrowReaderMetadata::try_new(footer, ArrowReaderOptions::new())?;
-    let chunks = footer.metadata().row_groups().iter().enumerate().map(|(index, group)| {
-        let footer = footer.clone();
-        let rows = usize::try_from(group.num_rows())?;
-        Ok(Chunk { rows, open: Box::new(move || read(path, &footer, index, rows)) })
+    let layout = Arc::new(Layout::of(footer::read(&File::open(path)?)?)?);
+    let chunks = layout.footer.row_groups().iter().enumerate().map(|(index, group)| {
+        let (layout, rows) = (Arc::clone(&layout), usize::try_from(group.num_rows())?);
+        Ok(Chunk { rows, open: Box::new(move || read(path, Arc::clone(&layout), index, rows)) })
     });
     let chunks = chunks.collect::<Result<_, Cause>>()?;
-    Ok(OpenFile { path, schema: schema_to_read(&footer, |_| false), chunks })
+    Ok(OpenFile { path, schema: Arc::clone(&layout.columns), chunks })
 }
 
 fn read(
     path: &Path,
-    footer: &ArrowReaderMetadata,
+    layout: Arc<Layout>,
     group: usize,
     rows: usize,
 ) -> Result<Batches<'static>, Cause> {
-    let columns = footer.metadata().row_group(group).columns();
-    let schema = schema_to_read(footer, |leaf| is_dictionary_encoded(&columns[leaf]));
+    let columns = layout.footer.row_group(group).columns();
+    let schema = layout.of_group(|leaf| is_dictionary_encoded(&columns[leaf]));
     let options = ArrowReaderOptions::new().with_schema(schema);
-    let metadata = ArrowReaderMetadata::try_new(Arc::clone(footer.metadata()), options)?;
+    let metadata = ArrowReaderMetadata::try_new(Arc::clone(&layout.footer), options)?;
     // Even batches, so that a row group just over the limit leaves no sliver.
     let batch_rows = rows.div_ceil(rows.div_ceil(BATCH_ROWS).max(1));
     // Clones of a `File` share one position, so each chunk opens its own.
@@ -45,33 +54,33 @@ fn read(
         .with_row_groups(vec![group])
         .with_batch_size(batch_rows.max(1))
         .build()?;
-    Ok(Box::new(reader.map(|batch| Ok(batch?))))
+    Ok(Box::new(reader.map(move |batch| restored(&batch?, &layout))))
 }
 
-/// The file's schema, with each column in the layout that is cheapest to decode.
-fn schema_to_read(footer: &ArrowReaderMetadata, has_codes: impl Fn(usize) -> bool) -> Arc<Schema> {
-    let leaves = footer.parquet_schema();
-    let mut fields: Vec<FieldRef> = footer.schema().fields().to_vec();
-    for leaf in 0..leaves.num_columns() {
-        let field = &mut fields[leaves.get_column_root_idx(leaf)];
-        let data_type = match (normalize(field.data_type()), field.data_type()) {
-            (DataType::Utf8View, _) if has_codes(leaf) => {
-                DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
-            }
-            (DataType::Utf8View, _) => DataType::Utf8View,
-            // Nanoseconds, the default, would silently wrap dates such as 9999-12-31.
-            (_, DataType::Timestamp(_, zone))
-                if leaves.column(leaf).physical_type() == Type::INT96 =>
-            {
-                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
-            }
-            // Only strings keep their codes: other values would be decoded and hashed again.
-            (_, DataType::Dictionary(_, values)) => values.as_ref().clone(),
-            _ => continue,
-        };
-        *field = Arc::new(field.as_ref().clone().with_data_type(data_type));
-    }
-    Arc::new(Schema::new(fields))
+/// The batch with the SQL types of the columns that were decoded as others.
+fn restored(batch: &RecordBatch, layout: &Layout) -> Result<RecordBatch, Cause> {
+    let restore = |leaf: &ArrayRef, to: &DataType| match (leaf.data_type(), to) {
+        (&interval::BYTES, &types::INTERVAL) => interval::decode(leaf),
+        _ => convert_leaf(leaf, to),
+    };
+    let column = |array: &ArrayRef, to: &DataType| {
+        if layout.is_from_duckdb {
+            // Only from this writer do the ends of nanoseconds stand for infinity too.
+            try_for_each_leaf(array, &|leaf| match leaf.data_type() {
+                DataType::Timestamp(TimeUnit::Nanosecond, _) => check_finite(leaf),
+                _ => Ok(()),
+            })?;
+        }
+        match types::normalize(array.data_type()) == *to {
+            true => Ok(array.clone()),
+            false => types::convert_leaves(array, to, &restore),
+        }
+    };
+    let columns = batch.columns().iter().zip(layout.columns.fields()).map(|(array, field)| {
+        let restored = column(array, field.data_type()).map_err(|e| in_column(field.name(), e))?;
+        Ok((field.name(), restored, true))
+    });
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.collect::<Result<Vec<_>, Cause>>()?)?)
 }
 
 /// Whether every page holds codes. A writer turns to plain pages when its dictionary grows large,

@@ -1,14 +1,23 @@
-//! Writes CSV. Arrow's writer cannot quote the empty string and leave NULL bare.
+//! Writes CSV that reads back with every row, and with each value's text.
+//!
+//! CSV has no types, so three marks say what the text alone does not:
+//!
+//! - A `'` in front keeps a spreadsheet from running text as a formula. The reader takes it off.
+//! - Quotes tell the empty string from NULL, and text such as `1.50` or `NA` from what it looks like.
+//! - `""` in the first field keeps a row of NULLs, which would otherwise be an empty row.
+//!
+//! Arrow's writer can make none of them.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, RecordBatch};
-use arrow_schema::{ArrowError, DataType, Schema};
+use arrow_array::{Array, RecordBatch, StringViewArray};
+use arrow_schema::{ArrowError, DataType, FieldRef, Schema};
 use itertools::Itertools;
-use sigla_planner::types::cast;
+use sigla_planner::types::{cast, normalize};
 
-use crate::Result;
+use crate::files::csv::{Kind, NULL_MARKERS, QUOTED_ANYWAY, Spelling, TOTALS};
+use crate::{CsvOptions, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Style {
@@ -19,10 +28,16 @@ pub(super) struct Style {
     pub exact: bool,
 }
 
+/// Whether a spreadsheet would run this text, or it starts as if it were guarded against that.
+pub(in crate::files) fn needs_guard(text: &str) -> bool {
+    text.starts_with(['\t', '\r', '\'']) || text.trim_start().starts_with(['=', '+', '-', '@'])
+}
+
+#[derive(Clone, Copy)]
 enum Cell<'a> {
     Null,
     Number(&'a str),
-    Text(&'a str),
+    Text { text: &'a str, is_guarded: bool, is_quoted: bool },
 }
 
 impl Style {
@@ -34,65 +49,193 @@ impl Style {
                 && !matches!(character, '"' | '\'' | '.' | '+' | '-')
     }
 
+    /// Each batch is flushed, for a reader at the other end of a pipe.
     pub fn write(
         self,
         out: &mut dyn Write,
         schema: &Schema,
         batches: &mut dyn Iterator<Item = Result<RecordBatch>>,
     ) -> Result<()> {
-        let fields = schema.fields();
+        let (fields, options) = (schema.fields(), CsvOptions::default());
+        let spellings = &Spelling::both(&options);
+        // A name such as `2024` is marked as text, unless all are: then quotes would mark nothing.
+        let is_typed = |field: &FieldRef| spellings[0].read(field.name()).kind != Kind::Text;
+        let may_mark = !fields.iter().all(is_typed);
+        let names =
+            fields.iter().map(|f| self.text(f.name(), !self.exact, may_mark && is_typed(f)));
+        let names = names.collect_vec();
+        let mut line = Vec::new();
         if self.header {
-            let names = fields.iter().map(|field| Cell::Text(field.name()));
-            self.write_row(out, names).map_err(ArrowError::from)?;
+            self.spell(&names, &mut line);
+            out.write_all(&line).map_err(ArrowError::from)?;
         }
+        let mut columns = fields.iter().map(|field| Column::new(field.data_type())).collect_vec();
         for batch in batches {
             let batch = batch?;
             let as_text = |column| cast(column, &DataType::Utf8View);
             let texts: Vec<_> = batch.columns().iter().map(as_text).try_collect()?;
-            let texts = texts.iter().map(|text| text.as_string_view()).collect_vec();
-            for row in 0..batch.num_rows() {
-                let cells = texts.iter().zip(fields).map(|(text, field)| match text.value(row) {
-                    _ if text.is_null(row) => Cell::Null,
-                    number if field.data_type().is_numeric() => Cell::Number(number),
-                    other => Cell::Text(other),
-                });
-                self.write_row(out, cells).map_err(ArrowError::from)?;
+            let texts = texts.iter().map(|texts| texts.as_string_view()).collect_vec();
+            for (column, texts) in columns.iter_mut().zip(&texts) {
+                column.survey(self, spellings, texts);
             }
+            let mut cells = Vec::new();
+            for row in 0..batch.num_rows() {
+                cells.clear();
+                cells.extend(columns.iter().zip(&texts).map(|(column, texts)| {
+                    match texts.is_null(row) {
+                        true => Cell::Null,
+                        false => column.cell(self, texts.value(row)),
+                    }
+                }));
+                self.spell_row(&mut cells, &names, &mut line);
+                out.write_all(&line).map_err(ArrowError::from)?;
+            }
+            out.flush().map_err(ArrowError::from)?;
         }
         Ok(())
     }
 
-    fn write_row<'a>(
-        self,
-        out: &mut dyn Write,
-        cells: impl Iterator<Item = Cell<'a>>,
-    ) -> io::Result<()> {
-        for (index, cell) in cells.enumerate() {
-            if index > 0 {
-                out.write_all(&[self.delimiter as u8])?;
-            }
-            match cell {
-                Cell::Null => {}
-                Cell::Number(number) => out.write_all(number.as_bytes())?,
-                Cell::Text(text) => self.write_text(out, text)?,
-            }
-        }
-        out.write_all(b"\n")
+    fn text(self, text: &str, may_guard: bool, is_marked: bool) -> Cell<'_> {
+        // A spreadsheet may split on any usual delimiter, and could find a formula after one.
+        let is_quoted = is_marked
+            || text.trim().is_empty()
+            || text.bytes().any(|b| b == self.delimiter as u8 || b",;\t|\"\n\r".contains(&b))
+            // An apostrophe at each end would look like quotes of another kind.
+            || (text.ends_with('\'') && needs_guard(text));
+        Cell::Text { text, is_guarded: may_guard && needs_guard(text), is_quoted }
     }
 
-    fn write_text(self, out: &mut dyn Write, text: &str) -> io::Result<()> {
-        let guard = if !self.exact && starts_a_formula(text) { "'" } else { "" };
-        // A spreadsheet may split on any usual delimiter, and could find a formula after one.
-        if text.trim().is_empty()
-            || text.contains([self.delimiter, ',', ';', '\t', '"', '\n', '\r'])
+    /// [`spell`](Self::spell), so that the reader does not take the row for an empty one or a header.
+    fn spell_row(self, cells: &mut [Cell], names: &[Cell], line: &mut Vec<u8>) {
+        // With one column, an empty line is NULL and no line is taken for the header.
+        let [first, rest @ ..] = cells else { return line.clear() };
+        let has_only_first = !rest.is_empty() && rest.iter().all(|cell| cell.text().is_none());
+        let is_lone_empty = has_only_first && first.text() == Some("");
+        if has_only_first && first.text().is_none() {
+            *first = self.text("", false, true);
+        } else if !rest.is_empty() && cells.iter().zip(names).all(|(cell, name)| cell.is_like(name))
         {
-            write!(out, "\"{guard}{}\"", text.replace('"', "\"\""))
-        } else {
-            write!(out, "{guard}{text}")
+            cells.iter_mut().for_each(Cell::quote);
+        }
+        self.spell(cells, line);
+        // This row is spelled as one of NULLs is. An empty line after it tells them apart.
+        line.extend(is_lone_empty.then_some(b'\n'));
+    }
+
+    /// Replaces `line` with the cells' text.
+    fn spell(self, cells: &[Cell], line: &mut Vec<u8>) {
+        line.clear();
+        for (index, cell) in cells.iter().enumerate() {
+            line.extend((index > 0).then_some(self.delimiter as u8));
+            match *cell {
+                Cell::Null => {}
+                Cell::Number(number) => line.extend(number.as_bytes()),
+                Cell::Text { text, is_guarded, is_quoted } => {
+                    line.extend(is_quoted.then_some(b'"'));
+                    line.extend(is_guarded.then_some(b'\''));
+                    match is_quoted {
+                        true => line.extend(text.replace('"', "\"\"").bytes().chain([b'"'])),
+                        false => line.extend(text.as_bytes()),
+                    }
+                }
+            }
+        }
+        line.push(b'\n');
+    }
+}
+
+impl<'a> Cell<'a> {
+    fn text(&self) -> Option<&'a str> {
+        match self {
+            Self::Null => None,
+            Self::Number(text) | Self::Text { text, .. } => Some(text),
+        }
+    }
+
+    fn is_like(&self, name: &Cell) -> bool {
+        self.text().unwrap_or_default().trim() == name.text().unwrap_or_default().trim()
+    }
+
+    fn quote(&mut self) {
+        match self {
+            Self::Null => {}
+            Self::Number(text) => *self = Self::Text { text, is_guarded: false, is_quoted: true },
+            Self::Text { is_quoted, .. } => *is_quoted = true,
         }
     }
 }
 
-fn starts_a_formula(text: &str) -> bool {
-    text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@'])
+/// Decides which of a column's values are marked as text by quotes.
+///
+/// Most text needs no mark: the reader keeps a column as text unless most of its values look like
+/// another type. Nor does text that is all integers, say, which reads back with the same text.
+struct Column {
+    data_type: DataType,
+    /// How many values there have been, and how many of them look like another type.
+    values: usize,
+    lookalikes: usize,
+    /// Whether one of those leaves no doubt. Values such as `1E5` are text among themselves.
+    is_typed: bool,
+    /// What the reader will take the first value for.
+    first: Option<Kind>,
+    /// Whether, read as another type, some value would get another text or be refused.
+    is_irregular: bool,
+    /// Whether it has a value such as `007`, which alone makes the reader keep it as text.
+    has_code: bool,
+}
+
+impl Column {
+    fn new(data_type: &DataType) -> Self {
+        let data_type = normalize(data_type);
+        Self {
+            data_type,
+            values: 0,
+            lookalikes: 0,
+            is_typed: false,
+            first: None,
+            is_irregular: false,
+            has_code: false,
+        }
+    }
+
+    /// Takes note of a batch's values, before any of them is written.
+    fn survey(&mut self, style: Style, spellings: &[Spelling; 2], texts: &StringViewArray) {
+        let mut texts = texts.iter().flatten();
+        if self.data_type == DataType::Date32 {
+            // To the reader a date before the year 1 or after 9999 is text, so the others must be.
+            self.is_irregular |= texts.any(|date| date.len() != "2024-01-31".len());
+        } else if !self.data_type.is_numeric() && !self.data_type.is_temporal() && !self.has_code {
+            // Guarded text is plain text, whatever follows its guard.
+            texts.for_each(|text| {
+                self.add(if !style.exact && needs_guard(text) { "'" } else { text }, spellings)
+            });
+        }
+    }
+
+    fn cell<'a>(&self, style: Style, text: &'a str) -> Cell<'a> {
+        if self.data_type.is_numeric() {
+            return Cell::Number(text);
+        } else if self.data_type.is_temporal() {
+            return style.text(text, false, self.is_irregular);
+        }
+        let word = text.trim();
+        let is_reserved = NULL_MARKERS.contains(&word)
+            || TOTALS.iter().any(|total| word.eq_ignore_ascii_case(total));
+        let looks_typed = self.is_typed && !self.has_code && 2 * self.lookalikes > self.values;
+        let needs_mark = looks_typed && self.is_irregular && !word.contains(QUOTED_ANYWAY);
+        style.text(text, !style.exact, is_reserved || needs_mark)
+    }
+
+    /// Takes note of what the reader would make of this text without quotes.
+    fn add(&mut self, text: &str, spellings: &[Spelling; 2]) {
+        let values = Spelling::read_both(spellings, text.trim());
+        let typed = values.iter().find(|value| !matches!(value.kind, Kind::Text | Kind::Code));
+        let kind = typed.map_or(Kind::Text, |value| value.kind);
+        self.has_code |= values.iter().all(|value| value.kind == Kind::Code);
+        self.values += usize::from(!text.trim().is_empty());
+        self.lookalikes += usize::from(typed.is_some());
+        self.is_typed |= !matches!(kind, Kind::Text | Kind::DoubtfulInteger | Kind::DoubtfulFloat);
+        self.is_irregular |= *self.first.get_or_insert(kind) != kind
+            || typed.is_some_and(|value| !value.is_written_as(text));
+    }
 }

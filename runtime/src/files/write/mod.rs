@@ -1,7 +1,9 @@
 //! Writes batches as Parquet, CSV or Arrow IPC, one at a time.
 
 #[cfg(feature = "csv")]
-mod csv;
+pub(super) mod csv;
+#[cfg(feature = "ipc")]
+mod ipc;
 mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -9,15 +11,16 @@ mod replace;
 
 use std::io::Write;
 
-use arrow_array::{RecordBatch, RecordBatchWriter};
-use arrow_schema::{ArrowError, SchemaRef};
-use itertools::Itertools;
+use arrow_array::RecordBatch;
+use arrow_schema::{ArrowError, Field, SchemaRef};
 
 pub(crate) use self::replace::replace_file;
-use crate::vector::Vector;
-use crate::{IntoBatch, Result};
+use super::chunk::Cause;
+use crate::{Error, IntoBatch, Result};
 
 /// One of the formats that `COPY … TO` writes, for a host that has its own place to write to.
+///
+/// What it writes holds the batches' values, and nothing else that their buffers may have.
 #[derive(Clone, Copy, Debug)]
 pub struct OutputFormat(Kind);
 
@@ -35,7 +38,7 @@ enum Kind {
 
 impl OutputFormat {
     /// CSV with a header. NULL is an empty field, and the empty string is `""`. Text that a
-    /// spreadsheet would run as a formula gets a `'` in front.
+    /// spreadsheet would run as a formula, or that starts with `'`, gets a `'` in front.
     #[cfg(feature = "csv")]
     pub const CSV: Self = Self(Kind::Csv(csv::Style::GUARDED));
 
@@ -43,7 +46,7 @@ impl OutputFormat {
     #[cfg(feature = "parquet")]
     pub const PARQUET: Self = Self(Kind::Parquet(::parquet::basic::Compression::SNAPPY));
 
-    /// An Arrow IPC file.
+    /// An Arrow IPC file. A column with a dictionary is written plain.
     #[cfg(feature = "ipc")]
     pub const ARROW_FILE: Self = Self(Kind::ArrowFile);
 
@@ -87,26 +90,14 @@ impl OutputFormat {
             #[cfg(feature = "parquet")]
             Kind::Parquet(compression) => parquet::write(out, compression, schema, batches),
             #[cfg(feature = "ipc")]
-            Kind::ArrowFile => {
-                write_ipc(arrow_ipc::writer::FileWriter::try_new(out, schema)?, batches)
-            }
+            Kind::ArrowFile => ipc::write_file(out, schema, batches),
             #[cfg(feature = "ipc")]
-            Kind::ArrowStream => {
-                write_ipc(arrow_ipc::writer::StreamWriter::try_new(out, schema)?, batches)
-            }
+            Kind::ArrowStream => ipc::write_stream(out, schema, batches),
         }
     }
 }
 
-/// IPC writes all of the buffers that a batch's strings point into, which may be a whole table's.
-fn write_ipc(
-    mut writer: impl RecordBatchWriter,
-    batches: &mut dyn Iterator<Item = Result<RecordBatch>>,
-) -> Result<()> {
-    for batch in batches {
-        let (schema, columns, _) = batch?.into_parts();
-        let columns = columns.into_iter().map(Vector::trim_strings).try_collect()?;
-        writer.write(&RecordBatch::try_new(schema, columns)?)?;
-    }
-    Ok(writer.close()?)
+/// A value that the format cannot hold.
+fn unwritable(field: &Field, cause: Cause) -> Error {
+    Error::value(format!("cannot write the column \"{}\": {cause}", field.name()))
 }

@@ -3,17 +3,23 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
-use arrow_schema::{ArrowError, DataType, Field, IntervalUnit, Schema, TimeUnit};
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{ArrowError, DataType, Field, Schema, TimeUnit};
 use itertools::Itertools;
-use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use sigla_planner::types;
 
-use crate::files::chunk::BATCH_ROWS;
-use crate::{Error, Result};
+use super::unwritable;
+use crate::Result;
+use crate::files::chunk::{BATCH_ROWS, Cause};
+use crate::files::convert::convert_leaf;
+use crate::files::parquet::annotation::{Annotation, annotate};
+use crate::files::parquet::{ORIGINAL_TYPE, interval};
+use crate::files::validate::validate;
 
 /// A row group is held in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 128 << 20;
@@ -35,18 +41,24 @@ pub(super) fn write(
     schema: &Schema,
     batches: &mut dyn Iterator<Item = Result<RecordBatch>>,
 ) -> Result<()> {
-    let fields: Vec<_> = schema.fields().iter().map(|field| stored(field)).try_collect()?;
-    let schema = Arc::new(Schema::new(fields));
+    let mut annotations = Vec::new();
+    let fields = schema.fields().iter().map(|field| stored(field, &mut annotations));
+    let schema = Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?));
+    let leaves = ArrowSchemaConverter::new().convert(&schema).map_err(failure)?;
     let properties = WriterProperties::builder()
         .set_compression(compression)
         .set_max_row_group_row_count(Some(BATCH_ROWS))
         .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties.build())
+        .with_parquet_schema(annotate(&leaves, annotations).map_err(failure)?);
     let mut writer =
-        ArrowWriter::try_new(out, schema.clone(), Some(properties.build())).map_err(failure)?;
+        ArrowWriter::try_new_with_options(out, schema.clone(), options).map_err(failure)?;
     for batch in batches {
         let batch = batch?;
         let columns = batch.columns().iter().zip(schema.fields());
-        let columns = columns.map(|(column, field)| types::cast(column, field.data_type()));
+        let columns =
+            columns.map(|(array, field)| store(array, field).map_err(|e| unwritable(field, e)));
         let batch = RecordBatch::try_new(schema.clone(), columns.try_collect()?)?;
         writer.write(&batch).map_err(failure)?;
     }
@@ -64,24 +76,39 @@ fn failure(error: ParquetError) -> ArrowError {
     }
 }
 
-fn stored(field: &Field) -> Result<Field> {
-    let has_no_form = |part: &&Field| {
-        matches!(
-            part.data_type(),
-            DataType::Union(..) | DataType::Interval(IntervalUnit::MonthDayNano)
-        )
-    };
-    if Schema::new([Arc::new(field.clone())]).flattened_fields().iter().any(has_no_form) {
-        let (column, name) = (field.name(), types::name(field.data_type()));
-        return Err(Error::value(format!(
-            "Parquet cannot hold \"{column}\", which is {name}; cast it to VARCHAR"
-        )));
+/// The column as the writer is given it. Notes what each leaf must be annotated as.
+fn stored(field: &Field, annotations: &mut Vec<Option<Annotation>>) -> Result<Field> {
+    let column = types::field(field.name(), types::of_field(field));
+    let mut has_union = false;
+    let stored = types::map_leaves(&column, &mut |leaf| {
+        has_union |= matches!(leaf.data_type(), DataType::Union(..));
+        annotations.push(match *leaf.data_type() {
+            types::UUID => Some(Annotation::Uuid),
+            types::INTERVAL => Some(Annotation::Interval),
+            _ => None,
+        });
+        let stored = match leaf.data_type() {
+            DataType::Interval(_) => interval::BYTES,
+            // Parquet has no seconds, and other readers would see plain integers.
+            DataType::Timestamp(TimeUnit::Second, zone) => {
+                DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
+            }
+            _ => return leaf,
+        };
+        let original = (ORIGINAL_TYPE.to_owned(), types::name(leaf.data_type()));
+        leaf.with_data_type(stored).with_metadata([original].into())
+    });
+    match has_union {
+        true => Err(unwritable(field, "Parquet has no unions; cast it to VARCHAR".into())),
+        false => Ok(stored.with_nullable(field.is_nullable() || field.data_type().is_null())),
     }
-    Ok(match field.data_type() {
-        // Parquet has no seconds, and other readers would see plain integers.
-        DataType::Timestamp(TimeUnit::Second, zone) => {
-            field.clone().with_data_type(DataType::Timestamp(TimeUnit::Millisecond, zone.clone()))
-        }
-        _ => field.clone(),
-    })
+}
+
+fn store(array: &ArrayRef, field: &Field) -> Result<ArrayRef, Cause> {
+    let stored =
+        types::convert_leaves(array, field.data_type(), &|leaf, to| match leaf.data_type() {
+            DataType::Interval(_) => interval::encode(&types::cast(leaf, &types::INTERVAL)?),
+            _ => convert_leaf(leaf, to),
+        })?;
+    validate(&stored).map(|()| stored)
 }

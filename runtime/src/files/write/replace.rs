@@ -1,11 +1,16 @@
 //! Writing a file whole or not at all.
+//!
+//! Rows go into a draft in the target's folder. atomic-write-file gives the draft the target's
+//! owner, and at the end syncs it, renames it and syncs the folder. On Linux the draft has no name
+//! until then, so a process that is killed leaves nothing behind. What the crate leaves to its
+//! caller is here: links, the right to write, and keeping the draft as private as its target.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, BufWriter, Write};
-use std::path::{self, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use arrow_schema::ArrowError;
-use tempfile::NamedTempFile;
+use atomic_write_file::AtomicWriteFile;
 
 use crate::{Error, Result};
 
@@ -15,37 +20,95 @@ pub(crate) fn replace_file(
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
 ) -> Result<()> {
     let failed = |error| Error::copying(path, error);
-    let (draft, target) = draft_for(path).map_err(failed)?;
-    let mut out = BufWriter::new(draft.as_file());
+    let mut out = BufWriter::new(draft_for(path).map_err(failed)?);
     write(&mut out).map_err(|error| match error {
         Error::Arrow(ArrowError::IoError(_, cause)) => failed(cause),
         Error::Arrow(cause) => failed(io::Error::other(cause)),
         other => other,
     })?;
-    let file = out.into_inner().map_err(|error| failed(error.into_error()))?;
-    file.sync_all().map_err(failed)?;
-    draft.persist(target).map(drop).map_err(|error| failed(error.error))
+    out.into_inner().map_err(|error| failed(error.into_error()))?.commit().map_err(failed)
 }
 
-/// An empty file, and the one that it is to replace. Its name starts with a dot, so a load of its
-/// folder passes over it.
-fn draft_for(path: &Path) -> io::Result<(NamedTempFile, PathBuf)> {
-    let old = path.try_exists()?.then(|| fs::metadata(path)).transpose()?;
-    let target = match &old {
-        // A rename would put a plain file in the place of a device or a pipe.
-        Some(old) if !old.is_file() => return Err(io::Error::other("it is not a plain file")),
-        Some(old) if old.permissions().readonly() => {
-            return Err(io::Error::other("it is read-only"));
+fn draft_for(path: &Path) -> io::Result<AtomicWriteFile> {
+    let names_folder = path.to_string_lossy().ends_with(std::path::is_separator);
+    // The system follows the links first, so that its limits on doing so hold.
+    let old = match fs::metadata(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !names_folder => {
+            return AtomicWriteFile::open(end_of_links(path));
         }
-        // A link is written through.
-        Some(_) => fs::canonicalize(path)?,
-        None => path::absolute(path)?,
+        other => other?,
     };
-    let folder = target.parent().unwrap_or(&target);
-    // tempfile's own files are private to their owner, whatever the umask.
-    let draft = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
-    if let Some(old) = old {
-        draft.as_file().set_permissions(old.permissions())?;
+    if !old.is_file() {
+        // A rename would put a plain file in the place of a device or a pipe.
+        return Err(io::Error::other("it is not a plain file"));
     }
-    Ok((draft, target))
+    if old.permissions().readonly() {
+        return Err(io::Error::other("it is read-only"));
+    }
+    // A rename asks only for the right to write to the folder.
+    let file = File::options().write(true).open(path)?;
+    let draft = private_draft(&end_of_links(path), &old)?;
+    copy_access_list(&file, draft.as_file())?;
+    draft.as_file().set_permissions(old.permissions())?;
+    Ok(draft)
+}
+
+/// A link is written through, even if its target does not exist yet.
+fn end_of_links(path: &Path) -> PathBuf {
+    /// As in Linux. The links were no circle a moment ago, but may have changed.
+    const MOST_LINKS: usize = 40;
+
+    let follow = |link: &PathBuf| Some(link.parent()?.join(fs::read_link(link).ok()?));
+    let steps = std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS + 1);
+    steps.last().unwrap_or_default()
+}
+
+/// A draft that has the old file's owner and group, and that nobody else can open yet.
+#[cfg(unix)]
+fn private_draft(target: &Path, old: &Metadata) -> io::Result<AtomicWriteFile> {
+    use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+
+    use atomic_write_file::unix::OpenOptionsExt as _;
+
+    let mut options = AtomicWriteFile::options();
+    let draft = options.mode(0o600).preserve_mode(false).try_preserve_owner(true).open(target)?;
+    let new = draft.as_file().metadata()?;
+    if (new.uid(), new.gid()) != (old.uid(), old.gid()) {
+        let cause = "a file that replaced it could not have the same owner and group";
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));
+    }
+    Ok(draft)
+}
+
+#[cfg(not(unix))]
+fn private_draft(target: &Path, _: &Metadata) -> io::Result<AtomicWriteFile> {
+    AtomicWriteFile::open(target)
+}
+
+/// With an access control list, the group's bits are the most that anyone on it may do, so the bits
+/// alone would open the file to its group. And a draft inherits a list that the old file may lack.
+#[cfg(target_os = "linux")]
+fn copy_access_list(old: &File, draft: &File) -> io::Result<()> {
+    use rustix::fs::{XattrFlags, fgetxattr, fremovexattr, fsetxattr};
+    use rustix::io::Errno;
+
+    const NAME: &str = "system.posix_acl_access";
+    /// The most that Linux lets an attribute have.
+    const MOST_BYTES: usize = 1 << 16;
+
+    let mut list = vec![0; MOST_BYTES];
+    let copied = match fgetxattr(old, NAME, &mut list[..]) {
+        Ok(length) => return Ok(fsetxattr(draft, NAME, &list[..length], XattrFlags::empty())?),
+        Err(Errno::NODATA) => fremovexattr(draft, NAME),
+        Err(error) => Err(error),
+    };
+    match copied {
+        Err(Errno::NODATA | Errno::NOTSUP) => Ok(()),
+        other => Ok(other?),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn copy_access_list(_: &File, _: &File) -> io::Result<()> {
+    Ok(())
 }

@@ -7,6 +7,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Schema};
 use itertools::Itertools;
 use sigla_kernels::Isa;
+use sigla_planner::types;
 
 use super::adopt::adopt;
 use super::strings::{self, has_strings};
@@ -71,13 +72,11 @@ fn concat(isa: Isa, pieces: &[&Vector]) -> Result<ArrayRef> {
 
 /// Views keep whole buffers alive, such as a file's pages or the strings of deleted rows.
 fn without_foreign_bytes(array: ArrayRef) -> Result<ArrayRef> {
-    Ok(match array.data_type() {
-        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
-        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
-        other if has_strings(other) => {
-            let lists = array.as_list::<i32>();
-            Vector::lists_of(lists, without_foreign_bytes(lists.values().clone())?)?
-        }
-        _ => array,
+    types::convert_leaves(&array, array.data_type(), &|leaf, _| {
+        Ok(match leaf.data_type() {
+            DataType::Utf8View => Arc::new(leaf.as_string_view().gc()),
+            DataType::BinaryView => Arc::new(leaf.as_binary_view().gc()),
+            _ => leaf.clone(),
+        })
     })
 }

@@ -1,0 +1,132 @@
+//! The types of a Parquet file's columns, where the parquet crate's own reading would lose something.
+//!
+//! Its Arrow reader drops the months of an `INTERVAL`, wraps an `INT96` beyond the year 2262, takes
+//! an `ENUM` for bytes, and checks UTF-8 only in columns that are annotated as strings. So some
+//! leaves get another annotation in the footer that it is given, and some another Arrow type.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
+use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
+use parquet::file::metadata::{FileMetaData, ParquetMetaData};
+use parquet::schema::types::ColumnDescriptor;
+use sigla_planner::types;
+
+use super::annotation::{Annotation, annotate};
+use super::{ORIGINAL_TYPE, interval};
+use crate::files::chunk::Cause;
+use crate::files::schema;
+
+/// What is needed to decode a file.
+pub(super) struct Layout {
+    pub footer: Arc<ParquetMetaData>,
+    /// The fields to ask the decoder for.
+    pub decoded: Fields,
+    /// The SQL columns.
+    pub columns: SchemaRef,
+    pub is_from_duckdb: bool,
+}
+
+impl Layout {
+    pub fn of(footer: ParquetMetaData) -> Result<Self, Cause> {
+        let file = footer.file_metadata();
+        let (leaves, pairs) = (file.schema_descr(), file.key_value_metadata());
+        let is_from_arrow = pairs.into_iter().flatten().any(|p| p.key == ARROW_SCHEMA_META_KEY);
+        let is_from_duckdb = file.created_by().is_some_and(|name| name.starts_with("DuckDB"));
+        let own = parquet_to_arrow_schema(leaves, pairs)?;
+
+        let mut annotations = Vec::new();
+        let decoded = map_leaves(own.fields(), &mut |index, field| {
+            let leaf = leaves.column(index);
+            annotations.push(annotation(&leaf, &field, is_from_arrow));
+            decoded_field(&leaf, annotations[index], field, is_from_arrow)
+        });
+        let columns = map_leaves(&decoded, &mut |index, field| match field.data_type() {
+            _ if annotations[index] == Some(Annotation::Bytes) => {
+                field.with_data_type(types::INTERVAL)
+            }
+            DataType::Timestamp(_, zone) if field.metadata().contains_key(ORIGINAL_TYPE) => {
+                types::field(field.name(), DataType::Timestamp(TimeUnit::Second, zone.clone()))
+            }
+            _ if leaves.column(index).logical_type_ref() == Some(&LogicalType::Uuid) => {
+                types::field(field.name(), types::UUID)
+            }
+            _ => field,
+        });
+
+        // The decoder cuts its batches to the footer's count of rows, which some writers leave at 0.
+        let rows = footer.row_groups().iter().map(|group| group.num_rows());
+        let rows = rows.fold(0, i64::saturating_add);
+        let leaves = Arc::new(annotate(leaves, annotations)?);
+        let file = FileMetaData::new(file.version(), rows, None, None, leaves, None);
+        let footer = Arc::new(ParquetMetaData::new(file, footer.into_builder().take_row_groups()));
+        Ok(Self { footer, decoded, columns: Arc::new(schema::of_file(&columns)), is_from_duckdb })
+    }
+
+    /// The fields to decode a row group as, given which of its leaves hold nothing but codes.
+    pub fn of_group(&self, has_codes: impl Fn(usize) -> bool) -> SchemaRef {
+        let (leaves, mut fields) =
+            (self.footer.file_metadata().schema_descr(), self.decoded.to_vec());
+        for leaf in 0..leaves.num_columns() {
+            let field = &mut fields[leaves.get_column_root_idx(leaf)];
+            let data_type = match (types::normalize(field.data_type()), field.data_type()) {
+                (DataType::Utf8View, _) if has_codes(leaf) => {
+                    DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
+                }
+                (DataType::Utf8View, _) => DataType::Utf8View,
+                (_, DataType::Binary) => DataType::BinaryView,
+                // Only strings keep their codes: other values would be decoded and hashed again.
+                (_, DataType::Dictionary(_, values)) => values.as_ref().clone(),
+                _ => continue,
+            };
+            *field = Arc::new(field.as_ref().clone().with_data_type(data_type));
+        }
+        Arc::new(Schema::new(fields))
+    }
+}
+
+/// [`types::map_leaves`], with each leaf's number in the file.
+fn map_leaves(fields: &Fields, replace: &mut dyn FnMut(usize, Field) -> Field) -> Fields {
+    let mut count = 0;
+    let mut numbered = |leaf| {
+        count += 1;
+        replace(count - 1, leaf)
+    };
+    fields.iter().map(|field| types::map_leaves(field, &mut numbered)).collect()
+}
+
+/// What the decoder must be told of a leaf. Only an interval is made plain bytes.
+fn annotation(leaf: &ColumnDescriptor, field: &Field, is_from_arrow: bool) -> Option<Annotation> {
+    match leaf.converted_type() {
+        // Arrow's own intervals have signs, which only its decoder expects.
+        ConvertedType::INTERVAL
+            if !is_from_arrow || field.metadata().contains_key(ORIGINAL_TYPE) =>
+        {
+            Some(Annotation::Bytes)
+        }
+        ConvertedType::UTF8 => None,
+        ConvertedType::ENUM => Some(Annotation::String),
+        _ if field.data_type().is_string() => Some(Annotation::String),
+        _ => None,
+    }
+}
+
+fn decoded_field(
+    leaf: &ColumnDescriptor,
+    annotation: Option<Annotation>,
+    field: Field,
+    is_from_arrow: bool,
+) -> Field {
+    let data_type = match (annotation, field.data_type()) {
+        (Some(Annotation::String), own) if !own.is_string() => DataType::Utf8,
+        (Some(Annotation::Bytes), _) => interval::BYTES,
+        // These were nanoseconds before they were written, so they fit.
+        (_, DataType::Timestamp(TimeUnit::Nanosecond, _)) if is_from_arrow => return field,
+        (_, DataType::Timestamp(_, zone)) if leaf.physical_type() == Physical::INT96 => {
+            DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+        }
+        _ => return field,
+    };
+    field.with_data_type(data_type)
+}

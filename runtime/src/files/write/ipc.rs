@@ -1,0 +1,117 @@
+//! Writes Arrow IPC that holds the bytes of its own rows and no others.
+//!
+//! IPC writes an array's buffers as they are, and those hold more than its values: the strings that
+//! views once pointed to, a dictionary's unused entries, whatever lies under a NULL, and the bits
+//! after a slice's last row. Any of that may be a row that the query left out. So each array is
+//! copied first, at every depth, from its values alone.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow_array::builder::GenericByteViewBuilder;
+use arrow_array::cast::AsArray;
+use arrow_array::types::ByteViewType;
+use arrow_array::{
+    Array, ArrayRef, GenericByteViewArray, RecordBatch, RecordBatchOptions, make_array,
+};
+use arrow_data::transform::MutableArrayData;
+use arrow_ipc::writer::{FileWriter, StreamWriter};
+use arrow_schema::{ArrowError, DataType, FieldRef, Schema, SchemaRef};
+use arrow_select::dictionary::garbage_collect_any_dictionary;
+use itertools::Itertools;
+use sigla_planner::types;
+
+use super::unwritable;
+use crate::Result;
+use crate::files::convert::convert;
+use crate::files::validate::validate;
+
+type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
+
+/// Each batch is flushed, for a reader at the other end of a pipe.
+pub(super) fn write_stream(
+    out: &mut dyn Write,
+    schema: &SchemaRef,
+    batches: Batches,
+) -> Result<()> {
+    let mut writer = StreamWriter::try_new(out, schema)?;
+    for batch in batches {
+        writer.write(&prepared(&batch?, schema)?)?;
+        writer.flush()?;
+    }
+    Ok(writer.finish()?)
+}
+
+/// A file has one dictionary for all its batches, so columns that have one are written plain.
+pub(super) fn write_file(out: &mut dyn Write, schema: &Schema, batches: Batches) -> Result<()> {
+    let plain = |field: &FieldRef| {
+        let alone = Schema::new([field.clone()]);
+        let mut parts = alone.flattened_fields().into_iter().map(|part| part.data_type());
+        match parts.any(|part| matches!(part, DataType::Dictionary(..))) {
+            true => Arc::new(types::field(field.name(), types::of_field(field))),
+            false => field.clone(),
+        }
+    };
+    let fields = schema.fields().iter().map(plain).collect_vec();
+    let schema = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
+    let mut writer = FileWriter::try_new(out, &schema)?;
+    for batch in batches {
+        writer.write(&prepared(&batch?, &schema)?)?;
+    }
+    Ok(writer.finish()?)
+}
+
+fn prepared(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = batch.columns().iter().zip(schema.fields()).map(|(array, field)| {
+        let failed = |cause| unwritable(field, cause);
+        let array = match array.data_type() == field.data_type() {
+            true => compacted(array)?,
+            false => compacted(&convert(array, field.data_type()).map_err(failed)?)?,
+        };
+        validate(&array).map_err(failed).map(|()| array)
+    });
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.try_collect()?, &options)?)
+}
+
+/// An equal array, in new buffers that have nothing but its values and zeros.
+fn compacted(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let array = match array.as_any_dictionary_opt() {
+        Some(keyed) => &garbage_collect_any_dictionary(keyed)?,
+        None => array,
+    };
+    let (data, rows) = (array.to_data(), array.len());
+    let mut copy = MutableArrayData::new(vec![&data], data.null_count() > 0, rows);
+    let valid = data.nulls().map_or(vec![(0, rows)], |nulls| nulls.valid_slices().collect());
+    for (start, end) in valid.into_iter().chain([(rows, rows)]) {
+        if start > copy.len() {
+            copy.try_extend_nulls(start - copy.len())?;
+        }
+        if end > start {
+            copy.try_extend(0, start, end)?;
+        }
+    }
+    let copy = copy.freeze();
+    Ok(match copy.data_type() {
+        DataType::Utf8View => compacted_views(make_array(copy).as_string_view()),
+        DataType::BinaryView => compacted_views(make_array(copy).as_binary_view()),
+        _ if copy.child_data().is_empty() => make_array(copy),
+        _ => {
+            let child = |data: &_| Ok(compacted(&make_array(Clone::clone(data)))?.to_data());
+            let children = copy.child_data().iter().map(child).try_collect::<_, _, ArrowError>()?;
+            make_array(copy.into_builder().child_data(children).build()?)
+        }
+    })
+}
+
+fn compacted_views<T: ByteViewType>(views: &GenericByteViewArray<T>) -> ArrayRef {
+    let held: usize = views.data_buffers().iter().map(|buffer| buffer.len()).sum();
+    if views.total_buffer_bytes_used() <= held {
+        return Arc::new(views.gc());
+    }
+    // Rows share their strings, and a copy for each could be thousands of times as large.
+    let mut copy =
+        GenericByteViewBuilder::<T>::with_capacity(views.len()).with_deduplicate_strings();
+    copy.extend(views);
+    Arc::new(copy.finish())
+}
