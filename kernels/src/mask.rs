@@ -80,6 +80,14 @@ impl Mask {
         }
     }
 
+    /// The rows that are not kept, in order.
+    pub fn dropped_rows(&self) -> impl Iterator<Item = usize> + '_ {
+        let words = self.words.iter().enumerate();
+        let rows =
+            words.flat_map(|(index, word)| set_bits(!word).map(move |bit| index * BLOCK + bit));
+        rows.take_while(|row| *row < self.len)
+    }
+
     /// The kept rows, in order.
     pub fn rows(&self) -> impl Iterator<Item = usize> + '_ {
         self.words
@@ -110,6 +118,22 @@ impl Mask {
         }
         self.len = len;
         self.clear_padding();
+    }
+
+    /// Adds the rows of `other` after its own.
+    pub fn append(&mut self, other: &Self) {
+        let shift = self.len % BLOCK;
+        for word in &other.words {
+            match self.words.last_mut().filter(|_| shift > 0) {
+                Some(last) => {
+                    *last |= word << shift;
+                    self.words.push(word >> (BLOCK - shift));
+                }
+                None => self.words.push(*word),
+            }
+        }
+        self.len += other.len;
+        self.words.truncate(self.len.div_ceil(BLOCK));
     }
 
     /// Drops the rows whose bit is clear, such as those that a validity bitmap says are NULL. Rows

@@ -68,6 +68,20 @@ pub fn extremes(isa: Isa, values: &[i64]) -> Option<(i64, i64)> {
     with_lanes!(isa, |_| memory::extremes(values))
 }
 
+/// The least and the greatest value of the rows that `mask` keeps.
+pub fn extremes_where(isa: Isa, values: &[i64], mask: &Mask) -> Result<Option<(i64, i64)>> {
+    same_length(values.len(), mask.len())?;
+    let (blocks, mut least, mut greatest) = (Blocks::new(values), i64::MAX, i64::MIN);
+    with_lanes!(isa, |_| for (index, word) in mask.words().iter().enumerate() {
+        for (row, value) in blocks.get(index).iter().enumerate() {
+            let is_kept = word >> row & 1 == 1;
+            least = least.min(if is_kept { *value } else { i64::MAX });
+            greatest = greatest.max(if is_kept { *value } else { i64::MIN });
+        }
+    });
+    Ok((least <= greatest).then_some((least, greatest)))
+}
+
 /// `start + code` for each code.
 pub fn widen(isa: Isa, codes: Codes<'_>, start: i64, out: &mut Vec<i64>) {
     with_slice!(codes, |codes| with_lanes!(isa, |_| {
@@ -103,6 +117,37 @@ fn narrow_in(scratch: Scratch<'_>, values: &[i64], start: i64, bound: usize) -> 
         let codes = with_lanes!(scratch.isa, |_| scratch.buffer(values.iter().map(code)));
         // SAFETY: no code is above `last`, which is below the bound.
         unsafe { CodeBuffer::new_unchecked(codes, bound) }
+    }))
+}
+
+/// `value - start` for each value, as the code of a range of `len` values that may be too long for
+/// 32 bits. A row that `valid` drops gets `len`, and a value outside the range gets `len + 1`.
+pub fn offsets(
+    scratch: Scratch<'_>,
+    values: &[i64],
+    valid: Option<&Mask>,
+    start: i64,
+    len: u64,
+) -> Result<ScalarBuffer<u64>> {
+    same_length(values.len(), valid.map_or(values.len(), Mask::len))?;
+    let code = move |value: &i64| match value.wrapping_sub(start) as u64 {
+        offset if offset < len => offset,
+        _ => len.wrapping_add(1),
+    };
+    // SAFETY: `write_all` says how many slots it has written.
+    Ok(with_lanes!(scratch.isa, |_| unsafe {
+        scratch.write(
+            values.len(),
+            #[inline(always)]
+            |slots| {
+                let written = write_all(slots, values.iter().map(code));
+                valid
+                    .into_iter()
+                    .flat_map(Mask::dropped_rows)
+                    .for_each(|row| _ = slots[row].write(len));
+                written
+            },
+        )
     }))
 }
 

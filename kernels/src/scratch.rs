@@ -27,6 +27,8 @@ pub struct Arena {
     bump: Bump,
     buffers: RefCell<Vec<Buffer>>,
     masks: RefCell<Vec<Mask>>,
+    #[cfg(feature = "arrow")]
+    arrays: RefCell<Vec<std::sync::Arc<dyn arrays::Recycled>>>,
 }
 
 impl Arena {
@@ -175,6 +177,43 @@ impl<'a> Scratch<'a> {
         let mut mask = self.mask(bits.len());
         mask.and_bits(bits);
         mask
+    }
+}
+
+#[cfg(feature = "arrow")]
+mod arrays {
+    use std::any::Any;
+    use std::sync::Arc;
+
+    use arrow_array::{Array, ArrayRef};
+
+    /// A kept array holds on to its buffers until its place is used again, so few are kept.
+    const RECYCLED_ARRAYS: usize = 32;
+
+    pub(super) trait Recycled: Array + Any {}
+
+    impl<A: Array + Any> Recycled for A {}
+
+    impl super::Scratch<'_> {
+        /// The array behind a pointer, in the place of one that is no longer in use if there is any.
+        pub fn array<A: Array + Any>(self, array: A) -> ArrayRef {
+            let Some(arena) = self.arena else { return Arc::new(array) };
+            let mut arrays = arena.arrays.borrow_mut();
+            for kept in arrays.iter_mut().filter(|kept| Arc::strong_count(kept) == 1) {
+                if let Some(place) =
+                    Arc::get_mut(kept).and_then(|it| (it as &mut dyn Any).downcast_mut())
+                {
+                    *place = array;
+                    return kept.clone();
+                }
+            }
+            if arrays.len() == RECYCLED_ARRAYS {
+                arrays.clear();
+            }
+            let array = Arc::new(array);
+            arrays.push(array.clone());
+            array
+        }
     }
 }
 

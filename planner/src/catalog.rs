@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 
 use crate::Scalar;
-use crate::function::Function;
+use crate::function::{AggregateFunction, Function};
 
 /// The planner's view of a database. Answers must not change while one statement is planned.
 pub trait Catalog {
@@ -23,9 +23,17 @@ pub trait Catalog {
         Function::builtin(name)
     }
 
-    /// Every scalar function's name, to suggest the nearest after a typo.
+    /// The aggregate function with this name, which is in lower case.
+    fn aggregate(&self, name: &str) -> Option<AggregateFunction> {
+        AggregateFunction::core(name)
+    }
+
+    /// Every function's name, to suggest the nearest after a typo.
     fn function_names(&self) -> Vec<String> {
-        Function::builtin_names().map(str::to_owned).collect()
+        Function::builtin_names()
+            .map(str::to_owned)
+            .chain(AggregateFunction::core_names())
+            .collect()
     }
 
     /// Whether a query may scan the table more than once.

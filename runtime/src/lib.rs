@@ -12,44 +12,34 @@
     allow(unused)
 )]
 
-mod config;
-mod control;
-mod database;
+mod aggregates;
+mod api;
 mod error;
 mod exec;
 mod files;
-mod function;
-mod host;
-mod into_batch;
-mod kernel;
-mod profile;
-mod row;
-mod session;
-mod switch;
+mod operators;
+mod source;
 mod table;
-mod threads;
-mod value_ref;
 mod vector;
 
-pub use control::{Cancellation, MemoryBudget, MemoryLimit};
-pub use database::{Database, DatabaseBuilder, Lookup, TableOptions};
+pub use aggregates::{Accumulator, GroupedRows, Groups, HostAggregate};
+pub use api::{
+    Database, DatabaseBuilder, HostFunction, Lookup, PreparedPlan, QueryResult, ResultStream,
+    Session, Step, TableOptions, Task,
+};
+#[cfg(feature = "sql")]
+pub use api::{Outcome, Prepared};
 pub use error::{Error, LoadError, Result};
+pub use exec::{
+    Cancellation, Kernel, MemoryBudget, MemoryLimit, OperatorProfile, Profile, StageProfile,
+};
 #[cfg(feature = "csv")]
 pub use files::CsvOptions;
 pub use files::{LoadOptions, LoadProgress, OutputFormat};
-pub use function::HostFunction;
-pub use host::Input;
-pub use into_batch::IntoBatch;
-#[doc(hidden)]
-pub use kernel::Kernel;
-pub use profile::{OperatorProfile, Profile};
 pub use rayon;
-pub use row::Row;
-#[cfg(feature = "sql")]
-pub use session::{Outcome, Prepared};
-pub use session::{QueryResult, ResultStream, Session};
 pub use sigla_kernels::Isa;
-pub use value_ref::ValueRef;
+pub use source::{Input, IntoBatch, Sender};
+pub use vector::{ColumnData, Row, ValueRef};
 
 pub use sigla_planner::{ErrorKind, Position, Scalar, Value};
 

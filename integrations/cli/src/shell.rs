@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
 use sigla::{Cancellation, Database, MemoryLimit, Outcome, Session};
 
@@ -12,15 +13,18 @@ use crate::arguments::{Arguments, Format};
 use crate::error::{Error, Result};
 use crate::output::Printer;
 
-/// How many batches are computed before any is printed. A query works further ahead than this by
-/// itself. So nothing is delayed, a short result is timed in one piece, and its error comes alone.
+/// How many batches are computed before any is printed, so that a short result's error comes alone.
 const FIRST_BATCHES: usize = 32;
+/// With `--timing`, batches are computed first for as long as they take under this share of the memory
+/// limit. A query works on while its rows are printed, so only then can the two be timed apart.
+const TIMED_SHARE: usize = 4;
 
 pub struct Shell {
     session: Session,
     printer: Printer,
     cancellation: Cancellation,
     timing: bool,
+    memory_limit: usize,
 }
 
 impl Shell {
@@ -33,7 +37,13 @@ impl Shell {
         session.set_file_access(true);
         let cancellation = Cancellation::default();
         session.set_cancellation(Some(cancellation.clone()));
-        Ok(Self { session, printer, cancellation, timing: arguments.timing })
+        Ok(Self {
+            session,
+            printer,
+            cancellation,
+            timing: arguments.timing,
+            memory_limit: arguments.memory_limit(),
+        })
     }
 
     /// A switch that stops this shell's statements, and the printing of their results.
@@ -55,21 +65,36 @@ impl Shell {
         Ok(())
     }
 
-    /// Runs one statement, and prints its rows as they come. Gives its time without the printing.
+    /// Runs one statement, and prints its rows as they come. Gives its time, which includes the
+    /// printing only if that began before the query's end.
     fn print(&mut self, sql: &str) -> Result<Duration> {
         let start = Instant::now();
-        let (schema, batches): (SchemaRef, Batches) = match self.session.execute_streaming(sql)? {
+        let (schema, mut rest): (SchemaRef, Batches) = match self.session.execute_streaming(sql)? {
             Outcome::Whole(result) => (result.schema, Box::new(result.batches.into_iter().map(Ok))),
-            Outcome::Stream(stream) => (stream.schema(), stream),
+            Outcome::Stream(stream) => (stream.schema(), Box::new(stream)),
         };
-        let mut rows = Timed { batches, time: start.elapsed() };
+        let (mut first, mut bytes, mut time) = (Vec::new(), 0, None);
+        while time.is_none()
+            && (first.len() < FIRST_BATCHES
+                || self.timing && bytes < self.memory_limit / TIMED_SHARE)
+        {
+            match rest.next().transpose()? {
+                Some(batch) => {
+                    bytes += batch.columns().iter().map(own_bytes).sum::<usize>();
+                    first.push(batch);
+                }
+                None => time = Some(start.elapsed()),
+            }
+        }
         if !schema.fields().is_empty() {
             self.printer.set_exact_csv(self.session.setting("exact_csv")? == true.into());
-            let first = rows.by_ref().take(FIRST_BATCHES).collect::<sigla::Result<Vec<_>>>()?;
-            let batches = &mut first.into_iter().map(Ok).chain(&mut rows);
-            self.printer.print(&schema, batches, &self.cancellation)?;
+            self.printer.print(
+                &schema,
+                &mut first.into_iter().map(Ok).chain(rest),
+                &self.cancellation,
+            )?;
         }
-        Ok(rows.time)
+        Ok(time.unwrap_or_else(|| start.elapsed()))
     }
 
     /// Runs one statement and times it, but prints nothing.
@@ -85,21 +110,12 @@ impl Shell {
 
 type Batches = Box<dyn Iterator<Item = sigla::Result<RecordBatch>>>;
 
-/// A result's batches, and the time that it has taken to compute them. A query works only while
-/// it is asked for a batch.
-struct Timed {
-    batches: Batches,
-    time: Duration,
-}
-
-impl Iterator for Timed {
-    type Item = sigla::Result<RecordBatch>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        let start = Instant::now();
-        let batch = self.batches.next();
-        self.time += start.elapsed();
-        batch
+/// About how much memory a column of one batch takes, without what it shares with other batches.
+fn own_bytes(array: &ArrayRef) -> usize {
+    match (array.as_string_view_opt(), array.as_any_dictionary_opt()) {
+        (Some(strings), _) => strings.views().inner().len() + strings.total_buffer_bytes_used(),
+        (_, Some(keyed)) => keyed.keys().get_buffer_memory_size(),
+        _ => array.to_data().get_slice_memory_size().unwrap_or(0),
     }
 }
 

@@ -65,16 +65,26 @@ impl GroupTable {
         Ok(())
     }
 
-    /// Forgets every group, and keeps its memory.
-    pub fn clear(&mut self) {
-        self.buckets.fill(Bucket::zeroed());
-        self.keys.clear();
+    /// The key of each group, by id.
+    pub fn into_keys(self) -> Vec<u64> {
+        self.keys
+    }
+
+    /// The bytes of the larger table that `more` new keys would make it move to, if any.
+    pub fn growth(&self, more: usize) -> usize {
+        match self.buckets_for(more) {
+            wanted if wanted <= self.buckets.len() => 0,
+            wanted => wanted.next_power_of_two() * size_of::<Bucket>(),
+        }
+    }
+
+    fn buckets_for(&self, more: usize) -> usize {
+        (self.keys.len().saturating_add(more).min(u32::MAX as usize) * LOAD.1).div_ceil(LOAD.0)
     }
 
     /// Makes room for `more` new keys.
     pub fn reserve(&mut self, more: usize) {
-        let wanted =
-            (self.keys.len().saturating_add(more).min(u32::MAX as usize) * LOAD.1).div_ceil(LOAD.0);
+        let wanted = self.buckets_for(more);
         if wanted <= self.buckets.len() {
             return;
         }

@@ -8,7 +8,7 @@ use crate::lanes::{BLOCK, Blocks, Lanes};
 use crate::memory::prefetch_to_l2;
 use crate::memory::write_all;
 use crate::{CodeBuffer, CodeSlice, Codes, Result};
-use arrow_buffer::{ArrowNativeType, ScalarBuffer};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer};
 use std::mem::MaybeUninit;
 
 /// A larger table is likely a column that comes from memory. On Zen 4, prefetching this far ahead
@@ -39,6 +39,22 @@ pub fn gather<T: ArrowNativeType>(
     covers(table.len(), codes.bound())?;
     // SAFETY: the table covers the codes, and `lookup_into` says how many slots it has written.
     Ok(unsafe { scratch.write(codes.len(), |out| lookup_into(table, codes, out)) })
+}
+
+/// [`gather`] for bits, such as those of a validity bitmap.
+pub fn gather_bits(
+    scratch: Scratch<'_>,
+    table: &BooleanBuffer,
+    codes: Codes<'_>,
+) -> Result<BooleanBuffer> {
+    covers(table.len(), codes.bound())?;
+    let (bytes, offset) = (table.values(), table.offset());
+    let bit = |code: usize| u64::from(bytes[(code + offset) / 8] >> ((code + offset) % 8) & 1);
+    let words =
+        with_slice!(codes, |codes| scratch.buffer(codes.chunks(BLOCK).map(|block| {
+            block.iter().rev().fold(0, |word, code| word << 1 | bit(code.index()))
+        })));
+    Ok(BooleanBuffer::new(words.into_inner(), 0, codes.len()))
 }
 
 /// # Safety

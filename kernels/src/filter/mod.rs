@@ -26,5 +26,5 @@ mod set;
 
 pub use compact::{compact, compact_bits, compact_bits_into, compact_codes, compacted, select};
 pub use compare::{Comparison, Operands, keep_compared};
-pub use lookup::{gather, lookup, remap};
+pub use lookup::{gather, gather_bits, lookup, remap};
 pub use set::{CodeSet, keep_range, keep_set};

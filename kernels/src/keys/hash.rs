@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, Hasher};
 use arrow_buffer::ScalarBuffer;
 use foldhash::fast::RandomState;
 
-use super::{Keys, PREFETCH_ROWS, view_at};
+use super::{Keys, PREFETCH_ROWS};
 use crate::hash::WordHasher;
 use crate::isa::with_lanes;
 use crate::strings::view::{self, INLINE_BYTES};
@@ -33,11 +33,11 @@ impl KeyHasher {
                     *hash = mix.hash(hash.rotate_left(32) ^ word);
                 });
             }
-            for strings in &keys.strings {
-                let (views, buffers) = (strings.views(), strings.data_buffers());
+            for strings in keys.views() {
                 for (row, hash) in hashes.iter_mut().enumerate() {
-                    view::prefetch(views.get(row + PREFETCH_ROWS).copied().unwrap_or(0), buffers);
-                    let (own, mut hasher) = (view_at(strings, row), self.strings.build_hasher());
+                    strings.prefetch(row + PREFETCH_ROWS);
+                    let ((own, buffers), mut hasher) =
+                        (strings.at(row), self.strings.build_hasher());
                     match view::len(own) {
                         ..=INLINE_BYTES => hasher.write_u128(own),
                         _ => hasher.write(view::long(own, buffers)),

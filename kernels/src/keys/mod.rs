@@ -1,17 +1,17 @@
-//! Keys of any width, as columns of words and of byte strings: their hashes, their equality, and a
+//! Keys of any width, as columns of words, strings and bytes: their hashes, their equality, and a
 //! table that numbers them. Groups and joins share these.
 //!
 //! ```
-//! use arrow_array::BinaryViewArray;
+//! use arrow_array::StringViewArray;
 //! use sigla_kernels::keys::{KeyHasher, KeyTable, Keys};
 //! use sigla_kernels::{Indices, Isa};
 //!
-//! let names = BinaryViewArray::from_iter_values(["ash", "elm", "ash"]);
-//! let keys = Keys { words: vec![vec![7, 7, 7].into()], strings: vec![names] };
+//! let names = StringViewArray::from_iter_values(["ash", "elm", "ash"]);
+//! let keys = Keys { words: vec![vec![7, 7, 7].into()], strings: vec![names], bytes: vec![] };
 //! let isa = Isa::detect();
 //! let hashes = KeyHasher::random().hash(isa.into(), &keys)?;
 //! let (mut table, mut ids) = (KeyTable::default(), Indices::default());
-//! table.assign(isa, &keys, &hashes, &mut ids)?;
+//! table.assign(isa.into(), &keys, &hashes, &mut ids)?;
 //! assert_eq!(ids.as_slice(), [0, 1, 0]);
 //! # Ok::<(), sigla_kernels::Error>(())
 //! ```
@@ -21,8 +21,9 @@ mod table;
 
 use std::ops::Deref;
 
-use arrow_array::{Array, BinaryViewArray};
-use arrow_buffer::ScalarBuffer;
+use arrow_array::types::ByteViewType;
+use arrow_array::{Array, BinaryViewArray, GenericByteViewArray, StringViewArray};
+use arrow_buffer::{Buffer, NullBuffer, ScalarBuffer};
 
 pub use self::hash::KeyHasher;
 pub use self::table::KeyTable;
@@ -39,15 +40,51 @@ const PREFETCH_ROWS: usize = 16;
 pub struct Keys {
     /// The columns of words.
     pub words: Vec<ScalarBuffer<u64>>,
-    /// The columns of byte strings.
-    pub strings: Vec<BinaryViewArray>,
+    /// The columns of strings.
+    pub strings: Vec<StringViewArray>,
+    /// The columns of any other bytes.
+    pub bytes: Vec<BinaryViewArray>,
+}
+
+/// A column of strings or of bytes.
+#[derive(Clone, Copy)]
+struct Views<'a> {
+    views: &'a [u128],
+    buffers: &'a [Buffer],
+    nulls: Option<&'a NullBuffer>,
+}
+
+impl<'a> Views<'a> {
+    fn of<T: ByteViewType>(array: &'a GenericByteViewArray<T>) -> Self {
+        Self { views: array.views(), buffers: array.data_buffers(), nulls: array.nulls() }
+    }
+
+    #[inline(always)]
+    fn at(self, row: usize) -> (u128, &'a [Buffer]) {
+        let is_null = self.nulls.is_some_and(|nulls| nulls.is_null(row));
+        (if is_null { NULL_VIEW } else { self.views[row] }, self.buffers)
+    }
+
+    #[inline(always)]
+    fn prefetch(self, row: usize) {
+        view::prefetch(self.views.get(row).copied().unwrap_or(0), self.buffers);
+    }
 }
 
 impl Keys {
+    fn views(&self) -> impl Iterator<Item = Views<'_>> {
+        self.strings.iter().map(Views::of).chain(self.bytes.iter().map(Views::of))
+    }
+
+    /// How many columns of each kind there are.
+    fn shape(&self) -> [usize; 3] {
+        [self.words.len(), self.strings.len(), self.bytes.len()]
+    }
+
     /// How many rows there are, if all columns agree.
     pub fn rows(&self) -> Result<usize> {
         let words = self.words.iter().map(|words| words.len());
-        let mut lengths = words.chain(self.strings.iter().map(Array::len));
+        let mut lengths = words.chain(self.views().map(|it| it.views.len()));
         let rows = lengths.next().unwrap_or(0);
         lengths.try_for_each(|len| same_length(rows, len)).map(|()| rows)
     }
@@ -60,8 +97,7 @@ impl Keys {
         other_rows: &Indices,
         mask: &mut Mask,
     ) -> Result<()> {
-        same_length(self.words.len(), other.words.len())?;
-        same_length(self.strings.len(), other.strings.len())?;
+        same_shape(self.shape(), other.shape())?;
         same_length(rows.len(), other_rows.len())?;
         same_length(rows.len(), mask.len())?;
         covers(self.rows()?, rows.codes().bound())?;
@@ -77,12 +113,11 @@ impl Keys {
                 }
             }
         }
-        for (own, others) in self.strings.iter().zip(&other.strings) {
-            let (views, buffers) = (others.views(), others.data_buffers());
+        for (own, others) in self.views().zip(other.views()) {
             for (pair, (a, b)) in pairs().enumerate() {
-                crate::memory::prefetch(views, coming(pair + 2 * PREFETCH_ROWS));
-                view::prefetch(views[coming(pair + PREFETCH_ROWS)], buffers);
-                if !equal((view_at(own, a), own.data_buffers()), (view_at(others, b), buffers)) {
+                crate::memory::prefetch(others.views, coming(pair + 2 * PREFETCH_ROWS));
+                others.prefetch(coming(pair + PREFETCH_ROWS));
+                if !equal(own.at(a), others.at(b)) {
                     mask.set(pair, false);
                 }
             }
@@ -91,9 +126,8 @@ impl Keys {
     }
 }
 
-#[inline(always)]
-fn view_at(strings: &BinaryViewArray, row: usize) -> u128 {
-    if strings.is_null(row) { NULL_VIEW } else { strings.views()[row] }
+fn same_shape(a: [usize; 3], b: [usize; 3]) -> Result<()> {
+    a.into_iter().zip(b).try_for_each(|(a, b)| same_length(a, b))
 }
 
 /// Whether two views, each with its buffers, name equal strings.

@@ -7,4 +7,4 @@
 mod select;
 pub(crate) mod view;
 
-pub use select::{compact, concat, filter, gather, long_bytes};
+pub use select::{compact, concat, filter, gather, long_bytes, with_null};

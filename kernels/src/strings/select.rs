@@ -118,3 +118,17 @@ pub fn compact<T: ByteViewType>(strings: &GenericByteViewArray<T>) -> GenericByt
         GenericByteViewArray::new_unchecked(views, heap.into_buffers(), strings.nulls().cloned())
     }
 }
+
+/// The same strings, and then one NULL.
+pub fn with_null<T: ByteViewType>(strings: &GenericByteViewArray<T>) -> GenericByteViewArray<T> {
+    let (views, buffers, own_nulls) = strings.clone().into_parts();
+    let mut nulls = NullBufferBuilder::new(views.len() + 1);
+    match own_nulls {
+        Some(own) => nulls.append_buffer(&own),
+        None => nulls.append_n_non_nulls(views.len()),
+    }
+    nulls.append_null();
+    let views = [&views[..], &[0]].concat().into();
+    // SAFETY: each view is the array's own, or that of an empty string.
+    unsafe { GenericByteViewArray::new_unchecked(views, buffers, nulls.finish()) }
+}

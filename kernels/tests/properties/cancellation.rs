@@ -47,8 +47,8 @@ fn each_pass_asks_between_its_parts() {
     type Kernel<'a> = &'a dyn Fn(&dyn Pool) -> Result<()>;
     let kernels: [(usize, Kernel<'_>); 5] = [
         (1, &|pool| Bloom::new(pool, &words).map(drop)),
-        (3, &|pool| DirectTable::new(isa, pool, codes).map(drop)),
-        (4, &|pool| HashTable::new(isa, pool, words.clone()).map(drop)),
+        (2, &|pool| DirectTable::new(isa, pool, codes).map(drop)),
+        (1, &|pool| HashTable::new(isa, pool, words.clone()).map(drop)),
         (2, &|pool| sort_codes(isa, pool, codes, 50, order).map(drop)),
         (7, &radix),
     ];

@@ -4,40 +4,95 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 
+use itertools::Itertools;
+
 use super::relation::Relation;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
-use crate::logical::{Aggregate, LogicalPlan};
-use crate::{Column, Result, limits, types};
+use crate::logical::{Aggregate, LogicalPlan, Phase};
+use crate::{Column, Error, Result, limits, types};
 
 /// An aggregate function and what it reads.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AggregateCall {
     pub(crate) function: AggregateFunction,
-    pub(crate) argument: Option<Expr>,
+    arguments: Vec<Expr>,
+    filter: Option<Expr>,
     distinct: bool,
+    phase: Phase,
     pub(crate) data_type: DataType,
 }
 
 impl AggregateCall {
     /// `function(argument)`.
     pub fn new(function: AggregateFunction, argument: Expr) -> Result<Self> {
-        let (argument_type, data_type) = function.signature(&argument.data_type)?;
-        let argument = Some(argument.cast(&argument_type)?);
-        Ok(Self { function, argument, distinct: false, data_type })
+        Self::with_arguments(function, vec![argument])
+    }
+
+    /// `function(arguments)`.
+    pub fn with_arguments(function: AggregateFunction, arguments: Vec<Expr>) -> Result<Self> {
+        Self::in_phase(Phase::Whole, function, arguments)
+    }
+
+    /// One phase of `function`. If that takes states, they are the only one of `inputs`.
+    pub fn in_phase(phase: Phase, function: AggregateFunction, inputs: Vec<Expr>) -> Result<Self> {
+        let given = inputs.iter().map(|input| input.data_type.clone()).collect_vec();
+        let (wanted, data_type) = phase.signature(&function, &given)?;
+        if phase.merged_types().is_some() && given != wanted {
+            let [given, wanted] = [given, wanted].map(|it| it.iter().map(types::name).join(", "));
+            let name = function.name();
+            return Err(Error::bind(format!("a state of {name} is {wanted}, not {given}")));
+        }
+        if given.len() != wanted.len() {
+            return Err(function.refuses(&given));
+        }
+        let arguments = inputs.into_iter().zip(&wanted).map(|(input, wanted)| input.cast(wanted));
+        let arguments = arguments.try_collect()?;
+        Ok(Self { function, arguments, filter: None, distinct: false, phase, data_type })
     }
 
     /// `function(DISTINCT argument)`.
     pub fn distinct(function: AggregateFunction, argument: Expr) -> Result<Self> {
-        types::check_comparable(&argument.data_type, "DISTINCT on")?;
-        let repeats_matter = !function.picks_a_value();
-        Ok(Self { distinct: repeats_matter, ..Self::new(function, argument)? })
+        Self::new(function, argument)?.of_distinct()
     }
 
     /// `count(*)`.
     pub fn count_rows() -> Self {
-        let function = AggregateFunction::Count;
-        Self { function, argument: None, distinct: false, data_type: DataType::Int64 }
+        Self {
+            function: AggregateFunction::Count,
+            arguments: Vec::new(),
+            filter: None,
+            distinct: false,
+            phase: Phase::Whole,
+            data_type: DataType::Int64,
+        }
+    }
+
+    /// The same with `DISTINCT` before its arguments.
+    pub fn of_distinct(self) -> Result<Self> {
+        if self.arguments.is_empty() || self.phase != Phase::Whole {
+            return Err(Error::bind("DISTINCT needs an argument, and a whole aggregate"));
+        }
+        for argument in &self.arguments {
+            types::check_comparable(&argument.data_type, "DISTINCT on")?;
+        }
+        Ok(Self { distinct: !self.function.picks_a_value(), ..self })
+    }
+
+    /// The same with `FILTER (WHERE condition)`. An argument raises no error for the other rows.
+    pub fn filter(self, condition: Expr) -> Result<Self> {
+        let condition = Expr::and(self.filter.into_iter().chain([condition]).collect())?;
+        let guarded = |argument: Expr| match argument.can_fail() && condition.is_deterministic() {
+            true => Expr::case(vec![(condition.clone(), argument)], None),
+            false => Ok(argument),
+        };
+        let arguments = self.arguments.into_iter().map(guarded).try_collect()?;
+        Ok(Self { arguments, filter: Some(condition), ..self })
+    }
+
+    /// The arguments, and then the filter.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Expr> {
+        self.arguments.iter().chain(&self.filter)
     }
 }
 
@@ -77,10 +132,12 @@ impl Relation<'_> {
 
         let mut inputs = keys;
         let mut aggregates = Vec::with_capacity(calls.len());
-        for (column, AggregateCall { function, argument, distinct, .. }) in calls {
-            let argument = argument.map(|argument| self.input_for(argument, &mut inputs).id);
+        for (column, AggregateCall { function, arguments, filter, distinct, phase, .. }) in calls {
+            let mut input = |expr| self.input_for(expr, &mut inputs).id;
+            let arguments = arguments.into_iter().map(&mut input).collect();
+            let filter = filter.map(input);
             columns.push(column.clone());
-            aggregates.push(Aggregate { column, function, argument, distinct });
+            aggregates.push(Aggregate { column, function, arguments, filter, distinct, phase });
         }
         let all_at_hand = inputs.iter().all(|(input, _)| self.gives(input.id));
         let input = if all_at_hand { self } else { self.project_as(inputs)? };

@@ -23,7 +23,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-pub use aggregate::AggregateFunction;
+pub use aggregate::{AggregateFunction, AggregateSignature};
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use builtin::Body;
@@ -122,15 +122,14 @@ impl Function {
 #[doc(hidden)]
 pub fn is_reserved(name: &str) -> bool {
     let keywords = ["ceil", "extract", "floor", "position", "substr", "substring", "trim"];
-    other_names().chain(keywords).any(|reserved| reserved == name)
+    AggregateFunction::core(name).is_some()
+        || SPECIAL_FORMS.contains(&name)
+        || keywords.contains(&name)
 }
 
-/// The aggregates, and the calls that the binder itself gives a meaning.
-pub(crate) fn other_names() -> impl Iterator<Item = &'static str> {
-    let special_forms =
-        ["approx_count_distinct", "coalesce", "dict_merge", "if", "ifnull", "nullif", "unnest"];
-    AggregateFunction::names().chain(special_forms)
-}
+/// The calls that the binder itself gives a meaning.
+pub(crate) const SPECIAL_FORMS: [&str; 7] =
+    ["approx_count_distinct", "coalesce", "dict_merge", "if", "ifnull", "nullif", "unnest"];
 
 fn builtins() -> impl Iterator<Item = &'static Builtin> {
     FAMILIES.iter().copied().flatten()

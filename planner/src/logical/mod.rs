@@ -1,5 +1,6 @@
 //! The logical tree: what a query means.
 
+mod aggregate;
 mod check;
 mod walk;
 
@@ -7,8 +8,8 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 
+pub use self::aggregate::{Aggregate, Phase};
 use crate::expr::Expr;
-use crate::function::AggregateFunction;
 use crate::{Column, ColumnId, Error, Result, TableDefinition, types};
 
 /// A node of the logical tree. The [builder](crate::builder) makes them.
@@ -126,20 +127,6 @@ pub enum Metadata {
     Dictionary(usize),
 }
 
-/// One aggregate of a group.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Aggregate {
-    /// The result.
-    pub column: Column,
-    /// What is computed.
-    pub function: AggregateFunction,
-    /// The input column; none for `count(*)`.
-    pub argument: Option<ColumnId>,
-    /// Whether each value counts once.
-    pub distinct: bool,
-}
-
 /// Which rows a join gives. The left side's columns come first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -234,13 +221,6 @@ impl Metadata {
             field.name(),
             types::name(data_type)
         )))
-    }
-}
-
-impl Aggregate {
-    /// Computes `column` from every value of `argument`, distinct or not.
-    pub fn new(column: Column, function: AggregateFunction, argument: Option<ColumnId>) -> Self {
-        Self { column, function, argument, distinct: false }
     }
 }
 

@@ -182,7 +182,7 @@ impl LogicalPlan {
         self.for_each_expression(|expr| expr.rename_columns(new_id));
         match self {
             Self::Aggregate { keys, aggregates, .. } => {
-                let arguments = aggregates.iter_mut().filter_map(|a| a.argument.as_mut());
+                let arguments = aggregates.iter_mut().flat_map(super::Aggregate::inputs_mut);
                 keys.iter_mut().chain(arguments).for_each(replace);
             }
             Self::Unnest { array, .. } => replace(array),

@@ -1,4 +1,4 @@
-//! The plan check: every column is there, and no codes meet those of another dictionary.
+//! The plan check: every column is there, every type fits, and no codes are taken for strings.
 
 use arrow_schema::DataType;
 use hashbrown::{HashMap, HashSet};
@@ -9,15 +9,13 @@ use super::{
 };
 use crate::expr::codes::{coded_source, derives_codes};
 use crate::expr::{Expr, Op};
-use crate::function::AggregateFunction;
-use crate::logical::{Aggregate, JoinKind, Scan};
+use crate::logical::{Aggregate, JoinKind, Phase, Scan};
 use crate::types::holds_strings;
 use crate::{Column, ColumnId, Error, ErrorKind, Result, TableDefinition, limits, types};
 
 impl PhysicalPlan {
     /// Checks that the tree can run: each node has the inputs and columns that it reads, types
-    /// fit, encoded columns are read only in ways that work on codes, and every output names the
-    /// dictionary that its codes really belong to.
+    /// fit, and encoded columns are read only in ways that work on codes.
     ///
     /// # Errors
     /// [`ErrorKind::InvalidPlan`], with the rule that is broken.
@@ -86,7 +84,11 @@ fn check_node(plan: &PhysicalPlan, shared: &Shared) -> Result<()> {
         let source = offered.get(column.id)?;
         require(seen.insert(column.id), column, "is given twice")?;
         require(source.column.data_type == column.data_type, column, "changes its type")?;
-        require(source.dictionary == *dictionary, column, "names the wrong dictionary")?;
+        match (source.dictionary, dictionary) {
+            (Some(_), None) => require(false, column, "is encoded, but is given as strings")?,
+            (None, Some(_)) => require(false, column, "is given as codes, but is not encoded")?,
+            _ => {}
+        }
         require(
             dictionary.is_none() || holds_strings(&column.data_type),
             column,
@@ -134,7 +136,9 @@ fn offered_columns(plan: &PhysicalPlan, shared: &Shared) -> Result<Vec<Output>> 
         Operator::Project(expressions) => return check_project(expressions, &plan.output, &scope),
         Operator::Aggregate(Aggregation { keys, aggregates }) => {
             let keys = keys.iter().map(|key| scope.get(*key).cloned());
-            return keys.chain(aggregates.iter().map(|a| check_aggregate(a, &scope))).collect();
+            return keys
+                .chain(aggregates.iter().map(|a| check_aggregate(a, &scope, &plan.output)))
+                .collect();
         }
         Operator::Join(join) => return check_join(join, &plan.inputs[0], &plan.inputs[1]),
         Operator::Union => return check_union(plan),
@@ -221,26 +225,28 @@ fn check_project(expressions: &[Expr], output: &[Output], scope: &Scope) -> Resu
     expressions.iter().zip(output).map(offer).collect()
 }
 
-fn check_aggregate(aggregate: &Aggregate, scope: &Scope) -> Result<Output> {
-    let argument = aggregate.argument.map(|id| scope.get(id)).transpose()?;
-    let dictionary = argument.and_then(|argument| argument.dictionary);
-    let column = aggregate.column.clone();
-    let is_typed = match argument.map(|argument| &argument.column.data_type) {
-        Some(given) => aggregate
-            .function
-            .signature(given)
-            .is_ok_and(|(wanted, result)| wanted == *given && result == column.data_type),
-        None => {
-            aggregate.function == AggregateFunction::Count && column.data_type == DataType::Int64
-        }
-    };
-    require(is_typed, &column, "has a type that its aggregate does not give")?;
-    if aggregate.function.picks_a_value() {
-        return Ok(Output { column, dictionary });
+fn check_aggregate(aggregate: &Aggregate, scope: &Scope, output: &[Output]) -> Result<Output> {
+    let Aggregate { column, function, arguments, filter, distinct, phase } = aggregate;
+    let types = arguments.iter().map(|id| Ok(scope.get(*id)?.column.data_type.clone()));
+    let types = types.collect::<Result<Vec<_>>>()?;
+    let is_typed = phase
+        .signature(function, &types)
+        .is_ok_and(|(wanted, result)| wanted == types && result == column.data_type);
+    require(is_typed, column, "has a type that its aggregate does not give")?;
+    let can_be_distinct =
+        *phase == Phase::Whole && !types.is_empty() && types.iter().all(types::is_comparable);
+    require(!distinct || can_be_distinct, column, "cannot be computed from distinct values")?;
+    if let Some(Output { column: filter, .. }) = filter.map(|id| scope.get(id)).transpose()? {
+        require(filter.data_type == DataType::Boolean, filter, "is a filter, but not BOOLEAN")?;
     }
-    let counts = aggregate.function == AggregateFunction::Count;
-    require(counts || dictionary.is_none(), &column, "is computed from codes")?;
-    Ok(column.into())
+    // States carry no codes, so a value that is picked from them gets a dictionary of its own, or none.
+    if function.picks_a_value() && matches!(phase, Phase::Final(_)) {
+        let is_encoded =
+            output.iter().any(|it| it.column.id == column.id && it.dictionary.is_some());
+        return Ok(with_own_dictionary(column, is_encoded));
+    }
+    let picked = aggregate.picked_column().map(|id| scope.get(id)).transpose()?;
+    Ok(Output { column: column.clone(), dictionary: picked.and_then(|picked| picked.dictionary) })
 }
 
 fn check_join(join: &Join, left: &PhysicalPlan, right: &PhysicalPlan) -> Result<Vec<Output>> {
@@ -251,8 +257,6 @@ fn check_join(join: &Join, left: &PhysicalPlan, right: &PhysicalPlan) -> Result<
     for key in &join.keys {
         let (a, b) = (left_scope.get(key.left)?, right_scope.get(key.right)?);
         require(a.column.data_type == b.column.data_type, &a.column, "is joined to another type")?;
-        let comparable = key.translated || a.dictionary == b.dictionary;
-        require(comparable, &a.column, "is joined to codes of another dictionary")?;
     }
     if let JoinKind::Exists(mark) | JoinKind::In(mark) = &join.kind {
         require(mark.data_type == DataType::Boolean, mark, "is a join's mark, but not BOOLEAN")?;

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::{Aggregation, Join, JoinKey, KeyProbe, Operator, Output, PhysicalPlan, Sort, Unnest};
 use crate::expr::Expr;
-use crate::logical::{Aggregate, JoinKind, Limit, Metadata, Scan, SortKey};
+use crate::logical::{Aggregate, JoinKind, Limit, Metadata, Phase, Scan, SortKey};
 use crate::{Column, ColumnId};
 
 impl PhysicalPlan {
@@ -165,14 +165,24 @@ impl Printer {
 
     fn aggregate(&self, aggregate: &Aggregate) -> String {
         let distinct = if aggregate.distinct { "DISTINCT " } else { "" };
-        let argument = aggregate.argument.map_or("*".to_owned(), |id| self.name(id));
-        format!("{}({distinct}{argument})", aggregate.function.name())
+        let phase = match aggregate.phase {
+            Phase::Whole => "",
+            Phase::Partial => "partial ",
+            Phase::Merge(_) => "merge ",
+            Phase::Final(_) => "final ",
+        };
+        let arguments = match &aggregate.arguments[..] {
+            [] => "*".to_owned(),
+            ids => ids.iter().map(|id| self.name(*id)).join(", "),
+        };
+        let filter = aggregate.filter.map(|id| format!(" filter {}", self.name(id)));
+        let (name, filter) = (aggregate.function.name(), filter.unwrap_or_default());
+        format!("{phase}{name}({distinct}{arguments}){filter}")
     }
 
     fn join_key(&self, key: &JoinKey) -> String {
         let equals = if key.null_safe { "IS NOT DISTINCT FROM" } else { "=" };
-        let translated = if key.translated { " (translated)" } else { "" };
-        format!("{} {equals} {}{translated}", self.name(key.left), self.name(key.right))
+        format!("{} {equals} {}", self.name(key.left), self.name(key.right))
     }
 
     fn sort_key(&self, key: &SortKey) -> String {

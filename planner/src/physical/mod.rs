@@ -2,7 +2,9 @@
 
 mod check;
 mod explain;
+mod split;
 
+pub use self::split::SplitPlan;
 use crate::expr::Expr;
 use crate::logical::{Aggregate, JoinKind, Limit, MetaScan, Scan, SortKey, WithTable};
 use crate::{Column, ColumnId};
@@ -34,6 +36,9 @@ pub struct Output {
 
 /// Names a dictionary by the column that first has its codes: a scan's column, a computed
 /// one, or a column of a union or of `Values`.
+///
+/// The optimizer finds a dictionary's size by it, and `EXPLAIN` shows it. No answer depends on it,
+/// since each batch carries its dictionaries and codes are translated wherever two meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct DictionaryId(pub ColumnId);
 
@@ -147,8 +152,6 @@ pub struct JoinKey {
     pub right: ColumnId,
     /// Whether NULL matches NULL.
     pub null_safe: bool,
-    /// Whether the sides have different dictionaries, so that codes are translated to compare.
-    pub translated: bool,
 }
 
 impl From<Column> for Output {
@@ -207,9 +210,9 @@ impl Join {
 }
 
 impl JoinKey {
-    /// `left = right`, for columns that are not encoded or share a dictionary.
+    /// `left = right`. Either side may be encoded, with any dictionary.
     pub fn new(left: ColumnId, right: ColumnId) -> Self {
-        Self { left, right, null_safe: false, translated: false }
+        Self { left, right, null_safe: false }
     }
 }
 
@@ -276,8 +279,7 @@ impl Operator {
     pub(crate) fn operands(&self) -> Vec<ColumnId> {
         match self {
             Self::Aggregate(Aggregation { keys, aggregates }) => {
-                let arguments = aggregates.iter().filter_map(|aggregate| aggregate.argument);
-                keys.iter().copied().chain(arguments).collect()
+                keys.iter().copied().chain(aggregates.iter().flat_map(Aggregate::inputs)).collect()
             }
             Self::Join(join) => join.keys.iter().flat_map(|key| [key.left, key.right]).collect(),
             Self::Unnest(Unnest { array, .. }) => vec![*array],

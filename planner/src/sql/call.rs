@@ -7,7 +7,7 @@ use super::block::{Block, Clause, Contents, Pending};
 use super::naming;
 use crate::builder::AggregateCall;
 use crate::expr::Expr;
-use crate::function::{AggregateFunction, other_names};
+use crate::function::{AggregateFunction, SPECIAL_FORMS};
 use crate::{Error, Result, limits};
 
 impl Block<'_, '_> {
@@ -20,7 +20,7 @@ impl Block<'_, '_> {
                 function,
             );
         }
-        if let Some(aggregate) = AggregateFunction::from_name(&call.name) {
+        if let Some(aggregate) = self.binder.catalog.aggregate(&call.name) {
             return self.aggregate(aggregate, call, function);
         }
         let Call { name, arguments, distinct, filter } = call;
@@ -52,7 +52,7 @@ impl Block<'_, '_> {
         let catalog = self.binder.catalog;
         let function = catalog.function(name).ok_or_else(|| {
             let known =
-                catalog.function_names().into_iter().chain(other_names().map(str::to_owned));
+                catalog.function_names().into_iter().chain(SPECIAL_FORMS.map(str::to_owned));
             Error::unknown_function(name, known)
         })?;
         Expr::call(function, arguments)
@@ -69,7 +69,7 @@ impl Block<'_, '_> {
         let call = self.aggregate_call(function, call)?;
         self.clause = clause;
 
-        let is_shared = call.argument.as_ref().is_none_or(Expr::is_deterministic);
+        let is_shared = call.inputs().all(Expr::is_deterministic);
         if let Some((column, _)) = self.aggregates.iter().find(|(_, old)| is_shared && *old == call)
         {
             return Ok(Expr::column(column));
@@ -83,22 +83,20 @@ impl Block<'_, '_> {
     }
 
     fn aggregate_call(&mut self, function: AggregateFunction, call: Call) -> Result<AggregateCall> {
-        let Call { name, arguments, distinct, filter } = call;
-        let counts_rows = function == AggregateFunction::Count && arguments.is_empty() && !distinct;
-        let mut argument = match counts_rows {
-            true => Expr::literal(true),
-            false => self.expr(exactly::<_, 1>(&name, arguments)?[0])?,
-        };
-        // Aggregates skip NULL, so a filter only has to hide the other rows' values.
-        if let Some(filter) = filter {
-            argument = Expr::case(vec![(self.condition(filter)?, argument)], None)?;
+        let mut arguments = self.exprs(call.arguments)?;
+        let filter = call.filter.map(|filter| self.condition(filter)).transpose()?;
+        let is_never_null = |it: &Expr| it.as_literal().is_some_and(|literal| !literal.is_null());
+        if function == AggregateFunction::Count
+            && !call.distinct
+            && matches!(&arguments[..], [only] if is_never_null(only))
+        {
+            arguments.clear();
         }
-        let is_never_null = argument.as_literal().is_some_and(|literal| !literal.is_null());
-        match function {
-            _ if distinct => AggregateCall::distinct(function, argument),
-            AggregateFunction::Count if is_never_null => Ok(AggregateCall::count_rows()),
-            _ => AggregateCall::new(function, argument),
+        let mut bound = AggregateCall::with_arguments(function, arguments)?;
+        if call.distinct {
+            bound = bound.of_distinct()?;
         }
+        filter.into_iter().try_fold(bound, AggregateCall::filter)
     }
 
     fn unnest(&mut self, array: Expr) -> Result<Expr> {

@@ -151,7 +151,7 @@ impl<'b> Block<'_, 'b> {
             let column = self.binder.plans.new_column("count_star()", DataType::Int64);
             aggregates.push((column, AggregateCall::count_rows()));
         }
-        let arguments = aggregates.iter().filter_map(|(_, call)| call.argument.as_ref());
+        let arguments = aggregates.iter().flat_map(|(_, call)| call.inputs());
         let relation = self.attach(relation, keys.iter().map(|key| &key.expr).chain(arguments))?;
         let ungrouped = relation.columns().to_vec();
         // A key that is a column keeps that column's name, and so its id.
@@ -176,6 +176,10 @@ impl<'b> Block<'_, 'b> {
             computed.map(|(column, key)| (key.clone(), Expr::column(column))).collect();
         // An outer row with no group reads NULL, which is right for all aggregates but a count.
         for (column, call) in &aggregates {
+            if is_correlated_total && matches!(call.function, AggregateFunction::Other(_)) {
+                let name = call.function.name();
+                return Err(crate::Error::unsupported(format!("{name} in a correlated subquery")));
+            }
             if is_correlated_total && call.function == AggregateFunction::Count {
                 let count = Expr::coalesce(vec![Expr::column(column), Expr::literal(0_i64)])?;
                 replacements.push((Expr::column(column), count));

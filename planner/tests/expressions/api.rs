@@ -453,6 +453,7 @@ fn aggregates_have_their_types() {
         (Count, Binary, Some((Binary, Int64))),
     ];
     for (function, argument, expected) in cases {
-        assert_eq!(function.signature(&argument).ok(), expected);
+        let signature = function.signature(&[argument]).ok();
+        assert_eq!(signature.map(|it| (it.parameters[0].clone(), it.result)), expected);
     }
 }

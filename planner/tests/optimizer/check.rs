@@ -21,19 +21,6 @@ fn assert_refused(query: &str, message: &str, change: impl Fn(&mut PhysicalPlan)
 }
 
 #[test]
-fn codes_of_two_dictionaries_are_not_joined() {
-    assert_refused(
-        "SELECT id FROM sales JOIN stores ON city = town",
-        "another dictionary",
-        |node| {
-            let Operator::Join(join) = &mut node.operator else { return None };
-            join.keys[0].translated = false;
-            Some(())
-        },
-    );
-}
-
-#[test]
 fn codes_of_two_dictionaries_are_not_compared() {
     let query = "SELECT DISTINCT city, town FROM sales JOIN stores ON store = s_id AND city < town";
     assert_refused(query, "is read as strings", |node| {
@@ -68,11 +55,9 @@ fn codes_and_strings_are_not_united() {
 }
 
 #[test]
-fn an_output_names_its_own_dictionary() {
-    assert_refused("SELECT DISTINCT mode, city FROM sales", "wrong dictionary", |node| {
-        let other = node.output[1].dictionary?;
-        node.output[0].dictionary = Some(other);
-        Some(())
+fn an_output_says_whether_it_is_encoded() {
+    assert_refused("SELECT DISTINCT mode, city FROM sales", "is given as strings", |node| {
+        node.output[0].dictionary.take().map(drop)
     });
 }
 
@@ -113,7 +98,7 @@ fn scans_aggregates_and_predicates_keep_their_types() {
     let query = "SELECT sum(id) FROM sales WHERE id > 3";
     assert_refused(query, "its aggregate does not give", |node| {
         let Operator::Aggregate(aggregation) = &mut node.operator else { return None };
-        aggregation.aggregates[0].argument = None;
+        aggregation.aggregates[0].arguments.clear();
         Some(())
     });
     assert_refused(query, "is not in its table", |node| {

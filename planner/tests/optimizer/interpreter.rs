@@ -234,9 +234,12 @@ fn group(rows: &[Row], keys: &[ColumnId], aggregates: &[Aggregate]) -> Vec<Row> 
 
 fn aggregate(aggregate: &Aggregate, rows: &[&Row]) -> Scalar {
     assert!(!aggregate.distinct);
-    let argument = |row: &&Row| aggregate.argument.map_or(Value::Integer(1), |id| get(row, id));
-    let values = rows.iter().map(argument).filter(|value| *value != Value::Null);
-    let result = match aggregate.function {
+    let argument =
+        |row: &&Row| aggregate.arguments.first().map_or(Value::Integer(1), |id| get(row, *id));
+    let passes =
+        |row: &&&Row| aggregate.filter.is_none_or(|id| get(row, id) == Value::Boolean(true));
+    let values = rows.iter().filter(passes).map(argument).filter(|value| *value != Value::Null);
+    let result = match &aggregate.function {
         AggregateFunction::Count => Some(Value::Integer(values.count() as i128)),
         AggregateFunction::Min => values.min_by(order),
         AggregateFunction::Max => values.max_by(order),

@@ -131,11 +131,16 @@ impl Labels {
                     format!("Aggregate by ({})", keys.iter().map(|key| &self.0[key]).join(", "));
                 for aggregate in aggregates {
                     let argument =
-                        aggregate.argument.map_or("*".to_owned(), |id| self.0[&id].clone());
+                        aggregate.arguments.first().map_or("*", |id| &self.0[id]).to_owned();
+                    let filter = aggregate
+                        .filter
+                        .iter()
+                        .map(|id| format!(" filter {}", self.0[id]))
+                        .join("");
                     let distinct = if aggregate.distinct { "DISTINCT " } else { "" };
                     let (column, function) =
                         (self.define(&aggregate.column), aggregate.function.name());
-                    write!(line, ", {column} = {function}({distinct}{argument})").unwrap();
+                    write!(line, ", {column} = {function}({distinct}{argument}){filter}").unwrap();
                 }
                 line
             }

@@ -1,82 +1,120 @@
-//! What every part of one query's execution shares.
+//! What a job knows: its query, the plan node that it works for, and when its time slice ends.
 
-use sigla_kernels::{Isa, Pool};
-use sigla_planner::Scalar;
+use std::future::poll_fn;
+use std::ops::Deref;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 
+use super::kernel::Kernel;
 use super::memory::Reservation;
-use super::meter::Meter;
-use super::tables::Tables;
+use super::meter::{Meter, StageMeter, timed};
+use super::query::Query;
+use super::scheduler::{BoxFuture, Job};
 use crate::Result;
-use crate::control::Leash;
-use crate::kernel::Kernel;
-use crate::threads::Threads;
 
-/// Copying this many batches takes about as long as one takes in a pipeline.
-const BATCHES_PER_PART: usize = 8;
-
-/// Everything that a plan needs in order to run.
-#[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
-    pub isa: Isa,
-    pub threads: &'a Threads,
-    pub tables: &'a dyn Tables,
-    pub parameters: &'a [Scalar],
-    /// The most rows that a source puts in one batch.
-    pub batch_rows: usize,
-    pub leash: &'a Leash,
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub query: Arc<Query>,
     /// The meter of the plan node at work.
-    pub meter: &'a Meter,
+    pub meter: Meter,
+    pub(super) stage: Option<Arc<StageMeter>>,
+    /// Whether other threads are busy with work of the same kind, so that forking gains nothing.
+    pub(super) is_serial: bool,
+    /// In nanoseconds from the query's start.
+    slice_end: Arc<AtomicU64>,
 }
 
-impl Context<'_> {
-    /// With only the threads that are worth using for this many rows.
-    pub fn for_rows(self, rows: usize) -> Self {
-        Self { threads: self.threads.for_rows(rows), ..self }
+impl Deref for Context {
+    type Target = Query;
+
+    fn deref(&self) -> &Query {
+        &self.query
+    }
+}
+
+impl Context {
+    /// Queues a query's first job. Nothing runs until someone steps.
+    pub fn start<F>(query: &Arc<Query>, root: impl FnOnce(Self) -> F)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let (meter, slice_end) = Default::default();
+        let context =
+            Self { query: query.clone(), meter, stage: None, is_serial: false, slice_end };
+        query.scheduler.start(context.clone().sliced(Box::pin(root(context))));
+        query.control.watch(&query.scheduler);
     }
 
-    /// The same for a pass that only copies or translates its rows.
-    pub fn for_copying(self, rows: usize) -> Self {
-        self.for_rows(rows / BATCHES_PER_PART)
+    pub fn with_meter(&self, meter: &Meter) -> Self {
+        Self { meter: meter.clone(), ..self.clone() }
     }
 
-    /// [`Threads::map`], which stops between items if the query must.
-    pub fn map<T: Send, R: Send>(
-        self,
-        items: impl IntoIterator<Item = T>,
-        work: impl Fn(T) -> Result<R> + Sync,
-    ) -> Result<Vec<R>> {
-        self.threads.map(items, |item| self.leash.check().and_then(|()| work(item)))
+    /// For work that one of many parallel jobs does by itself.
+    pub fn serial(&self) -> Self {
+        Self { is_serial: true, stage: None, ..self.clone() }
     }
 
-    pub fn allows(self, kernel: Kernel) -> bool {
-        self.leash.forced().allows(kernel)
+    /// Starts a job, which ends if its handle is dropped.
+    pub fn spawn<T: Send + 'static>(&self, job: impl FnOnce(Self) -> BoxFuture<T>) -> Job<T> {
+        self.scheduler.spawn(self.job(job))
+    }
+
+    pub(super) fn job<T: 'static>(&self, job: impl FnOnce(Self) -> BoxFuture<T>) -> BoxFuture<T> {
+        let context = Self { slice_end: Arc::default(), ..self.clone() };
+        Box::pin(context.clone().sliced(job(context)))
+    }
+
+    /// Starts a time slice whenever `future` is polled.
+    async fn sliced<T>(self, mut future: BoxFuture<T>) -> Result<T> {
+        let sliced = poll_fn(|cx| {
+            let end = self.started.elapsed().saturating_add(self.control.time_slice());
+            self.slice_end.store(end.as_nanos().try_into().unwrap_or(u64::MAX), Relaxed);
+            future.as_mut().poll(cx)
+        });
+        timed(self.stage.as_ref().map(|stage| &stage.total), pin!(sliced)).await
+    }
+
+    /// Gives the thread back if the job's time is up. Every loop over batches or partitions awaits
+    /// this, and needs no other check for cancellation: a query that stops resumes no job.
+    pub async fn tick(&self) {
+        let is_up = self.started.elapsed().as_nanos() as u64 >= self.slice_end.load(Relaxed);
+        let mut must_yield = is_up || self.scheduler.is_stopping();
+        if is_up && self.scheduler.has_work() {
+            self.query.share_with_pool();
+        }
+        poll_fn(|cx| match std::mem::take(&mut must_yield) {
+            true => {
+                cx.waker().wake_by_ref();
+                Poll::Pending
+            }
+            false => Poll::Ready(()),
+        })
+        .await
+    }
+
+    pub fn allows(&self, kernel: Kernel) -> bool {
+        self.control.forced().allows(kernel)
+    }
+
+    pub fn forces(&self, kernel: Kernel) -> bool {
+        self.control.forced().has(kernel)
     }
 
     /// Whether the budget would grant `bytes` now.
-    pub fn could_reserve(self, bytes: usize) -> bool {
-        Reservation::new(self.leash.budget(), &Meter::default()).grow(bytes).is_ok()
+    pub fn could_reserve(&self, bytes: usize) -> bool {
+        Reservation::new(self.control.budget(), &Meter::default()).grow(bytes).is_ok()
     }
 
     /// A reservation of no bytes yet.
-    pub fn reservation(self) -> Reservation {
-        Reservation::new(self.leash.budget(), self.meter)
-    }
-}
-
-impl Pool for Context<'_> {
-    fn threads(&self) -> usize {
-        self.threads.count()
+    pub fn reservation(&self) -> Reservation {
+        Reservation::new(self.control.budget(), &self.meter)
     }
 
-    fn run(&self, threads: usize, task: &(dyn Fn() + Sync)) {
-        self.threads.run(threads, task);
-    }
-
-    fn part_rows(&self) -> usize {
-        self.batch_rows * BATCHES_PER_PART
-    }
-
-    fn is_cancelled(&self) -> bool {
-        self.leash.check().is_err()
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation> {
+        let mut memory = self.reservation();
+        memory.grow(bytes).map(|()| memory)
     }
 }

@@ -1,188 +1,217 @@
-//! Running a stream's pipelines as tasks that can pause after any step.
-//!
-//! A task never waits. When its sink is full or its wave is used up it returns, and the thread that
-//! drives the query decides what happens next. So a query cannot deadlock a pool that it shares.
+//! The loop that moves a pipeline's batches from its source to its sink.
 
-use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::task::{Poll, ready};
 
-use super::Context;
-use super::meter::Meter;
-use super::pipeline::{Metered, Origin, Pipeline, Reader, Sink, Source, Stream, Worker};
+use async_lock::MutexGuard;
+use parking_lot::Mutex;
+use sigla_kernels::{Arena, Scratch};
+
+use super::context::Context;
+use super::fork::reclaim;
+use super::meter::{Meter, Step};
+use super::pipeline::{Flow, Morsel, Operator, Pipeline, Sink, Source, Stream, Worker};
+use super::scheduler::Job;
 use crate::Result;
+use crate::vector::Batch;
 
-/// Pushes every row into `sink`, and gives the state of each thread that took part.
-pub(super) fn drain<S: Sink>(
+/// Most sources give a morsel at once, and then waiting for one's turn is faster than sleeping.
+const SPINS: usize = 200;
+
+/// Pushes every row into `sink`. `locals` has the state of each job that has taken part, and any
+/// that it has already are used first.
+pub(crate) async fn drain<S: Sink>(
     stream: Stream,
-    sink: &S,
-    context: Context<'_>,
-) -> Result<Vec<S::Local>> {
-    let (mut driver, mut locals) = (Driver::new(stream), Vec::new());
-    while driver.round(sink, &mut locals, context)? {}
-    Ok(locals)
-}
-
-pub(super) struct Driver {
-    /// The first is running.
-    pipelines: VecDeque<Pipeline>,
-    wave: Option<Wave>,
-    finished_waves: usize,
-    /// The running pipeline's. They outlast a wave, so that workers keep what they have learnt.
-    tasks: Vec<Task>,
-}
-
-struct Wave {
-    source: Arc<dyn Source>,
-    number: usize,
-    morsels: usize,
-    rows: usize,
-    claimed: AtomicUsize,
-    failed: AtomicBool,
-}
-
-impl Driver {
-    pub fn new(stream: Stream) -> Self {
-        Self {
-            pipelines: stream.pipelines.into(),
-            wave: None,
-            finished_waves: 0,
-            tasks: Vec::new(),
-        }
-    }
-
-    /// Runs the tasks until all have paused, and says whether there may be more to do. Each task
-    /// keeps to one of `locals`.
-    pub fn round<S: Sink>(
-        &mut self,
-        sink: &S,
-        locals: &mut Vec<S::Local>,
-        context: Context<'_>,
-    ) -> Result<bool> {
-        context.leash.check()?;
-        let Some(pipeline) = self.pipelines.front_mut() else { return Ok(false) };
-        let wave = match &mut self.wave {
-            Some(wave) => &*wave,
-            None => {
-                match pipeline.feed.0.next_wave(Context { meter: &pipeline.feed.1, ..context })? {
-                    Some(source) => self.wave.insert(Wave::new(source, self.finished_waves)),
-                    None => {
-                        self.tasks.clear();
-                        self.pipelines.pop_front();
-                        return Ok(true);
-                    }
-                }
+    sink: &Arc<S>,
+    locals: &mut Vec<S::Local>,
+    context: &Context,
+) -> Result<()> {
+    let mut morsels = 0;
+    for Pipeline { source, source_meter, operators } in stream.pipelines {
+        let run = Arc::new(Run {
+            claims: async_lock::Mutex::new(Claims { source: Some(source), morsels }),
+            source_meter,
+            operators,
+            sink: sink.clone(),
+            idle_locals: Mutex::new(std::mem::take(locals)),
+            step: Step::new(context.stage.as_deref()),
+        });
+        // The first job starts the others, once it sees that there is enough for them to do.
+        let mut others = Vec::new();
+        let mut widen = |backlog| {
+            if others.is_empty() {
+                others = run.fork(context.jobs_for(backlog) - 1, context);
             }
         };
-        let tasks = context.threads.for_rows(wave.rows).count().min(wave.morsels);
-        while self.tasks.len() < tasks {
-            self.tasks.push(Task::new(pipeline));
+        run.work(context, &mut widen).await?;
+        for other in others {
+            other.await;
         }
-        while locals.len() < tasks {
-            locals.push(sink.local()?);
-        }
-        context.threads.map(self.tasks.iter_mut().zip(locals).take(tasks), |(task, local)| {
-            let mut step = || task.step(wave, sink, local, context);
-            while step().inspect_err(|_| wave.failed.store(true, Relaxed))? == Step::Progress {}
-            Ok(())
-        })?;
-        let morsels = wave.morsels;
-        if self.frontier().1 >= morsels {
-            self.tasks.iter_mut().for_each(|task| task.reader = None);
-            (self.wave, self.finished_waves) = (None, self.finished_waves + 1);
-        }
-        Ok(true)
+        let run = reclaim(run)?;
+        (morsels, *locals) = (run.claims.into_inner().morsels, run.idle_locals.into_inner());
     }
-
-    /// The first morsel that may still give rows.
-    pub fn frontier(&self) -> Origin {
-        let unclaimed = self.wave.as_ref().map_or(0, |wave| wave.claimed.load(Relaxed));
-        (
-            self.finished_waves,
-            self.tasks.iter().filter_map(|task| task.morsel).fold(unclaimed, usize::min),
-        )
-    }
+    Ok(())
 }
 
-impl Wave {
-    fn new(source: Arc<dyn Source>, number: usize) -> Self {
-        let sizes = source.morsels();
-        let (claimed, failed) = Default::default();
-        Self { source, number, morsels: sizes.len(), rows: sizes.iter().sum(), claimed, failed }
-    }
-}
-
-#[derive(PartialEq)]
-enum Step {
-    Progress,
-    Paused,
-}
-
-/// One thread's share of a pipeline. It can go on later on any thread.
-struct Task {
+/// What the jobs of one pipeline share.
+struct Run<S: Sink> {
+    claims: async_lock::Mutex<Claims>,
     source_meter: Meter,
-    reader: Option<Box<dyn Reader>>,
-    workers: Vec<Metered<Box<dyn Worker>>>,
-    morsel: Option<usize>,
-    /// How many workers, from the first, may have more output for their last input.
-    busy: usize,
+    operators: Vec<(Operator, Meter)>,
+    sink: Arc<S>,
+    idle_locals: Mutex<Vec<S::Local>>,
+    step: Step,
 }
 
-impl Task {
-    fn new(pipeline: &Pipeline) -> Self {
-        let workers = pipeline
-            .operators
-            .iter()
-            .map(|(operator, meter)| (operator.clone().worker(), meter.clone()));
-        Self {
-            source_meter: pipeline.feed.1.clone(),
-            reader: None,
-            workers: workers.collect(),
-            morsel: None,
-            busy: 0,
-        }
+struct Claims {
+    /// Gone once it has ended or failed.
+    source: Option<Box<dyn Source>>,
+    /// How many the stream has given.
+    morsels: usize,
+}
+
+/// A morsel's number, the morsel, and the source's backlog after it.
+type Claim = (usize, Result<Box<dyn Morsel>>, usize);
+
+/// What one job owns.
+struct Driver<S: Sink> {
+    /// For each operator: its worker, its input, and whether it has more output for that.
+    workers: Vec<(Box<dyn Worker>, Batch, Flow)>,
+    /// What goes to the sink.
+    output: Batch,
+    local: S::Local,
+}
+
+impl<S: Sink> Run<S> {
+    fn fork(self: &Arc<Self>, count: usize, context: &Context) -> Vec<Job<()>> {
+        context.fork(count, |context| {
+            let run = self.clone();
+            Box::pin(async move { run.work(&context, &mut |_| ()).await })
+        })
     }
 
-    /// Claims a morsel, or moves one batch as far as it goes.
-    fn step<S: Sink>(
-        &mut self,
-        wave: &Wave,
-        sink: &S,
-        local: &mut S::Local,
-        context: Context<'_>,
-    ) -> Result<Step> {
-        context.leash.check()?;
-        if wave.failed.load(Relaxed) || !sink.wants_batch(local) {
-            return Ok(Step::Paused);
-        }
-        let reader = self.reader.get_or_insert_with(|| wave.source.clone().reader());
-        let Some(morsel) = self.morsel else {
-            let claimed = sink.wants_morsel().then(|| wave.claimed.fetch_add(1, Relaxed));
-            self.morsel = claimed.filter(|morsel| *morsel < wave.morsels);
-            let Some(morsel) = self.morsel else { return Ok(Step::Paused) };
-            self.source_meter.time(|| reader.open(morsel))?;
-            return Ok(Step::Progress);
-        };
-        let mut next = match self.workers[..self.busy].last_mut() {
-            Some((worker, meter)) => meter.time(|| worker.resume())?,
-            None => self.source_meter.time(|| reader.next())?,
-        };
-        while let Some(batch) = next {
-            if batch.rows == 0 {
-                return Ok(Step::Progress);
-            }
-            let Some((worker, meter)) = self.workers.get_mut(self.busy) else {
-                context.meter.time(|| sink.consume(local, (wave.number, morsel), batch))?;
-                return Ok(Step::Progress);
+    async fn work(&self, context: &Context, widen: &mut (dyn FnMut(usize) + Send)) -> Result<()> {
+        let (mut driver, mut arena, serial) = (None, Arena::default(), context.serial());
+        while let Some((number, morsel, backlog)) = self.claim().await {
+            widen(backlog);
+            let read = async {
+                let driver = match &mut driver {
+                    Some(driver) => driver,
+                    None => driver.insert(self.driver()?),
+                };
+                self.read(number, &mut *morsel?, driver, &mut arena, &serial).await
             };
-            next = meter.time(|| worker.push(batch))?;
-            self.busy += 1;
+            let error = self.step.timed(pin!(read)).await.err();
+            let has_failed = error.is_some();
+            self.sink.end_morsel(number, error)?;
+            if has_failed {
+                break;
+            }
         }
-        match self.busy.checked_sub(1) {
-            Some(busy) => self.busy = busy,
-            None => self.morsel = None,
+        self.idle_locals.lock().extend(driver.map(|driver: Driver<S>| driver.local));
+        Ok(())
+    }
+
+    async fn claim(&self) -> Option<Claim> {
+        let mut claims = self.lock().await;
+        let source = claims.source.as_mut()?;
+        let morsel =
+            poll_fn(|cx| self.source_meter.time(|| source.poll_next(cx))).await.transpose();
+        let backlog = source.backlog();
+        claims.source.take_if(|_| !matches!(morsel, Some(Ok(_))));
+        claims.morsels += usize::from(morsel.is_some());
+        morsel.map(|morsel| (claims.morsels - 1, morsel, backlog))
+    }
+
+    async fn lock(&self) -> MutexGuard<'_, Claims> {
+        for _ in 0..SPINS {
+            match self.claims.try_lock() {
+                Some(claims) => return claims,
+                None => std::hint::spin_loop(),
+            }
         }
-        Ok(Step::Progress)
+        self.claims.lock().await
+    }
+
+    fn driver(&self) -> Result<Driver<S>> {
+        let idle = self.idle_locals.lock().pop();
+        let workers = self.operators.iter().map(|(make, _)| (make(), Batch::default(), Flow::Done));
+        let local = idle.map_or_else(|| self.sink.local(), Ok)?;
+        Ok(Driver { workers: workers.collect(), output: Batch::default(), local })
+    }
+
+    async fn read(
+        &self,
+        number: usize,
+        morsel: &mut dyn Morsel,
+        driver: &mut Driver<S>,
+        arena: &mut Arena,
+        context: &Context,
+    ) -> Result<()> {
+        let mut flow = Flow::More;
+        while flow == Flow::More || driver.last_busy().is_some() {
+            self.sink.make_room(&mut driver.local, number, context).await?;
+            poll_fn(|cx| {
+                let scratch = arena.scratch(context.isa);
+                let first = match driver.last_busy() {
+                    Some(busy) => busy,
+                    None => {
+                        let out =
+                            driver.workers.first_mut().map_or(&mut driver.output, |it| &mut it.1);
+                        out.clear();
+                        let read = || morsel.poll_next(cx, context, scratch, out);
+                        flow = ready!(self.source_meter.time(read))?;
+                        0
+                    }
+                };
+                Poll::Ready(self.push(driver, first, number, scratch, context))
+            })
+            .await?;
+            context.tick().await;
+        }
+        Ok(())
+    }
+
+    /// Moves one batch from the worker `first` as far as it goes.
+    fn push(
+        &self,
+        driver: &mut Driver<S>,
+        first: usize,
+        number: usize,
+        scratch: Scratch<'_>,
+        context: &Context,
+    ) -> Result<()> {
+        let mut workers = &mut driver.workers[first..];
+        for (_, meter) in &self.operators[first..] {
+            let Some(((worker, input, flow), later)) = workers.split_first_mut() else { break };
+            if input.rows == 0 {
+                return Ok(());
+            }
+            let out = later.first_mut().map_or(&mut driver.output, |next| &mut next.1);
+            out.clear();
+            *flow = meter.time(|| match flow {
+                Flow::More => worker.resume(input, out, scratch),
+                Flow::Done => worker.push(input, out, scratch),
+            })?;
+            if *flow == Flow::Done {
+                // Its buffers go back to the arena while they are still in the cache.
+                input.clear();
+            }
+            workers = later;
+        }
+        if driver.output.rows > 0 {
+            let Driver { local, output, .. } = driver;
+            context.meter.time(|| self.sink.consume(local, number, output, scratch))?;
+            output.clear();
+        }
+        Ok(())
+    }
+}
+
+impl<S: Sink> Driver<S> {
+    fn last_busy(&self) -> Option<usize> {
+        self.workers.iter().rposition(|(.., flow)| *flow == Flow::More)
     }
 }

@@ -1,26 +1,34 @@
 //! What is known of a stream's columns before its first batch.
 
+use std::sync::{Arc, OnceLock};
+
 use arrow_schema::DataType;
 use hashbrown::HashMap;
 use sigla_planner::physical::Output;
 use sigla_planner::{Column, ColumnId};
 
-use crate::vector::Domain;
+use crate::vector::{Domain, Vector};
 use crate::{Error, Result};
+
+/// Searching this many columns is faster than hashing them.
+const SEARCHED_FIELDS: usize = 32;
 
 /// One column of a stream.
 #[derive(Clone, Debug)]
-pub(super) struct Field {
+pub(crate) struct Field {
     pub column: Column,
     /// If there is one, it holds every value of every batch, whatever that batch's own encoding.
     pub domain: Option<Domain>,
+    /// Whether its strings and dictionaries stay in memory anyway, as a table's do. Keeping some of
+    /// its rows then costs only their views or codes.
+    pub is_resident: bool,
 }
 
 /// The columns of a stream's batches, in order.
 #[derive(Clone, Debug)]
-pub(super) struct Layout {
-    fields: Vec<Field>,
-    positions: HashMap<ColumnId, usize>,
+pub(crate) struct Layout {
+    fields: Arc<[Field]>,
+    positions: OnceLock<Arc<HashMap<ColumnId, usize>>>,
     /// About how many rows there will be.
     pub rows: usize,
 }
@@ -28,6 +36,11 @@ pub(super) struct Layout {
 impl Field {
     pub fn data_type(&self) -> &DataType {
         &self.column.data_type
+    }
+
+    /// Whether the strings or the dictionary of this batch of the column outlast the batch anyway.
+    pub fn keeps_alive(&self, vector: &Vector) -> bool {
+        self.is_resident || self.domain.is_some() && vector.codes().is_some()
     }
 
     /// The column once an outer join has padded it.
@@ -38,18 +51,17 @@ impl Field {
 
 impl From<Column> for Field {
     fn from(column: Column) -> Self {
-        Self { column, domain: None }
+        Self { column, domain: None, is_resident: false }
     }
 }
 
 impl Layout {
-    pub fn new(fields: Vec<Field>, rows: usize) -> Self {
-        let positions = fields
-            .iter()
-            .enumerate()
-            .map(|(position, field)| (field.column.id, position))
-            .collect();
-        Self { fields, positions, rows }
+    pub fn new(fields: impl IntoIterator<Item = Field>, rows: usize) -> Self {
+        Self { fields: fields.into_iter().collect(), positions: OnceLock::new(), rows }
+    }
+
+    pub fn with_rows(&self, rows: usize) -> Self {
+        Self { rows, ..self.clone() }
     }
 
     pub fn fields(&self) -> &[Field] {
@@ -57,7 +69,11 @@ impl Layout {
     }
 
     pub fn find(&self, id: ColumnId) -> Option<usize> {
-        self.positions.get(&id).copied()
+        let mut ids = self.fields.iter().map(|field| field.column.id);
+        if ids.len() <= SEARCHED_FIELDS {
+            return ids.position(|own| own == id);
+        }
+        self.positions.get_or_init(|| Arc::new(ids.zip(0..).collect())).get(&id).copied()
     }
 
     pub fn position(&self, id: ColumnId) -> Result<usize> {
@@ -75,9 +91,6 @@ impl Layout {
 
     /// The layout of just these columns.
     pub fn pick(&self, positions: &[usize]) -> Self {
-        Self::new(
-            positions.iter().map(|position| self.fields[*position].clone()).collect(),
-            self.rows,
-        )
+        Self::new(positions.iter().map(|position| self.fields[*position].clone()), self.rows)
     }
 }

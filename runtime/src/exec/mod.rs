@@ -1,44 +1,68 @@
-//! Runs a physical plan: pipelines of a source, operators and a sink, on one thread or many.
+//! Runs a query's work as short steps, on whichever threads offer. It knows no operator.
+//!
+//! A query is a graph of [stages](stage). A stage pushes the batches of a [`Stream`] into a
+//! [`Sink`], and may then merge, sort or index what that holds. Both kinds of work are forked into
+//! jobs, which are ordinary futures: one gives its thread back by awaiting, when its time slice ends
+//! or it needs something that is not there yet. The [scheduler] has the queue of jobs that can go on,
+//! and any thread that calls its `step` runs the next. The reader of the result, sigla's
+//! [pool] and a host's own scheduler are three such callers.
 //!
 //! ```text
-//! meter, memory, context,
-//! tables, layout                what a query and a stream know
-//! pipeline, driver              the parts of a pipeline, and the tasks that run them
-//! collect, concat, replay,
-//! cursor                        a stream's rows all at once, or a few at a time
-//! expr, filter, keys            expressions, predicates and keys on batches
-//! project, scan, unnest,
-//! aggregate, join, sort         the operators
-//! compile, output, execution    from a plan to pipelines, and from batches to Arrow
+//! scheduler, query, pool        jobs, and the threads that step them
+//! stage, context, fork          what a job knows, and how it starts others
+//! layout, pipeline, driver      the parts of a pipeline, and the loop that runs them
+//! channel, ordered              batches in order, with back-pressure
+//! control, memory, kernel       a session's limits and overrides
+//! meter, profile                measuring
+//! threads                       plain parallel loops, for loads and writes
 //! ```
 
-mod aggregate;
-mod collect;
-mod compile;
-mod concat;
+mod channel;
 mod context;
-mod cursor;
+mod control;
 mod driver;
-mod execution;
-mod expr;
-mod filter;
-mod join;
-mod keys;
+mod fork;
+mod kernel;
 mod layout;
 mod memory;
 mod meter;
-mod output;
+#[cfg(test)]
+mod model;
+mod ordered;
+mod park;
 mod pipeline;
-mod project;
-mod replay;
-mod scan;
-mod sort;
-mod tables;
-mod unnest;
+mod pool;
+mod profile;
+mod query;
+mod scheduler;
+mod stage;
+mod threads;
 
-pub(crate) use context::Context;
-pub(crate) use execution::Execution;
-pub(crate) use memory::Reservation;
-use meter::Meter;
-pub(crate) use output::schema as result_schema;
-pub(crate) use tables::{SegmentFeed, Segments, Tables};
+/// What the scheduler and the channel lock with. Their model test puts shuttle's in its place.
+mod sync {
+    pub use std::sync::atomic;
+
+    pub use parking_lot::Mutex;
+}
+
+pub(crate) use self::channel::Channel;
+pub(crate) use self::context::Context;
+pub use self::control::Cancellation;
+pub(crate) use self::control::{Control, Controls};
+pub(crate) use self::driver::drain;
+pub(crate) use self::fork::reclaim;
+pub(crate) use self::kernel::Forced;
+pub use self::kernel::Kernel;
+pub(crate) use self::layout::{Field, Layout};
+pub(crate) use self::memory::Reservation;
+pub use self::memory::{MemoryBudget, MemoryLimit};
+pub(crate) use self::meter::Meter;
+pub(crate) use self::ordered::{rows_ahead, send_all};
+pub(crate) use self::park::Parker;
+pub(crate) use self::pipeline::{Flow, Morsel, Sink, Source, Stream, Worker};
+pub(crate) use self::pool::Pool;
+pub use self::profile::{OperatorProfile, Profile, StageProfile};
+pub(crate) use self::query::{Query, Resources};
+pub(crate) use self::scheduler::{BoxFuture, Job, Turn, boxed};
+pub(crate) use self::stage::run_stages;
+pub(crate) use self::threads::{Threads, stretches};

@@ -18,6 +18,7 @@ mod options;
 mod parquet;
 mod partitions;
 mod schema;
+pub(crate) mod switch;
 mod validate;
 mod write;
 

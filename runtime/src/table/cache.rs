@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use super::encode::Merged;
 use super::version::{Stamp, Version};
 use crate::Result;
-use crate::config::DictionaryLimits;
+use crate::table::DictionaryLimits;
 
 /// The newest global dictionary of each column. The least recently used go first.
 #[derive(Debug)]

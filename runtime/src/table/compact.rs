@@ -14,8 +14,8 @@ use super::load::{batch_of, runs};
 use super::state::{NewRows, OnDuplicate, State};
 use super::store::Sealed;
 use crate::Result;
-use crate::control::Leash;
-use crate::threads::Threads;
+use crate::exec::Control;
+use crate::exec::Threads;
 use crate::vector::{Segment, Selection};
 
 /// How many keys are pointed at their moved rows before lookups get a turn.
@@ -37,7 +37,7 @@ pub(super) fn seal_tail(table: &Table) -> Result<()> {
 }
 
 /// Rewrites segments until none is wasteful, and few are small.
-pub(super) fn as_needed(table: &Table, leash: &Leash) -> Result<()> {
+pub(super) fn as_needed(table: &Table, control: &Control) -> Result<()> {
     loop {
         let (positions, run, encoder) = {
             let state = table.state();
@@ -49,7 +49,7 @@ pub(super) fn as_needed(table: &Table, leash: &Leash) -> Result<()> {
             let run = segments[positions.clone()].iter().copied().cloned().collect_vec();
             (positions, run, table.encoder(others.copied()))
         };
-        leash.check()?;
+        control.check()?;
         let segment = rewrite(&encoder, &run, table.config.writer_threads())?;
         let slot = segment.map(|segment| move_rows(table, segment)).transpose()?;
         let mut state = table.state_mut();
@@ -82,7 +82,7 @@ fn rewrite(encoder: &Encoder, run: &[Sealed], threads: &Threads) -> Result<Optio
     let live_rows = |isa: Isa, sealed: &Sealed| {
         let batch = batch_of(&sealed.rows.segment);
         match &sealed.rows.live {
-            Some(mask) => batch.pick(isa, &Selection::Mask { start: 0, mask }),
+            Some(mask) => batch.pick(isa.into(), &Selection::Mask { start: 0, mask }),
             None => Ok(batch),
         }
     };
@@ -112,22 +112,22 @@ fn move_rows(table: &Table, segment: Segment) -> Result<usize> {
 }
 
 /// Rewrites every segment, so that the table is as a bulk load of its live rows would leave it.
-pub(super) fn fully(table: &Table, leash: &Leash) -> Result<()> {
+pub(super) fn fully(table: &Table, control: &Control) -> Result<()> {
     seal_tail(table)?;
     let (config, encoder) = (&table.config, table.encoder(std::iter::empty()));
     let old = table.state().store.segments().cloned().collect_vec();
     let runs = runs(old, |sealed| sealed.size, config.segment_rows);
     let threads = config.writer_threads();
     let segments = threads.map(runs, |run| {
-        leash.check()?;
+        control.check()?;
         rewrite(&encoder, &run, &Threads::Caller)
     })?;
     let mut segments = segments.into_iter().flatten().collect_vec();
-    encode::share(&encoder, &mut segments, threads, leash)?;
+    encode::share(&encoder, &mut segments, threads, control)?;
 
     let mut next = State::new(&table.definition, config);
     next.apply(&table.definition, &[], NewRows::Many(segments), OnDuplicate::Fail)?;
-    leash.check()?;
+    control.check()?;
     let mut state = table.state_mut();
     (next.stamp, next.is_retired) = (state.stamp, state.is_retired);
     next.stamp.epoch += 1;

@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 use sigla_planner::{DictionaryStatus, TableDefinition};
 
 use super::cache::DictionaryCache;
-use super::columns::check_definition;
 use super::encode::{self, Encoder, Merged};
 use super::state::State;
 use super::store::Sealed;
 use super::version::Version;
-use crate::config::Config;
+use crate::source::check_definition;
+use crate::table::Config;
 use crate::{Error, Result};
 
 #[derive(Debug)]

@@ -14,8 +14,8 @@ use sigla_planner::TableDefinition;
 
 use super::store::{RowId, Store};
 use crate::Result;
-use crate::value_ref::ValueRef;
 use crate::vector::Integers;
+use crate::vector::ValueRef;
 
 #[derive(Debug)]
 pub(super) struct Index {

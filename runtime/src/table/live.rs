@@ -23,15 +23,15 @@ pub(super) fn extremes(
 ) -> Result<Option<(Scalar, Scalar)>> {
     let of_segment = |rows: &LiveSegment| {
         if rows.live.is_none() {
-            return Ok(rows.segment.columns[column].extremes.clone());
+            return Ok(rows.segment.columns[column].zone_map.range.clone());
         }
         let values = values(isa, rows, column)?;
-        if values.nulls(isa)?.map_or(0, |nulls| nulls.null_count()) == values.len() {
+        if values.nulls(isa.into())?.map_or(0, |nulls| nulls.null_count()) == values.len() {
             return Ok(None);
         }
         // Decoded, the values have no bounds but their own.
-        let plain = Vector::Plain(values.to_array(isa)?);
-        encode::extremes(&plain.integers(isa)?.map_or(plain, Vector::Integers), data_type)
+        let plain = Vector::Plain(values.to_array(isa.into())?);
+        encode::extremes(&plain.integers(isa.into())?.map_or(plain, Vector::Integers), data_type)
     };
     let parts: Vec<_> = segments.iter().map(of_segment).try_collect()?;
     Ok(encode::widest(parts.iter().flatten()))
@@ -48,15 +48,19 @@ pub(super) fn codes(
     dictionary: &Arc<Dictionary>,
 ) -> Result<Mask> {
     let mut used = Mask::none(dictionary.absent_code() + 1);
-    let mut translator = Translator::new(isa, dictionary);
+    let mut translator = Translator::new(dictionary);
     for rows in segments {
         let mut strings = values(isa, rows, column)?;
         if let Vector::CodedLists { lists, dictionary } = strings {
             let valid = arrow_arith::boolean::is_not_null(&lists)?;
             let lists = Vector::trim_lists(&arrow_select::filter::filter(&lists, &valid)?)?;
-            strings = Vector::from_keys(isa, lists.values().as_primitive(), dictionary)?;
+            strings = Vector::from_keys(isa.into(), lists.values().as_primitive(), dictionary)?;
         }
-        translator.codes(&strings)?.codes().iter().for_each(|code| used.set(code, true));
+        translator
+            .codes(isa.into(), &strings)?
+            .codes()
+            .iter()
+            .for_each(|code| used.set(code, true));
         if used.slice(0..dictionary.len()).count(isa) == dictionary.len() {
             break;
         }
@@ -68,5 +72,5 @@ fn values(isa: Isa, rows: &LiveSegment, column: usize) -> Result<Vector> {
     let all = &rows.segment.columns[column].vector;
     rows.live
         .as_ref()
-        .map_or(Ok(all.clone()), |mask| Selection::Mask { start: 0, mask }.of(isa, all))
+        .map_or(Ok(all.clone()), |mask| Selection::Mask { start: 0, mask }.of(isa.into(), all))
 }

@@ -4,11 +4,11 @@ use arrow_array::{Array, RecordBatch};
 use itertools::Itertools;
 use sigla_planner::{TableDefinition, types};
 
-use super::columns::{check_columns, conform};
 use super::encode::{self, Encoder};
 use crate::Result;
-use crate::control::Leash;
-use crate::threads::Threads;
+use crate::exec::Control;
+use crate::exec::Threads;
+use crate::source::{check_columns, conform};
 use crate::vector::{Batch, Segment, Vector};
 
 /// Batches in the order of their rows.
@@ -25,7 +25,7 @@ pub(super) struct Loader<'a> {
     pub encoder: Encoder,
     pub segment_rows: usize,
     pub threads: &'a Threads,
-    pub leash: &'a Leash,
+    pub control: &'a Control,
 }
 
 impl Loader<'_> {
@@ -92,12 +92,12 @@ impl Loader<'_> {
                 }
                 self.segment(&run.iter().map(batch_of).collect_vec(), &Threads::Caller)
             })?;
-        encode::share(&self.encoder, &mut segments, self.threads, self.leash)?;
+        encode::share(&self.encoder, &mut segments, self.threads, self.control)?;
         Ok(segments)
     }
 
     fn segment(&self, pieces: &[Batch], threads: &Threads) -> Result<Segment> {
-        self.leash.check()?;
+        self.control.check()?;
         self.encoder.segment(&pieces.iter().collect_vec(), threads)
     }
 }

@@ -1,20 +1,19 @@
 //! Tables in memory: segments, versions, global dictionaries, primary keys and writes.
 //!
 //! ```text
-//! columns          what a batch must look like
 //! encode, load     batches -> segments
 //! store, index     the latest rows, and their keys
 //! version, cache   what a query holds, and its global dictionaries
 //! state, handle    the locks around those
-//! view, probe      reading
+//! view, scan, probe  reading
 //! dict_merge       a dictionary as StarRocks' text
 //! stage, write     writing
 //! compact          reclaiming space
 //! ```
 
 mod cache;
-mod columns;
 mod compact;
+mod config;
 mod dict_merge;
 mod encode;
 mod handle;
@@ -22,6 +21,7 @@ mod index;
 mod live;
 mod load;
 mod probe;
+mod scan;
 mod stage;
 mod state;
 mod store;
@@ -32,9 +32,7 @@ mod view;
 mod write;
 
 pub(crate) use cache::DictionaryCache;
-pub(crate) use columns::{
-    check_columns, check_definition, check_type, conform_column, normalize, position, unnamed,
-};
+pub(crate) use config::{Config, DictionaryLimits};
 pub(crate) use handle::Table;
 pub(crate) use load::Part;
 pub(crate) use probe::Probed;

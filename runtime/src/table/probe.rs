@@ -12,8 +12,8 @@ use sigla_planner::Scalar;
 
 use super::handle::Table;
 use super::store::{RowId, Store};
-use crate::row::Row;
-use crate::value_ref::ValueRef;
+use crate::vector::Row;
+use crate::vector::ValueRef;
 use crate::vector::{Batch, Integers, Selection, Vector};
 use crate::{Error, Result};
 
@@ -89,8 +89,9 @@ impl Table {
         if let Some(values) = values.collect::<Option<Vec<_>>>() {
             return array_of(isa, data_type, &values);
         }
-        let arrays = cells
-            .map(|(vector, row)| Selection::Range(row..row + 1).of(isa, vector)?.to_array(isa));
+        let arrays = cells.map(|(vector, row)| {
+            Selection::Range(row..row + 1).of(isa.into(), vector)?.to_array(isa.into())
+        });
         let arrays: Vec<_> = arrays.try_collect()?;
         Ok(arrow_select::concat::concat(&arrays.iter().map(AsRef::as_ref).collect_vec())?)
     }
@@ -116,7 +117,8 @@ fn array_of(isa: Isa, data_type: &DataType, values: &[ValueRef<'_>]) -> Result<A
         let is_valid = |value: &ValueRef<'_>| !matches!(value, ValueRef::Null);
         let nulls = (!values.iter().all(is_valid))
             .then(|| values.iter().map(is_valid).collect::<NullBuffer>());
-        return Integers::new(isa, data_type.clone(), words.into(), nulls).to_array();
+        return Integers::new(isa.into(), data_type.clone(), words.into(), nulls)
+            .to_array(isa.into());
     }
     let scalars: Vec<_> = values.iter().map(|value| value.to_scalar(data_type)).try_collect()?;
     Ok(Scalar::array_of(data_type, &scalars)?)

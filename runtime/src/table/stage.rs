@@ -4,13 +4,13 @@ use arrow_array::{ArrayRef, RecordBatch};
 use itertools::Itertools;
 use sigla_planner::TableDefinition;
 
-use super::columns;
 use super::handle::Table;
 use super::load::{Loader, Part};
 use super::state::NewRows;
 use super::store::Tail;
-use crate::control::Leash;
-use crate::threads::Threads;
+use crate::exec::Control;
+use crate::exec::Threads;
+use crate::source;
 use crate::vector::{Batch, Vector};
 use crate::{IntoBatch, Result};
 
@@ -19,14 +19,14 @@ impl Table {
         Tail::MAX_ROWS.min(self.config.segment_rows)
     }
 
-    fn loader<'a>(&'a self, threads: &'a Threads, leash: &'a Leash) -> Loader<'a> {
+    fn loader<'a>(&'a self, threads: &'a Threads, control: &'a Control) -> Loader<'a> {
         let encoder = self.encoder(self.state().store.segments());
         Loader {
             table: &self.definition,
             encoder,
             segment_rows: self.config.segment_rows,
             threads,
-            leash,
+            control,
         }
     }
 
@@ -35,23 +35,23 @@ impl Table {
         &self,
         batches: impl IntoIterator<Item: IntoBatch>,
         threads: &Threads,
-        leash: &Leash,
+        control: &Control,
     ) -> Result<NewRows> {
         let mut batches = batches.into_iter().map(IntoBatch::into_batch);
         let (mut first, mut rows) = (Vec::new(), 0);
         while let Some(batch) = batches.next().transpose()? {
-            columns::check_columns(&self.definition.name, self.definition.schema.fields(), &batch)?;
+            source::check_columns(&self.definition.name, self.definition.schema.fields(), &batch)?;
             rows += batch.num_rows();
             first.extend((batch.num_rows() > 0).then_some(batch));
             if rows > self.tail_capacity() {
                 let all = first.into_iter().map(Ok).chain(batches);
-                return Ok(NewRows::Many(self.loader(threads, leash).batches(all)?));
+                return Ok(NewRows::Many(self.loader(threads, control).batches(all)?));
             }
         }
         let plain = |batch: &RecordBatch| -> Result<Batch> {
-            let mut batch = columns::conform(&self.definition, batch)?;
+            let mut batch = source::conform(&self.definition, batch)?;
             for vector in &mut batch.columns {
-                *vector = Vector::Plain(vector.to_plain(self.config.isa)?);
+                *vector = Vector::Plain(vector.to_plain(self.config.isa.into())?);
             }
             Ok(batch)
         };
@@ -59,15 +59,15 @@ impl Table {
     }
 
     /// Like [`stage`](Self::stage), with each part on a thread of the pool.
-    pub fn stage_parts(&self, parts: Vec<Part<'_>>, leash: &Leash) -> Result<NewRows> {
-        Ok(NewRows::Many(self.loader(&self.config.threads, leash).parts(parts)?))
+    pub fn stage_parts(&self, parts: Vec<Part<'_>>, control: &Control) -> Result<NewRows> {
+        Ok(NewRows::Many(self.loader(&self.config.threads, control).parts(parts)?))
     }
 
     /// An array as plain values of one of the table's columns.
     pub(super) fn plain_column(&self, column: usize, array: &ArrayRef) -> Result<ArrayRef> {
         let field = self.definition.schema.field(column).clone().with_nullable(true);
-        let array = columns::conform_column(&self.definition.name, &field, array)?;
-        Vector::Plain(array).to_plain(self.config.isa)
+        let array = source::conform_column(&self.definition.name, &field, array)?;
+        Vector::Plain(array).to_plain(self.config.isa.into())
     }
 
     /// Checks that a batch has the primary key's columns, in order.
@@ -75,6 +75,6 @@ impl Table {
         let TableDefinition { name, schema, primary_key, .. } = &*self.definition;
         self.check_key_parts(keys.num_columns())?;
         let fields = primary_key.iter().map(|column| schema.fields()[*column].clone());
-        columns::check_columns(name, &fields.collect_vec(), keys)
+        source::check_columns(name, &fields.collect_vec(), keys)
     }
 }

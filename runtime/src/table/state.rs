@@ -10,7 +10,7 @@ use super::encode::Encoder;
 use super::index::Index;
 use super::store::{RowId, Store};
 use super::version::{Stamp, Version};
-use crate::config::Config;
+use crate::table::Config;
 use crate::vector::{Batch, Segment};
 use crate::{Error, Result};
 

@@ -8,7 +8,7 @@ use sigla_kernels::Mask;
 use sigla_kernels::probe;
 
 use super::load::Size;
-use crate::value_ref::ValueRef;
+use crate::vector::ValueRef;
 use crate::vector::{Batch, LiveSegment, Segment, SegmentColumn, Vector};
 use crate::{Error, Result};
 
@@ -103,7 +103,7 @@ impl Sealed {
     fn new(segment: Segment, live: Option<Arc<Mask>>, live_rows: usize) -> Self {
         let cells = segment.columns.iter().map(|column| {
             let buffer = match &column.vector {
-                Vector::Coded { codes, .. } => codes.buffer().clone(),
+                Vector::Coded { codes, .. } | Vector::Keyed { codes, .. } => codes.buffer().clone(),
                 Vector::Integers(integers) => integers.values.inner().clone(),
                 Vector::CodedLists { lists: array, .. } | Vector::Plain(array) => {
                     array.to_data().buffers().first().cloned().unwrap_or_default()

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use sigla_kernels::CodeSlice;
 
 use super::{Part, View, Writer};
-use crate::control::Controls;
-use crate::threads::Threads;
+use crate::exec::Controls;
+use crate::exec::Threads;
 use crate::vector::{LiveSegment, Vector};
 use crate::{Cancellation, Database, Error, TableOptions};
 
@@ -149,7 +149,7 @@ fn parts_keep_their_order_join_up_and_fail_together() {
     assert_eq!(segments.len(), 4);
     let values = segments.iter().flat_map(|rows| {
         let vector = &rows.segment.columns[0].vector;
-        vector.integers(database.config.isa).unwrap().unwrap().values.to_vec()
+        vector.integers(database.config.isa.into()).unwrap().unwrap().values.to_vec()
     });
     assert!(values.eq(0..30_000));
 }
@@ -157,7 +157,7 @@ fn parts_keep_their_order_join_up_and_fail_together() {
 #[test]
 fn loading_and_compaction_stop_when_cancelled() {
     let (database, cancellation) = (load(integers(9, Some), &[]), Cancellation::default());
-    let leash =
+    let control =
         Controls { cancellation: Some(cancellation.clone()), ..Controls::default() }.start();
     let (table, mut read) = (database.registry.get("t").unwrap(), 0);
     let batches = std::iter::repeat_n(integers(SEGMENT_ROWS as i64, Some), 9).inspect(|_| {
@@ -166,7 +166,7 @@ fn loading_and_compaction_stop_when_cancelled() {
             cancellation.cancel();
         }
     });
-    assert!(matches!(table.stage(batches, &Threads::Caller, &leash), Err(Error::Cancelled)));
+    assert!(matches!(table.stage(batches, &Threads::Caller, &control), Err(Error::Cancelled)));
     assert_eq!(read, 3);
-    assert!(matches!(Writer::new(&table, &leash).compact(), Err(Error::Cancelled)));
+    assert!(matches!(Writer::new(&table, &control).compact(), Err(Error::Cancelled)));
 }

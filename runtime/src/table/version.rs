@@ -8,8 +8,8 @@ use sigla_planner::Scalar;
 use super::encode::{self, Encoder, Merged};
 use super::store::{Store, Tail};
 use crate::Result;
-use crate::config::DictionaryLimits;
-use crate::threads::Threads;
+use crate::exec::Threads;
+use crate::table::DictionaryLimits;
 use crate::vector::{LiveSegment, SegmentColumn};
 
 /// Tells the versions of one table apart.
@@ -81,8 +81,10 @@ impl Version {
             let most_distinct = plain.map(|vector| vector.len()).sum::<usize>()
                 + dictionaries.map(|dictionary| dictionary.len()).sum::<usize>();
             Summary {
-                extremes: encode::widest(parts.clone().filter_map(|part| part.extremes.as_ref())),
-                nulls: parts.map(|part| part.null_count).sum(),
+                extremes: encode::widest(
+                    parts.clone().filter_map(|part| part.zone_map.range.as_ref()),
+                ),
+                nulls: parts.map(|part| part.zone_map.null_count).sum(),
                 most_distinct,
             }
         }))

@@ -4,25 +4,25 @@ use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use itertools::Itertools;
 use parking_lot::MutexGuard;
 
+use super::compact;
 use super::handle::Table;
 use super::state::{NewRows, OnDuplicate};
 use super::store::RowId;
-use super::{columns, compact};
-use crate::control::Leash;
-use crate::value_ref::ValueRef;
+use crate::exec::Control;
+use crate::vector::ValueRef;
 use crate::{Error, Result};
 
 /// The right to change a table. While it is held, the latest version stays the latest.
 pub(crate) struct Writer<'a> {
     table: &'a Table,
-    leash: &'a Leash,
+    control: &'a Control,
     _turn: MutexGuard<'a, ()>,
 }
 
 impl<'a> Writer<'a> {
     /// Waits for the table's other writers.
-    pub fn new(table: &'a Table, leash: &'a Leash) -> Self {
-        Self { table, leash, _turn: table.writer.lock() }
+    pub fn new(table: &'a Table, control: &'a Control) -> Self {
+        Self { table, control, _turn: table.writer.lock() }
     }
 
     /// Gives the number of rows added, with or without replacing another.
@@ -37,7 +37,7 @@ impl<'a> Writer<'a> {
     /// `named` columns. Gives the number of rows added.
     pub fn upsert(&self, batches: Vec<RecordBatch>, named: &[usize]) -> Result<usize> {
         let whole = batches.into_iter().map(|batch| self.with_kept_values(batch, named));
-        let rows = self.table.stage(whole, self.table.config.writer_threads(), self.leash)?;
+        let rows = self.table.stage(whole, self.table.config.writer_threads(), self.control)?;
         self.insert(rows, OnDuplicate::Replace)
     }
 
@@ -48,7 +48,7 @@ impl<'a> Writer<'a> {
         keys: impl IntoIterator<Item = &'k [ArrayRef]>,
         rows: NewRows,
     ) -> Result<usize> {
-        let find = |keys| self.leash.check().and_then(|()| self.find(keys));
+        let find = |keys| self.control.check().and_then(|()| self.find(keys));
         let found: Vec<_> = keys.into_iter().map(find).try_collect()?;
         let old = found.into_iter().flatten().flatten().sorted_unstable().dedup().collect_vec();
         self.write(&old, rows, OnDuplicate::Fail)?;
@@ -59,13 +59,13 @@ impl<'a> Writer<'a> {
     /// of rows changed.
     pub fn update(&self, batches: &[RecordBatch]) -> Result<usize> {
         let new = batches.iter().map(|batch| self.updated_rows(batch));
-        let rows = self.table.stage(new, self.table.config.writer_threads(), self.leash)?;
+        let rows = self.table.stage(new, self.table.config.writer_threads(), self.control)?;
         self.write(&[], rows, OnDuplicate::Replace)
     }
 
     /// Rewrites the whole table.
     pub fn compact(&self) -> Result<()> {
-        compact::fully(self.table, self.leash)
+        compact::fully(self.table, self.control)
     }
 
     fn with_kept_values(&self, batch: RecordBatch, named: &[usize]) -> Result<RecordBatch> {
@@ -91,7 +91,10 @@ impl<'a> Writer<'a> {
         let (table, schema) = (self.table, &self.table.definition.schema);
         let mut given = vec![None; schema.fields().len()];
         for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            if given[columns::position(schema, field.name())?].replace(array.clone()).is_some() {
+            if given[crate::source::position(schema, field.name())?]
+                .replace(array.clone())
+                .is_some()
+            {
                 return Err(Error::bind(format!("an update has two columns \"{}\"", field.name())));
             }
         }
@@ -138,11 +141,11 @@ impl<'a> Writer<'a> {
         if seals {
             compact::seal_tail(table)?;
         }
-        self.leash.check()?;
+        self.control.check()?;
         let outcome = table.state_mut().apply(&table.definition, old, new, on_duplicate);
         if seals || is_bulk || outcome.as_ref().is_ok_and(|applied| applied.is_wasteful) {
             // The write stands or falls without this, and the next one will try it again.
-            compact::as_needed(table, self.leash).ok();
+            compact::as_needed(table, self.control).ok();
         }
         outcome.map(|applied| applied.added)
     }

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, Int32Array, ListArray};
-use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_schema::Field;
-use sigla_kernels::filter;
-use sigla_kernels::{CodeBuffer, Codes, Isa, Mask, numbers};
+use sigla_kernels::{CodeBuffer, Codes, Indices, Mask, Scratch, filter, numbers, strings};
 
 use super::dictionary::Entries;
 use super::{Dictionary, Integers};
@@ -16,8 +15,12 @@ use crate::Result;
 /// A column of a segment or of a batch. Cloning one copies no rows.
 #[derive(Clone, Debug)]
 pub(crate) enum Vector {
-    /// Codes of strings or integers. Their bound says whether one may be NULL's.
+    /// Codes of strings or integers, which order and compare as their values do. Their bound says
+    /// whether one may be NULL's.
     Coded { codes: CodeBuffer, dictionary: Arc<Dictionary> },
+    /// The same in an [unsorted](Dictionary::unsorted) dictionary, as a host or a file has it. What
+    /// is computed for a value still holds for all rows with its code.
+    Keyed { codes: CodeBuffer, dictionary: Arc<Dictionary> },
     /// Integers whose range is too wide for codes, or that were just computed.
     Integers(Integers),
     /// Arrays of strings, as Arrow lists of `Int32` codes in which NULL is Arrow's own, so that
@@ -27,12 +30,25 @@ pub(crate) enum Vector {
     Plain(ArrayRef),
 }
 
+/// A column that is handed to sigla. A host makes one from an Arrow array, in any of Arrow's layouts
+/// for its type.
+#[derive(Clone, Debug)]
+pub struct ColumnData(pub(crate) Vector);
+
+impl From<ArrayRef> for ColumnData {
+    fn from(array: ArrayRef) -> Self {
+        Self(Vector::Plain(array))
+    }
+}
+
 impl Vector {
-    /// Each value of a dictionary, and then NULL.
-    pub fn entries(isa: Isa, dictionary: &Arc<Dictionary>) -> Result<Self> {
-        let all: Vec<u32> = (0..=dictionary.len() as u32).collect();
-        let codes = sigla_kernels::Indices::new(isa, all, dictionary.len() + 1)?.into();
-        Ok(Self::Coded { codes, dictionary: dictionary.clone() })
+    /// Each value of a dictionary, and then NULL, as plain values.
+    pub fn entries(scratch: Scratch<'_>, dictionary: &Arc<Dictionary>) -> Result<Self> {
+        if let Entries::Strings(strings) = dictionary.entries() {
+            return Ok(Self::Plain(Arc::new(strings.clone())));
+        }
+        let codes = Indices::of_range(0..dictionary.len() + 1)?.into();
+        Self::Keyed { codes, dictionary: dictionary.clone() }.decoded(scratch)
     }
 
     /// `lists` with each element replaced by that of `elements` at the same position.
@@ -47,42 +63,59 @@ impl Vector {
     }
 
     /// Codes from Arrow keys, in which NULL is Arrow's own.
-    pub fn from_keys(isa: Isa, keys: &Int32Array, dictionary: Arc<Dictionary>) -> Result<Self> {
-        let mut scratch = Vec::new();
-        let codes =
-            Codes::from_keys(isa, keys.values(), keys.nulls(), dictionary.len(), &mut scratch)?;
-        Ok(Self::Coded { codes: CodeBuffer::narrowed(isa, codes), dictionary })
+    pub fn from_keys(
+        scratch: Scratch<'_>,
+        keys: &Int32Array,
+        dictionary: Arc<Dictionary>,
+    ) -> Result<Self> {
+        let codes = CodeBuffer::of_keys(scratch, keys.values(), keys.nulls(), dictionary.len())?;
+        Ok(Self::Coded { codes, dictionary })
     }
 
     /// The opposite of [`from_keys`](Self::from_keys).
-    pub fn to_keys(isa: Isa, codes: Codes<'_>, dictionary: &Dictionary) -> Result<Int32Array> {
-        let keys = sigla_kernels::Indices::widened(isa, codes);
-        let keys = keys.into_vec().into_iter().map(|code| code as i32).collect();
-        Ok(Int32Array::try_new(keys, nulls_of_codes(isa, codes, dictionary)?)?)
+    pub fn to_keys(
+        scratch: Scratch<'_>,
+        codes: Codes<'_>,
+        dictionary: &Dictionary,
+    ) -> Result<Int32Array> {
+        let keys = CodeBuffer::from(Indices::widened(scratch.isa, codes));
+        let keys = ScalarBuffer::new(keys.buffer().clone(), 0, codes.len());
+        Ok(Int32Array::try_new(keys, nulls_of_codes(scratch, codes, dictionary)?)?)
     }
 
-    /// What the codes stand for, if there are any.
+    /// Its codes and what they stand for, in order or not, if each row has one.
+    #[inline]
+    pub fn codes(&self) -> Option<(&CodeBuffer, &Arc<Dictionary>)> {
+        match self {
+            Self::Coded { codes, dictionary } | Self::Keyed { codes, dictionary } => {
+                Some((codes, dictionary))
+            }
+            _ => None,
+        }
+    }
+
+    /// The sorted dictionary of its values or their elements, if it has one.
     pub fn dictionary(&self) -> Option<&Arc<Dictionary>> {
         match self {
             Self::Coded { dictionary, .. } | Self::CodedLists { dictionary, .. } => {
                 Some(dictionary)
             }
-            Self::Integers(_) | Self::Plain(_) => None,
+            _ => None,
         }
     }
 
     pub fn len(&self) -> usize {
         match self {
-            Self::Coded { codes, .. } => codes.codes().len(),
+            Self::Coded { codes, .. } | Self::Keyed { codes, .. } => codes.codes().len(),
             Self::Integers(integers) => integers.values.len(),
             Self::CodedLists { lists: array, .. } | Self::Plain(array) => array.len(),
         }
     }
 
-    /// About how much memory its rows take, without what they share with others.
+    /// About how much memory its rows take, without their dictionary.
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Coded { codes, .. } => codes.buffer().len(),
+            Self::Coded { codes, .. } | Self::Keyed { codes, .. } => codes.buffer().len(),
             Self::Integers(integers) => integers.values.inner().len(),
             Self::CodedLists { lists: array, .. } | Self::Plain(array) => array_bytes(array),
         }
@@ -92,43 +125,57 @@ impl Vector {
     pub fn bounds(&self) -> Option<(i64, i64)> {
         match self {
             Self::Integers(integers) => Some(integers.bounds),
-            other => other.dictionary()?.bounds(),
+            other => other.codes()?.1.bounds(),
         }
     }
 
     /// Which rows are not NULL, if any is.
-    pub fn nulls(&self, isa: Isa) -> Result<Option<NullBuffer>> {
+    pub fn nulls(&self, scratch: Scratch<'_>) -> Result<Option<NullBuffer>> {
         let nulls = match self {
-            Self::Coded { codes, dictionary } => nulls_of_codes(isa, codes.codes(), dictionary)?,
+            Self::Coded { codes, dictionary } | Self::Keyed { codes, dictionary } => {
+                nulls_of_codes(scratch, codes.codes(), dictionary)?
+            }
             Self::Integers(integers) => integers.nulls.clone(),
             Self::CodedLists { lists: array, .. } | Self::Plain(array) => array.logical_nulls(),
         };
         Ok(nulls.filter(|nulls| nulls.null_count() > 0))
     }
 
+    /// Drops the rows that are NULL from `mask`.
+    pub fn keep_valid(&self, scratch: Scratch<'_>, mask: &mut Mask) -> Result<()> {
+        self.nulls(scratch)?.inspect(|nulls| mask.and_bits(nulls.inner()));
+        Ok(())
+    }
+
     /// The values as `i64` lanes, if their type is integer-like and they fit.
-    pub fn integers(&self, isa: Isa) -> Result<Option<Integers>> {
+    pub fn integers(&self, scratch: Scratch<'_>) -> Result<Option<Integers>> {
         Ok(match self {
-            Self::Coded { codes, dictionary } => {
+            Self::Coded { codes, dictionary } | Self::Keyed { codes, dictionary } => {
                 let values = match dictionary.entries() {
                     Entries::Range { start, .. } => {
-                        let mut values = Vec::new();
-                        numbers::widen(isa, codes.codes(), *start, &mut values);
-                        values
+                        numbers::widened(scratch, codes.codes(), *start)
                     }
-                    Entries::Integers(entries) => filter::lookup(entries, codes.codes())?,
+                    Entries::Integers(entries) => filter::gather(scratch, entries, codes.codes())?,
                     Entries::Strings(_) => return Ok(None),
                 };
                 Some(Integers {
                     data_type: dictionary.data_type().clone(),
-                    values: values.into(),
-                    nulls: self.nulls(isa)?,
+                    values,
+                    nulls: self.nulls(scratch)?,
                     bounds: dictionary.bounds().unwrap_or_default(),
                 })
             }
             Self::Integers(integers) => Some(integers.clone()),
             Self::CodedLists { .. } => None,
-            Self::Plain(array) => Integers::from_array(isa, array),
+            Self::Plain(array) => Integers::from_array(scratch, array),
+        })
+    }
+
+    /// The same values with no dictionary, and as lanes if they fit.
+    pub fn decoded(&self, scratch: Scratch<'_>) -> Result<Self> {
+        Ok(match self.integers(scratch)? {
+            Some(integers) => Self::Integers(integers),
+            None => Self::Plain(self.to_array(scratch)?),
         })
     }
 
@@ -144,20 +191,32 @@ impl Vector {
 }
 
 fn array_bytes(array: &ArrayRef) -> usize {
-    if let Some(strings) = array.as_string_view_opt() {
-        return strings.views().inner().len() + strings.total_buffer_bytes_used();
+    if let Some(width) = array.data_type().primitive_width() {
+        return array.len() * width;
     }
-    match array.as_list_opt::<i32>().map(|lists| Vector::trim_lists(lists)) {
-        Some(Ok(lists)) => size_of_val(lists.value_offsets()) + array_bytes(lists.values()),
-        _ => array
+    if let Some(texts) = array.as_string_view_opt() {
+        return texts.views().inner().len() + strings::long_bytes(texts);
+    }
+    if let Some(blobs) = array.as_binary_view_opt() {
+        return blobs.views().inner().len() + strings::long_bytes(blobs);
+    }
+    if let Some(lists) = array.as_list_opt::<i32>() {
+        let offsets = lists.value_offsets();
+        let (first, last) = (offsets[0] as usize, offsets[lists.len()] as usize);
+        return size_of_val(offsets) + array_bytes(&lists.values().slice(first, last - first));
+    }
+    match array.as_struct_opt() {
+        Some(parts) => parts.columns().iter().map(array_bytes).sum(),
+        None if array.as_boolean_opt().is_some() => array.len().div_ceil(8),
+        None => array
             .to_data()
             .get_slice_memory_size()
             .unwrap_or_else(|_| array.get_buffer_memory_size()),
     }
 }
 
-fn nulls_of_codes(
-    isa: Isa,
+pub(super) fn nulls_of_codes(
+    scratch: Scratch<'_>,
     codes: Codes<'_>,
     dictionary: &Dictionary,
 ) -> Result<Option<NullBuffer>> {
@@ -165,8 +224,8 @@ fn nulls_of_codes(
         return Ok(None);
     }
     // The code after NULL's is that of an absent value, which is not NULL.
-    let mut valid = Mask::all(codes.len());
-    filter::keep_range(isa, codes, dictionary.len()..dictionary.absent_code(), &mut valid)?;
+    let mut valid = scratch.mask(codes.len());
+    filter::keep_range(scratch.isa, codes, dictionary.len()..dictionary.absent_code(), &mut valid)?;
     valid.negate();
-    Ok(Some(NullBuffer::new(BooleanBuffer::from(valid))))
+    Ok(Some(NullBuffer::new(scratch.bits(&valid))).filter(|nulls| nulls.null_count() > 0))
 }

@@ -3,50 +3,47 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int32Type;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::types::{ByteViewType, Int32Type};
+use arrow_array::{Array, ArrayRef, GenericByteViewArray};
 use arrow_schema::DataType;
-use sigla_kernels::Isa;
+use sigla_kernels::{Scratch, strings};
 use sigla_planner::types;
 
+use super::Vector;
+use super::column::nulls_of_codes;
 use super::dictionary::Entries;
-use super::{Selection, Vector};
 use crate::{Error, Result};
 
 impl Vector {
     /// The values as an Arrow array of their SQL type. Strings share their dictionary's bytes.
-    pub fn to_array(&self, isa: Isa) -> Result<ArrayRef> {
+    pub fn to_array(&self, scratch: Scratch<'_>) -> Result<ArrayRef> {
         match self {
-            Self::Coded { codes, dictionary } => {
-                match (dictionary.entries(), self.integers(isa)?) {
-                    (_, Some(integers)) => integers.to_array(),
-                    (Entries::Strings(entries), _) => {
-                        // Without the entry for NULL, Arrow has no validity bits to gather.
-                        let reachable = entries.slice(0, codes.codes().bound().min(entries.len()));
-                        Selection::List(codes.codes()).of_array(isa, &reachable)
-                    }
-                    _ => {
-                        Err(Error::invalid_plan("a dictionary holds neither strings nor integers"))
-                    }
-                }
+            Self::Coded { codes, dictionary } | Self::Keyed { codes, dictionary } => {
+                let Entries::Strings(entries) = dictionary.entries() else {
+                    let lost =
+                        || Error::invalid_plan("a dictionary holds neither strings nor integers");
+                    return self.integers(scratch)?.ok_or_else(lost)?.to_array(scratch);
+                };
+                let nulls = nulls_of_codes(scratch, codes.codes(), dictionary)?;
+                Ok(scratch.array(strings::gather(scratch, entries, codes.codes(), nulls)?))
             }
-            Self::Integers(integers) => integers.to_array(),
+            Self::Integers(integers) => integers.to_array(scratch),
             Self::CodedLists { lists, dictionary } => {
                 let lists = Self::trim_lists(lists)?;
                 let elements = Self::from_keys(
-                    isa,
+                    scratch,
                     lists.values().as_primitive::<Int32Type>(),
                     dictionary.clone(),
                 )?;
-                Self::lists_of(&lists, elements.to_array(isa)?)
+                Self::lists_of(&lists, elements.to_array(scratch)?)
             }
             Self::Plain(array) => Ok(array.clone()),
         }
     }
 
     /// [`to_array`](Self::to_array), with Arrow's own dictionaries of strings decoded too.
-    pub fn to_plain(&self, isa: Isa) -> Result<ArrayRef> {
-        let array = self.to_array(isa)?;
+    pub fn to_plain(&self, scratch: Scratch<'_>) -> Result<ArrayRef> {
+        let array = self.to_array(scratch)?;
         if let Some(keyed) = array.as_any_dictionary_opt() {
             let values = types::cast(keyed.values(), &DataType::Utf8View)?;
             return Ok(arrow_select::take::take(&values, keyed.keys(), None)?);
@@ -54,18 +51,25 @@ impl Vector {
         match array.data_type() {
             DataType::List(item) if types::normalize(item.data_type()) == DataType::Utf8View => {
                 let lists = Self::trim_lists(&array)?;
-                Self::lists_of(&lists, Self::Plain(lists.values().clone()).to_plain(isa)?)
+                Self::lists_of(&lists, Self::Plain(lists.values().clone()).to_plain(scratch)?)
             }
             _ => Ok(array),
         }
     }
 
-    /// The array without the strings of other rows, if those are most of what its views keep alive.
+    /// The array without the strings of other rows, if those are much of what its views keep alive.
     pub fn trim_strings(array: ArrayRef) -> Result<ArrayRef> {
-        if let Some(strings) = array.as_string_view_opt() {
-            let held: usize = strings.data_buffers().iter().map(|buffer| buffer.len()).sum();
-            let is_wasteful = held > 2 * strings.total_buffer_bytes_used();
-            return Ok(if is_wasteful { Arc::new(strings.gc()) } else { array });
+        fn trimmed<T: ByteViewType>(views: &GenericByteViewArray<T>) -> Option<ArrayRef> {
+            let held: usize =
+                views.data_buffers().iter().map(|buffer| buffer.capacity().max(buffer.len())).sum();
+            let used = strings::long_bytes(views);
+            (held > used + used / 4).then(|| Arc::new(strings::compact(views)) as _)
+        }
+        if let Some(texts) = array.as_string_view_opt() {
+            return Ok(trimmed(texts).unwrap_or(array));
+        }
+        if let Some(blobs) = array.as_binary_view_opt() {
+            return Ok(trimmed(blobs).unwrap_or(array));
         }
         if *array.data_type() != types::string_array_type() {
             return Ok(array);

@@ -1,27 +1,32 @@
-//! Sorted lists of distinct values, which codes stand for.
+//! Lists of values, which codes stand for.
 
 use std::sync::{Arc, OnceLock, Weak};
 
 use arrow_array::builder::StringViewBuilder;
+use arrow_array::cast::AsArray;
 use arrow_array::{Array, StringViewArray};
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 use hashbrown::HashMap;
 use itertools::Itertools;
-use sigla_kernels::{CodeBuffer, Codes, Isa, filter};
+use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, Scratch, filter, strings};
 
+use super::Vector;
 use super::entry::Entry;
 use super::intern::intern;
 use super::value_index::ValueIndex;
 use crate::{Error, Result};
 
-/// Distinct values in order. Their codes count from 0, and NULL's code is [`len`](Self::len).
+/// Distinct values in order, unless it is [unsorted](Self::unsorted). Their codes count from 0, and NULL's code is [`len`](Self::len).
 ///
 /// An offset from a minimum is a dictionary too, whose values need no memory.
 #[derive(Debug)]
 pub(crate) struct Dictionary {
     data_type: DataType,
     entries: Entries,
+    is_sorted: bool,
+    /// The least and the greatest value, if there are any and they are integers.
+    bounds: Option<(i64, i64)>,
     /// For a merged dictionary, by the address of each part: our code for each of the part's codes.
     /// The weak pointer keeps that address from being used again.
     remaps: HashMap<usize, (Weak<Dictionary>, CodeBuffer)>,
@@ -42,7 +47,45 @@ type Encoded = (Dictionary, CodeBuffer);
 
 impl Dictionary {
     fn new(data_type: DataType, entries: Entries) -> Self {
-        Self { data_type, entries, remaps: HashMap::new(), index: OnceLock::new() }
+        let bounds = match &entries {
+            Entries::Range { start, len } => {
+                Some((*start, start.wrapping_add_unsigned(*len as u64 - 1)))
+            }
+            Entries::Integers(values) if values.len() > 1 => {
+                Some((values[0], values[values.len() - 2]))
+            }
+            _ => None,
+        };
+        let (remaps, index) = Default::default();
+        Self { data_type, entries, is_sorted: true, bounds, remaps, index }
+    }
+
+    /// The strings or integers as they come, repeats too, with nothing hashed or compared. Where
+    /// some are NULL, each one's code follows.
+    pub fn unsorted(
+        scratch: Scratch<'_>,
+        values: &Vector,
+    ) -> Result<Option<(Self, Option<CodeBuffer>)>> {
+        let (isa, len) = (scratch.isa, values.len());
+        let (data_type, entries, bounds) = match values.decoded(scratch)? {
+            Vector::Integers(integers) => {
+                let entries = integers.values.iter().copied().chain([0]).collect();
+                (integers.data_type, Entries::Integers(entries), Some(integers.bounds))
+            }
+            Vector::Plain(array) if array.as_string_view_opt().is_some() => {
+                let entries = strings::with_null(array.as_string_view());
+                (DataType::Utf8View, Entries::Strings(entries), None)
+            }
+            _ => return Ok(None),
+        };
+        let codes = values.nulls(scratch)?.map(|nulls| {
+            let keys = Vec::from_iter(0..len as i32);
+            CodeBuffer::of_keys(isa.into(), &keys, Some(&nulls), len)
+        });
+        Ok(Some((
+            Self { is_sorted: false, bounds, ..Self::new(data_type, entries) },
+            codes.transpose()?,
+        )))
     }
 
     /// A dictionary of strings that has none.
@@ -96,7 +139,9 @@ impl Dictionary {
         if parts.iter().any(|part| part.len() > limit) {
             return Ok(None);
         }
-        if let [only] = parts[..] {
+        if let [only] = parts[..]
+            && only.is_sorted
+        {
             return Ok(Some(only.clone()));
         }
         let entries = parts.iter().flat_map(|part| (0..=part.len()).map(|code| part.get(code)));
@@ -191,7 +236,7 @@ impl Dictionary {
 
     /// The least and the greatest value, if there are any and they are integers.
     pub fn bounds(&self) -> Option<(i64, i64)> {
-        Some((self.get(0)?.integer()?, self.get(self.len() - 1)?.integer()?))
+        self.bounds
     }
 
     /// The value of a code; none for NULL.
@@ -206,6 +251,7 @@ impl Dictionary {
 
     /// The code of a value or, as an error, that of the first greater value.
     pub fn search(&self, value: Entry<'_>) -> std::result::Result<usize, usize> {
+        debug_assert!(self.is_sorted);
         let (mut low, mut high) = (0, self.len());
         if let (Some(start), Entry::Integer(value)) = (self.range_start(), value) {
             low = (i128::from(value) - i128::from(start)).clamp(0, high as i128) as usize;
@@ -261,5 +307,20 @@ impl Dictionary {
 
     pub(super) fn entries(&self) -> &Entries {
         &self.entries
+    }
+}
+
+impl Vector {
+    /// The same rows as codes of an unsorted dictionary, if they are strings or integers. Rows that
+    /// are picked from it then share what is computed for each value.
+    pub fn keyed(self, scratch: Scratch<'_>) -> Result<Self> {
+        let Some((dictionary, codes)) = Dictionary::unsorted(scratch, &self)? else {
+            return Ok(self);
+        };
+        let codes = match codes {
+            Some(codes) => codes,
+            None => CodeBuffer::narrowed(scratch.isa, Indices::of_range(0..self.len())?.codes()),
+        };
+        Ok(Self::Keyed { codes, dictionary: Arc::new(dictionary) })
     }
 }

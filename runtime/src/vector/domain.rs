@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 use itertools::Itertools;
-use sigla_kernels::{CodeBuffer, Isa, PackedKeys, numbers};
+use sigla_kernels::{CodeBuffer, Isa, PackedKeys, Scratch, numbers};
 
 use super::{Dictionary, Integers, Vector, hull};
 use crate::Result;
@@ -36,25 +36,41 @@ impl Domain {
             .map(|dictionary| Self { dictionary, nullable }))
     }
 
-    /// The domain that the encodings of `vectors` show, unless there are none or one is plain.
-    pub fn of(isa: Isa, data_type: &DataType, vectors: &[&Vector]) -> Result<Option<Self>> {
-        let own = vectors.iter().map(|vector| match vector {
-            Vector::Coded { codes, dictionary } => Some(Self {
-                dictionary: dictionary.clone(),
-                nullable: codes.codes().bound() > dictionary.len(),
-            }),
-            Vector::CodedLists { dictionary, .. } => {
-                Some(Self { dictionary: dictionary.clone(), nullable: true })
-            }
-            Vector::Integers(integers) => {
-                Self::range(data_type, integers.bounds, integers.nulls.is_some())
-            }
-            Vector::Plain(_) => None,
-        });
-        match own.collect::<Option<Vec<_>>>() {
-            Some(own) if !own.is_empty() => Self::merge(isa, data_type, &own.iter().collect_vec()),
-            _ => Ok(None),
+    /// The domain that the encodings of `vectors` show, unless there are none, one is plain, or
+    /// their dictionaries of strings have more than `limit` values together.
+    pub fn of(
+        isa: Isa,
+        data_type: &DataType,
+        vectors: &[&Vector],
+        limit: usize,
+    ) -> Result<Option<Self>> {
+        let (mut dictionaries, mut bounds, mut nullable) = (Vec::new(), None, false);
+        let mut are_sorted = true;
+        for vector in vectors {
+            nullable |= match vector {
+                Vector::Coded { codes, dictionary } | Vector::Keyed { codes, dictionary } => {
+                    codes.codes().bound() > dictionary.len()
+                }
+                Vector::Integers(integers) => integers.nulls.is_some(),
+                Vector::CodedLists { .. } => true,
+                Vector::Plain(_) => return Ok(None),
+            };
+            bounds = bounds.into_iter().chain(vector.bounds()).reduce(hull);
+            are_sorted &= vector.dictionary().is_some_and(|it| it.range_start().is_none());
+            let dictionary = vector.dictionary().or(vector.codes().map(|(_, it)| it));
+            dictionaries.extend(
+                dictionary
+                    .filter(|it| !dictionaries.last().is_some_and(|last| Arc::ptr_eq(it, last)))
+                    .cloned(),
+            );
         }
+        Ok(match (bounds, &dictionaries[..]) {
+            (Some(bounds), _) if !are_sorted => Self::range(data_type, bounds, nullable),
+            (_, []) => None,
+            (_, [only]) if are_sorted => Some(Self { dictionary: only.clone(), nullable }),
+            _ => Dictionary::merge(isa, &dictionaries, limit)?
+                .map(|dictionary| Self { dictionary, nullable }),
+        })
     }
 
     /// How many codes there are. Leaving NULL out where it cannot occur keeps products small.
@@ -78,19 +94,23 @@ impl Domain {
     }
 
     /// The column that these codes, of any width, stand for.
-    pub fn vector_of_words(&self, isa: Isa, words: impl Iterator<Item = u64>) -> Result<Vector> {
+    pub fn vector_of_words(
+        &self,
+        scratch: Scratch<'_>,
+        words: impl ExactSizeIterator<Item = u64>,
+    ) -> Result<Vector> {
         let (start, null) =
             (self.dictionary.range_start().unwrap_or(0), self.dictionary.len() as u64);
         if self.has_codes() {
-            let codes = words.map(|word| word as i64).collect_vec();
-            return Ok(self.vector(numbers::narrow(isa, &codes, 0, self.size())?));
+            let codes = scratch.buffer(words.map(|word| word as i64));
+            return Ok(self.vector(numbers::narrow(scratch, &codes, 0, self.size())?));
         }
-        let values = words.map(|word| start.wrapping_add(word as i64)).collect_vec();
+        let values = scratch.buffer(words.map(|word| start.wrapping_add(word as i64)));
         let is_valid = |value: &i64| value.wrapping_sub(start) as u64 != null;
         Ok(Vector::Integers(Integers {
             data_type: self.dictionary.data_type().clone(),
             nulls: self.nullable.then(|| values.iter().map(is_valid).collect()),
-            values: values.into(),
+            values,
             bounds: self.dictionary.bounds().unwrap_or_default(),
         }))
     }

@@ -7,7 +7,7 @@ use arrow_array::types::*;
 use arrow_array::{Array, ArrayRef, BooleanArray, PrimitiveArray};
 use arrow_buffer::{BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, TimeUnit};
-use sigla_kernels::{Isa, numbers};
+use sigla_kernels::{Scratch, numbers};
 
 use crate::{Error, Result};
 
@@ -51,15 +51,19 @@ macro_rules! with_arrow_type {
 impl Integers {
     /// Finds the exact bounds.
     pub fn new(
-        isa: Isa,
+        scratch: Scratch<'_>,
         data_type: DataType,
         values: ScalarBuffer<i64>,
         nulls: Option<NullBuffer>,
     ) -> Self {
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         let bounds = match &nulls {
-            None => numbers::extremes(isa, &values),
-            Some(nulls) => nulls.valid_indices().map(|row| (values[row], values[row])).reduce(hull),
+            None => numbers::extremes(scratch.isa, &values),
+            Some(nulls) => {
+                numbers::extremes_where(scratch.isa, &values, &scratch.mask_of(nulls.inner()))
+                    .ok()
+                    .flatten()
+            }
         };
         Self { data_type, values, nulls, bounds: bounds.unwrap_or_default() }
     }
@@ -84,20 +88,20 @@ impl Integers {
     }
 
     /// The array's values, if its type is integer-like and they all fit.
-    pub fn from_array(isa: Isa, array: &dyn Array) -> Option<Self> {
+    pub fn from_array(scratch: Scratch<'_>, array: &dyn Array) -> Option<Self> {
         let values = match array.data_type() {
-            DataType::Boolean => array.as_boolean().values().iter().map(i64::from).collect(),
+            DataType::Boolean => scratch.buffer(array.as_boolean().values().iter().map(i64::from)),
             DataType::Int64 => array.as_primitive::<Int64Type>().values().clone(),
             data_type => with_arrow_type!(
                 data_type,
-                |Arrow| widen(array.as_primitive::<Arrow>())?,
+                |Arrow| widen(scratch, array.as_primitive::<Arrow>())?,
                 return None
             ),
         };
-        Some(Self::new(isa, array.data_type().clone(), values, array.nulls().cloned()))
+        Some(Self::new(scratch, array.data_type().clone(), values, array.nulls().cloned()))
     }
 
-    pub fn to_array(&self) -> Result<ArrayRef> {
+    pub fn to_array(&self, scratch: Scratch<'_>) -> Result<ArrayRef> {
         let (values, nulls) = (&self.values, self.nulls.clone());
         Ok(match &self.data_type {
             DataType::Boolean => Arc::new(BooleanArray::new(
@@ -105,13 +109,13 @@ impl Integers {
                 nulls,
             )),
             DataType::Int64 => {
-                Arc::new(PrimitiveArray::<Int64Type>::try_new(values.clone(), nulls)?)
+                scratch.array(PrimitiveArray::<Int64Type>::try_new(values.clone(), nulls)?)
             }
             data_type => with_arrow_type!(
                 data_type,
                 |Arrow| {
-                    let values = values.iter().map(|value| *value as _).collect();
-                    Arc::new(
+                    let values = scratch.buffer(values.iter().map(|value| *value as _));
+                    scratch.array(
                         PrimitiveArray::<Arrow>::try_new(values, nulls)?
                             .with_data_type(data_type.clone()),
                     )
@@ -141,10 +145,11 @@ pub(crate) fn hull<T: Ord>(a: (T, T), b: (T, T)) -> (T, T) {
 }
 
 fn widen<T: ArrowPrimitiveType<Native: Into<i128>>>(
+    scratch: Scratch<'_>,
     array: &PrimitiveArray<T>,
 ) -> Option<ScalarBuffer<i64>> {
     let fits = |value: T::Native| i64::try_from(value.into()).is_ok();
     let all_fit = array.values().iter().fold(true, |all, value| all & fits(*value))
         || array.iter().flatten().all(fits);
-    all_fit.then(|| array.values().iter().map(|value| (*value).into() as i64).collect())
+    all_fit.then(|| scratch.buffer(array.values().iter().map(|value| (*value).into() as i64)))
 }

@@ -1,4 +1,4 @@
-//! The order of single values, on which segments' extremes and the filters that read them agree.
+//! The order of single values, on which zone maps and the filters that read them agree.
 
 use std::cmp::Ordering;
 

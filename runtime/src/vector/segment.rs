@@ -17,10 +17,17 @@ pub(crate) struct Segment {
 #[derive(Clone, Debug)]
 pub(crate) struct SegmentColumn {
     pub vector: Vector,
+    pub zone_map: ZoneMap,
+}
+
+/// What is known of a column in some stretch of rows, without reading them.
+#[derive(Clone, Debug)]
+pub(crate) struct ZoneMap {
     /// The least and the greatest value in SQL's order; none if all are NULL or the type has no
     /// order. Deleted rows count.
-    pub extremes: Option<(Scalar, Scalar)>,
+    pub range: Option<(Scalar, Scalar)>,
     pub null_count: usize,
+    pub rows: usize,
 }
 
 /// A segment as one table version sees it.

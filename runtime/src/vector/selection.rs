@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::GenericByteViewArray;
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int32Type};
+use arrow_array::types::{ByteViewType, Float64Type, Int32Type};
 use arrow_array::{
     Array, ArrayRef, ArrowPrimitiveType, BooleanArray, ListArray, PrimitiveArray, UInt8Array,
     UInt16Array, UInt32Array,
@@ -12,10 +13,9 @@ use arrow_array::{
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, FieldRef};
 use bytemuck::Pod;
-use sigla_kernels::filter;
-use sigla_kernels::{CodeBuffer, CodeSlice, Codes, Isa, Mask};
+use sigla_kernels::{CodeBuffer, CodeSlice, Codes, Isa, Mask, Scratch, filter, strings};
 
-use super::{Integers, Vector, lists};
+use super::{Vector, lists};
 use crate::Result;
 
 /// Some rows of a column.
@@ -39,72 +39,113 @@ impl Selection<'_> {
     }
 
     /// These rows of `vector`, in its encoding.
-    pub fn of(&self, isa: Isa, vector: &Vector) -> Result<Vector> {
+    pub fn of(&self, scratch: Scratch<'_>, vector: &Vector) -> Result<Vector> {
         Ok(match vector {
-            Vector::Coded { codes, dictionary } => {
-                Vector::Coded { codes: self.of_codes(isa, codes)?, dictionary: dictionary.clone() }
-            }
-            Vector::Integers(integers) => Vector::Integers(self.of_integers(isa, integers)?),
-            Vector::CodedLists { lists, dictionary } => Vector::CodedLists {
-                lists: self.of_array(isa, lists)?,
+            _ if matches!(self, Self::Range(rows) if rows.len() == vector.len()) => vector.clone(),
+            Vector::Coded { codes, dictionary } => Vector::Coded {
+                codes: self.of_codes(scratch, codes)?,
                 dictionary: dictionary.clone(),
             },
-            Vector::Plain(array) => Vector::Plain(self.of_array(isa, array)?),
+            Vector::Keyed { codes, dictionary } => Vector::Keyed {
+                codes: self.of_codes(scratch, codes)?,
+                dictionary: dictionary.clone(),
+            },
+            Vector::Integers(integers) => {
+                let nulls = self.of_nulls(scratch, integers.nulls.as_ref())?;
+                Vector::Integers(
+                    integers.with_rows(self.of_values(scratch, &integers.values)?, nulls),
+                )
+            }
+            Vector::CodedLists { lists, dictionary } => Vector::CodedLists {
+                lists: self.of_array(scratch, lists)?,
+                dictionary: dictionary.clone(),
+            },
+            Vector::Plain(array) => Vector::Plain(self.of_array(scratch, array)?),
         })
     }
 
-    pub fn of_codes(&self, isa: Isa, codes: &CodeBuffer) -> Result<CodeBuffer> {
+    pub fn of_codes(&self, scratch: Scratch<'_>, codes: &CodeBuffer) -> Result<CodeBuffer> {
         Ok(match self {
             Self::Range(range) => codes.slice(range.clone()),
-            Self::Mask { start, mask } => {
-                filter::compact_codes(isa, codes.codes().slice(*start..start + mask.len()), mask)?
-            }
-            Self::List(rows) => filter::remap(isa, codes.codes(), *rows)?,
+            Self::Mask { start, mask } => filter::compact_codes(
+                scratch,
+                codes.codes().slice(*start..start + mask.len()),
+                mask,
+            )?,
+            Self::List(rows) => filter::remap(scratch, codes.codes(), *rows)?,
         })
     }
 
-    fn of_integers(&self, isa: Isa, integers: &Integers) -> Result<Integers> {
-        let nulls = self.of_nulls(isa, integers.nulls.as_ref())?;
-        Ok(integers.with_rows(self.of_values(isa, &integers.values)?, nulls))
-    }
-
-    fn of_values<T: ArrowNativeType + Pod>(
+    pub fn of_values<T: ArrowNativeType + Pod>(
         &self,
-        isa: Isa,
+        scratch: Scratch<'_>,
         values: &ScalarBuffer<T>,
     ) -> Result<ScalarBuffer<T>> {
         Ok(match self {
             Self::Range(range) => values.slice(range.start, range.len()),
             Self::Mask { start, mask } => {
-                filter::compact(isa, &values[*start..][..mask.len()], mask)?.into()
+                filter::compacted(scratch, &values[*start..][..mask.len()], mask)?
             }
-            Self::List(rows) => filter::lookup(values, *rows)?.into(),
+            Self::List(rows) => filter::gather(scratch, values, *rows)?,
         })
     }
 
-    fn of_nulls(&self, isa: Isa, nulls: Option<&NullBuffer>) -> Result<Option<NullBuffer>> {
-        let Some(nulls) = nulls else { return Ok(None) };
-        Ok(Some(match self {
-            Self::Range(range) => nulls.slice(range.start, range.len()),
+    fn of_bits(&self, scratch: Scratch<'_>, bits: &BooleanBuffer) -> Result<BooleanBuffer> {
+        Ok(match self {
+            Self::Range(range) => bits.slice(range.start, range.len()),
             Self::Mask { start, mask } => {
-                let valid = Mask::from(&nulls.inner().slice(*start, mask.len()));
-                NullBuffer::new(filter::compact_bits(isa, &valid, mask)?.into())
+                let (all, mut kept) =
+                    (scratch.mask_of(&bits.slice(*start, mask.len())), scratch.mask(0));
+                filter::compact_bits_into(scratch.isa, &all, mask, &mut kept)?;
+                scratch.bits(&kept)
             }
-            Self::List(rows) => rows.iter().map(|row| nulls.is_valid(row)).collect(),
-        }))
+            Self::List(rows) => filter::gather_bits(scratch, bits, *rows)?,
+        })
+    }
+
+    fn of_nulls(
+        &self,
+        scratch: Scratch<'_>,
+        nulls: Option<&NullBuffer>,
+    ) -> Result<Option<NullBuffer>> {
+        let Some(nulls) = nulls.filter(|nulls| nulls.null_count() > 0) else { return Ok(None) };
+        Ok(Some(NullBuffer::new(self.of_bits(scratch, nulls.inner())?))
+            .filter(|it| it.null_count() > 0))
     }
 
     fn of_numbers<T: ArrowPrimitiveType<Native: Pod>>(
         &self,
-        isa: Isa,
+        scratch: Scratch<'_>,
         array: &dyn Array,
     ) -> Result<ArrayRef> {
-        let values = self.of_values(isa, array.as_primitive::<T>().values())?;
-        Ok(Arc::new(PrimitiveArray::<T>::try_new(values, self.of_nulls(isa, array.nulls())?)?))
+        let values = self.of_values(scratch, array.as_primitive::<T>().values())?;
+        Ok(scratch
+            .array(PrimitiveArray::<T>::try_new(values, self.of_nulls(scratch, array.nulls())?)?))
+    }
+
+    pub fn of_views<T: ByteViewType>(
+        &self,
+        scratch: Scratch<'_>,
+        views: &GenericByteViewArray<T>,
+    ) -> Result<GenericByteViewArray<T>> {
+        let nulls = || self.of_nulls(scratch, views.nulls());
+        Ok(match self {
+            Self::Range(range) => views.slice(range.start, range.len()),
+            Self::Mask { start, mask } => {
+                strings::filter(scratch, views, (*start, mask), nulls()?)?
+            }
+            Self::List(rows) => strings::gather(scratch, views, *rows, nulls()?)?,
+        })
     }
 
     /// No loop runs over one list: most are short, and no branch predictor can guess their lengths.
-    fn of_lists(&self, isa: Isa, field: &FieldRef, lists: &ListArray) -> Result<ArrayRef> {
+    fn of_lists(
+        &self,
+        scratch: Scratch<'_>,
+        field: &FieldRef,
+        lists: &ListArray,
+    ) -> Result<ArrayRef> {
+        let isa = scratch.isa;
         let (offsets, elements) = match self {
             Self::Range(range) => return Ok(Arc::new(lists.slice(range.start, range.len()))),
             Self::Mask { start, mask } => {
@@ -114,27 +155,34 @@ impl Selection<'_> {
                 let elements =
                     Selection::Mask { start: offsets[0] as usize, mask: &mask.spread(&offsets)? };
                 let lengths = filter::compact(isa, &lengths, mask)?;
-                (lists::offsets_of(&lengths)?, elements.of_array(isa, lists.values())?)
+                (lists::offsets_of(&lengths)?, elements.of_array(scratch, lists.values())?)
             }
             Self::List(rows) => {
                 let (offsets, elements) = lists::elements_of(lists.offsets(), *rows)?;
                 let elements = Codes::new(isa, &elements[..], lists.values().len())?;
-                (offsets, Selection::List(elements).of_array(isa, lists.values())?)
+                (offsets, Selection::List(elements).of_array(scratch, lists.values())?)
             }
         };
-        let nulls = self.of_nulls(isa, lists.nulls())?;
+        let nulls = self.of_nulls(scratch, lists.nulls())?;
         Ok(Arc::new(ListArray::try_new(field.clone(), offsets, elements, nulls)?))
     }
 
-    pub fn of_array(&self, isa: Isa, array: &dyn Array) -> Result<ArrayRef> {
+    pub fn of_array(&self, scratch: Scratch<'_>, array: &dyn Array) -> Result<ArrayRef> {
         Ok(match (self, array.data_type()) {
+            // Arrow's kernels take several times as long on the commonest types, and allocate.
+            (_, DataType::Int32) => self.of_numbers::<Int32Type>(scratch, array)?,
+            (_, DataType::Float64) => self.of_numbers::<Float64Type>(scratch, array)?,
+            (_, DataType::Utf8View) => {
+                scratch.array(self.of_views(scratch, array.as_string_view())?)
+            }
+            (_, DataType::Boolean) => scratch.array(BooleanArray::new(
+                self.of_bits(scratch, array.as_boolean().values())?,
+                self.of_nulls(scratch, array.nulls())?,
+            )),
+            (_, DataType::List(field)) => self.of_lists(scratch, field, array.as_list())?,
             (Self::Range(range), _) => array.slice(range.start, range.len()),
-            (_, DataType::List(field)) => self.of_lists(isa, field, array.as_list())?,
-            // Arrow's kernels take several times as long on the commonest plain numbers.
-            (_, DataType::Int32) => self.of_numbers::<Int32Type>(isa, array)?,
-            (_, DataType::Float64) => self.of_numbers::<Float64Type>(isa, array)?,
             (Self::Mask { start, mask }, _) => {
-                let kept = BooleanArray::from(BooleanBuffer::from(Mask::clone(mask)));
+                let kept = BooleanArray::from(scratch.bits(mask));
                 arrow_select::filter::filter(&array.slice(*start, mask.len()), &kept)?
             }
             (Self::List(rows), _) => {
@@ -167,10 +215,13 @@ mod tests {
             let expected =
                 arrow_select::take::take(&lists, &UInt32Array::from(rows.clone()), None)?;
             let listed = Selection::List(Codes::new(isa, &rows[..], 35)?);
-            assert_eq!(&listed.of_array(isa, &lists)?, &expected, "{rows:?}");
+            assert_eq!(&listed.of_array(isa.into(), &lists)?, &expected, "{rows:?}");
             if rows.is_sorted_by(|a, b| a < b) {
                 let mask = &(2..35).map(|row| rows.contains(&row)).collect();
-                assert_eq!(&Selection::Mask { start: 2, mask }.of_array(isa, &lists)?, &expected);
+                assert_eq!(
+                    &Selection::Mask { start: 2, mask }.of_array(isa.into(), &lists)?,
+                    &expected
+                );
             }
         }
         Ok(())

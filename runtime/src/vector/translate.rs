@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef};
+use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
-use itertools::Itertools;
-use sigla_kernels::{CodeBuffer, Codes, Isa, filter, numbers};
+use sigla_kernels::{CodeBuffer, Codes, Scratch, filter, numbers};
 
 use super::{Dictionary, Entry, Vector};
 use crate::{Error, Result};
@@ -37,21 +37,49 @@ impl<T> ByDictionary<T> {
     }
 }
 
+/// The same for work that could be done for each row instead. It is done for a dictionary's values
+/// once the rows that came with it would have cost about as much, so neither a large dictionary of
+/// one small batch nor a small one of many rows takes more than twice the best time.
+#[derive(Clone, Debug)]
+pub(crate) struct Amortized<T>(ByDictionary<(usize, Option<T>)>);
+
+impl<T> Default for Amortized<T> {
+    fn default() -> Self {
+        Self(ByDictionary::default())
+    }
+}
+
+impl<T> Amortized<T> {
+    /// What `compute` gives for the dictionary, or nothing if these `rows` rows had better do without.
+    pub fn get(
+        &mut self,
+        dictionary: &Arc<Dictionary>,
+        rows: usize,
+        compute: impl FnOnce() -> Result<T>,
+    ) -> Result<Option<&mut T>> {
+        let (seen, computed) = self.0.get(dictionary, || Ok((0, None)))?;
+        *seen += rows;
+        if computed.is_none() && *seen >= dictionary.len() {
+            *computed = Some(compute()?);
+        }
+        Ok(computed.as_mut())
+    }
+}
+
 /// Gives the codes that columns have in one dictionary. A value that is not in it gets its
 /// [`absent_code`](Dictionary::absent_code).
 #[derive(Clone, Debug)]
 pub(crate) struct Translator {
-    isa: Isa,
     target: Arc<Dictionary>,
-    remap: ByDictionary<CodeBuffer>,
+    remap: Amortized<CodeBuffer>,
 }
 
 impl Translator {
     /// A remap table is not worth building for a longer range of integers than this.
     const TABLE_ENTRIES: usize = 1 << 16;
 
-    pub fn new(isa: Isa, target: &Arc<Dictionary>) -> Self {
-        Self { isa, target: target.clone(), remap: ByDictionary::default() }
+    pub fn new(target: &Arc<Dictionary>) -> Self {
+        Self { target: target.clone(), remap: Amortized::default() }
     }
 
     /// The vector's own codes, if they need no translation.
@@ -65,48 +93,70 @@ impl Translator {
         (is_prefix || Arc::ptr_eq(dictionary, target)).then_some(codes)
     }
 
+    /// Makes any table that all of `vector` would repay, for clones that each see a part of it.
+    pub fn expect(&mut self, scratch: Scratch<'_>, vector: &Vector) -> Result<()> {
+        self.table(scratch, vector).map(drop)
+    }
+
+    /// The target's code for each of the vector's, if that is worth having.
+    fn table(&mut self, scratch: Scratch<'_>, vector: &Vector) -> Result<Option<&CodeBuffer>> {
+        let target = &self.target;
+        // Between two ranges, arithmetic beats any table that does not fit in registers.
+        let longest_range = if target.range_start().is_some() { 255 } else { Self::TABLE_ENTRIES };
+        let suits = |it: &&Arc<Dictionary>| it.range_start().is_none() || it.len() <= longest_range;
+        let Some(dictionary) = vector.codes().map(|(_, it)| it).filter(suits) else {
+            return Ok(None);
+        };
+        let rows = if target.was_merged_from(dictionary) { dictionary.len() } else { vector.len() };
+        Ok(self
+            .remap
+            .get(dictionary, rows, || target.remap_from(scratch.isa, dictionary))?
+            .map(|it| &*it))
+    }
+
     /// Each row's code. The target must [have codes](super::Domain::has_codes).
-    pub fn codes<'a>(&mut self, vector: &'a Vector) -> Result<Cow<'a, CodeBuffer>> {
+    pub fn codes<'a>(
+        &mut self,
+        scratch: Scratch<'_>,
+        vector: &'a Vector,
+    ) -> Result<Cow<'a, CodeBuffer>> {
         if let Some(codes) = self.own_codes(vector) {
             return Ok(Cow::Borrowed(codes));
         }
-        let (isa, target) = (self.isa, &self.target);
-        if let Vector::Coded { codes, dictionary } = vector {
-            // Between two ranges, arithmetic beats any table that does not fit in registers.
-            let longest_range =
-                if target.range_start().is_some() { 255 } else { Self::TABLE_ENTRIES };
-            if dictionary.range_start().is_none() || dictionary.len() <= longest_range {
-                let remap = self.remap.get(dictionary, || target.remap_from(isa, dictionary))?;
-                return Ok(Cow::Owned(filter::remap(isa, remap.codes(), codes.codes())?));
-            }
+        if let Some((table, (codes, _))) = self.table(scratch, vector)?.zip(vector.codes()) {
+            return Ok(Cow::Owned(filter::remap(scratch, table.codes(), codes.codes())?));
         }
-        Ok(Cow::Owned(match (vector.integers(isa)?, target.range_start()) {
+        let (isa, target) = (scratch.isa, &self.target);
+        Ok(Cow::Owned(match (vector.integers(scratch)?, target.range_start()) {
             (Some(integers), Some(start))
                 if integers.nulls.is_none() && self.holds(integers.bounds) =>
             {
-                numbers::narrow(isa, &integers.values, start, target.len())?
+                numbers::narrow(scratch, &integers.values, start, target.len())?
             }
             (Some(integers), None) => {
                 target.codes_of(isa, integers.iter().map(|value| value.map(Entry::Integer)))?
             }
             _ if *target.data_type() == DataType::Utf8View => {
-                let array = vector.to_array(isa)?;
+                let array = vector.to_array(scratch)?;
                 let strings = array.as_string_view_opt().ok_or_else(|| self.mismatch(&array))?;
                 target.codes_of(isa, strings.iter().map(|value| value.map(Entry::String)))?
             }
-            _ => {
-                let words = self.words(vector)?.into_iter().map(|word| word as i64).collect_vec();
-                numbers::narrow(isa, &words, 0, self.target.absent_code() + 1)?
+            (integers, _) => {
+                let is_held = integers.as_ref().is_some_and(|integers| self.holds(integers.bounds));
+                let words = self
+                    .words(scratch, &integers.map_or_else(|| vector.clone(), Vector::Integers))?;
+                let bound = self.target.absent_code() + usize::from(!is_held);
+                numbers::narrow(scratch, bytemuck::cast_slice(&words), 0, bound)?
             }
         }))
     }
 
     /// Each row's code as a word, for a target that is a range of any length.
-    pub fn words(&self, vector: &Vector) -> Result<Vec<u64>> {
+    pub fn words(&self, scratch: Scratch<'_>, vector: &Vector) -> Result<ScalarBuffer<u64>> {
         let target = &self.target;
-        let Some((integers, start)) = vector.integers(self.isa)?.zip(target.range_start()) else {
+        let Some((integers, start)) = vector.integers(scratch)?.zip(target.range_start()) else {
             // Some value is too large for an `i64`, and so is absent.
-            let array = vector.to_array(self.isa)?;
+            let array = vector.to_array(scratch)?;
             let scalars =
                 (0..array.len()).map(|row| sigla_planner::Scalar::from_array(&array, row));
             let code = |scalar: sigla_planner::Scalar| match Entry::of(&scalar) {
@@ -115,22 +165,19 @@ impl Translator {
             };
             return scalars.map(|scalar| Ok(code(scalar?) as u64)).collect();
         };
-        let (null, absent) = (target.len() as u64, target.absent_code() as u64);
-        let offsets = integers.values.iter().map(|value| value.wrapping_sub(start) as u64);
-        let mut words = if self.holds(integers.bounds) {
-            offsets.collect_vec()
-        } else {
-            offsets.map(|offset| if offset < null { offset } else { absent }).collect()
-        };
-        if let Some(nulls) = &integers.nulls {
-            (!nulls.inner()).set_indices().for_each(|row| words[row] = null);
-        }
-        Ok(words)
+        let valid = integers.nulls.as_ref().map(|nulls| scratch.mask_of(nulls.inner()));
+        Ok(numbers::offsets(
+            scratch,
+            &integers.values,
+            valid.as_deref(),
+            start,
+            target.len() as u64,
+        )?)
     }
 
     /// The column with the target as its dictionary, which must hold all its values.
-    pub fn recode(&mut self, vector: &Vector) -> Result<Vector> {
-        let (isa, dictionary) = (self.isa, self.target.clone());
+    pub fn recode(&mut self, scratch: Scratch<'_>, vector: &Vector) -> Result<Vector> {
+        let (isa, dictionary) = (scratch.isa, self.target.clone());
         let (lists, elements) = match vector {
             Vector::CodedLists { dictionary: own, .. } if Arc::ptr_eq(own, &dictionary) => {
                 return Ok(vector.clone());
@@ -138,7 +185,7 @@ impl Translator {
             Vector::CodedLists { lists, dictionary: own } => {
                 let lists = Vector::trim_lists(lists)?;
                 let elements = Vector::from_keys(
-                    isa,
+                    scratch,
                     lists.values().as_primitive::<Int32Type>(),
                     own.clone(),
                 )?;
@@ -150,7 +197,7 @@ impl Translator {
                 (lists, elements)
             }
             _ => {
-                let codes = self.codes(vector)?;
+                let codes = self.codes(scratch, vector)?;
                 let bound = codes.codes().bound();
                 let codes = if bound > dictionary.len() + 1 {
                     CodeBuffer::narrowed(isa, codes.codes().with_bound(isa, dictionary.len() + 1)?)
@@ -160,9 +207,9 @@ impl Translator {
                 return Ok(Vector::Coded { codes, dictionary });
             }
         };
-        let codes = self.codes(&elements)?;
+        let codes = self.codes(scratch, &elements)?;
         let codes: Codes<'_> = codes.codes();
-        let keys = Arc::new(Vector::to_keys(isa, codes, &dictionary)?);
+        let keys = Arc::new(Vector::to_keys(scratch, codes, &dictionary)?);
         Ok(Vector::CodedLists { lists: Vector::lists_of(&lists, keys)?, dictionary })
     }
 

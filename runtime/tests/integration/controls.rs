@@ -260,7 +260,7 @@ fn a_profile_has_each_operators_rows_memory_and_kernels() {
     let operators = session.execute(query).unwrap().profile.unwrap().operators;
     let [limit, aggregate, scan] = &operators[..] else { panic!("{operators:?}") };
     assert_eq!([limit.rows, aggregate.rows, scan.rows], [1000; 3]);
-    assert_eq!(aggregate.kernels, ["hash of bytes"]);
+    assert_eq!(aggregate.kernels, ["dense array"]);
     assert!(aggregate.peak_memory > 20_000 && scan.peak_memory == 0);
     assert!(run(&mut session, &format!("EXPLAIN ANALYZE {query}")).contains("rows=1000 time="));
 }

@@ -164,16 +164,10 @@ impl Encoder<'_> {
                 return;
             }
             Operator::Aggregate(Aggregation { aggregates, .. }) => {
-                let picks =
-                    aggregates.iter().filter(|aggregate| aggregate.function.picks_a_value());
-                sources.extend(picks.filter_map(|pick| Some((pick.column.id, pick.argument?))));
+                let picks = aggregates.iter();
+                sources.extend(picks.filter_map(|it| Some((it.column.id, it.picked_column()?))));
             }
             Operator::Unnest(Unnest { array, element }) => _ = sources.insert(*element, *array),
-            Operator::Join(join) => {
-                for key in &mut join.keys {
-                    key.translated = dictionary_of(key.left) != dictionary_of(key.right);
-                }
-            }
             _ => {}
         }
         for expr in plan.operator.expressions_mut() {

@@ -82,8 +82,8 @@ impl<'a> Survey<'a> {
                 }
             }
             Operator::Aggregate(Aggregation { aggregates, .. }) => {
-                for aggregate in aggregates.iter().filter(|a| a.function.picks_a_value()) {
-                    aggregate.argument.inspect(|id| self.inherit(aggregate.column.id, *id));
+                for aggregate in aggregates {
+                    aggregate.picked_column().inspect(|id| self.inherit(aggregate.column.id, *id));
                 }
             }
             Operator::Unnest(Unnest { array, element }) => self.inherit(*element, *array),

@@ -27,7 +27,7 @@ pub(super) fn lower(
         let [left, right] = sides;
         let left = key_column(left, &mut computed[0], context);
         let right = key_column(right, &mut computed[1], context);
-        JoinKey { left, right, null_safe, translated: false }
+        JoinKey { left, right, null_safe }
     };
     let (mut keys, mut residual) = (Vec::new(), Vec::new());
     for condition in in_safe_order(conditions) {

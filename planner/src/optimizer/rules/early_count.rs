@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use crate::expr::{Expr, Op};
 use crate::function::AggregateFunction;
-use crate::logical::{Aggregate, JoinKind, LogicalPlan};
+use crate::logical::{Aggregate, JoinKind, LogicalPlan, Phase};
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
 use crate::optimizer::predicate::equal_columns;
@@ -36,7 +36,9 @@ fn early_keys(node: &LogicalPlan, context: &Context) -> Option<Vec<ColumnId>> {
     let counts_right = |aggregate: &Aggregate| {
         aggregate.function == AggregateFunction::Count
             && !aggregate.distinct
-            && aggregate.argument.is_some_and(|id| on_right.contains(&id))
+            && aggregate.phase == Phase::Whole
+            && !aggregate.arguments.is_empty()
+            && aggregate.inputs().all(|id| on_right.contains(&id))
     };
     if !aggregates.iter().all(counts_right) || keys.iter().any(|key| on_right.contains(key)) {
         return None;
@@ -63,8 +65,7 @@ fn count_early(mut node: LogicalPlan, keys: Vec<ColumnId>, context: &Context) ->
         let total = context.new_column("total_count", DataType::Int64);
         let args = vec![Expr::column(&total), Expr::literal(Scalar::from(0_i64))];
         *result = Expr { op: Op::Coalesce, args, data_type: DataType::Int64 };
-        let (function, argument) = (AggregateFunction::Sum, Some(partial.id));
-        let sum = Aggregate { column: total, function, argument, distinct: false };
+        let sum = Aggregate::new(total, AggregateFunction::Sum, [partial.id]);
         counts.push(Aggregate { column: partial, ..mem::replace(aggregate, sum) });
     }
     **right = LogicalPlan::Aggregate { input: Box::new(right.take()), keys, aggregates: counts };

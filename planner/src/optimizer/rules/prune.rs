@@ -50,7 +50,7 @@ fn prune(mut node: LogicalPlan, needed: &mut ColumnSet, context: &Context) -> Lo
             if keys.is_empty() && aggregates.is_empty() {
                 return LogicalPlan::Values { columns: Vec::new(), rows: vec![Vec::new()] };
             }
-            needed.extend(keys.iter().copied().chain(aggregates.iter().filter_map(|a| a.argument)));
+            needed.extend(keys.iter().copied().chain(aggregates.iter().flat_map(|it| it.inputs())));
         }
         LogicalPlan::Union { columns, .. } => {
             let keep: Vec<_> = columns.iter().map(|column| needed.contains(&column.id)).collect();

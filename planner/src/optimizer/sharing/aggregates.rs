@@ -21,7 +21,7 @@ struct Fingerprint {
 struct Grouping {
     source: LogicalPlan,
     keys: Vec<(Column, Expr)>,
-    aggregates: Vec<(Aggregate, Option<Expr>)>,
+    aggregates: Vec<(Aggregate, Vec<Expr>)>,
 }
 
 /// A table of the query, in the order of definition.
@@ -42,11 +42,11 @@ impl Query {
     pub fn share_aggregates(self, context: &Context) -> Self {
         let mut nodes = Vec::new();
         for tree in self.tables.iter().map(|(_, plan)| plan).chain([&self.body]) {
-            tree.for_each(&mut |node| nodes.extend(outline(node).map(|outline| (outline, node))));
+            tree.for_each(&mut |node| nodes.extend(shape(node).map(|shape| (shape, node))));
         }
         // Fingerprints are copies, so they are made only of nodes that look alike.
-        let alike = repeats(nodes.iter().map(|(outline, _)| *outline));
-        let suspects = nodes.iter().filter(|(outline, _)| alike.contains_key(outline));
+        let alike = repeats(nodes.iter().map(|(shape, _)| *shape));
+        let suspects = nodes.iter().filter(|(shape, _)| alike.contains_key(shape));
         let repeated =
             repeats(suspects.filter_map(|(_, node)| Some(Grouping::of(node)?.fingerprint().0)));
         if repeated.is_empty() {
@@ -74,7 +74,7 @@ fn repeats<T: Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> HashMap<T
 }
 
 /// For an aggregate, the number of its keys and of the leaves below it.
-fn outline(node: &LogicalPlan) -> Option<(usize, usize)> {
+fn shape(node: &LogicalPlan) -> Option<(usize, usize)> {
     let LogicalPlan::Aggregate { keys, input, .. } = node else { return None };
     let mut leaves = 0;
     input.for_each(&mut |node| leaves += usize::from(node.inputs().next().is_none()));
@@ -103,14 +103,14 @@ impl Merger {
         let (table, Entry::Merged(shared, old_ids)) = &mut self.entries[place] else { return node };
 
         let mut columns: Vec<_> = own.keys.into_iter().map(|(key, _)| key).zip(0..).collect();
-        for (aggregate, mut argument) in own.aggregates {
-            argument.iter_mut().for_each(|expr| expr.rename_columns(&|id| old_ids[&new_ids[&id]]));
-            let is_same = |(other, its): &(Aggregate, Option<Expr>)| {
-                (other.function, other.distinct, its)
-                    == (aggregate.function, aggregate.distinct, &argument)
+        for (aggregate, mut inputs) in own.aggregates {
+            inputs.iter_mut().for_each(|expr| expr.rename_columns(&|id| old_ids[&new_ids[&id]]));
+            let work = |it: &Aggregate| {
+                (it.function.clone(), it.distinct, it.filter.is_some(), it.phase.clone())
             };
+            let is_same = |(other, its): &(_, _)| work(other) == work(&aggregate) && *its == inputs;
             let position = shared.aggregates.iter().position(is_same).unwrap_or_else(|| {
-                shared.aggregates.push((aggregate.clone(), argument));
+                shared.aggregates.push((aggregate.clone(), inputs));
                 shared.aggregates.len() - 1
             });
             columns.push((aggregate.column, shared.keys.len() + position));
@@ -134,8 +134,8 @@ impl Grouping {
         };
         let inputs: HashMap<_, _> = columns.into_iter().map(|input| (input.0.id, input)).collect();
         let with_argument = |aggregate: &Aggregate| {
-            let argument = aggregate.argument.map_or(Some(None), |id| inputs.get(&id).map(Some))?;
-            Some((aggregate.clone(), argument.map(|(_, expr)| expr.clone())))
+            let exprs = aggregate.inputs().map(|id| Some(inputs.get(&id)?.1.clone()));
+            Some((aggregate.clone(), exprs.collect::<Option<_>>()?))
         };
         Some(Self {
             keys: keys.iter().map(|key| inputs.get(key).cloned()).collect::<Option<_>>()?,
@@ -166,15 +166,16 @@ impl Grouping {
         let mut columns: Vec<_> =
             self.keys.into_iter().map(|(key, e)| (renewed(&key), e)).collect();
         let keys = columns.iter().map(|(key, _)| key.id).collect();
-        let aggregates = self.aggregates.into_iter().map(|(aggregate, argument)| {
-            let argument = argument.map(|expr| {
-                if let Some((column, _)) = columns.iter().find(|(_, other)| *other == expr) {
-                    return column.id;
-                }
-                columns.push((context.new_column("argument", expr.data_type.clone()), expr));
-                columns[columns.len() - 1].0.id
-            });
-            Aggregate { column: renewed(&aggregate.column), argument, ..aggregate }
+        let aggregates = self.aggregates.into_iter().map(|(mut aggregate, exprs)| {
+            for (input, expr) in aggregate.inputs_mut().zip(exprs) {
+                let known = columns.iter().position(|(_, other)| *other == expr);
+                let position = known.unwrap_or_else(|| {
+                    columns.push((context.new_column("argument", expr.data_type.clone()), expr));
+                    columns.len() - 1
+                });
+                *input = columns[position].0.id;
+            }
+            Aggregate { column: renewed(&aggregate.column), ..aggregate }
         });
         let aggregates = aggregates.collect();
         let input = Box::new(LogicalPlan::Project { input: Box::new(self.source), columns });

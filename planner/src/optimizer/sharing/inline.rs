@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::Query;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
-use crate::logical::{LogicalPlan, Materialize, WithScan};
+use crate::logical::{Aggregate, LogicalPlan, Materialize, WithScan};
 use crate::optimizer::context::{Context, Estimated};
 use crate::optimizer::estimate::Estimate;
 use crate::optimizer::rules;
@@ -110,20 +110,22 @@ fn can_copy(plan: &LogicalPlan, context: &Context) -> bool {
             || match node {
                 LogicalPlan::Scan(scan) => !context.catalog.can_rescan(&scan.table),
                 LogicalPlan::Limit { .. } => true,
-                // A float sum rounds as the threads' timing has it.
-                LogicalPlan::Aggregate { .. } => adds_floats(node),
+                LogicalPlan::Aggregate { aggregates, .. } => aggregates.iter().any(may_vary),
                 _ => false,
             }
     });
     !cannot && plan.is_deterministic()
 }
 
-fn adds_floats(node: &LogicalPlan) -> bool {
-    let LogicalPlan::Aggregate { aggregates, .. } = node else { return false };
-    aggregates.iter().any(|aggregate| {
-        matches!(aggregate.function, AggregateFunction::Sum | AggregateFunction::Avg)
-            && types::is_float(&aggregate.column.data_type)
-    })
+/// Whether the result may depend on the order of the rows, as a float sum's rounding does.
+fn may_vary(aggregate: &Aggregate) -> bool {
+    match aggregate.function {
+        AggregateFunction::Sum | AggregateFunction::Avg => {
+            types::is_float(&aggregate.column.data_type) || aggregate.phase.gives_states()
+        }
+        AggregateFunction::Other(_) => true,
+        _ => false,
+    }
 }
 
 /// What the plan gives, and the work that it does on the way.

@@ -30,7 +30,7 @@ pub(super) use self::sheet::{NULL_MARKERS, QUOTED_ANYWAY, TOTALS};
 use self::survey::{Example, Reading, Survey, is_year};
 pub(super) use self::value::{Kind, Spelling};
 use super::chunk::{Cause, Chunk, OpenFile};
-use crate::threads::Threads;
+use crate::exec::Threads;
 use crate::{LoadError, Result};
 
 /// Calls `load` with the files that are not empty, whose columns have the types that fit them all.

@@ -10,7 +10,8 @@ use sigla_planner::{Scalar, Value};
 use super::csv::Style;
 use super::{Kind, OutputFormat};
 use crate::files::format::{Format, KNOWN};
-use crate::{Error, Result, switch};
+use crate::files::switch;
+use crate::{Error, Result};
 
 impl OutputFormat {
     /// The format that the options name, or else the path's extension.

@@ -27,7 +27,7 @@ pub(super) fn adopt(
     let Vector::Coded { codes, .. } = &*vector else {
         let table = merged.remap_from(isa, own)?;
         if !table.codes().iter().contains(&target.absent_code()) {
-            *vector = Translator::new(isa, target).recode(vector)?;
+            *vector = Translator::new(target).recode(isa.into(), vector)?;
         }
         return Ok(());
     };
@@ -42,7 +42,7 @@ pub(super) fn adopt(
         }
         match own.len() == target.len() {
             true => codes.clone(),
-            false => match vector.integers(isa)? {
+            false => match vector.integers(isa.into())? {
                 Some(values) => integers::offsets(isa, &values, target)?,
                 None => return Ok(()),
             },

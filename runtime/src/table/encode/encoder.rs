@@ -13,9 +13,9 @@ use super::adopt::adopt;
 use super::strings::{self, has_strings};
 use super::{FEW_ROWS, extremes, integers};
 use crate::Result;
-use crate::config::DictionaryLimits;
-use crate::threads::Threads;
-use crate::vector::{Batch, Integers, Segment, SegmentColumn, Vector};
+use crate::exec::Threads;
+use crate::table::DictionaryLimits;
+use crate::vector::{Batch, Integers, Segment, SegmentColumn, Vector, ZoneMap};
 
 /// Makes the segments of one table.
 #[derive(Clone, Debug)]
@@ -50,23 +50,26 @@ impl Encoder {
             Some(vector) => vector,
             None => {
                 let array = concat(isa, pieces)?;
-                match Integers::from_array(isa, &array) {
+                match Integers::from_array(isa.into(), &array) {
                     Some(values) => integers::encode(isa, values, model)?,
                     None => Vector::Plain(without_foreign_bytes(array)?),
                 }
             }
         };
-        let null_count = vector.nulls(isa)?.map_or(0, |nulls| nulls.null_count());
+        let null_count = vector.nulls(isa.into())?.map_or(0, |nulls| nulls.null_count());
         let extremes = extremes::of(&vector, data_type)?;
         if let Some(dictionary) = model.and_then(Vector::dictionary) {
             adopt(isa, &mut vector, dictionary, dictionary)?;
         }
-        Ok(SegmentColumn { vector, extremes, null_count })
+        Ok(SegmentColumn {
+            zone_map: ZoneMap { range: extremes, null_count, rows: vector.len() },
+            vector,
+        })
     }
 }
 
 fn concat(isa: Isa, pieces: &[&Vector]) -> Result<ArrayRef> {
-    let arrays: Vec<_> = pieces.iter().map(|piece| piece.to_plain(isa)).try_collect()?;
+    let arrays: Vec<_> = pieces.iter().map(|piece| piece.to_plain(isa.into())).try_collect()?;
     Ok(arrow_select::concat::concat(&arrays.iter().map(AsRef::as_ref).collect_vec())?)
 }
 

@@ -9,7 +9,7 @@ use sigla_kernels::numbers::{float_of_rank, float_rank};
 use sigla_planner::Scalar;
 
 use crate::Result;
-use crate::value_ref::ValueRef;
+use crate::vector::ValueRef;
 use crate::vector::{Entry, Vector, compare_scalars, hull};
 
 /// The extremes of a vector whose dictionary or bounds are exactly those of its rows.
@@ -26,7 +26,7 @@ pub(in crate::table) fn of(
             let (least, greatest) = integers.bounds;
             Some((value(Entry::Integer(least)), value(Entry::Integer(greatest))))
         }
-        Vector::CodedLists { .. } => None,
+        Vector::Keyed { .. } | Vector::CodedLists { .. } => None,
         Vector::Plain(array) => of_array(array),
     };
     extremes

@@ -6,8 +6,8 @@ use super::adopt::adopt;
 use super::encoder::Encoder;
 use super::merge::merge;
 use crate::Result;
-use crate::control::Leash;
-use crate::threads::Threads;
+use crate::exec::Control;
+use crate::exec::Threads;
 use crate::vector::{Dictionary, Segment};
 
 /// Gives each column of `segments` one dictionary, wherever that makes the codes no wider.
@@ -15,7 +15,7 @@ pub(in crate::table) fn share(
     encoder: &Encoder,
     segments: &mut [Segment],
     threads: &Threads,
-    leash: &Leash,
+    control: &Control,
 ) -> Result<()> {
     if segments.len() < 2 {
         return Ok(());
@@ -33,7 +33,7 @@ pub(in crate::table) fn share(
         };
         let target = Dictionary::without_remaps(&merged);
         vectors.into_iter().try_for_each(|vector| {
-            leash.check()?;
+            control.check()?;
             adopt(isa, vector, &target, &merged)
         })
     })?;

@@ -10,7 +10,7 @@ use arrow_schema::{DataType, Field};
 use itertools::Itertools;
 use sigla_kernels::{Codes, Isa, filter};
 
-use crate::config::DictionaryLimits;
+use crate::table::DictionaryLimits;
 use crate::vector::{Dictionary, Vector};
 use crate::{Error, Result};
 
@@ -53,12 +53,12 @@ pub(super) fn encode_lists(
     for piece in pieces {
         let lists = match piece {
             Vector::CodedLists { lists, .. } => Vector::trim_lists(lists)?,
-            other => Vector::trim_lists(&other.to_array(isa)?)?,
+            other => Vector::trim_lists(&other.to_array(isa.into())?)?,
         };
         elements.push(match piece.dictionary() {
             Some(dictionary) => {
                 let keys = lists.values().as_primitive::<Int32Type>();
-                Vector::from_keys(isa, keys, dictionary.clone())?
+                Vector::from_keys(isa.into(), keys, dictionary.clone())?
             }
             None => Vector::Plain(lists.values().clone()),
         });
@@ -76,7 +76,7 @@ pub(super) fn encode_lists(
     let lists = ListArray::try_new(
         Arc::new(Field::new_list_field(DataType::Int32, true)),
         OffsetBuffer::from_lengths(lengths),
-        Arc::new(Vector::to_keys(isa, codes.codes(), &dictionary)?),
+        Arc::new(Vector::to_keys(isa.into(), codes.codes(), &dictionary)?),
         nulls.finish(),
     )?;
     Ok(Some(Vector::CodedLists { lists: Arc::new(lists), dictionary }))

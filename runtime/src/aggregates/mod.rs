@@ -1,0 +1,83 @@
+//! The bodies of aggregate functions.
+//!
+//! Each is an [`Accumulator`], which holds one state for every group in columns of its own. States
+//! can be taken out as columns and merged into another accumulator. That one path serves threads,
+//! partitions, keys whose numbering changes, and a host's shuffles.
+//!
+//! To add an aggregate, write a file with an [`AggregateBody`] and list it in [`builtins`].
+
+mod accumulator;
+mod count;
+mod counter;
+mod extreme;
+mod host;
+mod ratio;
+mod sum;
+
+use std::sync::Arc;
+
+use sigla_planner::function::{AggregateFunction, AggregateSignature};
+
+pub use self::accumulator::{Accumulator, GroupedRows, Groups};
+pub(crate) use self::counter::Counter;
+pub use self::host::HostAggregate;
+use crate::Result;
+use crate::exec::Field;
+
+/// An aggregate function that the planner knows only by its signature.
+pub(crate) trait AggregateBody: AggregateSignature {
+    /// An accumulator with no groups, for arguments that have the signature's types.
+    fn accumulator(&self, arguments: &[Field]) -> Result<Box<dyn Accumulator>>;
+}
+
+/// Makes the accumulators of one call.
+pub(crate) type Factory = Box<dyn Fn() -> Result<Box<dyn Accumulator>> + Send + Sync>;
+
+/// The built-in aggregates that are no variant of [`AggregateFunction`].
+pub(crate) fn builtins() -> Vec<Arc<dyn AggregateBody>> {
+    Vec::new()
+}
+
+/// The function whose accumulator also serves this one, so that calls of both can share it.
+pub(crate) fn family(function: &AggregateFunction) -> AggregateFunction {
+    match function {
+        AggregateFunction::Avg => AggregateFunction::Sum,
+        // The least value is as good as any, and does not depend on the threads' timing.
+        AggregateFunction::AnyValue => AggregateFunction::Min,
+        other => other.clone(),
+    }
+}
+
+/// `find` gives the body of a function that is no variant.
+pub(crate) fn factory(
+    function: &AggregateFunction,
+    arguments: Vec<Field>,
+    find: impl FnOnce(&str) -> Result<Arc<dyn AggregateBody>>,
+) -> Result<Factory> {
+    let make = match family(function) {
+        AggregateFunction::Count => count::accumulator,
+        AggregateFunction::Sum => sum::accumulator,
+        AggregateFunction::Min => extreme::least,
+        AggregateFunction::Max => extreme::greatest,
+        other => {
+            let body = find(other.name())?;
+            return Ok(Box::new(move || body.accumulator(&arguments)));
+        }
+    };
+    Ok(Box::new(move || make(&arguments)))
+}
+
+/// Makes room for the state of each of `groups` groups.
+fn grow<T: Clone>(states: &mut Vec<T>, groups: usize, start: T) -> &mut [T] {
+    if states.is_empty() {
+        // Zeroed memory can come straight from the system, and be touched only where it is used.
+        *states = vec![start; groups];
+    } else if states.len() < groups {
+        states.resize(groups, start);
+    }
+    states
+}
+
+fn bytes_of<T>(states: &Vec<T>) -> usize {
+    states.capacity() * size_of::<T>()
+}

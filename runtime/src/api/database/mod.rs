@@ -1,0 +1,242 @@
+//! A set of tables that threads share, and the ways to write them without SQL.
+
+mod lookup;
+mod options;
+mod registry;
+mod snapshot;
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
+use sigla_planner::function::{AggregateFunction, Function};
+use sigla_planner::{IfExists, TableDefinition};
+
+pub use self::lookup::Lookup;
+pub(super) use self::options::MAX_THREADS;
+pub use self::options::{DatabaseBuilder, TableOptions};
+use self::registry::{Added, Registry};
+pub(crate) use self::snapshot::{Assumption, Snapshot};
+use super::scope::Scope;
+use crate::exec::Control;
+use crate::table::{Config, DictionaryLimits};
+use crate::table::{DictionaryCache, NewRows, OnDuplicate, Part, Table, Writer};
+use crate::{HostAggregate, HostFunction, Input, IntoBatch, Result};
+
+/// Tables in memory. Clones share them, and any number of threads may read and write at once.
+///
+/// Each write is atomic: a reader sees all of it or none of it, and one that fails changes nothing.
+/// That includes a write whose [source of batches](IntoBatch) gives an error.
+#[derive(Clone, Debug)]
+pub struct Database {
+    pub(crate) config: Arc<Config>,
+    pub(crate) registry: Arc<Registry>,
+    dictionaries: Arc<DictionaryCache>,
+}
+
+impl DatabaseBuilder {
+    /// Makes the database, and starts its threads.
+    pub fn build(self) -> Result<Database> {
+        Ok(Database {
+            dictionaries: Arc::new(DictionaryCache::new(self.dictionary_cache_bytes)),
+            config: Arc::new(self.config()?),
+            registry: Arc::default(),
+        })
+    }
+}
+
+impl Database {
+    /// An empty database with the default settings.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts to set up a database.
+    pub fn builder() -> DatabaseBuilder {
+        DatabaseBuilder::default()
+    }
+
+    /// The table with this name, in any letter case, as the plan builder takes it.
+    pub fn table(&self, name: &str) -> Result<Arc<TableDefinition>> {
+        Ok(self.registry.get(name)?.definition.clone())
+    }
+
+    /// The names of all tables.
+    pub fn table_names(&self) -> Vec<String> {
+        self.registry.names()
+    }
+
+    /// Adds a scalar function for every session. It hides a built-in one of its name from statements
+    /// that are planned later. A name that was added before, or is SQL's syntax or an aggregate's,
+    /// is refused.
+    pub fn register_function(&self, function: HostFunction) -> Result<()> {
+        self.registry.add_function(Added::Scalar(Function::new(function)))
+    }
+
+    /// Adds an aggregate function for every session, under the same rules.
+    pub fn register_aggregate(&self, function: HostAggregate) -> Result<()> {
+        self.registry.add_function(Added::Aggregate(Arc::new(function)))
+    }
+
+    /// The aggregate function with this name, built in or registered, as the plan builder takes it.
+    pub fn aggregate(&self, name: &str) -> Result<AggregateFunction> {
+        self.registry.aggregate(name).ok_or_else(|| self.registry.unknown_function(name))
+    }
+
+    /// The scalar function with this name, built in or registered, as the plan builder takes it.
+    pub fn function(&self, name: &str) -> Result<Function> {
+        self.registry.function(name).ok_or_else(|| self.registry.unknown_function(name))
+    }
+
+    /// Makes a table of these batches.
+    ///
+    /// Their columns match the schema's by position and SQL type, in any of Arrow's layouts for
+    /// that type. A field that is not nullable becomes a `NOT NULL` column.
+    pub fn create_table(
+        &self,
+        name: &str,
+        schema: &Schema,
+        batches: impl IntoIterator<Item: IntoBatch>,
+        options: &TableOptions,
+    ) -> Result<()> {
+        let (definition, control) = (options.definition(name, schema)?, &Control::default());
+        let rows = |table: &Table| table.stage(batches, &self.config.threads, control);
+        self.create(definition, IfExists::Fail, control, rows).map(drop)
+    }
+
+    /// Makes a table of the rows of all `parts`, in order, unless one fails.
+    pub(crate) fn create_table_from_parts(
+        &self,
+        name: &str,
+        schema: &Schema,
+        parts: Vec<Part<'_>>,
+        options: &TableOptions,
+    ) -> Result<()> {
+        let (definition, control) = (options.definition(name, schema)?, &Control::default());
+        self.create(definition, IfExists::Fail, control, |table| table.stage_parts(parts, control))
+            .map(drop)
+    }
+
+    /// Fills a table before anyone can see it. Gives the number of rows added to the database.
+    pub(crate) fn create(
+        &self,
+        definition: TableDefinition,
+        if_exists: IfExists,
+        control: &Control,
+        rows: impl FnOnce(&Table) -> Result<NewRows>,
+    ) -> Result<usize> {
+        if !self.registry.accepts(&definition.name, if_exists)? {
+            return Ok(0);
+        }
+        let table = Table::new(definition, self.config.clone(), self.dictionaries.clone())?;
+        let added = Writer::new(&table, control).insert(rows(&table)?, OnDuplicate::Fail)?;
+        control.check()?;
+        Ok(if self.registry.add(table, if_exists)? { added } else { 0 })
+    }
+
+    /// Removes a table. Queries that are reading it run to their end.
+    pub fn drop_table(&self, name: &str) -> Result<()> {
+        if self.registry.remove(name) { Ok(()) } else { Err(self.registry.unknown(name)) }
+    }
+
+    /// Adds rows, as `INSERT` does, and says how many. The batches are as for
+    /// [`create_table`](Self::create_table).
+    pub fn append(
+        &self,
+        table: &str,
+        batches: impl IntoIterator<Item: IntoBatch>,
+    ) -> Result<usize> {
+        self.insert(table, batches, OnDuplicate::Fail)
+    }
+
+    /// Adds rows in the place of any with the same primary keys, as `INSERT OR REPLACE` does, and
+    /// says how many. Of new rows with one key, only the first is added.
+    pub fn upsert(
+        &self,
+        table: &str,
+        batches: impl IntoIterator<Item: IntoBatch>,
+    ) -> Result<usize> {
+        self.insert(table, batches, OnDuplicate::Replace)
+    }
+
+    fn insert(
+        &self,
+        table: &str,
+        batches: impl IntoIterator<Item: IntoBatch>,
+        on_duplicate: OnDuplicate,
+    ) -> Result<usize> {
+        let (table, control) = (self.registry.get(table)?, &Control::default());
+        let rows = table.stage(batches, &self.config.threads, control)?;
+        Writer::new(&table, control).insert(rows, on_duplicate)
+    }
+
+    /// Changes some columns of existing rows, and says how many rows there were.
+    ///
+    /// A batch has the primary key's columns and those to change, by name and in any order. A key
+    /// that the table lacks is passed over. Of rows with one key, only the first counts.
+    pub fn update(
+        &self,
+        table: &str,
+        batches: impl IntoIterator<Item: IntoBatch>,
+    ) -> Result<usize> {
+        let (table, batches) = (self.registry.get(table)?, read_all(batches)?);
+        Writer::new(&table, &Control::default()).update(&batches)
+    }
+
+    /// Deletes the rows that have these keys, and says how many there were. A batch has exactly
+    /// the primary key's columns, in its order.
+    pub fn delete(&self, table: &str, keys: impl IntoIterator<Item: IntoBatch>) -> Result<usize> {
+        let (table, keys) = (self.registry.get(table)?, read_all(keys)?);
+        keys.iter().try_for_each(|keys| table.check_key_columns(keys))?;
+        Writer::new(&table, &Control::default())
+            .exchange(keys.iter().map(RecordBatch::columns), NewRows::Few(vec![]))
+    }
+
+    /// Rewrites a table as a bulk load would leave it, without deleted rows or their values.
+    ///
+    /// Writes compact by themselves as they go, so speed and memory do not depend on this.
+    pub fn compact(&self, table: &str) -> Result<()> {
+        Writer::new(&*self.registry.get(table)?, &Control::default()).compact()
+    }
+
+    /// Prepares to read these columns of a table by its primary key.
+    pub fn lookup(&self, table: &str, columns: &[&str]) -> Result<Lookup> {
+        Lookup::new(Arc::clone(&*self.registry.get(table)?), columns)
+    }
+
+    /// The memory that a table's primary-key index takes.
+    pub fn index_bytes(&self, table: &str) -> Result<usize> {
+        Ok(self.registry.get(table)?.index_bytes())
+    }
+
+    /// The memory that the [cached global dictionaries](DatabaseBuilder::dictionary_cache_bytes) take.
+    pub fn cached_dictionary_bytes(&self) -> usize {
+        self.dictionaries.bytes()
+    }
+
+    pub(super) fn scope(&self, inputs: &[Input]) -> Result<Arc<Scope>> {
+        Scope::new(Snapshot::new(&self.registry), inputs)
+    }
+
+    /// Changes the limits on dictionaries. Strings that the old ones kept plain are encoded again.
+    pub(crate) fn change_limits(&self, change: impl FnOnce(&mut DictionaryLimits)) -> Result<()> {
+        let mut limits = self.config.limits.write();
+        let (old, mut new) = (*limits, *limits);
+        change(&mut new);
+        *limits = new.checked()?;
+        drop(limits);
+        if new.values > old.values || new.bytes > old.bytes {
+            for table in self.registry.all() {
+                if table.has_plain_strings()? {
+                    Writer::new(&table, &Control::default()).compact()?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A host's source may block, so it is read before other writers are kept waiting.
+fn read_all(batches: impl IntoIterator<Item: IntoBatch>) -> Result<Vec<RecordBatch>> {
+    batches.into_iter().map(IntoBatch::into_batch).collect()
+}

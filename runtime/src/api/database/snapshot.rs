@@ -1,0 +1,142 @@
+//! The tables as one statement sees them.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use sigla_planner::{ColumnStatistics, DictionaryStatus, TableDefinition};
+
+use super::registry::{Registered, Registry};
+use crate::table::{Table, View};
+use crate::{Error, Result};
+
+/// A name keeps the table that it first stood for, and a table the version that was first read.
+/// Binding reads no version, so a write may bind first and then wait for its turn.
+pub(crate) struct Snapshot {
+    pub registry: Arc<Registry>,
+    tables: Mutex<Vec<Arc<Pinned>>>,
+    assumptions: Mutex<Vec<Assumption>>,
+}
+
+struct Pinned {
+    table: Arc<Registered>,
+    view: OnceLock<Arc<View>>,
+}
+
+/// An answer that the planner was given, and that a later write may make untrue.
+#[derive(Debug)]
+pub(crate) struct Assumption {
+    table: Arc<TableDefinition>,
+    fact: Fact,
+}
+
+#[derive(Debug)]
+enum Fact {
+    Rows(u64),
+    Encoded { column: usize, is_encoded: bool },
+}
+
+impl Pinned {
+    fn view(&self) -> &Arc<View> {
+        self.view.get_or_init(|| Arc::new(View::latest(&self.table)))
+    }
+}
+
+fn is_encoded(statistics: &ColumnStatistics) -> bool {
+    matches!(statistics.dictionary, DictionaryStatus::Global { .. })
+}
+
+impl Snapshot {
+    pub(super) fn new(registry: &Arc<Registry>) -> Self {
+        Self { registry: registry.clone(), tables: Mutex::default(), assumptions: Mutex::default() }
+    }
+
+    fn pin(&self, name: &str) -> Option<Arc<Pinned>> {
+        let mut tables = self.tables.lock();
+        let is_it = |pinned: &&Arc<Pinned>| pinned.table.definition.name.eq_ignore_ascii_case(name);
+        if let Some(pinned) = tables.iter().find(is_it) {
+            return Some(pinned.clone());
+        }
+        tables.push(Arc::new(Pinned { table: self.registry.find(name)?, view: OnceLock::new() }));
+        tables.last().cloned()
+    }
+
+    /// A plan from the builder may describe a table that is gone, or that never was.
+    fn resolve(&self, table: &TableDefinition) -> Result<Arc<Pinned>> {
+        let pinned = self.pin(&table.name).ok_or_else(|| self.registry.unknown(&table.name))?;
+        let actual = &*pinned.table.definition;
+        if !std::ptr::eq(actual, table) && actual != table {
+            let name = &table.name;
+            return Err(Error::bind(format!("table \"{name}\" is not as the plan describes it")));
+        }
+        Ok(pinned)
+    }
+
+    /// The table that a statement names.
+    pub fn table_of(&self, table: &TableDefinition) -> Result<Arc<Table>> {
+        Ok(Arc::clone(&self.resolve(table)?.table))
+    }
+
+    /// The version of it that the statement reads.
+    pub fn view(&self, table: &TableDefinition) -> Result<Arc<View>> {
+        Ok(self.resolve(table)?.view().clone())
+    }
+
+    /// Every table that has been named so far.
+    pub fn named_tables(&self) -> Vec<Arc<TableDefinition>> {
+        self.tables.lock().iter().map(|pinned| pinned.table.definition.clone()).collect()
+    }
+
+    /// Whether the name of each of these tables still stands for it.
+    pub fn has_tables(&self, tables: &[Arc<TableDefinition>]) -> bool {
+        tables.iter().all(|old| self.table(&old.name).is_some_and(|new| Arc::ptr_eq(old, &new)))
+    }
+
+    /// What the planner has been told since this was last called.
+    pub fn take_assumptions(&self) -> Vec<Assumption> {
+        std::mem::take(&mut self.assumptions.lock())
+    }
+
+    /// Whether a plan that was made under `assumptions` can run now, and is still a sensible one.
+    pub fn upholds(&self, assumptions: &[Assumption]) -> bool {
+        /// A table that grew or shrank this many times may call for another join order.
+        const DRIFT: u64 = 4;
+        assumptions.iter().all(|Assumption { table, fact }| {
+            self.resolve(table).is_ok_and(|pinned| match *fact {
+                Fact::Rows(then) => {
+                    let now = pinned.view().rows() as u64;
+                    now.max(then) < DRIFT * (now.min(then) + 1)
+                }
+                Fact::Encoded { column, is_encoded: then } => {
+                    pinned.view().statistics(column).is_ok_and(|now| is_encoded(&now) == then)
+                }
+            })
+        })
+    }
+
+    fn assume(&self, pinned: &Pinned, fact: Fact) {
+        self.assumptions.lock().push(Assumption { table: pinned.table.definition.clone(), fact });
+    }
+
+    pub fn table(&self, name: &str) -> Option<Arc<TableDefinition>> {
+        self.pin(name).map(|pinned| pinned.table.definition.clone())
+    }
+
+    /// A failure here leaves the planner with no estimate. Execution meets it again, and reports it.
+    pub fn row_count(&self, table: &TableDefinition) -> u64 {
+        let Ok(pinned) = self.resolve(table) else { return 0 };
+        let rows = pinned.view().rows() as u64;
+        self.assume(&pinned, Fact::Rows(rows));
+        rows
+    }
+
+    pub fn statistics(&self, table: &TableDefinition, column: usize) -> ColumnStatistics {
+        let Ok(pinned) = self.resolve(table) else { return ColumnStatistics::default() };
+        let Ok(statistics) = pinned.view().statistics(column) else {
+            return ColumnStatistics::default();
+        };
+        if pinned.table.has_strings(column) {
+            self.assume(&pinned, Fact::Encoded { column, is_encoded: is_encoded(&statistics) });
+        }
+        statistics
+    }
+}

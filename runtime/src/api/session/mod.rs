@@ -1,0 +1,187 @@
+//! Runs statements under one caller's settings.
+
+mod plans;
+mod point;
+#[cfg(feature = "sql")]
+mod prepared;
+mod prepared_plan;
+mod result;
+mod run;
+mod settings;
+#[cfg(feature = "sql")]
+mod shapes;
+mod show;
+#[cfg(feature = "sql")]
+mod text;
+mod write;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sigla_planner::Scalar;
+use sigla_planner::logical::LogicalPlan;
+use sigla_planner::physical::PhysicalPlan;
+
+use self::plans::PlanCache;
+#[cfg(feature = "sql")]
+pub use self::prepared::Prepared;
+pub use self::prepared_plan::PreparedPlan;
+pub use self::result::QueryResult;
+use self::run::Run;
+use self::settings::Settings;
+#[cfg(feature = "sql")]
+pub use self::text::Outcome;
+use super::scope::Scope;
+use crate::exec::{Control, Forced, Kernel};
+use crate::{Cancellation, Database, Input, MemoryBudget, Result, ResultStream};
+
+/// Runs statements on a database, and holds the settings that `SET` changes.
+#[derive(Clone, Debug)]
+pub struct Session {
+    database: Database,
+    settings: Settings,
+    #[cfg(feature = "sql")]
+    shapes: shapes::Shapes,
+}
+
+impl Database {
+    /// A session with the default settings. It is cheap, and each thread can have its own.
+    pub fn session(&self) -> Session {
+        Session {
+            database: self.clone(),
+            settings: Settings::default(),
+            #[cfg(feature = "sql")]
+            shapes: shapes::Shapes::default(),
+        }
+    }
+}
+
+impl Session {
+    /// Runs a query from the [plan builder](sigla_planner::builder), whose tables come from
+    /// [`Database::table`].
+    pub fn execute_plan(&self, query: LogicalPlan) -> Result<QueryResult> {
+        let (control, scope) = (self.settings.controls.start(), self.database.scope(&[])?);
+        let (plan, plans) = (self.optimize_in(query, &scope)?, PlanCache::default());
+        let run = self.run(&scope, &control, &plans);
+        run.result(run.graph(plan))
+    }
+
+    /// Starts a query from the plan builder, whose rows are computed as they are read. It may scan
+    /// `inputs` as tables.
+    pub fn stream_plan(&self, query: LogicalPlan, inputs: Vec<Input>) -> Result<ResultStream> {
+        self.start(inputs, |scope| self.optimize_in(query, scope))
+    }
+
+    /// [`stream_plan`](Self::stream_plan) for a physical plan, which is
+    /// [checked](PhysicalPlan::check) and then runs as it is.
+    pub fn stream_physical(&self, plan: PhysicalPlan, inputs: Vec<Input>) -> Result<ResultStream> {
+        plan.check()?;
+        self.start(inputs, |_| Ok(plan))
+    }
+
+    /// The physical plan of a query from the plan builder. The inputs only lend their names, columns
+    /// and estimates, and are not read.
+    pub fn optimize(&self, query: LogicalPlan, inputs: &[Input]) -> Result<PhysicalPlan> {
+        self.optimize_in(query, &*self.database.scope(inputs)?)
+    }
+
+    /// Checks a physical plan once, to run it any number of times with new inputs.
+    pub fn prepare_physical(&self, plan: PhysicalPlan) -> Result<PreparedPlan> {
+        PreparedPlan::new(self.database.clone(), self.settings.clone(), plan)
+    }
+
+    /// What `EXPLAIN` says of a query from the plan builder.
+    pub fn explain_plan(&self, query: LogicalPlan, inputs: &[Input]) -> Result<String> {
+        query.check()?;
+        Ok(sigla_planner::explain(
+            query,
+            &*self.database.scope(inputs)?,
+            &self.settings.options,
+            false,
+        )?)
+    }
+
+    /// Changes a setting, as `SET name = value` does.
+    pub fn set(&mut self, name: &str, value: impl Into<Scalar>) -> Result<()> {
+        self.settings.set(&self.database, name, &value.into())
+    }
+
+    /// The value of a setting: a boolean, or a count as a `u64`.
+    pub fn setting(&self, name: &str) -> Result<Scalar> {
+        self.settings.get(&self.database, name)
+    }
+
+    /// Lets another thread stop this session's statements: a query within about a batch, and a
+    /// write within about a segment, but not while it waits for another or fills the key's index. A
+    /// write that is stopped changes nothing.
+    pub fn set_cancellation(&mut self, cancellation: Option<Cancellation>) {
+        self.settings.controls.cancellation = cancellation;
+    }
+
+    /// Fails a statement that runs for longer than this. A stream's time counts from when it is
+    /// made, whether or not it is being read.
+    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.settings.controls.timeout = timeout;
+    }
+
+    /// How long a query keeps a thread before other queries, or the host's scheduler, get their turn:
+    /// half a millisecond by default. Work is interrupted only between batches or partitions.
+    pub fn set_time_slice(&mut self, slice: Duration) {
+        self.settings.controls.time_slice = Some(slice);
+    }
+
+    /// Makes queries ask `budget` for their working memory. By default they have no limit.
+    pub fn set_memory_budget(&mut self, budget: Option<Arc<dyn MemoryBudget>>) {
+        self.settings.controls.budget = budget;
+    }
+
+    /// Whether results come with a [`Profile`](crate::Profile). That costs a clock reading for each
+    /// operator and batch, so by default they do not.
+    pub fn set_profiling(&mut self, profiling: bool) {
+        self.settings.controls.profiling = profiling;
+    }
+
+    /// Whether statements may name files, as `COPY … TO` does. By default they may not, and no
+    /// statement turns this on. Once it is on, SQL has all of the process's rights to files.
+    pub fn set_file_access(&mut self, allowed: bool) {
+        self.settings.file_access = allowed;
+    }
+
+    /// Uses these kernels wherever they can work, in the place of those that sigla would choose. This is
+    /// for tests and benchmarks: no answer depends on it.
+    pub fn force_kernels(&mut self, kernels: &[Kernel]) {
+        self.settings.controls.forced = Forced::new(kernels);
+    }
+
+    fn optimize_in(&self, query: LogicalPlan, scope: &Scope) -> Result<PhysicalPlan> {
+        query.check()?;
+        Ok(sigla_planner::plan(query, scope, &self.settings.options)?)
+    }
+
+    fn start(
+        &self,
+        inputs: Vec<Input>,
+        plan: impl FnOnce(&Scope) -> Result<PhysicalPlan>,
+    ) -> Result<ResultStream> {
+        let (control, scope, plans) =
+            (self.settings.controls.start(), self.database.scope(&inputs)?, PlanCache::default());
+        let run = self.run(&scope, &control, &plans);
+        Ok(run.stream(run.graph(plan(&scope)?), inputs))
+    }
+
+    fn run<'a>(
+        &'a self,
+        scope: &'a Arc<Scope>,
+        control: &'a Control,
+        plans: &'a PlanCache,
+    ) -> Run<'a> {
+        Run {
+            database: &self.database,
+            scope,
+            settings: &self.settings,
+            control,
+            parameters: &[],
+            plans,
+        }
+    }
+}

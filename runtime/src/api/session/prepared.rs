@@ -1,0 +1,187 @@
+//! Statements that are bound and planned once, and run many times.
+
+use std::sync::Arc;
+
+use crossbeam_utils::sync::ShardedLock;
+use sigla_planner::sql::{self, Bound};
+use sigla_planner::{Scalar, Statement, TableDefinition};
+
+use super::plans::PlanCache;
+use super::point::PointQuery;
+use super::result::QueryResult;
+use super::run::Run;
+use super::settings::Settings;
+use crate::api::scope::Scope;
+use crate::operators::Graph;
+use crate::vector::Row;
+use crate::vector::Vector;
+use crate::{Database, Error, Input, Result, ResultStream};
+
+/// A statement with `?` or `$1` in the place of some literals. Threads may share one.
+///
+/// It keeps the settings that its session had, and sees every later write. It is planned again
+/// when one of its tables is replaced, grows or shrinks severalfold, or gains or loses a dictionary.
+///
+/// ```
+/// use sigla::{Database, Row, ValueRef};
+///
+/// let mut session = Database::new()?.session();
+/// session.execute("CREATE TABLE users (id BIGINT PRIMARY KEY, name VARCHAR)")?;
+/// session.prepare("INSERT INTO users VALUES (?, ?)")?.execute(&[7.into(), "Ada".into()])?;
+///
+/// let (name, mut row) = (session.prepare("SELECT name FROM users WHERE id = ?")?, Row::new());
+/// assert!(name.query_row(&[7.into()], &mut row)?);
+/// assert_eq!(row.get(0), Some(ValueRef::String("Ada")));
+/// # Ok::<(), sigla::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Prepared {
+    database: Database,
+    settings: Settings,
+    text: String,
+    compiled: ShardedLock<Arc<Compiled>>,
+}
+
+/// What stays good until one of the statement's tables is dropped.
+#[derive(Debug)]
+struct Compiled {
+    bound: Bound,
+    tables: Vec<Arc<TableDefinition>>,
+    plans: PlanCache,
+    point: Option<PointQuery>,
+}
+
+impl Compiled {
+    fn new(text: &str, scope: &Scope, settings: &Settings) -> Result<Arc<Self>> {
+        let (bound, plans, snapshot) =
+            (sql::bind(text, scope)?, PlanCache::default(), &scope.snapshot);
+        let point = match &bound.statement {
+            Statement::Query(query) if bound.parameters.iter().all(Option::is_some) => {
+                let plan = sigla_planner::plan(query.clone(), scope, &settings.options)?;
+                let point = PointQuery::of(&plan, &bound.parameters, snapshot);
+                plans.graph(snapshot, || Ok(Graph::new(plan, settings.controls.profiling)))?;
+                point
+            }
+            Statement::Set { .. } => return Err(Error::bind("SET cannot be prepared")),
+            _ => None,
+        };
+        Ok(Arc::new(Self { bound, tables: snapshot.named_tables(), plans, point }))
+    }
+
+    /// The values in their parameters' types, unless one would change on the way.
+    fn exact(&self, values: &[Scalar]) -> Option<Vec<Scalar>> {
+        let types = &self.bound.parameters;
+        values.iter().zip(types).map(|(value, wanted)| value.cast_exact(wanted.as_ref()?)).collect()
+    }
+}
+
+impl Prepared {
+    pub(super) fn new(
+        database: Database,
+        settings: Settings,
+        text: &str,
+        inputs: &[Input],
+    ) -> Result<Self> {
+        let compiled = Compiled::new(text, &*database.scope(inputs)?, &settings)?;
+        Ok(Self { database, settings, text: text.to_owned(), compiled: ShardedLock::new(compiled) })
+    }
+
+    /// How many values the statement takes.
+    pub fn parameter_count(&self) -> usize {
+        self.compiled().bound.parameters.len()
+    }
+
+    /// Runs the statement with a value for each parameter.
+    ///
+    /// A value is never rounded or wrapped to fit: if its parameter's type does not hold it, the
+    /// statement means what it would with that value written as a literal, and is planned afresh.
+    pub fn execute(&self, values: &[Scalar]) -> Result<QueryResult> {
+        let (controls, compiled) = (&self.settings.controls, self.compiled());
+        if let Some(point) = compiled.point.as_ref().filter(|_| !controls.profiling)
+            && let Some(result) = point.result(values)?
+        {
+            return controls.start().check().map(|()| result);
+        }
+        self.run(compiled, values, self.database.scope(&[])?, |run, statement| {
+            run.statement(statement)
+        })
+    }
+
+    /// Starts a query whose rows are computed as they are read. The inputs have the names and columns of
+    /// those that it was [prepared with](crate::Session::prepare_with_inputs).
+    pub fn stream(&self, values: &[Scalar], inputs: Vec<Input>) -> Result<ResultStream> {
+        self.run(self.compiled(), values, self.database.scope(&inputs)?, |run, statement| {
+            match statement {
+                Statement::Query(query) => {
+                    Ok(run.stream(run.planned(query, &self.settings.options)?, inputs))
+                }
+                _ => Err(super::text::only_queries()),
+            }
+        })
+    }
+
+    fn run<T>(
+        &self,
+        mut compiled: Arc<Compiled>,
+        values: &[Scalar],
+        scope: Arc<Scope>,
+        work: impl FnOnce(Run<'_>, &Statement) -> Result<T>,
+    ) -> Result<T> {
+        let (database, settings, scope) = (&self.database, &self.settings, &scope);
+        let (control, wanted) = (&settings.controls.start(), compiled.bound.parameters.len());
+        if wanted != values.len() {
+            return Err(wrong_count(wanted, values.len()));
+        }
+        if !scope.snapshot.has_tables(&compiled.tables) {
+            compiled = Compiled::new(&self.text, scope, settings)?;
+            *self.compiled.write().expect("no writer panics") = compiled.clone();
+        }
+        let run =
+            Run { database, scope, settings, control, parameters: &[], plans: &compiled.plans };
+        match &compiled.exact(values) {
+            Some(parameters) => work(Run { parameters, ..run }, &compiled.bound.statement),
+            None => work(
+                Run { plans: &PlanCache::default(), ..run },
+                &sql::bind_with_values(&self.text, &**scope, values)?,
+            ),
+        }
+    }
+
+    /// Like [`execute`](Self::execute), but puts the first row in `row`, and says whether there
+    /// is one.
+    ///
+    /// A query that only selects columns of the row with one primary key allocates nothing, and
+    /// costs little more than a [`Lookup`](crate::Lookup).
+    pub fn query_row(&self, values: &[Scalar], row: &mut Row) -> Result<bool> {
+        if let Some(point) = &self.compiled.read().expect("no writer panics").point
+            && let Some(found) = point.run(values, row)?
+        {
+            return self.settings.controls.check_cancellation().map(|()| found);
+        }
+        self.first_row(values, row)
+    }
+
+    #[inline(never)]
+    fn first_row(&self, values: &[Scalar], row: &mut Row) -> Result<bool> {
+        row.clear();
+        let batches = self.execute(values)?.batches;
+        let Some(batch) = batches.iter().find(|batch| batch.num_rows() > 0) else {
+            return Ok(false);
+        };
+        let isa = self.database.config.isa;
+        for array in batch.columns() {
+            let value = Vector::Plain(array.slice(0, 1)).to_plain(isa.into())?;
+            row.push(isa, &Vector::Plain(value), 0)?;
+        }
+        Ok(true)
+    }
+
+    fn compiled(&self) -> Arc<Compiled> {
+        self.compiled.read().expect("no writer panics").clone()
+    }
+}
+
+pub(super) fn wrong_count(wanted: usize, given: usize) -> Error {
+    let plural = if wanted == 1 { "" } else { "s" };
+    Error::bind(format!("the statement takes {wanted} parameter{plural}, but was given {given}"))
+}

@@ -1,0 +1,103 @@
+//! The statements that change a table or write a file.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use itertools::Itertools;
+use sigla_planner::logical::LogicalPlan;
+use sigla_planner::{Scalar, Statement};
+
+use super::run::Run;
+use crate::operators::Graph;
+use crate::table::{NewRows, OnDuplicate, Table, Writer};
+use crate::{Error, OutputFormat, Result, files};
+
+impl Run<'_> {
+    /// Writes a query's rows to a file as they come.
+    pub fn copy(&self, query: &LogicalPlan, path: &Path, given: &[(String, Scalar)]) -> Result<()> {
+        if !self.settings.file_access {
+            return Err(Error::FilesForbidden);
+        }
+        let format = OutputFormat::of_copy(path, given)?.exact_csv(self.settings.exact_csv);
+        let batches = self.stream(self.source(query, false)?, Vec::new());
+        files::replace_file(path, |out| {
+            format.write(out, &batches.schema(), batches)?;
+            self.control.check()
+        })
+    }
+
+    /// Gives the number of rows changed, if the statement is one that has rows.
+    pub fn write(&self, statement: &Statement) -> Result<Option<usize>> {
+        let (database, config, control) = (self.database, &self.database.config, self.control);
+        match statement {
+            Statement::CreateTable { definition, if_exists, source } => {
+                let rows =
+                    database.create(
+                        definition.clone(),
+                        *if_exists,
+                        control,
+                        |table| match source {
+                            Some(source) => self.stage(table, source),
+                            None => Ok(NewRows::Few(Vec::new())),
+                        },
+                    )?;
+                Ok(source.is_some().then_some(rows))
+            }
+            Statement::Vacuum(table) => {
+                Writer::new(&*self.scope.snapshot.table_of(table)?, control)
+                    .compact()
+                    .map(|()| None)
+            }
+            Statement::DropTable { name, if_exists: false } => {
+                database.drop_table(name).map(|()| None)
+            }
+            Statement::DropTable { name, if_exists: true } => {
+                database.registry.remove(name);
+                Ok(None)
+            }
+            Statement::Insert { table, source, replaces: None } => {
+                let table = self.scope.snapshot.table_of(table)?;
+                let rows = self.stage(&table, source)?;
+                Writer::new(&table, control).insert(rows, OnDuplicate::Fail).map(Some)
+            }
+            // These overwrite rows that they may have read, so no other write may come between.
+            Statement::Insert { table, source, replaces: Some(named) } => {
+                let table = self.scope.snapshot.table_of(table)?;
+                let writer = Writer::new(&table, control);
+                writer.upsert(self.rows(source)?, named).map(Some)
+            }
+            Statement::Delete { table, plan } | Statement::Update { table, plan } => {
+                let key_parts = table.primary_key.len();
+                let (table, threads) =
+                    (self.scope.snapshot.table_of(table)?, config.writer_threads());
+                let writer = Writer::new(&table, control);
+                let batches = self.rows(plan)?;
+                let updates = batches.iter().filter(|batch| batch.num_columns() > key_parts);
+                let new = updates
+                    .map(|batch| batch.project(&(key_parts..batch.num_columns()).collect_vec()));
+                let new = table.stage(new, threads, control)?;
+                let keys = batches.iter().map(|batch| &batch.columns()[..key_parts]);
+                writer.exchange(keys, new).map(Some)
+            }
+            _ => Err(Error::invalid_plan("this statement cannot run here")),
+        }
+    }
+
+    fn stage(&self, table: &Table, query: &LogicalPlan) -> Result<NewRows> {
+        table.stage(self.rows(query)?, &self.database.config.threads, self.control)
+    }
+
+    /// The rows that a statement writes. Their strings reach the table as codes.
+    fn rows(&self, query: &LogicalPlan) -> Result<Vec<RecordBatch>> {
+        let batches = self.result(self.source(query, true)?)?.batches;
+        batches.iter().map(crate::source::unnamed).collect()
+    }
+
+    /// Where the rows go decides the form of their strings, whatever the session's setting.
+    fn source(&self, query: &LogicalPlan, keep_dictionaries: bool) -> Result<Arc<Graph>> {
+        let mut options = self.settings.options.clone();
+        options.keep_dictionaries = keep_dictionaries;
+        self.planned(query, &options)
+    }
+}

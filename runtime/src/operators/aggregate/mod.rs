@@ -1,0 +1,144 @@
+//! GROUP BY.
+//!
+//! Each job numbers its rows' groups and folds them into accumulators of its own. A small domain of
+//! keys needs no table: a group's number is [computed](dense) from its codes, and the jobs' arrays
+//! are merged a range of slots at a time. Other keys go through a hash [table]. A table that stops
+//! paying for itself is emptied into [runs](run) of hash partitions, and rows may then go to those
+//! directly. Each partition is [finished](finish) once, by the job that reads it.
+//!
+//! An aggregate of distinct values first groups the rows by the keys and its arguments. Those groups
+//! then go to its accumulator as rows.
+
+mod dense;
+mod dependency;
+mod finish;
+mod grouping;
+mod local;
+mod numbering;
+mod run;
+mod shape;
+mod states;
+mod table;
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use sigla_kernels::Scratch;
+use sigla_planner::function::AggregateFunction;
+use sigla_planner::logical::Aggregate;
+use sigla_planner::physical::{Aggregation, Output};
+use sigla_planner::types::INTERVAL;
+
+use self::finish::Selected;
+use self::grouping::{Call, Grouping, Intake};
+use self::local::Local;
+use super::Tables;
+use crate::Result;
+use crate::exec::{Context, Field, Sink, Stream, drain};
+use crate::vector::Batch;
+
+pub(super) async fn run(
+    input: Stream,
+    aggregation: &Aggregation,
+    output: &[Output],
+    tables: &dyn Tables,
+    context: &Context,
+) -> Result<Stream> {
+    let layout = &input.layout;
+    let keys: Vec<usize> =
+        aggregation.keys.iter().map(|key| layout.position(*key)).try_collect()?;
+    let (mut calls, mut selected, mut fields) = (Vec::new(), Vec::new(), Vec::new());
+    for Output { column, .. } in output {
+        // A group's key is only the length of its intervals, so one of them is kept beside it.
+        let key_of =
+            |id| aggregation.keys.iter().position(|key| *key == id && column.data_type != INTERVAL);
+        if let Some(key) = key_of(column.id) {
+            fields.push(Field { is_resident: false, ..layout.field(column.id)?.clone() });
+            selected.push(Selected::Key(key));
+            continue;
+        }
+        let sample = || Aggregate::new(column.clone(), AggregateFunction::AnyValue, [column.id]);
+        let aggregate = aggregation.aggregates.iter().find(|it| it.column.id == column.id);
+        let aggregate = aggregate.cloned().unwrap_or_else(sample);
+        let picked = aggregate.picked_column();
+        let domain =
+            picked.map(|id| layout.field(id)).transpose()?.and_then(|it| it.domain.clone());
+        fields.push(Field { domain, ..column.clone().into() }.nullable());
+        // Every row of a group has its key.
+        if let Some(key) = picked.and_then(key_of).filter(|_| aggregate.filter.is_none()) {
+            selected.push(Selected::Key(key));
+            continue;
+        }
+        let call = Call::new(&aggregate, layout)?;
+        let position = calls.iter().position(|other| *other == call).unwrap_or(calls.len());
+        calls.extend((position == calls.len()).then_some(call));
+        selected.push(Selected::Aggregate(position, aggregate));
+    }
+
+    let (main, distincts) = Grouping::of_calls(layout, keys, &calls, tables, context)?;
+    let firsts =
+        distincts.iter().map(|(pairs, _)| pairs).chain([&main]).filter(|it| it.takes_rows());
+    let sink = Arc::new(Feeder(firsts.map(|grouping| (grouping.clone(), Intake::Rows)).collect()));
+    let mut locals = Vec::new();
+    drain(input, &sink, &mut locals, context).await?;
+    let mut own_locals = |has_some: bool| {
+        locals.iter_mut().filter_map(|all: &mut Vec<Local>| all.pop_if(|_| has_some)).collect_vec()
+    };
+    let mut mains = own_locals(main.takes_rows());
+    for (pairs, intake) in distincts.into_iter().rev() {
+        let (all, fields) = (
+            (0..pairs.keys.fields().len()).map(Selected::Key).collect(),
+            pairs.keys.fields().to_vec(),
+        );
+        let rows = Box::pin(finish::groups(pairs, own_locals(true), all, fields, context)).await?;
+        mains = Box::pin(Feeder::feed(rows, &main, intake, mains, context)).await?;
+    }
+    finish::groups(main, mains, selected, fields, context).await
+}
+
+/// Gives each batch to some groupings.
+struct Feeder(Vec<(Arc<Grouping>, Intake)>);
+
+impl Feeder {
+    /// Adds more to a grouping that has these locals already.
+    async fn feed(
+        rows: Stream,
+        grouping: &Arc<Grouping>,
+        intake: Intake,
+        locals: Vec<Local>,
+        context: &Context,
+    ) -> Result<Vec<Local>> {
+        let mut locals = locals.into_iter().map(|local| vec![local]).collect();
+        drain(rows, &Arc::new(Self(vec![(grouping.clone(), intake)])), &mut locals, context)
+            .await?;
+        Ok(locals.into_iter().flatten().collect())
+    }
+}
+
+impl Sink for Feeder {
+    type Local = Vec<Local>;
+
+    fn local(&self) -> Result<Vec<Local>> {
+        Ok(self.0.iter().map(|(grouping, _)| Local::new(grouping)).collect())
+    }
+
+    async fn make_room(&self, locals: &mut Vec<Local>, _: usize, job: &Context) -> Result<()> {
+        for local in locals.iter_mut().filter(|local| local.must_flush()) {
+            Box::pin(local.flush(job)).await?;
+        }
+        Ok(())
+    }
+
+    fn consume(
+        &self,
+        locals: &mut Vec<Local>,
+        _: usize,
+        batch: &Batch,
+        scratch: Scratch<'_>,
+    ) -> Result<()> {
+        locals
+            .iter_mut()
+            .zip(&self.0)
+            .try_for_each(|(local, (_, intake))| local.add(*intake, batch, scratch))
+    }
+}

@@ -1,0 +1,115 @@
+//! How groups are numbered, which all of a grouping's jobs agree on.
+//!
+//! The first batch decides. A later one that does not fit, because a key has new values or breaks a
+//! functional dependency, makes a new shape that holds both. A job then sets its groups aside and
+//! starts afresh. At the end, groups of earlier shapes are added again as states.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use sigla_kernels::Scratch;
+
+use super::dense::Dense;
+use super::grouping::Grouping;
+use crate::Result;
+use crate::exec::{Context, Field, Kernel, Reservation};
+use crate::operators::keys::{Code, KeyLayout};
+use crate::vector::Vector;
+
+pub(super) struct Shape {
+    pub keys: Arc<KeyLayout>,
+    /// Without it, keys are hashed.
+    pub dense: Option<Dense>,
+}
+
+pub(super) struct Shapes(Mutex<Latest>);
+
+struct Latest {
+    shape: Option<Arc<Shape>>,
+    seeks_dependencies: bool,
+    /// For the interners.
+    memory: Reservation,
+}
+
+impl Shapes {
+    pub fn new(context: &Context) -> Self {
+        Self(Mutex::new(Latest {
+            shape: None,
+            seeks_dependencies: true,
+            memory: context.reservation(),
+        }))
+    }
+
+    pub fn latest(&self) -> Option<Arc<Shape>> {
+        self.0.lock().shape.clone()
+    }
+
+    /// The shape to try for these keys, which did not fit `outgrown`.
+    pub fn after(
+        &self,
+        outgrown: Option<&Arc<Shape>>,
+        has_broken_dependency: bool,
+        keys: &[&Vector],
+        grouping: &Grouping,
+        scratch: Scratch<'_>,
+    ) -> Result<Arc<Shape>> {
+        let mut latest = self.0.lock();
+        latest.seeks_dependencies &= !has_broken_dependency;
+        if let Some(newer) =
+            latest.shape.as_ref().filter(|it| outgrown.is_none_or(|old| !Arc::ptr_eq(it, old)))
+        {
+            return Ok(newer.clone());
+        }
+        let context = &grouping.context;
+        let codes =
+            grouping.keys.fields().iter().zip(keys).enumerate().map(|(key, (field, vector))| {
+                let own = outgrown.map(|shape| &shape.keys.columns[key].code);
+                Ok((field.data_type().clone(), code(field, own, vector, context, scratch)?))
+            });
+        let mut layout = KeyLayout::new(codes.collect::<Result<Vec<_>>>()?);
+        let interners = layout.columns.iter().map(|column| match &column.code {
+            Code::Interned(interner, _) => interner.bytes(),
+            _ => 0,
+        });
+        latest.memory.resize(interners.sum())?;
+
+        let may_be_dense = outgrown.is_none_or(|shape| shape.dense.is_some());
+        let mut dense = None;
+        if may_be_dense {
+            let shared = Arc::new(layout);
+            dense = Dense::new(&shared, keys, latest.seeks_dependencies, grouping, scratch)?;
+            layout = crate::exec::reclaim(shared)?;
+        }
+        if dense.is_none() {
+            layout = layout.loosened(context.dictionary_values);
+        }
+        Ok(latest.shape.insert(Arc::new(Shape { keys: Arc::new(layout), dense })).clone())
+    }
+}
+
+fn code(
+    field: &Field,
+    own: Option<&Code>,
+    vector: &Vector,
+    context: &Context,
+    scratch: Scratch<'_>,
+) -> Result<Code> {
+    match &field.domain {
+        _ if field.data_type().is_nested() || !context.allows(Kernel::HashOfWords) => {
+            own.cloned().map_or_else(|| Code::plain(field.data_type()), Ok)
+        }
+        Some(domain) => Ok(Code::Closed(domain.clone())),
+        None => Code::holding(own, field.data_type(), vector, context.dictionary_values, scratch),
+    }
+}
+
+impl Shape {
+    pub fn kernel(&self, grouping: &Grouping) -> Kernel {
+        match &self.dense {
+            Some(dense) if dense.has_dependencies() => Kernel::LeadingKeys,
+            Some(dense) => grouping.dense_kernel(dense.size),
+            None if self.keys.is_one_word() => Kernel::HashOfWords,
+            None => Kernel::HashOfBytes,
+        }
+    }
+}

@@ -1,0 +1,299 @@
+//! Arithmetic, comparisons, logic and CASE on `i64`s and masks, wherever bounds prove that nothing overflows.
+//!
+//! This is how decimals of any declared precision run at the speed of integers.
+
+use arrow_array::BooleanArray;
+use arrow_buffer::NullBuffer;
+use arrow_schema::DataType;
+use sigla_kernels::filter::{self, Operands};
+use sigla_kernels::numbers::{self, Operand, Operator};
+use sigla_kernels::{Mask, Scratch};
+use sigla_planner::expr::{Arithmetic, Comparison, Expr, Op};
+
+use super::evaluated::Evaluated;
+use crate::Result;
+use crate::vector::{Domain, Entry, Integers, Vector, hull};
+
+type Bounds = (i64, i64);
+
+/// An argument as `i64`s.
+enum Side {
+    Column(Integers),
+    Constant(i64),
+}
+
+impl Side {
+    fn of(scratch: Scratch<'_>, value: &Evaluated) -> Result<Option<Self>> {
+        Ok(match value {
+            Evaluated::Vector(vector) => vector.integers(scratch)?.map(Self::Column),
+            Evaluated::Constant(scalar, _) => {
+                Entry::of(scalar).and_then(Entry::integer).map(Self::Constant)
+            }
+        })
+    }
+
+    fn bounds(&self) -> Bounds {
+        match self {
+            Self::Column(integers) => integers.bounds,
+            Self::Constant(value) => (*value, *value),
+        }
+    }
+
+    fn nulls(&self) -> Option<&NullBuffer> {
+        match self {
+            Self::Column(integers) => integers.nulls.as_ref(),
+            Self::Constant(_) => None,
+        }
+    }
+
+    fn operand(&self) -> Operand<'_, i64> {
+        match self {
+            Self::Column(integers) => Operand::Column(&integers.values),
+            Self::Constant(value) => Operand::Constant(*value),
+        }
+    }
+}
+
+/// Whether the whole expression is exact arithmetic and widening casts.
+pub(super) fn is_arithmetic(expr: &Expr) -> bool {
+    let own = match expr.op {
+        Op::Column(_) | Op::Literal(_) => true,
+        Op::Arithmetic(_) => scale(&expr.data_type).is_some(),
+        Op::Cast => cast_factor(expr).is_some(),
+        _ => false,
+    };
+    own && expr.args.iter().all(is_arithmetic)
+}
+
+/// The range of this node's results, from the domains of its arguments.
+pub(super) fn domain(expr: &Expr, args: &[Option<Domain>]) -> Option<Domain> {
+    let of = |arg: usize| args.get(arg)?.as_ref()?.dictionary.bounds();
+    let bounds = match expr.op {
+        Op::Arithmetic(arithmetic) => result_bounds(expr, arithmetic, of(0)?, of(1)?)?,
+        Op::Cast => cast_factor(expr)
+            .and_then(|by| result_bounds(expr, Arithmetic::Multiply, of(0)?, (by, by)))?,
+        _ => return None,
+    };
+    Domain::range(&expr.data_type, bounds, args.iter().flatten().any(|arg| arg.nullable))
+}
+
+/// This node's results, or nothing if these kernels cannot compute them.
+pub(super) fn apply(
+    scratch: Scratch<'_>,
+    expr: &Expr,
+    args: &[Evaluated],
+    rows: usize,
+) -> Result<Option<Vector>> {
+    let pair = |left, right| {
+        Ok::<_, crate::Error>(Side::of(scratch, left)?.zip(Side::of(scratch, right)?))
+    };
+    match (&expr.op, args) {
+        (Op::Arithmetic(arithmetic), [left, right]) => {
+            pair(left, right)?.map_or(Ok(None), |sides| combine(scratch, expr, *arithmetic, sides))
+        }
+        (Op::Cast, [value]) => match cast_factor(expr) {
+            Some(by) => Side::of(scratch, value)?.map_or(Ok(None), |value| {
+                combine(scratch, expr, Arithmetic::Multiply, (value, Side::Constant(by)))
+            }),
+            None => Ok(None),
+        },
+        (Op::Compare(comparison), [left, right]) => {
+            pair(left, right)?.map_or(Ok(None), |sides| compare(scratch, *comparison, sides))
+        }
+        (Op::IsNull, [Evaluated::Vector(vector)]) => {
+            let mut is_null = scratch.mask(rows);
+            vector.keep_valid(scratch, &mut is_null)?;
+            is_null.negate();
+            Ok(Some(booleans(scratch, &is_null, None)))
+        }
+        (Op::And | Op::Or | Op::Not, _) => logic(scratch, &expr.op, args, rows).map(Some),
+        (Op::Case, [branches @ .., otherwise]) if scale(&expr.data_type).is_some() => {
+            Ok(case(scratch, &expr.data_type, (branches, otherwise), rows)?.map(Vector::Integers))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn booleans(scratch: Scratch<'_>, are_true: &Mask, nulls: Option<NullBuffer>) -> Vector {
+    Vector::Plain(scratch.array(BooleanArray::new(scratch.bits(are_true), nulls)))
+}
+
+fn nulls_of(scratch: Scratch<'_>, valid: &Mask) -> Option<NullBuffer> {
+    (valid.count(scratch.isa) < valid.len()).then(|| NullBuffer::new(scratch.bits(valid)))
+}
+
+fn union(
+    scratch: Scratch<'_>,
+    a: Option<&NullBuffer>,
+    b: Option<&NullBuffer>,
+) -> Option<NullBuffer> {
+    let Some((a, b)) = a.zip(b) else { return a.or(b).cloned() };
+    let mut valid = scratch.mask_of(a.inner());
+    valid.and_bits(b.inner());
+    nulls_of(scratch, &valid)
+}
+
+/// `AND` is true where all its arguments are, and false where any is. `OR` is the other way round,
+/// and `NOT` is an `OR` of one argument with its answers swapped.
+fn logic(scratch: Scratch<'_>, op: &Op, args: &[Evaluated], rows: usize) -> Result<Vector> {
+    let (neutral, mut all, mut any) = (*op == Op::And, scratch.mask(rows), scratch.mask(rows));
+    any.keep_none();
+    for arg in args {
+        let mut own = scratch.mask(rows);
+        arg.keep_where(scratch, neutral, &mut all)?;
+        arg.keep_where(scratch, !neutral, &mut own)?;
+        any.or(&own)?;
+    }
+    let (are_true, mut valid) = if *op == Op::Or { (any, all) } else { (all, any) };
+    valid.or(&are_true)?;
+    Ok(booleans(scratch, &are_true, nulls_of(scratch, &valid)))
+}
+
+/// The digits after the point of an exact number.
+fn scale(data_type: &DataType) -> Option<i8> {
+    match data_type {
+        DataType::Decimal128(_, scale) => Some(*scale),
+        _ => data_type.is_integer().then_some(0),
+    }
+}
+
+/// What a cast multiplies by, if it is between exact numbers and drops no digit.
+fn cast_factor(cast: &Expr) -> Option<i64> {
+    let digits = scale(&cast.data_type)?.checked_sub(scale(&cast.args.first()?.data_type)?)?;
+    10_i64.checked_pow(digits.try_into().ok()?)
+}
+
+/// Bounds on the result, if they fit both an `i64` and the result's type.
+fn result_bounds(
+    expr: &Expr,
+    arithmetic: Arithmetic,
+    left: Bounds,
+    right: Bounds,
+) -> Option<Bounds> {
+    let operator = match arithmetic {
+        Arithmetic::Add => i64::checked_add,
+        Arithmetic::Subtract => i64::checked_sub,
+        Arithmetic::Multiply => i64::checked_mul,
+        _ => return None,
+    };
+    let corners = [
+        operator(left.0, right.0)?,
+        operator(left.0, right.1)?,
+        operator(left.1, right.0)?,
+        operator(left.1, right.1)?,
+    ];
+    let (least, greatest) = (corners.into_iter().min()?, corners.into_iter().max()?);
+    let allowed = Integers::type_bounds(&expr.data_type)?;
+    (allowed.0 <= least.into() && allowed.1 >= greatest.into()).then_some((least, greatest))
+}
+
+fn combine(
+    scratch: Scratch<'_>,
+    expr: &Expr,
+    arithmetic: Arithmetic,
+    (left, right): (Side, Side),
+) -> Result<Option<Vector>> {
+    let Some(bounds) = result_bounds(expr, arithmetic, left.bounds(), right.bounds()) else {
+        return Ok(None);
+    };
+    let operator = match arithmetic {
+        Arithmetic::Add => Operator::Add,
+        Arithmetic::Subtract => Operator::Subtract,
+        Arithmetic::Multiply => Operator::Multiply,
+        _ => return Ok(None),
+    };
+    let values = match (&left, &right) {
+        (Side::Column(left), Side::Constant(1)) if operator == Operator::Multiply => {
+            left.values.clone()
+        }
+        (Side::Column(left), _) => {
+            numbers::combined(scratch, operator, &left.values, right.operand())?
+        }
+        (Side::Constant(_), Side::Column(right)) => {
+            let mirrored =
+                if operator == Operator::Subtract { Operator::SubtractFrom } else { operator };
+            numbers::combined(scratch, mirrored, &right.values, left.operand())?
+        }
+        (Side::Constant(_), Side::Constant(_)) => return Ok(None),
+    };
+    let nulls = union(scratch, left.nulls(), right.nulls());
+    Ok(Some(Vector::Integers(Integers {
+        data_type: expr.data_type.clone(),
+        values,
+        nulls,
+        bounds,
+    })))
+}
+
+fn compare(
+    scratch: Scratch<'_>,
+    comparison: Comparison,
+    (left, right): (Side, Side),
+) -> Result<Option<Vector>> {
+    let (comparison, left, right) = match (left, right) {
+        (Side::Column(left), right) => (comparison, left, right),
+        (left, Side::Column(right)) => (comparison.mirrored(), right, left),
+        _ => return Ok(None),
+    };
+    let Some(comparison) = kernel_comparison(comparison) else { return Ok(None) };
+    let mut holds = scratch.mask(left.values.len());
+    filter::keep_compared(
+        scratch.isa,
+        comparison,
+        Operands::I64(&left.values, right.operand()),
+        &mut holds,
+    )?;
+    Ok(Some(booleans(scratch, &holds, union(scratch, left.nulls.as_ref(), right.nulls()))))
+}
+
+/// The kernels' name for a comparison that is NULL when either side is.
+pub(in crate::operators) fn kernel_comparison(
+    comparison: Comparison,
+) -> Option<filter::Comparison> {
+    Some(match comparison {
+        Comparison::Equal => filter::Comparison::Equal,
+        Comparison::NotEqual => filter::Comparison::NotEqual,
+        Comparison::Less => filter::Comparison::Less,
+        Comparison::LessOrEqual => filter::Comparison::LessOrEqual,
+        Comparison::Greater => filter::Comparison::Greater,
+        Comparison::GreaterOrEqual => filter::Comparison::GreaterOrEqual,
+        Comparison::Distinct | Comparison::NotDistinct => return None,
+    })
+}
+
+/// Starts from the last result and overwrites it with each earlier one, so that the first true
+/// condition wins.
+fn case(
+    scratch: Scratch<'_>,
+    data_type: &DataType,
+    (branches, otherwise): (&[Evaluated], &Evaluated),
+    rows: usize,
+) -> Result<Option<Integers>> {
+    let mut values = scratch.temporary(std::iter::repeat_n(0, rows));
+    let (mut valid, mut bounds) = (scratch.mask(rows), None::<Bounds>);
+    let conditional =
+        branches.as_chunks().0.iter().rev().map(|[condition, result]| (Some(condition), result));
+    for (condition, result) in [(None, otherwise)].into_iter().chain(conditional) {
+        let mut taken = scratch.mask(rows);
+        condition.map_or(Ok(()), |it: &Evaluated| it.keep_where(scratch, true, &mut taken))?;
+        valid.and_not(&taken)?;
+        if matches!(result, Evaluated::Constant(scalar, _) if scalar.is_null()) {
+            continue;
+        }
+        let Some(result) = Side::of(scratch, result)? else { return Ok(None) };
+        numbers::blend(scratch.isa, &taken, result.operand(), &mut values)?;
+        if let Some(nulls) = result.nulls() {
+            taken.and_bits(nulls.inner());
+        }
+        valid.or(&taken)?;
+        let own = result.bounds();
+        bounds = Some(bounds.map_or(own, |others| hull(others, own)));
+    }
+    let nulls = nulls_of(scratch, &valid);
+    Ok(Some(Integers {
+        data_type: data_type.clone(),
+        values: scratch.buffer(values.iter().copied()),
+        nulls,
+        bounds: bounds.unwrap_or_default(),
+    }))
+}

@@ -1,0 +1,241 @@
+//! Tests that a row must all pass, of which the cheapest and most selective run first.
+
+use sigla_kernels::filter::{self, CodeSet};
+use sigla_kernels::{Mask, Scratch};
+use sigla_planner::expr::{Expr, Op};
+
+use super::member::Member;
+use super::runtime::{Condition, RuntimeFilter};
+use super::test::{CutoffTest, Test};
+use super::verdict::{Verdict, ZoneMaps};
+use crate::Result;
+use crate::exec::{Context, Flow, Layout};
+use crate::vector::{Amortized, Batch, Vector};
+
+/// A runtime filter is dropped once it has kept more than this share of the rows of a few segments.
+const USELESS_SHARE: f64 = 0.9;
+const TRIAL_ROWS: f64 = 200_000.0;
+
+/// Why a test is run, which says when it may be moved or dropped.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// It may run at any point.
+    Free,
+    /// It can fail, so it sees only the rows that pass the free tests and those written before it.
+    Ordered,
+    /// It only saves later work.
+    Optional,
+}
+
+#[derive(Clone)]
+struct Step {
+    test: Test,
+    columns: Vec<usize>,
+    role: Role,
+    cost: f64,
+    seen: f64,
+    kept: f64,
+    /// Whether the current rows' zone maps already show that they all pass.
+    is_proven: bool,
+    is_halfway: bool,
+    /// The codes that pass, if its one column comes in an unsorted dictionary.
+    passing: Amortized<CodeSet>,
+}
+
+impl Step {
+    fn new(test: Test, role: Role) -> Result<Self> {
+        let (columns, cost, passing) = (test.columns()?, test.cost(), Amortized::default());
+        Ok(Self {
+            test,
+            columns,
+            role,
+            cost,
+            seen: 2.0,
+            kept: 1.0,
+            is_proven: false,
+            is_halfway: false,
+            passing,
+        })
+    }
+
+    /// The time that it takes to drop one row.
+    fn rank(&self) -> f64 {
+        if self.role == Role::Ordered {
+            f64::INFINITY
+        } else {
+            self.cost / (1.001 - self.kept / self.seen)
+        }
+    }
+
+    fn refine(
+        &mut self,
+        batch: &Batch,
+        mask: &mut Mask,
+        live: usize,
+        scratch: Scratch<'_>,
+        context: &Context,
+    ) -> Result<Flow> {
+        let (isa, test) = (scratch.isa, &mut self.test);
+        if let [column] = self.columns[..]
+            && let Vector::Keyed { codes, dictionary } = &batch.columns[column]
+            && self.role != Role::Ordered
+            && !self.is_halfway
+            && !matches!(test, Test::Cutoff(_))
+        {
+            let test_values = || {
+                let mut values = Batch { rows: dictionary.len() + 1, ..batch.clone() };
+                values.columns[column] = Vector::entries(scratch, dictionary)?;
+                let mut passing = Mask::all(values.rows);
+                while test.refine(&values, &mut passing, scratch, context)? == Flow::More {}
+                Ok(CodeSet::new(isa, passing))
+            };
+            if let Some(passing) = self.passing.get(dictionary, live, test_values)? {
+                filter::keep_set(isa, codes.codes(), passing, mask)?;
+                return Ok(Flow::Done);
+            }
+        }
+        self.is_halfway = false;
+        let flow = test.refine(batch, mask, scratch, context)?;
+        self.is_halfway = flow == Flow::More;
+        Ok(flow)
+    }
+}
+
+/// Each job has its own clone, which learns the best order of the tests.
+#[derive(Clone)]
+pub(in crate::operators) struct Conjunction {
+    steps: Vec<Step>,
+    /// The step to run next on the current rows, and how many of those are left.
+    next: usize,
+    live: usize,
+}
+
+impl Conjunction {
+    pub fn new(
+        predicates: &[Expr],
+        filters: Vec<RuntimeFilter>,
+        layout: &Layout,
+        context: &Context,
+    ) -> Result<Self> {
+        let predicates = predicates.iter().map(|predicate| predicate.bind(&context.parameters));
+        let mut conjunction =
+            Self::compile(predicates.collect::<Result<_, _>>()?, layout, context)?;
+        for RuntimeFilter { columns, condition } in filters {
+            conjunction.steps.push(match condition {
+                Condition::Keys(keys) => Step::new(
+                    Test::Member(Member::of(layout.position(columns[0])?, keys)),
+                    Role::Optional,
+                ),
+                Condition::Cutoff(cutoff) => {
+                    Step::new(Test::Cutoff(CutoffTest::new(cutoff, columns, layout)), Role::Free)
+                }
+            }?);
+        }
+        conjunction.report(context);
+        conjunction.reorder();
+        Ok(conjunction)
+    }
+
+    pub(super) fn compile(
+        mut predicates: Vec<Expr>,
+        layout: &Layout,
+        context: &Context,
+    ) -> Result<Self> {
+        let mut steps: Vec<Step> = Vec::new();
+        predicates.reverse();
+        while let Some(predicate) = predicates.pop() {
+            if predicate.op == Op::And && !predicate.can_fail() {
+                predicates.extend(predicate.args.into_iter().rev());
+                continue;
+            }
+            let role = if predicate.is_movable() { Role::Free } else { Role::Ordered };
+            let test = Test::new(predicate, layout, context)?;
+            let merged = steps.iter_mut().any(|step| match (&mut step.test, &test) {
+                (Test::Between(earlier), Test::Between(later)) => earlier.absorb(later),
+                _ => false,
+            });
+            if !merged {
+                steps.push(Step::new(test, role)?);
+            }
+        }
+        let mut conjunction = Self { steps, next: 0, live: 0 };
+        conjunction.reorder();
+        Ok(conjunction)
+    }
+
+    /// Judges some rows by their zone maps. Until the next verdict, tests that all of those rows pass
+    /// are skipped.
+    pub fn verdict(&mut self, zone_maps: ZoneMaps<'_, '_>, context: &Context) -> Result<Verdict> {
+        let mut worst = Verdict::EveryRow;
+        for step in &mut self.steps {
+            let verdict = step.test.verdict(zone_maps, context)?;
+            step.is_proven = verdict == Verdict::EveryRow;
+            worst = worst.min(verdict);
+        }
+        Ok(worst)
+    }
+
+    /// Drops the rows that fail a test from `mask`.
+    pub fn refine(
+        &mut self,
+        batch: &Batch,
+        mask: &mut Mask,
+        scratch: Scratch<'_>,
+        context: &Context,
+    ) -> Result<()> {
+        self.start(mask.count(scratch.isa));
+        while self.next_columns().is_some() {
+            self.run_next(batch, mask, scratch, context)?;
+        }
+        Ok(())
+    }
+
+    /// Starts to go through the tests one by one, for `live` rows whose columns are read as needed.
+    pub fn start(&mut self, live: usize) {
+        self.steps.retain(|it| {
+            it.role != Role::Optional || it.seen < TRIAL_ROWS || it.kept < it.seen * USELESS_SHARE
+        });
+        self.reorder();
+        (self.next, self.live) = (0, live);
+    }
+
+    /// The columns that the next test reads, unless no test or no row is left.
+    pub fn next_columns(&mut self) -> Option<&[usize]> {
+        self.next += self.steps[self.next..].iter().take_while(|step| step.is_proven).count();
+        self.steps.get(self.next).filter(|_| self.live > 0).map(|step| &step.columns[..])
+    }
+
+    /// Runs the next test, or a part of it if it says that there is more.
+    pub fn run_next(
+        &mut self,
+        batch: &Batch,
+        mask: &mut Mask,
+        scratch: Scratch<'_>,
+        context: &Context,
+    ) -> Result<Flow> {
+        let step = &mut self.steps[self.next];
+        let flow = step.refine(batch, mask, self.live, scratch, context)?;
+        if flow == Flow::Done {
+            step.seen += self.live as f64;
+            (self.next, self.live) = (self.next + 1, mask.count(scratch.isa));
+            step.kept += self.live as f64;
+        }
+        Ok(flow)
+    }
+
+    pub(super) fn columns(&self) -> impl Iterator<Item = usize> {
+        self.steps.iter().flat_map(|step| &step.columns).copied()
+    }
+
+    pub(super) fn cost(&self) -> f64 {
+        self.steps.iter().map(|step| step.cost).sum()
+    }
+
+    pub(super) fn report(&self, context: &Context) {
+        self.steps.iter().for_each(|step| step.test.report(context));
+    }
+
+    fn reorder(&mut self) {
+        self.steps.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
+    }
+}

@@ -1,0 +1,219 @@
+//! Tests of one column against a set of values: a mapped predicate, an IN list or a join's keys.
+
+use std::sync::Arc;
+
+use arrow_schema::DataType;
+use sigla_kernels::filter::{self, CodeSet};
+use sigla_kernels::join::Bloom;
+use sigla_kernels::{Isa, Mask, Scratch};
+use sigla_planner::expr::Expr;
+
+use super::verdict::Verdict;
+use crate::Result;
+use crate::exec::Layout;
+use crate::exec::{Context, Kernel, Reservation};
+use crate::operators::expr::Mapping;
+use crate::vector::{ByDictionary, Dictionary, Entry, Translator, Vector, ZoneMap};
+
+/// A shorter IN list on a column with many values is faster as comparisons.
+const SEARCHED_ITEMS: usize = 8;
+/// The longest range of integers that an IN list becomes a bitmap of.
+const BITMAP_CODES: usize = 1 << 25;
+
+/// Some values of a dictionary.
+#[derive(Clone)]
+pub(in crate::operators) struct KeySet {
+    dictionary: Arc<Dictionary>,
+    members: Arc<(Members, Reservation)>,
+}
+
+enum Members {
+    /// A bit for each code, the absent one included.
+    Exact(CodeSet),
+    /// A superset, for a range that is too long for a bitmap.
+    Likely(Bloom),
+}
+
+impl KeySet {
+    /// The codes that `members` keeps, without NULL's and the absent one.
+    pub fn of_values(
+        dictionary: &Arc<Dictionary>,
+        mut members: Mask,
+        context: &Context,
+    ) -> Result<Self> {
+        members.set(dictionary.len(), false);
+        members.set(dictionary.absent_code(), false);
+        Self::of_codes(dictionary, members, context)
+    }
+
+    fn of_codes(dictionary: &Arc<Dictionary>, members: Mask, context: &Context) -> Result<Self> {
+        let memory = context.reserve(members.len() / 8)?;
+        let members = Arc::new((Members::Exact(CodeSet::new(context.isa, members)), memory));
+        Ok(Self { dictionary: dictionary.clone(), members })
+    }
+
+    /// The codes that pass `bloom`, for which `memory` pays.
+    pub fn of_bloom(dictionary: Arc<Dictionary>, bloom: Bloom, memory: Reservation) -> Self {
+        Self { dictionary, members: Arc::new((Members::Likely(bloom), memory)) }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Member {
+    pub column: usize,
+    keys: KeySet,
+    translator: Translator,
+    /// The set in a segment's own codes, which spares translating its rows.
+    local: ByDictionary<CodeSet>,
+}
+
+impl Member {
+    pub fn of(column: usize, keys: KeySet) -> Self {
+        Self {
+            column,
+            translator: Translator::new(&keys.dictionary),
+            keys,
+            local: ByDictionary::default(),
+        }
+    }
+
+    pub fn new(expr: &Expr, layout: &Layout, context: &Context) -> Result<Option<Self>> {
+        let (column, mapping) = match Mapping::new(expr, layout, context)? {
+            Some((_, mapping)) if mapping.can_fail() => return Ok(None),
+            Some(mapped) => mapped,
+            None => return Self::in_list(expr, layout, context),
+        };
+        let (dictionary, mut members) =
+            (&mapping.source.dictionary, mapping.true_codes(context.isa.into())?);
+        members.append(&Mask::none(dictionary.absent_code() + 1 - members.len()));
+        Ok(Some(Self::of(column, KeySet::of_codes(dictionary, members, context)?)))
+    }
+
+    /// A list of literals on a column that has too many values to map.
+    fn in_list(expr: &Expr, layout: &Layout, context: &Context) -> Result<Option<Self>> {
+        let isa = context.isa;
+        let Some((value, items)) = expr.as_literal_list() else { return Ok(None) };
+        let Some(id) = value.as_column() else { return Ok(None) };
+        let entries: Option<Vec<Entry<'_>>> =
+            items.into_iter().filter(|item| !item.is_null()).map(Entry::of).collect();
+        let Some(entries) = entries else { return Ok(None) };
+
+        let bitmap = layout.field(id)?.domain.as_ref().filter(|domain| {
+            domain.dictionary.range_start().is_some()
+                && domain.size() <= BITMAP_CODES.min(layout.rows.saturating_mul(64))
+        });
+        let listed = match (bitmap, &value.data_type) {
+            (Some(domain), _) => Some(domain.dictionary.clone()),
+            _ if entries.len() < SEARCHED_ITEMS => None,
+            (_, DataType::Utf8View) => {
+                Dictionary::of_strings(isa, entries.iter().map(|entry| entry.string()), usize::MAX)?
+                    .map(|(dictionary, _)| Arc::new(dictionary))
+            }
+            (_, other) => Dictionary::of_integers(
+                isa,
+                other.clone(),
+                entries.iter().map(|entry| entry.integer()),
+                usize::MAX,
+            )?
+            .map(|(dictionary, _)| Arc::new(dictionary)),
+        };
+        let Some(dictionary) = listed else { return Ok(None) };
+        let mut members = Mask::none(dictionary.absent_code() + 1);
+        entries.iter().for_each(|entry| members.set(dictionary.code_of(Some(*entry)), true));
+        Ok(Some(Self::of(layout.position(id)?, KeySet::of_values(&dictionary, members, context)?)))
+    }
+
+    pub fn kernel(&self) -> Kernel {
+        if matches!(self.keys.members.0, Members::Exact(_)) { Kernel::Set } else { Kernel::Bloom }
+    }
+
+    pub fn cost(&self) -> f64 {
+        match &self.keys.members.0 {
+            Members::Exact(set) => match self.keys.dictionary.len() {
+                ..=0x100 => 1.0,
+                _ if set.count() == set.span().len() => 2.0,
+                0x101..=0x2000 => 4.0,
+                _ => 16.0,
+            },
+            Members::Likely(_) => 40.0,
+        }
+    }
+
+    pub fn verdict(&self, column: &ZoneMap) -> Verdict {
+        let (dictionary, Members::Exact(set)) = (&self.keys.dictionary, &self.keys.members.0)
+        else {
+            return Verdict::SomeRows;
+        };
+        let entries = column
+            .range
+            .as_ref()
+            .and_then(|(least, greatest)| Entry::of(least).zip(Entry::of(greatest)));
+        let Some((least, greatest)) = entries else { return Verdict::SomeRows };
+        let first = dictionary.search(least).unwrap_or_else(|next| next);
+        let end = dictionary.search(greatest).map_or_else(|next| next, |code| code + 1);
+        let passes_null = column.null_count > 0 && set.members().get(dictionary.len());
+        if !passes_null && (end <= set.span().start || set.span().end <= first) {
+            Verdict::NoRow
+        } else {
+            Verdict::SomeRows
+        }
+    }
+
+    pub fn refine(&mut self, vector: &Vector, mask: &mut Mask, scratch: Scratch<'_>) -> Result<()> {
+        let (isa, target) = (scratch.isa, &self.keys.dictionary);
+        let set = match &self.keys.members.0 {
+            Members::Exact(set) => set,
+            Members::Likely(bloom) if target.range_start().is_some() => {
+                return Ok(bloom.keep_likely(
+                    isa,
+                    &self.translator.words(scratch, vector)?,
+                    mask,
+                )?);
+            }
+            Members::Likely(bloom) => {
+                let codes = sigla_kernels::numbers::widened(
+                    scratch,
+                    self.translator.codes(scratch, vector)?.codes(),
+                    0,
+                );
+                return Ok(bloom.keep_likely(isa, bytemuck::cast_slice(&codes), mask)?);
+            }
+        };
+        if let Vector::Coded { codes, dictionary } = vector
+            && !Arc::ptr_eq(dictionary, target)
+            && is_cheap_to_localize(dictionary, target, vector.len())
+        {
+            let local = self.local.get(dictionary, || localize(isa, dictionary, target, set))?;
+            return Ok(filter::keep_set(isa, codes.codes(), local, mask)?);
+        }
+        Ok(filter::keep_set(isa, self.translator.codes(scratch, vector)?.codes(), set, mask)?)
+    }
+}
+
+/// Where the range `local` starts in the range `target`, if it lies within that.
+fn offset_within(local: &Dictionary, target: &Dictionary) -> Option<usize> {
+    let offset = usize::try_from(local.range_start()?.checked_sub(target.range_start()?)?).ok()?;
+    (offset.checked_add(local.len())? <= target.len()).then_some(offset)
+}
+
+fn is_cheap_to_localize(local: &Dictionary, target: &Dictionary, rows: usize) -> bool {
+    let codes_per_row = if offset_within(local, target).is_some() { 64 } else { 1 };
+    local.range_start().is_none() || local.len() <= rows * codes_per_row
+}
+
+fn localize(
+    isa: Isa,
+    local: &Arc<Dictionary>,
+    target: &Dictionary,
+    set: &CodeSet,
+) -> Result<CodeSet> {
+    let mut members;
+    if let Some(offset) = offset_within(local, target) {
+        members = set.members().slice(offset..offset.saturating_add(local.len() + 1));
+        members.set(local.len(), set.members().get(target.len()));
+    } else {
+        members = Mask::all(local.len() + 1);
+        filter::keep_set(isa, target.remap_from(isa, local)?.codes(), set, &mut members)?;
+    }
+    Ok(CodeSet::new(isa, members))
+}

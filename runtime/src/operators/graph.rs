@@ -1,0 +1,295 @@
+//! A physical plan as a graph of stages. Making one runs nothing, and a prepared plan keeps its own.
+//!
+//! A stage ends where all rows are needed before any can go on: at an aggregate, a sort, a join's
+//! build side, a shared table, or the result. It needs the stages whose rows it reads, and those
+//! whose runtime filters its scans test. Its pipelines are set up only once those have finished, so
+//! they know their sizes, ranges and keys.
+
+use std::sync::Arc;
+
+use arrow_schema::SchemaRef;
+use itertools::Itertools;
+use sigla_planner::ColumnId;
+use sigla_planner::logical::JoinKind;
+use sigla_planner::physical::{Join, Operator, Output, PhysicalPlan};
+
+pub(crate) struct Graph {
+    pub(super) nodes: Vec<Node>,
+    /// Each after those that it needs.
+    pub(super) stages: Vec<Stage>,
+    /// How many nodes test each runtime filter.
+    pub(super) filter_readers: Vec<usize>,
+    pub schema: SchemaRef,
+    /// The lines of `EXPLAIN`, if runs are to be profiled.
+    pub(super) lines: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Node {
+    pub operator: Operator,
+    pub output: Vec<Output>,
+    pub estimated_rows: usize,
+    /// Its line of `EXPLAIN`.
+    pub line: usize,
+    /// How many of its inputs are set up in its own stage.
+    pub streamed_inputs: usize,
+    /// The stage whose outcome it reads.
+    pub reads: Option<usize>,
+    /// The runtime filters that it tests.
+    pub filters: Vec<Route>,
+    /// Whether its rows may reach a reader before all of them have been read.
+    pub is_streamed: bool,
+}
+
+pub(super) struct Stage {
+    pub needs: Vec<usize>,
+    /// Each after its inputs.
+    pub nodes: Vec<usize>,
+    /// The node that takes their rows, and how.
+    pub goal: (usize, Goal),
+    /// How many nodes read its outcome.
+    pub readers: usize,
+}
+
+pub(super) enum Goal {
+    /// The node's own rows, which need all of its input. A top-N gives a runtime filter meanwhile.
+    Breaker(Option<usize>),
+    /// A join's build side, which gives a runtime filter for some keys.
+    Build {
+        filters: Vec<Option<usize>>,
+        probe_rows: usize,
+    },
+    Shared,
+    Result,
+}
+
+/// The way from an operator's runtime filter to some columns below it.
+#[derive(Clone)]
+pub(super) struct Route {
+    pub filter: usize,
+    pub columns: Vec<ColumnId>,
+    /// The stage that finds a join's keys. A cutoff has none, since it stays within its own.
+    producer: Option<usize>,
+}
+
+impl Route {
+    /// What is left of it below an operator that gives each column under another id, or not at all.
+    fn renamed(&self, below: impl Fn(ColumnId) -> Option<ColumnId>) -> Option<Self> {
+        let columns = self.columns.iter().map_while(|column| below(*column)).collect_vec();
+        (!columns.is_empty()).then_some(Self { columns, ..*self })
+    }
+
+    fn is_of_keys(&self) -> bool {
+        self.producer.is_some()
+    }
+}
+
+impl Node {
+    pub fn is_breaker(operator: &Operator) -> bool {
+        matches!(operator, Operator::Aggregate(_) | Operator::Sort(_))
+    }
+}
+
+/// The stage that nodes are being added to.
+#[derive(Default)]
+struct Open {
+    needs: Vec<usize>,
+    nodes: Vec<usize>,
+}
+
+struct Builder {
+    graph: Graph,
+    /// The stage of each `WITH` table, by its id.
+    shared: Vec<(u32, usize)>,
+}
+
+impl Graph {
+    /// `plan` has been checked.
+    pub fn new(plan: PhysicalPlan, is_profiled: bool) -> Arc<Self> {
+        let (schema, lines) = (
+            super::result_schema(&plan.output),
+            if is_profiled { plan.describe() } else { Vec::new() },
+        );
+        let graph = Self {
+            nodes: Vec::new(),
+            stages: Vec::new(),
+            filter_readers: Vec::new(),
+            schema,
+            lines,
+        };
+        let mut builder = Builder { graph, shared: Vec::new() };
+        builder.stage((plan, 0), Vec::new(), (0, Goal::Result));
+        Arc::new(builder.graph)
+    }
+}
+
+/// A subplan, and its first line of `EXPLAIN`.
+type Input = (PhysicalPlan, usize);
+
+fn size(plan: &PhysicalPlan) -> usize {
+    1 + plan.inputs.iter().map(size).sum::<usize>()
+}
+
+impl Builder {
+    fn stage(&mut self, plan: Input, routes: Vec<Route>, goal: (usize, Goal)) -> usize {
+        let mut open = Open::default();
+        self.add(plan, routes, &mut open, matches!(goal.1, Goal::Result));
+        open.needs.sort_unstable();
+        open.needs.dedup();
+        self.graph.stages.push(Stage { needs: open.needs, nodes: open.nodes, goal, readers: 0 });
+        self.graph.stages.len() - 1
+    }
+
+    fn new_filter(&mut self) -> usize {
+        self.graph.filter_readers.push(0);
+        self.graph.filter_readers.len() - 1
+    }
+
+    fn add(&mut self, (plan, line): Input, routes: Vec<Route>, open: &mut Open, is_streamed: bool) {
+        let PhysicalPlan { operator, inputs, output, estimated_rows, .. } = plan;
+        let (is_profiled, mut next_line) = (!self.graph.lines.is_empty(), line + 1);
+        let numbered = |input: PhysicalPlan| {
+            let own = next_line;
+            next_line += if is_profiled { size(&input) } else { 0 };
+            (input, own)
+        };
+        let mut inputs = inputs.into_iter().map(numbered).collect_vec();
+        let mut node = Node {
+            operator: Operator::Union,
+            output: Vec::new(),
+            estimated_rows: estimated_rows as usize,
+            line,
+            streamed_inputs: inputs.len(),
+            reads: None,
+            filters: Vec::new(),
+            is_streamed,
+        };
+        // The stages below name it, so it gets its place before it is complete.
+        let id = self.graph.nodes.len();
+        self.graph.nodes.push(node.clone());
+
+        let position = |id| output.iter().position(|output| output.column.id == id);
+        let renamed = |below: &dyn Fn(ColumnId) -> Option<ColumnId>| {
+            routes.iter().filter_map(|it| it.renamed(below)).collect_vec()
+        };
+        match &operator {
+            Operator::Scan(scan) => {
+                node.filters =
+                    renamed(&|id| scan.columns.iter().any(|(it, _)| it.id == id).then_some(id));
+            }
+            Operator::WithScan(scan) => {
+                node.filters = renamed(&|id| position(id).map(|_| id));
+                node.reads =
+                    self.shared.iter().rfind(|(table, _)| *table == scan.table.id).map(|it| it.1);
+            }
+            Operator::With(tables) => {
+                for (table, input) in tables.iter().zip(inputs.drain(..tables.len())) {
+                    let stage = self.stage(input, Vec::new(), (id, Goal::Shared));
+                    self.shared.push((table.id, stage));
+                }
+                node.streamed_inputs = 1;
+                self.add(inputs.remove(0), routes, open, is_streamed);
+            }
+            Operator::Join(join) => {
+                node.streamed_inputs = 1;
+                node.reads = Some(self.join((id, join), inputs, routes, open, is_streamed));
+            }
+            breaker if Node::is_breaker(breaker) => {
+                let (routes, cutoff) = self.below_breaker(breaker, &routes);
+                node.streamed_inputs = 0;
+                node.reads =
+                    Some(self.stage(inputs.remove(0), routes, (id, Goal::Breaker(cutoff))));
+            }
+            _ => {
+                for input in inputs {
+                    let routes = match &operator {
+                        Operator::Project(exprs) => renamed(&|id| exprs[position(id)?].as_column()),
+                        Operator::Union => {
+                            renamed(&|id| Some(input.0.output[position(id)?].column.id))
+                        }
+                        Operator::Filter(_) | Operator::Unnest(_) | Operator::Decode(_) => {
+                            routes.clone()
+                        }
+                        _ => Vec::new(),
+                    };
+                    self.add(
+                        input,
+                        routes,
+                        open,
+                        is_streamed || matches!(operator, Operator::Limit(_)),
+                    );
+                }
+            }
+        }
+        node.filters.iter().for_each(|route| self.graph.filter_readers[route.filter] += 1);
+        node.reads.inspect(|stage| self.graph.stages[*stage].readers += 1);
+        open.needs.extend(node.filters.iter().filter_map(|route| route.producer).chain(node.reads));
+        open.nodes.push(id);
+        self.graph.nodes[id] = Node { operator, output, ..node };
+    }
+
+    fn below_breaker(
+        &mut self,
+        operator: &Operator,
+        routes: &[Route],
+    ) -> (Vec<Route>, Option<usize>) {
+        match operator {
+            Operator::Aggregate(aggregation) => {
+                let of_keys = routes.iter().filter(|route| route.is_of_keys());
+                (
+                    of_keys
+                        .filter_map(|it| {
+                            it.renamed(|id| aggregation.keys.contains(&id).then_some(id))
+                        })
+                        .collect(),
+                    None,
+                )
+            }
+            Operator::Sort(sort) if sort.limit.count.is_some() && !sort.keys.is_empty() => {
+                let (filter, columns) =
+                    (self.new_filter(), sort.keys.iter().map(|key| key.column).collect());
+                (vec![Route { filter, columns, producer: None }], Some(filter))
+            }
+            _ => (Vec::new(), None),
+        }
+    }
+
+    /// Adds both sides, and gives the build side's stage.
+    fn join(
+        &mut self,
+        (id, join): (usize, &Join),
+        mut inputs: Vec<Input>,
+        mut routes: Vec<Route>,
+        open: &mut Open,
+        is_streamed: bool,
+    ) -> usize {
+        use JoinKind::*;
+        let (build, probe) = (inputs.remove(1), inputs.remove(0));
+        let drops_unmatched = matches!(join.kind, Inner | Right | Semi | RightSemi | RightAnti);
+        let filters = join
+            .keys
+            .iter()
+            .map(|key| (drops_unmatched && !key.null_safe).then(|| self.new_filter()))
+            .collect_vec();
+
+        // Dropping a build row can only turn a row that a filter would discard into one with NULL keys,
+        // which it discards too. But `IN` looks at all build rows, and a cutoff may keep NULLs.
+        let own = routes.iter().filter(|route| route.is_of_keys() && !matches!(join.kind, In(_)));
+        let through_keys = own.clone().cartesian_product(&join.keys).filter_map(|(route, key)| {
+            route.renamed(|id| (id == key.left && !key.null_safe).then_some(key.right))
+        });
+        let goal =
+            Goal::Build { filters: filters.clone(), probe_rows: probe.0.estimated_rows as usize };
+        let stage = self.stage(build, through_keys.chain(own.cloned()).collect(), (id, goal));
+
+        if matches!(join.kind, Right | Full | RightSemi | RightAnti) {
+            routes.retain(Route::is_of_keys);
+        }
+        let own = join.keys.iter().zip(filters);
+        routes.extend(own.filter_map(|(key, it)| {
+            Some(Route { filter: it?, columns: vec![key.left], producer: Some(stage) })
+        }));
+        self.add(probe, routes, open, is_streamed);
+        stage
+    }
+}

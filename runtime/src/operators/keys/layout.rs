@@ -1,0 +1,166 @@
+//! How each key column is encoded, and where it lies among the words, strings and bytes.
+
+use std::sync::Arc;
+
+use arrow_array::Float64Array;
+use arrow_schema::DataType;
+use sigla_kernels::keys::{KeyHasher, Keys};
+use sigla_kernels::numbers::{self, float_of_rank};
+use sigla_kernels::{PackedKeys, Scratch};
+use sigla_planner::types;
+
+use crate::vector::{Domain, Integers, Interner, RowEncoder, Vector};
+use crate::{Error, Result};
+
+/// No float has this rank, since all NaNs share another.
+pub(super) const NULL_RANK: i64 = i64::MIN;
+
+/// What stands for one key column's values.
+#[derive(Clone)]
+pub(in crate::operators) enum Code {
+    /// Codes of a domain that holds every value.
+    Closed(Domain),
+    /// Codes of a domain, with its absent code for any other value.
+    Lookup(Domain),
+    /// Offsets in the range of the values so far.
+    Range(Domain),
+    /// An interner's numbers, while they are below the bound.
+    Interned(Arc<Interner>, usize),
+    Float,
+    Strings,
+    Bytes(RowEncoder),
+}
+
+impl Code {
+    /// For values of which nothing is known.
+    pub fn plain(data_type: &DataType) -> Result<Self> {
+        Ok(match data_type {
+            DataType::Float32 | DataType::Float64 => Self::Float,
+            DataType::Utf8View => Self::Strings,
+            other => Self::Bytes(RowEncoder::ascending([other])?),
+        })
+    }
+
+    pub fn domain(&self) -> Option<&Domain> {
+        match self {
+            Self::Closed(domain) | Self::Lookup(domain) | Self::Range(domain) => Some(domain),
+            _ => None,
+        }
+    }
+
+    /// What every row's number is below, if the column is numbered.
+    pub fn bound(&self) -> Option<usize> {
+        match self {
+            Self::Closed(domain) | Self::Range(domain) => Some(domain.size()),
+            Self::Lookup(domain) => Some(domain.dictionary.absent_code() + 1),
+            Self::Interned(_, bound) => Some(*bound),
+            Self::Float | Self::Strings | Self::Bytes(_) => None,
+        }
+    }
+
+    pub(super) fn bits(&self) -> Option<u32> {
+        match self {
+            Self::Float => Some(u64::BITS),
+            _ => self.bound().map(|bound| PackedKeys::bits_below(bound as u64)),
+        }
+    }
+
+    /// The column that these numbers stand for.
+    pub fn vector(
+        &self,
+        scratch: Scratch<'_>,
+        data_type: &DataType,
+        numbers: impl ExactSizeIterator<Item = u64>,
+    ) -> Result<Vector> {
+        match self {
+            Self::Closed(domain) | Self::Lookup(domain) => domain.vector_of_words(scratch, numbers),
+            // The range is padded, and operators above gain from knowing the true one.
+            Self::Range(domain) => {
+                Ok(match domain.vector_of_words(scratch, numbers)?.decoded(scratch)? {
+                    Vector::Integers(it) => {
+                        Vector::Integers(Integers::new(scratch, it.data_type, it.values, it.nulls))
+                    }
+                    other => other,
+                })
+            }
+            Self::Interned(interner, _) => {
+                // NULL's number is 0, and so becomes the last code.
+                let dictionary = interner.dictionary(scratch)?;
+                let numbers = scratch.buffer(numbers.map(|number| number as i64));
+                let codes = numbers::narrow(scratch, &numbers, 1, dictionary.len() + 1)?;
+                Ok(Vector::Keyed { codes, dictionary })
+            }
+            Self::Float => {
+                let ranks = numbers.map(|word| word as i64);
+                let floats: Float64Array =
+                    ranks.map(|it| (it != NULL_RANK).then(|| float_of_rank(it))).collect();
+                Ok(Vector::Plain(types::cast(&(Arc::new(floats) as _), data_type)?))
+            }
+            Self::Strings | Self::Bytes(_) => Err(Error::invalid_plan("a key has no numbers")),
+        }
+    }
+}
+
+/// The same keys of any thread give the same words, strings, bytes and hashes.
+pub(in crate::operators) struct KeyLayout {
+    pub columns: Vec<KeyColumn>,
+    /// How many bits of each word are in use.
+    pub(super) words: Vec<u32>,
+    pub hasher: KeyHasher,
+}
+
+pub(in crate::operators) struct KeyColumn {
+    pub data_type: DataType,
+    pub code: Code,
+    /// Which of the words, the strings or the bytes has it.
+    pub(super) place: usize,
+    /// In a word, how many bits are taken by it and the columns before it, which lie above it.
+    end: u32,
+}
+
+impl KeyLayout {
+    pub fn new(codes: impl IntoIterator<Item = (DataType, Code)>) -> Self {
+        let (mut words, mut strings, mut bytes) = (Vec::<u32>::new(), 0.., 0..);
+        let columns = codes.into_iter().map(|(data_type, code)| {
+            let (place, end) = match (code.bits(), &code) {
+                (Some(bits), _) => {
+                    let place = words
+                        .iter()
+                        .position(|used| used + bits <= u64::BITS)
+                        .unwrap_or(words.len());
+                    words.resize(words.len().max(place + 1), 0);
+                    words[place] += bits;
+                    (Some(place), words[place])
+                }
+                (None, Code::Strings) => (strings.next(), 0),
+                (None, _) => (bytes.next(), 0),
+            };
+            KeyColumn { data_type, code, place: place.unwrap_or_default(), end }
+        });
+        Self { columns: columns.collect(), words, hasher: KeyHasher::random() }
+    }
+
+    /// Whether a key is one word and no more.
+    pub fn is_one_word(&self) -> bool {
+        self.words.len() == 1 && self.columns.iter().all(|column| column.code.bits().is_some())
+    }
+
+    /// One column of these keys.
+    pub fn decode(&self, scratch: Scratch<'_>, keys: &Keys, column: usize) -> Result<Vector> {
+        let KeyColumn { data_type, code, place, end } = &self.columns[column];
+        match code {
+            Code::Strings => Ok(Vector::Plain(Arc::new(keys.strings[*place].clone()))),
+            Code::Bytes(encoder) => {
+                Vector::Plain(encoder.decode(keys.bytes[*place].bytes_iter())?.remove(0))
+                    .decoded(scratch)
+            }
+            _ => {
+                let (shift, mask) =
+                    (self.words[*place] - end, !u64::MAX.unbounded_shl(code.bits().unwrap_or(0)));
+                let numbers =
+                    keys.words[*place].iter().map(|word| word.unbounded_shr(shift) & mask);
+                code.vector(scratch, data_type, numbers)
+            }
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Ordering a chunk's rows by their partitions, so that each partition is one slice of it.
+
+use std::ops::Range;
+
+use sigla_kernels::aggregate::Groups;
+use sigla_kernels::sort::{Order, sort_codes};
+use sigla_kernels::{Codes, Indices, Isa, OneThread};
+
+use crate::Result;
+
+/// Where each partition's rows lie in a chunk that is ordered by them.
+pub(in crate::operators) struct Partitioning {
+    /// And then where the last one ends.
+    starts: Vec<u32>,
+}
+
+impl Partitioning {
+    /// For rows that go to these partitions.
+    pub fn count(isa: Isa, partitions: Codes<'_>) -> Result<Self> {
+        let mut starts = vec![0; partitions.bound() + 1];
+        Groups::new(isa, partitions).count(&mut starts[1..])?;
+        (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+        Ok(Self { starts })
+    }
+
+    /// The same, and the order to put the rows in.
+    pub fn order(isa: Isa, partitions: Codes<'_>) -> Result<(Self, Indices)> {
+        let order = sort_codes(isa, &OneThread, partitions, partitions.bound(), Order::default())?;
+        Ok((Self::count(isa, partitions)?, order))
+    }
+
+    pub fn rows(&self, partitions: Range<usize>) -> Range<usize> {
+        self.starts[partitions.start] as usize..self.starts[partitions.end] as usize
+    }
+}

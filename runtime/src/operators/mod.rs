@@ -1,0 +1,34 @@
+//! The operators, and the graph of stages that a physical plan becomes.
+//!
+//! ```text
+//! graph, set_up                     from a plan to stages, and from a stage to its pipelines
+//! expr, filter, keys, materialize   what operators share: work on a batch, and rows that are kept
+//! scan, values, project, unnest,
+//! limit, aggregate, join, sort      the operators
+//! output                            from batches to Arrow
+//! ```
+//!
+//! To add an operator, write its file and give it an arm in `set_up`. If it needs all of its input
+//! before it gives a row, also list it in [`graph::Node::is_breaker`].
+
+mod aggregate;
+mod expr;
+mod filter;
+mod graph;
+mod join;
+mod keys;
+mod limit;
+mod materialize;
+mod output;
+mod project;
+mod scan;
+mod set_up;
+mod sort;
+mod tables;
+mod unnest;
+mod values;
+
+pub(crate) use self::graph::Graph;
+pub(crate) use self::output::{Results, schema as result_schema};
+pub(crate) use self::set_up::Run;
+pub(crate) use self::tables::Tables;

@@ -1,0 +1,234 @@
+//! One run of a graph: setting up each stage's pipelines, and passing its outcome on.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use sigla_planner::physical::{Operator, Unnest};
+
+use super::filter::{Condition, RuntimeFilter};
+use super::graph::{Goal, Graph, Node};
+use super::join::Built;
+use super::materialize::{Materialized, collect};
+use super::sort::Sort;
+use super::{Results, Tables, aggregate, limit, project, scan, unnest, values};
+use crate::exec::{Context, Field, Layout, Meter, Profile, Query, Stream, boxed, run_stages};
+use crate::{Error, Result};
+
+/// What a stage leaves for the nodes that read it.
+enum Outcome {
+    Rows(Stream),
+    Built(Built),
+    Shared(Arc<Materialized>, Layout),
+}
+
+/// A value, which is dropped once all of its readers have had it.
+struct Slot<T> {
+    value: Option<T>,
+    readers: usize,
+}
+
+impl<T> Slot<T> {
+    fn read(&mut self, copy: impl FnOnce(&T) -> Option<T>) -> Option<T> {
+        self.readers -= 1;
+        if self.readers == 0 { self.value.take() } else { copy(self.value.as_ref()?) }
+    }
+}
+
+/// What the stages of one run share. Only its jobs hold it, so it is gone when they are.
+pub(crate) struct Run {
+    graph: Arc<Graph>,
+    tables: Arc<dyn Tables>,
+    results: Arc<Results>,
+    meters: Arc<[Meter]>,
+    outcomes: Mutex<Vec<Slot<Outcome>>>,
+    filters: Mutex<Vec<Slot<Condition>>>,
+}
+
+impl Graph {
+    /// A meter for each node, or none if it is not profiled.
+    pub fn meters(&self) -> Arc<[Meter]> {
+        self.lines.iter().map(|_| Meter::on()).collect()
+    }
+
+    /// What a run has done so far.
+    pub fn profile(&self, meters: &[Meter], query: &Query) -> Option<Profile> {
+        let operators: Vec<_> =
+            meters.iter().zip(&self.lines).filter_map(|(it, line)| it.profile(line)).collect();
+        (!operators.is_empty()).then(|| Profile { operators, stages: query.stage_profiles() })
+    }
+}
+
+impl Run {
+    /// Queues the work, which is done as `query` is stepped.
+    pub fn start(
+        graph: &Arc<Graph>,
+        tables: Arc<dyn Tables>,
+        results: Arc<Results>,
+        meters: Arc<[Meter]>,
+        query: &Arc<Query>,
+    ) {
+        let outcomes = Mutex::new(
+            graph.stages.iter().map(|it| Slot { value: None, readers: it.readers }).collect(),
+        );
+        let filters = Mutex::new(
+            graph.filter_readers.iter().map(|it| Slot { value: None, readers: *it }).collect(),
+        );
+        let run =
+            Arc::new(Self { graph: graph.clone(), tables, results, meters, outcomes, filters });
+        Context::start(query, |context| async move {
+            let needs = run.graph.stages.iter().map(|stage| &stage.needs[..]).collect();
+            run_stages(needs, &context, |stage, context| {
+                Box::pin(run.clone().stage(stage, context))
+            })
+            .await
+        });
+    }
+
+    fn context_of(&self, node: usize, context: &Context) -> Context {
+        context.with_meter(self.meters.get(self.graph.nodes[node].line).unwrap_or(&context.meter))
+    }
+
+    async fn stage(self: Arc<Self>, id: usize, context: Context) -> Result<()> {
+        let (stage, (owner, goal)) = (&self.graph.stages[id], &self.graph.stages[id].goal);
+        let (node, own) = (&self.graph.nodes[*owner], &self.context_of(*owner, &context));
+        let sort = match (goal, &node.operator) {
+            (Goal::Breaker(filter), Operator::Sort(sort)) => {
+                let sort = Sort::new(&sort.keys, values::window(&sort.limit, own)?, own);
+                filter.iter().for_each(|filter| {
+                    self.give(*filter, sort.cutoff.clone().map(Condition::Cutoff))
+                });
+                Some(sort)
+            }
+            _ => None,
+        };
+        let mut streams = Vec::new();
+        for id in &stage.nodes {
+            let (node, context) = (&self.graph.nodes[*id], &self.context_of(*id, &context));
+            let inputs = streams.split_off(streams.len() - node.streamed_inputs);
+            let rows = match (&node.operator, self.outcome(node)) {
+                (Operator::Join(join), Some(Outcome::Built(built))) => {
+                    let mut rows =
+                        boxed(built.probe(join, only(inputs)?, &node.output, context)).await?;
+                    rows.layout.rows = node.estimated_rows;
+                    rows
+                }
+                (_, outcome) => self.stream(node, inputs, outcome, context)?,
+            };
+            streams.push(project::counted(project::select(rows, &node.output, context)?, context));
+        }
+        let rows = only(streams)?;
+        let outcome = match (goal, &node.operator, sort) {
+            (Goal::Result, ..) => return self.results.clone().send(rows, own).await,
+            (Goal::Shared, ..) => {
+                let fields = rows.layout.fields().to_vec();
+                let rows = boxed(collect(rows, own)).await?;
+                let layout = rows.layout(&fields, own)?;
+                Outcome::Shared(Arc::new(rows), layout)
+            }
+            (Goal::Build { filters, probe_rows }, Operator::Join(join), _) => {
+                let built = boxed(Built::new(rows, own)).await?;
+                for (key, filter) in join.keys.iter().zip(filters) {
+                    if let Some(filter) = *filter
+                        && self.graph.filter_readers[filter] > 0
+                    {
+                        let keys = boxed(built.key_set(key.right, *probe_rows, own)).await?;
+                        self.give(filter, keys.map(Condition::Keys));
+                    }
+                }
+                Outcome::Built(built)
+            }
+            (_, _, Some(sort)) => Outcome::Rows(boxed(sort.run(rows, &node.output, own)).await?),
+            (_, Operator::Aggregate(aggregation), _) => Outcome::Rows(
+                boxed(aggregate::run(rows, aggregation, &node.output, &*self.tables, own)).await?,
+            ),
+            (_, other, _) => return Err(cannot_run(other)),
+        };
+        let slot = &mut self.outcomes.lock()[id];
+        slot.value = (slot.readers > 0).then_some(outcome);
+        Ok(())
+    }
+
+    /// The rows of a node that needs no work before it gives them.
+    fn stream(
+        &self,
+        node: &Node,
+        inputs: Vec<Stream>,
+        outcome: Option<Outcome>,
+        context: &Context,
+    ) -> Result<Stream> {
+        let (output, tables) = (&node.output[..], &*self.tables);
+        let estimated = |mut rows: Stream| {
+            rows.layout.rows = node.estimated_rows;
+            rows
+        };
+        match (&node.operator, outcome) {
+            (_, Some(Outcome::Rows(rows))) => Ok(rows),
+            (Operator::WithScan(scan), Some(Outcome::Shared(rows, all))) => {
+                let sources: hashbrown::HashMap<_, _> = scan.columns.iter().copied().collect();
+                let positions: Vec<_> = output
+                    .iter()
+                    .map(|it| all.position(sources[&it.column.id]))
+                    .collect::<Result<_>>()?;
+                let fields = output.iter().zip(&positions).map(|(it, at)| Field {
+                    column: it.column.clone(),
+                    ..all.fields()[*at].clone()
+                });
+                let layout = Layout::new(fields, all.rows);
+                let rows = project::pick(rows.replay(all, context), positions, layout, context);
+                project::filter(rows, &[], self.filters_of(node), output, context)
+            }
+            (Operator::Scan(table), _) => {
+                scan::stream(table, node, self.filters_of(node), tables, context)
+            }
+            (Operator::KeyProbe(probe), _) => values::key_probe(probe, output, tables, context),
+            (Operator::MetaScan(scan), _) => values::metadata(scan, tables, context),
+            (Operator::Values(rows), _) => values::literals(rows, output, context),
+            (Operator::Filter(all), _) => {
+                project::filter(only(inputs)?, all, Vec::new(), output, context).map(estimated)
+            }
+            (Operator::Project(exprs), _) => {
+                project::compute(only(inputs)?, exprs, output, context)
+            }
+            (Operator::Union, _) => project::union(inputs, output, context),
+            (Operator::Unnest(Unnest { array, element, .. }), _) => {
+                unnest::stream(only(inputs)?, *array, *element, output, context).map(estimated)
+            }
+            (Operator::Limit(limit), _) => {
+                Ok(limit::stream(only(inputs)?, values::window(limit, context)?, context))
+            }
+            (Operator::Decode(columns), _) => {
+                project::decode(only(inputs)?, columns.iter().copied(), context)
+            }
+            (Operator::With(_), _) => only(inputs),
+            (other, _) => Err(cannot_run(other)),
+        }
+    }
+
+    fn outcome(&self, node: &Node) -> Option<Outcome> {
+        self.outcomes.lock()[node.reads?].read(|outcome| match outcome {
+            Outcome::Shared(rows, layout) => Some(Outcome::Shared(rows.clone(), layout.clone())),
+            Outcome::Rows(_) | Outcome::Built(_) => None,
+        })
+    }
+
+    fn give(&self, filter: usize, condition: Option<Condition>) {
+        self.filters.lock()[filter].value = condition;
+    }
+
+    fn filters_of(&self, node: &Node) -> Vec<RuntimeFilter> {
+        let filters = node.filters.iter().filter_map(|route| {
+            let condition =
+                self.filters.lock()[route.filter].read(|condition| Some(condition.clone()))?;
+            Some(RuntimeFilter { columns: route.columns.clone(), condition })
+        });
+        filters.collect()
+    }
+}
+
+fn only(mut inputs: Vec<Stream>) -> Result<Stream> {
+    inputs.pop().ok_or_else(|| Error::invalid_plan("a node has no input"))
+}
+
+fn cannot_run(operator: &Operator) -> Error {
+    Error::invalid_plan(format!("the runtime cannot run {operator:?}"))
+}

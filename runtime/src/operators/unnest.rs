@@ -1,0 +1,110 @@
+//! One row for each element of an array.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ListArray};
+use sigla_kernels::{Codes, Scratch};
+use sigla_planner::ColumnId;
+use sigla_planner::physical::Output;
+
+use crate::exec::{Context, Field, Flow, Layout, Stream, Worker};
+use crate::vector::{Batch, Selection, Vector, for_elements};
+use crate::{Error, Result};
+
+pub(super) fn stream(
+    input: Stream,
+    array: ColumnId,
+    element: ColumnId,
+    output: &[Output],
+    context: &Context,
+) -> Result<Stream> {
+    let (mut fields, mut sources) = (Vec::new(), Vec::new());
+    for Output { column, .. } in output {
+        let is_element = column.id == element;
+        let source = input.layout.field(if is_element { array } else { column.id })?;
+        let field = Field { column: column.clone(), ..source.clone() };
+        fields.push(if is_element { field.nullable() } else { field });
+        sources.push(if is_element { None } else { Some(input.layout.position(column.id)?) });
+    }
+    let unnest = Unnest {
+        batch_rows: context.batch_rows,
+        array: input.layout.position(array)?,
+        sources,
+        elements: None,
+        parents: Vec::new(),
+        given: 0,
+    };
+    let layout = Layout::new(fields, input.layout.rows);
+    Ok(input.then(unnest, layout, context))
+}
+
+#[derive(Clone)]
+struct Unnest {
+    batch_rows: usize,
+    array: usize,
+    /// For each output, the input column that it repeats; none for the element.
+    sources: Vec<Option<usize>>,
+    /// The elements of all rows' arrays.
+    elements: Option<Vector>,
+    /// The row of each element, if some output needs it.
+    parents: Vec<u32>,
+    given: usize,
+}
+
+impl Worker for Unnest {
+    fn push(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
+        let vector = &input.columns[self.array];
+        let lists = match vector {
+            Vector::CodedLists { lists, .. } | Vector::Plain(lists)
+                if lists.as_list_opt::<i32>().is_some() =>
+            {
+                without_hidden_elements(lists)?
+            }
+            _ => return Err(Error::invalid_plan("UNNEST needs an array")),
+        };
+        let (first, last) = (lists.offsets()[0] as usize, lists.offsets()[lists.len()] as usize);
+        let elements = lists.values().slice(first, last - first);
+        self.elements = Some(match (vector, elements.as_primitive_opt()) {
+            (Vector::CodedLists { dictionary, .. }, Some(keys)) => {
+                Vector::from_keys(scratch, keys, dictionary.clone())?
+            }
+            _ => Vector::Plain(elements),
+        });
+        self.parents.clear();
+        if self.sources.iter().any(Option::is_some) {
+            for_elements(lists.offsets(), &mut self.parents, |row, _| row as u32);
+        }
+        self.given = 0;
+        self.resume(input, out, scratch)
+    }
+
+    fn resume(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
+        let Some(elements) = &self.elements else { return Ok(Flow::Done) };
+        let rows = self.given..elements.len().min(self.given + self.batch_rows);
+        self.given = rows.end;
+        let parents = Codes::new(
+            scratch.isa,
+            self.parents.get(rows.clone()).unwrap_or_default(),
+            input.rows,
+        )?;
+        let columns = self.sources.iter().map(|source| match source {
+            Some(column) => Selection::List(parents).of(scratch, &input.columns[*column]),
+            None => Selection::Range(rows.clone()).of(scratch, elements),
+        });
+        out.fill(rows.len(), columns)?;
+        Ok(Flow::more_if(rows.end < elements.len()))
+    }
+}
+
+/// Arrow lets a NULL array have elements.
+fn without_hidden_elements(lists: &dyn Array) -> Result<ListArray> {
+    let lists = lists.as_list::<i32>();
+    let hides = |nulls: &arrow_buffer::NullBuffer| {
+        (!nulls.inner()).set_indices().any(|row| lists.value_length(row) > 0)
+    };
+    if !lists.nulls().is_some_and(hides) {
+        return Ok(lists.clone());
+    }
+    // `take` copies only the elements of arrays that are not NULL.
+    let rows = arrow_array::UInt32Array::from_iter_values(0..lists.len() as u32);
+    Ok(arrow_select::take::take(lists, &rows, None)?.as_list().clone())
+}

@@ -1,0 +1,101 @@
+//! The leaves that give a few rows at once: literals, metadata, and rows found by their keys.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use itertools::Itertools;
+use sigla_planner::expr::Expr;
+use sigla_planner::logical::{Limit, MetaScan};
+use sigla_planner::physical::{KeyProbe, Output};
+use sigla_planner::{ErrorKind, Scalar, Value};
+
+use super::materialize::Materialized;
+use super::{Tables, project};
+use crate::exec::{Context, Field, Kernel, Layout, Stream};
+use crate::vector::{Batch, Dictionary, Vector};
+use crate::{Error, Result};
+
+pub(super) fn literals(rows: &[Vec<Expr>], output: &[Output], context: &Context) -> Result<Stream> {
+    let rows: Vec<_> = rows.iter().map(|row| constants(row, context)).try_collect()?;
+    scalars(&rows, output, context)
+}
+
+pub(super) fn metadata(scan: &MetaScan, tables: &dyn Tables, context: &Context) -> Result<Stream> {
+    let facts = scan.columns.iter().map(|(_, fact)| tables.metadata(&scan.table, *fact));
+    let columns = scan.columns.iter().map(|(column, _)| column.clone().into());
+    scalars(&[facts.try_collect()?], &columns.collect_vec(), context)
+}
+
+pub(super) fn key_probe(
+    probe: &KeyProbe,
+    output: &[Output],
+    tables: &dyn Tables,
+    context: &Context,
+) -> Result<Stream> {
+    let keys: Vec<_> = probe.keys.iter().map(|values| constants(values, context)).try_collect()?;
+    let fields = probe
+        .scan
+        .columns
+        .iter()
+        .map(|(column, _)| Field { is_resident: true, ..column.clone().into() });
+    context.meter.chose(Kernel::KeyProbe);
+    let found = tables.probe(
+        &probe.scan.table,
+        &keys,
+        &probe.scan.columns.iter().map(|it| it.1).collect_vec(),
+    )?;
+    let found = Materialized::stream_of(&found, &Layout::new(fields, found.rows), context)?;
+    project::filter(found, &probe.scan.predicates, Vec::new(), output, context)
+}
+
+fn scalars(rows: &[Vec<Scalar>], output: &[Output], context: &Context) -> Result<Stream> {
+    let vector = |(at, Output { column, dictionary, .. }): (usize, &Output)| {
+        let array = Scalar::array_of(&column.data_type, rows.iter().map(|row| &row[at]))?;
+        let strings = array.as_string_view_opt().filter(|_| dictionary.is_some());
+        let encoded =
+            strings.map(|all| Dictionary::of_strings(context.isa, all.iter(), usize::MAX));
+        Ok(match encoded.transpose()?.flatten() {
+            Some((dictionary, codes)) => Vector::Coded { codes, dictionary: Arc::new(dictionary) },
+            None => Vector::Plain(array),
+        })
+    };
+    let columns = output.iter().enumerate().map(vector).collect::<Result<_>>()?;
+    let fields =
+        output.iter().map(|output| Field { is_resident: true, ..output.column.clone().into() });
+    Materialized::stream_of(
+        &Batch { columns, rows: rows.len() },
+        &Layout::new(fields, rows.len()),
+        context,
+    )
+}
+
+fn constants(exprs: &[Expr], context: &Context) -> Result<Vec<Scalar>> {
+    exprs.iter().map(|expr| constant(expr, context)).collect()
+}
+
+fn constant(expr: &Expr, context: &Context) -> Result<Scalar> {
+    let expr = expr.bind(&context.parameters)?;
+    if let Some(literal) = expr.as_literal() {
+        return Ok(literal.clone());
+    }
+    let no_column =
+        |_| Err(sigla_planner::Error::new(ErrorKind::InvalidPlan, "a constant reads a column"));
+    Ok(Scalar::from_array(&expr.evaluate(&no_column, 1)?.into_array(1)?, 0)?)
+}
+
+/// The positions of the rows that a limit keeps.
+pub(super) fn window(limit: &Limit, context: &Context) -> Result<Range<usize>> {
+    let number = |expr: &Option<Expr>, clause: &str| {
+        let value = expr.as_ref().map(|expr| constant(expr, context)).transpose()?;
+        match value.as_ref().map(Scalar::value) {
+            Some(Value::Integer(rows)) => usize::try_from(*rows)
+                .map(Some)
+                .map_err(|_| Error::value(format!("{clause} cannot be negative, but is {rows}"))),
+            _ => Ok(None),
+        }
+    };
+    let offset = number(&limit.offset, "OFFSET")?.unwrap_or(0);
+    Ok(offset
+        ..number(&limit.count, "LIMIT")?.map_or(usize::MAX, |count| offset.saturating_add(count)))
+}

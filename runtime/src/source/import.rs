@@ -1,0 +1,196 @@
+//! From a host's Arrow arrays to vectors.
+//!
+//! A dictionary array keeps its own dictionary, unsorted, and its keys are only checked and narrowed.
+//! Batches that share a dictionary get the same one here too, so that what an operator computes for
+//! its values serves them all.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
+use arrow_array::{AnyDictionaryArray, Array, ArrayRef};
+use arrow_schema::{DataType, Field};
+use parking_lot::Mutex;
+use sigla_kernels::{CodeBuffer, Scratch, filter};
+use sigla_planner::types;
+
+use super::conform_column;
+use crate::vector::{Dictionary, Translator, Vector};
+use crate::{Error, Result};
+
+/// Jobs work on neighbouring batches, and so on the last few dictionaries.
+const RECENT_DICTIONARIES: usize = 2;
+/// A dictionary with more values than this for each row is converted only if it comes again.
+const VALUES_PER_ROW: usize = 4;
+
+/// Converts one column of a source's batches, on any thread.
+pub(super) struct Importer {
+    table: String,
+    field: Field,
+    /// A dictionary that is to hold every value.
+    declared: Option<Arc<Dictionary>>,
+    recent: Mutex<VecDeque<(ArrayRef, Option<Imported>)>>,
+}
+
+/// A host's dictionary.
+#[derive(Clone)]
+struct Imported {
+    dictionary: Arc<Dictionary>,
+    /// The code for each key and then for NULL, unless that is the key itself.
+    codes: Option<CodeBuffer>,
+}
+
+impl Importer {
+    pub fn new(table: &str, field: &Field, declared: Option<Arc<Dictionary>>) -> Self {
+        Self { table: table.to_owned(), field: field.clone(), declared, recent: Mutex::default() }
+    }
+
+    /// The array's type has been checked.
+    pub fn import(&self, array: &ArrayRef, scratch: Scratch<'_>) -> Result<Vector> {
+        let keyed = match array.as_any_dictionary_opt() {
+            Some(keyed) => self.keyed(keyed, scratch)?,
+            None => None,
+        };
+        match (keyed, &self.declared) {
+            (Some(vector), _) => Ok(vector),
+            (None, Some(declared)) => {
+                let codes = Translator::new(declared)
+                    .codes(scratch, &self.plain(array, scratch)?)?
+                    .into_owned();
+                self.declared(codes, declared, scratch)
+            }
+            (None, None) => self.plain(array, scratch),
+        }
+    }
+
+    fn plain(&self, array: &ArrayRef, scratch: Scratch<'_>) -> Result<Vector> {
+        let wanted = self.field.data_type();
+        let array = match array.as_any_dictionary_opt() {
+            _ if array.data_type() == wanted => array.clone(),
+            // Casting it would cast all of its dictionary.
+            Some(keyed) => {
+                types::cast(&arrow_select::take::take(keyed.values(), keyed.keys(), None)?, wanted)?
+            }
+            None => {
+                Vector::Plain(conform_column(&self.table, &self.field, array)?).to_plain(scratch)?
+            }
+        };
+        Vector::Plain(array).decoded(scratch)
+    }
+
+    fn keyed(
+        &self,
+        array: &dyn AnyDictionaryArray,
+        scratch: Scratch<'_>,
+    ) -> Result<Option<Vector>> {
+        let Some(Imported { dictionary, codes: table }) = self.dictionary(array, scratch)? else {
+            return Ok(None);
+        };
+        let cast;
+        let keys = match array.keys().as_primitive_opt::<Int32Type>() {
+            Some(keys) => keys,
+            None => {
+                cast = arrow_cast::cast(array.keys(), &DataType::Int32)?;
+                cast.as_primitive()
+            }
+        };
+        let mut codes =
+            CodeBuffer::of_keys(scratch, keys.values(), keys.nulls(), array.values().len())?;
+        if let Some(table) = table {
+            // Without NULL's code in the bound, no operator has to look for it.
+            let reachable = table.codes().slice(0..codes.codes().bound());
+            let is_short = reachable.len() <= array.len();
+            let narrow = is_short
+                .then(|| reachable.with_bound(scratch.isa, dictionary.len()).ok())
+                .flatten();
+            codes = filter::remap(scratch, narrow.unwrap_or(reachable), codes.codes())?;
+        }
+        Ok(Some(match self.declared {
+            Some(_) => self.declared(codes, &dictionary, scratch)?,
+            None => Vector::Keyed { codes, dictionary },
+        }))
+    }
+
+    fn dictionary(
+        &self,
+        array: &dyn AnyDictionaryArray,
+        scratch: Scratch<'_>,
+    ) -> Result<Option<Imported>> {
+        let values = array.values();
+        let known = self
+            .recent
+            .lock()
+            .iter()
+            .find(|(other, _)| is_same(other, values))
+            .map(|it| it.1.clone());
+        let imported = match known {
+            Some(Some(imported)) => return Ok(Some(imported)),
+            None if values.len() > array.len() * VALUES_PER_ROW => None,
+            _ => self.convert(values, scratch)?,
+        };
+        let mut recent = self.recent.lock();
+        // Another job may have been quicker, and all should have the same one.
+        if let Some((_, Some(first))) = recent.iter().find(|(other, _)| is_same(other, values)) {
+            return Ok(Some(first.clone()));
+        }
+        recent.push_front((values.clone(), imported.clone()));
+        recent.truncate(RECENT_DICTIONARIES);
+        Ok(imported)
+    }
+
+    fn convert(&self, values: &ArrayRef, scratch: Scratch<'_>) -> Result<Option<Imported>> {
+        let (len, values) =
+            (values.len(), Vector::Plain(types::cast(values, self.field.data_type())?));
+        let Some((own, codes)) = Dictionary::unsorted(scratch, &values)? else { return Ok(None) };
+        let Some(declared) = &self.declared else {
+            let null = CodeBuffer::repeat(len as u32, 1)?;
+            let with_null = |codes: CodeBuffer| {
+                CodeBuffer::concat(
+                    scratch.isa,
+                    &sigla_kernels::OneThread,
+                    &[codes.codes(), null.codes()],
+                )
+            };
+            return Ok(Some(Imported {
+                dictionary: Arc::new(own),
+                codes: codes.map(with_null).transpose()?,
+            }));
+        };
+        let all = Vector::entries(scratch, &Arc::new(own))?;
+        let codes = Translator::new(declared).codes(scratch.isa.into(), &all)?.into_owned();
+        let is_identity = len == declared.len() && codes.codes().iter().eq(0..=len);
+        Ok(Some(Imported { dictionary: declared.clone(), codes: (!is_identity).then_some(codes) }))
+    }
+
+    /// A batch's dictionary may have values that the declared one lacks, but its rows may not.
+    fn declared(
+        &self,
+        mut codes: CodeBuffer,
+        dictionary: &Arc<Dictionary>,
+        scratch: Scratch<'_>,
+    ) -> Result<Vector> {
+        if codes.codes().bound() > dictionary.absent_code() {
+            let known = codes.codes().with_bound(scratch.isa, dictionary.absent_code()).map_err(|_| {
+                let (column, name) = (self.field.name(), &self.table);
+                Error::value(format!("column \"{column}\" of input \"{name}\" has a value that its declared dictionary lacks"))
+            })?;
+            codes = CodeBuffer::narrowed(scratch, known);
+        }
+        Ok(Vector::Coded { codes, dictionary: dictionary.clone() })
+    }
+}
+
+/// A dictionary is known by its buffers: Arrow's Parquet reader wraps the same ones in a new array
+/// for each batch.
+pub(super) fn is_same(a: &ArrayRef, b: &ArrayRef) -> bool {
+    if Arc::ptr_eq(a, b) || a.len() != b.len() {
+        return Arc::ptr_eq(a, b);
+    }
+    match (a.as_string_opt::<i32>(), b.as_string_opt::<i32>()) {
+        (Some(a), Some(b)) if a.null_count() + b.null_count() == 0 => {
+            a.offsets().ptr_eq(b.offsets()) && a.values().ptr_eq(b.values())
+        }
+        _ => a.to_data().ptr_eq(&b.to_data()),
+    }
+}

@@ -1,0 +1,118 @@
+//! A stream of a host's batches as splits. A column is converted by the job that scans it, and so is
+//! read from memory once.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::{self, Poll, ready};
+
+use arrow_array::RecordBatch;
+use sigla_kernels::{Mask, Scratch};
+use sigla_planner::TableDefinition;
+
+use super::import::Importer;
+use super::{ScanRequest, Split, Splits, check_columns, check_type};
+use crate::Result;
+use crate::vector::Vector;
+
+/// A longer batch is cut, so that jobs can share it.
+const SPLIT_ROWS: usize = 1 << 16;
+
+/// Where an input's batches come from.
+pub(super) trait Batches: Send {
+    fn start(&mut self, _request: &ScanRequest<'_>) {}
+
+    fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Option<RecordBatch>>>;
+
+    /// About how many rows are still to come, after `taken` have.
+    fn backlog(&self, taken: usize) -> usize {
+        taken
+    }
+}
+
+pub(super) struct BatchSplits {
+    table: Arc<TableDefinition>,
+    batches: Box<dyn Batches>,
+    /// For each column that the scan reads.
+    importers: Arc<[Option<Importer>]>,
+    /// The last batch, and its rows that are in no split yet.
+    rest: Option<(RecordBatch, Range<usize>)>,
+    taken: usize,
+}
+
+impl BatchSplits {
+    pub fn new(
+        table: Arc<TableDefinition>,
+        batches: Box<dyn Batches>,
+        importers: Arc<[Option<Importer>]>,
+    ) -> Self {
+        Self { table, batches, importers, rest: None, taken: 0 }
+    }
+}
+
+/// Whether a batch has the table's columns.
+pub(super) fn check_batch(table: &TableDefinition, batch: &RecordBatch) -> Result<()> {
+    let TableDefinition { name, schema, .. } = table;
+    check_columns(name, schema.fields(), batch)?;
+    schema
+        .fields()
+        .iter()
+        .zip(batch.columns())
+        .try_for_each(|(field, array)| check_type(name, field, array))
+}
+
+impl Splits for BatchSplits {
+    fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Option<Box<dyn Split>>>> {
+        let (batch, rows) = match self.rest.take() {
+            Some(rest) => rest,
+            None => {
+                let Some(batch) = ready!(self.batches.poll_next(cx))? else {
+                    return Poll::Ready(Ok(None));
+                };
+                check_batch(&self.table, &batch)?;
+                self.taken += batch.num_rows();
+                let rows = 0..batch.num_rows();
+                (batch, rows)
+            }
+        };
+        let own = rows.start..rows.end.min(rows.start + SPLIT_ROWS);
+        self.rest = (own.end < rows.end).then(|| (batch.clone(), own.end..rows.end));
+        Poll::Ready(Ok(Some(Box::new(BatchSplit {
+            batch,
+            rows: own,
+            importers: self.importers.clone(),
+        }))))
+    }
+
+    fn backlog(&self) -> usize {
+        self.rest.as_ref().map_or(0, |(_, rows)| rows.len()) + self.batches.backlog(self.taken)
+    }
+}
+
+struct BatchSplit {
+    batch: RecordBatch,
+    rows: Range<usize>,
+    importers: Arc<[Option<Importer>]>,
+}
+
+impl Split for BatchSplit {
+    fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn poll_column(
+        &mut self,
+        _: &mut task::Context<'_>,
+        column: usize,
+        _: &Mask,
+        scratch: Scratch<'_>,
+    ) -> Poll<Result<Vector>> {
+        let unasked =
+            || crate::Error::invalid_plan("a scan reads a column that it did not ask for");
+        let (importer, array) =
+            (self.importers[column].as_ref().ok_or_else(unasked)?, self.batch.column(column));
+        Poll::Ready(match self.rows.len() == array.len() {
+            true => importer.import(array, scratch),
+            false => importer.import(&array.slice(self.rows.start, self.rows.len()), scratch),
+        })
+    }
+}

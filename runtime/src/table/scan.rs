@@ -1,0 +1,127 @@
+//! One version of a table as a source. Its splits are segments, or stretches of them.
+
+use std::ops::Range;
+use std::task::{self, Poll};
+
+use sigla_kernels::{Mask, Scratch};
+use sigla_planner::logical::SortKey;
+
+use super::View;
+use crate::Result;
+use crate::exec::Context;
+use crate::source::{ScanRequest, Split, Splits, TableSource};
+use crate::vector::{Domain, LiveSegment, Selection, Vector, ZoneMap, compare_scalars};
+
+/// Near the end of a table, splits get smaller, until each job has about this many left. So all finish
+/// together.
+const SPLITS_PER_JOB: usize = 2;
+/// But a split has at least this many batches, to repay the set-up of its filters.
+const FEWEST_BATCHES: usize = 2;
+
+impl TableSource for View {
+    fn rows(&self) -> Option<usize> {
+        Some(self.rows())
+    }
+
+    fn domain(&self, column: usize) -> Result<Option<Domain>> {
+        self.domain(column)
+    }
+
+    fn is_resident(&self) -> bool {
+        true
+    }
+
+    fn scan(&self, request: &ScanRequest<'_>) -> Result<Box<dyn Splits>> {
+        let mut segments = self.segments()?;
+        if let Some((column, key)) = request.order {
+            most_promising_first(&mut segments, column, key);
+        }
+        segments.reverse();
+        let left = segments.iter().map(|rows| rows.segment.rows).sum();
+        let context: &Context = request.context;
+        Ok(Box::new(Segments {
+            segments,
+            start: 0,
+            left,
+            jobs: context.jobs_for(left),
+            batch_rows: context.batch_rows,
+        }))
+    }
+}
+
+/// A top-N that reads its best segments first gets a tight cutoff at once, whatever the table's order.
+fn most_promising_first(segments: &mut [LiveSegment], column: usize, key: SortKey) {
+    segments.sort_by(|a, b| {
+        match (&a.segment.columns[column].zone_map.range, &b.segment.columns[column].zone_map.range)
+        {
+            (Some(a), Some(b)) if key.descending => compare_scalars(&b.1, &a.1),
+            (Some(a), Some(b)) => compare_scalars(&a.0, &b.0),
+            (a, b) => a.is_none().cmp(&b.is_none()),
+        }
+    });
+}
+
+struct Segments {
+    /// The next is the last, and is read from the row `start`.
+    segments: Vec<LiveSegment>,
+    start: usize,
+    left: usize,
+    jobs: usize,
+    batch_rows: usize,
+}
+
+impl Splits for Segments {
+    fn poll_next(&mut self, _: &mut task::Context<'_>) -> Poll<Result<Option<Box<dyn Split>>>> {
+        let Some(segment) = self.segments.pop() else { return Poll::Ready(Ok(None)) };
+        let most = match self.jobs {
+            1 => usize::MAX,
+            jobs => {
+                (self.left / (jobs * SPLITS_PER_JOB) / self.batch_rows).max(FEWEST_BATCHES)
+                    * self.batch_rows
+            }
+        };
+        let rows = self.start..segment.segment.rows.min(self.start.saturating_add(most));
+        (self.start, self.left) = (0, self.left - rows.len());
+        if rows.end < segment.segment.rows {
+            self.start = rows.end;
+            self.segments.push(segment.clone());
+        }
+        Poll::Ready(Ok(Some(Box::new(SegmentRows { segment, rows }))))
+    }
+
+    fn backlog(&self) -> usize {
+        if self.jobs > 1 && self.left > 0 { usize::MAX } else { 0 }
+    }
+}
+
+struct SegmentRows {
+    segment: LiveSegment,
+    rows: Range<usize>,
+}
+
+impl Split for SegmentRows {
+    fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn zone_map(&self, column: usize) -> Option<&ZoneMap> {
+        Some(&self.segment.segment.columns[column].zone_map)
+    }
+
+    fn keep_live(&self, mask: &mut Mask) {
+        self.segment.live.as_ref().inspect(|live| mask.copy_from(live, self.rows.clone()));
+    }
+
+    fn poll_column(
+        &mut self,
+        _: &mut task::Context<'_>,
+        column: usize,
+        _: &Mask,
+        scratch: Scratch<'_>,
+    ) -> Poll<Result<Vector>> {
+        Poll::Ready(
+            Selection::Range(self.rows.clone())
+                .of(scratch, &self.segment.segment.columns[column].vector),
+        )
+    }
+}

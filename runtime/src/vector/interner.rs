@@ -1,0 +1,135 @@
+//! Numbers the strings of a column whose dictionaries arrive while a query runs.
+//!
+//! Numbers are given in the order of arrival and never change, so all threads agree on them and
+//! nothing is sorted. Most dictionaries bring no new string, and threads look those up side by side.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use arrow_array::builder::StringViewBuilder;
+use arrow_array::{Array, StringViewArray};
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use parking_lot::RwLock;
+use sigla_kernels::Scratch;
+
+use super::{Dictionary, Vector};
+use crate::{Error, Result};
+
+/// A string of up to this many bytes lies whole in its view.
+const INLINE_BYTES: usize = 12;
+
+/// NULL has the number 0.
+#[derive(Default)]
+pub(crate) struct Interner {
+    hasher: RandomState,
+    strings: RwLock<Strings>,
+}
+
+#[derive(Default)]
+struct Strings {
+    /// Each string's view and number. A long one's view has only its length and first bytes.
+    table: HashTable<(u128, u32)>,
+    text: String,
+    /// Where each string ends in `text`.
+    ends: Vec<usize>,
+    /// The strings so far, if nothing has been added since they were asked for.
+    dictionary: Option<Arc<Dictionary>>,
+}
+
+impl Strings {
+    /// The string of a number other than 0.
+    fn get(&self, number: u32) -> &str {
+        let index = number as usize - 1;
+        &self.text[index.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[index]]
+    }
+
+    #[inline]
+    fn find(&self, (hash, view): (u64, u128), string: &str) -> Option<u32> {
+        let is_it = |(own, number): &(u128, u32)| {
+            *own == view && (string.len() <= INLINE_BYTES || self.get(*number) == string)
+        };
+        self.table.find(hash, is_it).map(|(_, number)| *number)
+    }
+}
+
+impl Interner {
+    /// One more than the greatest number so far.
+    pub fn size(&self) -> usize {
+        self.strings.read().ends.len() + 1
+    }
+
+    pub fn bytes(&self) -> usize {
+        let strings = self.strings.read();
+        strings.table.allocation_size() + strings.text.capacity() + strings.ends.capacity() * 8
+    }
+
+    /// Gives `found` the number of each row of `values`.
+    pub fn intern(&self, values: &StringViewArray, mut found: impl FnMut(usize, u32)) {
+        let (known, mut new) = (self.strings.read(), Vec::new());
+        for row in 0..values.len() {
+            if values.is_null(row) {
+                found(row, 0);
+                continue;
+            }
+            let string = values.value(row);
+            match known.find(self.key(values.views()[row], string), string) {
+                Some(number) => found(row, number),
+                None => new.push(row),
+            }
+        }
+        drop(known);
+        if new.is_empty() {
+            return;
+        }
+        let strings = &mut *self.strings.write();
+        for row in new {
+            let string = values.value(row);
+            let key = self.key(values.views()[row], string);
+            found(
+                row,
+                strings.find(key, string).unwrap_or_else(|| self.insert(strings, key, string)),
+            );
+        }
+    }
+
+    #[inline]
+    fn key(&self, view: u128, string: &str) -> (u64, u128) {
+        match string.len() {
+            ..=INLINE_BYTES => (self.hasher.hash_one(view), view),
+            _ => (self.hasher.hash_one(string.as_bytes()), u128::from(view as u64)),
+        }
+    }
+
+    fn insert(&self, strings: &mut Strings, (hash, view): (u64, u128), string: &str) -> u32 {
+        strings.text.push_str(string);
+        strings.ends.push(strings.text.len());
+        strings.dictionary = None;
+        let (number, mut table) = (strings.ends.len() as u32, std::mem::take(&mut strings.table));
+        table.insert_unique(hash, (view, number), |(view, own)| {
+            self.key(*view, strings.get(*own)).0
+        });
+        strings.table = table;
+        number
+    }
+
+    /// An unsorted dictionary, in which a string's code is one less than its number.
+    pub fn dictionary(&self, scratch: Scratch<'_>) -> Result<Arc<Dictionary>> {
+        if let Some(dictionary) = &self.strings.read().dictionary {
+            return Ok(dictionary.clone());
+        }
+        let strings = &mut *self.strings.write();
+        if let Some(dictionary) = &strings.dictionary {
+            return Ok(dictionary.clone());
+        }
+        let block = strings.text.len().clamp(1, i32::MAX as usize) as u32;
+        let mut values =
+            StringViewBuilder::with_capacity(strings.ends.len()).with_fixed_block_size(block);
+        (1..=strings.ends.len() as u32)
+            .try_for_each(|it| values.try_append_value(strings.get(it)))?;
+        let values = Dictionary::unsorted(scratch, &Vector::Plain(Arc::new(values.finish())))?;
+        let (dictionary, _) =
+            values.ok_or_else(|| Error::invalid_plan("strings got no dictionary"))?;
+        Ok(strings.dictionary.insert(Arc::new(dictionary)).clone())
+    }
+}
