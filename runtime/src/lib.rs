@@ -32,7 +32,7 @@ mod value_ref;
 mod vector;
 
 pub use control::{Cancellation, MemoryBudget, MemoryLimit};
-pub use database::{Database, DatabaseBuilder, Lookup, TableOptions};
+pub use database::{Database, DatabaseBuilder, Lookup, TableOptions, TableVersions};
 pub use error::{Error, LoadError, Result};
 #[cfg(feature = "csv")]
 pub use files::CsvOptions;

@@ -10,6 +10,7 @@ mod profile;
 mod results;
 mod shuffle;
 mod threads;
+mod versions;
 
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ fn main() -> Result {
         ("Plans", plans::run as fn() -> Result),
         ("Inputs", inputs::run),
         ("Results", results::run),
+        ("Table versions", versions::run),
         ("Threads", threads::run),
         ("Memory", memory::run),
         ("Cancellation", cancellation::run),

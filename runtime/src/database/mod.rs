@@ -15,6 +15,7 @@ use sigla_planner::{IfExists, TableDefinition};
 pub use self::lookup::Lookup;
 pub use self::options::{DatabaseBuilder, TableOptions};
 use self::registry::Registry;
+pub use self::snapshot::TableVersions;
 pub(crate) use self::snapshot::{Assumption, Snapshot};
 use crate::config::{Config, DictionaryLimits};
 use crate::control::Leash;

@@ -1,7 +1,7 @@
 //! The tables as one statement sees them.
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use sigla_planner::function::Function;
@@ -20,11 +20,37 @@ pub(crate) struct Snapshot<'a> {
     registry: Cow<'a, Arc<Registry>>,
     tables: Mutex<Vec<Arc<Pinned>>>,
     assumptions: Mutex<Vec<Assumption>>,
+    shared: Option<TableVersions>,
 }
 
+#[derive(Debug)]
 struct Pinned {
     table: Arc<Registered>,
     view: OnceLock<View>,
+}
+
+/// Makes several [streams](crate::Session::stream_plan_at) read the same version of each table: the
+/// one that is current when the first of them reads it.
+///
+/// Clones share the versions, whose rows stay in memory until the last clone is dropped. Writers
+/// do not wait.
+#[derive(Clone, Debug, Default)]
+pub struct TableVersions(Arc<Mutex<Vec<SharedPin>>>);
+
+/// With the table's database, since streams of several may share a [`TableVersions`].
+type SharedPin = (Weak<Registry>, Arc<Pinned>);
+
+impl TableVersions {
+    fn pin(&self, registry: &Arc<Registry>, name: &str) -> Option<Arc<Pinned>> {
+        let (mut pins, owner) = (self.0.lock(), Arc::downgrade(registry));
+        let known = pins.iter().find(|(of, pinned)| of.ptr_eq(&owner) && pinned.is(name));
+        if let Some((_, pinned)) = known {
+            return Some(pinned.clone());
+        }
+        let pinned = Pinned::new(registry, name)?;
+        pins.push((owner, pinned.clone()));
+        Some(pinned)
+    }
 }
 
 /// An answer that the planner was given, and that a later write may make untrue.
@@ -41,6 +67,14 @@ enum Fact {
 }
 
 impl Pinned {
+    fn new(registry: &Registry, name: &str) -> Option<Arc<Self>> {
+        Some(Arc::new(Self { table: registry.find(name)?, view: OnceLock::new() }))
+    }
+
+    fn is(&self, name: &str) -> bool {
+        self.table.definition.name.eq_ignore_ascii_case(name)
+    }
+
     fn view(&self) -> &View {
         self.view.get_or_init(|| View::latest(&self.table))
     }
@@ -56,7 +90,13 @@ impl<'a> Snapshot<'a> {
             registry: Cow::Borrowed(registry),
             tables: Mutex::default(),
             assumptions: Mutex::default(),
+            shared: None,
         }
+    }
+
+    /// Takes its tables from `versions`. No plan on it may probe.
+    pub fn sharing(self, versions: &TableVersions) -> Self {
+        Self { shared: Some(versions.clone()), ..self }
     }
 
     /// The same, for a result that outlives the call that starts it.
@@ -65,16 +105,19 @@ impl<'a> Snapshot<'a> {
             registry: Cow::Owned(self.registry.into_owned()),
             tables: self.tables,
             assumptions: self.assumptions,
+            shared: self.shared,
         }
     }
 
     fn pin(&self, name: &str) -> Option<Arc<Pinned>> {
         let mut tables = self.tables.lock();
-        let is_it = |pinned: &&Arc<Pinned>| pinned.table.definition.name.eq_ignore_ascii_case(name);
-        if let Some(pinned) = tables.iter().find(is_it) {
+        if let Some(pinned) = tables.iter().find(|pinned| pinned.is(name)) {
             return Some(pinned.clone());
         }
-        tables.push(Arc::new(Pinned { table: self.registry.find(name)?, view: OnceLock::new() }));
+        tables.push(match &self.shared {
+            Some(versions) => versions.pin(&self.registry, name)?,
+            None => Pinned::new(&self.registry, name)?,
+        });
         tables.last().cloned()
     }
 

@@ -36,7 +36,7 @@ use crate::database::Snapshot;
 use crate::exec::Execution;
 use crate::host::Hosted;
 use crate::kernel::{Forced, Kernel};
-use crate::{Cancellation, Database, Input, MemoryBudget, Result};
+use crate::{Cancellation, Database, Input, MemoryBudget, Result, TableVersions};
 
 /// Runs statements on a database, and holds the settings that `SET` changes.
 #[derive(Clone, Debug)]
@@ -73,6 +73,21 @@ impl Session {
     pub fn stream_plan(&self, query: LogicalPlan, inputs: Vec<Input>) -> Result<ResultStream> {
         query.check()?;
         self.start(inputs, |tables| Ok(sigla_planner::plan(query, tables, &self.settings.options)?))
+    }
+
+    /// [`stream_plan`](Self::stream_plan) on the same versions of the tables as every other stream
+    /// that is given `versions`. It never uses a key probe, since an index knows only the latest.
+    pub fn stream_plan_at(
+        &self,
+        versions: &TableVersions,
+        query: LogicalPlan,
+        inputs: Vec<Input>,
+    ) -> Result<ResultStream> {
+        query.check()?;
+        let mut options = self.settings.options.clone();
+        options.enable_short_circuit = false;
+        let snapshot = self.database.snapshot().sharing(versions);
+        self.start_on(snapshot, inputs, |tables| Ok(sigla_planner::plan(query, tables, &options)?))
     }
 
     /// [`stream_plan`](Self::stream_plan) for a physical plan, which is
@@ -144,8 +159,17 @@ impl Session {
         inputs: Vec<Input>,
         plan: impl FnOnce(&Hosted) -> Result<PhysicalPlan>,
     ) -> Result<ResultStream> {
+        self.start_on(self.database.snapshot(), inputs, plan)
+    }
+
+    fn start_on(
+        &self,
+        snapshot: Snapshot<'_>,
+        inputs: Vec<Input>,
+        plan: impl FnOnce(&Hosted) -> Result<PhysicalPlan>,
+    ) -> Result<ResultStream> {
         let (leash, config) = (self.settings.controls.start(), self.database.config.clone());
-        let tables = Hosted::new(self.database.snapshot().into_owned(), inputs, &config)?;
+        let tables = Hosted::new(snapshot.into_owned(), inputs, &config)?;
         let plan = Arc::new(plan(&tables)?);
         Ok(ResultStream(Execution::new(plan, Box::new(tables), config, leash)))
     }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::thread;
 
 use rayon::prelude::*;
-use sigla::{Database, Row};
+use sigla::planner::builder::PlanBuilder;
+use sigla::planner::expr::{Comparison, Expr};
+use sigla::{Database, Row, TableVersions};
 
 use crate::support::*;
 
@@ -115,4 +117,33 @@ fn the_hosts_own_tasks_may_write_on_a_shared_pool() {
         });
     });
     assert_eq!(ask(&database, "SELECT count(*) FROM t"), "40000");
+}
+
+#[test]
+fn streams_that_share_versions_see_no_later_write() {
+    let [first, second] = [10, 20].map(|value| {
+        let database = Database::new().unwrap();
+        create(&database, &["id"], vec![batch([("id", integers([1])), ("n", integers([value]))])]);
+        database
+    });
+    // With no shared versions, this would be a key probe.
+    let builder = PlanBuilder::new();
+    let scan = builder.scan(first.table("t").unwrap());
+    let key = Expr::compare(Comparison::Equal, scan.column("id").unwrap(), Expr::literal(1_i64));
+    let plan = scan.filter(key.unwrap()).unwrap().build();
+    let read = |database: &Database, versions: &TableVersions| {
+        let stream = database.session().stream_plan_at(versions, plan.clone(), Vec::new())?;
+        stream.collect::<sigla::Result<Vec<_>>>().map(|batches| cells(&batches).concat())
+    };
+
+    let versions = TableVersions::default();
+    assert_eq!(read(&first, &versions).unwrap(), ["1", "10"]);
+    first.session().execute("UPDATE t SET n = 11").unwrap();
+    assert_eq!(read(&first, &versions.clone()).unwrap(), ["1", "10"]);
+    assert_eq!(read(&first, &TableVersions::default()).unwrap(), ["1", "11"]);
+    assert_eq!(read(&second, &versions).unwrap(), ["1", "20"]);
+
+    first.drop_table("t").unwrap();
+    assert_eq!(read(&first, &versions).unwrap(), ["1", "10"]);
+    assert_fails(read(&first, &TableVersions::default()), "\"t\"");
 }
