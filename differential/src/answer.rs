@@ -23,7 +23,7 @@ enum Cell {
 }
 
 /// A result in a form that does not depend on its batches and encodings.
-pub(crate) struct Answer {
+pub struct Answer {
     types: Vec<DataType>,
     rows: Vec<Vec<Cell>>,
 }

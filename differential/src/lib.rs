@@ -14,12 +14,14 @@ mod setups;
 mod sql;
 mod writes;
 
+pub use answer::Answer;
 pub use export::export;
 pub use garbled::Garbled;
 pub use layouts::check_layouts;
 pub use random::Random;
-pub use scenario::Scenario;
+pub use scenario::{Scenario, Step};
 pub use setups::{Report, check};
+pub use sql::Query;
 pub use writes::check_writes;
 
 /// A result with any error.

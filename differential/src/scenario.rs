@@ -28,8 +28,11 @@ pub(crate) struct Table {
     pub primary_key: Vec<String>,
 }
 
-pub(crate) enum Step {
+/// One statement of a scenario.
+pub enum Step {
+    /// It changes a table.
     Write(String),
+    /// It only reads.
     Query(Query),
 }
 
@@ -100,8 +103,13 @@ impl Scenario {
         Ok(Self { seed, tables, threshold, steps })
     }
 
+    /// The statements, in order.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
     /// A database with the tables as they are before the first step.
-    pub(crate) fn load(&self, builder: DatabaseBuilder) -> Result<Database> {
+    pub fn load(&self, builder: DatabaseBuilder) -> Result<Database> {
         let database = builder.build()?;
         for Table { name, rows, primary_key } in &self.tables {
             let options = TableOptions::default().primary_key(primary_key);

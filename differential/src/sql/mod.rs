@@ -17,7 +17,9 @@ use itertools::Itertools;
 use crate::data::{Facts, Kind};
 use crate::random::Random;
 
-pub(crate) struct Query {
+/// A query, and how much of its answer is fixed.
+pub struct Query {
+    /// The text.
     pub sql: String,
     /// The values of this many leading columns come in a fixed order.
     pub ordered_columns: usize,

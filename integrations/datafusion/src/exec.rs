@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, PhysicalExprRef};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
 use datafusion::physical_plan::execution_plan::{
     Boundedness, EmissionType, EvaluationType, SchedulingType,
 };
@@ -38,7 +38,8 @@ pub struct SiglaExec {
 
 /// How a node's rows come out.
 pub(crate) struct Output {
-    pub ordering: Option<LexOrdering>,
+    /// Their order, and which columns are constant or equal.
+    pub equivalences: EquivalenceProperties,
     /// sigla has its own threads, so the first partition gets every row.
     pub partitions: usize,
     pub statistics: Statistics,
@@ -47,7 +48,7 @@ pub(crate) struct Output {
 impl SiglaExec {
     pub(crate) fn new(query: Query, children: Vec<Arc<dyn ExecutionPlan>>, output: Output) -> Self {
         let properties = PlanProperties::new(
-            EquivalenceProperties::new_with_orderings(Arc::clone(&query.schema), output.ordering),
+            output.equivalences,
             Partitioning::UnknownPartitioning(output.partitions),
             EmissionType::Both,
             Boundedness::Bounded,

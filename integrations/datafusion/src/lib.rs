@@ -5,20 +5,23 @@
 //!
 //! `examples/session.rs` is a whole program.
 
+mod batches;
 mod exec;
+mod memory;
 mod parquet;
 mod query;
 mod rewrite;
 mod run;
+mod state;
 mod survey;
 mod tables;
 mod translate;
 mod types;
+mod versions;
 
 use std::sync::Arc;
 
 use datafusion::common::{Result, config_datafusion_err, config_err};
-use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::ensure_requirements::EnsureRequirements;
 use datafusion::prelude::SessionContext;
@@ -29,7 +32,7 @@ use crate::rewrite::SiglaRule;
 pub use crate::rewrite::rewrite_stage;
 use crate::tables::Tables;
 
-/// Adds sigla to a session, whose other tables and settings stay as they are.
+/// Adds sigla to a session, whose other tables, functions and settings stay as they are.
 ///
 /// The database's tables, now and later, appear in the session's default schema. Its threads run
 /// whatever sigla takes, so an empty database is enough to speed up DataFusion's own sources.
@@ -44,7 +47,7 @@ pub fn install(context: &SessionContext, database: &Database) -> Result<()> {
     let mut state = state.write();
 
     // Here filters have reached the scans, and nothing has been split into partitions yet.
-    let rule = SiglaRule::new(database, state.runtime_env());
+    let rule = SiglaRule::new(database, state::current_runtime(context, &state));
     let mut rules = state.physical_optimizers().to_vec();
     let position = |name: &str| rules.iter().position(|rule| rule.name() == name);
     if position(rule.name()).is_some() {
@@ -53,6 +56,7 @@ pub fn install(context: &SessionContext, database: &Database) -> Result<()> {
     let place = position(EnsureRequirements::new().name())
         .ok_or_else(|| config_datafusion_err!("sigla needs the EnsureRequirements rule"))?;
     rules.insert(place, Arc::new(rule));
+    let new_state = state::with_rules(&state, rules)?;
 
     let names = &state.config_options().catalog;
     let catalog = state.catalog_list().catalog(&names.default_catalog);
@@ -61,10 +65,6 @@ pub fn install(context: &SessionContext, database: &Database) -> Result<()> {
         return config_err!("sigla needs a default schema, to show its tables in");
     };
     catalog.register_schema(&names.default_schema, Arc::new(Tables::new(schema, database)))?;
-
-    *state = SessionStateBuilder::new_from_existing(state.clone())
-        .with_session_id(state.session_id().to_owned())
-        .with_physical_optimizer_rules(rules)
-        .build();
+    *state = new_state;
     Ok(())
 }

@@ -9,14 +9,18 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::physical_plan::ExecutionPlan;
 use sigla::planner::TableDefinition;
 use sigla::planner::logical::LogicalPlan;
-use sigla::{Database, Input, Session};
+use sigla::{Database, Input, ResultStream, Session, TableVersions};
 
 use crate::types::has_dictionaries;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Query {
     pub database: Database,
     pub plan: LogicalPlan,
+    /// One for each scan of a sigla table.
+    pub tables: Vec<Arc<TableDefinition>>,
+    /// Shared with the other nodes that read any of those tables.
+    pub versions: Option<TableVersions>,
     /// One for each child of the node that runs the plan.
     pub feeds: Vec<Feed>,
     /// What DataFusion expects of the result.
@@ -25,7 +29,7 @@ pub(crate) struct Query {
 }
 
 /// What a query stands for.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Origin {
     Table(TableScan),
     /// A subtree of DataFusion's plan. It is kept if its sources can be read a second time.
@@ -40,7 +44,7 @@ pub(crate) struct TableScan {
 }
 
 /// The shape of rows that DataFusion computes and sigla reads.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Feed {
     name: String,
     schema: Schema,
@@ -78,7 +82,16 @@ impl Query {
     pub fn session(&self) -> sigla::Result<Session> {
         let mut session = self.database.session();
         session.set("keep_dictionaries", has_dictionaries(&self.schema))?;
+        // A stream on shared versions never probes, and `EXPLAIN` must say so too.
+        session.set("enable_short_circuit", self.versions.is_none())?;
         Ok(session)
+    }
+
+    pub fn stream(&self, session: &Session, inputs: Vec<Input>) -> sigla::Result<ResultStream> {
+        match &self.versions {
+            Some(versions) => session.stream_plan_at(versions, self.plan.clone(), inputs),
+            None => session.stream_plan(self.plan.clone(), inputs),
+        }
     }
 
     /// sigla's physical tree, a line for each node.

@@ -1,5 +1,6 @@
 //! Puts a [`SiglaExec`] in the place of each largest subtree that is worth it.
 
+use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::Result;
@@ -12,20 +13,31 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, Partitioning, StatisticsArgs, StatisticsContext,
 };
 use sigla::Database;
+use sigla::planner::TableDefinition;
 
 use crate::exec::{Output, SiglaExec};
 use crate::parquet::Scan;
 use crate::query::{Feed, Origin, Query};
+use crate::state::CurrentRuntime;
 use crate::survey::{Role, Survey, Surveyor};
 use crate::translate::{Rows, Step, Translator};
+use crate::versions::share_versions;
 
 /// The physical optimizer rule.
-#[derive(Debug)]
-pub(crate) struct SiglaRule(Surveyor);
+pub(crate) struct SiglaRule {
+    database: Database,
+    runtime: CurrentRuntime,
+}
 
 impl SiglaRule {
-    pub fn new(database: &Database, runtime: &Arc<RuntimeEnv>) -> Self {
-        Self(Surveyor { database: database.clone(), runtime: Arc::clone(runtime) })
+    pub fn new(database: &Database, runtime: CurrentRuntime) -> Self {
+        Self { database: database.clone(), runtime }
+    }
+}
+
+impl fmt::Debug for SiglaRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SiglaRule").field("database", &self.database).finish_non_exhaustive()
     }
 }
 
@@ -35,8 +47,9 @@ impl PhysicalOptimizerRule for SiglaRule {
         plan: Arc<dyn ExecutionPlan>,
         _: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let rewrite = Rewrite { database: &self.0.database, partitions: |_| Some(1) };
-        rewrite.apply(&self.0.survey(plan)?)
+        let surveyor = Surveyor { database: self.database.clone(), runtime: (self.runtime)() };
+        let rewrite = Rewrite { database: &self.database, partitions: |_| Some(1) };
+        share_versions(rewrite.apply(&surveyor.survey(plan)?)?)
     }
 
     fn name(&self) -> &str {
@@ -100,10 +113,13 @@ impl Rewrite<'_> {
         replace_children_if_necessary(Arc::clone(&survey.node), children.collect::<Result<_>>()?)
     }
 
-    /// Gives none if the steps, which sigla can run one by one, together pass one of its limits.
+    /// Gives none if the steps, which sigla can run one by one, together pass one of its limits, or
+    /// need a fallback that they cannot have.
     fn take(&self, root: &Survey, partitions: usize) -> Result<Option<SiglaExec>> {
-        let (translator, mut sources) = (Translator::default(), Sources::default());
-        let Some(Ok(plan)) = sources.translate(&translator, root).map(Rows::into_plan) else {
+        let (translator, has_fallback) = (Translator::default(), root.is_repeatable());
+        let mut sources = Sources { has_fallback, ..Sources::default() };
+        let Some(Ok(plan)) = sources.translate(&translator, root, false).map(Rows::into_plan)
+        else {
             return Ok(None);
         };
         let children = sources.surveys.into_iter().map(|source| match &source.role {
@@ -113,34 +129,50 @@ impl Rewrite<'_> {
         let query = Query {
             database: self.database.clone(),
             plan,
+            tables: sources.tables,
+            versions: None,
             feeds: sources.feeds,
             schema: root.node.schema(),
-            origin: Origin::Subtree(root.is_repeatable().then(|| Arc::clone(&root.node))),
+            origin: Origin::Subtree(has_fallback.then(|| Arc::clone(&root.node))),
         };
         let statistics = sources.statistics.compute(root.node.as_ref(), &StatisticsArgs::new())?;
         let statistics = Arc::unwrap_or_clone(statistics);
-        let output = Output { ordering: root.ordering(), partitions, statistics };
+        let output = Output { equivalences: root.equivalences(), partitions, statistics };
         Ok(Some(SiglaExec::new(query, children.collect::<Result<_>>()?, output)))
     }
 }
 
-/// The nodes that DataFusion runs for one sigla plan.
+/// What one sigla plan reads: its tables, and the nodes that DataFusion runs for it.
 #[derive(Default)]
 struct Sources<'s> {
+    has_fallback: bool,
+    tables: Vec<Arc<TableDefinition>>,
     surveys: Vec<&'s Survey>,
     feeds: Vec<Feed>,
     statistics: StatisticsContext,
 }
 
 impl<'s> Sources<'s> {
-    fn translate<'b>(&mut self, translator: &'b Translator, at: &'s Survey) -> Option<Rows<'b>> {
+    /// `ends_early` says that a step above reads all of these rows before the plan gives its first.
+    fn translate<'b>(
+        &mut self,
+        translator: &'b Translator,
+        at: &'s Survey,
+        ends_early: bool,
+    ) -> Option<Rows<'b>> {
         let source = match &at.role {
             Role::Step { .. } => {
-                let inputs = at.inputs().iter().map(|input| self.translate(translator, input));
-                return translator
-                    .step(&Step::of(at.node.as_ref())?.0, inputs.collect::<Option<_>>()?);
+                let (step, _) = Step::of(at.node.as_ref())?;
+                let ends_early = ends_early || matches!(step, Step::Aggregate(..) | Step::Sort(_));
+                let may_overflow = ends_early && self.has_fallback;
+                let inputs =
+                    at.inputs().iter().map(|input| self.translate(translator, input, ends_early));
+                return translator.step(&step, inputs.collect::<Option<_>>()?, may_overflow);
             }
-            Role::Table(scan) => return Some(translator.table(scan)),
+            Role::Table(scan) => {
+                self.tables.push(Arc::clone(&scan.table));
+                return Some(translator.table(scan));
+            }
             Role::Parquet(scan) => scan,
             Role::Foreign => &at.node,
         };

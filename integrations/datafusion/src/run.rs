@@ -2,30 +2,35 @@
 //!
 //! sigla is driven from one of tokio's blocking threads, which is the only thread that ever waits:
 //! for a child's next batch, or for room in the channel of results.
+//!
+//! If sigla is stopped before its first row by something that DataFusion alone might avoid, the run
+//! falls back: DataFusion runs the subtree that sigla replaced, and gives its own result or error.
 
 use std::iter;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::error::ArrowError;
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
+use datafusion::config::ConfigOptions;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::execution_plan::reset_plan_states;
+use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::metrics::Count;
 use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, execute_stream};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use sigla::{Cancellation, Error, MemoryBudget};
+use sigla::{Cancellation, Error, ErrorKind};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::Sender;
 
+use crate::batches::Shape;
+use crate::memory::PoolBudget;
 use crate::query::{Origin, Query};
-use crate::types::lay_out;
 
 /// How far a child may run ahead. sigla reads in waves, and the child makes the next meanwhile.
 const BATCHES_AHEAD: usize = 32;
@@ -46,20 +51,13 @@ impl Run {
         stream::once(self.start()).try_flatten().boxed()
     }
 
-    /// sigla does not spill, and has limits that DataFusion lacks. If either stops it
-    /// before the first row, DataFusion gets its turn, and gives its own result or its own error.
     async fn start(self) -> Result<Batches> {
-        use DataFusionError::{Execution, ResourcesExhausted};
         let mut results = self.spawn();
         match (results.next().await, &self.query.origin) {
-            (Some(Err(ResourcesExhausted(_) | Execution(_))), Origin::Subtree(Some(subtree))) => {
+            (Some(Err(error)), Origin::Subtree(Some(subtree))) if datafusion_may_avoid(&error) => {
                 drop(results);
                 self.fallbacks.add(1);
-                let options = self.context.session_config().options();
-                let mut plan = reset_plan_states(Arc::clone(subtree))?;
-                for rule in PhysicalOptimizer::new().rules {
-                    plan = rule.optimize(plan, options)?;
-                }
+                let plan = plan_again(subtree, self.context.session_config().options())?;
                 Ok(execute_stream(plan, self.context)?.boxed())
             }
             (first, _) => Ok(stream::iter(first).chain(results).boxed()),
@@ -73,19 +71,26 @@ impl Run {
             self.children.iter().map(|child| self.read(child, results.tx())).collect();
 
         let cancellation = CancelOnDrop(Cancellation::default());
-        let memory = MemoryConsumer::new("SiglaExec").register(self.context.memory_pool());
-        let switch = cancellation.0.clone();
+        let (memory, switch) = (Arc::new(PoolBudget::new(&self.context)), cancellation.0.clone());
+        let shape = Shape::new(&query.schema, &self.context);
+        if matches!(query.origin, Origin::Table(_)) {
+            memory.start_streaming();
+        }
 
         results.spawn_blocking(move || {
             let mut session = query.session().map_err(host_error)?;
             session.set_cancellation(Some(switch));
-            session.set_memory_budget(Some(Arc::new(PoolBudget(memory))));
+            session.set_memory_budget(Some(memory.clone()));
             let inputs = query.feeds.iter().zip(children).map(|(feed, child)| feed.input(child));
             let inputs = inputs.collect::<sigla::Result<_>>().map_err(host_error)?;
-            for batch in session.stream_plan(query.plan.clone(), inputs).map_err(host_error)? {
-                let batch = conform(&batch.map_err(host_error)?, &query.schema)?;
-                if sender.blocking_send(Ok(batch)).is_err() {
-                    break;
+            for batch in query.stream(&session, inputs).map_err(host_error)? {
+                memory.start_streaming();
+                for part in shape.conform(&batch.map_err(host_error)?) {
+                    let part =
+                        part.map_err(|error| internal_datafusion_err!("sigla's result: {error}"))?;
+                    if sender.blocking_send(Ok(part)).is_err() {
+                        return Ok(());
+                    }
                 }
             }
             Ok(())
@@ -108,6 +113,25 @@ impl Run {
         let runtime = Handle::current();
         Box::new(iter::from_fn(move || runtime.block_on(batches.next())))
     }
+}
+
+/// The plan that DataFusion would have made of `subtree`, with nothing left from the first run.
+fn plan_again(
+    subtree: &Arc<dyn ExecutionPlan>,
+    options: &ConfigOptions,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let mut options = options.clone();
+    // Unlike a join's or a sort's, an aggregate's dynamic filter outlives a reset. It would have
+    // the scan skip the rows that the first run has seen.
+    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    // To spill, a nested-loop join runs its input twice, which panics if that deals out batches.
+    // It would over a sigla table, which has one partition.
+    options.optimizer.enable_round_robin_repartition &=
+        !subtree.exists(|node| Ok(node.is::<NestedLoopJoinExec>()))?;
+    let rules = PhysicalOptimizer::new().rules;
+    rules.iter().try_fold(reset_plan_states(Arc::clone(subtree))?, |plan, rule| {
+        rule.optimize(plan, &options)
+    })
 }
 
 /// The batches that `plan` only hands out, if it does no more than that.
@@ -138,13 +162,12 @@ fn all_partitions(plan: &Arc<dyn ExecutionPlan>, context: &Arc<TaskContext>) -> 
     Ok(merged.build().boxed())
 }
 
-/// Gives a batch DataFusion's names, nullability and string layouts.
-fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = batch.columns().iter().zip(schema.fields());
-    let columns = columns.map(|(array, field)| lay_out(array, field.data_type()));
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    let columns = columns.collect::<Result<_>>()?;
-    Ok(RecordBatch::try_new_with_options(Arc::clone(schema), columns, &options)?)
+/// Whether DataFusion alone might not meet this error. It can spill, it lacks sigla's limits, and it
+/// may never reach the row on which an expression fails. Any other error is a source's own or a
+/// fault in sigla, which a second run would only hide.
+fn datafusion_may_avoid(error: &DataFusionError) -> bool {
+    use DataFusionError::{ArrowError, Execution, ResourcesExhausted};
+    matches!(error.find_root(), ResourcesExhausted(_) | Execution(_) | ArrowError(..))
 }
 
 /// The error as DataFusion would class it. A child's error comes back as it was.
@@ -154,7 +177,7 @@ pub(crate) fn host_error(error: Error) -> DataFusionError {
             source.downcast().map_or_else(DataFusionError::External, |error| *error)
         }
         Error::OutOfMemory { .. } => DataFusionError::ResourcesExhausted(error.to_string()),
-        Error::Query(_) | Error::Arrow(_) | Error::Kernel { .. } => {
+        _ if matches!(error.kind(), Some(ErrorKind::Value | ErrorKind::Limit)) => {
             DataFusionError::Execution(error.to_string())
         }
         other => DataFusionError::External(Box::new(other)),
@@ -166,18 +189,5 @@ struct CancelOnDrop(Cancellation);
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.cancel();
-    }
-}
-
-#[derive(Debug)]
-struct PoolBudget(MemoryReservation);
-
-impl MemoryBudget for PoolBudget {
-    fn try_grow(&self, bytes: usize) -> Result<(), String> {
-        self.0.try_grow(bytes).map_err(|error| error.message().into_owned())
-    }
-
-    fn shrink(&self, bytes: usize) {
-        self.0.shrink(bytes);
     }
 }

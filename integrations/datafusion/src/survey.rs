@@ -3,19 +3,27 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
+use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::datasource::source::DataSourceExec;
-use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::physical_expr::{LexOrdering, conjunction, split_conjunction};
+use datafusion::physical_expr::{
+    AcrossPartitions, DynamicFilterTracking, EquivalenceProperties, LexOrdering, conjunction,
+    split_conjunction,
+};
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::memory::LazyMemoryExec;
+use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use sigla::Database;
 
 use crate::exec::SiglaExec;
+use crate::memory::may_refuse;
 use crate::parquet::Scan;
 use crate::query::{Origin, TableScan};
 use crate::run::memory_source;
-use crate::translate::{Step, Translator};
+use crate::translate::{Phase, Step, Translator};
 use crate::types::has_dictionaries;
 
 /// A node of DataFusion's plan, and what sigla could make of it.
@@ -26,6 +34,8 @@ pub(crate) struct Survey {
     /// Of the largest subtree under this node that sigla could run.
     contents: Contents,
     order: Order,
+    /// The pool may refuse sigla, and DataFusion could not then start this node again and spill.
+    bars_sigla: bool,
 }
 
 pub(crate) enum Role {
@@ -49,6 +59,8 @@ struct Contents {
     aggregates: bool,
     joins: bool,
     sorts: bool,
+    /// Whether some column has one value in each partition, but not the same in all.
+    partition_constants: bool,
 }
 
 /// Where the order of a node's rows comes from.
@@ -71,6 +83,7 @@ impl Contents {
             aggregates: self.aggregates | other.aggregates,
             joins: self.joins | other.joins,
             sorts: self.sorts | other.sorts,
+            partition_constants: self.partition_constants | other.partition_constants,
         }
     }
 
@@ -104,21 +117,66 @@ impl Survey {
         matches!(self.role, Role::Step { .. }) && self.contents.gain() && !hides_order
     }
 
-    pub fn ordering(&self) -> Option<LexOrdering> {
-        if let Order::Sorted(keys) = &self.order { keys.clone() } else { None }
+    /// What is known of the rows when sigla gives them, all in one partition and in its own order.
+    pub fn equivalences(&self) -> EquivalenceProperties {
+        let mut known = self.node.equivalence_properties().clone();
+        known.clear_orderings();
+        if self.contents.partition_constants {
+            known.clear_per_partition_constants();
+        }
+        if let Order::Sorted(keys) = &self.order {
+            known.add_orderings(keys.clone());
+        }
+        known
+    }
+
+    /// Whether DataFusion will know that these rows have this order, whoever gives them.
+    fn is_sorted_by(&self, keys: &LexOrdering) -> Option<bool> {
+        let known = match self.is_worth_taking() {
+            true => &self.equivalences(),
+            false => self.node.equivalence_properties(),
+        };
+        known.ordering_satisfy(keys.clone()).ok()
     }
 
     /// Whether every leaf gives the same rows when it is read again.
     pub fn is_repeatable(&self) -> bool {
         match &self.children[..] {
-            [] => self.node.is::<DataSourceExec>() || self.node.is::<SiglaExec>(),
+            [] => is_repeatable_leaf(self.node.as_ref()),
             children => children.iter().all(Self::is_repeatable),
         }
+    }
+
+    /// A join of DataFusion's keeps its build side reserved for as long as the plan lives, so a
+    /// second run would have less of the pool than the first.
+    fn keeps_memory(&self) -> bool {
+        let node = &self.node;
+        let is_join = node.is::<HashJoinExec>()
+            || node.is::<NestedLoopJoinExec>()
+            || node.is::<CrossJoinExec>();
+        (is_join && !self.is_worth_taking()) || self.children.iter().any(Self::keeps_memory)
+    }
+}
+
+/// A host's own kind of source may give its rows only once. A scan has a dynamic filter this early
+/// only if a table's provider has optimized its own plan, and then a run spends that filter.
+fn is_repeatable_leaf(node: &dyn ExecutionPlan) -> bool {
+    let Some(exec) = node.downcast_ref::<DataSourceExec>() else {
+        return node.is::<SiglaExec>()
+            || node.is::<EmptyExec>()
+            || node.is::<PlaceholderRowExec>()
+            || node.is::<LazyMemoryExec>();
+    };
+    match exec.data_source().downcast_ref::<FileScanConfig>() {
+        Some(files) => !files
+            .file_source()
+            .filter()
+            .is_some_and(|it| DynamicFilterTracking::classify(&it).contains_dynamic_filter()),
+        None => memory_source(node).is_some(),
     }
 }
 
 /// Surveys plans for one database.
-#[derive(Debug)]
 pub(crate) struct Surveyor {
     pub database: Database,
     pub runtime: Arc<RuntimeEnv>,
@@ -129,7 +187,7 @@ impl Surveyor {
         let children = node.children().into_iter().map(|child| self.survey(Arc::clone(child)));
         let children = children.collect::<Result<Vec<_>>>()?;
         if let Some((role, contents, order)) = as_step(&node, &children) {
-            return Ok(Survey { node, children, role, contents, order });
+            return Ok(Survey { node, children, role, contents, order, bars_sigla: false });
         }
         if let Some(filter) = node.downcast_ref::<FilterExec>()
             && children[0].contents.tables
@@ -138,10 +196,9 @@ impl Surveyor {
             return self.survey(split);
         }
         let (role, contents, order) = self.as_source(&node);
-        let mut source = Survey { node, children, role, contents, order };
-        // Where sigla ran out of memory, DataFusion could not start again and spill.
-        let is_limited = matches!(self.runtime.memory_pool.memory_limit(), MemoryLimit::Finite(_));
-        source.contents.dictionaries &= !is_limited || source.is_repeatable();
+        let mut source = Survey { node, children, role, contents, order, bars_sigla: false };
+        source.bars_sigla = may_refuse(self.runtime.memory_pool.as_ref())
+            && (!source.is_repeatable() || source.keeps_memory());
         Ok(source)
     }
 
@@ -159,7 +216,11 @@ impl Surveyor {
             Scan::of(node.as_ref()).and_then(|scan| scan.with_dictionaries(&self.runtime));
         let schema = memory.map_or_else(|| node.schema(), |memory| memory.original_schema());
         let dictionaries = parquet.is_some() || has_dictionaries(&schema);
-        let contents = Contents { dictionaries, streams: memory.is_none(), ..empty };
+        let constants = node.equivalence_properties().constants();
+        let partition_constants =
+            constants.iter().any(|it| it.across_partitions == AcrossPartitions::Heterogeneous);
+        let contents =
+            Contents { dictionaries, streams: memory.is_none(), partition_constants, ..empty };
         (parquet.map_or(Role::Foreign, Role::Parquet), contents, Order::Foreign)
     }
 }
@@ -169,11 +230,14 @@ fn as_step(node: &Arc<dyn ExecutionPlan>, children: &[Survey]) -> Option<(Role, 
     let inputs = if has_half { &children[0].children } else { children };
     let mut contents = inputs.iter().map(|input| input.contents).reduce(Contents::union)?;
     let is_endless = inputs.iter().any(|input| input.node.boundedness().is_unbounded());
-    if is_endless || !(contents.tables || contents.dictionaries) {
+    let is_barred = inputs.iter().any(|input| input.bars_sigla);
+    if is_endless || is_barred || !(contents.tables || contents.dictionaries) {
         return None;
     }
     let order = match (&step, &inputs[0].order) {
         (Step::Aggregate(..) | Step::Join(_), _) => Order::Arbitrary,
+        // DataFusion drops a sort of sorted rows, which is faster still.
+        (Step::Sort(sort), _) if inputs[0].is_sorted_by(sort.expr())? => return None,
         (Step::Sort(sort), _) => Order::Sorted(Some(sort.expr().clone())),
         (Step::Limit(_), Order::Foreign) => return None,
         (Step::Filter(_) | Step::Project(_), Order::Sorted(_)) => Order::Sorted(None),
@@ -181,10 +245,13 @@ fn as_step(node: &Arc<dyn ExecutionPlan>, children: &[Survey]) -> Option<(Role, 
     };
     let trial = Translator::default();
     let stand_ins = inputs.iter().map(|input| trial.stand_in(&input.node.schema()));
-    trial.step(&step, stand_ins.collect::<Option<_>>()?)?;
+    trial.step(&step, stand_ins.collect::<Option<_>>()?, true)?;
 
     match step {
-        Step::Aggregate(..) => contents.aggregates = true,
+        Step::Aggregate(_, phase) => {
+            contents.aggregates = true;
+            contents.partition_constants |= phase == Phase::Partial;
+        }
         Step::Join(_) => contents.joins = true,
         Step::Sort(_) => contents.sorts = true,
         Step::Filter(_) | Step::Project(_) | Step::Limit(_) => {}

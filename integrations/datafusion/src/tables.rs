@@ -9,6 +9,7 @@ use datafusion::catalog::{SchemaProvider, Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::{Result, Statistics, exec_err};
 use datafusion::logical_expr::{Expr, TableType};
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::ExecutionPlan;
 use itertools::Itertools;
 use sigla::Database;
@@ -121,9 +122,17 @@ impl TableProvider for Table {
 
         let rows = Precision::Inexact(self.rows().map_err(host_error)?);
         let statistics = Statistics::new_unknown(&schema).with_num_rows(rows);
-        let (database, origin) = (self.database.clone(), Origin::Table(scan));
-        let query = Query { database, plan, feeds: Vec::new(), schema, origin };
-        let output = Output { ordering: None, partitions: 1, statistics };
+        let equivalences = EquivalenceProperties::new(Arc::clone(&schema));
+        let query = Query {
+            database: self.database.clone(),
+            plan,
+            tables: vec![Arc::clone(&scan.table)],
+            versions: None,
+            feeds: Vec::new(),
+            schema,
+            origin: Origin::Table(scan),
+        };
+        let output = Output { equivalences, partitions: 1, statistics };
         Ok(Arc::new(SiglaExec::new(query, Vec::new(), output)))
     }
 }

@@ -3,8 +3,8 @@
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Schema};
-use datafusion::common::Result;
-use sigla::planner::types::{is_integer_like, normalize};
+use datafusion::common::{DataFusionError, Result};
+use sigla::planner::types::{cast, is_integer_like, normalize};
 
 /// The type in which sigla holds such values, if they can go there and back unchanged.
 pub(crate) fn held_as(data_type: &DataType) -> Option<DataType> {
@@ -34,6 +34,10 @@ pub(crate) fn has_dictionaries(schema: &Schema) -> bool {
 pub(crate) fn lay_out(array: &ArrayRef, layout: &DataType) -> Result<ArrayRef> {
     let options = CastOptions { safe: false, ..CastOptions::default() };
     let array = match layout {
+        // Arrow's cast to views makes an empty string of a NULL among a dictionary's values.
+        DataType::Utf8View if matches!(array.data_type(), DataType::Dictionary(..)) => {
+            return cast(array, layout).map_err(|error| DataFusionError::External(error.into()));
+        }
         // Short keys can number a batch's own values, but perhaps not all of sigla's.
         DataType::Dictionary(keys, values) if keys.primitive_width() < Some(size_of::<i32>()) => {
             &cast_with_options(array, values, &options)?

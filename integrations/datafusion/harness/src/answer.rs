@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{Float64Type, SchemaRef};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
+use datafusion::common::exec_err;
 use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
@@ -35,7 +36,21 @@ struct Row {
 
 impl Answer {
     /// Runs a query. If it has `ORDER BY`, that must decide the order of all of its rows.
+    ///
+    /// A fallback is an error: DataFusion's answer would hide whatever stopped sigla.
     pub async fn of(context: &SessionContext, sql: &str) -> datafusion::error::Result<Self> {
+        let answer = Self::allowing_fallbacks(context, sql).await?;
+        if answer.fallbacks() > 0 {
+            return exec_err!("sigla fell back to DataFusion in\n{}", answer.explain());
+        }
+        Ok(answer)
+    }
+
+    /// Runs a query that sigla may hand back to DataFusion.
+    pub async fn allowing_fallbacks(
+        context: &SessionContext,
+        sql: &str,
+    ) -> datafusion::error::Result<Self> {
         let start = Instant::now();
         let plan = context.sql(sql).await?.create_physical_plan().await?;
         let batches = collect(Arc::clone(&plan), context.task_ctx()).await?;
@@ -52,6 +67,11 @@ impl Answer {
         displayable(self.plan.as_ref()).indent(true).to_string()
     }
 
+    /// How many times DataFusion had to take over from sigla.
+    pub fn fallbacks(&self) -> usize {
+        self.counter("sigla_fallbacks")
+    }
+
     /// The sum of a counter over the plan's nodes.
     pub fn counter(&self, name: &str) -> usize {
         let (mut pending, mut sum) = (vec![&self.plan], 0);
@@ -63,12 +83,18 @@ impl Answer {
         sum
     }
 
-    /// Fails unless the schemas and the rows are the same.
-    pub fn check_against(&self, expected: &Self) -> Result {
+    /// Fails unless the schemas are the same.
+    pub fn check_schema_against(&self, expected: &Self) -> Result {
         let schemas = [self.schemas(), expected.schemas()];
         if let Some(odd) = schemas[0].iter().find(|schema| !schemas[1].contains(schema)) {
             return Err(format!("the schema is {odd:?}, not {:?}", schemas[1]).into());
         }
+        Ok(())
+    }
+
+    /// Fails unless the schemas and the rows are the same.
+    pub fn check_against(&self, expected: &Self) -> Result {
+        self.check_schema_against(expected)?;
         let (rows, expected) = (self.rows()?, expected.rows()?);
         if rows.len() != expected.len() {
             return Err(format!("there are {} rows, not {}", rows.len(), expected.len()).into());

@@ -8,7 +8,7 @@ mod timing;
 
 pub use answer::Answer;
 pub use data::generate;
-pub use sessions::{Sessions, Source, register_files};
+pub use sessions::{Sessions, Source, in_memory, register_files};
 pub use suite::{Query, Suite};
 pub use timing::Flags;
 

@@ -69,32 +69,48 @@ impl Sessions {
 
     /// Adds a table in memory.
     pub fn add(&self, source: Source, name: &str, batches: Vec<RecordBatch>) -> Result {
-        let config = self.plain.copied_config();
-        let schema = batches.first().ok_or("a table needs a batch")?.schema();
-        let dictionary = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
-        let each_as = |layout| batches.iter().map(|batch| lay_out(batch, layout)).try_collect();
-        let batches: Vec<_> = match source {
-            Source::Tables => each_as(&DataType::Utf8View)?,
-            Source::BatchDictionaries => each_as(&dictionary)?,
-            Source::SharedDictionary => {
-                let all = lay_out(&concat_batches(&schema, &batches)?, &dictionary)?;
-                let step = config.batch_size();
-                let starts = (0..all.num_rows()).step_by(step);
-                starts.map(|start| all.slice(start, step.min(all.num_rows() - start))).collect()
-            }
-            Source::Parquet => return Err("Parquet files are not in memory".into()),
-        };
-        let partitions = batches.chunks(batches.len().div_ceil(config.target_partitions()));
-        let partitions = partitions.map(<[_]>::to_vec).collect();
-        let table = Arc::new(MemTable::try_new(batches[0].schema(), partitions)?);
+        let batches = source.lay_out(&batches, self.plain.copied_config().batch_size())?;
+        let table = in_memory(&batches, self.plain.copied_config().target_partitions())?;
         self.plain.register_table(name, table.clone())?;
         if source == Source::Tables {
-            self.database.create_table(name, &schema, batches, &TableOptions::default())?;
+            self.database.create_table(
+                name,
+                &batches[0].schema(),
+                batches,
+                &TableOptions::default(),
+            )?;
         } else {
             self.sigla.register_table(name, table)?;
         }
         Ok(())
     }
+}
+
+impl Source {
+    /// The same rows, with strings as this source has them in memory.
+    pub fn lay_out(self, batches: &[RecordBatch], batch_size: usize) -> Result<Vec<RecordBatch>> {
+        let schema = batches.first().ok_or("a table needs a batch")?.schema();
+        let dictionary = DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8));
+        let each_as = |layout| batches.iter().map(|batch| lay_out(batch, layout)).collect();
+        match self {
+            Self::Tables => each_as(&DataType::Utf8View),
+            Self::BatchDictionaries => each_as(&dictionary),
+            Self::SharedDictionary => {
+                let all = lay_out(&concat_batches(&schema, batches)?, &dictionary)?;
+                let starts = (0..all.num_rows().max(1)).step_by(batch_size);
+                Ok(starts
+                    .map(|start| all.slice(start, batch_size.min(all.num_rows() - start)))
+                    .collect())
+            }
+            Self::Parquet => Err("Parquet files are not in memory".into()),
+        }
+    }
+}
+
+/// DataFusion's own table of these batches, of which there must be one at least.
+pub fn in_memory(batches: &[RecordBatch], partitions: usize) -> Result<Arc<MemTable>> {
+    let partitions = batches.chunks(batches.len().div_ceil(partitions)).map(<[_]>::to_vec);
+    Ok(Arc::new(MemTable::try_new(batches[0].schema(), partitions.collect())?))
 }
 
 /// Makes a table of each Parquet file in `folder`.

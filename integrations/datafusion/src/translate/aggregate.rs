@@ -30,6 +30,9 @@ use crate::types::{held_as, orders_alike};
 /// Holds every 64-bit integer, signed or not.
 const ANY_INTEGER: DataType = DataType::Decimal128(20, 0);
 
+/// A sum of such decimals needs a trillion rows to pass 38 digits.
+const SAFELY_SUMMED_DIGITS: u8 = 26;
+
 /// How far an aggregate goes.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Phase {
@@ -56,7 +59,8 @@ pub(super) fn translate<'b>(
 
     let (mut calls, mut call_counts) = (Vec::new(), Vec::new());
     for (aggregate, filter) in node.aggr_expr().iter().zip(node.filter_expr()) {
-        let own = calls_for(aggregate, argument(aggregate, filter.as_ref(), scope)?, phase)?;
+        let argument = argument(aggregate, filter.as_ref(), scope)?;
+        let own = calls_for(aggregate, argument, phase, scope.may_overflow)?;
         call_counts.push(own.len());
         calls.extend(own.into_iter().map(|call| (aggregate.name(), call)));
     }
@@ -94,6 +98,7 @@ fn calls_for(
     aggregate: &AggregateFunctionExpr,
     argument: Expr,
     phase: Phase,
+    may_overflow: bool,
 ) -> Option<Vec<AggregateCall>> {
     let (function, data_type) = (aggregate.fun().inner(), argument.data_type.clone());
     let (is_distinct, is_float) = (aggregate.is_distinct(), data_type == DataType::Float64);
@@ -104,7 +109,10 @@ fn calls_for(
     }
     let new = if is_distinct { AggregateCall::distinct } else { AggregateCall::new };
     let call = |function| new(function, argument.clone()).ok();
-    let is_summed = is_float || data_type.is_decimal();
+    let is_summed = match data_type {
+        DataType::Decimal128(digits, _) => may_overflow || digits <= SAFELY_SUMMED_DIGITS,
+        _ => is_float,
+    };
 
     Some(if function.is::<Count>() && !data_type.is_nested() {
         match argument.as_literal() {

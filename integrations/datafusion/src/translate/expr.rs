@@ -34,6 +34,9 @@ pub(super) struct Scope<'a> {
     pub schema: &'a Schema,
     pub columns: &'a [Column],
     pub functions: &'a Functions,
+    /// Whether a fallback would follow an overflow. sigla's decimals overflow at 39 digits and
+    /// DataFusion's only at 128 bits, so without one, what could overflow is left to DataFusion.
+    pub may_overflow: bool,
 }
 
 impl Scope<'_> {
@@ -135,8 +138,10 @@ impl Walk<'_> {
     fn binary(self, node: &BinaryExpr, data_type: &DataType) -> Option<Expr> {
         let sides = || self.translate(node.left()).zip(self.translate(node.right()));
         let compared = |comparison| sides().and_then(|(a, b)| compare(comparison, a, b));
-        let computed =
-            |operation| sides().and_then(|sides| arithmetic(operation, sides, data_type));
+        let computed = |operation| {
+            let result = arithmetic(operation, sides()?, data_type)?;
+            (self.scope.may_overflow || !result.can_fail()).then_some(result)
+        };
         match node.op() {
             Operator::And => Expr::and(self.terms(node)?).ok(),
             Operator::Or => Expr::or(self.terms(node)?).ok(),

@@ -6,12 +6,11 @@ use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
-use sigla::planner::builder::PlanBuilder;
 use sigla::planner::expr::{Comparison, Expr};
 use sigla::planner::logical::JoinKind;
 
+use super::Translator;
 use super::expr::{Scope, compare};
-use super::function::Functions;
 use super::rows::Rows;
 
 /// What a join means.
@@ -54,12 +53,15 @@ impl<'p> Join<'p> {
 
     pub(super) fn translate<'b>(
         &self,
-        builder: &PlanBuilder,
-        functions: &Functions,
+        translator: &Translator,
         left: Rows<'b>,
         right: Rows<'b>,
+        may_overflow: bool,
     ) -> Option<Rows<'b>> {
-        let conditions = self.conditions(functions, &left, &right)?;
+        let conditions = self.conditions(
+            translator.scope(&self.schemas[0], &left.columns, may_overflow),
+            translator.scope(&self.schemas[1], &right.columns, may_overflow),
+        )?;
         let (left, right) =
             if self.join_type == JoinType::RightMark { (right, left) } else { (left, right) };
         let both = || [&left.columns[..], &right.columns].concat();
@@ -73,7 +75,7 @@ impl<'p> Join<'p> {
             JoinType::RightSemi => (JoinKind::RightSemi, right.columns),
             JoinType::RightAnti => (JoinKind::RightAnti, right.columns),
             JoinType::LeftMark | JoinType::RightMark => {
-                let mark = builder.new_column("mark", DataType::Boolean);
+                let mark = translator.builder.new_column("mark", DataType::Boolean);
                 (JoinKind::Exists(mark.clone()), [left.columns, vec![mark]].concat())
             }
         };
@@ -81,9 +83,7 @@ impl<'p> Join<'p> {
         Some(Rows { relation, columns }.pick_if_any(self.projection))
     }
 
-    fn conditions(&self, functions: &Functions, left: &Rows, right: &Rows) -> Option<Vec<Expr>> {
-        let left = Scope { schema: &self.schemas[0], columns: &left.columns, functions };
-        let right = Scope { schema: &self.schemas[1], columns: &right.columns, functions };
+    fn conditions(&self, left: Scope<'_>, right: Scope<'_>) -> Option<Vec<Expr>> {
         let mut conditions = Vec::new();
         for (a, b) in self.keys {
             conditions.push(compare(self.equality, left.translate(a)?, right.translate(b)?)?);
@@ -95,7 +95,7 @@ impl<'p> Join<'p> {
                 JoinSide::None => None,
             });
             let columns = columns.collect::<Option<Vec<_>>>()?;
-            let scope = Scope { schema: filter.schema(), columns: &columns, functions };
+            let scope = Scope { schema: filter.schema(), columns: &columns, ..left };
             for term in split_conjunction(filter.expression()) {
                 conditions.push(scope.translate(term)?);
             }

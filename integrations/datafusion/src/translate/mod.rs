@@ -12,18 +12,18 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Schema;
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use sigla::planner::Column;
 use sigla::planner::builder::PlanBuilder;
 use sigla::planner::expr::Expr;
 use sigla::planner::logical::{Limit, SortKey};
 
-use self::aggregate::Phase;
+pub(crate) use self::aggregate::Phase;
 use self::expr::Scope;
 use self::function::Functions;
 use self::join::Join;
@@ -46,11 +46,7 @@ impl<'p> Step<'p> {
     /// each partition.
     pub fn of(node: &'p dyn ExecutionPlan) -> Option<(Self, bool)> {
         if let Some(sort) = node.downcast_ref::<SortExec>() {
-            // DataFusion drops a sort of sorted rows, which is faster still.
-            let order = sort.input().equivalence_properties();
-            let is_needed = !order.ordering_satisfy(sort.expr().clone()).ok()?;
-            return (is_needed && !sort.preserve_partitioning())
-                .then_some((Self::Sort(sort), false));
+            return (!sort.preserve_partitioning()).then_some((Self::Sort(sort), false));
         }
         if let Some(limit) = node.downcast_ref::<GlobalLimitExec>() {
             let most = limit.fetch().and_then(|fetch| fetch.checked_add(limit.skip()));
@@ -115,48 +111,74 @@ impl Translator {
     /// Whether sigla can test rows of this schema with `predicate`, and no row makes that fail.
     pub fn is_safe_filter(&self, predicate: &PhysicalExprRef, schema: &Schema) -> bool {
         let translated =
-            || self.scope(schema, &self.stand_in(schema)?.columns).translate(predicate);
+            || self.scope(schema, &self.stand_in(schema)?.columns, false).translate(predicate);
         translated().is_some_and(|predicate| !predicate.can_fail())
     }
 
-    /// Puts `step` on top of its inputs.
-    pub fn step<'b>(&'b self, step: &Step<'_>, mut inputs: Vec<Rows<'b>>) -> Option<Rows<'b>> {
+    /// Puts `step` on top of its inputs. See [`Scope::may_overflow`].
+    pub fn step<'b>(
+        &'b self,
+        step: &Step<'_>,
+        mut inputs: Vec<Rows<'b>>,
+        may_overflow: bool,
+    ) -> Option<Rows<'b>> {
         let rows = inputs.pop()?;
         match step {
-            Step::Filter(filter) => self.filter(filter, rows),
-            Step::Project(project) => self.project(project, rows),
+            Step::Filter(filter) => self.filter(filter, rows, may_overflow),
+            Step::Project(project) => self.project(project, rows, may_overflow),
             Step::Aggregate(node, phase) => {
                 let schema = node.input().schema();
                 let columns = rows.columns.clone();
-                aggregate::translate(node, *phase, self.scope(&schema, &columns), rows.relation)
+                aggregate::translate(
+                    node,
+                    *phase,
+                    self.scope(&schema, &columns, may_overflow),
+                    rows.relation,
+                )
             }
-            Step::Join(join) => join.translate(&self.builder, &self.functions, inputs.pop()?, rows),
-            Step::Sort(sort) => self.sort(sort, rows),
+            Step::Join(join) => join.translate(self, inputs.pop()?, rows, may_overflow),
+            Step::Sort(sort) => self.sort(sort, rows, may_overflow),
             Step::Limit(node) => limit(rows, node.skip(), node.fetch()),
         }
     }
 
-    fn scope<'a>(&'a self, schema: &'a Schema, columns: &'a [Column]) -> Scope<'a> {
-        Scope { schema, columns, functions: &self.functions }
+    fn scope<'a>(
+        &'a self,
+        schema: &'a Schema,
+        columns: &'a [Column],
+        may_overflow: bool,
+    ) -> Scope<'a> {
+        Scope { schema, columns, functions: &self.functions, may_overflow }
     }
 
-    fn filter<'b>(&self, node: &FilterExec, rows: Rows<'b>) -> Option<Rows<'b>> {
+    fn filter<'b>(
+        &self,
+        node: &FilterExec,
+        rows: Rows<'b>,
+        may_overflow: bool,
+    ) -> Option<Rows<'b>> {
         let schema = node.input().schema();
-        let predicate = self.scope(&schema, &rows.columns).translate(node.predicate())?;
+        let predicate =
+            self.scope(&schema, &rows.columns, may_overflow).translate(node.predicate())?;
         let rows = Rows { relation: rows.relation.filter(predicate).ok()?, ..rows };
         Some(rows.pick_if_any(node.projection().as_deref()))
     }
 
-    fn project<'b>(&self, node: &ProjectionExec, rows: Rows<'b>) -> Option<Rows<'b>> {
+    fn project<'b>(
+        &self,
+        node: &ProjectionExec,
+        rows: Rows<'b>,
+        may_overflow: bool,
+    ) -> Option<Rows<'b>> {
         let schema = node.input().schema();
-        let scope = self.scope(&schema, &rows.columns);
+        let scope = self.scope(&schema, &rows.columns, may_overflow);
         let columns = node.expr().iter().map(|it| Some((&*it.alias, scope.translate(&it.expr)?)));
         Rows::compute(rows.relation, columns.collect::<Option<_>>()?)
     }
 
-    fn sort<'b>(&self, node: &SortExec, rows: Rows<'b>) -> Option<Rows<'b>> {
+    fn sort<'b>(&self, node: &SortExec, rows: Rows<'b>, may_overflow: bool) -> Option<Rows<'b>> {
         let schema = node.input().schema();
-        let scope = self.scope(&schema, &rows.columns);
+        let scope = self.scope(&schema, &rows.columns, may_overflow);
         let mut columns: Vec<_> =
             rows.columns.iter().map(|it| (&*it.name, Expr::column(it))).collect();
         for key in node.expr() {

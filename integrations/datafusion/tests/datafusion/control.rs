@@ -3,7 +3,6 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use datafusion::arrow::array::{DictionaryArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Int32Type, SchemaRef};
@@ -19,16 +18,13 @@ use datafusion::prelude::SessionContext;
 use futures::stream::{self, BoxStream, StreamExt};
 use sigla::Database;
 use sigla_datafusion::install;
-use sigla_harness::{Answer, Result, Source, register_files};
-use tempfile::TempDir;
+use sigla_harness::{Answer, Result, Source};
 use tokio::runtime::Builder;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::timeout;
 
-use crate::{config, sessions_with, sigla_ran};
+use crate::{PATIENCE, config, sessions_with, sigla_ran};
 
-/// Only a test that would otherwise hang waits this long.
-const PATIENCE: Duration = Duration::from_secs(120);
 const ROWS: &str = "SELECT n * 1000003000 AS n FROM range(200000) r(n)";
 const GROUPS: &str = "SELECT n, count(*) FROM t GROUP BY n";
 
@@ -50,31 +46,6 @@ async fn working_memory_comes_from_the_pool_and_goes_back() -> Result {
     assert!(peak >= 200_000 * size_of::<i64>(), "{peak}");
     assert_eq!(pool.reserved(), 0);
     Ok(())
-}
-
-#[tokio::test]
-async fn datafusion_takes_over_and_spills_when_the_pool_is_too_small() -> Result {
-    let sessions = sessions_with(Source::Tables, ROWS).await?;
-    let context = limited(&sessions.database, 2 << 20)?;
-    let answer = Answer::of(&context, GROUPS).await?;
-    assert_eq!(answer.counter("sigla_fallbacks"), 1);
-    answer.check_against(&Answer::of(&sessions.plain, GROUPS).await?)
-}
-
-#[tokio::test]
-async fn datafusion_starts_a_half_read_file_again() -> Result {
-    let (context, plain, folder) =
-        (limited(&Database::new()?, 4 << 20)?, SessionContext::new(), TempDir::new()?);
-    let rows = "SELECT n * 1000003000 AS n, 'w' || (n % 5) AS w FROM range(300000) r(n)";
-    Answer::of(&plain, &format!("COPY ({rows}) TO '{}/t.parquet'", folder.path().display()))
-        .await?;
-    for context in [&context, &plain] {
-        register_files(context, folder.path()).await?;
-    }
-    let sql = "SELECT n, w, count(*) FROM t GROUP BY n, w";
-    let answer = Answer::of(&context, sql).await?;
-    assert_eq!(answer.counter("sigla_fallbacks"), 1);
-    answer.check_against(&Answer::of(&plain, sql).await?)
 }
 
 #[tokio::test]

@@ -1,13 +1,31 @@
 //! DataFusion with sigla, against DataFusion alone.
 
 mod control;
+mod fallback;
+mod generated;
+mod install;
 mod meaning;
 mod parquet;
+mod pools;
 mod tables;
+mod versions;
 mod yardstick;
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::streaming::StreamingTable;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::streaming::PartitionStream;
 use datafusion::prelude::SessionConfig;
+use futures::stream;
 use sigla_harness::{Answer, Result, Sessions, Source};
+
+/// Only a test that would otherwise hang waits this long.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Small batches, so that a small table has many.
 fn config() -> SessionConfig {
@@ -23,15 +41,36 @@ async fn sessions_with(source: Source, rows: &str) -> Result<Sessions> {
 
 /// The answer with sigla, which must be the one without.
 async fn agreed(sessions: &Sessions, sql: &str) -> Result<Answer> {
-    let expected = Answer::of(&sessions.plain, sql).await.map_err(|it| format!("{sql}: {it}"))?;
+    let expected =
+        Answer::of(&sessions.plain, sql).await.map_err(|it| format!("alone, {sql}: {it}"))?;
     let answer = Answer::of(&sessions.sigla, sql).await.map_err(|it| format!("{sql}: {it}"))?;
     answer.check_against(&expected).map_err(|it| format!("{sql}: {it}\n{}", answer.explain()))?;
     Ok(answer)
 }
 
+/// A table of which sigla cannot know that it gives the same rows twice.
+fn streamed(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Arc<StreamingTable>> {
+    #[derive(Debug)]
+    struct Batches(SchemaRef, Vec<RecordBatch>);
+
+    impl PartitionStream for Batches {
+        fn schema(&self) -> &SchemaRef {
+            &self.0
+        }
+
+        fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
+            let batches = stream::iter(self.1.clone().into_iter().map(Ok));
+            Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.0), batches))
+        }
+    }
+
+    let partition = Arc::new(Batches(Arc::clone(&schema), batches));
+    Ok(Arc::new(StreamingTable::try_new(schema, vec![partition])?))
+}
+
 /// Whether sigla ran some of the plan, to the end.
 fn sigla_ran(answer: &Answer) -> bool {
-    answer.counter("sigla_runs") > 0 && answer.counter("sigla_fallbacks") == 0
+    answer.counter("sigla_runs") > 0 && answer.fallbacks() == 0
 }
 
 /// The filters, aggregates, joins and sorts that DataFusion ran itself.

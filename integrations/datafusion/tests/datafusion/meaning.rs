@@ -1,8 +1,16 @@
 //! Where the two engines' SQL differs, DataFusion's meaning holds.
 
+use std::sync::Arc;
+
+use datafusion::arrow::array::{
+    Array, ArrayRef, DictionaryArray, Int32Array, RecordBatch, StringArray,
+};
+use datafusion::arrow::compute::take;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use sigla_harness::{Answer, Result, Sessions, Source};
 
-use crate::{agreed, left_to_datafusion, sessions_with, sigla_ran};
+use crate::{agreed, config, left_to_datafusion, sessions_with, sigla_ran};
 
 const ROWS: &str = r"
     SELECT id, word::TEXT AS word, small::INT AS small, big, arrow_cast(id, 'UInt64') AS unsigned,
@@ -129,6 +137,66 @@ async fn what_would_differ_stays_with_datafusion() -> Result {
             let answer = agreed(&sessions, sql).await?;
             assert!(left_to_datafusion(&answer).contains(&kept), "{sql}\n{}", answer.explain());
         }
+    }
+    Ok(())
+}
+
+/// DataFusion accepts two orders in one aggregate only if what it knows of the rows makes them one.
+#[tokio::test]
+async fn what_is_known_of_the_rows_holds_above_sigla() -> Result {
+    let both = "string_agg(x, ',' ORDER BY k, x), string_agg(x, ';' ORDER BY x)";
+    for sessions in all_sessions().await? {
+        for rows in [
+            "SELECT small AS k, word AS x FROM t WHERE small = 2",
+            "SELECT small AS k, min(word) AS x FROM t WHERE small = 2 GROUP BY small, id",
+            "SELECT 7 AS k, a.word AS x FROM t a JOIN t b ON a.word = b.word",
+            "SELECT a.word AS k, b.word AS x FROM t a JOIN t b ON a.word = b.word",
+        ] {
+            agreed(&sessions, &format!("SELECT {both} FROM ({rows})")).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Each branch has one value of `k`, but their rows are mixed when sigla has read them.
+#[tokio::test]
+async fn a_constant_of_each_partition_is_none_above_sigla() -> Result {
+    let sessions = sessions_with(Source::BatchDictionaries, ROWS).await?;
+    let rows = "SELECT 2 AS k, word FROM t UNION ALL SELECT 1, word FROM t";
+    for direction in ["ASC", "DESC"] {
+        let sql = format!("SELECT k FROM ({rows}) GROUP BY k, word ORDER BY k {direction}");
+        assert!(sigla_ran(&agreed(&sessions, &sql).await?));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_null_among_a_dictionarys_values_stays_null() -> Result {
+    let values = Arc::new(StringArray::from(vec![Some("a"), None, Some("")]));
+    let keys = Int32Array::from(vec![Some(0), Some(1), Some(2), None, Some(1)]);
+    let word = Arc::new(DictionaryArray::new(keys, values.clone()));
+    let id = Arc::new(Int32Array::from_iter_values(0..5));
+    let batch = RecordBatch::try_from_iter([("id", id as ArrayRef), ("word", word.clone())])?;
+    // The function gives the row of `word` that each id stands for.
+    let result = word.data_type().clone();
+    let body = Arc::new(move |ids: &[ColumnarValue]| {
+        Ok(ColumnarValue::Array(take(word.as_ref(), &ids[0].to_array(1)?, None)?))
+    });
+    let function =
+        create_udf("word_of", vec![DataType::Int32], result, Volatility::Immutable, body);
+
+    let sessions = Sessions::new(&config())?;
+    for context in [&sessions.plain, &sessions.sigla] {
+        context.register_batch("t", batch.clone())?;
+        context.register_udf(function.clone());
+    }
+    for sql in [
+        "SELECT id, word, word IS NULL FROM t ORDER BY id DESC",
+        "SELECT id, word_of(id), word_of(id) IS NULL FROM t ORDER BY id DESC",
+        "SELECT count(word), count(word_of(id)), count(DISTINCT word_of(id)) FROM t WHERE id >= 0",
+        "SELECT a.id, b.id FROM t a JOIN t b ON a.word = word_of(b.id)",
+    ] {
+        assert!(sigla_ran(&agreed(&sessions, sql).await?), "{sql}");
     }
     Ok(())
 }

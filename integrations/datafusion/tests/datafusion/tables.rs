@@ -1,8 +1,5 @@
 //! sigla's tables in DataFusion's catalog.
 
-use datafusion::prelude::SessionContext;
-use sigla::Database;
-use sigla_datafusion::install;
 use sigla_harness::{Answer, Result, Sessions};
 
 use crate::{agreed, config, left_to_datafusion};
@@ -93,17 +90,5 @@ async fn explain_shows_what_sigla_took() -> Result {
         let (_, below) = text.split_once("SiglaExec").ok_or(text.as_str())?;
         assert!(below.contains(shown), "{text}");
     }
-    Ok(())
-}
-
-#[tokio::test]
-async fn installing_keeps_the_session_and_works_once() -> Result {
-    let (context, database) = (SessionContext::new(), Database::new()?);
-    context.sql("CREATE TABLE own AS VALUES (1), (2)").await?;
-    context.sql("SET datafusion.execution.batch_size = 17").await?;
-    install(&context, &database)?;
-    assert_eq!(Answer::of(&context, "SELECT * FROM own").await?.row_count(), 2);
-    assert_eq!(context.copied_config().batch_size(), 17);
-    assert!(install(&context, &database).is_err_and(|it| it.to_string().contains("already")));
     Ok(())
 }
