@@ -25,7 +25,7 @@ mod vector;
 pub use aggregates::{Accumulator, GroupedRows, Groups, HostAggregate};
 pub use api::{
     Database, DatabaseBuilder, HostFunction, Lookup, PreparedPlan, QueryResult, ResultStream,
-    Session, Step, TableOptions, Task,
+    Session, Step, TableOptions, TableVersions, Task,
 };
 #[cfg(feature = "sql")]
 pub use api::{Outcome, Prepared};

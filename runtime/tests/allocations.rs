@@ -1,6 +1,74 @@
-//! Point lookups allocate nothing. This is a binary of its own, since it replaces the allocator.
+//! Point lookups allocate nothing, and a pipeline next to nothing. This is a binary of its own, since it
+//! replaces the allocator.
 
-use sigla::{Database, Row, Scalar, ValueRef};
+use std::sync::Arc;
+
+use arrow_array::{
+    ArrayRef, DictionaryArray, Float64Array, Int32Array, Int64Array, RecordBatch, StringArray,
+    StringViewArray,
+};
+use sigla::{Database, Input, Row, Scalar, TableOptions, ValueRef};
+
+const BATCH_ROWS: usize = 1024;
+
+/// Batches with one dictionary, 5% NULLs among its keys, and a plain column of each common type.
+fn batches(count: usize) -> Vec<RecordBatch> {
+    let cities: ArrayRef =
+        Arc::new(StringArray::from_iter_values((0..50).rev().map(|n| format!("city {n}"))));
+    let random = &mut fastrand::Rng::with_seed(1);
+    let mut batch = || {
+        let keys: Int32Array = (0..BATCH_ROWS)
+            .map(|_| Some(random.i32(0..50)).filter(|_| random.u8(0..20) > 0))
+            .collect();
+        let numbers: Int64Array = (0..BATCH_ROWS).map(|_| Some(random.i64(0..1 << 40))).collect();
+        let small = Int32Array::from_iter_values(numbers.values().iter().map(|n| (n % 100) as i32));
+        let prices =
+            Float64Array::from_iter_values(numbers.values().iter().map(|n| *n as f64 / 8.0));
+        let notes = StringViewArray::from_iter_values(
+            numbers.values().iter().map(|n| format!("a long note {n}")),
+        );
+        let city = Arc::new(DictionaryArray::new(keys, cities.clone())) as ArrayRef;
+        let columns = [city, Arc::new(numbers), Arc::new(small), Arc::new(prices), Arc::new(notes)];
+        RecordBatch::try_from_iter(["city", "n", "small", "price", "note"].into_iter().zip(columns))
+            .unwrap()
+    };
+    (0..count).map(|_| batch()).collect()
+}
+
+#[test]
+fn a_further_batch_costs_few_allocations() {
+    let queries = [
+        "SELECT count(*), sum(price) FROM t WHERE city LIKE '%1%' AND n > 1000000 AND small + 1 < n",
+        "SELECT city, small, count(*), sum(n), avg(price), max(small * 2) FROM t GROUP BY city, small",
+        "SELECT upper(city), sum(CASE WHEN small < 50 THEN small ELSE 0 END) FILTER (n > 99) FROM t GROUP BY 1",
+        "SELECT region, count(note), sum(price) FROM t JOIN places ON city = name WHERE small < 90 GROUP BY 1",
+        "SELECT city, n, price, note FROM t ORDER BY city DESC, n LIMIT 10",
+    ];
+    let allocations = |count: usize, is_input: bool| {
+        let database =
+            Database::builder().threads(1).batch_rows(BATCH_ROWS).segment_rows(16 * BATCH_ROWS);
+        let (database, batches) =
+            (database.low_cardinality_threshold(999).build().unwrap(), batches(count));
+        database
+            .create_table("t", &batches[0].schema(), batches.clone(), &TableOptions::default())
+            .unwrap();
+        let mut session = database.session();
+        session.execute("CREATE TABLE places AS SELECT DISTINCT city AS name, length(city) AS region FROM t").unwrap();
+        queries.map(|query| {
+            let input =
+                is_input.then(|| Input::new("t", &batches[0].schema(), batches.clone()).unwrap());
+            let rows = session.stream(query, input.into_iter().collect()).unwrap();
+            allocation_counter::measure(|| rows.for_each(|batch| drop(batch.unwrap()))).count_total
+                as f64
+        })
+    };
+    for (is_input, most) in [(false, 2.0), (true, 6.0)] {
+        let (few, many) = (allocations(128, is_input), allocations(512, is_input));
+        let each: Vec<_> = few.iter().zip(many).map(|(few, many)| (many - few) / 384.0).collect();
+        println!("input: {is_input}, allocations for each batch: {each:.2?}");
+        assert!(each.iter().all(|each| *each <= most), "input: {is_input}, {each:?}");
+    }
+}
 
 #[test]
 fn a_lookup_allocates_nothing() {

@@ -1,15 +1,19 @@
 //! Each part of the host API, in the order of `docs/embedding.md`. Run them all with
 //! `cargo run --example embedding`.
 
+mod aggregates;
 mod cancellation;
 mod functions;
 mod inputs;
 mod memory;
 mod plans;
 mod profile;
+mod push;
 mod results;
 mod shuffle;
+mod tasks;
 mod threads;
+mod versions;
 
 use std::sync::Arc;
 
@@ -24,11 +28,15 @@ fn main() -> Result {
     let parts = [
         ("Plans", plans::run as fn() -> Result),
         ("Inputs", inputs::run),
+        ("Pushing", push::run),
         ("Results", results::run),
+        ("Table versions", versions::run),
         ("Threads", threads::run),
+        ("Tasks", tasks::run),
         ("Memory", memory::run),
         ("Cancellation", cancellation::run),
         ("Functions", functions::run),
+        ("Aggregates", aggregates::run),
         ("Profile", profile::run),
         ("Shuffle", shuffle::run),
     ];

@@ -8,7 +8,7 @@ mod session;
 mod stream;
 mod task;
 
-pub use self::database::{Database, DatabaseBuilder, Lookup, TableOptions};
+pub use self::database::{Database, DatabaseBuilder, Lookup, TableOptions, TableVersions};
 pub use self::function::HostFunction;
 #[cfg(feature = "sql")]
 pub use self::session::{Outcome, Prepared};

@@ -1,5 +1,6 @@
 //! Tests of the public API. They share one binary, since each would take long to link.
 
+mod aggregates;
 mod arrow_inputs;
 mod concurrency;
 mod controls;
@@ -12,9 +13,11 @@ mod limits;
 mod morsels;
 mod plans;
 mod prepared;
+mod pushes;
 mod round_trips;
 mod scripts;
 mod skipping;
 mod support;
+mod tasks;
 mod threads;
 mod writes;

@@ -16,6 +16,7 @@ pub use self::lookup::Lookup;
 pub(super) use self::options::MAX_THREADS;
 pub use self::options::{DatabaseBuilder, TableOptions};
 use self::registry::{Added, Registry};
+pub use self::snapshot::TableVersions;
 pub(crate) use self::snapshot::{Assumption, Snapshot};
 use super::scope::Scope;
 use crate::exec::Control;
@@ -215,7 +216,7 @@ impl Database {
     }
 
     pub(super) fn scope(&self, inputs: &[Input]) -> Result<Arc<Scope>> {
-        Scope::new(Snapshot::new(&self.registry), inputs)
+        Scope::new(Snapshot::new(&self.registry, None), inputs)
     }
 
     /// Changes the limits on dictionaries. Strings that the old ones kept plain are encoded again.

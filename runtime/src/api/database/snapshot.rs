@@ -1,6 +1,6 @@
 //! The tables as one statement sees them.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use sigla_planner::{ColumnStatistics, DictionaryStatus, TableDefinition};
@@ -15,8 +15,34 @@ pub(crate) struct Snapshot {
     pub registry: Arc<Registry>,
     tables: Mutex<Vec<Arc<Pinned>>>,
     assumptions: Mutex<Vec<Assumption>>,
+    shared: Option<TableVersions>,
 }
 
+/// Makes several [streams](crate::Session::stream_plan_at) read the same version of each table: the
+/// one that is current when the first of them reads it.
+///
+/// Clones share the versions, whose rows stay in memory until the last clone is dropped. Writers
+/// do not wait.
+#[derive(Clone, Debug, Default)]
+pub struct TableVersions(Arc<Mutex<Vec<SharedPin>>>);
+
+/// With the table's database, since streams of several may share a [`TableVersions`].
+type SharedPin = (Weak<Registry>, Arc<Pinned>);
+
+impl TableVersions {
+    fn pin(&self, registry: &Arc<Registry>, name: &str) -> Option<Arc<Pinned>> {
+        let (mut pins, owner) = (self.0.lock(), Arc::downgrade(registry));
+        let known = pins.iter().find(|(of, pinned)| of.ptr_eq(&owner) && pinned.is(name));
+        if let Some((_, pinned)) = known {
+            return Some(pinned.clone());
+        }
+        let pinned = Pinned::new(registry, name)?;
+        pins.push((owner, pinned.clone()));
+        Some(pinned)
+    }
+}
+
+#[derive(Debug)]
 struct Pinned {
     table: Arc<Registered>,
     view: OnceLock<Arc<View>>,
@@ -36,6 +62,14 @@ enum Fact {
 }
 
 impl Pinned {
+    fn new(registry: &Registry, name: &str) -> Option<Arc<Self>> {
+        Some(Arc::new(Self { table: registry.find(name)?, view: OnceLock::new() }))
+    }
+
+    fn is(&self, name: &str) -> bool {
+        self.table.definition.name.eq_ignore_ascii_case(name)
+    }
+
     fn view(&self) -> &Arc<View> {
         self.view.get_or_init(|| Arc::new(View::latest(&self.table)))
     }
@@ -46,17 +80,25 @@ fn is_encoded(statistics: &ColumnStatistics) -> bool {
 }
 
 impl Snapshot {
-    pub(super) fn new(registry: &Arc<Registry>) -> Self {
-        Self { registry: registry.clone(), tables: Mutex::default(), assumptions: Mutex::default() }
+    /// No plan may probe one that takes its tables from `shared`.
+    pub fn new(registry: &Arc<Registry>, shared: Option<TableVersions>) -> Self {
+        Self {
+            registry: registry.clone(),
+            tables: Mutex::default(),
+            assumptions: Mutex::default(),
+            shared,
+        }
     }
 
     fn pin(&self, name: &str) -> Option<Arc<Pinned>> {
         let mut tables = self.tables.lock();
-        let is_it = |pinned: &&Arc<Pinned>| pinned.table.definition.name.eq_ignore_ascii_case(name);
-        if let Some(pinned) = tables.iter().find(is_it) {
+        if let Some(pinned) = tables.iter().find(|pinned| pinned.is(name)) {
             return Some(pinned.clone());
         }
-        tables.push(Arc::new(Pinned { table: self.registry.find(name)?, view: OnceLock::new() }));
+        tables.push(match &self.shared {
+            Some(versions) => versions.pin(&self.registry, name)?,
+            None => Pinned::new(&self.registry, name)?,
+        });
         tables.last().cloned()
     }
 

@@ -31,6 +31,7 @@ use self::run::Run;
 use self::settings::Settings;
 #[cfg(feature = "sql")]
 pub use self::text::Outcome;
+use super::database::{Snapshot, TableVersions};
 use super::scope::Scope;
 use crate::exec::{Control, Forced, Kernel};
 use crate::{Cancellation, Database, Input, MemoryBudget, Result, ResultStream};
@@ -70,6 +71,22 @@ impl Session {
     /// `inputs` as tables.
     pub fn stream_plan(&self, query: LogicalPlan, inputs: Vec<Input>) -> Result<ResultStream> {
         self.start(inputs, |scope| self.optimize_in(query, scope))
+    }
+
+    /// [`stream_plan`](Self::stream_plan) on the same versions of the tables as every other stream
+    /// that is given `versions`. It never uses a key probe, since an index knows only the latest.
+    pub fn stream_plan_at(
+        &self,
+        versions: &TableVersions,
+        query: LogicalPlan,
+        inputs: Vec<Input>,
+    ) -> Result<ResultStream> {
+        query.check()?;
+        let mut options = self.settings.options.clone();
+        options.enable_short_circuit = false;
+        let scope =
+            Scope::new(Snapshot::new(&self.database.registry, Some(versions.clone())), &inputs)?;
+        self.start_in(scope, inputs, |scope| Ok(sigla_planner::plan(query, scope, &options)?))
     }
 
     /// [`stream_plan`](Self::stream_plan) for a physical plan, which is
@@ -163,8 +180,16 @@ impl Session {
         inputs: Vec<Input>,
         plan: impl FnOnce(&Scope) -> Result<PhysicalPlan>,
     ) -> Result<ResultStream> {
-        let (control, scope, plans) =
-            (self.settings.controls.start(), self.database.scope(&inputs)?, PlanCache::default());
+        self.start_in(self.database.scope(&inputs)?, inputs, plan)
+    }
+
+    fn start_in(
+        &self,
+        scope: Arc<Scope>,
+        inputs: Vec<Input>,
+        plan: impl FnOnce(&Scope) -> Result<PhysicalPlan>,
+    ) -> Result<ResultStream> {
+        let (control, plans) = (self.settings.controls.start(), PlanCache::default());
         let run = self.run(&scope, &control, &plans);
         Ok(run.stream(run.graph(plan(&scope)?), inputs))
     }
