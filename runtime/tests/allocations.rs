@@ -40,7 +40,7 @@ fn a_further_batch_costs_few_allocations() {
     let queries = [
         "SELECT count(*), sum(price) FROM t WHERE city LIKE '%1%' AND n > 1000000 AND small + 1 < n",
         "SELECT city, small, count(*), sum(n), avg(price), max(small * 2) FROM t GROUP BY city, small",
-        "SELECT upper(city), sum(CASE WHEN small < 50 THEN small ELSE 0 END) FILTER (n > 99) FROM t GROUP BY 1",
+        "SELECT upper(city), sum(CASE WHEN small < 50 THEN small ELSE 0 END) FILTER (WHERE n > 99) FROM t GROUP BY 1",
         "SELECT region, count(note), sum(price) FROM t JOIN places ON city = name WHERE small < 90 GROUP BY 1",
         "SELECT city, n, price, note FROM t ORDER BY city DESC, n LIMIT 10",
     ];

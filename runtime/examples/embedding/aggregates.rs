@@ -55,6 +55,6 @@ pub fn run() -> Result {
         AnyBits::default,
     ))?;
     let query =
-        "SELECT city, any_bits(amount) FILTER (amount < 5) FROM sales GROUP BY 1 ORDER BY 1";
+        "SELECT city, any_bits(amount) FILTER (WHERE amount < 5) FROM sales GROUP BY 1 ORDER BY 1";
     print(database.session().stream(query, Vec::new())?)
 }

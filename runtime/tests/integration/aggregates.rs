@@ -103,8 +103,8 @@ fn a_hosts_aggregate_works_where_a_built_in_one_does() {
     let shapes = [
         "SELECT {} FROM t",
         "SELECT k, {} FROM t GROUP BY k ORDER BY k",
-        "SELECT n * 999983 % 1999999973, {} FILTER (k <> 'k9') FROM t GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 9",
-        "SELECT k, {} FILTER (n % 2 = 0), count(DISTINCT n % 11) FROM t GROUP BY k ORDER BY k",
+        "SELECT n * 999983 % 1999999973, {} FILTER (WHERE k <> 'k9') FROM t GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 9",
+        "SELECT k, {} FILTER (WHERE n % 2 = 0), count(DISTINCT n % 11) FROM t GROUP BY k ORDER BY k",
     ];
     for shape in shapes {
         let (own, expected) = (
@@ -117,7 +117,7 @@ fn a_hosts_aggregate_works_where_a_built_in_one_does() {
         assert_eq!(run(&mut session, &own), expected, "{own}");
     }
     assert_eq!(
-        ask(&database, "SELECT dot(DISTINCT n % 2, n % 4), dot(n, 1) FILTER (n < 0) FROM t"),
+        ask(&database, "SELECT dot(DISTINCT n % 2, n % 4), dot(n, 1) FILTER (WHERE n < 0) FROM t"),
         "4 0"
     );
     assert_fails(database.session().execute("SELECT dot(n) FROM t"), "takes 2 arguments");
@@ -161,7 +161,7 @@ fn states_from_several_databases_give_the_answer_of_one() {
     let (whole, shares) = (database(0..5000), [0..1, 1..1, 1..3000, 3000..5000].map(database));
     let queries = [
         "SELECT k, count(*), sum(n), avg(n), min(k || n), dot(n, 2) FROM t GROUP BY k HAVING sum(n) > 0 ORDER BY k",
-        "SELECT count(DISTINCT n % 10), avg(n / 4) FILTER (n > 9), max(k), sum(n) FILTER (n < 0) FROM t",
+        "SELECT count(DISTINCT n % 10), avg(n / 4) FILTER (WHERE n > 9), max(k), sum(n) FILTER (WHERE n < 0) FROM t",
         // Every share's own sum is too large for its type, or cancels another's.
         "SELECT sum((2499.5 - n)::DECIMAL(38, 1) * 1000000000000000000000000000000000) FROM t",
     ];
