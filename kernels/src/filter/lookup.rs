@@ -14,6 +14,8 @@ use std::mem::MaybeUninit;
 /// A larger table is likely a column that comes from memory. On Zen 4, prefetching this far ahead
 /// takes a tenth to a quarter off a gather of one row in 30 to 100.
 const CACHED_BYTES: usize = 1 << 16;
+/// A table up to this size is soon in the cache all the same, if most of it is read.
+const WARMED_BYTES: usize = 1 << 20;
 const PREFETCH_ROWS: usize = 64;
 
 /// `table[code]` for each code.
@@ -62,7 +64,8 @@ pub fn gather_bits(
 unsafe fn lookup_into<T: Copy>(table: &[T], codes: Codes<'_>, out: &mut [MaybeUninit<T>]) -> usize {
     // SAFETY: every code is below the bound, which the table covers.
     let entry = |code: usize| unsafe { *table.get_unchecked(code) };
-    with_slice!(codes, |codes| if size_of_val(table) <= CACHED_BYTES {
+    let cached = if 2 * codes.len() >= table.len() { WARMED_BYTES } else { CACHED_BYTES };
+    with_slice!(codes, |codes| if size_of_val(table) <= cached {
         write_all(out, codes.iter().map(|code| entry(code.index())))
     } else {
         let entries = codes.iter().enumerate().map(|(row, code)| {

@@ -3,13 +3,61 @@
 //! It is the first pass of a sample sort, after which each stretch can be sorted by itself.
 
 use std::cmp::Ordering;
+use std::hint::select_unpredictable;
 
 use super::SortKeys;
 use crate::error::{covers, fits_u32};
 use crate::{Indices, Result};
 
-/// The searches of this many rows go step by step together, so that their loads overlap.
-const STRIP: usize = 16;
+/// The directory has about this many entries for each splitter, so most hold one splitter or none.
+const ENTRIES_PER_SPLITTER: usize = 8;
+const STRIP: usize = 256;
+
+/// The first words of the splitters, with a directory by their leading bits that leaves a search few
+/// steps: one, if they are evenly spread.
+struct Splitters {
+    /// Followed by enough of the greatest word that no search passes the end.
+    words: Vec<u64>,
+    /// For each stretch of `1 << shift` words from `least`, how many splitters lie before it.
+    directory: Vec<u32>,
+    least: u64,
+    shift: u32,
+    /// Half of the least power of two above the most splitters in one stretch.
+    first_step: u32,
+}
+
+impl Splitters {
+    fn new(mut words: Vec<u64>) -> Self {
+        let (least, greatest) = (*words.first().unwrap_or(&0), *words.last().unwrap_or(&0));
+        let bits = (ENTRIES_PER_SPLITTER * words.len()).max(2).ilog2();
+        let span = greatest.saturating_sub(least);
+        let shift = (u64::BITS - span.leading_zeros()).saturating_sub(bits);
+        let before = |entry| words.partition_point(|it| it.saturating_sub(least) >> shift < entry);
+        let directory: Vec<_> = (0..=(span >> shift) + 1).map(|it| before(it) as u32).collect();
+        let most = directory.windows(2).map(|ends| ends[1].saturating_sub(ends[0])).max();
+        let first_step = (most.unwrap_or(0) + 1).next_power_of_two() / 2;
+        words.resize(2 * words.len() + 2 * first_step as usize + 1, u64::MAX);
+        Self { words, directory, least, shift, first_step }
+    }
+
+    /// For each word, how many splitters have a lesser one. All searches take each step together,
+    /// so that their loads overlap.
+    fn count_below(&self, own: &[u64], below: &mut [u32]) {
+        let last = self.directory.len() as u64 - 1;
+        for (below, own) in below.iter_mut().zip(own) {
+            let entry = (own.saturating_sub(self.least) >> self.shift).min(last);
+            *below = self.directory[entry as usize];
+        }
+        let mut step = self.first_step;
+        while step > 0 {
+            for (below, own) in below.iter_mut().zip(own) {
+                let is_past = self.words[(*below + step - 1) as usize] < *own;
+                *below += select_unpredictable(is_past, step, 0);
+            }
+            step /= 2;
+        }
+    }
+}
 
 impl SortKeys<'_> {
     /// For each row, how many of the last `splitters` rows, which are in order, sort before it.
@@ -21,32 +69,37 @@ impl SortKeys<'_> {
         covers(self.rows, splitters)?;
         fits_u32("the number of splitters", splitters + 1)?;
         let rows = self.rows - splitters;
-        let mut words: Vec<u64> = (rows..self.rows).map(|row| self.word(0, row)).collect();
+        let words: Vec<u64> = (rows..self.rows).map(|row| self.word(0, row)).collect();
         // For each splitter, the first later one with another word.
         let ends: Vec<usize> =
             words.iter().map(|own| words.partition_point(|it| it <= own)).collect();
-        words.resize((splitters + 1).next_power_of_two(), u64::MAX);
+        let known = Splitters::new(words);
 
         let mut partitions = Indices::default();
         // SAFETY: each number is clamped to `splitters` as it is pushed.
         let out = unsafe { partitions.reset(splitters + 1) };
         out.reserve(rows);
+        let (mut loaded, mut below) = ([0; STRIP], [0; STRIP]);
         for first in (0..rows).step_by(STRIP) {
-            let own: [u64; STRIP] =
-                std::array::from_fn(|at| self.word(0, (first + at).min(rows - 1)));
-            let (mut below, mut step) = ([0; STRIP], words.len() / 2);
-            while step > 0 {
-                for (below, own) in below.iter_mut().zip(own) {
-                    *below += step * usize::from(words[*below + step - 1] < own);
-                }
-                step /= 2;
-            }
-            for (row, (mut below, own)) in (first..rows).zip(below.into_iter().zip(own)) {
-                if words[below] == own && below < splitters {
+            let strip = first..rows.min(first + STRIP);
+            let own = self.levels.first().map_or_else(
+                || {
+                    loaded
+                        .iter_mut()
+                        .zip(strip.clone())
+                        .for_each(|(it, row)| *it = self.word(0, row));
+                    &loaded[..strip.len()]
+                },
+                |words| &words[strip.clone()],
+            );
+            known.count_below(own, &mut below);
+            out.extend(strip.zip(below.iter().zip(own)).map(|(row, (below, own))| {
+                let mut below = *below as usize;
+                if known.words[below] == *own && below < splitters {
                     below = self.among_ties(row, rows + below..rows + ends[below]) - rows;
                 }
-                out.push(below.min(splitters) as u32);
-            }
+                below.min(splitters) as u32
+            }));
         }
         Ok(partitions)
     }
