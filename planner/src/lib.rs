@@ -10,23 +10,16 @@
 
 pub mod builder;
 mod catalog;
-mod column;
-mod error;
-pub mod expr;
-pub mod function;
-pub mod limits;
 pub mod logical;
 mod optimizer;
 pub mod physical;
-mod scalar;
 #[cfg(feature = "sql")]
 pub mod sql;
 mod statement;
-pub mod types;
 
-pub use catalog::{Catalog, ColumnStatistics, DictionaryStatus, TableDefinition};
-pub use column::{Column, ColumnId};
-pub use error::{Error, ErrorKind, Position, Result};
+pub use catalog::{Catalog, ColumnStatistics, DictionaryStatus, TableDefinition, is_reserved};
 pub use optimizer::{Options, explain, plan};
-pub use scalar::{Scalar, Value};
+use sigla_expr::ColumnSet;
+pub use sigla_expr::{Column, ColumnId, Error, ErrorKind, Position, Result, Scalar, Value};
+pub use sigla_expr::{expr, function, limits, types};
 pub use statement::{IfExists, Statement};

@@ -46,7 +46,17 @@ pub use sigla_planner::{ErrorKind, Position, Scalar, Value};
 /// Plans, expressions and types, for a host that builds its queries without SQL.
 pub mod planner {
     pub use sigla_planner::{Column, ColumnId, Error, Result, TableDefinition};
-    pub use sigla_planner::{builder, expr, function, logical, physical, types};
+    pub use sigla_planner::{builder, expr, function, logical, physical};
+
+    /// SQL types as Arrow types: their names, how they combine, and casts between them.
+    ///
+    /// A timestamp with a zone is an instant, and is read, written and taken apart in UTC.
+    pub mod types {
+        pub use sigla_planner::types::{BLOB, INTERVAL, TIMESTAMP, UUID};
+        pub use sigla_planner::types::{cast, common_type, name, normalize};
+        pub use sigla_planner::types::{field, list_type, map_type, parts_of, string_array_type};
+        pub use sigla_planner::types::{is_comparable, is_integer_like};
+    }
 }
 
 /// Cutting a script into statements.

@@ -24,7 +24,6 @@ mod hashed;
 mod keyed;
 mod slots;
 
-#[doc(hidden)]
 pub use crate::memory::prefetch;
 pub use hashed::HashIndex;
 pub use keyed::KeyIndex;

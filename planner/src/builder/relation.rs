@@ -174,7 +174,7 @@ impl PlanBuilder {
 pub(crate) fn limit_operand(count: Expr) -> Result<Expr> {
     Inputs::of([]).check(&count)?;
     let count = count.cast(&DataType::Int64)?;
-    match count.as_value() {
+    match count.literal_value() {
         Some(Value::Integer(..0)) => Err(Error::bind("LIMIT and OFFSET cannot be negative")),
         _ => Ok(count),
     }

@@ -7,7 +7,6 @@ use crate::{Result, limits};
 impl LogicalPlan {
     /// Checks what the optimizer takes on trust: the tree's depth, and its expressions' types. A
     /// tree from the builder passes, unless it was changed since.
-    #[doc(hidden)]
     pub fn check(&self) -> Result<()> {
         self.check_at(1)
     }

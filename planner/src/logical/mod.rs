@@ -272,6 +272,11 @@ impl Limit {
         Self { count, offset }
     }
 
+    /// A count or an offset, if it is a valid constant.
+    pub(crate) fn constant(expr: &Expr) -> Option<u64> {
+        expr.literal_value()?.as_integer()?.try_into().ok()
+    }
+
     /// The expressions that are present.
     pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expr> {
         self.count.iter().chain(&self.offset)

@@ -5,7 +5,7 @@ use std::{mem, slice};
 use hashbrown::HashMap;
 
 use super::{JoinKind, LogicalPlan, MetaScan, Scan, WithScan};
-use crate::column::ColumnSet;
+use crate::ColumnSet;
 use crate::expr::Expr;
 use crate::{Column, ColumnId};
 
@@ -45,7 +45,6 @@ impl LogicalPlan {
     }
 
     /// The nodes that this one reads, in order.
-    #[doc(hidden)]
     pub fn inputs(&self) -> impl Iterator<Item = &Self> {
         let (first, rest): (Option<&Self>, &[Self]) = match self {
             Self::Scan(_) | Self::MetaScan(_) | Self::WithScan(_) | Self::Values { .. } => {

@@ -41,6 +41,6 @@ impl<'a> Context<'a> {
     }
 
     pub fn new_column(&self, name: impl Into<Arc<str>>, data_type: DataType) -> Column {
-        Column { id: self.new_id(), name: name.into(), data_type }
+        Column::new(self.new_id(), name, data_type)
     }
 }

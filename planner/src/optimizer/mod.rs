@@ -10,7 +10,7 @@ mod dictionary;
 mod estimate;
 mod lower;
 mod options;
-mod predicate;
+pub(crate) mod predicate;
 mod rules;
 mod sharing;
 mod short_circuit;

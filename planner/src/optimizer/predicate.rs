@@ -12,7 +12,7 @@ use crate::{ColumnId, Value, types};
 
 /// Whether `predicate` is the literal false or NULL.
 pub(super) fn is_never_true(predicate: &Expr) -> bool {
-    matches!(predicate.as_value(), Some(Value::Null | Value::Boolean(false)))
+    matches!(predicate.literal_value(), Some(Value::Null | Value::Boolean(false)))
 }
 
 /// The arguments of an `And`, or else the predicate itself.
@@ -25,7 +25,7 @@ pub(super) fn in_safe_order(predicates: impl IntoIterator<Item = Expr>) -> Vec<E
     fn flatten(predicate: Expr, parts: &mut Vec<Expr>) {
         if predicate.op == Op::And {
             predicate.args.into_iter().for_each(|arg| flatten(arg, parts));
-        } else if predicate.as_value() != Some(&Value::Boolean(true)) {
+        } else if predicate.literal_value() != Some(&Value::Boolean(true)) {
             parts.push(predicate);
         }
     }
@@ -41,6 +41,32 @@ pub(super) fn filtered(input: LogicalPlan, predicates: Vec<Expr>) -> LogicalPlan
         return input;
     }
     LogicalPlan::Filter { input: Box::new(input), predicate: Expr::connect(Op::And, predicates) }
+}
+
+/// A join condition that equates an expression of each side.
+pub(crate) struct Equality<'a> {
+    pub left: &'a Expr,
+    pub right: &'a Expr,
+    pub null_safe: bool,
+}
+
+impl<'a> Equality<'a> {
+    /// The sides of `condition`, if a join can use it as a key.
+    pub fn of(condition: &'a Expr, is_left: &impl Fn(ColumnId) -> bool) -> Option<Self> {
+        let null_safe = match condition.op {
+            Op::Compare(Comparison::Equal) => false,
+            Op::Compare(Comparison::NotDistinct) => true,
+            _ => return None,
+        };
+        let [a, b] = &condition.args[..] else { return None };
+        if a.is_column_free() || b.is_column_free() || !condition.is_deterministic() {
+            return None;
+        }
+        [(a, b), (b, a)]
+            .into_iter()
+            .find(|(left, right)| left.reads_only(is_left) && right.reads_only(&|id| !is_left(id)))
+            .map(|(left, right)| Self { left, right, null_safe })
+    }
 }
 
 /// The columns of `a = b`, if each can stand in for the other.

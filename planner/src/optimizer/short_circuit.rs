@@ -9,7 +9,7 @@ use super::options::Options;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{Limit, LogicalPlan, Scan};
 use crate::physical::{KeyProbe, Operator, PhysicalPlan};
-use crate::types::exact;
+use crate::types::exact_scale;
 use crate::{ColumnId, Scalar};
 
 pub(super) enum Verdict {
@@ -135,7 +135,7 @@ fn held_by(key: &Expr, literals: Vec<&Scalar>) -> Vec<Expr> {
 
 /// What `expr` casts to a wider exact number, or else `expr` itself.
 fn widened(expr: &Expr) -> &Expr {
-    let scale = |expr: &Expr| exact::digits(&expr.data_type).map(|digits| digits.scale);
+    let scale = |expr: &Expr| exact_scale(&expr.data_type);
     match (&expr.op, &expr.args[..]) {
         (Op::Cast, [inner])
             if scale(inner).is_some() && scale(inner) <= scale(expr) && !expr.can_fail() =>
@@ -174,6 +174,8 @@ fn lower(plan: LogicalPlan, bindings: &[Binding], context: &Context) -> Physical
 }
 
 fn can_cut(Limit { count, offset }: &Limit, rows: usize) -> bool {
-    count.as_ref().is_some_and(|count| count.as_count().is_none_or(|count| count < rows as u64))
-        || offset.as_ref().is_some_and(|offset| offset.as_count() != Some(0))
+    count
+        .as_ref()
+        .is_some_and(|count| Limit::constant(count).is_none_or(|count| count < rows as u64))
+        || offset.as_ref().is_some_and(|offset| Limit::constant(offset) != Some(0))
 }

@@ -3,11 +3,11 @@
 use arrow_schema::DataType;
 use hashbrown::{HashMap, HashSet};
 
+use super::codes::{coded_source, derives_codes};
 use super::{
     Aggregation, DictionaryId, Join, KeyProbe, Operator, Output, PhysicalPlan, Sort, Unnest,
     WithScan,
 };
-use crate::expr::codes::{coded_source, derives_codes};
 use crate::expr::{Expr, Op};
 use crate::logical::{Aggregate, JoinKind, Phase, Scan};
 use crate::types::holds_strings;
@@ -166,7 +166,7 @@ fn offered_columns(plan: &PhysicalPlan, shared: &Shared) -> Result<Vec<Output>> 
             let scope = Scope::new(*shared.get(&table.id).ok_or_else(undefined)?);
             for (own, source) in columns {
                 let Output { column, dictionary } = scope.get(*source)?.clone();
-                passed.push(Output { column: Column { id: *own, ..column }, dictionary });
+                passed.push(Output { column: column.with_id(*own), dictionary });
             }
         }
         Operator::Decode(columns) => {

@@ -11,7 +11,6 @@ use crate::{Column, ColumnId};
 impl PhysicalPlan {
     /// The lines of `EXPLAIN` for a [checked](Self::check) tree: this node's, and then those of
     /// each input in turn.
-    #[doc(hidden)]
     pub fn describe(&self) -> Vec<String> {
         self.lines(false)
     }

@@ -1,6 +1,7 @@
 //! The physical tree: how a query runs, and which of its columns are codes.
 
 mod check;
+pub(crate) mod codes;
 mod explain;
 mod split;
 

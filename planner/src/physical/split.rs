@@ -66,10 +66,7 @@ impl PhysicalPlan {
                 phase,
                 ..Aggregate::new(column, whole.function.clone(), [state.id])
             };
-            merges.push(of_states(
-                Column { id: merged, ..state.clone() },
-                Phase::Merge(types.clone()),
-            ));
+            merges.push(of_states(state.with_id(merged), Phase::Merge(types.clone())));
             finals.push(of_states(whole.column.clone(), Phase::Final(types)));
             partials.push(Aggregate {
                 column: state.clone(),
@@ -94,7 +91,7 @@ impl PhysicalPlan {
         let merged = merges
             .iter()
             .zip(&columns[keys.len()..])
-            .map(|(merge, state)| Column { id: merge.column.id, ..state.column.clone() }.into());
+            .map(|(merge, state)| state.column.with_id(merge.column.id).into());
         let merged = scan.output[..keys.len()].iter().cloned().chain(merged).collect();
 
         let mut finish = self.clone();

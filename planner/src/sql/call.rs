@@ -6,8 +6,9 @@ use super::arguments::{Call, exactly};
 use super::block::{Block, Clause, Contents, Pending};
 use super::naming;
 use crate::builder::AggregateCall;
+use crate::catalog::SPECIAL_FORMS;
 use crate::expr::Expr;
-use crate::function::{AggregateFunction, SPECIAL_FORMS};
+use crate::function::AggregateFunction;
 use crate::{Error, Result, limits};
 
 impl Block<'_, '_> {

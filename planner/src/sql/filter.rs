@@ -12,6 +12,7 @@ use super::syntax::chain;
 use crate::builder::Relation;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::LogicalPlan;
+use crate::optimizer::predicate::Equality;
 use crate::{Position, Result};
 
 /// A bound condition, in its written order.
@@ -158,7 +159,7 @@ impl<'b> Block<'_, 'b> {
 fn is_join_key(predicate: &Expr, plan: &LogicalPlan) -> bool {
     let LogicalPlan::Join { left, .. } = plan else { return false };
     let on_left = left.column_set();
-    predicate.as_equality(&|id| on_left.contains(&id)).is_some()
+    Equality::of(predicate, &|id| on_left.contains(&id)).is_some()
         || plan.inputs().any(|side| is_join_key(predicate, side))
 }
 

@@ -11,7 +11,7 @@ pub(super) trait Place {
 }
 
 pub(super) fn position(Location { line, column }: Location) -> Option<Position> {
-    (line > 0).then_some(Position { line: line as usize, column: column as usize })
+    (line > 0).then_some(Position::new(line as usize, column as usize))
 }
 
 impl Place for Option<Position> {

@@ -148,7 +148,7 @@ impl<'b> Block<'_, 'b> {
     fn exists_rows(&self, query: &Query) -> Result<Rows<'b>> {
         let mut selection = self.subquery(query)?;
         if let Limit { count: Some(count), offset: None } = &selection.limit
-            && matches!(count.as_value(), Some(Value::Integer(1..)))
+            && matches!(count.literal_value(), Some(Value::Integer(1..)))
         {
             selection.limit = Limit::default();
         }

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array};
 use arrow_schema::DataType;
-use sigla_planner::function::{
-    Argument, Function, Operand, ScalarFunction, Signature, is_reserved,
-};
+use sigla_planner::function::{Argument, Function, Operand, ScalarFunction, Signature};
 use sigla_planner::logical::LogicalPlan;
-use sigla_planner::{Catalog, ColumnStatistics, Result, TableDefinition, sql};
+use sigla_planner::{Catalog, ColumnStatistics, Result, TableDefinition, is_reserved, sql};
 
 /// A catalog in which every function gives 42.
 struct Host;

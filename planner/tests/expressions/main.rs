@@ -1,6 +1,4 @@
-//! Typing and evaluation of expressions.
+//! Expressions as SQL writes them.
 
 mod answers;
-mod api;
 mod hosts;
-mod numeric_casts;

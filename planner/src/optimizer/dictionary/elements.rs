@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::expressions::for_each_use_as_strings;
-use crate::column::ColumnSet;
+use crate::ColumnSet;
 use crate::physical::{Operator, PhysicalPlan};
 use crate::types::is_string_array;
 

@@ -5,19 +5,19 @@ use std::mem;
 use arrow_schema::DataType;
 use hashbrown::HashMap;
 
+use super::candidates::Candidates;
 use super::expressions::{for_each_one_column_subtree, for_each_use_as_strings};
-use super::survey::Survey;
-use crate::column::ColumnSet;
-use crate::expr::codes::{coded_source, derives_codes, is_choice};
+use crate::ColumnSet;
 use crate::expr::{Expr, Op};
 use crate::logical::Scan;
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
+use crate::physical::codes::{coded_source, derives_codes, is_choice};
 use crate::physical::{Aggregation, DictionaryId, Operator, Output, PhysicalPlan, Unnest};
 use crate::{Column, ColumnId};
 
 pub(super) struct Encoder<'a> {
-    pub survey: Survey<'a>,
+    pub candidates: Candidates<'a>,
     pub context: &'a Context<'a>,
     pub notes: &'a mut Vec<String>,
     /// The dictionaries of the columns of the `WITH` tables that are rewritten already.
@@ -37,13 +37,13 @@ fn is_string(column: &Column) -> bool {
 }
 
 fn map(expr: &mut Expr) {
-    expr.update(|e| Expr { op: Op::Mapped, data_type: e.data_type.clone(), args: vec![e] });
+    *expr = std::mem::replace(expr, Expr::literal(true)).mapped();
 }
 
 impl Encoder<'_> {
     pub fn encode_query(mut self, plan: PhysicalPlan) -> PhysicalPlan {
         let plan = self.encode_tree(plan);
-        if self.survey.options.keep_dictionaries {
+        if self.candidates.options.keep_dictionaries {
             return plan;
         }
         self.decode(plan, |_| true, "last, for the result")
@@ -105,10 +105,11 @@ impl Encoder<'_> {
     }
 
     fn encode_scan(&mut self, scan: &mut Scan, output: &mut [Output], rows: f64) {
-        let has_dictionary = |column: &Column| self.survey.dictionaries.contains_key(&column.id);
+        let has_dictionary =
+            |column: &Column| self.candidates.dictionaries.contains_key(&column.id);
         for Output { column, dictionary } in output.iter_mut().filter(|o| has_dictionary(&o.column))
         {
-            if self.survey.wanted.contains(&column.id) {
+            if self.candidates.wanted.contains(&column.id) {
                 *dictionary = Some(DictionaryId(column.id));
             } else {
                 let stored = scan.columns.iter().find(|(read, _)| read.id == column.id);
@@ -186,7 +187,7 @@ impl Encoder<'_> {
         encoded: &Encoded,
         rows: f64,
     ) -> Option<DictionaryId> {
-        let values = self.survey.derived_values(expr).filter(|_| self.is_wanted(column));
+        let values = self.candidates.derived_values(expr).filter(|_| self.is_wanted(column));
         if values.is_some() && expr.only_column().is_none() {
             self.map_choices(expr, encoded, rows);
         } else if expr.as_column().is_none() {
@@ -195,13 +196,13 @@ impl Encoder<'_> {
         if !derives_codes(expr) {
             return Some(encoded.get(&coded_source(expr)?)?.1);
         }
-        // An array's element has become a column since the survey.
-        self.survey.derive(column.id, values?);
+        // An array's element has become a column since the candidates were found.
+        self.candidates.derive(column.id, values?);
         Some(DictionaryId(column.id))
     }
 
     fn is_wanted(&self, column: &Column) -> bool {
-        is_string(column) && self.survey.wanted.contains(&column.id)
+        is_string(column) && self.candidates.wanted.contains(&column.id)
     }
 
     /// Like [`map_strings`](Self::map_strings), but a column that is only chosen keeps its codes.
@@ -224,10 +225,10 @@ impl Encoder<'_> {
             let Some((column, dictionary)) = encoded.get(&id).filter(|(c, _)| is_string(c)) else {
                 return;
             };
-            let dictionary = self.survey.dictionaries.get(&dictionary.0);
+            let dictionary = self.candidates.dictionaries.get(&dictionary.0);
             let objection = match subtree.op {
                 Op::Column(_) => Some("that also reads other columns, or is not deterministic"),
-                _ => dictionary.and_then(|dictionary| self.survey.objection(*dictionary, rows)),
+                _ => dictionary.and_then(|dictionary| self.candidates.objection(*dictionary, rows)),
             };
             match objection {
                 None => map(subtree),
@@ -272,7 +273,7 @@ impl Encoder<'_> {
         if let Some(input) = plan.inputs.pop_if(|_| !elements.is_empty()) {
             for (output, element) in &elements {
                 coded_source(element)
-                    .inspect(|array| self.survey.inherit(output.column.id, *array));
+                    .inspect(|array| self.candidates.inherit(output.column.id, *array));
             }
             let mut project = input.extended(elements);
             self.encode_node(&mut project);

@@ -1,8 +1,8 @@
 //! Finds the parts of an expression that matter to the rewrite.
 
 use crate::ColumnId;
-use crate::expr::codes::coded_source;
 use crate::expr::{Expr, Op};
+use crate::physical::codes::coded_source;
 
 /// The columns that a subtree depends on.
 #[derive(Clone, Copy, PartialEq)]

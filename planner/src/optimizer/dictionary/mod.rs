@@ -1,12 +1,12 @@
 //! The dictionary rewrite: runs strings and arrays of strings as codes, and decodes them last.
 //!
-//! [`survey`] finds the columns that can and should be encoded. [`encode`] then marks them, maps
+//! [`candidates`] finds the columns that can and should be encoded. [`encode`] then marks them, maps
 //! the expressions that read them over their dictionaries, and inserts `Decode`.
 
+mod candidates;
 mod elements;
 mod encode;
 mod expressions;
-mod survey;
 
 use super::context::Context;
 use super::options::Options;
@@ -26,6 +26,6 @@ pub(super) fn rewrite(
     if options.low_cardinality_optimize_v2 && options.array_low_cardinality_optimize {
         plan = elements::lift_predicates(plan);
     }
-    let survey = survey::Survey::of(&mut plan, context.catalog, options, notes);
-    encode::Encoder { survey, context, notes, shared: Default::default() }.encode_query(plan)
+    let candidates = candidates::Candidates::of(&mut plan, context.catalog, options, notes);
+    encode::Encoder { candidates, context, notes, shared: Default::default() }.encode_query(plan)
 }

@@ -11,6 +11,7 @@ use super::context::{Context, Estimated};
 use super::predicate::conjuncts;
 use crate::expr::Expr;
 use crate::logical::{JoinKind, Limit, LogicalPlan, Scan};
+use crate::optimizer::predicate::Equality;
 use crate::{Catalog, Column, ColumnId};
 
 /// Keeps the product of many cross joins finite.
@@ -126,7 +127,7 @@ impl Estimate {
         // The share of each side's rows whose key the other side has.
         let (mut left_found, mut right_found) = (1.0_f64, 1.0_f64);
         for condition in conditions {
-            let Some(key) = condition.as_equality(&is_left) else {
+            let Some(key) = Equality::of(condition, &is_left) else {
                 residual.push(condition);
                 continue;
             };
@@ -197,6 +198,6 @@ impl Estimate {
 /// How many of `rows` a limit lets through.
 pub(super) fn limited(rows: f64, limit: &Limit) -> f64 {
     let known =
-        |expr: &Option<Expr>| expr.as_ref().and_then(Expr::as_count).map(|count| count as f64);
+        |expr: &Option<Expr>| expr.as_ref().and_then(Limit::constant).map(|count| count as f64);
     (rows - known(&limit.offset).unwrap_or(0.0)).clamp(0.0, known(&limit.count).unwrap_or(MAX_ROWS))
 }

@@ -79,7 +79,7 @@ impl Spread {
 
     /// The part of the range for which `value <comparison> bound` holds.
     fn clipped(&self, comparison: Comparison, bound: &Expr) -> Option<(f64, f64)> {
-        let ((start, end), (before, after)) = (self.range?, extent(bound.as_value()?)?);
+        let ((start, end), (before, after)) = (self.range?, extent(bound.literal_value()?)?);
         Some(match comparison {
             Comparison::Less => (start, end.min(before)),
             Comparison::LessOrEqual => (start, end.min(after)),

@@ -2,11 +2,11 @@
 
 use std::mem;
 
-use crate::column::ColumnSet;
-use crate::expr::{Equality, Expr, Op};
+use crate::ColumnSet;
+use crate::expr::{Expr, Op};
 use crate::logical::JoinKind;
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::in_safe_order;
+use crate::optimizer::predicate::{Equality, in_safe_order};
 use crate::physical::{Join, JoinKey, Operator, Output, PhysicalPlan};
 use crate::{ColumnId, Scalar};
 
@@ -31,7 +31,7 @@ pub(super) fn lower(
     };
     let (mut keys, mut residual) = (Vec::new(), Vec::new());
     for condition in in_safe_order(conditions) {
-        match (&kind, &condition.args[..], condition.as_equality(&is_left)) {
+        match (&kind, &condition.args[..], Equality::of(&condition, &is_left)) {
             (JoinKind::In(_), [left, right], _) => {
                 keys.push(key([left.clone(), right.clone()], false))
             }
@@ -72,7 +72,7 @@ fn guarded(key: &Expr, earlier: &[Expr], is_own: &impl Fn(ColumnId) -> bool) -> 
     }
     let data_type = key.data_type.clone();
     let null = Expr::literal(Scalar::null(data_type.clone()));
-    Expr { op: Op::Case, args: vec![Expr::connect(Op::And, guards), key.clone(), null], data_type }
+    Expr::from_parts(Op::Case, vec![Expr::connect(Op::And, guards), key.clone(), null], data_type)
 }
 
 /// Builds what a join probed, and probes what it built, if its kind allows that.

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::estimate::Estimate;
 use super::predicate::in_safe_order;
 use crate::Column;
-use crate::column::ColumnSet;
+use crate::ColumnSet;
 use crate::expr::Expr;
 use crate::logical::{Limit, LogicalPlan};
 use crate::physical::{Aggregation, Operator, Output, PhysicalPlan, Sort, Unnest, WithScan};

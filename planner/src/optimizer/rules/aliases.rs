@@ -4,7 +4,7 @@
 use hashbrown::HashMap;
 
 use crate::ColumnId;
-use crate::column::ColumnSet;
+use crate::ColumnSet;
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;
 

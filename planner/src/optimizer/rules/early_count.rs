@@ -64,7 +64,7 @@ fn count_early(mut node: LogicalPlan, keys: Vec<ColumnId>, context: &Context) ->
         let partial = context.new_column("partial_count", DataType::Int64);
         let total = context.new_column("total_count", DataType::Int64);
         let args = vec![Expr::column(&total), Expr::literal(Scalar::from(0_i64))];
-        *result = Expr { op: Op::Coalesce, args, data_type: DataType::Int64 };
+        *result = Expr::from_parts(Op::Coalesce, args, DataType::Int64);
         let sum = Aggregate::new(total, AggregateFunction::Sum, [partial.id]);
         counts.push(Aggregate { column: partial, ..mem::replace(aggregate, sum) });
     }

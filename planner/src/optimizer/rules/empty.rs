@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use crate::Value;
 use crate::expr::{Comparison, Expr, Op};
-use crate::logical::{JoinKind, LogicalPlan};
+use crate::logical::{JoinKind, Limit, LogicalPlan};
 use crate::optimizer::context::Context;
 use crate::optimizer::predicate::{conjuncts, is_never_true};
 
@@ -41,8 +41,8 @@ fn gives_no_rows(node: &LogicalPlan) -> bool {
         LogicalPlan::Union { inputs, .. } => inputs.is_empty(),
         LogicalPlan::Limit { input, limit } => {
             // A negative limit is an error, whatever the input.
-            limit.expressions().all(|expr| expr.as_count().is_some())
-                && (is_empty(input) || limit.count.as_ref().and_then(Expr::as_count) == Some(0))
+            limit.expressions().all(|expr| Limit::constant(expr).is_some())
+                && (is_empty(input) || limit.count.as_ref().and_then(Limit::constant) == Some(0))
         }
         LogicalPlan::Project { input, .. }
         | LogicalPlan::Unnest { input, .. }
@@ -57,7 +57,8 @@ fn is_impossible(predicates: &[Expr]) -> bool {
         let (Op::Compare(Comparison::Equal), [a, b]) = (&predicate.op, &predicate.args[..]) else {
             return is_never_true(predicate);
         };
-        match a.as_column().zip(b.as_value()).or_else(|| b.as_column().zip(a.as_value())) {
+        match a.as_column().zip(b.literal_value()).or_else(|| b.as_column().zip(a.literal_value()))
+        {
             Some((_, Value::Null)) => true,
             Some((column, value @ (Value::Integer(_) | Value::String(_)))) => {
                 predicates.len() > 1 && *values.entry(column).or_insert(value) != value

@@ -3,7 +3,7 @@
 use std::mem;
 
 use crate::Column;
-use crate::column::ColumnSet;
+use crate::ColumnSet;
 use crate::expr::Expr;
 use crate::logical::{Limit, LogicalPlan};
 use crate::optimizer::context::Context;

@@ -4,7 +4,7 @@
 //! later rules are free to change the order of any other node's columns.
 
 use crate::Column;
-use crate::column::ColumnSet;
+use crate::ColumnSet;
 use crate::expr::Expr;
 use crate::logical::{LogicalPlan, Scan, WithScan};
 use crate::optimizer::context::Context;

@@ -5,7 +5,7 @@
 use hashbrown::HashMap;
 
 use crate::Column;
-use crate::column::ColumnSet;
+use crate::ColumnSet;
 use crate::expr::{Expr, Op};
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;

@@ -24,7 +24,7 @@ pub(super) fn simplify_expressions(plan: LogicalPlan, _: &Context) -> LogicalPla
 
 pub(super) fn simplify(expr: &mut Expr) {
     if !expr.args.is_empty() {
-        expr.update(Expr::fold);
+        *expr = std::mem::replace(expr, Expr::literal(true)).fold();
         simplify_disjunctions(expr);
     }
 }

@@ -162,7 +162,7 @@ impl Grouping {
 
     /// Every column gets a new id, since the first reader has taken the old ones.
     fn into_plan(self, context: &Context) -> LogicalPlan {
-        let renewed = |column: &Column| Column { id: context.new_id(), ..column.clone() };
+        let renewed = |column: &Column| column.with_id(context.new_id());
         let mut columns: Vec<_> =
             self.keys.into_iter().map(|(key, e)| (renewed(&key), e)).collect();
         let keys = columns.iter().map(|(key, _)| key.id).collect();

@@ -5,8 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use sigla_planner::IfExists;
-use sigla_planner::function::{AggregateFunction, Function, is_reserved};
+use sigla_planner::function::{AggregateFunction, Function};
+use sigla_planner::{IfExists, is_reserved};
 
 use crate::aggregates::{self, AggregateBody};
 use crate::table::Table;

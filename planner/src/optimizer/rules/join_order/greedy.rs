@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use arrow_schema::DataType;
 use hashbrown::HashMap;
 use itertools::Itertools;
 
@@ -9,7 +10,7 @@ use crate::ColumnId;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::estimate::Estimate;
-use crate::optimizer::predicate::equality_classes;
+use crate::optimizer::predicate::{Equality, equality_classes};
 use crate::optimizer::predicate::{equal_columns, filtered};
 
 /// About how many pairs a join with no key tries in the time that a join takes to give a row.
@@ -89,7 +90,7 @@ impl Graph {
 }
 
 fn equals(a: &Expr, b: &Expr) -> Expr {
-    Expr::predicate(Op::Compare(Comparison::Equal), vec![a.clone(), b.clone()])
+    Expr::from_parts(Op::Compare(Comparison::Equal), vec![a.clone(), b.clone()], DataType::Boolean)
 }
 
 impl Tree {
@@ -149,7 +150,7 @@ impl Search {
     }
 
     fn is_key(&self, condition: &Expr, left: usize) -> bool {
-        condition.as_equality(&|id| self.tree_of.get(&id) == Some(&left)).is_some()
+        Equality::of(condition, &|id| self.tree_of.get(&id) == Some(&left)).is_some()
     }
 
     /// Adds a tree, and the steps that it makes possible.

@@ -14,7 +14,7 @@ use hashbrown::HashMap;
 use self::joins::push_into_join;
 use super::projects::MAX_INLINED_SIZE;
 use super::simplify::simplify;
-use crate::column::ColumnSet;
+use crate::ColumnSet;
 use crate::expr::{Expr, Op};
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;

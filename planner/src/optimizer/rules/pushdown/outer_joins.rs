@@ -1,6 +1,6 @@
 //! An outer join need not pad rows that a predicate above it would reject.
 
-use crate::column::ColumnSet;
+use crate::ColumnSet;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::predicate::is_never_true;
@@ -59,7 +59,9 @@ fn is_null(expr: &Expr, nulls: &ColumnSet) -> bool {
             expr.args.iter().any(|arg| is_null(arg, nulls))
         }
         Op::In | Op::InSet(_) => is_null(&expr.args[0], nulls),
-        _ => on_nulls(expr, nulls).is_some_and(|folded| folded.as_value() == Some(&Value::Null)),
+        _ => {
+            on_nulls(expr, nulls).is_some_and(|folded| folded.literal_value() == Some(&Value::Null))
+        }
     }
 }
 

@@ -1,0 +1,110 @@
+//! Comparisons and `IN` on arrays.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use arrow_arith::boolean::or_kleene;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::{Array, ArrayRef, BooleanArray};
+use arrow_buffer::BooleanBuffer;
+use arrow_ord::cmp;
+use arrow_ord::ord::make_comparator;
+use arrow_schema::{DataType, SortOptions};
+
+use super::{Comparison, LiteralSet};
+use crate::function::Operand;
+use crate::types::{self, canonical_float};
+use crate::{Result, Scalar};
+
+/// Up to this many values, a vectorised comparison with each beats a lookup for each row.
+const SHORT_LIST: usize = 8;
+
+pub(super) fn compare(
+    comparison: Comparison,
+    left: &Operand,
+    right: &Operand,
+    rows: usize,
+) -> Result<BooleanArray> {
+    if left.data_type().is_nested() {
+        return compare_lists(comparison, left, right, rows);
+    }
+    let kernel = match comparison {
+        Comparison::Equal => cmp::eq,
+        Comparison::NotEqual => cmp::neq,
+        Comparison::Less => cmp::lt,
+        Comparison::LessOrEqual => cmp::lt_eq,
+        Comparison::Greater => cmp::gt,
+        Comparison::GreaterOrEqual => cmp::gt_eq,
+        Comparison::Distinct => cmp::distinct,
+        Comparison::NotDistinct => cmp::not_distinct,
+    };
+    let left = if right.is_constant() { &Operand::Array(left.to_array(rows)?) } else { left };
+    let key = |array: &ArrayRef| Ok(comparison_key(array));
+    Ok(kernel(&left.map(key)?, &right.map(key)?)?)
+}
+
+/// Values that Arrow orders as SQL orders the originals. Arrow tells apart the two zeros, the
+/// many NaNs, and a month from 30 days.
+fn comparison_key(array: &ArrayRef) -> ArrayRef {
+    match array.data_type() {
+        DataType::Float32 => Arc::new(
+            array
+                .as_primitive::<Float32Type>()
+                .unary::<_, Float64Type>(|x| canonical_float(x.into())),
+        ),
+        DataType::Float64 => {
+            Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(canonical_float))
+        }
+        interval if *interval == types::INTERVAL => {
+            Arc::new(types::interval_lengths(array.as_primitive()))
+        }
+        _ => Arc::clone(array),
+    }
+}
+
+/// Compares element by element. A NULL element equals itself and is above all others.
+fn compare_lists(
+    comparison: Comparison,
+    left: &Operand,
+    right: &Operand,
+    rows: usize,
+) -> Result<BooleanArray> {
+    let options = SortOptions { descending: false, nulls_first: false };
+    let order = make_comparator(left.values(), right.values(), options)?;
+    let holds = match comparison {
+        Comparison::Equal | Comparison::NotDistinct => Ordering::is_eq,
+        Comparison::NotEqual | Comparison::Distinct => Ordering::is_ne,
+        Comparison::Less => Ordering::is_lt,
+        Comparison::LessOrEqual => Ordering::is_le,
+        Comparison::Greater => Ordering::is_gt,
+        Comparison::GreaterOrEqual => Ordering::is_ge,
+    };
+    let values =
+        BooleanBuffer::collect_bool(rows, |row| holds(order(left.index(row), right.index(row))));
+    let nulls = match comparison {
+        Comparison::Distinct | Comparison::NotDistinct => None,
+        _ => Operand::nulls(&[left.clone(), right.clone()], rows),
+    };
+    Ok(BooleanArray::new(values, nulls))
+}
+
+/// `value IN (literals, others)`.
+pub(super) fn in_list(
+    value: &ArrayRef,
+    literals: &[&Scalar],
+    others: &[Operand],
+) -> Result<BooleanArray> {
+    let rows = value.len();
+    let set = (literals.len() > SHORT_LIST).then(|| LiteralSet::new(literals.iter().copied()));
+    let (mut result, unchecked) = match set.flatten() {
+        Some(set) => (set.test(value)?, &[][..]),
+        None => (BooleanArray::new(BooleanBuffer::new_unset(rows), None), literals),
+    };
+    let value = Operand::Array(Arc::clone(value));
+    let constants = unchecked.iter().map(|literal| Operand::Constant(literal.to_array()));
+    for candidate in constants.chain(others.iter().cloned()) {
+        result = or_kleene(&result, &compare(Comparison::Equal, &value, &candidate, rows)?)?;
+    }
+    Ok(result)
+}

@@ -1,0 +1,154 @@
+//! Scalar and aggregate functions.
+//!
+//! A built-in scalar function is one entry in the `FUNCTIONS` list of its family's file. One that
+//! SQL reaches only through an operator is a constant that no list has.
+
+mod aggregate;
+mod array;
+mod builtin;
+pub(crate) mod compose;
+mod date_part;
+pub(crate) mod like;
+pub(crate) mod number;
+mod operand;
+mod output;
+mod regexp;
+mod round;
+mod scalar;
+mod substring;
+pub(crate) mod temporal;
+mod text;
+
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::Arc;
+
+pub use aggregate::{AggregateFunction, AggregateSignature};
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+use builtin::Body;
+pub(crate) use builtin::Builtin;
+pub use operand::Operand;
+pub use scalar::{Argument, ScalarFunction, Signature};
+
+use crate::{Error, ErrorKind, Result, types};
+
+const FAMILIES: &[&[Builtin]] = &[
+    array::FUNCTIONS,
+    compose::FUNCTIONS,
+    date_part::FUNCTIONS,
+    number::FUNCTIONS,
+    regexp::FUNCTIONS,
+    round::FUNCTIONS,
+    substring::FUNCTIONS,
+    temporal::FUNCTIONS,
+    text::FUNCTIONS,
+];
+
+/// A shared [`ScalarFunction`]. A built-in one equals itself, and any other only its clones.
+#[derive(Clone, Debug)]
+pub struct Function(Kind);
+
+#[derive(Clone, Debug)]
+enum Kind {
+    Builtin(&'static Builtin),
+    /// A stateful built-in, with the state of one call.
+    Instance(&'static Builtin, Arc<dyn ScalarFunction>),
+    Other(Arc<dyn ScalarFunction>),
+}
+
+impl Function {
+    /// Shares a function.
+    pub fn new(function: impl ScalarFunction + 'static) -> Self {
+        Self(Kind::Other(Arc::new(function)))
+    }
+
+    pub(crate) fn of(builtin: &'static Builtin) -> Self {
+        Self(Kind::Builtin(builtin))
+    }
+
+    /// The built-in function with this name or alias, in any letter case.
+    pub fn builtin(name: &str) -> Option<Self> {
+        let is_it = |candidate: &&str| candidate.eq_ignore_ascii_case(name);
+        builtins().find(|builtin| builtin.names.iter().any(is_it)).map(Self::of)
+    }
+
+    /// The names and aliases of all built-in functions.
+    pub fn builtin_names() -> impl Iterator<Item = &'static str> {
+        builtins().flat_map(|builtin| builtin.names).copied()
+    }
+
+    /// Whether it also takes a `List<Int32>` of sorted dictionary codes in place of an array of
+    /// strings. Some built-in functions do, since they only order, compare or move the elements of
+    /// their first argument, and only test any string argument for equality with them.
+    pub fn runs_on_codes(&self) -> bool {
+        self.as_builtin().is_some_and(|builtin| builtin.runs_on_codes)
+    }
+
+    fn as_builtin(&self) -> Option<&'static Builtin> {
+        match self.0 {
+            Kind::Builtin(builtin) | Kind::Instance(builtin, _) => Some(builtin),
+            Kind::Other(_) => None,
+        }
+    }
+
+    /// The function that serves one call, with these arguments.
+    pub(crate) fn for_call(self, arguments: &[Argument]) -> Self {
+        let Some(builtin) = self.as_builtin() else { return self };
+        let has_array = arguments.first().is_some_and(|it| types::is_string_array(it.data_type));
+        let builtin = builtin.for_arrays.filter(|_| has_array).unwrap_or(builtin);
+        Self(match builtin.body {
+            Body::Plain(_) => Kind::Builtin(builtin),
+            Body::Stateful(instance) => Kind::Instance(builtin, instance(*builtin)),
+        })
+    }
+
+    /// Holds a host's function to its signature, on which all that reads its results relies.
+    pub(crate) fn check_results(
+        &self,
+        results: &ArrayRef,
+        rows: usize,
+        data_type: &DataType,
+    ) -> Result<()> {
+        if self.as_builtin().is_some() || (results.len(), results.data_type()) == (rows, data_type)
+        {
+            return Ok(());
+        }
+        let (name, len) = (self.name(), results.len());
+        let (given, wanted) = (types::name(results.data_type()), types::name(data_type));
+        let message = format!("function {name} gave {len} of {given}, not {rows} of {wanted}");
+        Err(Error::new(ErrorKind::Value, message))
+    }
+}
+
+fn builtins() -> impl Iterator<Item = &'static Builtin> {
+    FAMILIES.iter().copied().flatten()
+}
+
+impl Deref for Function {
+    type Target = dyn ScalarFunction;
+
+    fn deref(&self) -> &Self::Target {
+        match &self.0 {
+            Kind::Builtin(builtin) => *builtin,
+            Kind::Instance(_, function) | Kind::Other(function) => &**function,
+        }
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Kind::Other(a), Kind::Other(b)) => Arc::ptr_eq(a, b),
+            _ => self.as_builtin().map(|it| it.names) == other.as_builtin().map(|it| it.names),
+        }
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name().hash(state);
+    }
+}

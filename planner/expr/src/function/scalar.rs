@@ -1,0 +1,81 @@
+//! What a scalar function is.
+
+use std::fmt::Debug;
+
+use arrow_array::ArrayRef;
+use arrow_schema::DataType;
+
+use super::operand::Operand;
+use crate::{Result, Scalar};
+
+/// A scalar function: its signature, its properties and its body.
+pub trait ScalarFunction: Debug + Send + Sync {
+    /// The name, in lower case.
+    fn name(&self) -> &str;
+
+    /// The types that these arguments are cast to, and the result's type. Arguments that already
+    /// have those types must get the same answer, which is how the plan check knows a sound call.
+    fn signature(&self, arguments: &[Argument]) -> Result<Signature>;
+
+    /// Whether equal arguments always give equal results.
+    fn is_deterministic(&self) -> bool {
+        true
+    }
+
+    /// Whether some value of these arguments makes [`call`](Self::call) return an error.
+    fn can_fail(&self, _arguments: &[Argument]) -> bool {
+        true
+    }
+
+    /// Computes `rows` results from arguments of the types that the signature asked for.
+    fn call(&self, arguments: &[Operand], rows: usize) -> Result<ArrayRef>;
+}
+
+/// The types of one call.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Signature {
+    /// The type that each argument is cast to.
+    pub parameters: Vec<DataType>,
+    /// The result's type.
+    pub result: DataType,
+}
+
+impl Signature {
+    /// Takes `parameters`, and gives `result`.
+    pub fn new(parameters: Vec<DataType>, result: DataType) -> Self {
+        Self { parameters, result }
+    }
+}
+
+/// What is known of an argument while a query is planned.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Argument<'a> {
+    /// Its type. That of an untyped NULL or parameter is `Null`.
+    pub data_type: &'a DataType,
+    /// Its value, if it is a literal.
+    pub literal: Option<&'a Scalar>,
+}
+
+impl<'a> Argument<'a> {
+    /// Whether this is an integer literal of the type that its digits alone would have, and
+    /// `other` is an integer type that holds it too.
+    pub(crate) fn is_integer_literal_within(&self, other: &DataType) -> bool {
+        let Some(literal) = self.literal else { return false };
+        let is_plain = match self.data_type {
+            DataType::Int32 => true,
+            DataType::Int64 => literal.cast(&DataType::Int32).is_err(),
+            _ => false,
+        };
+        is_plain && other.is_integer() && literal.cast(other).is_ok()
+    }
+
+    pub(super) fn as_str(&self) -> Option<&'a str> {
+        self.literal?.value().as_str()
+    }
+
+    pub(super) fn as_integer(&self) -> Option<i128> {
+        self.literal?.value().as_integer()
+    }
+}

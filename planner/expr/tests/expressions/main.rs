@@ -1,0 +1,4 @@
+//! Typing and evaluation of expressions.
+
+mod api;
+mod numeric_casts;
