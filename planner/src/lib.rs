@@ -21,5 +21,5 @@ pub use catalog::{Catalog, ColumnStatistics, DictionaryStatus, TableDefinition, 
 pub use optimizer::{Options, explain, plan};
 use sigla_expr::ColumnSet;
 pub use sigla_expr::{Column, ColumnId, Error, ErrorKind, Position, Result, Scalar, Value};
-pub use sigla_expr::{expr, function, limits, types};
+pub use sigla_expr::{evaluation, expr, function, limits, types};
 pub use statement::{IfExists, Statement};

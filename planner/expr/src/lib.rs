@@ -3,8 +3,10 @@
 //!
 //! This crate serves `sigla`. Only the items that `sigla` exports again stay compatible.
 
+mod call;
 mod column;
 mod error;
+pub mod evaluation;
 pub mod expr;
 pub mod function;
 pub mod limits;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 use itertools::Itertools;
+use sigla_planner::evaluation::{Evaluation, OnError, Unlimited};
 use sigla_planner::expr::Expr;
 use sigla_planner::logical::LogicalPlan;
 use sigla_planner::{Catalog, Column, ColumnId, ColumnStatistics, Result, Scalar, TableDefinition};
@@ -59,10 +60,20 @@ fn value(expr: &Expr, is_varied: fn(usize) -> bool) -> Result<Scalar> {
             *node = Expr::column(&column);
         }
     }
-    let result = varied.evaluate(&|id| Ok(Arc::clone(&columns[id.0 as usize])), ROWS);
+    let column = |id: ColumnId| Ok(Arc::clone(&columns[id.0 as usize]));
+    let result = Evaluation::new(OnError::Raise, &Unlimited).evaluate(&varied, &column, ROWS);
+    // The same error is collected for each row, which then gives NULL.
+    let mut collecting = Evaluation::new(OnError::Collect, &Unlimited);
+    let collected = collecting.evaluate(&varied, &column, ROWS).unwrap().into_array(ROWS)?;
+    let failures = collecting.into_failures();
+    for row in 0..ROWS {
+        assert_eq!(failures.error(row, &Unlimited).as_ref(), result.as_ref().err(), "{expr:?}");
+    }
+    assert!(result.is_ok() || collected.logical_null_count() == ROWS, "{expr:?}");
     assert!(result.is_ok() || expr.can_fail(), "{expr:?} failed, but says that it cannot");
     let array = result?.into_array(ROWS)?;
     assert_eq!((array.len(), array.data_type()), (ROWS, &expr.data_type), "{expr:?}");
+    assert_eq!(&array, &collected, "{expr:?}");
     Scalar::from_array(&array, ROWS - 1)
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use arrow_schema::DataType;
 use itertools::Itertools;
+use sigla_planner::evaluation::{Evaluation, OnError, Unlimited};
 use sigla_planner::expr::{Comparison, Expr, Op};
 use sigla_planner::function::AggregateFunction;
 use sigla_planner::logical::{Aggregate, JoinKind, Limit, LogicalPlan, Scan, SortKey};
@@ -57,7 +58,10 @@ fn evaluate(expr: &Expr, row: &Row) -> Result<Scalar> {
     let bound = with_values(expr, row);
     match bound.as_literal() {
         Some(value) => Ok(value.clone()),
-        None => Scalar::from_array(bound.evaluate(&|_| unreachable!(), 1)?.values(), 0),
+        None => {
+            let mut evaluation = Evaluation::new(OnError::Raise, &Unlimited);
+            Scalar::from_array(evaluation.evaluate(&bound, &|_| unreachable!(), 1)?.values(), 0)
+        }
     }
 }
 

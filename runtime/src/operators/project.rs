@@ -8,14 +8,11 @@ use sigla_planner::ColumnId;
 use sigla_planner::expr::Expr;
 use sigla_planner::physical::Output;
 
-use super::expr::Evaluator;
+use super::expr::{Evaluator, Projection};
 use super::filter::{Conjunction, RuntimeFilter, Selector};
 use crate::Result;
 use crate::exec::{Context, Field, Layout, Stream};
 use crate::vector::{Domain, Vector};
-
-/// A smaller column of a batch is not worth asking the budget for.
-const LARGE_COLUMN_BYTES: usize = 1 << 20;
 
 /// The same rows, counted if the query is profiled.
 pub(super) fn counted(input: Stream, context: &Context) -> Stream {
@@ -71,7 +68,7 @@ pub(super) fn compute(
     let evaluator = |expr: &Expr| {
         Ok(Evaluator::new(expr.bind(&context.parameters)?, &input.layout, context)?.0)
     };
-    let mut evaluators = exprs.iter().map(evaluator).collect::<Result<Vec<_>>>()?;
+    let evaluators = exprs.iter().map(evaluator).collect::<Result<Vec<_>>>()?;
     let fields = output.iter().zip(&evaluators).map(|(output, evaluator)| Field {
         column: output.column.clone(),
         domain: evaluator.domain().cloned(),
@@ -82,21 +79,7 @@ pub(super) fn compute(
         return Ok(pick(input, positions, layout, context));
     }
     evaluators.iter().filter_map(Evaluator::kernel).for_each(|kernel| context.meter.chose(kernel));
-    let own = context.clone();
-    Ok(input.map(layout, context, move |batch, out, scratch| {
-        // A function can make a batch far larger than it came.
-        let mut memory = None;
-        let columns = evaluators.iter_mut().map(|evaluator| {
-            let vector = evaluator.vector(batch, scratch, &own)?;
-            if let (Vector::Plain(_), None) = (&vector, evaluator.column())
-                && let bytes @ LARGE_COLUMN_BYTES.. = vector.bytes()
-            {
-                memory.get_or_insert_with(|| own.reservation()).grow(bytes)?;
-            }
-            Ok(vector)
-        });
-        out.fill(batch.rows, columns)
-    }))
+    Ok(input.then(Projection::new(evaluators, context), layout, context))
 }
 
 pub(super) fn filter(

@@ -8,17 +8,29 @@ use itertools::Itertools;
 use sigla_planner::expr::Expr;
 use sigla_planner::logical::{Limit, MetaScan};
 use sigla_planner::physical::{KeyProbe, Output};
-use sigla_planner::{ErrorKind, Scalar, Value};
+use sigla_planner::{Scalar, Value};
 
+use super::expr::constant;
 use super::materialize::Materialized;
 use super::{Tables, project};
-use crate::exec::{Context, Field, Kernel, Layout, Stream};
+use crate::exec::{Context, Field, Kernel, Layout, Reservation, Stream};
 use crate::vector::{Batch, Dictionary, Vector};
 use crate::{Error, Result};
 
 pub(super) fn literals(rows: &[Vec<Expr>], output: &[Output], context: &Context) -> Result<Stream> {
-    let rows: Vec<_> = rows.iter().map(|row| constants(row, context)).try_collect()?;
-    scalars(&rows, output, context)
+    let mut memory = context.reservation();
+    let rows: Vec<_> = rows.iter().map(|row| constants(row, &mut memory, context)).try_collect()?;
+    let rows = scalars(&rows, output, context)?;
+    if memory.bytes() == 0 {
+        return Ok(rows);
+    }
+    // What was computed is not kept alive by the plan, so whoever holds it counts it.
+    let fields = output.iter().map(|output| output.column.clone().into());
+    let (layout, memory) = (Layout::new(fields, rows.layout.rows), Arc::new(memory));
+    Ok(rows.map(layout, context, move |batch, out, _| {
+        let _held = &memory;
+        out.fill(batch.rows, batch.columns.iter().cloned().map(Ok))
+    }))
 }
 
 pub(super) fn metadata(scan: &MetaScan, tables: &dyn Tables, context: &Context) -> Result<Stream> {
@@ -33,7 +45,9 @@ pub(super) fn key_probe(
     tables: &dyn Tables,
     context: &Context,
 ) -> Result<Stream> {
-    let keys: Vec<_> = probe.keys.iter().map(|values| constants(values, context)).try_collect()?;
+    let mut memory = context.reservation();
+    let keys: Vec<_> =
+        probe.keys.iter().map(|values| constants(values, &mut memory, context)).try_collect()?;
     let fields = probe
         .scan
         .columns
@@ -70,24 +84,17 @@ fn scalars(rows: &[Vec<Scalar>], output: &[Output], context: &Context) -> Result
     )
 }
 
-fn constants(exprs: &[Expr], context: &Context) -> Result<Vec<Scalar>> {
-    exprs.iter().map(|expr| constant(expr, context)).collect()
-}
-
-fn constant(expr: &Expr, context: &Context) -> Result<Scalar> {
-    let expr = expr.bind(&context.parameters)?;
-    if let Some(literal) = expr.as_literal() {
-        return Ok(literal.clone());
-    }
-    let no_column =
-        |_| Err(sigla_planner::Error::new(ErrorKind::InvalidPlan, "a constant reads a column"));
-    Ok(Scalar::from_array(&expr.evaluate(&no_column, 1)?.into_array(1)?, 0)?)
+fn constants(exprs: &[Expr], memory: &mut Reservation, context: &Context) -> Result<Vec<Scalar>> {
+    exprs.iter().map(|expr| constant(expr, memory, context)).collect()
 }
 
 /// The positions of the rows that a limit keeps.
 pub(super) fn window(limit: &Limit, context: &Context) -> Result<Range<usize>> {
     let number = |expr: &Option<Expr>, clause: &str| {
-        let value = expr.as_ref().map(|expr| constant(expr, context)).transpose()?;
+        let value = expr
+            .as_ref()
+            .map(|expr| constant(expr, &mut context.reservation(), context))
+            .transpose()?;
         match value.as_ref().map(Scalar::value) {
             Some(Value::Integer(rows)) => usize::try_from(*rows)
                 .map(Some)

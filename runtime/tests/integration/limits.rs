@@ -41,7 +41,7 @@ fn enormous_results_fail_cleanly_or_stream() {
             let sql = format!("SELECT repeat({argument}, 2000000000) FROM t");
             assert_fails(session.execute(&sql), "limit");
         }
-        let long = "SELECT count(repeat(s || n, 1000)) FROM t";
+        let long = "SELECT count(repeat(s || n, 1000000)) FROM t";
         assert_fails(session.execute(long), "out of memory");
         let runaway = "SELECT * FROM t a, t b, t c";
         assert_fails(session.execute(runaway), "out of memory");

@@ -108,14 +108,14 @@ impl Expr {
         let args = args.into_iter().map(Self::fold_if_constant).collect_vec();
         let arguments = args.iter().map(Self::as_argument).collect_vec();
         let function = function.for_call(&arguments);
-        let Signature { parameters, result: data_type } = function.signature(&arguments)?;
+        let Signature { parameters, result } = function.signature(&arguments)?;
         if parameters.len() != args.len() {
             let (name, count) = (function.name(), parameters.len());
             let message = format!("{name} takes {count} arguments, not {}", args.len());
             return Err(Error::new(ErrorKind::Bind, message));
         }
         let args = args.into_iter().zip(&parameters).map(|(arg, to)| arg.cast(to)).try_collect()?;
-        Ok(Self { op: Op::Call(function), args, data_type })
+        Ok(Self { op: Op::Call(function), args, data_type: types::normalize(&result) })
     }
 
     /// The same value, computed once for each value of the one encoded column that it reads.

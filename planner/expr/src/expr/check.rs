@@ -66,7 +66,7 @@ impl Expr {
                 .signature(&args.iter().map(Self::as_argument).collect_vec())
                 .is_ok_and(|Signature { parameters, result }| {
                     given().cloned().eq(parameters.iter().map(types::normalize))
-                        && result == self.data_type
+                        && types::normalize(&result) == self.data_type
                 }),
             _ => false,
         }

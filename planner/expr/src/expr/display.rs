@@ -5,7 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 
 use super::{Arithmetic, Comparison, Expr, Op};
-use crate::function::{Builtin, Function, compose, like, number, temporal};
+use crate::function::{Builtin, compose, like, number, temporal};
 use crate::{ColumnId, types};
 
 /// How many values of an `IN` list are shown.
@@ -89,7 +89,7 @@ impl Expr {
     /// The operator, if this is a call that SQL writes as one.
     fn operator(&self) -> Option<(&'static str, Precedence)> {
         let (Op::Call(function), [_, _]) = (&self.op, &self.args[..]) else { return None };
-        let found = OPERATORS.iter().find(|(builtin, ..)| Function::of(builtin) == *function);
+        let found = OPERATORS.iter().find(|(builtin, ..)| function.is(builtin));
         found.map(|(_, symbol, precedence)| (*symbol, *precedence))
     }
 

@@ -1,17 +1,47 @@
 //! Constant folding.
 
+use std::cell::Cell;
 use std::mem::take;
 
 use arrow_schema::DataType;
 use itertools::Itertools;
 
 use super::{Expr, Op};
-use crate::Scalar;
+use crate::evaluation::{Budget, Evaluation, OnError};
 use crate::function::Operand;
+use crate::{Error, ErrorKind, Result, Scalar, types};
+
+/// A value is folded if it is at most this much larger than its arguments. So a plan stays in
+/// proportion to its text, and what is large is made as the query runs, within its budget.
+const GROWTH_BYTES: usize = 4 << 10;
+
+/// Nothing can stop the planner, so it gives up on a node that looks at its budget more often than this.
+const CHECKS: usize = 32;
+
+/// What is left for folding one node.
+struct Folding {
+    bytes: Cell<usize>,
+    checks: Cell<usize>,
+}
+
+fn take_from(left: &Cell<usize>, amount: usize) -> Result<()> {
+    let too_dear = || Error::new(ErrorKind::Limit, "the constant is too dear to fold");
+    left.get().checked_sub(amount).map(|rest| left.set(rest)).ok_or_else(too_dear)
+}
+
+impl Budget for Folding {
+    fn reserve(&self, bytes: usize) -> Result<()> {
+        take_from(&self.bytes, bytes)
+    }
+
+    fn check(&self) -> Result<()> {
+        take_from(&self.checks, 1)
+    }
+}
 
 impl Expr {
     /// Computes what needs no row, and drops the branches that constants rule out. A part that
-    /// fails is left as it is, to fail only if a row reaches it.
+    /// fails is left as it is, to fail only if a row reaches it. So is one that is large or slow.
     pub fn fold(mut self) -> Self {
         if self.op == Op::Mapped {
             // Whatever is mapped must go on reading its column.
@@ -64,7 +94,14 @@ impl Expr {
         }
         let literals = self.args.iter().filter_map(Self::as_literal);
         let args = literals.map(|literal| Operand::Constant(literal.to_array())).collect_vec();
-        let value = self.is_deterministic().then(|| self.apply(&args, 1))?.ok()?;
+        let most = args.iter().map(|arg| arg.bytes(1)).sum::<usize>() + GROWTH_BYTES;
+        // Making a value takes several times its size.
+        let budget = Folding { bytes: (8 * most).into(), checks: CHECKS.into() };
+        let mut evaluation = Evaluation::new(OnError::Raise, &budget);
+        let value = self.is_deterministic().then(|| evaluation.apply(self, &args, 1))?.ok()?;
+        if types::bytes_of(value.values()) > most {
+            return None;
+        }
         Scalar::from_array(value.values(), 0)
             .ok()
             .filter(|value| *value.data_type() == self.data_type)
@@ -99,8 +136,10 @@ impl Expr {
     }
 
     fn fold_coalesce(mut self) -> Self {
-        // Some argument is no literal, or the whole would have been computed.
         self.args.retain(|arg| !arg.as_literal().is_some_and(Scalar::is_null));
+        if self.args.is_empty() {
+            return Self::literal(Scalar::null(self.data_type));
+        }
         if let Some(last) = self.args.iter().position(|arg| arg.as_literal().is_some()) {
             self.args.truncate(last + 1);
         }

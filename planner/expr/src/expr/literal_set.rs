@@ -51,7 +51,7 @@ impl LiteralSet {
     }
 
     /// `value IN (self)` for each value: NULL in place of false if the set holds NULL.
-    pub(super) fn test(&self, values: &ArrayRef) -> Result<BooleanArray> {
+    pub(crate) fn test(&self, values: &ArrayRef) -> Result<BooleanArray> {
         let rows = values.len();
         let found = match values.data_type() {
             DataType::Utf8View => {

@@ -6,9 +6,7 @@ mod bind;
 mod build;
 mod check;
 mod coerce;
-mod compare;
 mod display;
-mod evaluate;
 mod fold;
 mod literal_set;
 mod operators;
@@ -124,7 +122,7 @@ impl Comparison {
 }
 
 impl Arithmetic {
-    fn checked(self, a: i128, b: i128) -> Option<i128> {
+    pub(crate) fn checked(self, a: i128, b: i128) -> Option<i128> {
         match self {
             Self::Add => a.checked_add(b),
             Self::Subtract => a.checked_sub(b),

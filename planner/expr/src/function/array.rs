@@ -3,6 +3,7 @@
 //! A body works out which elements it wants, by their places and their order, and then takes them.
 //! It never looks at an element's type, so it runs on sorted dictionary codes too.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -17,8 +18,9 @@ use itertools::Itertools;
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
-use super::output::{integers, is_valid};
 use super::scalar::{Argument, Signature};
+use crate::call::Call;
+use crate::call::output::is_valid;
 use crate::types::{self, string_array_type};
 use crate::{Error, ErrorKind, Result};
 
@@ -37,7 +39,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(
         &["cardinality"],
         |args| takes(args, &[string_array_type()], &[], UInt64),
-        |args, rows| types::cast(&length(args, rows)?, &UInt64),
+        |call| types::cast(&length(call)?, &UInt64),
     )
     .on_codes(),
     Builtin::new(
@@ -56,8 +58,8 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["array_max", "list_max"], array_to_element, max).on_codes(),
     Builtin::new(&["array_distinct", "list_distinct"], array_to_array, distinct).on_codes(),
     Builtin::new(&["array_sort", "list_sort"], array_to_array, sort).on_codes(),
-    Builtin::new(&["array_reverse", "list_reverse"], array_to_array, |args, rows| {
-        rearrange(args, rows, |_, places, picked| picked.extend(places.rev()))
+    Builtin::new(&["array_reverse", "list_reverse"], array_to_array, |call| {
+        rearrange(call, |_, places, picked| picked.extend(places.rev()))
     })
     .on_codes(),
     Builtin::new(
@@ -103,33 +105,26 @@ fn order(left: &dyn Array, right: &dyn Array) -> Result<DynComparator> {
 }
 
 /// For each row, the element that `pick` chooses among that row's places.
-fn pick_one(
-    args: &[Operand],
-    rows: usize,
-    pick: impl Fn(usize, Range<usize>) -> Option<usize>,
-) -> Result<ArrayRef> {
-    let (places, nulls) = (places(&args[0]), Operand::nulls(args, rows));
-    let picked = (0..rows).map(|row| is_valid(&nulls, row).then(|| pick(row, places(row)))?);
+fn pick_one(call: &Call, pick: impl Fn(usize, Range<usize>) -> Option<usize>) -> Result<ArrayRef> {
+    let (places, nulls) = (places(&call.args[0]), call.nulls());
+    let picked = (0..call.rows).map(|row| is_valid(&nulls, row).then(|| pick(row, places(row)))?);
     let picked: UInt32Array = picked.map(|place| Some(place? as u32)).collect();
-    Ok(take(elements(&args[0]), &picked, None)?)
+    Ok(take(elements(&call.args[0]), &picked, None)?)
 }
 
 /// For each row, an array of the places that `pick` adds to an empty list.
-fn rearrange(
-    args: &[Operand],
-    rows: usize,
-    pick: impl Fn(usize, Range<usize>, &mut Vec<usize>),
-) -> Result<ArrayRef> {
-    let (places, nulls) = (places(&args[0]), Operand::nulls(args, rows));
+fn rearrange(call: &Call, pick: impl Fn(usize, Range<usize>, &mut Vec<usize>)) -> Result<ArrayRef> {
+    let (places, nulls) = (places(&call.args[0]), call.nulls());
     let (mut all, mut picked, mut ends) = (Vec::new(), Vec::new(), vec![0]);
-    for row in 0..rows {
+    for row in 0..call.rows {
         if is_valid(&nulls, row) {
+            call.reserve_temporary(2 * places(row).len() * size_of::<usize>())?;
             pick(row, places(row), &mut picked);
         }
         all.extend(picked.drain(..).map(|place| place as u32));
         ends.push(offset(all.len())?);
     }
-    arrays(take(elements(&args[0]), &UInt32Array::from(all), None)?, ends, nulls)
+    arrays(take(elements(&call.args[0]), &UInt32Array::from(all), None)?, ends, nulls)
 }
 
 fn offset(elements: usize) -> Result<i32> {
@@ -142,31 +137,33 @@ fn arrays(elements: ArrayRef, offsets: Vec<i32>, nulls: Option<NullBuffer>) -> R
     Ok(Arc::new(ListArray::try_new(field, OffsetBuffer::new(offsets.into()), elements, nulls)?))
 }
 
-fn construct(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let offsets = (0..=rows).map(|row| offset(row * args.len())).try_collect()?;
-    if args.is_empty() {
+fn construct(call: &Call) -> Result<ArrayRef> {
+    let offsets = (0..=call.rows).map(|row| offset(row * call.args.len())).try_collect()?;
+    if call.args.is_empty() {
         return arrays(new_empty_array(&Utf8View), offsets, None);
     }
-    let sources = args.iter().map(|arg| arg.values().as_ref()).collect_vec();
-    let picks = (0..rows).cartesian_product(0..args.len());
-    let picks = picks.map(|(row, source)| (source, args[source].index(row))).collect_vec();
+    let sources = call.args.iter().map(|arg| arg.values().as_ref()).collect_vec();
+    let picks = (0..call.rows).cartesian_product(0..call.args.len());
+    let picks = picks.map(|(row, source)| (source, call.args[source].index(row))).collect_vec();
     arrays(interleave(&sources, &picks)?, offsets, None)
 }
 
-fn length(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let places = places(&args[0]);
-    Ok(integers(args, rows, |row| places(row).len() as i64))
+fn length(call: &Call) -> Result<ArrayRef> {
+    let places = places(&call.args[0]);
+    call.integers(|row| places(row).len() as i64)
 }
 
-fn contains(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (places, order) = (places(&args[0]), order(elements(&args[0]), args[1].values())?);
-    let has = |row| places(row).any(|at| order(at, args[1].index(row)).is_eq());
+fn contains(call: &Call) -> Result<ArrayRef> {
+    let (places, order) =
+        (places(&call.args[0]), order(elements(&call.args[0]), call.args[1].values())?);
+    let has = |row| places(row).any(|at| order(at, call.args[1].index(row)).is_eq());
     // An empty array lacks even a value that is not known.
-    let is_empty = BooleanBuffer::collect_bool(rows, |row| places(row).is_empty());
-    let is_known =
-        Operand::nulls(&args[1..], rows).map(|value| NullBuffer::new(value.inner() | &is_empty));
-    let nulls = NullBuffer::union(Operand::nulls(&args[..1], rows).as_ref(), is_known.as_ref());
-    Ok(Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(rows, has), nulls)))
+    let is_empty = BooleanBuffer::collect_bool(call.rows, |row| places(row).is_empty());
+    let is_known = Operand::nulls(&call.args[1..], call.rows)
+        .map(|value| NullBuffer::new(value.inner() | &is_empty));
+    let nulls =
+        NullBuffer::union(Operand::nulls(&call.args[..1], call.rows).as_ref(), is_known.as_ref());
+    Ok(Arc::new(BooleanArray::new(BooleanBuffer::collect_bool(call.rows, has), nulls)))
 }
 
 /// How many of `length` elements there are up to and including the one at `position`.
@@ -174,17 +171,17 @@ fn count_through(position: i64, length: usize) -> i64 {
     if position < 0 { length as i64 + position + 1 } else { position }
 }
 
-fn extract(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let position = args[1].integers();
-    pick_one(args, rows, |row, mut places| {
+fn extract(call: &Call) -> Result<ArrayRef> {
+    let position = call.args[1].integers();
+    pick_one(call, |row, mut places| {
         places.nth((count_through(position(row), places.len()) - 1).try_into().ok()?)
     })
 }
 
 /// Both ends are included.
-fn slice(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (first, last) = (args[1].integers(), args[2].integers());
-    rearrange(args, rows, |row, places, picked| {
+fn slice(call: &Call) -> Result<ArrayRef> {
+    let (first, last) = (call.args[1].integers(), call.args[2].integers());
+    rearrange(call, |row, places, picked| {
         let length = places.len();
         let clamp = |count: i64| places.start + count.clamp(0, length as i64) as usize;
         let before = count_through(first(row), length) - 1;
@@ -192,35 +189,50 @@ fn slice(args: &[Operand], rows: usize) -> Result<ArrayRef> {
     })
 }
 
-fn min(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let order = order(elements(&args[0]), elements(&args[0]))?;
-    pick_one(args, rows, |_, places| places.min_by(|a, b| order(*a, *b)))
+fn min(call: &Call) -> Result<ArrayRef> {
+    let order = order(elements(&call.args[0]), elements(&call.args[0]))?;
+    pick_one(call, |_, places| places.min_by(|a, b| order(*a, *b)))
 }
 
-fn max(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let elements = elements(&args[0]);
+fn max(call: &Call) -> Result<ArrayRef> {
+    let elements = elements(&call.args[0]);
     let order = order(elements, elements)?;
-    pick_one(args, rows, |_, places| {
+    pick_one(call, |_, places| {
         places.filter(|at| elements.is_valid(*at)).max_by(|a, b| order(*a, *b))
     })
 }
 
-fn sort(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let order = order(elements(&args[0]), elements(&args[0]))?;
-    rearrange(args, rows, |_, places, picked| {
+/// A long array is sorted in runs that are then merged, so that the sort can be stopped.
+#[inline]
+fn sort_places(call: &Call, places: &mut Vec<usize>, order: impl Fn(usize, usize) -> Ordering) {
+    const RUN: usize = 1 << 14;
+    if places.len() <= RUN {
+        return places.sort_unstable_by(|a, b| order(*a, *b));
+    }
+    let runs = places.chunks_mut(RUN).take_while(|_| call.spend(RUN).is_ok()).map(|run| {
+        run.sort_unstable_by(|a, b| order(*a, *b));
+        run.iter().copied()
+    });
+    let merged = runs.kmerge_by(|a, b| order(*a, *b).is_lt());
+    *places = merged.take_while(|_| call.spend(1).is_ok()).collect();
+}
+
+fn sort(call: &Call) -> Result<ArrayRef> {
+    let order = order(elements(&call.args[0]), elements(&call.args[0]))?;
+    rearrange(call, |_, places, picked| {
         picked.extend(places);
-        picked.sort_unstable_by(|a, b| order(*a, *b));
+        sort_places(call, picked, &order);
     })
 }
 
 /// Keeps the first of equal elements, in their order, and drops NULL.
-fn distinct(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let elements = elements(&args[0]);
+fn distinct(call: &Call) -> Result<ArrayRef> {
+    let elements = elements(&call.args[0]);
     let order = order(elements, elements)?;
-    rearrange(args, rows, |_, places, picked| {
+    rearrange(call, |_, places, picked| {
         picked.extend(places.filter(|at| elements.is_valid(*at)));
-        picked.sort_by(|a, b| order(*a, *b));
-        picked.dedup_by(|a, b| order(*a, *b).is_eq());
-        picked.sort_unstable();
+        sort_places(call, picked, |a, b| order(a, b).then(a.cmp(&b)));
+        picked.dedup_by(|a, b| call.spend(1).is_err() || order(*a, *b).is_eq());
+        sort_places(call, picked, |a, b| a.cmp(&b));
     })
 }

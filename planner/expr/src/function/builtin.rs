@@ -7,9 +7,11 @@ use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use itertools::Itertools;
 
+use super::memo::Memo;
 use super::operand::Operand;
 use super::scalar::{Argument, ScalarFunction, Signature};
-use crate::{Error, ErrorKind, Result, types};
+use crate::call::Call;
+use crate::{Error, ErrorKind, Result, Scalar, types};
 
 /// A built-in function. Unless it says otherwise, it is deterministic and cannot fail.
 #[derive(Clone, Copy)]
@@ -17,7 +19,7 @@ pub(crate) struct Builtin {
     /// The name, and then the aliases.
     pub(super) names: &'static [&'static str],
     signature: fn(&[Argument]) -> Option<Signature>,
-    pub(super) body: Body,
+    body: Body,
     check: fn(&[Argument]) -> Result<()>,
     can_fail: fn(&[Argument]) -> bool,
     is_deterministic: bool,
@@ -27,28 +29,36 @@ pub(crate) struct Builtin {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Body {
-    Plain(fn(&[Operand], usize) -> Result<ArrayRef>),
-    /// Makes an instance for one call in a query, which keeps something from batch to batch.
-    Stateful(fn(Builtin) -> Arc<dyn ScalarFunction>),
+enum Body {
+    Plain(fn(&Call) -> Result<ArrayRef>),
+    /// One that keeps something from batch to batch, and says with that whether it can fail.
+    Stateful(fn(&Call, &Memo) -> Result<ArrayRef>, fn(&[Argument], &Memo) -> bool),
+}
+
+/// A built-in function, with the state of one call in a query.
+#[derive(Clone)]
+pub(super) struct Instance {
+    pub builtin: &'static Builtin,
+    memo: Arc<Memo>,
 }
 
 impl Builtin {
     pub(super) const fn new(
         names: &'static [&'static str],
         signature: fn(&[Argument]) -> Option<Signature>,
-        body: fn(&[Operand], usize) -> Result<ArrayRef>,
+        body: fn(&Call) -> Result<ArrayRef>,
     ) -> Self {
         Self::with_body(names, signature, Body::Plain(body))
     }
 
-    /// A function whose instances compute its results, and say when they cannot fail.
+    /// A function that prepares something dear from its arguments, and keeps it in a [`Memo`].
     pub(super) const fn stateful(
         names: &'static [&'static str],
         signature: fn(&[Argument]) -> Option<Signature>,
-        instance: fn(Self) -> Arc<dyn ScalarFunction>,
+        body: fn(&Call, &Memo) -> Result<ArrayRef>,
+        can_fail: fn(&[Argument], &Memo) -> bool,
     ) -> Self {
-        Self::with_body(names, signature, Body::Stateful(instance)).fallible()
+        Self::with_body(names, signature, Body::Stateful(body, can_fail))
     }
 
     const fn with_body(
@@ -113,37 +123,65 @@ pub(super) fn takes(
         .then(|| Signature::new(parameters, result))
 }
 
-impl ScalarFunction for Builtin {
+impl Instance {
+    pub fn new(builtin: &'static Builtin) -> Self {
+        Self { builtin, memo: Arc::default() }
+    }
+
+    pub fn run(&self, call: &Call) -> Result<ArrayRef> {
+        match self.builtin.body {
+            Body::Plain(body) => body(call),
+            Body::Stateful(body, _) => body(call, &self.memo),
+        }
+    }
+
+    fn refuses(&self, arguments: &[Argument]) -> Error {
+        let types = arguments.iter().map(|argument| types::name(argument.data_type)).join(", ");
+        Error::new(ErrorKind::Bind, format!("{} does not take ({types})", self.name()))
+    }
+}
+
+impl ScalarFunction for Instance {
     fn name(&self) -> &str {
-        self.names[0]
+        self.builtin.names[0]
     }
 
     fn signature(&self, arguments: &[Argument]) -> Result<Signature> {
-        let signature = (self.signature)(arguments).ok_or_else(|| {
-            let types = arguments.iter().map(|argument| types::name(argument.data_type)).join(", ");
-            Error::new(ErrorKind::Bind, format!("{} does not take ({types})", self.name()))
-        })?;
-        (self.check)(arguments)?;
+        let signature =
+            (self.builtin.signature)(arguments).ok_or_else(|| self.refuses(arguments))?;
+        (self.builtin.check)(arguments)?;
         Ok(signature)
     }
 
     fn is_deterministic(&self) -> bool {
-        self.is_deterministic
+        self.builtin.is_deterministic
     }
 
     fn can_fail(&self, arguments: &[Argument]) -> bool {
-        (self.can_fail)(arguments)
+        match self.builtin.body {
+            Body::Plain(_) => (self.builtin.can_fail)(arguments),
+            Body::Stateful(_, can_fail) => can_fail(arguments, &self.memo),
+        }
     }
 
-    fn call(&self, arguments: &[Operand], rows: usize) -> Result<ArrayRef> {
-        match self.body {
-            Body::Plain(body) => body(arguments, rows),
-            Body::Stateful(instance) => instance(*self).call(arguments, rows),
+    /// For a host that calls the function itself, outside any expression.
+    fn call(&self, operands: &[Operand], rows: usize) -> Result<ArrayRef> {
+        let literal = |it: &Operand| it.is_constant().then(|| Scalar::from_array(it.values(), 0));
+        let literals: Vec<_> = operands.iter().map(|it| literal(it).transpose()).try_collect()?;
+        let arguments = operands.iter().zip(&literals).map(|(operand, literal)| Argument {
+            data_type: operand.data_type(),
+            literal: literal.as_ref(),
+        });
+        let arguments = arguments.collect_vec();
+        let Signature { parameters, result } = self.signature(&arguments)?;
+        if !parameters.iter().eq(operands.iter().map(Operand::data_type)) {
+            return Err(self.refuses(&arguments));
         }
+        self.run(&Call::new(operands, rows, &result))
     }
 }
 
-impl fmt::Debug for Builtin {
+impl fmt::Debug for Instance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }

@@ -7,36 +7,35 @@ use itertools::Itertools;
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
-use super::output::{limited_strings, limited_strings_with_nulls};
 use super::scalar::{Argument, Signature};
 use super::substring::prefix;
+use crate::call::Call;
 use crate::types::format;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const CONCAT_OPERATOR: Builtin = Builtin::new(
     &["concat_operator"],
     |args| as_strings(args, 2),
-    |args, rows| join(None, args, Operand::nulls(args, rows), rows),
+    |call| join(call, None, call.args, call.nulls()),
 )
 .fallible();
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
-    Builtin::new(
-        &["concat"],
-        |args| as_strings(args, 1),
-        |args, rows| join(None, args, None, rows),
-    )
-    .fallible(),
+    Builtin::new(&["concat"], |args| as_strings(args, 1), |call| join(call, None, call.args, None))
+        .fallible(),
     Builtin::new(
         &["concat_ws"],
         |args| as_strings(args, 2),
-        |args, rows| join(args.first(), &args[1..], Operand::nulls(&args[..1], rows), rows),
+        |call| {
+            let (separator, values) = call.args.split_at(1);
+            join(call, separator.first(), values, Operand::nulls(separator, call.rows))
+        },
     )
     .fallible(),
     Builtin::new(&["repeat"], |args| takes(args, &[Utf8View, Int64], &[], Utf8View), repeat)
         .fallible(),
-    Builtin::new(&["lpad"], pad_signature, |args, rows| pad(args, rows, Side::Left)).fallible(),
-    Builtin::new(&["rpad"], pad_signature, |args, rows| pad(args, rows, Side::Right)).fallible(),
+    Builtin::new(&["lpad"], pad_signature, |call| pad(call, Side::Left)).fallible(),
+    Builtin::new(&["rpad"], pad_signature, |call| pad(call, Side::Right)).fallible(),
     Builtin::new(
         &["replace"],
         |args| takes(args, &[Utf8View, Utf8View, Utf8View], &[], Utf8View),
@@ -60,14 +59,14 @@ fn as_strings(args: &[Argument], fewest: usize) -> Option<Signature> {
 
 /// Joins the values that are not NULL.
 fn join(
+    call: &Call,
     separator: Option<&Operand>,
     values: &[Operand],
     nulls: Option<NullBuffer>,
-    rows: usize,
 ) -> Result<ArrayRef> {
     let separator = separator.map(Operand::texts);
     let values = values.iter().map(|value| (value, value.texts())).collect_vec();
-    limited_strings_with_nulls(nulls, rows, |row, out| {
+    call.limited_strings_with_nulls(nulls, |row, out| {
         let mut between = "";
         for (value, text) in &values {
             if value.values().is_valid(value.index(row)) {
@@ -84,9 +83,9 @@ fn at_least_zero(count: i64) -> usize {
     count.max(0).try_into().unwrap_or(usize::MAX)
 }
 
-fn repeat(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (text, times) = (args[0].texts(), args[1].integers());
-    limited_strings(args, rows, |row, out| out.push_repeated(text(row), at_least_zero(times(row))))
+fn repeat(call: &Call) -> Result<ArrayRef> {
+    let (text, times) = (call.args[0].texts(), call.args[1].integers());
+    call.limited_strings(|row, out| out.push_repeated(text(row), at_least_zero(times(row))))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,17 +99,20 @@ fn pad_signature(args: &[Argument]) -> Option<Signature> {
 }
 
 /// Brings a string to a length. One that is too long loses its end.
-fn pad(args: &[Operand], rows: usize, side: Side) -> Result<ArrayRef> {
-    let (text, length, filler) = (args[0].texts(), args[1].integers(), args[2].texts());
-    limited_strings(args, rows, |row, out| {
+fn pad(call: &Call, side: Side) -> Result<ArrayRef> {
+    let (text, length, filler) =
+        (call.args[0].texts(), call.args[1].integers(), call.args[2].texts());
+    call.limited_strings(|row, out| {
         let (length, filler) = (at_least_zero(length(row)), filler(row));
         let text = prefix(text(row), length);
         let (missing, step) = (length - text.chars().count(), filler.chars().count());
         if missing == 0 {
             return out.push(text);
         } else if step == 0 {
-            let message = format!("cannot pad {} with an empty string", format::quoted(text));
-            return Err(Error::new(ErrorKind::Value, message));
+            return call.fail(row, || {
+                let text = format::quoted_excerpt(text);
+                Error::new(ErrorKind::Value, format!("cannot pad {text} with an empty string"))
+            });
         }
         let (before, after) = if side == Side::Left { ("", text) } else { (text, "") };
         out.push(before)?;
@@ -120,9 +122,9 @@ fn pad(args: &[Operand], rows: usize, side: Side) -> Result<ArrayRef> {
     })
 }
 
-fn replace(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (text, from, to) = (args[0].texts(), args[1].texts(), args[2].texts());
-    limited_strings(args, rows, |row, out| match from(row) {
+fn replace(call: &Call) -> Result<ArrayRef> {
+    let (text, from, to) = (call.args[0].texts(), call.args[1].texts(), call.args[2].texts());
+    call.limited_strings(|row, out| match from(row) {
         "" => out.push(text(row)),
         from => Itertools::intersperse(text(row).split(from), to(row))
             .try_for_each(|part| out.push(part)),
@@ -130,11 +132,11 @@ fn replace(args: &[Operand], rows: usize) -> Result<ArrayRef> {
 }
 
 /// An empty string stays empty, and anything but one character to append gives NULL.
-fn append_trailing_char(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (text, last) = (args[0].texts(), args[1].texts());
-    let is_one_char = (0..rows).map(|row| last(row).chars().exactly_one().is_ok()).collect();
-    let nulls = NullBuffer::union(Operand::nulls(args, rows).as_ref(), Some(&is_one_char));
-    limited_strings_with_nulls(nulls, rows, |row, out| {
+fn append_trailing_char(call: &Call) -> Result<ArrayRef> {
+    let (text, last) = (call.args[0].texts(), call.args[1].texts());
+    let is_one_char = (0..call.rows).map(|row| last(row).chars().exactly_one().is_ok()).collect();
+    let nulls = NullBuffer::union(call.nulls().as_ref(), Some(&is_one_char));
+    call.limited_strings_with_nulls(nulls, |row, out| {
         let (text, last) = (text(row), last(row));
         out.push(text)?;
         out.push(if text.is_empty() || text.ends_with(last) { "" } else { last })

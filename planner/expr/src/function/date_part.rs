@@ -1,42 +1,42 @@
 //! The fields of dates and timestamps.
 
-use std::sync::Arc;
-
+use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, Float64Array};
+use arrow_array::types::Float64Type;
 use arrow_schema::DataType::{self, Date32, Float64, Int64, Null, Timestamp, Utf8View};
 use arrow_schema::TimeUnit;
 use chrono::{Datelike, NaiveDate, Weekday};
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
-use super::output::{exact_values, integers};
 use super::scalar::{Argument, Signature};
+use crate::call::Call;
 use crate::types::calendar::{self, DAY, Day, HOUR, MINUTE, SECOND};
 use crate::types::{DatePart as Field, TIMESTAMP, format};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
-    Builtin::new(&["date_part", "datepart"], part_signature, |args, rows| {
-        part(Field::of(&args[0])?, &args[1..], rows)
+    Builtin::new(&["date_part", "datepart"], part_signature, |call| {
+        part(Field::of(&call.args[0])?, call)
     })
     .checked_by(check_field),
     Builtin::new(&["date_trunc", "datetrunc"], truncate_signature, truncate)
         .checked_by(check_field)
         .fallible(),
-    Builtin::new(&["year"], one_moment, |args, rows| part(Field::Year, args, rows)),
-    Builtin::new(&["quarter"], one_moment, |args, rows| part(Field::Quarter, args, rows)),
-    Builtin::new(&["month"], one_moment, |args, rows| part(Field::Month, args, rows)),
-    Builtin::new(&["day", "dayofmonth"], one_moment, |args, rows| part(Field::Day, args, rows)),
-    Builtin::new(&["hour"], one_moment, |args, rows| part(Field::Hour, args, rows)),
-    Builtin::new(&["minute"], one_moment, |args, rows| part(Field::Minute, args, rows)),
-    Builtin::new(&["second"], one_moment, |args, rows| part(Field::Second, args, rows)),
+    Builtin::new(&["year"], one_moment, |call| part(Field::Year, call)),
+    Builtin::new(&["quarter"], one_moment, |call| part(Field::Quarter, call)),
+    Builtin::new(&["month"], one_moment, |call| part(Field::Month, call)),
+    Builtin::new(&["day", "dayofmonth"], one_moment, |call| part(Field::Day, call)),
+    Builtin::new(&["hour"], one_moment, |call| part(Field::Hour, call)),
+    Builtin::new(&["minute"], one_moment, |call| part(Field::Minute, call)),
+    Builtin::new(&["second"], one_moment, |call| part(Field::Second, call)),
 ];
 
 impl Field {
     fn parse(name: &str) -> Result<Self> {
         Self::named(name).ok_or_else(|| {
-            let message = format!("the date field {} is not supported", format::quoted(name));
+            let message =
+                format!("the date field {} is not supported", format::quoted_excerpt(name));
             Error::new(ErrorKind::Unsupported, message)
         })
     }
@@ -126,22 +126,23 @@ fn part_signature(args: &[Argument]) -> Option<Signature> {
     )
 }
 
-fn part(field: Field, args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (value, tick) = (args[0].exact()?, calendar::tick(args[0].data_type()));
+/// Reads a field of the last argument.
+fn part(field: Field, call: &Call) -> Result<ArrayRef> {
+    let moment = &call.args[call.args.len() - 1];
+    let (value, tick) = (moment.exact()?, calendar::tick(moment.data_type()));
     if field == Field::Epoch {
         let (up, down) = ((tick / SECOND).max(1) as f64, (SECOND / tick).max(1) as f64);
-        let seconds = (0..rows).map(|row| value(row) as f64 * up / down).collect();
-        return Ok(Arc::new(Float64Array::new(seconds, Operand::nulls(args, rows))));
+        return call.values::<Float64Type>(|row| value(row) as f64 * up / down);
     }
-    if *args[0].data_type() == Date32 {
-        return Ok(integers(args, rows, |row| field.read(Day::from_number(value(row) as i64), 0)));
+    if *moment.data_type() == Date32 {
+        return call.integers(|row| field.read(Day::from_number(value(row) as i64), 0));
     }
     let ticks_in_day = (DAY / tick) as i64;
-    Ok(integers(args, rows, |row| {
+    call.integers(|row| {
         let ticks = value(row) as i64;
         let day = Day::from_number(ticks.div_euclid(ticks_in_day));
         field.read(day, ticks.rem_euclid(ticks_in_day) * tick as i64)
-    }))
+    })
 }
 
 fn truncated_type(moment: &DataType) -> DataType {
@@ -157,11 +158,11 @@ fn truncate_signature(args: &[Argument]) -> Option<Signature> {
     takes(args, &[Utf8View, moment], &[], result)
 }
 
-fn truncate(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (field, value) = (Field::of(&args[0])?, args[1].exact()?);
-    let (tick, result) = (calendar::tick(args[1].data_type()), truncated_type(args[1].data_type()));
+fn truncate(call: &Call) -> Result<ArrayRef> {
+    let (field, value) = (Field::of(&call.args[0])?, call.args[1].exact()?);
+    let tick = calendar::tick(call.args[1].data_type());
     // Dividing 128-bit numbers would take most of the time.
-    let (ticks_in_day, unit) = ((DAY / tick) as i64, calendar::tick(&result) as i64);
+    let (ticks_in_day, unit) = ((DAY / tick) as i64, calendar::tick(call.result) as i64);
     let units_in_day = i128::from(DAY as i64 / unit);
     let compute = |row| {
         let ticks = value(row) as i64;
@@ -170,5 +171,5 @@ fn truncate(args: &[Operand], rows: usize) -> Result<ArrayRef> {
         let time = if step == DAY { 0 } else { (time - time % step as i64) / unit };
         Some(i128::from(day.number()) * units_in_day + i128::from(time))
     };
-    exact_values(args, rows, &result, compute)
+    call.exact_values(compute)
 }

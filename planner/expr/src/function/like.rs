@@ -15,18 +15,17 @@ use memchr::memmem::Finder;
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
-use super::output::{Place, is_valid};
 use super::scalar::{Argument, Signature};
+use crate::call::Call;
+use crate::call::strings::{Place, pieces};
 use crate::types::format;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const LIKE: Builtin =
-    Builtin::new(&["like"], signature, |args, rows| like(args, rows, Case::Kept))
-        .fallible_if(can_fail);
+    Builtin::new(&["like"], signature, |call| like(call, Case::Kept)).fallible_if(can_fail);
 
 pub(crate) const ILIKE: Builtin =
-    Builtin::new(&["ilike"], signature, |args, rows| like(args, rows, Case::Folded))
-        .fallible_if(can_fail);
+    Builtin::new(&["ilike"], signature, |call| like(call, Case::Folded)).fallible_if(can_fail);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Case {
@@ -49,46 +48,64 @@ fn signature(args: &[Argument]) -> Option<Signature> {
 fn can_fail(args: &[Argument]) -> bool {
     args.get(2).is_some_and(|escape| {
         let literals = args[1].as_str().zip(escape.as_str());
-        literals.is_none_or(|(pattern, escape)| Pattern::new(pattern, escape, Case::Kept).is_err())
+        literals.is_none_or(|(pattern, escape)| fault(pattern, escape).is_some())
     })
 }
 
-fn like(args: &[Operand], rows: usize, case: Case) -> Result<ArrayRef> {
+/// What is wrong with a pattern, and the text at fault.
+fn fault<'a>(source: &'a str, escape: &'a str) -> Option<(&'static str, &'a str)> {
+    let Ok(escape) = escape.chars().at_most_one() else {
+        return Some(("an escape must be one character", escape));
+    };
+    let escape = escape?;
+    let is_unfinished = source.chars().rev().take_while(|c| *c == escape).count() % 2 == 1;
+    is_unfinished.then_some(("a pattern ends with its escape", source))
+}
+
+fn like(call: &Call, case: Case) -> Result<ArrayRef> {
+    let args = call.args;
     let (text, source, escape) =
         (args[0].texts(), args[1].texts(), args.get(2).map(Operand::texts));
     let source = |row| (source(row), escape.as_ref().map_or("", |escape| escape(row)));
-    let nulls = Operand::nulls(args, rows);
-    let mut valid_rows = (0..rows).filter(|&row| is_valid(&nulls, row)).peekable();
-    let Some(mut compiled) = valid_rows.peek().map(|&row| source(row)) else {
-        return Ok(Arc::new(BooleanArray::new_null(rows)));
-    };
-    let mut pattern = Pattern::new(compiled.0, compiled.1, case)?;
     if let (Operand::Array(texts), Case::Kept) = (&args[0], case)
         && args[1..].iter().all(Operand::is_constant)
+        && fault(source(0).0, source(0).1).is_none()
     {
-        return Ok(Arc::new(BooleanArray::new(pattern.match_all(texts.as_string_view()), nulls)));
+        let matches = Pattern::new(call, source(0), case)?.match_all(call, texts.as_string_view());
+        return Ok(Arc::new(BooleanArray::new(matches, call.nulls())));
     }
-    let (mut matches, mut folded) = (vec![false; rows], String::new());
-    for row in valid_rows {
+    let (mut compiled, mut folded) = (("", ""), String::new());
+    let mut pattern = Pattern::new(call, compiled, case)?;
+    call.try_booleans(|row| {
         if source(row) != compiled {
-            compiled = source(row);
-            pattern = Pattern::new(compiled.0, compiled.1, case)?;
-        }
-        matches[row] = match text(row) {
-            text if case == Case::Kept => pattern.matches(text),
-            text => {
-                folded.clear();
-                if text.is_ascii() {
-                    folded.push_str(text);
-                    folded.make_ascii_lowercase();
-                } else {
-                    folded.extend(text.chars().map(|c| case.apply(c)));
-                }
-                pattern.matches(&folded)
+            if let Some((problem, text)) = fault(source(row).0, source(row).1) {
+                let message = || format!("{problem}: {}", format::quoted_excerpt(text));
+                return call.fail(row, || Error::new(ErrorKind::Value, message()));
             }
-        };
+            compiled = source(row);
+            pattern = Pattern::new(call, compiled, case)?;
+        }
+        Ok(match case {
+            Case::Kept => pattern.matches(call, text(row)),
+            Case::Folded => pattern.matches(call, fold(call, text(row), &mut folded)?),
+        })
+    })
+}
+
+/// The text in lower case, in the memory of `folded`.
+fn fold<'a>(call: &Call, text: &str, folded: &'a mut String) -> Result<&'a str> {
+    folded.clear();
+    call.reserve_temporary(2 * text.len())?;
+    if text.is_ascii() {
+        folded.push_str(text);
+        folded.make_ascii_lowercase();
+        return Ok(folded);
     }
-    Ok(Arc::new(BooleanArray::new(matches.into(), nulls)))
+    for piece in pieces(text) {
+        call.spend(piece.len())?;
+        folded.extend(piece.chars().map(|c| Case::Folded.apply(c)));
+    }
+    Ok(folded)
 }
 
 struct Pattern {
@@ -106,23 +123,22 @@ struct Segment {
     head: String,
     /// The text after each `_`.
     tails: Vec<String>,
+    /// About how many characters it has.
+    len: usize,
 }
 
 impl Pattern {
-    fn new(source: &str, escape: &str, case: Case) -> Result<Self> {
-        let invalid = |problem: &str, text| {
-            Error::new(ErrorKind::Value, format!("{problem}: {}", format::quoted(text)))
-        };
-        let escape = (escape.chars().at_most_one())
-            .map_err(|_| invalid("an escape must be one character", escape))?;
+    /// The pattern has no [`fault`].
+    fn new(call: &Call, (source, escape): (&str, &str), case: Case) -> Result<Self> {
+        let wildcards = memchr::memchr2_iter(b'%', b'_', source.as_bytes()).count();
+        call.reserve_temporary(4 * source.len() + 2 * wildcards * size_of::<(Segment, Finder)>())?;
         let (mut closed, mut open) = (Vec::new(), Segment::default());
-        let mut chars = source.chars();
+        let (mut chars, escape) = (source.chars(), escape.chars().next());
         while let Some(c) = chars.next() {
+            call.spend(1)?;
+            open.len += 1;
             match c {
-                _ if Some(c) == escape => {
-                    let unfinished = || invalid("a pattern ends with its escape", source);
-                    open.push(case.apply(chars.next().ok_or_else(unfinished)?));
-                }
+                _ if Some(c) == escape => open.push(case.apply(chars.next().unwrap_or(c))),
                 '%' => closed.push(std::mem::take(&mut open)),
                 '_' => open.tails.push(String::new()),
                 _ => open.push(case.apply(c)),
@@ -132,29 +148,32 @@ impl Pattern {
         let Some(first) = closed.next() else {
             return Ok(Self { first: open, middle: Vec::new(), last: None });
         };
-        let middle = closed.map(|segment| {
-            let finder = Finder::new(&segment.head).into_owned();
-            (segment, finder)
-        });
+        let middle =
+            closed.take_while(|_| call.spend(size_of::<Finder>()).is_ok()).map(|segment| {
+                let finder = Finder::new(&segment.head).into_owned();
+                (segment, finder)
+            });
         Ok(Self { first, middle: middle.collect(), last: Some(open) })
     }
 
-    fn matches(&self, text: &str) -> bool {
+    fn matches(&self, call: &Call, text: &str) -> bool {
         let Some(rest) = self.first.strip_from_start(text) else { return false };
         let Some(last) = &self.last else { return rest.is_empty() };
         let rest = last.strip_from_end(rest).and_then(|rest| {
-            self.middle.iter().try_fold(rest, |rest, (segment, head)| segment.find(head, rest))
+            self.middle
+                .iter()
+                .try_fold(rest, |rest, (segment, head)| segment.find(call, head, rest))
         });
         rest.is_some()
     }
 
-    fn match_all(&self, texts: &StringViewArray) -> BooleanBuffer {
+    fn match_all(&self, call: &Call, texts: &StringViewArray) -> BooleanBuffer {
         let longest =
             self.middle.iter().map(|(_, head)| head).max_by_key(|head| head.needle().len());
         let mut sieve = longest.map(|needle| Sieve::new(texts, needle));
         BooleanBuffer::collect_bool(texts.len(), |row| {
             sieve.as_mut().is_none_or(|sieve| sieve.may_contain(row))
-                && self.matches(texts.value(row))
+                && self.matches(call, texts.value(row))
         })
     }
 }
@@ -178,12 +197,14 @@ impl Segment {
     }
 
     /// What follows the leftmost match.
-    fn find<'a>(&self, head: &Finder, mut text: &'a str) -> Option<&'a str> {
+    fn find<'a>(&self, call: &Call, head: &Finder, mut text: &'a str) -> Option<&'a str> {
         loop {
             text = &text[head.find(text.as_bytes())?..];
             if let Some(rest) = self.strip_from_start(text) {
                 return Some(rest);
             }
+            // Each place in the text may cost the whole segment.
+            call.spend(self.len).ok()?;
             text = text.strip_prefix(|_: char| true)?;
         }
     }

@@ -9,9 +9,9 @@ mod builtin;
 pub(crate) mod compose;
 mod date_part;
 pub(crate) mod like;
+mod memo;
 pub(crate) mod number;
 mod operand;
-mod output;
 mod regexp;
 mod round;
 mod scalar;
@@ -26,11 +26,12 @@ use std::sync::Arc;
 pub use aggregate::{AggregateFunction, AggregateSignature};
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
-use builtin::Body;
 pub(crate) use builtin::Builtin;
+use builtin::Instance;
 pub use operand::Operand;
 pub use scalar::{Argument, ScalarFunction, Signature};
 
+use crate::call::Call;
 use crate::{Error, ErrorKind, Result, types};
 
 const FAMILIES: &[&[Builtin]] = &[
@@ -51,9 +52,7 @@ pub struct Function(Kind);
 
 #[derive(Clone, Debug)]
 enum Kind {
-    Builtin(&'static Builtin),
-    /// A stateful built-in, with the state of one call.
-    Instance(&'static Builtin, Arc<dyn ScalarFunction>),
+    Builtin(Instance),
     Other(Arc<dyn ScalarFunction>),
 }
 
@@ -64,7 +63,7 @@ impl Function {
     }
 
     pub(crate) fn of(builtin: &'static Builtin) -> Self {
-        Self(Kind::Builtin(builtin))
+        Self(Kind::Builtin(Instance::new(builtin)))
     }
 
     /// The built-in function with this name or alias, in any letter case.
@@ -85,9 +84,18 @@ impl Function {
         self.as_builtin().is_some_and(|builtin| builtin.runs_on_codes)
     }
 
+    /// Whether it is sigla's own, and not a host's.
+    pub fn is_builtin(&self) -> bool {
+        self.as_builtin().is_some()
+    }
+
+    pub(crate) fn is(&self, builtin: &Builtin) -> bool {
+        self.as_builtin().is_some_and(|own| own.names == builtin.names)
+    }
+
     fn as_builtin(&self) -> Option<&'static Builtin> {
-        match self.0 {
-            Kind::Builtin(builtin) | Kind::Instance(builtin, _) => Some(builtin),
+        match &self.0 {
+            Kind::Builtin(instance) => Some(instance.builtin),
             Kind::Other(_) => None,
         }
     }
@@ -96,26 +104,31 @@ impl Function {
     pub(crate) fn for_call(self, arguments: &[Argument]) -> Self {
         let Some(builtin) = self.as_builtin() else { return self };
         let has_array = arguments.first().is_some_and(|it| types::is_string_array(it.data_type));
-        let builtin = builtin.for_arrays.filter(|_| has_array).unwrap_or(builtin);
-        Self(match builtin.body {
-            Body::Plain(_) => Kind::Builtin(builtin),
-            Body::Stateful(instance) => Kind::Instance(builtin, instance(*builtin)),
-        })
+        Self::of(builtin.for_arrays.filter(|_| has_array).unwrap_or(builtin))
+    }
+
+    /// Runs its body.
+    pub(crate) fn run(&self, call: &Call) -> Result<ArrayRef> {
+        match &self.0 {
+            Kind::Builtin(instance) => instance.run(call),
+            _ => self.checked_call(call.args, call.rows, call.result),
+        }
     }
 
     /// Holds a host's function to its signature, on which all that reads its results relies.
-    pub(crate) fn check_results(
+    pub(crate) fn checked_call(
         &self,
-        results: &ArrayRef,
+        args: &[Operand],
         rows: usize,
         data_type: &DataType,
-    ) -> Result<()> {
-        if self.as_builtin().is_some() || (results.len(), results.data_type()) == (rows, data_type)
-        {
-            return Ok(());
+    ) -> Result<ArrayRef> {
+        let results = self.call(args, rows)?;
+        let (name, len, given) =
+            (self.name(), results.len(), types::normalize(results.data_type()));
+        if (len, &given) == (rows, data_type) {
+            return types::cast(&results, data_type);
         }
-        let (name, len) = (self.name(), results.len());
-        let (given, wanted) = (types::name(results.data_type()), types::name(data_type));
+        let (given, wanted) = (types::name(&given), types::name(data_type));
         let message = format!("function {name} gave {len} of {given}, not {rows} of {wanted}");
         Err(Error::new(ErrorKind::Value, message))
     }
@@ -130,8 +143,8 @@ impl Deref for Function {
 
     fn deref(&self) -> &Self::Target {
         match &self.0 {
-            Kind::Builtin(builtin) => *builtin,
-            Kind::Instance(_, function) | Kind::Other(function) => &**function,
+            Kind::Builtin(instance) => instance,
+            Kind::Other(function) => &**function,
         }
     }
 }

@@ -1,24 +1,25 @@
 //! Division, remainder, signs and random numbers.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
 
 use arrow_arith::numeric;
+use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type};
-use arrow_array::{ArrayRef, Float64Array};
 use arrow_schema::DataType::{self, Float32, Float64, Int64, Null};
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
-use super::output::{exact_values, is_valid, overflow};
 use super::scalar::{Argument, Signature};
 use super::temporal;
-use crate::types::{self, INTERVAL, exact, format};
+use crate::call::Call;
+use crate::call::output::is_valid;
+use crate::types::{self, INTERVAL, format};
 use crate::{Error, ErrorKind, Result};
 
-pub(crate) const DIVIDE: Builtin =
-    Builtin::new(&["divide"], float_division, |args, _| Ok(numeric::div(&args[0], &args[1])?));
+pub(crate) const DIVIDE: Builtin = Builtin::new(&["divide"], float_division, |call| {
+    Ok(numeric::div(&call.args[0], &call.args[1])?)
+});
 
 pub(crate) const INTEGER_DIVIDE: Builtin =
     Builtin::new(&["integer_divide"], integer_division, integer_divide)
@@ -86,92 +87,78 @@ fn one_number(args: &[Argument]) -> Option<Signature> {
     meeting_type(*value, *value).map(|number| Signature::new(vec![number.clone()], number))
 }
 
-fn integer_divide(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    if !types::is_float(args[0].data_type()) {
-        return exact_division(args, rows, i128::checked_div);
+fn integer_divide(call: &Call) -> Result<ArrayRef> {
+    if !types::is_float(call.args[0].data_type()) {
+        return exact_division(call, i128::checked_div);
     }
-    let divisors = types::cast(args[1].values(), &Float64)?;
-    let divisor = args[1].reader(divisors.as_primitive::<Float64Type>());
-    let nulls = Operand::nulls(args, rows);
-    match (0..rows).find(|&row| divisor(row) == 0.0 && is_valid(&nulls, row)) {
-        Some(row) => Err(division_by_zero(&args[0], row)),
-        None => Ok(numeric::div(&args[0], &args[1])?),
+    let divisors = types::cast(call.args[1].values(), &Float64)?;
+    let divisor = call.args[1].reader(divisors.as_primitive::<Float64Type>());
+    let nulls = call.nulls();
+    for row in (0..call.rows).filter(|&row| divisor(row) == 0.0 && is_valid(&nulls, row)) {
+        call.fail::<()>(row, || division_by_zero(&call.args[0], row))?;
     }
+    Ok(numeric::div(&call.args[0], &call.args[1])?)
 }
 
-fn modulo(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    if types::is_float(args[0].data_type()) {
-        return Ok(numeric::rem(&args[0], &args[1])?);
+fn modulo(call: &Call) -> Result<ArrayRef> {
+    if types::is_float(call.args[0].data_type()) {
+        return Ok(numeric::rem(&call.args[0], &call.args[1])?);
     }
-    exact_division(args, rows, i128::checked_rem)
+    exact_division(call, i128::checked_rem)
 }
 
-fn exact_division(
-    args: &[Operand],
-    rows: usize,
-    divide: impl Fn(i128, i128) -> Option<i128>,
-) -> Result<ArrayRef> {
-    let (dividend, divisor) = (args[0].exact()?, args[1].exact()?);
-    let data_type = &types::common_type(args[0].data_type(), args[1].data_type())?;
+fn exact_division(call: &Call, divide: impl Fn(i128, i128) -> Option<i128>) -> Result<ArrayRef> {
+    let (dividend, divisor) = (call.args[0].exact()?, call.args[1].exact()?);
     let error = |row| match divisor(row) {
-        0 => division_by_zero(&args[0], row),
-        _ => overflow(args, row, data_type),
+        0 => division_by_zero(&call.args[0], row),
+        _ => call.overflow(row),
     };
-    let compute = |row| divide(dividend(row), divisor(row));
-    exact::try_array(data_type, rows, Operand::nulls(args, rows), compute, error)
+    call.exact_values_or(|row| divide(dividend(row), divisor(row)), error)
 }
 
 fn division_by_zero(dividend: &Operand, row: usize) -> Error {
-    let dividend = format::row(dividend.values(), dividend.index(row)).unwrap_or_default();
+    let dividend = format::excerpt(dividend.values(), dividend.index(row));
     Error::new(ErrorKind::Value, format!("division by zero: cannot divide {dividend} by 0"))
 }
 
-fn negative(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    match args[0].data_type() {
-        DataType::Interval(_) => temporal::negate_intervals(args, rows),
-        Float32 | Float64 => map_floats(args, rows, |_, value| -value),
-        same => map_exact(args, rows, same, |_, value| value.checked_neg()),
+fn negative(call: &Call) -> Result<ArrayRef> {
+    match call.args[0].data_type() {
+        DataType::Interval(_) => temporal::negate_intervals(call),
+        Float32 | Float64 => map_floats(call, |_, value| -value),
+        _ => map_exact(call, |_, value| value.checked_neg()),
     }
 }
 
-fn abs(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    match args[0].data_type() {
-        Float32 | Float64 => map_floats(args, rows, |_, value| value.abs()),
-        same => map_exact(args, rows, same, |_, value| value.checked_abs()),
+fn abs(call: &Call) -> Result<ArrayRef> {
+    match call.args[0].data_type() {
+        Float32 | Float64 => map_floats(call, |_, value| value.abs()),
+        _ => map_exact(call, |_, value| value.checked_abs()),
     }
 }
 
 /// Changes each row of the first argument, a float of either width.
-pub(super) fn map_floats(
-    args: &[Operand],
-    rows: usize,
-    change: impl Fn(usize, f64) -> f64,
-) -> Result<ArrayRef> {
-    let wide = types::cast(args[0].values(), &Float64)?;
-    let value = args[0].reader(wide.as_primitive::<Float64Type>());
-    let values = (0..rows).map(|row| change(row, value(row))).collect();
-    let changed = Float64Array::new(values, Operand::nulls(args, rows));
-    Ok(match args[0].data_type() {
-        Float32 => Arc::new(changed.unary::<_, Float32Type>(|value| value as f32)),
-        _ => Arc::new(changed),
-    })
+pub(super) fn map_floats(call: &Call, change: impl Fn(usize, f64) -> f64) -> Result<ArrayRef> {
+    let wide = types::cast(call.args[0].values(), &Float64)?;
+    let value = call.args[0].reader(wide.as_primitive::<Float64Type>());
+    match call.result {
+        Float32 => call.values::<Float32Type>(|row| change(row, value(row)) as f32),
+        _ => call.values::<Float64Type>(|row| change(row, value(row))),
+    }
 }
 
-/// Changes each row of the first argument, an integer or a decimal, into a value of `result`.
+/// Changes each row of the first argument, an integer or a decimal, into one of the result's type.
 pub(super) fn map_exact(
-    args: &[Operand],
-    rows: usize,
-    result: &DataType,
+    call: &Call,
     change: impl Fn(usize, i128) -> Option<i128>,
 ) -> Result<ArrayRef> {
-    let value = args[0].exact()?;
-    exact_values(args, rows, result, |row| change(row, value(row)))
+    let value = call.args[0].exact()?;
+    call.exact_values(|row| change(row, value(row)))
 }
 
 /// Uniform in `0.0..1.0`: the row's hash under keys that are new for each call.
-fn random(_: &[Operand], rows: usize) -> Result<ArrayRef> {
+fn random(call: &Call) -> Result<ArrayRef> {
     const BITS: u32 = f64::MANTISSA_DIGITS;
     let keys = RandomState::new();
     let uniform = |row| (keys.hash_one(row) >> (u64::BITS - BITS)) as f64 / (1_u64 << BITS) as f64;
-    Ok(Arc::new(Float64Array::from_iter_values((0..rows).map(uniform))))
+    call.values::<Float64Type>(uniform)
 }

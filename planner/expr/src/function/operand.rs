@@ -1,5 +1,7 @@
 //! The values of an argument, and row-by-row access to them.
 
+use std::ops::Range;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayAccessor, ArrayRef, Datum, UInt32Array};
@@ -7,7 +9,7 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
 use crate::Result;
-use crate::types::exact;
+use crate::types::{self, exact};
 
 /// The values of one argument.
 #[derive(Clone, Debug)]
@@ -54,6 +56,19 @@ impl Operand {
         self.clone().into_array(rows)
     }
 
+    /// Just these rows.
+    pub(crate) fn slice(&self, rows: Range<usize>) -> Self {
+        match self {
+            Self::Array(array) => Self::Array(array.slice(rows.start, rows.len())),
+            constant => constant.clone(),
+        }
+    }
+
+    /// The bytes of its values, if it has `rows` rows and none shared any.
+    pub(crate) fn bytes(&self, rows: usize) -> usize {
+        types::bytes_of(self.values()).saturating_mul(if self.is_constant() { rows } else { 1 })
+    }
+
     /// Changes the values, once for a constant.
     pub(crate) fn map(&self, change: impl FnOnce(&ArrayRef) -> Result<ArrayRef>) -> Result<Self> {
         Ok(match self {
@@ -74,12 +89,12 @@ impl Operand {
     }
 
     /// Reads strings by row. What a NULL row gives means nothing.
-    pub(super) fn texts<'a>(&'a self) -> impl Fn(usize) -> &'a str {
+    pub(crate) fn texts<'a>(&'a self) -> impl Fn(usize) -> &'a str {
         self.reader(self.values().as_string_view())
     }
 
     /// Reads `BIGINT`s by row. What a NULL row gives means nothing.
-    pub(super) fn integers(&self) -> impl Fn(usize) -> i64 {
+    pub(crate) fn integers(&self) -> impl Fn(usize) -> i64 {
         self.reader(self.values().as_primitive::<Int64Type>())
     }
 
@@ -90,7 +105,7 @@ impl Operand {
     }
 
     /// Reads `values`, the downcast array underneath, by row.
-    pub(super) fn reader<A: ArrayAccessor>(&self, values: A) -> impl Fn(usize) -> A::Item {
+    pub(crate) fn reader<A: ArrayAccessor>(&self, values: A) -> impl Fn(usize) -> A::Item {
         move |row| values.value(self.index(row))
     }
 }

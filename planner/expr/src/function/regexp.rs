@@ -1,16 +1,18 @@
 //! Regular expressions, which match in time linear in the text.
 
 use std::rc::Rc;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use arrow_array::{ArrayRef, BooleanArray};
+use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Boolean, Int64, Utf8View};
 use regex::{Captures, Regex, RegexBuilder};
 
 use super::builtin::{Builtin, takes};
+use super::memo::Memo;
 use super::operand::Operand;
-use super::output::{Limited, is_valid, limited_strings, parts};
-use super::scalar::{Argument, ScalarFunction, Signature};
+use super::scalar::Argument;
+use crate::call::Call;
+use crate::call::strings::Writer;
 use crate::types::format;
 use crate::{Error, ErrorKind, Result};
 
@@ -18,7 +20,8 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::stateful(
         &["regexp_matches"],
         |args| takes(args, &[Utf8View, Utf8View], &[Utf8View], Boolean),
-        |builtin| Call::shared(builtin, Action::Match),
+        matches,
+        |args, memo| !is_valid_literal(memo, &args[1], args.get(2)),
     ),
     Builtin::stateful(
         &["regexp_extract"],
@@ -26,110 +29,39 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
             takes(args, &[Utf8View, Utf8View], &[Int64, Utf8View], Utf8View)
                 .or_else(|| takes(args, &[Utf8View, Utf8View, Utf8View], &[], Utf8View))
         },
-        |builtin| Call::shared(builtin, Action::Extract),
+        extract,
+        |args, memo| {
+            let is_group = |arg: &Argument| matches!(arg.as_integer(), Some(0..=9));
+            !args.get(2).is_none_or(is_group) || !is_valid_literal(memo, &args[1], args.get(3))
+        },
     ),
     Builtin::stateful(
         &["regexp_replace"],
         |args| takes(args, &[Utf8View, Utf8View, Utf8View], &[Utf8View], Utf8View),
-        |builtin| Call::shared(builtin, Action::Replace),
+        replace,
+        |_, _| true,
     ),
 ];
 
-/// How many patterns of a column one batch keeps compiled. Each may take megabytes.
+/// How many patterns of a column one batch keeps compiled, if they are small.
 const KEPT_PATTERNS: usize = 64;
 
-#[derive(Debug)]
-enum Action {
-    Match,
-    Extract,
-    Replace,
-}
+/// The most bytes of a small pattern's program, and of any pattern's.
+const SMALL_PROGRAM: usize = 128 << 10;
+const LARGE_PROGRAM: usize = 10 << 20;
 
-/// One call in a query. It keeps its last pattern, so a literal or a parameter is compiled once.
-#[derive(Debug)]
-struct Call {
-    builtin: Builtin,
-    action: Action,
-    last: Mutex<Option<Arc<Pattern>>>,
-}
+/// Parsing a pattern takes up to about this much memory for each of its bytes.
+const PARSED_BYTES: usize = 512;
 
-impl ScalarFunction for Call {
-    fn name(&self) -> &str {
-        self.builtin.name()
-    }
-
-    fn signature(&self, arguments: &[Argument]) -> Result<Signature> {
-        self.builtin.signature(arguments)
-    }
-
-    fn can_fail(&self, args: &[Argument]) -> bool {
-        let is_group = |arg: &Argument| matches!(arg.as_integer(), Some(0..=9));
-        match self.action {
-            Action::Match => !self.is_valid_literal(&args[1], args.get(2)),
-            Action::Extract => {
-                !args.get(2).is_none_or(is_group) || !self.is_valid_literal(&args[1], args.get(3))
-            }
-            Action::Replace => true,
-        }
-    }
-
-    fn call(&self, args: &[Operand], rows: usize) -> Result<ArrayRef> {
-        match self.action {
-            Action::Match => matches(self, args, rows),
-            Action::Extract => extract(self, args, rows),
-            Action::Replace => replace(self, args, rows),
-        }
-    }
-}
-
-impl Call {
-    fn shared(builtin: Builtin, action: Action) -> Arc<dyn ScalarFunction> {
-        Arc::new(Self { builtin, action, last: Mutex::default() })
-    }
-
-    fn pattern(&self, source: &str, options: &str) -> Result<Arc<Pattern>> {
-        let last = || self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(pattern) = last().clone().filter(|pattern| pattern.is(source, options)) {
-            return Ok(pattern);
-        }
-        let pattern = Arc::new(Pattern::compile(source, options)?);
-        *last() = Some(Arc::clone(&pattern));
-        Ok(pattern)
-    }
-
-    fn is_valid_literal(&self, source: &Argument, options: Option<&Argument>) -> bool {
-        let literals = source.as_str().zip(options.map_or(Some(""), Argument::as_str));
-        literals.is_some_and(|(source, options)| self.pattern(source, options).is_ok())
-    }
-
-    /// Reads each row's compiled pattern.
-    fn patterns<'a>(
-        &'a self,
-        source: &'a Operand,
-        options: Option<&'a Operand>,
-    ) -> impl FnMut(usize) -> Result<Rc<Pattern>> {
-        let (source, options) = (source.texts(), options.map(Operand::texts));
-        let mut kept: Vec<Rc<Pattern>> = Vec::new();
-        move |row| {
-            let (source, options) =
-                (source(row), options.as_ref().map_or("", |options| options(row)));
-            if let Some(pattern) = kept.iter().rfind(|pattern| pattern.is(source, options)) {
-                return Ok(Rc::clone(pattern));
-            }
-            // A clone has its own scratch space, for which threads would otherwise contend.
-            let pattern = Rc::new(Pattern::clone(&*self.pattern(source, options)?));
-            kept.truncate(KEPT_PATTERNS - 1);
-            kept.push(Rc::clone(&pattern));
-            Ok(pattern)
-        }
-    }
-}
+/// The planner has no budget, so it compiles no longer pattern than this.
+const PLANNED_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug)]
 struct Pattern {
     source: String,
     options: String,
-    regex: Regex,
+    regex: Result<Regex>,
+    is_large: bool,
 }
 
 impl Pattern {
@@ -137,26 +69,47 @@ impl Pattern {
         self.source == source && self.options == options
     }
 
-    fn compile(source: &str, options: &str) -> Result<Self> {
-        let text =
-            if options.contains('l') { regex::escape(source) } else { ascii_classes(source) };
-        let mut builder = RegexBuilder::new(&text);
-        for option in options.chars() {
-            match option {
-                'c' | 'i' => builder.case_insensitive(option == 'i'),
-                'm' | 'n' | 'p' | 's' => builder.dot_matches_new_line(option == 's'),
-                'g' | 'l' | ' ' => continue,
-                _ => return Err(invalid(format!("'{option}' is no regular expression option"))),
+    /// A wrong pattern is kept like any other. Only `reserve` can make this fail.
+    fn get(
+        memo: &Memo,
+        (source, options): (&str, &str),
+        reserve: impl Fn(usize) -> Result<()>,
+    ) -> Result<Arc<Self>> {
+        let compile = || {
+            let parsed = source.len() * PARSED_BYTES + options.len();
+            reserve(parsed)?;
+            let mut regex = compile(source, options, SMALL_PROGRAM);
+            let is_large = matches!(regex, Err(regex::Error::CompiledTooBig(_)));
+            if is_large {
+                // There is a program for each direction, and each is built from a draft.
+                reserve(parsed + 4 * LARGE_PROGRAM)?;
+                regex = compile(source, options, LARGE_PROGRAM);
+            }
+            let regex = match options.chars().find(|option| !"cimnpsgl ".contains(*option)) {
+                Some(option) => Err(invalid(format!("'{option}' is no regular expression option"))),
+                None => regex.map_err(|error| refusal(source, &error)),
             };
-        }
-        let regex = builder.build().map_err(|error| {
-            // The lines before the last one draw the pattern.
-            let report = error.to_string();
-            let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            invalid(format!("invalid regular expression {}: {cause}", format::quoted(source)))
-        })?;
-        Ok(Self { source: source.to_owned(), options: options.to_owned(), regex })
+            Ok(Self { source: source.to_owned(), options: options.to_owned(), regex, is_large })
+        };
+        memo.get(|pattern: &Self| pattern.is(source, options), compile)
     }
+}
+
+fn compile(source: &str, options: &str, size_limit: usize) -> Result<Regex, regex::Error> {
+    let text = if options.contains('l') { regex::escape(source) } else { ascii_classes(source) };
+    let last_of = |choices: &str| options.chars().rfind(|option| choices.contains(*option));
+    RegexBuilder::new(&text)
+        .case_insensitive(last_of("ci") == Some('i'))
+        .dot_matches_new_line(last_of("mnps") == Some('s'))
+        .size_limit(size_limit)
+        .build()
+}
+
+fn refusal(source: &str, error: &regex::Error) -> Error {
+    // The lines before the last one draw the pattern.
+    let report = error.to_string();
+    let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    invalid(format!("invalid regular expression {}: {cause}", format::quoted_excerpt(source)))
 }
 
 fn invalid(message: String) -> Error {
@@ -185,49 +138,100 @@ fn ascii_classes(source: &str) -> String {
     text
 }
 
-fn matches(call: &Call, args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (text, mut pattern) = (args[0].texts(), call.patterns(&args[1], args.get(2)));
-    let nulls = Operand::nulls(args, rows);
-    let found =
-        (0..rows).map(|row| Ok(is_valid(&nulls, row) && pattern(row)?.regex.is_match(text(row))));
-    Ok(Arc::new(BooleanArray::new(found.collect::<Result<_>>()?, nulls)))
+fn is_valid_literal(memo: &Memo, source: &Argument, options: Option<&Argument>) -> bool {
+    let source = source.as_str().filter(|source| source.len() <= PLANNED_BYTES);
+    let literals = source.zip(options.map_or(Some(""), Argument::as_str));
+    literals.is_some_and(|it| Pattern::get(memo, it, |_| Ok(())).is_ok_and(|it| it.regex.is_ok()))
+}
+
+/// Reads each row's compiled pattern, which is the second argument, to run it on `text`.
+fn patterns<'a>(
+    call: &'a Call,
+    memo: &'a Memo,
+    options: Option<&'a Operand>,
+) -> impl FnMut(usize, &str) -> Result<Rc<Pattern>> {
+    let (source, options) = (call.args[1].texts(), options.map(Operand::texts));
+    let mut kept: Vec<Rc<Pattern>> = Vec::new();
+    move |row, text| {
+        let (source, options) = (source(row), options.as_ref().map_or("", |options| options(row)));
+        // At worst, each byte of the text meets each part of the pattern.
+        call.spend(text.len().saturating_mul(source.len()))?;
+        if let Some(pattern) = kept.iter().rfind(|pattern| pattern.is(source, options)) {
+            return Ok(Rc::clone(pattern));
+        }
+        call.spend(SMALL_PROGRAM)?;
+        kept.retain(|pattern| !pattern.is_large);
+        kept.truncate(KEPT_PATTERNS - 1);
+        let shared = Pattern::get(memo, (source, options), |bytes| call.reserve_temporary(bytes))?;
+        // A clone has its own scratch space, for which threads would otherwise contend.
+        kept.push(Rc::new(Pattern::clone(&shared)));
+        Ok(Rc::clone(&kept[kept.len() - 1]))
+    }
+}
+
+fn matches(call: &Call, memo: &Memo) -> Result<ArrayRef> {
+    let (text, mut pattern) = (call.args[0].texts(), patterns(call, memo, call.args.get(2)));
+    call.try_booleans(|row| {
+        let text = text(row);
+        match &pattern(row, text)?.regex {
+            Ok(regex) => Ok(regex.is_match(text)),
+            Err(error) => call.fail(row, || error.clone()),
+        }
+    })
 }
 
 /// A group of the first match, or the empty string.
-fn extract(call: &Call, args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let group = args.get(2).filter(|arg| arg.data_type().is_integer()).map(Operand::integers);
-    let options = args[2..].last().filter(|arg| *arg.data_type() == Utf8View);
-    let mut pattern = call.patterns(&args[1], options);
-    parts(args, rows, |row, text| {
-        let regex = &pattern(row)?.regex;
-        let found = match group.as_ref().map_or(0, |group| group(row)) {
-            0 => regex.find(text),
-            group @ 1..=9 => regex.captures(text).and_then(|groups| groups.get(group as usize)),
-            group => return Err(invalid(format!("a group is from 0 to 9, not {group}"))),
+fn extract(call: &Call, memo: &Memo) -> Result<ArrayRef> {
+    let group = call.args.get(2).filter(|arg| arg.data_type().is_integer()).map(Operand::integers);
+    let options = call.args[2..].last().filter(|arg| *arg.data_type() == Utf8View);
+    let mut pattern = patterns(call, memo, options);
+    call.parts(|row, text| {
+        let found = match (&pattern(row, text)?.regex, group.as_ref().map_or(0, |it| it(row))) {
+            (Ok(regex), 0) => regex.find(text),
+            (Ok(regex), group @ 1..=9) => {
+                regex.captures(text).and_then(|it| it.get(group as usize))
+            }
+            (Ok(_), group) => {
+                call.fail(row, || invalid(format!("a group is from 0 to 9, not {group}")))?
+            }
+            (Err(error), _) => call.fail(row, || error.clone())?,
         };
         Ok(Some(found.map_or("", |found| found.as_str())))
     })
 }
 
 /// Replaces the first match, or every one under the option `g`.
-fn replace(call: &Call, args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (text, template) = (args[0].texts(), args[2].texts());
-    let mut pattern = call.patterns(&args[1], args.get(3));
-    limited_strings(args, rows, |row, out| {
-        let (text, pattern) = (text(row), pattern(row)?);
+fn replace(call: &Call, memo: &Memo) -> Result<ArrayRef> {
+    let (text, template) = (call.args[0].texts(), call.args[2].texts());
+    let mut pattern = patterns(call, memo, call.args.get(3));
+    call.limited_strings(|row, out| {
+        let (text, template) = (text(row), template(row));
+        let pattern = pattern(row, text)?;
+        let regex = match &pattern.regex {
+            Ok(regex) => regex,
+            Err(error) => return call.fail(row, || error.clone()),
+        };
         let most = if pattern.options.contains('g') { usize::MAX } else { 1 };
         let mut copied = 0;
-        for groups in pattern.regex.captures_iter(text).take(most) {
+        for groups in regex.captures_iter(text).take(most) {
+            // The search for one match may read all that is left.
+            call.spend(text.len() - copied)?;
             out.push(&text[copied..groups.get_match().start()])?;
-            expand(template(row), &groups, out)?;
+            if !expand(template, &groups, out)? {
+                return call.fail(row, || {
+                    let template = format::quoted_excerpt(template);
+                    invalid(format!(r"a \ in {template} is followed by no group's number"))
+                });
+            }
             copied = groups.get_match().end();
         }
         out.push(&text[copied..])
     })
 }
 
-/// Writes a replacement, in which `\0` to `\9` stand for groups and `\\` for a backslash.
-fn expand(template: &str, groups: &Captures, out: &mut Limited) -> Result<()> {
+/// Writes a replacement, in which `\0` to `\9` stand for groups and `\\` for a backslash. Says whether
+/// it has no other backslash.
+fn expand(template: &str, groups: &Captures, out: &mut Writer) -> Result<bool> {
     let mut rest = template;
     while let Some((before, after)) = rest.split_once('\\') {
         out.push(before)?;
@@ -237,14 +241,9 @@ fn expand(template: &str, groups: &Captures, out: &mut Limited) -> Result<()> {
                 out.push(groups.get(group).map_or("", |found| found.as_str()))?;
             }
             None if escaped == Some('\\') => out.push(r"\")?,
-            _ => {
-                let template = format::quoted(template);
-                return Err(invalid(format!(
-                    r"a \ in {template} is followed by no group's number"
-                )));
-            }
+            _ => return Ok(false),
         }
         rest = &after[1..];
     }
-    out.push(rest)
+    out.push(rest).map(|()| true)
 }

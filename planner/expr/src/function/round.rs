@@ -9,6 +9,7 @@ use super::builtin::{Builtin, takes};
 use super::number::{map_exact, map_floats};
 use super::operand::Operand;
 use super::scalar::{Argument, Signature};
+use crate::call::Call;
 use crate::types::{self, exact};
 use crate::{Error, ErrorKind, Result};
 
@@ -17,11 +18,9 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         let rounds_whole_digits = |digits: &Argument| digits.as_integer().is_none_or(|d| d < 0);
         !types::is_float(args[0].data_type) && args.get(1).is_some_and(rounds_whole_digits)
     }),
-    Builtin::new(&["floor"], whole_signature, |args, rows| {
-        to_whole(args, rows, f64::floor, i128::div_euclid)
-    }),
-    Builtin::new(&["ceil", "ceiling"], whole_signature, |args, rows| {
-        to_whole(args, rows, f64::ceil, |value, unit| {
+    Builtin::new(&["floor"], whole_signature, |call| to_whole(call, f64::floor, i128::div_euclid)),
+    Builtin::new(&["ceil", "ceiling"], whole_signature, |call| {
+        to_whole(call, f64::ceil, |value, unit| {
             value.div_euclid(unit) + i128::from(value % unit != 0)
         })
     }),
@@ -62,17 +61,14 @@ fn check_digits(args: &[Argument]) -> Result<()> {
 }
 
 /// Rounds halves away from zero.
-fn round(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (digits, data_type) = (args.get(1).map(Operand::integers), args[0].data_type());
+fn round(call: &Call) -> Result<ArrayRef> {
+    let (digits, data_type) = (call.args.get(1).map(Operand::integers), call.args[0].data_type());
     let digits = |row| digits.as_ref().map_or(0, |digits| digits(row));
     if types::is_float(data_type) {
-        return map_floats(args, rows, |row, value| round_float(value, digits(row)));
+        return map_floats(call, |row, value| round_float(value, digits(row)));
     }
-    // Where the digits decide the type, they are the same in every row.
-    let is_known = args.get(1).is_some_and(|arg| rows > 0 && arg.values().is_valid(0));
-    let result = rounded_type(data_type, if is_known { digits(0).into() } else { 0 });
-    let (scale, result_scale) = (exact::scale(data_type), exact::scale(&result));
-    map_exact(args, rows, &result, |row, value| {
+    let (scale, result_scale) = (exact::scale(data_type), exact::scale(call.result));
+    map_exact(call, |row, value| {
         let dropped = i64::from(scale).saturating_sub(digits(row)).max(0);
         if dropped > exact::MAX_DIGITS.into() {
             return Some(0);
@@ -105,15 +101,14 @@ fn whole_signature(args: &[Argument]) -> Option<Signature> {
 }
 
 fn to_whole(
-    args: &[Operand],
-    rows: usize,
+    call: &Call,
     float: fn(f64) -> f64,
     divide: fn(i128, i128) -> i128,
 ) -> Result<ArrayRef> {
-    let data_type = args[0].data_type();
+    let data_type = call.args[0].data_type();
     if types::is_float(data_type) {
-        return map_floats(args, rows, |_, value| float(value));
+        return map_floats(call, |_, value| float(value));
     }
     let unit = exact::power_of_ten(exact::scale(data_type));
-    map_exact(args, rows, &rounded_type(data_type, 0), |_, value| Some(divide(value, unit)))
+    map_exact(call, |_, value| Some(divide(value, unit)))
 }

@@ -7,9 +7,9 @@ use arrow_schema::DataType::{Int64, Utf8View};
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
-use super::output::parts;
 use super::scalar::{Argument, Signature};
 use crate::Result;
+use crate::call::Call;
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(
@@ -19,14 +19,14 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     ),
     Builtin::new(&["left"], string_and_count, left),
     Builtin::new(&["right"], string_and_count, right),
-    Builtin::new(&["trim"], trim_signature, |args, rows| {
-        trim(args, rows, |text, set| text.trim_matches(|c| is_trimmed(c, set)))
+    Builtin::new(&["trim"], trim_signature, |call| {
+        trim(call, |text, set| text.trim_matches(|c| set.has(c)))
     }),
-    Builtin::new(&["ltrim"], trim_signature, |args, rows| {
-        trim(args, rows, |text, set| text.trim_start_matches(|c| is_trimmed(c, set)))
+    Builtin::new(&["ltrim"], trim_signature, |call| {
+        trim(call, |text, set| text.trim_start_matches(|c| set.has(c)))
     }),
-    Builtin::new(&["rtrim"], trim_signature, |args, rows| {
-        trim(args, rows, |text, set| text.trim_end_matches(|c| is_trimmed(c, set)))
+    Builtin::new(&["rtrim"], trim_signature, |call| {
+        trim(call, |text, set| text.trim_end_matches(|c| set.has(c)))
     }),
     Builtin::new(&["split_part"], split_signature, split_part),
     Builtin::new(&["substring_index"], split_signature, substring_index),
@@ -65,9 +65,9 @@ fn count(text: &str) -> i64 {
 }
 
 /// A negative start counts from the end, and a negative length reaches backwards.
-fn substr(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (start, length) = (args[1].integers(), args.get(2).map(Operand::integers));
-    parts(args, rows, |row, text| {
+fn substr(call: &Call) -> Result<ArrayRef> {
+    let (start, length) = (call.args[1].integers(), call.args.get(2).map(Operand::integers));
+    call.parts(|row, text| {
         let start = if start(row) < 0 { count(text) + start(row) } else { start(row) - 1 };
         let end = length.as_ref().map_or(i64::MAX, |length| start.saturating_add(length(row)));
         Ok(Some(characters(text, start.min(end)..start.max(end))))
@@ -75,46 +75,52 @@ fn substr(args: &[Operand], rows: usize) -> Result<ArrayRef> {
 }
 
 /// A negative count says how many characters to leave out.
-fn left(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let wanted = args[1].integers();
-    parts(args, rows, |row, text| {
+fn left(call: &Call) -> Result<ArrayRef> {
+    let wanted = call.args[1].integers();
+    call.parts(|row, text| {
         let end = if wanted(row) < 0 { count(text) + wanted(row) } else { wanted(row) };
         Ok(Some(characters(text, 0..end)))
     })
 }
 
-fn right(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let wanted = args[1].integers();
-    parts(args, rows, |row, text| {
+fn right(call: &Call) -> Result<ArrayRef> {
+    let wanted = call.args[1].integers();
+    call.parts(|row, text| {
         let end = if wanted(row) < 0 { 0 } else { count(text) };
         Ok(Some(characters(text, end.saturating_sub(wanted(row))..i64::MAX)))
     })
 }
 
-fn trim(
-    args: &[Operand],
-    rows: usize,
-    cut: for<'a> fn(&'a str, Option<&str>) -> &'a str,
-) -> Result<ArrayRef> {
-    let set = args.get(1).map(Operand::texts);
-    parts(args, rows, |row, text| Ok(Some(cut(text, set.as_ref().map(|set| set(row))))))
+fn trim(call: &Call, cut: for<'a> fn(&'a str, Trimmed) -> &'a str) -> Result<ArrayRef> {
+    let set = call.args.get(1).map(Operand::texts);
+    call.parts(|row, text| Ok(Some(cut(text, Trimmed(call, set.as_ref().map(|set| set(row)))))))
 }
 
-/// With no set given, Unicode's space separators are trimmed: not tabs or line breaks.
-fn is_trimmed(c: char, set: Option<&str>) -> bool {
-    match set {
-        Some(set) => set.contains(c),
-        None => c.is_whitespace() && !c.is_control() && !matches!(c, '\u{2028}' | '\u{2029}'),
+/// The characters to trim. With no set given, they are Unicode's space separators: not tabs or line
+/// breaks.
+struct Trimmed<'a>(&'a Call<'a>, Option<&'a str>);
+
+impl Trimmed<'_> {
+    #[inline]
+    fn has(&self, c: char) -> bool {
+        let Self(call, set) = *self;
+        let has = match set {
+            Some(set) => set.contains(c),
+            None => c.is_whitespace() && !c.is_control() && !matches!(c, '\u{2028}' | '\u{2029}'),
+        };
+        has && call.spend(set.map_or(1, str::len)).is_ok()
     }
 }
 
 /// An empty separator splits into characters, and a negative position counts from the end.
-fn split_part(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (separator, position) = (args[1].texts(), args[2].integers());
-    parts(args, rows, |row, text| {
+fn split_part(call: &Call) -> Result<ArrayRef> {
+    let (separator, position) = (call.args[1].texts(), call.args[2].integers());
+    call.parts(|row, text| {
         let (separator, position) = (separator(row), position(row));
-        let fields =
-            || text.split(separator).filter(|field| !separator.is_empty() || !field.is_empty());
+        let fields = || {
+            let fields = text.split(separator).take_while(|_| call.spend(1).is_ok());
+            fields.filter(|field| !separator.is_empty() || !field.is_empty())
+        };
         let index = if position < 0 { fields().count() as i64 + position } else { position - 1 };
         Ok(usize::try_from(index).ok().and_then(|index| fields().nth(index)).or(Some("")))
     })
@@ -122,18 +128,25 @@ fn split_part(args: &[Operand], rows: usize) -> Result<ArrayRef> {
 
 /// What is before the nth separator, or after the nth from the end; all of the string if there
 /// are fewer. The 0th, or an empty separator, gives NULL.
-fn substring_index(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (separator, position) = (args[1].texts(), args[2].integers());
-    parts(args, rows, |row, text| {
+fn substring_index(call: &Call) -> Result<ArrayRef> {
+    let (separator, position) = (call.args[1].texts(), call.args[2].integers());
+    call.parts(|row, text| {
         let (separator, position) = (separator(row), position(row));
         if position == 0 || separator.is_empty() {
             return Ok(None);
         }
         let skipped = usize::try_from(position.unsigned_abs() - 1).unwrap_or(usize::MAX);
+        let goes_on = |_: &_| call.spend(1).is_ok();
         let part = if position > 0 {
-            text.match_indices(separator).nth(skipped).map(|(at, _)| &text[..at])
+            text.match_indices(separator)
+                .take_while(goes_on)
+                .nth(skipped)
+                .map(|(at, _)| &text[..at])
         } else {
-            text.rmatch_indices(separator).nth(skipped).map(|(at, _)| &text[at + separator.len()..])
+            text.rmatch_indices(separator)
+                .take_while(goes_on)
+                .nth(skipped)
+                .map(|(at, _)| &text[at + separator.len()..])
         };
         Ok(part.or(Some(text)))
     })

@@ -1,31 +1,29 @@
 //! `+`, `-` and `*` on dates, timestamps and intervals.
 
-use std::sync::Arc;
-
+use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::IntervalMonthDayNanoType;
-use arrow_array::{ArrayRef, IntervalMonthDayNanoArray};
 use arrow_buffer::IntervalMonthDayNano as Interval;
 use arrow_schema::DataType::{Date32, Int64, Null, Timestamp};
 use arrow_schema::TimeUnit;
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
-use super::output::{exact_values, overflow};
 use super::scalar::{Argument, Signature};
 use crate::Result;
+use crate::call::Call;
 use crate::types::calendar::{self, DAY};
-use crate::types::{self, INTERVAL, TIMESTAMP, exact};
+use crate::types::{self, INTERVAL, TIMESTAMP};
 
 pub(crate) const ADD: Builtin =
-    Builtin::new(&["date_add"], shift_signature, |args, rows| shift(args, rows, 1)).fallible();
+    Builtin::new(&["date_add"], shift_signature, |call| shift(call, 1)).fallible();
 
 pub(crate) const SUBTRACT: Builtin = Builtin::new(
     &["date_subtract"],
     |args| shift_signature(args).or_else(|| difference_signature(args)),
-    |args, rows| match types::is_date_or_timestamp(args[1].data_type()) {
-        true => difference(args, rows),
-        false => shift(args, rows, -1),
+    |call| match types::is_date_or_timestamp(call.args[1].data_type()) {
+        true => difference(call),
+        false => shift(call, -1),
     },
 )
 .fallible_if(|args| *args[1].data_type != Date32);
@@ -33,9 +31,9 @@ pub(crate) const SUBTRACT: Builtin = Builtin::new(
 pub(crate) const MULTIPLY: Builtin = Builtin::new(
     &["interval_multiply"],
     |args| takes(args, &[INTERVAL, Int64], &[], INTERVAL),
-    |args, rows| {
-        let (span, factor) = (intervals(&args[0]), args[1].integers());
-        interval_array(args, rows, |row| add_multiple(Interval::ZERO, span(row), factor(row)))
+    |call| {
+        let (span, factor) = (intervals(&call.args[0]), call.args[1].integers());
+        interval_array(call, |row| add_multiple(Interval::ZERO, span(row), factor(row)))
     },
 )
 .fallible();
@@ -58,26 +56,26 @@ fn shift_signature(args: &[Argument]) -> Option<Signature> {
     Some(Signature::new(vec![result.clone(), step], result))
 }
 
-fn shift(args: &[Operand], rows: usize, sign: i64) -> Result<ArrayRef> {
-    let data_type = args[0].data_type();
+fn shift(call: &Call, sign: i64) -> Result<ArrayRef> {
+    let data_type = call.args[0].data_type();
     if *data_type == INTERVAL {
-        let (start, step) = (intervals(&args[0]), intervals(&args[1]));
-        return interval_array(args, rows, |row| add_multiple(start(row), step(row), sign));
+        let (start, step) = (intervals(&call.args[0]), intervals(&call.args[1]));
+        return interval_array(call, |row| add_multiple(start(row), step(row), sign));
     }
-    let start = args[0].exact()?;
+    let start = call.args[0].exact()?;
     if *data_type == Date32 {
-        let days = args[1].exact()?;
+        let days = call.args[1].exact()?;
         let compute = |row| Some(start(row) + i128::from(sign) * days(row));
-        return exact_values(args, rows, data_type, compute);
+        return call.exact_values(compute);
     }
-    let (step, tick) = (intervals(&args[1]), calendar::tick(data_type));
+    let (step, tick) = (intervals(&call.args[1]), calendar::tick(data_type));
     let compute = |row| {
         let (step, (day, time)) = (step(row), calendar::split(start(row) * tick));
         let day = day.add_months(sign * i64::from(step.months))?.number();
         let span = i128::from(step.days) * DAY + i128::from(step.nanoseconds);
         Some((i128::from(day) * DAY + time + i128::from(sign) * span).div_euclid(tick))
     };
-    exact_values(args, rows, data_type, compute)
+    call.exact_values(compute)
 }
 
 fn difference_signature(args: &[Argument]) -> Option<Signature> {
@@ -87,22 +85,21 @@ fn difference_signature(args: &[Argument]) -> Option<Signature> {
     types::is_date_or_timestamp(&common).then(|| Signature::new(vec![common; 2], result))
 }
 
-fn difference(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (end, start) = (args[0].exact()?, args[1].exact()?);
-    if *args[0].data_type() == Date32 {
-        let days: Vec<_> = (0..rows).map(|row| end(row) - start(row)).collect();
-        return exact::array(&Int64, &days, Operand::nulls(args, rows));
+fn difference(call: &Call) -> Result<ArrayRef> {
+    let (end, start) = (call.args[0].exact()?, call.args[1].exact()?);
+    if *call.args[0].data_type() == Date32 {
+        return call.integers(|row| (end(row) - start(row)) as i64);
     }
-    let tick = calendar::tick(args[0].data_type());
-    interval_array(args, rows, |row| {
+    let tick = calendar::tick(call.args[0].data_type());
+    interval_array(call, |row| {
         let span = (end(row) - start(row)) * tick;
         Some(Interval::new(0, (span / DAY).try_into().ok()?, (span % DAY) as i64))
     })
 }
 
-pub(super) fn negate_intervals(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let span = intervals(&args[0]);
-    interval_array(args, rows, |row| span(row).checked_neg())
+pub(super) fn negate_intervals(call: &Call) -> Result<ArrayRef> {
+    let span = intervals(&call.args[0]);
+    interval_array(call, |row| span(row).checked_neg())
 }
 
 fn add_multiple(start: Interval, step: Interval, factor: i64) -> Option<Interval> {
@@ -118,16 +115,6 @@ fn intervals(operand: &Operand) -> impl Fn(usize) -> Interval {
     operand.reader(operand.values().as_primitive::<IntervalMonthDayNanoType>())
 }
 
-fn interval_array(
-    args: &[Operand],
-    rows: usize,
-    compute: impl Fn(usize) -> Option<Interval>,
-) -> Result<ArrayRef> {
-    let nulls = Operand::nulls(args, rows);
-    let values = (0..rows).map(|row| match &nulls {
-        Some(nulls) if nulls.is_null(row) => Ok(Interval::ZERO),
-        _ => compute(row).ok_or_else(|| overflow(args, row, &INTERVAL)),
-    });
-    let values = values.collect::<Result<Vec<_>>>()?;
-    Ok(Arc::new(IntervalMonthDayNanoArray::new(values.into(), nulls)))
+fn interval_array(call: &Call, compute: impl Fn(usize) -> Option<Interval>) -> Result<ArrayRef> {
+    call.values_or::<IntervalMonthDayNanoType>(compute, |row| call.overflow(row))
 }

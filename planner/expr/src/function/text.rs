@@ -8,17 +8,17 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::array;
 use super::builtin::{Builtin, takes};
-use super::operand::Operand;
-use super::output::{booleans, integers, limited_strings, strings};
 use super::scalar::{Argument, Signature};
 use crate::Result;
+use crate::call::Call;
+use crate::call::strings::{Writer, pieces};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
-    Builtin::new(&["lower", "lcase"], one_string, |args, rows| {
-        change_case(args, rows, str::make_ascii_lowercase, str::to_lowercase)
+    Builtin::new(&["lower", "lcase"], one_string, |call| {
+        change_case(call, str::make_ascii_lowercase, str::to_lowercase)
     }),
-    Builtin::new(&["upper", "ucase"], one_string, |args, rows| {
-        change_case(args, rows, str::make_ascii_uppercase, str::to_uppercase)
+    Builtin::new(&["upper", "ucase"], one_string, |call| {
+        change_case(call, str::make_ascii_uppercase, str::to_uppercase)
     }),
     Builtin::new(&["reverse"], one_string, reverse),
     Builtin::new(&["hex", "to_hex"], hex_signature, hex)
@@ -34,15 +34,13 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         |args| takes(args, &[Utf8View, Utf8View], &[], Int64),
         strpos,
     ),
-    Builtin::new(&["starts_with", "prefix"], string_test, |args, rows| {
-        test(args, rows, |text, prefix| text.starts_with(prefix))
+    Builtin::new(&["starts_with", "prefix"], string_test, |call| {
+        test(call, |text, prefix| text.starts_with(prefix))
     }),
-    Builtin::new(&["ends_with", "suffix"], string_test, |args, rows| {
-        test(args, rows, |text, suffix| text.ends_with(suffix))
+    Builtin::new(&["ends_with", "suffix"], string_test, |call| {
+        test(call, |text, suffix| text.ends_with(suffix))
     }),
-    Builtin::new(&["contains"], string_test, |args, rows| {
-        test(args, rows, |text, part| text.contains(part))
-    }),
+    Builtin::new(&["contains"], string_test, |call| test(call, |text, part| text.contains(part))),
 ];
 
 fn one_string(args: &[Argument]) -> Option<Signature> {
@@ -53,40 +51,52 @@ fn string_test(args: &[Argument]) -> Option<Signature> {
     takes(args, &[Utf8View, Utf8View], &[], Boolean)
 }
 
-fn test(args: &[Operand], rows: usize, holds: impl Fn(&str, &str) -> bool) -> Result<ArrayRef> {
-    let (text, other) = (args[0].texts(), args[1].texts());
-    Ok(booleans(args, rows, |row| holds(text(row), other(row))))
+fn test(call: &Call, holds: impl Fn(&str, &str) -> bool) -> Result<ArrayRef> {
+    let (text, other) = (call.args[0].texts(), call.args[1].texts());
+    call.booleans(|row| holds(text(row), other(row)))
 }
 
-fn change_case(
-    args: &[Operand],
-    rows: usize,
-    ascii: fn(&mut str),
-    unicode: fn(&str) -> String,
-) -> Result<ArrayRef> {
-    let text = args[0].texts();
-    strings(args, rows, |row, out| {
+fn change_case(call: &Call, ascii: fn(&mut str), unicode: fn(&str) -> String) -> Result<ArrayRef> {
+    let text = call.args[0].texts();
+    call.strings(|row, out| {
         let text = text(row);
-        if text.is_ascii() {
-            out.push_str(text);
-            ascii(out);
-        } else {
-            *out = unicode(text);
+        if !text.is_ascii() {
+            return change_unicode_case(text, unicode, out);
         }
+        let out = out.room(text.len())?;
+        out.push_str(text);
+        ascii(out);
         Ok(())
     })
 }
 
+/// The case of a sigma depends on its neighbours, so each piece is changed with some of those.
+fn change_unicode_case(text: &str, change: fn(&str) -> String, out: &mut Writer) -> Result<()> {
+    const NEIGHBOURS: usize = 256;
+    let mut start: usize = 0;
+    for piece in pieces(text) {
+        let end = start + piece.len();
+        let first = text.floor_char_boundary(start.saturating_sub(NEIGHBOURS));
+        let last = text.ceil_char_boundary(end + NEIGHBOURS);
+        let changed = change(&text[first..last]);
+        let length = |part: &str| if part.is_empty() { 0 } else { change(part).len() };
+        out.push(&changed[length(&text[first..start])..changed.len() - length(&text[end..last])])?;
+        start = end;
+    }
+    Ok(())
+}
+
 /// Reverses graphemes, so an accent stays on its letter. As in DuckDB, ASCII text has none longer
 /// than a character, not even `\r\n`.
-fn reverse(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let text = args[0].texts();
-    strings(args, rows, |row, out| {
-        match text(row) {
-            ascii if ascii.is_ascii() => out.extend(ascii.chars().rev()),
-            other => out.extend(other.graphemes(true).rev()),
+fn reverse(call: &Call) -> Result<ArrayRef> {
+    let text = call.args[0].texts();
+    call.strings(|row, out| {
+        let text = text(row);
+        let room = out.room(text.len())?;
+        match text.is_ascii() {
+            true => Ok(room.extend(text.chars().rev())),
+            false => text.graphemes(true).rev().try_for_each(|grapheme| out.push(grapheme)),
         }
-        Ok(())
     })
 }
 
@@ -96,30 +106,33 @@ fn hex_signature(args: &[Argument]) -> Option<Signature> {
         .or_else(|| takes(args, &[Int64], &[], Utf8View))
 }
 
-fn hex(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    if args[0].data_type().is_integer() {
-        let value = args[0].exact()?;
-        return strings(args, rows, |row, out| {
-            write!(out, "{:X}", value(row) as u64).expect("a string takes any text");
+fn hex(call: &Call) -> Result<ArrayRef> {
+    if call.args[0].data_type().is_integer() {
+        let value = call.args[0].exact()?;
+        return call.strings(|row, out| {
+            write!(out.room(16)?, "{:X}", value(row) as u64).expect("a string takes any text");
             Ok(())
         });
     }
-    let text = args[0].texts();
-    let digit = |nibble: u8| &"0123456789ABCDEF"[nibble.into()..=nibble.into()];
-    limited_strings(args, rows, |row, out| {
-        let mut nibbles = text(row).bytes().flat_map(|byte| [byte >> 4, byte & 0xF]);
-        nibbles.try_for_each(|nibble| out.push(digit(nibble)))
+    let text = call.args[0].texts();
+    let digit = |nibble: u8| char::from(b"0123456789ABCDEF"[usize::from(nibble)]);
+    call.limited_strings(|row, out| {
+        out.room(2 * text(row).len())?;
+        pieces(text(row)).try_for_each(|piece| {
+            let nibbles = piece.bytes().flat_map(|byte| [byte >> 4, byte & 0xF]);
+            out.room(2 * piece.len()).map(|out| out.extend(nibbles.map(digit)))
+        })
     })
 }
 
-fn length(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let text = args[0].texts();
-    Ok(integers(args, rows, |row| text(row).chars().count() as i64))
+fn length(call: &Call) -> Result<ArrayRef> {
+    let text = call.args[0].texts();
+    call.integers(|row| text(row).chars().count() as i64)
 }
 
-fn strpos(args: &[Operand], rows: usize) -> Result<ArrayRef> {
-    let (text, part) = (args[0].texts(), args[1].texts());
-    Ok(integers(args, rows, |row| {
+fn strpos(call: &Call) -> Result<ArrayRef> {
+    let (text, part) = (call.args[0].texts(), call.args[1].texts());
+    call.integers(|row| {
         text(row).split_once(part(row)).map_or(0, |(before, _)| before.chars().count() as i64 + 1)
-    }))
+    })
 }

@@ -4,16 +4,15 @@ use std::sync::Arc;
 
 use arrow_array::builder::{ListBuilder, StringViewBuilder};
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type};
-use arrow_array::{
-    Array, ArrayRef, BooleanArray, Float32Array, Float64Array, IntervalMonthDayNanoArray,
-    StringViewArray, new_null_array,
-};
+use arrow_array::types::{Float32Type, Float64Type, Int64Type, IntervalMonthDayNanoType};
+use arrow_array::{Array, ArrayRef, Float64Array, StringViewArray, new_null_array};
 use arrow_schema::{DataType, TimeUnit};
 
 use super::layout::{change_layout, normalized};
 use super::{BLOB, INTERVAL, UUID, calendar, exact, float, format, parse};
 use super::{is_date_or_timestamp, is_float, is_number, is_string_array, name, normalize};
+use crate::call::Call;
+use crate::function::Operand;
 use crate::{Error, ErrorKind, Result};
 
 /// Converts an array as SQL's `CAST` does. The first value that does not fit is an error.
@@ -23,7 +22,13 @@ pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if array.data_type() == to {
         return Ok(Arc::clone(array));
     }
-    change_layout(&convert(&normalized(array)?, &normalize(to))?, to)
+    let args = [Operand::Array(normalized(array)?)];
+    change_layout(&cast_argument(&Call::new(&args, array.len(), &normalize(to)))?, to)
+}
+
+/// The body of a cast, from the one argument's type to the result's.
+pub(crate) fn cast_argument(call: &Call) -> Result<ArrayRef> {
+    convert(call, call.args[0].values())
 }
 
 /// Fails if there is no cast between these types.
@@ -69,40 +74,46 @@ fn is_recoding(from: &DataType, to: &DataType) -> bool {
         || (from, to) == (&UUID, &BLOB)
 }
 
-fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+fn convert(call: &Call, array: &ArrayRef) -> Result<ArrayRef> {
     use DataType::*;
-    let from = array.data_type();
+    let (from, to) = (array.data_type(), call.result);
     can_cast(from, to)?;
     let error = |row| {
-        let text = format::row(array, row).unwrap_or_default();
+        let text = format::excerpt(array, row);
         let text = if *from == Utf8View { format::quoted(&text) } else { text };
         Error::new(ErrorKind::Value, format!("cannot cast {text} to {}", name(to)))
     };
-    let (rows, nulls) = (array.len(), array.nulls().cloned());
     match (from, to) {
         _ if from == to => Ok(Arc::clone(array)),
-        (Null, _) => Ok(new_null_array(to, rows)),
-        (_, Utf8View) => to_text(array),
-        (Utf8View, _) => from_text(array.as_string_view(), to, &error),
+        (Null, _) => Ok(new_null_array(to, call.rows)),
+        (_, Utf8View) if from.is_integer() => change_layout(array, to),
+        (_, Utf8View) => call.strings(|row, out| format::write(array, row, &mut |it| out.push(it))),
+        (Utf8View, _) => from_text(call, array.as_string_view(), &error),
+        (Time64(_) | Duration(_), _) => {
+            let (ticks, up) = (change_layout(array, &Int64)?, calendar::tick(from));
+            let (ticks, down) = (ticks.as_primitive::<Int64Type>(), calendar::tick(to));
+            let (factor, divisor) = ((up / down).max(1) as i64, (down / up).max(1) as i64);
+            let rescale = |row| (ticks.value(row) / divisor).checked_mul(factor);
+            change_layout(&call.values_or::<Int64Type>(rescale, error)?, to)
+        }
         _ if is_recoding(from, to) => change_layout(array, to),
-        (Boolean, _) => convert(&change_layout(array, &UInt8)?, to),
+        (Boolean, _) => convert(call, &change_layout(array, &UInt8)?),
         (Float64, Float32) => {
-            let wide = array.as_primitive::<Float64Type>();
-            let overflows = |value: f64| value.is_finite() && (value as f32).is_infinite();
-            match wide.iter().position(|value| value.is_some_and(overflows)) {
-                Some(row) => Err(error(row)),
-                None => Ok(Arc::new(wide.unary::<_, Float32Type>(|value| value as f32))),
-            }
+            let wide = array.as_primitive::<Float64Type>().values();
+            let narrow = |row: usize| {
+                Some(wide[row] as f32).filter(|it| it.is_finite() || !wide[row].is_finite())
+            };
+            call.values_or::<Float32Type>(narrow, error)
         }
         (Decimal128(..), Float32) => {
-            let values = exact::values(array)?.into_iter();
-            let singles = values.map(float::decimal_to_single(exact::scale(from)));
-            Ok(Arc::new(Float32Array::new(singles.collect(), nulls)))
+            let (values, single) =
+                (exact::values(array)?, float::decimal_to_single(exact::scale(from)));
+            call.values::<Float32Type>(|row| single(values[row]))
         }
         (Decimal128(..), Boolean | Float64) => {
             let values = exact::values(array)?.into_iter();
             let doubles = values.map(float::decimal_to_double(exact::scale(from)));
-            change_layout(&(Arc::new(Float64Array::new(doubles.collect(), nulls)) as _), to)
+            change_layout(&(Arc::new(Float64Array::new(doubles.collect(), call.nulls())) as _), to)
         }
         (_, Boolean | Float32 | Float64) => change_layout(array, to),
         _ if is_float(from) => {
@@ -115,11 +126,11 @@ fn convert(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
                 value if to.is_integer() => Some(value.round_ties_even() as i128),
                 value => to_decimal(value),
             };
-            exact::try_array(to, rows, nulls, compute, error)
+            call.exact_values_or(compute, error)
         }
         _ => {
             let (values, rescale) = (exact::values(array)?, rescaler(from, to));
-            exact::try_array(to, rows, nulls, |row| rescale(values[row]), error)
+            call.exact_values_or(|row| rescale(values[row]), error)
         }
     }
 }
@@ -141,48 +152,46 @@ fn rescaler(from: &DataType, to: &DataType) -> impl Fn(i128) -> Option<i128> + u
     }
 }
 
-fn to_text(array: &ArrayRef) -> Result<ArrayRef> {
-    if array.data_type().is_integer() {
-        return change_layout(array, &DataType::Utf8View);
-    }
-    let nulls = array.logical_nulls();
-    let is_valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
-    let texts = (0..array.len()).map(|row| is_valid(row).then(|| format::row(array, row)));
-    Ok(Arc::new(texts.map(Option::transpose).collect::<Result<StringViewArray>>()?))
-}
-
 fn from_text(
+    call: &Call,
     texts: &StringViewArray,
-    to: &DataType,
     error: &dyn Fn(usize) -> Error,
 ) -> Result<ArrayRef> {
-    fn each<T, A: FromIterator<Option<T>>>(
-        texts: &StringViewArray,
-        parse: impl Fn(&str) -> Option<T>,
-        error: &dyn Fn(usize) -> Error,
-    ) -> Result<A> {
-        let parse = |row, text| parse(text).ok_or_else(|| error(row));
-        let rows = texts.iter().enumerate();
-        rows.map(|(row, text)| text.map(|text| parse(row, text)).transpose()).collect()
-    }
-
-    Ok(match to {
-        DataType::Boolean => Arc::new(each::<_, BooleanArray>(texts, parse::boolean, error)?),
-        DataType::Float32 => Arc::new(each::<f32, Float32Array>(texts, parse::float, error)?),
-        DataType::Float64 => Arc::new(each::<f64, Float64Array>(texts, parse::float, error)?),
+    let text = |row| texts.value(row);
+    match call.result {
+        DataType::Boolean => call.try_booleans(|row| {
+            parse::boolean(text(row)).map_or_else(|| call.fail(row, || error(row)), Ok)
+        }),
+        DataType::Float32 => call.values_or::<Float32Type>(|row| parse::float(text(row)), error),
+        DataType::Float64 => call.values_or::<Float64Type>(|row| parse::float(text(row)), error),
         DataType::Interval(_) => {
-            Arc::new(each::<_, IntervalMonthDayNanoArray>(texts, parse::interval, error)?)
+            call.values_or::<IntervalMonthDayNanoType>(|row| parse::interval(text(row)), error)
         }
-        DataType::List(_) => {
-            let mut lists = ListBuilder::new(StringViewBuilder::new());
-            lists.extend(each::<_, Vec<_>>(texts, parse::string_array, error)?);
-            Arc::new(lists.finish())
+        DataType::List(_) => arrays_from_text(call, texts, error),
+        to => call.exact_values_or(|row| integer_like_from_text(text(row), to), error),
+    }
+}
+
+fn arrays_from_text(
+    call: &Call,
+    texts: &StringViewArray,
+    error: &dyn Fn(usize) -> Error,
+) -> Result<ArrayRef> {
+    let mut lists = ListBuilder::new(StringViewBuilder::new());
+    for (row, text) in texts.iter().enumerate() {
+        for element in text.into_iter().flat_map(parse::string_array) {
+            let Some(element) = element else {
+                call.fail::<()>(row, || error(row))?;
+                break;
+            };
+            // The list of views doubles as it grows.
+            call.reserve(3 * size_of::<u128>() + element.as_deref().map_or(0, str::len))?;
+            call.spend(size_of::<u128>())?;
+            lists.values().append_option(element);
         }
-        _ => {
-            let compute = |row| integer_like_from_text(texts.value(row), to);
-            exact::try_array(to, texts.len(), texts.nulls().cloned(), compute, error)?
-        }
-    })
+        lists.append(text.is_some());
+    }
+    Ok(Arc::new(lists.finish()))
 }
 
 fn integer_like_from_text(text: &str, to: &DataType) -> Option<i128> {

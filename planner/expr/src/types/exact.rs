@@ -72,27 +72,6 @@ pub(crate) fn array(
     })
 }
 
-/// An array of `compute`'s result for each row that is not NULL. The first row that has no
-/// result, or one that the type cannot hold, gives `error`.
-pub(crate) fn try_array(
-    data_type: &DataType,
-    rows: usize,
-    nulls: Option<NullBuffer>,
-    mut compute: impl FnMut(usize) -> Option<i128>,
-    error: impl Fn(usize) -> Error,
-) -> Result<ArrayRef> {
-    let range = range(data_type).unwrap_or(0..=0);
-    let mut values = vec![0; rows];
-    for (row, slot) in values.iter_mut().enumerate() {
-        match compute(row) {
-            Some(value) if range.contains(&value) => *slot = value,
-            _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => {}
-            _ => return Err(error(row)),
-        }
-    }
-    array(data_type, &values, nulls)
-}
-
 /// The values that an integer-like type holds.
 pub(crate) fn range(data_type: &DataType) -> Option<RangeInclusive<i128>> {
     let signed = |bits: u32| -(1 << (bits - 1))..=(1 << (bits - 1)) - 1;

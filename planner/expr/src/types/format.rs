@@ -12,46 +12,83 @@ use itertools::Itertools;
 
 use super::calendar::{self, Day, HOUR, MINUTE, SECOND};
 use super::{UUID, exact};
-use crate::Result;
+use crate::{Error, Result};
+
+/// How much of a value an error's message shows.
+const EXCERPT_BYTES: usize = 200;
+
+/// Takes text as it is made, and may refuse more.
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
 
 /// The text of a row that is not NULL.
 pub(crate) fn row(array: &dyn Array, row: usize) -> Result<String> {
-    Ok(match array.data_type() {
-        DataType::Utf8View => array.as_string_view().value(row).to_owned(),
-        DataType::Float32 => float(array.as_primitive::<Float32Type>().value(row)),
-        DataType::Float64 => float(array.as_primitive::<Float64Type>().value(row)),
+    let mut text = String::new();
+    write(array, row, &mut |part| Ok(text.push_str(part))).map(|()| text)
+}
+
+/// The same for a message, with a long text cut short.
+pub(crate) fn excerpt(array: &dyn Array, row: usize) -> String {
+    let mut text = String::new();
+    _ = write(array, row, &mut |part| {
+        text.push_str(&part[..part.ceil_char_boundary(EXCERPT_BYTES + 1)]);
+        if text.len() > EXCERPT_BYTES { Err(Error::bind("enough")) } else { Ok(()) }
+    });
+    shortened(&text)
+}
+
+/// Text as a SQL string literal for a message, cut short if it is long.
+pub(crate) fn quoted_excerpt(text: &str) -> String {
+    quoted(&shortened(text))
+}
+
+fn shortened(text: &str) -> String {
+    let (shown, rest) = text.split_at(text.floor_char_boundary(EXCERPT_BYTES));
+    format!("{shown}{}", if rest.is_empty() { "" } else { "..." })
+}
+
+/// Gives `out` the text of a row that is not NULL. No long text is built on the way.
+pub(crate) fn write(array: &dyn Array, row: usize, out: Sink) -> Result<()> {
+    match array.data_type() {
+        DataType::Utf8View => out(array.as_string_view().value(row)),
+        DataType::Float32 => out(&float(array.as_primitive::<Float32Type>().value(row))),
+        DataType::Float64 => out(&float(array.as_primitive::<Float64Type>().value(row))),
         DataType::Interval(IntervalUnit::MonthDayNano) => {
-            interval(array.as_primitive::<IntervalMonthDayNanoType>().value(row))
+            out(&interval(array.as_primitive::<IntervalMonthDayNanoType>().value(row)))
         }
         DataType::Time64(_) | DataType::Duration(_) => {
             let ticks = arrow_cast::cast(&array.slice(row, 1), &DataType::Int64)?;
-            signed_clock(exact::value(&ticks, 0)? * calendar::tick(array.data_type()))
+            out(&signed_clock(exact::value(&ticks, 0)? * calendar::tick(array.data_type())))
         }
-        DataType::BinaryView => blob(array.as_binary_view().value(row)),
-        other if *other == UUID => uuid(array.as_fixed_size_binary().value(row)),
+        DataType::BinaryView => {
+            array.as_binary_view().value(row).chunks(1 << 12).try_for_each(|it| out(&blob(it)))
+        }
+        other if *other == UUID => out(&uuid(array.as_fixed_size_binary().value(row))),
         DataType::List(_) => {
             let elements = array.as_list::<i32>().value(row);
-            format!("[{}]", joined((0..elements.len()).map(|row| element(&elements, row)))?)
+            listed(["[", "]"], elements.len(), out, |at, out| element(&elements, at, out))
         }
-        DataType::Struct(parts) => {
-            let parts = parts.iter().zip(array.as_struct().columns()).map(|(part, values)| {
-                Ok(format!("{}: {}", escaped(part.name()), element(values, row)?))
-            });
-            format!("{{{}}}", joined(parts)?)
-        }
+        DataType::Struct(parts) => listed(["{", "}"], parts.len(), out, |at, out| {
+            escaped(out, |out| out(parts[at].name()))?;
+            out(": ")?;
+            element(array.as_struct().column(at), row, out)
+        }),
         DataType::Union(..) => {
             let value = super::layout::normalized(&array.as_union().value(row))?;
-            if value.logical_null_count() > 0 { "NULL".to_owned() } else { self::row(&value, 0)? }
+            if value.logical_null_count() > 0 { out("NULL") } else { write(&value, 0, out) }
         }
         DataType::Map(..) => {
             let entries = array.as_map().value(row);
-            let (keys, values) = (entries.column(0), entries.column(1));
-            let entry = |row| Ok(format!("{}={}", element(keys, row)?, element(values, row)?));
-            format!("{{{}}}", joined((0..entries.len()).map(entry))?)
+            listed(["{", "}"], entries.len(), out, |at, out| {
+                element(entries.column(0), at, out)?;
+                out("=")?;
+                element(entries.column(1), at, out)
+            })
         }
-        other if exact::range(other).is_some() => integer_like(exact::value(array, row)?, other),
-        _ => arrow_cast::display::array_value_to_string(array, row)?,
-    })
+        other if exact::range(other).is_some() => {
+            out(&integer_like(exact::value(array, row)?, other))
+        }
+        _ => out(&arrow_cast::display::array_value_to_string(array, row)?),
+    }
 }
 
 /// The text of an integer, decimal, date or timestamp.
@@ -137,22 +174,63 @@ fn interval(value: IntervalMonthDayNano) -> String {
 }
 
 /// A value inside a list, a struct or a map, in quotes if it could be misread without them.
-fn element(array: &dyn Array, position: usize) -> Result<String> {
-    if array.data_type().is_null() || array.is_null(position) {
-        return Ok("NULL".to_owned());
+fn element(array: &dyn Array, position: usize, out: Sink) -> Result<()> {
+    let is_plain = |text: &[u8]| {
+        !text.is_empty()
+            && text.trim_ascii() == text
+            && !text.eq_ignore_ascii_case(b"null")
+            && !text.iter().any(|byte| b"\"'\\(),:=[]{}".contains(byte))
+    };
+    let is_plain = match array.data_type() {
+        other if other.is_null() || array.is_null(position) => return out("NULL"),
+        DataType::Utf8View => is_plain(array.as_string_view().value(position).as_bytes()),
+        DataType::BinaryView => {
+            let bytes = array.as_binary_view().value(position);
+            is_plain(bytes) && bytes.iter().all(|byte| matches!(byte, b' '..=b'~'))
+        }
+        other if other.is_nested() => true,
+        _ => {
+            let text = row(array, position)?;
+            return if is_plain(text.as_bytes()) {
+                out(&text)
+            } else {
+                escaped(out, |it| it(&text))
+            };
+        }
+    };
+    if is_plain {
+        write(array, position, out)
+    } else {
+        escaped(out, |it| write(array, position, it))
     }
-    let text = row(array, position)?;
-    let is_plain = !text.is_empty()
-        && text.trim_ascii() == text
-        && !text.eq_ignore_ascii_case("null")
-        && !text.contains(['"', '\'', '\\', '(', ')', ',', ':', '=', '[', ']', '{', '}']);
-    Ok(if is_plain || array.data_type().is_nested() { text } else { escaped(&text) })
 }
 
-fn escaped(text: &str) -> String {
-    format!("'{}'", text.replace('\\', r"\\").replace('\'', r"\'"))
+/// Puts what `inner` writes in quotes, with a backslash before each quote and backslash.
+fn escaped(out: Sink, inner: impl FnOnce(Sink) -> Result<()>) -> Result<()> {
+    out("'")?;
+    inner(&mut |text| {
+        let mut copied = 0;
+        for at in memchr::memchr2_iter(b'\\', b'\'', text.as_bytes()) {
+            out(&text[copied..at])?;
+            out("\\")?;
+            copied = at;
+        }
+        out(&text[copied..])
+    })?;
+    out("'")
 }
 
-fn joined(parts: impl Iterator<Item = Result<String>>) -> Result<String> {
-    parts.process_results(|mut parts| parts.join(", "))
+/// Writes `count` items in brackets, with commas between them.
+fn listed(
+    [open, close]: [&str; 2],
+    count: usize,
+    out: Sink,
+    item: impl Fn(usize, Sink) -> Result<()>,
+) -> Result<()> {
+    out(open)?;
+    for at in 0..count {
+        out(if at > 0 { ", " } else { "" })?;
+        item(at, out)?;
+    }
+    out(close)
 }

@@ -11,14 +11,16 @@ pub(crate) mod interval;
 mod layout;
 mod parse;
 mod part;
+mod size;
 
 use arrow_schema::{DataType, FieldRef, IntervalUnit, TimeUnit};
 use itertools::Itertools;
 
 pub use cast::cast;
-pub(crate) use cast::{can_cast, cast_can_fail};
+pub(crate) use cast::{can_cast, cast_argument, cast_can_fail};
 pub use interval::{interval_lengths, intervals_of_lengths};
 pub use part::DatePart;
+pub use size::bytes_of;
 
 pub use layout::{
     convert_leaves, field, list_type, map_leaves, map_type, normalize, of_field, parts_of,

@@ -137,25 +137,17 @@ pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
     }
 }
 
-/// The elements of an array such as `[a, 'b, c', NULL]`.
-pub(super) fn string_array(text: &str) -> Option<Vec<Option<String>>> {
-    let inner = text.trim_ascii().strip_prefix('[')?.strip_suffix(']')?;
-    let mut cursor = Cursor(inner.trim_ascii());
-    let mut elements = Vec::new();
-    while !cursor.0.is_empty() {
-        if !elements.is_empty() && !cursor.skip(",") {
-            return None;
-        }
-        cursor.skip_spaces();
-        elements.push(if cursor.0.starts_with(['\'', '"']) {
-            Some(cursor.quoted()?)
-        } else {
-            let bare = cursor.take(|c| c != ',').trim_ascii();
-            (!bare.eq_ignore_ascii_case("null")).then(|| bare.to_owned())
-        });
-        cursor.skip_spaces();
-    }
-    Some(elements)
+/// The elements of an array such as `[a, 'b, c', NULL]`. Where the text stops being one, the item is
+/// `None`, and those after it mean nothing.
+pub(super) fn string_array(text: &str) -> impl Iterator<Item = Option<Option<Cow<'_, str>>>> {
+    let inner = text.trim_ascii().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    let (mut cursor, mut is_first) = (Cursor(inner.unwrap_or_default().trim_ascii()), true);
+    std::iter::from_fn(move || match inner {
+        None => Some(None),
+        Some(_) if cursor.0.is_empty() => None,
+        Some(_) if std::mem::take(&mut is_first) || cursor.skip(",") => Some(cursor.element()),
+        Some(_) => Some(None),
+    })
 }
 
 /// The text that is still to be read.
@@ -214,6 +206,18 @@ impl<'a> Cursor<'a> {
         let minutes = self.skip(":").then(|| sixtieths(self))??;
         let rest = if self.skip(":") { sixtieths(self)? * SECOND + self.fraction() } else { 0 };
         Some(hours * HOUR + minutes * MINUTE + rest)
+    }
+
+    fn element(&mut self) -> Option<Option<Cow<'a, str>>> {
+        self.skip_spaces();
+        let element = if self.0.starts_with(['\'', '"']) {
+            Some(self.quoted()?.into())
+        } else {
+            let bare = self.take(|c| c != ',').trim_ascii();
+            (!bare.eq_ignore_ascii_case("null")).then(|| bare.into())
+        };
+        self.skip_spaces();
+        Some(element)
     }
 
     fn quoted(&mut self) -> Option<String> {

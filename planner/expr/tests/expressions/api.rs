@@ -9,51 +9,13 @@ use arrow_array::*;
 use arrow_schema::DataType::{self, *};
 use arrow_schema::TimeUnit;
 use itertools::Itertools;
-use sigla_expr::expr::{Arithmetic, Comparison, Expr};
+use sigla_expr::evaluation::{Evaluation, OnError, Unlimited};
+use sigla_expr::expr::{Arithmetic, Expr};
 use sigla_expr::function::{AggregateFunction, Function, Operand};
 use sigla_expr::limits::MAX_STRING_BYTES;
-use sigla_expr::{Column, ColumnId, ErrorKind, Result, Scalar, Value, types};
+use sigla_expr::{ErrorKind, Result, Scalar, Value, types};
 
-fn column(data_type: DataType) -> Expr {
-    Expr::column(&Column::new(ColumnId(0), "x", data_type))
-}
-
-fn lit(value: impl Into<Scalar>) -> Expr {
-    Expr::literal(value)
-}
-
-fn typed(text: &str, data_type: DataType) -> Scalar {
-    Scalar::from(text).cast(&data_type).unwrap()
-}
-
-fn call(name: &str, args: impl Into<Vec<Expr>>) -> Expr {
-    Expr::call(Function::builtin(name).unwrap(), args.into()).unwrap()
-}
-
-fn less(left: Expr, right: Expr) -> Expr {
-    Expr::compare(Comparison::Less, left, right).unwrap()
-}
-
-fn equal(left: Expr, right: Expr) -> Expr {
-    Expr::compare(Comparison::Equal, left, right).unwrap()
-}
-
-fn add(left: Expr, right: Expr) -> Expr {
-    Expr::arithmetic(Arithmetic::Add, left, right).unwrap()
-}
-
-fn show(expr: &Expr) -> String {
-    expr.display(&|_| "x".to_owned())
-}
-
-fn evaluate(expr: &Expr, x: impl Array + 'static) -> Result<ArrayRef> {
-    let x: ArrayRef = Arc::new(x);
-    expr.evaluate(&|_| Ok(Arc::clone(&x)), x.len())?.into_array(x.len())
-}
-
-fn literals(array: &ArrayRef) -> String {
-    (0..array.len()).map(|row| Scalar::from_array(array, row).unwrap()).join(", ")
-}
+use crate::support::*;
 
 #[test]
 fn a_column_is_cast_only_when_a_literal_needs_it() {
@@ -319,7 +281,15 @@ fn array_functions_run_on_codes() {
         args.extend(constants.iter().map(|value| Operand::Constant(value.to_array())));
         let function = Function::builtin(name).unwrap();
         assert!(function.runs_on_codes());
-        let result = function.call(&args, 3).unwrap();
+        let strings = constants
+            .iter()
+            .map(|it| if name == "array_contains" { lit("a") } else { lit(it.clone()) });
+        let expr = call(
+            name,
+            [column(types::string_array_type())].into_iter().chain(strings).collect_vec(),
+        );
+        let result = Evaluation::new(OnError::Raise, &Unlimited).apply(&expr, &args, 3).unwrap();
+        let result = result.into_array(3).unwrap();
         let text = |row| arrow_cast::display::array_value_to_string(&result, row).unwrap();
         assert_eq!((0..3).map(text).join("|"), expected, "{name}");
     }

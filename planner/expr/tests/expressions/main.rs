@@ -1,4 +1,7 @@
 //! Typing and evaluation of expressions.
 
 mod api;
+mod budgets;
+mod failures;
 mod numeric_casts;
+mod support;

@@ -14,6 +14,7 @@ use sigla_planner::expr::{Expr, Op};
 use sigla_planner::function::Operand;
 
 use super::evaluated::Evaluated;
+use super::pace::Allowance;
 use crate::Result;
 use crate::vector::{Dictionary, Domain, Entry, Vector};
 
@@ -31,6 +32,7 @@ pub(super) fn apply(
     expr: &Expr,
     args: &[Evaluated],
     rows: usize,
+    allowance: &Allowance,
 ) -> Result<Option<Vector>> {
     let (
         Op::Call(function),
@@ -39,7 +41,7 @@ pub(super) fn apply(
     else {
         return Ok(None);
     };
-    if !function.runs_on_codes() {
+    if !function.runs_on_codes() || rows == 0 {
         return Ok(None);
     }
     let others = others.iter().map(|arg| {
@@ -52,7 +54,7 @@ pub(super) fn apply(
         .into_iter()
         .chain(others)
         .try_collect()?;
-    let results = function.call(&operands, rows)?;
+    let results = allowance.raising().apply(expr, &operands, rows)?.into_array(rows)?;
     Ok(Some(match (&expr.data_type, results.as_primitive_opt()) {
         (DataType::Utf8View, Some(keys)) => Vector::from_keys(scratch, keys, dictionary.clone())?,
         (DataType::List(_), _) => {

@@ -5,16 +5,17 @@ use sigla_planner::Scalar;
 use sigla_planner::expr::{Expr, Op};
 
 use super::evaluated::Evaluated;
+use super::pace::Allowance;
 use super::{Arguments, Node};
 use crate::Result;
-use crate::exec::{Context, Layout};
+use crate::exec::Layout;
 use crate::vector::{Batch, Selection};
 
 /// An argument that is evaluated for just the rows that reach it, since it is dear or can fail.
 #[derive(Clone)]
 pub(super) struct Guarded {
     /// It reads a batch of only these columns.
-    node: Node,
+    pub node: Node,
     columns: Vec<usize>,
     rows: Batch,
 }
@@ -41,7 +42,7 @@ impl Guarded {
         batch: &Batch,
         wanted: &Mask,
         scratch: Scratch<'_>,
-        context: &Context,
+        allowance: &Allowance,
     ) -> Result<Evaluated> {
         let (rows, kept) = (batch.rows, wanted.count(scratch.isa));
         let selection = match kept {
@@ -51,7 +52,7 @@ impl Guarded {
         };
         self.rows
             .fill(kept, self.columns.iter().map(|at| selection.of(scratch, &batch.columns[*at])))?;
-        let value = self.node.value(expr, &self.rows, scratch, context);
+        let value = self.node.value(expr, &self.rows, scratch, allowance);
         self.rows.clear();
         let values = match value? {
             Evaluated::Vector(values) if kept < rows => values,
@@ -74,7 +75,7 @@ pub(super) fn arguments(
     expr: &Expr,
     batch: &Batch,
     scratch: Scratch<'_>,
-    context: &Context,
+    allowance: &Allowance,
 ) -> Result<Arguments> {
     let (mut values, count) = (Arguments::new(), nodes.len());
     // The rows that no argument has decided, and those that the last one did.
@@ -87,9 +88,9 @@ pub(super) fn arguments(
                 batch,
                 if is_result { &decided } else { &undecided },
                 scratch,
-                context,
+                allowance,
             )?,
-            _ => node.value(arg, batch, scratch, context)?,
+            _ => node.value(arg, batch, scratch, allowance)?,
         };
         if !is_result && index + 1 < count {
             decided.copy_from(&undecided, 0..batch.rows);

@@ -6,9 +6,11 @@ use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use sigla_kernels::filter::{self, Comparison, Operands};
 use sigla_kernels::{CodeBuffer, Mask, Scratch, numbers};
-use sigla_planner::Scalar;
+use sigla_planner::evaluation::Budget;
 use sigla_planner::function::Operand;
+use sigla_planner::{Scalar, types};
 
+use super::pace::Allowance;
 use crate::vector::{Dictionary, Domain, Entry, Vector};
 use crate::{Error, Result};
 
@@ -25,10 +27,13 @@ impl Evaluated {
         Self::Constant(scalar, array)
     }
 
-    pub fn from_operand(operand: Operand) -> Result<Self> {
+    pub fn from_operand(operand: Operand, budget: &dyn Budget) -> Result<Self> {
         Ok(match operand {
             Operand::Array(array) => Self::Vector(Vector::Plain(array)),
-            Operand::Constant(array) => Self::Constant(Scalar::from_array(&array, 0)?, array),
+            Operand::Constant(array) => {
+                budget.reserve_fixed(types::bytes_of(&array))?;
+                Self::Constant(Scalar::from_array(&array, 0)?, array)
+            }
         })
     }
 
@@ -40,11 +45,12 @@ impl Evaluated {
     }
 
     /// A constant becomes codes of `domain`, if there is one.
-    pub fn into_vector(
+    pub(super) fn into_vector(
         self,
         scratch: Scratch<'_>,
         rows: usize,
         domain: Option<&Domain>,
+        allowance: &Allowance,
     ) -> Result<Vector> {
         Ok(match (self, domain.filter(|domain| domain.has_codes())) {
             (Self::Vector(vector), _) => vector,
@@ -55,7 +61,7 @@ impl Evaluated {
                     rows,
                 )?),
             (Self::Constant(_, array), _) => {
-                Vector::Plain(Operand::Constant(array).into_array(rows)?)
+                Vector::Plain(allowance.expand(Operand::Constant(array), rows)?)
             }
         })
     }

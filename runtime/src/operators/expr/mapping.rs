@@ -1,28 +1,27 @@
 //! An expression of one column, evaluated once for each value that the column can have.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, new_null_array};
+use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use itertools::Itertools;
 use sigla_kernels::filter::{self, CodeSet};
 use sigla_kernels::{Codes, Mask, Scratch};
+use sigla_planner::evaluation::{Budget, Evaluation, Failures, OnError};
 use sigla_planner::expr::{Expr, Op};
+use sigla_planner::types;
 
 use super::evaluated::{Evaluated, keep_true};
-use crate::Result;
+use super::pace::{Allowance, Pace, Step};
 use crate::exec::{Context, Layout, Reservation};
 use crate::vector::{Amortized, Dictionary, Domain, Integers, Selection, Translator, Vector};
+use crate::{Error, Result};
 
 /// Integers are mapped up to this many values, beyond which the table would leave the cache.
 const MAPPED_INTEGERS: usize = 1 << 16;
-/// Values are evaluated in chunks, which grow from the first size for as long as their results take
-/// less than these bytes.
-const FIRST_CHUNK: usize = 64;
-const CHUNK_BYTES: usize = 1 << 20;
+/// This many values are evaluated at a time, or a batch's worth if that is more.
+const CHUNK: usize = 1024;
 
 /// The results for the values of a column's domain.
 #[derive(Clone)]
@@ -36,7 +35,9 @@ struct Table {
     /// The result for each code. Strings and integers are codes of a derived dictionary.
     results: Vector,
     /// The codes for which the expression fails, and why, if there are any.
-    failures: Option<(CodeSet, BTreeMap<usize, sigla_planner::Error>)>,
+    failures: Option<(CodeSet, Failures)>,
+    /// The bytes of each result, if they are nested and so copied for each row.
+    copied_bytes: Vec<usize>,
     _memory: Reservation,
 }
 
@@ -85,9 +86,18 @@ impl Mapping {
         keep_true(scratch, &self.table.results, &mut codes).map(|()| codes)
     }
 
-    pub fn apply(&mut self, scratch: Scratch<'_>, column: &Vector) -> Result<Vector> {
+    pub(super) fn apply(
+        &mut self,
+        scratch: Scratch<'_>,
+        column: &Vector,
+        allowance: &Allowance,
+    ) -> Result<Vector> {
         let codes = self.translator.codes(scratch, column)?;
-        self.table.apply(scratch, codes.codes().with_bound(scratch.isa, self.source.size())?)
+        self.table.apply(
+            scratch,
+            codes.codes().with_bound(scratch.isa, self.source.size())?,
+            allowance,
+        )
     }
 }
 
@@ -107,20 +117,21 @@ impl PerDictionary {
         expr: &Expr,
         column: &Vector,
         scratch: Scratch<'_>,
-        context: &Context,
+        allowance: &Allowance,
     ) -> Result<Evaluated> {
         if let Some((codes, dictionary)) = column.codes() {
             let keyed = |scratch: Scratch<'_>, results| Vector::Plain(results).keyed(scratch);
             let table = || {
-                Ok(Table::new(expr, (dictionary, dictionary.len() + 1), keyed, context)?
+                Ok(Table::new(expr, (dictionary, dictionary.len() + 1), keyed, allowance.context)?
                     .map(Arc::new))
             };
             if let Some(Some(table)) = self.0.get(dictionary, column.len(), table)? {
-                return table.apply(scratch, codes.codes()).map(Evaluated::Vector);
+                return table.apply(scratch, codes.codes(), allowance).map(Evaluated::Vector);
             }
         }
         let strings = column.to_array(scratch)?;
-        Evaluated::from_operand(expr.evaluate(&|_| Ok(strings.clone()), column.len())?)
+        let results = allowance.raising().evaluate(expr, &|_| Ok(strings.clone()), column.len())?;
+        Evaluated::from_operand(results, allowance)
     }
 }
 
@@ -134,74 +145,66 @@ impl Table {
     ) -> Result<Option<Self>> {
         let scratch = context.isa.into();
         let entries = Vector::entries(scratch, dictionary)?.to_array(scratch)?;
-        let (mut parts, mut failures, mut memory) =
-            (Vec::new(), BTreeMap::new(), context.reservation());
-        let (mut start, mut chunk) = (0, FIRST_CHUNK);
+        let (mut parts, mut failures) = (Vec::new(), Failures::default());
+        let (mut memory, mut pace, mut start, mut bytes) =
+            (context.reservation(), Pace::default(), 0, 0);
         while start < codes {
-            let (end, known) = (codes.min(start + chunk), parts.len());
-            evaluate(expr, &entries, start..end, &mut parts, &mut failures);
-            let bytes: usize =
-                parts[known..].iter().map(|part| Vector::Plain(part.clone()).bytes()).sum();
+            let most = (codes - start).min(context.batch_rows.max(CHUNK));
+            let step = pace.step(most, context, |rows, allowance| {
+                let mut evaluation = Evaluation::new(OnError::Collect, allowance);
+                let results =
+                    evaluation.evaluate(expr, &|_| Ok(entries.slice(start, rows)), rows)?;
+                Ok((allowance.expand(results, rows)?, evaluation.into_failures()))
+            });
+            let Step { rows, results: (part, failed), memory: large } = match step {
+                Err(Error::OutOfMemory { .. }) => return Ok(None),
+                step => step?,
+            };
+            let own = types::bytes_of(&part);
             // Encoding the results copies them.
-            if memory.grow(2 * bytes).is_err() {
+            if memory.grow(2 * own + failed.bytes()).is_err() {
                 return Ok(None);
             }
-            context.control.check()?;
-            (start, chunk) = (
-                end,
-                (chunk * CHUNK_BYTES / bytes.max(1))
-                    .clamp(1, (8 * chunk).min(context.batch_rows.max(FIRST_CHUNK))),
-            );
+            // A part of a long string would keep all of it alive.
+            parts.push(if large.is_some() { Vector::trim_strings(part)? } else { part });
+            failures.extend(failed, |row| start + row);
+            (start, bytes) = (start + rows, bytes + own);
         }
-        let results = encode(
-            scratch,
-            arrow_select::concat::concat(&parts.iter().map(|part| &**part).collect_vec())?,
-        )?;
-        memory.resize(memory.bytes() / 2)?;
+        let results =
+            arrow_select::concat::concat(&parts.iter().map(|part| &**part).collect_vec())?;
+        drop(parts);
+        let copied = 0..if expr.data_type.is_nested() { codes } else { 0 };
+        let copied_bytes = copied.map(|code| types::bytes_of(&results.slice(code, 1))).collect();
+        let results = encode(scratch, results)?;
+        memory.resize(memory.bytes() - bytes)?;
         let failures = (!failures.is_empty()).then(|| {
-            let mut failing = Mask::none(codes);
-            failures.keys().for_each(|code| failing.set(*code, true));
+            let mut failing = Mask::all(codes);
+            failing.and_bits(&failures.mask(codes));
             (CodeSet::new(context.isa, failing), failures)
         });
-        Ok(Some(Self { results, failures, _memory: memory }))
+        Ok(Some(Self { results, failures, copied_bytes, _memory: memory }))
     }
 
-    fn apply(&self, scratch: Scratch<'_>, codes: Codes<'_>) -> Result<Vector> {
-        if let Some((failing, errors)) = &self.failures {
+    fn apply(
+        &self,
+        scratch: Scratch<'_>,
+        codes: Codes<'_>,
+        allowance: &Allowance,
+    ) -> Result<Vector> {
+        if let Some((failing, failures)) = &self.failures {
             let mut reached = scratch.mask(codes.len());
             filter::keep_set(scratch.isa, codes, failing, &mut reached)?;
-            if let Some(error) = reached.rows().find_map(|row| errors.get(&codes.get(row)?)) {
-                return Err(error.clone().into());
+            if let Some(error) =
+                reached.rows().find_map(|row| failures.error(codes.get(row)?, allowance))
+            {
+                return Err(error.into());
             }
         }
+        if !self.copied_bytes.is_empty() {
+            let bytes = (0..codes.len()).filter_map(|row| self.copied_bytes.get(codes.get(row)?));
+            allowance.reserve(bytes.sum())?;
+        }
         Selection::List(codes).of(scratch, &self.results)
-    }
-}
-
-/// Appends the results for `codes`. A stretch that fails is halved until the failing entries stand
-/// alone; those give NULL.
-fn evaluate(
-    expr: &Expr,
-    entries: &ArrayRef,
-    codes: Range<usize>,
-    parts: &mut Vec<ArrayRef>,
-    failures: &mut BTreeMap<usize, sigla_planner::Error>,
-) {
-    let values = entries.slice(codes.start, codes.len());
-    match expr
-        .evaluate(&|_| Ok(values.clone()), codes.len())
-        .and_then(|it| it.into_array(codes.len()))
-    {
-        Ok(results) => parts.push(results),
-        Err(error) if codes.len() == 1 => {
-            failures.insert(codes.start, error);
-            parts.push(new_null_array(&expr.data_type, 1));
-        }
-        Err(_) => {
-            let middle = codes.start.midpoint(codes.end);
-            evaluate(expr, entries, codes.start..middle, parts, failures);
-            evaluate(expr, entries, middle..codes.end, parts, failures);
-        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! Fast paths are tried first, and each may decline: [`mapping`] an expression over a dictionary, a
 //! [`choice`] among codes, kernels on [`integers`], and array functions on codes. What is left is
 //! computed a node at a time on Arrow arrays. A [conditional]'s arguments see only their own rows.
+//! All of it runs at a [`pace`] that keeps it within the query's budget.
 
 mod arrays;
 mod choice;
@@ -10,12 +11,18 @@ mod conditional;
 mod evaluated;
 mod integers;
 mod mapping;
+mod pace;
+mod projection;
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use sigla_kernels::{Mask, Scratch};
+use sigla_planner::evaluation::Budget;
 use sigla_planner::expr::{Expr, Op};
+use sigla_planner::{ErrorKind, Scalar, types};
 use smallvec::SmallVec;
 
 use self::choice::Choice;
@@ -24,8 +31,10 @@ pub(super) use self::evaluated::{Evaluated, keep_true};
 pub(super) use self::integers::kernel_comparison;
 pub(super) use self::mapping::Mapping;
 use self::mapping::PerDictionary;
-use crate::exec::{Context, Kernel, Layout};
-use crate::vector::{Batch, Domain, Vector};
+use self::pace::{Allowance, Pace};
+pub(super) use self::projection::Projection;
+use crate::exec::{Context, Kernel, Layout, Reservation};
+use crate::vector::{Batch, Domain, Selection, Vector};
 use crate::{Error, Result};
 
 type Arguments = SmallVec<[Evaluated; 4]>;
@@ -36,6 +45,9 @@ pub(super) struct Evaluator {
     expr: Arc<Expr>,
     root: Node,
     domain: Option<Domain>,
+    /// About what a row takes in the results of all nodes, apart from long strings and elements.
+    row_bytes: usize,
+    pace: Pace,
 }
 
 /// How one node of the expression is computed.
@@ -63,7 +75,11 @@ impl Evaluator {
     /// `expr` has no parameters left.
     pub fn new(expr: Expr, layout: &Layout, context: &Context) -> Result<(Self, bool)> {
         let Compiled { node, domain, is_cheap } = Compiled::new(&expr, layout, context)?;
-        Ok((Self { expr: Arc::new(expr), root: node, domain }, is_cheap))
+        let row_bytes = node.computed() * size_of::<i64>();
+        Ok((
+            Self { expr: Arc::new(expr), root: node, domain, row_bytes, pace: Pace::default() },
+            is_cheap,
+        ))
     }
 
     /// What is known of the results.
@@ -85,17 +101,15 @@ impl Evaluator {
         }
     }
 
-    pub fn vector(
+    fn vector(
         &mut self,
         batch: &Batch,
         scratch: Scratch<'_>,
-        context: &Context,
+        allowance: &Allowance,
     ) -> Result<Vector> {
-        self.root.value(&self.expr, batch, scratch, context)?.into_vector(
-            scratch,
-            batch.rows,
-            self.domain.as_ref(),
-        )
+        allowance.reserve_fixed(self.row_bytes * batch.rows)?;
+        let value = self.root.value(&self.expr, batch, scratch, allowance)?;
+        value.into_vector(scratch, batch.rows, self.domain.as_ref(), allowance)
     }
 
     /// Keeps the rows for which the expression is true.
@@ -106,8 +120,53 @@ impl Evaluator {
         scratch: Scratch<'_>,
         context: &Context,
     ) -> Result<()> {
-        self.root.value(&self.expr, batch, scratch, context)?.keep_where(scratch, true, mask)
+        let mut are_true = scratch.mask(0);
+        while let start = are_true.len()
+            && start < batch.rows
+        {
+            let step = self.pace.step(batch.rows - start, context, |rows, allowance| {
+                allowance.reserve_fixed(self.row_bytes * rows)?;
+                let part = rows_of(batch, start..start + rows, scratch)?;
+                self.root.value(&self.expr, &part, scratch, allowance)
+            })?;
+            if step.rows == batch.rows {
+                return step.results.keep_where(scratch, true, mask);
+            }
+            let mut own = scratch.mask(step.rows);
+            step.results.keep_where(scratch, true, &mut own)?;
+            are_true.append(&own);
+        }
+        Ok(mask.and(&are_true)?)
     }
+}
+
+fn rows_of<'a>(
+    batch: &'a Batch,
+    rows: Range<usize>,
+    scratch: Scratch<'_>,
+) -> Result<Cow<'a, Batch>> {
+    Ok(match rows.len() == batch.rows {
+        true => Cow::Borrowed(batch),
+        false => Cow::Owned(batch.pick(scratch, &Selection::Range(rows))?),
+    })
+}
+
+/// The value of an expression that reads no column. If that had to be computed, `memory` grows by
+/// enough for it and for a column that is made of it.
+pub(super) fn constant(expr: &Expr, memory: &mut Reservation, context: &Context) -> Result<Scalar> {
+    /// The scalar, its place in an array, and its place in that array's dictionary.
+    const COPIES: usize = 3;
+    let expr = expr.bind(&context.parameters)?;
+    if let Some(literal) = expr.as_literal() {
+        return Ok(literal.clone());
+    }
+    let no_column =
+        |_| Err(sigla_planner::Error::new(ErrorKind::InvalidPlan, "a constant reads a column"));
+    let evaluate =
+        |_, allowance: &Allowance| Ok(allowance.raising().evaluate(&expr, &no_column, 1)?);
+    let step = Pace::default().step(1, context, evaluate)?;
+    memory.grow(COPIES * types::bytes_of(step.results.values()))?;
+    Ok(Scalar::from_array(step.results.values(), 0)?)
 }
 
 impl Compiled {
@@ -177,6 +236,16 @@ impl Compiled {
 }
 
 impl Node {
+    /// How many nodes make a vector of their own.
+    fn computed(&self) -> usize {
+        match self {
+            Self::Column(_) | Self::Constant(_) => 0,
+            Self::Mapped(..) | Self::MappedPerDictionary(..) => 1,
+            Self::Guarded(guarded) => 1 + guarded.node.computed(),
+            Self::Apply(nodes, _) => 1 + nodes.iter().map(Self::computed).sum::<usize>(),
+        }
+    }
+
     fn move_columns(&mut self, moved: &dyn Fn(usize) -> usize) {
         match self {
             Self::Column(column)
@@ -193,31 +262,31 @@ impl Node {
         expr: &Expr,
         batch: &Batch,
         scratch: Scratch<'_>,
-        context: &Context,
+        allowance: &Allowance,
     ) -> Result<Evaluated> {
         match self {
             Self::Column(position) => Ok(Evaluated::Vector(batch.columns[*position].clone())),
             Self::Constant(value) => Ok(value.clone()),
             Self::Mapped(column, mapping) => {
-                mapping.apply(scratch, &batch.columns[*column]).map(Evaluated::Vector)
+                mapping.apply(scratch, &batch.columns[*column], allowance).map(Evaluated::Vector)
             }
             Self::MappedPerDictionary(column, mappings) => {
-                mappings.apply(expr, &batch.columns[*column], scratch, context)
+                mappings.apply(expr, &batch.columns[*column], scratch, allowance)
             }
             Self::Guarded(guarded) => {
-                guarded.value(expr, batch, &scratch.mask(batch.rows), scratch, context)
+                guarded.value(expr, batch, &scratch.mask(batch.rows), scratch, allowance)
             }
             Self::Apply(nodes, choice) => {
                 let args = if nodes.iter().any(|node| matches!(node, Self::Guarded(_))) {
-                    conditional::arguments(nodes, expr, batch, scratch, context)?
+                    conditional::arguments(nodes, expr, batch, scratch, allowance)?
                 } else {
                     let mut args = Arguments::new();
                     for (node, arg) in nodes.iter_mut().zip(&expr.args) {
-                        args.push(node.value(arg, batch, scratch, context)?);
+                        args.push(node.value(arg, batch, scratch, allowance)?);
                     }
                     args
                 };
-                apply(expr, choice.as_deref_mut(), &args, batch.rows, scratch)
+                apply(expr, choice.as_deref_mut(), &args, batch.rows, scratch, allowance)
             }
         }
     }
@@ -230,16 +299,18 @@ fn apply(
     args: &[Evaluated],
     rows: usize,
     scratch: Scratch<'_>,
+    allowance: &Allowance,
 ) -> Result<Evaluated> {
+    allowance.check()?;
     if let Some(choice) = choice {
         return choice.apply(scratch, args, rows).map(Evaluated::Vector);
     }
     if let Some(vector) = integers::apply(scratch, expr, args, rows)? {
         return Ok(Evaluated::Vector(vector));
     }
-    if let Some(vector) = arrays::apply(scratch, expr, args, rows)? {
+    if let Some(vector) = arrays::apply(scratch, expr, args, rows, allowance)? {
         return Ok(Evaluated::Vector(vector));
     }
     let operands: Vec<_> = args.iter().map(|arg| arg.to_operand(scratch)).try_collect()?;
-    Evaluated::from_operand(expr.apply(&operands, rows)?)
+    Evaluated::from_operand(allowance.raising().apply(expr, &operands, rows)?, allowance)
 }

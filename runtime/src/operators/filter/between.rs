@@ -7,6 +7,7 @@ use arrow_array::types::Float64Type;
 use sigla_kernels::filter::{self, Operands};
 use sigla_kernels::numbers;
 use sigla_kernels::{Mask, Scratch};
+use sigla_planner::evaluation::{Evaluation, OnError, Unlimited};
 use sigla_planner::expr::{Comparison, Expr, Op};
 use sigla_planner::function::Operand;
 use sigla_planner::{Scalar, Value};
@@ -164,6 +165,7 @@ fn compare_arrays(
     let args = vec![Expr::literal(limit.clone()); 2];
     let compare = Expr::from_parts(Op::Compare(comparison), args, arrow_schema::DataType::Boolean);
     let operands = [Operand::Array(vector.to_array(scratch)?), Operand::Constant(limit.to_array())];
-    Evaluated::from_operand(compare.apply(&operands, vector.len())?)?
-        .keep_where(scratch, true, mask)
+    let holds =
+        Evaluation::new(OnError::Raise, &Unlimited).apply(&compare, &operands, vector.len())?;
+    Evaluated::from_operand(holds, &Unlimited)?.keep_where(scratch, true, mask)
 }

@@ -12,7 +12,8 @@ use arrow_ord::cmp;
 use arrow_ord::ord::make_comparator;
 use arrow_schema::{DataType, SortOptions};
 
-use super::{Comparison, LiteralSet};
+use crate::call::Call;
+use crate::expr::{Comparison, LiteralSet};
 use crate::function::Operand;
 use crate::types::{self, canonical_float};
 use crate::{Result, Scalar};
@@ -89,13 +90,9 @@ fn compare_lists(
     Ok(BooleanArray::new(values, nulls))
 }
 
-/// `value IN (literals, others)`.
-pub(super) fn in_list(
-    value: &ArrayRef,
-    literals: &[&Scalar],
-    others: &[Operand],
-) -> Result<BooleanArray> {
-    let rows = value.len();
+/// Whether the first argument is among `literals` or the other arguments.
+pub(super) fn in_list(call: &Call, literals: &[&Scalar]) -> Result<BooleanArray> {
+    let (value, others, rows) = (&call.args[0].to_array(call.rows)?, &call.args[1..], call.rows);
     let set = (literals.len() > SHORT_LIST).then(|| LiteralSet::new(literals.iter().copied()));
     let (mut result, unchecked) = match set.flatten() {
         Some(set) => (set.test(value)?, &[][..]),
@@ -104,6 +101,7 @@ pub(super) fn in_list(
     let value = Operand::Array(Arc::clone(value));
     let constants = unchecked.iter().map(|literal| Operand::Constant(literal.to_array()));
     for candidate in constants.chain(others.iter().cloned()) {
+        call.spend(rows + candidate.bytes(1))?;
         result = or_kleene(&result, &compare(Comparison::Equal, &value, &candidate, rows)?)?;
     }
     Ok(result)
