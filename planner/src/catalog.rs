@@ -51,11 +51,17 @@ pub trait Catalog {
 
 /// The part of a table that writes do not change.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct TableDefinition {
     /// The name, as it was written when the table was made.
     pub name: String,
     /// The columns. Strings are `Utf8View`, and no type is a dictionary.
+    #[cfg_attr(feature = "serde", serde(with = "sigla_expr::serial"))]
     pub schema: SchemaRef,
     /// The positions of the primary key's columns; empty if there is no key.
     pub primary_key: Vec<usize>,

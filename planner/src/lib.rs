@@ -19,6 +19,7 @@ mod statement;
 
 pub use catalog::{Catalog, ColumnStatistics, DictionaryStatus, TableDefinition, is_reserved};
 pub use optimizer::{Options, explain, plan};
+pub use physical::resolve::resolve;
 use sigla_expr::ColumnSet;
 pub use sigla_expr::{Column, ColumnId, Error, ErrorKind, Position, Result, Scalar, Value};
 pub use sigla_expr::{evaluation, expr, function, limits, types};

@@ -4,7 +4,8 @@
 //! from SQL or from the [plan builder](planner::builder). For one row by primary key, see
 //! [`Prepared`] and [`Lookup`].
 //!
-//! The features `sql`, `parquet`, `csv` and `ipc` are on by default, and each can be left out.
+//! The features `sql`, `parquet`, `csv` and `ipc` are on by default, and each can be left out. The
+//! feature `serde` lets a [physical plan](planner::physical) be serialized.
 
 // What only the missing features use is still compiled, which keeps `cfg`s out of the core.
 #![cfg_attr(

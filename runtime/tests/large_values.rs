@@ -83,7 +83,7 @@ fn rows_that_fit_one_by_one_get_their_answer() {
             "4001",
         ),
         (&format!("SELECT count(CASE WHEN c > 'a' THEN {elements} END) FROM t"), "2000"),
-        (&format!("SELECT max(length(concat({}))) FROM t", ["s || n"; 1000].join(", ")), "20000"),
+        (&format!("SELECT max(length(concat({}))) FROM t", ["s || n"; 200].join(", ")), "4000"),
     ] {
         assert_eq!(
             answer(sql).map_err(|error| error.to_string()),

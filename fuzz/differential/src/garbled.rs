@@ -11,7 +11,7 @@ use crate::scenario::{Scenario, Step};
 use crate::{Random, Result};
 
 /// The statements, and the odd values, that the writer of queries never makes.
-const RARITIES: &str = include_str!("rarities.sql");
+pub(crate) const RARITIES: &str = include_str!("rarities.sql");
 
 /// With one of these words, a text may have several right answers.
 const AMBIGUOUS: [&str; 8] =
@@ -98,7 +98,7 @@ fn load(scenario: &Scenario) -> Result<Database> {
     scenario.load(Database::builder().threads(1).segment_rows(8))
 }
 
-fn is_our_fault(error: &Error) -> bool {
+pub(crate) fn is_our_fault(error: &Error) -> bool {
     match error {
         Error::Query(error) => error.kind() == ErrorKind::InvalidPlan,
         other => matches!(other, Error::Arrow(_) | Error::Kernel { .. }),

@@ -4,6 +4,7 @@
 //! for `compare.py`. The other checks take their choices from a seed or from a fuzzer.
 
 mod answer;
+mod damaged;
 mod data;
 mod export;
 mod garbled;
@@ -15,6 +16,7 @@ mod sql;
 mod writes;
 
 pub use answer::Answer;
+pub use damaged::{Damaged, Fate};
 pub use export::export;
 pub use garbled::Garbled;
 pub use layouts::check_layouts;

@@ -1,7 +1,8 @@
 //! The quick run: a few seeds of each check.
 
+use itertools::Itertools;
 use sigla_differential::{
-    Garbled, Random, Report, Result, Scenario, check, check_layouts, check_writes,
+    Damaged, Fate, Garbled, Random, Report, Result, Scenario, check, check_layouts, check_writes,
 };
 
 const QUERIES: usize = 40;
@@ -50,5 +51,18 @@ fn garbled_sql_gets_an_answer_or_a_fair_error() -> Result<()> {
         }
     }
     assert!(answered > 200, "only {answered} texts gave rows");
+    Ok(())
+}
+
+#[test]
+fn a_damaged_plan_is_refused_or_runs_without_a_fault() -> Result<()> {
+    let damaged = Damaged::new()?;
+    let fate =
+        |seed| damaged.check(&Random::new(seed)).unwrap_or_else(|it| panic!("seed {seed}: {it}"));
+    let fates = (0..3000).map(fate).counts();
+    assert!(
+        [Fate::Unreadable, Fate::Refused, Fate::Ran].iter().all(|it| fates[it] > 200),
+        "{fates:?}"
+    );
     Ok(())
 }

@@ -7,6 +7,7 @@ use hashbrown::HashSet;
 
 /// Names a column throughout one plan, so that moving a node renumbers nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct ColumnId(pub u32);
 
 /// Some of a plan's columns.
@@ -14,6 +15,11 @@ pub type ColumnSet = HashSet<ColumnId>;
 
 /// A column that a plan node gives. Every column is nullable.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct Column {
     /// Exactly one node of a plan defines this id; nodes above may pass it on.
@@ -21,6 +27,7 @@ pub struct Column {
     /// The name in results and in `EXPLAIN`.
     pub name: Arc<str>,
     /// The SQL type. Strings are always `Utf8View`, encoded or not.
+    #[cfg_attr(feature = "serde", serde(with = "crate::serial"))]
     pub data_type: DataType,
 }
 

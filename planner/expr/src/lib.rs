@@ -11,6 +11,8 @@ pub mod expr;
 pub mod function;
 pub mod limits;
 mod scalar;
+#[cfg(feature = "serde")]
+pub mod serial;
 pub mod types;
 
 pub use column::{Column, ColumnId, ColumnSet};

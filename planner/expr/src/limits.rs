@@ -24,6 +24,12 @@ pub const SYMBOLS: Maximum = Maximum::new(2_000_000, "keywords, operators and br
 /// How deep expressions and queries nest. Each `+` of a chain is one level.
 pub const NESTING: Maximum = Maximum::new(256, "levels of nesting");
 
+/// How deep lists, maps and structs nest in a type of a serialized plan.
+pub const TYPE_NESTING: Maximum = Maximum::new(64, "levels of nesting in a type");
+
+/// How many more combinations a `KeyProbe` looks up than it lists values.
+pub const KEY_COMBINATIONS: Maximum = Maximum::new(1_000_000, "combinations of keys");
+
 /// How many plan nodes stand above one another.
 pub const PLAN_DEPTH: Maximum = Maximum::new(200, "steps above one another");
 

@@ -7,6 +7,11 @@ use crate::{Column, ColumnId, Result};
 
 /// One aggregate of a group.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct Aggregate {
     /// The result, or the state.
@@ -26,6 +31,7 @@ pub struct Aggregate {
 /// Which part of an aggregate's work a node does. A state is a struct, whose parts
 /// [`AggregateFunction::state`] gives.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Phase {
     /// From rows to results.
     #[default]
@@ -33,9 +39,9 @@ pub enum Phase {
     /// From rows to states.
     Partial,
     /// From states to fewer states. They were made from arguments of these types.
-    Merge(Vec<DataType>),
+    Merge(#[cfg_attr(feature = "serde", serde(with = "sigla_expr::serial"))] Vec<DataType>),
     /// From states to results. They were made from arguments of these types.
-    Final(Vec<DataType>),
+    Final(#[cfg_attr(feature = "serde", serde(with = "sigla_expr::serial"))] Vec<DataType>),
 }
 
 impl Phase {
@@ -83,6 +89,12 @@ impl Aggregate {
     /// The arguments, and then the filter.
     pub fn inputs(&self) -> impl Iterator<Item = ColumnId> {
         self.arguments.iter().copied().chain(self.filter)
+    }
+
+    /// Whether its function takes inputs of these types as they are, and gives its column's.
+    pub(crate) fn is_well_typed(&self, inputs: &[DataType]) -> bool {
+        let signature = self.phase.signature(&self.function, inputs);
+        signature.is_ok_and(|(wanted, result)| wanted == inputs && result == self.column.data_type)
     }
 
     pub(crate) fn inputs_mut(&mut self) -> impl Iterator<Item = &mut ColumnId> {

@@ -58,6 +58,11 @@ pub enum LogicalPlan {
 
 /// A subplan that has a name, and any number of readers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct WithTable {
     /// Tells it from the plan's other tables.
@@ -70,6 +75,7 @@ pub struct WithTable {
 
 /// Whether a [`WithTable`] is computed once, or its plan is put in the place of each reader.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Materialize {
     /// All readers see the same rows. The plan is copied only where it cannot give others, and
     /// where that is estimated to be cheaper.
@@ -93,6 +99,11 @@ pub struct WithScan {
 
 /// Reads a table.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct Scan {
     /// The table.
@@ -105,6 +116,11 @@ pub struct Scan {
 
 /// Reads a table's metadata and no rows.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct MetaScan {
     /// The table.
@@ -115,6 +131,7 @@ pub struct MetaScan {
 
 /// A fact that a [`MetaScan`] reads. The numbers are positions of the table's columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Metadata {
     /// `count(*)`
@@ -129,6 +146,7 @@ pub enum Metadata {
 
 /// Which rows a join gives. The left side's columns come first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum JoinKind {
     /// Matching pairs. With no condition, this is a cross join.
@@ -158,6 +176,11 @@ pub enum JoinKind {
 
 /// One column of an ordering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct SortKey {
     /// The column.
@@ -170,6 +193,11 @@ pub struct SortKey {
 
 /// `LIMIT` and `OFFSET`, as column-free `BIGINT` expressions. NULL is the same as none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct Limit {
     /// How many rows to give at most.

@@ -2,6 +2,7 @@
 
 use arrow_schema::DataType;
 use hashbrown::{HashMap, HashSet};
+use itertools::Itertools;
 
 use super::codes::{coded_source, derives_codes};
 use super::{
@@ -9,18 +10,25 @@ use super::{
     WithScan,
 };
 use crate::expr::{Expr, Op};
+use crate::function::AggregateFunction;
 use crate::logical::{Aggregate, JoinKind, Phase, Scan};
 use crate::types::holds_strings;
-use crate::{Column, ColumnId, Error, ErrorKind, Result, TableDefinition, limits, types};
+use crate::{
+    Column, ColumnId, ColumnSet, Error, ErrorKind, Result, TableDefinition, limits, types,
+};
 
 impl PhysicalPlan {
     /// Checks that the tree can run: each node has the inputs and columns that it reads, types
-    /// fit, and encoded columns are read only in ways that work on codes.
+    /// fit, and encoded columns are read only in ways that work on codes. This takes nothing on
+    /// trust, so it also holds for a plan from bytes of any origin.
+    ///
+    /// A session then compares the plan's tables and a host's functions with those that it has.
     ///
     /// # Errors
     /// [`ErrorKind::InvalidPlan`], with the rule that is broken.
     pub fn check(&self) -> Result<()> {
-        check_tree(self, 1, &mut Shared::new())
+        check_tree(self, 1, &mut Shared::new())?;
+        check_ids(self, false).map(drop)
     }
 }
 
@@ -37,23 +45,39 @@ fn check_tree<'a>(plan: &'a PhysicalPlan, depth: usize, shared: &mut Shared<'a>)
         }
     }
     tables.iter().for_each(|table| _ = shared.remove(&table.id));
-    let others: Vec<&Expr> = match &plan.operator {
-        Operator::KeyProbe(KeyProbe { keys: lists, .. }) | Operator::Values(lists) => {
-            lists.iter().flatten().collect()
-        }
-        Operator::Sort(Sort { limit, .. }) | Operator::Limit(limit) => {
-            limit.expressions().collect()
-        }
-        _ => Vec::new(),
-    };
-    plan.operator.expressions().iter().chain(others).try_for_each(Expr::check)?;
+    check_node(plan, shared)
+}
+
+fn check_expressions(plan: &PhysicalPlan) -> Result<()> {
+    plan.operator.expressions().into_iter().try_for_each(Expr::check)?;
     let is_condition = |expr: &Expr| expr.data_type == DataType::Boolean;
     if !matches!(plan.operator, Operator::Project(_))
-        && !plan.operator.expressions().iter().all(is_condition)
+        && !plan.operator.row_expressions().iter().all(is_condition)
     {
         return Err(invalid("a predicate is not BOOLEAN"));
     }
-    check_node(plan, shared)
+    Ok(())
+}
+
+/// A runtime filter finds its column by id, below any join or `Unnest`. So no id there may stand for
+/// two columns, even if one of them is not passed on. Gives the ids that are in use, if `is_wanted`.
+fn check_ids(plan: &PhysicalPlan, is_wanted: bool) -> Result<ColumnSet> {
+    let must_differ = matches!(plan.operator, Operator::Join(_) | Operator::Unnest(_));
+    let mut ids = ColumnSet::new();
+    let mut add = |id: ColumnId, must_differ: bool| match ids.insert(id) || !must_differ {
+        true => Ok(()),
+        false => Err(invalid(format!("two columns have the id #{}", id.0))),
+    };
+    for input in &plan.inputs {
+        for id in check_ids(input, is_wanted || must_differ)? {
+            add(id, must_differ)?;
+        }
+    }
+    if is_wanted || must_differ {
+        plan.operator.defined_ids().into_iter().try_for_each(|id| add(id, must_differ))?;
+        ids.extend(plan.output.iter().map(|output| output.column.id));
+    }
+    Ok(ids)
 }
 
 fn invalid(message: impl AsRef<str>) -> Error {
@@ -77,8 +101,20 @@ fn check_node(plan: &PhysicalPlan, shared: &Shared) -> Result<()> {
     if plan.inputs.len() != inputs {
         return Err(invalid(format!("a node has {} inputs, not {inputs}", plan.inputs.len())));
     }
-    let offered = offered_columns(plan, shared)?;
-    let offered = Scope::new(&offered);
+    if plan.estimated_rows.is_nan() || plan.estimated_rows < 0.0 {
+        return Err(invalid(format!("a node is estimated to give {} rows", plan.estimated_rows)));
+    }
+    check_expressions(plan)?;
+    let all = offered_columns(plan, shared)?;
+    let offered = Scope::new(&all);
+    for output in &all {
+        types::check(&output.column.data_type)?;
+        require(
+            std::ptr::eq(offered.get(output.column.id)?, output),
+            &output.column,
+            "shares its id with another",
+        )?;
+    }
     let mut seen = HashSet::new();
     for Output { column, dictionary } in &plan.output {
         let source = offered.get(column.id)?;
@@ -103,7 +139,7 @@ fn offered_columns(plan: &PhysicalPlan, shared: &Shared) -> Result<Vec<Output>> 
     let scope = Scope::new(plan.input_columns());
     plan.operator.operands().into_iter().try_for_each(|id| scope.get(id).map(drop))?;
     if !plan.inputs.is_empty() {
-        plan.operator.expressions().iter().try_for_each(|expr| scope.check(expr))?;
+        plan.operator.row_expressions().iter().try_for_each(|expr| scope.check(expr))?;
     }
     let mut passed: Vec<_> = plan.input_columns().cloned().collect();
     match &plan.operator {
@@ -116,10 +152,14 @@ fn offered_columns(plan: &PhysicalPlan, shared: &Shared) -> Result<Vec<Output>> 
             if keys.is_empty() || keys.len() != key.len() || !keys.iter().zip(key).all(fits) {
                 return Err(invalid("a KeyProbe needs a list of each primary-key column's type"));
             }
+            let combinations = keys.iter().map(Vec::len).fold(1, usize::saturating_mul);
+            limits::KEY_COMBINATIONS
+                .check(combinations.saturating_sub(keys.iter().map(Vec::len).sum()))?;
             keys.iter().flatten().try_for_each(|key| scope.check(key))?;
             return check_scan(scan, &[]);
         }
         Operator::MetaScan(scan) => {
+            check_table(&scan.table)?;
             for (column, fact) in &scan.columns {
                 let is_given = fact.data_type(&scan.table).is_ok_and(|it| it == column.data_type);
                 require(is_given, column, "is not in its table's metadata")?;
@@ -135,7 +175,7 @@ fn offered_columns(plan: &PhysicalPlan, shared: &Shared) -> Result<Vec<Output>> 
         }
         Operator::Project(expressions) => return check_project(expressions, &plan.output, &scope),
         Operator::Aggregate(Aggregation { keys, aggregates }) => {
-            let keys = keys.iter().map(|key| scope.get(*key).cloned());
+            let keys = keys.iter().unique().map(|key| scope.key(*key).cloned());
             return keys
                 .chain(aggregates.iter().map(|a| check_aggregate(a, &scope, &plan.output)))
                 .collect();
@@ -154,6 +194,7 @@ fn offered_columns(plan: &PhysicalPlan, shared: &Shared) -> Result<Vec<Output>> 
             passed.extend(element.map(|output| Output { dictionary, ..output.clone() }));
         }
         Operator::Sort(Sort { limit, .. }) | Operator::Limit(limit) => {
+            plan.operator.operands().into_iter().try_for_each(|id| scope.key(id).map(drop))?;
             if limit.expressions().any(|expr| expr.data_type != DataType::Int64) {
                 return Err(invalid("a limit is not BIGINT"));
             }
@@ -199,7 +240,20 @@ fn type_at(table: &TableDefinition, position: usize) -> Option<&DataType> {
     table.schema.fields().get(position).map(|field| field.data_type())
 }
 
+fn check_table(table: &TableDefinition) -> Result<()> {
+    let TableDefinition { name, schema, primary_key, no_global_dictionary } = table;
+    schema.fields().iter().try_for_each(|field| types::check(field.data_type()))?;
+    let is_column = |position: &usize| *position < schema.fields().len();
+    if primary_key.iter().chain(no_global_dictionary).all(is_column)
+        && primary_key.iter().all_unique()
+    {
+        return Ok(());
+    }
+    Err(invalid(format!("table {name} lists a column that it lacks, or one twice in its key")))
+}
+
 fn check_scan(scan: &Scan, output: &[Output]) -> Result<Vec<Output>> {
+    check_table(&scan.table)?;
     let encoded = output.iter().filter(|output| output.dictionary.is_some());
     let encoded: HashSet<_> = encoded.map(|output| output.column.id).collect();
     let mut offered = Vec::new();
@@ -229,9 +283,10 @@ fn check_aggregate(aggregate: &Aggregate, scope: &Scope, output: &[Output]) -> R
     let Aggregate { column, function, arguments, filter, distinct, phase } = aggregate;
     let types = arguments.iter().map(|id| Ok(scope.get(*id)?.column.data_type.clone()));
     let types = types.collect::<Result<Vec<_>>>()?;
-    let is_typed = phase
-        .signature(function, &types)
-        .is_ok_and(|(wanted, result)| wanted == types && result == column.data_type);
+    phase.merged_types().into_iter().flatten().try_for_each(types::check)?;
+    // One that is unresolved is checked once it has been looked up.
+    let is_typed =
+        matches!(function, AggregateFunction::Unresolved(_)) || aggregate.is_well_typed(&types);
     require(is_typed, column, "has a type that its aggregate does not give")?;
     let can_be_distinct =
         *phase == Phase::Whole && !types.is_empty() && types.iter().all(types::is_comparable);
@@ -255,7 +310,7 @@ fn check_join(join: &Join, left: &PhysicalPlan, right: &PhysicalPlan) -> Result<
         require(left_scope.get(column.id).is_err(), column, "is on both sides of a join")?;
     }
     for key in &join.keys {
-        let (a, b) = (left_scope.get(key.left)?, right_scope.get(key.right)?);
+        let (a, b) = (left_scope.key(key.left)?, right_scope.key(key.right)?);
         require(a.column.data_type == b.column.data_type, &a.column, "is joined to another type")?;
     }
     if let JoinKind::Exists(mark) | JoinKind::In(mark) = &join.kind {
@@ -296,6 +351,13 @@ impl<'a> Scope<'a> {
         self.columns.get(&id).copied().ok_or_else(missing)
     }
 
+    /// A column that is grouped, joined or sorted by.
+    fn key(&self, id: ColumnId) -> Result<&'a Output> {
+        let key @ Output { column, .. } = self.get(id)?;
+        require(types::is_comparable(&column.data_type), column, "is a key, but cannot be compared")
+            .map(|()| key)
+    }
+
     /// Checks an expression whose own result may be codes.
     fn check(&self, expr: &Expr) -> Result<()> {
         match (&expr.op, &expr.args[..]) {
@@ -332,6 +394,9 @@ impl<'a> Scope<'a> {
         let encoded = self.in_scan || dictionary.is_some();
         let is_string = column.data_type == DataType::Utf8View;
         require(encoded && is_string, column, "is mapped, but is not an encoded string")?;
+        let is_mistyped =
+            &mut |it: &Expr| it.as_column().is_some() && it.data_type != column.data_type;
+        require(!mapped.any(is_mistyped), column, "is read as another type")?;
         require(
             mapped.is_deterministic(),
             column,

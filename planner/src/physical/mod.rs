@@ -1,8 +1,14 @@
 //! The physical tree: how a query runs, and which of its columns are codes.
+//!
+//! A host can walk a tree through its public fields, and make any node. With the feature `serde`, a
+//! [`PhysicalPlan`] and a [`SplitPlan`] can be serialized, and run by the same version of sigla elsewhere.
 
 mod check;
 pub(crate) mod codes;
 mod explain;
+pub(crate) mod resolve;
+#[cfg(feature = "serde")]
+mod serial;
 mod split;
 
 pub use self::split::SplitPlan;
@@ -21,12 +27,17 @@ pub struct PhysicalPlan {
     /// The columns that it gives: any of those that the operator makes or passes on, in any
     /// order, each once. Only a `Project`'s follow its expressions one for one.
     pub output: Vec<Output>,
-    /// About how many rows it gives.
+    /// About how many rows it gives: a number that is not negative.
     pub estimated_rows: f64,
 }
 
 /// A column that a physical node gives.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct Output {
     /// Its id, name and SQL type.
@@ -41,10 +52,12 @@ pub struct Output {
 /// The optimizer finds a dictionary's size by it, and `EXPLAIN` shows it. No answer depends on it,
 /// since each batch carries its dictionaries and codes are translated wherever two meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct DictionaryId(pub ColumnId);
 
 /// What a physical node does.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Operator {
     /// Reads a table. A column that is not marked as encoded comes out as plain strings.
@@ -83,6 +96,11 @@ pub enum Operator {
 
 /// A reader of a shared table.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct WithScan {
     /// The table.
@@ -93,6 +111,11 @@ pub struct WithScan {
 
 /// A lookup of every combination of some values of a primary key's columns.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct KeyProbe {
     /// What is read. Its predicates apply to the rows found.
@@ -103,6 +126,11 @@ pub struct KeyProbe {
 
 /// Groups, and what is computed for each.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct Aggregation {
     /// The columns to group by. With none, all rows are one group.
@@ -113,6 +141,11 @@ pub struct Aggregation {
 
 /// An array that is spread over rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct Unnest {
     /// The input's column of arrays.
@@ -123,6 +156,11 @@ pub struct Unnest {
 
 /// An ordering, and the stretch of it that is wanted.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct Sort {
     /// The columns to order by.
@@ -133,6 +171,11 @@ pub struct Sort {
 
 /// A join whose left side probes and whose right side is built.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct Join {
     /// Which rows it gives.
@@ -145,6 +188,11 @@ pub struct Join {
 
 /// An equality of two columns of one type.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct JoinKey {
     /// The probe side's column.
@@ -258,8 +306,34 @@ impl PhysicalPlan {
 }
 
 impl Operator {
+    /// All the expressions that it has.
+    pub fn expressions(&self) -> Vec<&Expr> {
+        match self {
+            Self::KeyProbe(KeyProbe { scan, keys }) => {
+                keys.iter().flatten().chain(&scan.predicates).collect()
+            }
+            Self::Values(rows) => rows.iter().flatten().collect(),
+            Self::Sort(Sort { limit, .. }) | Self::Limit(limit) => limit.expressions().collect(),
+            other => other.row_expressions().iter().collect(),
+        }
+    }
+
+    /// The same, to be changed.
+    pub fn expressions_mut(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Self::KeyProbe(KeyProbe { scan, keys }) => {
+                keys.iter_mut().flatten().chain(&mut scan.predicates).collect()
+            }
+            Self::Values(rows) => rows.iter_mut().flatten().collect(),
+            Self::Sort(Sort { limit, .. }) | Self::Limit(limit) => {
+                limit.count.iter_mut().chain(&mut limit.offset).collect()
+            }
+            other => other.row_expressions_mut().iter_mut().collect(),
+        }
+    }
+
     /// The expressions that are evaluated for each row.
-    pub(crate) fn expressions(&self) -> &[Expr] {
+    pub(crate) fn row_expressions(&self) -> &[Expr] {
         match self {
             Self::Scan(scan) | Self::KeyProbe(KeyProbe { scan, .. }) => &scan.predicates,
             Self::Filter(all) | Self::Project(all) | Self::Join(Join { residual: all, .. }) => all,
@@ -268,11 +342,28 @@ impl Operator {
     }
 
     /// The same expressions, to be changed.
-    pub(crate) fn expressions_mut(&mut self) -> &mut [Expr] {
+    pub(crate) fn row_expressions_mut(&mut self) -> &mut [Expr] {
         match self {
             Self::Scan(scan) | Self::KeyProbe(KeyProbe { scan, .. }) => &mut scan.predicates,
             Self::Filter(all) | Self::Project(all) | Self::Join(Join { residual: all, .. }) => all,
             _ => &mut [],
+        }
+    }
+
+    /// The ids that it gives to new columns, which need not all be in its node's output.
+    pub(crate) fn defined_ids(&self) -> Vec<ColumnId> {
+        match self {
+            Self::Scan(scan) | Self::KeyProbe(KeyProbe { scan, .. }) => {
+                scan.columns.iter().map(|it| it.0.id).collect()
+            }
+            Self::MetaScan(scan) => scan.columns.iter().map(|it| it.0.id).collect(),
+            Self::WithScan(scan) => scan.columns.iter().map(|it| it.0).collect(),
+            Self::Aggregate(it) => it.aggregates.iter().map(|it| it.column.id).collect(),
+            Self::Join(Join { kind: JoinKind::Exists(mark) | JoinKind::In(mark), .. }) => {
+                vec![mark.id]
+            }
+            Self::Unnest(unnest) => vec![unnest.element],
+            _ => Vec::new(),
         }
     }
 

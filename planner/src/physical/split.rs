@@ -14,6 +14,11 @@ use crate::{Column, ColumnId, Error, Result, TableDefinition};
 /// States are rows of the group's keys, then any columns that `DISTINCT` aggregates read, and then
 /// a struct for each other aggregate. Strings among the keys stay encoded.
 #[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
 #[non_exhaustive]
 pub struct SplitPlan {
     /// From any share of the rows to states.
@@ -31,7 +36,8 @@ impl PhysicalPlan {
     /// read states from a table with the name `states`.
     ///
     /// # Errors
-    /// If there is no such aggregate, or the plan does not pass its [check](Self::check).
+    /// If there is no such aggregate, or the plan does not pass its [check](Self::check). A deserialized
+    /// plan does not know the states of a host's aggregate, so split such a plan before it is sent.
     pub fn split_aggregate(&self, states: &str) -> Result<SplitPlan> {
         self.check()?;
         let chain = std::iter::successors(Some(self), |node| node.inputs.iter().exactly_one().ok());
@@ -45,7 +51,11 @@ impl PhysicalPlan {
         let none = || Error::bind("the plan has no aggregate to split above its joins and unions");
         let (depth, node, aggregation) = aggregates.last().ok_or_else(none)?;
 
-        let (input, mut ids) = (&node.inputs[0], (self.greatest_id()..).skip(1).map(ColumnId));
+        let (input, mut ids) =
+            (&node.inputs[0], (self.greatest_id()..=u32::MAX).skip(1).map(ColumnId));
+        if ids.size_hint().0 < 2 * aggregation.aggregates.len() {
+            return Err(Error::bind("the plan's column ids leave none above them for its states"));
+        }
         let distinct = aggregation.aggregates.iter().filter(|aggregate| aggregate.distinct);
         let keys = aggregation.keys.iter().copied().chain(distinct.flat_map(Aggregate::inputs));
         let keys = keys.unique().collect_vec();
@@ -106,13 +116,9 @@ impl PhysicalPlan {
     }
 
     fn greatest_id(&self) -> u32 {
-        let scanned = match &self.operator {
-            Operator::Scan(scan) => &scan.columns[..],
-            _ => &[],
-        };
-        let columns = scanned.iter().map(|it| &it.0).chain(self.output.iter().map(|it| &it.column));
+        let ids = self.output.iter().map(|it| it.column.id).chain(self.operator.defined_ids());
         let below = self.inputs.iter().map(Self::greatest_id);
-        columns.map(|column| column.id.0).chain(below).max().unwrap_or(0)
+        ids.map(|id| id.0).chain(below).max().unwrap_or(0)
     }
 }
 

@@ -1,10 +1,13 @@
 //! The plan check refuses a sound plan after one wrong change.
 
-use arrow_schema::DataType;
-use sigla_planner::expr::{Expr, Op};
-use sigla_planner::logical::JoinKind;
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Schema};
+use itertools::Itertools;
+use sigla_planner::expr::{Expr, LiteralSet, Op};
+use sigla_planner::logical::{JoinKind, Phase};
 use sigla_planner::physical::{Operator, PhysicalPlan};
-use sigla_planner::{ColumnId, ErrorKind};
+use sigla_planner::{ColumnId, ErrorKind, Scalar, TableDefinition, types};
 
 use crate::catalog::Mock;
 
@@ -130,4 +133,163 @@ fn a_mark_join_and_a_limit_keep_their_forms() {
         let Operator::Limit(limit) = &mut node.operator else { return None };
         limit.count.replace(Expr::literal("3")).map(drop)
     });
+}
+
+#[test]
+fn an_estimate_is_a_count() {
+    for rows in [f64::NAN, -1.0] {
+        assert_refused("SELECT id FROM sales", "is estimated to give", |node| {
+            node.estimated_rows = rows;
+            Some(())
+        });
+    }
+}
+
+#[test]
+fn a_table_has_its_keys_and_normal_types() {
+    let changes: [(_, fn(&mut TableDefinition)); _] = [
+        ("a column that it lacks", |table| table.primary_key = vec![3]),
+        ("one twice in its key", |table| table.primary_key = vec![0, 0]),
+        ("a column that it lacks", |table| table.no_global_dictionary = vec![usize::MAX]),
+        ("Utf8 is not the layout", |table| {
+            let extra = Arc::new(Field::new("extra", DataType::Utf8, true));
+            table.schema = Arc::new(Schema::new([&table.schema.fields[..], &[extra]].concat()));
+        }),
+    ];
+    for (message, change) in changes {
+        for query in ["SELECT age FROM users", "SELECT count(*) FROM users [_META_]"] {
+            assert_refused(query, message, |node| {
+                change(Arc::make_mut(match &mut node.operator {
+                    Operator::Scan(scan) => &mut scan.table,
+                    Operator::MetaScan(scan) => &mut scan.table,
+                    _ => return None,
+                }));
+                Some(())
+            });
+        }
+    }
+}
+
+#[test]
+fn an_expression_has_the_types_that_its_kernel_assumes() {
+    let changes: [(_, _, fn(&mut Expr)); _] = [
+        ("worth + worth", "Add", |sum| sum.data_type = DataType::Decimal128(9, 3)),
+        ("worth * worth", "Multiply", |product| product.data_type = DataType::Decimal128(9, 2)),
+        ("worth::DOUBLE", "not the layout", |cast| cast.data_type = DataType::Decimal128(39, 0)),
+        ("year IS NULL", "InSet", |test| {
+            test.op = Op::InSet(Arc::new(LiteralSet::new([&"a".into()]).unwrap()))
+        }),
+        ("-year", "Parameter", |it| {
+            *it = Expr::parameter(usize::MAX).cast(&DataType::Int32).unwrap()
+        }),
+    ];
+    for (text, message, change) in changes {
+        assert_refused(&format!("SELECT {text} FROM coins"), message, |node| {
+            let Operator::Project(all) = &mut node.operator else { return None };
+            change(&mut all[0]);
+            node.output[0].column.data_type = all[0].data_type.clone();
+            Some(())
+        });
+    }
+    assert_refused(
+        "SELECT mode IS NULL OR mode = 'a' FROM sales",
+        "is read as another type",
+        |node| {
+            let Operator::Project(all) = &mut node.operator else { return None };
+            all[0].args[0].args[0].args[0].data_type = DataType::Int64;
+            Some(())
+        },
+    );
+}
+
+#[test]
+fn a_key_can_be_compared() {
+    fn retype(node: &mut PhysicalPlan) {
+        node.output.iter_mut().for_each(|it| it.column.data_type = types::BLOB);
+        node.operator.expressions_mut().into_iter().for_each(|it| match it.as_literal() {
+            Some(_) => *it = Expr::literal(Scalar::null(types::BLOB)),
+            None => it.data_type = types::BLOB,
+        });
+        node.inputs.iter_mut().for_each(retype);
+    }
+    for rest in ["GROUP BY x", "ORDER BY x", "JOIN (VALUES (1), (2)) w(y) ON x = y"] {
+        assert_refused(
+            &format!("SELECT x FROM (VALUES (1), (2)) v(x) {rest}"),
+            "cannot be compared",
+            |root| {
+                retype(root);
+                Some(())
+            },
+        );
+    }
+}
+
+#[test]
+fn an_id_stands_for_one_column() {
+    assert_refused("SELECT sum(qty), max(id) FROM sales", "shares its id", |node| {
+        let Operator::Aggregate(it) = &mut node.operator else { return None };
+        it.aggregates[1].column.id = it.aggregates[0].column.id;
+        Some(())
+    });
+    // The join's keys would filter this column of the other side, though nothing reads it.
+    assert_refused(
+        "SELECT qty FROM sales JOIN stores ON store = s_id",
+        "two columns have the id",
+        |node| {
+            let [probe, build] = &mut node.inputs[..] else { return None };
+            let Operator::Scan(scan) = &mut build.operator else { return None };
+            scan.columns.push((probe.output[0].column.clone(), 0));
+            Some(())
+        },
+    );
+}
+
+#[test]
+fn a_shared_table_is_defined_once_and_before_its_readers() {
+    let query = "WITH a AS MATERIALIZED (SELECT id FROM sales), b AS MATERIALIZED (SELECT * FROM a) SELECT * FROM b";
+    let changes: [(_, fn(&mut PhysicalPlan)); _] = [
+        ("no With above defines", |with| with.inputs.swap(0, 1)),
+        ("no With above defines", |with| *with = with.inputs.remove(2)),
+        ("have one id", |with| {
+            let Operator::With(tables) = &mut with.operator else { return };
+            tables[1].id = tables[0].id;
+        }),
+    ];
+    for (message, change) in changes {
+        assert_refused(query, message, |node| {
+            matches!(node.operator, Operator::With(_)).then(|| change(node))
+        });
+    }
+}
+
+#[test]
+fn a_probe_does_not_multiply_its_keys_without_end() {
+    let mut plan = Mock::shop().plan("SELECT level FROM grants WHERE uid = 1 AND role = 'a'");
+    let Operator::KeyProbe(probe) = &mut plan.operator else { panic!("{plan:?}") };
+    probe.keys.iter_mut().for_each(|list| *list = vec![list[0].clone(); 1100]);
+    assert_eq!(plan.check().unwrap_err().kind(), ErrorKind::Limit);
+}
+
+#[test]
+fn a_phase_reads_and_gives_what_its_function_does() {
+    let split = Mock::shop().plan("SELECT sum(qty) FROM sales").split_aggregate("states").unwrap();
+    let (integer, float) = (|| vec![DataType::Int32], || vec![DataType::Float64]);
+    let phases = [Phase::Partial, Phase::Merge(integer()), Phase::Final(integer()), Phase::Whole];
+    let others = [
+        Phase::Merge(float()),
+        Phase::Final(float()),
+        Phase::Final(Vec::new()),
+        Phase::Final(vec![DataType::Boolean]),
+    ];
+    let parts = [split.partial, split.merge, split.finish];
+    for ((own, part), phase) in
+        phases.iter().zip(&parts).cartesian_product(phases.iter().chain(&others))
+    {
+        for distinct in [false, true] {
+            let mut plan = part.clone();
+            let Operator::Aggregate(it) = &mut plan.operator else { panic!("{plan:?}") };
+            (it.aggregates[0].phase, it.aggregates[0].distinct) = (phase.clone(), distinct);
+            assert_eq!(plan.check().is_ok(), phase == own && !distinct, "{phase:?} for {own:?}");
+        }
+    }
 }

@@ -7,3 +7,4 @@ mod golden;
 mod interpreter;
 mod large;
 mod meaning;
+mod split;

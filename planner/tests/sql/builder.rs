@@ -4,8 +4,8 @@ use arrow_schema::DataType;
 use sigla_planner::builder::{AggregateCall, PlanBuilder, Relation};
 use sigla_planner::expr::{Arithmetic, Comparison, Expr};
 use sigla_planner::function::AggregateFunction;
-use sigla_planner::logical::{JoinKind, Limit, Metadata, SortKey};
-use sigla_planner::{Catalog, Result};
+use sigla_planner::logical::{JoinKind, Limit, Metadata, Phase, SortKey};
+use sigla_planner::{Catalog, Options, Result, types};
 
 use crate::support::{Tables, outline};
 
@@ -80,5 +80,61 @@ fn misuse_is_an_error() -> Result<()> {
     );
     let table = Tables::sample().table("t").unwrap();
     assert!(message(builder.meta_scan(table, [("m", Metadata::Min(4))])).contains("position 4"));
+    Ok(())
+}
+
+#[test]
+fn an_aggregate_in_three_phases() -> Result<()> {
+    let (builder, avg) = (PlanBuilder::new(), || AggregateFunction::Avg);
+    let mut rows = builder.values(
+        [("k", DataType::Utf8View), ("x", DataType::Float32)],
+        vec![vec![Expr::literal("a"), Expr::literal(1)]],
+    )?;
+    // A state names the types that the arguments were cast to.
+    let cast = || vec![DataType::Float64];
+    let state = "STRUCT(avg.count BIGINT, avg.sum DOUBLE)";
+    for (phase, gives) in
+        [(Phase::Partial, state), (Phase::Merge(cast()), state), (Phase::Final(cast()), "DOUBLE")]
+    {
+        let (k, x) = (rows.column("k")?, rows.column("x")?);
+        rows =
+            rows.aggregate([("k", k)], [("x", AggregateCall::in_phase(phase, avg(), vec![x])?)])?;
+        assert_eq!(types::name(&rows.columns()[1].data_type), gives);
+    }
+    let lines =
+        sigla_planner::plan(rows.build(), &Tables::sample(), &Options::default())?.describe();
+    let phases = lines
+        .iter()
+        .filter_map(|line| line.trim_start().strip_prefix("Aggregate ")?.split(' ').next());
+    assert_eq!(phases.collect::<Vec<_>>(), ["final", "merge", "partial"]);
+    Ok(())
+}
+
+#[test]
+fn a_phase_takes_only_its_own_functions_states() -> Result<()> {
+    use AggregateFunction::{Avg, Sum};
+    let (builder, integer) = (PlanBuilder::new(), || vec![DataType::Int32]);
+    let partial = AggregateCall::in_phase(Phase::Partial, Sum, vec![Expr::literal(1)])?;
+    let state = builder.one_row().aggregate([], [("state", partial.clone())])?.column("state")?;
+    let refusal = |phase, function, inputs| {
+        AggregateCall::in_phase(phase, function, inputs).unwrap_err().to_string()
+    };
+    assert!(
+        refusal(Phase::Final(integer()), Avg, vec![state.clone()]).starts_with("a state of avg is")
+    );
+    assert!(
+        refusal(Phase::Merge(vec![DataType::Float64]), Sum, vec![state.clone()])
+            .starts_with("a state of sum is")
+    );
+    assert!(refusal(Phase::Final(integer()), Sum, vec![Expr::literal(1)]).ends_with("not INTEGER"));
+    assert!(
+        refusal(Phase::Final(integer()), Sum, vec![state.clone(); 2])
+            .starts_with("a state of sum is")
+    );
+    assert_eq!(
+        refusal(Phase::Final(vec![DataType::Boolean]), Sum, vec![state]),
+        "sum does not take BOOLEAN"
+    );
+    assert!(partial.of_distinct().unwrap_err().to_string().contains("a whole aggregate"));
     Ok(())
 }

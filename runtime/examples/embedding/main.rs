@@ -10,6 +10,8 @@ mod plans;
 mod profile;
 mod push;
 mod results;
+#[cfg(feature = "serde")]
+mod serialized;
 mod shuffle;
 mod tasks;
 mod threads;
@@ -27,6 +29,8 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 fn main() -> Result {
     let parts = [
         ("Plans", plans::run as fn() -> Result),
+        #[cfg(feature = "serde")]
+        ("Plans as data", serialized::run),
         ("Inputs", inputs::run),
         ("Pushing", push::run),
         ("Results", results::run),

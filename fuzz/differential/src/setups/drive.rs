@@ -21,6 +21,8 @@ pub(super) enum Drive {
     Stepped,
     /// A plan that is cut at an aggregate. Its states are dealt out, merged, and brought together.
     Split,
+    /// A plan that has been through a self-describing format and a binary one.
+    Serialized,
     /// Each table that is scanned once is an input, and every batch has its own layouts.
     Inputs,
 }
@@ -41,6 +43,10 @@ impl Drive {
             }),
             Self::Stepped => stepped(session.stream(sql, Vec::new())?, random),
             Self::Split => split(session, session.plan(sql, &[])?, random),
+            Self::Serialized => stepped(
+                session.stream_physical(read_back(&session.plan(sql, &[])?), Vec::new())?,
+                random,
+            ),
             Self::Inputs => {
                 let (mut scanned, mut inputs) = (Vec::new(), Vec::new());
                 scanned_tables(&session.plan(sql, &[])?, &mut scanned);
@@ -59,6 +65,15 @@ impl Drive {
             }
         }
     }
+}
+
+fn read_back(plan: &PhysicalPlan) -> PhysicalPlan {
+    let json = serde_json::to_string(plan).expect("every plan can be serialized");
+    let read: PhysicalPlan = serde_json::from_str(&json).expect("its JSON is sound");
+    let bytes = postcard::to_allocvec(&read).expect("every plan can be serialized");
+    let read = postcard::from_bytes(&bytes).expect("its bytes are sound");
+    assert_eq!(&read, plan);
+    read
 }
 
 struct IsWoken(AtomicBool);

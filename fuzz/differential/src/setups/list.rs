@@ -60,6 +60,7 @@ pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
     for (name, drive) in [
         ("stepped by a host in random order", Drive::Stepped),
         ("split into partial and final", Drive::Split),
+        ("serialized and read back", Drive::Serialized),
         ("tables as inputs with dictionaries of their own", Drive::Inputs),
     ] {
         let mut driven = Setup { drive, ..setup(name, tiny(), &[])? };

@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Result};
 const INLINE_BYTES: usize = 12;
 
 /// A string this long becomes a buffer of the results as it is, so that it is never held twice.
-const UNCOPIED_BYTES: usize = 1 << 20;
+const UNCOPIED_BYTES: usize = 64 << 10;
 
 /// The longest string that Arrow holds.
 const ARROW_BYTES: usize = u32::MAX as usize - 1;

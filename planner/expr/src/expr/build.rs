@@ -27,7 +27,10 @@ impl Expr {
 
     /// A constant.
     pub fn literal(value: impl Into<Scalar>) -> Self {
-        let value = value.into();
+        let value = match value.into() {
+            null if Scalar::is_null(&null) => Scalar::null(types::normalize(null.data_type())),
+            value => value,
+        };
         Self { data_type: value.data_type().clone(), op: Op::Literal(value), args: Vec::new() }
     }
 

@@ -36,6 +36,7 @@ pub struct Expr {
 
 /// The operations of an [`Expr`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Op {
     /// A column of the node's input.
@@ -77,6 +78,7 @@ pub enum Op {
 
 /// The comparison operators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Comparison {
     /// `=`
     Equal,
@@ -98,6 +100,7 @@ pub enum Comparison {
 
 /// The arithmetic operators that can be exact. Division and remainder are functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Arithmetic {
     /// `+`

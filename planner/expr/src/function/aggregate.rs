@@ -4,10 +4,11 @@ use std::fmt::Debug;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields};
+use arrow_schema::{DataType, Fields};
 use itertools::Itertools;
 
 use super::Signature;
+use super::unresolved::only_a_name;
 use crate::types::{self, exact};
 use crate::{Error, Result};
 
@@ -33,6 +34,9 @@ pub enum AggregateFunction {
     AnyValue,
     /// Any other.
     Other(Arc<dyn AggregateSignature>),
+    /// Any other of which only the name is known, as in a deserialized plan. A session looks it up in
+    /// its own database before it runs a physical plan.
+    Unresolved(Arc<str>),
 }
 
 /// All that the planner knows of an aggregate function.
@@ -77,6 +81,7 @@ impl AggregateFunction {
             Self::Max => "max",
             Self::AnyValue => "any_value",
             Self::Other(function) => function.name(),
+            Self::Unresolved(name) => name,
         }
     }
 
@@ -85,6 +90,7 @@ impl AggregateFunction {
         use DataType::*;
         let argument = match (self, arguments) {
             (Self::Other(function), _) => return function.signature(arguments),
+            (Self::Unresolved(name), _) => return Err(only_a_name(name)),
             (Self::Count, []) => return Ok(Signature::new(Vec::new(), Int64)),
             (Self::Sum | Self::Avg, [Boolean]) => UInt8,
             (Self::Sum | Self::Avg, [Float32]) => Float64,
@@ -131,8 +137,7 @@ impl AggregateFunction {
             (Self::Min | Self::Max | Self::AnyValue, [value]) => vec![part("value", value.clone())],
             _ => vec![count],
         };
-        let field =
-            |(name, data_type)| Field::new(format!("{}.{name}", self.name()), data_type, true);
+        let field = |(name, data_type)| types::field(format!("{}.{name}", self.name()), data_type);
         parts.into_iter().map(field).collect()
     }
 }

@@ -1,7 +1,7 @@
 //! Scalar and aggregate functions.
 //!
 //! A built-in scalar function is one entry in the `FUNCTIONS` list of its family's file. One that
-//! SQL reaches only through an operator is a constant that no list has.
+//! SQL reaches only through an operator is in `OPERATORS` instead.
 
 mod aggregate;
 mod array;
@@ -18,6 +18,7 @@ mod scalar;
 mod substring;
 pub(crate) mod temporal;
 mod text;
+mod unresolved;
 
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
@@ -30,6 +31,7 @@ pub(crate) use builtin::Builtin;
 use builtin::Instance;
 pub use operand::Operand;
 pub use scalar::{Argument, ScalarFunction, Signature};
+use unresolved::Unresolved;
 
 use crate::call::Call;
 use crate::{Error, ErrorKind, Result, types};
@@ -46,6 +48,17 @@ const FAMILIES: &[&[Builtin]] = &[
     text::FUNCTIONS,
 ];
 
+const OPERATORS: &[Builtin] = &[
+    compose::CONCAT_OPERATOR,
+    like::ILIKE,
+    like::LIKE,
+    number::DIVIDE,
+    number::INTEGER_DIVIDE,
+    number::NEGATE,
+    temporal::MULTIPLY,
+    temporal::SUBTRACT,
+];
+
 /// A shared [`ScalarFunction`]. A built-in one equals itself, and any other only its clones.
 #[derive(Clone, Debug)]
 pub struct Function(Kind);
@@ -54,6 +67,7 @@ pub struct Function(Kind);
 enum Kind {
     Builtin(Instance),
     Other(Arc<dyn ScalarFunction>),
+    Unresolved(Unresolved),
 }
 
 impl Function {
@@ -70,6 +84,22 @@ impl Function {
     pub fn builtin(name: &str) -> Option<Self> {
         let is_it = |candidate: &&str| candidate.eq_ignore_ascii_case(name);
         builtins().find(|builtin| builtin.names.iter().any(is_it)).map(Self::of)
+    }
+
+    /// The built-in function with this name that SQL has only as an operator, such as `like`.
+    pub fn operator(name: &str) -> Option<Self> {
+        OPERATORS.iter().find(|builtin| builtin.names.contains(&name)).map(Self::of)
+    }
+
+    /// A host's function of which only this is known, as in a deserialized plan. A session looks it up
+    /// in its own database before it runs a physical plan.
+    pub fn unresolved(name: &str, is_deterministic: bool) -> Self {
+        Self(Kind::Unresolved(Unresolved { name: name.into(), is_deterministic }))
+    }
+
+    /// Whether it has a body, and is not just [a name](Self::unresolved).
+    pub fn is_resolved(&self) -> bool {
+        !matches!(self.0, Kind::Unresolved(_))
     }
 
     /// The names and aliases of all built-in functions.
@@ -96,7 +126,7 @@ impl Function {
     fn as_builtin(&self) -> Option<&'static Builtin> {
         match &self.0 {
             Kind::Builtin(instance) => Some(instance.builtin),
-            Kind::Other(_) => None,
+            Kind::Other(_) | Kind::Unresolved(_) => None,
         }
     }
 
@@ -145,6 +175,7 @@ impl Deref for Function {
         match &self.0 {
             Kind::Builtin(instance) => instance,
             Kind::Other(function) => &**function,
+            Kind::Unresolved(function) => function,
         }
     }
 }
@@ -153,7 +184,9 @@ impl PartialEq for Function {
     fn eq(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
             (Kind::Other(a), Kind::Other(b)) => Arc::ptr_eq(a, b),
-            _ => self.as_builtin().map(|it| it.names) == other.as_builtin().map(|it| it.names),
+            (Kind::Builtin(a), Kind::Builtin(b)) => a.builtin.names == b.builtin.names,
+            (Kind::Unresolved(a), Kind::Unresolved(b)) => a == b,
+            _ => false,
         }
     }
 }

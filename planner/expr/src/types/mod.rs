@@ -4,6 +4,7 @@
 
 pub(crate) mod calendar;
 mod cast;
+mod check;
 pub(crate) mod exact;
 mod float;
 pub(crate) mod format;
@@ -18,6 +19,9 @@ use itertools::Itertools;
 
 pub use cast::cast;
 pub(crate) use cast::{can_cast, cast_argument, cast_can_fail};
+pub use check::check;
+#[cfg(feature = "serde")]
+pub(crate) use check::children;
 pub use interval::{interval_lengths, intervals_of_lengths};
 pub use part::DatePart;
 pub use size::bytes_of;

@@ -4,4 +4,6 @@ mod api;
 mod budgets;
 mod failures;
 mod numeric_casts;
+#[cfg(feature = "serde")]
+mod serial;
 mod support;

@@ -196,7 +196,7 @@ impl<'a> Candidates<'a> {
             }
             _ => {}
         }
-        for expr in plan.operator.expressions_mut() {
+        for expr in plan.operator.row_expressions_mut() {
             for_each_coded_array(expr, &mut |array| _ = self.wanted.insert(array));
             for_each_one_column_subtree(expr, &mut |subtree, column| {
                 let dictionary = self.dictionaries.get(&column);

@@ -171,7 +171,7 @@ impl Encoder<'_> {
             Operator::Unnest(Unnest { array, element }) => _ = sources.insert(*element, *array),
             _ => {}
         }
-        for expr in plan.operator.expressions_mut() {
+        for expr in plan.operator.row_expressions_mut() {
             self.map_strings(expr, &encoded, rows);
         }
         for Output { column, dictionary } in &mut plan.output {
@@ -256,7 +256,7 @@ impl Encoder<'_> {
             decoded.extend(plan.operator.operands().into_iter().filter(|id| arrays.contains(id)));
         }
         let (mut elements, has_one_input) = (Vec::<(Output, Expr)>::new(), plan.inputs.len() == 1);
-        for expr in plan.operator.expressions_mut() {
+        for expr in plan.operator.row_expressions_mut() {
             for_each_use_as_strings(expr, &mut |used, array| {
                 if !arrays.contains(&array) {
                     return;

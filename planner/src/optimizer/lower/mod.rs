@@ -30,7 +30,8 @@ fn lower_tree(plan: LogicalPlan, context: &Context) -> (PhysicalPlan, Estimate) 
     });
     let build_left = matches!(&estimates[..], [a, b] if a.build_cost() < b.build_cost());
     let estimate = Estimate::of_node(&node, estimates, context);
-    let mut plan = lower_node(node, inputs, estimate.rows, context);
+    // Odd statistics may give NaN, which must not fail the plan check.
+    let mut plan = lower_node(node, inputs, estimate.rows.max(0.0), context);
     if build_left {
         join::swap_sides(&mut plan);
     }
@@ -139,7 +140,7 @@ pub(super) fn trim(plan: &mut PhysicalPlan) {
     }
     let mut needed: ColumnSet = plan.output.iter().map(|output| output.column.id).collect();
     needed.extend(plan.operator.operands());
-    for expr in plan.operator.expressions() {
+    for expr in plan.operator.row_expressions() {
         expr.for_each_column(&mut |id| _ = needed.insert(id));
     }
     let is_needed = |output: &Output| needed.contains(&output.column.id);

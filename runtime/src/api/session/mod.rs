@@ -90,10 +90,10 @@ impl Session {
     }
 
     /// [`stream_plan`](Self::stream_plan) for a physical plan, which is
-    /// [checked](PhysicalPlan::check) and then runs as it is.
+    /// [checked](PhysicalPlan::check) and then runs as it is. A host's function that it has only
+    /// the name of, as a deserialized plan does, must be registered in this database.
     pub fn stream_physical(&self, plan: PhysicalPlan, inputs: Vec<Input>) -> Result<ResultStream> {
-        plan.check()?;
-        self.start(inputs, |_| Ok(plan))
+        self.start(inputs, |scope| Ok(sigla_planner::resolve(plan, scope)?))
     }
 
     /// The physical plan of a query from the plan builder. The inputs only lend their names, columns

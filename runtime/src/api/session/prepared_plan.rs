@@ -25,7 +25,7 @@ pub struct PreparedPlan {
 
 impl PreparedPlan {
     pub(super) fn new(database: Database, settings: Settings, plan: PhysicalPlan) -> Result<Self> {
-        plan.check()?;
+        let plan = sigla_planner::resolve(plan, &*database.scope(&[])?)?;
         Ok(Self { database, graph: Graph::new(plan, settings.controls.profiling), settings })
     }
 

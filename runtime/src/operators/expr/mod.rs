@@ -311,6 +311,10 @@ fn apply(
     if let Some(vector) = arrays::apply(scratch, expr, args, rows, allowance)? {
         return Ok(Evaluated::Vector(vector));
     }
+    if expr.data_type.is_string() {
+        // A view is twice a word, and strings start with a block of Arrow's least size.
+        allowance.reserve_fixed(rows * size_of::<i64>() + (8 << 10))?;
+    }
     let operands: Vec<_> = args.iter().map(|arg| arg.to_operand(scratch)).try_collect()?;
     Evaluated::from_operand(allowance.raising().apply(expr, &operands, rows)?, allowance)
 }
