@@ -123,6 +123,15 @@ fn a_value_that_no_row_reaches_need_not_fit_and_does_not_fail() {
     assert_eq!(answer(&format!("{sql} WHERE k < 1010")).unwrap(), "9");
 }
 
+#[test]
+fn mapped_results_that_are_too_large_to_encode_still_group_and_sort() {
+    let sql = "SELECT right(r, 4), n FROM \
+        (SELECT repeat(c, 14000) r, count(*) n FROM t WHERE k < 1002 GROUP BY r) ORDER BY r DESC";
+    let rows = &database().session().execute(sql).unwrap().batches[0];
+    let cell = |(row, column)| array_value_to_string(rows.column(column), row).unwrap();
+    assert_eq!((0..rows.num_rows()).cartesian_product(0..2).map(cell).join(" "), "0001 4 0000 4");
+}
+
 /// A reader may copy each batch, so none stands for much more than it holds.
 #[test]
 fn large_results_stream_in_small_batches() {

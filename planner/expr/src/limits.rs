@@ -1,7 +1,7 @@
 //! The limits on a statement. Input past one of them gets an [`ErrorKind::Limit`] error.
 //!
-//! The two depths keep every recursive pass over a plan within a 2 MB stack. Lists do not count
-//! as depth, and neither do chains of `AND`, `OR` or `UNION`.
+//! The two depths keep every recursive pass over a plan within a 2 MB stack, in an optimized
+//! build. Lists do not count as depth, and neither do chains of `AND`, `OR` or `UNION`.
 
 use crate::{Error, ErrorKind, Result};
 
@@ -10,6 +10,8 @@ use crate::{Error, ErrorKind, Result};
 pub struct Maximum {
     value: usize,
     unit: &'static str,
+    /// How many times as much a plan may have.
+    growth: usize,
 }
 
 /// The length of one statement's text.
@@ -22,7 +24,7 @@ pub const TOKENS: Maximum = Maximum::new(5_000_000, "words, values, signs and sp
 pub const SYMBOLS: Maximum = Maximum::new(2_000_000, "keywords, operators and brackets");
 
 /// How deep expressions and queries nest. Each `+` of a chain is one level.
-pub const NESTING: Maximum = Maximum::new(256, "levels of nesting");
+pub const NESTING: Maximum = Maximum::new(256, "levels of nesting").growing(2);
 
 /// How deep lists, maps and structs nest in a type of a serialized plan.
 pub const TYPE_NESTING: Maximum = Maximum::new(64, "levels of nesting in a type");
@@ -31,7 +33,7 @@ pub const TYPE_NESTING: Maximum = Maximum::new(64, "levels of nesting in a type"
 pub const KEY_COMBINATIONS: Maximum = Maximum::new(1_000_000, "combinations of keys");
 
 /// How many plan nodes stand above one another.
-pub const PLAN_DEPTH: Maximum = Maximum::new(200, "steps above one another");
+pub const PLAN_DEPTH: Maximum = Maximum::new(200, "steps above one another").growing(3);
 
 /// The tables and subqueries in one tree of joins.
 pub const JOINED_TABLES: Maximum = Maximum::new(100, "tables and subqueries in one join");
@@ -55,7 +57,7 @@ pub const MAX_STRING_BYTES: usize = 64 << 20;
 
 impl Maximum {
     const fn new(value: usize, unit: &'static str) -> Self {
-        Self { value, unit }
+        Self { value, unit, growth: 1 }
     }
 
     /// The greatest amount that is accepted.
@@ -71,13 +73,16 @@ impl Maximum {
     /// For a depth in a plan. The optimizer adds nodes and merges expressions, so a plan may be a
     /// few times as deep as the statement that it came from.
     pub fn check_planned(self, depth: usize) -> Result<()> {
-        const GROWTH: usize = 3;
-        self.check(depth / GROWTH)
+        self.check(depth / self.growth)
+    }
+
+    const fn growing(self, growth: usize) -> Self {
+        Self { growth, ..self }
     }
 
     /// The error for input past this limit.
     pub fn exceeded(self) -> Error {
-        let Self { value, unit } = self;
+        let Self { value, unit, .. } = self;
         Error::new(ErrorKind::Limit, format!("the statement is past the limit of {value} {unit}"))
     }
 }

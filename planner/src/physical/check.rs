@@ -36,6 +36,8 @@ impl PhysicalPlan {
 type Shared<'a> = HashMap<u32, &'a [Output]>;
 
 fn check_tree<'a>(plan: &'a PhysicalPlan, depth: usize, shared: &mut Shared<'a>) -> Result<()> {
+    // Setting up a join takes twice the stack of any other node.
+    let depth = depth + usize::from(matches!(plan.operator, Operator::Join(_)));
     limits::PLAN_DEPTH.check_planned(depth)?;
     let tables = if let Operator::With(tables) = &plan.operator { &tables[..] } else { &[] };
     for (index, input) in plan.inputs.iter().enumerate() {

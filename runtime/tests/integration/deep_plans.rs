@@ -25,13 +25,13 @@ fn on_top(operator: Operator, inputs: Vec<PhysicalPlan>) -> PhysicalPlan {
 
 /// `AND` and `OR` in turn, each with a term that decides nothing.
 fn connected(inner: Expr) -> Expr {
-    let mut neutral = &inner;
-    while matches!(neutral.op, Op::And | Op::Or) {
-        neutral = &neutral.args[0];
+    let holds = std::iter::successors(Some(&inner), |it| it.args.last())
+        .find(|it| !matches!(it.op, Op::And | Op::Or));
+    let holds = holds.unwrap().clone();
+    match inner.op {
+        Op::And => Expr::or(vec![holds.logical_not().unwrap(), inner]).unwrap(),
+        _ => Expr::and(vec![holds, inner]).unwrap(),
     }
-    let (op, data_type) =
-        (if inner.op == Op::And { Op::Or } else { Op::And }, inner.data_type.clone());
-    Expr::from_parts(op, vec![neutral.clone(), inner], data_type)
 }
 
 fn deep_expressions_under_deep_plans() {
@@ -67,7 +67,7 @@ fn deep_expressions_under_deep_plans() {
             plan
         });
         let plan = deepest(plan, raise);
-        assert!(plan.describe().len() > 600);
+        assert!(plan.describe().len() > 500);
         let rows =
             session.stream_physical(plan, Vec::new()).unwrap().map(|it| it.unwrap().num_rows());
         assert_eq!(rows.sum::<usize>(), 2, "{query}");

@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::slice::from_ref;
 
 use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
 use arrow_schema::Schema;
 use indicatif::HumanCount;
 use unicode_width::UnicodeWidthStr;
@@ -21,6 +22,8 @@ use crate::printable::printable;
 
 /// The columns are made wide enough for at least this many rows.
 const MEASURED_ROWS: usize = 1000;
+/// The measured rows are held all at once, so they are fewer if their strings pass this size.
+const MEASURED_BYTES: usize = 16 << 20;
 /// A terminal shows a result of up to this many rows whole.
 const MOST_ROWS: usize = 100;
 /// Of a longer result, it shows this many rows from each end.
@@ -37,10 +40,14 @@ pub fn write(
     at_terminal: bool,
 ) -> Result<()> {
     let (mut head, mut tail, mut rows) = (Vec::new(), Vec::new(), 0);
+    let mut bytes = 0;
     while rows < MEASURED_ROWS
+        && (bytes < MEASURED_BYTES || at_terminal && rows <= MOST_ROWS)
         && let Some(batch) = batches.next().transpose()?
     {
         rows += batch.num_rows();
+        let strings = batch.columns().iter().filter_map(|column| column.as_string_view_opt());
+        bytes += strings.map(|strings| strings.total_buffer_bytes_used()).sum::<usize>();
         head.push(batch);
     }
     let is_abbreviated = at_terminal && rows > MOST_ROWS;

@@ -22,6 +22,8 @@ use crate::{Error, Result};
 const MAPPED_INTEGERS: usize = 1 << 16;
 /// This many values are evaluated at a time, or a batch's worth if that is more.
 const CHUNK: usize = 1024;
+/// Larger results stay plain. Encoding them cannot be stopped, and takes about 50 ms for this many bytes.
+const ENCODED_BYTES: usize = 64 << 20;
 
 /// The results for the values of a column's domain.
 #[derive(Clone)]
@@ -175,7 +177,8 @@ impl Table {
         drop(parts);
         let copied = 0..if expr.data_type.is_nested() { codes } else { 0 };
         let copied_bytes = copied.map(|code| types::bytes_of(&results.slice(code, 1))).collect();
-        let results = encode(scratch, results)?;
+        let results =
+            if bytes <= ENCODED_BYTES { encode(scratch, results)? } else { Vector::Plain(results) };
         memory.resize(memory.bytes() - bytes)?;
         let failures = (!failures.is_empty()).then(|| {
             let mut failing = Mask::all(codes);
