@@ -9,6 +9,7 @@
 
 use bytemuck::Zeroable;
 
+use super::growth::Growth;
 use crate::Isa;
 use crate::bucket::Bucket;
 use crate::hash::WordHasher;
@@ -51,27 +52,35 @@ pub(super) struct Place {
 }
 
 impl Buckets {
-    /// An empty table with ample room for `entries`, which fits a `u32`.
-    pub(super) fn new(isa: Isa, entries: usize) -> Self {
-        Self::with_hasher(isa, WordHasher::random(), entries)
+    /// The smallest table.
+    pub(super) fn new(isa: Isa) -> Self {
+        Self {
+            isa,
+            hasher: WordHasher::random(),
+            buckets: vec![Bucket::zeroed()],
+            filters: vec![0],
+        }
     }
 
-    fn with_hasher(isa: Isa, hasher: WordHasher, entries: usize) -> Self {
+    /// A copy with ample room for `entries`, which is no fewer than it has and fits a `u32`.
+    pub(super) fn grown<E>(&self, entries: usize, growth: &mut Growth<E>) -> Result<Self, E> {
         let count = entries / NEW_LOAD + 1;
-        Self { isa, hasher, buckets: vec![Bucket::zeroed(); count], filters: vec![0; count] }
+        let (buckets, filters) =
+            (growth.filled(Bucket::zeroed(), count)?, growth.filled(0, count)?);
+        let mut grown = Self { buckets, filters, ..*self };
+        // Homes rise with the hash, so under the same seed this writes front to back.
+        self.for_each(growth, |word, row| grown.push(word, row))?;
+        Ok(grown)
+    }
+
+    pub(super) fn copy<E>(&self, growth: &mut Growth<E>) -> Result<Self, E> {
+        let (buckets, filters) = (growth.copy(&self.buckets)?, growth.copy(&self.filters)?);
+        Ok(Self { buckets, filters, ..*self })
     }
 
     /// How many entries the caller may [`push`](Self::push) in all.
     pub(super) fn capacity(&self) -> usize {
         self.buckets.len() * FULL_LOAD
-    }
-
-    /// Makes ample room for `entries`, which is more than the capacity and fits a `u32`.
-    pub(super) fn grow(&mut self, entries: usize) {
-        // Homes rise with the hash, so under the same seed this writes front to back.
-        let mut grown = Self::with_hasher(self.isa, self.hasher, entries);
-        self.entries().for_each(|(word, row)| grown.push(word, row));
-        *self = grown;
     }
 
     /// The row of the first entry with this word, or [`NO_ROW`].
@@ -202,8 +211,15 @@ impl Buckets {
             .fold(0, |filter, hash| filter | filter_bits(hash));
     }
 
-    pub(super) fn entries(&self) -> impl Iterator<Item = (u64, u32)> {
-        self.buckets.iter().flat_map(Bucket::entries)
+    /// Visits each word and its row.
+    pub(super) fn for_each<E>(
+        &self,
+        growth: &mut Growth<E>,
+        mut visit: impl FnMut(u64, u32),
+    ) -> Result<(), E> {
+        growth.read(&self.buckets, |_, buckets| {
+            buckets.iter().flat_map(Bucket::entries).for_each(|(word, row)| visit(word, row));
+        })
     }
 
     pub(super) fn bytes(&self) -> usize {

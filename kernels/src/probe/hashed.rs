@@ -1,9 +1,10 @@
 //! The index for keys that do not fit a word.
 
 use super::buckets::{Buckets, found};
+use super::growth::{Growth, Permit, always};
 use crate::error::{fits_u32, same_length};
 use crate::row::NO_ROW;
-use crate::{Isa, Result};
+use crate::{Error, Isa, Result};
 
 /// A map from a key's hash to a row id, for a caller that keeps the keys in its rows.
 ///
@@ -18,7 +19,7 @@ pub struct HashIndex {
 impl HashIndex {
     /// An empty index.
     pub fn new(isa: Isa) -> Self {
-        Self { buckets: Buckets::new(isa, 0), len: 0 }
+        Self { buckets: Buckets::new(isa), len: 0 }
     }
 
     /// The key's row.
@@ -59,8 +60,22 @@ impl HashIndex {
         row: u32,
         has_key: impl FnMut(u32) -> bool,
     ) -> Result<Option<u32>> {
+        self.insert_within(hash, row, has_key, &mut always)
+    }
+
+    /// [`insert`](Self::insert), which asks before it grows. A key that is here needs no growth.
+    #[inline]
+    pub fn insert_within<E: From<Error>>(
+        &mut self,
+        hash: u64,
+        row: u32,
+        mut has_key: impl FnMut(u32) -> bool,
+        permit: Permit<E>,
+    ) -> Result<Option<u32>, E> {
         fits_u32("the number of rows", (row as usize).saturating_add(1))?;
-        self.reserve(1)?;
+        if self.len == self.buckets.capacity() && self.get(hash, &mut has_key).is_none() {
+            self.reserve_within(1, permit)?;
+        }
         let old = self.buckets.insert(hash, row, has_key);
         self.len += usize::from(old.is_none());
         Ok(old)
@@ -75,11 +90,34 @@ impl HashIndex {
 
     /// Makes room for `more` new keys.
     pub fn reserve(&mut self, more: usize) -> Result<()> {
-        let wanted = fits_u32("the number of keys", self.len.saturating_add(more))? as usize;
+        self.reserve_within(more, &mut always)
+    }
+
+    /// [`reserve`](Self::reserve), which asks before it grows.
+    pub fn reserve_within<E: From<Error>>(
+        &mut self,
+        more: usize,
+        permit: Permit<E>,
+    ) -> Result<(), E> {
+        let wanted = self.with(more)?;
         if wanted > self.buckets.capacity() {
-            self.buckets.grow(wanted);
+            self.buckets = self.buckets.grown(wanted, &mut Growth::new(self.bytes(), permit))?;
         }
         Ok(())
+    }
+
+    /// A copy with room for `more` new keys. `permit` is asked for the copy's bytes.
+    pub fn copy_within<E: From<Error>>(&self, more: usize, permit: Permit<E>) -> Result<Self, E> {
+        let (wanted, growth) = (self.with(more)?, &mut Growth::new(0, permit));
+        let buckets = match wanted > self.buckets.capacity() {
+            true => self.buckets.grown(wanted, growth)?,
+            false => self.buckets.copy(growth)?,
+        };
+        Ok(Self { buckets, len: self.len })
+    }
+
+    fn with(&self, more: usize) -> Result<usize> {
+        Ok(fits_u32("the number of keys", self.len.saturating_add(more))? as usize)
     }
 
     /// How many keys there are.

@@ -1,10 +1,11 @@
 //! The index for keys that fit a word.
 
 use super::buckets::{Buckets, found};
+use super::growth::{Growth, Permit, always};
 use super::slots::Slots;
 use crate::error::{fits_u32, same_length};
 use crate::row::NO_ROW;
-use crate::{Isa, Result};
+use crate::{Error, Isa, Result};
 
 /// Up to this many slots for each key take no more memory than buckets do.
 const SLOTS_PER_KEY: usize = 8;
@@ -52,15 +53,27 @@ impl KeyIndex {
 
     /// Maps `key` to `row`, which is below [`NO_ROW`], and returns the row that it had.
     pub fn insert(&mut self, key: u64, row: u32) -> Result<Option<u32>> {
+        self.insert_within(key, row, &mut always)
+    }
+
+    /// [`insert`](Self::insert), which asks before it grows. A key that is here needs no growth.
+    #[inline]
+    pub fn insert_within<E: From<Error>>(
+        &mut self,
+        key: u64,
+        row: u32,
+        permit: Permit<E>,
+    ) -> Result<Option<u32>, E> {
         fits_u32("the number of rows", (row as usize).saturating_add(1))?;
-        self.reserve(1)?;
-        if let Layout::Dense(slots) = &mut self.layout {
-            slots.extend_to(key, self.expected.saturating_mul(SLOTS_PER_KEY));
-            if slots.slot(key).is_none() {
-                let mut buckets = Buckets::new(self.isa, self.expected);
-                slots.entries().for_each(|(key, row)| buckets.push(key, row));
-                self.layout = Layout::Sparse(buckets);
+        self.expected = self.expected.max(self.with(1)?);
+        let has_room = match &mut self.layout {
+            Layout::Dense(slots) => slots.slot(key).is_some(),
+            Layout::Sparse(buckets) => {
+                self.len < buckets.capacity() || buckets.first(key) != NO_ROW
             }
+        };
+        if !has_room {
+            self.make_room(key, permit)?;
         }
         let old = match &mut self.layout {
             Layout::Dense(slots) => {
@@ -70,6 +83,26 @@ impl KeyIndex {
         };
         self.len += usize::from(old.is_none());
         Ok(old)
+    }
+
+    #[cold]
+    fn make_room<E: From<Error>>(&mut self, key: u64, permit: Permit<E>) -> Result<(), E> {
+        self.reserve_within(1, permit)?;
+        if let Layout::Dense(slots) = &mut self.layout
+            && slots.slot(key).is_none()
+        {
+            let growth = &mut Growth::new(slots.bytes(), permit);
+            let limit = self.expected.saturating_mul(SLOTS_PER_KEY);
+            self.layout = match slots.extended_to(key, limit, growth)? {
+                Some(slots) => Layout::Dense(slots),
+                None => {
+                    let mut buckets = Buckets::new(self.isa).grown(self.expected, growth)?;
+                    slots.for_each(growth, |key, row| buckets.push(key, row))?;
+                    Layout::Sparse(buckets)
+                }
+            };
+        }
+        Ok(())
     }
 
     /// Removes `key`, and returns the row that it had.
@@ -85,18 +118,39 @@ impl KeyIndex {
     /// Prepares for `more` new keys. This spares a load its rehashing, and lets dense keys that
     /// come in any order stay dense.
     pub fn reserve(&mut self, more: usize) -> Result<()> {
-        let wanted = fits_u32("the number of keys", self.len.saturating_add(more))? as usize;
-        self.expected = self.expected.max(wanted);
-        // Growing reads every key anyway, so it is when they may turn out to be dense after all.
-        if let Layout::Sparse(buckets) = &mut self.layout
+        self.reserve_within(more, &mut always)
+    }
+
+    /// [`reserve`](Self::reserve), which asks before it grows.
+    pub fn reserve_within<E: From<Error>>(
+        &mut self,
+        more: usize,
+        permit: Permit<E>,
+    ) -> Result<(), E> {
+        let wanted = self.with(more)?;
+        if let Layout::Sparse(buckets) = &self.layout
             && wanted > buckets.capacity()
         {
-            match dense_slots(buckets, self.len) {
-                Some(slots) => self.layout = Layout::Dense(slots),
-                None => buckets.grow(wanted),
-            }
+            self.layout = grown(buckets, self.len, wanted, &mut Growth::new(self.bytes(), permit))?;
         }
+        self.expected = self.expected.max(wanted);
         Ok(())
+    }
+
+    /// A copy that is prepared for `more` new keys. `permit` is asked for the copy's bytes.
+    pub fn copy_within<E: From<Error>>(&self, more: usize, permit: Permit<E>) -> Result<Self, E> {
+        let (wanted, growth) = (self.with(more)?, &mut Growth::new(0, permit));
+        let layout = match &self.layout {
+            Layout::Dense(slots) => Layout::Dense(slots.copy(growth)?),
+            Layout::Sparse(all) if wanted > all.capacity() => grown(all, self.len, wanted, growth)?,
+            Layout::Sparse(buckets) => Layout::Sparse(buckets.copy(growth)?),
+        };
+        Ok(Self { layout, expected: self.expected.max(wanted), ..*self })
+    }
+
+    #[inline]
+    fn with(&self, more: usize) -> Result<usize> {
+        Ok(fits_u32("the number of keys", self.len.saturating_add(more))? as usize)
     }
 
     /// How many keys there are.
@@ -118,19 +172,24 @@ impl KeyIndex {
     }
 }
 
-/// The same `len` entries in slots, if their keys are dense enough to leave the slots room to grow.
-fn dense_slots(buckets: &Buckets, len: usize) -> Option<Slots> {
-    let (least, greatest) = buckets
-        .entries()
-        .map(|(key, _)| (key as i64, key as i64))
-        .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
-    let span = usize::try_from(greatest.abs_diff(least)).ok()?.checked_add(1)?;
-    if span > len.saturating_mul(SLOTS_PER_KEY / 2) {
-        return None;
+/// The same `len` entries with room for `wanted`. Growing reads every key anyway, so it is when they
+/// may turn out to be dense after all: dense enough to leave slots room to grow.
+fn grown<E>(
+    buckets: &Buckets,
+    len: usize,
+    wanted: usize,
+    growth: &mut Growth<E>,
+) -> Result<Layout, E> {
+    let (mut least, mut greatest) = (i64::MAX, i64::MIN);
+    buckets.for_each(growth, |key, _| {
+        (least, greatest) = (least.min(key as i64), greatest.max(key as i64));
+    })?;
+    let last = greatest.abs_diff(least);
+    if last >= len.saturating_mul(SLOTS_PER_KEY / 2) as u64 {
+        return buckets.grown(wanted, growth).map(Layout::Sparse);
     }
-    let mut slots = Slots::new(least as u64, span);
-    for (key, row) in buckets.entries() {
-        *slots.slot(key)? = row;
-    }
-    Some(slots)
+    let mut slots = Slots::new(least as u64, last as usize + 1, growth)?;
+    buckets
+        .for_each(growth, |key, row| slots.slot(key).into_iter().for_each(|slot| *slot = row))?;
+    Ok(Layout::Dense(slots))
 }

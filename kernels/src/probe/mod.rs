@@ -5,7 +5,8 @@
 //! - [`HashIndex`] is for strings and other wide keys. It keeps their hashes in the same cache
 //!   lines, and the caller, who has the keys, confirms each candidate row.
 //!
-//! Writes take amortised constant time, and a removed key leaves nothing behind.
+//! Writes take amortised constant time, and a removed key leaves nothing behind. A caller with a
+//! memory budget, or with work that may be cancelled, gives a [`Permit`] to the methods that grow.
 //!
 //! ```
 //! use sigla_kernels::Isa;
@@ -20,12 +21,14 @@
 //! ```
 
 mod buckets;
+mod growth;
 mod hashed;
 mod keyed;
 mod slots;
 
 #[doc(hidden)]
 pub use crate::memory::prefetch;
+pub use growth::Permit;
 pub use hashed::HashIndex;
 pub use keyed::KeyIndex;
 

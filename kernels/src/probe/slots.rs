@@ -1,5 +1,6 @@
 //! The rows of dense keys, in an array.
 
+use super::growth::Growth;
 use crate::memory::prefetch;
 use crate::row::NO_ROW;
 
@@ -13,8 +14,12 @@ pub(super) struct Slots {
 }
 
 impl Slots {
-    pub(super) fn new(start: u64, len: usize) -> Self {
-        Self { start, rows: vec![NO_ROW; len] }
+    pub(super) fn new<E>(start: u64, len: usize, growth: &mut Growth<E>) -> Result<Self, E> {
+        Ok(Self { start, rows: growth.filled(NO_ROW, len)? })
+    }
+
+    pub(super) fn copy<E>(&self, growth: &mut Growth<E>) -> Result<Self, E> {
+        Ok(Self { start: self.start, rows: growth.copy(&self.rows)? })
     }
 
     /// The key's row, or [`NO_ROW`].
@@ -38,31 +43,42 @@ impl Slots {
         self.rows.get_mut(position)
     }
 
-    /// Makes the array reach `key`, unless that takes more than `limit` slots. It grows by at
-    /// least half, so that the copying is amortised.
-    pub(super) fn extend_to(&mut self, key: u64, limit: usize) {
+    /// A copy that reaches `key`, which this does not, unless that takes more than `limit` slots. It
+    /// grows by at least half, so that the copying is amortised.
+    pub(super) fn extended_to<E>(
+        &self,
+        key: u64,
+        limit: usize,
+        growth: &mut Growth<E>,
+    ) -> Result<Option<Self>, E> {
         let old = self.rows.len();
-        if self.position(key) < old {
-            return;
-        }
         if old == 0 {
-            return *self = Self::new(key, 1);
+            return Self::new(key, 1, growth).map(Some);
         }
         let below = self.start.wrapping_sub(key);
         let above = key.wrapping_sub(self.start) - (old as u64 - 1);
         let more = below.min(above).max(old as u64 / 2);
         if more > limit.saturating_sub(old) as u64 {
-            return;
+            return Ok(None);
         }
         let shift = if below < above { more } else { 0 };
-        let mut grown = Self::new(self.start.wrapping_sub(shift), old + more as usize);
-        grown.rows[shift as usize..][..old].copy_from_slice(&self.rows);
-        *self = grown;
+        let mut grown = Self::new(self.start.wrapping_sub(shift), old + more as usize, growth)?;
+        growth.read(&self.rows, |at, rows| {
+            grown.rows[shift as usize + at..][..rows.len()].copy_from_slice(rows);
+        })?;
+        Ok(Some(grown))
     }
 
-    pub(super) fn entries(&self) -> impl Iterator<Item = (u64, u32)> {
-        let keys = (0..).map(|position| self.start.wrapping_add(position));
-        keys.zip(self.rows.iter().copied()).filter(|(_, row)| *row != NO_ROW)
+    /// Visits each key and its row.
+    pub(super) fn for_each<E>(
+        &self,
+        growth: &mut Growth<E>,
+        mut visit: impl FnMut(u64, u32),
+    ) -> Result<(), E> {
+        growth.read(&self.rows, |at, rows| {
+            let filled = (at as u64..).zip(rows).filter(|(_, row)| **row != NO_ROW);
+            filled.for_each(|(position, row)| visit(self.start.wrapping_add(position), *row));
+        })
     }
 
     pub(super) fn bytes(&self) -> usize {

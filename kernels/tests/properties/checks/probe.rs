@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use sigla_kernels::Isa;
 use sigla_kernels::probe::{HashIndex, KeyIndex, NO_ROW};
+use sigla_kernels::{Error, Isa};
 
 use super::Check;
 use super::draw::Draw;
 
-pub const CHECKS: &[Check] = &[keyed, hashed, sliding_window, dense_keys];
+pub const CHECKS: &[Check] = &[keyed, hashed, permits, sliding_window, dense_keys];
 
 /// A run of writes: each key, and whether to insert or remove it.
 fn writes(draw: &mut Draw<'_>, start: u64) -> Vec<(u64, bool)> {
@@ -78,6 +78,52 @@ fn hashed(isa: Isa, draw: &mut Draw<'_>) {
             let expected = model.get(key).copied();
             assert_eq!((one, row), (expected, expected.unwrap_or(NO_ROW)), "{isa}");
         }
+    }
+}
+
+/// No index grows past what it was permitted, and a refusal at any step leaves it as it was.
+fn permits(isa: Isa, draw: &mut Draw<'_>) {
+    let (mut keyed, mut hashed, mut model) =
+        (KeyIndex::new(isa), HashIndex::new(isa), HashMap::new());
+    let start = draw.integer().cast_unsigned();
+    for (row, (key, _)) in (0..).zip([writes(draw, start), writes(draw, start)].concat()) {
+        let (action, more) = (draw.rng.u8(..100), draw.rng.usize(..300));
+        for is_hashed in [false, true] {
+            // Each attempt is refused one step later than the last.
+            for steps in 0.. {
+                let before = if is_hashed { hashed.bytes() } else { keyed.bytes() };
+                let (mut asked, mut granted) = (0, 0);
+                let permit = &mut |bytes: usize| {
+                    (asked, granted) = (asked + 1, granted.max(bytes));
+                    if asked > steps { Err(Error::Cancelled) } else { Ok(()) }
+                };
+                let old = model.get(&key).copied();
+                let outcome = match (action, is_hashed) {
+                    (0, false) => keyed.copy_within(more, permit).map(|copy| keyed = copy),
+                    (0, true) => hashed.copy_within(more, permit).map(|copy| hashed = copy),
+                    (1, false) => keyed.reserve_within(more, permit),
+                    (1, true) => hashed.reserve_within(more, permit),
+                    (_, false) => {
+                        keyed.insert_within(key, row, permit).map(|it| assert_eq!(it, old))
+                    }
+                    (_, true) => hashed
+                        .insert_within(key, row, |_| true, permit)
+                        .map(|it| assert_eq!(it, old)),
+                };
+                let after = if is_hashed { hashed.bytes() } else { keyed.bytes() };
+                let is_copy = action == 0 && outcome.is_ok();
+                assert!(after <= granted || (after == before && !is_copy), "{isa}");
+                assert!(action < 2 || old.is_none() || asked == 0, "a key that is here grew it");
+                if outcome.is_ok() {
+                    break;
+                }
+            }
+        }
+        model.extend((action >= 2).then_some((key, row)));
+    }
+    assert_eq!((keyed.len(), hashed.len()), (model.len(), model.len()));
+    for (key, row) in model {
+        assert_eq!((keyed.get(key), hashed.get(key, |_| true)), (Some(row), Some(row)), "{isa}");
     }
 }
 
