@@ -90,7 +90,7 @@ impl Catalog for Scope {
 impl Tables for Scope {
     fn source(&self, table: &TableDefinition) -> Result<Arc<dyn TableSource>> {
         match self.find(&table.name) {
-            None => Ok(self.snapshot.view(table)?),
+            None => Ok(self.snapshot.view(table)?.source(&self.snapshot.control)),
             Some(input) if input.definition.schema == table.schema => Ok(input.clone()),
             // A plan may describe an input other than the one that came with it.
             Some(input) => {
@@ -119,7 +119,7 @@ impl Tables for Scope {
     }
 
     fn metadata(&self, table: &TableDefinition, fact: Metadata) -> Result<Scalar> {
-        self.stored(table)?.view(table)?.metadata(fact)
+        self.stored(table)?.view(table)?.metadata(fact, &self.snapshot.control)
     }
 
     fn aggregate_body(&self, name: &str) -> Result<Arc<dyn AggregateBody>> {

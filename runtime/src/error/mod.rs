@@ -42,7 +42,7 @@ pub enum Error {
         "file access from SQL is forbidden in this session; Session::set_file_access allows it"
     )]
     FilesForbidden,
-    /// The session's [`Cancellation`](crate::Cancellation) was cancelled.
+    /// The [`Cancellation`](crate::Cancellation) of the session or the load was cancelled.
     #[error("the query was cancelled")]
     Cancelled,
     /// The statement ran past the session's timeout.
@@ -52,6 +52,17 @@ pub enum Error {
     #[error("out of memory: the query needs {bytes} more bytes, but {reason}")]
     #[non_exhaustive]
     OutOfMemory {
+        /// How many more bytes it asked for.
+        bytes: usize,
+        /// What the budget answered.
+        reason: String,
+    },
+    /// The [tables' budget](crate::DatabaseBuilder::table_budget) refused a load or a write.
+    #[error("out of memory for tables: \"{table}\" needs {bytes} more bytes, but {reason}")]
+    #[non_exhaustive]
+    TablesFull {
+        /// The table that was being made or written.
+        table: String,
         /// How many more bytes it asked for.
         bytes: usize,
         /// What the budget answered.

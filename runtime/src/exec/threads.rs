@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::pool::Pool;
@@ -43,6 +44,36 @@ impl Threads {
             }
             _ => items.into_iter().map(work).collect(),
         }
+    }
+
+    /// [`map`](Self::map), with the calling thread in the place of one of the pool's.
+    pub fn map_with_caller<T: Send, R: Send>(
+        &self,
+        items: Vec<T>,
+        work: impl Fn(T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let helpers = self.count().min(items.len()).saturating_sub(1);
+        let (queue, results) = (Mutex::new(items.into_iter().enumerate()), Mutex::new(Vec::new()));
+        let next = || queue.lock().next();
+        let take_items = || {
+            while let Some((index, item)) = next() {
+                let result = work(item);
+                if result.is_err() {
+                    queue.lock().by_ref().for_each(drop);
+                }
+                results.lock().push((index, result));
+            }
+        };
+        match self {
+            Self::Caller => take_items(),
+            Self::Pool(pool) => pool.rayon.in_place_scope(|scope| {
+                (0..helpers).for_each(|_| scope.spawn(|_| take_items()));
+                take_items();
+            }),
+        }
+        let mut results = results.into_inner();
+        results.sort_unstable_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
     }
 }
 

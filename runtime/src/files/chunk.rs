@@ -1,6 +1,5 @@
 //! What every reader makes of its files: chunks that can be decoded independently.
 
-use std::error::Error;
 use std::iter;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -8,14 +7,22 @@ use std::path::Path;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 
-use crate::LoadError;
+use crate::exec::Control;
+use crate::table::Budget;
+use crate::{Error, LoadError, Result};
 
 /// The most rows that a reader puts in a batch.
 pub(super) const BATCH_ROWS: usize = 131_072;
 
 /// A library's reason for refusing a file.
-pub(super) type Cause = Box<dyn Error + Send + Sync>;
+pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;
 pub(super) type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch, Cause>> + 'a>;
+
+/// What a reader asks before it allocates, and between the short steps of its work.
+pub(super) struct Loading {
+    pub budget: Budget,
+    pub control: Control,
+}
 
 /// A file whose rows have been located, but not yet decoded.
 pub(super) struct OpenFile<'a> {
@@ -38,7 +45,7 @@ pub(super) struct Chunk<'a> {
 
 impl<'a> Chunk<'a> {
     /// Decodes the chunk as it is iterated. An error is the last item.
-    pub fn read(&self, path: &'a Path) -> impl Iterator<Item = Result<RecordBatch, LoadError>> {
+    pub fn read(&self, path: &'a Path) -> impl Iterator<Item = Result<RecordBatch>> {
         let mut state = Some(guarded(path, &self.open));
         let mut rows = 0;
         iter::from_fn(move || {
@@ -49,7 +56,7 @@ impl<'a> Chunk<'a> {
                     None if rows == self.rows => {}
                     None => {
                         let cause = format!("it is corrupt: {rows} rows stand for {}", self.rows);
-                        return Err(LoadError::new(path, cause));
+                        return Err(LoadError::new(path, cause).into());
                     }
                 }
                 Ok(batch)
@@ -60,13 +67,15 @@ impl<'a> Chunk<'a> {
 }
 
 /// Runs a decoder on a file's bytes. Arrow's and Parquet's decoders panic on some corrupt input.
-pub(super) fn guarded<T>(
-    path: &Path,
-    decode: impl FnOnce() -> Result<T, Cause>,
-) -> Result<T, LoadError> {
+pub(super) fn guarded<T>(path: &Path, decode: impl FnOnce() -> Result<T, Cause>) -> Result<T> {
     // A decoder that has panicked is dropped, and it shares no state.
     match catch_unwind(AssertUnwindSafe(decode)) {
-        Ok(result) => result.map_err(|cause| LoadError::new(path, cause)),
-        Err(_) => Err(LoadError::new(path, "it is corrupt")),
+        Ok(result) => result.map_err(|cause| match cause.downcast::<Error>() {
+            // The file is not at fault.
+            Ok(error) if matches!(*error, Error::Cancelled | Error::TablesFull { .. }) => *error,
+            Ok(cause) => LoadError::new(path, cause).into(),
+            Err(cause) => LoadError::new(path, cause).into(),
+        }),
+        Err(_) => Err(LoadError::new(path, "it is corrupt").into()),
     }
 }

@@ -11,7 +11,8 @@ use sigla_planner::types::{self, cast, normalize};
 
 use super::chunk::{Cause, OpenFile, guarded, in_column};
 use super::validate::validate;
-use crate::LoadError;
+use crate::Result;
+use crate::exec::Control;
 
 /// Converts the batches of one file.
 pub(super) struct Converter<'a> {
@@ -31,7 +32,7 @@ impl<'a> Converter<'a> {
 
     /// The batch with the unified columns. One that has the right SQL type keeps its layout, so
     /// that strings keep their codes.
-    pub fn batch(&self, batch: &RecordBatch) -> Result<RecordBatch, LoadError> {
+    pub fn batch(&self, batch: &RecordBatch, control: &Control) -> Result<RecordBatch> {
         let column = |field: &Field, position: Option<usize>| -> Result<ArrayRef, Cause> {
             let Some(array) = position.map(|position| batch.column(position)) else {
                 return Ok(new_null_array(field.data_type(), batch.num_rows()));
@@ -44,6 +45,7 @@ impl<'a> Converter<'a> {
         };
         guarded(self.path, || {
             let columns = self.columns.iter().map(|&(field, position)| {
+                control.check()?;
                 let array = column(field, position).map_err(|e| in_column(field.name(), e))?;
                 Ok((Field::new(field.name(), array.data_type().clone(), true), array))
             });

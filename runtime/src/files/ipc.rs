@@ -20,7 +20,9 @@ use arrow_ipc::convert::fb_to_schema;
 use arrow_ipc::reader::{read_dictionary, read_footer_length, read_record_batch};
 use arrow_schema::SchemaRef;
 
-use super::chunk::{Cause, Chunk, OpenFile};
+use super::chunk::{Cause, Chunk, Loading, OpenFile};
+use crate::exec::stretches;
+use crate::table::Charge;
 
 /// What the file format starts and ends with.
 const MAGIC: &[u8] = b"ARROW1";
@@ -28,14 +30,14 @@ const MAGIC: &[u8] = b"ARROW1";
 const CONTINUATION: u32 = u32::MAX;
 const DAMAGED: &str = "it is truncated or corrupt, or is not Arrow IPC";
 
-pub(super) fn open(path: &Path) -> Result<OpenFile<'_>, Cause> {
-    let mut source = Source::open(path)?;
+pub(super) fn open<'a>(path: &'a Path, loading: &'a Loading) -> Result<OpenFile<'a>, Cause> {
+    let mut source = Source::open(path, loading)?;
     let (schema, mut messages) = match *source.bytes(0..MAGIC.len() as u64)? == *MAGIC {
         true => source.list_file()?,
         false => source.list_stream()?,
     };
 
-    let mut decoder = Decoder { schema: Arc::clone(&schema), dictionaries: HashMap::new() };
+    let mut decoder = Decoder::new(&schema);
     let leading = messages.iter().take_while(|message| message.rows.is_none()).count();
     for dictionary in messages.drain(..leading) {
         decoder.decode(&mut source, &dictionary)?;
@@ -45,15 +47,20 @@ pub(super) fn open(path: &Path) -> Result<OpenFile<'_>, Cause> {
         true => messages.into_iter().map(|message| vec![message]).collect(),
         false => vec![messages],
     };
-    let chunks = runs.into_iter().map(|run| chunk(path, decoder.clone(), run)).collect();
+    let chunks = runs.into_iter().map(|run| chunk(path, loading, decoder.clone(), run)).collect();
     Ok(OpenFile { path, schema: Arc::new(super::schema::of_file(schema.fields())), chunks })
 }
 
-fn chunk(path: &Path, decoder: Decoder, messages: Vec<Message>) -> Chunk<'_> {
+fn chunk<'a>(
+    path: &'a Path,
+    loading: &'a Loading,
+    decoder: Decoder,
+    messages: Vec<Message>,
+) -> Chunk<'a> {
     Chunk {
         rows: messages.iter().filter_map(|message| message.rows).sum(),
         open: Box::new(move || {
-            let (mut source, mut decoder) = (Source::open(path)?, decoder.clone());
+            let (mut source, mut decoder) = (Source::open(path, loading)?, decoder.clone());
             let decode = move |message| decoder.decode(&mut source, &message).transpose();
             Ok(Box::new(messages.clone().into_iter().filter_map(decode)))
         }),
@@ -74,15 +81,16 @@ impl Message {
     }
 }
 
-struct Source {
+struct Source<'a> {
     file: File,
     length: u64,
+    loading: &'a Loading,
 }
 
-impl Source {
-    fn open(path: &Path) -> Result<Self, Cause> {
+impl<'a> Source<'a> {
+    fn open(path: &Path, loading: &'a Loading) -> Result<Self, Cause> {
         let file = File::open(path)?;
-        Ok(Self { length: file.metadata()?.len(), file })
+        Ok(Self { length: file.metadata()?.len(), file, loading })
     }
 
     /// The schema, then the dictionaries and the batches that the footer lists.
@@ -139,13 +147,25 @@ impl Source {
         Ok(u32::from_le_bytes(self.bytes(offset..offset.saturating_add(4))?[..].try_into()?))
     }
 
-    fn bytes(&mut self, range: Range<u64>) -> Result<Buffer, Cause> {
-        if range.end > self.length {
-            return Err(DAMAGED.into());
+    fn length_of(&self, range: &Range<u64>) -> Result<usize, Cause> {
+        match range.end <= self.length {
+            true => Ok((range.end - range.start).try_into()?),
+            false => Err(DAMAGED.into()),
         }
-        let mut bytes = MutableBuffer::from_len_zeroed((range.end - range.start).try_into()?);
+    }
+
+    fn bytes(&mut self, range: Range<u64>) -> Result<Buffer, Cause> {
+        /// How much is read between two checks for cancellation.
+        const STEP: usize = 4 << 20;
+
+        let length = self.length_of(&range)?;
+        let mut bytes = MutableBuffer::with_capacity(length);
         self.file.seek(SeekFrom::Start(range.start))?;
-        self.file.read_exact(&mut bytes)?;
+        for step in stretches(length, STEP) {
+            self.loading.control.check()?;
+            bytes.resize(step.end, 0);
+            self.file.read_exact(&mut bytes[step])?;
+        }
         Ok(bytes.into())
     }
 }
@@ -162,42 +182,59 @@ fn schema(schema: Option<arrow_ipc::Schema>) -> Result<SchemaRef, Cause> {
 struct Decoder {
     schema: SchemaRef,
     dictionaries: HashMap<i64, ArrayRef>,
+    /// For the last batch, which has no id, and for the parts of each dictionary.
+    memory: HashMap<Option<i64>, Vec<Arc<Charge>>>,
 }
 
 impl Decoder {
+    fn new(schema: &SchemaRef) -> Self {
+        Self { schema: Arc::clone(schema), dictionaries: HashMap::new(), memory: HashMap::new() }
+    }
+
     /// Gives a batch's rows, or takes in a dictionary.
     fn decode(
         &mut self,
         source: &mut Source,
         message: &Message,
     ) -> Result<Option<RecordBatch>, Cause> {
-        let Self { schema, dictionaries } = self;
-        let (header, body) = (message.header()?, source.bytes(message.body.clone())?);
-        let version = header.version();
-        if let Some(batch) = header.header_as_record_batch() {
-            check_compressed_lengths(batch, &body)?;
-            let schema = Arc::clone(schema);
-            return Ok(Some(read_record_batch(
+        let Self { schema, dictionaries, memory } = self;
+        let (header, budget) = (message.header()?, &source.loading.budget);
+        let (dictionary, version) = (header.header_as_dictionary_batch(), header.version());
+        let batch = dictionary.map_or(header.header_as_record_batch(), |own| own.data());
+        let batch = batch.ok_or(DAMAGED)?;
+
+        let memory = memory.entry(dictionary.map(|own| own.id())).or_default();
+        if !dictionary.is_some_and(|own| own.isDelta()) {
+            memory.clear();
+        }
+        memory.push(budget.charge(source.length_of(&message.body)?)?.into());
+        let body = source.bytes(message.body.clone())?;
+        let expanded = expanded_bytes(batch, &body)?;
+        memory.push(budget.charge(expanded)?.into());
+        Vec::<u8>::new().try_reserve_exact(expanded)?;
+
+        Ok(match dictionary {
+            Some(own) => {
+                read_dictionary(&body, own, schema, dictionaries, &version).map(|()| None)?
+            }
+            None => Some(read_record_batch(
                 &body,
                 batch,
-                schema,
+                Arc::clone(schema),
                 dictionaries,
                 None,
                 &version,
-            )?));
-        }
-        let dictionary = header.header_as_dictionary_batch().ok_or(DAMAGED)?;
-        check_compressed_lengths(dictionary.data().ok_or(DAMAGED)?, &body)?;
-        read_dictionary(&body, dictionary, schema, dictionaries, &version)?;
-        Ok(None)
+            )?),
+        })
     }
 }
 
 /// A compressed buffer starts with the length that it expands to, which Arrow allocates unchecked.
-fn check_compressed_lengths(batch: arrow_ipc::RecordBatch, body: &[u8]) -> Result<(), Cause> {
+fn expanded_bytes(batch: arrow_ipc::RecordBatch, body: &[u8]) -> Result<usize, Cause> {
     /// Zstandard at its best spends 4 bytes on a block of 128 KiB. LZ4 reaches 255.
     const BEST_RATIO: i64 = 32_768;
 
+    let mut total = 0_usize;
     let buffers = batch.compression().and(batch.buffers()).into_iter().flatten();
     for buffer in buffers.filter(|buffer| buffer.length() != 0) {
         let prefix = body.get(buffer.offset() as usize..).and_then(<[u8]>::first_chunk);
@@ -205,7 +242,7 @@ fn check_compressed_lengths(batch: arrow_ipc::RecordBatch, body: &[u8]) -> Resul
         if claimed > buffer.length().saturating_mul(BEST_RATIO) {
             return Err(DAMAGED.into());
         }
-        Vec::<u8>::new().try_reserve_exact(claimed.max(0).try_into()?)?;
+        total = total.saturating_add(claimed.max(0).try_into()?);
     }
-    Ok(())
+    Ok(total)
 }

@@ -5,14 +5,16 @@
 
 use std::path::{Path, PathBuf};
 
-use parking_lot::Mutex;
+use sigla_planner::IfExists;
 
-use super::chunk::{BATCH_ROWS, Cause, Chunk, OpenFile, guarded};
+use super::chunk::{BATCH_ROWS, Cause, Chunk, Loading, OpenFile, guarded};
 use super::convert::Converter;
 use super::format::Format;
-use super::options::{LoadOptions, LoadProgress};
+use super::options::LoadOptions;
+use super::progress::Progress;
 use super::{listing, partitions, schema};
-use crate::table::Part;
+use crate::exec::{Control, Controls};
+use crate::table::{Part, Table};
 use crate::{Database, LoadError, Result};
 
 impl Database {
@@ -33,20 +35,39 @@ impl Database {
     /// # Ok::<(), sigla::Error>(())
     /// ```
     pub fn load(&self, name: &str, path: impl AsRef<Path>, options: &LoadOptions) -> Result<()> {
-        let path = path.as_ref();
-        let (format, paths) = listing::list(path)?;
+        let mut controls = Controls::default();
+        controls.cancellation.clone_from(&options.cancellation);
+        let loading = Loading { budget: self.config.budget_of(name), control: controls.start() };
+        // A decoder that is stopped reports that in its own terms, as if the file were at fault.
+        self.load_path(name, path.as_ref(), options, &loading)
+            .or_else(|error| loading.control.check().and(Err(error)))
+    }
+
+    fn load_path(
+        &self,
+        name: &str,
+        path: &Path,
+        options: &LoadOptions,
+        loading: &Loading,
+    ) -> Result<()> {
+        let control = &loading.control;
+        let (format, paths) = listing::list(path, control)?;
         let load = |files: Vec<OpenFile>| {
-            self.load_files(name, partitions::add_columns(path, files)?, options)
+            self.load_files(name, partitions::add_columns(path, files, control)?, options, control)
         };
         match format {
             #[cfg(feature = "parquet")]
-            Format::Parquet => load(self.open_each(&paths, super::parquet::open)?),
+            Format::Parquet => load(self.open_each(&paths, loading, super::parquet::open)?),
             #[cfg(feature = "ipc")]
-            Format::Arrow => load(self.open_each(&paths, super::ipc::open)?),
+            Format::Arrow => load(self.open_each(&paths, loading, super::ipc::open)?),
             #[cfg(feature = "csv")]
-            Format::Csv => {
-                super::csv::with_open_files(&paths, &options.csv, &self.config.threads, load)
-            }
+            Format::Csv => super::csv::with_open_files(
+                &paths,
+                &options.csv,
+                &self.config.threads,
+                loading,
+                load,
+            ),
             #[allow(unreachable_patterns, reason = "a feature may be off")]
             _ => Err(LoadError::new(path, format.left_out()).into()),
         }
@@ -55,25 +76,29 @@ impl Database {
     fn open_each<'a>(
         &self,
         paths: &'a [PathBuf],
-        open: fn(&Path) -> Result<OpenFile<'_>, Cause>,
+        loading: &'a Loading,
+        open: fn(&'a Path, &'a Loading) -> Result<OpenFile<'a>, Cause>,
     ) -> Result<Vec<OpenFile<'a>>> {
-        self.config.threads.map(paths, |path| Ok(guarded(path, || open(path))?))
+        self.config.threads.map(paths, |path| {
+            loading.control.check()?;
+            guarded(path, || open(path, loading))
+        })
     }
 
-    fn load_files(&self, name: &str, files: Vec<OpenFile>, options: &LoadOptions) -> Result<()> {
-        let schema = schema::unify(&files)?;
-        let converters: Vec<_> = files.iter().map(|file| Converter::new(file, &schema)).collect();
+    fn load_files(
+        &self,
+        name: &str,
+        files: Vec<OpenFile>,
+        options: &LoadOptions,
+        control: &Control,
+    ) -> Result<()> {
+        let schema = schema::unify(&files, control)?;
+        let converter = |file| control.check().map(|()| Converter::new(file, &schema));
+        let converters = files.iter().map(converter).collect::<Result<Vec<_>>>()?;
 
         let chunks = files.iter().flat_map(|file| &file.chunks);
         let total_rows = chunks.map(|chunk| chunk.rows).fold(0, usize::saturating_add);
-        let progress = Mutex::new(LoadProgress { rows: 0, total_rows });
-        let advance = &|rows| {
-            if let Some(report) = &options.progress {
-                let mut progress = progress.lock();
-                progress.rows += rows;
-                report(*progress);
-            }
-        };
+        let progress = &Progress::new(options.progress.as_deref(), total_rows);
 
         let chunks = files.iter().zip(&converters).flat_map(|(file, converter)| {
             file.chunks.iter().map(move |chunk| (chunk, (file.path, converter)))
@@ -82,14 +107,18 @@ impl Database {
             Box::new(move || {
                 Ok(Box::new(chunks.into_iter().flat_map(move |(chunk, (path, converter))| {
                     chunk.read(path).map(move |batch| {
-                        let batch = converter.batch(&batch?)?;
-                        advance(batch.num_rows());
+                        let batch = converter.batch(&batch?, control)?;
+                        progress.advance(batch.num_rows());
                         Ok(batch)
                     })
                 })))
             })
         });
-        self.create_table_from_parts(name, &schema, parts.collect(), &options.table)
+        let rows = |table: &Table| {
+            table.stage_parts(parts.collect(), control).inspect(|_| progress.report())
+        };
+        self.create(options.table.definition(name, &schema)?, IfExists::Fail, control, rows)
+            .map(drop)
     }
 }
 

@@ -17,8 +17,11 @@ mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod partitions;
+mod progress;
 mod schema;
 pub(crate) mod switch;
+#[cfg(feature = "csv")]
+mod text;
 mod validate;
 mod write;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 #[cfg(feature = "csv")]
 use super::csv::CsvOptions;
-use crate::TableOptions;
+use crate::{Cancellation, TableOptions};
 
 /// How [`Database::load`](crate::Database::load) reads files and keeps the table.
 #[derive(Clone, Default)]
@@ -14,6 +14,7 @@ pub struct LoadOptions {
     #[cfg(feature = "csv")]
     pub(super) csv: CsvOptions,
     pub(super) progress: Option<Arc<dyn Fn(LoadProgress) + Send + Sync>>,
+    pub(super) cancellation: Option<Cancellation>,
 }
 
 /// How far a load has come.
@@ -40,7 +41,14 @@ impl LoadOptions {
         self
     }
 
-    /// Calls `report` after each batch of rows. Calls come from the loading threads, one at a time.
+    /// Lets any thread stop the load, which then fails with [`Error::Cancelled`](crate::Error::Cancelled).
+    pub fn cancellation(mut self, cancellation: Cancellation) -> Self {
+        self.cancellation = Some(cancellation);
+        self
+    }
+
+    /// Calls `report` for each batch of rows that has been read, on the thread that started the load.
+    /// It may call the database, where the new table is not yet to be seen.
     pub fn on_progress(mut self, report: impl Fn(LoadProgress) + Send + Sync + 'static) -> Self {
         self.progress = Some(Arc::new(report));
         self

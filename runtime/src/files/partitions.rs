@@ -12,17 +12,24 @@ use percent_encoding::percent_decode;
 use sigla_planner::types::cast;
 
 use super::chunk::{Batches, Cause, Chunk, OpenFile};
+use crate::exec::Control;
 use crate::{LoadError, Result};
 
 const NULL: &[u8] = b"__HIVE_DEFAULT_PARTITION__";
 
 /// Gives each file a column for each such folder between `root` and itself, unless it has one.
-pub(super) fn add_columns<'a>(root: &Path, files: Vec<OpenFile<'a>>) -> Result<Vec<OpenFile<'a>>> {
-    let folders: Vec<_> = files.iter().map(|file| folders(root, file)).try_collect()?;
+pub(super) fn add_columns<'a>(
+    root: &Path,
+    files: Vec<OpenFile<'a>>,
+    control: &Control,
+) -> Result<Vec<OpenFile<'a>>> {
+    let folders_of = |file| control.check().and_then(|()| Ok(folders(root, file)?));
+    let folders: Vec<_> = files.iter().map(folders_of).try_collect()?;
     let all = folders.iter().flatten().map(|(name, value)| (name.to_lowercase(), value.as_deref()));
     let types: HashMap<_, _> =
         all.into_group_map().into_iter().map(|(name, values)| (name, data_type(values))).collect();
     let widened = files.into_iter().zip(&folders).map(|(file, folders)| {
+        control.check()?;
         let columns = folders.iter().map(|(name, value)| {
             let text: ArrayRef = Arc::new(StringViewArray::from(vec![value.as_deref()]));
             Ok((name.as_str(), cast(&text, &types[&name.to_lowercase()])?))

@@ -15,7 +15,8 @@ use sigla_planner::types;
 
 use super::chunk::{OpenFile, guarded, in_column};
 use super::convert::convert;
-use crate::LoadError;
+use crate::exec::Control;
+use crate::{LoadError, Result};
 
 /// The names, with a number after each that repeats an earlier one: `v`, `v_1`, `v_2`.
 pub(super) fn distinct_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
@@ -40,7 +41,7 @@ pub(super) fn of_file(fields: &[FieldRef]) -> Schema {
 }
 
 /// The columns of all the files, in the order in which they first appear.
-pub(super) fn unify(files: &[OpenFile]) -> Result<Schema, LoadError> {
+pub(super) fn unify(files: &[OpenFile], control: &Control) -> Result<Schema> {
     let (mut columns, mut positions) = (Vec::new(), HashMap::new());
     let mut place = |field: &FieldRef| {
         let position = *positions.entry(field.name().to_lowercase()).or_insert(columns.len());
@@ -49,8 +50,10 @@ pub(super) fn unify(files: &[OpenFile]) -> Result<Schema, LoadError> {
         }
         (position, columns[position].variant(field.data_type()))
     };
-    let places = files.iter().map(|file| file.schema.fields().iter().map(&mut place).collect_vec());
-    for (file, places) in files.iter().zip(places.collect_vec()) {
+    let places = files.iter().map(|file| {
+        control.check().map(|()| file.schema.fields().iter().map(&mut place).collect_vec())
+    });
+    for (file, places) in files.iter().zip(places.collect::<Result<Vec<_>>>()?) {
         look_for_values(file, &places, &mut columns)?;
     }
     let fields = columns.iter().map(|column| Ok(types::field(&column.name, column.data_type()?)));
@@ -113,7 +116,7 @@ fn look_for_values<'a>(
     file: &OpenFile<'a>,
     places: &[(usize, usize)],
     columns: &mut [Column<'a>],
-) -> Result<(), LoadError> {
+) -> Result<()> {
     let mut batches = file.chunks.iter().flat_map(|chunk| chunk.read(file.path));
     while places.iter().any(|(column, variant)| columns[*column].needs_values(*variant))
         && let Some(batch) = batches.next()

@@ -1,17 +1,21 @@
-//! Global dictionaries, kept from one query to the next within a budget of bytes.
+//! Global dictionaries, kept from one query to the next within the cache's size and the tables' budget.
+
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 
+use super::budget::{Budget, Charge};
 use super::encode::Merged;
 use super::version::{Stamp, Version};
 use crate::Result;
+use crate::exec::Control;
 use crate::table::DictionaryLimits;
 
 /// The newest global dictionary of each column. The least recently used go first.
 #[derive(Debug)]
 pub(crate) struct DictionaryCache {
-    budget: usize,
+    capacity: usize,
     contents: Mutex<Contents>,
 }
 
@@ -32,11 +36,12 @@ struct Entry {
     limits: DictionaryLimits,
     bytes: usize,
     last_used: u64,
+    _memory: Arc<Charge>,
 }
 
 impl DictionaryCache {
-    pub fn new(budget: usize) -> Self {
-        Self { budget, contents: Mutex::default() }
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, contents: Mutex::default() }
     }
 
     /// The memory that the dictionaries and their remap tables take.
@@ -49,6 +54,8 @@ impl DictionaryCache {
         key: Key,
         version: &Version,
         limits: DictionaryLimits,
+        budget: &Budget,
+        control: &Control,
     ) -> Result<Merged> {
         let stamp = version.stamp;
         let cached = self.contents.lock().touch(key).filter(|entry| entry.limits == limits);
@@ -56,20 +63,31 @@ impl DictionaryCache {
             Some(entry) if entry.stamp == stamp => return Ok(entry.merged),
             // A query that began before a write must not undo the work of one that began after.
             Some(entry) if entry.stamp.number > stamp.number => {
-                return version.merge(key.1, limits, None);
+                return version.merge(key.1, limits, None, control);
             }
             entry => entry.filter(|entry| entry.stamp.epoch == stamp.epoch),
         };
-        let merged = version.merge(key.1, limits, earlier.as_ref().map(|entry| &entry.merged))?;
+        let earlier = earlier.map(|entry| entry.merged);
+        let merged = version.merge(key.1, limits, earlier.as_ref(), control)?;
         let bytes = merged.as_ref().map_or(0, |dictionary| dictionary.bytes());
+        let is_charged = merged.as_ref().is_ok_and(|it| version.has_dictionary(key.1, it));
 
         let mut contents = self.contents.lock();
         contents.remove(key);
-        if bytes <= self.budget {
-            contents.shrink_to(self.budget - bytes);
+        if bytes <= self.capacity
+            && let Ok(memory) = budget.charge(if is_charged { 0 } else { bytes })
+        {
+            contents.shrink_to(self.capacity - bytes);
             contents.bytes += bytes;
             let last_used = contents.clock;
-            let entry = Entry { merged: merged.clone(), stamp, limits, bytes, last_used };
+            let entry = Entry {
+                merged: merged.clone(),
+                stamp,
+                limits,
+                bytes,
+                last_used,
+                _memory: memory.into(),
+            };
             contents.entries.insert(key, entry);
         }
         Ok(merged)

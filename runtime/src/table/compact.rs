@@ -2,33 +2,36 @@
 //!
 //! Writers do all of it, between their writes. They encode while readers go on, and lock them out
 //! only to swap the result in.
+//!
+//! A rewrite needs room for its result before it frees anything. When the tables' budget has none,
+//! small segments stay as they are, but one that is mostly deleted overdraws it, one at a time.
 
 use std::ops::Range;
 
 use itertools::Itertools;
-use sigla_kernels::Isa;
 
+use super::budget::Budget;
 use super::encode::{self, Encoder};
 use super::handle::Table;
+use super::index::{Index, Limits};
 use super::load::{batch_of, runs};
-use super::state::{NewRows, OnDuplicate, State};
+use super::segment::Segment;
+use super::state::{Change, NewRows, OnDuplicate, OnFailure, State};
 use super::store::Sealed;
-use crate::Result;
-use crate::exec::Control;
-use crate::exec::Threads;
-use crate::vector::{Segment, Selection};
+use crate::exec::{Control, Threads};
+use crate::vector::{Selection, Vector};
+use crate::{Error, Result};
 
 /// How many keys are pointed at their moved rows before lookups get a turn.
 const KEYS_PER_LOCK: usize = 256;
 
-pub(super) fn seal_tail(table: &Table) -> Result<()> {
+pub(super) fn seal_tail(table: &Table, control: &Control) -> Result<()> {
     let (tail, encoder) = {
         let state = table.state();
-        (state.store.tail().batches.clone(), table.encoder(state.store.segments()))
+        (state.store.tail().clone(), table.encoder(state.store.segments()))
     };
-    if !tail.is_empty() {
-        let pieces = tail.iter().map(AsRef::as_ref).collect_vec();
-        let segment = encoder.segment(&pieces, &Threads::Caller)?;
+    if tail.rows() > 0 {
+        let segment = encoder.segment(&tail.batches(), &Threads::Caller, control)?;
         let mut state = table.state_mut();
         state.store.seal_tail(segment)?;
         state.advance();
@@ -38,19 +41,47 @@ pub(super) fn seal_tail(table: &Table) -> Result<()> {
 
 /// Rewrites segments until none is wasteful, and few are small.
 pub(super) fn as_needed(table: &Table, control: &Control) -> Result<()> {
+    let rows = table.config.segment_rows;
+    match rewrite_runs(table, &table.budget, control, |segments| next_run(segments, rows)) {
+        Err(Error::TablesFull { .. }) => rewrite_wasteful(table, control),
+        other => other,
+    }?;
+    // An index keeps its size as keys go, until there is none.
+    if table.state().index.as_ref().is_some_and(Index::is_empty) {
+        table.state_mut().index = Index::new(table.config.isa, &table.definition, &table.budget);
+    }
+    Ok(())
+}
+
+/// Rewrites the segments that are mostly deleted, emptiest first, however full the budget is.
+fn rewrite_wasteful(table: &Table, control: &Control) -> Result<()> {
+    rewrite_runs(table, &table.budget.overdrawing(), control, |segments| {
+        let wasteful = segments.iter().positions(|sealed| sealed.is_wasteful());
+        wasteful.min_by_key(|at| segments[*at].size.rows).map(|at| at..at + 1)
+    })
+}
+
+fn rewrite_runs(
+    table: &Table,
+    budget: &Budget,
+    control: &Control,
+    next_run: impl Fn(&[&Sealed]) -> Option<Range<usize>>,
+) -> Result<()> {
     loop {
         let (positions, run, encoder) = {
             let state = table.state();
             let segments = state.store.segments().collect_vec();
-            let Some(positions) = next_run(&segments, table.config.segment_rows) else {
+            let Some(positions) = next_run(&segments) else {
                 return Ok(());
             };
             let others = segments[..positions.start].iter().chain(&segments[positions.end..]);
             let run = segments[positions.clone()].iter().copied().cloned().collect_vec();
-            (positions, run, table.encoder(others.copied()))
+            (positions, run, Encoder { budget: budget.clone(), ..table.encoder(others.copied()) })
         };
         control.check()?;
-        let segment = rewrite(&encoder, &run, table.config.writer_threads())?;
+        // While readers hold the segments that were rewritten, a debt is not paid, and must not grow.
+        budget.repay()?;
+        let segment = rewrite(&encoder, &run, table.config.writer_threads(), control)?;
         let slot = segment.map(|segment| move_rows(table, segment)).transpose()?;
         let mut state = table.state_mut();
         state.store.splice(positions, slot);
@@ -78,18 +109,26 @@ fn next_run(segments: &[&Sealed], segment_rows: usize) -> Option<Range<usize>> {
 }
 
 /// The live rows of `run` as one segment, if there are any.
-fn rewrite(encoder: &Encoder, run: &[Sealed], threads: &Threads) -> Result<Option<Segment>> {
-    let live_rows = |isa: Isa, sealed: &Sealed| {
+fn rewrite(
+    encoder: &Encoder,
+    run: &[Sealed],
+    threads: &Threads,
+    control: &Control,
+) -> Result<Option<Segment>> {
+    let (mut pieces, mut memory) = (Vec::new(), Vec::new());
+    for sealed in run.iter().filter(|sealed| sealed.size.rows > 0) {
+        control.check()?;
         let batch = batch_of(&sealed.rows.segment);
-        match &sealed.rows.live {
-            Some(mask) => batch.pick(isa.into(), &Selection::Mask { start: 0, mask }),
-            None => Ok(batch),
-        }
-    };
-    let run = run.iter().filter(|sealed| sealed.size.rows > 0);
-    let pieces: Vec<_> = run.map(|sealed| live_rows(encoder.isa, sealed)).try_collect()?;
+        let Some(mask) = &sealed.rows.live else {
+            pieces.push(batch);
+            continue;
+        };
+        let bytes: usize = batch.columns.iter().map(Vector::allocated_bytes).sum();
+        memory.push(encoder.budget.charge(bytes.div_ceil(batch.rows) * sealed.size.rows)?);
+        pieces.push(batch.pick(encoder.isa.into(), &Selection::Mask { start: 0, mask })?);
+    }
     let pieces = pieces.iter().collect_vec();
-    (!pieces.is_empty()).then(|| encoder.segment(&pieces, threads)).transpose()
+    (!pieces.is_empty()).then(|| encoder.segment(&pieces, threads, control)).transpose()
 }
 
 /// Places a segment of copied rows, and points their keys at it. Meanwhile a lookup may find
@@ -100,12 +139,14 @@ fn move_rows(table: &Table, segment: Segment) -> Result<usize> {
         return Ok(slot);
     }
     let ids = table.state().store.ids_of(slot);
+    // The keys are all there, so the index does not grow, and nothing may stop this halfway.
+    let limits = Limits { budget: &table.budget, control: &Control::default() };
     for start in ids.clone().step_by(KEYS_PER_LOCK) {
         let State { store, index, .. } = &mut *table.state_mut();
         if let Some(index) = index {
             (start..ids.end)
                 .take(KEYS_PER_LOCK)
-                .try_for_each(|id| index.link(store, id).map(drop))?;
+                .try_for_each(|id| index.link(store, id, limits).map(drop))?;
         }
     }
     Ok(slot)
@@ -113,25 +154,24 @@ fn move_rows(table: &Table, segment: Segment) -> Result<usize> {
 
 /// Rewrites every segment, so that the table is as a bulk load of its live rows would leave it.
 pub(super) fn fully(table: &Table, control: &Control) -> Result<()> {
-    seal_tail(table)?;
+    // This frees what it can even if there is no room for a second copy of the table.
+    rewrite_wasteful(table, control)?;
+    seal_tail(table, control)?;
     let (config, encoder) = (&table.config, table.encoder(std::iter::empty()));
     let old = table.state().store.segments().cloned().collect_vec();
     let runs = runs(old, |sealed| sealed.size, config.segment_rows);
     let threads = config.writer_threads();
-    let segments = threads.map(runs, |run| {
-        control.check()?;
-        rewrite(&encoder, &run, &Threads::Caller)
-    })?;
+    let segments = threads.map(runs, |run| rewrite(&encoder, &run, &Threads::Caller, control))?;
     let mut segments = segments.into_iter().flatten().collect_vec();
     encode::share(&encoder, &mut segments, threads, control)?;
 
-    let mut next = State::new(&table.definition, config);
-    next.apply(&table.definition, &[], NewRows::Many(segments), OnDuplicate::Fail)?;
-    control.check()?;
-    let mut state = table.state_mut();
-    (next.stamp, next.is_retired) = (state.stamp, state.is_retired);
+    let (mut next, limits) = (table.empty_state(), Limits { budget: &table.budget, control });
+    next.stamp = table.state().stamp;
     next.stamp.epoch += 1;
-    next.advance();
-    std::mem::swap(&mut *state, &mut next);
+    let (new, on_duplicate) = (NewRows::Many(segments), OnDuplicate::Fail);
+    let change = Change { old: Vec::new(), new, on_duplicate };
+    next.apply(&table.definition, change, limits, OnFailure::Abandon)?;
+    control.check()?;
+    table.commit(next);
     Ok(())
 }

@@ -1,10 +1,13 @@
 //! The settings that all of a database's tables and sessions share.
 
+use std::sync::Arc;
+
 use parking_lot::RwLock;
 use sigla_kernels::Isa;
 
+use super::Budget;
 use crate::exec::{Resources, Threads};
-use crate::{Error, Result};
+use crate::{Error, MemoryBudget, Result};
 
 #[derive(Debug)]
 pub(crate) struct Config {
@@ -15,6 +18,7 @@ pub(crate) struct Config {
     pub batch_rows: usize,
     pub segment_rows: usize,
     pub limits: RwLock<DictionaryLimits>,
+    pub table_budget: Option<Arc<dyn MemoryBudget>>,
 }
 
 /// How large a dictionary of strings may be.
@@ -37,6 +41,10 @@ impl DictionaryLimits {
 impl Config {
     pub fn limits(&self) -> DictionaryLimits {
         *self.limits.read()
+    }
+
+    pub fn budget_of(&self, table: &str) -> Budget {
+        Budget::new(table, self.table_budget.as_ref())
     }
 
     pub fn resources(&self) -> Resources {

@@ -7,11 +7,13 @@ use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteG
 use parking_lot::Mutex;
 use sigla_planner::{DictionaryStatus, TableDefinition};
 
+use super::budget::Budget;
 use super::cache::DictionaryCache;
 use super::encode::{self, Encoder, Merged};
 use super::state::State;
 use super::store::Sealed;
 use super::version::Version;
+use crate::exec::Control;
 use crate::source::check_definition;
 use crate::table::Config;
 use crate::{Error, Result};
@@ -21,6 +23,7 @@ pub(crate) struct Table {
     id: u64,
     pub definition: Arc<TableDefinition>,
     pub(super) config: Arc<Config>,
+    pub(super) budget: Budget,
     dictionaries: Arc<DictionaryCache>,
     /// Held for a whole write. Only its holder changes `state`.
     pub(super) writer: Mutex<()>,
@@ -37,12 +40,14 @@ impl Table {
     ) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         check_definition(&definition)?;
+        let budget = config.budget_of(&definition.name);
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            state: ShardedLock::new(State::new(&definition, &config)),
+            state: ShardedLock::new(State::new(&definition, &config, &budget)),
             definition: Arc::new(definition),
             writer: Mutex::new(()),
             config,
+            budget,
             dictionaries,
         })
     }
@@ -56,18 +61,43 @@ impl Table {
         self.state.write().expect("no writer panics")
     }
 
+    pub(super) fn empty_state(&self) -> State {
+        State::new(&self.definition, &self.config, &self.budget)
+    }
+
+    /// Makes a state that the writer built on the side the latest.
+    pub(super) fn commit(&self, mut next: State) {
+        let mut state = self.state_mut();
+        next.is_retired = state.is_retired;
+        std::mem::swap(&mut *state, &mut next);
+        // Readers need not wait while the old one is freed.
+        drop(state);
+    }
+
     /// The latest version.
     pub fn version(&self) -> Arc<Version> {
         let state = self.state();
-        state.version(|| self.encoder(state.store.segments()))
+        let budget = || self.budget.overdrawing();
+        state.version(|| Encoder { budget: budget(), ..self.encoder(state.store.segments()) })
     }
 
     /// A column's global dictionary in one of this table's versions.
-    pub fn dictionary(&self, version: &Version, column: usize) -> Result<Merged> {
+    pub fn dictionary(
+        &self,
+        version: &Version,
+        column: usize,
+        control: &Control,
+    ) -> Result<Merged> {
         if self.definition.no_global_dictionary.contains(&column) && self.has_strings(column) {
             return Ok(Err(DictionaryStatus::Forbidden));
         }
-        self.dictionaries.get((self.id, column), version, self.config.limits())
+        self.dictionaries.get(
+            (self.id, column),
+            version,
+            self.config.limits(),
+            &self.budget,
+            control,
+        )
     }
 
     /// Whether the column holds strings or arrays of them.
@@ -98,7 +128,7 @@ impl Table {
 
     /// Frees the rows of a table that no statement can read any more.
     pub fn release(&self) {
-        let mut empty = State::new(&self.definition, &self.config);
+        let mut empty = self.empty_state();
         empty.is_retired = true;
         std::mem::swap(&mut *self.state_mut(), &mut empty);
         self.dictionaries.forget(self.id, self.definition.schema.fields().len());
@@ -115,6 +145,7 @@ impl Table {
             isa: self.config.isa,
             schema: self.definition.schema.clone(),
             limits: self.config.limits(),
+            budget: self.budget.clone(),
             model: segments.filter(|segment| segment.rows * 2 > most_rows).last().cloned(),
         }
     }

@@ -12,16 +12,31 @@ use sigla_kernels::Isa;
 use sigla_kernels::probe::{HashIndex, KeyIndex, NO_ROW};
 use sigla_planner::TableDefinition;
 
+use super::budget::{Budget, Charge};
 use super::store::{RowId, Store};
 use crate::Result;
-use crate::vector::Integers;
-use crate::vector::ValueRef;
+use crate::exec::Control;
+use crate::vector::{Integers, ValueRef};
 
 #[derive(Debug)]
 pub(super) struct Index {
     /// The key's positions in the table.
     columns: Vec<usize>,
     map: Map,
+    memory: Charge,
+}
+
+/// What an index asks while it grows.
+#[derive(Clone, Copy)]
+pub(super) struct Limits<'a> {
+    pub budget: &'a Budget,
+    pub control: &'a Control,
+}
+
+impl Limits<'_> {
+    fn permit(self, memory: &mut Charge) -> impl FnMut(usize) -> Result<()> {
+        move |bytes| self.control.check().and_then(|()| self.budget.resize(memory, bytes))
+    }
 }
 
 #[derive(Debug)]
@@ -31,7 +46,7 @@ enum Map {
     Hashed(RandomState, HashIndex),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct PackedPart {
     least: i128,
     greatest: i128,
@@ -90,7 +105,7 @@ fn has_key<'a>(
 
 impl Index {
     /// An empty index, if the table has a key.
-    pub fn new(isa: Isa, table: &TableDefinition) -> Option<Self> {
+    pub fn new(isa: Isa, table: &TableDefinition, budget: &Budget) -> Option<Self> {
         let columns = table.primary_key.clone();
         let types = columns.iter().map(|column| table.schema.field(*column).data_type());
         let map = match types.map(PackedPart::of).collect::<Option<Vec<_>>>() {
@@ -100,7 +115,7 @@ impl Index {
             }
             _ => Map::Hashed(RandomState::default(), HashIndex::new(isa)),
         };
-        Some(Self { columns, map })
+        Some(Self { columns, map, memory: budget.nothing() })
     }
 
     #[inline(always)]
@@ -139,31 +154,55 @@ impl Index {
         }
     }
 
-    pub fn reserve(&mut self, more: usize) -> Result<()> {
-        Ok(match &mut self.map {
-            Map::Packed(_, map) => map.reserve(more),
-            Map::Hashed(_, map) => map.reserve(more),
-        }?)
+    /// A copy with room for `more` new keys.
+    pub fn copy(&self, more: usize, limits: Limits) -> Result<Self> {
+        let mut memory = limits.budget.nothing();
+        let map = {
+            let permit = &mut limits.permit(&mut memory);
+            match &self.map {
+                Map::Packed(parts, map) => {
+                    Map::Packed(parts.clone(), map.copy_within(more, permit)?)
+                }
+                Map::Hashed(seed, map) => Map::Hashed(seed.clone(), map.copy_within(more, permit)?),
+            }
+        };
+        Ok(Self { columns: self.columns.clone(), map, memory })
+    }
+
+    pub fn reserve(&mut self, more: usize, limits: Limits) -> Result<()> {
+        let permit = &mut limits.permit(&mut self.memory);
+        match &mut self.map {
+            Map::Packed(_, map) => map.reserve_within(more, permit),
+            Map::Hashed(_, map) => map.reserve_within(more, permit),
+        }
+    }
+
+    /// Gives back what growing took beyond the index's new size.
+    pub fn settle(&mut self) {
+        let bytes = self.bytes();
+        self.memory.shrink_to(bytes);
     }
 
     /// Points the row's key at the row, and gives the row that had that key.
-    pub fn link(&mut self, store: &Store, id: RowId) -> Result<Option<RowId>> {
+    pub fn link(&mut self, store: &Store, id: RowId, limits: Limits) -> Result<Option<RowId>> {
+        let permit = &mut limits.permit(&mut self.memory);
         let (row, columns) = (store.row(id), &self.columns);
         let key = |part: usize| row.value(columns[part]);
         Ok(match &mut self.map {
             Map::Packed(parts, map) => {
                 // Arrow does not check a decimal against its precision.
                 let beyond = || crate::Error::value("a key has more digits than its type allows");
-                map.insert(pack(parts, key).ok_or_else(beyond)?, id)?
+                map.insert_within(pack(parts, key).ok_or_else(beyond)?, id, permit)?
             }
-            Map::Hashed(seed, map) => map.insert(hash(seed, columns.len(), key), id, |other| {
-                has_key(columns, store, other, key)
-            })?,
+            Map::Hashed(seed, map) => {
+                let has_key = |other| has_key(columns, store, other, key);
+                map.insert_within(hash(seed, columns.len(), key), id, has_key, permit)?
+            }
         })
     }
 
-    /// Forgets the key of a row that is linked.
-    pub fn unlink(&mut self, store: &Store, id: RowId) {
+    /// Forgets the key of a live row, and says whether it was still linked.
+    pub fn unlink(&mut self, store: &Store, id: RowId) -> bool {
         let (row, columns) = (store.row(id), &self.columns);
         let key = |part: usize| row.value(columns[part]);
         match &mut self.map {
@@ -171,7 +210,15 @@ impl Index {
             Map::Hashed(seed, map) => {
                 map.remove(hash(seed, columns.len(), key), |other| other == id)
             }
-        };
+        }
+        .is_some()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        match &self.map {
+            Map::Packed(_, map) => map.is_empty(),
+            Map::Hashed(_, map) => map.is_empty(),
+        }
     }
 
     pub fn bytes(&self) -> usize {

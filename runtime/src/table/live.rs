@@ -11,8 +11,10 @@ use sigla_kernels::{Isa, Mask};
 use sigla_planner::Scalar;
 
 use super::encode;
+use super::segment::LiveSegment;
 use crate::Result;
-use crate::vector::{Dictionary, LiveSegment, Selection, Translator, Vector};
+use crate::exec::Control;
+use crate::vector::{Dictionary, Selection, Translator, Vector};
 
 /// The least and the greatest value. Only segments with deletes are read.
 pub(super) fn extremes(
@@ -20,11 +22,13 @@ pub(super) fn extremes(
     segments: &[LiveSegment],
     column: usize,
     data_type: &DataType,
+    control: &Control,
 ) -> Result<Option<(Scalar, Scalar)>> {
     let of_segment = |rows: &LiveSegment| {
         if rows.live.is_none() {
             return Ok(rows.segment.columns[column].zone_map.range.clone());
         }
+        control.check()?;
         let values = values(isa, rows, column)?;
         if values.nulls(isa.into())?.map_or(0, |nulls| nulls.null_count()) == values.len() {
             return Ok(None);
@@ -46,10 +50,12 @@ pub(super) fn codes(
     segments: &[LiveSegment],
     column: usize,
     dictionary: &Arc<Dictionary>,
+    control: &Control,
 ) -> Result<Mask> {
     let mut used = Mask::none(dictionary.absent_code() + 1);
     let mut translator = Translator::new(dictionary);
     for rows in segments {
+        control.check()?;
         let mut strings = values(isa, rows, column)?;
         if let Vector::CodedLists { lists, dictionary } = strings {
             let valid = arrow_arith::boolean::is_not_null(&lists)?;

@@ -4,12 +4,13 @@ use arrow_array::{Array, RecordBatch};
 use itertools::Itertools;
 use sigla_planner::{TableDefinition, types};
 
+use super::budget::Charge;
 use super::encode::{self, Encoder};
+use super::segment::Segment;
 use crate::Result;
-use crate::exec::Control;
-use crate::exec::Threads;
+use crate::exec::{Control, Threads};
 use crate::source::{check_columns, conform};
-use crate::vector::{Batch, Segment, Vector};
+use crate::vector::{Batch, Vector};
 
 /// Batches in the order of their rows.
 pub(crate) type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>;
@@ -28,13 +29,21 @@ pub(super) struct Loader<'a> {
     pub control: &'a Control,
 }
 
+/// The rows of the next segment.
+#[derive(Default)]
+struct Unsealed {
+    pieces: Vec<Batch>,
+    size: Size,
+    memory: Vec<Charge>,
+}
+
 impl Loader<'_> {
-    /// The rows of all `parts`, in order.
+    /// The rows of all `parts`, in order. The calling thread reads some of them.
     pub fn parts(&self, parts: Vec<Part<'_>>) -> Result<Vec<Segment>> {
         // A thread that waited for its columns would start another part, and hold its rows too.
         let inner =
             if parts.len() < self.threads.count() { self.threads } else { &Threads::Caller };
-        let segments = self.threads.map(parts, |part| self.cut(part()?, inner))?;
+        let segments = self.threads.map_with_caller(parts, |part| self.cut(part()?, inner))?;
         self.finish(segments.into_iter().flatten().collect())
     }
 
@@ -50,35 +59,37 @@ impl Loader<'_> {
         batches: impl Iterator<Item = Result<RecordBatch>>,
         threads: &Threads,
     ) -> Result<Vec<Segment>> {
-        let (mut segments, mut pieces) = (Vec::new(), Vec::new());
-        let mut seal = |pieces: &mut Vec<Batch>| -> Result<()> {
-            if !pieces.is_empty() {
-                segments.push(self.segment(pieces, threads)?);
-                pieces.clear();
+        let budget = &self.encoder.budget;
+        let (mut segments, mut next) = (Vec::new(), Unsealed::default());
+        let mut seal = |next: &mut Unsealed| -> Result<()> {
+            if !next.pieces.is_empty() {
+                segments.push(self.segment(&next.pieces, threads)?);
             }
+            *next = Unsealed::default();
             Ok(())
         };
-        let (mut rows, mut bytes) = (0, 0);
         for batch in batches {
             let (batch, mut start) = (batch?, 0);
+            self.control.check()?;
             check_columns(&self.table.name, self.table.schema.fields(), &batch)?;
             while start < batch.num_rows() {
-                let len = (batch.num_rows() - start).min(self.segment_rows - rows);
-                let piece = conform(self.table, &batch.slice(start, len))?;
-                let piece_bytes = opaque_bytes(&piece.columns);
-                if bytes + piece_bytes > MAX_OPAQUE_BYTES {
-                    seal(&mut pieces)?;
-                    (rows, bytes) = (0, 0);
-                }
-                pieces.push(piece);
-                (start, rows, bytes) = (start + len, rows + len, bytes + piece_bytes);
-                if rows == self.segment_rows {
-                    seal(&mut pieces)?;
-                    (rows, bytes) = (0, 0);
+                let rows = (batch.num_rows() - start).min(self.segment_rows - next.size.rows);
+                let piece = conform(self.table, &batch.slice(start, rows))?;
+                let size = Size { rows, opaque_bytes: opaque_bytes(&piece.columns) };
+                next.size = match next.size.join(size, self.segment_rows) {
+                    Some(joined) => joined,
+                    None => seal(&mut next).map(|()| size)?,
+                };
+                next.memory
+                    .push(budget.charge(piece.columns.iter().map(Vector::shared_bytes).sum())?);
+                next.pieces.push(piece);
+                start += rows;
+                if next.size.rows == self.segment_rows {
+                    seal(&mut next)?;
                 }
             }
         }
-        seal(&mut pieces)?;
+        seal(&mut next)?;
         Ok(segments)
     }
 
@@ -97,8 +108,7 @@ impl Loader<'_> {
     }
 
     fn segment(&self, pieces: &[Batch], threads: &Threads) -> Result<Segment> {
-        self.control.check()?;
-        self.encoder.segment(&pieces.iter().collect_vec(), threads)
+        self.encoder.segment(&pieces.iter().collect_vec(), threads, self.control)
     }
 }
 

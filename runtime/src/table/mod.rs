@@ -1,16 +1,18 @@
 //! Tables in memory: segments, versions, global dictionaries, primary keys and writes.
 //!
 //! ```text
+//! budget           the memory that all of these hold
 //! encode, load     batches -> segments
 //! store, index     the latest rows, and their keys
 //! version, cache   what a query holds, and its global dictionaries
 //! state, handle    the locks around those
 //! view, scan, probe  reading
 //! dict_merge       a dictionary as StarRocks' text
-//! stage, write     writing
+//! stage, write, relink  writing
 //! compact          reclaiming space
 //! ```
 
+mod budget;
 mod cache;
 mod compact;
 mod config;
@@ -21,7 +23,9 @@ mod index;
 mod live;
 mod load;
 mod probe;
+mod relink;
 mod scan;
+mod segment;
 mod stage;
 mod state;
 mod store;
@@ -31,6 +35,7 @@ mod version;
 mod view;
 mod write;
 
+pub(crate) use budget::{Budget, Charge};
 pub(crate) use cache::DictionaryCache;
 pub(crate) use config::{Config, DictionaryLimits};
 pub(crate) use handle::Table;

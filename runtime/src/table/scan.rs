@@ -1,16 +1,18 @@
 //! One version of a table as a source. Its splits are segments, or stretches of them.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::task::{self, Poll};
 
 use sigla_kernels::{Mask, Scratch};
 use sigla_planner::logical::SortKey;
 
 use super::View;
+use super::segment::LiveSegment;
 use crate::Result;
-use crate::exec::Context;
+use crate::exec::{Context, Control};
 use crate::source::{ScanRequest, Split, Splits, TableSource};
-use crate::vector::{Domain, LiveSegment, Selection, Vector, ZoneMap, compare_scalars};
+use crate::vector::{Domain, Selection, Vector, ZoneMap, compare_scalars};
 
 /// Near the end of a table, splits get smaller, until each job has about this many left. So all finish
 /// together.
@@ -18,13 +20,25 @@ const SPLITS_PER_JOB: usize = 2;
 /// But a split has at least this many batches, to repay the set-up of its filters.
 const FEWEST_BATCHES: usize = 2;
 
-impl TableSource for View {
+/// A view as one statement reads it.
+struct Source {
+    view: Arc<View>,
+    control: Control,
+}
+
+impl View {
+    pub fn source(self: Arc<Self>, control: &Control) -> Arc<dyn TableSource> {
+        Arc::new(Source { view: self, control: control.clone() })
+    }
+}
+
+impl TableSource for Source {
     fn rows(&self) -> Option<usize> {
-        Some(self.rows())
+        Some(self.view.rows())
     }
 
     fn domain(&self, column: usize) -> Result<Option<Domain>> {
-        self.domain(column)
+        self.view.domain(column, &self.control)
     }
 
     fn is_resident(&self) -> bool {
@@ -32,7 +46,7 @@ impl TableSource for View {
     }
 
     fn scan(&self, request: &ScanRequest<'_>) -> Result<Box<dyn Splits>> {
-        let mut segments = self.segments()?;
+        let mut segments = self.view.segments()?;
         if let Some((column, key)) = request.order {
             most_promising_first(&mut segments, column, key);
         }

@@ -7,9 +7,8 @@ use sigla_planner::TableDefinition;
 use super::handle::Table;
 use super::load::{Loader, Part};
 use super::state::NewRows;
-use super::store::Tail;
-use crate::exec::Control;
-use crate::exec::Threads;
+use super::store::{Tail, TailBatch};
+use crate::exec::{Control, Threads};
 use crate::source;
 use crate::vector::{Batch, Vector};
 use crate::{IntoBatch, Result};
@@ -37,25 +36,46 @@ impl Table {
         threads: &Threads,
         control: &Control,
     ) -> Result<NewRows> {
-        let mut batches = batches.into_iter().map(IntoBatch::into_batch);
+        let mut batches = batches.into_iter().map(IntoBatch::into_batch).fuse();
         let (mut first, mut rows) = (Vec::new(), 0);
-        while let Some(batch) = batches.next().transpose()? {
+        while rows <= self.tail_capacity()
+            && let Some(batch) = batches.next().transpose()?
+        {
             source::check_columns(&self.definition.name, self.definition.schema.fields(), &batch)?;
             rows += batch.num_rows();
             first.extend((batch.num_rows() > 0).then_some(batch));
-            if rows > self.tail_capacity() {
-                let all = first.into_iter().map(Ok).chain(batches);
-                return Ok(NewRows::Many(self.loader(threads, control).batches(all)?));
-            }
         }
-        let plain = |batch: &RecordBatch| -> Result<Batch> {
+        if rows <= self.tail_capacity()
+            && let Some(few) = self.for_tail(&first)?
+        {
+            return Ok(NewRows::Few(few));
+        }
+        let all = first.into_iter().map(Ok).chain(batches);
+        Ok(NewRows::Many(self.loader(threads, control).batches(all)?))
+    }
+
+    /// The batches in plain vectors, unless their values are too large for the tail.
+    fn for_tail(&self, batches: &[RecordBatch]) -> Result<Option<Vec<TailBatch>>> {
+        let (mut few, mut total) = (Vec::with_capacity(batches.len()), 0);
+        for batch in batches {
             let mut batch = source::conform(&self.definition, batch)?;
             for vector in &mut batch.columns {
                 *vector = Vector::Plain(vector.to_plain(self.config.isa.into())?);
             }
-            Ok(batch)
-        };
-        Ok(NewRows::Few(first.iter().map(plain).try_collect()?))
+            let bytes = batch.bytes();
+            total += bytes;
+            if total > Tail::MAX_BYTES {
+                return Ok(None);
+            }
+            let allocated = |batch: &Batch| batch.columns.iter().map(Vector::allocated_bytes).sum();
+            let mut held: usize = allocated(&batch);
+            if held > 2 * bytes && batch.columns.iter().any(Vector::is_wasteful) {
+                batch.columns = batch.columns.into_iter().map(Vector::detached).try_collect()?;
+                held = allocated(&batch);
+            }
+            few.push(TailBatch::new(batch, bytes, self.budget.charge(held)?));
+        }
+        Ok(Some(few))
     }
 
     /// Like [`stage`](Self::stage), with each part on a thread of the pool.

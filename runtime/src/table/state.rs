@@ -1,24 +1,24 @@
 //! The latest version of a table, and the one change that writes make to it.
 
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use itertools::Itertools;
 use sigla_planner::TableDefinition;
 
+use super::budget::Budget;
 use super::encode::Encoder;
-use super::index::Index;
-use super::store::{RowId, Store};
+use super::index::{Index, Limits};
+use super::relink::{KEYS_PER_CHECK, Relinking};
+use super::segment::Segment;
+use super::store::{RowId, Store, TailBatch};
 use super::version::{Stamp, Version};
+use crate::Result;
 use crate::table::Config;
-use crate::vector::{Batch, Segment};
-use crate::{Error, Result};
 
 /// Rows that were checked against a table's columns, and are ready to be written.
 #[derive(Debug)]
 pub(crate) enum NewRows {
     /// Few enough for the tail, in plain vectors.
-    Few(Vec<Batch>),
+    Few(Vec<TailBatch>),
     Many(Vec<Segment>),
 }
 
@@ -29,10 +29,39 @@ pub(crate) enum OnDuplicate {
     Replace,
 }
 
+/// One write.
+pub(super) struct Change {
+    /// Live rows to delete, in any order and perhaps more than once.
+    pub old: Vec<RowId>,
+    pub new: NewRows,
+    pub on_duplicate: OnDuplicate,
+}
+
+impl Change {
+    /// How many keys it is known to add.
+    pub fn more_keys(&self) -> usize {
+        match self.on_duplicate {
+            OnDuplicate::Fail => self.new.len().saturating_sub(self.old.len()),
+            OnDuplicate::Replace => 0,
+        }
+    }
+}
+
+/// What a failed write does with the state that it has begun to change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnFailure {
+    Undo,
+    /// The state is a copy, which its writer drops.
+    Abandon,
+}
+
 /// What a write did.
+#[derive(Default)]
 pub(super) struct Applied {
     /// How many of its new rows stay.
     pub added: usize,
+    /// How many old rows it deleted, without those that new ones replaced.
+    pub deleted: usize,
     /// Whether it left a segment wasteful.
     pub is_wasteful: bool,
 }
@@ -51,21 +80,27 @@ pub(super) struct State {
 impl NewRows {
     pub fn len(&self) -> usize {
         match self {
-            Self::Few(batches) => batches.iter().map(|batch| batch.rows).sum(),
+            Self::Few(batches) => batches.iter().map(|own| own.batch.rows).sum(),
             Self::Many(segments) => segments.iter().map(|segment| segment.rows).sum(),
         }
     }
 }
 
 impl State {
-    pub fn new(table: &TableDefinition, config: &Config) -> Self {
+    pub fn new(table: &TableDefinition, config: &Config, budget: &Budget) -> Self {
         Self {
             store: Store::new(config.segment_rows),
-            index: Index::new(config.isa, table),
+            index: Index::new(config.isa, table, budget),
             stamp: Stamp::default(),
             is_retired: false,
             version: OnceLock::new(),
         }
+    }
+
+    /// A copy for a writer to change on the side, with room for `more` new keys. It shares the rows.
+    pub fn copy(&self, more: usize, limits: Limits) -> Result<Self> {
+        let index = self.index.as_ref().map(|index| index.copy(more, limits)).transpose()?;
+        Ok(Self { store: self.store.clone(), index, version: OnceLock::new(), ..*self })
     }
 
     pub fn version(&self, encoder: impl FnOnce() -> Encoder) -> Arc<Version> {
@@ -79,14 +114,15 @@ impl State {
         self.stamp.number += 1;
     }
 
-    /// Deletes the rows `old` and adds the rows `new`, or fails and changes nothing.
+    /// Deletes the old rows and adds the new ones.
     pub fn apply(
         &mut self,
         table: &TableDefinition,
-        old: &[RowId],
-        new: NewRows,
-        on_duplicate: OnDuplicate,
+        change: Change,
+        limits: Limits,
+        on_failure: OnFailure,
     ) -> Result<Applied> {
+        let (more_keys, Change { old, new, on_duplicate }) = (change.more_keys(), change);
         let (rows, mut slots, mut tail_batches) = (new.len(), Vec::new(), 0);
         let ids: Result<Vec<_>> = match new {
             NewRows::Few(batches) => {
@@ -102,88 +138,30 @@ impl State {
                 segments.into_iter().map(place).collect()
             }
         };
-        match ids.and_then(|ids| self.relink(table, old, &ids, on_duplicate)) {
-            Ok((replaced, repeats)) => {
-                self.advance();
-                self.store.extend(slots);
-                let deleted = old.iter().chain(&replaced);
-                let is_wasteful = deleted.fold(false, |any, id| self.store.delete(*id) | any);
-                Ok(Applied { added: rows - repeats, is_wasteful })
+        let mut keys = Relinking::new(table, old);
+        let mut outcome = ids.map(|ids| keys.new = ids);
+        if let (Some(index), Ok(())) = (&mut self.index, &outcome) {
+            outcome = index.reserve(more_keys, limits);
+            outcome = outcome.and_then(|()| keys.run(index, &self.store, on_duplicate, limits));
+            if outcome.is_err() && on_failure == OnFailure::Undo {
+                keys.undo(index, &self.store, limits.budget)?;
             }
-            Err(error) => {
-                slots.into_iter().for_each(|slot| self.store.release(slot));
-                (0..tail_batches).for_each(|_| self.store.pop_tail());
-                Err(error)
-            }
+            index.settle();
         }
+        if let Err(error) = outcome {
+            slots.into_iter().for_each(|slot| self.store.release(slot));
+            (0..tail_batches).for_each(|_| self.store.pop_tail());
+            return Err(error);
+        }
+        self.advance();
+        self.store.extend(slots);
+        let (old, mut is_wasteful) = (&keys.old[..keys.unlinked], false);
+        for ids in old.chunks(KEYS_PER_CHECK).chain(keys.replaced.chunks(KEYS_PER_CHECK)) {
+            if on_failure == OnFailure::Abandon {
+                limits.control.check()?;
+            }
+            is_wasteful = ids.iter().fold(is_wasteful, |any, id| self.store.delete(*id) | any);
+        }
+        Ok(Applied { added: rows - keys.repeats, deleted: old.len(), is_wasteful })
     }
-
-    /// The index's part of [`apply`](Self::apply). Gives the rows that lost their keys, and how
-    /// many of those are new.
-    fn relink(
-        &mut self,
-        table: &TableDefinition,
-        old: &[RowId],
-        new: &[Range<RowId>],
-        on_duplicate: OnDuplicate,
-    ) -> Result<(Vec<RowId>, usize)> {
-        let (Some(index), store) = (&mut self.index, &self.store) else {
-            return Ok((Vec::new(), 0));
-        };
-        let rows: usize = new.iter().map(ExactSizeIterator::len).sum();
-        if on_duplicate == OnDuplicate::Fail {
-            index.reserve(rows.saturating_sub(old.len()))?;
-        }
-        old.iter().for_each(|id| index.unlink(store, *id));
-
-        let sorted = new.iter().sorted_by_key(|ids| ids.start).collect_vec();
-        let is_new = |id: RowId| {
-            let ids = sorted.get(sorted.partition_point(|ids| ids.end <= id));
-            ids.is_some_and(|ids| ids.contains(&id))
-        };
-        let new = new.iter().cloned().flatten();
-        let (mut linked, mut replaced) = (0, Vec::new());
-        let outcome = new.clone().try_for_each(|id| {
-            let other = index.link(store, id)?;
-            linked += 1;
-            match other {
-                // Of new rows with one key, the first stays.
-                Some(first) if is_new(first) => replaced.extend(index.link(store, first)?),
-                _ => replaced.extend(other),
-            }
-            match (other, on_duplicate) {
-                (Some(_), OnDuplicate::Fail) => Err(duplicate_key(table, store, id)?),
-                _ => Ok(()),
-            }
-        });
-        if outcome.is_ok() {
-            let repeats = replaced.iter().filter(|id| is_new(**id)).count();
-            return Ok((replaced, repeats));
-        }
-        // Linking in reverse leaves each key with its old row, if it had one.
-        for id in replaced.iter().rev() {
-            index.link(store, *id)?;
-        }
-        for id in new.take(linked) {
-            let key = |part: usize| store.row(id).value(table.primary_key[part]);
-            if index.find(store, key) == Some(id) {
-                index.unlink(store, id);
-            }
-        }
-        for id in old {
-            index.link(store, *id)?;
-        }
-        outcome.map(|()| (Vec::new(), 0))
-    }
-}
-
-fn duplicate_key(table: &TableDefinition, store: &Store, id: RowId) -> Result<Error> {
-    let parts = table.primary_key.iter().map(|column| -> Result<String> {
-        let field = table.schema.field(*column);
-        let value = store.row(id).value(*column).to_scalar(field.data_type())?;
-        Ok(format!("{} = {value}", field.name()))
-    });
-    let key = parts.process_results(|mut parts| parts.join(", "))?;
-    let message = format!("duplicate key ({key}) in table \"{}\"", table.name);
-    Ok(Error::Constraint { message })
 }

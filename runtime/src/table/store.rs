@@ -7,9 +7,10 @@ use arrow_buffer::Buffer;
 use sigla_kernels::Mask;
 use sigla_kernels::probe;
 
+use super::budget::Charge;
 use super::load::Size;
-use crate::vector::ValueRef;
-use crate::vector::{Batch, LiveSegment, Segment, SegmentColumn, Vector};
+use super::segment::{LiveSegment, Segment, SegmentColumn};
+use crate::vector::{Batch, ValueRef, Vector};
 use crate::{Error, Result};
 
 /// A segment's slot in the high bits, and a row of that segment in the low bits.
@@ -19,7 +20,7 @@ pub(super) type RowId = u32;
 ///
 /// A segment keeps its slot while others come and go, and the tail is sealed into the slot that it
 /// has. So only the rows that compaction moves get new ids.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Store {
     row_bits: u32,
     slots: Vec<Option<Sealed>>,
@@ -42,10 +43,25 @@ pub(super) struct Sealed {
 /// The newest rows, in the plain batches in which they were written.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Tail {
-    pub batches: Vec<Arc<Batch>>,
+    batches: Vec<Arc<TailBatch>>,
+    /// What the rows' values take.
+    pub bytes: usize,
     /// Each row's batch, and its row in that.
     places: Vec<(u16, u16)>,
     deleted: Vec<u16>,
+}
+
+#[derive(Debug)]
+pub(crate) struct TailBatch {
+    pub batch: Batch,
+    pub bytes: usize,
+    _memory: Charge,
+}
+
+impl TailBatch {
+    pub(super) fn new(batch: Batch, bytes: usize, memory: Charge) -> Self {
+        Self { batch, bytes, _memory: memory }
+    }
 }
 
 /// One row of a segment or of the tail.
@@ -80,6 +96,12 @@ impl<'a> StoredRow<'a> {
 impl Tail {
     /// The first query after a write encodes this many rows at most.
     pub const MAX_ROWS: usize = 1024;
+    /// And this many bytes, for which it may overdraw the tables' budget.
+    pub const MAX_BYTES: usize = 8 << 20;
+
+    pub fn batches(&self) -> Vec<&Batch> {
+        self.batches.iter().map(|own| &own.batch).collect()
+    }
 
     pub fn rows(&self) -> usize {
         self.places.len()
@@ -167,7 +189,7 @@ impl Store {
             }
             None => {
                 let (batch, row) = self.tail.places[row];
-                let columns = Columns::Tail(&self.tail.batches[usize::from(batch)].columns);
+                let columns = Columns::Tail(&self.tail.batches[usize::from(batch)].batch.columns);
                 StoredRow { columns, row: row.into() }
             }
         }
@@ -199,17 +221,20 @@ impl Store {
     }
 
     /// Adds rows to the tail, which has room for them, and gives their ids.
-    pub fn push_tail(&mut self, batch: Batch) -> Range<RowId> {
+    pub fn push_tail(&mut self, new: TailBatch) -> Range<RowId> {
         let (first, index) = (self.tail.rows(), self.tail.batches.len() as u16);
-        self.tail.places.extend((0..batch.rows as u16).map(|row| (index, row)));
-        self.tail.batches.push(Arc::new(batch));
+        self.tail.places.extend((0..new.batch.rows as u16).map(|row| (index, row)));
+        self.tail.bytes += new.bytes;
+        self.tail.batches.push(Arc::new(new));
         self.ids(self.tail_slot, first..self.tail.rows())
     }
 
     /// Takes back the last [`push_tail`](Self::push_tail).
     pub fn pop_tail(&mut self) {
-        let rows = self.tail.batches.pop().map_or(0, |batch| batch.rows);
-        self.tail.places.truncate(self.tail.rows() - rows);
+        if let Some(last) = self.tail.batches.pop() {
+            self.tail.places.truncate(self.tail.rows() - last.batch.rows);
+            self.tail.bytes -= last.bytes;
+        }
     }
 
     /// Replaces the tail by a segment of the same rows, and gives back the old tail.

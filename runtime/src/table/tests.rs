@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use itertools::Itertools;
 use sigla_kernels::CodeSlice;
+use sigla_planner::IfExists;
 
-use super::{Part, View, Writer};
-use crate::exec::Controls;
-use crate::exec::Threads;
-use crate::vector::{LiveSegment, Vector};
+use super::segment::LiveSegment;
+use super::{Part, Table, View, Writer};
+use crate::exec::{Control, Controls, Threads};
+use crate::vector::Vector;
 use crate::{Cancellation, Database, Error, TableOptions};
 
 const SEGMENT_ROWS: usize = 10_000;
@@ -43,7 +44,7 @@ fn view(database: &Database) -> View {
 
 /// Each segment's encoding, with a star if it has the global dictionary itself.
 fn encodings(database: &Database) -> String {
-    let (view, global) = (view(database), view(database).domain(0).unwrap());
+    let (view, global) = (view(database), view(database).domain(0, &Control::default()).unwrap());
     let describe = |rows: &LiveSegment| match &rows.segment.columns[0].vector {
         Vector::Coded { codes, dictionary } => {
             let kind = if dictionary.range_start().is_some() { "range" } else { "values" };
@@ -86,7 +87,10 @@ fn strings_share_where_that_is_free_and_stay_plain_past_the_threshold() {
 #[test]
 fn a_domain_is_nullable_only_if_a_row_is_null() {
     for (rows, size) in [(integers(9, Some), 9), (integers(9, |n| (n != 4).then_some(n)), 10)] {
-        assert_eq!(view(&load(rows, &[])).domain(0).unwrap().unwrap().size(), size);
+        assert_eq!(
+            view(&load(rows, &[])).domain(0, &Control::default()).unwrap().unwrap().size(),
+            size
+        );
     }
 }
 
@@ -98,7 +102,9 @@ fn an_append_rewrites_no_old_segment_and_a_view_keeps_its_version() {
     assert_eq!(encodings(&database), "values8* values8* values8*");
     database.append("t", [strings(1, |_| "!".to_owned())]).unwrap();
 
-    let (after, size) = (view(&database), |view: &View| view.domain(0).unwrap().unwrap().size());
+    let (after, size) = (view(&database), |view: &View| {
+        view.domain(0, &Control::default()).unwrap().unwrap().size()
+    });
     assert_eq!((size(&after), after.rows()), (11, 20_002));
     assert_eq!((size(&before), before.rows()), (10, 20_000));
     let mut pairs = before.segments().unwrap().into_iter().zip(after.segments().unwrap());
@@ -140,7 +146,9 @@ fn parts_keep_their_order_join_up_and_fail_together() {
     let (database, schema, options) =
         (empty(), integers(0, Some).schema(), TableOptions::default());
     let create = |parts| {
-        database.create_table_from_parts("t", &schema, (0..parts).map(part).collect(), &options)
+        let control = &Control::default();
+        let rows = |table: &Table| table.stage_parts((0..parts).map(part).collect(), control);
+        database.create(options.definition("t", &schema)?, IfExists::Fail, control, rows)
     };
     assert_eq!(create(101).unwrap_err().to_string(), "a broken part");
     create(100).unwrap();
@@ -168,5 +176,5 @@ fn loading_and_compaction_stop_when_cancelled() {
     });
     assert!(matches!(table.stage(batches, &Threads::Caller, &control), Err(Error::Cancelled)));
     assert_eq!(read, 3);
-    assert!(matches!(Writer::new(&table, &control).compact(), Err(Error::Cancelled)));
+    assert!(matches!(Writer::new(&table, &control).unwrap().compact(), Err(Error::Cancelled)));
 }

@@ -6,11 +6,12 @@ use itertools::Itertools;
 use sigla_planner::Scalar;
 
 use super::encode::{self, Encoder, Merged};
+use super::segment::{LiveSegment, SegmentColumn};
 use super::store::{Store, Tail};
 use crate::Result;
-use crate::exec::Threads;
+use crate::exec::{Control, Threads};
 use crate::table::DictionaryLimits;
-use crate::vector::{LiveSegment, SegmentColumn};
+use crate::vector::Dictionary;
 
 /// Tells the versions of one table apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,8 +61,8 @@ impl Version {
     /// The segments, of which the tail is the last.
     pub fn segments(&self) -> Result<impl Iterator<Item = &LiveSegment> + Clone> {
         if self.encoded_tail.get().is_none() && self.tail.rows() > 0 {
-            let pieces = self.tail.batches.iter().map(AsRef::as_ref).collect_vec();
-            let segment = Arc::new(self.encoder.segment(&pieces, &Threads::Caller)?);
+            let (pieces, control) = (self.tail.batches(), &Control::default());
+            let segment = Arc::new(self.encoder.segment(&pieces, &Threads::Caller, control)?);
             self.encoded_tail.get_or_init(|| LiveSegment { segment, live: self.tail.live() });
         }
         Ok(self.sealed.iter().chain(self.encoded_tail.get()))
@@ -96,9 +97,17 @@ impl Version {
         column: usize,
         limits: DictionaryLimits,
         earlier: Option<&Merged>,
+        control: &Control,
     ) -> Result<Merged> {
         let vectors = self.column(column)?.map(|part| &part.vector).collect_vec();
         let data_type = self.encoder.schema.field(column).data_type();
-        encode::merge(self.encoder.isa, data_type, &vectors, limits, earlier)
+        encode::merge(self.encoder.isa, data_type, &vectors, limits, earlier, control)
+    }
+
+    /// Whether some segment has this very dictionary.
+    pub(super) fn has_dictionary(&self, column: usize, dictionary: &Arc<Dictionary>) -> bool {
+        let is_it = |own: &Arc<Dictionary>| Arc::ptr_eq(own, dictionary);
+        self.column(column)
+            .is_ok_and(|mut all| all.any(|it| it.vector.dictionary().is_some_and(is_it)))
     }
 }

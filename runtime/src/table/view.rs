@@ -8,9 +8,11 @@ use sigla_planner::{ColumnStatistics, DictionaryStatus, Scalar, types};
 
 use super::encode::Merged;
 use super::handle::Table;
+use super::segment::LiveSegment;
 use super::version::Version;
 use super::{dict_merge, live};
-use crate::vector::{Domain, LiveSegment};
+use crate::exec::Control;
+use crate::vector::Domain;
 use crate::{Error, Result};
 
 /// One version of a table, with the global dictionaries that were asked for. So planning and
@@ -41,27 +43,27 @@ impl View {
         Ok(self.version.segments()?.cloned().collect())
     }
 
-    pub fn dictionary(&self, column: usize) -> Result<&Merged> {
+    pub fn dictionary(&self, column: usize, control: &Control) -> Result<&Merged> {
         let kept = self.dictionaries.get(column).ok_or_else(|| {
             Error::invalid_plan(format!("table \"{}\" has no column {column}", self.name()))
         })?;
         if let Some(merged) = kept.get() {
             return Ok(merged);
         }
-        let merged = self.table.dictionary(&self.version, column)?;
+        let merged = self.table.dictionary(&self.version, column, control)?;
         Ok(kept.get_or_init(|| merged))
     }
 
-    pub fn domain(&self, column: usize) -> Result<Option<Domain>> {
-        let Ok(dictionary) = self.dictionary(column)?.clone() else { return Ok(None) };
+    pub fn domain(&self, column: usize, control: &Control) -> Result<Option<Domain>> {
+        let Ok(dictionary) = self.dictionary(column, control)?.clone() else { return Ok(None) };
         // Segments do not count the NULLs among an array's elements.
         let is_array = self.table.definition.schema.field(column).data_type().is_nested();
         let nullable = is_array || self.version.summary(column)?.nulls > 0;
         Ok(Some(Domain { dictionary, nullable }))
     }
 
-    pub fn statistics(&self, column: usize) -> Result<ColumnStatistics> {
-        let (merged, summary) = (self.dictionary(column)?, self.version.summary(column)?);
+    pub fn statistics(&self, column: usize, control: &Control) -> Result<ColumnStatistics> {
+        let (merged, summary) = (self.dictionary(column, control)?, self.version.summary(column)?);
         let values = merged.as_ref().map_or(usize::MAX, |dictionary| dictionary.len());
         let mut statistics = ColumnStatistics::default();
         statistics.range = summary.extremes.clone();
@@ -76,12 +78,12 @@ impl View {
         Ok(statistics)
     }
 
-    pub fn metadata(&self, fact: Metadata) -> Result<Scalar> {
+    pub fn metadata(&self, fact: Metadata, control: &Control) -> Result<Scalar> {
         match fact {
             Metadata::RowCount => Ok(Scalar::from(self.rows() as i64)),
-            Metadata::Min(column) => Ok(self.extremes(column)?.0),
-            Metadata::Max(column) => Ok(self.extremes(column)?.1),
-            Metadata::Dictionary(column) => self.dictionary_text(column).map(Scalar::from),
+            Metadata::Min(column) => Ok(self.extremes(column, control)?.0),
+            Metadata::Max(column) => Ok(self.extremes(column, control)?.1),
+            Metadata::Dictionary(column) => self.dictionary_text(column, control).map(Scalar::from),
             _ => Err(Error::invalid_plan(format!("a table does not know its {fact:?}"))),
         }
     }
@@ -90,7 +92,7 @@ impl View {
         &self.table.definition.name
     }
 
-    fn extremes(&self, column: usize) -> Result<(Scalar, Scalar)> {
+    fn extremes(&self, column: usize, control: &Control) -> Result<(Scalar, Scalar)> {
         let field = self.table.definition.schema.field(column);
         let (name, data_type) = (field.name(), field.data_type());
         if !types::is_comparable(data_type) || data_type.is_nested() || *data_type == INTERVAL {
@@ -100,15 +102,20 @@ impl View {
             )));
         }
         let null = || (Scalar::null(data_type.clone()), Scalar::null(data_type.clone()));
-        Ok(live::extremes(self.table.config.isa, &self.segments()?, column, data_type)?
+        Ok(live::extremes(self.table.config.isa, &self.segments()?, column, data_type, control)?
             .unwrap_or_else(null))
     }
 
-    fn dictionary_text(&self, column: usize) -> Result<String> {
-        let reason = match self.dictionary(column)? {
+    fn dictionary_text(&self, column: usize, control: &Control) -> Result<String> {
+        let reason = match self.dictionary(column, control)? {
             Ok(dictionary) if self.table.has_strings(column) => {
-                let used =
-                    live::codes(self.table.config.isa, &self.segments()?, column, dictionary)?;
+                let used = live::codes(
+                    self.table.config.isa,
+                    &self.segments()?,
+                    column,
+                    dictionary,
+                    control,
+                )?;
                 let values = used.rows().filter_map(|code| dictionary.get(code)?.string());
                 return Ok(dict_merge::text(&values.collect::<Vec<_>>()));
             }

@@ -1,4 +1,9 @@
 //! Writes, one at a time for each table.
+//!
+//! A small write changes the latest state in place, and undoes its keys if it fails. A large one
+//! changes a copy of the key index on the side, so lookups go on, and to fail is only to drop the copy.
+
+use std::time::Duration;
 
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use itertools::Itertools;
@@ -6,11 +11,17 @@ use parking_lot::MutexGuard;
 
 use super::compact;
 use super::handle::Table;
-use super::state::{NewRows, OnDuplicate};
-use super::store::RowId;
-use crate::exec::Control;
+use super::index::{Index, Limits};
+use super::state::{Applied, Change, NewRows, OnDuplicate, OnFailure};
+use super::store::{RowId, Tail};
+use crate::exec::{Control, Meter, Reservation};
 use crate::vector::ValueRef;
 use crate::{Error, Result};
+
+/// How often a writer that waits for another looks whether it must stop.
+const WAIT: Duration = Duration::from_millis(10);
+/// Copying this much of an index takes a small part of the time that writing a row does.
+const COPIED_BYTES_PER_ROW: usize = 64;
 
 /// The right to change a table. While it is held, the latest version stays the latest.
 pub(crate) struct Writer<'a> {
@@ -21,8 +32,13 @@ pub(crate) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     /// Waits for the table's other writers.
-    pub fn new(table: &'a Table, control: &'a Control) -> Self {
-        Self { table, control, _turn: table.writer.lock() }
+    pub fn new(table: &'a Table, control: &'a Control) -> Result<Self> {
+        loop {
+            match table.writer.try_lock_for(WAIT) {
+                Some(turn) => return Ok(Self { table, control, _turn: turn }),
+                None => control.check()?,
+            }
+        }
     }
 
     /// Gives the number of rows added, with or without replacing another.
@@ -30,29 +46,42 @@ impl<'a> Writer<'a> {
         if on_duplicate == OnDuplicate::Replace && self.table.definition.primary_key.is_empty() {
             return Err(self.table.no_key());
         }
-        self.write(&[], rows, on_duplicate)
+        Ok(self.write(Change { old: Vec::new(), new: rows, on_duplicate })?.added)
     }
 
     /// Adds whole rows. One that takes the place of another keeps that one's values in all but the
     /// `named` columns. Gives the number of rows added.
-    pub fn upsert(&self, batches: Vec<RecordBatch>, named: &[usize]) -> Result<usize> {
-        let whole = batches.into_iter().map(|batch| self.with_kept_values(batch, named));
+    pub fn upsert(
+        &self,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+        named: &[usize],
+    ) -> Result<usize> {
+        let whole = batches.map(|batch| self.with_kept_values(batch?, named));
         let rows = self.table.stage(whole, self.table.config.writer_threads(), self.control)?;
         self.insert(rows, OnDuplicate::Replace)
     }
 
-    /// Deletes the rows that have these keys and adds `rows`, as one write. Each item of `keys`
-    /// has an array for each part of the key. Gives the number of rows deleted.
-    pub fn exchange<'k>(
-        &self,
-        keys: impl IntoIterator<Item = &'k [ArrayRef]>,
-        rows: NewRows,
-    ) -> Result<usize> {
-        let find = |keys| self.control.check().and_then(|()| self.find(keys));
-        let found: Vec<_> = keys.into_iter().map(find).try_collect()?;
-        let old = found.into_iter().flatten().flatten().sorted_unstable().dedup().collect_vec();
-        self.write(&old, rows, OnDuplicate::Fail)?;
-        Ok(old.len())
+    /// Deletes the rows whose keys are the first columns of `batches`, and adds the rows in any
+    /// further columns, as one write. Gives the number of rows deleted.
+    pub fn exchange(&self, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<usize> {
+        let (table, key_parts) = (self.table, self.table.definition.primary_key.len());
+        // These are the statement's, so that a delete needs nothing of the tables' budget.
+        let (mut old, mut memory) =
+            (Vec::new(), Reservation::new(self.control.budget(), &Meter::default()));
+        let mut split = |batch: RecordBatch| -> Result<_> {
+            let found = self.find(&batch.columns()[..key_parts])?;
+            if old.len() + found.len() > old.capacity() {
+                let capacity = (old.len() + found.len()).max(2 * old.len());
+                memory.resize(capacity * size_of::<RowId>())?;
+                old.reserve_exact(capacity - old.len());
+            }
+            old.extend(found.into_iter().flatten());
+            let others = (key_parts..batch.num_columns()).collect_vec();
+            Ok((!others.is_empty()).then(|| batch.project(&others)).transpose()?)
+        };
+        let new = batches.filter_map(|batch| batch.and_then(&mut split).transpose());
+        let new = table.stage(new, table.config.writer_threads(), self.control)?;
+        Ok(self.write(Change { old, new, on_duplicate: OnDuplicate::Fail })?.deleted)
     }
 
     /// Changes the columns that `batches` name, in the rows whose keys they have. Gives the number
@@ -60,7 +89,9 @@ impl<'a> Writer<'a> {
     pub fn update(&self, batches: &[RecordBatch]) -> Result<usize> {
         let new = batches.iter().map(|batch| self.updated_rows(batch));
         let rows = self.table.stage(new, self.table.config.writer_threads(), self.control)?;
-        self.write(&[], rows, OnDuplicate::Replace)
+        Ok(self
+            .write(Change { old: Vec::new(), new: rows, on_duplicate: OnDuplicate::Replace })?
+            .added)
     }
 
     /// Rewrites the whole table.
@@ -128,25 +159,53 @@ impl<'a> Writer<'a> {
         })
     }
 
-    /// Gives the number of rows added.
-    fn write(&self, old: &[RowId], new: NewRows, on_duplicate: OnDuplicate) -> Result<usize> {
+    fn write(&self, change: Change) -> Result<Applied> {
         let table = self.table;
-        if old.is_empty() && new.len() == 0 {
-            return Ok(0);
+        if change.old.is_empty() && change.new.len() == 0 {
+            return Ok(Applied::default());
         }
-        let is_bulk = matches!(new, NewRows::Many(_));
-        let tail_rows = table.state().store.tail().rows();
+        let (rows, bytes) = {
+            let state = table.state();
+            (state.store.tail().rows(), state.store.tail().bytes)
+        };
+        let is_bulk = matches!(change.new, NewRows::Many(_));
         // Sealing changes no row's id, and keeps the rows in the order in which they came.
-        let seals = tail_rows > 0 && (is_bulk || tail_rows + new.len() > table.tail_capacity());
+        let seals = match &change.new {
+            NewRows::Many(_) => rows > 0,
+            NewRows::Few(new) => {
+                rows + change.new.len() > table.tail_capacity()
+                    || bytes + new.iter().map(|own| own.bytes).sum::<usize>() > Tail::MAX_BYTES
+            }
+        };
         if seals {
-            compact::seal_tail(table)?;
+            compact::seal_tail(table, self.control)?;
         }
         self.control.check()?;
-        let outcome = table.state_mut().apply(&table.definition, old, new, on_duplicate);
+        let outcome = self.apply(change);
         if seals || is_bulk || outcome.as_ref().is_ok_and(|applied| applied.is_wasteful) {
             // The write stands or falls without this, and the next one will try it again.
             compact::as_needed(table, self.control).ok();
         }
-        outcome.map(|applied| applied.added)
+        outcome
+    }
+
+    fn apply(&self, change: Change) -> Result<Applied> {
+        let (table, rows) = (self.table, change.old.len() + change.new.len());
+        let limits = Limits { budget: &table.budget, control: self.control };
+        let repays = |index: &Index| index.bytes() <= rows.saturating_mul(COPIED_BYTES_PER_ROW);
+        let is_large =
+            rows > table.tail_capacity() && table.state().index.as_ref().is_some_and(repays);
+        match is_large.then(|| table.state().copy(change.more_keys(), limits)) {
+            None | Some(Err(Error::TablesFull { .. })) => {
+                table.state_mut().apply(&table.definition, change, limits, OnFailure::Undo)
+            }
+            Some(next) => {
+                let mut next = next?;
+                let applied = next.apply(&table.definition, change, limits, OnFailure::Abandon)?;
+                self.control.check()?;
+                table.commit(next);
+                Ok(applied)
+            }
+        }
     }
 }

@@ -13,7 +13,7 @@ use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, Scratch, filter, strings};
 
 use super::Vector;
 use super::entry::Entry;
-use super::intern::intern;
+use super::intern::{Check, STEP, intern};
 use super::value_index::ValueIndex;
 use crate::{Error, Result};
 
@@ -105,14 +105,26 @@ impl Dictionary {
         values: impl Iterator<Item = Option<&'a str>>,
         limit: usize,
     ) -> Result<Option<Encoded>> {
-        let Some((distinct, codes)) = intern(isa, values, limit)? else { return Ok(None) };
+        Self::of_strings_while(isa, values, limit, &|| Ok(()))
+    }
+
+    fn of_strings_while<'a>(
+        isa: Isa,
+        values: impl Iterator<Item = Option<&'a str>>,
+        limit: usize,
+        check: Check<'_>,
+    ) -> Result<Option<Encoded>> {
+        let Some((distinct, codes)) = intern(isa, values, limit, check)? else { return Ok(None) };
         let long_bytes: usize =
             distinct.iter().map(|value| value.len()).filter(|len| *len > 12).sum();
         // One exact block, since every decoded array holds on to all of them.
         let block = long_bytes.clamp(1, i32::MAX as usize) as u32;
         let mut strings =
             StringViewBuilder::with_capacity(distinct.len() + 1).with_fixed_block_size(block);
-        distinct.iter().try_for_each(|value| strings.try_append_value(value))?;
+        for values in distinct.chunks(STEP) {
+            values.iter().try_for_each(|value| strings.try_append_value(value))?;
+            check()?;
+        }
         strings.append_null();
         Ok(Some((Self::new(DataType::Utf8View, Entries::Strings(strings.finish())), codes)))
     }
@@ -124,9 +136,16 @@ impl Dictionary {
         values: impl Iterator<Item = Option<i64>>,
         limit: usize,
     ) -> Result<Option<Encoded>> {
-        let Some((mut distinct, codes)) = intern(isa, values, limit)? else { return Ok(None) };
-        distinct.push(0);
-        Ok(Some((Self::new(data_type, Entries::Integers(distinct.into())), codes)))
+        Ok(intern(isa, values, limit, &|| Ok(()))?
+            .map(|it| Self::of_sorted_integers(data_type, it)))
+    }
+
+    fn of_sorted_integers(
+        data_type: DataType,
+        (mut values, codes): (Vec<i64>, CodeBuffer),
+    ) -> Encoded {
+        values.push(0);
+        (Self::new(data_type, Entries::Integers(values.into())), codes)
     }
 
     /// The values of all `parts`, which have one type, unless there are more than `limit`.
@@ -135,6 +154,16 @@ impl Dictionary {
     /// parts that is still alive. So the next version of a global dictionary is the merge of the
     /// last one and the new segments' dictionaries.
     pub fn merge(isa: Isa, parts: &[Arc<Self>], limit: usize) -> Result<Option<Arc<Self>>> {
+        Self::merge_while(isa, parts, limit, &|| Ok(()))
+    }
+
+    /// [`merge`](Self::merge), which calls `check` every few milliseconds and stops at its error.
+    pub fn merge_while(
+        isa: Isa,
+        parts: &[Arc<Self>],
+        limit: usize,
+        check: Check<'_>,
+    ) -> Result<Option<Arc<Self>>> {
         let parts = parts.iter().unique_by(|part| Arc::as_ptr(part)).collect_vec();
         if parts.iter().any(|part| part.len() > limit) {
             return Ok(None);
@@ -147,21 +176,22 @@ impl Dictionary {
         let entries = parts.iter().flat_map(|part| (0..=part.len()).map(|code| part.get(code)));
         let encoded = match parts.first().map(|part| &part.data_type) {
             None | Some(DataType::Utf8View) => {
-                Self::of_strings(isa, entries.map(|entry| entry?.string()), limit)?
+                Self::of_strings_while(isa, entries.map(|entry| entry?.string()), limit, check)?
             }
-            Some(other) => {
-                Self::of_integers(isa, other.clone(), entries.map(|entry| entry?.integer()), limit)?
-            }
+            Some(other) => intern(isa, entries.map(|entry| entry?.integer()), limit, check)?
+                .map(|it| Self::of_sorted_integers(other.clone(), it)),
         };
         let Some((mut merged, codes)) = encoded else { return Ok(None) };
         let mut start = 0;
         for part in parts {
+            check()?;
             let remap =
                 CodeBuffer::narrowed(isa, codes.codes().slice(start..start + part.len() + 1));
             start += part.len() + 1;
             for (address, (source, earlier)) in
                 part.remaps.iter().filter(|(_, (source, _))| source.strong_count() > 0)
             {
+                check()?;
                 merged.remaps.insert(
                     *address,
                     (source.clone(), filter::remap(isa, remap.codes(), earlier.codes())?),

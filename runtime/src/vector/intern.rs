@@ -3,9 +3,16 @@
 use std::hash::Hash;
 
 use hashbrown::HashMap;
+use itertools::Itertools;
 use sigla_kernels::{CodeBuffer, Codes, Isa, filter};
 
 use crate::Result;
+
+/// Says whether long work may go on.
+pub(super) type Check<'a> = &'a dyn Fn() -> Result<()>;
+
+/// How many values are handled between two checks. A segment has no more.
+pub(super) const STEP: usize = 1 << 17;
 
 /// The distinct values in order and each row's code, with NULL as the code after the last value;
 /// or nothing if there are more than `limit` distinct values.
@@ -13,6 +20,7 @@ pub(super) fn intern<T: Copy + Hash + Ord>(
     isa: Isa,
     values: impl Iterator<Item = Option<T>>,
     limit: usize,
+    check: Check<'_>,
 ) -> Result<Option<(Vec<T>, CodeBuffer)>> {
     // Values are numbered from 1 as they arrive, and NULL is 0.
     let (mut numbers, mut distinct) = (HashMap::new(), Vec::new());
@@ -27,10 +35,11 @@ pub(super) fn intern<T: Copy + Hash + Ord>(
         }));
         if distinct.len() > limit.min(i32::MAX as usize) {
             return Ok(None);
+        } else if rows.len() % STEP == 0 {
+            check()?;
         }
     }
-    // The stable sort merges runs, and dictionaries that are being merged are sorted already.
-    distinct.sort_by_key(|(value, _)| *value);
+    let distinct = sorted(distinct, check)?;
 
     let mut ranks = vec![if has_null { distinct.len() as u32 } else { 0 }; distinct.len() + 1];
     for (rank, (_, number)) in distinct.iter().enumerate() {
@@ -40,4 +49,22 @@ pub(super) fn intern<T: Copy + Hash + Ord>(
     let ranks = CodeBuffer::narrowed(isa, Codes::new(isa, &ranks[..], bound)?);
     let codes = filter::remap(isa, ranks.codes(), Codes::new(isa, &rows[..], distinct.len() + 1)?)?;
     Ok(Some((distinct.into_iter().map(|(value, _)| value).collect(), codes)))
+}
+
+fn sorted<T: Copy + Ord>(mut values: Vec<(T, u32)>, check: Check<'_>) -> Result<Vec<(T, u32)>> {
+    // The stable sort merges runs, and dictionaries that are being merged are sorted already.
+    for run in values.chunks_mut(STEP) {
+        run.sort_by_key(|(value, _)| *value);
+        check()?;
+    }
+    if values.len() <= STEP {
+        return Ok(values);
+    }
+    let mut merge = values.chunks(STEP).kmerge_by(|a, b| a.0 < b.0);
+    let mut merged = Vec::with_capacity(values.len());
+    while merged.len() < values.len() {
+        merged.extend(merge.by_ref().take(STEP));
+        check()?;
+    }
+    Ok(merged)
 }

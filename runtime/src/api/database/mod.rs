@@ -19,9 +19,9 @@ use self::registry::{Added, Registry};
 pub use self::snapshot::TableVersions;
 pub(crate) use self::snapshot::{Assumption, Snapshot};
 use super::scope::Scope;
-use crate::exec::Control;
+use crate::exec::{Control, Controls};
 use crate::table::{Config, DictionaryLimits};
-use crate::table::{DictionaryCache, NewRows, OnDuplicate, Part, Table, Writer};
+use crate::table::{DictionaryCache, NewRows, OnDuplicate, Table, Writer};
 use crate::{HostAggregate, HostFunction, Input, IntoBatch, Result};
 
 /// Tables in memory. Clones share them, and any number of threads may read and write at once.
@@ -105,19 +105,6 @@ impl Database {
         self.create(definition, IfExists::Fail, control, rows).map(drop)
     }
 
-    /// Makes a table of the rows of all `parts`, in order, unless one fails.
-    pub(crate) fn create_table_from_parts(
-        &self,
-        name: &str,
-        schema: &Schema,
-        parts: Vec<Part<'_>>,
-        options: &TableOptions,
-    ) -> Result<()> {
-        let (definition, control) = (options.definition(name, schema)?, &Control::default());
-        self.create(definition, IfExists::Fail, control, |table| table.stage_parts(parts, control))
-            .map(drop)
-    }
-
     /// Fills a table before anyone can see it. Gives the number of rows added to the database.
     pub(crate) fn create(
         &self,
@@ -130,7 +117,7 @@ impl Database {
             return Ok(0);
         }
         let table = Table::new(definition, self.config.clone(), self.dictionaries.clone())?;
-        let added = Writer::new(&table, control).insert(rows(&table)?, OnDuplicate::Fail)?;
+        let added = Writer::new(&table, control)?.insert(rows(&table)?, OnDuplicate::Fail)?;
         control.check()?;
         Ok(if self.registry.add(table, if_exists)? { added } else { 0 })
     }
@@ -168,7 +155,7 @@ impl Database {
     ) -> Result<usize> {
         let (table, control) = (self.registry.get(table)?, &Control::default());
         let rows = table.stage(batches, &self.config.threads, control)?;
-        Writer::new(&table, control).insert(rows, on_duplicate)
+        Writer::new(&table, control)?.insert(rows, on_duplicate)
     }
 
     /// Changes some columns of existing rows, and says how many rows there were.
@@ -181,7 +168,7 @@ impl Database {
         batches: impl IntoIterator<Item: IntoBatch>,
     ) -> Result<usize> {
         let (table, batches) = (self.registry.get(table)?, read_all(batches)?);
-        Writer::new(&table, &Control::default()).update(&batches)
+        Writer::new(&table, &Control::default())?.update(&batches)
     }
 
     /// Deletes the rows that have these keys, and says how many there were. A batch has exactly
@@ -189,15 +176,14 @@ impl Database {
     pub fn delete(&self, table: &str, keys: impl IntoIterator<Item: IntoBatch>) -> Result<usize> {
         let (table, keys) = (self.registry.get(table)?, read_all(keys)?);
         keys.iter().try_for_each(|keys| table.check_key_columns(keys))?;
-        Writer::new(&table, &Control::default())
-            .exchange(keys.iter().map(RecordBatch::columns), NewRows::Few(vec![]))
+        Writer::new(&table, &Control::default())?.exchange(keys.into_iter().map(Ok))
     }
 
     /// Rewrites a table as a bulk load would leave it, without deleted rows or their values.
     ///
     /// Writes compact by themselves as they go, so speed and memory do not depend on this.
     pub fn compact(&self, table: &str) -> Result<()> {
-        Writer::new(&*self.registry.get(table)?, &Control::default()).compact()
+        Writer::new(&*self.registry.get(table)?, &Control::default())?.compact()
     }
 
     /// Prepares to read these columns of a table by its primary key.
@@ -215,25 +201,37 @@ impl Database {
         self.dictionaries.bytes()
     }
 
-    pub(super) fn scope(&self, inputs: &[Input]) -> Result<Arc<Scope>> {
-        Scope::new(Snapshot::new(&self.registry, None), inputs)
+    pub(super) fn scope(&self, inputs: &[Input], controls: &Controls) -> Result<Arc<Scope>> {
+        Scope::new(Snapshot::new(&self.registry, None, controls.start()), inputs)
     }
 
     /// Changes the limits on dictionaries. Strings that the old ones kept plain are encoded again.
-    pub(crate) fn change_limits(&self, change: impl FnOnce(&mut DictionaryLimits)) -> Result<()> {
+    pub(crate) fn change_limits(
+        &self,
+        control: &Control,
+        change: impl FnOnce(&mut DictionaryLimits),
+    ) -> Result<()> {
         let mut limits = self.config.limits.write();
         let (old, mut new) = (*limits, *limits);
         change(&mut new);
         *limits = new.checked()?;
         drop(limits);
-        if new.values > old.values || new.bytes > old.bytes {
-            for table in self.registry.all() {
-                if table.has_plain_strings()? {
-                    Writer::new(&table, &Control::default()).compact()?;
-                }
-            }
+        if new.values <= old.values && new.bytes <= old.bytes {
+            return Ok(());
         }
-        Ok(())
+        let outcome = self.registry.all().iter().try_for_each(|table| {
+            control.check()?;
+            match table.has_plain_strings()? {
+                true => Writer::new(table, control)?.compact(),
+                false => Ok(()),
+            }
+        });
+        // Tables that are done need no undoing, since a limit may be lowered at any time.
+        let mut limits = self.config.limits.write();
+        if outcome.is_err() && *limits == new {
+            *limits = old;
+        }
+        outcome
     }
 }
 

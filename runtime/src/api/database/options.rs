@@ -11,7 +11,7 @@ use sigla_planner::TableDefinition;
 
 use crate::exec::{Pool, Threads};
 use crate::table::{Config, DictionaryLimits};
-use crate::{Error, Result};
+use crate::{Error, MemoryBudget, Result};
 
 pub(crate) const MAX_THREADS: usize = 1024;
 const MAX_SEGMENT_ROWS: usize = 1 << 17;
@@ -23,6 +23,7 @@ pub struct DatabaseBuilder {
     isa: Option<Isa>,
     limits: DictionaryLimits,
     pub(super) dictionary_cache_bytes: usize,
+    table_budget: Option<Arc<dyn MemoryBudget>>,
     batch_rows: usize,
     segment_rows: usize,
 }
@@ -41,6 +42,7 @@ impl Default for DatabaseBuilder {
             isa: None,
             limits: DictionaryLimits { values: u16::MAX.into(), bytes: 256 << 20 },
             dictionary_cache_bytes: 1 << 30,
+            table_budget: None,
             batch_rows: 8192,
             segment_rows: MAX_SEGMENT_ROWS,
         }
@@ -82,6 +84,16 @@ impl DatabaseBuilder {
         Self { dictionary_cache_bytes: bytes, ..self }
     }
 
+    /// Makes tables ask `budget` for their memory: rows, dictionaries, key indexes, the old versions
+    /// that readers still hold, and what a load or a write has in hand. By default they have no limit.
+    ///
+    /// A load or a write that is refused fails with [`Error::TablesFull`], and changes nothing. Queries,
+    /// `DELETE` and `DROP TABLE` work however full it is. It is called with a table's locks held, so
+    /// it must not call the database.
+    pub fn table_budget(self, budget: Arc<dyn MemoryBudget>) -> Self {
+        Self { table_budget: Some(budget), ..self }
+    }
+
     /// The most rows that an operator handles at a time: 8,192 by default, and up to 131,072.
     pub fn batch_rows(self, rows: usize) -> Self {
         Self { batch_rows: rows, ..self }
@@ -111,6 +123,7 @@ impl DatabaseBuilder {
             batch_rows: in_range("batch_rows", self.batch_rows, MAX_SEGMENT_ROWS)?,
             segment_rows: in_range("segment_rows", self.segment_rows, MAX_SEGMENT_ROWS)?,
             limits: RwLock::new(self.limits.checked()?),
+            table_budget: self.table_budget,
             is_host_pool: matches!(self.workers, Workers::Host(_)),
             threads: match self.workers {
                 Workers::AllCores => {
@@ -142,7 +155,7 @@ impl TableOptions {
         Self { no_global_dictionary: columns.into_iter().map_into().collect(), ..self }
     }
 
-    pub(super) fn definition(&self, name: &str, schema: &Schema) -> Result<TableDefinition> {
+    pub(crate) fn definition(&self, name: &str, schema: &Schema) -> Result<TableDefinition> {
         let positions = |names: &[String]| -> Result<Vec<usize>> {
             names.iter().map(|name| crate::source::position(schema, name)).collect()
         };

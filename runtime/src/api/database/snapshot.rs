@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use sigla_planner::{ColumnStatistics, DictionaryStatus, TableDefinition};
 
 use super::registry::{Registered, Registry};
+use crate::exec::Control;
 use crate::table::{Table, View};
 use crate::{Error, Result};
 
@@ -16,6 +17,10 @@ pub(crate) struct Snapshot {
     tables: Mutex<Vec<Arc<Pinned>>>,
     assumptions: Mutex<Vec<Assumption>>,
     shared: Option<TableVersions>,
+    /// Stops the building of global dictionaries.
+    pub control: Control,
+    /// Why the planner was left without a column's statistics, if it was stopped.
+    stopped: Mutex<Option<Error>>,
 }
 
 /// Makes several [streams](crate::Session::stream_plan_at) read the same version of each table: the
@@ -81,12 +86,14 @@ fn is_encoded(statistics: &ColumnStatistics) -> bool {
 
 impl Snapshot {
     /// No plan may probe one that takes its tables from `shared`.
-    pub fn new(registry: &Arc<Registry>, shared: Option<TableVersions>) -> Self {
+    pub fn new(registry: &Arc<Registry>, shared: Option<TableVersions>, control: Control) -> Self {
         Self {
             registry: registry.clone(),
             tables: Mutex::default(),
             assumptions: Mutex::default(),
             shared,
+            control,
+            stopped: Mutex::default(),
         }
     }
 
@@ -133,6 +140,19 @@ impl Snapshot {
         tables.iter().all(|old| self.table(&old.name).is_some_and(|new| Arc::ptr_eq(old, &new)))
     }
 
+    /// What was just planned, unless the statement was stopped meanwhile. The planner hears of no
+    /// error, and has then gone on without statistics, so its plan must not be shown or kept.
+    pub fn unless_stopped<T>(&self, planned: T) -> Result<T> {
+        self.stopped.lock().take().map_or(Ok(planned), Err)
+    }
+
+    /// Lets go of the versions that the statement has read, so that a write can free their rows.
+    pub fn release_versions(&self) {
+        for pinned in self.tables.lock().iter_mut() {
+            Arc::get_mut(pinned).and_then(|pinned| pinned.view.take());
+        }
+    }
+
     /// What the planner has been told since this was last called.
     pub fn take_assumptions(&self) -> Vec<Assumption> {
         std::mem::take(&mut self.assumptions.lock())
@@ -148,9 +168,10 @@ impl Snapshot {
                     let now = pinned.view().rows() as u64;
                     now.max(then) < DRIFT * (now.min(then) + 1)
                 }
-                Fact::Encoded { column, is_encoded: then } => {
-                    pinned.view().statistics(column).is_ok_and(|now| is_encoded(&now) == then)
-                }
+                Fact::Encoded { column, is_encoded: then } => pinned
+                    .view()
+                    .statistics(column, &self.control)
+                    .is_ok_and(|now| is_encoded(&now) == then),
             })
         })
     }
@@ -173,8 +194,14 @@ impl Snapshot {
 
     pub fn statistics(&self, table: &TableDefinition, column: usize) -> ColumnStatistics {
         let Ok(pinned) = self.resolve(table) else { return ColumnStatistics::default() };
-        let Ok(statistics) = pinned.view().statistics(column) else {
-            return ColumnStatistics::default();
+        let statistics = match pinned.view().statistics(column, &self.control) {
+            Ok(statistics) => statistics,
+            Err(error) => {
+                if matches!(error, Error::Cancelled | Error::TimedOut(_)) {
+                    *self.stopped.lock() = Some(error);
+                }
+                return ColumnStatistics::default();
+            }
         };
         if pinned.table.has_strings(column) {
             self.assume(&pinned, Fact::Encoded { column, is_encoded: is_encoded(&statistics) });

@@ -61,7 +61,8 @@ impl Session {
     /// Runs a query from the [plan builder](sigla_planner::builder), whose tables come from
     /// [`Database::table`].
     pub fn execute_plan(&self, query: LogicalPlan) -> Result<QueryResult> {
-        let (control, scope) = (self.settings.controls.start(), self.database.scope(&[])?);
+        let (control, scope) =
+            (self.settings.controls.start(), self.database.scope(&[], &self.settings.controls)?);
         let (plan, plans) = (self.optimize_in(query, &scope)?, PlanCache::default());
         let run = self.run(&scope, &control, &plans);
         run.result(run.graph(plan))
@@ -84,8 +85,14 @@ impl Session {
         query.check()?;
         let mut options = self.settings.options.clone();
         options.enable_short_circuit = false;
-        let scope =
-            Scope::new(Snapshot::new(&self.database.registry, Some(versions.clone())), &inputs)?;
+        let scope = Scope::new(
+            Snapshot::new(
+                &self.database.registry,
+                Some(versions.clone()),
+                self.settings.controls.start(),
+            ),
+            &inputs,
+        )?;
         self.start_in(scope, inputs, |scope| Ok(sigla_planner::plan(query, scope, &options)?))
     }
 
@@ -99,7 +106,7 @@ impl Session {
     /// The physical plan of a query from the plan builder. The inputs only lend their names, columns
     /// and estimates, and are not read.
     pub fn optimize(&self, query: LogicalPlan, inputs: &[Input]) -> Result<PhysicalPlan> {
-        self.optimize_in(query, &*self.database.scope(inputs)?)
+        self.optimize_in(query, &*self.database.scope(inputs, &self.settings.controls)?)
     }
 
     /// Checks a physical plan once, to run it any number of times with new inputs.
@@ -110,12 +117,9 @@ impl Session {
     /// What `EXPLAIN` says of a query from the plan builder.
     pub fn explain_plan(&self, query: LogicalPlan, inputs: &[Input]) -> Result<String> {
         query.check()?;
-        Ok(sigla_planner::explain(
-            query,
-            &*self.database.scope(inputs)?,
-            &self.settings.options,
-            false,
-        )?)
+        let scope = self.database.scope(inputs, &self.settings.controls)?;
+        let text = sigla_planner::explain(query, &*scope, &self.settings.options, false)?;
+        scope.snapshot.unless_stopped(text)
     }
 
     /// Changes a setting, as `SET name = value` does.
@@ -128,9 +132,7 @@ impl Session {
         self.settings.get(&self.database, name)
     }
 
-    /// Lets another thread stop this session's statements: a query within about a batch, and a
-    /// write within about a segment, but not while it waits for another or fills the key's index. A
-    /// write that is stopped changes nothing.
+    /// Lets another thread stop this session's statements. A write that is stopped changes nothing.
     pub fn set_cancellation(&mut self, cancellation: Option<Cancellation>) {
         self.settings.controls.cancellation = cancellation;
     }
@@ -172,7 +174,7 @@ impl Session {
 
     fn optimize_in(&self, query: LogicalPlan, scope: &Scope) -> Result<PhysicalPlan> {
         query.check()?;
-        Ok(sigla_planner::plan(query, scope, &self.settings.options)?)
+        scope.snapshot.unless_stopped(sigla_planner::plan(query, scope, &self.settings.options)?)
     }
 
     fn start(
@@ -180,7 +182,7 @@ impl Session {
         inputs: Vec<Input>,
         plan: impl FnOnce(&Scope) -> Result<PhysicalPlan>,
     ) -> Result<ResultStream> {
-        self.start_in(self.database.scope(&inputs)?, inputs, plan)
+        self.start_in(self.database.scope(&inputs, &self.settings.controls)?, inputs, plan)
     }
 
     fn start_in(

@@ -82,7 +82,8 @@ impl Prepared {
         text: &str,
         inputs: &[Input],
     ) -> Result<Self> {
-        let compiled = Compiled::new(text, &*database.scope(inputs)?, &settings)?;
+        let compiled =
+            Compiled::new(text, &*database.scope(inputs, &settings.controls)?, &settings)?;
         Ok(Self { database, settings, text: text.to_owned(), compiled: ShardedLock::new(compiled) })
     }
 
@@ -102,22 +103,28 @@ impl Prepared {
         {
             return controls.start().check().map(|()| result);
         }
-        self.run(compiled, values, self.database.scope(&[])?, |run, statement| {
-            run.statement(statement)
-        })
+        self.run(
+            compiled,
+            values,
+            self.database.scope(&[], &self.settings.controls)?,
+            |run, statement| run.statement(statement),
+        )
     }
 
     /// Starts a query whose rows are computed as they are read. The inputs have the names and columns of
     /// those that it was [prepared with](crate::Session::prepare_with_inputs).
     pub fn stream(&self, values: &[Scalar], inputs: Vec<Input>) -> Result<ResultStream> {
-        self.run(self.compiled(), values, self.database.scope(&inputs)?, |run, statement| {
-            match statement {
+        self.run(
+            self.compiled(),
+            values,
+            self.database.scope(&inputs, &self.settings.controls)?,
+            |run, statement| match statement {
                 Statement::Query(query) => {
                     Ok(run.stream(run.planned(query, &self.settings.options)?, inputs))
                 }
                 _ => Err(super::text::only_queries()),
-            }
-        })
+            },
+        )
     }
 
     fn run<T>(

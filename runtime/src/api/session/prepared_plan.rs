@@ -37,8 +37,11 @@ impl PreparedPlan {
     /// Starts a run, whose rows are computed as they are read.
     pub fn stream(&self, inputs: Vec<Input>) -> Result<ResultStream> {
         let (database, settings) = (&self.database, &self.settings);
-        let (scope, control, plans) =
-            (&database.scope(&inputs)?, &settings.controls.start(), &PlanCache::default());
+        let (scope, control, plans) = (
+            &database.scope(&inputs, &settings.controls)?,
+            &settings.controls.start(),
+            &PlanCache::default(),
+        );
         Ok(Run { database, scope, settings, control, parameters: &[], plans }
             .stream(self.graph.clone(), inputs))
     }

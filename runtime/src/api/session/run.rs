@@ -38,7 +38,8 @@ impl Run<'_> {
             Statement::Query(query) => self.query(query),
             Statement::Explain { plan, verbose } => {
                 let options = &self.settings.options;
-                show::plan(&sigla_planner::explain(plan.clone(), &**self.scope, options, *verbose)?)
+                let text = sigla_planner::explain(plan.clone(), &**self.scope, options, *verbose)?;
+                show::plan(&self.scope.snapshot.unless_stopped(text)?)
             }
             Statement::Analyze(query) => {
                 let result = Run { control: &self.control.profiled(), ..*self }.query(query)?;
@@ -49,7 +50,7 @@ impl Run<'_> {
             }
             Statement::Describe(table) => show::columns(table),
             Statement::ShowTables => show::tables(self.database),
-            Statement::ShowDictionaries => show::dictionaries(self.database),
+            Statement::ShowDictionaries => show::dictionaries(self.database, self.control),
             other => self.write(other).map(QueryResult::empty),
         }
     }

@@ -64,7 +64,7 @@ impl Settings {
             }
             Setting::Limit(place) => {
                 let count = count(value).ok_or_else(|| refuse("a whole number, 0 or more"))?;
-                database.change_limits(|limits| *place(limits) = count)?;
+                database.change_limits(&self.controls.start(), |limits| *place(limits) = count)?;
             }
         }
         Ok(())

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use sigla_planner::{TableDefinition, types};
 
 use super::result::QueryResult;
+use crate::exec::Control;
 use crate::table::View;
 use crate::{Database, Result};
 
@@ -42,13 +43,13 @@ pub(super) fn columns(table: &TableDefinition) -> Result<QueryResult> {
 }
 
 /// The global dictionary of each string column that has one.
-pub(super) fn dictionaries(database: &Database) -> Result<QueryResult> {
+pub(super) fn dictionaries(database: &Database, control: &Control) -> Result<QueryResult> {
     let (mut names, mut numbers) = (Vec::new(), Vec::new());
     for table in database.registry.all() {
         let (view, definition) = (View::latest(&table), &table.definition);
         for (column, field) in definition.schema.fields().iter().enumerate() {
             if table.has_strings(column)
-                && let Ok(dictionary) = view.dictionary(column)?
+                && let Ok(dictionary) = view.dictionary(column, control)?
             {
                 names.push([definition.name.clone(), field.name().clone()]);
                 let (size, bytes) = (dictionary.len() as i64, dictionary.bytes() as i64);

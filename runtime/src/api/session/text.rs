@@ -60,7 +60,8 @@ impl Session {
         {
             return Ok(result.into());
         }
-        let (scope, plans) = (self.database.scope(&[])?, PlanCache::default());
+        let (scope, plans) =
+            (self.database.scope(&[], &self.settings.controls)?, PlanCache::default());
         let bound = sql::bind(sql, &*scope)?;
         if !bound.parameters.is_empty() {
             return Err(prepared::wrong_count(bound.parameters.len(), 0));
@@ -92,8 +93,8 @@ impl Session {
     /// The physical plan of a query. The inputs only lend their names, columns and estimates, and are
     /// not read.
     pub fn plan(&self, sql: &str, inputs: &[Input]) -> Result<PhysicalPlan> {
-        let scope = self.database.scope(inputs)?;
-        Ok(sigla_planner::plan(query_of(sql, &scope)?, &*scope, &self.settings.options)?)
+        let scope = self.database.scope(inputs, &self.settings.controls)?;
+        self.optimize_in(query_of(sql, &scope)?, &scope)
     }
 
     /// Binds one statement, to run it later with values for its parameters.

@@ -1,10 +1,10 @@
 //! The statements that change a table or write a file.
 
+use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use itertools::Itertools;
 use sigla_planner::logical::LogicalPlan;
 use sigla_planner::{Scalar, Statement};
 
@@ -21,15 +21,12 @@ impl Run<'_> {
         }
         let format = OutputFormat::of_copy(path, given)?.exact_csv(self.settings.exact_csv);
         let batches = self.stream(self.source(query, false)?, Vec::new());
-        files::replace_file(path, |out| {
-            format.write(out, &batches.schema(), batches)?;
-            self.control.check()
-        })
+        files::replace_file(path, |out| format.copy(out, &batches.schema(), batches, self.control))
     }
 
     /// Gives the number of rows changed, if the statement is one that has rows.
     pub fn write(&self, statement: &Statement) -> Result<Option<usize>> {
-        let (database, config, control) = (self.database, &self.database.config, self.control);
+        let (database, control) = (self.database, self.control);
         match statement {
             Statement::CreateTable { definition, if_exists, source } => {
                 let rows =
@@ -45,7 +42,7 @@ impl Run<'_> {
                 Ok(source.is_some().then_some(rows))
             }
             Statement::Vacuum(table) => {
-                Writer::new(&*self.scope.snapshot.table_of(table)?, control)
+                Writer::new(&*self.scope.snapshot.table_of(table)?, control)?
                     .compact()
                     .map(|()| None)
             }
@@ -59,26 +56,18 @@ impl Run<'_> {
             Statement::Insert { table, source, replaces: None } => {
                 let table = self.scope.snapshot.table_of(table)?;
                 let rows = self.stage(&table, source)?;
-                Writer::new(&table, control).insert(rows, OnDuplicate::Fail).map(Some)
+                Writer::new(&table, control)?.insert(rows, OnDuplicate::Fail).map(Some)
             }
             // These overwrite rows that they may have read, so no other write may come between.
             Statement::Insert { table, source, replaces: Some(named) } => {
                 let table = self.scope.snapshot.table_of(table)?;
-                let writer = Writer::new(&table, control);
+                let writer = Writer::new(&table, control)?;
                 writer.upsert(self.rows(source)?, named).map(Some)
             }
             Statement::Delete { table, plan } | Statement::Update { table, plan } => {
-                let key_parts = table.primary_key.len();
-                let (table, threads) =
-                    (self.scope.snapshot.table_of(table)?, config.writer_threads());
-                let writer = Writer::new(&table, control);
-                let batches = self.rows(plan)?;
-                let updates = batches.iter().filter(|batch| batch.num_columns() > key_parts);
-                let new = updates
-                    .map(|batch| batch.project(&(key_parts..batch.num_columns()).collect_vec()));
-                let new = table.stage(new, threads, control)?;
-                let keys = batches.iter().map(|batch| &batch.columns()[..key_parts]);
-                writer.exchange(keys, new).map(Some)
+                let table = self.scope.snapshot.table_of(table)?;
+                let writer = Writer::new(&table, control)?;
+                writer.exchange(self.rows(plan)?).map(Some)
             }
             _ => Err(Error::invalid_plan("this statement cannot run here")),
         }
@@ -88,10 +77,14 @@ impl Run<'_> {
         table.stage(self.rows(query)?, &self.database.config.threads, self.control)
     }
 
-    /// The rows that a statement writes. Their strings reach the table as codes.
-    fn rows(&self, query: &LogicalPlan) -> Result<Vec<RecordBatch>> {
-        let batches = self.result(self.source(query, true)?)?.batches;
-        batches.iter().map(crate::source::unnamed).collect()
+    /// The rows that a statement writes, as they are computed. Their strings reach the table as codes.
+    fn rows(&self, query: &LogicalPlan) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+        let batches = self.stream(self.source(query, true)?, Vec::new());
+        let at_end = iter::from_fn(|| {
+            self.scope.snapshot.release_versions();
+            None
+        });
+        Ok(batches.map(|batch| crate::source::unnamed(&batch?)).chain(at_end))
     }
 
     /// Where the rows go decides the form of their strings, whatever the session's setting.

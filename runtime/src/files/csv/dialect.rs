@@ -1,34 +1,18 @@
-//! A file's text, and the characters that divide it.
+//! The characters that divide a file's text.
 
-use std::borrow::Cow;
 use std::path::Path;
 
 use csv_nose::{Dialect, Quote, Sniffer};
-use encoding_rs::Encoding;
 
 use super::options::CsvOptions;
 use super::records::Source;
 use crate::LoadError;
+use crate::exec::Control;
 
 pub(super) const USUAL_DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
 /// How much of a file its dialect is judged by.
 const SAMPLE_BYTES: usize = 1 << 18;
-
-/// Text that needs no decoding stays in its buffer, since a file may fill much of the memory.
-pub(super) fn decode<'a>(
-    path: &Path,
-    bytes: &'a [u8],
-    options: &CsvOptions,
-) -> Result<Cow<'a, str>, LoadError> {
-    let refuse = |cause: String| LoadError::new(path, cause).settled_by(&["encoding"]);
-    let label = options.encoding.as_deref().unwrap_or("utf-8");
-    match Encoding::for_label(label.as_bytes()).map(|encoding| encoding.decode(bytes)) {
-        Some((text, _, false)) => Ok(text),
-        Some((_, tried, true)) => Err(refuse(format!("it is not {} text", tried.name()))),
-        None => Err(refuse(format!("unknown encoding {label:?}"))),
-    }
-}
 
 /// The delimiter that a first line such as `sep=;` declares, as it does for Excel.
 pub(super) fn declared_delimiter(text: &str) -> Option<char> {
@@ -46,6 +30,7 @@ pub(super) fn source<'a>(
     text: &'a str,
     table: &str,
     options: &'a CsvOptions,
+    control: &'a Control,
 ) -> Result<Source<'a>, LoadError> {
     // To csv-nose, a blank line is a ragged row that counts against the right delimiter.
     let lines = table[..table.floor_char_boundary(SAMPLE_BYTES)].split_inclusive(['\n', '\r']);
@@ -78,5 +63,14 @@ pub(super) fn source<'a>(
         return Err(LoadError::new(path, cause).settled_by(&["delimiter", "quote", "escape"]));
     }
     let [delimiter, quote, escape] = marks.map(|mark| mark as u8);
-    Ok(Source { path, text, options, delimiter, quote, escape, is_guessed: given.is_none() })
+    Ok(Source {
+        path,
+        text,
+        options,
+        control,
+        delimiter,
+        quote,
+        escape,
+        is_guessed: given.is_none(),
+    })
 }

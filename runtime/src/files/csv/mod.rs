@@ -11,10 +11,10 @@ mod survey;
 mod value;
 
 use std::collections::BTreeMap;
+use std::iter;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, iter};
 
 use arrow_array::builder::StringViewBuilder;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
@@ -29,7 +29,8 @@ use self::sheet::Sheet;
 pub(super) use self::sheet::{NULL_MARKERS, QUOTED_ANYWAY, TOTALS};
 use self::survey::{Example, Reading, Survey, is_year};
 pub(super) use self::value::{Kind, Spelling};
-use super::chunk::{Cause, Chunk, OpenFile};
+use super::chunk::{Cause, Chunk, Loading, OpenFile};
+use super::text::Text;
 use crate::exec::Threads;
 use crate::{LoadError, Result};
 
@@ -38,15 +39,15 @@ pub(super) fn with_open_files(
     paths: &[PathBuf],
     options: &CsvOptions,
     threads: &Threads,
+    loading: &Loading,
     load: impl FnOnce(Vec<OpenFile>) -> Result<()>,
 ) -> Result<()> {
     let mut reader = Reader::new(&paths[0], options)?;
-    let read = |path: &PathBuf| Ok(fs::read(path).map_err(|error| LoadError::new(path, error))?);
-    let files = threads.map(paths, read)?;
-    let decode = |(path, bytes): (&PathBuf, _)| Ok(dialect::decode(path, bytes, options)?);
-    let texts = threads.map(paths.iter().zip(files.iter().map(Vec::as_slice)), decode)?;
+    let texts =
+        threads.map(paths, |path| Text::read(path, options.encoding.as_deref(), loading))?;
     let files = paths.iter().zip(&texts);
-    let sheets = threads.map(files, |(path, text)| Sheet::find(path, text, options))?;
+    let sheets =
+        threads.map(files, |(path, text)| Sheet::find(path, text, options, &loading.control))?;
     let sheets = sheets.into_iter().flatten().collect_vec();
     if sheets.is_empty() {
         return Err(LoadError::new(&paths[0], "it is empty").into());
@@ -55,7 +56,7 @@ pub(super) fn with_open_files(
     if !options.is_shared {
         reader.check_use(&sheets[0])?;
     }
-    load(sheets.iter().map(|sheet| reader.open(sheet)).try_collect()?)
+    load(sheets.iter().map(|sheet| reader.open(sheet, loading)).try_collect()?)
 }
 
 struct Reader<'a> {
@@ -145,7 +146,11 @@ impl<'a> Reader<'a> {
         Ok(surveys)
     }
 
-    fn open<'s>(&'s self, sheet: &'s Sheet) -> Result<OpenFile<'s>, LoadError> {
+    fn open<'s>(
+        &'s self,
+        sheet: &'s Sheet,
+        loading: &'s Loading,
+    ) -> Result<OpenFile<'s>, LoadError> {
         let (mut fields, mut typed) = (Vec::new(), Vec::new());
         for (name, position) in &sheet.columns {
             let reading = &self.readings[&name.to_lowercase()];
@@ -173,7 +178,12 @@ impl<'a> Reader<'a> {
         }
 
         let chunks = sheet.stretches.iter().map(|(bytes, rows)| {
-            let read = move || self.read(sheet, bytes.clone());
+            // Each field is copied and gets a view, in buffers that double as they grow.
+            let size = 2 * (bytes.len() + rows * sheet.columns.len() * size_of::<u128>());
+            let read = move || {
+                let _decoding = loading.budget.charge(size)?;
+                self.read(sheet, bytes.clone())
+            };
             Chunk { rows: *rows, open: Box::new(move || Ok(Box::new(iter::once_with(read)))) }
         });
         let schema = Arc::new(Schema::new(fields));
@@ -191,6 +201,7 @@ impl<'a> Reader<'a> {
             }
         }
         let columns = sheet.columns.iter().zip(texts).map(|((name, _), (.., mut texts))| {
+            sheet.source.control.check()?;
             Ok((name, self.convert(texts.finish(), &self.readings[&name.to_lowercase()])?))
         });
         Ok(RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>, Cause>>()?)?)

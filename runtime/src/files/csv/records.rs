@@ -11,6 +11,7 @@ use memchr::{memchr2, memchr3};
 
 use super::options::{CsvOptions, Names};
 use crate::LoadError;
+use crate::exec::Control;
 
 /// A file's text, and the characters that divide it.
 #[derive(Clone, Copy)]
@@ -18,6 +19,7 @@ pub(super) struct Source<'a> {
     pub path: &'a Path,
     pub text: &'a str,
     pub options: &'a CsvOptions,
+    pub control: &'a Control,
     pub delimiter: u8,
     pub quote: u8,
     /// What stands before a quote inside quotes, which may be a quote too.
@@ -55,6 +57,7 @@ impl<'a> Source<'a> {
     }
 
     fn record(&self, start: usize, likely_width: usize) -> Parsed<'a> {
+        self.control.check().map_err(|stopped| LoadError::new(self.path, stopped))?;
         let (mut fields, mut end) = (Vec::with_capacity(likely_width), start);
         loop {
             fields.push(self.field(&mut end)?);

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::dialect::{self, USUAL_DELIMITERS};
 use super::options::CsvOptions;
 use super::records::{Field, Parsed, Record, Source, are_blank, line_starts};
+use crate::exec::Control;
 use crate::files::chunk::BATCH_ROWS;
 use crate::files::schema::distinct_names;
 use crate::files::write::csv::needs_guard;
@@ -45,14 +46,19 @@ pub(super) struct Sheet<'a> {
 
 impl<'a> Sheet<'a> {
     /// Gives none for a file that has nothing but blanks.
-    pub fn find(path: &'a Path, text: &'a str, options: &'a CsvOptions) -> Result<Option<Self>> {
+    pub fn find(
+        path: &'a Path,
+        text: &'a str,
+        options: &'a CsvOptions,
+        control: &'a Control,
+    ) -> Result<Option<Self>> {
         let end = match options.footer {
             Some(lines @ 1..) => line_starts(text.trim_end()).nth_back(lines - 1).unwrap_or(0),
             _ => text.len(),
         };
         let skip = options.skip.unwrap_or(dialect::declared_delimiter(text).is_some().into());
         let start = line_starts(text).nth(skip).unwrap_or(end).min(end);
-        let source = dialect::source(path, text, &text[start..end], options)?;
+        let source = dialect::source(path, text, &text[start..end], options, control)?;
 
         let mut titles = first_rows(&source, start..end)?;
         let Some(header) = titles.pop() else { return Ok(None) };

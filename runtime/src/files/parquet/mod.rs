@@ -6,55 +6,106 @@ pub(super) mod interval;
 mod schema;
 
 use std::fs::File;
+use std::io::BufReader;
+use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, TimeUnit};
+use bytes::Bytes;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
 use parquet::basic::Encoding;
+use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::reader::{ChunkReader, Length};
 use sigla_planner::types;
 
 use self::schema::Layout;
-use super::chunk::{BATCH_ROWS, Batches, Cause, Chunk, OpenFile, in_column};
+use super::chunk::{BATCH_ROWS, Batches, Cause, Chunk, Loading, OpenFile, in_column};
 use super::convert::convert_leaf;
 use super::validate::{check_finite, try_for_each_leaf};
+use crate::exec::Control;
 
 /// A key in the metadata of a leaf that sigla stored as another Arrow type than its own: an
 /// interval as bytes, or a timestamp in seconds as milliseconds.
 pub(super) const ORIGINAL_TYPE: &str = "sigla.type";
 
-pub(super) fn open(path: &Path) -> Result<OpenFile<'_>, Cause> {
+pub(super) fn open<'a>(path: &'a Path, loading: &'a Loading) -> Result<OpenFile<'a>, Cause> {
     let layout = Arc::new(Layout::of(footer::read(&File::open(path)?)?)?);
     let chunks = layout.footer.row_groups().iter().enumerate().map(|(index, group)| {
         let (layout, rows) = (Arc::clone(&layout), usize::try_from(group.num_rows())?);
-        Ok(Chunk { rows, open: Box::new(move || read(path, Arc::clone(&layout), index, rows)) })
+        let open = move || read(path, Arc::clone(&layout), index, rows, loading);
+        Ok(Chunk { rows, open: Box::new(open) })
     });
     let chunks = chunks.collect::<Result<_, Cause>>()?;
     Ok(OpenFile { path, schema: Arc::clone(&layout.columns), chunks })
 }
 
-fn read(
+fn read<'a>(
     path: &Path,
     layout: Arc<Layout>,
     group: usize,
     rows: usize,
-) -> Result<Batches<'static>, Cause> {
+    loading: &'a Loading,
+) -> Result<Batches<'a>, Cause> {
     let columns = layout.footer.row_group(group).columns();
     let schema = layout.of_group(|leaf| is_dictionary_encoded(&columns[leaf]));
     let options = ArrowReaderOptions::new().with_schema(schema);
     let metadata = ArrowReaderMetadata::try_new(Arc::clone(&layout.footer), options)?;
     // Even batches, so that a row group just over the limit leaves no sliver.
-    let batch_rows = rows.div_ceil(rows.div_ceil(BATCH_ROWS).max(1));
+    let batches = rows.div_ceil(BATCH_ROWS).max(1);
+    let batch_bytes = columns.iter().map(decoded_bytes).fold(0, usize::saturating_add) / batches;
     // Clones of a `File` share one position, so each chunk opens its own.
-    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path)?, metadata)
+    let pages = Pages { file: File::open(path)?, control: loading.control.clone() };
+    let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(pages, metadata)
         .with_row_groups(vec![group])
-        .with_batch_size(batch_rows.max(1))
+        .with_batch_size(rows.div_ceil(batches).max(1))
         .build()?;
-    Ok(Box::new(reader.map(move |batch| restored(&batch?, &layout))))
+    let mut left = rows;
+    let mut next = move || {
+        // Once it is decoded, a batch is counted by whoever keeps it.
+        let _decoding = loading.budget.charge(if left > 0 { batch_bytes } else { 0 })?;
+        let Some(batch) = reader.next().transpose()? else { return Ok(None) };
+        left = left.saturating_sub(batch.num_rows());
+        restored(&batch, &layout).map(Some)
+    };
+    Ok(Box::new(iter::from_fn(move || next().transpose())))
+}
+
+/// About how much memory decoding a column of a row group takes: its pages, and a view or a decimal
+/// for each value.
+fn decoded_bytes(column: &ColumnChunkMetaData) -> usize {
+    let values = column.num_values().saturating_mul(size_of::<i128>() as i64);
+    usize::try_from(values.saturating_add(column.uncompressed_size())).unwrap_or(0)
+}
+
+/// A file that gives no more pages once the load is stopped. The decoder makes a batch in one call,
+/// which is long if there are many columns.
+struct Pages {
+    file: File,
+    control: Control,
+}
+
+impl Length for Pages {
+    fn len(&self) -> u64 {
+        Length::len(&self.file)
+    }
+}
+
+impl ChunkReader for Pages {
+    type T = BufReader<File>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        self.file.get_read(start)
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        self.control.check().map_err(|error| ParquetError::External(error.into()))?;
+        self.file.get_bytes(start, length)
+    }
 }
 
 /// The batch with the SQL types of the columns that were decoded as others.

@@ -1,5 +1,6 @@
 //! Writes batches as Parquet, CSV or Arrow IPC, one at a time.
 
+mod copy;
 #[cfg(feature = "csv")]
 pub(super) mod csv;
 #[cfg(feature = "ipc")]
@@ -16,6 +17,7 @@ use arrow_schema::{ArrowError, Field, SchemaRef};
 
 pub(crate) use self::replace::replace_file;
 use super::chunk::Cause;
+use crate::exec::Control;
 use crate::{Error, IntoBatch, Result};
 
 /// One of the formats that `COPY … TO` writes, for a host that has its own place to write to.
@@ -72,7 +74,8 @@ impl OutputFormat {
         schema: &SchemaRef,
         batches: impl IntoIterator<Item: IntoBatch>,
     ) -> Result<()> {
-        self.write_dyn(&mut out, schema, &mut batches.into_iter().map(IntoBatch::into_batch))?;
+        let batches = &mut batches.into_iter().map(IntoBatch::into_batch);
+        self.write_dyn(&mut out, schema, batches, &Control::default())?;
         // A buffer that is dropped here would hide its last error.
         Ok(out.flush().map_err(ArrowError::from)?)
     }
@@ -83,12 +86,15 @@ impl OutputFormat {
         out: &mut (dyn Write + Send),
         schema: &SchemaRef,
         batches: &mut dyn Iterator<Item = Result<RecordBatch>>,
+        control: &Control,
     ) -> Result<()> {
         match self.0 {
             #[cfg(feature = "csv")]
             Kind::Csv(style) => style.write(out, schema, batches),
             #[cfg(feature = "parquet")]
-            Kind::Parquet(compression) => parquet::write(out, compression, schema, batches),
+            Kind::Parquet(compression) => {
+                parquet::write(out, compression, schema, batches, control)
+            }
             #[cfg(feature = "ipc")]
             Kind::ArrowFile => ipc::write_file(out, schema, batches),
             #[cfg(feature = "ipc")]

@@ -1,4 +1,6 @@
 //! Writes Parquet, in row groups that load as one segment each.
+//!
+//! A row group is held in memory until it is complete. It ends early if the budget has no more to spare.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -13,16 +15,21 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use sigla_planner::types;
 
+use super::copy::Buffer;
 use super::unwritable;
 use crate::Result;
+use crate::exec::Control;
 use crate::files::chunk::{BATCH_ROWS, Cause};
 use crate::files::convert::convert_leaf;
 use crate::files::parquet::annotation::{Annotation, annotate};
 use crate::files::parquet::{ORIGINAL_TYPE, interval};
 use crate::files::validate::validate;
 
-/// A row group is held in memory until it is complete.
 const ROW_GROUP_BYTES: usize = 128 << 20;
+/// So much of a row group, and of the footer, is not counted. Smaller groups would make a slow file.
+const UNCOUNTED_BYTES: usize = 2 << 20;
+/// What the writer keeps for the footer of each column in each row group: its metadata and indexes.
+const FOOTER_BYTES: usize = 1 << 10;
 
 pub(super) fn compressions() -> [(&'static str, Compression); 6] {
     [
@@ -40,6 +47,7 @@ pub(super) fn write(
     compression: Compression,
     schema: &Schema,
     batches: &mut dyn Iterator<Item = Result<RecordBatch>>,
+    control: &Control,
 ) -> Result<()> {
     let mut annotations = Vec::new();
     let fields = schema.fields().iter().map(|field| stored(field, &mut annotations));
@@ -54,6 +62,7 @@ pub(super) fn write(
         .with_parquet_schema(annotate(&leaves, annotations).map_err(failure)?);
     let mut writer =
         ArrowWriter::try_new_with_options(out, schema.clone(), options).map_err(failure)?;
+    let [mut group, mut footer] = [(); 2].map(|()| Buffer::new(control, UNCOUNTED_BYTES));
     for batch in batches {
         let batch = batch?;
         let columns = batch.columns().iter().zip(schema.fields());
@@ -61,6 +70,11 @@ pub(super) fn write(
             columns.map(|(array, field)| store(array, field).map_err(|e| unwritable(field, e)));
         let batch = RecordBatch::try_new(schema.clone(), columns.try_collect()?)?;
         writer.write(&batch).map_err(failure)?;
+        if !group.resize_if_spare(writer.memory_size()) {
+            writer.flush().map_err(failure)?;
+            group.resize(0)?;
+        }
+        footer.resize(writer.flushed_row_groups().len() * leaves.num_columns() * FOOTER_BYTES)?;
     }
     writer.close().map_err(failure)?;
     Ok(())

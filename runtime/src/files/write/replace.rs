@@ -20,13 +20,43 @@ pub(crate) fn replace_file(
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
 ) -> Result<()> {
     let failed = |error| Error::copying(path, error);
-    let mut out = BufWriter::new(draft_for(path).map_err(failed)?);
+    let mut out =
+        BufWriter::new(Draft { file: draft_for(path).map_err(failed)?, written: 0, sent: 0 });
     write(&mut out).map_err(|error| match error {
         Error::Arrow(ArrowError::IoError(_, cause)) => failed(cause),
         Error::Arrow(cause) => failed(io::Error::other(cause)),
         other => other,
     })?;
-    out.into_inner().map_err(|error| failed(error.into_error()))?.commit().map_err(failed)
+    out.into_inner().map_err(|error| failed(error.into_error()))?.file.commit().map_err(failed)
+}
+
+/// A file whose bytes start on their way to the disk as they come. The sync at its end, which nothing
+/// can stop, then has little left to wait for.
+struct Draft {
+    file: AtomicWriteFile,
+    written: u64,
+    sent: u64,
+}
+
+impl Write for Draft {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const UNSENT_BYTES: u64 = 8 << 20;
+
+        let length = self.file.write(bytes)?;
+        self.written += length as u64;
+        if self.written - self.sent >= UNSENT_BYTES {
+            // On Linux this advice starts the writing of pages that are dirty, and leaves them cached.
+            #[cfg(target_os = "linux")]
+            rustix::fs::fadvise(self.file.as_file(), self.sent, None, rustix::fs::Advice::DontNeed)
+                .ok();
+            self.sent = self.written;
+        }
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
 }
 
 fn draft_for(path: &Path) -> io::Result<AtomicWriteFile> {

@@ -7,11 +7,27 @@ use sigla_kernels::{CodeBuffer, Isa, filter};
 
 use super::{FEW_ROWS, integers};
 use crate::Result;
+use crate::table::segment::SegmentColumn;
+use crate::table::{Budget, Charge};
 use crate::vector::{Dictionary, Domain, Translator, Vector};
 
-/// Moves `vector` to `target`, if that holds its dictionary's values and makes its codes no wider.
-/// `merged` has the same values as `target`, and perhaps a remap table for `vector`.
+/// Moves `column` to `target`, if that holds its dictionary's values and makes its codes no wider.
+/// `merged` has the same values as `target`, and perhaps a remap table for the column.
 pub(super) fn adopt(
+    isa: Isa,
+    column: &mut SegmentColumn,
+    (target, target_memory): (&Arc<Dictionary>, &Arc<Charge>),
+    merged: &Dictionary,
+    budget: &Budget,
+) -> Result<()> {
+    recode(isa, &mut column.vector, target, merged)?;
+    if column.vector.dictionary().is_some_and(|own| Arc::ptr_eq(own, target)) {
+        column.dictionary_memory = target_memory.clone();
+    }
+    budget.resize(&mut column.memory, column.vector.allocated_bytes())
+}
+
+fn recode(
     isa: Isa,
     vector: &mut Vector,
     target: &Arc<Dictionary>,

@@ -11,6 +11,7 @@ use sigla_planner::DictionaryStatus;
 use super::integers;
 use super::strings::has_strings;
 use crate::Result;
+use crate::exec::Control;
 use crate::table::DictionaryLimits;
 use crate::vector::{Dictionary, Integers, Vector, hull};
 
@@ -27,13 +28,14 @@ pub(in crate::table) fn merge(
     vectors: &[&Vector],
     limits: DictionaryLimits,
     earlier: Option<&Merged>,
+    control: &Control,
 ) -> Result<Merged> {
     let merge_up_to = |limit: usize| {
         let earlier = earlier.and_then(|earlier| earlier.as_ref().ok());
         let earlier = earlier.filter(|earlier| earlier.range_start().is_none());
         let parts = vectors.iter().filter_map(|vector| vector.dictionary());
         let new = parts.filter(|part| earlier.is_none_or(|earlier| !earlier.was_merged_from(part)));
-        merge_parts(isa, earlier.into_iter().chain(new), limit)
+        merge_parts(isa, earlier.into_iter().chain(new), limit, control)
     };
     let unencoded = vectors.iter().find(|vector| vector.dictionary().is_none());
 
@@ -79,11 +81,14 @@ fn merge_parts<'a>(
     isa: Isa,
     parts: impl Iterator<Item = &'a Arc<Dictionary>>,
     limit: usize,
+    control: &Control,
 ) -> Result<Option<Arc<Dictionary>>> {
     /// Searching for this many values takes a small part of a millisecond.
     const SEARCHED_VALUES: usize = 1024;
     let parts = parts.unique_by(|part| Arc::as_ptr(part)).cloned().collect_vec();
-    let Some(merged) = Dictionary::merge(isa, &parts, limit)? else { return Ok(None) };
+    let Some(merged) = Dictionary::merge_while(isa, &parts, limit, &|| control.check())? else {
+        return Ok(None);
+    };
     let others = parts.iter().map(|part| part.len()).sum::<usize>().saturating_sub(merged.len());
     let whole = parts.into_iter().find(|part| part.len() == merged.len());
     Ok(Some(whole.filter(|_| others <= SEARCHED_VALUES).unwrap_or(merged)))
