@@ -7,7 +7,6 @@ use bytesize::ByteSize;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use sigla::CsvOptions;
-use sysinfo::System;
 
 /// Runs SQL on Parquet, CSV and Arrow files.
 ///
@@ -31,9 +30,13 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
 
-    /// The most working memory for a query, such as 2GB [default: 80% of the machine's]
+    /// The most working memory for a query, such as 2GB [default: what tables leave of 80% of the machine's]
     #[arg(long, value_name = "SIZE")]
-    memory_limit: Option<ByteSize>,
+    pub memory_limit: Option<ByteSize>,
+
+    /// The most memory for tables and their loading [default: 70% of the machine's]
+    #[arg(long, value_name = "SIZE")]
+    pub table_memory_limit: Option<ByteSize>,
 
     /// How results are written
     #[arg(long, value_enum, default_value_t = Format::Table)]
@@ -162,23 +165,6 @@ impl Arguments {
             Self::command().error(ErrorKind::ArgumentConflict, problem).exit();
         }
         arguments
-    }
-
-    /// The bytes that a query may work in.
-    pub fn memory_limit(&self) -> usize {
-        let most_of_the_machine = || {
-            let mut system = System::new();
-            system.refresh_memory();
-            let total = system.cgroup_limits().map_or(system.total_memory(), |c| c.total_memory);
-            // sysinfo gives 0 on a system that it does not know.
-            let most = if total == 0 { u64::MAX } else { total / 5 * 4 };
-            // Stacks, tables and the allocator's spare pages count against `ulimit -v` too.
-            #[cfg(unix)]
-            let most = rlimit::Resource::AS.get_soft().map_or(most, |cap| most.min(cap / 3));
-            most
-        };
-        let bytes = self.memory_limit.map_or_else(most_of_the_machine, |size| size.as_u64());
-        usize::try_from(bytes).unwrap_or(usize::MAX)
     }
 
     /// How every CSV table is read.

@@ -67,7 +67,21 @@ impl Error {
             }
             _ => (self.to_string(), String::new()),
         };
-        format!("Error: {}{details}", printable(&message))
+        let hint = match self.cause() {
+            Some(sigla::Error::TablesFull { .. }) => {
+                "\n  --table-memory-limit SIZE sets that limit"
+            }
+            _ => "",
+        };
+        format!("Error: {}{details}{hint}", printable(&message))
+    }
+
+    fn cause(&self) -> Option<&sigla::Error> {
+        match self {
+            Self::Sigla(error) => Some(error),
+            Self::Statement { error, .. } => Some(error),
+            _ => None,
+        }
     }
 }
 

@@ -4,6 +4,7 @@ mod arguments;
 mod demo;
 mod error;
 mod load;
+mod memory;
 mod output;
 mod printable;
 mod prompt;
@@ -11,13 +12,14 @@ mod shell;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::{self, ExitCode};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{fs, panic};
 
 use sigla::{Cancellation, Database};
 
 use crate::arguments::Arguments;
 use crate::error::{Error, Result};
+use crate::memory::Allowance;
 use crate::output::Printer;
 use crate::shell::Shell;
 
@@ -25,6 +27,7 @@ use crate::shell::Shell;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    memory::restart_if_capped();
     let arguments = Arguments::from_command_line();
     match reporting_panics(|| run(&arguments)) {
         Ok(()) => ExitCode::SUCCESS,
@@ -39,20 +42,20 @@ fn main() -> ExitCode {
 
 fn run(arguments: &Arguments) -> Result<()> {
     // What can fail quickly comes before the tables, which may take long to load.
+    let running = stop_at_ctrl_c()?;
     let printer = Printer::new(arguments.format)?;
     let script = script(arguments)?;
 
-    let database = match arguments.threads {
-        Some(threads) => Database::builder().threads(threads.get()).build()?,
-        None => Database::new()?,
-    };
+    let allowance = Allowance::new(arguments);
+    let builder = Database::builder().table_budget(allowance.tables.clone());
+    let database = builder.threads(allowance.threads).build()?;
     if arguments.demo {
         demo::load(&database)?;
     }
     load::tables(&database, arguments)?;
 
-    let mut shell = Shell::new(&database, printer, arguments)?;
-    cancel_at_ctrl_c(shell.cancellation())?;
+    let mut shell = Shell::new(&database, printer, arguments, &allowance)?;
+    running.get_or_init(|| shell.cancellation());
     match script {
         Some(script) => shell.run(&script),
         None if arguments.demo => demo::tour(&mut shell),
@@ -60,14 +63,20 @@ fn run(arguments: &Arguments) -> Result<()> {
     }
 }
 
-/// Cancelling lets a `COPY` remove its draft. A second Ctrl-C is for work that does not stop.
-fn cancel_at_ctrl_c(cancellation: Cancellation) -> Result<()> {
+/// Makes Ctrl-C throw the switch that is put in the result, which lets a `COPY` remove its draft.
+///
+/// Until there is one, as while tables load, nothing needs saving and it ends the program. So does a
+/// second Ctrl-C, for work that does not stop.
+fn stop_at_ctrl_c() -> Result<Arc<OnceLock<Cancellation>>> {
     /// The status that shells give a program that Ctrl-C has ended.
     const INTERRUPTED: i32 = 130;
-    Ok(ctrlc::set_handler(move || match cancellation.is_cancelled() {
-        true => process::exit(INTERRUPTED),
-        false => cancellation.cancel(),
-    })?)
+    let running = Arc::new(OnceLock::<Cancellation>::new());
+    let switch = running.clone();
+    ctrlc::set_handler(move || match switch.get().filter(|switch| !switch.is_cancelled()) {
+        Some(switch) => switch.cancel(),
+        None => process::exit(INTERRUPTED),
+    })?;
+    Ok(running)
 }
 
 /// The SQL that was given, if any.

@@ -1,16 +1,16 @@
 //! Runs scripts and prints their results.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
-use sigla::{Cancellation, Database, MemoryLimit, Outcome, Session};
+use sigla::{Cancellation, Database, Outcome, Session};
 
 use crate::arguments::{Arguments, Format};
 use crate::error::{Error, Result};
+use crate::memory::Allowance;
 use crate::output::Printer;
 
 /// How many batches are computed before any is printed, so that a short result's error comes alone.
@@ -28,11 +28,16 @@ pub struct Shell {
 }
 
 impl Shell {
-    pub fn new(database: &Database, printer: Printer, arguments: &Arguments) -> Result<Self> {
+    pub fn new(
+        database: &Database,
+        printer: Printer,
+        arguments: &Arguments,
+        allowance: &Allowance,
+    ) -> Result<Self> {
         let mut session = database.session();
         let is_arrow = arguments.format == Format::Arrow;
         session.set("keep_dictionaries", arguments.keep_dictionaries && is_arrow)?;
-        session.set_memory_budget(Some(Arc::new(MemoryLimit::new(arguments.memory_limit()))));
+        session.set_memory_budget(Some(allowance.queries.clone()));
         session.set("exact_csv", arguments.exact_csv)?;
         session.set_file_access(true);
         let cancellation = Cancellation::default();
@@ -42,7 +47,7 @@ impl Shell {
             printer,
             cancellation,
             timing: arguments.timing,
-            memory_limit: arguments.memory_limit(),
+            memory_limit: allowance.query_bytes,
         })
     }
 
