@@ -104,3 +104,51 @@ fn a_lookup_allocates_nothing() {
         assert_eq!(allocation_counter::measure(&mut probe_all).count_total, 0, "{key}");
     }
 }
+
+/// What a budget has granted, now and at most.
+#[derive(Debug, Default)]
+struct Granted(std::sync::Mutex<[usize; 2]>);
+
+impl sigla::MemoryBudget for Granted {
+    fn try_grow(&self, bytes: usize) -> Result<(), String> {
+        let [now, most] = &mut *self.0.lock().unwrap();
+        *now += bytes;
+        *most = (*most).max(*now);
+        Ok(())
+    }
+
+    fn shrink(&self, bytes: usize) {
+        self.0.lock().unwrap()[0] -= bytes;
+    }
+}
+
+#[test]
+fn a_load_asks_the_tables_budget_for_what_it_allocates() {
+    let (source, folder) = (Database::new().unwrap(), tempfile::tempdir().unwrap());
+    let keys: ArrayRef = Arc::new(Int64Array::from_iter_values(0..70_000));
+    let keys = RecordBatch::try_from_iter([("n", keys)]).unwrap();
+    source.create_table("t", &keys.schema(), [keys], &TableOptions::default()).unwrap();
+    let mut session = source.session();
+    session.set_file_access(true);
+    for format in ["parquet", "arrow", "csv"] {
+        let path = folder.path().join(format!("t.{format}"));
+        let columns =
+            "n * 1000003 AS k, n / 4 AS f, 'tag ' || n % 9 AS s, 'the row numbered ' || n AS p";
+        session
+            .execute(&format!("COPY (SELECT {columns} FROM t) TO '{}'", path.display()))
+            .unwrap();
+
+        let granted = Arc::new(Granted::default());
+        let database =
+            Database::builder().threads(1).table_budget(granted.clone()).build().unwrap();
+        let options =
+            sigla::LoadOptions::default().table(TableOptions::default().primary_key(["k"]));
+        let heap = allocation_counter::measure(|| database.load("t", &path, &options).unwrap());
+        let [now, most] = granted.0.lock().unwrap().map(|bytes| bytes as f64);
+        let (kept, peak) = (heap.bytes_current as f64 / now, heap.bytes_max as f64 / most);
+        assert!(
+            (0.95..1.05).contains(&kept) && (0.5..1.25).contains(&peak),
+            "{format}: {kept} {peak}"
+        );
+    }
+}

@@ -83,9 +83,13 @@ fn rewrite_runs(
         budget.repay()?;
         let segment = rewrite(&encoder, &run, table.config.writer_threads(), control)?;
         let slot = segment.map(|segment| move_rows(table, segment)).transpose()?;
+        let drops_rows = run.iter().any(|sealed| sealed.rows.live.is_some());
+        if drops_rows {
+            table.forget_dictionaries();
+        }
         let mut state = table.state_mut();
         state.store.splice(positions, slot);
-        state.stamp.epoch += u64::from(run.iter().any(|sealed| sealed.rows.live.is_some()));
+        state.stamp.epoch += u64::from(drops_rows);
         state.advance();
     }
 }
@@ -173,5 +177,6 @@ pub(super) fn fully(table: &Table, control: &Control) -> Result<()> {
     next.apply(&table.definition, change, limits, OnFailure::Abandon)?;
     control.check()?;
     table.commit(next);
+    table.forget_dictionaries();
     Ok(())
 }

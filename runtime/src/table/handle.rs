@@ -131,6 +131,11 @@ impl Table {
         let mut empty = self.empty_state();
         empty.is_retired = true;
         std::mem::swap(&mut *self.state_mut(), &mut empty);
+        self.forget_dictionaries();
+    }
+
+    /// Frees the cached global dictionaries, which are of no use once rows have been dropped.
+    pub(super) fn forget_dictionaries(&self) {
         self.dictionaries.forget(self.id, self.definition.schema.fields().len());
     }
 

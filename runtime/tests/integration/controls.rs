@@ -143,45 +143,16 @@ fn a_cancelled_session_answers_no_point_query() {
     assert!(matches!(point.query_row(&[7.into()], &mut Row::new()), Err(Error::Cancelled)));
 }
 
-/// Cancels a statement when it holds no more memory, which is once its query has ended.
-#[derive(Debug)]
-struct AfterQuery(MemoryLimit, Cancellation);
-
-impl MemoryBudget for AfterQuery {
-    fn try_grow(&self, bytes: usize) -> Result<(), String> {
-        self.0.try_grow(bytes)
-    }
-
-    fn shrink(&self, bytes: usize) {
-        self.0.shrink(bytes);
-        if self.0.used() == 0 {
-            self.1.cancel();
-        }
-    }
-}
-
 #[test]
-fn a_write_that_is_cancelled_after_its_query_changes_nothing() {
-    // The new rows go into segments, or into the tail.
-    for segment_rows in [10, 1000] {
-        let database = small_segments(segment_rows);
-        create(&database, &["n"], vec![batch([("n", integers(0..30)), ("v", integers(0..30))])]);
-        let (mut session, cancellation) = (database.session(), Cancellation::default());
-        session.set_cancellation(Some(cancellation.clone()));
-        let budget = AfterQuery(MemoryLimit::new(usize::MAX), cancellation.clone());
-        session.set_memory_budget(Some(Arc::new(budget)));
-        for write in [
-            "INSERT INTO t SELECT n + 30, v FROM t",
-            "INSERT OR REPLACE INTO t SELECT n, 0 FROM t",
-            "UPDATE t SET v = 0",
-            "DELETE FROM t WHERE v > 5",
-            "CREATE OR REPLACE TABLE t AS SELECT n, 0 AS v FROM t",
-        ] {
-            cancellation.reset();
-            assert!(matches!(session.execute(write), Err(Error::Cancelled)), "{write}");
-            assert_eq!(ask(&database, "SELECT count(*), sum(v) FROM t"), "30 435", "{write}");
-        }
-    }
+fn a_delete_that_is_cancelled_once_it_has_found_its_rows_changes_nothing() {
+    let database = small_segments(1000);
+    create(&database, &["n"], vec![batch([("n", integers(0..30)), ("v", integers(0..30))])]);
+    let (mut session, cancellation) = (database.session(), Cancellation::default());
+    session.set_cancellation(Some(cancellation.clone()));
+    let budget = Tripwire { requests_left: AtomicUsize::new(1), cancellation };
+    session.set_memory_budget(Some(Arc::new(budget)));
+    assert!(matches!(session.execute("DELETE FROM t WHERE v > 5"), Err(Error::Cancelled)));
+    assert_eq!(ask(&database, "SELECT count(*), sum(v) FROM t"), "30 435");
 }
 
 #[test]

@@ -18,6 +18,7 @@ mod round_trips;
 mod scripts;
 mod skipping;
 mod support;
+mod table_budget;
 mod tasks;
 mod threads;
 mod writes;

@@ -4,6 +4,7 @@ mod binary_files;
 mod copy;
 mod csv_files;
 mod folders;
+mod memory;
 mod output;
 #[cfg(unix)]
 mod replacing;

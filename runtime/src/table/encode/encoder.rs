@@ -16,9 +16,10 @@ use crate::table::segment::{Segment, SegmentColumn, charge_dictionary};
 use crate::table::{Budget, DictionaryLimits};
 use crate::vector::{Batch, Integers, Vector, ZoneMap};
 
-/// What encoding holds for each value beside a copy of it: a reference or a word, a few numbers,
-/// and its part of a hash table.
-const WORK_BYTES: usize = 48;
+/// What encoding holds for each value beside a copy of it: a reference or a word, and a few numbers.
+const WORK_BYTES: usize = 32;
+/// And for each that may be distinct, in a list and a hash table that are both growing.
+const DISTINCT_BYTES: usize = 112;
 
 /// Makes the segments of one table.
 #[derive(Clone, Debug)]
@@ -51,8 +52,11 @@ impl Encoder {
     fn column(&self, column: usize, pieces: &[&Vector]) -> Result<SegmentColumn> {
         let (isa, data_type) = (self.isa, self.schema.field(column).data_type());
         let (budget, model) = (&self.budget, self.model.as_ref().map(|it| &it.columns[column]));
-        let work = |piece: &&Vector| piece.shared_bytes() + piece.values() * WORK_BYTES;
-        let work: usize = pieces.iter().map(work).sum();
+        let values: usize = pieces.iter().map(|piece| piece.values()).sum();
+        let distinct = if has_strings(data_type) { self.limits.values } else { values / 2 };
+        let work = pieces.iter().map(|piece| piece.shared_bytes()).sum::<usize>()
+            + values * WORK_BYTES
+            + values.min(distinct) * DISTINCT_BYTES;
         let mut memory = budget.charge(work)?;
         let coded = match data_type {
             DataType::Utf8View => strings::encode(isa, pieces, self.limits)?,
