@@ -122,7 +122,14 @@ def cells(column: pa.ChunkedArray) -> list[Any]:
         column = column.cast(pa.int32())
     elif pa.types.is_timestamp(column.type):
         column = column.cast(pa.timestamp("us")).cast(pa.int64())
+    elif isinstance(column.type, pa.UuidType):
+        # DuckDB gives a UUID to Arrow as text.
+        column = pa.array([value and str(value) for value in column.to_pylist()], pa.string())
     values = column.to_pylist()
+    if pa.types.is_interval(column.type):
+        # Any spelling of a length may stand for its group. Casts to text show the spellings.
+        day = 86_400 * 10**9
+        return [(0,) if v is None else (1, (30 * v[0] + v[1]) * day + v[2]) for v in values]
     if pa.types.is_list(column.type):
         return [(0,) if value is None else (1, repr(value)) for value in values]
     if pa.types.is_floating(column.type):

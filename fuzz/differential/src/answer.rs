@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::fmt;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
+use arrow_array::types::{Float64Type, IntervalMonthDayNanoType};
 use arrow_array::{Array, RecordBatch};
 use arrow_cast::cast;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
@@ -18,6 +18,8 @@ use crate::Result;
 enum Cell {
     Null,
     Float(f64),
+    /// In nanoseconds, since any of its spellings may stand for a group.
+    Interval(i128),
     /// Any other value, and NaN.
     Text(String),
 }
@@ -74,6 +76,7 @@ impl fmt::Display for Cell {
         match self {
             Self::Null => f.write_str("NULL"),
             Self::Float(value) => value.fmt(f),
+            Self::Interval(length) => write!(f, "{length}ns"),
             Self::Text(text) => text.fmt(f),
         }
     }
@@ -97,13 +100,20 @@ fn rows_of(batch: &RecordBatch) -> Result<Vec<Vec<Cell>>> {
         let is_float = column.data_type().is_floating();
         let floats = is_float.then(|| cast(column, &DataType::Float64)).transpose()?;
         let text = ArrayFormatter::try_new(column, &FormatOptions::new().with_null("<null>"))?;
-        let nulls = column.logical_nulls();
+        let (nulls, intervals) =
+            (column.logical_nulls(), column.as_primitive_opt::<IntervalMonthDayNanoType>());
         for (row, cells) in rows.iter_mut().enumerate() {
             let float = floats.as_ref().map(|all| all.as_primitive::<Float64Type>().value(row));
             cells.push(match float.filter(|float| !float.is_nan()) {
                 _ if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) => Cell::Null,
                 Some(float) => Cell::Float(float),
-                None => Cell::Text(text.value(row).try_to_string()?),
+                None => match intervals.map(|all| all.value(row)) {
+                    Some(it) => {
+                        let days = 30 * i128::from(it.months) + i128::from(it.days);
+                        Cell::Interval(days * 86_400_000_000_000 + i128::from(it.nanoseconds))
+                    }
+                    None => Cell::Text(text.value(row).try_to_string()?),
+                },
             });
         }
     }

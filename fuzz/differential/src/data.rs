@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::*;
-use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_buffer::{IntervalMonthDayNano, NullBuffer, OffsetBuffer};
 use arrow_cast::cast;
 use arrow_cast::display::array_value_to_string;
 use arrow_schema::{DataType, Field, TimeUnit};
@@ -26,6 +27,11 @@ pub(crate) enum Kind {
     Date,
     Timestamp,
     Array,
+    Interval,
+    /// These can only be carried along, counted, tested for NULL and cast to text.
+    Blob,
+    Uuid,
+    Time,
 }
 
 /// What the writer of queries knows of some values.
@@ -38,17 +44,31 @@ pub(crate) struct Facts {
     pub top_share: f64,
     /// Some of the values, as SQL. For an array, some elements.
     pub samples: Arc<[String]>,
+    /// Whether they are a table's own, which no query has put in the place of equal ones.
+    pub is_stored: bool,
 }
 
 impl Kind {
     /// Every kind, the commoner ones several times.
-    pub const WEIGHTED: [Self; 13] = {
+    pub const WEIGHTED: [Self; 17] = {
         use Kind::*;
         [
             Boolean, Integer, Integer, Integer, Decimal, Float, Text, Text, Text, Text, Date,
-            Timestamp, Array,
+            Timestamp, Array, Interval, Blob, Uuid, Time,
         ]
     };
+
+    /// Those that other engines compare as sigla does, and that Arrow's Parquet writer takes.
+    pub const PORTABLE: &[Self] = Self::WEIGHTED.split_at(13).0;
+
+    pub fn is_carried(self) -> bool {
+        matches!(self, Self::Blob | Self::Uuid | Self::Time)
+    }
+
+    /// The kind of the expressions that read a column of this kind.
+    pub fn operand(self) -> Self {
+        if self.is_carried() { Self::Text } else { self }
+    }
 
     /// A type of this kind.
     pub fn sql(self) -> &'static str {
@@ -61,13 +81,17 @@ impl Kind {
             Self::Date => "DATE",
             Self::Timestamp => "TIMESTAMP",
             Self::Array => "VARCHAR[]",
+            Self::Interval => "INTERVAL",
+            Self::Blob => "BLOB",
+            Self::Uuid => "UUID",
+            Self::Time => "TIME",
         }
     }
 }
 
 impl Facts {
     pub fn of(kind: Kind, magnitude: f64) -> Self {
-        Self { kind, magnitude, top_share: 1.0, samples: Arc::new([]) }
+        Self { kind, magnitude, top_share: 1.0, samples: Arc::new([]), is_stored: false }
     }
 }
 
@@ -109,7 +133,7 @@ pub(crate) fn column(random: &Random, kind: Kind, rows: usize) -> Result<(ArrayR
     let top_share = counts.into_iter().max().unwrap_or(0) as f64 / rows.max(1) as f64;
     let samples = (0..12).map(|_| literal(kind, &pool, random.below(pool.len()))).try_collect()?;
     let values = arrow_select::take::take(&pool, &places, None)?;
-    Ok((values, Facts { kind, magnitude, top_share, samples }))
+    Ok((values, Facts { kind, magnitude, top_share, samples, is_stored: true }))
 }
 
 /// Each row's place in a pool of `size` values, or NULL.
@@ -141,6 +165,21 @@ fn pool(random: &Random, kind: Kind, size: usize) -> Result<(ArrayRef, f64)> {
             ));
         }
         Kind::Text | Kind::Array => return Ok((texts(random, size), 0.0)),
+        Kind::Interval => return Ok((intervals(random, size), 0.0)),
+        Kind::Blob => {
+            let texts = texts(random, size);
+            let blob =
+                |text: &str| text.bytes().map(|b| if b == b'b' { 0 } else { b }).collect_vec();
+            let blobs =
+                BinaryArray::from_iter_values(texts.as_string::<i32>().iter().flatten().map(blob));
+            return Ok((cast(&blobs, &random.pick(&[Binary, LargeBinary, BinaryView]))?, 0.0));
+        }
+        Kind::Uuid => {
+            let ids =
+                (0..size as u128).map(|place| place.wrapping_mul(u128::MAX / 7 + 3).to_be_bytes());
+            return Ok((Arc::new(FixedSizeBinaryArray::try_from_iter(ids)?), 0.0));
+        }
+        Kind::Time => Time64(TimeUnit::Microsecond),
         Kind::Float => {
             let special = if random.percent(60) { &FLOATS[..] } else { &[] };
             let eighths = (0..).map(|place| f64::from(place - 20) / 8.0);
@@ -182,6 +221,7 @@ fn range_of(data_type: &DataType) -> (i128, i128) {
             (-greatest, greatest)
         }
         DataType::Date32 => days,
+        DataType::Time64(_) => (0, day - 1),
         DataType::Timestamp(..) => (days.0 * day, days.1 * day),
         _ if data_type.is_unsigned_integer() => (0, (1 << bits) - 1),
         _ => (-1 << (bits - 1), (1 << (bits - 1)) - 1),
@@ -205,6 +245,25 @@ fn exact_numbers(random: &Random, (least, greatest): (i128, i128), size: usize) 
         6 | 7 => steps(least.max(-3), 1).collect(),
         _ => steps(0, 1).collect(),
     }
+}
+
+/// Each length comes in four spellings, one of which has parts of both signs.
+fn intervals(random: &Random, size: usize) -> ArrayRef {
+    const DAY: i64 = 86_400_000_000_000;
+    // None is longer than a few years, so that sums of them fit.
+    let steps = [1000, DAY / 2, 15 * DAY];
+    let step = random.pick(&steps[..1 + usize::from(size <= 5000) + usize::from(size <= 300)]);
+    let interval = |place: usize| {
+        let length = (place as i64 / 4 - 1) * step;
+        let (months, days) = match place % 4 {
+            0 => (0, length / DAY),
+            1 => (0, 0),
+            2 => (length / DAY / 30, length / DAY % 30),
+            _ => (1, length / DAY - 29),
+        };
+        IntervalMonthDayNano::new(months as i32, days as i32, length - (30 * months + days) * DAY)
+    };
+    Arc::new(IntervalMonthDayNanoArray::from_iter_values((0..size).map(interval)))
 }
 
 fn texts(random: &Random, size: usize) -> ArrayRef {
@@ -231,6 +290,13 @@ fn arrays(random: &Random, rows: usize) -> Result<(ArrayRef, Facts)> {
 }
 
 fn literal(kind: Kind, pool: &ArrayRef, place: usize) -> Result<String> {
+    if kind.is_carried() {
+        return Ok("NULL".to_owned());
+    } else if let Some(intervals) = pool.as_primitive_opt::<types::IntervalMonthDayNanoType>() {
+        let IntervalMonthDayNano { months, days, nanoseconds } = intervals.value(place);
+        let micros = nanoseconds / 1000;
+        return Ok(format!("INTERVAL '{months} months {days} days {micros} microseconds'"));
+    }
     let text = array_value_to_string(pool, place)?;
     Ok(match (kind, pool.data_type()) {
         (Kind::Text, _) => quoted(&text),

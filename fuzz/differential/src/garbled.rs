@@ -7,6 +7,7 @@ use itertools::Itertools;
 use sigla::{Database, Error, ErrorKind, MemoryLimit, QueryResult};
 
 use crate::answer::Answer;
+use crate::data::Kind;
 use crate::scenario::{Scenario, Step};
 use crate::{Random, Result};
 
@@ -27,7 +28,7 @@ pub struct Garbled {
 impl Garbled {
     /// Always the same tables, so that a text replays by itself.
     pub fn new() -> Result<Self> {
-        let scenario = Scenario::of_size(0, Random::new(0), 20, 300)?;
+        let scenario = Scenario::of_size(0, Random::new(0), &Kind::WEIGHTED, 20, 300)?;
         let statements = scenario.steps.iter().map(|step| match step {
             Step::Write(sql) => sql.clone(),
             Step::Query(query) => query.sql.clone(),

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::*;
 use arrow_buffer::NullBuffer;
 use arrow_cast::cast;
-use arrow_schema::{DataType, Field, TimeUnit};
+use arrow_schema::{DataType, Field};
 use arrow_select::concat::concat;
 use arrow_select::take::take;
 use itertools::Itertools;
@@ -96,8 +96,6 @@ fn column(random: &Random, rows: usize) -> Result<ArrayRef> {
         return Ok(values);
     }
     Ok(match kind {
-        Kind::Text => cast(&values, &random.pick(&[Binary, LargeBinary, BinaryView]))?,
-        Kind::Timestamp => cast(&values, &Time64(TimeUnit::Microsecond))?,
         Kind::Decimal => cast(&values, &Decimal256(60, 4))?,
         Kind::Integer => cast(&values, &DataType::new_list(values.data_type().clone(), true))?,
         Kind::Boolean => Arc::new(NullArray::new(rows)),

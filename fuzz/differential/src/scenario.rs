@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use arrow_cast::cast;
-use arrow_schema::DataType;
+use arrow_schema::{DataType, Schema};
 use itertools::Itertools;
+use sigla::planner::types;
 use sigla::{Database, DatabaseBuilder, TableOptions};
 
 use crate::Result;
@@ -45,19 +46,29 @@ impl Scenario {
     /// One seed in 10, those that end in 9, has a table that is large enough to run in parallel.
     /// One in 50 has more than 65,536 rows.
     pub fn new(seed: u64, queries: usize) -> Result<Self> {
+        Self::of_kinds(seed, &Kind::WEIGHTED, queries)
+    }
+
+    /// The same without intervals, blobs, UUIDs and times, for a comparison with another engine.
+    pub fn portable(seed: u64, queries: usize) -> Result<Self> {
+        Self::of_kinds(seed, Kind::PORTABLE, queries)
+    }
+
+    fn of_kinds(seed: u64, kinds: &[Kind], queries: usize) -> Result<Self> {
         let random = Random::new(seed);
         let largest = match seed % 50 {
             49 => random.pick(&[70_000, 140_000]),
             _ if seed % 10 == 9 => random.pick(&[21_000, 33_000]),
             _ => random.pick(&[20, 64, 130, 300, 600, 1500, 5000]),
         };
-        Self::of_size(seed, random, largest, queries)
+        Self::of_size(seed, random, kinds, largest, queries)
     }
 
     /// A scenario whose tables have about `largest` rows at most.
     pub(crate) fn of_size(
         seed: u64,
         random: Random,
+        kinds: &[Kind],
         largest: usize,
         queries: usize,
     ) -> Result<Self> {
@@ -68,7 +79,7 @@ impl Scenario {
         ];
         let (mut tables, mut sources, mut appends) = (Vec::new(), Vec::new(), Vec::new());
         for (number, size) in sizes.into_iter().enumerate() {
-            let (table, source) = table(&random, format!("t{number}"), size)?;
+            let (table, source) = table(&random, format!("t{number}"), kinds, size)?;
             let spare = random.pick(&[0, 5.min(size), size / 20, size / 3]);
             let (name, rows) = (&table.name, &table.rows);
             appends.extend((0..APPENDS).map(|part| {
@@ -120,7 +131,7 @@ impl Scenario {
 }
 
 /// A table with a unique `id`, and a column of each kind or more.
-fn table(random: &Random, name: String, rows: usize) -> Result<(Table, Source)> {
+fn table(random: &Random, name: String, kinds: &[Kind], rows: usize) -> Result<(Table, Source)> {
     let (start, step) = random.pick(&[(0, 1), (0, 1), (-5, 1), (0, 7), (0, 1_000_000_007)]);
     let mut ids = (0..rows as i64).map(|row| start + row * step).collect_vec();
     if random.percent(40) {
@@ -133,7 +144,7 @@ fn table(random: &Random, name: String, rows: usize) -> Result<(Table, Source)> 
     };
     let ids: ArrayRef = Arc::new(Int64Array::from(ids));
     let (mut arrays, mut columns) = (vec![ids], vec![("id".to_owned(), id)]);
-    for (number, kind) in Kind::WEIGHTED.into_iter().enumerate() {
+    for (number, kind) in kinds.iter().copied().enumerate() {
         let (mut values, facts) = data::column(random, kind, rows)?;
         if kind == Kind::Text {
             let coded = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
@@ -146,14 +157,20 @@ fn table(random: &Random, name: String, rows: usize) -> Result<(Table, Source)> 
     let mut primary_key = Vec::new();
     if random.percent(60) {
         let can_be_key = |at: &usize| {
-            let is_exact = !matches!(columns[*at].1.kind, Kind::Float | Kind::Array);
+            let kind = columns[*at].1.kind;
+            let is_exact =
+                !matches!(kind, Kind::Float | Kind::Array | Kind::Interval) && !kind.is_carried();
             is_exact && arrays[*at].logical_null_count() == 0
         };
         let prefix = Some(random.below(columns.len() - 1) + 1).filter(can_be_key);
         primary_key.extend(prefix.into_iter().chain([0]).map(|at| columns[at].0.clone()));
     }
-    let fields = columns.iter().zip(arrays).map(|((name, _), array)| (name, array, true));
-    let batch = RecordBatch::try_from_iter_with_nullable(fields)?;
+    // A UUID is known by its field.
+    let fields = columns
+        .iter()
+        .zip(&arrays)
+        .map(|((name, _), it)| types::field(name, it.data_type().clone()));
+    let batch = RecordBatch::try_new(Schema::new(fields.collect_vec()).into(), arrays)?;
     let source =
         Source { sql: name.clone(), columns, rows: rows as f64, primary_key: primary_key.clone() };
     Ok((Table { name, rows: batch, primary_key }, source))

@@ -5,6 +5,7 @@
 
 mod condition;
 mod from;
+mod interval;
 mod number;
 mod select;
 mod text;
@@ -78,7 +79,15 @@ impl Expr {
     /// An expression whose value is that of one of `choices`.
     fn one_of(choices: &[&Self], sql: String) -> Self {
         let magnitude = choices.iter().map(|choice| choice.facts.magnitude).fold(0.0, f64::max);
-        Self { sql, facts: Facts { magnitude, top_share: 1.0, ..choices[0].facts.clone() } }
+        Self {
+            sql,
+            facts: Facts {
+                magnitude,
+                top_share: 1.0,
+                is_stored: false,
+                ..choices[0].facts.clone()
+            },
+        }
     }
 }
 
@@ -167,7 +176,8 @@ impl<'a> Author<'a> {
     }
 
     fn kind(&self) -> Kind {
-        self.random.pick(&Kind::WEIGHTED)
+        // After its id, a table has a column for each of the scenario's weighted kinds.
+        self.random.pick(&self.tables[0].columns[1..]).1.kind.operand()
     }
 
     /// Whether to leave out a guard against overflow.

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::condition::clause;
 use super::{Author, Expr, Scope, Source};
-use crate::data::Kind;
+use crate::data::{Facts, Kind};
 
 /// A result of more rows than this is seldom left whole, since comparing it takes long.
 const COMPARED_ROWS: f64 = 2000.0;
@@ -52,8 +52,10 @@ impl Author<'_> {
             let (limit, count) = self.limit(rows);
             (sql, rows) = (sql + &self.order(deciding) + &limit, rows.min(count));
         }
-        let columns =
-            items.into_iter().enumerate().map(|(at, item)| (format!("c{at}"), item.facts));
+        let columns = items
+            .into_iter()
+            .enumerate()
+            .map(|(at, item)| (format!("c{at}"), Facts { is_stored: false, ..item.facts }));
         Source {
             sql: format!("({sql})"),
             columns: columns.collect(),
@@ -93,12 +95,13 @@ impl Author<'_> {
             Wanted::Kinds(kinds) => kinds.iter().map(|kind| self.value(*kind, scope)).collect(),
             _ => random.several(1..=4, || self.any_value(scope)),
         };
-        let mut deciding = items.len();
+        let (mut deciding, mut carried) = (items.len(), None);
         if !matches!(wanted, Wanted::Kinds(_)) {
             match (random.below(20), input.unique) {
                 (0..8, Some(unique)) => {
                     deciding = random.below(items.len()) + 1;
                     items.insert(deciding - 1, unique);
+                    carried = self.carried(scope, 40).filter(|_| matches!(wanted, Wanted::Any));
                 }
                 (8, _) => items.push(Expr::new(Kind::Integer, "NULL".to_owned())),
                 (9, _) => {
@@ -111,6 +114,7 @@ impl Author<'_> {
             }
         }
         let distinct = if random.percent(15) { "DISTINCT " } else { "" };
+        items.extend(carried.filter(|_| distinct.is_empty()));
         let sql = format!("SELECT {distinct}{} {}", list(&items), input.sql);
         Body { sql, items, rows: input.rows, deciding }
     }
@@ -121,7 +125,7 @@ impl Author<'_> {
         let kinds = match wanted {
             Wanted::Kinds(kinds) => kinds.iter().map(|kind| (*kind, random.percent(50))).collect(),
             _ => {
-                let key = || (random.pick(scope.columns).facts.kind, true);
+                let key = || (random.pick(scope.columns).facts.kind.operand(), true);
                 let keys = random.several(0..=random.pick(&[1, 2, 2, 4]), key);
                 [keys, random.several(1..=3, || (self.kind(), false))].concat()
             }
@@ -140,7 +144,8 @@ impl Author<'_> {
                 true => key.sql.clone(),
                 false => (items.len() + 1).to_string(),
             });
-            groups.extend(is_column.then(|| key.clone()));
+            let facts = Facts { is_stored: false, ..key.facts.clone() };
+            groups.extend(is_column.then(|| Expr { sql: key.sql.clone(), facts }));
             items.push(Expr::one_of(&[&key], key.sql.clone()));
         }
         let deciding = items.len();
@@ -171,7 +176,10 @@ impl Author<'_> {
         let count = |sql: String| Expr::number(kind, scope.rows, sql + &filter);
         match (kind, random.below(10)) {
             (Kind::Integer, 0 | 1) => count("count(*)".to_owned()),
-            (Kind::Integer, 2..5) => count(format!("count({distinct}{})", self.any_value(scope))),
+            (Kind::Integer, 2..5) => count(match self.carried(scope, 15) {
+                Some(column) => format!("count({column})"),
+                None => format!("count({distinct}{})", self.any_value(scope)),
+            }),
             (Kind::Integer | Kind::Decimal, 0..9) => {
                 let (value, rows) = (self.value(kind, scope), 4.0 * scope.rows.max(1.0));
                 let limit = if kind == Kind::Integer { (9e18 / rows).floor() } else { 1e25 };

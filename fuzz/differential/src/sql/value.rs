@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::interval::INTERVALS;
 use super::{Author, Expr, Scope};
 use crate::data::{Kind, WORDS, quoted};
 
@@ -26,11 +27,20 @@ impl Author<'_> {
             Kind::Text => self.text(inner),
             Kind::Array => self.array(inner),
             Kind::Date | Kind::Timestamp => Expr::new(kind, self.moment(kind, inner)),
+            Kind::Interval => Expr::new(kind, self.interval(inner)),
+            Kind::Blob | Kind::Uuid | Kind::Time => self.leaf(kind, scope),
         }
     }
 
     /// A column, if there is one of this kind.
     pub(super) fn leaf(&self, kind: Kind, scope: Scope<'_>) -> Expr {
+        if kind == Kind::Text
+            && let Some(column) = self
+                .carried(scope, 15)
+                .or_else(|| self.spelled_interval(scope).filter(|_| self.random.percent(4)))
+        {
+            return Expr::new(kind, format!("CAST({column} AS VARCHAR)"));
+        }
         let columns = scope.columns.iter().filter(|column| column.facts.kind == kind).collect_vec();
         if columns.is_empty() || self.random.percent(3) {
             return self.literal(kind);
@@ -38,11 +48,18 @@ impl Author<'_> {
         self.random.pick(&columns).clone()
     }
 
+    /// With this chance, a column of a kind that is only carried, if there is one.
+    pub(super) fn carried(&self, scope: Scope<'_>, percent: usize) -> Option<Expr> {
+        let columns = scope.columns.iter().filter(|it| it.facts.kind.is_carried()).collect_vec();
+        (!columns.is_empty() && self.random.percent(percent))
+            .then(|| self.random.pick(&columns).clone())
+    }
+
     /// Mostly of a kind that some column has.
     pub(super) fn any_value(&self, scope: Scope<'_>) -> Expr {
         let is_free = scope.columns.is_empty() || self.random.percent(15);
         let kind = if is_free { self.kind() } else { self.random.pick(scope.columns).facts.kind };
-        self.value(kind, scope)
+        self.value(kind.operand(), scope)
     }
 
     pub(super) fn literal(&self, kind: Kind) -> Expr {
@@ -60,6 +77,8 @@ impl Author<'_> {
                 format!("CAST('{text}' AS DOUBLE)")
             }
             Kind::Text => word(),
+            Kind::Interval => format!("({})", random.pick(&INTERVALS)),
+            Kind::Blob | Kind::Uuid | Kind::Time => "NULL".to_owned(),
             Kind::Date => format!("DATE '{}'", random.pick(&["1970-01-03", "2024-02-29"])),
             Kind::Timestamp => {
                 format!("TIMESTAMP '{}'", random.pick(&["1970-01-02", "1969-12-31 23:59:59.5"]))
@@ -122,6 +141,10 @@ impl Author<'_> {
                 format!("({} {sign} CAST({days} AS INTEGER))", self.value(kind, scope))
             }
             (_, 2) => {
+                if let Some(interval) = self.spelled_interval(scope).filter(|_| random.percent(50))
+                {
+                    return format!("({any} {sign} {interval})");
+                }
                 let unit = random.pick(&["YEAR", "MONTH", "DAY", "HOUR", "SECOND"]);
                 format!("({any} {sign} INTERVAL '{}' {unit})", random.below(40))
             }

@@ -200,7 +200,7 @@ async fn compare(
 async fn check(seeds: Range<u64>, queries: usize) -> Result<Report> {
     let mut report = Report::default();
     for seed in seeds {
-        let scenario = Scenario::new(seed, queries).map_err(|error| error.to_string())?;
+        let scenario = Scenario::portable(seed, queries).map_err(|error| error.to_string())?;
         let database =
             scenario.load(Database::builder().threads(2)).map_err(|error| error.to_string())?;
         let folder = TempDir::new()?;
