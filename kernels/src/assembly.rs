@@ -9,7 +9,7 @@ use crate::codes::{Code, with_slice};
 use crate::error::{covers, same_length};
 use crate::isa::with_lanes;
 use crate::memory::write_all;
-use crate::{CodeBuffer, Codes, Isa, Result};
+use crate::{CodeBuffer, Codes, Error, Isa, Result};
 
 /// Room for values in parts of known lengths. Each part can be written once, by any thread, which
 /// is then the first to touch its memory: so page faults are shared too.
@@ -58,7 +58,9 @@ impl<T: Copy + Send + Sync> Assembly<T> {
         covers(self.parts.len(), part.saturating_add(1))?;
         let (start, len, claimed) = &self.parts[part];
         same_length(*len, values.len())?;
-        same_length(0, usize::from(claimed.swap(true, AcqRel)))?;
+        if claimed.swap(true, AcqRel) {
+            return Err(Error::WrittenTwice { part });
+        }
         // SAFETY: the parts share out the room, and only this call has claimed this one.
         let slots =
             unsafe { std::slice::from_raw_parts_mut(self.slots.load(Acquire).add(*start), *len) };

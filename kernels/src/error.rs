@@ -18,6 +18,10 @@ pub enum Error {
     TooLarge { what: &'static str, bits: u32 },
     #[error("SIGLA_ISA is '{0}', but must be scalar, avx2, avx512 or neon")]
     UnknownIsa(String),
+    #[error("part {part} is written twice")]
+    WrittenTwice { part: usize },
+    #[error("a build row has a key that the table was not made for")]
+    AbsentKey,
     #[error("the pool cancelled the work")]
     Cancelled,
 }

@@ -16,19 +16,18 @@
 //! # Ok::<(), sigla_kernels::Error>(())
 //! ```
 
-use crate::Scratch;
-use crate::memory::write_all;
+use std::mem::MaybeUninit;
+
 use arrow_buffer::ScalarBuffer;
 use bytemuck::Pod;
-use std::mem::MaybeUninit;
 
 use crate::codes::{Code, with_slice, with_width};
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Blocks};
 use crate::mask::Mask;
-use crate::memory::{self, refill};
-use crate::{CodeBuffer, Codes, Isa, Result};
+use crate::memory::{self, refill, write_all};
+use crate::{CodeBuffer, Codes, Isa, Result, Scratch};
 
 /// The second operand of a kernel.
 #[derive(Clone, Copy, Debug)]

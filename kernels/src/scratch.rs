@@ -6,6 +6,7 @@
 //! first few batches a pipeline allocates nothing.
 
 use std::cell::RefCell;
+use std::fmt;
 use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{Ordering, fence};
@@ -22,7 +23,7 @@ const RECYCLED_BYTES: usize = 1 << 20;
 const RECYCLED_BUFFERS: usize = 96;
 
 /// One task's reusable memory.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Arena {
     bump: Bump,
     buffers: RefCell<Vec<Buffer>>,
@@ -57,6 +58,13 @@ impl Arena {
         let words = MutableBuffer::from(vec![0_u128; class / size_of::<u128>()]);
         buffers.push(words.into());
         buffers[buffers.len() - 1].clone()
+    }
+}
+
+/// It must not print its buffers, since a caller may be writing one.
+impl fmt::Debug for Arena {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Arena").finish_non_exhaustive()
     }
 }
 

@@ -1,11 +1,11 @@
 //! Group ids that are mixed-radix numbers of the keys' codes.
 
-use crate::Scratch;
+use arrow_buffer::ScalarBuffer;
+
 use crate::codes::{Code, with_slice, with_width};
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
-use crate::{CodeBuffer, Codes, Result};
-use arrow_buffer::ScalarBuffer;
+use crate::{CodeBuffer, Codes, Result, Scratch};
 
 /// `number * digit.bound() + digit` for each row, in the narrowest width that holds it.
 ///

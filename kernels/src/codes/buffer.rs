@@ -1,18 +1,15 @@
 //! Owned codes that are cheap to share and slice.
 
-use crate::error::same_length;
-use crate::lanes::{BLOCK, Blocks};
-use crate::{Error, Mask, Scratch};
-use arrow_buffer::NullBuffer;
 use std::ops::Range;
 
-use arrow_buffer::{Buffer, ScalarBuffer};
+use arrow_buffer::{Buffer, NullBuffer, ScalarBuffer};
 
 use super::{Code, CodeSlice, Codes, clamp, with_slice};
-use crate::error::fits_u32;
+use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
+use crate::lanes::{BLOCK, Blocks};
 use crate::pool::stretches;
-use crate::{Isa, Pool, Result};
+use crate::{Error, Isa, Mask, Pool, Result, Scratch};
 
 /// Codes in an Arrow buffer, each below a bound.
 #[derive(Clone, Debug)]

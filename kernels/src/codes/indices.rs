@@ -1,13 +1,11 @@
 //! A reusable list of row numbers or group ids.
 
-use crate::{Mask, Scratch};
 use std::ops::Range;
 
 use super::{Code, CodeBuffer, CodeSlice, Codes, with_slice};
-
 use crate::isa::with_lanes;
 use crate::memory::collect;
-use crate::{Isa, Result};
+use crate::{Isa, Mask, Result, Scratch};
 
 /// Row numbers or group ids below a bound, in a vector that kernels fill again and again.
 ///

@@ -1,9 +1,8 @@
 //! From a mask to the kept rows' numbers or values.
 
-use crate::Scratch;
-use arrow_buffer::{ArrowNativeType, ScalarBuffer};
 use std::mem::MaybeUninit;
 
+use arrow_buffer::{ArrowNativeType, ScalarBuffer};
 use bytemuck::Pod;
 
 use crate::codes::with_slice;
@@ -11,7 +10,7 @@ use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Block, Blocks, Lanes, Scalar, block_of, compress_bits};
 use crate::mask::{Mask, live_words, set_bits};
-use crate::{CodeBuffer, Codes, Indices, Isa, Result};
+use crate::{CodeBuffer, Codes, Indices, Isa, Result, Scratch};
 
 /// Whether so few rows are kept that finding each bit beats compressing every block. For `u32` on
 /// Zen 5, they meet at one row in 24 with AVX-512 and one in 16 with AVX2.

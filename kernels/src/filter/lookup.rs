@@ -1,15 +1,15 @@
 //! Indexing a table by codes: decoding, translating between dictionaries, and gathering rows.
 
-use crate::Scratch;
+use std::mem::MaybeUninit;
+
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer};
+
 use crate::codes::{Code, with_slice};
 use crate::error::covers;
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Blocks, Lanes};
-use crate::memory::prefetch_to_l2;
-use crate::memory::write_all;
-use crate::{CodeBuffer, CodeSlice, Codes, Result};
-use arrow_buffer::{ArrowNativeType, BooleanBuffer, ScalarBuffer};
-use std::mem::MaybeUninit;
+use crate::memory::{prefetch_to_l2, write_all};
+use crate::{CodeBuffer, CodeSlice, Codes, Result, Scratch};
 
 /// A larger table is likely a column that comes from memory. On Zen 4, prefetching this far ahead
 /// takes a tenth to a quarter off a gather of one row in 30 to 100.

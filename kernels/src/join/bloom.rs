@@ -45,6 +45,8 @@ impl Bloom {
 
     /// The memory that a filter of this many keys takes.
     pub fn bytes_for(keys: usize) -> usize {
+        // No join has more rows, and the size must not wrap: probes index without a check.
+        let keys = keys.min((u32::MAX as usize).min(usize::MAX / 8));
         keys.div_ceil(KEYS_PER_WORD).next_power_of_two().max(2) * size_of::<u64>()
     }
 

@@ -1,12 +1,12 @@
 //! Build rows that share a key, and the pairs that a batch of probes makes with them.
 
-use crate::memory::prefetch;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::error::fits_u32;
 use crate::mask::Mask;
+use crate::memory::prefetch;
 use crate::row::NO_ROW;
 use crate::{Indices, Result};
 

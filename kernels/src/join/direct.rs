@@ -1,9 +1,5 @@
 //! The join table for codes and dense integers.
 
-use crate::Mask;
-use crate::Scratch;
-use crate::pool::stretches;
-
 use super::chains::Links;
 use super::{Chains, Matches, present_codes};
 use crate::codes::{Code, with_slice};
@@ -11,7 +7,9 @@ use crate::error::covers;
 use crate::filter::CodeSet;
 use crate::isa::with_lanes;
 use crate::lanes::BLOCK;
-use crate::{Codes, Isa, Pool, Result};
+use crate::pool::stretches;
+use crate::row::NO_ROW;
+use crate::{Codes, Error, Isa, Mask, Pool, Result, Scratch};
 
 const PREFETCH_ROWS: usize = 48;
 
@@ -75,7 +73,14 @@ impl DirectTable {
                 }
             }
         ));
-        Ok(())
+        // Such a key has taken the slot that every miss reads.
+        match self.firsts.get(self.set.count()) {
+            NO_ROW => Ok(()),
+            _ => {
+                self.firsts.set(self.set.count(), NO_ROW);
+                Err(Error::AbsentKey)
+            }
+        }
     }
 
     /// Finds the matches of a batch of keys.

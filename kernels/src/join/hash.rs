@@ -74,7 +74,7 @@ impl HashTable {
 
     /// The most memory that a table of this many rows takes, once its scattered rows are dropped.
     pub fn bytes_for(rows: usize) -> usize {
-        rows * (size_of::<Bucket>() * LOAD.1 / LOAD.0 + size_of::<u32>())
+        rows.saturating_mul(size_of::<Bucket>() * LOAD.1 / LOAD.0 + size_of::<u32>())
     }
 
     /// How many partitions there are.

@@ -34,4 +34,6 @@ macro_rules! families {
         }
     )*};
 }
-families!(aggregate, codes, filter, join, numbers, partition, probe, sort);
+families!(
+    aggregate, codes, filter, join, keys, masks, numbers, partition, probe, scratch, sort, strings
+);

@@ -39,7 +39,7 @@ fn check_fold<T: Copy + PartialEq + Debug>(
 fn digits(isa: Isa, draw: &mut Draw<'_>) {
     let (number, radix) = (draw.any_column(), draw.bound());
     let digit = draw.column(number.values.len(), radix);
-    let ids = append_digit(isa, number.codes(isa), digit.codes(isa)).ok();
+    let ids = append_digit(draw.arena().scratch(isa), number.codes(isa), digit.codes(isa)).ok();
     let expected = number.values.iter().zip(&digit.values).map(|(high, low)| high * radix + low);
     let bound = u32::try_from(number.bound * radix).ok();
     assert_eq!(

@@ -41,6 +41,23 @@ fn arrow_keys(isa: Isa, draw: &mut Draw<'_>) {
     let codes = Codes::from_keys(isa, &keys, Some(&nulls), values, &mut scratch);
     assert_eq!(codes.ok().map(values_of), (0..len).map(code).collect(), "{isa}");
 
+    let mut arena = draw.arena();
+    let narrow = CodeBuffer::of_keys(arena.scratch(isa), &keys, Some(&nulls), values).ok();
+    assert_eq!(narrow.map(|it| values_of(it.codes())), (0..len).map(code).collect(), "{isa}");
+
+    // Without NULLs, every key counts.
+    for (keys, values) in
+        [(&keys[..], values), (&keys[..len.min(1)], 0), (&[0; 70][..len % 70], 256)]
+    {
+        let code = |key: &i32| usize::try_from(*key).ok().filter(|key| *key < values);
+        let narrow = CodeBuffer::of_keys(arena.scratch(isa), keys, None, values).ok();
+        assert_eq!(
+            narrow.map(|it| values_of(it.codes())),
+            keys.iter().map(code).collect(),
+            "{isa}"
+        );
+    }
+
     let shared = CodeBuffer::from_keys(isa, keys.clone().into(), values).ok();
     let code = |key: &i32| usize::try_from(*key).ok().filter(|key| *key < values);
     assert_eq!(shared.map(|shared| values_of(shared.codes())), keys.iter().map(code).collect());
@@ -48,7 +65,8 @@ fn arrow_keys(isa: Isa, draw: &mut Draw<'_>) {
 
 fn buffers(isa: Isa, draw: &mut Draw<'_>) {
     let (first, second) = (draw.any_column(), draw.any_column());
-    let narrow = CodeBuffer::narrowed(isa, first.codes(isa));
+    let mut arena = draw.arena();
+    let narrow = CodeBuffer::narrowed(arena.scratch(isa), first.codes(isa));
     assert_eq!(values_of(narrow.codes()), first.values, "{isa}");
     let width = [1, 2, 4].into_iter().find(|width| first.bound <= 1 << (8 * width)).unwrap();
     assert_eq!(narrow.buffer().len(), width * first.values.len());
@@ -72,7 +90,7 @@ fn buffers(isa: Isa, draw: &mut Draw<'_>) {
         (&first.values, first.bound)
     );
 
-    let repeated = CodeBuffer::repeat(first.bound as u32, 3).unwrap();
+    let repeated = CodeBuffer::repeat_in(arena.scratch(isa), first.bound as u32, 3).unwrap();
     assert_eq!(values_of(repeated.codes()), [first.bound; 3]);
 }
 

@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use arbitrary::Unstructured;
 use fastrand::Rng;
-use sigla_kernels::{CodeSlice, Codes, Isa, Mask};
+use sigla_kernels::{Arena, CodeSlice, Codes, Isa, Mask};
 
 /// The input's bytes choose a case's shape and its special values. A generator that they seed fills
 /// in the rows, so that a short input can make a long column.
@@ -84,6 +84,17 @@ impl<'a> Draw<'a> {
         let (start, end) =
             self.pick(&[(low, high), (a, b), (0, a), (a, len), (a, a + 1), (a, usize::MAX)]);
         start..end
+    }
+
+    /// An arena that is new, or whose free buffers of every size are full of ones.
+    pub fn arena(&mut self) -> Arena {
+        let mut arena = Arena::default();
+        if self.flag() {
+            let scratch = arena.scratch(Isa::SCALAR);
+            let dirty = |bits: usize| scratch.buffer_with((u64::MAX, 1 << bits), |_| ());
+            drop((5..15).map(dirty).collect::<Vec<_>>());
+        }
+        arena
     }
 
     pub fn any_column(&mut self) -> Column {

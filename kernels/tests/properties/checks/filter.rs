@@ -15,7 +15,7 @@ use super::draw::{Draw, check_keeps, mask_of, values_of};
 use super::numbers::{float_order, operand_at};
 
 pub const CHECKS: &[Check] =
-    &[mask_logic, nested_masks, range, set, comparisons, compaction, lookup];
+    &[mask_logic, nested_masks, range, set, comparisons, compaction, lookup, columns];
 
 fn mask_logic(isa: Isa, draw: &mut Draw<'_>) {
     let len = draw.len();
@@ -164,6 +164,48 @@ fn lookup(isa: Isa, draw: &mut Draw<'_>) {
     let table = draw.column(entries, bound);
     let expected: Vec<_> = column.values.iter().map(|code| table.values[*code]).collect();
     assert_eq!(filter::lookup(&table.values, column.codes(isa)).unwrap(), expected);
-    let mapped = filter::remap(isa, table.codes(isa), column.codes(isa)).unwrap();
+    let mapped =
+        filter::remap(draw.arena().scratch(isa), table.codes(isa), column.codes(isa)).unwrap();
     assert_eq!(values_of(mapped.codes()), expected, "{isa}");
+}
+
+/// The forms that write into an arena, or into the caller's mask.
+fn columns(isa: Isa, draw: &mut Draw<'_>) {
+    let (rows, mut arena) = (draw.any_column(), draw.arena());
+    let (codes, len, scratch) = (rows.codes(isa), rows.values.len(), arena.scratch(isa));
+    let (flags, bits) = (draw.flags(len), draw.flags(len));
+    let (mask, kept) = (mask_of(&flags), || (0..len).filter(|row| flags[*row]));
+
+    let words = draw.words(len);
+    let wide: Vec<_> = words.iter().map(|word| i128::from(*word) << 40).collect();
+    assert!(
+        filter::compacted(scratch, &words, &mask).unwrap().iter().eq(kept().map(|row| &words[row])),
+        "{isa}"
+    );
+    assert!(
+        filter::compacted(scratch, &wide, &mask).unwrap().iter().eq(kept().map(|row| &wide[row])),
+        "{isa}"
+    );
+    let compact = filter::compact_codes(scratch, codes, &mask).unwrap();
+    assert_eq!(
+        values_of(compact.codes()),
+        kept().map(|row| rows.values[row]).collect::<Vec<_>>(),
+        "{isa}"
+    );
+    let mut out = mask_of(&draw.flags(100));
+    filter::compact_bits_into(isa, &mask_of(&bits), &mask, &mut out).unwrap();
+    assert_eq!(out, kept().map(|row| bits[row]).collect(), "{isa}");
+
+    let table: Vec<_> = (0..rows.bound as u64).map(|code| code.wrapping_mul(0x9E37_79B9)).collect();
+    assert!(
+        filter::gather(scratch, &table, codes)
+            .unwrap()
+            .iter()
+            .eq(rows.values.iter().map(|code| &table[*code]))
+    );
+    assert!(filter::gather(scratch, &table[1..], codes).is_err());
+    let (offset, is_set) = (draw.within(0..=70), |code: usize| (code * 5 % 7) < 3);
+    let table = BooleanBuffer::collect_bool(offset + rows.bound, is_set).slice(offset, rows.bound);
+    let gathered = filter::gather_bits(scratch, &table, codes).unwrap();
+    assert!(gathered.iter().eq(rows.values.iter().map(|code| is_set(offset + code))));
 }

@@ -1,15 +1,16 @@
 //! Join tables, their matches, and the filters that they give a scan.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches, present_codes};
-use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, Mask};
+use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, Mask, OneThread};
 
 use super::Check;
 use super::draw::{Draw, mask_of, values_of};
 use super::pool::SmallParts;
 
-pub const CHECKS: &[Check] = &[direct, hashed, bloom, presence];
+pub const CHECKS: &[Check] = &[direct, hashed, partitions, bloom, presence];
 
 /// Keys repeat on both sides, so the pairs grow as the product of their lengths.
 const MOST_PAIRS: usize = 100_000;
@@ -28,12 +29,30 @@ fn direct(isa: Isa, draw: &mut Draw<'_>) {
     let build = perhaps_unique(draw, build);
     let keys = Codes::new(isa, &build[..], bound.max(probe_bound)).unwrap();
     let keys = CodeBuffer::narrowed(isa, keys);
-    let table = DirectTable::new(isa, &SmallParts::draw(draw), keys.codes()).unwrap();
+    let table = if draw.flag() {
+        DirectTable::new(isa, &SmallParts::draw(draw), keys.codes()).unwrap()
+    } else {
+        let present = present_codes(&OneThread, keys.codes()).unwrap();
+        let absent = present.dropped_rows().next();
+        let table = DirectTable::empty(isa, present, build.len()).unwrap();
+        // A key that was not announced is refused, and matches nothing afterwards.
+        if let Some(absent) = absent {
+            assert!(
+                table
+                    .insert(isa, CodeBuffer::repeat(absent as u32, 1).unwrap().codes(), 0)
+                    .is_err()
+            );
+        }
+        on_two_threads(steps(draw, build.len()), |rows| {
+            table.insert(isa, keys.codes().slice(rows.clone()), rows.start).unwrap();
+        });
+        table
+    };
     let distinct: HashSet<_> = build.iter().map(|key| *key as usize).collect();
     assert_eq!(table.set().members().rows().collect::<HashSet<_>>(), distinct);
 
     let mut matches = Matches::default();
-    table.probe(isa, probe.codes(isa), &mut matches).unwrap();
+    table.probe(draw.arena().scratch(isa), probe.codes(isa), &mut matches).unwrap();
     let probe: Vec<_> = probe.values.iter().map(|key| *key as u32).collect();
     check_pairs(isa, draw, matches, table.chains(), &partners(&build, &probe));
 }
@@ -50,6 +69,46 @@ fn hashed(isa: Isa, draw: &mut Draw<'_>) {
     table.probe(isa, &build, &mut matches).unwrap();
     table.probe(isa, &probe, &mut matches).unwrap();
     check_pairs(isa, draw, matches, table.chains(), &partners(&build, &probe));
+}
+
+/// A table that is built in steps, of several partitions, of which a frequent key may swell one.
+fn partitions(isa: Isa, draw: &mut Draw<'_>) {
+    let (len, frequent) =
+        (draw.pick(&[0, 1, 300, 300, 300, 17_000, 50_000]), draw.pick(&[0, 0, 90]));
+    let key = |rng: &mut fastrand::Rng| {
+        if rng.u8(..100) < frequent { 0 } else { rng.u64(..=len as u64) << 20 }
+    };
+    let build: Vec<_> = (0..len).map(|_| key(&mut draw.rng)).collect();
+    let table = HashTable::empty(len).unwrap();
+    assert!(table.scatter(isa, &[7], len).is_err());
+    let scatter =
+        |rows: Range<usize>| table.scatter(isa, &build[rows.clone()], rows.start).unwrap();
+    let parts: Vec<_> = steps(draw, len).into_iter().map(scatter).collect();
+    on_two_threads((0..table.partitions()).collect(), |partition| {
+        table.fill(isa, *partition, &parts)
+    });
+
+    let probe: Vec<_> = (0..=len as u64).step_by(len / 3000 + 1).map(|key| key << 20).collect();
+    let mut matches = Matches::default();
+    table.probe(draw.arena().scratch(isa), &probe, &mut matches).unwrap();
+    check_pairs(isa, draw, matches, table.chains(), &partners(&build, &probe));
+}
+
+/// `0..len` in stretches, in any order.
+fn steps(draw: &mut Draw<'_>, len: usize) -> Vec<Range<usize>> {
+    let step = len / draw.within(1..=9) + 1;
+    let mut steps: Vec<_> =
+        (0..len).step_by(step).map(|start| start..len.min(start + step)).collect();
+    draw.rng.shuffle(&mut steps);
+    steps
+}
+
+fn on_two_threads<T: Sync>(items: Vec<T>, work: impl Fn(&T) + Sync) {
+    let (first, second) = items.split_at(items.len() / 2);
+    std::thread::scope(|scope| {
+        scope.spawn(|| first.iter().for_each(&work));
+        second.iter().for_each(&work);
+    });
 }
 
 fn perhaps_unique<K: Copy + Into<u64>>(draw: &mut Draw<'_>, mut keys: Vec<K>) -> Vec<K> {
@@ -117,7 +176,15 @@ fn check_pairs(
 fn bloom(isa: Isa, draw: &mut Draw<'_>) {
     let len = draw.len();
     let keys = draw.words(len);
-    let bloom = Bloom::new(&SmallParts::draw(draw), &keys).unwrap();
+    let bloom = if draw.flag() {
+        Bloom::new(&SmallParts::draw(draw), &keys).unwrap()
+    } else {
+        let bloom = Bloom::empty(len);
+        on_two_threads(steps(draw, len), |rows| bloom.insert(&keys[rows.clone()]));
+        bloom.clone()
+    };
+    // A size that wrapped to nothing would leave a probe no word to read.
+    assert!(Bloom::bytes_for(usize::MAX >> draw.within(0..=63)) >= 16);
     let before = mask_of(&draw.flags(len));
     let mut mask = before.clone();
     bloom.keep_likely(isa, &keys, &mut mask).unwrap();

@@ -6,11 +6,15 @@ pub mod codes;
 mod draw;
 pub mod filter;
 pub mod join;
+pub mod keys;
+pub mod masks;
 pub mod numbers;
 pub mod partition;
 mod pool;
 pub mod probe;
+pub mod scratch;
 pub mod sort;
+pub mod strings;
 
 use draw::Draw;
 use sigla_kernels::Isa;

@@ -8,7 +8,7 @@ use sigla_kernels::numbers::{self, Operand, Operator};
 use super::Check;
 use super::draw::{Draw, mask_of, values_of};
 
-pub const CHECKS: &[Check] = &[widen, narrow, combine, blend, float_ranks];
+pub const CHECKS: &[Check] = &[widen, narrow, nullable, combine, blend, float_ranks];
 
 /// SQL's order: NaN equals itself, and is above all numbers.
 pub fn float_order(a: f64, b: f64) -> Ordering {
@@ -19,6 +19,11 @@ fn widen(isa: Isa, draw: &mut Draw<'_>) {
     let (column, start) = (draw.any_column(), draw.integer());
     let mut wide = vec![7; 3];
     numbers::widen(isa, column.codes(isa), start, &mut wide);
+    assert_eq!(
+        numbers::widened(draw.arena().scratch(isa), column.codes(isa), start),
+        wide,
+        "{isa}"
+    );
     let exact = |code: &usize| *code as i128 + i128::from(start);
     assert_eq!(
         wide,
@@ -34,13 +39,36 @@ fn narrow(isa: Isa, draw: &mut Draw<'_>) {
     let extremes = values.iter().copied().min().zip(values.iter().copied().max());
     assert_eq!(numbers::extremes(isa, &values), extremes, "{isa}");
 
-    let codes = numbers::narrow(isa, &values, start, bound).unwrap();
+    let codes = numbers::narrow(draw.arena().scratch(isa), &values, start, bound).unwrap();
     let code = |offset: i64| usize::try_from(offset).map_or(bound - 1, |code| code.min(bound - 1));
     assert_eq!(
         values_of(codes.codes()),
         offsets.into_iter().map(code).collect::<Vec<_>>(),
         "{isa}"
     );
+}
+
+fn nullable(isa: Isa, draw: &mut Draw<'_>) {
+    let (len, start) = (draw.len(), draw.integer());
+    let (values, flags) = (draw.integers(len), draw.flags(len));
+    let (mask, valid) =
+        (mask_of(&flags), || (0..len).filter(|row| flags[*row]).map(|row| values[row]));
+    assert_eq!(
+        numbers::extremes_where(isa, &values, &mask),
+        Ok(valid().min().zip(valid().max())),
+        "{isa}"
+    );
+
+    // The range ends within an `i64`, and leaves two codes after its own.
+    let size = draw.integer().unsigned_abs().min(i64::MAX.abs_diff(start)).min(u64::MAX - 2);
+    let mask = draw.flag().then_some(&mask);
+    let code = |row: usize| match u64::try_from(i128::from(values[row]) - i128::from(start)) {
+        _ if mask.is_some() && !flags[row] => size,
+        Ok(offset) if offset < size => offset,
+        _ => size + 1,
+    };
+    let codes = numbers::offsets(draw.arena().scratch(isa), &values, mask, start, size).unwrap();
+    assert_eq!(codes, (0..len).map(code).collect::<Vec<_>>(), "{isa}");
 }
 
 fn blend(isa: Isa, draw: &mut Draw<'_>) {
@@ -61,6 +89,11 @@ fn combine(isa: Isa, draw: &mut Draw<'_>) {
     let right = draw.pick(&[Operand::Column(&column[..]), Operand::Constant(constant)]);
     let mut out = vec![7; 3];
     numbers::combine(isa, operator, &left, right, &mut out).unwrap();
+    assert_eq!(
+        numbers::combined(draw.arena().scratch(isa), operator, &left, right).unwrap(),
+        out,
+        "{isa}"
+    );
     let exact = |row: usize| {
         let (a, b) = (i128::from(left[row]), i128::from(operand_at(right, row)));
         match operator {

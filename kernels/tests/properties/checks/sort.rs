@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use sigla_kernels::Isa;
 use sigla_kernels::sort::{Order, SortKeys, sort_codes};
+use sigla_kernels::{Isa, OneThread};
 
 use super::Check;
 use super::draw::{Draw, values_of};
 use super::pool::SmallParts;
 
-pub const CHECKS: &[Check] = &[windows, windows, one_column];
+pub const CHECKS: &[Check] = &[windows, windows, one_column, ranges];
 
 fn code_rank(code: usize, values: usize, order: Order) -> i128 {
     match code < values {
@@ -93,5 +93,43 @@ fn windows(isa: Isa, draw: &mut Draw<'_>) {
     assert_eq!(found, expected[..end], "{isa}");
     for rows in [sorted, first] {
         assert_eq!(HashSet::<&usize>::from_iter(&rows).len(), rows.len(), "{isa}: a row repeats");
+    }
+}
+
+/// Each row goes between the two splitters that it sorts between.
+fn ranges(isa: Isa, draw: &mut Draw<'_>) {
+    let (len, splitters) = (draw.len() / 2, draw.pick(&[0, 1, 2, 7, 63, 300]));
+    let all = len + splitters;
+    let tails = if draw.flag() { tails(draw, all) } else { vec![Vec::new(); all] };
+    let columns: Vec<_> = (0..draw.within(0..=2)).map(|_| draw.integers(all)).collect();
+    let row =
+        |at: usize| (columns.iter().map(|column| column[at]).collect::<Vec<_>>(), &tails[at][..]);
+    let mut rows: Vec<_> = (0..all).map(row).collect();
+    // Splitters that are out of order give no meaning, but still numbers within the bound.
+    let is_sorted = draw.within(0..=5) > 0;
+    if is_sorted {
+        rows[len..].sort_unstable();
+    }
+
+    let mut keys = SortKeys::new(isa, &OneThread, all).unwrap();
+    for at in 0..columns.len() {
+        let column: Vec<_> = rows.iter().map(|row| row.0[at]).collect();
+        keys.push_integers(
+            &column,
+            sigla_kernels::numbers::extremes(isa, &column).unwrap_or_default(),
+            false,
+        )
+        .unwrap();
+    }
+    if tails.iter().any(|tail| !tail.is_empty()) {
+        keys.set_tails(rows.iter().map(|row| row.1).collect()).unwrap();
+    }
+    assert!(keys.partition(all + 1).is_err());
+    let (ranges, (rows, bounds)) = (keys.partition(splitters).unwrap(), rows.split_at(len));
+    assert_eq!((ranges.len(), ranges.codes().bound()), (len, splitters + 1));
+    for (row, range) in rows.iter().zip(values_of(ranges.codes())).filter(|_| is_sorted) {
+        let fitting =
+            bounds.partition_point(|it| it < row)..=bounds.partition_point(|it| it <= row);
+        assert!(fitting.contains(&range), "{isa}: {range} is not in {fitting:?}");
     }
 }
