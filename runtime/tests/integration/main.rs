@@ -22,6 +22,7 @@ mod scripts;
 mod serialized;
 mod skipping;
 mod support;
+mod table_budget;
 mod tasks;
 mod threads;
 mod writes;
