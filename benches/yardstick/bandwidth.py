@@ -87,7 +87,7 @@ def main() -> None:
 
     limit = bandwidth(arguments.threads, arguments.runs)
     work = ({table.stem: table}, list(queries.values()), arguments.threads, arguments.runs)
-    outcomes = engines.run_sigla(shlex.split(arguments.sigla), *work)
+    outcomes = engines.run_sigla(shlex.split(arguments.sigla), "memory", *work)
     print(f"{arguments.threads} threads read {limit / 1e9:.1f} GB a second")
     print(f"{'':<22}{'MB':>8}{'ms':>8}{'GB/s':>8}{'share':>8}")
     for (name, sql), outcome in zip(queries.items(), outcomes, strict=True):

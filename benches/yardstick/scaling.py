@@ -24,7 +24,7 @@ def best_times(arguments: argparse.Namespace, suite: str) -> dict[str, list[floa
     best = {name: [float("inf")] * len(setups) for name in queries}
     for _ in range(arguments.turns):
         for place, (words, threads) in enumerate(setups):
-            outcomes = engines.run_sigla(words, tables, list(queries.values()), threads, arguments.runs)
+            outcomes = engines.run_sigla(words, "memory", tables, list(queries.values()), threads, arguments.runs)
             for name, outcome in zip(queries, outcomes, strict=True):
                 if outcome.error:
                     sys.exit(f"{name}: {outcome.error}")

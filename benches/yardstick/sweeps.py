@@ -30,7 +30,8 @@ PANELS: dict[str, dict[str, dict[float, str]]] = {
 def measure(arguments: argparse.Namespace, table: Path) -> dict[str, float]:
     """Each query's best time in milliseconds. Exits unless every answer is DuckDB's."""
     queries = [sql for lines in PANELS.values() for points in lines.values() for sql in points.values()]
-    outcomes = engines.run_sigla(shlex.split(arguments.sigla), {"t": table}, queries, arguments.threads, arguments.runs)
+    command = shlex.split(arguments.sigla)
+    outcomes = engines.run_sigla(command, "memory", {"t": table}, queries, arguments.threads, arguments.runs)
     db = duckdb.connect()
     db.execute("SET enable_progress_bar = false")
     db.read_parquet(str(table)).create_view("t")
