@@ -38,11 +38,14 @@ pub use exec::{
 pub use files::CsvOptions;
 pub use files::{LoadOptions, LoadProgress, OutputFormat};
 pub use rayon;
-pub use sigla_kernels::Isa;
-pub use source::{Input, IntoBatch, Sender};
-pub use vector::{ColumnData, Row, ValueRef};
+pub use sigla_kernels::{Isa, Mask};
+pub use source::{
+    ArrowTable, ColumnRequest, GlobalDictionary, Input, IntoBatch, ScanRequest, Sender, Split,
+    Splits, TableSource,
+};
+pub use vector::{ColumnData, Row, ValueRef, ZoneMap};
 
-pub use sigla_planner::{ErrorKind, Position, Scalar, Value};
+pub use sigla_planner::{ColumnStatistics, ErrorKind, Position, Scalar, Value};
 
 /// Plans, expressions and types, for a host that builds its queries without SQL.
 pub mod planner {

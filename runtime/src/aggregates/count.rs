@@ -104,7 +104,7 @@ impl Accumulator for ValueCounts {
 
     fn finish(&self, groups: &Groups<'_>) -> Result<ColumnData> {
         let counts = Integers::new(groups.scratch, DataType::Int64, self.of(groups), None);
-        Ok(ColumnData(Vector::Integers(counts)))
+        Ok(ColumnData::own(Vector::Integers(counts)))
     }
 
     fn bytes(&self) -> usize {

@@ -116,7 +116,7 @@ impl Accumulator for Extreme {
     }
 
     fn finish(&self, groups: &Groups<'_>) -> Result<ColumnData> {
-        Ok(ColumnData(match &self.best {
+        Ok(ColumnData::own(match &self.best {
             Best::Ranks(ranking, best) => {
                 let nulls = have_values(groups, &self.counts.of(groups))?;
                 ranking.values(

@@ -68,13 +68,13 @@ impl HostAggregate {
         wanted: &DataType,
         groups: &Groups<'_>,
     ) -> Result<ColumnData> {
-        let (array, rows) = (column.0.to_array(groups.scratch)?, groups.ids.len());
+        let (array, rows) = (column.vector.to_array(groups.scratch)?, groups.ids.len());
         let (given, len) = (types::normalize(array.data_type()), array.len());
         if (&given, len) != (wanted, rows) {
             let (given, wanted) = (types::name(&given), types::name(wanted));
             return Err(self.fault(format_args!("gave {len} of {given}, not {rows} of {wanted}")));
         }
-        Ok(ColumnData(Vector::Plain(types::cast(&array, wanted)?).decoded(groups.scratch)?))
+        Ok(ColumnData::own(Vector::Plain(types::cast(&array, wanted)?).decoded(groups.scratch)?))
     }
 }
 

@@ -139,7 +139,7 @@ impl Totals {
         let sums = match self {
             Self::Narrow(sums) => {
                 let sums = Integers::new(groups.scratch, data_type.clone(), sums, nulls);
-                return Ok(ColumnData(Vector::Integers(sums)));
+                return Ok(ColumnData::own(Vector::Integers(sums)));
             }
             Self::Huge(sums) => sums,
         };
@@ -154,7 +154,7 @@ impl Totals {
             Err(_) => {
                 let sums =
                     Decimal128Array::new(sums.into(), nulls).with_data_type(data_type.clone());
-                Ok(ColumnData(Vector::Plain(Arc::new(sums))))
+                Ok(ColumnData::own(Vector::Plain(Arc::new(sums))))
             }
         }
     }
@@ -168,7 +168,7 @@ impl Totals {
 }
 
 fn floats(values: ScalarBuffer<f64>, nulls: Option<NullBuffer>) -> ColumnData {
-    ColumnData(Vector::Plain(Arc::new(Float64Array::new(values, nulls))))
+    ColumnData::own(Vector::Plain(Arc::new(Float64Array::new(values, nulls))))
 }
 
 impl Accumulator for Sum {

@@ -10,20 +10,20 @@ use sigla_planner::{Catalog, ColumnStatistics, Scalar, TableDefinition};
 use super::database::Snapshot;
 use crate::aggregates::AggregateBody;
 use crate::operators::Tables;
-use crate::source::{InputSource, TableSource};
+use crate::source::{NamedSource, TableSource};
 use crate::vector::Batch;
 use crate::{Error, Input, Result};
 
 /// Every name that one statement can read. An input hides a table of the same name.
 pub(super) struct Scope {
     pub snapshot: Snapshot,
-    inputs: Vec<Arc<InputSource>>,
+    inputs: Vec<NamedSource>,
 }
 
 impl Scope {
     pub fn new(snapshot: Snapshot, inputs: &[Input]) -> Result<Arc<Self>> {
         let inputs = inputs.iter().map(|input| input.source().clone()).collect_vec();
-        let is_repeated = |(a, b): &(&Arc<InputSource>, &Arc<InputSource>)| {
+        let is_repeated = |(a, b): &(&NamedSource, &NamedSource)| {
             a.definition.name.eq_ignore_ascii_case(&b.definition.name)
         };
         match inputs.iter().tuple_combinations().find(is_repeated) {
@@ -34,7 +34,7 @@ impl Scope {
         }
     }
 
-    fn find(&self, name: &str) -> Option<&Arc<InputSource>> {
+    fn find(&self, name: &str) -> Option<&NamedSource> {
         self.inputs.iter().find(|input| input.definition.name.eq_ignore_ascii_case(name))
     }
 
@@ -61,7 +61,7 @@ impl Catalog for Scope {
     }
 
     fn can_rescan(&self, table: &TableDefinition) -> bool {
-        self.find(&table.name).is_none()
+        self.find(&table.name).is_none_or(|input| input.source.can_rescan())
     }
 
     fn row_count(&self, table: &TableDefinition) -> u64 {
@@ -91,7 +91,7 @@ impl Tables for Scope {
     fn source(&self, table: &TableDefinition) -> Result<Arc<dyn TableSource>> {
         match self.find(&table.name) {
             None => Ok(self.snapshot.view(table)?.source(&self.snapshot.control)),
-            Some(input) if input.definition.schema == table.schema => Ok(input.clone()),
+            Some(input) if input.definition.schema == table.schema => Ok(input.source.clone()),
             // A plan may describe an input other than the one that came with it.
             Some(input) => {
                 let [given, wanted] = [&*input.definition, table].map(|table| {

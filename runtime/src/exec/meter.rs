@@ -1,6 +1,6 @@
 //! Measuring each operator and each stage. Unless the query is profiled, nothing is counted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -24,6 +24,7 @@ struct Figures {
     memory: AtomicUsize,
     peak_memory: AtomicUsize,
     kernels: Mutex<BTreeSet<&'static str>>,
+    counts: Mutex<BTreeMap<&'static str, u64>>,
 }
 
 impl Meter {
@@ -47,6 +48,14 @@ impl Meter {
     pub fn add_rows(&self, rows: usize) {
         if let Some(figures) = &self.0 {
             figures.rows.fetch_add(rows as u64, Relaxed);
+        }
+    }
+
+    pub fn count(&self, name: &'static str, amount: u64) {
+        if let Some(figures) = &self.0 {
+            let mut counts = figures.counts.lock();
+            let count = counts.entry(name).or_default();
+            *count = count.saturating_add(amount);
         }
     }
 
@@ -80,6 +89,7 @@ impl Meter {
             time: figures.time.total(),
             peak_memory: figures.peak_memory.load(Relaxed),
             kernels: figures.kernels.lock().iter().copied().collect(),
+            counts: figures.counts.lock().clone().into_iter().collect(),
         })
     }
 }

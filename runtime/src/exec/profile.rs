@@ -42,11 +42,13 @@ pub struct OperatorProfile {
     pub peak_memory: usize,
     /// The kernels that it chose. These names are for people, and may change.
     pub kernels: Vec<&'static str>,
+    /// What a scan's source [counted](crate::ScanRequest::count), such as the bytes that it read.
+    pub counts: Vec<(&'static str, u64)>,
 }
 
 impl Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for OperatorProfile { description, depth, rows, time, peak_memory, kernels } in
+        for OperatorProfile { description, depth, rows, time, peak_memory, kernels, counts } in
             &self.operators
         {
             let (indent, milliseconds) = ("  ".repeat(*depth), time.as_secs_f64() * 1e3);
@@ -54,6 +56,7 @@ impl Display for Profile {
                 f,
                 "{indent}{description} rows={rows} time={milliseconds:.3}ms memory={peak_memory}B"
             )?;
+            counts.iter().try_for_each(|(name, count)| write!(f, " {name}={count}"))?;
             if !kernels.is_empty() {
                 write!(f, " kernels=[{}]", kernels.join(", "))?;
             }

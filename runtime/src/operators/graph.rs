@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use itertools::Itertools;
 use sigla_planner::ColumnId;
-use sigla_planner::logical::JoinKind;
+use sigla_planner::logical::{JoinKind, Limit};
 use sigla_planner::physical::{Join, Operator, Output, PhysicalPlan};
 
 pub(crate) struct Graph {
@@ -39,6 +39,8 @@ pub(super) struct Node {
     pub filters: Vec<Route>,
     /// Whether its rows may reach a reader before all of them have been read.
     pub is_streamed: bool,
+    /// The limit that takes its rows as they are, if one does.
+    pub limit: Option<Limit>,
 }
 
 pub(super) struct Stage {
@@ -163,6 +165,7 @@ impl Builder {
             reads: None,
             filters: Vec::new(),
             is_streamed,
+            limit: None,
         };
         // The stages below name it, so it gets its place before it is complete.
         let id = self.graph.nodes.len();
@@ -219,6 +222,14 @@ impl Builder {
                         is_streamed || matches!(operator, Operator::Limit(_)),
                     );
                 }
+            }
+        }
+        if let Operator::Limit(limit) = &operator {
+            // A node's first input has the next place.
+            let keeps_rows =
+                |it: &&mut Node| matches!(it.operator, Operator::Project(_) | Operator::Decode(_));
+            if let Some(below) = self.graph.nodes[id + 1..].iter_mut().find(|it| !keeps_rows(it)) {
+                below.limit = Some(limit.clone());
             }
         }
         node.filters.iter().for_each(|route| self.graph.filter_readers[route.filter] += 1);

@@ -92,7 +92,7 @@ pub(super) fn filter(
     if predicates.is_empty() && filters.is_empty() {
         return Ok(input);
     }
-    let mut filter = Conjunction::new(predicates, filters, &input.layout, context)?;
+    let mut filter = Conjunction::new(predicates, &filters, &input.layout, context)?;
     let positions = input.layout.positions_of(output)?;
     let (layout, mut selector, own) =
         (input.layout.pick(&positions), Selector::default(), context.clone());

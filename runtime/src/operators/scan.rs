@@ -1,20 +1,22 @@
-//! Reading a source in splits, each of which is filtered whole before any other column is read.
+//! Reading a source in chunks, each of which is filtered whole before any other column is read.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{self, Poll, ready};
 
-use itertools::Itertools;
 use parking_lot::Mutex;
-use sigla_kernels::Scratch;
-use sigla_planner::logical;
+use sigla_kernels::{Mask, Scratch};
+use sigla_planner::expr::{Expr, Op};
+use sigla_planner::{ColumnId, TableDefinition, logical, types};
 
 use super::filter::{Condition, Conjunction, RuntimeFilter, Selector, Verdict};
 use super::graph::Node;
-use super::{Tables, project};
-use crate::Result;
+use super::{Tables, project, values};
 use crate::exec::{Context, Field, Flow, Layout, Morsel, Source, Stream};
-use crate::source::{ScanRequest, Split, Splits};
-use crate::vector::Batch;
+use crate::source::{
+    ColumnRequest, GlobalDictionary, Importer, Pushdown, ScanRequest, Split, Splits,
+};
+use crate::vector::{Batch, ColumnData, Vector, ZoneMap};
+use crate::{Error, Result};
 
 pub(super) fn stream(
     scan: &logical::Scan,
@@ -23,38 +25,63 @@ pub(super) fn stream(
     tables: &dyn Tables,
     context: &Context,
 ) -> Result<Stream> {
-    let (source, columns) =
-        (tables.source(&scan.table)?, scan.columns.iter().map(|it| it.1).collect_vec());
-    let is_resident = source.is_resident();
-    let fields = scan.columns.iter().map(|(column, position)| {
-        Ok(Field { column: column.clone(), domain: source.domain(*position)?, is_resident })
+    let source = tables.source(&scan.table)?;
+    let columns = scan.columns.iter().map(|(_, origin)| {
+        let dictionary = source.dictionary(*origin)?;
+        Ok(Column { origin: *origin, dictionary, importer: OnceLock::new() })
     });
-    let rows = source.rows().unwrap_or(node.estimated_rows);
-    let layout = Layout::new(fields.collect::<Result<Vec<_>>>()?, rows);
+    let (columns, is_resident) = (columns.collect::<Result<Vec<_>>>()?, source.is_resident());
+    let fields = scan.columns.iter().zip(&columns).map(|((column, _), own)| {
+        let domain = own.dictionary.as_ref().map(|it| it.domain.clone());
+        Field { column: column.clone(), domain, is_resident }
+    });
+    let layout = Layout::new(fields, source.rows().unwrap_or(node.estimated_rows));
+    for (field, column) in layout.fields().iter().zip(&columns) {
+        let is_hosts = column.dictionary.as_ref().is_some_and(GlobalDictionary::is_declared);
+        if is_hosts && !field.data_type().is_string() {
+            return Err(misfit(&scan.table, field, "a global dictionary of strings"));
+        }
+    }
 
     let order = filters.iter().find_map(|filter| match &filter.condition {
-        Condition::Cutoff(cutoff) => {
-            Some((columns[layout.find(filter.columns[0])?], cutoff.first_key()))
-        }
+        Condition::Cutoff(cutoff) => Some((layout.find(filter.columns[0])?, cutoff.first_key())),
         Condition::Keys(_) => None,
     });
+    let limit = node.limit.as_ref().filter(|_| scan.predicates.is_empty() && filters.is_empty());
+    let limit = limit.map(|limit| values::window(limit, context)).transpose()?;
+    let shared = Arc::new(Shared {
+        filter: Conjunction::new(&scan.predicates, &filters, &layout, context)?,
+        output: layout.positions_of(&node.output)?,
+        table: scan.table.clone(),
+        predicates: scan.predicates.clone(),
+        filters,
+        columns,
+        layout,
+        idle: Mutex::default(),
+        context: context.clone(),
+    });
     let splits = source.scan(&ScanRequest {
-        columns: &columns,
+        columns: scan.columns.iter().map(|it| it.1).collect(),
+        origins: scan.columns.iter().map(|it| Some(it.1)).collect(),
+        pushdown: shared.clone(),
         order,
+        limit: limit.map(|rows| rows.end).filter(|end| *end < usize::MAX),
         is_streamed: node.is_streamed,
-        context,
+        context: context.clone(),
     })?;
-    let filter = Conjunction::new(&scan.predicates, filters, &layout, context)?;
-    let output = layout.positions_of(&node.output)?;
-    let layout = layout.pick(&output).with_rows(node.estimated_rows);
-    let shared =
-        Shared { columns, output, filter, idle: Mutex::default(), context: context.clone() };
-    let rows = Stream::new(Scan { splits, shared: Arc::new(shared) }, layout, context);
+    let layout = shared.layout.pick(&shared.output).with_rows(node.estimated_rows);
     project::decode(
-        rows,
+        Stream::new(Scan { splits, shared }, layout, context),
         node.output.iter().filter(|it| it.dictionary.is_none()).map(|it| it.column.id),
         context,
     )
+}
+
+fn misfit(table: &TableDefinition, field: &Field, given: &str) -> Error {
+    let (table, column, wanted) = (&table.name, &field.column.name, types::name(field.data_type()));
+    Error::bind(format!(
+        "column \"{column}\" of table \"{table}\" is {wanted}, but its source gives {given}"
+    ))
 }
 
 struct Scan {
@@ -63,21 +90,33 @@ struct Scan {
 }
 
 struct Shared {
-    /// The source's columns that are read.
-    columns: Vec<usize>,
+    table: Arc<TableDefinition>,
+    columns: Vec<Column>,
+    layout: Layout,
     /// Positions in `columns`.
     output: Vec<usize>,
+    predicates: Vec<Expr>,
+    filters: Vec<RuntimeFilter>,
+    /// Both of those as tests.
     filter: Conjunction,
     /// A job takes one for each split, and so tends to get back the one that it has just put here.
     idle: Mutex<Vec<Reader>>,
     context: Context,
 }
 
+struct Column {
+    /// Its position in the source.
+    origin: usize,
+    dictionary: Option<GlobalDictionary>,
+    /// Made when the source first gives an Arrow array.
+    importer: OnceLock<Box<Importer>>,
+}
+
 /// What outlasts a split: the filter with all that it has learnt, and memory.
 struct Reader {
     filter: Conjunction,
     selector: Selector,
-    /// The split's columns. One that has not been read yet is stood in for by another.
+    /// The chunk's columns. One that has not been read yet is stood in for by another.
     rows: Batch,
     are_read: Vec<bool>,
 }
@@ -87,18 +126,23 @@ struct SplitScan {
     split: Box<dyn Split>,
     /// None before the first poll.
     reader: Option<Reader>,
-    is_filtered: bool,
+    phase: Phase,
+}
+
+/// What is next to do with the current chunk.
+#[derive(PartialEq)]
+enum Phase {
+    Open,
+    Filter,
+    Give,
+    Advance,
 }
 
 impl Source for Scan {
     fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Option<Box<dyn Morsel>>>> {
         let scan = |split| {
-            Box::new(SplitScan {
-                shared: self.shared.clone(),
-                split,
-                reader: None,
-                is_filtered: false,
-            }) as _
+            let shared = self.shared.clone();
+            Box::new(SplitScan { shared, split, reader: None, phase: Phase::Open }) as _
         };
         Poll::Ready(Ok(ready!(self.splits.poll_next(cx))?.map(scan)))
     }
@@ -116,67 +160,177 @@ impl Morsel for SplitScan {
         scratch: Scratch<'_>,
         out: &mut Batch,
     ) -> Poll<Result<Flow>> {
-        let (Shared { columns, output, context, .. }, split) = (&*self.shared, &mut *self.split);
-        let reader = match &mut self.reader {
-            Some(reader) => reader,
-            None => self.reader.insert(self.shared.open(split)?),
-        };
+        let (shared, split) = (&*self.shared, &mut *self.split);
+        let reader = self.reader.get_or_insert_with(|| shared.reader());
+        if self.phase == Phase::Advance {
+            return self.advance(cx);
+        }
+        if self.phase == Phase::Open {
+            shared.open(reader, split)?;
+            self.phase = Phase::Filter;
+        }
         let Reader { filter, selector, rows, are_read } = reader;
-        let mut read = |wanted: &[usize], rows: &mut Batch, mask: &_| {
+        let mut read = |wanted: &[usize], rows: &mut Batch, mask: &Mask| {
             for position in wanted {
                 if !are_read[*position] {
-                    let vector = ready!(split.poll_column(cx, columns[*position], mask, scratch))?;
+                    let column = shared.columns[*position].origin;
+                    let request = ColumnRequest { column, rows: mask, scratch };
+                    let vector = shared.accept(*position, ready!(split.poll_column(cx, &request))?, &request)?;
                     if rows.columns.is_empty() {
-                        rows.columns.resize(columns.len(), vector.clone());
+                        rows.columns.resize(are_read.len(), vector.clone());
                     }
                     (rows.columns[*position], are_read[*position]) = (vector, true);
                 }
             }
             Poll::Ready(Result::<()>::Ok(()))
         };
-        if !self.is_filtered {
+        if self.phase == Phase::Filter {
             while let Some(wanted) = filter.next_columns() {
                 ready!(read(wanted, rows, &selector.mask))?;
-                if filter.run_next(rows, &mut selector.mask, scratch, context)? == Flow::More {
+                if filter.run_next(rows, &mut selector.mask, scratch, &shared.context)? == Flow::More {
                     return Poll::Ready(Ok(Flow::More));
                 }
             }
             if selector.start(scratch.isa)? == 0 {
-                return Poll::Ready(Ok(Flow::Done));
+                return self.advance(cx);
             }
-            ready!(read(output, rows, &selector.mask))?;
-            self.is_filtered = true;
+            ready!(read(&shared.output, rows, &selector.mask))?;
+            self.phase = Phase::Give;
         }
-        Poll::Ready(selector.next((rows, output), context.batch_rows, out, scratch))
+        let most = shared.context.batch_rows;
+        if selector.next((rows, &shared.output), most, out, scratch)? == Flow::Done
+            && let Poll::Ready(flow) = self.advance(cx)
+        {
+            return Poll::Ready(flow);
+        }
+        Poll::Ready(Ok(Flow::More))
+    }
+}
+
+impl SplitScan {
+    fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Flow>> {
+        // The next chunk can then use the same buffers.
+        self.reader.iter_mut().for_each(|reader| reader.rows.clear());
+        self.phase = Phase::Advance;
+        let has_more = ready!(self.split.poll_advance(cx))?;
+        if has_more {
+            self.phase = Phase::Open;
+        }
+        Poll::Ready(Ok(Flow::more_if(has_more)))
     }
 }
 
 impl Shared {
-    fn open(&self, split: &dyn Split) -> Result<Reader> {
+    fn reader(&self) -> Reader {
         let idle = self.idle.lock().pop();
-        let mut reader = idle.unwrap_or_else(|| {
+        idle.unwrap_or_else(|| {
             let (selector, rows, are_read) = Default::default();
             Reader { filter: self.filter.clone(), selector, rows, are_read }
-        });
-        let verdict = reader
-            .filter
-            .verdict(&|position| split.zone_map(self.columns[position]), &self.context)?;
+        })
+    }
+
+    /// Lends out the filter of a reader that is not at work.
+    fn with_filter<T>(&self, test: impl FnOnce(&mut Conjunction) -> Result<T>) -> Result<T> {
+        let mut reader = self.reader();
+        test(&mut reader.filter).inspect(|_| self.idle.lock().push(reader))
+    }
+
+    fn open(&self, reader: &mut Reader, split: &dyn Split) -> Result<()> {
+        let zone_maps = |at: usize| self.fitting(at, split.zone_map(self.columns[at].origin)?);
+        let verdict = reader.filter.verdict(&zone_maps, &self.context)?;
         reader.rows.rows = if verdict == Verdict::NoRow { 0 } else { split.rows() };
         reader.selector.mask.reset(reader.rows.rows);
         if reader.rows.rows > 0 {
             split.keep_live(&mut reader.selector.mask);
         }
+        if reader.selector.mask.len() != reader.rows.rows {
+            return Err(Error::Misuse("a split changed the length of its mask"));
+        }
         reader.filter.start(reader.selector.mask.count(self.context.isa));
         reader.are_read.clear();
         reader.are_read.resize(self.columns.len(), false);
-        Ok(reader)
+        Ok(())
     }
+
+    /// Values of another type would be compared as if they had the column's.
+    fn fitting<'a>(&self, column: usize, zone_map: &'a ZoneMap) -> Option<&'a ZoneMap> {
+        let wanted = self.layout.fields()[column].data_type();
+        let mut ends = zone_map.range.iter().flat_map(|(least, greatest)| [least, greatest]);
+        ends.all(|end| !end.is_null() && end.data_type() == wanted).then_some(zone_map)
+    }
+
+    /// The vector for what the source gave, if that is what it was asked for.
+    fn accept(&self, at: usize, data: ColumnData, request: &ColumnRequest<'_>) -> Result<Vector> {
+        let (Column { origin, dictionary, importer }, field) =
+            (&self.columns[at], &self.layout.fields()[at]);
+        let (given, wanted) = (data.vector.len(), request.rows.len());
+        if given != wanted {
+            return Err(misfit(&self.table, field, &format!("{given} values for {wanted} rows")));
+        }
+        let is_declared = dictionary.as_ref().is_some_and(GlobalDictionary::is_declared);
+        let array = match data.vector {
+            Vector::Plain(array) if data.is_foreign => array,
+            own if !own.has_type(field.data_type()) => {
+                return Err(misfit(&self.table, field, "a column of another type"));
+            }
+            own if is_declared => own.to_array(request.scratch)?,
+            own => return Ok(own),
+        };
+        let field = self.table.schema.field(*origin);
+        let new = || Box::new(Importer::new(&self.table.name, field, dictionary.clone()));
+        importer.get_or_init(new).import(&array, request.scratch)
+    }
+}
+
+impl Pushdown for Shared {
+    fn conditions(&self) -> Result<Vec<Expr>> {
+        let mut rest = Vec::new();
+        for predicate in self.predicates.iter().filter(|it| it.is_movable()) {
+            rest.push(predicate.bind(&self.context.parameters)?);
+        }
+        for filter in &self.filters {
+            rest.extend(filter.to_expr(&self.layout, self.context.isa)?);
+        }
+        let mut conditions = Vec::new();
+        while let Some(mut condition) = rest.pop().map(unmapped) {
+            if condition.op == Op::And {
+                rest.append(&mut condition.args);
+                continue;
+            }
+            condition.rename_columns(&|id| self.layout.find(id).map_or(id, |at| ColumnId(at as u32)));
+            conditions.push(condition);
+        }
+        conditions.reverse();
+        Ok(conditions)
+    }
+
+    fn tested(&self) -> Vec<usize> {
+        self.filter.columns().collect()
+    }
+
+    fn may_match<'a>(&self, zone_maps: &dyn Fn(usize) -> Option<&'a ZoneMap>) -> Result<bool> {
+        let zone_maps = |at| self.fitting(at, zone_maps(at)?);
+        self.with_filter(|filter| Ok(filter.verdict(&zone_maps, &self.context)? != Verdict::NoRow))
+    }
+
+    fn admits_any(&self, column: usize, values: &Vector) -> Result<bool> {
+        self.with_filter(|filter| filter.admits_any(column, values, &self.context))
+    }
+}
+
+/// The expression without the planner's marks, which mean nothing to a source.
+fn unmapped(mut expr: Expr) -> Expr {
+    if expr.op == Op::Mapped {
+        return unmapped(expr.args.remove(0));
+    }
+    expr.args = std::mem::take(&mut expr.args).into_iter().map(unmapped).collect();
+    expr
 }
 
 impl Drop for SplitScan {
     fn drop(&mut self) {
-        if let Some(mut reader) = self.reader.take() {
-            reader.rows.clear();
+        // A test that stopped halfway would go on with the next split's rows.
+        if let Some(reader) = self.reader.take().filter(|_| self.phase == Phase::Advance) {
             self.shared.idle.lock().push(reader);
         }
     }

@@ -2,20 +2,23 @@
 //!
 //! A dictionary array keeps its own dictionary, unsorted, and its keys are only checked and narrowed.
 //! Batches that share a dictionary get the same one here too, so that what an operator computes for
-//! its values serves them all.
+//! its values serves them all. A run-end array is a dictionary too, with a key for each run.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int32Type;
-use arrow_array::{AnyDictionaryArray, Array, ArrayRef};
+use arrow_array::types::{Int32Type, RunEndIndexType};
+use arrow_array::{
+    AnyDictionaryArray, Array, ArrayRef, DictionaryArray, Int32Array, RunArray, downcast_run_array,
+};
+use arrow_buffer::ArrowNativeType;
 use arrow_schema::{DataType, Field};
 use parking_lot::Mutex;
 use sigla_kernels::{CodeBuffer, Scratch, filter};
 use sigla_planner::types;
 
-use super::conform_column;
+use super::{GlobalDictionary, check_type, conform_column};
 use crate::vector::{Dictionary, Translator, Vector};
 use crate::{Error, Result};
 
@@ -25,11 +28,11 @@ const RECENT_DICTIONARIES: usize = 2;
 const VALUES_PER_ROW: usize = 4;
 
 /// Converts one column of a source's batches, on any thread.
-pub(super) struct Importer {
+pub(crate) struct Importer {
     table: String,
     field: Field,
     /// A dictionary that is to hold every value.
-    declared: Option<Arc<Dictionary>>,
+    declared: Option<GlobalDictionary>,
     recent: Mutex<VecDeque<(ArrayRef, Option<Imported>)>>,
 }
 
@@ -42,17 +45,18 @@ struct Imported {
 }
 
 impl Importer {
-    pub fn new(table: &str, field: &Field, declared: Option<Arc<Dictionary>>) -> Self {
+    pub fn new(table: &str, field: &Field, declared: Option<GlobalDictionary>) -> Self {
         Self { table: table.to_owned(), field: field.clone(), declared, recent: Mutex::default() }
     }
 
-    /// The array's type has been checked.
     pub fn import(&self, array: &ArrayRef, scratch: Scratch<'_>) -> Result<Vector> {
+        check_type(&self.table, &self.field, array)?;
+        let array = &downcast_run_array!(array => keys_of_runs(array, scratch)?, _ => array.clone());
         let keyed = match array.as_any_dictionary_opt() {
             Some(keyed) => self.keyed(keyed, scratch)?,
             None => None,
         };
-        match (keyed, &self.declared) {
+        match (keyed, self.declared.as_ref().map(|it| &it.domain.dictionary)) {
             (Some(vector), _) => Ok(vector),
             (None, Some(declared)) => {
                 let codes = Translator::new(declared)
@@ -118,6 +122,11 @@ impl Importer {
         scratch: Scratch<'_>,
     ) -> Result<Option<Imported>> {
         let values = array.values();
+        if let Some(GlobalDictionary { domain, origin: Some((own, codes)) }) = &self.declared
+            && is_same(own, values)
+        {
+            return Ok(Some(Imported { dictionary: domain.dictionary.clone(), codes: codes.clone() }));
+        }
         let known = self
             .recent
             .lock()
@@ -143,7 +152,7 @@ impl Importer {
         let (len, values) =
             (values.len(), Vector::Plain(types::cast(values, self.field.data_type())?));
         let Some((own, codes)) = Dictionary::unsorted(scratch, &values)? else { return Ok(None) };
-        let Some(declared) = &self.declared else {
+        let Some(declared) = self.declared.as_ref().map(|it| &it.domain.dictionary) else {
             let null = CodeBuffer::repeat(len as u32, 1)?;
             let with_null = |codes: CodeBuffer| {
                 CodeBuffer::concat(
@@ -179,6 +188,17 @@ impl Importer {
         }
         Ok(Vector::Coded { codes, dictionary: dictionary.clone() })
     }
+}
+
+fn keys_of_runs<R: RunEndIndexType>(runs: &RunArray<R>, scratch: Scratch<'_>) -> Result<ArrayRef> {
+    let (values, mut start) = (runs.values_slice(), 0);
+    let keys = scratch.buffer_with((0, runs.len()), |keys| {
+        for (key, end) in (0..).zip(runs.run_ends().sliced_values()) {
+            keys[start..end.as_usize()].fill(key);
+            start = end.as_usize();
+        }
+    });
+    Ok(Arc::new(DictionaryArray::<Int32Type>::try_new(Int32Array::new(keys, None), values)?))
 }
 
 /// A dictionary is known by its buffers: Arrow's Parquet reader wraps the same ones in a new array

@@ -6,28 +6,19 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll, Waker};
 
-use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{ArrowError, DataType, Field, Schema};
+use arrow_schema::{ArrowError, DataType, Schema, SchemaRef};
 use futures_core::Stream;
-use itertools::Itertools;
 use parking_lot::Mutex;
-use sigla_kernels::Isa;
-use sigla_planner::{ColumnStatistics, DictionaryStatus, TableDefinition, types};
+use sigla_planner::TableDefinition;
 
-use super::import::Importer;
+use super::named::definition;
 use super::queue::{Queue, Receiver};
 use super::sender::{QuerySlot, Sender};
 use super::splits::{BatchSplits, Batches};
-use super::{IntoBatch, ScanRequest, Splits, TableSource, check_definition, normalize, position};
+use super::{GlobalDictionary, IntoBatch, NamedSource, ScanRequest, Splits, TableSource, position};
 use crate::exec::Query;
-use crate::vector::{Dictionary, Domain};
 use crate::{Error, Result};
-
-/// Large enough that an input of unknown size probes a join, rather than being built.
-const ASSUMED_ROWS: u64 = 10_000_000;
-/// What the planner takes the size of a dictionary to be, before any batch has shown it.
-const ASSUMED_VALUES: u64 = 256;
 
 /// Batches that a query reads under a table's name, with nothing loaded.
 ///
@@ -50,32 +41,20 @@ const ASSUMED_VALUES: u64 = 256;
 /// # Ok::<(), sigla::Error>(())
 /// ```
 pub struct Input {
-    source: Arc<InputSource>,
+    source: NamedSource,
+    /// The same source, if it is a stream of batches.
+    stream: Option<Arc<BatchStream>>,
     puller: Option<Puller>,
     query: Option<QuerySlot>,
 }
 
-pub(crate) struct InputSource {
-    pub definition: Arc<TableDefinition>,
-    settings: Mutex<Settings>,
+struct BatchStream {
+    schema: SchemaRef,
+    definition: Arc<TableDefinition>,
+    rows: Mutex<Option<usize>>,
+    dictionaries: Mutex<Vec<Option<GlobalDictionary>>>,
     /// Gone once a scan has them.
     batches: Mutex<Option<Box<dyn Batches>>>,
-}
-
-struct Settings {
-    rows: u64,
-    strings: Vec<Strings>,
-}
-
-/// How a column's strings arrive.
-#[derive(Clone)]
-enum Strings {
-    /// As plain values, or it holds something else.
-    Plain,
-    /// As dictionary arrays.
-    Keyed,
-    /// As dictionary arrays of just these values.
-    Declared(Arc<Dictionary>),
 }
 
 impl Input {
@@ -115,29 +94,29 @@ impl Input {
         Ok((Self { query: Some(query), ..input }, sender))
     }
 
-    fn of(name: &str, schema: &Schema, batches: Box<dyn Batches>) -> Result<Self> {
-        let normalized = normalize(schema, &[]);
-        let fields = normalized
-            .fields()
-            .iter()
-            .map(|field| Field::new(field.name(), field.data_type().clone(), true));
-        let definition =
-            Arc::new(TableDefinition::new(name, Arc::new(Schema::new(fields.collect_vec()))));
-        check_definition(&definition)?;
-        let strings = schema.fields().iter().map(|field| match field.data_type() {
-            DataType::Dictionary(_, values) if values.is_string() => Strings::Keyed,
-            _ => Strings::Plain,
-        });
-        let settings = Mutex::new(Settings { rows: ASSUMED_ROWS, strings: strings.collect() });
-        let source =
-            Arc::new(InputSource { definition, settings, batches: Mutex::new(Some(batches)) });
-        Ok(Self { source, puller: None, query: None })
+    /// An input that reads a source, which gives its own estimates and dictionaries.
+    pub fn from_source(name: &str, source: Arc<dyn TableSource>) -> Result<Self> {
+        let source = NamedSource::new(name, source)?;
+        Ok(Self { source, stream: None, puller: None, query: None })
     }
 
-    /// About how many rows there are, for the join order and the choice of kernels. The default is
-    /// ten million.
+    fn of(name: &str, schema: &Schema, batches: Box<dyn Batches>) -> Result<Self> {
+        let definition = definition(name, schema)?;
+        let stream = Arc::new(BatchStream {
+            schema: Arc::new(schema.clone()),
+            definition: definition.clone(),
+            rows: Mutex::default(),
+            dictionaries: Mutex::new(vec![None; schema.fields().len()]),
+            batches: Mutex::new(Some(batches)),
+        });
+        let source = NamedSource { definition, source: stream.clone() };
+        Ok(Self { source, stream: Some(stream), puller: None, query: None })
+    }
+
+    /// About how many rows the batches have, for the join order and the choice of kernels. The
+    /// default is ten million.
     pub fn estimated_rows(self, rows: u64) -> Self {
-        self.source.settings.lock().rows = rows;
+        self.stream.as_ref().inspect(|it| *it.rows.lock() = usize::try_from(rows).ok());
         self
     }
 
@@ -146,22 +125,31 @@ impl Input {
     /// If `values` are sorted and distinct, batches whose dictionary is this very array have their
     /// keys used as codes. Other batches are translated.
     pub fn global_dictionary(self, column: &str, values: ArrayRef) -> Result<Self> {
-        let position = position(&self.source.definition.schema, column)?;
-        if matches!(self.source.settings.lock().strings[position], Strings::Plain)
-            || !values.data_type().is_string()
-        {
-            let message = format!(
-                "column \"{column}\" must be a dictionary array, and its dictionary must hold strings"
-            );
-            return Err(Error::bind(message));
-        }
-        let strings = types::cast(&values, &DataType::Utf8View)?;
-        let encoded =
-            Dictionary::of_strings(Isa::detect(), strings.as_string_view().iter(), usize::MAX)?;
-        let (dictionary, _) =
-            encoded.ok_or_else(|| Error::limit("a dictionary has over 2^31 values"))?;
-        self.source.settings.lock().strings[position] = Strings::Declared(Arc::new(dictionary));
+        self.keyed_strings(column, values.data_type())?;
+        self.with_dictionary(column, &GlobalDictionary::new(values)?)
+    }
+
+    /// [`global_dictionary`](Self::global_dictionary), with one that is already sorted for another
+    /// query.
+    pub fn with_dictionary(self, column: &str, dictionary: &GlobalDictionary) -> Result<Self> {
+        let (stream, position) =
+            self.keyed_strings(column, dictionary.domain.dictionary.data_type())?;
+        stream.dictionaries.lock()[position] = Some(dictionary.clone());
         Ok(self)
+    }
+
+    fn keyed_strings(&self, column: &str, given: &DataType) -> Result<(&BatchStream, usize)> {
+        let stream = self.stream.as_deref();
+        let stream = stream.ok_or(Error::Misuse("a source gives its own dictionaries"))?;
+        let position = position(&stream.schema, column)?;
+        match stream.schema.field(position).data_type() {
+            DataType::Dictionary(_, values) if values.is_string() && given.is_string() => {
+                Ok((stream, position))
+            }
+            _ => Err(Error::bind(format!(
+                "column \"{column}\" must be a dictionary array, and its dictionary must hold strings"
+            ))),
+        }
     }
 
     /// The table that the plan builder scans to read this input.
@@ -169,7 +157,7 @@ impl Input {
         self.source.definition.clone()
     }
 
-    pub(crate) fn source(&self) -> &Arc<InputSource> {
+    pub(crate) fn source(&self) -> &NamedSource {
         &self.source
     }
 
@@ -197,48 +185,25 @@ fn named(name: &str, batch: impl IntoBatch) -> Result<RecordBatch> {
     })
 }
 
-impl InputSource {
-    pub fn estimated_rows(&self) -> u64 {
-        self.settings.lock().rows
+impl TableSource for BatchStream {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
     }
 
-    pub fn statistics(&self, column: usize) -> ColumnStatistics {
-        let mut statistics = ColumnStatistics::default();
-        statistics.distinct = match self.settings.lock().strings.get(column) {
-            Some(Strings::Declared(dictionary)) => Some(dictionary.len() as u64),
-            Some(Strings::Keyed) => Some(ASSUMED_VALUES),
-            _ => None,
-        };
-        if let Some(values) = statistics.distinct {
-            statistics.dictionary = DictionaryStatus::Global { values };
-        }
-        statistics
-    }
-
-    fn declared(&self, column: usize) -> Option<Arc<Dictionary>> {
-        if let Strings::Declared(it) = self.settings.lock().strings.get(column)? {
-            Some(it.clone())
-        } else {
-            None
-        }
-    }
-}
-
-impl TableSource for InputSource {
     fn rows(&self) -> Option<usize> {
-        None
+        *self.rows.lock()
     }
 
-    fn domain(&self, column: usize) -> Result<Option<Domain>> {
-        Ok(self.declared(column).map(|dictionary| Domain { dictionary, nullable: true }))
+    fn dictionary(&self, column: usize) -> Result<Option<GlobalDictionary>> {
+        Ok(self.dictionaries.lock().get(column).cloned().flatten())
     }
 
-    fn is_resident(&self) -> bool {
+    fn can_rescan(&self) -> bool {
         false
     }
 
-    fn scan(&self, request: &ScanRequest<'_>) -> Result<Box<dyn Splits>> {
-        let TableDefinition { name, schema, .. } = &*self.definition;
+    fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Splits>> {
+        let name = &self.definition.name;
         let again = || {
             Error::bind(format!(
                 "input \"{name}\" can be read only once, but the query reads it twice"
@@ -246,12 +211,7 @@ impl TableSource for InputSource {
         };
         let mut batches = self.batches.lock().take().ok_or_else(again)?;
         batches.start(request);
-        let mut importers = Vec::from_iter(schema.fields().iter().map(|_| None));
-        for column in request.columns {
-            importers[*column] =
-                Some(Importer::new(name, schema.field(*column), self.declared(*column)));
-        }
-        Ok(Box::new(BatchSplits::new(self.definition.clone(), batches, importers.into())))
+        Ok(Box::new(BatchSplits::new(Some(self.definition.clone()), batches)))
     }
 }
 

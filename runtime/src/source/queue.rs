@@ -122,7 +122,7 @@ impl Queue {
 pub(super) struct Receiver(pub Arc<Queue>);
 
 impl Batches for Receiver {
-    fn start(&mut self, request: &ScanRequest<'_>) {
+    fn start(&mut self, request: &ScanRequest) {
         let (context, memory) = (request.context.clone(), request.context.reservation());
         self.0.0.lock().scan =
             Some(Scan { is_streamed: request.is_streamed, context, memory, has_credit: true });

@@ -6,20 +6,18 @@ use std::sync::Arc;
 use std::task::{self, Poll, ready};
 
 use arrow_array::RecordBatch;
-use sigla_kernels::{Mask, Scratch};
 use sigla_planner::TableDefinition;
 
-use super::import::Importer;
-use super::{ScanRequest, Split, Splits, check_columns, check_type};
+use super::{ColumnRequest, ScanRequest, Split, Splits, check_columns, check_type};
 use crate::Result;
-use crate::vector::Vector;
+use crate::vector::ColumnData;
 
 /// A longer batch is cut, so that jobs can share it.
 const SPLIT_ROWS: usize = 1 << 16;
 
 /// Where an input's batches come from.
 pub(super) trait Batches: Send {
-    fn start(&mut self, _request: &ScanRequest<'_>) {}
+    fn start(&mut self, _request: &ScanRequest) {}
 
     fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Option<RecordBatch>>>;
 
@@ -30,22 +28,17 @@ pub(super) trait Batches: Send {
 }
 
 pub(super) struct BatchSplits {
-    table: Arc<TableDefinition>,
+    /// What each batch must fit, unless all have been checked.
+    table: Option<Arc<TableDefinition>>,
     batches: Box<dyn Batches>,
-    /// For each column that the scan reads.
-    importers: Arc<[Option<Importer>]>,
     /// The last batch, and its rows that are in no split yet.
     rest: Option<(RecordBatch, Range<usize>)>,
     taken: usize,
 }
 
 impl BatchSplits {
-    pub fn new(
-        table: Arc<TableDefinition>,
-        batches: Box<dyn Batches>,
-        importers: Arc<[Option<Importer>]>,
-    ) -> Self {
-        Self { table, batches, importers, rest: None, taken: 0 }
+    pub fn new(table: Option<Arc<TableDefinition>>, batches: Box<dyn Batches>) -> Self {
+        Self { table, batches, rest: None, taken: 0 }
     }
 }
 
@@ -68,7 +61,7 @@ impl Splits for BatchSplits {
                 let Some(batch) = ready!(self.batches.poll_next(cx))? else {
                     return Poll::Ready(Ok(None));
                 };
-                check_batch(&self.table, &batch)?;
+                self.table.iter().try_for_each(|table| check_batch(table, &batch))?;
                 self.taken += batch.num_rows();
                 let rows = 0..batch.num_rows();
                 (batch, rows)
@@ -76,11 +69,7 @@ impl Splits for BatchSplits {
         };
         let own = rows.start..rows.end.min(rows.start + SPLIT_ROWS);
         self.rest = (own.end < rows.end).then(|| (batch.clone(), own.end..rows.end));
-        Poll::Ready(Ok(Some(Box::new(BatchSplit {
-            batch,
-            rows: own,
-            importers: self.importers.clone(),
-        }))))
+        Poll::Ready(Ok(Some(Box::new(BatchSplit { batch, rows: own }))))
     }
 
     fn backlog(&self) -> usize {
@@ -91,7 +80,6 @@ impl Splits for BatchSplits {
 struct BatchSplit {
     batch: RecordBatch,
     rows: Range<usize>,
-    importers: Arc<[Option<Importer>]>,
 }
 
 impl Split for BatchSplit {
@@ -102,17 +90,12 @@ impl Split for BatchSplit {
     fn poll_column(
         &mut self,
         _: &mut task::Context<'_>,
-        column: usize,
-        _: &Mask,
-        scratch: Scratch<'_>,
-    ) -> Poll<Result<Vector>> {
-        let unasked =
-            || crate::Error::invalid_plan("a scan reads a column that it did not ask for");
-        let (importer, array) =
-            (self.importers[column].as_ref().ok_or_else(unasked)?, self.batch.column(column));
-        Poll::Ready(match self.rows.len() == array.len() {
-            true => importer.import(array, scratch),
-            false => importer.import(&array.slice(self.rows.start, self.rows.len()), scratch),
-        })
+        request: &ColumnRequest<'_>,
+    ) -> Poll<Result<ColumnData>> {
+        let array = self.batch.column(request.column);
+        Poll::Ready(Ok(match self.rows.len() == array.len() {
+            true => array.clone().into(),
+            false => array.slice(self.rows.start, self.rows.len()).into(),
+        }))
     }
 }

@@ -4,15 +4,15 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::{self, Poll};
 
-use sigla_kernels::{Mask, Scratch};
-use sigla_planner::logical::SortKey;
+use arrow_schema::SchemaRef;
+use sigla_kernels::Mask;
 
 use super::View;
 use super::segment::LiveSegment;
 use crate::Result;
-use crate::exec::{Context, Control};
-use crate::source::{ScanRequest, Split, Splits, TableSource};
-use crate::vector::{Domain, Selection, Vector, ZoneMap, compare_scalars};
+use crate::exec::Control;
+use crate::source::{ColumnRequest, GlobalDictionary, ScanRequest, Split, Splits, TableSource};
+use crate::vector::{ColumnData, Selection, ZoneMap};
 
 /// Near the end of a table, splits get smaller, until each job has about this many left. So all finish
 /// together.
@@ -33,26 +33,30 @@ impl View {
 }
 
 impl TableSource for Source {
+    fn schema(&self) -> SchemaRef {
+        self.view.schema()
+    }
+
     fn rows(&self) -> Option<usize> {
         Some(self.view.rows())
     }
 
-    fn domain(&self, column: usize) -> Result<Option<Domain>> {
-        self.view.domain(column, &self.control)
+    fn dictionary(&self, column: usize) -> Result<Option<GlobalDictionary>> {
+        Ok(self.view.domain(column, &self.control)?.map(GlobalDictionary::of_domain))
     }
 
     fn is_resident(&self) -> bool {
         true
     }
 
-    fn scan(&self, request: &ScanRequest<'_>) -> Result<Box<dyn Splits>> {
+    fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Splits>> {
         let mut segments = self.view.segments()?;
-        if let Some((column, key)) = request.order {
-            most_promising_first(&mut segments, column, key);
-        }
+        request.most_promising_first(&mut segments, |rows, column| {
+            Some(&rows.segment.columns[column].zone_map)
+        });
         segments.reverse();
         let left = segments.iter().map(|rows| rows.segment.rows).sum();
-        let context: &Context = request.context;
+        let context = &request.context;
         Ok(Box::new(Segments {
             segments,
             start: 0,
@@ -61,18 +65,6 @@ impl TableSource for Source {
             batch_rows: context.batch_rows,
         }))
     }
-}
-
-/// A top-N that reads its best segments first gets a tight cutoff at once, whatever the table's order.
-fn most_promising_first(segments: &mut [LiveSegment], column: usize, key: SortKey) {
-    segments.sort_by(|a, b| {
-        match (&a.segment.columns[column].zone_map.range, &b.segment.columns[column].zone_map.range)
-        {
-            (Some(a), Some(b)) if key.descending => compare_scalars(&b.1, &a.1),
-            (Some(a), Some(b)) => compare_scalars(&a.0, &b.0),
-            (a, b) => a.is_none().cmp(&b.is_none()),
-        }
-    });
 }
 
 struct Segments {
@@ -129,13 +121,9 @@ impl Split for SegmentRows {
     fn poll_column(
         &mut self,
         _: &mut task::Context<'_>,
-        column: usize,
-        _: &Mask,
-        scratch: Scratch<'_>,
-    ) -> Poll<Result<Vector>> {
-        Poll::Ready(
-            Selection::Range(self.rows.clone())
-                .of(scratch, &self.segment.segment.columns[column].vector),
-        )
+        request: &ColumnRequest<'_>,
+    ) -> Poll<Result<ColumnData>> {
+        let all = &self.segment.segment.columns[request.column].vector;
+        Poll::Ready(Selection::Range(self.rows.clone()).of(request.scratch, all).map(ColumnData::own))
     }
 }

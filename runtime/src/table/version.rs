@@ -85,7 +85,7 @@ impl Version {
                 extremes: encode::widest(
                     parts.clone().filter_map(|part| part.zone_map.range.as_ref()),
                 ),
-                nulls: parts.map(|part| part.zone_map.null_count).sum(),
+                nulls: parts.filter_map(|part| part.zone_map.null_count).sum(),
                 most_distinct,
             }
         }))

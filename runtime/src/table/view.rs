@@ -35,6 +35,10 @@ impl View {
         self.version.stamp.number
     }
 
+    pub fn schema(&self) -> arrow_schema::SchemaRef {
+        self.table.definition.schema.clone()
+    }
+
     pub fn rows(&self) -> usize {
         self.version.rows
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, Int32Array, ListArray};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
-use arrow_schema::Field;
+use arrow_schema::{DataType, Field};
 use sigla_kernels::{CodeBuffer, Codes, Indices, Mask, Scratch, filter, numbers, strings};
 
 use super::dictionary::Entries;
@@ -33,11 +33,21 @@ pub(crate) enum Vector {
 /// A column that is handed to sigla. A host makes one from an Arrow array, in any of Arrow's layouts
 /// for its type.
 #[derive(Clone, Debug)]
-pub struct ColumnData(pub(crate) Vector);
+pub struct ColumnData {
+    pub(crate) vector: Vector,
+    /// Whether it is an array whose layout operators may not know.
+    pub(crate) is_foreign: bool,
+}
+
+impl ColumnData {
+    pub(crate) fn own(vector: Vector) -> Self {
+        Self { vector, is_foreign: false }
+    }
+}
 
 impl From<ArrayRef> for ColumnData {
     fn from(array: ArrayRef) -> Self {
-        Self(Vector::Plain(array))
+        Self { vector: Vector::Plain(array), is_foreign: true }
     }
 }
 
@@ -101,6 +111,18 @@ impl Vector {
                 Some(dictionary)
             }
             _ => None,
+        }
+    }
+
+    /// Whether its values have this SQL type.
+    pub fn has_type(&self, data_type: &DataType) -> bool {
+        match self {
+            Self::Coded { dictionary, .. } | Self::Keyed { dictionary, .. } => {
+                dictionary.data_type() == data_type
+            }
+            Self::Integers(integers) => integers.data_type == *data_type,
+            Self::CodedLists { .. } => matches!(data_type, DataType::List(_)),
+            Self::Plain(array) => array.data_type().equals_datatype(data_type),
         }
     }
 

@@ -37,4 +37,4 @@ pub(crate) use row_encoder::RowEncoder;
 pub(crate) use selection::Selection;
 pub(crate) use translate::{Amortized, ByDictionary, Translator};
 pub use value_ref::ValueRef;
-pub(crate) use zone_map::ZoneMap;
+pub use zone_map::ZoneMap;

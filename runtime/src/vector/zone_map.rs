@@ -4,10 +4,11 @@ use sigla_planner::Scalar;
 
 /// What is known of a column in some stretch of rows, without reading them.
 #[derive(Clone, Debug)]
-pub(crate) struct ZoneMap {
-    /// The least and the greatest value in SQL's order; none if all are NULL or the type has no
-    /// order. Deleted rows count.
+pub struct ZoneMap {
+    /// No value lies outside these two, which have the column's SQL type. NaN is above all numbers.
     pub range: Option<(Scalar, Scalar)>,
-    pub null_count: usize,
+    /// How many of the rows are NULL, if that is known.
+    pub null_count: Option<usize>,
+    /// How many rows it describes.
     pub rows: usize,
 }

@@ -25,7 +25,7 @@ pub struct PreparedPlan {
 
 impl PreparedPlan {
     pub(super) fn new(database: Database, settings: Settings, plan: PhysicalPlan) -> Result<Self> {
-        let plan = sigla_planner::resolve(plan, &*database.scope(&[])?)?;
+        let plan = sigla_planner::resolve(plan, &*database.scope(&[], &settings.controls)?)?;
         Ok(Self { database, graph: Graph::new(plan, settings.controls.profiling), settings })
     }
 

@@ -109,7 +109,7 @@ impl States {
         for (slot, accumulator) in grouping.slots.iter().zip(&self.accumulators) {
             let (given, function) = (&self.counters[slot.counter], &slot.family);
             let groups = Groups { scratch, ids, given, function, result: &DataType::Null };
-            parts.extend(accumulator.states(&groups)?.into_iter().map(|part| part.0));
+            parts.extend(accumulator.states(&groups)?.into_iter().map(|part| part.vector));
         }
         Ok(parts)
     }
@@ -127,12 +127,12 @@ impl States {
         let groups = Groups { scratch, ids, given, function: &aggregate.function, result };
         let accumulator = &self.accumulators[slot];
         let (DataType::Struct(fields), true) = (result, aggregate.phase.gives_states()) else {
-            return Ok(accumulator.finish(&groups)?.0);
+            return Ok(accumulator.finish(&groups)?.vector);
         };
         let parts = accumulator
             .states(&groups)?
             .iter()
-            .map(|part| part.0.to_array(scratch))
+            .map(|part| part.vector.to_array(scratch))
             .try_collect()?;
         Ok(Vector::Plain(Arc::new(StructArray::try_new_with_length(
             fields.clone(),

@@ -72,7 +72,7 @@ impl Between {
 
     pub fn verdict(&self, column: &ZoneMap) -> Verdict {
         let Some((least, greatest)) = &column.range else {
-            return if column.null_count == column.rows {
+            return if column.null_count == Some(column.rows) {
                 Verdict::NoRow
             } else {
                 Verdict::SomeRows
@@ -81,7 +81,7 @@ impl Between {
         let verdicts = self.limits.iter().map(|(comparison, limit)| {
             let (low, high) = (compare_scalars(least, limit), compare_scalars(greatest, limit));
             match (holds(*comparison, low), holds(*comparison, high)) {
-                (true, true) if column.null_count == 0 => Verdict::EveryRow,
+                (true, true) if column.null_count == Some(0) => Verdict::EveryRow,
                 (false, false) if !(low.is_lt() && high.is_gt()) => Verdict::NoRow,
                 _ => Verdict::SomeRows,
             }

@@ -113,14 +113,14 @@ pub(in crate::operators) struct Conjunction {
 impl Conjunction {
     pub fn new(
         predicates: &[Expr],
-        filters: Vec<RuntimeFilter>,
+        filters: &[RuntimeFilter],
         layout: &Layout,
         context: &Context,
     ) -> Result<Self> {
         let predicates = predicates.iter().map(|predicate| predicate.bind(&context.parameters));
         let mut conjunction =
             Self::compile(predicates.collect::<Result<_, _>>()?, layout, context)?;
-        for RuntimeFilter { columns, condition } in filters {
+        for RuntimeFilter { columns, condition } in filters.iter().cloned() {
             conjunction.steps.push(match condition {
                 Condition::Keys(keys) => Step::new(
                     Test::Member(Member::of(layout.position(columns[0])?, keys)),
@@ -223,7 +223,19 @@ impl Conjunction {
         Ok(flow)
     }
 
-    pub(super) fn columns(&self) -> impl Iterator<Item = usize> {
+    /// Whether any of these values passes the tests that read their column alone and cannot fail.
+    pub fn admits_any(&mut self, column: usize, values: &Vector, context: &Context) -> Result<bool> {
+        let batch = Batch { columns: vec![values.clone(); column + 1], rows: values.len() };
+        let (mut mask, scratch) = (Mask::all(batch.rows), context.isa.into());
+        for step in &mut self.steps {
+            if step.columns == [column] && step.role != Role::Ordered {
+                while step.test.refine(&batch, &mut mask, scratch, context)? == Flow::More {}
+            }
+        }
+        Ok(mask.count(context.isa) > 0)
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = usize> {
         self.steps.iter().flat_map(|step| &step.columns).copied()
     }
 

@@ -3,22 +3,27 @@
 use std::sync::Arc;
 
 use arrow_schema::DataType;
+use itertools::Itertools;
 use sigla_kernels::filter::{self, CodeSet};
 use sigla_kernels::join::Bloom;
 use sigla_kernels::{Isa, Mask, Scratch};
-use sigla_planner::expr::Expr;
+use sigla_planner::Scalar;
+use sigla_planner::expr::{Comparison, Expr};
 
 use super::verdict::Verdict;
 use crate::Result;
 use crate::exec::Layout;
 use crate::exec::{Context, Kernel, Reservation};
 use crate::operators::expr::Mapping;
-use crate::vector::{ByDictionary, Dictionary, Entry, Translator, Vector, ZoneMap};
+use crate::vector::{ByDictionary, Dictionary, Domain, Entry, Translator, Vector, ZoneMap};
 
 /// A shorter IN list on a column with many values is faster as comparisons.
 const SEARCHED_ITEMS: usize = 8;
 /// The longest range of integers that an IN list becomes a bitmap of.
 const BITMAP_CODES: usize = 1 << 25;
+
+/// A source hears of up to this many of a join's keys one by one.
+const LISTED_KEYS: usize = 64;
 
 /// Some values of a dictionary.
 #[derive(Clone)]
@@ -55,6 +60,30 @@ impl KeySet {
     /// The codes that pass `bloom`, for which `memory` pays.
     pub fn of_bloom(dictionary: Arc<Dictionary>, bloom: Bloom, memory: Reservation) -> Self {
         Self { dictionary, members: Arc::new((Members::Likely(bloom), memory)) }
+    }
+
+    /// A condition that all its values meet: their list if it is short, and otherwise their range.
+    pub fn condition(&self, column: Expr, isa: Isa) -> Result<Expr> {
+        let (span, few) = match &self.members.0 {
+            Members::Exact(set) => (set.span(), Some(set).filter(|it| it.count() <= LISTED_KEYS)),
+            Members::Likely(_) => (0..self.dictionary.len(), None),
+        };
+        let literal = |code: usize| -> Result<Expr> {
+            let domain = Domain { dictionary: self.dictionary.clone(), nullable: false };
+            let value = domain.vector_of_words(isa.into(), [code as u64].into_iter())?;
+            Ok(Expr::literal(Scalar::from_array(&value.to_array(isa.into())?, 0)?))
+        };
+        let limit = |comparison, code| -> Result<Expr> {
+            Ok(Expr::compare(comparison, column.clone(), literal(code)?)?)
+        };
+        Ok(match few {
+            _ if span.is_empty() => Expr::literal(false),
+            Some(set) => Expr::in_list(column, set.members().rows().map(literal).try_collect()?)?,
+            None => Expr::and(vec![
+                limit(Comparison::GreaterOrEqual, span.start)?,
+                limit(Comparison::LessOrEqual, span.end - 1)?,
+            ])?,
+        })
     }
 }
 
@@ -151,7 +180,7 @@ impl Member {
         let Some((least, greatest)) = entries else { return Verdict::SomeRows };
         let first = dictionary.search(least).unwrap_or_else(|next| next);
         let end = dictionary.search(greatest).map_or_else(|next| next, |code| code + 1);
-        let passes_null = column.null_count > 0 && set.members().get(dictionary.len());
+        let passes_null = column.null_count != Some(0) && set.members().get(dictionary.len());
         if !passes_null && (end <= set.span().start || set.span().end <= first) {
             Verdict::NoRow
         } else {

@@ -2,12 +2,17 @@
 
 use std::sync::Arc;
 
+use sigla_kernels::Isa;
 use sigla_planner::ColumnId;
+use sigla_planner::expr::Expr;
 
 use super::cutoff::Cutoff;
 use super::member::KeySet;
+use crate::Result;
+use crate::exec::Layout;
 
 /// A test that drops only rows which an operator above would discard anyway.
+#[derive(Clone)]
 pub(in crate::operators) struct RuntimeFilter {
     pub columns: Vec<ColumnId>,
     pub condition: Condition,
@@ -19,4 +24,18 @@ pub(in crate::operators) enum Condition {
     Keys(KeySet),
     /// The row may sort before a top-N's last. The columns are the first few of its keys.
     Cutoff(Arc<Cutoff>),
+}
+
+impl RuntimeFilter {
+    /// A condition that every row which passes now also meets, if any is known yet.
+    pub fn to_expr(&self, layout: &Layout, isa: Isa) -> Result<Option<Expr>> {
+        match &self.condition {
+            Condition::Keys(keys) => {
+                keys.condition(Expr::column(&layout.field(self.columns[0])?.column), isa).map(Some)
+            }
+            Condition::Cutoff(cutoff) => {
+                cutoff.row().map(|row| cutoff.predicate(&row, &self.columns, layout)).transpose()
+            }
+        }
+    }
 }

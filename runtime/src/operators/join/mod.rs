@@ -83,7 +83,7 @@ impl Built {
         let residual = (!join.residual.is_empty()).then(|| {
             let conditions = Conjunction::new(
                 &join.residual,
-                Vec::new(),
+                &[],
                 &Layout::new(fields, probe_layout.rows),
                 context,
             )?;

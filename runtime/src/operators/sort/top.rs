@@ -31,9 +31,9 @@ pub(super) async fn keep(
 ) -> Result<Materialized> {
     context.meter.chose(Kernel::TopN);
     let columns = sorter.keys.iter().map(|(_, key)| key.column).collect();
-    let filter = vec![RuntimeFilter { columns, condition: Condition::Cutoff(cutoff.clone()) }];
+    let filter = [RuntimeFilter { columns, condition: Condition::Cutoff(cutoff.clone()) }];
     let test =
-        Conjunction::new(&[], filter, &sorter.layout, &context.with_meter(&Default::default()))?;
+        Conjunction::new(&[], &filter, &sorter.layout, &context.with_meter(&Default::default()))?;
     let columns = (0..sorter.layout.fields().len()).collect();
     let (top, mut locals) =
         (Arc::new(Top { sorter: sorter.clone(), cutoff, wanted, test, columns }), Vec::new());

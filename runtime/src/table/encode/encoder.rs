@@ -83,7 +83,7 @@ impl Encoder {
         let extremes = extremes::of(&vector, data_type)?;
         budget.resize(&mut memory, vector.allocated_bytes())?;
         let mut encoded = SegmentColumn {
-            zone_map: ZoneMap { range: extremes, null_count, rows: vector.len() },
+            zone_map: ZoneMap { range: extremes, null_count: Some(null_count), rows: vector.len() },
             dictionary_memory: charge_dictionary(vector.dictionary(), budget)?,
             memory,
             vector,
