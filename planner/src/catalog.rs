@@ -1,19 +1,35 @@
-//! What the planner may ask about tables and functions.
+//! What the planner may ask about tables, views, files and functions.
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 
-use crate::Scalar;
 use crate::function::{AggregateFunction, Function};
+use crate::logical::LogicalPlan;
+use crate::{Error, Files, Result, Scalar};
 
 /// The planner's view of a database. Answers must not change while one statement is planned.
 pub trait Catalog {
     /// The table with this name, in any letter case.
     fn table(&self, name: &str) -> Option<Arc<TableDefinition>>;
 
-    /// Every table's name, to suggest the nearest after a typo.
+    /// The view with this name, in any letter case. It is asked for only if there is no such table.
+    fn view(&self, _name: &str) -> Option<Arc<View>> {
+        None
+    }
+
+    /// The table that these files make.
+    fn files(&self, _files: &Files) -> Result<Arc<TableDefinition>> {
+        Err(Error::unsupported("reading files"))
+    }
+
+    /// Whether the database stores the table's rows, so that it has metadata and can be written.
+    fn is_stored(&self, _table: &TableDefinition) -> bool {
+        true
+    }
+
+    /// The name of every table and view, to suggest the nearest after a typo.
     fn table_names(&self) -> Vec<String>;
 
     /// The scalar function with this name, which is in lower case. A catalog that adds functions
@@ -67,6 +83,8 @@ pub struct TableDefinition {
     pub primary_key: Vec<usize>,
     /// The positions of the columns for which an option forbids a global dictionary.
     pub no_global_dictionary: Vec<usize>,
+    /// The files that hold its rows, if it is not found by its name.
+    pub files: Option<Arc<Files>>,
 }
 
 impl Hash for TableDefinition {
@@ -83,8 +101,35 @@ impl TableDefinition {
             schema,
             primary_key: Vec::new(),
             no_global_dictionary: Vec::new(),
+            files: None,
         }
     }
+
+    /// The table of these files, which is named after them.
+    pub fn of_files(files: Files, schema: SchemaRef) -> Self {
+        let name = files.to_string();
+        Self { files: Some(Arc::new(files)), ..Self::new(name, schema) }
+    }
+}
+
+/// A query with a name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct View {
+    /// The name, as it was written when the view was made.
+    pub name: String,
+    /// New names for the query's first columns.
+    pub columns: Vec<String>,
+    /// What gives its rows.
+    pub query: ViewQuery,
+}
+
+/// The query of a [`View`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum ViewQuery {
+    /// Text, which is bound at each use.
+    Sql(String),
+    /// A tree from the plan builder.
+    Plan(LogicalPlan),
 }
 
 /// Estimates for one column. They guide the plan, and never decide an answer.

@@ -10,6 +10,7 @@
 
 pub mod builder;
 mod catalog;
+mod files;
 pub mod logical;
 mod optimizer;
 pub mod physical;
@@ -18,6 +19,8 @@ pub mod sql;
 mod statement;
 
 pub use catalog::{Catalog, ColumnStatistics, DictionaryStatus, TableDefinition, is_reserved};
+pub use catalog::{View, ViewQuery};
+pub use files::{FileFormat, FileOption, Files};
 pub use optimizer::{Options, explain, plan};
 pub use physical::resolve::resolve;
 use sigla_expr::ColumnSet;

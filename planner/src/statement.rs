@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::logical::LogicalPlan;
-use crate::{Scalar, TableDefinition};
+use crate::{Scalar, TableDefinition, View};
 
 /// What one SQL statement asks for. Its plans are as written: none has been optimized.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,6 +18,8 @@ pub enum Statement {
     /// `CREATE TABLE`. The columns of `source`, if there is one, match the table's by position
     /// and type. A `NOT NULL` column is a field that is not nullable, and so is a key column.
     CreateTable { definition: TableDefinition, if_exists: IfExists, source: Option<LogicalPlan> },
+    /// `CREATE VIEW`. Its query could be bound when the statement was.
+    CreateView { view: View, if_exists: IfExists },
     /// `INSERT [OR REPLACE]`. The columns of `source` match the table's by position and type.
     /// With `OR REPLACE`, which needs a primary key, `replaces` has the positions of the columns
     /// that the statement names. A row that is replaced keeps its other values.
@@ -32,7 +34,9 @@ pub enum Statement {
     Copy { source: LogicalPlan, path: String, options: Vec<(String, Scalar)> },
     /// `DROP TABLE`. Without `if_exists`, the table existed when the statement was bound.
     DropTable { name: String, if_exists: bool },
-    /// `DESCRIBE` of a table, or of a query's result, which has no name and no key.
+    /// `DROP VIEW`.
+    DropView { name: String, if_exists: bool },
+    /// `DESCRIBE` of a table, or of other rows, which have no name and no key.
     Describe(Arc<TableDefinition>),
     /// `VACUUM`, which compacts a table.
     Vacuum(Arc<TableDefinition>),
@@ -44,14 +48,14 @@ pub enum Statement {
     Set { name: String, value: Scalar },
 }
 
-/// What `CREATE TABLE` does when the name is taken, which is checked when the statement runs.
+/// What `CREATE` does when the name is taken, which is checked when the statement runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IfExists {
     /// It gives an error.
     Fail,
     /// It does nothing: `IF NOT EXISTS`.
     Keep,
-    /// It replaces the table: `OR REPLACE`.
+    /// It replaces the table or the view: `OR REPLACE`.
     Replace,
 }
 
@@ -67,7 +71,9 @@ impl Statement {
             | Self::Delete { plan, .. }
             | Self::Update { plan, .. } => Some(plan),
             Self::CreateTable { source, .. } => source.as_ref(),
-            Self::DropTable { .. }
+            Self::CreateView { .. }
+            | Self::DropTable { .. }
+            | Self::DropView { .. }
             | Self::Describe(_)
             | Self::Vacuum(_)
             | Self::ShowTables

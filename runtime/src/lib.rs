@@ -50,6 +50,7 @@ pub use sigla_planner::{ColumnStatistics, ErrorKind, Position, Scalar, Value};
 /// Plans, expressions and types, for a host that builds its queries without SQL.
 pub mod planner {
     pub use sigla_planner::{Column, ColumnId, Error, Result, TableDefinition};
+    pub use sigla_planner::{FileFormat, FileOption, Files};
     pub use sigla_planner::{builder, expr, function, logical, physical};
 
     /// SQL types as Arrow types: their names, how they combine, and casts between them.

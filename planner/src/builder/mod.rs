@@ -59,8 +59,11 @@ impl PlanBuilder {
 
     /// A column with an id of its own, such as the mark of an `Exists` join.
     pub fn new_column(&self, name: impl Into<Arc<str>>, data_type: DataType) -> Column {
-        let id = ColumnId(self.next_id.replace(self.next_id.get() + 1));
-        Column::new(id, name, data_type)
+        Column::new(self.new_id(), name, data_type)
+    }
+
+    fn new_id(&self) -> ColumnId {
+        ColumnId(self.next_id.replace(self.next_id.get() + 1))
     }
 
     /// Every row and column of a table.

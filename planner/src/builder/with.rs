@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
+use hashbrown::HashMap;
+
 use super::PlanBuilder;
 use super::relation::Relation;
+use crate::expr::{Expr, Op};
 use crate::logical::{LogicalPlan, Materialize, WithScan, WithTable};
-use crate::{Column, Error, Result};
+use crate::optimizer::sharing::Query;
+use crate::{Column, Error, Result, limits};
 
 /// A relation that has been [shared](Relation::share), for [`PlanBuilder::scan_shared`] to read.
 #[derive(Clone, Debug)]
@@ -51,6 +55,35 @@ impl Relation<'_> {
 }
 
 impl PlanBuilder {
+    /// The rows of a finished tree, such as a view's. Its columns get new ids, so a tree from any
+    /// builder may be embedded any number of times.
+    pub fn embed(&self, plan: LogicalPlan) -> Result<Relation<'_>> {
+        plan.check()?;
+        let is_open = |expr: &&Expr| expr.any(&mut |it| matches!(it.op, Op::Parameter(_)));
+        if plan.any(&mut |node| node.expressions().iter().any(is_open)) {
+            return Err(Error::bind("a view, or any tree that is embedded, cannot have parameters"));
+        }
+        let (plan, _) = plan.renumbered(|| self.new_id());
+        let Query { tables, body } = Query::new(plan)?;
+        let mut moved = HashMap::<u32, Shared>::new();
+        let adopt = |plan: LogicalPlan, moved: &HashMap<u32, Shared>| {
+            let depth = depth(&plan, moved);
+            limits::PLAN_DEPTH.check(depth)?;
+            let plan = plan.transform(&mut |mut node| {
+                if let LogicalPlan::WithScan(scan) = &mut node {
+                    scan.table = moved[&scan.table.id].table.clone();
+                }
+                node
+            });
+            Ok(Relation { depth, ..Relation::leaf(self, plan) })
+        };
+        for (table, plan) in tables {
+            let shared = adopt(plan, &moved)?.share(&table.name, table.materialize);
+            moved.insert(table.id, shared);
+        }
+        adopt(body, &moved)
+    }
+
     /// Every row and column of a relation that was shared through this builder.
     pub fn scan_shared(&self, Shared { table, columns, depth }: &Shared) -> Result<Relation<'_>> {
         let tables = self.shared.borrow();
@@ -65,5 +98,13 @@ impl PlanBuilder {
         let scan = WithScan { table: table.clone(), columns: columns.zip(0..).collect() };
         // The optimizer may put the table's plan here.
         Ok(Relation { depth: *depth, ..Relation::leaf(self, LogicalPlan::WithScan(scan)) })
+    }
+}
+
+/// How many nodes stand above one another, once each shared table is in the place of its readers.
+fn depth(plan: &LogicalPlan, tables: &HashMap<u32, Shared>) -> usize {
+    match plan {
+        LogicalPlan::WithScan(scan) => tables[&scan.table.id].depth,
+        _ => 1 + plan.inputs().map(|input| depth(input, tables)).max().unwrap_or(0),
     }
 }

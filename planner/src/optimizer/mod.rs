@@ -12,7 +12,7 @@ mod lower;
 mod options;
 pub(crate) mod predicate;
 mod rules;
-mod sharing;
+pub(crate) mod sharing;
 mod short_circuit;
 
 use itertools::Itertools;

@@ -1,12 +1,13 @@
 //! What the whole of one statement shares while it is bound.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use sqlparser::ast::{Cte, Ident};
 
-use super::place::Located;
+use super::place::{Located, Place};
 use super::scope::{Scope, is_named};
+use super::tokens::Tokens;
 use crate::builder::{PlanBuilder, Shared};
 use crate::expr::Expr;
 use crate::{Catalog, Error, Result, Scalar, TableDefinition, limits};
@@ -16,9 +17,18 @@ pub(super) struct Binder<'b> {
     pub(super) plans: &'b PlanBuilder,
     /// The values of the parameters, if they are to be bound as literals.
     pub(super) values: Option<&'b [Scalar]>,
+    pub(super) statement: Written<'b>,
+    /// The views whose queries are being bound, the outermost first.
+    pub(super) open_views: RefCell<Vec<String>>,
     depth: Cell<usize>,
     /// How many more columns and expressions may be made.
     allowance: Cell<usize>,
+}
+
+/// A statement as its author wrote it.
+pub(super) struct Written<'a> {
+    pub(super) text: &'a str,
+    pub(super) parameters: usize,
 }
 
 /// One level of nesting, which lasts until this is dropped.
@@ -35,10 +45,17 @@ impl<'b> Binder<'b> {
         catalog: &'b dyn Catalog,
         plans: &'b PlanBuilder,
         values: Option<&'b [Scalar]>,
-        words: usize,
+        tokens: &Tokens<'b>,
     ) -> Self {
-        let allowance = Cell::new(words + limits::EXPANSION.get());
-        Self { catalog, plans, values, depth: Cell::new(0), allowance }
+        Self {
+            catalog,
+            plans,
+            values,
+            statement: Written { text: tokens.text, parameters: tokens.parameters },
+            open_views: RefCell::default(),
+            depth: Cell::new(0),
+            allowance: Cell::new(tokens.len() + limits::EXPANSION.get()),
+        }
     }
 
     pub(super) fn descend(&self) -> Result<Level<'_>> {
@@ -72,20 +89,25 @@ impl<'b> Binder<'b> {
         ))
     }
 
-    /// A table of the catalog. The `WITH` tables of `enclosing` are only suggested.
-    pub(super) fn table(&self, name: &Ident, enclosing: Enclosing) -> Result<Arc<TableDefinition>> {
-        self.catalog
-            .table(&name.value)
-            .ok_or_else(|| {
-                let with = enclosing.withs().flat_map(|with| with.tables);
-                let with_names = with.map(|(table, _)| table.alias.name.value.clone());
-                Error::unknown_name(
-                    "table",
-                    &name.value,
-                    with_names.chain(self.catalog.table_names()),
-                )
-            })
-            .at(name)
+    /// A table that the database itself stores, for `action`, which only such a table allows.
+    pub(super) fn stored_table(&self, name: &Ident, action: &str) -> Result<Arc<TableDefinition>> {
+        let kind = match self.catalog.table(&name.value) {
+            Some(table) if self.catalog.is_stored(&table) => return Ok(table),
+            Some(_) => "a host's source",
+            None if self.catalog.view(&name.value).is_some() => "a view",
+            None if name.quote_style == Some('\'') => "a path",
+            None => return Err(self.unknown_table(name, Enclosing::default())),
+        };
+        let message = format!("{action} needs a table, but \"{}\" is {kind}", name.value);
+        Err(Error::bind(message)).at(name)
+    }
+
+    /// The `WITH` tables of `enclosing` are suggested too.
+    pub(super) fn unknown_table(&self, name: &Ident, enclosing: Enclosing) -> Error {
+        let with = enclosing.withs().flat_map(|with| with.tables);
+        let with_names = with.map(|(table, _)| table.alias.name.value.clone());
+        let known = with_names.chain(self.catalog.table_names());
+        Error::unknown_name("table", &name.value, known).at(name.place())
     }
 }
 

@@ -12,8 +12,7 @@ use sqlparser::tokenizer::Token;
 use super::binder::{Binder, Enclosing};
 use super::parser::{Parsed, table_name, unsupported_next};
 use super::place::Located;
-use super::scope::Scope;
-use super::scope::column_positions;
+use super::scope::{Scope, column_positions, schema_of};
 use crate::builder::Relation;
 use crate::expr::Expr;
 use crate::{Error, Result, Scalar, Statement};
@@ -57,10 +56,9 @@ impl<'b> Binder<'b> {
             let entries = Scope::of_result(rows.columns()).entries;
             return rows.project(entries.into_iter().map(|entry| (entry.name, entry.value)));
         }
-        let table = self.table(&table_name(parser)?, Enclosing::default())?;
+        let (rows, _) = self.named(&table_name(parser)?, Enclosing::default())?;
         let names = parser.parse_parenthesized_column_list(IsOptional::Optional, false).parsed()?;
-        let positions = column_positions(&table.schema, &names)?;
-        let rows = self.plans.scan(table);
+        let positions = column_positions(&schema_of(rows.columns()), &names)?;
         if positions.is_empty() {
             return Ok(rows);
         }

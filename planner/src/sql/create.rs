@@ -54,11 +54,11 @@ impl Elements {
 }
 
 impl Binder<'_> {
-    pub(super) fn create_table(&self, parser: &mut Parser) -> Result<Statement> {
+    pub(super) fn create(&self, parser: &mut Parser) -> Result<Statement> {
         let or_replace = parser.parse_keywords(&[Keyword::OR, Keyword::REPLACE]);
-        if !parser.parse_keyword(Keyword::TABLE) {
-            return unsupported_next(parser, "CREATE", "TABLE");
-        }
+        let Some(kind) = parser.parse_one_of_keywords(&[Keyword::TABLE, Keyword::VIEW]) else {
+            return unsupported_next(parser, "CREATE", "TABLE or VIEW");
+        };
         let if_not_exists = parser.parse_keywords(&[Keyword::IF, Keyword::NOT, Keyword::EXISTS]);
         let if_exists = match (or_replace, if_not_exists) {
             (false, false) => IfExists::Fail,
@@ -67,6 +67,9 @@ impl Binder<'_> {
             (true, true) => return Err(Error::bind("OR REPLACE contradicts IF NOT EXISTS")),
         };
         let name = table_name(parser)?;
+        if kind == Keyword::VIEW {
+            return self.create_view(parser, name, if_exists);
+        }
         let elements = self.elements(parser)?;
         let table_option = self.dictionary_option(parser)?;
         let (mut fields, source) = if parser.parse_keyword(Keyword::AS) {

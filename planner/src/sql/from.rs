@@ -1,4 +1,4 @@
-//! Binds `FROM`: tables, derived tables and `UNNEST`.
+//! Binds `FROM`: names, derived tables and `UNNEST`.
 
 use sqlparser::ast::{
     self, Ident, ObjectName, TableAlias, TableFactor, TableFunctionArgs, TableWithJoins,
@@ -7,13 +7,14 @@ use sqlparser::ast::{
 use super::arguments::{exactly, plain_arguments};
 use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause};
+use super::files::is_path;
 use super::place::{Located, Place};
 use super::scope::{Scope, is_named};
 use super::syntax::{refuse, simple_name};
 use super::tokens::META_HINT;
 use crate::builder::Relation;
 use crate::logical::JoinKind;
-use crate::{Error, Position, Result};
+use crate::{Error, FileFormat, Position, Result};
 
 pub(super) type Source<'b> = (Relation<'b>, Scope);
 
@@ -25,6 +26,8 @@ pub(super) enum Factor<'a> {
     Derived(&'a ast::Query),
     Nested(&'a TableWithJoins),
     Unnest(&'a ast::Expr),
+    /// A call such as `read_csv(…)`.
+    Files(&'a Ident, FileFormat, &'a [ast::FunctionArg]),
 }
 
 impl<'a> Factor<'a> {
@@ -80,13 +83,16 @@ impl<'a> Factor<'a> {
             }
             TableFactor::Pivot { .. } => return Err(Error::unsupported("PIVOT")),
             TableFactor::Unpivot { .. } => return Err(Error::unsupported("UNPIVOT")),
-            _ => return Err(Error::unsupported("a table function other than UNNEST")),
+            _ => return Err(Error::unsupported("this kind of table function")),
         };
         Ok((factor, alias.as_ref()))
     }
 
     fn function(name: &ObjectName, arguments: &'a [ast::FunctionArg]) -> Result<Self> {
         let name = simple_name(name)?;
+        if let Some((_, format)) = FileFormat::FUNCTIONS.iter().find(|it| is_named(it.0, name)) {
+            return Ok(Self::Files(name, *format, arguments));
+        }
         if !is_named("unnest", name) {
             return Err(Error::unsupported(format!("the table function {}", name.value))).at(name);
         }
@@ -98,7 +104,7 @@ impl<'a> Factor<'a> {
 impl Place for Factor<'_> {
     fn place(&self) -> Option<Position> {
         match self {
-            Self::Table(name) | Self::Metadata(name) => name.place(),
+            Self::Table(name) | Self::Metadata(name) | Self::Files(name, ..) => name.place(),
             Self::Derived(query) => query.body.place(),
             Self::Unnest(array) => array.place(),
             Self::Nested(_) => None,
@@ -149,12 +155,11 @@ impl<'b> Binder<'b> {
                     let scope = Scope::of_result(relation.columns()).aliased(Some(&table.alias))?;
                     (relation, scope)
                 }
-                None => {
-                    let relation = self.plans.scan(self.table(name, enclosing)?);
-                    let scope = Scope::of_table(Some(&name.value), relation.columns());
-                    (relation, scope)
-                }
+                None => self.named(name, enclosing)?,
             },
+            Factor::Files(function, format, arguments) => {
+                self.read_files(function, format, arguments)?
+            }
             Factor::Derived(query) => {
                 let relation = self.query(query, enclosing)?;
                 let scope = Scope::of_result(relation.columns());
@@ -175,6 +180,20 @@ impl<'b> Binder<'b> {
         };
         self.spend(scope.entries.len()).at(factor)?;
         Ok((relation, scope.aliased(alias)?))
+    }
+
+    /// The rows of a table, a view or a path. The `WITH` tables of `enclosing` are only suggested.
+    pub(super) fn named(&self, name: &Ident, enclosing: Enclosing) -> Result<Source<'b>> {
+        let relation = match self.catalog.table(&name.value) {
+            Some(table) => self.plans.scan(table),
+            None => match self.view(name)? {
+                Some(rows) => rows,
+                None if is_path(name) => return self.path(name),
+                None => return Err(self.unknown_table(name, enclosing)),
+            },
+        };
+        let scope = Scope::of_table(Some(&name.value), relation.columns());
+        Ok((relation, scope))
     }
 
     pub(super) fn unnest(

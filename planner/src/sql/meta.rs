@@ -33,7 +33,7 @@ impl<'b> Binder<'b> {
             (enclosing.find_with_table(name).is_some(), "[_META_] on a WITH table"),
         ])
         .at(name)?;
-        let table = self.table(name, enclosing)?;
+        let table = self.stored_table(name, "[_META_]")?;
         let rows = self.plans.scan(table.clone());
         let scope = Scope::of_table(Some(&name.value), rows.columns()).aliased(alias)?;
         let mut block = Block::new(self, enclosing, &scope, Clause::Plain("a [_META_] query"));

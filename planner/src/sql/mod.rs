@@ -12,6 +12,7 @@ mod create;
 mod data_type;
 mod dialect;
 mod expr;
+mod files;
 mod filter;
 mod from;
 mod grouping;
@@ -34,6 +35,7 @@ mod statement;
 mod subquery;
 mod syntax;
 mod tokens;
+mod view;
 mod write;
 
 use arrow_schema::DataType;
@@ -85,6 +87,6 @@ fn bind_tokens(
     values: Option<&[Scalar]>,
 ) -> Result<Statement> {
     let plans = PlanBuilder::new();
-    let binder = Binder::new(catalog, &plans, values, tokens.len());
+    let binder = Binder::new(catalog, &plans, values, &tokens);
     tokens.parse(|parser| binder.statement(parser))
 }

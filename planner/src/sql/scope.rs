@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_schema::Schema;
+use arrow_schema::{Field, Schema};
 use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 use sqlparser::ast::{Ident, TableAlias, TableAliasColumnDef};
@@ -129,6 +129,11 @@ impl Scope {
     pub(super) fn tables(&self) -> impl Iterator<Item = &str> {
         self.entries.iter().filter_map(|entry| entry.table.as_deref()).dedup()
     }
+}
+
+pub(super) fn schema_of(columns: &[Column]) -> Schema {
+    let field = |column: &Column| Field::new(&*column.name, column.data_type.clone(), true);
+    Schema::new(columns.iter().map(field).collect_vec())
 }
 
 /// The positions of the named columns, each of which may be named only once.

@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{Field, Schema};
 use sqlparser::ast;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
@@ -16,6 +15,7 @@ use super::parser::{
     Parsed, expect_end, parse_last_query, starts_query, table_name, unsupported_next,
 };
 use super::place::{Located, Place};
+use super::scope::schema_of;
 use crate::builder::Relation;
 use crate::{Error, ErrorKind, Result, Scalar, Statement, TableDefinition};
 
@@ -35,16 +35,16 @@ impl<'b> Binder<'b> {
         };
         let statement = match word.keyword {
             Keyword::EXPLAIN => self.explain(parser),
-            Keyword::CREATE => self.create_table(parser),
+            Keyword::CREATE => self.create(parser),
             Keyword::INSERT => self.insert(parser),
             Keyword::UPDATE => self.update(parser),
             Keyword::DELETE => self.delete(parser),
-            Keyword::DROP => self.drop_table(parser),
+            Keyword::DROP => self.drop(parser),
             Keyword::COPY => self.copy_to(parser),
             Keyword::DESCRIBE | Keyword::DESC => self.describe(parser),
             Keyword::SHOW => show(parser),
             Keyword::VACUUM => {
-                self.table(&table_name(parser)?, Enclosing::default()).map(Statement::Vacuum)
+                self.stored_table(&table_name(parser)?, "VACUUM").map(Statement::Vacuum)
             }
             Keyword::SET => self.set(parser),
             Keyword::NoKeyword => {
@@ -81,29 +81,33 @@ impl<'b> Binder<'b> {
         Ok(if analyze { Statement::Analyze(plan) } else { Statement::Explain { plan, verbose } })
     }
 
-    fn drop_table(&self, parser: &mut Parser) -> Result<Statement> {
-        if !parser.parse_keyword(Keyword::TABLE) {
-            return unsupported_next(parser, "DROP", "TABLE");
-        }
+    fn drop(&self, parser: &mut Parser) -> Result<Statement> {
+        let Some(kind) = parser.parse_one_of_keywords(&[Keyword::TABLE, Keyword::VIEW]) else {
+            return unsupported_next(parser, "DROP", "TABLE or VIEW");
+        };
         let if_exists = parser.parse_keywords(&[Keyword::IF, Keyword::EXISTS]);
         let name = table_name(parser)?;
+        if kind == Keyword::VIEW {
+            return Ok(Statement::DropView { name: name.value, if_exists });
+        }
         if !if_exists {
-            self.table(&name, Enclosing::default())?;
+            self.stored_table(&name, "DROP TABLE")?;
         }
         Ok(Statement::DropTable { name: name.value, if_exists })
     }
 
     fn describe(&self, parser: &mut Parser) -> Result<Statement> {
-        if !starts_query(parser) {
+        let relation = if starts_query(parser) {
+            self.last_query(parser)?
+        } else {
             let _optional = parser.parse_keyword(Keyword::TABLE);
-            return Ok(Statement::Describe(
-                self.table(&table_name(parser)?, Enclosing::default())?,
-            ));
-        }
-        let relation = self.last_query(parser)?;
-        let fields =
-            relation.columns().iter().map(|c| Field::new(&*c.name, c.data_type.clone(), true));
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+            let name = table_name(parser)?;
+            if let Some(table) = self.catalog.table(&name.value) {
+                return Ok(Statement::Describe(table));
+            }
+            self.named(&name, Enclosing::default())?.0
+        };
+        let schema = Arc::new(schema_of(relation.columns()));
         Ok(Statement::Describe(Arc::new(TableDefinition::new("", schema))))
     }
 

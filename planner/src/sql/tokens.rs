@@ -22,7 +22,7 @@ const SYMBOL_STACK_BYTES: usize = 512;
 
 /// The tokens of one statement.
 pub(super) struct Tokens<'a> {
-    text: &'a str,
+    pub(super) text: &'a str,
     tokens: Vec<TokenWithSpan>,
     /// How many tokens could each make the syntax tree one level deeper.
     symbols: usize,

@@ -41,7 +41,7 @@ impl<'b> Binder<'b> {
         }
         parser.expect_keyword_is(Keyword::INTO).parsed()?;
         let name = table_name(parser)?;
-        let table = self.table(&name, Enclosing::default())?;
+        let table = self.stored_table(&name, "INSERT")?;
         if or_replace {
             require_key(&table, "INSERT OR REPLACE").at(&name)?;
         }
@@ -129,7 +129,7 @@ impl<'b> Binder<'b> {
 
     fn target(&self, parser: &mut Parser, verb: &str) -> Result<Target> {
         let name = table_name(parser)?;
-        let table = self.table(&name, Enclosing::default())?;
+        let table = self.stored_table(&name, verb)?;
         require_key(&table, verb).at(&name)?;
         let not_aliases = [&[Keyword::SET, Keyword::WHERE], OTHER_CLAUSES].concat();
         let alias = parser.parse_optional_alias(&not_aliases).parsed()?.unwrap_or(name);

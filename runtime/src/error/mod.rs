@@ -25,7 +25,7 @@ pub enum Error {
         /// Which table, and which key or column.
         message: String,
     },
-    /// A file could not be loaded.
+    /// A file could not be loaded or scanned.
     #[error(transparent)]
     Load(#[from] LoadError),
     /// `COPY` could not write its file. Any file that had the name is as it was.
@@ -165,7 +165,7 @@ pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
     formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }
 
-/// Why a file or a folder could not be loaded.
+/// Why a file or a folder could not be loaded or scanned.
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct LoadError {
     path: PathBuf,

@@ -36,14 +36,18 @@ impl Deref for Context {
 }
 
 impl Context {
+    /// For work that has no job.
+    pub fn new(query: &Arc<Query>) -> Self {
+        let (meter, slice_end) = Default::default();
+        Self { query: query.clone(), meter, stage: None, is_serial: false, slice_end }
+    }
+
     /// Queues a query's first job. Nothing runs until someone steps.
     pub fn start<F>(query: &Arc<Query>, root: impl FnOnce(Self) -> F)
     where
         F: Future<Output = Result<()>> + Send + 'static,
     {
-        let (meter, slice_end) = Default::default();
-        let context =
-            Self { query: query.clone(), meter, stage: None, is_serial: false, slice_end };
+        let context = Self::new(query);
         query.scheduler.start(context.clone().sliced(Box::pin(root(context))));
         query.control.watch(&query.scheduler);
     }

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::kernel::Forced;
-use super::memory::MemoryBudget;
+use super::memory::{MemoryBudget, Reservation};
+use super::meter::Meter;
 use super::scheduler::Scheduler;
 use crate::{Error, Result};
 
@@ -115,6 +116,12 @@ impl Control {
 
     pub fn budget(&self) -> Option<&Arc<dyn MemoryBudget>> {
         self.controls.budget.as_ref()
+    }
+
+    /// Memory for work that belongs to no operator.
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation> {
+        let mut memory = Reservation::new(self.budget(), &Meter::default());
+        memory.grow(bytes).map(|()| memory)
     }
 
     pub fn forced(&self) -> Forced {

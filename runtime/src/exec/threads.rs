@@ -46,20 +46,21 @@ impl Threads {
         }
     }
 
-    /// [`map`](Self::map), with the calling thread in the place of one of the pool's.
+    /// [`map`](Self::map), with the calling thread in the place of one of the pool's. An item is made
+    /// only when a thread is free for it, and none after an error.
     pub fn map_with_caller<T: Send, R: Send>(
         &self,
-        items: Vec<T>,
+        items: impl Iterator<Item = T> + Send,
         work: impl Fn(T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let helpers = self.count().min(items.len()).saturating_sub(1);
-        let (queue, results) = (Mutex::new(items.into_iter().enumerate()), Mutex::new(Vec::new()));
-        let next = || queue.lock().next();
+        let helpers = self.count().min(items.size_hint().1.unwrap_or(usize::MAX)).saturating_sub(1);
+        let (queue, results) = (Mutex::new(Some(items.fuse().enumerate())), Mutex::new(Vec::new()));
+        let next = || queue.lock().as_mut()?.next();
         let take_items = || {
             while let Some((index, item)) = next() {
                 let result = work(item);
                 if result.is_err() {
-                    queue.lock().by_ref().for_each(drop);
+                    *queue.lock() = None;
                 }
                 results.lock().push((index, result));
             }

@@ -1,80 +1,107 @@
-//! What every reader makes of its files: chunks that can be decoded independently.
+//! What the readers share: a file as a source, its chunks as splits, and errors that name it.
 
-use std::iter;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::task::{self, Poll};
 
-use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_array::ArrayRef;
 
-use crate::exec::Control;
-use crate::table::Budget;
-use crate::{Error, LoadError, Result};
+use crate::source::{ColumnRequest, Split, Splits, TableSource};
+use crate::{ColumnData, Error, LoadError, Result};
 
 /// The most rows that a reader puts in a batch.
 pub(super) const BATCH_ROWS: usize = 131_072;
 
 /// A library's reason for refusing a file.
 pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;
-pub(super) type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch, Cause>> + 'a>;
-
-/// What a reader asks before it allocates, and between the short steps of its work.
-pub(super) struct Loading {
-    pub budget: Budget,
-    pub control: Control,
-}
 
 /// A file whose rows have been located, but not yet decoded.
-pub(super) struct OpenFile<'a> {
-    pub path: &'a Path,
-    /// The SQL columns, under names that do not repeat. A batch may have any layout for them.
-    pub schema: SchemaRef,
-    pub chunks: Vec<Chunk<'a>>,
+#[derive(Clone)]
+pub(super) struct OpenFile {
+    pub path: PathBuf,
+    /// Its columns have names that do not repeat. It knows its rows, and its errors name the file.
+    pub source: Arc<dyn TableSource>,
 }
 
 /// A cause that lies in one column.
-pub(super) fn in_column(name: &str, cause: Cause) -> String {
-    format!("in its column \"{name}\": {cause}")
+pub(super) fn in_column(name: &str, cause: Cause) -> Cause {
+    match cause.is::<Error>() {
+        true => cause,
+        false => format!("in its column \"{name}\": {cause}").into(),
+    }
 }
 
-/// A run of a file's rows, which can be read any number of times.
-pub(super) struct Chunk<'a> {
+/// A run of a file's rows.
+pub(super) struct Chunk {
     pub rows: usize,
-    pub open: Box<dyn Fn() -> Result<Batches<'a>, Cause> + Send + Sync + 'a>,
+    pub read: Box<ReadColumn>,
 }
 
-impl<'a> Chunk<'a> {
-    /// Decodes the chunk as it is iterated. An error is the last item.
-    pub fn read(&self, path: &'a Path) -> impl Iterator<Item = Result<RecordBatch>> {
-        let mut state = Some(guarded(path, &self.open));
-        let mut rows = 0;
-        iter::from_fn(move || {
-            let next = state.take()?.and_then(|mut batches| {
-                let batch = guarded(path, || batches.next().transpose())?;
-                match &batch {
-                    Some(batch) => (rows, state) = (rows + batch.num_rows(), Some(Ok(batches))),
-                    None if rows == self.rows => {}
-                    None => {
-                        let cause = format!("it is corrupt: {rows} rows stand for {}", self.rows);
-                        return Err(LoadError::new(path, cause).into());
-                    }
-                }
-                Ok(batch)
-            });
-            next.transpose()
-        })
+type ReadColumn = dyn FnMut(&ColumnRequest<'_>) -> Result<ArrayRef, Cause> + Send;
+
+/// The splits of a file that has `rows` in all, and whose chunks `next` gives in turn.
+pub(super) fn splits(
+    path: &Path,
+    rows: usize,
+    next: impl FnMut() -> Result<Option<Chunk>, Cause> + Send + 'static,
+) -> Box<dyn Splits> {
+    Box::new(ChunkSplits { path: path.into(), rows, next })
+}
+
+struct ChunkSplits<F> {
+    path: Arc<Path>,
+    rows: usize,
+    next: F,
+}
+
+impl<F: FnMut() -> Result<Option<Chunk>, Cause> + Send> Splits for ChunkSplits<F> {
+    fn poll_next(&mut self, _: &mut task::Context<'_>) -> Poll<Result<Option<Box<dyn Split>>>> {
+        Poll::Ready(Ok(guarded(&self.path, &mut self.next)?.map(|chunk| {
+            self.rows = self.rows.saturating_sub(chunk.rows);
+            Box::new(ChunkSplit { path: self.path.clone(), chunk }) as _
+        })))
+    }
+
+    fn backlog(&self) -> usize {
+        self.rows
+    }
+}
+
+struct ChunkSplit {
+    path: Arc<Path>,
+    chunk: Chunk,
+}
+
+impl Split for ChunkSplit {
+    fn rows(&self) -> usize {
+        self.chunk.rows
+    }
+
+    fn poll_column(
+        &mut self,
+        _: &mut task::Context<'_>,
+        request: &ColumnRequest<'_>,
+    ) -> Poll<Result<ColumnData>> {
+        Poll::Ready(guarded(&self.path, || (self.chunk.read)(request)).map(ColumnData::from))
     }
 }
 
 /// Runs a decoder on a file's bytes. Arrow's and Parquet's decoders panic on some corrupt input.
 pub(super) fn guarded<T>(path: &Path, decode: impl FnOnce() -> Result<T, Cause>) -> Result<T> {
+    let blame = |cause: Cause| match cause.downcast::<LoadError>() {
+        Ok(named) => Error::Load(*named),
+        Err(cause) => LoadError::new(path, cause).into(),
+    };
     // A decoder that has panicked is dropped, and it shares no state.
     match catch_unwind(AssertUnwindSafe(decode)) {
         Ok(result) => result.map_err(|cause| match cause.downcast::<Error>() {
-            // The file is not at fault.
-            Ok(error) if matches!(*error, Error::Cancelled | Error::TablesFull { .. }) => *error,
-            Ok(cause) => LoadError::new(path, cause).into(),
-            Err(cause) => LoadError::new(path, cause).into(),
+            Ok(error) => match *error {
+                Error::Query(_) | Error::Arrow(_) | Error::Kernel(_) => blame(error),
+                // The file is not at fault, or is named already.
+                other => other,
+            },
+            Err(cause) => blame(cause),
         }),
         Err(_) => Err(LoadError::new(path, "it is corrupt").into()),
     }

@@ -1,4 +1,4 @@
-//! Finds the files that a path stands for, and their format.
+//! Finds the files that paths and glob patterns stand for, and their format.
 //!
 //! A file that may hold rows is read or refused. Only what is known to hold none is passed over.
 
@@ -7,9 +7,12 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::format::{Format, KNOWN};
+use glob::{MatchOptions, Pattern};
+use sigla_planner::FileFormat;
+
+use super::format::{self, KNOWN};
 use crate::exec::Control;
-use crate::{LoadError, Result};
+use crate::{Error, LoadError, Result};
 
 /// The extensions of prose, pictures, code, settings and checksums.
 const NOT_DATA: [&str; 19] = [
@@ -30,30 +33,110 @@ const DESCRIPTIONS: [&str; 10] = [
     "thumbs",
 ];
 
-/// The file at `path`, or the files under it in the order of their names.
-pub(super) fn list(path: &Path, control: &Control) -> Result<(Format, Vec<PathBuf>)> {
-    let failed = |error| LoadError::new(path, error);
-    if !fs::metadata(path).map_err(failed)?.is_dir() {
-        // In a folder a .txt may be anything, but one that is named is a spreadsheet's export.
-        let text = is_any(path.extension(), &["txt"]).then_some(Format::Csv);
-        let unknown = || LoadError::new(path, format!("its name does not end in {KNOWN}"));
-        return Ok((format_of(path)?.or(text).ok_or_else(unknown)?, vec![path.to_owned()]));
-    }
+/// At least one file.
+pub(super) struct Listing {
+    pub format: FileFormat,
+    pub paths: Vec<PathBuf>,
+}
 
+impl Listing {
+    /// Fails with `none` if there are no files, or else if their formats differ.
+    fn of(files: Vec<(PathBuf, FileFormat)>, none: Error) -> Result<Self> {
+        let (first, format) = files.first().cloned().ok_or(none)?;
+        if let Some((other, _)) = files.iter().find(|(_, own)| *own != format) {
+            let cause = format!("its format is not that of {}", first.display());
+            return Err(LoadError::new(other, cause).into());
+        }
+        Ok(Self { format, paths: files.into_iter().map(|(file, _)| file).collect() })
+    }
+}
+
+/// The files of each path in turn. One that has `*`, `?` or `[` and names no file is a pattern.
+pub(super) fn list_all(
+    paths: &[String],
+    given: Option<FileFormat>,
+    control: &Control,
+) -> Result<Listing> {
+    let mut files = Vec::new();
+    for path in paths.iter().map(Path::new) {
+        let Listing { format, paths } = match is_pattern(path.as_os_str()) && !path.exists() {
+            true => list_matches(path, given, control)?,
+            false => list(path, given, control)?,
+        };
+        files.extend(paths.into_iter().map(|path| (path, format)));
+    }
+    Listing::of(files, Error::bind("the list of paths is empty"))
+}
+
+/// The file at `path`, or the files under it in the order of their names.
+pub(super) fn list(path: &Path, given: Option<FileFormat>, control: &Control) -> Result<Listing> {
+    if !fs::metadata(path).map_err(|error| LoadError::new(path, error))?.is_dir() {
+        return Ok(Listing { format: format_of_named(path, given)?, paths: vec![path.to_owned()] });
+    }
+    let files = data_among(files_under(path, &[], control)?, given, control)?;
+    Listing::of(files, LoadError::new(path, format!("no file in it ends in {KNOWN}")).into())
+}
+
+fn is_pattern(name: &OsStr) -> bool {
+    name.as_encoded_bytes().iter().any(|byte| b"*?[".contains(byte))
+}
+
+fn list_matches(pattern: &Path, given: Option<FileFormat>, control: &Control) -> Result<Listing> {
+    let root: PathBuf = pattern.iter().take_while(|name| !is_pattern(name)).collect();
+    let compile = |part: &OsStr| {
+        Pattern::new(&part.to_string_lossy()).map_err(|error| LoadError::new(pattern, error.msg))
+    };
+    let rest = pattern.strip_prefix(&root).unwrap_or(pattern);
+    let (parts, whole) = (rest.iter().map(compile).collect::<Result<Vec<_>, _>>()?, compile(rest.as_os_str())?);
+    let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+    let mut found = match listable(&root).is_dir() {
+        true => files_under(&root, &parts, control)?,
+        false => Vec::new(),
+    };
+    found.retain(|file| file.strip_prefix(&root).is_ok_and(|it| whole.matches_path_with(it, options)));
+    // A pattern that leaves the end of a name open finds whatever a folder may hold.
+    let files = match whole.as_str().ends_with('*') {
+        true => data_among(found, given, control)?,
+        false => {
+            let named = |file: PathBuf| format_of_named(&file, given).map(|format| (file, format));
+            found.into_iter().map(named).collect::<Result<_>>()?
+        }
+    };
+    Listing::of(files, LoadError::new(pattern, "no file matches the pattern").into())
+}
+
+/// The empty path is the working folder, whose files' paths have nothing in front.
+fn listable(folder: &Path) -> &Path {
+    if folder.as_os_str().is_empty() { Path::new(".") } else { folder }
+}
+
+/// At any depth. Given a pattern's parts, it leaves out what plainly cannot match them.
+fn files_under(folder: &Path, parts: &[Pattern], control: &Control) -> Result<Vec<PathBuf>> {
     // A table's partition, or its folder of data, has the same stale rows as the whole.
-    let whole = fs::canonicalize(path).map_err(failed)?;
+    let whole = fs::canonicalize(listable(folder)).map_err(|error| LoadError::new(folder, error))?;
     let is_part = |folder: &&Path| {
         folder.file_name().is_some_and(|name| name == "data" || is_partition(name))
     };
     for folder in whole.ancestors().take_while(is_part).filter_map(Path::parent) {
         refuse_table(folder, control)?;
     }
+    let mut files = Vec::new();
+    walk(folder, parts, &mut HashSet::new(), &mut files, control).map(|()| files)
+}
 
-    let (mut all, mut files) = (Vec::new(), Vec::new());
-    walk(path, &mut HashSet::new(), &mut all, control)?;
+/// The files that hold rows, each with its format.
+fn data_among(
+    all: Vec<PathBuf>,
+    given: Option<FileFormat>,
+    control: &Control,
+) -> Result<Vec<(PathBuf, FileFormat)>> {
+    let mut files = Vec::new();
     for file in all {
         control.check()?;
-        match format_of(&file)? {
+        match format_of(&file)?.or(given.filter(|_| !holds_no_rows(&file))) {
+            Some(format) if given.is_some_and(|given| given != format) => {
+                return Err(LoadError::new(&file, "its format is not the one that is asked for").into());
+            }
             Some(format) => files.push((file, format)),
             None if holds_no_rows(&file) => {}
             None => {
@@ -65,23 +148,21 @@ pub(super) fn list(path: &Path, control: &Control) -> Result<(Format, Vec<PathBu
             }
         }
     }
-    let Some((first, format)) = files.first().cloned() else {
-        return Err(LoadError::new(path, format!("no file in it ends in {KNOWN}")).into());
-    };
-    if let Some((other, _)) = files.iter().find(|(_, own)| *own != format) {
-        return Err(LoadError::new(
-            other,
-            format!("its format is not that of {}", first.display()),
-        )
-        .into());
-    }
-    Ok((format, files.into_iter().map(|(file, _)| file).collect()))
+    Ok(files)
+}
+
+/// The format of a file that was asked for by its name.
+fn format_of_named(file: &Path, given: Option<FileFormat>) -> Result<FileFormat> {
+    // In a folder a .txt may be anything, but one that is named is a spreadsheet's export.
+    let text = is_any(file.extension(), &["txt"]).then_some(FileFormat::Csv);
+    let unknown = || LoadError::new(file, format!("its name does not end in {KNOWN}")).into();
+    given.map_or_else(|| format_of(file)?.or(text).ok_or_else(unknown), Ok)
 }
 
 /// Hive and Athena give their files no extension.
-fn format_of(file: &Path) -> Result<Option<Format>, LoadError> {
-    match Format::of(file) {
-        None if file.is_file() => Format::of_contents(file).map_err(|e| LoadError::new(file, e)),
+fn format_of(file: &Path) -> Result<Option<FileFormat>, LoadError> {
+    match format::of_name(file) {
+        None if file.is_file() => format::of_contents(file).map_err(|e| LoadError::new(file, e)),
         named => Ok(named),
     }
 }
@@ -102,25 +183,38 @@ fn is_partition(name: &OsStr) -> bool {
 
 fn walk(
     folder: &Path,
+    parts: &[Pattern],
     seen: &mut HashSet<PathBuf>,
     files: &mut Vec<PathBuf>,
     control: &Control,
 ) -> Result<()> {
     let failed = |error| LoadError::new(folder, error);
     // Links may lead to one folder twice, or round in a circle.
-    if !seen.insert(fs::canonicalize(folder).map_err(failed)?) {
+    if !seen.insert(fs::canonicalize(listable(folder)).map_err(failed)?) {
         return Ok(());
     }
     refuse_table(folder, control)?;
-    for name in names_in(folder, control).map_err(failed)? {
+    // Past a `**`, any part may be the next.
+    let (here, below) = match parts {
+        [first, rest @ ..] if first.as_str() != "**" => (&parts[..1], rest),
+        _ => (parts, parts),
+    };
+    let is_last = here.len() == 1 && below.is_empty();
+    for name in names_in(listable(folder), control).map_err(failed)? {
         control.check()?;
-        let path = folder.join(&name);
+        let (path, text) = (folder.join(&name), name.to_string_lossy());
+        let mut fitting = here.iter().filter(|part| part.matches(&text)).peekable();
+        if !here.is_empty() && fitting.peek().is_none() {
+            continue;
+        }
         // Writers keep their bookkeeping in names such as `_SUCCESS` and `.part-0.parquet.crc`.
+        let is_meant = fitting.any(|part| part.as_str().starts_with(['.', '_']));
         match name.as_encoded_bytes() {
-            [b'.', ..] => {}
-            [b'_', ..] if !(is_partition(&name) && path.is_dir()) => {}
-            _ if path.is_dir() => walk(&path, seen, files, control)?,
-            _ => files.push(path),
+            [b'.', ..] if !is_meant => {}
+            [b'_', ..] if !(is_meant || is_partition(&name) && path.is_dir()) => {}
+            _ if !path.is_dir() => files.push(path),
+            _ if is_last => {}
+            _ => walk(&path, below, seen, files, control)?,
         }
     }
     Ok(())

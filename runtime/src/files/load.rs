@@ -1,21 +1,22 @@
 //! From a file, or a folder of them, to a table.
 //!
-//! A reader first locates a file's rows, as chunks. The chunks of all the files are then gathered
-//! into parts of about a segment each, which the pool decodes and encodes side by side.
+//! A load scans the same source as a query would. Its splits are gathered into parts of about a
+//! segment each, which the pool decodes and encodes side by side.
 
-use std::path::{Path, PathBuf};
+use std::iter;
+use std::path::Path;
 
+use itertools::Itertools;
 use sigla_planner::IfExists;
 
-use super::chunk::{BATCH_ROWS, Cause, Chunk, Loading, OpenFile, guarded};
-use super::convert::Converter;
-use super::format::Format;
+use super::chunk::BATCH_ROWS;
+use super::open::{FileCache, Opener};
 use super::options::LoadOptions;
 use super::progress::Progress;
-use super::{listing, partitions, schema};
-use crate::exec::{Control, Controls};
+use super::reader::Reader;
+use crate::exec::Controls;
 use crate::table::{Part, Table};
-use crate::{Database, LoadError, Result};
+use crate::{Database, Error, Result};
 
 impl Database {
     /// Makes a table of a file, or of the files under a folder in the order of their names.
@@ -37,107 +38,57 @@ impl Database {
     pub fn load(&self, name: &str, path: impl AsRef<Path>, options: &LoadOptions) -> Result<()> {
         let mut controls = Controls::default();
         controls.cancellation.clone_from(&options.cancellation);
-        let loading = Loading { budget: self.config.budget_of(name), control: controls.start() };
-        // A decoder that is stopped reports that in its own terms, as if the file were at fault.
-        self.load_path(name, path.as_ref(), options, &loading)
-            .or_else(|error| loading.control.check().and(Err(error)))
-    }
-
-    fn load_path(
-        &self,
-        name: &str,
-        path: &Path,
-        options: &LoadOptions,
-        loading: &Loading,
-    ) -> Result<()> {
-        let control = &loading.control;
-        let (format, paths) = listing::list(path, control)?;
-        let load = |files: Vec<OpenFile>| {
-            self.load_files(name, partitions::add_columns(path, files, control)?, options, control)
-        };
-        match format {
-            #[cfg(feature = "parquet")]
-            Format::Parquet => load(self.open_each(&paths, loading, super::parquet::open)?),
-            #[cfg(feature = "ipc")]
-            Format::Arrow => load(self.open_each(&paths, loading, super::ipc::open)?),
-            #[cfg(feature = "csv")]
-            Format::Csv => super::csv::with_open_files(
-                &paths,
-                &options.csv,
-                &self.config.threads,
-                loading,
-                load,
-            ),
-            #[allow(unreachable_patterns, reason = "a feature may be off")]
-            _ => Err(LoadError::new(path, format.left_out()).into()),
-        }
-    }
-
-    fn open_each<'a>(
-        &self,
-        paths: &'a [PathBuf],
-        loading: &'a Loading,
-        open: fn(&'a Path, &'a Loading) -> Result<OpenFile<'a>, Cause>,
-    ) -> Result<Vec<OpenFile<'a>>> {
-        self.config.threads.map(paths, |path| {
-            loading.control.check()?;
-            guarded(path, || open(path, loading))
+        controls.budget.clone_from(&self.config.table_budget);
+        // The files are read once, so nothing of them is worth keeping.
+        let (control, cache) = (&controls.start(), &FileCache::default());
+        let opener = Opener { config: &self.config, control, cache };
+        let loaded = opener.unless_stopped(|| self.load_path(name, path.as_ref(), options, &opener));
+        loaded.map_err(|error| match error {
+            Error::OutOfMemory { bytes, reason } => {
+                Error::TablesFull { table: name.to_owned(), bytes, reason }
+            }
+            other => other,
         })
     }
 
-    fn load_files(
-        &self,
-        name: &str,
-        files: Vec<OpenFile>,
-        options: &LoadOptions,
-        control: &Control,
-    ) -> Result<()> {
-        let schema = schema::unify(&files, control)?;
-        let converter = |file| control.check().map(|()| Converter::new(file, &schema));
-        let converters = files.iter().map(converter).collect::<Result<Vec<_>>>()?;
-
-        let chunks = files.iter().flat_map(|file| &file.chunks);
-        let total_rows = chunks.map(|chunk| chunk.rows).fold(0, usize::saturating_add);
+    fn load_path(&self, name: &str, path: &Path, options: &LoadOptions, opener: &Opener) -> Result<()> {
+        let source = opener.path(path, &options.read)?;
+        let (schema, total_rows) = (source.schema(), source.rows().unwrap_or_default());
+        let reader = &Reader::new(0..schema.fields().len(), opener);
         let progress = &Progress::new(options.progress.as_deref(), total_rows);
-
-        let chunks = files.iter().zip(&converters).flat_map(|(file, converter)| {
-            file.chunks.iter().map(move |chunk| (chunk, (file.path, converter)))
-        });
-        let parts = gather(chunks).into_iter().map(|chunks| -> Part {
+        let parts = gather(reader.splits(&*source)?).map(|splits| -> Part {
             Box::new(move || {
-                Ok(Box::new(chunks.into_iter().flat_map(move |(chunk, (path, converter))| {
-                    chunk.read(path).map(move |batch| {
-                        let batch = converter.batch(&batch?, control)?;
-                        progress.advance(batch.num_rows());
-                        Ok(batch)
-                    })
+                let batches = splits?.into_iter().flat_map(|split| reader.batches(split));
+                Ok(Box::new(batches.map_ok(|batch| {
+                    progress.advance(batch.rows);
+                    batch
                 })))
             })
         });
         let rows = |table: &Table| {
-            table.stage_parts(parts.collect(), control).inspect(|_| progress.report())
+            table.stage_parts(parts, opener.control).inspect(|_| progress.report())
         };
-        self.create(options.table.definition(name, &schema)?, IfExists::Fail, control, rows)
+        self.create(options.table.definition(name, &schema)?, IfExists::Fail, opener.control, rows)
             .map(drop)
     }
 }
 
-/// Puts neighbouring chunks together while they fit in a batch, so that rows are encoded once.
-fn gather<'a, 'b, T>(
-    chunks: impl Iterator<Item = (&'a Chunk<'b>, T)>,
-) -> Vec<Vec<(&'a Chunk<'b>, T)>> {
-    let mut parts: Vec<Vec<_>> = Vec::new();
-    let mut room = 0;
-    for (chunk, source) in chunks {
-        let rows = chunk.rows;
-        match parts.last_mut() {
-            Some(part) if rows <= room => part.push((chunk, source)),
-            _ => {
-                parts.push(vec![(chunk, source)]);
-                room = BATCH_ROWS;
+/// Puts neighbouring splits together while their rows fit in a batch, so that those are encoded once.
+fn gather<T>(
+    splits: impl Iterator<Item = Result<(T, usize)>>,
+) -> impl Iterator<Item = Result<Vec<T>>> {
+    let mut splits = splits.peekable();
+    iter::from_fn(move || {
+        Some(splits.next()?.map(|(first, mut rows)| {
+            let mut part = vec![first];
+            let fits = |next: &Result<(T, usize)>, rows: usize| {
+                next.as_ref().is_ok_and(|(_, own)| rows.saturating_add(*own) <= BATCH_ROWS)
+            };
+            while let Some(Ok((split, own))) = splits.next_if(|next| fits(next, rows)) {
+                part.push(split);
+                rows += own;
             }
-        }
-        room = room.saturating_sub(rows);
-    }
-    parts
+            part
+        }))
+    })
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::arguments::ReadOptions;
 #[cfg(feature = "csv")]
 use super::csv::CsvOptions;
 use crate::{Cancellation, TableOptions};
@@ -11,8 +12,7 @@ use crate::{Cancellation, TableOptions};
 #[derive(Clone, Default)]
 pub struct LoadOptions {
     pub(super) table: TableOptions,
-    #[cfg(feature = "csv")]
-    pub(super) csv: CsvOptions,
+    pub(super) read: ReadOptions,
     pub(super) progress: Option<Arc<dyn Fn(LoadProgress) + Send + Sync>>,
     pub(super) cancellation: Option<Cancellation>,
 }
@@ -37,7 +37,7 @@ impl LoadOptions {
     /// Settles what CSV files leave open. Other formats have no use for it.
     #[cfg(feature = "csv")]
     pub fn csv(mut self, csv: CsvOptions) -> Self {
-        self.csv = csv;
+        self.read.csv = csv;
         self
     }
 
@@ -59,7 +59,7 @@ impl fmt::Debug for LoadOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("LoadOptions");
         #[cfg(feature = "csv")]
-        fields.field("csv", &self.csv);
+        fields.field("csv", &self.read.csv);
         fields.field("table", &self.table).finish_non_exhaustive()
     }
 }

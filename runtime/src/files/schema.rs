@@ -15,7 +15,9 @@ use sigla_planner::types;
 
 use super::chunk::{OpenFile, guarded, in_column};
 use super::convert::convert;
-use crate::exec::Control;
+use super::open::Opener;
+use super::partitions::Constants;
+use super::reader::Reader;
 use crate::{LoadError, Result};
 
 /// The names, with a number after each that repeats an earlier one: `v`, `v_1`, `v_2`.
@@ -41,20 +43,28 @@ pub(super) fn of_file(fields: &[FieldRef]) -> Schema {
 }
 
 /// The columns of all the files, in the order in which they first appear.
-pub(super) fn unify(files: &[OpenFile], control: &Control) -> Result<Schema> {
+pub(super) fn unify(files: &[OpenFile], constants: &[Constants], opener: &Opener) -> Result<Schema> {
     let (mut columns, mut positions) = (Vec::new(), HashMap::new());
-    let mut place = |field: &FieldRef| {
-        let position = *positions.entry(field.name().to_lowercase()).or_insert(columns.len());
+    let mut place = |name: &String, data_type: &DataType| {
+        let position = *positions.entry(name.to_lowercase()).or_insert(columns.len());
         if position == columns.len() {
-            columns.push(Column { name: field.name().clone(), variants: Vec::new() });
+            columns.push(Column { name: name.clone(), variants: Vec::new() });
         }
-        (position, columns[position].variant(field.data_type()))
+        (position, columns[position].variant(&types::normalize(data_type)))
     };
-    let places = files.iter().map(|file| {
-        control.check().map(|()| file.schema.fields().iter().map(&mut place).collect_vec())
-    });
-    for (file, places) in files.iter().zip(places.collect::<Result<Vec<_>>>()?) {
-        look_for_values(file, &places, &mut columns)?;
+    let mut places = Vec::new();
+    for (file, constants) in files.iter().zip(constants) {
+        opener.control.check()?;
+        let schema = file.source.schema();
+        let own = schema.fields().iter().map(|it| place(it.name(), it.data_type())).collect_vec();
+        let fixed = constants.iter().map(|(name, value)| (place(name, value.data_type()), value));
+        places.push((own, fixed.collect_vec()));
+    }
+    for (file, (own, fixed)) in files.iter().zip(places) {
+        look_for_values(file, &own, &mut columns, opener)?;
+        for ((column, variant), value) in fixed {
+            columns[column].see(variant, value, &file.path)?;
+        }
     }
     let fields = columns.iter().map(|column| Ok(types::field(&column.name, column.data_type()?)));
     Ok(Schema::new(fields.collect::<Result<Vec<_>, LoadError>>()?))
@@ -74,7 +84,7 @@ struct Variant<'a> {
     witness: Option<&'a Path>,
 }
 
-impl Column<'_> {
+impl<'a> Column<'a> {
     fn variant(&mut self, declared: &DataType) -> usize {
         self.variants.iter().position(|variant| variant.declared == *declared).unwrap_or_else(
             || {
@@ -87,6 +97,18 @@ impl Column<'_> {
 
     fn needs_values(&self, variant: usize) -> bool {
         self.variants.len() > 1 && self.variants[variant].seen != self.variants[variant].declared
+    }
+
+    /// Takes note of values that a file has in one of the types.
+    fn see(&mut self, variant: usize, array: &ArrayRef, path: &'a Path) -> Result<()> {
+        if self.needs_values(variant) && array.logical_null_count() < array.len() {
+            let Variant { declared, seen, witness } = &mut self.variants[variant];
+            let convert = || convert(array, declared).map_err(|e| in_column(&self.name, e));
+            let values = guarded(path, convert)?;
+            *seen = supertype(seen, &filled_type(&values)).unwrap_or_else(|| declared.clone());
+            *witness = Some(path);
+        }
+        Ok(())
     }
 
     fn data_type(&self) -> Result<DataType, LoadError> {
@@ -113,22 +135,26 @@ impl Column<'_> {
 /// Reads a file until each of its types that is in dispute has shown a value. That is mostly one
 /// batch of one file for each type, and nothing where the files agree.
 fn look_for_values<'a>(
-    file: &OpenFile<'a>,
+    file: &'a OpenFile,
     places: &[(usize, usize)],
     columns: &mut [Column<'a>],
+    opener: &Opener,
 ) -> Result<()> {
-    let mut batches = file.chunks.iter().flat_map(|chunk| chunk.read(file.path));
-    while places.iter().any(|(column, variant)| columns[*column].needs_values(*variant))
-        && let Some(batch) = batches.next()
-    {
-        for (array, &(column, variant)) in batch?.columns().iter().zip(places) {
-            if columns[column].needs_values(variant) && array.logical_null_count() < array.len() {
-                let Column { name, variants } = &mut columns[column];
-                let Variant { declared, seen, witness } = &mut variants[variant];
-                let convert = || Ok(convert(array, declared).map_err(|e| in_column(name, e))?);
-                let values = guarded(file.path, convert)?;
-                *seen = supertype(seen, &filled_type(&values)).unwrap_or_else(|| declared.clone());
-                *witness = Some(file.path);
+    let is_open = |at: &usize, columns: &[Column]| columns[places[*at].0].needs_values(places[*at].1);
+    let disputed = (0..places.len()).filter(|at| is_open(at, columns)).collect_vec();
+    if disputed.is_empty() {
+        return Ok(());
+    }
+    let reader = Reader::new(disputed.iter().copied(), opener);
+    for split in reader.splits(&*file.source)? {
+        for batch in reader.batches(split?.0) {
+            for (vector, at) in batch?.columns.iter().zip(&disputed) {
+                let (column, variant) = places[*at];
+                let array = vector.to_array(opener.config.isa.into())?;
+                columns[column].see(variant, &array, &file.path)?;
+            }
+            if !disputed.iter().any(|at| is_open(at, columns)) {
+                return Ok(());
             }
         }
     }

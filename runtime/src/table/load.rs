@@ -1,5 +1,7 @@
 //! Cuts batches into segments.
 
+use std::ops::Range;
+
 use arrow_array::{Array, RecordBatch};
 use itertools::Itertools;
 use sigla_planner::{TableDefinition, types};
@@ -9,11 +11,11 @@ use super::encode::{self, Encoder};
 use super::segment::Segment;
 use crate::Result;
 use crate::exec::{Control, Threads};
-use crate::source::{check_columns, conform};
+use crate::source::{check_columns, conform_column};
 use crate::vector::{Batch, Vector};
 
-/// Batches in the order of their rows.
-pub(crate) type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + 'a>;
+/// Batches in the order of their rows. Their arrays may have any layout.
+pub(crate) type Batches<'a> = Box<dyn Iterator<Item = Result<Batch>> + 'a>;
 
 /// A stretch of a table that one thread can read by itself, such as a Parquet row group.
 pub(crate) type Part<'a> = Box<dyn FnOnce() -> Result<Batches<'a>> + Send + 'a>;
@@ -39,10 +41,14 @@ struct Unsealed {
 
 impl Loader<'_> {
     /// The rows of all `parts`, in order. The calling thread reads some of them.
-    pub fn parts(&self, parts: Vec<Part<'_>>) -> Result<Vec<Segment>> {
+    pub fn parts<'p>(&self, mut parts: impl Iterator<Item = Part<'p>> + Send) -> Result<Vec<Segment>> {
+        let first = parts.by_ref().take(self.threads.count()).collect_vec();
         // A thread that waited for its columns would start another part, and hold its rows too.
-        let inner =
-            if parts.len() < self.threads.count() { self.threads } else { &Threads::Caller };
+        let (inner, rest) = match first.len() < self.threads.count() {
+            true => (self.threads, 0),
+            false => (&Threads::Caller, usize::MAX),
+        };
+        let parts = first.into_iter().chain(parts.take(rest));
         let segments = self.threads.map_with_caller(parts, |part| self.cut(part()?, inner))?;
         self.finish(segments.into_iter().flatten().collect())
     }
@@ -51,12 +57,29 @@ impl Loader<'_> {
         &self,
         batches: impl Iterator<Item = Result<RecordBatch>>,
     ) -> Result<Vec<Segment>> {
-        self.finish(self.cut(batches, self.threads)?)
+        let checked = |batch: RecordBatch| {
+            check_columns(&self.table.name, self.table.schema.fields(), &batch)?;
+            let columns = batch.columns().iter().cloned().map(Vector::Plain).collect();
+            Ok(Batch { columns, rows: batch.num_rows() })
+        };
+        self.finish(self.cut(batches.map(|batch| checked(batch?)), self.threads)?)
+    }
+
+    /// Some of a batch's rows, in layouts that the encoder takes.
+    fn piece(&self, batch: &Batch, rows: Range<usize>) -> Result<Batch> {
+        let columns = batch.columns.iter().zip(self.table.schema.fields()).map(|(vector, field)| {
+            if rows.len() == batch.rows && field.is_nullable() && !matches!(vector, Vector::Plain(_)) {
+                return Ok(vector.clone());
+            }
+            let array = vector.to_array(self.encoder.isa.into())?.slice(rows.start, rows.len());
+            conform_column(&self.table.name, field, &array).map(Vector::Plain)
+        });
+        Ok(Batch { columns: columns.try_collect()?, rows: rows.len() })
     }
 
     fn cut(
         &self,
-        batches: impl Iterator<Item = Result<RecordBatch>>,
+        batches: impl Iterator<Item = Result<Batch>>,
         threads: &Threads,
     ) -> Result<Vec<Segment>> {
         let budget = &self.encoder.budget;
@@ -71,10 +94,9 @@ impl Loader<'_> {
         for batch in batches {
             let (batch, mut start) = (batch?, 0);
             self.control.check()?;
-            check_columns(&self.table.name, self.table.schema.fields(), &batch)?;
-            while start < batch.num_rows() {
-                let rows = (batch.num_rows() - start).min(self.segment_rows - next.size.rows);
-                let piece = conform(self.table, &batch.slice(start, rows))?;
+            while start < batch.rows {
+                let rows = (batch.rows - start).min(self.segment_rows - next.size.rows);
+                let piece = self.piece(&batch, start..start + rows)?;
                 let size = Size { rows, opaque_bytes: opaque_bytes(&piece.columns) };
                 next.size = match next.size.join(size, self.segment_rows) {
                     Some(joined) => joined,

@@ -79,7 +79,11 @@ impl Table {
     }
 
     /// Like [`stage`](Self::stage), with each part on a thread of the pool.
-    pub fn stage_parts(&self, parts: Vec<Part<'_>>, control: &Control) -> Result<NewRows> {
+    pub fn stage_parts<'p>(
+        &self,
+        parts: impl Iterator<Item = Part<'p>> + Send,
+        control: &Control,
+    ) -> Result<NewRows> {
         Ok(NewRows::Many(self.loader(&self.config.threads, control).parts(parts)?))
     }
 

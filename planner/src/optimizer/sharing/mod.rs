@@ -22,7 +22,7 @@ use crate::physical::PhysicalPlan;
 use crate::{Error, ErrorKind, Result};
 
 /// A query without its `With` node. A table reads only those before it.
-pub(super) struct Query {
+pub(crate) struct Query {
     pub tables: Vec<(WithTable, LogicalPlan)>,
     pub body: LogicalPlan,
 }

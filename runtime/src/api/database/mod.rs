@@ -10,19 +10,23 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 use sigla_planner::function::{AggregateFunction, Function};
-use sigla_planner::{IfExists, TableDefinition};
+use sigla_planner::builder::PlanBuilder;
+use sigla_planner::logical::LogicalPlan;
+use sigla_planner::{IfExists, TableDefinition, View, ViewQuery};
 
 pub use self::lookup::Lookup;
 pub(super) use self::options::MAX_THREADS;
 pub use self::options::{DatabaseBuilder, TableOptions};
 use self::registry::{Added, Registry};
+pub(super) use self::registry::{Entry, Kind};
 pub use self::snapshot::TableVersions;
-pub(crate) use self::snapshot::{Assumption, Snapshot};
-use super::scope::Scope;
-use crate::exec::{Control, Controls};
+pub(crate) use self::snapshot::{Assumption, Snapshot, has_drifted};
+use crate::exec::Control;
+use crate::files::FileCache;
+use crate::source::{NamedSource, TableSource};
 use crate::table::{Config, DictionaryLimits};
 use crate::table::{DictionaryCache, NewRows, OnDuplicate, Table, Writer};
-use crate::{HostAggregate, HostFunction, Input, IntoBatch, Result};
+use crate::{HostAggregate, HostFunction, IntoBatch, Result};
 
 /// Tables in memory. Clones share them, and any number of threads may read and write at once.
 ///
@@ -32,6 +36,7 @@ use crate::{HostAggregate, HostFunction, Input, IntoBatch, Result};
 pub struct Database {
     pub(crate) config: Arc<Config>,
     pub(crate) registry: Arc<Registry>,
+    pub(super) files: Arc<FileCache>,
     dictionaries: Arc<DictionaryCache>,
 }
 
@@ -42,6 +47,7 @@ impl DatabaseBuilder {
             dictionaries: Arc::new(DictionaryCache::new(self.dictionary_cache_bytes)),
             config: Arc::new(self.config()?),
             registry: Arc::default(),
+            files: Arc::default(),
         })
     }
 }
@@ -57,14 +63,41 @@ impl Database {
         DatabaseBuilder::default()
     }
 
-    /// The table with this name, in any letter case, as the plan builder takes it.
+    /// The table or the registered source with this name, in any letter case, as the plan builder
+    /// takes it.
     pub fn table(&self, name: &str) -> Result<Arc<TableDefinition>> {
-        Ok(self.registry.get(name)?.definition.clone())
+        match self.registry.source(name) {
+            Some(source) => Ok(source.definition),
+            None => Ok(self.registry.get(name)?.definition.clone()),
+        }
     }
 
-    /// The names of all tables.
+    /// The names of all tables and registered sources.
     pub fn table_names(&self) -> Vec<String> {
-        self.registry.names()
+        self.registry.names_of(|kind| kind != Kind::View)
+    }
+
+    /// Lets every session read a host's source as a table of this name. Its schema must not change.
+    pub fn register_source(&self, name: &str, source: Arc<dyn TableSource>) -> Result<()> {
+        self.registry.add(Entry::Source(NamedSource::new(name, source)?), IfExists::Fail).map(drop)
+    }
+
+    /// Removes a registered source. Queries that are reading it run to their end.
+    pub fn drop_source(&self, name: &str) -> Result<()> {
+        self.registry.remove(Kind::Source, name, false)
+    }
+
+    /// Makes a view of a query from the plan builder. It can be read for as long as the tables and
+    /// files that it scans have the columns that it describes.
+    pub fn create_view(&self, name: &str, query: LogicalPlan) -> Result<()> {
+        let query = ViewQuery::Plan(PlanBuilder::new().embed(query)?.build());
+        let view = View { name: name.to_owned(), columns: Vec::new(), query };
+        self.registry.add(Entry::View(Arc::new(view)), IfExists::Fail).map(drop)
+    }
+
+    /// Removes a view.
+    pub fn drop_view(&self, name: &str) -> Result<()> {
+        self.registry.remove(Kind::View, name, false)
     }
 
     /// Adds a scalar function for every session. It hides a built-in one of its name from statements
@@ -119,12 +152,12 @@ impl Database {
         let table = Table::new(definition, self.config.clone(), self.dictionaries.clone())?;
         let added = Writer::new(&table, control)?.insert(rows(&table)?, OnDuplicate::Fail)?;
         control.check()?;
-        Ok(if self.registry.add(table, if_exists)? { added } else { 0 })
+        Ok(if self.registry.add(Entry::of_table(table), if_exists)? { added } else { 0 })
     }
 
     /// Removes a table. Queries that are reading it run to their end.
     pub fn drop_table(&self, name: &str) -> Result<()> {
-        if self.registry.remove(name) { Ok(()) } else { Err(self.registry.unknown(name)) }
+        self.registry.remove(Kind::Table, name, false)
     }
 
     /// Adds rows, as `INSERT` does, and says how many. The batches are as for
@@ -199,10 +232,6 @@ impl Database {
     /// The memory that the [cached global dictionaries](DatabaseBuilder::dictionary_cache_bytes) take.
     pub fn cached_dictionary_bytes(&self) -> usize {
         self.dictionaries.bytes()
-    }
-
-    pub(super) fn scope(&self, inputs: &[Input], controls: &Controls) -> Result<Arc<Scope>> {
-        Scope::new(Snapshot::new(&self.registry, None, controls.start()), inputs)
     }
 
     /// Changes the limits on dictionaries. Strings that the old ones kept plain are encoded again.

@@ -1,4 +1,4 @@
-//! Tables and functions by name.
+//! Tables, views, a host's sources and functions by name.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
@@ -6,18 +6,79 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 use sigla_planner::function::{AggregateFunction, Function};
-use sigla_planner::{IfExists, is_reserved};
+use sigla_planner::{IfExists, View, is_reserved};
 
 use crate::aggregates::{self, AggregateBody};
+use crate::source::NamedSource;
 use crate::table::Table;
 use crate::{Error, Result};
 
 #[derive(Debug, Default)]
 pub(crate) struct Registry {
     /// By their names in lower case.
-    tables: RwLock<BTreeMap<String, Arc<Registered>>>,
+    entries: RwLock<BTreeMap<String, Entry>>,
     /// None is ever replaced, since prepared plans hold them.
     functions: RwLock<BTreeMap<String, Added>>,
+}
+
+/// What a name in `FROM` stands for.
+#[derive(Clone, Debug)]
+pub(crate) enum Entry {
+    Table(Arc<Registered>),
+    View(Arc<View>),
+    Source(NamedSource),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Table,
+    View,
+    Source,
+}
+
+impl Entry {
+    pub fn of_table(table: Table) -> Self {
+        Self::Table(Arc::new(Registered(Arc::new(table))))
+    }
+
+    fn name(&self) -> &String {
+        match self {
+            Self::Table(table) => &table.definition.name,
+            Self::View(view) => &view.name,
+            Self::Source(source) => &source.definition.name,
+        }
+    }
+
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Table(_) => Kind::Table,
+            Self::View(_) => Kind::View,
+            Self::Source(_) => Kind::Source,
+        }
+    }
+
+    fn table(&self) -> Option<Arc<Registered>> {
+        if let Self::Table(table) = self { Some(table.clone()) } else { None }
+    }
+
+    /// Tells those who hold on to it that its name is gone.
+    fn retire(self) {
+        self.table().inspect(|table| table.retire());
+    }
+}
+
+impl Kind {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Table => "table",
+            Self::View => "view",
+            Self::Source => "source",
+        }
+    }
+
+    fn mistaken_for(self, wanted: Self, name: &str) -> Error {
+        Error::bind(format!("\"{name}\" is a {}, not a {}", self.word(), wanted.word()))
+    }
 }
 
 /// A host's function.
@@ -47,46 +108,70 @@ impl Drop for Registered {
 }
 
 impl Registry {
+    fn entry(&self, name: &str) -> Option<Entry> {
+        self.entries.read().get(&name.to_ascii_lowercase()).cloned()
+    }
+
     pub fn find(&self, name: &str) -> Option<Arc<Registered>> {
-        self.tables.read().get(&name.to_ascii_lowercase()).cloned()
+        if let Entry::Table(table) = self.entry(name)? { Some(table) } else { None }
+    }
+
+    pub fn view(&self, name: &str) -> Option<Arc<View>> {
+        if let Entry::View(view) = self.entry(name)? { Some(view) } else { None }
+    }
+
+    pub fn source(&self, name: &str) -> Option<NamedSource> {
+        if let Entry::Source(source) = self.entry(name)? { Some(source) } else { None }
     }
 
     pub fn get(&self, name: &str) -> Result<Arc<Registered>> {
-        self.find(name).ok_or_else(|| self.unknown(name))
+        self.find(name).ok_or_else(|| self.no_table(name))
     }
 
     /// Every table, in the order of their names.
     pub fn all(&self) -> Vec<Arc<Registered>> {
-        self.tables.read().values().cloned().collect()
+        self.entries.read().values().filter_map(Entry::table).collect()
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.tables.read().values().map(|table| table.definition.name.clone()).collect()
+        self.names_of(|_| true)
+    }
+
+    pub fn names_of(&self, is_wanted: impl Fn(Kind) -> bool) -> Vec<String> {
+        let entries = self.entries.read();
+        entries.values().filter(|it| is_wanted(it.kind())).map(Entry::name).cloned().collect()
     }
 
     /// Whether [`add`](Self::add) would add a table of this name now, which saves loading one
     /// that it would not.
     pub fn accepts(&self, name: &str, if_exists: IfExists) -> Result<bool> {
-        accepts(self.find(name).is_some(), name, if_exists)
+        accepts(self.entry(name).as_ref(), Kind::Table, name, if_exists)
     }
 
-    /// Says whether the table was added.
-    pub fn add(&self, table: Table, if_exists: IfExists) -> Result<bool> {
-        let key = table.definition.name.to_ascii_lowercase();
-        let mut tables = self.tables.write();
-        let is_accepted = accepts(tables.contains_key(&key), &table.definition.name, if_exists)?;
+    /// Says whether it was added. Only one of its own kind is replaced.
+    pub fn add(&self, entry: Entry, if_exists: IfExists) -> Result<bool> {
+        let key = entry.name().to_ascii_lowercase();
+        let mut entries = self.entries.write();
+        let is_accepted = accepts(entries.get(&key), entry.kind(), entry.name(), if_exists)?;
         if is_accepted {
-            let replaced = tables.insert(key, Arc::new(Registered(Arc::new(table))));
-            drop(tables);
-            replaced.inspect(|table| table.retire());
+            let replaced = entries.insert(key, entry);
+            drop(entries);
+            replaced.into_iter().for_each(Entry::retire);
         }
         Ok(is_accepted)
     }
 
-    /// Says whether there was such a table.
-    pub fn remove(&self, name: &str) -> bool {
-        let removed = self.tables.write().remove(&name.to_ascii_lowercase());
-        removed.inspect(|table| table.retire()).is_some()
+    pub fn remove(&self, kind: Kind, name: &str, may_be_absent: bool) -> Result<()> {
+        let (key, mut entries) = (name.to_ascii_lowercase(), self.entries.write());
+        if let Some(other) = entries.get(&key).filter(|entry| entry.kind() != kind) {
+            return Err(other.kind().mistaken_for(kind, name));
+        }
+        let removed = entries.remove(&key);
+        drop(entries);
+        match removed.map(Entry::retire) {
+            None if !may_be_absent => Err(self.missing(kind, name)),
+            _ => Ok(()),
+        }
     }
 
     pub fn add_function(&self, function: Added) -> Result<()> {
@@ -141,15 +226,29 @@ impl Registry {
         sigla_planner::Error::unknown_function(name, self.function_names()).into()
     }
 
-    pub fn unknown(&self, name: &str) -> Error {
-        sigla_planner::Error::unknown_name("table", name, self.names()).into()
+    pub fn no_table(&self, name: &str) -> Error {
+        self.missing(Kind::Table, name)
+    }
+
+    pub fn missing(&self, kind: Kind, name: &str) -> Error {
+        match self.entry(name).filter(|entry| entry.kind() != kind) {
+            Some(other) => other.kind().mistaken_for(kind, name),
+            None => {
+                let known = self.names_of(|own| own == kind);
+                sigla_planner::Error::unknown_name(kind.word(), name, known).into()
+            }
+        }
     }
 }
 
-fn accepts(is_taken: bool, name: &str, if_exists: IfExists) -> Result<bool> {
-    match if_exists {
-        IfExists::Fail if is_taken => Err(Error::bind(format!("table \"{name}\" already exists"))),
-        IfExists::Keep => Ok(!is_taken),
-        IfExists::Fail | IfExists::Replace => Ok(true),
+fn accepts(taken: Option<&Entry>, kind: Kind, name: &str, if_exists: IfExists) -> Result<bool> {
+    match (taken.map(Entry::kind), if_exists) {
+        (None, _) => Ok(true),
+        (Some(_), IfExists::Keep) => Ok(false),
+        (Some(old), IfExists::Replace) if old == kind => Ok(true),
+        (Some(old), IfExists::Replace) => Err(old.mistaken_for(kind, name)),
+        (Some(old), IfExists::Fail) => {
+            Err(Error::bind(format!("{} \"{name}\" already exists", old.word())))
+        }
     }
 }

@@ -19,7 +19,7 @@ pub(crate) struct Snapshot {
     shared: Option<TableVersions>,
     /// Stops the building of global dictionaries.
     pub control: Control,
-    /// Why the planner was left without a column's statistics, if it was stopped.
+    /// Why the planner was left without an answer.
     stopped: Mutex<Option<Error>>,
 }
 
@@ -84,6 +84,12 @@ fn is_encoded(statistics: &ColumnStatistics) -> bool {
     matches!(statistics.dictionary, DictionaryStatus::Global { .. })
 }
 
+/// Whether a table has grown or shrunk so much that it may call for another join order.
+pub(crate) fn has_drifted(then: u64, now: u64) -> bool {
+    const DRIFT: u64 = 4;
+    now.max(then) / DRIFT > now.min(then)
+}
+
 impl Snapshot {
     /// No plan may probe one that takes its tables from `shared`.
     pub fn new(registry: &Arc<Registry>, shared: Option<TableVersions>, control: Control) -> Self {
@@ -111,7 +117,7 @@ impl Snapshot {
 
     /// A plan from the builder may describe a table that is gone, or that never was.
     fn resolve(&self, table: &TableDefinition) -> Result<Arc<Pinned>> {
-        let pinned = self.pin(&table.name).ok_or_else(|| self.registry.unknown(&table.name))?;
+        let pinned = self.pin(&table.name).ok_or_else(|| self.registry.no_table(&table.name))?;
         let actual = &*pinned.table.definition;
         if !std::ptr::eq(actual, table) && actual != table {
             let name = &table.name;
@@ -140,6 +146,15 @@ impl Snapshot {
         tables.iter().all(|old| self.table(&old.name).is_some_and(|new| Arc::ptr_eq(old, &new)))
     }
 
+    /// Keeps an error for [`unless_stopped`](Self::unless_stopped).
+    pub fn stop(&self, error: Error) {
+        self.stopped.lock().get_or_insert(error);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.lock().is_some()
+    }
+
     /// What was just planned, unless the statement was stopped meanwhile. The planner hears of no
     /// error, and has then gone on without statistics, so its plan must not be shown or kept.
     pub fn unless_stopped<T>(&self, planned: T) -> Result<T> {
@@ -160,14 +175,9 @@ impl Snapshot {
 
     /// Whether a plan that was made under `assumptions` can run now, and is still a sensible one.
     pub fn upholds(&self, assumptions: &[Assumption]) -> bool {
-        /// A table that grew or shrank this many times may call for another join order.
-        const DRIFT: u64 = 4;
         assumptions.iter().all(|Assumption { table, fact }| {
             self.resolve(table).is_ok_and(|pinned| match *fact {
-                Fact::Rows(then) => {
-                    let now = pinned.view().rows() as u64;
-                    now.max(then) < DRIFT * (now.min(then) + 1)
-                }
+                Fact::Rows(then) => !has_drifted(then, pinned.view().rows() as u64),
                 Fact::Encoded { column, is_encoded: then } => pinned
                     .view()
                     .statistics(column, &self.control)
@@ -198,7 +208,7 @@ impl Snapshot {
             Ok(statistics) => statistics,
             Err(error) => {
                 if matches!(error, Error::Cancelled | Error::TimedOut(_)) {
-                    *self.stopped.lock() = Some(error);
+                    self.stop(error);
                 }
                 return ColumnStatistics::default();
             }

@@ -18,9 +18,9 @@ mod write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sigla_planner::Scalar;
 use sigla_planner::logical::LogicalPlan;
 use sigla_planner::physical::PhysicalPlan;
+use sigla_planner::{Files, Scalar, TableDefinition, ViewQuery};
 
 use self::plans::PlanCache;
 #[cfg(feature = "sql")]
@@ -31,7 +31,7 @@ use self::run::Run;
 use self::settings::Settings;
 #[cfg(feature = "sql")]
 pub use self::text::Outcome;
-use super::database::{Snapshot, TableVersions};
+use super::database::{Kind, TableVersions};
 use super::scope::Scope;
 use crate::exec::{Control, Forced, Kernel};
 use crate::{Cancellation, Database, Input, MemoryBudget, Result, ResultStream};
@@ -58,11 +58,32 @@ impl Database {
 }
 
 impl Session {
+    /// The table that these files make, as the plan builder takes it. A plan that scans it reads the
+    /// files as they are when it runs, and fails if their columns have changed.
+    pub fn files(&self, files: &Files) -> Result<Arc<TableDefinition>> {
+        Ok(self.settings.scope(&self.database, &[])?.open(files)?.definition)
+    }
+
+    /// A view's query as it stands, for the plan builder to
+    /// [embed](sigla_planner::builder::PlanBuilder::embed).
+    pub fn view(&self, name: &str) -> Result<LogicalPlan> {
+        let registry = &self.database.registry;
+        match registry.view(name).as_ref().map(|view| &view.query) {
+            Some(ViewQuery::Plan(plan)) => Ok(plan.clone()),
+            #[cfg(feature = "sql")]
+            Some(ViewQuery::Sql(_)) => {
+                let sql = format!("SELECT * FROM \"{}\"", name.replace('"', "\"\""));
+                text::query_of(&sql, &*self.settings.scope(&self.database, &[])?)
+            }
+            _ => Err(registry.missing(Kind::View, name)),
+        }
+    }
+
     /// Runs a query from the [plan builder](sigla_planner::builder), whose tables come from
     /// [`Database::table`].
     pub fn execute_plan(&self, query: LogicalPlan) -> Result<QueryResult> {
         let (control, scope) =
-            (self.settings.controls.start(), self.database.scope(&[], &self.settings.controls)?);
+            (self.settings.controls.start(), self.settings.scope(&self.database, &[])?);
         let (plan, plans) = (self.optimize_in(query, &scope)?, PlanCache::default());
         let run = self.run(&scope, &control, &plans);
         run.result(run.graph(plan))
@@ -85,28 +106,24 @@ impl Session {
         query.check()?;
         let mut options = self.settings.options.clone();
         options.enable_short_circuit = false;
-        let scope = Scope::new(
-            Snapshot::new(
-                &self.database.registry,
-                Some(versions.clone()),
-                self.settings.controls.start(),
-            ),
-            &inputs,
-        )?;
-        self.start_in(scope, inputs, |scope| Ok(sigla_planner::plan(query, scope, &options)?))
+        let scope = self.settings.scope_at(Some(versions.clone()), &self.database, &inputs)?;
+        self.start_in(scope, inputs, |scope| scope.planned(sigla_planner::plan(query, scope, &options)))
     }
 
     /// [`stream_plan`](Self::stream_plan) for a physical plan, which is
     /// [checked](PhysicalPlan::check) and then runs as it is. A host's function that it has only
     /// the name of, as a deserialized plan does, must be registered in this database.
     pub fn stream_physical(&self, plan: PhysicalPlan, inputs: Vec<Input>) -> Result<ResultStream> {
-        self.start(inputs, |scope| Ok(sigla_planner::resolve(plan, scope)?))
+        self.start(inputs, |scope| {
+            let plan = sigla_planner::resolve(plan, scope)?;
+            prepared_plan::open_all(&prepared_plan::files_of(&plan), scope).map(|()| plan)
+        })
     }
 
     /// The physical plan of a query from the plan builder. The inputs only lend their names, columns
     /// and estimates, and are not read.
     pub fn optimize(&self, query: LogicalPlan, inputs: &[Input]) -> Result<PhysicalPlan> {
-        self.optimize_in(query, &*self.database.scope(inputs, &self.settings.controls)?)
+        self.optimize_in(query, &*self.settings.scope(&self.database, inputs)?)
     }
 
     /// Checks a physical plan once, to run it any number of times with new inputs.
@@ -117,9 +134,8 @@ impl Session {
     /// What `EXPLAIN` says of a query from the plan builder.
     pub fn explain_plan(&self, query: LogicalPlan, inputs: &[Input]) -> Result<String> {
         query.check()?;
-        let scope = self.database.scope(inputs, &self.settings.controls)?;
-        let text = sigla_planner::explain(query, &*scope, &self.settings.options, false)?;
-        scope.snapshot.unless_stopped(text)
+        let scope = self.settings.scope(&self.database, inputs)?;
+        scope.planned(sigla_planner::explain(query, &*scope, &self.settings.options, false))
     }
 
     /// Changes a setting, as `SET name = value` does.
@@ -160,8 +176,9 @@ impl Session {
         self.settings.controls.profiling = profiling;
     }
 
-    /// Whether statements may name files, as `COPY … TO` does. By default they may not, and no
-    /// statement turns this on. Once it is on, SQL has all of the process's rights to files.
+    /// Whether statements may name files, to read them or to `COPY` to them. By default they may not, and no
+    /// statement turns this on. Once it is on, SQL has all of the process's rights to files. It holds for
+    /// plans and views too, whichever session made them.
     pub fn set_file_access(&mut self, allowed: bool) {
         self.settings.file_access = allowed;
     }
@@ -174,7 +191,7 @@ impl Session {
 
     fn optimize_in(&self, query: LogicalPlan, scope: &Scope) -> Result<PhysicalPlan> {
         query.check()?;
-        scope.snapshot.unless_stopped(sigla_planner::plan(query, scope, &self.settings.options)?)
+        scope.planned(sigla_planner::plan(query, scope, &self.settings.options))
     }
 
     fn start(
@@ -182,7 +199,7 @@ impl Session {
         inputs: Vec<Input>,
         plan: impl FnOnce(&Scope) -> Result<PhysicalPlan>,
     ) -> Result<ResultStream> {
-        self.start_in(self.database.scope(&inputs, &self.settings.controls)?, inputs, plan)
+        self.start_in(self.settings.scope(&self.database, &inputs)?, inputs, plan)
     }
 
     fn start_in(

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use crossbeam_utils::sync::ShardedLock;
 use sigla_planner::sql::{self, Bound};
-use sigla_planner::{Scalar, Statement, TableDefinition};
+use sigla_planner::{Scalar, Statement};
 
 use super::plans::PlanCache;
 use super::point::PointQuery;
 use super::result::QueryResult;
 use super::run::Run;
 use super::settings::Settings;
-use crate::api::scope::Scope;
+use crate::api::scope::{Dependencies, Scope};
 use crate::operators::Graph;
 use crate::vector::Row;
 use crate::vector::Vector;
@@ -21,6 +21,7 @@ use crate::{Database, Error, Input, Result, ResultStream};
 ///
 /// It keeps the settings that its session had, and sees every later write. It is planned again
 /// when one of its tables is replaced, grows or shrinks severalfold, or gains or loses a dictionary.
+/// Each run opens its files again, and follows any change to their columns or to its views.
 ///
 /// ```
 /// use sigla::{Database, Row, ValueRef};
@@ -42,11 +43,11 @@ pub struct Prepared {
     compiled: ShardedLock<Arc<Compiled>>,
 }
 
-/// What stays good until one of the statement's tables is dropped.
+/// What stays good until one of the statement's names stands for something else.
 #[derive(Debug)]
 struct Compiled {
     bound: Bound,
-    tables: Vec<Arc<TableDefinition>>,
+    dependencies: Dependencies,
     plans: PlanCache,
     point: Option<PointQuery>,
 }
@@ -54,18 +55,19 @@ struct Compiled {
 impl Compiled {
     fn new(text: &str, scope: &Scope, settings: &Settings) -> Result<Arc<Self>> {
         let (bound, plans, snapshot) =
-            (sql::bind(text, scope)?, PlanCache::default(), &scope.snapshot);
+            (scope.planned(sql::bind(text, scope))?, PlanCache::default(), &scope.snapshot);
         let point = match &bound.statement {
             Statement::Query(query) if bound.parameters.iter().all(Option::is_some) => {
                 let plan = sigla_planner::plan(query.clone(), scope, &settings.options)?;
                 let point = PointQuery::of(&plan, &bound.parameters, snapshot);
                 plans.graph(snapshot, || Ok(Graph::new(plan, settings.controls.profiling)))?;
-                point
+                // That knows only of its table.
+                point.filter(|_| !scope.has_views())
             }
             Statement::Set { .. } => return Err(Error::bind("SET cannot be prepared")),
             _ => None,
         };
-        Ok(Arc::new(Self { bound, tables: snapshot.named_tables(), plans, point }))
+        Ok(Arc::new(Self { bound, dependencies: scope.dependencies(), plans, point }))
     }
 
     /// The values in their parameters' types, unless one would change on the way.
@@ -83,7 +85,7 @@ impl Prepared {
         inputs: &[Input],
     ) -> Result<Self> {
         let compiled =
-            Compiled::new(text, &*database.scope(inputs, &settings.controls)?, &settings)?;
+            Compiled::new(text, &*settings.scope(&database, inputs)?, &settings)?;
         Ok(Self { database, settings, text: text.to_owned(), compiled: ShardedLock::new(compiled) })
     }
 
@@ -106,7 +108,7 @@ impl Prepared {
         self.run(
             compiled,
             values,
-            self.database.scope(&[], &self.settings.controls)?,
+            self.settings.scope(&self.database, &[])?,
             |run, statement| run.statement(statement),
         )
     }
@@ -117,7 +119,7 @@ impl Prepared {
         self.run(
             self.compiled(),
             values,
-            self.database.scope(&inputs, &self.settings.controls)?,
+            self.settings.scope(&self.database, &inputs)?,
             |run, statement| match statement {
                 Statement::Query(query) => {
                     Ok(run.stream(run.planned(query, &self.settings.options)?, inputs))
@@ -139,7 +141,7 @@ impl Prepared {
         if wanted != values.len() {
             return Err(wrong_count(wanted, values.len()));
         }
-        if !scope.snapshot.has_tables(&compiled.tables) {
+        if !scope.has(&compiled.dependencies) {
             compiled = Compiled::new(&self.text, scope, settings)?;
             *self.compiled.write().expect("no writer panics") = compiled.clone();
         }
@@ -149,7 +151,7 @@ impl Prepared {
             Some(parameters) => work(Run { parameters, ..run }, &compiled.bound.statement),
             None => work(
                 Run { plans: &PlanCache::default(), ..run },
-                &sql::bind_with_values(&self.text, &**scope, values)?,
+                &scope.planned(sql::bind_with_values(&self.text, &**scope, values))?,
             ),
         }
     }

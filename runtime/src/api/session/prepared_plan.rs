@@ -4,11 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
-use sigla_planner::physical::PhysicalPlan;
+use sigla_planner::TableDefinition;
+use sigla_planner::physical::{Operator, PhysicalPlan};
 
 use super::plans::PlanCache;
 use super::run::Run;
 use super::settings::Settings;
+use crate::api::scope::Scope;
 use crate::operators::Graph;
 use crate::{Database, Input, Result, ResultStream};
 
@@ -21,12 +23,14 @@ pub struct PreparedPlan {
     database: Database,
     settings: Settings,
     graph: Arc<Graph>,
+    files: Vec<Arc<TableDefinition>>,
 }
 
 impl PreparedPlan {
     pub(super) fn new(database: Database, settings: Settings, plan: PhysicalPlan) -> Result<Self> {
-        let plan = sigla_planner::resolve(plan, &*database.scope(&[], &settings.controls)?)?;
-        Ok(Self { database, graph: Graph::new(plan, settings.controls.profiling), settings })
+        let plan = sigla_planner::resolve(plan, &*settings.scope(&database, &[])?)?;
+        let files = files_of(&plan);
+        Ok(Self { database, graph: Graph::new(plan, settings.controls.profiling), files, settings })
     }
 
     /// The result's columns.
@@ -38,13 +42,31 @@ impl PreparedPlan {
     pub fn stream(&self, inputs: Vec<Input>) -> Result<ResultStream> {
         let (database, settings) = (&self.database, &self.settings);
         let (scope, control, plans) = (
-            &database.scope(&inputs, &settings.controls)?,
+            &settings.scope(database, &inputs)?,
             &settings.controls.start(),
             &PlanCache::default(),
         );
+        open_all(&self.files, scope)?;
         Ok(Run { database, scope, settings, control, parameters: &[], plans }
             .stream(self.graph.clone(), inputs))
     }
+}
+
+/// The files that a plan scans.
+pub(super) fn files_of(plan: &PhysicalPlan) -> Vec<Arc<TableDefinition>> {
+    let (mut nodes, mut files) = (vec![plan], Vec::new());
+    while let Some(node) = nodes.pop() {
+        if let Operator::Scan(scan) = &node.operator {
+            files.extend(scan.table.files.is_some().then(|| scan.table.clone()));
+        }
+        nodes.extend(&node.inputs);
+    }
+    files
+}
+
+/// Opening files may take long, so it is not left to a step of the query.
+pub(super) fn open_all(files: &[Arc<TableDefinition>], scope: &Scope) -> Result<()> {
+    files.iter().try_for_each(|table| scope.outside(table).map(drop))
 }
 
 impl fmt::Debug for PreparedPlan {

@@ -1,12 +1,16 @@
 //! A session's settings, and those of them that `SET` can change.
 
+use std::sync::Arc;
+
 use arrow_schema::DataType;
 use sigla_planner::{Options, Scalar, Value};
 
+use crate::api::database::{Snapshot, TableVersions};
+use crate::api::scope::{FileAccess, Scope};
 use crate::exec::Controls;
 use crate::files::switch;
 use crate::table::DictionaryLimits;
-use crate::{Database, Error, Result};
+use crate::{Database, Error, Input, Result};
 
 /// A probe holds writers back while it runs, and a scan is faster than this many lookups anyway.
 const MAX_PROBED_KEYS: usize = 1 << 20;
@@ -51,6 +55,22 @@ const SETTINGS: &[(&str, Setting)] = {
 };
 
 impl Settings {
+    /// What a statement that starts now can read.
+    pub fn scope(&self, database: &Database, inputs: &[Input]) -> Result<Arc<Scope>> {
+        self.scope_at(None, database, inputs)
+    }
+
+    pub fn scope_at(
+        &self,
+        versions: Option<TableVersions>,
+        database: &Database,
+        inputs: &[Input],
+    ) -> Result<Arc<Scope>> {
+        let files = || FileAccess { database: database.clone(), exact_csv: self.exact_csv };
+        let snapshot = Snapshot::new(&database.registry, versions, self.controls.start());
+        Scope::new(snapshot, inputs, self.file_access.then(files))
+    }
+
     pub fn set(&mut self, database: &Database, name: &str, value: &Scalar) -> Result<()> {
         let (name, setting) = find(name)?;
         let refuse = |wanted: &str| Error::value(format!("{name} must be {wanted}, not {value}"));

@@ -61,15 +61,15 @@ impl Session {
             return Ok(result.into());
         }
         let (scope, plans) =
-            (self.database.scope(&[], &self.settings.controls)?, PlanCache::default());
-        let bound = sql::bind(sql, &*scope)?;
+            (self.settings.scope(&self.database, &[])?, PlanCache::default());
+        let bound = scope.planned(sql::bind(sql, &*scope))?;
         if !bound.parameters.is_empty() {
             return Err(prepared::wrong_count(bound.parameters.len(), 0));
         }
         match bound.statement {
             Statement::Query(logical) => {
-                let plan = sigla_planner::plan(logical, &*scope, options)?;
-                if let Some((shape, _)) = shape {
+                let plan = scope.planned(sigla_planner::plan(logical, &*scope, options))?;
+                if let Some((shape, _)) = shape.filter(|_| !scope.has_views()) {
                     self.shapes.learn(shape, &plan, &scope, options);
                 }
                 let run = self.run(&scope, control, &plans);
@@ -86,14 +86,14 @@ impl Session {
     /// Starts a query whose rows are computed as they are read. It may name `inputs` as tables.
     pub fn stream(&self, sql: &str, inputs: Vec<Input>) -> Result<ResultStream> {
         self.start(inputs, |scope| {
-            Ok(sigla_planner::plan(query_of(sql, scope)?, scope, &self.settings.options)?)
+            scope.planned(sigla_planner::plan(query_of(sql, scope)?, scope, &self.settings.options))
         })
     }
 
     /// The physical plan of a query. The inputs only lend their names, columns and estimates, and are
     /// not read.
     pub fn plan(&self, sql: &str, inputs: &[Input]) -> Result<PhysicalPlan> {
-        let scope = self.database.scope(inputs, &self.settings.controls)?;
+        let scope = self.settings.scope(&self.database, inputs)?;
         self.optimize_in(query_of(sql, &scope)?, &scope)
     }
 
@@ -109,8 +109,8 @@ impl Session {
     }
 }
 
-fn query_of(sql: &str, scope: &Scope) -> Result<LogicalPlan> {
-    let bound = sql::bind(sql, scope)?;
+pub(super) fn query_of(sql: &str, scope: &Scope) -> Result<LogicalPlan> {
+    let bound = scope.planned(sql::bind(sql, scope))?;
     match bound.statement {
         _ if !bound.parameters.is_empty() => Err(prepared::wrong_count(bound.parameters.len(), 0)),
         Statement::Query(query) => Ok(query),

@@ -9,6 +9,7 @@ use sigla_planner::logical::LogicalPlan;
 use sigla_planner::{Scalar, Statement};
 
 use super::run::Run;
+use crate::api::database::{Entry, Kind};
 use crate::operators::Graph;
 use crate::table::{NewRows, OnDuplicate, Table, Writer};
 use crate::{Error, OutputFormat, Result, files};
@@ -46,12 +47,14 @@ impl Run<'_> {
                     .compact()
                     .map(|()| None)
             }
-            Statement::DropTable { name, if_exists: false } => {
-                database.drop_table(name).map(|()| None)
+            Statement::CreateView { view, if_exists } => {
+                database.registry.add(Entry::View(Arc::new(view.clone())), *if_exists).map(|_| None)
             }
-            Statement::DropTable { name, if_exists: true } => {
-                database.registry.remove(name);
-                Ok(None)
+            Statement::DropTable { name, if_exists } => {
+                database.registry.remove(Kind::Table, name, *if_exists).map(|()| None)
+            }
+            Statement::DropView { name, if_exists } => {
+                database.registry.remove(Kind::View, name, *if_exists).map(|()| None)
             }
             Statement::Insert { table, source, replaces: None } => {
                 let table = self.scope.snapshot.table_of(table)?;

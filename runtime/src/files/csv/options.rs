@@ -1,11 +1,13 @@
 //! Settles what a CSV file leaves open.
 
+use arrow_schema::DataType;
+
 /// The names of some of the options.
 pub(super) type Names = &'static [&'static str];
 
 /// Settles what a CSV file leaves open. Most files need none of it, and an error names the option
 /// that would help: see [`LoadError::csv_options`](crate::LoadError::csv_options).
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct CsvOptions {
     /// The ASCII character between fields. By default it is found from the file.
@@ -32,8 +34,23 @@ pub struct CsvOptions {
     pub date_format: Option<String>,
     /// Columns that are text, whatever they hold. `*` stands for all of them.
     pub text: Vec<String>,
+    /// Names for the first columns, in the place of the header's. Unless the first row has just
+    /// these, `header` must say whether it is data.
+    pub names: Vec<String>,
+    /// Columns by name, each with the SQL type that its values are cast to.
+    pub types: Vec<(String, DataType)>,
     /// Whether a `'` in front of a formula is text. By default it is a guard, and is taken off.
     pub exact: bool,
     /// Whether these options serve other loads too, so that `text` and `date_format` may go unused.
     pub is_shared: bool,
+}
+
+impl CsvOptions {
+    /// The type that a column is given.
+    pub(super) fn type_of(&self, column: &str) -> Option<&DataType> {
+        let is_it = |name: &String| name.to_lowercase() == column.to_lowercase();
+        let is_text = || self.text.iter().any(|name| name == "*" || is_it(name));
+        let given = self.types.iter().find(|(name, _)| is_it(name));
+        given.map(|(_, data_type)| data_type).or_else(|| is_text().then_some(&DataType::Utf8View))
+    }
 }

@@ -2,24 +2,17 @@
 //!
 //! Arrow's CSV reader and the tokenizer beneath it forget which fields were quoted, and let a stray
 //! quote swallow the rest of a file.
+//!
+//! Delimiters, quotes and line ends are found 64 bytes at a time, as bits of a word. A record is only
+//! the bounds of its fields, so a column that nobody reads costs no more than that.
 
 use std::borrow::Cow;
-use std::ops::Range;
-use std::path::Path;
 
-use memchr::{memchr2, memchr3};
+use memchr::memchr2;
 
-use super::options::{CsvOptions, Names};
-use crate::LoadError;
-use crate::exec::Control;
-
-/// A file's text, and the characters that divide it.
+/// The ASCII characters that divide a text.
 #[derive(Clone, Copy)]
-pub(super) struct Source<'a> {
-    pub path: &'a Path,
-    pub text: &'a str,
-    pub options: &'a CsvOptions,
-    pub control: &'a Control,
+pub(super) struct Dialect {
     pub delimiter: u8,
     pub quote: u8,
     /// What stands before a quote inside quotes, which may be a quote too.
@@ -28,92 +21,182 @@ pub(super) struct Source<'a> {
     pub is_guessed: bool,
 }
 
-pub(super) type Parsed<'a> = Result<Record<'a>, LoadError>;
+impl Dialect {
+    #[inline]
+    fn ends_field(self, byte: u8) -> bool {
+        (byte == self.delimiter) | (byte == b'\n') | (byte == b'\r')
+    }
 
-pub(super) struct Record<'a> {
-    pub bytes: Range<usize>,
-    pub fields: Vec<Field<'a>>,
+    #[inline]
+    fn is_padding(self, byte: u8) -> bool {
+        byte == b' ' && self.delimiter != b' '
+    }
+
+    /// Whether a quote that is not inside quotes has only spaces before it in its field.
+    #[inline]
+    pub fn opens(self, bytes: &[u8], quote: usize) -> bool {
+        let before = bytes[..quote].iter().rfind(|byte| !self.is_padding(**byte));
+        before.is_none_or(|byte| self.ends_field(*byte))
+    }
+
+    /// The end of the field that a quote opens, or else where it goes wrong.
+    #[inline]
+    pub fn quoted_end(self, bytes: &[u8], quote: usize) -> Result<usize, usize> {
+        let mut next = quote + 1;
+        loop {
+            let at = next + memchr2(self.quote, self.escape, &bytes[next..]).ok_or(bytes.len())?;
+            let (is_quote, rest) = (bytes[at] == self.quote, &bytes[at + 1..]);
+            if rest.first().is_some_and(|second| !is_quote || *second == self.quote) {
+                next = at + 2;
+                continue;
+            }
+            let end = at + 1 + rest.iter().take_while(|byte| self.is_padding(**byte)).count();
+            let is_closed = is_quote && bytes.get(end).is_none_or(|byte| self.ends_field(*byte));
+            return if is_closed { Ok(end) } else { Err(end) };
+        }
+    }
+
+    /// A bit for each delimiter, quote and line end among the first 64 bytes.
+    #[inline]
+    fn marks(self, bytes: &[u8]) -> u64 {
+        /// Gathers the lowest bits of eight bytes in the highest byte.
+        const GATHER: u64 = 0x0102_0408_1020_4080;
+        let is_mark = |byte: u8| self.ends_field(byte) | (byte == self.quote);
+        let Some(chunk) = bytes.first_chunk::<64>() else {
+            return bytes.iter().rfold(0, |bits, byte| bits << 1 | u64::from(is_mark(*byte)));
+        };
+        // The compiler makes vector comparisons of this.
+        let flags: [u8; 64] = std::array::from_fn(|at| u8::from(is_mark(chunk[at])));
+        let words = flags.as_chunks::<8>().0.iter().map(|word| u64::from_le_bytes(*word));
+        words.rfold(0, |bits, word| bits << 8 | word.wrapping_mul(GATHER) >> 56)
+    }
 }
 
-#[derive(Clone, Default)]
+/// Goes through the records of a text. An empty line has one empty field.
+pub(super) struct Records<'a> {
+    dialect: Dialect,
+    bytes: &'a [u8],
+    /// Where the next record starts.
+    pub start: usize,
+    /// The marks that are still to come among the 64 bytes from `base` on.
+    marks: u64,
+    base: usize,
+}
+
+/// The start of a field whose quotes do not match.
+pub(super) struct StrayQuote(pub usize);
+
+impl<'a> Records<'a> {
+    pub fn new(dialect: Dialect, text: &'a str) -> Self {
+        let bytes = text.as_bytes();
+        Self { dialect, bytes, start: 0, marks: dialect.marks(bytes), base: 0 }
+    }
+
+    /// Appends the [bounds](Record) of the next record, and says whether there is one.
+    #[inline]
+    pub fn next(&mut self, bounds: &mut Vec<u32>) -> Result<bool, StrayQuote> {
+        let Self { dialect, bytes, start, mut marks, mut base } = *self;
+        if start >= bytes.len() {
+            return Ok(false);
+        }
+        bounds.push(start as u32);
+        let end = loop {
+            if marks == 0 {
+                base += 64;
+                let Some(rest) = bytes.get(base..) else { break bytes.len() };
+                marks = dialect.marks(rest);
+                continue;
+            }
+            let at = base + marks.trailing_zeros() as usize;
+            marks &= marks - 1;
+            if bytes[at] == dialect.delimiter {
+                bounds.push(at as u32 + 1);
+            } else if bytes[at] != dialect.quote {
+                // The LF of a CRLF is left over from the last record.
+                if at >= start {
+                    break at;
+                }
+            } else if dialect.opens(bytes, at) {
+                let end = dialect.quoted_end(bytes, at).map_err(|_| StrayQuote(at))?;
+                if end - base < 64 {
+                    marks &= u64::MAX << (end - base);
+                } else {
+                    (base, marks) = (end, dialect.marks(&bytes[end..]));
+                }
+            }
+        };
+        bounds.push(end as u32 + 1);
+        let start = bytes.len().min(end + 1 + usize::from(bytes[end..].starts_with(b"\r\n")));
+        (self.start, self.marks, self.base) = (start, marks, base);
+        Ok(true)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Record<'a> {
+    pub text: &'a str,
+    /// Where each field starts, and where one more would.
+    pub bounds: &'a [u32],
+    pub quote: u8,
+}
+
+impl<'a> Record<'a> {
+    pub fn start(&self) -> usize {
+        self.bounds[0] as usize
+    }
+
+    pub fn width(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    /// Past the last field, it is an empty one.
+    #[inline(always)]
+    pub fn field(&self, position: usize) -> Field<'a> {
+        let Some(&[start, next]) = self.bounds.get(position..position + 2) else {
+            return Field::default();
+        };
+        let bare = &self.text[start as usize..next as usize - 1];
+        if bare.as_bytes().first().is_some_and(|first| *first == self.quote || *first == b' ')
+            && let Some(inside) = bare.trim_matches(' ').strip_prefix(char::from(self.quote))
+        {
+            return Field { raw: &inside[..inside.len() - 1], is_quoted: true };
+        }
+        Field { raw: bare, is_quoted: false }
+    }
+
+    pub fn fields(self) -> impl Iterator<Item = Field<'a>> + Clone {
+        (0..self.width()).map(move |position| self.field(position))
+    }
+}
+
+#[derive(Clone, Copy, Default)]
 pub(super) struct Field<'a> {
-    pub text: Cow<'a, str>,
-    /// The text as the file has it, with its escapes but without the spaces around it.
-    pub word: &'a str,
+    /// The text as the file has it, with its escapes but without its quotes.
+    pub raw: &'a str,
     pub is_quoted: bool,
 }
 
-impl<'a> Source<'a> {
-    /// The records in `bytes`. An empty line has one empty field.
-    pub fn records(&self, bytes: Range<usize>) -> impl Iterator<Item = Parsed<'a>> + use<'a> {
-        let (source, mut start) = (Self { text: &self.text[..bytes.end], ..*self }, bytes.start);
-        let mut width = 0;
-        std::iter::from_fn(move || {
-            let record = (start < bytes.end).then(|| source.record(start, width))?;
-            (start, width) =
-                record.as_ref().map_or((bytes.end, 0), |r| (r.bytes.end, r.fields.len()));
-            Some(record)
-        })
-    }
-
-    fn record(&self, start: usize, likely_width: usize) -> Parsed<'a> {
-        self.control.check().map_err(|stopped| LoadError::new(self.path, stopped))?;
-        let (mut fields, mut end) = (Vec::with_capacity(likely_width), start);
-        loop {
-            fields.push(self.field(&mut end)?);
-            match self.text.as_bytes()[end..] {
-                [next, ..] if next == self.delimiter => end += 1,
-                [b'\r', b'\n', ..] => return Ok(Record { bytes: start..end + 2, fields }),
-                _ => return Ok(Record { bytes: start..self.text.len().min(end + 1), fields }),
-            }
+impl<'a> Field<'a> {
+    /// The raw text without the spaces around it.
+    #[inline(always)]
+    pub fn word(&self) -> &'a str {
+        match self.raw.as_bytes() {
+            [b'!'..=b'~'] | [b'!'..=b'~', .., b'!'..=b'~'] => self.raw,
+            _ => self.raw.trim(),
         }
     }
 
-    /// Reads a field, and moves `offset` to the delimiter or the line end after it.
-    fn field(&self, offset: &mut usize) -> Result<Field<'a>, LoadError> {
-        let Self { text: all, delimiter, quote, escape, .. } = *self;
-        let bytes = all.as_bytes();
-        let end_from =
-            |at| memchr3(delimiter, b'\n', b'\r', &bytes[at..]).map_or(all.len(), |n| at + n);
-        let bare = &all[*offset..end_from(*offset)];
-        let Some(inside) = bare.trim_start_matches(' ').strip_prefix(char::from(quote)) else {
-            *offset += bare.len();
-            return Ok(Field { text: bare.into(), word: bare.trim(), is_quoted: false });
-        };
-        let first = *offset + bare.len() - inside.len();
-        let (mut text, mut start, mut next) = (Cow::Borrowed(""), first, first);
-        while let Some(end) = memchr2(quote, escape, &bytes[next..]).map(|length| next + length) {
-            text += &all[start..end];
-            if end + 1 < all.len() && (bytes[end] != quote || bytes[end + 1] == quote) {
-                (start, next) = (end + 1, end + 2);
-            } else if all[end..end_from(end)].trim_end_matches(' ').as_bytes() == [quote] {
-                *offset = end_from(end);
-                return Ok(Field { text, word: all[first..end].trim(), is_quoted: true });
-            } else {
-                break;
-            }
+    #[inline]
+    pub fn text(&self, Dialect { quote, escape, .. }: Dialect) -> Cow<'a, str> {
+        if !self.is_quoted || memchr2(quote, escape, self.raw.as_bytes()).is_none() {
+            return self.raw.into();
         }
-        let cause = "a quote is never closed, or one inside a field is not doubled";
-        Err(self.error(*offset, cause, &["quote", "escape"]))
-    }
-
-    /// An error in the line that has the byte at `offset`, which these options may settle.
-    pub fn error(&self, offset: usize, cause: &str, options: Names) -> LoadError {
-        LoadError::new(self.path, format!("line {}: {cause}", self.line(offset)))
-            .settled_by(options)
-    }
-
-    pub fn line(&self, offset: usize) -> usize {
-        line_starts(self.text).take_while(|start| *start <= offset).count()
+        let (mut rest, marks) = (self.raw.chars(), [quote, escape].map(char::from));
+        let unescaped = || rest.next().and_then(|c| if marks.contains(&c) { rest.next() } else { Some(c) });
+        std::iter::from_fn(unescaped).collect()
     }
 }
 
-/// Where each line starts, whether lines end in LF, CRLF or CR.
-pub(super) fn line_starts(text: &str) -> impl DoubleEndedIterator<Item = usize> {
-    let ends = text.match_indices(['\n', '\r']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
-    std::iter::once(0).chain(ends.map(|(at, _)| at + 1))
-}
-
-pub(super) fn are_blank(fields: &[Field]) -> bool {
-    fields.iter().all(|field| field.word.is_empty())
+pub(super) fn are_blank<'a>(fields: impl IntoIterator<Item = Field<'a>>) -> bool {
+    fields.into_iter().all(|field| field.word().is_empty())
 }

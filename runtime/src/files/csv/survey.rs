@@ -1,18 +1,20 @@
 //! Chooses each column's type from all of its values, or says why that would be a guess.
 //!
 //! Each value is read in both spellings and counted by its kind. The type follows from the counts.
+//! Most values are only sorted by their [`Shape`], and one of each shape is read for them all.
 
 use arrow_schema::DataType::{self, Float64, Utf8View};
 use arrow_schema::TimeUnit::{Microsecond, Nanosecond};
 
 use super::options::Names;
-use super::records::Field;
-use super::sheet::{MOST_TITLES, Sheet};
+use super::quick::Shape;
+use super::sheet::{MOST_TITLES, Rows, Sheet};
 use super::value::Kind::{self, *};
-use super::value::{Spelling, Value};
+use super::value::{LONGEST, Spelling, Value};
 use crate::LoadError;
 
 const KINDS: usize = Text as usize + 1;
+const SLOTS: usize = Note::Unfit as usize + 1;
 const NUMBERS: &[Kind] = &[Integer, Grouped, Fraction, Float, DoubtfulInteger, DoubtfulFloat];
 
 /// The kinds that can share a column, and what they are called.
@@ -45,18 +47,19 @@ enum Note {
 }
 
 /// A value, and where it stands.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Example<'a> {
-    pub sheet: &'a Sheet<'a>,
-    pub column: &'a str,
-    pub offset: usize,
-    pub text: &'a str,
+    sheet: &'a Sheet,
+    column: &'a str,
+    offset: u64,
+    /// Its start, if it is long.
+    pub text: String,
 }
 
 impl Example<'_> {
     pub fn error(&self, problem: &str, options: Names) -> LoadError {
         let cause = format!("\"{:.60}\" in column \"{}\" {problem}", self.text, self.column);
-        self.sheet.source.error(self.offset, &cause, options)
+        self.sheet.text.error(self.offset, &cause, options)
     }
 }
 
@@ -64,17 +67,12 @@ impl Example<'_> {
 #[derive(Clone, Default)]
 struct Tally<'a> {
     /// For each kind and each note, how many values have it, and the first of them.
-    seen: [(usize, Option<Example<'a>>); Note::Unfit as usize + 1],
+    seen: [(usize, Option<Example<'a>>); SLOTS],
     /// The most digits before a number's point, and after it.
     digits: [usize; 2],
 }
 
 impl<'a> Tally<'a> {
-    fn count(&mut self, slot: usize, example: Example<'a>) {
-        self.seen[slot].0 += 1;
-        self.seen[slot].1.get_or_insert(example);
-    }
-
     fn noted(&self, note: Note) -> Option<&Example<'a>> {
         self.seen[note as usize].1.as_ref()
     }
@@ -83,19 +81,14 @@ impl<'a> Tally<'a> {
         kinds.iter().map(|kind| self.seen[*kind as usize].0).sum()
     }
 
-    fn add(&mut self, value: &Value, example: Example<'a>) {
-        self.count(value.kind as usize, example);
-        let number = value.plain.trim_start_matches(['-', '+', '0']);
-        let whole = number.bytes().take_while(u8::is_ascii_digit).count();
-        let digits = [whole, number.len().saturating_sub(whole + 1)];
-        self.digits = [0, 1].map(|side| self.digits[side].max(digits[side]));
-        let [is_long, is_unfit] = match value.kind {
-            Float | DoubtfulFloat => rounding(number),
-            _ if number.len() > f64::DIGITS as usize => rounding(number),
-            _ => [value.nanos % 1000 != 0, i64::try_from(value.nanos).is_err()],
-        };
-        for (note, _) in [(Note::Long, is_long), (Note::Unfit, is_unfit)].iter().filter(|n| n.1) {
-            self.count(*note as usize, example);
+    fn add(&mut self, notes: &Notes, count: usize, offset: u64, example: impl Fn() -> Example<'a>) {
+        self.digits = [0, 1].map(|side| self.digits[side].max(notes.digits[side]));
+        let slots = self.seen.iter_mut().enumerate().filter(|(slot, _)| notes.slots >> slot & 1 == 1);
+        for (_, (total, first)) in slots {
+            *total += count;
+            if first.as_ref().is_none_or(|first| offset < first.offset) {
+                *first = Some(example());
+            }
         }
     }
 
@@ -146,8 +139,121 @@ fn rounding(number: &str) -> [bool; 2] {
         mantissa.replace(|c: char| !c.is_ascii_digit(), "").trim_matches('0').to_owned()
     };
     let (digits, float) = (significant(number), number.parse::<f64>().unwrap_or_default());
-    let is_long = significant(&format!("{float:e}")) != digits;
+    let is_long = significant(ryu::Buffer::new().format(float)) != digits;
     [is_long, is_long && significant(&format!("{float:.*e}", digits.len().max(1) - 1)) != digits]
+}
+
+/// What a survey notes of a value, in one spelling.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Notes {
+    /// A bit for its kind, and for each note.
+    slots: u32,
+    /// For a number, its digits before the point and after it.
+    digits: [usize; 2],
+}
+
+impl Notes {
+    fn of(value: &Value) -> Self {
+        let number = value.plain.trim_start_matches(['-', '+', '0']);
+        let whole = number.bytes().take_while(u8::is_ascii_digit).count();
+        let digits = [whole, number.len().saturating_sub(whole + 1)];
+        let [is_long, is_unfit] = match value.kind {
+            Code | Boolean => return Self { slots: 1 << value.kind as u32, digits: [0; 2] },
+            Float | DoubtfulFloat => rounding(number),
+            _ if number.len() > f64::DIGITS as usize => rounding(number),
+            _ => [value.nanos % 1000 != 0, i64::try_from(value.nanos).is_err()],
+        };
+        Self { slots: 1 << value.kind as u32, digits }.and(Note::Long, is_long).and(Note::Unfit, is_unfit)
+    }
+
+    fn and(self, note: Note, holds: bool) -> Self {
+        Self { slots: self.slots | u32::from(holds) << note as u32, ..self }
+    }
+
+    fn of_both(values: &[Value; 2]) -> [Self; 2] {
+        let kinds = [values[0].kind, values[1].kind];
+        values.each_ref().map(|value| {
+            Self::of(value)
+                .and(Note::Pointed, kinds == [Fraction, Grouped])
+                .and(Note::Wordy, matches!(kinds, [Text | Code, Text | Code]))
+                .and(Note::Disputed, values[0] != values[1])
+        })
+    }
+}
+
+#[cfg(test)]
+pub(super) fn notes_of(word: &str, spellings: &[Spelling; 2]) -> [Notes; 2] {
+    Notes::of_both(&Spelling::read_both(spellings, word))
+}
+
+/// Surveys the columns of a file's blocks.
+pub(super) struct Surveyor<'a, 's> {
+    sheet: &'a Sheet,
+    spellings: &'s [Spelling; 2],
+    /// How many values of the column at hand have each shape.
+    counts: Vec<u32>,
+}
+
+impl<'a, 's> Surveyor<'a, 's> {
+    pub fn new(sheet: &'a Sheet, spellings: &'s [Spelling; 2]) -> Self {
+        Self { sheet, spellings, counts: vec![0; Shape::COUNT] }
+    }
+
+    pub fn column(&mut self, rows: &Rows, position: usize) -> Survey<'a> {
+        let (sheet, mut survey) = (self.sheet, Survey::default());
+        let (mut firsts, mut is_lossy) = (Vec::new(), false);
+        for row in 0..rows.len() {
+            let field = rows.get(row).field(position);
+            if sheet.is_null(field) {
+                continue;
+            }
+            let shape = Shape::of(field.word(), sheet.is_marked(field), &self.spellings[0], is_lossy);
+            match shape.filter(|_| !sheet.is_marker(field)) {
+                Some(Shape(shape)) => {
+                    if self.counts[shape] == 0 {
+                        firsts.push((shape, row));
+                    }
+                    self.counts[shape] += 1;
+                }
+                None => {
+                    self.add(&mut survey, (rows, row, position), 1);
+                    is_lossy = survey.tallies[0].noted(Note::Unfit).is_some();
+                }
+            }
+        }
+        for (shape, row) in firsts {
+            let count = std::mem::take(&mut self.counts[shape]);
+            self.add(&mut survey, (rows, row, position), count as usize);
+        }
+        survey
+    }
+
+    /// Counts a field for `count` values.
+    #[inline(never)]
+    fn add(&self, survey: &mut Survey<'a>, cell: (&Rows, usize, usize), count: usize) {
+        let (sheet, (rows, row, position)) = (self.sheet, cell);
+        let (field, offset) = (rows.get(row).field(position), rows.offset(rows.get(row)));
+        let example = || {
+            let text = field.word().chars().take(LONGEST).collect();
+            Example { sheet, column: &sheet.names[position], offset, text }
+        };
+        let notes = if sheet.is_marker(field) {
+            let is_new = survey.markers.iter().all(|marker| marker.text != field.word());
+            return survey.markers.extend(is_new.then(example));
+        } else if field.word().is_empty() {
+            [0, 1].map(|_| Notes::default().and(Note::Empty, true))
+        } else {
+            let mut values = Spelling::read_both(self.spellings, field.word());
+            let is_marked = sheet.is_marked(field);
+            if is_marked && !values[0].is_written_as(&field.text(sheet.dialect)) {
+                values = [0, 1].map(|_| Value::new(Code, ""));
+            }
+            Notes::of_both(&values).map(|notes| notes.and(Note::Marked, is_marked))
+        };
+        for (tally, notes) in survey.tallies.iter_mut().zip(&notes) {
+            tally.add(notes, count, offset, example);
+        }
+    }
 }
 
 /// What a column holds.
@@ -159,46 +265,38 @@ pub(super) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn add(&mut self, field: &Field, example: Example<'a>, spellings: &[Spelling; 2]) {
-        if example.sheet.is_marker(field) {
-            let is_new = self.markers.iter().all(|marker| marker.text != field.word);
-            return self.markers.extend(is_new.then_some(example));
-        } else if field.word.is_empty() {
-            return self.note(Note::Empty, example);
-        }
-        let mut values = Spelling::read_both(spellings, field.word);
-        if example.sheet.is_marked(field) {
-            self.note(Note::Marked, example);
-            if !values[0].is_written_as(&field.text) {
-                values = [0, 1].map(|_| Value::new(Code, ""));
-            }
-        }
-        match [values[0].kind, values[1].kind] {
-            [Fraction, Grouped] => self.note(Note::Pointed, example),
-            [Text | Code, Text | Code] => self.note(Note::Wordy, example),
-            _ => {}
-        }
-        if values[0] != values[1] {
-            self.note(Note::Disputed, example);
-        }
-        self.tallies.iter_mut().zip(&values).for_each(|(tally, value)| tally.add(value, example));
+    /// Takes in the survey of other rows of the same file.
+    pub fn add_rows(&mut self, other: Self) {
+        self.merge(other, |own, other| other.offset < own.offset);
+        self.markers.sort_by_key(|marker| marker.offset);
     }
 
-    fn note(&mut self, note: Note, example: Example<'a>) {
-        self.tallies.iter_mut().for_each(|tally| tally.count(note as usize, example));
-    }
-
-    /// Takes in the survey of later rows, which may be those of a whole file.
-    pub fn merge(&mut self, mut later: Self, is_file: bool) {
-        if is_file && later.proof().is_some() {
+    /// Takes in the survey of a later file.
+    pub fn add_file(&mut self, mut later: Self) {
+        if later.proof().is_some() {
             later.tallies[1].seen[Note::Pointed as usize] = (0, None);
         }
-        self.markers.extend(later.markers);
-        for (tally, later) in self.tallies.iter_mut().zip(later.tallies) {
-            for (seen, (count, first)) in tally.seen.iter_mut().zip(later.seen) {
-                *seen = (seen.0 + count, seen.1.or(first));
+        self.merge(later, |_, _| false);
+    }
+
+    fn merge(&mut self, other: Self, is_earlier: impl Fn(&Example, &Example) -> bool) {
+        for marker in other.markers {
+            match self.markers.iter_mut().find(|own| own.text == marker.text) {
+                Some(own) if is_earlier(own, &marker) => *own = marker,
+                Some(_) => {}
+                None => self.markers.push(marker),
             }
-            tally.digits = [0, 1].map(|side| tally.digits[side].max(later.digits[side]));
+        }
+        for (tally, other) in self.tallies.iter_mut().zip(other.tallies) {
+            for ((total, own), (count, first)) in tally.seen.iter_mut().zip(other.seen) {
+                *total += count;
+                if let Some(first) = first
+                    && own.as_ref().is_none_or(|own| is_earlier(own, &first))
+                {
+                    *own = Some(first);
+                }
+            }
+            tally.digits = [0, 1].map(|side| tally.digits[side].max(other.digits[side]));
         }
     }
 
@@ -209,22 +307,23 @@ impl<'a> Survey<'a> {
         Some((spelling, self.tallies[spelling].majority()?.0))
     }
 
-    /// How the column is read. One that fits both spellings follows the others' `proofs`.
-    pub fn reading(&self, proofs: &[(usize, Family)]) -> Result<Reading, LoadError> {
+    /// How the column is read. One that fits both spellings follows the others' `proofs`. One that
+    /// `has_type` from the options may lose digits.
+    pub fn reading(&self, proofs: &[(usize, Family)], has_type: bool) -> Result<Reading, LoadError> {
         let disputed = self.tallies[0].noted(Note::Disputed);
         let spelling = disputed.map_or(Ok(0), |value| self.settle(value, proofs))?;
         let tally = &self.tallies[spelling];
         let data_type = tally.data_type().unwrap_or(Utf8View);
-        let has_years = tally.seen[Integer as usize].1.is_some_and(|first| is_year(first.text));
+        let has_years = tally.seen[Integer as usize].1.as_ref().is_some_and(|it| is_year(&it.text));
         let Some(((kinds, name), stray)) = tally.majority() else {
             return Ok(Reading { data_type, spelling, kinds: &[], has_years });
         };
-        let can_round = matches!(data_type, Float64 | DataType::Timestamp(Nanosecond, _));
-        if let (Some(date), "dates") = (tally.seen[UnclearDate as usize].1, name) {
+        let can_round = !has_type && matches!(data_type, Float64 | DataType::Timestamp(Nanosecond, _));
+        if let (Some(date), "dates") = (&tally.seen[UnclearDate as usize].1, name) {
             Err(date.error("is a date in no known or given format", &["date_format", "text"]))
         } else if let Some(stray) = stray {
             // Near the top it may be the real header, under titles that have delimiters.
-            let is_high = stray.sheet.source.line(stray.offset) <= MOST_TITLES;
+            let is_high = stray.sheet.text.line(stray.offset)? <= MOST_TITLES;
             let options = &["null", "text", "skip"][..2 + usize::from(is_high)];
             Err(stray.error(&format!("is unlike most of its values, which are {name}"), options))
         } else if let (Some(pointed), 1) = (tally.noted(Note::Pointed), spelling) {
@@ -239,7 +338,7 @@ impl<'a> Survey<'a> {
 
     /// The spelling of a column that the two read differently.
     fn settle(&self, disputed: &Example, proofs: &[(usize, Family)]) -> Result<usize, LoadError> {
-        let delimiter = disputed.sheet.source.delimiter;
+        let delimiter = disputed.sheet.dialect.delimiter;
         let [first, second] = self.tallies.each_ref().map(|tally| &tally.seen[Text as usize]);
         let family = match (self.proof(), self.tallies[0].majority(), [&first.1, &second.1]) {
             (Some((1, (NUMBERS, _))), ..) if delimiter == b',' => {
@@ -249,7 +348,7 @@ impl<'a> Survey<'a> {
             (Some((spelling, _)), ..) => return Ok(spelling),
             (_, Some((family, None)), _) if family.0 != [UnclearDate] => family,
             (.., [Some(one), Some(other)]) if self.tallies[0].noted(Note::Wordy).is_none() => {
-                let file = other.sheet.source.path.display();
+                let file = other.sheet.text.file.path.display();
                 let problem = format!("is spelled unlike \"{}\" in {file}", other.text);
                 return Err(one.error(&problem, &["text"]));
             }
@@ -267,6 +366,7 @@ impl<'a> Survey<'a> {
 }
 
 /// How a column's fields become values.
+#[derive(Clone)]
 pub(super) struct Reading {
     pub data_type: DataType,
     /// Which of [`Spelling::both`] they are in.

@@ -7,6 +7,10 @@ use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{Datelike, NaiveDate, NaiveTime};
 
 use super::options::CsvOptions;
+use super::quick::{self, Number};
+
+/// Nothing but text is longer.
+pub(super) const LONGEST: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::files) enum Kind {
@@ -67,28 +71,63 @@ const TIMES: [&str; 6] =
 const GROUP_MARKS: [char; 7] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 /// One way to write numbers and dates.
-pub(in crate::files) struct Spelling<'a> {
-    decimal: char,
-    options: &'a CsvOptions,
+pub(in crate::files) struct Spelling {
+    pub(super) decimal: char,
+    is_day_first: bool,
+    /// Whether the options give the decimal mark.
+    is_decimal_given: bool,
+    date_format: Option<String>,
+    /// Whether that format writes what could be a number.
+    pub(super) has_numeric_dates: bool,
     /// Each format, and whether the options rule it out.
-    dates: Vec<(Vec<Item<'a>>, bool)>,
-    times: [Vec<Item<'a>>; TIMES.len()],
+    dates: Vec<(Vec<Item<'static>>, bool)>,
+    times: [Vec<Item<'static>>; TIMES.len()],
 }
 
-impl<'a> Spelling<'a> {
+impl Spelling {
     /// The two that a column is tried in: a decimal point and the month first, and a decimal comma
     /// and the day first. They agree in what the options settle.
-    pub fn both(options: &'a CsvOptions) -> [Self; 2] {
-        let compile = |format| StrftimeItems::new(format).collect();
-        let given = options.date_format.as_deref();
+    pub fn both(options: &CsvOptions) -> [Self; 2] {
+        let compile = |format| StrftimeItems::new(format).map(Item::to_owned).collect();
+        let (given, mut sample) = (options.date_format.as_deref(), String::new());
+        let has_numeric_dates = given.is_some_and(|format| {
+            NaiveDate::default().format(format).write_to(&mut sample).is_ok()
+                && Number::read(sample.trim()).is_some()
+        });
         [('.', MONTH_FIRST), (',', DAY_FIRST)].map(|(decimal, order)| {
             let clear = given.into_iter().chain(YEAR_FIRST).chain(YEAR_LAST);
             let mut dates: Vec<_> = clear.map(|format| (compile(format), false)).collect();
             let orders = if given.is_some() { &[MONTH_FIRST, DAY_FIRST][..] } else { &[order] };
             dates.extend(orders.iter().flatten().map(|format| (compile(format), given.is_some())));
-            let decimal = options.decimal.unwrap_or(decimal);
-            Self { decimal, options, dates, times: TIMES.map(compile) }
+            Self {
+                decimal: options.decimal.unwrap_or(decimal),
+                is_day_first: order == DAY_FIRST,
+                is_decimal_given: options.decimal.is_some(),
+                date_format: options.date_format.clone(),
+                has_numeric_dates,
+                dates,
+                times: TIMES.map(compile),
+            }
         })
+    }
+
+    pub(super) fn has_date_format(&self) -> bool {
+        self.date_format.is_some()
+    }
+
+    /// [`read`](Self::read) for the usual dates and timestamps.
+    #[inline]
+    pub(super) fn quick_moment(&self, text: &str) -> Option<(Kind, i64)> {
+        self.date_format.is_none().then(|| quick::moment(text, self.is_day_first))?
+    }
+
+    /// A text that is known to be a number, as a cast reads it.
+    pub(super) fn plain<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() | b"+-.".contains(&byte);
+        match self.decimal == '.' && text.bytes().all(is_plain) {
+            true => text.into(),
+            false => self.read(text).plain,
+        }
     }
 
     /// Reads text in both spellings. Without one of these marks, they cannot differ.
@@ -101,9 +140,6 @@ impl<'a> Spelling<'a> {
 
     /// Reads text that has no spaces around it.
     pub fn read<'t>(&self, text: &'t str) -> Value<'t> {
-        /// Nothing but text is longer.
-        const LONGEST: usize = 64;
-
         let value = if text.len() > LONGEST {
             None
         } else if text.bytes().any(|byte| byte.is_ascii_digit()) {
@@ -121,7 +157,7 @@ impl<'a> Spelling<'a> {
     /// Options that say how numbers are written leave no doubt.
     fn unless_doubtful(&self, kind: Kind, is_doubtful: bool) -> Kind {
         match kind {
-            _ if !is_doubtful || self.options.decimal.is_some() => kind,
+            _ if !is_doubtful || self.is_decimal_given => kind,
             Kind::Float => Kind::DoubtfulFloat,
             _ => Kind::DoubtfulInteger,
         }
@@ -129,7 +165,7 @@ impl<'a> Spelling<'a> {
 
     /// The options' format goes before numbers: `%Y%m%d`.
     fn is_given_date(&self, text: &str) -> bool {
-        self.options.date_format.as_deref().is_some_and(|format| {
+        self.date_format.as_deref().is_some_and(|format| {
             let mut written = String::new();
             NaiveDate::parse_from_str(text, format).is_ok_and(|date| {
                 date.format(format).write_to(&mut written).is_ok() && written == text
@@ -173,7 +209,7 @@ impl<'a> Spelling<'a> {
         // A day and a year are two runs of digits. Most text has fewer, and is spared the formats.
         let mut runs =
             text.as_bytes().split(|byte| !byte.is_ascii_digit()).filter(|run| !run.is_empty());
-        if runs.nth(1).is_none() && self.options.date_format.is_none() {
+        if runs.nth(1).is_none() && self.date_format.is_none() {
             return None;
         }
         self.dates.iter().find_map(|(format, is_ruled_out)| {

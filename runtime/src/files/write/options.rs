@@ -4,12 +4,12 @@ use std::io;
 use std::path::Path;
 
 use itertools::Itertools;
-use sigla_planner::{Scalar, Value};
+use sigla_planner::{FileFormat, Scalar, Value};
 
 #[cfg(feature = "csv")]
 use super::csv::Style;
 use super::{Kind, OutputFormat};
-use crate::files::format::{Format, KNOWN};
+use crate::files::format::{self, KNOWN};
 use crate::files::switch;
 use crate::{Error, Result};
 
@@ -21,20 +21,20 @@ impl OutputFormat {
             |cause| Error::copying(path, io::Error::new(io::ErrorKind::Unsupported, cause));
         let extension = path.extension().map(|end| end.to_string_lossy());
         let name = options.text("format")?.or(extension.as_deref()).unwrap_or_default();
-        let (kind, known): (Kind, &[&str]) = match Format::named(name) {
+        let (kind, known): (Kind, &[&str]) = match format::named(name) {
             #[cfg(feature = "csv")]
-            Some(Format::Csv) => {
+            Some(FileFormat::Csv) => {
                 let delimiter = if name.eq_ignore_ascii_case("tsv") { '\t' } else { ',' };
                 let usual = Style { delimiter, ..Style::GUARDED };
                 (Kind::Csv(options.csv_style(usual)?), &["format", "delimiter", "header"])
             }
             #[cfg(feature = "parquet")]
-            Some(Format::Parquet) => {
+            Some(FileFormat::Parquet) => {
                 let compression = options.choice("compression", &super::parquet::compressions())?;
                 (Kind::Parquet(compression), &["format", "compression"])
             }
             #[cfg(feature = "ipc")]
-            Some(Format::Arrow) => {
+            Some(FileFormat::Arrow) => {
                 let is_stream = [Some(name), extension.as_deref()]
                     .into_iter()
                     .flatten()
@@ -42,7 +42,7 @@ impl OutputFormat {
                 (if is_stream { Kind::ArrowStream } else { Kind::ArrowFile }, &["format"])
             }
             #[allow(unreachable_patterns, reason = "a feature may be off")]
-            Some(format) => return Err(no_format(format.left_out())),
+            Some(format) => return Err(no_format(format::left_out(format))),
             None if options.get("format").is_some() => {
                 return Err(options.refuse("format", "parquet, csv or arrow"));
             }

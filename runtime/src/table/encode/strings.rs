@@ -98,7 +98,7 @@ impl<'a> UsedStrings<'a> {
     fn add(&mut self, piece: &'a Vector) -> Result<()> {
         let mismatch = || Error::invalid_plan("a column of strings was given other values");
         match piece {
-            Vector::Coded { codes, dictionary } => {
+            Vector::Coded { codes, dictionary } | Vector::Keyed { codes, dictionary } => {
                 let source = (Arc::as_ptr(dictionary).addr(), dictionary.len());
                 self.add_keys(source, codes.codes().iter(), |code| dictionary.get(code)?.string());
             }
