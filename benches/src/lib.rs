@@ -3,6 +3,7 @@
 mod aggregate;
 mod case;
 mod data;
+mod decode;
 mod filter;
 mod join;
 mod numbers;
@@ -20,6 +21,7 @@ pub fn cases() -> Vec<Case> {
     for add in [
         filter::add,
         numbers::add,
+        decode::add,
         aggregate::add,
         join::add,
         partition::add,

@@ -22,6 +22,10 @@ pub enum Error {
     WrittenTwice { part: usize },
     #[error("a build row has a key that the table was not made for")]
     AbsentKey,
+    #[error("a page ends before its {values} values do")]
+    Truncated { values: usize },
+    #[error("a string is not UTF-8")]
+    NotUtf8,
     #[error("the pool cancelled the work")]
     Cancelled,
 }

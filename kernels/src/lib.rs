@@ -29,6 +29,7 @@ pub mod aggregate;
 mod assembly;
 mod bucket;
 mod codes;
+pub mod decode;
 mod error;
 pub mod filter;
 mod hash;

@@ -96,6 +96,14 @@ impl Mask {
             .flat_map(|(index, word)| set_bits(*word).map(move |bit| index * BLOCK + bit))
     }
 
+    /// The first kept row that is not before `start`.
+    pub fn next_row(&self, start: usize) -> Option<usize> {
+        let first = self.words.get(start / BLOCK)? & u64::MAX << (start % BLOCK);
+        let words = [first].into_iter().chain(self.words[start / BLOCK + 1..].iter().copied());
+        let (index, word) = (start / BLOCK..).zip(words).find(|(_, word)| *word != 0)?;
+        Some(index * BLOCK + word.trailing_zeros() as usize)
+    }
+
     /// Those of `rows` that exist, as a mask of their own.
     pub fn slice(&self, rows: Range<usize>) -> Self {
         let mut slice = Self::default();

@@ -29,7 +29,7 @@ pub use api::{
     Session, Step, TableOptions, TableVersions, Task,
 };
 #[cfg(feature = "sql")]
-pub use api::{Outcome, Prepared};
+pub use api::{Outcome, Prepared, check_source};
 pub use error::{Error, LoadError, Result};
 pub use exec::{
     Cancellation, Kernel, MemoryBudget, MemoryLimit, OperatorProfile, Profile, StageProfile,
@@ -37,6 +37,8 @@ pub use exec::{
 #[cfg(feature = "csv")]
 pub use files::CsvOptions;
 pub use files::{LoadOptions, LoadProgress, OutputFormat};
+#[cfg(feature = "parquet")]
+pub use files::{ParquetFile, PendingBytes, RangeReader};
 pub use rayon;
 pub use sigla_kernels::{Isa, Mask};
 pub use source::{

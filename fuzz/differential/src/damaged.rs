@@ -15,6 +15,7 @@ use sigla::planner::physical::PhysicalPlan;
 use sigla::planner::types;
 use sigla::{Database, Error, Input, MemoryLimit, Session, TableOptions};
 
+use crate::data::Kind;
 use crate::garbled::{RARITIES, is_our_fault};
 use crate::scenario::{Scenario, Step};
 use crate::{Random, Result};
@@ -47,7 +48,7 @@ pub enum Fate {
 impl Damaged {
     /// Always the same tables and plans, so that a choice of changes replays by itself.
     pub fn new() -> Result<Self> {
-        let scenario = Scenario::of_size(0, Random::new(0), 20, 120)?;
+        let scenario = Scenario::of_size(0, Random::new(0), &Kind::WEIGHTED, 20, 120)?;
         let database = scenario.load(Database::builder().threads(1).segment_rows(8))?;
         add_opaque_table(&database)?;
         let mut session = database.session();

@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 use sigla_differential::{
-    Damaged, Fate, Garbled, Random, Report, Result, Scenario, check, check_layouts, check_writes,
+    Damaged, Fate, Garbled, Random, Report, Result, Scenario, check, check_layouts, check_parquet,
+    check_writes,
 };
 
 const QUERIES: usize = 40;
@@ -38,6 +39,13 @@ fn writes_probes_and_scans_follow_a_model() -> Result<()> {
 fn no_arrow_layout_changes_an_answer() {
     for seed in 0..500 {
         check_layouts(&Random::new(seed)).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+    }
+}
+
+#[test]
+fn pages_are_decoded_as_the_parquet_crate_does() {
+    for seed in 0..1000 {
+        check_parquet(&Random::new(seed)).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
     }
 }
 

@@ -129,6 +129,12 @@ impl CodeBuffer {
         })
     }
 
+    /// The same codes under another bound, as [`Codes::with_bound`] gives them.
+    pub fn with_bound(self, isa: Isa, bound: usize) -> Result<Self> {
+        let bound = self.codes().with_bound(isa, bound)?.bound();
+        Ok(Self { bound, ..self })
+    }
+
     /// The codes, borrowed.
     #[inline]
     pub fn codes(&self) -> Codes<'_> {

@@ -4,7 +4,9 @@
 //! of a longer one with the buffer and the offset where all of it lies. So most comparisons end in
 //! the view, and picking rows moves no string.
 
+mod plain;
 mod select;
 pub(crate) mod view;
 
-pub use select::{compact, concat, filter, gather, long_bytes, with_null};
+pub use plain::of_plain;
+pub use select::{compact, concat, filter, gather, long_bytes, spread, with_null};

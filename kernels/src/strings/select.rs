@@ -38,8 +38,19 @@ pub fn filter<T: ByteViewType>(
     unsafe { with_views(strings, views, nulls) }
 }
 
+/// The next of the strings for each row that `valid` keeps, and NULL for each other row.
+pub fn spread<T: ByteViewType>(
+    scratch: Scratch<'_>,
+    strings: &GenericByteViewArray<T>,
+    valid: &Mask,
+) -> Result<GenericByteViewArray<T>> {
+    let views = crate::decode::spread(scratch, strings.views(), valid, 0)?;
+    // SAFETY: these are the array's own views, and empty ones.
+    unsafe { with_views(strings, views, Some(NullBuffer::new(scratch.bits(valid)))) }
+}
+
 /// # Safety
-/// Every view is one of the array's, which Arrow has checked even under a NULL.
+/// Every view is empty, or is one of the array's, which Arrow has checked even under a NULL.
 unsafe fn with_views<T: ByteViewType>(
     strings: &GenericByteViewArray<T>,
     views: ScalarBuffer<u128>,

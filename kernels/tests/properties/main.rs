@@ -35,5 +35,6 @@ macro_rules! families {
     )*};
 }
 families!(
-    aggregate, codes, filter, join, keys, masks, numbers, partition, probe, scratch, sort, strings
+    aggregate, codes, decode, filter, join, keys, masks, numbers, partition, probe, scratch, sort,
+    strings
 );

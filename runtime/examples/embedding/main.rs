@@ -6,6 +6,8 @@ mod cancellation;
 mod functions;
 mod inputs;
 mod memory;
+#[cfg(feature = "parquet")]
+mod object_store;
 mod plans;
 mod profile;
 mod push;
@@ -13,6 +15,7 @@ mod results;
 #[cfg(feature = "serde")]
 mod serialized;
 mod shuffle;
+mod sources;
 mod tasks;
 mod threads;
 mod versions;
@@ -31,6 +34,9 @@ fn main() -> Result {
         ("Plans", plans::run as fn() -> Result),
         #[cfg(feature = "serde")]
         ("Plans as data", serialized::run),
+        ("Sources", sources::run),
+        #[cfg(feature = "parquet")]
+        ("Parquet in a host's store", object_store::run),
         ("Inputs", inputs::run),
         ("Pushing", push::run),
         ("Results", results::run),

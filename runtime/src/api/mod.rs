@@ -1,5 +1,7 @@
 //! What a host calls: databases, sessions, and the queries that those start.
 
+#[cfg(feature = "sql")]
+mod conformance;
 pub(crate) mod database;
 mod execution;
 mod function;
@@ -15,3 +17,5 @@ pub use self::session::{Outcome, Prepared};
 pub use self::session::{PreparedPlan, QueryResult, Session};
 pub use self::stream::ResultStream;
 pub use self::task::{Step, Task};
+#[cfg(feature = "sql")]
+pub use conformance::check_source;

@@ -72,7 +72,14 @@ pub(super) fn guarded<T>(path: &Path, decode: impl FnOnce() -> Result<T, Cause>)
     match catch_unwind(AssertUnwindSafe(decode)) {
         Ok(result) => result.map_err(|cause| match cause.downcast::<Error>() {
             // The file is not at fault.
-            Ok(error) if matches!(*error, Error::Cancelled | Error::TablesFull { .. }) => *error,
+            Ok(error)
+                if matches!(
+                    *error,
+                    Error::Cancelled | Error::TablesFull { .. } | Error::OutOfMemory { .. }
+                ) =>
+            {
+                *error
+            }
             Ok(cause) => LoadError::new(path, cause).into(),
             Err(cause) => LoadError::new(path, cause).into(),
         }),

@@ -28,5 +28,7 @@ mod write;
 #[cfg(feature = "csv")]
 pub use csv::CsvOptions;
 pub use options::{LoadOptions, LoadProgress};
+#[cfg(feature = "parquet")]
+pub use parquet::{ParquetFile, PendingBytes, RangeReader};
 pub use write::OutputFormat;
 pub(crate) use write::replace_file;

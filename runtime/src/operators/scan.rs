@@ -175,7 +175,11 @@ impl Morsel for SplitScan {
                 if !are_read[*position] {
                     let column = shared.columns[*position].origin;
                     let request = ColumnRequest { column, rows: mask, scratch };
-                    let vector = shared.accept(*position, ready!(split.poll_column(cx, &request))?, &request)?;
+                    let vector = shared.accept(
+                        *position,
+                        ready!(split.poll_column(cx, &request))?,
+                        &request,
+                    )?;
                     if rows.columns.is_empty() {
                         rows.columns.resize(are_read.len(), vector.clone());
                     }
@@ -187,7 +191,9 @@ impl Morsel for SplitScan {
         if self.phase == Phase::Filter {
             while let Some(wanted) = filter.next_columns() {
                 ready!(read(wanted, rows, &selector.mask))?;
-                if filter.run_next(rows, &mut selector.mask, scratch, &shared.context)? == Flow::More {
+                if filter.run_next(rows, &mut selector.mask, scratch, &shared.context)?
+                    == Flow::More
+                {
                     return Poll::Ready(Ok(Flow::More));
                 }
             }
@@ -297,7 +303,8 @@ impl Pushdown for Shared {
                 rest.append(&mut condition.args);
                 continue;
             }
-            condition.rename_columns(&|id| self.layout.find(id).map_or(id, |at| ColumnId(at as u32)));
+            condition
+                .rename_columns(&|id| self.layout.find(id).map_or(id, |at| ColumnId(at as u32)));
             conditions.push(condition);
         }
         conditions.reverse();

@@ -59,7 +59,8 @@ impl TableSource for ArrowTable {
 
     fn statistics(&self, column: usize) -> ColumnStatistics {
         let arrays = self.batches.iter().filter_map(|batch| batch.columns().get(column));
-        let sizes = arrays.clone().filter_map(|it| Some(it.as_any_dictionary_opt()?.values().len()));
+        let sizes =
+            arrays.clone().filter_map(|it| Some(it.as_any_dictionary_opt()?.values().len()));
         let mut statistics = ColumnStatistics::default();
         statistics.nulls = arrays.map(|array| array.null_count() as u64).sum();
         statistics.distinct = sizes.max().map(|values| values as u64);

@@ -51,7 +51,8 @@ impl Importer {
 
     pub fn import(&self, array: &ArrayRef, scratch: Scratch<'_>) -> Result<Vector> {
         check_type(&self.table, &self.field, array)?;
-        let array = &downcast_run_array!(array => keys_of_runs(array, scratch)?, _ => array.clone());
+        let array =
+            &downcast_run_array!(array => keys_of_runs(array, scratch)?, _ => array.clone());
         let keyed = match array.as_any_dictionary_opt() {
             Some(keyed) => self.keyed(keyed, scratch)?,
             None => None,
@@ -125,7 +126,10 @@ impl Importer {
         if let Some(GlobalDictionary { domain, origin: Some((own, codes)) }) = &self.declared
             && is_same(own, values)
         {
-            return Ok(Some(Imported { dictionary: domain.dictionary.clone(), codes: codes.clone() }));
+            return Ok(Some(Imported {
+                dictionary: domain.dictionary.clone(),
+                codes: codes.clone(),
+            }));
         }
         let known = self
             .recent

@@ -124,6 +124,8 @@ impl Split for SegmentRows {
         request: &ColumnRequest<'_>,
     ) -> Poll<Result<ColumnData>> {
         let all = &self.segment.segment.columns[request.column].vector;
-        Poll::Ready(Selection::Range(self.rows.clone()).of(request.scratch, all).map(ColumnData::own))
+        Poll::Ready(
+            Selection::Range(self.rows.clone()).of(request.scratch, all).map(ColumnData::own),
+        )
     }
 }

@@ -12,6 +12,7 @@ mod inputs;
 mod leaks;
 mod limits;
 mod morsels;
+mod parquet_in_place;
 mod physical_plans;
 mod plans;
 mod prepared;
@@ -21,6 +22,7 @@ mod scripts;
 #[cfg(feature = "serde")]
 mod serialized;
 mod skipping;
+mod sources;
 mod support;
 mod table_budget;
 mod tasks;

@@ -9,8 +9,9 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 use sigla::planner::physical::{Operator, PhysicalPlan};
-use sigla::{Input, Profile, Result, ResultStream, Session, Step};
+use sigla::{ArrowTable, Input, Profile, Result, ResultStream, Session, Step};
 
+use crate::parquet;
 use crate::random::Random;
 
 #[derive(Clone, Copy)]
@@ -25,6 +26,8 @@ pub(super) enum Drive {
     Serialized,
     /// Each table that is scanned once is an input, and every batch has its own layouts.
     Inputs,
+    /// Each table is read in place, from such batches or from a Parquet file.
+    Sources,
 }
 
 pub(super) struct Rows {
@@ -62,6 +65,12 @@ impl Drive {
                     }
                 }
                 stepped(session.stream(sql, inputs)?, random)
+            }
+            Self::Sources => {
+                let mut scanned = Vec::new();
+                scanned_tables(&session.plan(sql, &[])?, &mut scanned);
+                let inputs = scanned.iter().unique().map(|name| as_source(session, name, random));
+                stepped(session.stream(sql, inputs.try_collect()?)?, random)
             }
         }
     }
@@ -139,6 +148,29 @@ fn scanned_tables(plan: &PhysicalPlan, names: &mut Vec<String>) {
 }
 
 fn as_input(session: &Session, name: &str, random: &Random) -> Result<Input> {
+    let (schema, batches) = in_any_layouts(session, name, random)?;
+    let count = batches.iter().map(RecordBatch::num_rows).sum::<usize>();
+    Ok(Input::new(name, &schema, batches)?.estimated_rows(count as u64))
+}
+
+fn as_source(session: &Session, name: &str, random: &Random) -> Result<Input> {
+    let rows = session.stream(&format!("SELECT * FROM {name}"), Vec::new())?;
+    let (schema, batches) = (rows.schema(), rows.collect::<Result<Vec<_>>>()?);
+    // The parquet crate cannot write every type.
+    if random.percent(75)
+        && let Ok(bytes) = parquet::write(schema, &batches, random)
+    {
+        return Input::from_source(name, Arc::new(parquet::open(bytes)?));
+    }
+    let (schema, batches) = in_any_layouts(session, name, random)?;
+    Input::from_source(name, Arc::new(ArrowTable::new(Arc::new(schema), batches)?))
+}
+
+fn in_any_layouts(
+    session: &Session,
+    name: &str,
+    random: &Random,
+) -> Result<(Schema, Vec<RecordBatch>)> {
     let rows = session.stream(&format!("SELECT * FROM {name}"), Vec::new())?;
     let keyed =
         |values: &DataType| DataType::Dictionary(DataType::Int32.into(), values.clone().into());
@@ -154,6 +186,11 @@ fn as_input(session: &Session, name: &str, random: &Random) -> Result<Input> {
         })
         .collect_vec();
     let laid_out = |array: &ArrayRef| match array.data_type() {
+        flat if (flat.is_integer() || flat.is_string()) && random.percent(10) => {
+            let ends = Field::new("run_ends", DataType::Int32, false);
+            let values = Field::new("values", flat.clone(), true);
+            arrow_cast::cast(array, &DataType::RunEndEncoded(ends.into(), values.into()))
+        }
         DataType::Utf8View if random.percent(90) => {
             arrow_cast::cast(&arrow_cast::cast(array, &DataType::Utf8)?, &keyed(&DataType::Utf8))
         }
@@ -163,8 +200,11 @@ fn as_input(session: &Session, name: &str, random: &Random) -> Result<Input> {
         _ => Ok(array.clone()),
     };
     let mut batches = Vec::new();
+    let (schema, mut rows) = (rows.schema(), rows.collect::<Result<Vec<_>>>()?);
+    if random.percent(30) {
+        rows = vec![arrow_select::concat::concat_batches(&schema, &rows)?];
+    }
     for batch in rows {
-        let batch = batch?;
         let columns: Vec<_> = batch.columns().iter().map(laid_out).try_collect()?;
         let batch = RecordBatch::try_from_iter_with_nullable(
             fields.iter().zip(columns).map(|(field, it)| (field.name(), it, true)),
@@ -173,6 +213,5 @@ fn as_input(session: &Session, name: &str, random: &Random) -> Result<Input> {
         let cut = random.below(batch.num_rows() + 1);
         batches.extend([batch.slice(0, cut), batch.slice(cut, batch.num_rows() - cut)]);
     }
-    let count = batches.iter().map(RecordBatch::num_rows).sum::<usize>();
-    Ok(Input::new(name, &Schema::new(fields), batches)?.estimated_rows(count as u64))
+    Ok((Schema::new(fields), batches))
 }

@@ -62,6 +62,7 @@ pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
         ("split into partial and final", Drive::Split),
         ("serialized and read back", Drive::Serialized),
         ("tables as inputs with dictionaries of their own", Drive::Inputs),
+        ("tables as Parquet files and Arrow batches in place", Drive::Sources),
     ] {
         let mut driven = Setup { drive, ..setup(name, tiny(), &[])? };
         driven.session.set_time_slice(Duration::ZERO);

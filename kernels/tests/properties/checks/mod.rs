@@ -3,6 +3,7 @@
 
 pub mod aggregate;
 pub mod codes;
+pub mod decode;
 mod draw;
 pub mod filter;
 pub mod join;

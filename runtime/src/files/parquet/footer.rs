@@ -10,34 +10,53 @@
 //!
 //! The other fault is a dictionary page's offset of zero, where there is no such page.
 
-use std::fs::File;
 use std::ops::Range;
 
+use bytes::Bytes;
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{
     FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
     ParquetStatisticsPolicy,
 };
-use parquet::file::reader::ChunkReader;
 
+use super::bytes::{RangeReader, read};
 use crate::files::chunk::Cause;
 
-const DAMAGED: &str = "it is truncated or corrupt, or is not Parquet";
+pub(super) const DAMAGED: &str = "it is truncated or corrupt, or is not Parquet";
 
-pub(super) fn read(file: &File) -> Result<ParquetMetaData, Cause> {
-    let end = file.metadata()?.len().checked_sub(FOOTER_SIZE as u64).ok_or(DAMAGED)?;
-    let tail = FooterTail::try_from(&file.get_bytes(end, FOOTER_SIZE)?[..]).map_err(|_| DAMAGED)?;
+/// The footer's bytes.
+pub(super) async fn fetch(file: &dyn RangeReader) -> Result<Bytes, Cause> {
+    let end = file.size().checked_sub(FOOTER_SIZE as u64).ok_or(DAMAGED)?;
+    let tail =
+        FooterTail::try_from(&read(file, end..file.size()).await?[..]).map_err(|_| DAMAGED)?;
     if tail.is_encrypted_footer() {
         return Err("encrypted Parquet is not supported".into());
     }
     let start = end.checked_sub(tail.metadata_length() as u64).ok_or(DAMAGED)?;
-    let bytes = file.get_bytes(start, tail.metadata_length())?;
-    let bytes = without_foreign_fields(&bytes).ok_or(DAMAGED)?;
+    Ok(read(file, start..end).await?)
+}
 
-    let options =
-        ParquetMetaDataOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
-    let mut footer =
-        ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options))?.into_builder();
+/// The bytes that an offset and a length in a footer name, if both are there and make sense.
+pub(super) fn range(offset: Option<i64>, length: Option<impl Into<i64>>) -> Option<Range<u64>> {
+    let (start, length) = (u64::try_from(offset?).ok()?, u64::try_from(length?.into()).ok()?);
+    Some(start..start + length)
+}
+
+/// Whether every list in a Thrift structure is as long as it claims to be.
+pub(super) fn is_well_formed(bytes: &[u8]) -> bool {
+    Walk { bytes, offset: 0, path: Vec::new(), foreign: Vec::new() }.structure().is_some()
+}
+
+pub(super) fn decode(bytes: &[u8]) -> Result<ParquetMetaData, Cause> {
+    let bytes = without_foreign_fields(bytes).ok_or(DAMAGED)?;
+    let decode = |statistics| {
+        let options = ParquetMetaDataOptions::new().with_column_stats_policy(statistics);
+        ParquetMetaDataReader::decode_metadata_with_options(&bytes, Some(&options))
+    };
+    // The rows can be read without statistics that are malformed.
+    let mut footer = decode(ParquetStatisticsPolicy::KeepAll)
+        .or_else(|_| decode(ParquetStatisticsPolicy::SkipAll))?
+        .into_builder();
     let mut groups = footer.take_row_groups();
     for column in groups.iter_mut().flat_map(|group| group.columns_mut()) {
         if column.dictionary_page_offset() == Some(0) {

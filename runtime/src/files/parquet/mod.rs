@@ -1,9 +1,20 @@
 //! Reads Parquet, a row group to a chunk.
 
 pub(super) mod annotation;
+mod bytes;
+mod cache;
+mod column;
+mod decoder;
+mod file;
 mod footer;
+mod group;
 pub(super) mod interval;
+mod kind;
+mod library;
+mod pages;
+mod prune;
 mod schema;
+mod statistics;
 
 use std::fs::File;
 use std::io::BufReader;
@@ -11,9 +22,9 @@ use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
+use ::bytes::Bytes;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, TimeUnit};
-use bytes::Bytes;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
@@ -23,6 +34,9 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use sigla_planner::types;
 
+pub use self::bytes::{PendingBytes, RangeReader};
+pub(crate) use self::cache::FooterCache;
+pub use self::file::ParquetFile;
 use self::schema::Layout;
 use super::chunk::{BATCH_ROWS, Batches, Cause, Chunk, Loading, OpenFile, in_column};
 use super::convert::convert_leaf;
@@ -34,7 +48,7 @@ use crate::exec::Control;
 pub(super) const ORIGINAL_TYPE: &str = "sigla.type";
 
 pub(super) fn open<'a>(path: &'a Path, loading: &'a Loading) -> Result<OpenFile<'a>, Cause> {
-    let layout = Arc::new(Layout::of(footer::read(&File::open(path)?)?)?);
+    let layout = ParquetFile::open(path)?.layout;
     let chunks = layout.footer.row_groups().iter().enumerate().map(|(index, group)| {
         let (layout, rows) = (Arc::clone(&layout), usize::try_from(group.num_rows())?);
         let open = move || read(path, Arc::clone(&layout), index, rows, loading);

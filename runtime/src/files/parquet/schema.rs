@@ -4,9 +4,11 @@
 //! an `ENUM` for bytes, and checks UTF-8 only in columns that are annotated as strings. So some
 //! leaves get another annotation in the footer that it is given, and some another Arrow type.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::{ConvertedType, LogicalType, Type as Physical};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData};
@@ -14,9 +16,12 @@ use parquet::schema::types::ColumnDescriptor;
 use sigla_planner::types;
 
 use super::annotation::{Annotation, annotate};
+use super::footer::DAMAGED;
+use super::kind::Kind;
 use super::{ORIGINAL_TYPE, interval};
 use crate::files::chunk::Cause;
 use crate::files::schema;
+use crate::vector::ZoneMap;
 
 /// What is needed to decode a file.
 pub(super) struct Layout {
@@ -25,7 +30,16 @@ pub(super) struct Layout {
     pub decoded: Fields,
     /// The SQL columns.
     pub columns: SchemaRef,
+    /// For each column, its leaves.
+    pub leaves: Vec<Range<usize>>,
+    /// For each column, how the kernels decode it, if they do.
+    pub kinds: Vec<Option<Kind>>,
+    pub rows: usize,
     pub is_from_duckdb: bool,
+    /// These three are made when they are first needed.
+    pub zone_maps: Vec<OnceLock<Vec<ZoneMap>>>,
+    pub schema: OnceLock<SchemaRef>,
+    library: OnceLock<ArrowReaderMetadata>,
 }
 
 impl Layout {
@@ -56,12 +70,48 @@ impl Layout {
         });
 
         // The decoder cuts its batches to the footer's count of rows, which some writers leave at 0.
-        let rows = footer.row_groups().iter().map(|group| group.num_rows());
-        let rows = rows.fold(0, i64::saturating_add);
+        let mut counts = footer.row_groups().iter().map(|group| group.num_rows());
+        let rows = counts.try_fold(0_i64, |all, rows| all.checked_add(rows).filter(|_| rows >= 0));
+        let rows = rows.ok_or(DAMAGED)?;
         let leaves = Arc::new(annotate(leaves, annotations)?);
+        let columns = Arc::new(schema::of_file(&columns));
+        let roots =
+            Vec::from_iter((0..leaves.num_columns()).map(|it| leaves.get_column_root_idx(it)));
+        let first_leaf = |column| roots.partition_point(|root| *root < column);
+        let ranges =
+            Vec::from_iter((0..decoded.len()).map(|it| first_leaf(it)..first_leaf(it + 1)));
+        let kinds =
+            columns.fields().iter().zip(&decoded).zip(&ranges).map(|((sql, own), range)| {
+                let is_as_stored = types::normalize(own.data_type()) == *sql.data_type();
+                Kind::of(
+                    leaves.columns().get(range.start).filter(|_| is_as_stored)?,
+                    sql.data_type(),
+                )
+            });
+        let kinds = kinds.collect();
         let file = FileMetaData::new(file.version(), rows, None, None, leaves, None);
-        let footer = Arc::new(ParquetMetaData::new(file, footer.into_builder().take_row_groups()));
-        Ok(Self { footer, decoded, columns: Arc::new(schema::of_file(&columns)), is_from_duckdb })
+        Ok(Self {
+            footer: Arc::new(ParquetMetaData::new(file, footer.into_builder().take_row_groups())),
+            zone_maps: ranges.iter().map(|_| OnceLock::new()).collect(),
+            leaves: ranges,
+            rows: rows.try_into()?,
+            schema: OnceLock::new(),
+            library: OnceLock::new(),
+            decoded,
+            columns,
+            kinds,
+            is_from_duckdb,
+        })
+    }
+
+    /// What the parquet crate's Arrow reader needs.
+    pub fn for_library(&self) -> Result<ArrowReaderMetadata, Cause> {
+        if let Some(metadata) = self.library.get() {
+            return Ok(metadata.clone());
+        }
+        let options = ArrowReaderOptions::new().with_schema(self.of_group(|_| false));
+        let metadata = ArrowReaderMetadata::try_new(self.footer.clone(), options)?;
+        Ok(self.library.get_or_init(|| metadata).clone())
     }
 
     /// The fields to decode a row group as, given which of its leaves hold nothing but codes.

@@ -224,7 +224,12 @@ impl Conjunction {
     }
 
     /// Whether any of these values passes the tests that read their column alone and cannot fail.
-    pub fn admits_any(&mut self, column: usize, values: &Vector, context: &Context) -> Result<bool> {
+    pub fn admits_any(
+        &mut self,
+        column: usize,
+        values: &Vector,
+        context: &Context,
+    ) -> Result<bool> {
         let batch = Batch { columns: vec![values.clone(); column + 1], rows: values.len() };
         let (mut mask, scratch) = (Mask::all(batch.rows), context.isa.into());
         for step in &mut self.steps {

@@ -1,0 +1,123 @@
+//! Where a Parquet file's bytes come from.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
+use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, Length};
+
+/// Bytes that are on their way. Any of a query's threads may poll it.
+pub type PendingBytes = Pin<Box<dyn Future<Output = io::Result<Bytes>> + Send>>;
+
+/// One version of a file, in a host's object store or cache.
+pub trait RangeReader: Send + Sync {
+    /// How many bytes the file has.
+    fn size(&self) -> u64;
+
+    /// Just these bytes, which lie within the file, or an error if the file has changed. Only a
+    /// read of a local file may block.
+    fn read(&self, range: Range<u64>) -> PendingBytes;
+
+    /// Hears which column chunks a job may soon read from, so that it can fetch ahead and join ranges.
+    fn prefetch(&self, _ranges: &[Range<u64>]) {}
+}
+
+/// It is opened for each read, so that a folder of many files takes few descriptors.
+pub(super) struct LocalFile {
+    path: PathBuf,
+    version: (u64, Option<SystemTime>, Option<SystemTime>),
+}
+
+fn version(file: &Metadata) -> (u64, Option<SystemTime>, Option<SystemTime>) {
+    (file.len(), file.modified().ok(), file.created().ok())
+}
+
+impl LocalFile {
+    pub fn new(path: &Path) -> io::Result<Self> {
+        Ok(Self { version: version(&path.metadata()?), path: std::path::absolute(path)? })
+    }
+
+    fn read_now(&self, range: Range<u64>) -> io::Result<Bytes> {
+        let (mut file, len) = (File::open(&self.path)?, range.end - range.start);
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(len as usize)?;
+        file.seek(SeekFrom::Start(range.start))?;
+        (&file).take(len).read_to_end(&mut bytes)?;
+        match version(&file.metadata()?) == self.version {
+            true => Ok(bytes.into()),
+            false => Err(io::Error::other("it changed while it was being read")),
+        }
+    }
+}
+
+impl RangeReader for LocalFile {
+    fn size(&self) -> u64 {
+        self.version.0
+    }
+
+    fn read(&self, range: Range<u64>) -> PendingBytes {
+        Box::pin(std::future::ready(self.read_now(range)))
+    }
+}
+
+/// [`RangeReader::read`], for a range that a damaged file may have given.
+pub(super) fn read(reader: &dyn RangeReader, range: Range<u64>) -> PendingBytes {
+    if range.start > range.end || range.end > reader.size() {
+        return Box::pin(std::future::ready(Err(io::Error::other(super::footer::DAMAGED))));
+    }
+    let (len, bytes) = (range.end - range.start, reader.read(range));
+    Box::pin(async move {
+        let bytes = bytes.await?;
+        match bytes.len() as u64 {
+            given if given == len => Ok(bytes),
+            given => Err(io::Error::other(format!("a read of {len} bytes gave {given}"))),
+        }
+    })
+}
+
+/// Some parts of a file that are in memory, for the parquet crate's readers.
+#[derive(Clone, Default)]
+pub(super) struct Fetched {
+    /// Each with the position of its first byte.
+    pub parts: Vec<(u64, Bytes)>,
+    /// The range that was last asked for. That of a page's header is empty, as its end is not known.
+    pub asked: Arc<Mutex<Range<u64>>>,
+}
+
+impl Fetched {
+    fn from(&self, range: Range<u64>) -> Result<Bytes, ParquetError> {
+        *self.asked.lock() = range.clone();
+        let holds = |(start, bytes): &&(u64, Bytes)| {
+            *start <= range.start && range.end <= start + bytes.len() as u64
+        };
+        let parts = self.parts.iter().filter(holds);
+        let rests = parts.map(|(start, bytes)| bytes.slice((range.start - start) as usize..));
+        let outside = || ParquetError::General("a page lies outside its column".into());
+        rests.max_by_key(Bytes::len).ok_or_else(outside)
+    }
+}
+
+impl Length for Fetched {
+    fn len(&self) -> u64 {
+        self.parts.iter().map(|(start, bytes)| start + bytes.len() as u64).max().unwrap_or(0)
+    }
+}
+
+impl ChunkReader for Fetched {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        Ok(self.from(start..start)?.reader())
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        Ok(self.from(start..start.saturating_add(length as u64))?.slice(..length))
+    }
+}
