@@ -243,7 +243,7 @@ fn type_at(table: &TableDefinition, position: usize) -> Option<&DataType> {
 }
 
 fn check_table(table: &TableDefinition) -> Result<()> {
-    let TableDefinition { name, schema, primary_key, no_global_dictionary } = table;
+    let TableDefinition { name, schema, primary_key, no_global_dictionary, files: _ } = table;
     schema.fields().iter().try_for_each(|field| types::check(field.data_type()))?;
     let is_column = |position: &usize| *position < schema.fields().len();
     if primary_key.iter().chain(no_global_dictionary).all(is_column)

@@ -88,7 +88,7 @@ impl<'a> Factor<'a> {
         Ok((factor, alias.as_ref()))
     }
 
-    fn function(name: &ObjectName, arguments: &'a [ast::FunctionArg]) -> Result<Self> {
+    fn function(name: &'a ObjectName, arguments: &'a [ast::FunctionArg]) -> Result<Self> {
         let name = simple_name(name)?;
         if let Some((_, format)) = FileFormat::FUNCTIONS.iter().find(|it| is_named(it.0, name)) {
             return Ok(Self::Files(name, *format, arguments));
