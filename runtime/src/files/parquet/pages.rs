@@ -65,7 +65,11 @@ impl Pages {
 
     /// The dictionary page, if the chunk starts with one. Unless `reads_on`, no more is fetched.
     pub async fn dictionary(&mut self, reads_on: bool) -> Result<Option<Page>, Cause> {
-        let first_data = self.chunk().data_page_offset() as u64;
+        let located = self.locations.as_ref().and_then(|pages| Some(pages.first()?.offset as u64));
+        if located == Some(self.rest.start) {
+            return Ok(None);
+        }
+        let first_data = located.unwrap_or(self.chunk().data_page_offset() as u64);
         let end = if !reads_on && first_data > self.rest.start { first_data } else { u64::MAX };
         let mut read = |reader: &mut SerializedPageReader<_>, is_dictionary, _| match is_dictionary
         {
