@@ -76,3 +76,12 @@ fn the_extremes_of_a_key_are_that_key() {
         FROM (VALUES ('a', 1), ('a', 1), ('b', 2), (NULL, NULL)) t(k, n) GROUP BY k, n ORDER BY 1";
     assert_eq!(run(&mut session, query), "a 1 NULL 2, b 2 b 1, NULL NULL NULL 0");
 }
+
+#[test]
+fn one_frequent_key_leaves_most_partitions_empty() {
+    let database = Database::builder().threads(2).build().unwrap();
+    create(&database, &[], vec![batch([("s", strings(std::iter::repeat_n("same", 100_000)))])]);
+    let mut session = database.session();
+    session.force_kernels(&[sigla::Kernel::HashOfBytes, sigla::Kernel::Partitions]);
+    assert_eq!(run(&mut session, "SELECT s, count(*) FROM t GROUP BY s"), "same 100000");
+}

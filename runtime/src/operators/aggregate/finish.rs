@@ -171,6 +171,10 @@ impl Finisher {
             }
             job.tick().await;
         }
+        // A table that has seen no key does not know its columns.
+        if table.len() == 0 {
+            return Ok(Batch::default());
+        }
         let (all, (keys, _), scratch) =
             (Indices::of_range(0..table.len())?, table.into_keys(), job.isa.into());
         self.batch(|key| layout.decode(scratch, &keys, key), &states, &all, scratch)
