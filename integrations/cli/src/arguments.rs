@@ -10,7 +10,7 @@ use sigla::CsvOptions;
 
 /// Runs SQL on Parquet, CSV and Arrow files.
 ///
-/// With neither -c nor -f, SQL comes from standard input, or from a prompt at a terminal.
+/// A path is a table, as in SELECT * FROM 'sales/*.parquet'. With neither -c nor -f, SQL comes from standard input, or from a prompt at a terminal.
 #[derive(Debug, Parser)]
 #[command(name = "sigla", version)]
 pub struct Arguments {

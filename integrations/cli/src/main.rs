@@ -1,4 +1,4 @@
-//! The `sigla` command: loads files as tables, and runs SQL on them.
+//! The `sigla` command: runs SQL on files, in place or loaded as tables.
 
 mod arguments;
 mod demo;

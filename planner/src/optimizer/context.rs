@@ -11,7 +11,7 @@ use crate::logical::LogicalPlan;
 use crate::{Catalog, Column, ColumnId};
 
 /// The catalog, a source of column ids that the query does not use yet, and its shared tables.
-pub(crate) struct Context<'a> {
+pub(super) struct Context<'a> {
     pub catalog: &'a dyn Catalog,
     last_id: Cell<u32>,
     /// The `WITH` tables that have been estimated so far, by their ids.

@@ -142,7 +142,7 @@ fn no_clause_is_ignored() {
          SELECT 1 FROM u WHERE EXISTS (SELECT 1 FROM k WHERE x IN (SELECT t.id FROM t))
          SELECT 1 FROM u LEFT JOIN k ON a IN (SELECT id FROM t)
          EXPLAIN ANALYZE VERBOSE SELECT 1
-         CREATE VIEW n AS SELECT 1
+         CREATE INDEX n ON t (id)
          CREATE TABLE n (a INTEGER DEFAULT 1)
          CREATE TABLE n (a INTEGER, UNIQUE (a))
          CREATE TABLE n (a INTEGER[])

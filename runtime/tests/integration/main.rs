@@ -6,6 +6,7 @@ mod concurrency;
 mod controls;
 mod deep_plans;
 mod dictionaries;
+mod files_in_place;
 mod functions;
 mod grouping;
 mod inputs;

@@ -9,7 +9,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use itertools::Itertools;
 use sigla::planner::physical::{Operator, PhysicalPlan};
-use sigla::{ArrowTable, Input, Profile, Result, ResultStream, Session, Step};
+use sigla::{ArrowTable, Input, Profile, QueryResult, Result, ResultStream, Session, Step};
 
 use crate::parquet;
 use crate::random::Random;
@@ -28,6 +28,8 @@ pub(super) enum Drive {
     Inputs,
     /// Each table is read in place, from such batches or from a Parquet file.
     Sources,
+    /// Each table is a view of files on disk, in any format.
+    Files,
 }
 
 pub(super) struct Rows {
@@ -36,14 +38,17 @@ pub(super) struct Rows {
     pub profile: Option<Profile>,
 }
 
+impl From<QueryResult> for Rows {
+    fn from(QueryResult { schema, batches, profile, .. }: QueryResult) -> Self {
+        Self { schema, batches, profile }
+    }
+}
+
 impl Drive {
     pub fn run(self, session: &mut Session, sql: &str, random: &Random) -> Result<Rows> {
         match self {
-            Self::Whole => session.execute(sql).map(|it| Rows {
-                schema: it.schema,
-                batches: it.batches,
-                profile: it.profile,
-            }),
+            Self::Whole => session.execute(sql).map(Rows::from),
+            Self::Files => super::files::run(session, sql, random).map(Rows::from),
             Self::Stepped => stepped(session.stream(sql, Vec::new())?, random),
             Self::Split => split(session, session.plan(sql, &[])?, random),
             Self::Serialized => stepped(

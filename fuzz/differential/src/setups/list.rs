@@ -63,6 +63,7 @@ pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
         ("serialized and read back", Drive::Serialized),
         ("tables as inputs with dictionaries of their own", Drive::Inputs),
         ("tables as Parquet files and Arrow batches in place", Drive::Sources),
+        ("tables as views of CSV files and of folders", Drive::Files),
     ] {
         let mut driven = Setup { drive, ..setup(name, tiny(), &[])? };
         driven.session.set_time_slice(Duration::ZERO);

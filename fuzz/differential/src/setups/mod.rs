@@ -1,6 +1,7 @@
 //! Runs a scenario in every set-up of sigla, and compares the answers.
 
 mod drive;
+mod files;
 mod list;
 
 use std::collections::HashSet;

@@ -39,7 +39,7 @@ struct Merger {
 }
 
 impl Query {
-    pub fn share_aggregates(self, context: &Context) -> Self {
+    pub(in crate::optimizer) fn share_aggregates(self, context: &Context) -> Self {
         let mut nodes = Vec::new();
         for tree in self.tables.iter().map(|(_, plan)| plan).chain([&self.body]) {
             tree.for_each(&mut |node| nodes.extend(shape(node).map(|shape| (shape, node))));

@@ -28,7 +28,7 @@ type Inlined = HashMap<u32, (LogicalPlan, usize)>;
 
 impl Query {
     /// Also drops the tables that nothing reads.
-    pub fn inline(self, context: &Context) -> Result<Self> {
+    pub(in crate::optimizer) fn inline(self, context: &Context) -> Result<Self> {
         if self.tables.is_empty() {
             return Ok(self);
         }

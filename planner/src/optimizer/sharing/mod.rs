@@ -59,7 +59,7 @@ impl Query {
     }
 
     /// Plans the tables and the body, which has had the basic rules.
-    pub fn lower(self, context: &Context) -> Result<PhysicalPlan> {
+    pub(super) fn lower(self, context: &Context) -> Result<PhysicalPlan> {
         let finish = |plan| -> Result<_> {
             Ok(lower::lower(rules::apply(rules::ANALYTIC, plan, context)?, context))
         };

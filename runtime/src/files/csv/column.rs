@@ -61,7 +61,7 @@ impl Column {
                 Arc::new(cells.words().collect::<StringViewArray>())
             }
             // By way of a float, the last digit could round the wrong way.
-            (DataType::Decimal128(..), _) | (DataType::Float64, DataType::Decimal128(..)) => {
+            (DataType::Decimal128(..) | DataType::Float64, to) if *to != DataType::Float64 => {
                 let plain = cells.words().map(|word| Some(spelling.plain(word?)));
                 Arc::new(plain.collect::<StringViewArray>())
             }
@@ -82,7 +82,7 @@ impl Column {
             (DataType::Timestamp(..), _) => {
                 cells.values::<TimestampMicrosecondType>(found, |word| Some(ticks(word, 1_000)))?
             }
-            _ => cells.values::<Float64Type>(found, |word| {
+            _ => cells.values::<Float64Type>(&DataType::Float64, |word| {
                 let quick = Number::read(word).and_then(|it| it.float(spelling.decimal));
                 quick.or_else(|| spelling.plain(word).parse().ok())
             })?,

@@ -308,7 +308,7 @@ impl<'a> Survey<'a> {
     }
 
     /// How the column is read. One that fits both spellings follows the others' `proofs`. One that
-    /// `has_type` from the options may lose digits.
+    /// `has_type` from the options may lose digits, and leaves odd values to the cast.
     pub fn reading(&self, proofs: &[(usize, Family)], has_type: bool) -> Result<Reading, LoadError> {
         let disputed = self.tallies[0].noted(Note::Disputed);
         let spelling = disputed.map_or(Ok(0), |value| self.settle(value, proofs))?;
@@ -321,6 +321,8 @@ impl<'a> Survey<'a> {
         let can_round = !has_type && matches!(data_type, Float64 | DataType::Timestamp(Nanosecond, _));
         if let (Some(date), "dates") = (&tally.seen[UnclearDate as usize].1, name) {
             Err(date.error("is a date in no known or given format", &["date_format", "text"]))
+        } else if stray.is_some() && has_type {
+            Ok(Reading { data_type, spelling, kinds, has_years })
         } else if let Some(stray) = stray {
             // Near the top it may be the real header, under titles that have delimiters.
             let is_high = stray.sheet.text.line(stray.offset)? <= MOST_TITLES;
