@@ -123,7 +123,11 @@ impl Display for FileOption {
             Self::List(items) => write!(f, "[{}]", items.iter().map(quoted).join(", ")),
             Self::Columns(columns) => {
                 let mut pairs = columns.fields().iter().map(|column| {
-                    format!("{}: {}", quoted(column.name()), quoted(types::name(column.data_type())))
+                    format!(
+                        "{}: {}",
+                        quoted(column.name()),
+                        quoted(types::name(column.data_type()))
+                    )
                 });
                 write!(f, "{{{}}}", pairs.join(", "))
             }

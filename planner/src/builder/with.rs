@@ -61,7 +61,9 @@ impl PlanBuilder {
         plan.check()?;
         let is_open = |expr: &&Expr| expr.any(&mut |it| matches!(it.op, Op::Parameter(_)));
         if plan.any(&mut |node| node.expressions().iter().any(is_open)) {
-            return Err(Error::bind("a view, or any tree that is embedded, cannot have parameters"));
+            return Err(Error::bind(
+                "a view, or any tree that is embedded, cannot have parameters",
+            ));
         }
         let (plan, _) = plan.renumbered(|| self.new_id());
         let Query { tables, body } = Query::new(plan)?;

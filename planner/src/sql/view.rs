@@ -28,7 +28,8 @@ impl<'b> Binder<'b> {
         name: Ident,
         if_exists: IfExists,
     ) -> Result<Statement> {
-        let columns = parser.parse_parenthesized_column_list(IsOptional::Optional, false).parsed()?;
+        let columns =
+            parser.parse_parenthesized_column_list(IsOptional::Optional, false).parsed()?;
         parser.expect_keyword_is(Keyword::AS).parsed()?;
         if self.statement.parameters > 0 {
             return Err(Error::bind("a view cannot have parameters"));

@@ -146,9 +146,10 @@ impl Scope {
     fn stored(&self, table: &TableDefinition) -> Result<&Snapshot> {
         match self.is_stored(table) {
             true => Ok(&self.snapshot),
-            false => {
-                Err(Error::bind(format!("{} has no metadata and no primary key", self.describe(table))))
-            }
+            false => Err(Error::bind(format!(
+                "{} has no metadata and no primary key",
+                self.describe(table)
+            ))),
         }
     }
 
@@ -163,17 +164,21 @@ impl Scope {
         Dependencies {
             tables: self.snapshot.named_tables(),
             views: self.views.lock().clone(),
-            sources: sources.iter().map(|it| (it.definition.clone(), it.estimated_rows())).collect(),
+            sources: sources
+                .iter()
+                .map(|it| (it.definition.clone(), it.estimated_rows()))
+                .collect(),
         }
     }
 
     /// Whether a statement that was bound to these would be bound alike now.
     pub fn has(&self, Dependencies { tables, views, sources }: &Dependencies) -> bool {
-        let has_view = |old: &Arc<View>| self.view(&old.name).is_some_and(|new| Arc::ptr_eq(old, &new));
-        let has_source = |(table, rows): &(Arc<TableDefinition>, u64)| {
-            matches!(self.outside(table), Ok(Some(now)) if !has_drifted(*rows, now.estimated_rows()))
-        };
-        self.snapshot.has_tables(tables) && views.iter().all(has_view) && sources.iter().all(has_source)
+        let has_view =
+            |old: &Arc<View>| self.view(&old.name).is_some_and(|new| Arc::ptr_eq(old, &new));
+        let has_source = |(table, rows): &(Arc<TableDefinition>, u64)| matches!(self.outside(table), Ok(Some(now)) if !has_drifted(*rows, now.estimated_rows()));
+        self.snapshot.has_tables(tables)
+            && views.iter().all(has_view)
+            && sources.iter().all(has_source)
     }
 }
 

@@ -50,7 +50,9 @@ const CSV: &[Rule] = &[
     (&["nullstr", "null"], |to, it| list(it).map(|it| to.csv.null = it)),
     (&["text"], |to, it| list(it).map(|it| to.csv.text.extend(it))),
     (&["names", "column_names"], |to, it| list(it).map(|it| to.csv.names = it)),
-    (&["dateformat", "date_format"], |to, it| text(it).map(|it| to.csv.date_format = Some(it.into()))),
+    (&["dateformat", "date_format"], |to, it| {
+        text(it).map(|it| to.csv.date_format = Some(it.into()))
+    }),
     (&["encoding"], |to, it| {
         // The Encoding Standard knows DuckDB's `latin-1` without its hyphen.
         text(it).map(|it| to.csv.encoding = Some(it.replace("latin-1", "latin1")))
@@ -80,7 +82,8 @@ impl ReadOptions {
         let own = if files.format == Some(FileFormat::Csv) { CSV } else { &[] };
         let (rules, mut given) = (own.iter().chain(GENERAL).collect_vec(), Vec::new());
         for (name, value) in &files.options {
-            let Some((names, take)) = rules.iter().find(|(names, _)| names.contains(&&**name)) else {
+            let Some((names, take)) = rules.iter().find(|(names, _)| names.contains(&&**name))
+            else {
                 let known = rules.iter().flat_map(|(names, _)| *names);
                 return Err(sigla_planner::Error::unknown_name("option", name, known).into());
             };

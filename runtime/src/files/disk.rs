@@ -60,7 +60,8 @@ impl DiskFile {
         let metadata = fs::metadata(path)?;
         let mut file = Self { path: path.to_owned(), stamp: Stamp::of(&metadata), piped: None };
         if !metadata.is_file() {
-            let (pipe, mut bytes, mut memory) = (File::open(path)?, Vec::new(), control.reserve(0)?);
+            let (pipe, mut bytes, mut memory) =
+                (File::open(path)?, Vec::new(), control.reserve(0)?);
             while (&pipe).take(STEP).read_to_end(&mut bytes)? > 0 {
                 control.check()?;
                 memory.resize(bytes.capacity())?;

@@ -87,13 +87,16 @@ fn list_matches(pattern: &Path, given: Option<FileFormat>, control: &Control) ->
         Pattern::new(&part.to_string_lossy()).map_err(|error| LoadError::new(pattern, error.msg))
     };
     let rest = pattern.strip_prefix(&root).unwrap_or(pattern);
-    let (parts, whole) = (rest.iter().map(compile).collect::<Result<Vec<_>, _>>()?, compile(rest.as_os_str())?);
+    let (parts, whole) =
+        (rest.iter().map(compile).collect::<Result<Vec<_>, _>>()?, compile(rest.as_os_str())?);
     let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
     let mut found = match listable(&root).is_dir() {
         true => files_under(&root, &parts, control)?,
         false => Vec::new(),
     };
-    found.retain(|file| file.strip_prefix(&root).is_ok_and(|it| whole.matches_path_with(it, options)));
+    found.retain(|file| {
+        file.strip_prefix(&root).is_ok_and(|it| whole.matches_path_with(it, options))
+    });
     // A pattern that leaves the end of a name open finds whatever a folder may hold.
     let files = match whole.as_str().ends_with('*') {
         true => data_among(found, given, control)?,
@@ -113,7 +116,8 @@ fn listable(folder: &Path) -> &Path {
 /// At any depth. Given a pattern's parts, it leaves out what plainly cannot match them.
 fn files_under(folder: &Path, parts: &[Pattern], control: &Control) -> Result<Vec<PathBuf>> {
     // A table's partition, or its folder of data, has the same stale rows as the whole.
-    let whole = fs::canonicalize(listable(folder)).map_err(|error| LoadError::new(folder, error))?;
+    let whole =
+        fs::canonicalize(listable(folder)).map_err(|error| LoadError::new(folder, error))?;
     let is_part = |folder: &&Path| {
         folder.file_name().is_some_and(|name| name == "data" || is_partition(name))
     };
@@ -135,7 +139,9 @@ fn data_among(
         control.check()?;
         match format_of(&file)?.or(given.filter(|_| !holds_no_rows(&file))) {
             Some(format) if given.is_some_and(|given| given != format) => {
-                return Err(LoadError::new(&file, "its format is not the one that is asked for").into());
+                return Err(
+                    LoadError::new(&file, "its format is not the one that is asked for").into()
+                );
             }
             Some(format) => files.push((file, format)),
             None if holds_no_rows(&file) => {}

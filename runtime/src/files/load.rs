@@ -42,7 +42,8 @@ impl Database {
         // The files are read once, so nothing of them is worth keeping.
         let (control, cache) = (&controls.start(), &FileCache::default());
         let opener = Opener { config: &self.config, control, cache };
-        let loaded = opener.unless_stopped(|| self.load_path(name, path.as_ref(), options, &opener));
+        let loaded =
+            opener.unless_stopped(|| self.load_path(name, path.as_ref(), options, &opener));
         loaded.map_err(|error| match error {
             Error::OutOfMemory { bytes, reason } => {
                 Error::TablesFull { table: name.to_owned(), bytes, reason }
@@ -51,7 +52,13 @@ impl Database {
         })
     }
 
-    fn load_path(&self, name: &str, path: &Path, options: &LoadOptions, opener: &Opener) -> Result<()> {
+    fn load_path(
+        &self,
+        name: &str,
+        path: &Path,
+        options: &LoadOptions,
+        opener: &Opener,
+    ) -> Result<()> {
         let source = opener.path(path, &options.read)?;
         let (schema, total_rows) = (source.schema(), source.rows().unwrap_or_default());
         let reader = &Reader::new(0..schema.fields().len(), opener);
@@ -65,9 +72,8 @@ impl Database {
                 })))
             })
         });
-        let rows = |table: &Table| {
-            table.stage_parts(parts, opener.control).inspect(|_| progress.report())
-        };
+        let rows =
+            |table: &Table| table.stage_parts(parts, opener.control).inspect(|_| progress.report());
         self.create(options.table.definition(name, &schema)?, IfExists::Fail, opener.control, rows)
             .map(drop)
     }

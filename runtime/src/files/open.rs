@@ -44,7 +44,9 @@ impl Opener<'_> {
 
     /// A file or a folder. Only the folders inside it give columns.
     pub(super) fn path(&self, path: &Path, options: &ReadOptions) -> Result<Arc<dyn TableSource>> {
-        self.unless_stopped(|| self.listed(listing::list(path, None, self.control)?, Some(path), options))
+        self.unless_stopped(|| {
+            self.listed(listing::list(path, None, self.control)?, Some(path), options)
+        })
     }
 
     /// A decoder that is stopped reports that in its own terms, as if the file were at fault.

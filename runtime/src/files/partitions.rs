@@ -58,7 +58,10 @@ fn has_column(file: &OpenFile, name: &str) -> bool {
 }
 
 /// Each folder's column and value.
-fn folders(root: Option<&Path>, file: &OpenFile) -> Result<Vec<(String, Option<String>)>, LoadError> {
+fn folders(
+    root: Option<&Path>,
+    file: &OpenFile,
+) -> Result<Vec<(String, Option<String>)>, LoadError> {
     let refuse = |cause: &str| LoadError::new(&file.path, cause);
     let decode = |text: &[u8]| match percent_decode(text).decode_utf8() {
         Ok(text) => Ok(text.into_owned()),

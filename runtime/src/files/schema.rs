@@ -43,7 +43,11 @@ pub(super) fn of_file(fields: &[FieldRef]) -> Schema {
 }
 
 /// The columns of all the files, in the order in which they first appear.
-pub(super) fn unify(files: &[OpenFile], constants: &[Constants], opener: &Opener) -> Result<Schema> {
+pub(super) fn unify(
+    files: &[OpenFile],
+    constants: &[Constants],
+    opener: &Opener,
+) -> Result<Schema> {
     let (mut columns, mut positions) = (Vec::new(), HashMap::new());
     let mut place = |name: &String, data_type: &DataType| {
         let position = *positions.entry(name.to_lowercase()).or_insert(columns.len());
@@ -140,7 +144,8 @@ fn look_for_values<'a>(
     columns: &mut [Column<'a>],
     opener: &Opener,
 ) -> Result<()> {
-    let is_open = |at: &usize, columns: &[Column]| columns[places[*at].0].needs_values(places[*at].1);
+    let is_open =
+        |at: &usize, columns: &[Column]| columns[places[*at].0].needs_values(places[*at].1);
     let disputed = (0..places.len()).filter(|at| is_open(at, columns)).collect_vec();
     if disputed.is_empty() {
         return Ok(());

@@ -57,7 +57,9 @@ impl FileSet {
         counts: Counts,
         opener: &Opener,
     ) -> Result<Arc<dyn TableSource>> {
-        if let ([file], [[]], []) = (&files[..], &constants.iter().map(|it| &it[..]).collect_vec()[..], &counts[..]) {
+        if let ([file], [[]], []) =
+            (&files[..], &constants.iter().map(|it| &it[..]).collect_vec()[..], &counts[..])
+        {
             return Ok(file.source.clone());
         }
         let schema = Arc::new(schema::unify(&files, &constants, opener)?);
@@ -68,10 +70,13 @@ impl FileSet {
         });
         let members = members.collect::<Result<Vec<_>>>()?;
         let fields = schema.fields().iter().enumerate().map(|(column, field)| {
-            let (keyed, plain): (Vec<_>, Vec<_>) = members.iter().partition(|it| it.is_keyed(column));
+            let (keyed, plain): (Vec<_>, Vec<_>) =
+                members.iter().partition(|it| it.is_keyed(column));
             let [keyed, plain] = [keyed, plain].map(total_rows);
             match field.data_type().is_string() && keyed > plain {
-                true => Field::new_dictionary(field.name(), DataType::Int32, DataType::Utf8View, true),
+                true => {
+                    Field::new_dictionary(field.name(), DataType::Int32, DataType::Utf8View, true)
+                }
                 false => field.as_ref().clone(),
             }
         });
@@ -103,7 +108,8 @@ impl Member {
             let null_count = Some(if range.is_some() { 0 } else { rows });
             Ok(Origin::Constant(value, Box::new(ZoneMap { range, null_count, rows })))
         };
-        let origins = schema.fields().iter().map(|it| origin(it).map_err(|e| in_column(it.name(), e)));
+        let origins =
+            schema.fields().iter().map(|it| origin(it).map_err(|e| in_column(it.name(), e)));
         Ok(Self { origins: origins.try_collect()?, file, rows, schema: schema.clone() })
     }
 
@@ -118,7 +124,11 @@ impl Member {
     }
 
     fn zone_map(&self, column: usize) -> Option<&ZoneMap> {
-        if let Origin::Constant(_, zone_map) = &self.origins[column] { Some(zone_map) } else { None }
+        if let Origin::Constant(_, zone_map) = &self.origins[column] {
+            Some(zone_map)
+        } else {
+            None
+        }
     }
 
     fn statistics(&self, column: usize) -> ColumnStatistics {
@@ -151,7 +161,8 @@ impl Member {
             Origin::Same(at) | Origin::Converted(at) => Some(at),
             Origin::Constant(..) => None,
         });
-        let same = |column| if let Origin::Same(at) = self.origins[column] { Some(at) } else { None };
+        let same =
+            |column| if let Origin::Same(at) = self.origins[column] { Some(at) } else { None };
         self.file.source.scan(&request.for_part(&own.collect_vec(), same)).map(Some)
     }
 }
@@ -178,13 +189,14 @@ impl TableSource for FileSet {
         });
         // Files with the same ends are taken to have the same values, and others to have other ones.
         let mut by_range = HashMap::<_, u64>::new();
-        merged.distinct = filled.map(|own| Some((&own.range, own.distinct?))).try_fold(0_u64, |all, own| {
-            let (range, distinct) = own?;
-            let most = by_range.entry(range).or_default();
-            let more = distinct.saturating_sub(*most);
-            *most += more;
-            Some(all.saturating_add(more))
-        });
+        merged.distinct =
+            filled.map(|own| Some((&own.range, own.distinct?))).try_fold(0_u64, |all, own| {
+                let (range, distinct) = own?;
+                let most = by_range.entry(range).or_default();
+                let more = distinct.saturating_sub(*most);
+                *most += more;
+                Some(all.saturating_add(more))
+            });
         merged
     }
 

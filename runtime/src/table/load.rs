@@ -41,7 +41,10 @@ struct Unsealed {
 
 impl Loader<'_> {
     /// The rows of all `parts`, in order. The calling thread reads some of them.
-    pub fn parts<'p>(&self, mut parts: impl Iterator<Item = Part<'p>> + Send) -> Result<Vec<Segment>> {
+    pub fn parts<'p>(
+        &self,
+        mut parts: impl Iterator<Item = Part<'p>> + Send,
+    ) -> Result<Vec<Segment>> {
         let first = parts.by_ref().take(self.threads.count()).collect_vec();
         // A thread that waited for its columns would start another part, and hold its rows too.
         let (inner, rest) = match first.len() < self.threads.count() {
@@ -67,13 +70,17 @@ impl Loader<'_> {
 
     /// Some of a batch's rows, in layouts that the encoder takes.
     fn piece(&self, batch: &Batch, rows: Range<usize>) -> Result<Batch> {
-        let columns = batch.columns.iter().zip(self.table.schema.fields()).map(|(vector, field)| {
-            if rows.len() == batch.rows && field.is_nullable() && !matches!(vector, Vector::Plain(_)) {
-                return Ok(vector.clone());
-            }
-            let array = vector.to_array(self.encoder.isa.into())?.slice(rows.start, rows.len());
-            conform_column(&self.table.name, field, &array).map(Vector::Plain)
-        });
+        let columns =
+            batch.columns.iter().zip(self.table.schema.fields()).map(|(vector, field)| {
+                if rows.len() == batch.rows
+                    && field.is_nullable()
+                    && !matches!(vector, Vector::Plain(_))
+                {
+                    return Ok(vector.clone());
+                }
+                let array = vector.to_array(self.encoder.isa.into())?.slice(rows.start, rows.len());
+                conform_column(&self.table.name, field, &array).map(Vector::Plain)
+            });
         Ok(Batch { columns: columns.try_collect()?, rows: rows.len() })
     }
 

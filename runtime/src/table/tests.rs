@@ -138,7 +138,13 @@ fn the_space_of_replaced_rows_is_reclaimed() {
 fn parts_keep_their_order_join_up_and_fail_together() {
     let part = |number: i64| -> Part<'static> {
         let rows = match number {
-            ..100 => Ok(integers(300, |n| Some(number * 300 + n))),
+            ..100 => {
+                let array = integers(300, |n| Some(number * 300 + n)).column(0).clone();
+                Ok(crate::vector::Batch {
+                    columns: vec![crate::vector::Vector::Plain(array)],
+                    rows: 300,
+                })
+            }
             _ => Err(Error::value("a broken part")),
         };
         Box::new(|| Ok(Box::new(std::iter::once(rows))))
@@ -147,7 +153,7 @@ fn parts_keep_their_order_join_up_and_fail_together() {
         (empty(), integers(0, Some).schema(), TableOptions::default());
     let create = |parts| {
         let control = &Control::default();
-        let rows = |table: &Table| table.stage_parts((0..parts).map(part).collect(), control);
+        let rows = |table: &Table| table.stage_parts((0..parts).map(part), control);
         database.create(options.definition("t", &schema)?, IfExists::Fail, control, rows)
     };
     assert_eq!(create(101).unwrap_err().to_string(), "a broken part");

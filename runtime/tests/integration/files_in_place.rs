@@ -66,7 +66,8 @@ impl Place {
     /// A figure of a query's scans.
     fn count(&mut self, query: &str, name: &str) -> u64 {
         let plan = self.run(&format!("EXPLAIN ANALYZE {query}"));
-        let values = plan.split([' ', ',']).filter_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+        let values =
+            plan.split([' ', ',']).filter_map(|word| word.strip_prefix(name)?.strip_prefix('='));
         values.map(|value| value.parse::<u64>().unwrap()).sum()
     }
 }
@@ -89,7 +90,10 @@ fn a_path_is_a_table_in_every_format() {
         assert_eq!(place.run(&sql), "10");
     }
     assert_eq!(place.run("SELECT min(n) FROM read_parquet('@/sales' || '.parquet')"), "7");
-    assert_eq!(place.run("SELECT min(n) FROM read_arrow(['@/sales.arrow', '@/sales.arrows'])"), "7");
+    assert_eq!(
+        place.run("SELECT min(n) FROM read_arrow(['@/sales.arrow', '@/sales.arrows'])"),
+        "7"
+    );
     place.fails("FROM read_parquet('@/sales.csv')", "sales.csv: it is truncated or corrupt");
     place.fails("FROM '@/none.csv'", "@/none.csv");
     place.fails("FROM '@/sales.*'", "its format is not that of");
@@ -101,8 +105,9 @@ fn a_view_of_a_file_has_the_plan_of_the_file() {
     let mut place = Place::new();
     place.copy("SELECT 'a' AS k, 1 AS n, 2 AS unused", "t.parquet");
     place.run("CREATE VIEW t AS SELECT * FROM '@/t.parquet'");
-    let [view, file] = ["t", "'@/t.parquet'"]
-        .map(|from| place.run(&format!("EXPLAIN SELECT k, sum(n) FROM {from} WHERE n > 0 GROUP BY k")));
+    let [view, file] = ["t", "'@/t.parquet'"].map(|from| {
+        place.run(&format!("EXPLAIN SELECT k, sum(n) FROM {from} WHERE n > 0 GROUP BY k"))
+    });
     assert_eq!(view, file);
     assert_eq!(place.run("COPY t (n) TO '@/n.csv'; FROM '@/n.csv'"), "1");
 }
@@ -110,7 +115,8 @@ fn a_view_of_a_file_has_the_plan_of_the_file() {
 #[test]
 fn patterns_lists_and_folders() {
     let mut place = Place::new();
-    let names = ["a1.csv", "a2.csv", "b1.csv", "sub/a3.csv", "sub/deep/a4.csv", "_tmp/a5.csv", "[x].csv"];
+    let names =
+        ["a1.csv", "a2.csv", "b1.csv", "sub/a3.csv", "sub/deep/a4.csv", "_tmp/a5.csv", "[x].csv"];
     for (name, number) in names.iter().zip(1..) {
         place.write(&format!("d/{name}"), format!("n\n{number}\n"));
     }
@@ -177,7 +183,10 @@ fn files_with_other_columns_are_unified() {
         assert_eq!(place.run("SELECT n FROM '@' WHERE s IS NULL"), "5000000000");
         place.copy("SELECT 9007199254740993 AS n", &format!("b.{format}"));
         place.copy("SELECT 0.5::DOUBLE AS n", &format!("c.{format}"));
-        place.fails("FROM '@'", &format!("b.{format}: in its column \"n\": 9007199254740993 would be"));
+        place.fails(
+            "FROM '@'",
+            &format!("b.{format}: in its column \"n\": 9007199254740993 would be"),
+        );
     }
 }
 
@@ -191,7 +200,8 @@ fn options_of_csv() {
         place.run(&format!("FROM {}", from(usual))),
         "007 1.005 2024-01-31 NULL, 8 2.0 2024-02-01 t"
     );
-    let columns = "{'id': 'INTEGER', 'price': 'DECIMAL(4, 2)', 'day': 'TIMESTAMP', 'ok': 'BOOLEAN'}";
+    let columns =
+        "{'id': 'INTEGER', 'price': 'DECIMAL(4, 2)', 'day': 'TIMESTAMP', 'ok': 'BOOLEAN'}";
     assert_eq!(
         place.run(&format!("FROM {}", from(&format!("{usual}, columns = {columns}")))),
         "7 1.01 2024-01-31 00:00:00 NULL, 8 2.00 2024-02-01 00:00:00 true"
@@ -254,7 +264,8 @@ fn a_type_fits_the_last_value_of_a_long_file() {
     place.write("t.csv", format!("a,b,c\n{body}1.5,007,\"\"\n"));
     assert_eq!(place.columns("'@/t.csv'"), "a DOUBLE, b VARCHAR, c VARCHAR");
     place.write("t.csv", format!("a,b,c\n{body}x,2,\n{body}y,2,\n"));
-    place.fails("FROM '@/t.csv'", "line 150002: \"x\" in column \"a\" is unlike most of its values");
+    place
+        .fails("FROM '@/t.csv'", "line 150002: \"x\" in column \"a\" is unlike most of its values");
     // Only the last row shows that `""` is not how this file writes NULL.
     let quoted = "\"1\",\"\"\n".repeat(150_000);
     place.write("t.csv", format!("\"a\",\"b\"\n{quoted}\"2\",\n"));
@@ -268,7 +279,10 @@ fn the_type_pass_is_reported_apart_and_is_not_repeated() {
     let sql = "SELECT sum(n) FROM '@/t.csv'";
     assert!(place.count(sql, "type_pass_us") > 0);
     assert_eq!(place.count(sql, "type_pass_us"), 0);
-    assert_eq!(place.count(sql, "bytes_read") as usize, long_csv(1000).len() - "n,note,x\r\n".len());
+    assert_eq!(
+        place.count(sql, "bytes_read") as usize,
+        long_csv(1000).len() - "n,note,x\r\n".len()
+    );
 }
 
 #[test]
@@ -277,10 +291,15 @@ fn an_arrow_scan_reads_only_its_columns() {
     let part = |words: [&str; 2], rows: i32| {
         let keys = (0..rows).map(|row| Some(row % 2));
         let wide = strings((0..rows).map(|row| format!("{row:0100}")));
-        batch([("wide", wide), ("word", keyed(&strings(words), keys)), ("n", integers(0..rows.into()))])
+        batch([
+            ("wide", wide),
+            ("word", keyed(&strings(words), keys)),
+            ("n", integers(0..rows.into())),
+        ])
     };
     let parts: [RecordBatch; 2] = [part(["a", "b"], 140_000), part(["c", "a"], 10)];
-    let mut writer = arrow_ipc::writer::StreamWriter::try_new(Vec::new(), &parts[0].schema()).unwrap();
+    let mut writer =
+        arrow_ipc::writer::StreamWriter::try_new(Vec::new(), &parts[0].schema()).unwrap();
     parts.iter().for_each(|part| writer.write(part).unwrap());
     place.write("t.arrows", writer.into_inner().unwrap());
     let sql = "SELECT word, count(*), max(n) FROM '@/t.arrows' GROUP BY 1 ORDER BY 1";
@@ -327,7 +346,8 @@ fn a_file_that_changes_under_a_query_fails_it() {
     for format in FORMATS {
         let (mut place, name) = (Place::new(), format!("a.{format}"));
         place.copy("SELECT 1 AS a", &name);
-        let rows = place.session.stream(&place.sql(&format!("FROM '@/{name}'")), Vec::new()).unwrap();
+        let rows =
+            place.session.stream(&place.sql(&format!("FROM '@/{name}'")), Vec::new()).unwrap();
         place.copy("VALUES (10), (20)", &name);
         assert_fails(rows.collect::<sigla::Result<Vec<_>>>(), &format!("{name}: "));
     }
@@ -338,16 +358,18 @@ fn file_access_follows_the_session() {
     let mut place = Place::new();
     place.write("t.csv", "a\n1\n");
     let builder = PlanBuilder::new();
-    let plan = builder.scan(place.session.files(&Files::new([place.sql("@/t.csv")])).unwrap()).build();
+    let plan =
+        builder.scan(place.session.files(&Files::new([place.sql("@/t.csv")])).unwrap()).build();
     place.database.create_view("built", plan.clone()).unwrap();
     place.run("CREATE VIEW written AS FROM '@/t.csv'");
     let physical = place.session.optimize(plan.clone(), &[]).unwrap();
 
     let mut other = place.database.session();
-    let mut errors = ["FROM written", "FROM built", "DESCRIBE '@/t.csv'", "FROM read_csv('@/none')"]
-        .map(|sql| other.execute(&place.sql(sql)).err())
-        .into_iter()
-        .collect_vec();
+    let mut errors =
+        ["FROM written", "FROM built", "DESCRIBE '@/t.csv'", "FROM read_csv('@/none')"]
+            .map(|sql| other.execute(&place.sql(sql)).err())
+            .into_iter()
+            .collect_vec();
     errors.push(other.prepare("FROM written").err());
     errors.push(other.files(&Files::new(["t.csv"])).err());
     errors.push(other.execute_plan(plan).err());
@@ -371,14 +393,19 @@ fn the_builder_reads_files_and_views() {
     place.run("CREATE VIEW pairs AS WITH w AS MATERIALIZED (FROM built) SELECT a.n FROM w a, w b");
 
     let builder = PlanBuilder::new();
-    let [first, second] = [0, 1].map(|_| builder.embed(place.session.view("pairs").unwrap()).unwrap());
+    let [first, second] =
+        [0, 1].map(|_| builder.embed(place.session.view("pairs").unwrap()).unwrap());
     let both = first.union_all(vec![second]).unwrap();
     let counted = both.aggregate::<&str>([], [("rows", AggregateCall::count_rows())]).unwrap();
     assert_eq!(text(place.session.execute_plan(counted.build())), "8");
 
-    let prepared = place.session.prepare_physical(place.session.optimize(rows, &[]).unwrap()).unwrap();
+    let prepared =
+        place.session.prepare_physical(place.session.optimize(rows, &[]).unwrap()).unwrap();
     place.write("t.dat", "c;3\n");
-    assert_eq!(rows_text(&prepared.stream(Vec::new()).unwrap().try_collect::<_, Vec<_>, _>().unwrap()), "c 3");
+    assert_eq!(
+        rows_text(&prepared.stream(Vec::new()).unwrap().try_collect::<_, Vec<_>, _>().unwrap()),
+        "c 3"
+    );
     place.write("t.dat", "c;3.5\n");
     assert_fails(prepared.stream(Vec::new()), "it has (word VARCHAR, n DOUBLE), not");
     place.database.drop_view("built").unwrap();
@@ -391,7 +418,10 @@ fn a_registered_source_is_read_like_a_table() {
     let source = |rows: RecordBatch| Arc::new(ArrowTable::new(rows.schema(), [rows]).unwrap());
     let numbers = source(batch([("n", integers(1..=3))]));
     database.register_source("Host", numbers.clone()).unwrap();
-    assert_fails(database.register_source("host", numbers.clone()), "source \"host\" already exists");
+    assert_fails(
+        database.register_source("host", numbers.clone()),
+        "source \"host\" already exists",
+    );
     assert_eq!(run(&mut session, "SELECT count(*) FROM host a, host b WHERE a.n < b.n"), "3");
     assert_eq!(run(&mut session, "SHOW TABLES"), "Host");
     let plan = PlanBuilder::new().scan(database.table("host").unwrap()).build();
@@ -406,7 +436,10 @@ fn a_registered_source_is_read_like_a_table() {
     ] {
         assert_fails(session.execute(sql), "needs a table, but \"host\" is a host's source");
     }
-    assert_fails(database.append("host", [batch([("n", integers([4]))])]), "is a source, not a table");
+    assert_fails(
+        database.append("host", [batch([("n", integers([4]))])]),
+        "is a source, not a table",
+    );
 
     let prepared = session.prepare("SELECT max(n) FROM host").unwrap();
     database.drop_source("host").unwrap();

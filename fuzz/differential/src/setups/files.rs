@@ -66,12 +66,15 @@ impl Table<'_> {
         }
         let is_textual = |field: &&FieldRef| {
             let own = field.data_type();
-            own.is_numeric() || own.is_string() || matches!(own, DataType::Boolean | DataType::Date32)
+            own.is_numeric()
+                || own.is_string()
+                || matches!(own, DataType::Boolean | DataType::Date32)
         };
         let (textual, others): (Vec<_>, Vec<_>) = self.fields.iter().partition(is_textual);
         let typed = |it: &&FieldRef| format!("'{}': '{}'", it.name(), types::name(it.data_type()));
         let types = textual.iter().map(typed).join(", ");
-        let [textual, others] = [textual, others].map(|all| all.iter().map(|it| it.name()).join(", "));
+        let [textual, others] =
+            [textual, others].map(|all| all.iter().map(|it| it.name()).join(", "));
         let delimiter = self.random.pick(&[("csv", ","), ("tsv", "\\t")]);
         let text = self.copy(&textual, "true", &format!("text.{}", delimiter.0))?;
         let rest = self.copy(&format!("id, {others}"), "true", "rest.arrows")?;
@@ -87,13 +90,16 @@ impl Table<'_> {
     fn partitions(&mut self) -> Result<String> {
         let (field, mut folders) = (self.random.pick(&self.fields), Vec::new());
         let (column, own) = (field.name(), field.data_type());
-        if own.is_integer() || own.is_string() || matches!(own, DataType::Boolean | DataType::Date32) {
+        if own.is_integer()
+            || own.is_string()
+            || matches!(own, DataType::Boolean | DataType::Date32)
+        {
             let sql = format!("SELECT DISTINCT {column}::VARCHAR FROM {}", self.name);
             folders = texts(self.session, &sql)?;
         }
         let is_plain = |text: &String| text.len() < 60 && !text.contains('\0');
-        let has_folders =
-            (1..=MOST_PARTITIONS).contains(&folders.len()) && folders.iter().flatten().all(is_plain);
+        let has_folders = (1..=MOST_PARTITIONS).contains(&folders.len())
+            && folders.iter().flatten().all(is_plain);
         let parts = folders.iter().map(|value| match value {
             None => (format!("{column} IS NULL"), format!("{column}=__HIVE_DEFAULT_PARTITION__/a")),
             Some(text) => (

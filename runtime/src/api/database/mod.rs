@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
-use sigla_planner::function::{AggregateFunction, Function};
 use sigla_planner::builder::PlanBuilder;
+use sigla_planner::function::{AggregateFunction, Function};
 use sigla_planner::logical::LogicalPlan;
 use sigla_planner::{IfExists, TableDefinition, View, ViewQuery};
 

@@ -107,7 +107,9 @@ impl Session {
         let mut options = self.settings.options.clone();
         options.enable_short_circuit = false;
         let scope = self.settings.scope_at(Some(versions.clone()), &self.database, &inputs)?;
-        self.start_in(scope, inputs, |scope| scope.planned(sigla_planner::plan(query, scope, &options)))
+        self.start_in(scope, inputs, |scope| {
+            scope.planned(sigla_planner::plan(query, scope, &options))
+        })
     }
 
     /// [`stream_plan`](Self::stream_plan) for a physical plan, which is

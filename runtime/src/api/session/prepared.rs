@@ -84,8 +84,7 @@ impl Prepared {
         text: &str,
         inputs: &[Input],
     ) -> Result<Self> {
-        let compiled =
-            Compiled::new(text, &*settings.scope(&database, inputs)?, &settings)?;
+        let compiled = Compiled::new(text, &*settings.scope(&database, inputs)?, &settings)?;
         Ok(Self { database, settings, text: text.to_owned(), compiled: ShardedLock::new(compiled) })
     }
 
@@ -105,12 +104,9 @@ impl Prepared {
         {
             return controls.start().check().map(|()| result);
         }
-        self.run(
-            compiled,
-            values,
-            self.settings.scope(&self.database, &[])?,
-            |run, statement| run.statement(statement),
-        )
+        self.run(compiled, values, self.settings.scope(&self.database, &[])?, |run, statement| {
+            run.statement(statement)
+        })
     }
 
     /// Starts a query whose rows are computed as they are read. The inputs have the names and columns of

@@ -60,8 +60,7 @@ impl Session {
         {
             return Ok(result.into());
         }
-        let (scope, plans) =
-            (self.settings.scope(&self.database, &[])?, PlanCache::default());
+        let (scope, plans) = (self.settings.scope(&self.database, &[])?, PlanCache::default());
         let bound = scope.planned(sql::bind(sql, &*scope))?;
         if !bound.parameters.is_empty() {
             return Err(prepared::wrong_count(bound.parameters.len(), 0));

@@ -57,9 +57,7 @@ impl Column {
         let found = &self.reading.data_type;
         let array: ArrayRef = match (found, self.data_type()) {
             (DataType::Utf8View, DataType::Utf8View) => Arc::new(cells.text(self.given.is_none())),
-            (DataType::Utf8View, _) => {
-                Arc::new(cells.words().collect::<StringViewArray>())
-            }
+            (DataType::Utf8View, _) => Arc::new(cells.words().collect::<StringViewArray>()),
             // By way of a float, the last digit could round the wrong way.
             (DataType::Decimal128(..) | DataType::Float64, to) if *to != DataType::Float64 => {
                 let plain = cells.words().map(|word| Some(spelling.plain(word?)));
@@ -113,7 +111,8 @@ impl<'a> Cells<'a> {
         let (mut texts, mut next) = (StringViewBuilder::with_capacity(self.rows.len()), 0);
         for row in self.wanted.rows() {
             (next..row).for_each(|_| texts.append_value(""));
-            let field = Some(self.field(row)).filter(|it| !(has_markers && self.sheet.is_marker(*it)));
+            let field =
+                Some(self.field(row)).filter(|it| !(has_markers && self.sheet.is_marker(*it)));
             texts.append_option(field.and_then(|field| self.sheet.text_of(field)));
             next = row + 1;
         }

@@ -62,7 +62,8 @@ pub(super) fn open(
     let files = paths.iter().map(find).collect::<Result<Vec<_>>>()?;
     let cache = files.iter().all(DiskFile::is_settled).then_some(&cache.csv.0);
     let is_same = |typed: &&Typed| typed.files == files && typed.options == *options;
-    if let Some(opened) = cache.and_then(|it| Some(it.lock().iter().find(is_same)?.opened.clone())) {
+    if let Some(opened) = cache.and_then(|it| Some(it.lock().iter().find(is_same)?.opened.clone()))
+    {
         return Ok((opened, vec![("type_pass_us", 0)]));
     }
     let start = Instant::now();

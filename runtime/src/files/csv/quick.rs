@@ -97,7 +97,8 @@ pub(super) fn moment(word: &str, is_day_first: bool) -> Option<(Kind, i64)> {
         return rest.is_empty().then_some((Kind::Date, midnight));
     };
 
-    let below = |(count, number), bound| (count == 2 && number < bound).then_some(i64::from(number));
+    let below =
+        |(count, number), bound| (count == 2 && number < bound).then_some(i64::from(number));
     let clock = |rest: &mut &[u8], mark| {
         Some(below(after(rest, mark)?, 24)? * 3600 + below(after(rest, b':')?, 60)? * 60)
     };
@@ -211,7 +212,8 @@ fn is_text(word: &str, spelling: &Spelling) -> bool {
                 }
                 _ => is_month(rest.trim_start().as_bytes()),
             };
-            let other = || rest.bytes().find(|byte| !byte.is_ascii_digit() && !b".,' ".contains(byte));
+            let other =
+                || rest.bytes().find(|byte| !byte.is_ascii_digit() && !b".,' ".contains(byte));
             !may_be_date && other().is_some_and(|byte| byte.is_ascii() && byte | 0x20 != b'e')
         }
         _ => !is_month(bytes) && !matches!(&start(bytes), b"nan" | b"inf" | b"tru" | b"fal"),
@@ -241,9 +243,28 @@ mod tests {
 
     fn word(random: &mut fastrand::Rng) -> String {
         const PATTERNS: [&str; 22] = [
-            "#", "-#", "#.#", "-#,#", "0.#", "#.ddd", "L", "L.L", "d.L", "Y-n-n", "n/n/Y", "n.n.Y",
-            "n-n-Y t", "Y/n/nTt.#", "Y-n-n tZ", "Y-n-nTt+h:h", "Y-n-n h:h-h", "n M Y", "M n, Y",
-            "n-M-Y", "M", "#x#x#",
+            "#",
+            "-#",
+            "#.#",
+            "-#,#",
+            "0.#",
+            "#.ddd",
+            "L",
+            "L.L",
+            "d.L",
+            "Y-n-n",
+            "n/n/Y",
+            "n.n.Y",
+            "n-n-Y t",
+            "Y/n/nTt.#",
+            "Y-n-n tZ",
+            "Y-n-nTt+h:h",
+            "Y-n-n h:h-h",
+            "n M Y",
+            "M n, Y",
+            "n-M-Y",
+            "M",
+            "#x#x#",
         ];
         const MARKS: [&str; 14] =
             ["-", "/", ".", ",", " ", "e", "'", "\u{a0}", "−", "+", ":", "- ", "x", ""];
@@ -286,7 +307,8 @@ mod tests {
                 }
                 if let Some(Shape(shape)) = Shape::of(&word, false, &spellings[0], false) {
                     let notes = notes_of(&word, &spellings);
-                    let (first, known) = shapes.entry(shape).or_insert((word.clone(), notes.clone()));
+                    let (first, known) =
+                        shapes.entry(shape).or_insert((word.clone(), notes.clone()));
                     assert_eq!(*known, notes, "{first} and {word}");
                 }
             }

@@ -192,7 +192,8 @@ impl<'a> Field<'a> {
             return self.raw.into();
         }
         let (mut rest, marks) = (self.raw.chars(), [quote, escape].map(char::from));
-        let unescaped = || rest.next().and_then(|c| if marks.contains(&c) { rest.next() } else { Some(c) });
+        let unescaped =
+            || rest.next().and_then(|c| if marks.contains(&c) { rest.next() } else { Some(c) });
         std::iter::from_fn(unescaped).collect()
     }
 }

@@ -125,7 +125,11 @@ impl Rows {
 
 impl Sheet {
     /// Gives none for a file that has nothing but blanks.
-    pub fn find(file: DiskFile, options: &Arc<CsvOptions>, control: &Control) -> Result<Option<Self>> {
+    pub fn find(
+        file: DiskFile,
+        options: &Arc<CsvOptions>,
+        control: &Control,
+    ) -> Result<Option<Self>> {
         let text = Text::new(file, options.encoding.as_deref())?;
         let Some((dialect, top)) = first_rows(&text, options, control)? else { return Ok(None) };
         // A title fills only its first field, and has under it a row that fills more, and then another.
@@ -138,7 +142,8 @@ impl Sheet {
         let holds = |row: Record, c| row.fields().any(|f| !f.is_quoted && f.raw.contains(c));
         for (title, other) in top.iter().take(titles).cartesian_product(USUAL_DELIMITERS) {
             if dialect.is_guessed && holds(title, other) && holds(header, other) {
-                let cause = format!("it may be a title, or a header whose fields {other:?} divides");
+                let cause =
+                    format!("it may be a title, or a header whose fields {other:?} divides");
                 return Err(text.error(top.offset(title), &cause, &["delimiter", "skip"]).into());
             }
         }

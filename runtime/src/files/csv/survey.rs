@@ -83,7 +83,8 @@ impl<'a> Tally<'a> {
 
     fn add(&mut self, notes: &Notes, count: usize, offset: u64, example: impl Fn() -> Example<'a>) {
         self.digits = [0, 1].map(|side| self.digits[side].max(notes.digits[side]));
-        let slots = self.seen.iter_mut().enumerate().filter(|(slot, _)| notes.slots >> slot & 1 == 1);
+        let slots =
+            self.seen.iter_mut().enumerate().filter(|(slot, _)| notes.slots >> slot & 1 == 1);
         for (_, (total, first)) in slots {
             *total += count;
             if first.as_ref().is_none_or(|first| offset < first.offset) {
@@ -163,7 +164,9 @@ impl Notes {
             _ if number.len() > f64::DIGITS as usize => rounding(number),
             _ => [value.nanos % 1000 != 0, i64::try_from(value.nanos).is_err()],
         };
-        Self { slots: 1 << value.kind as u32, digits }.and(Note::Long, is_long).and(Note::Unfit, is_unfit)
+        Self { slots: 1 << value.kind as u32, digits }
+            .and(Note::Long, is_long)
+            .and(Note::Unfit, is_unfit)
     }
 
     fn and(self, note: Note, holds: bool) -> Self {
@@ -207,7 +210,8 @@ impl<'a, 's> Surveyor<'a, 's> {
             if sheet.is_null(field) {
                 continue;
             }
-            let shape = Shape::of(field.word(), sheet.is_marked(field), &self.spellings[0], is_lossy);
+            let shape =
+                Shape::of(field.word(), sheet.is_marked(field), &self.spellings[0], is_lossy);
             match shape.filter(|_| !sheet.is_marker(field)) {
                 Some(Shape(shape)) => {
                     if self.counts[shape] == 0 {
@@ -309,7 +313,11 @@ impl<'a> Survey<'a> {
 
     /// How the column is read. One that fits both spellings follows the others' `proofs`. One that
     /// `has_type` from the options may lose digits, and leaves odd values to the cast.
-    pub fn reading(&self, proofs: &[(usize, Family)], has_type: bool) -> Result<Reading, LoadError> {
+    pub fn reading(
+        &self,
+        proofs: &[(usize, Family)],
+        has_type: bool,
+    ) -> Result<Reading, LoadError> {
         let disputed = self.tallies[0].noted(Note::Disputed);
         let spelling = disputed.map_or(Ok(0), |value| self.settle(value, proofs))?;
         let tally = &self.tallies[spelling];
@@ -318,7 +326,8 @@ impl<'a> Survey<'a> {
         let Some(((kinds, name), stray)) = tally.majority() else {
             return Ok(Reading { data_type, spelling, kinds: &[], has_years });
         };
-        let can_round = !has_type && matches!(data_type, Float64 | DataType::Timestamp(Nanosecond, _));
+        let can_round =
+            !has_type && matches!(data_type, Float64 | DataType::Timestamp(Nanosecond, _));
         if let (Some(date), "dates") = (&tally.seen[UnclearDate as usize].1, name) {
             Err(date.error("is a date in no known or given format", &["date_format", "text"]))
         } else if stray.is_some() && has_type {

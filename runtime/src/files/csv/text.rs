@@ -151,7 +151,8 @@ impl Read for Transcoder {
         while let Some(decoder) = &mut self.decoder {
             let bytes = self.bytes.fill_buf()?;
             let is_last = bytes.is_empty();
-            let (result, read, written, is_malformed) = decoder.decode_to_utf8(bytes, text, is_last);
+            let (result, read, written, is_malformed) =
+                decoder.decode_to_utf8(bytes, text, is_last);
             self.bytes.consume(read);
             if is_last && result == CoderResult::InputEmpty {
                 self.decoder = None;

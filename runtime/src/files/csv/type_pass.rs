@@ -47,7 +47,8 @@ pub(super) fn run(
     check_options(&files[0].path, options)?;
     let (spellings, options) = (Arc::new(Spelling::both(options)), Arc::new(options.clone()));
     let find = |file: &DiskFile| Sheet::find(file.clone(), &options, control);
-    let mut sheets = threads.map_with_caller(files.iter(), find)?.into_iter().flatten().collect_vec();
+    let mut sheets =
+        threads.map_with_caller(files.iter(), find)?.into_iter().flatten().collect_vec();
     if sheets.is_empty() {
         return Err(LoadError::new(&files[0].path, "it is empty").into());
     }
@@ -155,7 +156,8 @@ impl<'a> Findings<'a> {
         let mut surveyor = Surveyor::new(sheet, spellings);
         for (position, name) in sheet.names.iter().enumerate() {
             control.check()?;
-            found.is_filled[position] = rows.iter().any(|row| !row.field(position).word().is_empty());
+            found.is_filled[position] =
+                rows.iter().any(|row| !row.field(position).word().is_empty());
             if sheet.options.type_of(name).is_none_or(|given| !given.is_string()) {
                 found.surveys[position] = surveyor.column(&rows, position);
             }
@@ -184,7 +186,10 @@ impl<'a> Findings<'a> {
 }
 
 /// Finds each column's reading from its values in all the files.
-fn readings(surveys: BTreeMap<String, Survey>, options: &CsvOptions) -> Result<Readings, LoadError> {
+fn readings(
+    surveys: BTreeMap<String, Survey>,
+    options: &CsvOptions,
+) -> Result<Readings, LoadError> {
     let proofs = surveys.values().filter_map(Survey::proof).dedup().collect_vec();
     let (mut readings, mut shown) = (Readings::new(), Vec::new());
     for (name, survey) in &surveys {

@@ -24,10 +24,12 @@ pub(super) fn narrow(
     let header = message.header()?;
     let batch = header.header_as_record_batch().ok_or(DAMAGED)?;
     let listed = batch.buffers().ok_or(DAMAGED)?;
-    let (mut buffers, mut variadic) = (listed.iter(), batch.variadicBufferCounts().into_iter().flatten());
+    let (mut buffers, mut variadic) =
+        (listed.iter(), batch.variadicBufferCounts().into_iter().flatten());
     let (mut ranges, mut rewritten, mut length) = (Vec::<Range<u64>>::new(), Vec::new(), 0);
     for (column, field) in schema.fields().iter().enumerate() {
-        let count = buffer_count(field.data_type(), header.version(), &mut variadic).ok_or(DAMAGED)?;
+        let count =
+            buffer_count(field.data_type(), header.version(), &mut variadic).ok_or(DAMAGED)?;
         for _ in 0..count {
             let buffer = buffers.next().ok_or(DAMAGED)?;
             if buffer.length() == 0 || columns.binary_search(&column).is_err() {
@@ -66,7 +68,8 @@ fn buffer_count(
 ) -> Option<usize> {
     use DataType::*;
     let layout = arrow_data::layout(data_type);
-    let has_validity = layout.can_contain_null_mask || (matches!(data_type, Union(..)) && version < MetadataVersion::V5);
+    let has_validity = layout.can_contain_null_mask
+        || (matches!(data_type, Union(..)) && version < MetadataVersion::V5);
     let more = if layout.variadic { variadic.next()?.try_into().ok()? } else { 0 };
     let children = match data_type {
         List(item) | LargeList(item) | ListView(item) | LargeListView(item) => vec![item],
@@ -88,7 +91,8 @@ pub(super) fn read(
     ranges: &[Range<u64>],
     scan: &ScanRequest,
 ) -> Result<(Buffer, Reservation), Cause> {
-    let length = ranges.iter().fold(0, |all: u64, range| all.saturating_add(range.end - range.start));
+    let length =
+        ranges.iter().fold(0, |all: u64, range| all.saturating_add(range.end - range.start));
     let memory = scan.context.reserve(length.try_into()?)?;
     Vec::<u8>::new().try_reserve_exact(memory.bytes())?;
     let mut body = MutableBuffer::with_capacity(memory.bytes());

@@ -55,7 +55,10 @@ impl Message {
         }
         let batch = header.header_as_record_batch().ok_or(DAMAGED)?;
         // With no column read, nothing else would show a count that is wrong.
-        let is_borne_out = batch.nodes().and_then(|all| all.iter().next()).is_none_or(|first| first.length() == batch.length());
+        let is_borne_out = batch
+            .nodes()
+            .and_then(|all| all.iter().next())
+            .is_none_or(|first| first.length() == batch.length());
         let rows = usize::try_from(batch.length()).ok().filter(|_| is_borne_out);
         Ok(Entry::Batch { offset, rows: rows.ok_or(DAMAGED)? })
     }

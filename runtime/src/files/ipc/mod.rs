@@ -46,14 +46,15 @@ pub(super) fn open(path: &Path, control: &Control) -> Result<Arc<dyn TableSource
         let mut counts = contents.entries.iter().filter_map(Entry::rows);
         let rows = counts.try_fold(0, usize::checked_add).ok_or(DAMAGED)?;
         let columns = super::schema::of_file(contents.schema.fields());
-        let fields = columns.fields().iter().zip(contents.schema.fields()).map(|(sql, own)| {
-            match (sql.data_type(), own.data_type()) {
-                (DataType::Utf8View, keyed @ DataType::Dictionary(..)) => {
-                    Arc::new(Field::new(sql.name(), keyed.clone(), true))
+        let fields =
+            columns.fields().iter().zip(contents.schema.fields()).map(|(sql, own)| {
+                match (sql.data_type(), own.data_type()) {
+                    (DataType::Utf8View, keyed @ DataType::Dictionary(..)) => {
+                        Arc::new(Field::new(sql.name(), keyed.clone(), true))
+                    }
+                    _ => sql.clone(),
                 }
-                _ => sql.clone(),
-            }
-        });
+            });
         let schema = Arc::new(Schema::new(fields.collect_vec()));
         Ok(Arc::new(Arc::new(IpcFile { file, contents, schema, rows })) as _)
     })
@@ -113,12 +114,15 @@ impl Cursor {
             if let Some(rest) = self.rest.take().filter(|(_, rows)| !rows.is_empty()) {
                 break rest;
             }
-            let Some(entry) = self.scan.file.contents.entries.get(self.next) else { return Ok(None) };
+            let Some(entry) = self.scan.file.contents.entries.get(self.next) else {
+                return Ok(None);
+            };
             self.next += 1;
             match *entry {
                 Entry::Batch { offset, rows } => {
                     let (dictionaries, decoded) = (self.dictionaries.clone(), Mutex::default());
-                    self.rest = Some((Arc::new(LazyBatch { offset, dictionaries, decoded }), 0..rows));
+                    self.rest =
+                        Some((Arc::new(LazyBatch { offset, dictionaries, decoded }), 0..rows));
                 }
                 Entry::Dictionary { offset, id } => {
                     let used = &self.scan.file.contents.dictionary_ids;
