@@ -129,7 +129,7 @@ pub enum ViewQuery {
     /// Text, which is bound at each use.
     Sql(String),
     /// A tree from the plan builder.
-    Plan(LogicalPlan),
+    Plan(Box<LogicalPlan>),
 }
 
 /// Estimates for one column. They guide the plan, and never decide an answer.

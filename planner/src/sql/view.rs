@@ -51,7 +51,7 @@ impl<'b> Binder<'b> {
         }
         let Some(view) = self.catalog.view(&name.value) else { return Ok(None) };
         let rows = self.inside(&view, || match &view.query {
-            ViewQuery::Plan(plan) => self.plans.embed(plan.clone()),
+            ViewQuery::Plan(plan) => self.plans.embed((**plan).clone()),
             ViewQuery::Sql(text) => {
                 let tokens = Tokens::new(text)?;
                 self.spend(tokens.len())?;

@@ -90,7 +90,7 @@ impl Database {
     /// Makes a view of a query from the plan builder. It can be read for as long as the tables and
     /// files that it scans have the columns that it describes.
     pub fn create_view(&self, name: &str, query: LogicalPlan) -> Result<()> {
-        let query = ViewQuery::Plan(PlanBuilder::new().embed(query)?.build());
+        let query = ViewQuery::Plan(PlanBuilder::new().embed(query)?.build().into());
         let view = View { name: name.to_owned(), columns: Vec::new(), query };
         self.registry.add(Entry::View(Arc::new(view)), IfExists::Fail).map(drop)
     }

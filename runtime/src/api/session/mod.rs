@@ -69,7 +69,7 @@ impl Session {
     pub fn view(&self, name: &str) -> Result<LogicalPlan> {
         let registry = &self.database.registry;
         match registry.view(name).as_ref().map(|view| &view.query) {
-            Some(ViewQuery::Plan(plan)) => Ok(plan.clone()),
+            Some(ViewQuery::Plan(plan)) => Ok((**plan).clone()),
             #[cfg(feature = "sql")]
             Some(ViewQuery::Sql(_)) => {
                 let sql = format!("SELECT * FROM \"{}\"", name.replace('"', "\"\""));

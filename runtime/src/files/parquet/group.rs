@@ -159,7 +159,7 @@ impl Split for GroupSplit {
     ) -> Poll<Result<ColumnData>> {
         let scan = self.group.scan.clone();
         let named = |cause: Cause| match scan.layout().columns.fields().get(request.column) {
-            Some(field) if !cause.is::<crate::Error>() => in_column(field.name(), cause).into(),
+            Some(field) if !cause.is::<crate::Error>() => in_column(field.name(), cause),
             _ => cause,
         };
         let taken = guarded(scan.path(), || Ok(self.poll_take(cx, request).map_err(named)?));
