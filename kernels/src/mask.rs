@@ -131,15 +131,14 @@ impl Mask {
     /// Adds the rows of `other` after its own.
     pub fn append(&mut self, other: &Self) {
         let shift = self.len % BLOCK;
-        for word in &other.words {
-            match self.words.last_mut().filter(|_| shift > 0) {
-                Some(last) => {
-                    *last |= word << shift;
-                    self.words.push(word >> (BLOCK - shift));
-                }
-                None => self.words.push(*word),
-            }
+        let mut words = other.words.iter();
+        while let Some(last) = self.words.last_mut().filter(|_| shift > 0)
+            && let Some(word) = words.next()
+        {
+            *last |= word << shift;
+            self.words.push(word >> (BLOCK - shift));
         }
+        self.words.extend(words);
         self.len += other.len;
         self.words.truncate(self.len.div_ceil(BLOCK));
     }

@@ -199,9 +199,11 @@ pub(super) unsafe fn dense<F: Fold, C: Code>(
 }
 
 /// The id of most of the first rows, if there is one.
+#[inline(always)]
 fn hot_id<C: Code>(ids: &[C]) -> Option<usize> {
     let sample = ids.first_chunk::<BLOCK>()?;
-    let is_hot = |id: &&C| sample.iter().filter(|other| other == id).count() > BLOCK / 2;
+    let times = |id: C| sample.iter().fold(0_u8, |times, other| times + u8::from(*other == id));
+    let is_hot = |id: &&C| usize::from(times(**id)) > BLOCK / 2;
     // It is nearly sure to be among the first few.
     sample[..8].iter().find(is_hot).map(|id| id.index())
 }

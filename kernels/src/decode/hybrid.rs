@@ -135,7 +135,9 @@ fn unpack_block<C: Code>(bytes: &[u8; BLOCK_BYTES], width: usize, out: &mut Bloc
     let words = &mut words[..BLOCK / fields];
     for (index, word) in words.iter_mut().enumerate() {
         let bit = index * fields * width;
-        *word = bytemuck::pod_read_unaligned::<u64>(&bytes[bit / 8..bit / 8 + 8]) >> (bit % 8);
+        // Eight values take whole bytes, which the compiler does not see by itself.
+        let (byte, shift) = if fields == 8 { (index * width, 0) } else { (bit / 8, bit % 8) };
+        *word = bytemuck::pod_read_unaligned::<u64>(&bytes[byte..byte + 8]) >> shift;
     }
     for (half, lane, ones) in [(2, 32, 1), (4, 16, 1 | 1 << 32), (8, 8, 0x0001_0001_0001_0001)] {
         if fields >= half {

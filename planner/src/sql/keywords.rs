@@ -1,6 +1,10 @@
 //! The words that DuckDB quotes when they are part of a result column's name.
 
-/// In lower case, each between two spaces.
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+
+/// In lower case.
 const KEYWORDS: &str = " \
     abort absolute access action add admin after aggregate all also alter always analyse analyze \
     and anti any approx array as asc asof assertion assignment asymmetric at attach attribute \
@@ -47,5 +51,8 @@ const KEYWORDS: &str = " \
 ";
 
 pub(super) fn is_keyword(word: &str) -> bool {
-    KEYWORDS.contains(&format!(" {} ", word.to_ascii_lowercase()))
+    static SORTED: LazyLock<Vec<&str>> =
+        LazyLock::new(|| KEYWORDS.split_whitespace().sorted().collect());
+    let lower = word.bytes().map(|letter| letter.to_ascii_lowercase());
+    SORTED.binary_search_by(|keyword| keyword.bytes().cmp(lower.clone())).is_ok()
 }

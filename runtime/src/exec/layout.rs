@@ -22,6 +22,8 @@ pub(crate) struct Field {
     /// Whether its strings and dictionaries stay in memory anyway, as a table's do. Keeping some of
     /// its rows then costs only their views or codes.
     pub is_resident: bool,
+    /// For integers with no domain, the range that their source expects. Some may lie outside it.
+    pub expected: Option<(i64, i64)>,
 }
 
 /// The columns of a stream's batches, in order.
@@ -51,7 +53,7 @@ impl Field {
 
 impl From<Column> for Field {
     fn from(column: Column) -> Self {
-        Self { column, domain: None, is_resident: false }
+        Self { column, domain: None, is_resident: false, expected: None }
     }
 }
 

@@ -15,7 +15,7 @@ use crate::exec::{Context, Field, Flow, Layout, Morsel, Source, Stream};
 use crate::source::{
     ColumnRequest, GlobalDictionary, Importer, Pushdown, ScanRequest, Split, Splits,
 };
-use crate::vector::{Batch, ColumnData, Vector, ZoneMap};
+use crate::vector::{Batch, ColumnData, Entry, Vector, ZoneMap};
 use crate::{Error, Result};
 
 pub(super) fn stream(
@@ -33,7 +33,12 @@ pub(super) fn stream(
     let (columns, is_resident) = (columns.collect::<Result<Vec<_>>>()?, source.is_resident());
     let fields = scan.columns.iter().zip(&columns).map(|((column, _), own)| {
         let domain = own.dictionary.as_ref().map(|it| it.domain.clone());
-        Field { column: column.clone(), domain, is_resident }
+        let is_open = domain.is_none() && types::is_integer_like(&column.data_type);
+        let range = is_open.then(|| source.statistics(own.origin).range).flatten();
+        let integer = |end| Entry::of(end)?.integer();
+        let expected = range.as_ref().and_then(|(a, b)| integer(a).zip(integer(b)));
+        let expected = expected.filter(|(least, greatest)| least <= greatest);
+        Field { column: column.clone(), domain, is_resident, expected }
     });
     let layout = Layout::new(fields, source.rows().unwrap_or(node.estimated_rows));
     for (field, column) in layout.fields().iter().zip(&columns) {

@@ -9,12 +9,12 @@ use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 use hashbrown::HashMap;
 use itertools::Itertools;
-use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, Scratch, filter, strings};
+use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, Mask, Scratch, filter, numbers, strings};
 
-use super::Vector;
 use super::entry::Entry;
 use super::intern::{Check, STEP, intern};
 use super::value_index::ValueIndex;
+use super::{Vector, hull};
 use crate::{Error, Result};
 
 /// Distinct values in order, unless it is [unsorted](Self::unsorted). Their codes count from 0, and NULL's code is [`len`](Self::len).
@@ -69,7 +69,7 @@ impl Dictionary {
         let (isa, len) = (scratch.isa, values.len());
         let (data_type, entries, bounds) = match values.decoded(scratch)? {
             Vector::Integers(integers) => {
-                let entries = integers.values.iter().copied().chain([0]).collect();
+                let entries = [&integers.values[..], &[0]].concat().into();
                 (integers.data_type, Entries::Integers(entries), Some(integers.bounds))
             }
             Vector::Plain(array) if array.as_string_view_opt().is_some() => {
@@ -321,10 +321,19 @@ impl Dictionary {
 
     /// Our code for each of `source`'s codes, NULL's included.
     pub fn remap_from(&self, isa: Isa, source: &Arc<Self>) -> Result<CodeBuffer> {
-        match self.remaps.get(&Arc::as_ptr(source).addr()) {
-            Some((_, remap)) => Ok(remap.clone()),
-            None => self.codes_of(isa, (0..=source.len()).map(|code| source.get(code))),
+        if let Some((_, remap)) = self.remaps.get(&Arc::as_ptr(source).addr()) {
+            return Ok(remap.clone());
         }
+        let (Entries::Integers(values), Some(start)) = (&source.entries, self.range_start()) else {
+            return self.codes_of(isa, (0..=source.len()).map(|code| source.get(code)));
+        };
+        let mut valid = Mask::all(values.len());
+        valid.set(source.len(), false);
+        let codes = numbers::offsets(isa.into(), values, Some(&valid), start, self.len() as u64)?;
+        let is_held =
+            source.bounds.zip(self.bounds).is_some_and(|(own, all)| hull(own, all) == all);
+        let bound = self.absent_code() + usize::from(!is_held);
+        Ok(numbers::narrow(isa, bytemuck::cast_slice(&codes), 0, bound)?)
     }
 
     fn index(&self, isa: Isa) -> Result<&ValueIndex> {

@@ -28,8 +28,9 @@ pub(crate) struct Interner {
 
 #[derive(Default)]
 struct Strings {
-    /// Each string's view and number. A long one's view has only its length and first bytes.
-    table: HashTable<(u128, u32)>,
+    /// Each string's view, its number, and where it starts in `text`. A long one's view has only its
+    /// length and first bytes.
+    table: HashTable<(u128, u32, usize)>,
     text: String,
     /// Where each string ends in `text`.
     ends: Vec<usize>,
@@ -46,10 +47,11 @@ impl Strings {
 
     #[inline]
     fn find(&self, (hash, view): (u64, u128), string: &str) -> Option<u32> {
-        let is_it = |(own, number): &(u128, u32)| {
-            *own == view && (string.len() <= INLINE_BYTES || self.get(*number) == string)
+        let is_it = |(own, _, start): &(u128, u32, usize)| {
+            let text = || &self.text.as_bytes()[*start..][..string.len()];
+            *own == view && (string.len() <= INLINE_BYTES || text() == string.as_bytes())
         };
-        self.table.find(hash, is_it).map(|(_, number)| *number)
+        self.table.find(hash, is_it).map(|(_, number, _)| *number)
     }
 }
 
@@ -102,11 +104,12 @@ impl Interner {
     }
 
     fn insert(&self, strings: &mut Strings, (hash, view): (u64, u128), string: &str) -> u32 {
+        let start = strings.text.len();
         strings.text.push_str(string);
         strings.ends.push(strings.text.len());
         strings.dictionary = None;
         let (number, mut table) = (strings.ends.len() as u32, std::mem::take(&mut strings.table));
-        table.insert_unique(hash, (view, number), |(view, own)| {
+        table.insert_unique(hash, (view, number, start), |(view, own, _)| {
             self.key(*view, strings.get(*own)).0
         });
         strings.table = table;

@@ -1,5 +1,6 @@
 //! The aggregate functions' names and types. Their bodies are the runtime's.
 
+use std::borrow::Cow;
 use std::fmt::Debug;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -122,10 +123,18 @@ impl AggregateFunction {
     /// The parts of a group's state, for arguments that have been cast. Each part's name starts
     /// with the function's, so that a state cannot be taken for another function's.
     pub fn state(&self, arguments: &[DataType]) -> Fields {
-        let part = |name: &str, data_type| (name.to_owned(), data_type);
+        let field = |(name, data_type)| types::field(format!("{}.{name}", self.name()), data_type);
+        self.state_parts(arguments).into_iter().map(field).collect()
+    }
+
+    /// The same, with only each part's own name.
+    pub fn state_parts(&self, arguments: &[DataType]) -> Vec<(Cow<'static, str>, DataType)> {
+        let part = |name: &'static str, data_type| (name.into(), data_type);
         let count = part("count", DataType::Int64);
-        let parts = match (self, arguments) {
-            (Self::Other(function), _) => function.state(arguments),
+        match (self, arguments) {
+            (Self::Other(function), _) => {
+                function.state(arguments).into_iter().map(|(name, it)| (name.into(), it)).collect()
+            }
             (Self::Sum | Self::Avg, [DataType::Float64]) => {
                 vec![count, part("sum", DataType::Float64)]
             }
@@ -136,9 +145,7 @@ impl AggregateFunction {
             }
             (Self::Min | Self::Max | Self::AnyValue, [value]) => vec![part("value", value.clone())],
             _ => vec![count],
-        };
-        let field = |(name, data_type)| types::field(format!("{}.{name}", self.name()), data_type);
-        parts.into_iter().map(field).collect()
+        }
     }
 }
 

@@ -76,7 +76,16 @@ impl Decoder {
             return Err(DECLINED.into());
         }
         let plain = self.plain(page.buffer().clone(), page.num_values() as usize, scratch)?;
-        let values = self.dense(&[plain], scratch)?;
+        let values = match (&plain, self.kind) {
+            (Values::Words(word, bytes), Kind::Integers(_)) => {
+                let words = decode::words(scratch, *word, &[bytes]);
+                let integers = Integers::new(scratch, self.data_type.clone(), words, None);
+                are_values(&self.data_type, integers.bounds)
+                    .then_some(Vector::Integers(integers))
+                    .ok_or(DECLINED)?
+            }
+            _ => self.dense(&[plain], scratch)?,
+        };
         self.dictionary = Some(match Dictionary::unsorted(scratch, &values)? {
             Some((dictionary, _)) => Entries::Keyed(Arc::new(dictionary)),
             None => Entries::Doubles(doubles_of(&values)?),
@@ -154,27 +163,32 @@ impl Decoder {
 
     /// These rows, which follow all that were asked for before. One that is in no page is NULL.
     pub fn take(&mut self, rows: Range<usize>, scratch: Scratch<'_>) -> Result<Vector, Cause> {
-        let (mut parts, mut valid, isa) = (Vec::new(), scratch.mask(0), scratch.isa);
-        for page in self.pages.iter().filter(|page| page.rows.end > rows.start) {
+        let (mut parts, mut count, isa) = (Vec::new(), 0, scratch.isa);
+        let pages = self.pages.iter().filter(|page| page.rows.end > rows.start).map(|page| {
             let (start, end) = (page.rows.start.max(rows.start), page.rows.end.min(rows.end));
-            let own = start - page.rows.start..end - page.rows.start;
-            let gap = Mask::none(start - rows.start - valid.len());
-            valid.append(&gap);
-            let mut part = scratch.mask(own.len());
-            let first = page.valid.as_ref().map_or(own.start, |all| {
-                part.copy_from(all, own.clone());
-                all.slice(0..own.start).count(isa)
-            });
-            parts.push(page.values.slice(first..first + part.count(isa)));
-            valid.append(&part);
+            (page, start - page.rows.start..end - page.rows.start)
+        });
+        for (page, own) in pages.clone() {
+            let before = |row| page.valid.as_ref().map_or(row, |it| it.slice(0..row).count(isa));
+            let values = before(own.start)..before(own.end);
+            count += values.len();
+            parts.push(page.values.slice(values));
         }
-        let gap = Mask::none(rows.len() - valid.len());
-        valid.append(&gap);
+        let mut valid = scratch.mask(0);
+        for (page, own) in pages.filter(|_| count < rows.len()) {
+            let gap = Mask::none(page.rows.start + own.start - rows.start - valid.len());
+            valid.append(&gap);
+            valid.append(&page.valid.as_ref().map_or(Mask::all(own.len()), |it| it.slice(own)));
+        }
         self.pages.retain(|page| page.rows.end > rows.end);
-        Ok(match valid.count(isa) {
+        Ok(match count {
             0 => Vector::Plain(new_null_array(&self.data_type, rows.len())).decoded(scratch)?,
             count if count == rows.len() => self.dense(&parts, scratch)?,
-            _ => self.dense(&parts, scratch)?.spread(scratch, &valid)?,
+            _ => {
+                let gap = Mask::none(rows.len() - valid.len());
+                valid.append(&gap);
+                self.dense(&parts, scratch)?.spread(scratch, &valid)?
+            }
         })
     }
 

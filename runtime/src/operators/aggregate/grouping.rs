@@ -197,9 +197,7 @@ impl Grouping {
         };
         let types = arguments.iter().map(|field| field.data_type().clone()).collect_vec();
         let (family, first) = (call.family.clone(), self.states.fields.len());
-        self.states
-            .fields
-            .extend(family.state(&types).iter().map(|part| unnamed(part.data_type())));
+        self.states.fields.extend(family.state_parts(&types).iter().map(|(_, part)| unnamed(part)));
         if let ([argument], true) = (&arguments[..], family.picks_a_value()) {
             self.states.fields[first] = Field { is_resident: false, ..argument.clone() }.nullable();
         }

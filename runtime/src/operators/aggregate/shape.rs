@@ -14,7 +14,7 @@ use super::grouping::Grouping;
 use crate::Result;
 use crate::exec::{Context, Field, Kernel, Reservation};
 use crate::operators::keys::{Code, KeyLayout};
-use crate::vector::Vector;
+use crate::vector::{Domain, Vector};
 
 pub(super) struct Shape {
     pub keys: Arc<KeyLayout>,
@@ -99,7 +99,13 @@ fn code(
             own.cloned().map_or_else(|| Code::plain(field.data_type()), Ok)
         }
         Some(domain) => Ok(Code::Closed(domain.clone())),
-        None => Code::holding(own, field.data_type(), vector, context.dictionary_values, scratch),
+        None => {
+            // Keys that rise would otherwise outgrow one range after another.
+            let expected = field.expected.and_then(|it| Domain::range(field.data_type(), it, true));
+            let expected = expected.map(Code::Range);
+            let (own, most) = (own.or(expected.as_ref()), context.dictionary_values);
+            Code::holding(own, field.data_type(), vector, most, scratch)
+        }
     }
 }
 
