@@ -101,6 +101,11 @@ impl Loader<'_> {
         for batch in batches {
             let (batch, mut start) = (batch?, 0);
             self.control.check()?;
+            // Cutting codes in two would decode them.
+            let has_codes = batch.columns.iter().any(|vector| vector.codes().is_some());
+            if has_codes && next.size.rows + batch.rows > self.segment_rows {
+                seal(&mut next)?;
+            }
             while start < batch.rows {
                 let rows = (batch.rows - start).min(self.segment_rows - next.size.rows);
                 let piece = self.piece(&batch, start..start + rows)?;

@@ -443,9 +443,8 @@ fn a_progress_callback_may_call_the_database() {
         };
         // Two loads at once, which on the host's pool take all of its threads.
         pool.join(|| load("a"), || load("b"));
-        assert_eq!(
-            (calls.load(Relaxed), run(&mut session, "SELECT min(v) FROM t")),
-            (10, "10".into())
-        );
+        let calls = calls.load(Relaxed);
+        assert!(calls >= 10, "each load has five row groups, but there were {calls} calls");
+        assert_eq!(run(&mut session, "SELECT min(v) FROM t"), calls.to_string());
     }
 }

@@ -47,8 +47,11 @@ impl From<QueryResult> for Rows {
 impl Drive {
     pub fn run(self, session: &mut Session, sql: &str, random: &Random) -> Result<Rows> {
         match self {
-            Self::Whole => session.execute(sql).map(Rows::from),
-            Self::Files => super::files::run(session, sql, random).map(Rows::from),
+            // Writing the files takes far longer than a query.
+            Self::Files if random.percent(30) => {
+                super::files::run(session, sql, random).map(Rows::from)
+            }
+            Self::Whole | Self::Files => session.execute(sql).map(Rows::from),
             Self::Stepped => stepped(session.stream(sql, Vec::new())?, random),
             Self::Split => split(session, session.plan(sql, &[])?, random),
             Self::Serialized => stepped(

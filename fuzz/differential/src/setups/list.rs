@@ -63,12 +63,13 @@ pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
         ("serialized and read back", Drive::Serialized),
         ("tables as inputs with dictionaries of their own", Drive::Inputs),
         ("tables as Parquet files and Arrow batches in place", Drive::Sources),
-        ("tables as views of CSV files and of folders", Drive::Files),
     ] {
         let mut driven = Setup { drive, ..setup(name, tiny(), &[])? };
         driven.session.set_time_slice(Duration::ZERO);
         setups.push(driven);
     }
+    let name = "tables as views of CSV files and of folders";
+    setups.push(Setup { drive: Drive::Files, ..setup(name, usual(), &[])? });
     for kernels in FORCED {
         let builder = usual().threads(2).segment_rows((rows / 2) | 1);
         let mut forced = setup(&format!("{kernels:?} forced"), builder, &[])?;

@@ -85,7 +85,7 @@ impl Session {
     /// Starts a query whose rows are computed as they are read. It may name `inputs` as tables.
     pub fn stream(&self, sql: &str, inputs: Vec<Input>) -> Result<ResultStream> {
         self.start(inputs, |scope| {
-            scope.planned(sigla_planner::plan(query_of(sql, scope)?, scope, &self.settings.options))
+            Ok(sigla_planner::plan(query_of(sql, scope)?, scope, &self.settings.options)?)
         })
     }
 
