@@ -44,9 +44,7 @@ impl ScalarFunction for Closure {
     fn call(&self, arguments: &[Operand], rows: usize) -> planner::Result<ArrayRef> {
         let arrays = arguments.iter().map(|argument| argument.clone().into_array(rows));
         let arrays = arrays.collect::<planner::Result<Vec<_>>>()?;
-        // Over a dictionary, a function meets values that no row has, and need not expect them.
-        catch_unwind(AssertUnwindSafe(|| (self.body)(&arrays, rows)))
-            .unwrap_or_else(|_| exec_err!("{} panicked", self.name))
+        (self.body)(&arrays, rows)
             .and_then(|result| lay_out(&result, &self.result))
             .map_err(|error| Error::new(ErrorKind::Value, error.to_string()))
     }
@@ -83,7 +81,9 @@ impl Functions {
             let columns = columns.collect::<Result<_>>()?;
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
             let batch = RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?;
-            expr.evaluate(&batch)?.into_array(rows)
+            // Over a dictionary, a function meets values that no row has, and need not expect them.
+            catch_unwind(AssertUnwindSafe(|| expr.evaluate(&batch)?.into_array(rows)))
+                .unwrap_or_else(|_| exec_err!("{} panicked", fmt_sql(expr.as_ref())))
         };
         let function =
             Function::new(Closure { name, result, can_fail: true, body: Box::new(body) });

@@ -1,10 +1,12 @@
 //! Where sigla must stop and DataFusion need not, the session still gives DataFusion's rows.
 
+use std::sync::Arc;
+
 use datafusion::common::DataFusionError;
 use sigla_harness::{Answer, Result, Sessions, Source, register_files};
 use tempfile::TempDir;
 
-use crate::pools::limit_memory;
+use crate::pools::{Refusing, limit_memory, set_pool};
 use crate::{agreed, config, left_to_datafusion, sessions_with, sigla_ran, streamed};
 
 const ROWS: &str = "SELECT n * 1000003000 AS n FROM range(200000) r(n)";
@@ -210,5 +212,17 @@ async fn siglas_own_error_is_not_tried_again() -> Result {
     );
     let fallbacks = plan.metrics().and_then(|metrics| metrics.sum_by_name("sigla_fallbacks"));
     assert_eq!(fallbacks.map(|count| count.as_usize()), Some(0));
+    Ok(())
+}
+
+/// DataFusion alone would get its memory from this pool, and so succeed.
+#[tokio::test]
+async fn a_panic_is_not_tried_again() -> Result {
+    let Sessions { sigla, .. } = with_table(ROWS).await?;
+    set_pool(&sigla, Arc::new(Refusing::by_panicking()))?;
+    let run = Answer::allowing_fallbacks(&sigla, "SELECT n, count(*) FROM t GROUP BY n").await;
+    let error = run.err().ok_or("it ran")?;
+    let DataFusionError::External(cause) = error.find_root() else { return Err(error.into()) };
+    assert!(matches!(cause.downcast_ref(), Some(sigla::Error::Panicked { .. })), "{error}");
     Ok(())
 }

@@ -33,12 +33,17 @@ pub fn limit_memory(sessions: &Sessions, bytes: usize) -> Result {
 pub struct Refusing {
     inner: UnboundedMemoryPool,
     granted: usize,
+    panics: bool,
     requests: AtomicUsize,
 }
 
 impl Refusing {
     pub fn after(granted: usize) -> Self {
-        Self { inner: UnboundedMemoryPool::default(), granted, requests: 0.into() }
+        Self { inner: UnboundedMemoryPool::default(), granted, panics: false, requests: 0.into() }
+    }
+
+    pub fn by_panicking() -> Self {
+        Self { panics: true, ..Self::after(0) }
     }
 }
 
@@ -69,6 +74,7 @@ impl MemoryPool for Refusing {
         if reservation.consumer().name() == "SiglaExec"
             && self.requests.fetch_add(1, SeqCst) >= self.granted
         {
+            assert!(!self.panics, "the test panics in sigla");
             return resources_err!("the test refuses sigla");
         }
         self.inner.try_grow(reservation, bytes)
