@@ -29,7 +29,7 @@ pub use api::{
     Session, Step, TableOptions, TableVersions, Task,
 };
 #[cfg(feature = "sql")]
-pub use api::{Outcome, Prepared};
+pub use api::{Outcome, Prepared, check_source};
 pub use error::{Error, LoadError, Result};
 pub use exec::{
     Cancellation, Kernel, MemoryBudget, MemoryLimit, OperatorProfile, Profile, StageProfile,
@@ -37,12 +37,17 @@ pub use exec::{
 #[cfg(feature = "csv")]
 pub use files::CsvOptions;
 pub use files::{LoadOptions, LoadProgress, OutputFormat};
+#[cfg(feature = "parquet")]
+pub use files::{ParquetFile, PendingBytes, RangeReader};
 pub use rayon;
-pub use sigla_kernels::Isa;
-pub use source::{Input, IntoBatch, Sender};
-pub use vector::{ColumnData, Row, ValueRef};
+pub use sigla_kernels::{Isa, Mask};
+pub use source::{
+    ArrowTable, ColumnRequest, GlobalDictionary, Input, IntoBatch, ScanRequest, Sender, Split,
+    Splits, TableSource,
+};
+pub use vector::{ColumnData, Row, ValueRef, ZoneMap};
 
-pub use sigla_planner::{ErrorKind, Position, Scalar, Value};
+pub use sigla_planner::{ColumnStatistics, ErrorKind, Position, Scalar, Value};
 
 /// Plans, expressions and types, for a host that builds its queries without SQL.
 pub mod planner {
