@@ -28,7 +28,8 @@ impl<'b> Binder<'b> {
         name: Ident,
         if_exists: IfExists,
     ) -> Result<Statement> {
-        let columns = parser.parse_parenthesized_column_list(IsOptional::Optional, false).parsed()?;
+        let columns =
+            parser.parse_parenthesized_column_list(IsOptional::Optional, false).parsed()?;
         parser.expect_keyword_is(Keyword::AS).parsed()?;
         if self.statement.parameters > 0 {
             return Err(Error::bind("a view cannot have parameters"));
@@ -50,7 +51,7 @@ impl<'b> Binder<'b> {
         }
         let Some(view) = self.catalog.view(&name.value) else { return Ok(None) };
         let rows = self.inside(&view, || match &view.query {
-            ViewQuery::Plan(plan) => self.plans.embed(plan.clone()),
+            ViewQuery::Plan(plan) => self.plans.embed((**plan).clone()),
             ViewQuery::Sql(text) => {
                 let tokens = Tokens::new(text)?;
                 self.spend(tokens.len())?;

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
-use sigla_planner::function::{AggregateFunction, Function};
 use sigla_planner::builder::PlanBuilder;
+use sigla_planner::function::{AggregateFunction, Function};
 use sigla_planner::logical::LogicalPlan;
 use sigla_planner::{IfExists, TableDefinition, View, ViewQuery};
 
@@ -90,7 +90,7 @@ impl Database {
     /// Makes a view of a query from the plan builder. It can be read for as long as the tables and
     /// files that it scans have the columns that it describes.
     pub fn create_view(&self, name: &str, query: LogicalPlan) -> Result<()> {
-        let query = ViewQuery::Plan(PlanBuilder::new().embed(query)?.build());
+        let query = ViewQuery::Plan(PlanBuilder::new().embed(query)?.build().into());
         let view = View { name: name.to_owned(), columns: Vec::new(), query };
         self.registry.add(Entry::View(Arc::new(view)), IfExists::Fail).map(drop)
     }

@@ -69,7 +69,7 @@ impl Session {
     pub fn view(&self, name: &str) -> Result<LogicalPlan> {
         let registry = &self.database.registry;
         match registry.view(name).as_ref().map(|view| &view.query) {
-            Some(ViewQuery::Plan(plan)) => Ok(plan.clone()),
+            Some(ViewQuery::Plan(plan)) => Ok((**plan).clone()),
             #[cfg(feature = "sql")]
             Some(ViewQuery::Sql(_)) => {
                 let sql = format!("SELECT * FROM \"{}\"", name.replace('"', "\"\""));
@@ -107,7 +107,9 @@ impl Session {
         let mut options = self.settings.options.clone();
         options.enable_short_circuit = false;
         let scope = self.settings.scope_at(Some(versions.clone()), &self.database, &inputs)?;
-        self.start_in(scope, inputs, |scope| scope.planned(sigla_planner::plan(query, scope, &options)))
+        self.start_in(scope, inputs, |scope| {
+            scope.planned(sigla_planner::plan(query, scope, &options))
+        })
     }
 
     /// [`stream_plan`](Self::stream_plan) for a physical plan, which is
