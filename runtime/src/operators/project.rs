@@ -71,6 +71,7 @@ pub(super) fn compute(
     let evaluators = exprs.iter().map(evaluator).collect::<Result<Vec<_>>>()?;
     let fields = output.iter().zip(&evaluators).map(|(output, evaluator)| Field {
         column: output.column.clone(),
+        expected: evaluator.column().and_then(|at| input.layout.fields()[at].expected),
         domain: evaluator.domain().cloned(),
         is_resident: evaluator.column().is_some_and(|at| input.layout.fields()[at].is_resident),
     });
@@ -140,7 +141,7 @@ pub(super) fn union(inputs: Vec<Stream>, output: &[Output], context: &Context) -
             fields.clone().map(|field| field.domain.as_ref()).collect();
         let domain = domains.map(|domains| Domain::merge(context.isa, &column.data_type, &domains));
         let is_resident = fields.all(|field| field.is_resident);
-        Ok(Field { column: column.clone(), domain: domain.transpose()?.flatten(), is_resident })
+        Ok(Field { column: column.clone(), domain: domain.transpose()?.flatten(), is_resident, expected: None })
     });
     let rows = inputs.iter().map(|input| input.layout.rows).fold(0, usize::saturating_add);
     let layout = Layout::new(fields.collect::<Result<Vec<_>>>()?, rows);
