@@ -27,7 +27,9 @@ const QUERIES: [(&str, &[usize], &str); 5] = [
 
 /// `len` strings, starting from the `first`.
 fn values(len: usize, first: usize) -> ArrayRef {
-    Arc::new(StringArray::from_iter_values((0..len).map(|n| format!("value {}", (first + n) % len))))
+    Arc::new(StringArray::from_iter_values(
+        (0..len).map(|n| format!("value {}", (first + n) % len)),
+    ))
 }
 
 fn batches(null_percent: u8, is_shared: bool) -> sigla::Result<Vec<RecordBatch>> {
@@ -72,15 +74,22 @@ fn best<T>(mut run: impl FnMut() -> sigla::Result<T>) -> sigla::Result<f64> {
 
 fn main() -> sigla::Result<()> {
     for (null_percent, is_shared) in [(0, true), (5, true), (0, false), (5, false)] {
-        let (database, all) = (Database::builder().threads(2).build()?, batches(null_percent, is_shared)?);
+        let (database, all) =
+            (Database::builder().threads(2).build()?, batches(null_percent, is_shared)?);
         database.create_table("loaded", &all[0].schema(), all.clone(), &TableOptions::default())?;
-        database.register_source("batches", Arc::new(ArrowTable::new(all[0].schema(), all.clone())?))?;
+        database
+            .register_source("batches", Arc::new(ArrowTable::new(all[0].schema(), all.clone())?))?;
         let mut session = database.session();
-        session.execute("CREATE TABLE cities AS SELECT DISTINCT city, right(city, 1) zone FROM loaded")?;
+        session.execute(
+            "CREATE TABLE cities AS SELECT DISTINCT city, right(city, 1) zone FROM loaded",
+        )?;
 
         let dictionaries = if is_shared { "one dictionary" } else { "a dictionary each" };
         let title = format!("{dictionaries}, {null_percent}% NULL, ms");
-        println!("\n{title:<34}{:>8}{:>8}{:>10}{:>16}", "table", "read", "in place", "over their sum");
+        println!(
+            "\n{title:<34}{:>8}{:>8}{:>10}{:>16}",
+            "table", "read", "in place", "over their sum"
+        );
         for (name, columns, sql) in QUERIES {
             let mut time = |table| best(|| session.execute(&sql.replace("{t}", table)));
             let (table, in_place) = (time("loaded")?, time("batches")?);

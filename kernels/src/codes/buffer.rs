@@ -7,7 +7,8 @@ use arrow_buffer::{Buffer, NullBuffer, ScalarBuffer};
 use super::{Code, CodeSlice, Codes, clamp, with_slice};
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
-use crate::lanes::{BLOCK, Blocks};
+use crate::lanes::BLOCK;
+use crate::mask::set_bits;
 use crate::pool::stretches;
 use crate::{Error, Isa, Mask, Pool, Result, Scratch};
 
@@ -63,7 +64,7 @@ impl CodeBuffer {
     }
 
     /// The keys of an Arrow dictionary array that has `values` values, in the narrowest width, with
-    /// NULL as the code `values`. One pass checks them, narrows them and reads their validity.
+    /// NULL as the code `values`. One pass checks and narrows them.
     pub fn of_keys(
         scratch: Scratch<'_>,
         keys: &[i32],
@@ -167,34 +168,33 @@ fn narrow_keys<Narrow: Code>(
     valid: Option<&Mask>,
     null: u32,
 ) -> (ScalarBuffer<Narrow>, u32) {
-    const HALF: usize = BLOCK / 2;
-    let (blocks, mut greatest) = (Blocks::new(keys), [0_u32; HALF]);
-    // SAFETY: every block of slots is written, and they cover the keys.
+    let mut greatest = 0;
+    // SAFETY: a slot is written for each key.
     let codes = unsafe {
         scratch.write(
-            keys.len().next_multiple_of(BLOCK),
+            keys.len(),
             #[inline(always)]
             |slots| {
-                for (index, slots) in slots.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
-                    let word = valid.map_or(u64::MAX, |valid| valid.words()[index]);
-                    let halves = blocks.get(index).as_chunks::<HALF>().0.iter();
-                    let halves = halves.zip(slots.as_chunks_mut::<HALF>().0);
-                    for ((keys, slots), bits) in halves.zip([word as u32, (word >> HALF) as u32]) {
-                        for row in 0..HALF {
-                            let is_valid = bits & (1 << row) != 0;
-                            greatest[row] = greatest[row].max(if is_valid { keys[row] } else { 0 });
-                            slots[row].write(Narrow::truncate(if is_valid {
-                                keys[row]
-                            } else {
-                                null
-                            }));
-                        }
+                let mut most = 0;
+                for (slot, key) in slots.iter_mut().zip(keys) {
+                    most = most.max(*key);
+                    slot.write(Narrow::truncate(*key));
+                }
+                greatest = most;
+                for (slots, word) in slots.chunks_mut(BLOCK).zip(valid.map_or(&[][..], Mask::words))
+                {
+                    for row in set_bits(!word & u64::MAX >> (BLOCK - slots.len())) {
+                        slots[row].write(Narrow::truncate(null));
                     }
                 }
                 keys.len()
             },
         )
     };
-    let has_key = valid.map_or(!keys.is_empty(), |valid| valid.words().iter().any(|it| *it != 0));
-    (codes, greatest.into_iter().max().unwrap_or(0).saturating_add(has_key.into()))
+    // Arrow allows any key under a NULL, though few writers leave one that is out of range.
+    let greatest = match valid {
+        Some(valid) if greatest >= null => valid.rows().map(|row| keys[row]).max(),
+        _ => (!keys.is_empty()).then_some(greatest),
+    };
+    (codes, greatest.map_or(0, |key| key.saturating_add(1)))
 }

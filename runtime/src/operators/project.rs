@@ -141,7 +141,12 @@ pub(super) fn union(inputs: Vec<Stream>, output: &[Output], context: &Context) -
             fields.clone().map(|field| field.domain.as_ref()).collect();
         let domain = domains.map(|domains| Domain::merge(context.isa, &column.data_type, &domains));
         let is_resident = fields.all(|field| field.is_resident);
-        Ok(Field { column: column.clone(), domain: domain.transpose()?.flatten(), is_resident, expected: None })
+        Ok(Field {
+            column: column.clone(),
+            domain: domain.transpose()?.flatten(),
+            is_resident,
+            expected: None,
+        })
     });
     let rows = inputs.iter().map(|input| input.layout.rows).fold(0, usize::saturating_add);
     let layout = Layout::new(fields.collect::<Result<Vec<_>>>()?, rows);

@@ -148,3 +148,19 @@ fn a_file_that_has_changed_is_refused_by_name() {
     let cause = format!("{}: in its column \"id\": it changed", file.0.path().display());
     assert_fails(file.try_ask(1, "SELECT sum(id) FROM t"), &cause);
 }
+
+#[test]
+fn wide_rows_come_in_small_chunks_and_a_large_page_asks_the_budget() {
+    let rows = batch([("s", strings((0..2000).map(|n| format!("{n:>20000}"))))]);
+    let count = |properties: WriterPropertiesBuilder| {
+        let file = Written::new(&rows, properties.set_dictionary_enabled(false));
+        let mut session = Database::builder().threads(1).build()?.session();
+        session.set_memory_budget(Some(Arc::new(sigla::MemoryLimit::new(60 << 20))));
+        let input = Input::from_source("t", Arc::new(file.1.clone()))?;
+        let batches = session.stream("SELECT s FROM t", vec![input])?;
+        batches.map(|batch| Ok(batch?.num_rows())).collect::<sigla::Result<Vec<_>>>()
+    };
+    assert_eq!(count(pages_of(10)).unwrap(), [667, 667, 666]);
+    let one_page = pages_of(2000).set_data_page_size_limit(1 << 30);
+    assert!(matches!(count(one_page), Err(sigla::Error::OutOfMemory { .. })));
+}

@@ -81,8 +81,12 @@ fn round(call: &Call) -> Result<ArrayRef> {
 
 fn round_float(value: f64, digits: i64) -> f64 {
     let unit = 10_f64.powf(digits.unsigned_abs() as f64);
-    let rounded =
-        if digits < 0 { (value / unit).round() * unit } else { (value * unit).round() / unit };
+    let scaled = if digits < 0 { value / unit } else { value * unit };
+    // Scaling may itself round up to a half, as it does for 2.675, whose double is a little less.
+    let lost = if digits < 0 { scaled.mul_add(-unit, value) } else { value.mul_add(unit, -scaled) };
+    let is_below_half = scaled.fract().abs() == 0.5 && lost * scaled.signum() < 0.0;
+    let whole = if is_below_half { scaled.trunc() } else { scaled.round() };
+    let rounded = if digits < 0 { whole * unit } else { whole / unit };
     match rounded.is_finite() {
         true => rounded,
         false if digits < 0 && value.is_finite() && unit.is_infinite() => 0.0,

@@ -97,6 +97,7 @@ pub(super) fn moment(text: &str) -> Option<Moment> {
 /// An interval such as `1 year 2.5 days 03:00:00 ago`, to the microsecond. A number alone counts
 /// seconds.
 pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
+    const MICROSECOND: i128 = 1_000;
     let mut cursor = Cursor(text.trim_ascii());
     if cursor.skip("@") {
         cursor.skip_spaces();
@@ -107,7 +108,7 @@ pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
         let is_first = cursor.0.len() == length;
         let sign = cursor.sign().unwrap_or(1);
         if cursor.0.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(':') {
-            time += sign * cursor.clock()?;
+            time += sign * cursor.clock()? / MICROSECOND * MICROSECOND;
         } else {
             let billionths = sign * (cursor.number(18)? * SECOND + cursor.fraction());
             cursor.skip_spaces();
@@ -115,12 +116,23 @@ pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
                 "" if cursor.0.is_empty() && is_first => (0, SECOND),
                 word => DatePart::named(word)?.length()?,
             };
-            // Only a fraction of a month or a quarter is carried into days.
-            months += billionths * unit_months / SECOND;
-            if unit_months < 12 {
-                days += billionths * unit_months % SECOND * 30 / SECOND;
+            // As in DuckDB, a fraction of a year is rounded to months and one of a quarter to days.
+            let (own_months, mut span) = (billionths * unit_months, 0);
+            let spare_days = own_months % SECOND * 30;
+            months += if unit_months < 12 {
+                own_months / SECOND
+            } else {
+                divide_rounding(own_months, SECOND)
+            };
+            match (unit_months, unit_time) {
+                (3, _) => days += divide_rounding(spare_days, SECOND),
+                (1, _) => {
+                    days += spare_days / SECOND;
+                    span = spare_days % SECOND * DAY / SECOND;
+                }
+                (_, MICROSECOND) => span = billionths / SECOND * MICROSECOND,
+                _ => span = billionths.checked_mul(unit_time)? / SECOND,
             }
-            let span = billionths.checked_mul(unit_time)? / SECOND;
             let whole_days = if unit_time >= DAY { span / DAY } else { 0 };
             days += whole_days;
             time = time.checked_add(span - whole_days * DAY)?;
@@ -131,7 +143,7 @@ pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
             return Some(IntervalMonthDayNano::new(
                 (sign * months).try_into().ok()?,
                 (sign * days).try_into().ok()?,
-                (sign * divide_rounding(time, 1_000) * 1_000).try_into().ok()?,
+                (sign * divide_rounding(time, MICROSECOND) * MICROSECOND).try_into().ok()?,
             ));
         }
     }

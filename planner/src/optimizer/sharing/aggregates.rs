@@ -15,6 +15,8 @@ use crate::{Column, ColumnId};
 struct Fingerprint {
     source: LogicalPlan,
     keys: Vec<Expr>,
+    /// The arguments that can fail, which must not meet the groups that only another reader wants.
+    fallible: Vec<Expr>,
 }
 
 /// An aggregate node, with its keys and arguments as expressions of the rows below its projection.
@@ -156,8 +158,10 @@ impl Grouping {
         });
         let mut keys: Vec<_> = self.keys.iter().map(|(_, expr)| expr.clone()).collect();
         let rename = |id| new_ids.get(&id).copied().unwrap_or(id);
-        keys.iter_mut().for_each(|key| key.rename_columns(&rename));
-        (Fingerprint { source, keys }, new_ids)
+        let arguments = self.aggregates.iter().flat_map(|(_, arguments)| arguments);
+        let mut fallible: Vec<_> = arguments.filter(|it| it.can_fail()).cloned().collect();
+        keys.iter_mut().chain(&mut fallible).for_each(|expr| expr.rename_columns(&rename));
+        (Fingerprint { source, keys, fallible }, new_ids)
     }
 
     /// Every column gets a new id, since the first reader has taken the old ones.

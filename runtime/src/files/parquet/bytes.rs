@@ -13,6 +13,10 @@ use parking_lot::Mutex;
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
+use crate::Error;
+use crate::exec::Reservation;
+use crate::files::chunk::Cause;
+
 /// Bytes that are on their way. Any of a query's threads may poll it.
 pub type PendingBytes = Pin<Box<dyn Future<Output = io::Result<Bytes>> + Send>>;
 
@@ -83,17 +87,45 @@ pub(super) fn read(reader: &dyn RangeReader, range: Range<u64>) -> PendingBytes 
 }
 
 /// Some parts of a file that are in memory, for the parquet crate's readers.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Fetched {
     /// Each with the position of its first byte.
     pub parts: Vec<(u64, Bytes)>,
-    /// The range that was last asked for. That of a page's header is empty, as its end is not known.
-    pub asked: Arc<Mutex<Range<u64>>>,
+    state: Arc<Mutex<State>>,
 }
 
+struct State {
+    asked: Range<u64>,
+    /// The sizes in the last header.
+    page: Option<(usize, usize)>,
+    /// For the largest page so far, which is asked for before it is decompressed.
+    memory: Reservation,
+    refusal: Option<Error>,
+}
+
+/// A reader holds a dictionary, the page that it decodes, and what it makes of them.
+const PAGES_HELD: usize = 3;
+/// This much of a column counts among the few batches that a thread has in hand.
+pub(super) const UNCOUNTED_BYTES: usize = 4 << 20;
+
 impl Fetched {
+    pub fn new(memory: Reservation) -> Self {
+        let state = State { asked: 0..0, page: None, memory, refusal: None };
+        Self { parts: Vec::new(), state: Arc::new(Mutex::new(state)) }
+    }
+
+    /// The range that was last asked for. That of a page's header is empty, as its end is not known.
+    pub fn asked(&self) -> Range<u64> {
+        self.state.lock().asked.clone()
+    }
+
+    /// Why a reader failed, which it may have put in its own words.
+    pub fn cause(&self, error: impl Into<Cause>) -> Cause {
+        self.state.lock().refusal.take().map_or_else(|| error.into(), Into::into)
+    }
+
     fn from(&self, range: Range<u64>) -> Result<Bytes, ParquetError> {
-        *self.asked.lock() = range.clone();
+        self.state.lock().asked = range.clone();
         let holds = |(start, bytes): &&(u64, Bytes)| {
             *start <= range.start && range.end <= start + bytes.len() as u64
         };
@@ -114,10 +146,19 @@ impl ChunkReader for Fetched {
     type T = bytes::buf::Reader<Bytes>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        Ok(self.from(start..start)?.reader())
+        let bytes = self.from(start..start)?;
+        if let Some(sizes) = super::footer::page_sizes(&bytes) {
+            self.state.lock().page = Some(sizes);
+        }
+        Ok(bytes.reader())
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        Ok(self.from(start..start.saturating_add(length as u64))?.slice(..length))
+        let bytes = self.from(start..start.saturating_add(length as u64))?.slice(..length);
+        let State { page, memory, refusal, .. } = &mut *self.state.lock();
+        let size = page.filter(|(_, stored)| *stored == length).map_or(0, |(size, _)| size);
+        let needed = size.saturating_mul(PAGES_HELD).saturating_sub(UNCOUNTED_BYTES);
+        *refusal = memory.resize(needed.max(memory.bytes())).err();
+        refusal.as_ref().map_or(Ok(bytes), |error| Err(ParquetError::General(error.to_string())))
     }
 }

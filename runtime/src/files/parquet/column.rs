@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use parquet::basic::Encoding;
 use parquet::column::page::Page;
 use parquet::file::page_index::offset_index::PageLocation;
 use sigla_kernels::{Mask, Scratch};
@@ -12,6 +11,7 @@ use super::decoder::Decoder;
 use super::group::RowGroup;
 use super::library::LibraryReader;
 use super::pages::Pages;
+use super::statistics::is_plain_or_coded;
 use crate::files::chunk::Cause;
 use crate::vector::{ColumnData, Vector};
 
@@ -108,17 +108,10 @@ impl Column {
 
 impl Own {
     fn new(group: &Arc<RowGroup>, column: usize) -> Option<Box<Self>> {
-        use Encoding::*;
         let layout = group.scan.layout();
         let (kind, leaf) = (layout.kinds[column]?, layout.leaves[column].start);
         let chunk = group.chunk(leaf);
-        #[expect(
-            deprecated,
-            reason = "writers list it for levels that a flat column does not have"
-        )]
-        let is_known =
-            |it| matches!(it, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY | RLE | BIT_PACKED);
-        if !chunk.encodings().all(is_known) || chunk.num_values() != group.rows as i64 {
+        if !is_plain_or_coded(chunk) || chunk.num_values() != group.rows as i64 {
             return None;
         }
         let is_optional = chunk.column_descr().max_def_level() > 0;

@@ -47,6 +47,15 @@ pub(super) fn is_well_formed(bytes: &[u8]) -> bool {
     Walk { bytes, offset: 0, path: Vec::new(), foreign: Vec::new() }.structure().is_some()
 }
 
+/// The sizes of a page, decompressed and as it is stored, if its header starts here.
+pub(super) fn page_sizes(bytes: &[u8]) -> Option<(usize, usize)> {
+    const NEXT_INTEGER: u8 = 0x15;
+    let mut walk = Walk { bytes, offset: 0, path: Vec::new(), foreign: Vec::new() };
+    let mut field = || Some(walk.byte().filter(|it| *it == NEXT_INTEGER).and(walk.varint())? >> 1);
+    let [_kind, decompressed, stored] = [field()?, field()?, field()?];
+    Some((decompressed as usize, stored as usize))
+}
+
 pub(super) fn decode(bytes: &[u8]) -> Result<ParquetMetaData, Cause> {
     let bytes = without_foreign_fields(bytes).ok_or(DAMAGED)?;
     let decode = |statistics| {

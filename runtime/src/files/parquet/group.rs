@@ -14,6 +14,7 @@ use super::column::Column;
 use super::file::FileScan;
 use super::footer::DAMAGED;
 use super::prune;
+use super::statistics::is_plain_or_coded;
 use crate::Result;
 use crate::files::chunk::{Cause, guarded, in_column};
 use crate::source::{ColumnRequest, Split};
@@ -21,6 +22,9 @@ use crate::vector::{ColumnData, ZoneMap};
 
 /// The most rows of a chunk. A word for each, and a block to spare, fit a buffer that is recycled.
 pub(super) const CHUNK_ROWS: usize = 130_048;
+
+/// Wide rows come in chunks of about this size.
+const CHUNK_BYTES: usize = 16 << 20;
 
 pub(super) struct RowGroup {
     pub scan: Arc<FileScan>,
@@ -40,6 +44,23 @@ impl RowGroup {
         Ok(range.filter(|range| range.end <= self.scan.size()).ok_or(DAMAGED)?)
     }
 
+    /// About how much memory a row of a column takes while it is decoded.
+    pub fn row_bytes(&self, column: usize) -> usize {
+        let layout = self.scan.layout();
+        let bytes = layout.leaves[column].clone().map(|leaf| {
+            let chunk = self.chunk(leaf);
+            let stored = chunk.uncompressed_size();
+            if layout.kinds[column].is_some() && is_plain_or_coded(chunk) {
+                return stored;
+            }
+            // The library makes each value whole, with two levels, in buffers that grow by doubling.
+            let strings = chunk.unencoded_byte_array_data_bytes().unwrap_or(0);
+            let values = chunk.num_values().saturating_mul(12);
+            values.saturating_add(stored.max(strings)).saturating_mul(2)
+        });
+        (bytes.fold(0, i64::saturating_add).max(0) as usize).div_ceil(self.rows.max(1))
+    }
+
     pub fn zone_map(&self, column: usize) -> Option<&ZoneMap> {
         self.scan.layout().zone_maps(column).get(self.index)
     }
@@ -47,7 +68,7 @@ impl RowGroup {
 
 /// What is left of some of a row group's rows once its indexes have been asked.
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct Pruned {
     /// In order, and apart.
     pub live: Vec<Range<usize>>,
     /// The columns that have been started.
@@ -64,8 +85,8 @@ pub(super) struct GroupSplit {
     rest: Range<usize>,
     chunk: Range<usize>,
     chunk_rows: usize,
-    surveying: Option<Work<Survey>>,
-    survey: Survey,
+    pruning: Option<Work<Pruned>>,
+    pruned: Pruned,
     /// A column whose pages are being read.
     fetching: Option<(usize, Work<Column>)>,
 }
@@ -74,13 +95,16 @@ impl GroupSplit {
     pub fn new(group: RowGroup, rows: Range<usize>) -> Self {
         let group = Arc::new(group);
         // Even chunks, so that a row group just over the limit leaves no sliver.
-        let chunk_rows = rows.len().div_ceil(rows.len().div_ceil(CHUNK_ROWS).max(1));
+        let columns = group.scan.request.columns().iter();
+        let row_bytes = columns.map(|at| group.row_bytes(*at)).fold(1, usize::saturating_add);
+        let most = (CHUNK_BYTES / row_bytes).clamp(1, CHUNK_ROWS);
+        let chunk_rows = rows.len().div_ceil(rows.len().div_ceil(most).max(1));
         Self {
-            surveying: Some(Box::pin(prune::survey(group.clone(), rows.clone()))),
+            pruning: Some(Box::pin(prune::prune(group.clone(), rows.clone()))),
             chunk: rows.start..rows.start,
             rest: rows,
             chunk_rows,
-            survey: Survey::default(),
+            pruned: Pruned::default(),
             fetching: None,
             group,
         }
@@ -88,16 +112,16 @@ impl GroupSplit {
 
     /// The live rows that overlap the chunk, from the first to the last.
     fn live(&self) -> &[Range<usize>] {
-        let live = &self.survey.live;
+        let live = &self.pruned.live;
         let first = live.partition_point(|rows| rows.end <= self.chunk.start);
         &live[first..live.partition_point(|rows| rows.start < self.chunk.end).max(first)]
     }
 
     fn fetch(&mut self, request: &ColumnRequest<'_>) -> Work<Column> {
         let (group, position, rows) = (self.group.clone(), request.column, self.chunk.clone());
-        let (started, wanted) = (self.survey.columns.remove(&position), request.rows.clone());
+        let (started, wanted) = (self.pruned.columns.remove(&position), request.rows.clone());
         let last = self.live().last().map_or(rows.end, |live| live.end) - 1;
-        let skips_pages = self.survey.skips_pages;
+        let skips_pages = self.pruned.skips_pages;
         Box::pin(async move {
             let mut column = match started {
                 Some(column) => column,
@@ -122,7 +146,7 @@ impl GroupSplit {
                 return Poll::Pending;
             };
             let data = column.take(self.chunk.clone(), request.scratch)?;
-            self.survey.columns.insert(request.column, column);
+            self.pruned.columns.insert(request.column, column);
             if let Some(data) = data {
                 return Poll::Ready(Ok(data));
             }
@@ -167,9 +191,9 @@ impl Split for GroupSplit {
     }
 
     fn poll_advance(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<bool>> {
-        if let Some(surveying) = &mut self.surveying {
-            let survey = guarded(self.group.scan.path(), || Ok(surveying.as_mut().poll(cx)?));
-            (self.survey, self.surveying) = (ready!(survey?), None);
+        if let Some(pruning) = &mut self.pruning {
+            let pruned = guarded(self.group.scan.path(), || Ok(pruning.as_mut().poll(cx)?));
+            (self.pruned, self.pruning) = (ready!(pruned?), None);
         }
         while !self.rest.is_empty() {
             self.chunk = self.rest.start..self.rest.end.min(self.rest.start + self.chunk_rows);

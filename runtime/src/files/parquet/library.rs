@@ -10,7 +10,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use sigla_planner::types;
 
-use super::bytes::Fetched;
+use super::bytes::{Fetched, UNCOUNTED_BYTES};
 use super::group::RowGroup;
 use super::interval;
 use crate::exec::Reservation;
@@ -18,12 +18,10 @@ use crate::files::chunk::Cause;
 use crate::files::convert::convert_leaf;
 use crate::files::validate::{check_finite, try_for_each_leaf, validate};
 
-/// Chunks of up to this size count among the few batches that a thread has in hand.
-const UNCOUNTED_BYTES: u64 = 4 << 20;
-
 pub(super) struct LibraryReader {
     group: Arc<RowGroup>,
     column: usize,
+    fetched: Fetched,
     batches: ParquetRecordBatchReader,
     /// The first row of the next batch.
     row: usize,
@@ -37,29 +35,40 @@ impl LibraryReader {
         column: usize,
         rows: Range<usize>,
     ) -> Result<Self, Cause> {
-        let (scan, mut fetched) = (&group.scan, Fetched::default());
+        let (scan, context) = (&group.scan, &group.scan.request.context);
+        let mut fetched = Fetched::new(context.reservation());
         let leaves = scan.layout().leaves[column].clone();
         let ranges = leaves.map(|leaf| group.chunk_range(leaf)).collect::<Result<Vec<_>, _>>()?;
         let bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
-        let memory = scan.request.context.reserve(bytes.saturating_sub(UNCOUNTED_BYTES) as usize)?;
+        let bytes =
+            group.row_bytes(column).saturating_mul(rows.len()).saturating_add(bytes as usize);
+        let memory = context.reserve(bytes.saturating_sub(UNCOUNTED_BYTES))?;
         for range in ranges {
             fetched.parts.push((range.start, scan.read(range).await?));
         }
         let metadata = scan.layout().for_library()?;
         let projection = ProjectionMask::roots(metadata.parquet_schema(), [column]);
-        let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, metadata)
+        let batches = ParquetRecordBatchReaderBuilder::new_with_metadata(fetched.clone(), metadata)
             .with_row_groups(vec![group.index])
             .with_projection(projection)
             .with_batch_size(rows.len());
         let batches = if rows.start > 0 { batches.with_offset(rows.start) } else { batches };
-        Ok(Self { batches: batches.build()?, group, column, row: rows.start, _memory: memory })
+        Ok(Self {
+            batches: batches.build()?,
+            fetched,
+            group,
+            column,
+            row: rows.start,
+            _memory: memory,
+        })
     }
 
     /// One of its batches, in the column's SQL type.
     pub fn take(&mut self, rows: Range<usize>) -> Result<ArrayRef, Cause> {
         let mut last = None;
         while self.row < rows.end
-            && let Some(batch) = self.batches.next().transpose()?
+            && let Some(batch) =
+                self.batches.next().transpose().map_err(|it| self.fetched.cause(it))?
         {
             self.row += batch.num_rows();
             last = batch.columns().first().cloned();

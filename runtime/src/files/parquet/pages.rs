@@ -11,13 +11,13 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::PageLocation;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::bytes::Fetched;
+use super::bytes::{Fetched, UNCOUNTED_BYTES};
 use super::group::RowGroup;
 use crate::exec::Reservation;
 use crate::files::chunk::Cause;
 
 /// Most chunks fit whole. A larger page gets a window of its own size.
-const WINDOW_BYTES: u64 = 4 << 20;
+const WINDOW_BYTES: u64 = UNCOUNTED_BYTES as u64;
 
 pub(super) struct Pages {
     group: Arc<RowGroup>,
@@ -49,7 +49,7 @@ impl Pages {
             group: group.clone(),
             leaf,
             row: 0,
-            window: Fetched::default(),
+            window: Fetched::new(group.scan.request.context.reservation()),
             reader: None,
             locations: None,
         })
@@ -141,7 +141,7 @@ impl Pages {
                 None => self.restarted()?,
             };
             let header = reader.peek_next_page();
-            let start = self.window.asked.lock().start;
+            let start = self.window.asked().start;
             let error = match header {
                 Ok(None) => return Ok(Next::End),
                 Ok(Some(page)) => match read(&mut reader, page.is_dict, page.num_levels) {
@@ -155,10 +155,10 @@ impl Pages {
             };
             let usual = start.saturating_add(WINDOW_BYTES);
             let usual = if end > start { usual.min(end) } else { usual };
-            let wanted = start..usual.max(self.window.asked.lock().end).min(self.rest.end);
+            let wanted = start..usual.max(self.window.asked().end).min(self.rest.end);
             let held = self.window.parts.first().map(|(at, it)| *at..at + it.len() as u64);
             if held.is_some_and(|held| held.start <= wanted.start && wanted.end <= held.end) {
-                return Err(error);
+                return Err(self.window.cause(error));
             }
             (self.rest.start, self.window.parts) = (start, Vec::new());
             self.memory.resize(wanted.end.saturating_sub(start + WINDOW_BYTES) as usize)?;

@@ -22,7 +22,7 @@ use sigla_planner::{Scalar, Value};
 
 use super::column::Column;
 use super::footer;
-use super::group::{RowGroup, Survey};
+use super::group::{Pruned, RowGroup};
 use super::kind::Kind;
 use super::statistics::{dictionary_bytes, has_only_codes};
 use crate::files::chunk::Cause;
@@ -56,19 +56,19 @@ impl Trial {
     }
 }
 
-pub(super) async fn survey(group: Arc<RowGroup>, rows: Range<usize>) -> Result<Survey, Cause> {
+pub(super) async fn prune(group: Arc<RowGroup>, rows: Range<usize>) -> Result<Pruned, Cause> {
     let (scan, is_first) = (&group.scan, rows.start == 0);
     let skipped = |name| {
         scan.count(name, is_first.into());
-        Ok(Survey::default())
+        Ok(Pruned::default())
     };
     if !scan.request.may_match(&|column| group.zone_map(column))? {
         return skipped("groups_skipped_by_statistics");
     }
     let skips_pages = rows.len() < group.rows;
-    let mut survey = Survey { live: vec![rows], skips_pages, ..Survey::default() };
+    let mut pruned = Pruned { live: vec![rows], skips_pages, ..Pruned::default() };
     for tested in scan.tested.iter().filter(|it| it.membership.is_worthwhile()) {
-        if let Some(name) = lacks_values(&group, tested, &mut survey).await? {
+        if let Some(name) = lacks_values(&group, tested, &mut pruned).await? {
             tested.membership.gains.fetch_add(1, Relaxed);
             return skipped(name);
         }
@@ -76,18 +76,18 @@ pub(super) async fn survey(group: Arc<RowGroup>, rows: Range<usize>) -> Result<S
     for tested in scan.tested.iter().filter(|it| it.pages.is_worthwhile()) {
         if let Some(kept) = live_pages(&group, tested.column).await? {
             tested.pages.gains.fetch_add(1, Relaxed);
-            (survey.live, survey.skips_pages) = (intersection(&survey.live, &kept), true);
+            (pruned.live, pruned.skips_pages) = (intersection(&pruned.live, &kept), true);
         }
     }
-    if survey.live.is_empty() {
+    if pruned.live.is_empty() {
         return skipped("groups_skipped_by_page_index");
     }
-    for (position, column) in survey.columns.iter_mut().filter(|_| survey.skips_pages) {
+    for (position, column) in pruned.columns.iter_mut().filter(|_| pruned.skips_pages) {
         locations(&group, *position).await?.into_iter().for_each(|it| column.set_locations(it));
     }
     scan.count("groups_read", is_first.into());
     scan.prefetch(&group);
-    Ok(survey)
+    Ok(pruned)
 }
 
 /// A column that knows where its pages lie, if that is of use and the file says so.
@@ -107,14 +107,14 @@ pub(super) async fn located(
 async fn lacks_values(
     group: &Arc<RowGroup>,
     tested: &Tested,
-    survey: &mut Survey,
+    pruned: &mut Pruned,
 ) -> Result<Option<&'static str>, Cause> {
     let (scan, position) = (&group.scan, tested.column);
     let chunk = group.chunk(scan.layout().leaves[position].start);
     if has_only_codes(chunk)
         && dictionary_bytes(chunk).is_some_and(|it| it <= TESTED_DICTIONARY_BYTES)
     {
-        let column = survey.columns.entry(position).or_insert_with(|| Column::new(group, position));
+        let column = pruned.columns.entry(position).or_insert_with(|| Column::new(group, position));
         if let Some(values) = column.entries().await? {
             let admits_any = scan.request.admits_any(position, &values)?;
             return Ok((!admits_any).then_some("groups_skipped_by_dictionary"));

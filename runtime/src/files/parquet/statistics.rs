@@ -180,3 +180,11 @@ pub(super) fn has_only_codes(chunk: &ColumnChunkMetaData) -> bool {
             None => chunk.encodings().all(|encoding| is_codes(encoding) || is_levels(encoding)),
         }
 }
+
+/// Whether the chunk lists only encodings that the kernels decode.
+pub(super) fn is_plain_or_coded(chunk: &ColumnChunkMetaData) -> bool {
+    use Encoding::*;
+    #[expect(deprecated, reason = "writers list it for levels that a flat column does not have")]
+    let is_known = |it| matches!(it, PLAIN | PLAIN_DICTIONARY | RLE_DICTIONARY | RLE | BIT_PACKED);
+    chunk.encodings().all(is_known)
+}
