@@ -316,3 +316,16 @@ fn an_option_that_applies_to_nothing_is_refused() {
     assert_eq!(run("--csv-text=ZIP").ok(), "[{\"zip\":\"1\",\"d\":\"2024-02-01\"}]\n");
     run("--csv-text=zpi").fails_with(&["\"zpi\", which no table has"]);
 }
+
+#[test]
+fn a_query_reads_a_file_in_place() {
+    let folder = Folder::new();
+    folder.write("2024/sales.csv", "city;amount\n'=Oslo;1,5\n").write("odd.csv", "d\n01/02/2024\n");
+    let query =
+        |flags: &[&str], sql| folder.run(&[flags, &["--format", "json", "-c", sql]].concat());
+    let sql = "SELECT sales.city, amount FROM '2024/sales.csv'";
+    assert!(query(&[], sql).ok().contains("\"=Oslo\""));
+    assert!(query(&["--exact-csv"], sql).ok().contains("\"'=Oslo\""));
+    assert!(query(&[], "SELECT amount * 2 FROM '*/*.csv'").ok().contains("3.0"));
+    query(&[], "FROM 'odd.csv'").fails_with(&["odd.csv: line 2", "the CSV option `date_format`"]);
+}

@@ -164,8 +164,33 @@ impl Shape {
                 return None;
             }
         }
-        let flags = usize::from(is_comma) << 1 | usize::from(unsigned.starts_with('0'));
-        Some(Self(whole * Self::FIRST_NUMBER + (scale << 2 | flags)))
+        Some(Self::of_digits(number.digits, is_comma, unsigned.starts_with('0')))
+    }
+
+    #[inline(always)]
+    fn of_digits([whole, scale]: [usize; 2], is_comma: bool, has_zero: bool) -> Self {
+        let flags = usize::from(is_comma) << 1 | usize::from(has_zero);
+        Self(whole * Self::FIRST_NUMBER + (scale << 2 | flags))
+    }
+
+    /// The shape of the first `length` of these bytes, if they are only digits and perhaps a point.
+    /// All are tested at once, since a loop would end at a place that the CPU cannot foresee.
+    #[inline(always)]
+    pub fn of_short_number(bytes: &[u8; 16], length: usize) -> Option<Self> {
+        const EACH: u128 = u128::MAX / 0xff;
+        if !bytes[0].is_ascii_digit() || !(1..bytes.len()).contains(&length) {
+            return None;
+        }
+        let values = u128::from_le_bytes(*bytes) ^ (EACH * u128::from(b'0'));
+        // A byte's top bit is set if its value is above 9.
+        let others = (((values & (EACH * 0x7f)) + EACH * 0x76) | values) & (EACH * 0x80);
+        let others = others & ((1 << (8 * length)) - 1);
+        let (whole, has_zero) = (others.trailing_zeros() as usize / 8, bytes[0] == b'0');
+        if others == 0 {
+            return Some(Self::of_digits([length, 0], false, has_zero));
+        }
+        (others & (others - 1) == 0 && whole + 1 < length && bytes[whole] == b'.')
+            .then(|| Self::of_digits([whole, length - whole - 1], false, has_zero))
     }
 
     fn of_moment(word: &str) -> Option<Self> {
@@ -196,27 +221,37 @@ fn is_shortest(number: &str) -> bool {
 #[inline(always)]
 fn is_text(word: &str, spelling: &Spelling) -> bool {
     let bytes = word.as_bytes();
-    let is_digit = |byte: &&u8| byte.is_ascii_digit();
     match bytes {
         _ if bytes.len() > LONGEST => true,
         _ if spelling.has_date_format() && bytes.iter().any(u8::is_ascii_digit) => false,
         // The last is how a minus sign starts.
         [] | [b'+' | b'-' | b'.' | b',' | 0xe2, ..] => false,
         [b'0'..=b'9', ..] => {
-            let rest = &word[bytes.iter().take_while(is_digit).count()..];
-            let may_be_date = match rest.as_bytes() {
-                [mark @ (b'-' | b'/' | b'.'), ..] => {
-                    let second = rest[1..].trim_start().as_bytes();
-                    let count = second.iter().take_while(is_digit).count();
-                    (matches!(count, 1..=2) && second.get(count) == Some(mark)) || is_month(second)
-                }
-                _ => is_month(rest.trim_start().as_bytes()),
-            };
-            let other =
-                || rest.bytes().find(|byte| !byte.is_ascii_digit() && !b".,' ".contains(byte));
-            !may_be_date && other().is_some_and(|byte| byte.is_ascii() && byte | 0x20 != b'e')
+            let other = bytes.iter().find(|it| !it.is_ascii_digit() && !b".,' ".contains(it));
+            other.is_some_and(|it| it.is_ascii() && it | 0x20 != b'e') && !may_be_date(word)
         }
         _ => !is_month(bytes) && !matches!(&start(bytes), b"nan" | b"inf" | b"tru" | b"fal"),
+    }
+}
+
+/// Whether a word starts as a date does in any of the formats that need no option.
+#[inline]
+pub(super) fn may_be_date(word: &str) -> bool {
+    fn after_digits(text: &str) -> (usize, &str) {
+        let count = text.bytes().take_while(u8::is_ascii_digit).count();
+        (count, &text[count..])
+    }
+    let (_, rest) = after_digits(word.trim_start_matches(['+', '-']));
+    let Some(mark) = rest.chars().next().filter(|mark| ['-', '/', '.'].contains(mark)) else {
+        return is_month(rest.trim_start().as_bytes());
+    };
+    match after_digits(rest[1..].trim_start()) {
+        (0, name) => is_month(name.as_bytes()),
+        // An address has a fourth part.
+        (1..=2, rest) => {
+            rest.strip_prefix(mark).is_some_and(|it| !after_digits(it).1.starts_with(mark))
+        }
+        _ => false,
     }
 }
 
@@ -228,9 +263,21 @@ fn start(bytes: &[u8]) -> [u8; 3] {
 
 #[inline(always)]
 fn is_month(bytes: &[u8]) -> bool {
-    const MONTHS: &[u8; 36] = b"janfebmaraprmayjunjulaugsepoctnovdec";
-    let start = start(bytes);
-    MONTHS.as_chunks::<3>().0.iter().fold(false, |found, month| found | (*month == start))
+    matches!(
+        &start(bytes),
+        b"jan"
+            | b"feb"
+            | b"mar"
+            | b"apr"
+            | b"may"
+            | b"jun"
+            | b"jul"
+            | b"aug"
+            | b"sep"
+            | b"oct"
+            | b"nov"
+            | b"dec"
+    )
 }
 
 #[cfg(test)]
@@ -286,6 +333,23 @@ mod tests {
     }
 
     #[test]
+    fn a_short_number_has_its_shape_whatever_follows_it() {
+        let ([spelling, _], mut random) =
+            (Spelling::both(&CsvOptions::default()), fastrand::Rng::with_seed(2));
+        let found = (0..20_000).filter(|_| {
+            let (word, next) = (word(&mut random), word(&mut random));
+            let bytes = format!("{word}{next:16}").into_bytes();
+            let shape = Shape::of_short_number(bytes.first_chunk().unwrap(), word.len());
+            assert!(
+                shape.is_none() || shape == Shape::of(&word, false, &spelling, false),
+                "{word}"
+            );
+            shape.is_some()
+        });
+        assert!(found.count() > 1000);
+    }
+
+    #[test]
     fn short_cuts_agree_with_the_rule() {
         for date_format in [None, Some("%Y%m%d"), Some("%d/%m/%Y")] {
             let date_format = date_format.map(str::to_owned);
@@ -295,6 +359,8 @@ mod tests {
             for word in std::iter::repeat_with(|| word(&mut random)).take(20_000) {
                 for spelling in &spellings {
                     let (value, number) = (spelling.read(&word), Number::read(&word));
+                    let is_date = spelling.moment(&word).is_some();
+                    assert!(!is_date || may_be_date(&word) || spelling.has_date_format(), "{word}");
                     if let Some((kind, nanos)) = spelling.quick_moment(&word) {
                         assert_eq!((kind, nanos.into()), (value.kind, value.nanos), "{word}");
                     }

@@ -39,12 +39,30 @@ impl Dialect {
         before.is_none_or(|byte| self.ends_field(*byte))
     }
 
+    /// The first quote or escape. Most are so near that a call of `memchr2` would take longer.
+    #[inline(always)]
+    fn find_quote(self, bytes: &[u8]) -> Option<usize> {
+        const EACH: u128 = u128::MAX / 0xff;
+        let Some(near) = bytes.first_chunk().map(|near| u128::from_le_bytes(*near)) else {
+            return bytes.iter().position(|byte| [self.quote, self.escape].contains(byte));
+        };
+        // The lowest bit that is set is in the first byte that is equal.
+        let equal = |mark: u8| {
+            let rest = near ^ (EACH * u128::from(mark));
+            rest.wrapping_sub(EACH) & !rest & (EACH * 0x80)
+        };
+        match equal(self.quote) | equal(self.escape) {
+            0 => memchr2(self.quote, self.escape, bytes),
+            found => Some(found.trailing_zeros() as usize / 8),
+        }
+    }
+
     /// The end of the field that a quote opens, or else where it goes wrong.
     #[inline]
     pub fn quoted_end(self, bytes: &[u8], quote: usize) -> Result<usize, usize> {
         let mut next = quote + 1;
         loop {
-            let at = next + memchr2(self.quote, self.escape, &bytes[next..]).ok_or(bytes.len())?;
+            let at = next + self.find_quote(&bytes[next..]).ok_or(bytes.len())?;
             let (is_quote, rest) = (bytes[at] == self.quote, &bytes[at + 1..]);
             if rest.first().is_some_and(|second| !is_quote || *second == self.quote) {
                 next = at + 2;
@@ -156,12 +174,23 @@ impl<'a> Record<'a> {
             return Field::default();
         };
         let bare = &self.text[start as usize..next as usize - 1];
-        if bare.as_bytes().first().is_some_and(|first| *first == self.quote || *first == b' ')
-            && let Some(inside) = bare.trim_matches(' ').strip_prefix(char::from(self.quote))
-        {
-            return Field { raw: &inside[..inside.len() - 1], is_quoted: true };
+        let trimmed = match *bare.as_bytes() {
+            [first, ..] if first != self.quote && first != b' ' => "",
+            [b' ', ..] | [.., b' '] => bare.trim_matches(' '),
+            _ => bare,
+        };
+        match trimmed.as_bytes().first() == Some(&self.quote) {
+            true => Field { raw: &trimmed[1..trimmed.len() - 1], is_quoted: true },
+            false => Field { raw: bare, is_quoted: false },
         }
-        Field { raw: bare, is_quoted: false }
+    }
+
+    /// The bytes from a field's start on, and how many are its own.
+    #[inline(always)]
+    pub fn window<const N: usize>(&self, position: usize) -> Option<(&'a [u8; N], usize)> {
+        let &[start, next] = self.bounds.get(position..)?.first_chunk()?;
+        let bytes = self.text.as_bytes().get(start as usize..)?.first_chunk()?;
+        Some((bytes, (next - start - 1) as usize))
     }
 
     pub fn fields(self) -> impl Iterator<Item = Field<'a>> + Clone {
@@ -187,11 +216,11 @@ impl<'a> Field<'a> {
     }
 
     #[inline]
-    pub fn text(&self, Dialect { quote, escape, .. }: Dialect) -> Cow<'a, str> {
-        if !self.is_quoted || memchr2(quote, escape, self.raw.as_bytes()).is_none() {
+    pub fn text(&self, dialect: Dialect) -> Cow<'a, str> {
+        if !self.is_quoted || dialect.find_quote(self.raw.as_bytes()).is_none() {
             return self.raw.into();
         }
-        let (mut rest, marks) = (self.raw.chars(), [quote, escape].map(char::from));
+        let (mut rest, marks) = (self.raw.chars(), [dialect.quote, dialect.escape].map(char::from));
         let unescaped =
             || rest.next().and_then(|c| if marks.contains(&c) { rest.next() } else { Some(c) });
         std::iter::from_fn(unescaped).collect()

@@ -108,7 +108,12 @@ impl Rows {
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'_>> + Clone {
-        (0..self.len()).map(|row| self.get(row))
+        let Self { text, bounds, starts, quote, .. } = self;
+        starts.windows(2).map(move |ends| Record {
+            text,
+            bounds: &bounds[ends[0]..ends[1]],
+            quote: *quote,
+        })
     }
 
     pub fn offset(&self, record: Record) -> u64 {
@@ -245,9 +250,10 @@ impl Sheet {
     /// Whether a field is NULL in a column of any type.
     #[inline(always)]
     pub fn is_null(&self, field: Field) -> bool {
+        let null = &self.options.null;
         match self.unpadded(field) {
             "" => !(field.is_quoted && self.quoting.is_optional),
-            _ => self.options.null.iter().any(|null| null == field.word()),
+            _ => !null.is_empty() && null.iter().any(|null| null == field.word()),
         }
     }
 

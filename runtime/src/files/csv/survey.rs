@@ -7,7 +7,7 @@ use arrow_schema::DataType::{self, Float64, Utf8View};
 use arrow_schema::TimeUnit::{Microsecond, Nanosecond};
 
 use super::options::Names;
-use super::quick::Shape;
+use super::quick::{Number, Shape};
 use super::sheet::{MOST_TITLES, Rows, Sheet};
 use super::value::Kind::{self, *};
 use super::value::{LONGEST, Spelling, Value};
@@ -205,14 +205,22 @@ impl<'a, 's> Surveyor<'a, 's> {
     pub fn column(&mut self, rows: &Rows, position: usize) -> Survey<'a> {
         let (sheet, mut survey) = (self.sheet, Survey::default());
         let (mut firsts, mut is_lossy) = (Vec::new(), false);
-        for row in 0..rows.len() {
-            let field = rows.get(row).field(position);
-            if sheet.is_null(field) {
-                continue;
+        let (spelling, null) = (&self.spellings[0], &sheet.options.null);
+        let are_numbers_plain =
+            !spelling.has_numeric_dates && null.iter().all(|it| Number::read(it).is_none());
+        for (row, record) in rows.iter().enumerate() {
+            let window = record.window(position).filter(|_| are_numbers_plain);
+            let mut shape =
+                window.and_then(|(bytes, length)| Shape::of_short_number(bytes, length));
+            if shape.is_none() {
+                let field = record.field(position);
+                if sheet.is_null(field) {
+                    continue;
+                } else if !sheet.is_marker(field) {
+                    shape = Shape::of(field.word(), sheet.is_marked(field), spelling, is_lossy);
+                }
             }
-            let shape =
-                Shape::of(field.word(), sheet.is_marked(field), &self.spellings[0], is_lossy);
-            match shape.filter(|_| !sheet.is_marker(field)) {
+            match shape {
                 Some(Shape(shape)) => {
                     if self.counts[shape] == 0 {
                         firsts.push((shape, row));

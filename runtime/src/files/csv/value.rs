@@ -143,7 +143,11 @@ impl Spelling {
         let value = if text.len() > LONGEST {
             None
         } else if text.bytes().any(|byte| byte.is_ascii_digit()) {
-            self.number(text).filter(|_| !self.is_given_date(text)).or_else(|| self.moment(text))
+            // Most text is spared the formats.
+            let moment = || {
+                (self.has_date_format() || quick::may_be_date(text)).then(|| self.moment(text))?
+            };
+            self.number(text).filter(|_| !self.is_given_date(text)).or_else(moment)
         } else if text.parse::<f64>().is_ok() {
             let is_usual = ["NaN", "nan", "Inf", "inf"].contains(&text.trim_start_matches('-'));
             Some(Value::new(self.unless_doubtful(Kind::Float, !is_usual), text))
@@ -205,13 +209,7 @@ impl Spelling {
         Some(Value::new(kind, plain))
     }
 
-    fn moment(&self, text: &str) -> Option<Value<'static>> {
-        // A day and a year are two runs of digits. Most text has fewer, and is spared the formats.
-        let mut runs =
-            text.as_bytes().split(|byte| !byte.is_ascii_digit()).filter(|run| !run.is_empty());
-        if runs.nth(1).is_none() && self.date_format.is_none() {
-            return None;
-        }
+    pub(super) fn moment(&self, text: &str) -> Option<Value<'static>> {
         self.dates.iter().find_map(|(format, is_ruled_out)| {
             let mut parsed = Parsed::new();
             let rest = parse_and_remainder(&mut parsed, text, format.iter()).ok()?;

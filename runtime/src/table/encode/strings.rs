@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef, ListArray, downcast_dictionary_array};
 use arrow_buffer::{ArrowNativeType, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{DataType, Field};
 use itertools::Itertools;
-use sigla_kernels::{Codes, Isa, filter};
+use sigla_kernels::{CodeSlice, Codes, Isa, filter};
 
 use crate::table::DictionaryLimits;
 use crate::vector::{Dictionary, Vector};
@@ -100,7 +100,18 @@ impl<'a> UsedStrings<'a> {
         match piece {
             Vector::Coded { codes, dictionary } | Vector::Keyed { codes, dictionary } => {
                 let source = (Arc::as_ptr(dictionary).addr(), dictionary.len());
-                self.add_keys(source, codes.codes().iter(), |code| dictionary.get(code)?.string());
+                let entry = |code| dictionary.get(code)?.string();
+                match codes.codes().as_slice() {
+                    CodeSlice::U8(all) => {
+                        self.add_keys(source, all.iter().map(|it| it.as_usize()), entry)
+                    }
+                    CodeSlice::U16(all) => {
+                        self.add_keys(source, all.iter().map(|it| it.as_usize()), entry)
+                    }
+                    CodeSlice::U32(all) => {
+                        self.add_keys(source, all.iter().map(|it| it.as_usize()), entry)
+                    }
+                }
             }
             Vector::Plain(array) => downcast_dictionary_array!(
                 array => {
