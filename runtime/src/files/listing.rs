@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -135,6 +136,11 @@ fn data_among(
     control: &Control,
 ) -> Result<Vec<(PathBuf, FileFormat)>> {
     let mut files = Vec::new();
+    let first_csv = all.iter().find(|file| format::of_name(file) == Some(FileFormat::Csv));
+    let header = first_csv.and_then(|file| first_line(file));
+    // A file that starts as the data does is data, whatever it is called.
+    let holds_no_rows =
+        |file: &Path| holds_no_rows(file) && (header.is_none() || first_line(file) != header);
     for file in all {
         control.check()?;
         match format_of(&file)?.or(given.filter(|_| !holds_no_rows(&file))) {
@@ -171,6 +177,11 @@ fn format_of(file: &Path) -> Result<Option<FileFormat>, LoadError> {
         None if file.is_file() => format::of_contents(file).map_err(|e| LoadError::new(file, e)),
         named => Ok(named),
     }
+}
+
+fn first_line(file: &Path) -> Option<Vec<u8>> {
+    let start = fs::File::open(file.is_file().then_some(file)?).ok()?.take(1 << 16);
+    BufReader::new(start).split(b'\n').next()?.ok()
 }
 
 fn holds_no_rows(file: &Path) -> bool {

@@ -254,6 +254,7 @@ fn a_type_keeps_every_digit() {
         ("2024-01-01 00:00:00.1234567891", "VARCHAR"),
         ("2310009E13\n2610001E17", "VARCHAR"),
         ("1E5", "VARCHAR"),
+        ("2016-12-31 23:59:60", "VARCHAR"),
         ("Nan\nInfinity", "VARCHAR"),
     ] {
         let found = described(&format!("v\n{values}\n")).replace("\n.", "\n0.");

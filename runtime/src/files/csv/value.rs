@@ -227,7 +227,8 @@ impl Spelling {
             let time = parsed.hour_mod_12().map(|_| parsed.to_naive_time()).transpose().ok()?;
             let places = rest.rsplit('.').next()?.bytes().take_while(u8::is_ascii_digit).count();
             let kind = match (time, parsed.offset()) {
-                _ if places > 9 => Kind::Code,
+                // No timestamp holds a leap second.
+                _ if places > 9 || parsed.second() == Some(60) => Kind::Code,
                 (None, _) => Kind::Date,
                 (_, None) => Kind::Timestamp,
                 (_, Some(_)) => Kind::Instant,

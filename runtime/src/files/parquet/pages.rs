@@ -16,8 +16,10 @@ use super::group::RowGroup;
 use crate::exec::Reservation;
 use crate::files::chunk::Cause;
 
-/// Most chunks fit whole. A larger page gets a window of its own size.
-const WINDOW_BYTES: u64 = UNCOUNTED_BYTES as u64;
+/// The rest of a chunk is read whole if it is at most twice this.
+const WINDOW_BYTES: u64 = 1 << 20;
+/// What is read past a large page: enough for the next header, and little to read again.
+const HEADER_BYTES: u64 = 16 << 10;
 
 pub(super) struct Pages {
     group: Arc<RowGroup>,
@@ -153,15 +155,22 @@ impl Pages {
                 },
                 Err(error) => error.into(),
             };
-            let usual = start.saturating_add(WINDOW_BYTES);
+            let (page_end, rest) = (self.window.asked().end, self.rest.end.saturating_sub(start));
+            let usual = match page_end.saturating_sub(start) {
+                _ if rest <= 2 * WINDOW_BYTES => self.rest.end,
+                page if page > WINDOW_BYTES / 4 => page_end.saturating_add(HEADER_BYTES),
+                _ => start + WINDOW_BYTES,
+            };
             let usual = if end > start { usual.min(end) } else { usual };
-            let wanted = start..usual.max(self.window.asked().end).min(self.rest.end);
+            let wanted = start..usual.max(page_end).min(self.rest.end);
             let held = self.window.parts.first().map(|(at, it)| *at..at + it.len() as u64);
             if held.is_some_and(|held| held.start <= wanted.start && wanted.end <= held.end) {
                 return Err(self.window.cause(error));
             }
             (self.rest.start, self.window.parts) = (start, Vec::new());
-            self.memory.resize(wanted.end.saturating_sub(start + WINDOW_BYTES) as usize)?;
+            self.memory.resize(
+                (wanted.end.saturating_sub(start) as usize).saturating_sub(UNCOUNTED_BYTES),
+            )?;
             self.window.parts.push((start, self.group.scan.read(wanted).await?));
         }
     }
