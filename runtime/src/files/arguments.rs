@@ -5,7 +5,6 @@ use sigla_planner::{FileFormat, FileOption, Files};
 
 #[cfg(feature = "csv")]
 use super::CsvOptions;
-use super::switch;
 use crate::{Error, Result};
 
 /// How files become a source.
@@ -104,10 +103,10 @@ fn text(value: &FileOption) -> Result<&str, Wanted> {
 }
 
 fn boolean(value: &FileOption) -> Result<bool, Wanted> {
-    match text(value)? {
-        "1" => Ok(true),
-        "0" => Ok(false),
-        word => switch::read(&word.to_ascii_lowercase().as_str().into()).ok_or("true or false"),
+    match &*text(value)?.to_ascii_lowercase() {
+        "true" | "1" => Ok(true),
+        "false" | "0" => Ok(false),
+        _ => Err("true or false"),
     }
 }
 
