@@ -34,7 +34,7 @@ async fn main() -> Result {
     }
     let plain_client = plain.connect().await?;
     for mut config in sigla.executors()? {
-        let database = Database::builder().threads(config.vcores).build()?;
+        let database = Database::builder().threads(1).build()?;
         sigla_ballista::install(&mut config, &database);
         tokio::spawn(start_executor_process(Arc::new(config)));
     }

@@ -19,8 +19,8 @@ use sigla::Database;
 use crate::connections::Connections;
 use crate::stage::Engine;
 
-/// Makes an executor give sigla the aggregates that read Parquet. They run on the database's
-/// threads; its tables are not used.
+/// Makes an executor give sigla the aggregates that read Parquet or dictionary arrays. They run on
+/// the executor's threads; the database's threads and tables are not used.
 ///
 /// The engine that `config` has now, or Ballista's own, runs each stage after that.
 pub fn install(config: &mut ExecutorProcessConfig, database: &Database) {

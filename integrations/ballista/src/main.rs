@@ -59,7 +59,7 @@ async fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
         memory_pool_size: arguments.memory_pool_size,
         ..defaults
     };
-    let database = Database::builder().threads(config.vcores).build()?;
+    let database = Database::builder().threads(1).build()?;
     sigla_ballista::install(&mut config, &database);
     Ok(start_executor_process(Arc::new(config)).await?)
 }

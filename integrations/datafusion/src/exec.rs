@@ -4,9 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, Statistics};
+use datafusion::common::{Result, Statistics, internal_err};
+use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
+use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::execution_plan::{
     Boundedness, EmissionType, EvaluationType, SchedulingType,
 };
@@ -15,24 +17,27 @@ use datafusion::physical_plan::metrics::{
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, EmptyRecordBatchStream, ExecutionPlan, Partitioning,
-    PlanProperties, StatisticsArgs,
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
 use futures::TryStreamExt;
 
+use crate::partitions::Distributor;
 use crate::query::Query;
 use crate::run::Run;
 
-/// Runs one sigla plan, which reads sigla's tables and every partition of this node's children.
+/// Runs one sigla plan, which reads sigla's tables and this node's children.
 ///
 /// `EXPLAIN` prints that plan below the node's name. Beside the usual metrics, `sigla_runs` counts
 /// the times that it started, and `sigla_fallbacks` those in which DataFusion had to take over.
+/// `sigla_files` counts the Parquet files that sigla read in the place of a child.
 #[derive(Clone, Debug)]
 pub struct SiglaExec {
     pub(crate) query: Arc<Query>,
     children: Vec<Arc<dyn ExecutionPlan>>,
     properties: Arc<PlanProperties>,
     statistics: Arc<Statistics>,
+    spread: Spread,
+    distributor: Arc<Distributor>,
     metrics: ExecutionPlanMetricsSet,
 }
 
@@ -40,16 +45,25 @@ pub struct SiglaExec {
 pub(crate) struct Output {
     /// Their order, and which columns are constant or equal.
     pub equivalences: EquivalenceProperties,
-    /// sigla has its own threads, so the first partition gets every row.
-    pub partitions: usize,
+    pub partitioning: Partitioning,
+    pub spread: Spread,
     pub statistics: Statistics,
+}
+
+/// Which rows each of a node's partitions gives.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Spread {
+    /// Any rows of one run, which reads every partition of the children.
+    Shared,
+    /// Those of a run of its own, which reads the children's partition of the same number.
+    ByPartition,
 }
 
 impl SiglaExec {
     pub(crate) fn new(query: Query, children: Vec<Arc<dyn ExecutionPlan>>, output: Output) -> Self {
         let properties = PlanProperties::new(
             output.equivalences,
-            Partitioning::UnknownPartitioning(output.partitions),
+            output.partitioning,
             EmissionType::Both,
             Boundedness::Bounded,
         )
@@ -60,6 +74,8 @@ impl SiglaExec {
             children,
             properties: Arc::new(properties),
             statistics: Arc::new(output.statistics.to_inexact()),
+            spread: output.spread,
+            distributor: Arc::default(),
             metrics: ExecutionPlanMetricsSet::new(),
         }
     }
@@ -73,7 +89,7 @@ impl DisplayAs for SiglaExec {
             let names = plan.lines().filter_map(|line| line.split_whitespace().next());
             return writeln!(f, "operators={}", names.collect::<Vec<_>>().join(", "));
         }
-        write!(f, "SiglaExec:")?;
+        write!(f, "SiglaExec: partitions={}", self.properties.partitioning.partition_count())?;
         plan.lines().try_for_each(|line| write!(f, "\n  : {line}"))
     }
 }
@@ -107,8 +123,23 @@ impl ExecutionPlan for SiglaExec {
         self: Arc<Self>,
         children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let metrics = ExecutionPlanMetricsSet::new();
-        Ok(Arc::new(Self { children, metrics, ..Arc::unwrap_or_clone(self) }))
+        let (distributor, metrics) = Default::default();
+        Ok(Arc::new(Self { children, distributor, metrics, ..Arc::unwrap_or_clone(self) }))
+    }
+
+    fn repartitioned(
+        &self,
+        partitions: usize,
+        _: &ConfigOptions,
+    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        // A sort's rows would only have to be merged again.
+        if self.spread != Spread::Shared || self.properties.output_ordering().is_some() {
+            return Ok(None);
+        }
+        let partitioning = Partitioning::UnknownPartitioning(partitions);
+        let properties = PlanProperties::clone(&self.properties).with_partitioning(partitioning);
+        let (properties, (distributor, metrics)) = (Arc::new(properties), Default::default());
+        Ok(Some(Arc::new(Self { properties, distributor, metrics, ..self.clone() })))
     }
 
     fn execute(
@@ -116,20 +147,26 @@ impl ExecutionPlan for SiglaExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        if partition > 0 {
-            return Ok(Box::pin(EmptyRecordBatchStream::new(self.schema())));
+        let count = self.properties.partitioning.partition_count();
+        if partition >= count {
+            return internal_err!("SiglaExec has no partition {partition}");
         }
-        let counter = |name| MetricBuilder::new(&self.metrics).counter(name, partition);
-        counter("sigla_runs").add(1);
-        let run = Run {
-            query: Arc::clone(&self.query),
-            children: self.children.clone(),
-            context,
-            fallbacks: counter("sigla_fallbacks"),
+        let start = |own| {
+            let counter = |name| MetricBuilder::new(&self.metrics).counter(name, partition);
+            counter("sigla_runs").add(1);
+            let (query, children) = (Arc::clone(&self.query), self.children.clone());
+            let [fallbacks, own_files] = ["sigla_fallbacks", "sigla_files"].map(counter);
+            Run { query, children, partition: own, context, fallbacks, own_files }.into_stream()
+        };
+        let batches = match self.spread {
+            Spread::Shared => {
+                self.distributor.partition((partition, count), self.schema(), || start(None))
+            }
+            Spread::ByPartition => start(Some(partition)),
         };
         let baseline = BaselineMetrics::new(&self.metrics, partition);
-        let batches = run.into_stream().map_ok(move |batch| batch.record_output(&baseline));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        let batches = batches.map_ok(move |batch| batch.record_output(&baseline));
+        Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches))))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

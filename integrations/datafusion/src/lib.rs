@@ -7,14 +7,18 @@
 
 mod batches;
 mod exec;
+mod feed;
 mod memory;
 mod parquet;
+mod partitions;
+mod pushdown;
 mod query;
 mod rewrite;
 mod run;
 mod state;
 mod survey;
 mod tables;
+mod tasks;
 mod translate;
 mod types;
 mod versions;
@@ -34,8 +38,8 @@ use crate::tables::Tables;
 
 /// Adds sigla to a session, whose other tables, functions and settings stay as they are.
 ///
-/// The database's tables, now and later, appear in the session's default schema. Its threads run
-/// whatever sigla takes, so an empty database is enough to speed up DataFusion's own sources.
+/// The database's tables, now and later, appear in the session's default schema. An empty database
+/// is enough to speed up DataFusion's own sources. Queries run on tokio's threads, not on its own.
 ///
 /// Call it before any `PREPARE`: DataFusion forgets those when a session gets a new rule.
 ///

@@ -1,16 +1,14 @@
 //! A sigla plan, with all that is needed to run it in the place of DataFusion's nodes.
 
-use std::iter;
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
-use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::physical_plan::ExecutionPlan;
 use sigla::planner::TableDefinition;
 use sigla::planner::logical::LogicalPlan;
 use sigla::{Database, Input, ResultStream, Session, TableVersions};
 
+use crate::feed::Feed;
 use crate::types::has_dictionaries;
 
 #[derive(Clone, Debug)]
@@ -43,41 +41,6 @@ pub(crate) struct TableScan {
     pub columns: Vec<usize>,
 }
 
-/// The shape of rows that DataFusion computes and sigla reads.
-#[derive(Clone, Debug)]
-pub(crate) struct Feed {
-    name: String,
-    schema: Schema,
-    rows: Option<usize>,
-}
-
-impl Feed {
-    pub fn new(number: usize, schema: &Schema, rows: Option<usize>) -> Self {
-        // After a join, DataFusion's columns may share a name.
-        let fields = schema.fields().iter().enumerate().map(|(index, field)| {
-            Field::new(format!("{}@{index}", field.name()), field.data_type().clone(), true)
-        });
-        let schema = Schema::new(fields.collect::<Vec<_>>());
-        Self { name: format!("child@{number}"), schema, rows }
-    }
-
-    pub fn input(
-        &self,
-        batches: Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>,
-    ) -> sigla::Result<Input> {
-        let input = Input::new(&self.name, &self.schema, batches)?;
-        Ok(match self.rows {
-            Some(rows) => input.estimated_rows(rows as u64),
-            None => input,
-        })
-    }
-
-    /// An input that is only planned for.
-    pub fn empty_input(&self) -> sigla::Result<Input> {
-        self.input(Box::new(iter::empty()))
-    }
-}
-
 impl Query {
     pub fn session(&self) -> sigla::Result<Session> {
         let mut session = self.database.session();
@@ -96,7 +59,8 @@ impl Query {
 
     /// sigla's physical tree, a line for each node.
     pub fn explain(&self) -> sigla::Result<String> {
-        let inputs = self.feeds.iter().map(Feed::empty_input).collect::<sigla::Result<Vec<_>>>()?;
+        let inputs =
+            self.feeds.iter().map(|feed| feed.input(None)).collect::<sigla::Result<Vec<_>>>()?;
         self.session()?.explain_plan(self.plan.clone(), &inputs)
     }
 }

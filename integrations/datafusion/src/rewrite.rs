@@ -7,6 +7,7 @@ use datafusion::common::Result;
 use datafusion::config::ConfigOptions;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::Partitioning::{RoundRobinBatch, UnknownPartitioning};
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::{
@@ -15,9 +16,11 @@ use datafusion::physical_plan::{
 use sigla::Database;
 use sigla::planner::TableDefinition;
 
-use crate::exec::{Output, SiglaExec};
+use crate::exec::{Output, SiglaExec, Spread};
+use crate::feed::Feed;
+use crate::memory::may_refuse;
 use crate::parquet::Scan;
-use crate::query::{Feed, Origin, Query};
+use crate::query::{Origin, Query};
 use crate::state::CurrentRuntime;
 use crate::survey::{Role, Survey, Surveyor};
 use crate::translate::{Rows, Step, Translator};
@@ -48,7 +51,9 @@ impl PhysicalOptimizerRule for SiglaRule {
         _: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let surveyor = Surveyor { database: self.database.clone(), runtime: (self.runtime)() };
-        let rewrite = Rewrite { database: &self.database, partitions: |_| Some(1) };
+        // DataFusion asks for more partitions later, where it has a use for them.
+        let partitions = |_: &Survey| Some((UnknownPartitioning(1), Spread::Shared));
+        let rewrite = Rewrite { surveyor: &surveyor, partitions };
         share_versions(rewrite.apply(&surveyor.survey(plan)?)?)
     }
 
@@ -61,11 +66,12 @@ impl PhysicalOptimizerRule for SiglaRule {
     }
 }
 
-/// Gives sigla the aggregates that read Parquet in one stage of a distributed plan.
+/// Gives sigla the aggregates that read Parquet or dictionary arrays in one stage of a distributed
+/// plan.
 ///
 /// This is for a plan that has been optimized and will not be again. It keeps its schema and its
-/// number of partitions, and a partial aggregate still gives DataFusion's own state, with plain
-/// strings. All of its partitions must be run by this process.
+/// partitioning. A partial aggregate still gives DataFusion's own state, and a final one takes it.
+/// All of the plan's partitions must be run by this process.
 pub async fn rewrite_stage(
     plan: Arc<dyn ExecutionPlan>,
     database: &Database,
@@ -80,31 +86,32 @@ pub async fn rewrite_stage(
         }
     }
     let surveyor = Surveyor { database: database.clone(), runtime: Arc::clone(runtime) };
-    Rewrite { database, partitions: partitions_in_stage }.apply(&surveyor.survey(plan)?)
+    Rewrite { surveyor: &surveyor, partitions: partitions_in_stage }.apply(&surveyor.survey(plan)?)
 }
 
 /// The nodes above an aggregate may count on its order or on its hash partitions. If it has
-/// neither, any partition may give any of its rows.
-fn partitions_in_stage(node: &Arc<dyn ExecutionPlan>) -> Option<usize> {
-    let mode = node.downcast_ref::<AggregateExec>()?.mode();
-    let is_free = matches!(mode, AggregateMode::Partial | AggregateMode::Single)
-        && node.output_ordering().is_none();
-    match node.output_partitioning() {
-        Partitioning::UnknownPartitioning(count) if is_free => Some(*count),
-        _ => None,
-    }
+/// neither, any partition may give any of its states.
+fn partitions_in_stage(survey: &Survey) -> Option<(Partitioning, Spread)> {
+    let (node, partitioning) = (&survey.node, survey.node.output_partitioning());
+    let is_free = *node.downcast_ref::<AggregateExec>()?.mode() == AggregateMode::Partial
+        && matches!(partitioning, UnknownPartitioning(_) | RoundRobinBatch(_));
+    let is_shared = is_free || partitioning.partition_count() == 1;
+    let spread = if is_shared { Spread::Shared } else { Spread::ByPartition };
+    // A finished plan's joins have their own dynamic filters, and may share a side among partitions.
+    (node.output_ordering().is_none() && !survey.has_joins())
+        .then(|| (partitioning.clone(), spread))
 }
 
 struct Rewrite<'a> {
-    database: &'a Database,
-    /// How many partitions the node in this one's place must have, if one may take its place.
-    partitions: fn(&Arc<dyn ExecutionPlan>) -> Option<usize>,
+    surveyor: &'a Surveyor,
+    /// The partitions that the node in this one's place must have, if one may take its place.
+    partitions: fn(&Survey) -> Option<(Partitioning, Spread)>,
 }
 
 impl Rewrite<'_> {
     fn apply(&self, survey: &Survey) -> Result<Arc<dyn ExecutionPlan>> {
         if survey.is_worth_taking()
-            && let Some(partitions) = (self.partitions)(&survey.node)
+            && let Some(partitions) = (self.partitions)(survey)
             && let Some(taken) = self.take(survey, partitions)?
         {
             return Ok(Arc::new(taken));
@@ -115,8 +122,17 @@ impl Rewrite<'_> {
 
     /// Gives none if the steps, which sigla can run one by one, together pass one of its limits, or
     /// need a fallback that they cannot have.
-    fn take(&self, root: &Survey, partitions: usize) -> Result<Option<SiglaExec>> {
-        let (translator, has_fallback) = (Translator::default(), root.is_repeatable());
+    fn take(
+        &self,
+        root: &Survey,
+        (partitioning, spread): (Partitioning, Spread),
+    ) -> Result<Option<SiglaExec>> {
+        // One partition cannot start again without the others.
+        let has_fallback = root.is_repeatable() && spread == Spread::Shared;
+        if !has_fallback && may_refuse(self.surveyor.runtime.memory_pool.as_ref()) {
+            return Ok(None);
+        }
+        let translator = Translator::default();
         let mut sources = Sources { has_fallback, ..Sources::default() };
         let Some(Ok(plan)) = sources.translate(&translator, root, false).map(Rows::into_plan)
         else {
@@ -127,7 +143,7 @@ impl Rewrite<'_> {
             _ => self.apply(source),
         });
         let query = Query {
-            database: self.database.clone(),
+            database: self.surveyor.database.clone(),
             plan,
             tables: sources.tables,
             versions: None,
@@ -137,7 +153,7 @@ impl Rewrite<'_> {
         };
         let statistics = sources.statistics.compute(root.node.as_ref(), &StatisticsArgs::new())?;
         let statistics = Arc::unwrap_or_clone(statistics);
-        let output = Output { equivalences: root.equivalences(), partitions, statistics };
+        let output = Output { equivalences: root.equivalences(), partitioning, spread, statistics };
         Ok(Some(SiglaExec::new(query, children.collect::<Result<_>>()?, output)))
     }
 }
@@ -177,8 +193,7 @@ impl<'s> Sources<'s> {
             Role::Foreign => &at.node,
         };
         let statistics = self.statistics.compute(at.node.as_ref(), &StatisticsArgs::new()).ok()?;
-        let rows = statistics.num_rows.get_value().copied();
-        let feed = Feed::new(self.feeds.len(), &source.schema(), rows);
+        let feed = Feed::new(self.feeds.len(), &source.schema(), statistics);
         let rows = translator.feed(&feed);
         self.surveys.push(at);
         self.feeds.push(feed);

@@ -19,10 +19,10 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use sigla::Database;
 
 use crate::exec::SiglaExec;
+use crate::feed::memory_source;
 use crate::memory::may_refuse;
 use crate::parquet::Scan;
 use crate::query::{Origin, TableScan};
-use crate::run::memory_source;
 use crate::translate::{Phase, Step, Translator};
 use crate::types::has_dictionaries;
 
@@ -59,6 +59,7 @@ struct Contents {
     aggregates: bool,
     joins: bool,
     sorts: bool,
+    top_n: bool,
     /// Whether some column has one value in each partition, but not the same in all.
     partition_constants: bool,
 }
@@ -83,19 +84,18 @@ impl Contents {
             aggregates: self.aggregates | other.aggregates,
             joins: self.joins | other.joins,
             sorts: self.sorts | other.sorts,
+            top_n: self.top_n | other.top_n,
             partition_constants: self.partition_constants | other.partition_constants,
         }
     }
 
     /// DataFusion's dictionaries must be merged first, which a filter alone does not pay for.
-    ///
-    /// Over files, DataFusion's joins and top-N sorts tell the scan what to skip, and its filters
-    /// run beside the decoding. sigla would lose that, and makes up for it only in an aggregate.
+    /// Over files, a whole sort stays with DataFusion too, since it may have to spill.
     fn gain(self) -> bool {
         match self {
             Self { tables: true, .. } => true,
             Self { dictionaries: false, .. } => false,
-            Self { streams: true, .. } => self.aggregates && !self.joins,
+            Self { streams: true, .. } => self.aggregates || self.joins || self.top_n,
             Self { streams: false, .. } => self.aggregates || self.joins || self.sorts,
         }
     }
@@ -117,7 +117,11 @@ impl Survey {
         matches!(self.role, Role::Step { .. }) && self.contents.gain() && !hides_order
     }
 
-    /// What is known of the rows when sigla gives them, all in one partition and in its own order.
+    pub fn has_joins(&self) -> bool {
+        self.contents.joins
+    }
+
+    /// What is known of the rows when sigla gives them, in its own partitions and order.
     pub fn equivalences(&self) -> EquivalenceProperties {
         let mut known = self.node.equivalence_properties().clone();
         known.clear_orderings();
@@ -231,7 +235,7 @@ fn as_step(node: &Arc<dyn ExecutionPlan>, children: &[Survey]) -> Option<(Role, 
     let mut contents = inputs.iter().map(|input| input.contents).reduce(Contents::union)?;
     let is_endless = inputs.iter().any(|input| input.node.boundedness().is_unbounded());
     let is_barred = inputs.iter().any(|input| input.bars_sigla);
-    if is_endless || is_barred || !(contents.tables || contents.dictionaries) {
+    if is_endless || is_barred {
         return None;
     }
     let order = match (&step, &inputs[0].order) {
@@ -253,7 +257,10 @@ fn as_step(node: &Arc<dyn ExecutionPlan>, children: &[Survey]) -> Option<(Role, 
             contents.partition_constants |= phase == Phase::Partial;
         }
         Step::Join(_) => contents.joins = true,
-        Step::Sort(_) => contents.sorts = true,
+        Step::Sort(sort) => {
+            contents.sorts = true;
+            contents.top_n |= sort.fetch().is_some();
+        }
         Step::Filter(_) | Step::Project(_) | Step::Limit(_) => {}
     }
     Some((Role::Step { has_half }, contents, order))

@@ -10,14 +10,14 @@ use datafusion::common::stats::Precision;
 use datafusion::common::{Result, Statistics, exec_err};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_expr::EquivalenceProperties;
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 use itertools::Itertools;
 use sigla::Database;
 use sigla::planner::TableDefinition;
 use sigla::planner::builder::PlanBuilder;
 use sigla::planner::logical::Metadata;
 
-use crate::exec::{Output, SiglaExec};
+use crate::exec::{Output, SiglaExec, Spread};
 use crate::query::{Origin, Query, TableScan};
 use crate::run::host_error;
 use crate::translate::Translator;
@@ -132,7 +132,8 @@ impl TableProvider for Table {
             schema,
             origin: Origin::Table(scan),
         };
-        let output = Output { equivalences, partitions: 1, statistics };
+        let partitioning = Partitioning::UnknownPartitioning(1);
+        let output = Output { equivalences, partitioning, spread: Spread::Shared, statistics };
         Ok(Arc::new(SiglaExec::new(query, Vec::new(), output)))
     }
 }

@@ -3,7 +3,8 @@
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Schema};
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, ScalarValue};
+use sigla::Scalar;
 use sigla::planner::types::{cast, is_integer_like, normalize};
 
 /// The type in which sigla holds such values, if they can go there and back unchanged.
@@ -24,6 +25,10 @@ pub(crate) fn held_as(data_type: &DataType) -> Option<DataType> {
 /// Floats are left out: DataFusion tells NaNs apart by their bits, and sorts -0.0 before 0.0.
 pub(crate) fn orders_alike(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Boolean | DataType::Utf8View) || is_integer_like(data_type)
+}
+
+pub(crate) fn to_scalar(value: &ScalarValue) -> Option<Scalar> {
+    Scalar::from_array(&value.to_array().ok()?, 0).ok()
 }
 
 pub(crate) fn has_dictionaries(schema: &Schema) -> bool {

@@ -105,6 +105,12 @@ impl ScanRequest {
         self.limit
     }
 
+    /// The column by which a top-N first sorts the rows, and how. The sooner its best rows come, the
+    /// more can be skipped.
+    pub fn order(&self) -> Option<(usize, SortKey)> {
+        self.order.and_then(|(at, key)| Some((self.origins[at]?, key)))
+    }
+
     /// Sorts parts of the source so that a top-N meets its best rows first, and can skip the rest.
     /// For any other query it leaves them as they are.
     pub fn most_promising_first<T>(
@@ -112,10 +118,7 @@ impl ScanRequest {
         parts: &mut [T],
         zone_map: impl Fn(&T, usize) -> Option<&ZoneMap>,
     ) {
-        let Some((column, key)) = self.order.and_then(|(at, key)| Some((self.origins[at]?, key)))
-        else {
-            return;
-        };
+        let Some((column, key)) = self.order() else { return };
         parts.sort_by(|a, b| match [a, b].map(|it| zone_map(it, column)?.range.as_ref()) {
             [Some(a), Some(b)] if key.descending => compare_scalars(&b.1, &a.1),
             [Some(a), Some(b)] => compare_scalars(&a.0, &b.0),

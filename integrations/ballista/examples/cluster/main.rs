@@ -22,7 +22,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     let cluster = Cluster::start().await?;
     for mut config in cluster.executors()? {
-        let database = Database::builder().threads(config.vcores).build()?;
+        let database = Database::builder().threads(1).build()?;
         sigla_ballista::install(&mut config, &database);
         tokio::spawn(start_executor_process(Arc::new(config)));
     }

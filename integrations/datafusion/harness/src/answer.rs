@@ -53,6 +53,17 @@ impl Answer {
     ) -> datafusion::error::Result<Self> {
         let start = Instant::now();
         let plan = context.sql(sql).await?.create_physical_plan().await?;
+        let answer = Self::of_plan(context, sql, plan).await?;
+        Ok(Self { time: start.elapsed(), ..answer })
+    }
+
+    /// Runs a plan that was made for a query.
+    pub async fn of_plan(
+        context: &SessionContext,
+        sql: &str,
+        plan: Arc<dyn ExecutionPlan>,
+    ) -> datafusion::error::Result<Self> {
+        let start = Instant::now();
         let batches = collect(Arc::clone(&plan), context.task_ctx()).await?;
         Ok(Self { plan, batches, time: start.elapsed(), is_ordered: sql.contains("ORDER BY") })
     }

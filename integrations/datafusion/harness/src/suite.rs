@@ -32,11 +32,6 @@ pub struct Query {
 }
 
 impl Suite {
-    /// The names of all suites.
-    pub fn names() -> Result<Vec<String>> {
-        Ok(files(Path::new(FOLDER), "sql")?.into_iter().map(|(name, _)| name).collect())
-    }
-
     /// Reads a suite.
     pub fn read(name: &str) -> Result<Self> {
         let text = fs::read_to_string(format!("{FOLDER}/{name}.sql"))

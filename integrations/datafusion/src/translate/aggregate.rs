@@ -6,16 +6,15 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
-use datafusion::arrow::compute::try_binary;
+use datafusion::arrow::compute::{binary, try_binary};
 use datafusion::arrow::datatypes::{
-    DataType, Decimal128Type, DecimalType, FieldRef, Int64Type, UInt64Type, i256,
+    DataType, Decimal128Type, DecimalType, FieldRef, Float64Type, Int64Type, UInt64Type, i256,
 };
 use datafusion::arrow::error::ArrowError;
 use datafusion::functions_aggregate::average::Avg;
 use datafusion::functions_aggregate::count::Count;
 use datafusion::functions_aggregate::min_max::{Max, Min};
 use datafusion::functions_aggregate::sum::Sum;
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use sigla::planner::builder::{AggregateCall, Relation};
@@ -33,12 +32,14 @@ const ANY_INTEGER: DataType = DataType::Decimal128(20, 0);
 /// A sum of such decimals needs a trillion rows to pass 38 digits.
 const SAFELY_SUMMED_DIGITS: u8 = 26;
 
-/// How far an aggregate goes.
+/// What an aggregate takes and gives. States are DataFusion's, so either engine may run each phase.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Phase {
-    /// To the state that DataFusion's final aggregate merges.
+    /// From rows to states.
     Partial,
-    /// To the result.
+    /// From states to results.
+    Final,
+    /// From rows to results.
     Whole,
 }
 
@@ -58,9 +59,23 @@ pub(super) fn translate<'b>(
     let key_count = keys.len();
 
     let (mut calls, mut call_counts) = (Vec::new(), Vec::new());
+    let mut states = scope.columns.iter().skip(key_count).map(Expr::column);
     for (aggregate, filter) in node.aggr_expr().iter().zip(node.filter_expr()) {
-        let argument = argument(aggregate, filter.as_ref(), scope)?;
-        let own = calls_for(aggregate, argument, phase, scope.may_overflow)?;
+        let own = if phase == Phase::Final {
+            let state: Vec<_> =
+                states.by_ref().take(aggregate.state_fields().ok()?.len()).collect();
+            // A state's type may have many more digits than the values that it sums.
+            let summed = aggregate.expressions().first()?.data_type(&node.input_schema()).ok()?;
+            calls_on_states(aggregate, &state, scope.may_overflow || is_summed(&summed, false))?
+        } else {
+            let [argument] = &aggregate.expressions()[..] else { return None };
+            let own = calls_for(aggregate, scope.translate(argument)?, phase, scope.may_overflow)?;
+            let filtered = |call: AggregateCall| match filter {
+                Some(filter) => call.filter(scope.translate(filter)?).ok(),
+                None => Some(call),
+            };
+            own.into_iter().map(filtered).collect::<Option<_>>()?
+        };
         call_counts.push(own.len());
         calls.extend(own.into_iter().map(|call| (aggregate.name(), call)));
     }
@@ -71,25 +86,46 @@ pub(super) fn translate<'b>(
     for (aggregate, count) in node.aggr_expr().iter().zip(call_counts) {
         let fields = match phase {
             Phase::Partial => aggregate.state_fields().ok()?,
-            Phase::Whole => vec![aggregate.field()],
+            Phase::Final | Phase::Whole => vec![aggregate.field()],
         };
-        let results: Vec<_> = computed.by_ref().take(count).map(|(_, result)| result).collect();
+        let mut results: Vec<_> = computed.by_ref().take(count).map(|(_, result)| result).collect();
+        if phase == Phase::Final && aggregate.fun().inner().is::<Count>() {
+            // A sum of no counts is NULL.
+            let total = results.pop()?;
+            let none = (total.clone().is_null(), Expr::literal(0_i64));
+            results.push(Expr::case(vec![none], Some(total)).ok()?);
+        }
         outputs.extend(finish(&results, &fields)?.into_iter().map(|it| (aggregate.name(), it)));
     }
     Rows::compute(relation, outputs)
 }
 
-/// The one argument, which is NULL in the rows that `FILTER` leaves out.
-fn argument(
+/// One call for each part of the state.
+fn calls_on_states(
     aggregate: &AggregateFunctionExpr,
-    filter: Option<&PhysicalExprRef>,
-    scope: Scope<'_>,
-) -> Option<Expr> {
-    let [argument] = &aggregate.expressions()[..] else { return None };
-    let argument = scope.translate(argument)?;
-    match filter {
-        Some(filter) => Expr::case(vec![(scope.translate(filter)?, argument)], None).ok(),
-        None => Some(argument),
+    state: &[Expr],
+    may_overflow: bool,
+) -> Option<Vec<AggregateCall>> {
+    let function = aggregate.fun().inner();
+    let sum = |part: Expr| AggregateCall::new(AggregateFunction::Sum, part).ok();
+    match state {
+        _ if aggregate.is_distinct() => None,
+        [count] if function.is::<Count>() => Some(vec![sum(count.clone())?]),
+        [count, total] if function.is::<Avg>() && is_summed(&total.data_type, may_overflow) => {
+            Some(vec![sum(count.clone().cast(&DataType::Int64).ok()?)?, sum(total.clone())?])
+        }
+        [value] if function.is::<Min>() || function.is::<Max>() || function.is::<Sum>() => {
+            calls_for(aggregate, value.clone(), Phase::Final, may_overflow)
+        }
+        _ => None,
+    }
+}
+
+/// Whether sigla's sum of such floats or decimals is DataFusion's.
+fn is_summed(data_type: &DataType, may_overflow: bool) -> bool {
+    match data_type {
+        DataType::Decimal128(digits, _) => may_overflow || *digits <= SAFELY_SUMMED_DIGITS,
+        other => *other == DataType::Float64,
     }
 }
 
@@ -109,10 +145,7 @@ fn calls_for(
     }
     let new = if is_distinct { AggregateCall::distinct } else { AggregateCall::new };
     let call = |function| new(function, argument.clone()).ok();
-    let is_summed = match data_type {
-        DataType::Decimal128(digits, _) => may_overflow || digits <= SAFELY_SUMMED_DIGITS,
-        _ => is_float,
-    };
+    let is_summed = is_summed(&data_type, may_overflow);
 
     Some(if function.is::<Count>() && !data_type.is_nested() {
         match argument.as_literal() {
@@ -140,6 +173,9 @@ fn calls_for(
 fn finish(results: &[Expr], fields: &[FieldRef]) -> Option<Vec<Expr>> {
     Some(match (results, fields) {
         ([result], [field]) => vec![narrow(result, field.data_type())?],
+        ([count, sum], [mean]) if *mean.data_type() == DataType::Float64 => {
+            vec![float_mean(count, sum)?]
+        }
         ([count, sum], [mean]) => vec![decimal_mean(count, sum, mean.data_type())?],
         ([count, sum], [count_field, sum_field]) => {
             // In DataFusion's state, a group with no values has no count.
@@ -174,6 +210,19 @@ fn narrow(result: &Expr, to: &DataType) -> Option<Expr> {
     };
     let function = Closure { name, result: data_type, can_fail: false, body: Box::new(body) };
     Expr::call(Function::new(function), vec![result.clone()]).ok()
+}
+
+/// `sum / count`. The sum of no values is NULL.
+fn float_mean(count: &Expr, sum: &Expr) -> Option<Expr> {
+    let body = |arrays: &[ArrayRef], _| {
+        let counts = arrays[0].as_primitive::<Int64Type>();
+        let sums = arrays[1].as_primitive::<Float64Type>();
+        let means = binary::<_, _, _, Float64Type>(counts, sums, |count, sum| sum / count as f64)?;
+        Ok(Arc::new(means) as ArrayRef)
+    };
+    let (name, result) = ("mean[Float64]".to_owned(), DataType::Float64);
+    let function = Closure { name, result, can_fail: false, body: Box::new(body) };
+    Expr::call(Function::new(function), vec![count.clone(), sum.clone()]).ok()
 }
 
 /// `sum / count` at the scale of `to`, cut off towards zero.

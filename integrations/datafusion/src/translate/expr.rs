@@ -17,12 +17,12 @@ use datafusion::physical_expr::scalar_subquery::ScalarSubqueryExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef, ScalarFunctionExpr};
 use itertools::Itertools;
+use sigla::Value;
 use sigla::planner::Column;
 use sigla::planner::expr::{Arithmetic, Comparison, Expr};
-use sigla::{Scalar, Value};
 
 use super::function::Functions;
-use crate::types::{held_as, orders_alike};
+use crate::types::{held_as, orders_alike, to_scalar};
 
 /// Whatever is nested deeper is left to DataFusion's code, which keeps the plan within sigla's
 /// limit and the translation within the stack.
@@ -115,7 +115,7 @@ impl Walk<'_> {
         if let Some(column) = node.downcast_ref::<host::Column>() {
             self.scope.columns.get(column.index()).map(Expr::column)
         } else if let Some(literal) = node.downcast_ref::<Literal>() {
-            Scalar::from_array(&literal.value().to_array().ok()?, 0).ok().map(Expr::literal)
+            to_scalar(literal.value()).map(Expr::literal)
         } else if let Some(binary) = node.downcast_ref::<BinaryExpr>() {
             self.binary(binary, data_type)
         } else if let Some(cast) = node.downcast_ref::<CastExpr>() {

@@ -28,7 +28,8 @@ use self::expr::Scope;
 use self::function::Functions;
 use self::join::Join;
 pub(crate) use self::rows::Rows;
-use crate::query::{Feed, TableScan};
+use crate::feed::Feed;
+use crate::query::TableScan;
 use crate::types::{held_as, orders_alike};
 
 /// One of DataFusion's nodes, of a kind that sigla has.
@@ -72,11 +73,15 @@ impl<'p> Step<'p> {
         }
         match node.mode() {
             AggregateMode::Partial => Some((Self::Aggregate(node, Phase::Partial), false)),
-            AggregateMode::Single => Some((Self::Aggregate(node, Phase::Whole), false)),
+            AggregateMode::Single | AggregateMode::SinglePartitioned => {
+                Some((Self::Aggregate(node, Phase::Whole), false))
+            }
             AggregateMode::Final | AggregateMode::FinalPartitioned => {
-                let partial = node.input().downcast_ref::<AggregateExec>()?;
-                let is_its_half = *partial.mode() == AggregateMode::Partial;
-                is_its_half.then_some((Self::Aggregate(partial, Phase::Whole), true))
+                let half = node.input().downcast_ref::<AggregateExec>();
+                Some(match half.filter(|half| *half.mode() == AggregateMode::Partial) {
+                    Some(partial) => (Self::Aggregate(partial, Phase::Whole), true),
+                    None => (Self::Aggregate(node, Phase::Final), false),
+                })
             }
             _ => None,
         }
@@ -96,7 +101,7 @@ impl Translator {
     }
 
     pub fn feed(&self, feed: &Feed) -> Option<Rows<'_>> {
-        Some(Rows::all(self.builder.scan(feed.empty_input().ok()?.definition())))
+        Some(Rows::all(self.builder.scan(feed.input(None).ok()?.definition())))
     }
 
     /// Rows of no source, to try a step on.

@@ -1,8 +1,10 @@
 //! DataFusion's memory pool, its cancellation and its threads.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::Duration;
 
 use datafusion::arrow::array::{DictionaryArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Int32Type, SchemaRef};
@@ -21,6 +23,7 @@ use sigla_datafusion::install;
 use sigla_harness::{Answer, Result, Source};
 use tokio::runtime::Builder;
 use tokio::sync::{Notify, mpsc};
+use tokio::task::yield_now;
 use tokio::time::timeout;
 
 use crate::{PATIENCE, config, sessions_with, sigla_ran};
@@ -44,6 +47,22 @@ async fn working_memory_comes_from_the_pool_and_goes_back() -> Result {
     let pool = Arc::clone(&context.runtime_env().memory_pool);
     let peak = PeakRecordingPool::from_pool(pool.as_ref()).ok_or("another pool")?.peak_reserved();
     assert!(peak >= 200_000 * size_of::<i64>(), "{peak}");
+    assert_eq!(pool.reserved(), 0);
+    Ok(())
+}
+
+/// Only the last batches are wide, and by then it is too late to start again.
+#[tokio::test]
+async fn a_result_that_has_begun_is_charged_but_not_stopped() -> Result {
+    const LIMIT: usize = 1 << 20;
+    let database =
+        sessions_with(Source::Tables, "SELECT n FROM range(420000) r(n)").await?.database;
+    let context = limited(&database, LIMIT)?;
+    let answer = Answer::of(&context, "SELECT repeat('x', n / 410000 * 500) FROM t").await?;
+    assert_eq!((answer.row_count(), sigla_ran(&answer)), (420_000, true));
+    let pool = Arc::clone(&context.runtime_env().memory_pool);
+    let peak = PeakRecordingPool::from_pool(pool.as_ref()).ok_or("another pool")?.peak_reserved();
+    assert!(peak > LIMIT, "{peak}");
     assert_eq!(pool.reserved(), 0);
     Ok(())
 }
@@ -79,36 +98,49 @@ async fn a_pool_that_is_too_small_for_both_fails_only_that_query() -> Result {
     Ok(())
 }
 
-/// The runtime has one thread, which goes on while sigla is stuck in a function.
+/// Each batch outlasts a time slice, and the runtime's one thread must come back after it.
 #[test]
 fn dropping_a_query_stops_the_work() -> Result {
-    let (calls, entered) = (Arc::new(AtomicUsize::new(0)), Arc::new(Notify::new()));
-    let gate = Arc::new(OnceLock::new());
-    let shared = (Arc::clone(&calls), Arc::clone(&entered), Arc::clone(&gate));
+    let (rows, entered) = (Arc::new(AtomicUsize::new(0)), Arc::new(Notify::new()));
+    let shared = (Arc::clone(&rows), Arc::clone(&entered));
     let body = Arc::new(move |arguments: &[ColumnarValue]| {
-        let (calls, entered, gate) = &shared;
-        calls.fetch_add(1, SeqCst);
+        let (rows, entered) = &shared;
+        rows.fetch_add(arguments[0].to_array(1).map_or(0, |it| it.len()), SeqCst);
         entered.notify_one();
-        gate.wait();
+        thread::sleep(Duration::from_millis(2));
         Ok(arguments[0].clone())
     });
-    let held =
-        create_udf("held", vec![DataType::Int64], DataType::Int64, Volatility::Immutable, body);
+    let slow =
+        create_udf("slow", vec![DataType::Int64], DataType::Int64, Volatility::Immutable, body);
 
-    let runtime = Builder::new_current_thread().build()?;
+    let runtime = Builder::new_current_thread().event_interval(1).build()?;
     let sessions = runtime.block_on(sessions_with(Source::Tables, ROWS))?;
-    sessions.sigla.register_udf(held);
+    sessions.sigla.register_udf(slow);
     runtime.block_on(async {
         tokio::select! {
-            _ = Answer::of(&sessions.sigla, "SELECT sum(held(n)) FROM t") => panic!("it ended"),
+            biased;
             () = entered.notified() => {}
+            _ = Answer::of(&sessions.sigla, "SELECT sum(slow(n)) FROM t") => panic!("it ended"),
+        }
+        for _ in 0..100 {
+            yield_now().await;
         }
     });
-    gate.get_or_init(|| ());
-    // This waits for the thread that drives sigla.
-    drop(runtime);
-    assert!(calls.load(SeqCst) <= 2, "each of the two threads may finish its batch, and no more");
+    let rows = rows.load(SeqCst);
+    assert!((1..50_000).contains(&rows), "{rows} of 200,000 rows were read");
     assert_eq!(sessions.sigla.runtime_env().memory_pool.reserved(), 0);
+    Ok(())
+}
+
+/// The runtime's only blocking thread is taken, and its other thread also runs the source.
+#[test]
+fn a_query_needs_no_thread_that_waits() -> Result {
+    let runtime = Builder::new_current_thread().max_blocking_threads(1).enable_time().build()?;
+    let (_release, released) = mpsc::channel::<()>(1);
+    runtime.spawn_blocking(move || { released }.blocking_recv());
+    let context = words(|| stream::once(yield_now()).flat_map(|()| stream::empty()).boxed())?;
+    let answer = async { timeout(PATIENCE, Answer::of(&context, WORD_COUNTS)).await };
+    assert!(sigla_ran(&runtime.block_on(answer)??));
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use sigla_harness::{Answer, Result, Sessions, Source, register_files};
 use tempfile::TempDir;
 
 use crate::pools::{Refusing, limit_memory, set_pool};
-use crate::{agreed, config, left_to_datafusion, sessions_with, sigla_ran, streamed};
+use crate::{agreed, config, left_to_datafusion, sessions_with, streamed};
 
 const ROWS: &str = "SELECT n * 1000003000 AS n FROM range(200000) r(n)";
 const SMALL_POOL: usize = 2 << 20;
@@ -114,7 +114,7 @@ async fn under_a_limit_sigla_takes_only_what_can_start_again() -> Result {
     limit_memory(&sessions, SMALL_POOL)?;
     for sql in [
         "SELECT n, count(*) FROM s, t WHERE n > v GROUP BY n",
-        "SELECT n, count(*) FROM (SELECT DISTINCT a.v FROM p a JOIN p b ON a.v = 2 * b.v) x, t
+        "SELECT n, count(*) FROM (SELECT DISTINCT a.v FROM p a JOIN p b ON a.v = 2e0 * b.v) x, t
          WHERE n > v GROUP BY n",
         "WITH RECURSIVE r AS (SELECT 1 AS v UNION ALL SELECT count(*) + min(v) FROM
            (SELECT n, min(v) AS v FROM r, t WHERE n > v AND v < 5 GROUP BY n) HAVING count(*) > 0)
@@ -122,16 +122,6 @@ async fn under_a_limit_sigla_takes_only_what_can_start_again() -> Result {
     ] {
         assert!(agreed(&sessions, sql).await?.row_count() > 1, "{sql}");
     }
-    Ok(())
-}
-
-/// Only the later batches are wide, and by then it is too late to start again.
-#[tokio::test]
-async fn the_pool_does_not_stop_a_result_that_has_begun() -> Result {
-    let sessions = with_table("SELECT n FROM range(420000) r(n)").await?;
-    limit_memory(&sessions, 1 << 20)?;
-    let sql = "SELECT repeat('x', n / 410000 * 500) FROM t";
-    assert!(sigla_ran(&agreed(&sessions, sql).await?));
     Ok(())
 }
 

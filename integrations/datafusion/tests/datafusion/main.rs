@@ -6,7 +6,11 @@ mod generated;
 mod install;
 mod meaning;
 mod parquet;
+mod partitions;
 mod pools;
+mod pushdown;
+mod reader;
+mod stages;
 mod tables;
 mod versions;
 mod yardstick;
@@ -17,11 +21,14 @@ use std::time::Duration;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::streaming::StreamingTable;
+use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::object_store::memory::InMemory;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
-use datafusion::prelude::SessionConfig;
+use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::stream;
+use sigla_datafusion::rewrite_stage;
 use sigla_harness::{Answer, Result, Sessions, Source};
 
 /// Only a test that would otherwise hang waits this long.
@@ -46,6 +53,23 @@ async fn agreed(sessions: &Sessions, sql: &str) -> Result<Answer> {
     let answer = Answer::of(&sessions.sigla, sql).await.map_err(|it| format!("{sql}: {it}"))?;
     answer.check_against(&expected).map_err(|it| format!("{sql}: {it}\n{}", answer.explain()))?;
     Ok(answer)
+}
+
+/// DataFusion's finished plan for a query, run as Ballista's executor would run a stage.
+async fn as_stage(sessions: &Sessions, sql: &str) -> Result<Answer> {
+    let Sessions { plain, database, .. } = sessions;
+    let planned = plain.sql(sql).await?.create_physical_plan().await?;
+    let plan = rewrite_stage(planned, database, &plain.runtime_env()).await?;
+    Ok(Answer::of_plan(plain, sql, plan).await?)
+}
+
+/// Gives sessions one store in memory, at `memory:///`. DataFusion's own scan reads its files.
+fn add_remote_store(contexts: &[&SessionContext]) -> Result {
+    let (url, store) = (ObjectStoreUrl::parse("memory://")?, Arc::new(InMemory::new()));
+    for context in contexts {
+        context.register_object_store(url.as_ref(), store.clone());
+    }
+    Ok(())
 }
 
 /// A table of which sigla cannot know that it gives the same rows twice.

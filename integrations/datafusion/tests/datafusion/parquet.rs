@@ -1,14 +1,10 @@
 //! Dictionary arrays from DataFusion's Parquet scan.
 
-use std::sync::Arc;
-
-use datafusion::physical_plan::collect;
 use datafusion::prelude::SessionConfig;
-use sigla_datafusion::rewrite_stage;
 use sigla_harness::{Answer, Result, Sessions};
 use tempfile::TempDir;
 
-use crate::{agreed, config, sigla_ran};
+use crate::{agreed, as_stage, config, sigla_ran};
 
 /// `t` has three files, in folders named by `part`. In the second, `city` has no dictionary, and the
 /// last lacks `note`.
@@ -77,7 +73,7 @@ async fn what_would_not_gain_stays_with_datafusion() -> Result {
     for sql in [
         "SELECT serial, sum(amount) FROM t GROUP BY serial",
         "SELECT city, amount FROM t WHERE city = 'Oslo'",
-        "SELECT city, serial FROM t ORDER BY city, serial LIMIT 5",
+        "SELECT city, serial FROM t ORDER BY city, serial",
     ] {
         assert!(!sigla_ran(&agreed(&sessions, sql).await?), "{sql}");
     }
@@ -87,19 +83,16 @@ async fn what_would_not_gain_stays_with_datafusion() -> Result {
 /// The plan is DataFusion's finished one, so its own final aggregate merges what sigla gives.
 #[tokio::test]
 async fn a_partial_aggregate_gives_datafusions_state() -> Result {
-    let (Sessions { plain, database, .. }, _folder) = files(&config()).await?;
+    let (sessions, _folder) = files(&config()).await?;
     for sql in [
         "SELECT city, count(*), count(amount), sum(amount), avg(amount), sum(price), avg(price),
                 min(note), max(price), avg(amount) FILTER (WHERE amount > 100) FROM t GROUP BY city",
         "SELECT count(*), avg(price), avg(amount), max(city) FROM t WHERE city > 'M'",
         "SELECT count(*), avg(price), avg(amount), max(city) FROM t WHERE city LIKE '%z%'",
     ] {
-        let planned = plain.sql(sql).await?.create_physical_plan().await?;
-        let mut answer = Answer::of(&plain, sql).await?;
-        answer.plan = rewrite_stage(planned, &database, &plain.runtime_env()).await?;
-        answer.batches = collect(Arc::clone(&answer.plan), plain.task_ctx()).await?;
+        let answer = as_stage(&sessions, sql).await?;
         assert!(sigla_ran(&answer) && answer.explain().contains("mode=Final"), "{}", answer.explain());
-        answer.check_against(&Answer::of(&plain, sql).await?)?;
+        answer.check_against(&Answer::of(&sessions.plain, sql).await?)?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 //!
 //! A seed gives the tables, the statements, and where each table's rows come from. Wherever
 //! DataFusion alone answers, the session with sigla must give the same rows: with no limit, when
-//! only sigla is refused memory, and in a small pool.
+//! only sigla is refused memory, in a small pool, and with DataFusion's own plan as a stage.
 
 mod storage;
 
@@ -23,8 +23,8 @@ use tempfile::TempDir;
 use tokio::time::timeout;
 
 use self::storage::{STORAGES, sessions, storages};
-use crate::PATIENCE;
 use crate::pools::{Refusing, set_pool};
+use crate::{PATIENCE, as_stage};
 
 /// The generator's spellings that DataFusion lacks, each with one of the same types that it has.
 const SPELLINGS: [(&str, &str); 16] = [
@@ -56,6 +56,8 @@ struct Report {
     answered: usize,
     /// Of those, in how many sigla ran more than a scan.
     taken: usize,
+    /// Of the answered ones, in how many it ran a part of DataFusion's finished plan.
+    stages: usize,
     /// Of the answered ones, how many a refusal made sigla hand back.
     fallbacks: usize,
     /// Those that sigla handed back with no refusal, though they were not written to fail.
@@ -120,6 +122,16 @@ impl Case<'_> {
         }
         report.taken +=
             usize::from([" Aggregate ", "Join ", " Sort "].iter().any(|step| plan.contains(step)));
+
+        let stage = async {
+            let answer = timeout(PATIENCE, as_stage(self.sessions, &self.sql)).await??;
+            report.stages += usize::from(answer.counter("sigla_runs") > 0);
+            if answer.fallbacks() > 0 && !self.query.may_fail {
+                return Err(format!("sigla fell back\n{}", answer.explain()).into());
+            }
+            check_rows(&answer, &self.expected, self.query)
+        };
+        stage.await.map_err(|error| format!("as a stage: {error}"))?;
 
         let refused = self.run(sigla, Arc::new(Refusing::after(number % 4))).await;
         report.fallbacks +=

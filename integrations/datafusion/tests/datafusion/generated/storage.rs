@@ -1,12 +1,13 @@
 //! Puts a scenario's tables in each kind of source.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, UInt64Array};
 use datafusion::arrow::compute::{concat_batches, take_record_batch};
 use datafusion::datasource::TableProvider;
+use datafusion::datasource::listing::ListingTableUrl;
+use datafusion::object_store::ObjectStoreExt;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::prelude::{ParquetReadOptions, SessionContext};
@@ -14,7 +15,7 @@ use sigla::Database;
 use sigla_datafusion::install;
 use sigla_harness::{Result, Sessions, Source, in_memory};
 
-use crate::{config, streamed};
+use crate::{add_remote_store, config, streamed};
 
 /// Where a table's rows come from.
 #[derive(Clone, Copy, Debug)]
@@ -50,21 +51,22 @@ pub async fn sessions(seed: u64, database: &Database, folder: &Path) -> Result<S
         .with_sort_spill_reservation_bytes(4 << 10)
         .set_bool("datafusion.execution.parquet.pushdown_filters", seed.is_multiple_of(4));
     let [plain, sigla] = [(); 2].map(|()| SessionContext::new_with_config(config.clone()));
+    add_remote_store(&[&plain, &sigla])?;
     for (name, storage) in TABLES.into_iter().zip(storages(seed)) {
         let batches = read(database, name, batch_size)?;
         let table: Arc<dyn TableProvider> = match storage {
             Storage::Of(Source::Parquet) => {
-                let path = folder.join(name).with_extension("parquet");
-                write_parquet(&path, &batches)?;
+                // sigla reads a local file itself, and DataFusion a remote one.
+                let path = match seed % 11 % 3 == 2 {
+                    true => format!("memory:///{name}.parquet"),
+                    false => format!("{}/{name}.parquet", folder.display()),
+                };
+                let url = ListingTableUrl::parse(&path)?;
+                let store = plain.runtime_env().object_store(&url)?;
+                store.put(url.prefix(), to_parquet(&batches)?.into()).await?;
                 // Each session caches the footer for itself.
                 for context in [&plain, &sigla] {
-                    context
-                        .register_parquet(
-                            name,
-                            path.to_string_lossy(),
-                            ParquetReadOptions::default(),
-                        )
-                        .await?;
+                    context.register_parquet(name, &path, ParquetReadOptions::default()).await?;
                 }
                 continue;
             }
@@ -101,12 +103,11 @@ fn read(database: &Database, table: &str, batch_size: usize) -> Result<Vec<Recor
     batches.collect()
 }
 
-fn write_parquet(path: &Path, batches: &[RecordBatch]) -> Result {
+fn to_parquet(batches: &[RecordBatch]) -> Result<Vec<u8>> {
     let group_rows = 4 * batches[0].num_rows().max(1);
     let properties = WriterProperties::builder().set_max_row_group_row_count(Some(group_rows));
     let mut writer =
-        ArrowWriter::try_new(File::create(path)?, batches[0].schema(), Some(properties.build()))?;
+        ArrowWriter::try_new(Vec::new(), batches[0].schema(), Some(properties.build()))?;
     batches.iter().try_for_each(|batch| writer.write(batch))?;
-    writer.close()?;
-    Ok(())
+    Ok(writer.into_inner()?)
 }

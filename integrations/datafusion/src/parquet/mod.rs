@@ -1,8 +1,12 @@
-//! Asks DataFusion's Parquet scan for dictionary arrays.
+//! Asks DataFusion's Parquet scan for dictionary arrays, for the files that sigla's own
+//! [`reader`] leaves to it.
 //!
 //! The scan decodes a column to the type that the file's own Arrow schema gives it, and only then
 //! casts that to the table's type. So both are changed: the table's schema in the plan, and each
 //! file's as its footer is read.
+
+mod file;
+pub(crate) mod reader;
 
 use std::ops::Range;
 use std::sync::Arc;
