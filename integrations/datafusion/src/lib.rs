@@ -13,6 +13,7 @@ mod parquet;
 mod partitions;
 mod pushdown;
 mod query;
+mod restart;
 mod rewrite;
 mod run;
 mod state;
@@ -32,6 +33,7 @@ use datafusion::prelude::SessionContext;
 use sigla::Database;
 
 pub use crate::exec::SiglaExec;
+use crate::restart::RestartRule;
 use crate::rewrite::SiglaRule;
 pub use crate::rewrite::rewrite_stage;
 use crate::tables::Tables;
@@ -60,6 +62,7 @@ pub fn install(context: &SessionContext, database: &Database) -> Result<()> {
     let place = position(EnsureRequirements::new().name())
         .ok_or_else(|| config_datafusion_err!("sigla needs the EnsureRequirements rule"))?;
     rules.insert(place, Arc::new(rule));
+    rules.push(Arc::new(RestartRule));
     let new_state = state::with_rules(&state, rules)?;
 
     let names = &state.config_options().catalog;

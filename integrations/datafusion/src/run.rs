@@ -6,13 +6,11 @@
 use std::sync::Arc;
 
 use datafusion::arrow::error::ArrowError;
-use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DataFusionError, Result, internal_datafusion_err};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::TaskContext;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::execution_plan::reset_plan_states;
-use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::metrics::Count;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::stream::{self, StreamExt, TryStreamExt};
@@ -24,6 +22,7 @@ use crate::feed::Child;
 use crate::memory::PoolBudget;
 use crate::partitions::Batches;
 use crate::query::{Origin, Query};
+use crate::restart::RestartRule;
 use crate::tasks::Tasks;
 
 /// One run of a query.
@@ -96,11 +95,8 @@ fn plan_again(
     // Unlike a join's or a sort's, an aggregate's dynamic filter outlives a reset. It would have
     // the scan skip the rows that the first run has seen.
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-    // To spill, a nested-loop join runs its input twice, which panics if that deals out batches.
-    // It would over a small sigla table, which has one partition.
-    options.optimizer.enable_round_robin_repartition &=
-        !subtree.exists(|node| Ok(node.is::<NestedLoopJoinExec>()))?;
-    let rules = PhysicalOptimizer::new().rules;
+    let mut rules = PhysicalOptimizer::new().rules;
+    rules.push(Arc::new(RestartRule));
     rules.iter().try_fold(reset_plan_states(Arc::clone(subtree))?, |plan, rule| {
         rule.optimize(plan, &options)
     })

@@ -162,9 +162,8 @@ impl Survey {
     }
 }
 
-/// A host's own kind of source may give its rows only once. A scan has a dynamic filter this early
-/// only if a table's provider has optimized its own plan, and then a run spends that filter.
-fn is_repeatable_leaf(node: &dyn ExecutionPlan) -> bool {
+/// A host's own kind of source may give its rows only once, and a run spends a scan's dynamic filter.
+pub(crate) fn is_repeatable_leaf(node: &dyn ExecutionPlan) -> bool {
     let Some(exec) = node.downcast_ref::<DataSourceExec>() else {
         return node.is::<SiglaExec>()
             || node.is::<EmptyExec>()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::DataFusionError;
+use datafusion::common::tree_node::TreeNode;
 use sigla_harness::{Answer, Result, Sessions, Source, register_files};
 use tempfile::TempDir;
 
@@ -104,6 +105,25 @@ async fn a_nested_loop_join_takes_over_and_spills() -> Result {
     let sql =
         "SELECT a.m, b.m FROM t a JOIN t b ON a.n > b.n + 2990 WHERE a.n % 9 > 0 AND b.n % 9 > 1";
     fallen_back(&sessions, sql).await.map(drop)
+}
+
+/// The join is DataFusion's, since it compares with a volatile value, and has too little memory.
+#[tokio::test]
+async fn a_nested_loop_join_may_read_a_repartitioned_side_twice() -> Result {
+    let config = config()
+        .set_bool("datafusion.optimizer.join_reordering", false)
+        .with_repartition_file_scans(false);
+    let sessions = Sessions::new(&config)?;
+    let rows = Answer::of(&sessions.plain, "SELECT n FROM range(2000) r(n)").await?;
+    sessions.add(Source::Tables, "t", rows.batches)?;
+    limit_memory(&sessions, 12 << 10)?;
+    let sql = "SELECT n, m FROM (SELECT n FROM t WHERE n + random() >= 0)
+               JOIN range(3) r(m) ON n + floor(random()) < m";
+    let answer = agreed(&sessions, sql).await?;
+    assert!(answer.explain().contains("RepartitionExec"), "{}", answer.explain());
+    let spills = answer.plan.exists(|node| Ok(node.metrics().and_then(|it| it.spill_count()) > Some(0)))?;
+    assert_eq!((answer.row_count(), spills), (3, true));
+    Ok(())
 }
 
 /// A stream and a recursive query's rows come once, and a join keeps its table after a run.

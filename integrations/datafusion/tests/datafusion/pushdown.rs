@@ -6,7 +6,8 @@ use sigla_harness::{Answer, Result, Sessions};
 
 use crate::{add_remote_store, agreed, config, left_to_datafusion, sigla_ran};
 
-/// `facts` has 60 row groups, in the order of `id`, `day` and `label`. `days` has one.
+/// `facts` has 60 row groups, in the order of `id`, `day` and `label`. `days` has each
+/// day four times, so that its strings are encoded too.
 async fn files(config: &SessionConfig) -> Result<Sessions> {
     let sessions = Sessions::new(config)?;
     // One partition keeps the rows in order, though the file does not say so.
@@ -19,7 +20,8 @@ async fn files(config: &SessionConfig) -> Result<Sessions> {
         label("n / 2000")
     );
     let days = format!(
-        "SELECT n AS day, {} AS label, 'week-' || (n / 7) AS week FROM range(60) r(n)",
+        "SELECT n AS day, {} AS label, 'week-' || (n / 7) AS week
+         FROM (SELECT n % 60 AS n FROM range(240) r(n))",
         label("n")
     );
     for (name, rows) in [("facts", facts), ("days", days)] {
@@ -65,7 +67,7 @@ async fn a_joins_keys_skip_row_groups() -> Result {
                      WHERE {days} GROUP BY week"
                 );
                 let rows = rows_read(&sessions, &sql).await?;
-                assert!(rows <= groups * 2000 + 60, "{rows} rows for {sql}");
+                assert!(rows <= groups * 2000 + 240, "{rows} rows for {sql}");
             }
         }
     }
