@@ -171,6 +171,22 @@ fn kept_rows_do_not_keep_their_batches_alive() {
 }
 
 #[test]
+fn a_join_with_an_empty_build_side_does_not_read_its_input() {
+    let mut session = Database::builder().threads(1).build().unwrap().session();
+    session.execute("CREATE TABLE few AS SELECT 1::BIGINT AS k").unwrap();
+    let (rows, read) = (batch([("n", integers(0..10))]), Arc::new(AtomicUsize::new(0)));
+    for (join, count, batches) in [("JOIN", 0, 0), ("SEMI JOIN", 0, 0), ("LEFT JOIN", 10, 1)] {
+        let own = read.clone();
+        let counted = iter::once(rows.clone()).inspect(move |_| _ = own.fetch_add(1, Relaxed));
+        let input = Input::new("t", &rows.schema(), counted).unwrap();
+        let query = format!("SELECT n FROM t {join} (SELECT k FROM few WHERE k > 1) f ON n < k");
+        let result = session.stream(&query, vec![input]).unwrap();
+        let given: usize = result.map(|batch| batch.unwrap().num_rows()).sum();
+        assert_eq!((given, read.swap(0, Relaxed)), (count, batches), "{join}");
+    }
+}
+
+#[test]
 fn an_input_is_not_cut_short_by_a_full_budget() {
     let mut session = Database::builder().threads(1).build().unwrap().session();
     session.set_memory_budget(Some(Arc::new(sigla::MemoryLimit::new(0))));

@@ -121,7 +121,8 @@ async fn a_nested_loop_join_may_read_a_repartitioned_side_twice() -> Result {
                JOIN range(3) r(m) ON n + floor(random()) < m";
     let answer = agreed(&sessions, sql).await?;
     assert!(answer.explain().contains("RepartitionExec"), "{}", answer.explain());
-    let spills = answer.plan.exists(|node| Ok(node.metrics().and_then(|it| it.spill_count()) > Some(0)))?;
+    let spills =
+        answer.plan.exists(|node| Ok(node.metrics().and_then(|it| it.spill_count()) > Some(0)))?;
     assert_eq!((answer.row_count(), spills), (3, true));
     Ok(())
 }
@@ -193,6 +194,8 @@ async fn a_row_that_datafusion_never_reaches_fails_nothing() -> Result {
     let sessions = with_table(ROWS).await?;
     let sql = "SELECT 1 FROM t WHERE 10 / (n - 4000 * 1000003000) = 0 LIMIT 1";
     assert_eq!(fallen_back(&sessions, sql).await?.row_count(), 1);
+    let sql = "SELECT b.n FROM t a JOIN t b ON a.n + 1 = b.n WHERE a.n IN (1, 2) AND 10 / b.n = 1";
+    assert_eq!(agreed(&sessions, sql).await?.row_count(), 0);
     Ok(())
 }
 

@@ -56,19 +56,20 @@ fn configs() -> [SessionConfig; 2] {
 async fn a_joins_keys_skip_row_groups() -> Result {
     for config in configs() {
         let sessions = files(&config).await?;
-        for key in ["day", "label"] {
-            for (days, groups) in [
-                ("week = 'week-2'", 7),
-                ("d.day % 50 = 3 AND week <> ''", 2),
-                ("week BETWEEN 'week-1' AND 'week-4'", 28),
-            ] {
-                let sql = format!(
-                    "SELECT week, sum(id) FROM facts f JOIN days d ON f.{key} = d.{key}
-                     WHERE {days} GROUP BY week"
-                );
-                let rows = rows_read(&sessions, &sql).await?;
-                assert!(rows <= groups * 2000 + 240, "{rows} rows for {sql}");
-            }
+        for (key, days, groups) in [
+            ("day", "week = 'week-2'", 7),
+            ("day", "d.day % 50 = 3 AND week <> ''", 2),
+            ("day", "week BETWEEN 'week-1' AND 'week-4'", 28),
+            ("label", "week = 'week-2'", 7),
+            ("label", "week BETWEEN 'week-1' AND 'week-4'", 28),
+            ("label", "week LIKE '%x'", 0),
+        ] {
+            let sql = format!(
+                "SELECT week, sum(id) FROM facts f JOIN days d ON f.{key} = d.{key}
+                 WHERE {days} GROUP BY week"
+            );
+            let rows = rows_read(&sessions, &sql).await?;
+            assert!(rows <= groups * 2000 + 240, "{rows} rows for {sql}");
         }
     }
     Ok(())

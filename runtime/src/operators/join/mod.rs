@@ -103,6 +103,10 @@ impl Built {
         let output: Vec<(Side, Field)> = located.collect();
         let layout = Layout::new(output.iter().map(|(_, field)| field.clone()), probe_layout.rows);
 
+        // Each row of these joins needs one of the build side, so the probe side need not be read.
+        if self.rows.rows == 0 && matches!(kind, Inner | Semi | Right | RightSemi | RightAnti) {
+            return Ok(Stream::chain([], layout));
+        }
         let has_marks = matches!(kind, Right | Full | RightSemi | RightAnti);
         let marks = has_marks.then(|| Marks::new(self.rows.rows, context)).transpose()?;
         let shared = Arc::new(Shared {

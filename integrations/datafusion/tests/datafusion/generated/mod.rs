@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use datafusion::common::DataFusionError;
 use datafusion::execution::memory_pool::{
     FairSpillPool, GreedyMemoryPool, MemoryPool, UnboundedMemoryPool,
 };
@@ -62,7 +63,7 @@ struct Report {
     fallbacks: usize,
     /// Those that sigla handed back with no refusal, though they were not written to fail.
     unasked_fallbacks: usize,
-    /// Those that differ, but on which DataFusion alone disagrees with itself too.
+    /// Those whose outcome changes with DataFusion's own partitions or order of joins.
     unstable: usize,
     differences: usize,
 }
@@ -133,12 +134,20 @@ impl Case<'_> {
         };
         stage.await.map_err(|error| format!("as a stage: {error}"))?;
 
-        let refused = self.run(sigla, Arc::new(Refusing::after(number % 4))).await;
+        let refuse = async || self.run(sigla, Arc::new(Refusing::after(number % 4))).await;
+        let mut refused = refuse().await;
+
+        // Tables' statistics differ, and with them the side of a join that is built. That decides
+        // its memory, and whether an empty side keeps a failing row of the other unread.
+        reorder_joins(self.sessions, false);
+        if refused.as_ref().is_err_and(|error| error.is::<DataFusionError>()) {
+            println!("a fallback failed with its own order of joins:\n{}\n", self.sql);
+            report.unstable += 1;
+            refused = refuse().await;
+        }
         report.fallbacks +=
             refused.map_err(|error| format!("when refused: {error}"))?.fallbacks().min(1);
 
-        // Tables' statistics differ, and a join's memory depends on which side is built.
-        reorder_joins(self.sessions, false);
         let bytes = POOL_BYTES[number % POOL_BYTES.len()];
         let pool = |bytes| -> Arc<dyn MemoryPool> {
             if number.is_multiple_of(2) {
