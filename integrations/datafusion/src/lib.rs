@@ -7,14 +7,19 @@
 
 mod batches;
 mod exec;
+mod feed;
 mod memory;
 mod parquet;
+mod partitions;
+mod pushdown;
 mod query;
+mod restart;
 mod rewrite;
 mod run;
 mod state;
 mod survey;
 mod tables;
+mod tasks;
 mod translate;
 mod types;
 mod versions;
@@ -28,14 +33,15 @@ use datafusion::prelude::SessionContext;
 use sigla::Database;
 
 pub use crate::exec::SiglaExec;
+use crate::restart::RestartRule;
 use crate::rewrite::SiglaRule;
 pub use crate::rewrite::rewrite_stage;
 use crate::tables::Tables;
 
 /// Adds sigla to a session, whose other tables, functions and settings stay as they are.
 ///
-/// The database's tables, now and later, appear in the session's default schema. Its threads run
-/// whatever sigla takes, so an empty database is enough to speed up DataFusion's own sources.
+/// The database's tables, now and later, appear in the session's default schema. An empty database
+/// is enough to speed up DataFusion's own sources. Queries run on tokio's threads, not on its own.
 ///
 /// Call it before any `PREPARE`: DataFusion forgets those when a session gets a new rule.
 ///
@@ -56,6 +62,7 @@ pub fn install(context: &SessionContext, database: &Database) -> Result<()> {
     let place = position(EnsureRequirements::new().name())
         .ok_or_else(|| config_datafusion_err!("sigla needs the EnsureRequirements rule"))?;
     rules.insert(place, Arc::new(rule));
+    rules.push(Arc::new(RestartRule));
     let new_state = state::with_rules(&state, rules)?;
 
     let names = &state.config_options().catalog;

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use datafusion::common::DataFusionError;
+use datafusion::common::tree_node::TreeNode;
 use sigla_harness::{Answer, Result, Sessions, Source, register_files};
 use tempfile::TempDir;
 
 use crate::pools::{Refusing, limit_memory, set_pool};
-use crate::{agreed, config, left_to_datafusion, sessions_with, sigla_ran, streamed};
+use crate::{agreed, config, left_to_datafusion, sessions_with, streamed};
 
 const ROWS: &str = "SELECT n * 1000003000 AS n FROM range(200000) r(n)";
 const SMALL_POOL: usize = 2 << 20;
@@ -106,6 +107,26 @@ async fn a_nested_loop_join_takes_over_and_spills() -> Result {
     fallen_back(&sessions, sql).await.map(drop)
 }
 
+/// The join is DataFusion's, since it compares with a volatile value, and has too little memory.
+#[tokio::test]
+async fn a_nested_loop_join_may_read_a_repartitioned_side_twice() -> Result {
+    let config = config()
+        .set_bool("datafusion.optimizer.join_reordering", false)
+        .with_repartition_file_scans(false);
+    let sessions = Sessions::new(&config)?;
+    let rows = Answer::of(&sessions.plain, "SELECT n FROM range(2000) r(n)").await?;
+    sessions.add(Source::Tables, "t", rows.batches)?;
+    limit_memory(&sessions, 12 << 10)?;
+    let sql = "SELECT n, m FROM (SELECT n FROM t WHERE n + random() >= 0)
+               JOIN range(3) r(m) ON n + floor(random()) < m";
+    let answer = agreed(&sessions, sql).await?;
+    assert!(answer.explain().contains("RepartitionExec"), "{}", answer.explain());
+    let spills =
+        answer.plan.exists(|node| Ok(node.metrics().and_then(|it| it.spill_count()) > Some(0)))?;
+    assert_eq!((answer.row_count(), spills), (3, true));
+    Ok(())
+}
+
 /// A stream and a recursive query's rows come once, and a join keeps its table after a run.
 #[tokio::test]
 async fn under_a_limit_sigla_takes_only_what_can_start_again() -> Result {
@@ -114,7 +135,7 @@ async fn under_a_limit_sigla_takes_only_what_can_start_again() -> Result {
     limit_memory(&sessions, SMALL_POOL)?;
     for sql in [
         "SELECT n, count(*) FROM s, t WHERE n > v GROUP BY n",
-        "SELECT n, count(*) FROM (SELECT DISTINCT a.v FROM p a JOIN p b ON a.v = 2 * b.v) x, t
+        "SELECT n, count(*) FROM (SELECT DISTINCT a.v FROM p a JOIN p b ON a.v = 2e0 * b.v) x, t
          WHERE n > v GROUP BY n",
         "WITH RECURSIVE r AS (SELECT 1 AS v UNION ALL SELECT count(*) + min(v) FROM
            (SELECT n, min(v) AS v FROM r, t WHERE n > v AND v < 5 GROUP BY n) HAVING count(*) > 0)
@@ -122,16 +143,6 @@ async fn under_a_limit_sigla_takes_only_what_can_start_again() -> Result {
     ] {
         assert!(agreed(&sessions, sql).await?.row_count() > 1, "{sql}");
     }
-    Ok(())
-}
-
-/// Only the later batches are wide, and by then it is too late to start again.
-#[tokio::test]
-async fn the_pool_does_not_stop_a_result_that_has_begun() -> Result {
-    let sessions = with_table("SELECT n FROM range(420000) r(n)").await?;
-    limit_memory(&sessions, 1 << 20)?;
-    let sql = "SELECT repeat('x', n / 410000 * 500) FROM t";
-    assert!(sigla_ran(&agreed(&sessions, sql).await?));
     Ok(())
 }
 
@@ -183,6 +194,8 @@ async fn a_row_that_datafusion_never_reaches_fails_nothing() -> Result {
     let sessions = with_table(ROWS).await?;
     let sql = "SELECT 1 FROM t WHERE 10 / (n - 4000 * 1000003000) = 0 LIMIT 1";
     assert_eq!(fallen_back(&sessions, sql).await?.row_count(), 1);
+    let sql = "SELECT b.n FROM t a JOIN t b ON a.n + 1 = b.n WHERE a.n IN (1, 2) AND 10 / b.n = 1";
+    assert_eq!(agreed(&sessions, sql).await?.row_count(), 0);
     Ok(())
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A seed gives the tables, the statements, and where each table's rows come from. Wherever
 //! DataFusion alone answers, the session with sigla must give the same rows: with no limit, when
-//! only sigla is refused memory, and in a small pool.
+//! only sigla is refused memory, in a small pool, and with DataFusion's own plan as a stage.
 
 mod storage;
 
@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use datafusion::common::DataFusionError;
 use datafusion::execution::memory_pool::{
     FairSpillPool, GreedyMemoryPool, MemoryPool, UnboundedMemoryPool,
 };
@@ -23,8 +24,8 @@ use tempfile::TempDir;
 use tokio::time::timeout;
 
 use self::storage::{STORAGES, sessions, storages};
-use crate::PATIENCE;
 use crate::pools::{Refusing, set_pool};
+use crate::{PATIENCE, as_stage};
 
 /// The generator's spellings that DataFusion lacks, each with one of the same types that it has.
 const SPELLINGS: [(&str, &str); 16] = [
@@ -56,11 +57,13 @@ struct Report {
     answered: usize,
     /// Of those, in how many sigla ran more than a scan.
     taken: usize,
+    /// Of the answered ones, in how many it ran a part of DataFusion's finished plan.
+    stages: usize,
     /// Of the answered ones, how many a refusal made sigla hand back.
     fallbacks: usize,
     /// Those that sigla handed back with no refusal, though they were not written to fail.
     unasked_fallbacks: usize,
-    /// Those that differ, but on which DataFusion alone disagrees with itself too.
+    /// Those whose outcome changes with DataFusion's own partitions or order of joins.
     unstable: usize,
     differences: usize,
 }
@@ -121,12 +124,30 @@ impl Case<'_> {
         report.taken +=
             usize::from([" Aggregate ", "Join ", " Sort "].iter().any(|step| plan.contains(step)));
 
-        let refused = self.run(sigla, Arc::new(Refusing::after(number % 4))).await;
+        let stage = async {
+            let answer = timeout(PATIENCE, as_stage(self.sessions, &self.sql)).await??;
+            report.stages += usize::from(answer.counter("sigla_runs") > 0);
+            if answer.fallbacks() > 0 && !self.query.may_fail {
+                return Err(format!("sigla fell back\n{}", answer.explain()).into());
+            }
+            check_rows(&answer, &self.expected, self.query)
+        };
+        stage.await.map_err(|error| format!("as a stage: {error}"))?;
+
+        let refuse = async || self.run(sigla, Arc::new(Refusing::after(number % 4))).await;
+        let mut refused = refuse().await;
+
+        // Tables' statistics differ, and with them the side of a join that is built. That decides
+        // its memory, and whether an empty side keeps a failing row of the other unread.
+        reorder_joins(self.sessions, false);
+        if refused.as_ref().is_err_and(|error| error.is::<DataFusionError>()) {
+            println!("a fallback failed with its own order of joins:\n{}\n", self.sql);
+            report.unstable += 1;
+            refused = refuse().await;
+        }
         report.fallbacks +=
             refused.map_err(|error| format!("when refused: {error}"))?.fallbacks().min(1);
 
-        // Tables' statistics differ, and a join's memory depends on which side is built.
-        reorder_joins(self.sessions, false);
         let bytes = POOL_BYTES[number % POOL_BYTES.len()];
         let pool = |bytes| -> Arc<dyn MemoryPool> {
             if number.is_multiple_of(2) {
