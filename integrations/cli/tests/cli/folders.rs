@@ -146,3 +146,11 @@ fn a_table_with_a_log_is_refused_by_name() {
         assert_eq!(folder.query("lake/t/data/k=1/a.parquet", "FROM t").ok(), "n\n1\n");
     }
 }
+
+#[test]
+fn a_file_with_the_header_of_the_data_is_not_taken_for_a_description() {
+    let folder = Folder::new();
+    folder.write("t/a.csv", "n,s\n1,x\n").write("t/README.txt", "Rows.\n");
+    assert_eq!(folder.query("t", "FROM t").ok(), "n,s\n1,x\n");
+    folder.write("t/notes.txt", "n,s\n2,y\n").query("t", "FROM t").fails_with(&["notes.txt"]);
+}
