@@ -26,8 +26,8 @@ struct Piped(Arc<(Vec<u8>, Reservation)>);
 
 /// What tells two versions of a file apart.
 #[derive(Clone, Copy, PartialEq)]
-struct Stamp {
-    length: u64,
+pub(super) struct Stamp {
+    pub length: u64,
     modified: Option<SystemTime>,
     /// The device, the inode and the time of its last change, which no program can set back.
     #[cfg(unix)]
@@ -35,7 +35,7 @@ struct Stamp {
 }
 
 impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
+    pub fn of(metadata: &Metadata) -> Self {
         #[cfg(unix)]
         use std::os::unix::fs::MetadataExt;
         Self {

@@ -87,7 +87,7 @@ fn list_matches(pattern: &Path, given: Option<FileFormat>, control: &Control) ->
     let compile = |part: &OsStr| {
         Pattern::new(&part.to_string_lossy()).map_err(|error| LoadError::new(pattern, error.msg))
     };
-    let rest = pattern.strip_prefix(&root).unwrap_or(pattern);
+    let rest: PathBuf = pattern.strip_prefix(&root).unwrap_or(pattern).components().collect();
     let (parts, whole) =
         (rest.iter().map(compile).collect::<Result<Vec<_>, _>>()?, compile(rest.as_os_str())?);
     let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
@@ -206,8 +206,9 @@ fn walk(
     control: &Control,
 ) -> Result<()> {
     let failed = |error| LoadError::new(folder, error);
-    // Links may lead to one folder twice, or round in a circle.
-    if !seen.insert(fs::canonicalize(listable(folder)).map_err(failed)?) {
+    // Links may lead to one folder twice, or round in a circle. A pattern may want either name.
+    let real = fs::canonicalize(listable(folder)).map_err(failed)?;
+    if !seen.insert(real.clone()) {
         return Ok(());
     }
     refuse_table(folder, control)?;
@@ -233,6 +234,9 @@ fn walk(
             _ if is_last => {}
             _ => walk(&path, below, seen, files, control)?,
         }
+    }
+    if !parts.is_empty() {
+        seen.remove(&real);
     }
     Ok(())
 }

@@ -38,7 +38,7 @@ impl Retainer {
                 let is_counted = is_shared && self.last.1;
                 let is_wasteful = !is_shared
                     && dictionary.strings().is_some()
-                    && dictionary.len() > 2 * vector.len();
+                    && (1..dictionary.len().div_ceil(2)).contains(&vector.len());
                 self.last = (Arc::downgrade(dictionary), !is_wasteful);
                 let (kept, dictionary_bytes) = match is_wasteful {
                     true => with_used_values(scratch, codes.codes(), dictionary)?,
@@ -65,7 +65,7 @@ fn with_used_values(
     filter::select(isa, &present_codes(&OneThread, codes)?, &mut used)?;
     let mut places = vec![0_u32; codes.bound()];
     used.as_slice().iter().zip(0..).for_each(|(code, place)| places[*code as usize] = place);
-    let places = filter::remap(isa, Codes::new(isa, &places[..], used.len().max(1))?, codes)?;
+    let places = filter::remap(isa, Codes::new(isa, &places[..], used.len())?, codes)?;
     let values = Vector::Keyed { codes: used.into(), dictionary: dictionary.clone() }
         .to_array(isa.into())?;
     let values = Vector::Plain(Vector::trim_strings(values)?);

@@ -53,6 +53,7 @@ impl Written {
     fn count(&self, sql: &str, answer: &str, name: &str) -> u64 {
         let (rows, counts) = self.try_ask(1, sql).unwrap();
         assert_eq!(rows, answer, "{sql}");
+        assert!(counts.iter().all(|(own, _)| *own != "chunks_declined"), "{sql}");
         counts.iter().filter(|(own, _)| *own == name).map(|(_, count)| count).sum()
     }
 }
@@ -163,4 +164,38 @@ fn wide_rows_come_in_small_chunks_and_a_large_page_asks_the_budget() {
     assert_eq!(count(pages_of(10)).unwrap(), [667, 667, 666]);
     let one_page = pages_of(2000).set_data_page_size_limit(1 << 30);
     assert!(matches!(count(one_page), Err(sigla::Error::OutOfMemory { .. })));
+}
+
+#[test]
+fn statistics_serve_predicates_that_no_kernel_does() {
+    let floats = arrow_array::Float32Array::from_iter_values((0..10_000).map(|n| n as f32));
+    let names = strings((0..10_000).map(|n| format!("k{n:04}")));
+    let rows = batch([("id", integers(0..10_000)), ("s", names), ("f", Arc::new(floats))]);
+    let file = Written::new(&rows, groups_of(1000).set_dictionary_enabled(false));
+    for (test, rows, groups) in [
+        ("s = 'k1000'", "1", 1),
+        ("s <= 'k1000'", "1001", 2),
+        ("id IN (5, 999, NULL)", "2", 1),
+        ("id = 5 OR s >= 'k9999'", "2", 2),
+        ("s LIKE 'k3_0%'", "100", 1),
+        ("starts_with(s, 'k99')", "100", 1),
+        ("s IS NULL", "0", 0),
+        ("f < 1000.5", "1001", 2),
+    ] {
+        let sql = format!("SELECT count(*) FROM t WHERE {test}");
+        assert_eq!(file.count(&sql, rows, "groups_read"), groups, "{test}");
+    }
+}
+
+#[test]
+fn an_offset_index_that_misplaces_a_page_is_refused() {
+    let file = Written::new(&ten_thousand().slice(0, 1000), pages_of(500));
+    let mut bytes = std::fs::read(file.0.path()).unwrap();
+    // The second page's first row, which ends its location: 500 in Thrift, and then 501.
+    let last = bytes.windows(4).rposition(|it| it == [0x16, 0xe8, 0x07, 0]).unwrap();
+    bytes[last + 1] = 0xea;
+    std::fs::write(file.0.path(), bytes).unwrap();
+    let damaged = ParquetFile::open(file.0.path()).unwrap();
+    let file = Written(file.0, damaged);
+    assert_fails(file.try_ask(1, "SELECT * FROM t WHERE id = 550"), "not as its index says");
 }

@@ -1,12 +1,11 @@
 //! Where a Parquet file's bytes come from.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
@@ -16,6 +15,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use crate::Error;
 use crate::exec::Reservation;
 use crate::files::chunk::Cause;
+use crate::files::disk::Stamp;
 
 /// Bytes that are on their way. Any of a query's threads may poll it.
 pub type PendingBytes = Pin<Box<dyn Future<Output = io::Result<Bytes>> + Send>>;
@@ -36,16 +36,12 @@ pub trait RangeReader: Send + Sync {
 /// It is opened for each read, so that a folder of many files takes few descriptors.
 pub(super) struct LocalFile {
     path: PathBuf,
-    version: (u64, Option<SystemTime>, Option<SystemTime>),
-}
-
-fn version(file: &Metadata) -> (u64, Option<SystemTime>, Option<SystemTime>) {
-    (file.len(), file.modified().ok(), file.created().ok())
+    stamp: Stamp,
 }
 
 impl LocalFile {
     pub fn new(path: &Path) -> io::Result<Self> {
-        Ok(Self { version: version(&path.metadata()?), path: std::path::absolute(path)? })
+        Ok(Self { stamp: Stamp::of(&path.metadata()?), path: std::path::absolute(path)? })
     }
 
     fn read_now(&self, range: Range<u64>) -> io::Result<Bytes> {
@@ -54,7 +50,7 @@ impl LocalFile {
         bytes.try_reserve_exact(len as usize)?;
         file.seek(SeekFrom::Start(range.start))?;
         (&file).take(len).read_to_end(&mut bytes)?;
-        match version(&file.metadata()?) == self.version {
+        match Stamp::of(&file.metadata()?) == self.stamp {
             true => Ok(bytes.into()),
             false => Err(io::Error::other("it changed while it was being read")),
         }
@@ -63,7 +59,7 @@ impl LocalFile {
 
 impl RangeReader for LocalFile {
     fn size(&self) -> u64 {
-        self.version.0
+        self.stamp.length
     }
 
     fn read(&self, range: Range<u64>) -> PendingBytes {

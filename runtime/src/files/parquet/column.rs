@@ -94,13 +94,14 @@ impl Column {
         }
     }
 
-    /// Leaves the rest to the library, unless it is not the file's bytes that are at fault.
+    /// Leaves the rest to the library, unless that could only fail too, or hide the fault.
     fn decline(&mut self, cause: Cause) -> Result<(), Cause> {
         if cause.is::<std::io::Error>()
             || matches!(cause.downcast_ref(), Some(crate::Error::OutOfMemory { .. }))
         {
             return Err(cause);
         }
+        self.group.scan.count("chunks_declined", 1);
         self.reader = Reader::Library(None);
         Ok(())
     }

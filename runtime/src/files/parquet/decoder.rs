@@ -17,7 +17,7 @@ use parquet::column::page::Page;
 use sigla_kernels::decode::{self, Word};
 use sigla_kernels::{CodeBuffer, Mask, OneThread, Scratch, filter, strings};
 
-use super::kind::{Kind, are_values};
+use super::kind::{Kind, are_values, doubles_in};
 use crate::files::chunk::Cause;
 use crate::vector::{Dictionary, Integers, Vector};
 
@@ -181,14 +181,24 @@ impl Decoder {
             valid.append(&page.valid.as_ref().map_or(Mask::all(own.len()), |it| it.slice(own)));
         }
         self.pages.retain(|page| page.rows.end > rows.end);
-        Ok(match count {
-            0 => Vector::Plain(new_null_array(&self.data_type, rows.len())).decoded(scratch)?,
+        let vector = match count {
+            0 => {
+                return Ok(
+                    Vector::Plain(new_null_array(&self.data_type, rows.len())).decoded(scratch)?
+                );
+            }
             count if count == rows.len() => self.dense(&parts, scratch)?,
             _ => {
                 let gap = Mask::none(rows.len() - valid.len());
                 valid.append(&gap);
                 self.dense(&parts, scratch)?.spread(scratch, &valid)?
             }
+        };
+        Ok(match self.data_type {
+            DataType::Float32 => {
+                Vector::Plain(arrow_cast::cast(&vector.to_array(scratch)?, &self.data_type)?)
+            }
+            _ => vector,
         })
     }
 
@@ -211,9 +221,7 @@ impl Decoder {
             ([], [only], _) => Vector::Plain(Arc::new((*only).clone())),
             ([], all, Kind::Strings) => Vector::Plain(Arc::new(strings::concat(all))),
             ([], _, Kind::Integers(word)) => self.integers(word, &words, scratch)?,
-            ([], _, Kind::Doubles) => {
-                doubles(decode::words(scratch, Word::I64, &words).into_inner().into(), None)
-            }
+            ([], _, Kind::Floats(word)) => doubles(doubles_in(scratch, word, &words), None),
             // The writer gave up on its dictionary among these rows.
             _ => {
                 let array = |part| -> Result<ArrayRef, Cause> {

@@ -1,9 +1,11 @@
 //! The columns whose stored values are their SQL values, and so need no library to decode them.
 
+use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
-use sigla_kernels::decode::Word;
+use sigla_kernels::Scratch;
+use sigla_kernels::decode::{self, Word};
 
 use crate::vector::Integers;
 
@@ -11,7 +13,8 @@ use crate::vector::Integers;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
     Integers(Word),
-    Doubles,
+    /// With the integer that has the same bytes.
+    Floats(Word),
     Strings,
 }
 
@@ -31,7 +34,8 @@ impl Kind {
                 bytes @ 1..=8 => Self::Integers(Word::BigEndian(bytes as u8)),
                 _ => return None,
             },
-            (Physical::DOUBLE, Float64) => Self::Doubles,
+            (Physical::FLOAT, Float32) => Self::Floats(Word::I32),
+            (Physical::DOUBLE, Float64) => Self::Floats(Word::I64),
             (Physical::BYTE_ARRAY, Utf8View) => Self::Strings,
             _ => return None,
         })
@@ -40,10 +44,18 @@ impl Kind {
     /// The layout of a value, unless it is a string.
     pub fn word(self) -> Option<Word> {
         match self {
-            Self::Integers(word) => Some(word),
-            Self::Doubles => Some(Word::I64),
+            Self::Integers(word) | Self::Floats(word) => Some(word),
             Self::Strings => None,
         }
+    }
+}
+
+/// Plain floats of either width, as doubles.
+pub(super) fn doubles_in(scratch: Scratch<'_>, word: Word, parts: &[&[u8]]) -> ScalarBuffer<f64> {
+    let bits = decode::words(scratch, word, parts);
+    match word {
+        Word::I32 => scratch.buffer(bits.iter().map(|bits| f32::from_bits(*bits as u32).into())),
+        _ => bits.into_inner().into(),
     }
 }
 

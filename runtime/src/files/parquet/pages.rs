@@ -3,6 +3,7 @@
 //! The parquet crate reads each page's header, verifies its checksum and decompresses it. Its reader
 //! cannot wait for bytes, so it is given those in hand, and is started again where they end.
 
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -111,6 +112,18 @@ impl Pages {
             };
             let next = self.next(end, &mut read).await?;
             self.row = first.saturating_add(len);
+            if let Some(pages) = &self.locations {
+                let later = pages.partition_point(|page| page.first_row_index as usize <= first);
+                // Rows have been skipped by this index, so no other reader can make up for it.
+                if self.row
+                    != pages.get(later).map_or(self.group.rows, |it| it.first_row_index as usize)
+                {
+                    return Err(io::Error::other(
+                        "it is corrupt: its pages are not as its index says",
+                    )
+                    .into());
+                }
+            }
             match next {
                 Next::Wanted(page) => return Ok((first, page)),
                 Next::Skipped => self.group.scan.count("pages_skipped", 1),

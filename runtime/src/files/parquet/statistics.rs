@@ -3,7 +3,6 @@
 //! A zone map decides answers, so it says only what the format promises. Old writers compared strings
 //! as signed bytes, a long string's bounds may be cut short, and NaN is in no bounds at all.
 
-use arrow_schema::DataType;
 use parquet::basic::Encoding;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::column_index::ColumnIndexMetaData;
@@ -11,7 +10,7 @@ use parquet::file::statistics::Statistics;
 use sigla_kernels::{Isa, decode};
 use sigla_planner::{ColumnStatistics, Scalar, Value};
 
-use super::kind::Kind;
+use super::kind::{Kind, doubles_in};
 use super::schema::Layout;
 use crate::vector::{ZoneMap, compare_scalars};
 
@@ -65,6 +64,7 @@ impl Layout {
         let range = match index {
             ColumnIndexMetaData::INT32(index) => of_numbers!(index),
             ColumnIndexMetaData::INT64(index) => of_numbers!(index),
+            ColumnIndexMetaData::FLOAT(index) => of_numbers!(index),
             ColumnIndexMetaData::DOUBLE(index) => of_numbers!(index),
             ColumnIndexMetaData::BYTE_ARRAY(index)
             | ColumnIndexMetaData::FIXED_LEN_BYTE_ARRAY(index) => index
@@ -86,11 +86,11 @@ impl Layout {
                 let words = decode::words(Isa::SCALAR.into(), word, &ends);
                 [words[0], words[1]].map(|word| Value::Integer(word.into()))
             }
-            Kind::Integers(_) => return None,
-            Kind::Doubles => {
-                let least = Some(f64::from_le_bytes(ends[0].try_into().ok()?));
+            Kind::Floats(word) if ends[0].len() == word.bytes() => {
+                let least = Some(doubles_in(Isa::SCALAR.into(), word, &ends[..1])[0]);
                 [least.filter(|least| !least.is_nan())?, f64::NAN].map(Value::Float)
             }
+            Kind::Integers(_) | Kind::Floats(_) => return None,
             Kind::Strings => {
                 let (least, mut greatest) =
                     (str::from_utf8(ends[0]).ok()?, str::from_utf8(ends[1]).ok()?.to_owned());
@@ -124,7 +124,7 @@ impl Layout {
         let ranges = || zone_maps.iter().filter_map(|it| it.range.as_ref());
         let least = ranges().map(|it| &it.0).min_by(|a, b| compare_scalars(a, b));
         let greatest = ranges().map(|it| &it.1).max_by(|a, b| compare_scalars(a, b));
-        let has_ends = *self.columns.field(column).data_type() != DataType::Float64;
+        let has_ends = !self.columns.field(column).data_type().is_floating();
         statistics.range = least.cloned().zip(greatest.cloned()).filter(|_| has_ends);
 
         let span = statistics.range.as_ref().and_then(|(least, greatest)| {

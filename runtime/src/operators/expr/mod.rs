@@ -82,6 +82,10 @@ impl Evaluator {
         ))
     }
 
+    pub fn expr(&self) -> &Expr {
+        &self.expr
+    }
+
     /// What is known of the results.
     pub fn domain(&self) -> Option<&Domain> {
         self.domain.as_ref()

@@ -1,9 +1,11 @@
 //! Any other predicate, evaluated for the rows that are still kept.
 
 use sigla_kernels::{Mask, Scratch};
+use sigla_planner::ColumnId;
 use sigla_planner::expr::Expr;
 
 use super::selector::Selector;
+use super::verdict::{Verdict, ZoneMaps, rules_out};
 use crate::Result;
 use crate::exec::{Context, Flow, Layout};
 use crate::operators::expr::Evaluator;
@@ -16,6 +18,8 @@ const DENSE: usize = 8;
 #[derive(Clone)]
 pub(super) struct Computed {
     pub columns: Vec<usize>,
+    /// The id of each of those.
+    ids: Vec<ColumnId>,
     evaluator: Evaluator,
     /// Whether it only compares and combines numbers, and cannot fail.
     is_cheap: bool,
@@ -28,11 +32,17 @@ pub(super) struct Computed {
 
 impl Computed {
     pub fn new(expr: Expr, layout: &Layout, context: &Context) -> Result<Self> {
+        let ids = Vec::from_iter(expr.columns());
         let columns: Vec<usize> =
-            expr.columns().into_iter().map(|id| layout.position(id)).collect::<Result<_>>()?;
+            ids.iter().map(|id| layout.position(*id)).collect::<Result<_>>()?;
         let (evaluator, is_cheap) = Evaluator::new(expr, &layout.pick(&columns), context)?;
         let (selector, part, results) = Default::default();
-        Ok(Self { columns, evaluator, is_cheap, selector, part, results, is_started: false })
+        Ok(Self { columns, ids, evaluator, is_cheap, selector, part, results, is_started: false })
+    }
+
+    pub fn verdict(&self, zone_maps: ZoneMaps<'_, '_>) -> Verdict {
+        let of = |id| zone_maps(self.columns[self.ids.binary_search(&id).ok()?]);
+        if rules_out(self.evaluator.expr(), &of) { Verdict::NoRow } else { Verdict::SomeRows }
     }
 
     pub fn cost(&self) -> f64 {

@@ -71,7 +71,7 @@ impl Test {
             Self::Member(test) => {
                 zone_maps(test.column).map_or(Verdict::SomeRows, |it| test.verdict(it))
             }
-            Self::Computed(_) => Verdict::SomeRows,
+            Self::Computed(test) => test.verdict(zone_maps),
             Self::Cutoff(test) => match test.current(context)? {
                 Some(test) => test.verdict(zone_maps, context)?,
                 None => Verdict::EveryRow,
