@@ -72,7 +72,7 @@ pub fn concat<T: ByteViewType>(parts: &[&GenericByteViewArray<T>]) -> GenericByt
     for part in parts {
         let own = part.data_buffers();
         // Slices of one array share one list.
-        if !std::ptr::eq(numbered, &own[..]) {
+        if !std::ptr::eq(numbered, own) {
             numbered = own;
             numbers.clear();
             numbers.extend(own.iter().map(|buffer| {

@@ -183,7 +183,10 @@ fn a_cancellation_may_race_with_a_wake_up_from_outside() {
 fn a_thread_that_leaves_hands_its_wake_up_on() {
     explore(|| {
         let held = Arc::new(());
-        let scheduler = fork(&held, |_| async { Ok(yield_once().await) });
+        let scheduler = fork(&held, |_| async {
+            yield_once().await;
+            Ok(())
+        });
         let threads = step_on(1, &scheduler, &held);
         scheduler.step(0, Waker::noop());
         scheduler.step(0, Waker::noop());

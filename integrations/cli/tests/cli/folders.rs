@@ -160,8 +160,8 @@ fn a_file_with_the_header_of_the_data_is_not_taken_for_a_description() {
 fn a_pattern_finds_files_behind_a_link() {
     let folder = Folder::new();
     folder.write("t/b/x.parquet", file(2));
-    std::os::unix::fs::symlink("b", folder.path("t/latest")).unwrap();
-    std::os::unix::fs::symlink("..", folder.path("t/b/up")).unwrap();
+    std::os::unix::fs::symlink("b", folder.0.path().join("t/latest")).unwrap();
+    std::os::unix::fs::symlink("..", folder.0.path().join("t/b/up")).unwrap();
     let sum = |pattern| folder.query("t", &format!("SELECT sum(n) AS n FROM '{pattern}'"));
     assert_eq!(sum("t/**/latest/x.parquet").ok(), "n\n2\n");
     assert_eq!(sum("t//*/./x.parquet").ok(), "n\n4\n");

@@ -95,7 +95,10 @@ impl<'a> Call<'a> {
     #[cold]
     fn check(&self) -> Result<()> {
         match self.stopped.get().cloned().map_or_else(|| self.budget.check(), Err) {
-            Ok(()) => Ok(self.spent.set(0)),
+            Ok(()) => {
+                self.spent.set(0);
+                Ok(())
+            }
             Err(error) => Err(self.stopped.get_or_init(|| error).clone()),
         }
     }

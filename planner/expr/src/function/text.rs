@@ -94,7 +94,10 @@ fn reverse(call: &Call) -> Result<ArrayRef> {
         let text = text(row);
         let room = out.room(text.len())?;
         match text.is_ascii() {
-            true => Ok(room.extend(text.chars().rev())),
+            true => {
+                room.extend(text.chars().rev());
+                Ok(())
+            }
             false => text.graphemes(true).rev().try_for_each(|grapheme| out.push(grapheme)),
         }
     })

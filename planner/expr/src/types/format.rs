@@ -23,7 +23,11 @@ pub(crate) type Sink<'a> = &'a mut dyn FnMut(&str) -> Result<()>;
 /// The text of a row that is not NULL.
 pub(crate) fn row(array: &dyn Array, row: usize) -> Result<String> {
     let mut text = String::new();
-    write(array, row, &mut |part| Ok(text.push_str(part))).map(|()| text)
+    write(array, row, &mut |part| {
+        text.push_str(part);
+        Ok(())
+    })
+    .map(|()| text)
 }
 
 /// The same for a message, with a long text cut short.
