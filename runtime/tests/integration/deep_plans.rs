@@ -40,7 +40,8 @@ fn deep_expressions_under_deep_plans() {
     let one_row = session.plan("SELECT 1", &[]).unwrap().inputs.pop().unwrap();
     let lower = |it| Expr::call(Function::builtin("lower").unwrap(), vec![it]).unwrap();
     let join = Operator::Join(Join::new(JoinKind::Inner, Vec::new()));
-    let cases: [(_, &dyn Fn(Expr) -> Expr, &dyn Fn(_) -> _); _] = [
+    type Wrap<'a, T> = &'a dyn Fn(T) -> T;
+    let cases: [(_, Wrap<Expr>, Wrap<PhysicalPlan>); _] = [
         ("SELECT repeat(s, n) FROM t", &lower, &|it| on_top(Operator::Union, vec![it])),
         ("SELECT n::VARCHAR FROM t", &lower, &|it| {
             on_top(Operator::Limit(Limit::default()), vec![it])

@@ -117,7 +117,8 @@ fn a_sender_hears_when_no_more_is_wanted() {
 fn a_misused_sender_fails_its_query_and_its_memory_comes_back() {
     let (mut session, budget) = (session(2), Arc::new(MemoryLimit::new(usize::MAX)));
     session.set_memory_budget(Some(budget.clone()));
-    let misuses: [(fn(Sender), &str); 4] = [
+    type Misuse = fn(Sender);
+    let misuses: [(Misuse, &str); 4] = [
         (
             |sender| assert_fails(sender.push(batch([("n", strings(["x"]))])), "VARCHAR"),
             "is BIGINT",
