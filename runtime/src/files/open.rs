@@ -60,7 +60,7 @@ impl Opener<'_> {
         root: Option<&Path>,
         options: &ReadOptions,
     ) -> Result<Arc<dyn TableSource>> {
-        let (files, counts) = match format {
+        let (files, counts): (Vec<OpenFile>, Counts) = match format {
             #[cfg(feature = "parquet")]
             FileFormat::Parquet => self.each(&paths, |path| {
                 Ok(Arc::new(super::ParquetFile::open_cached(path, &self.cache.footers)?))
