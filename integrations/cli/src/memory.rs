@@ -107,12 +107,16 @@ pub fn restart_if_capped() {
 
         const RESERVE: &str = "MIMALLOC_ARENA_RESERVE";
         let mut arguments = env::args_os();
-        if address_space().is_some()
+        if let Some(cap) = address_space()
             && env::var_os(RESERVE).is_none()
             && let (Ok(program), Some(name)) = (env::current_exe(), arguments.next())
         {
             let mut command = process::Command::new(program);
-            command.arg0(name).args(arguments).env(RESERVE, "0").env("MALLOC_ARENA_MAX", "1");
+            // With no reserve, each large block is mapped anew, and a scan takes three times as long.
+            let reserve =
+                Some((cap / 32).min(1024 * MIB)).filter(|it| *it >= 64 * MIB).unwrap_or(0);
+            command.env(RESERVE, format!("{}KiB", reserve >> 10)).env("MALLOC_ARENA_MAX", "1");
+            command.arg0(name).args(arguments);
             // It returns only if it fails, and then this process does as well as it can.
             let _ = command.exec();
         }
