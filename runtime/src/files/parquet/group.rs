@@ -20,8 +20,8 @@ use crate::files::chunk::{Cause, guarded, in_column};
 use crate::source::{ColumnRequest, Split};
 use crate::vector::{ColumnData, ZoneMap};
 
-/// The most rows of a chunk. A word for each, and a block to spare, fit a buffer that is recycled.
-pub(super) const CHUNK_ROWS: usize = 130_048;
+/// The most rows of a chunk: a whole row group of DuckDB's or of sigla's own.
+pub(super) const CHUNK_ROWS: usize = 1 << 17;
 
 /// Wide rows come in chunks of about this size.
 const CHUNK_BYTES: usize = 16 << 20;

@@ -1,4 +1,5 @@
-//! Reads Parquet, a row group to a chunk.
+//! Parquet files as sources. A scan prunes each row `group`, walks through the `pages` of its columns,
+//! and leaves their values to sigla's own `decoder` or, if that declines, to the `library`.
 
 pub(super) mod annotation;
 mod bytes;
