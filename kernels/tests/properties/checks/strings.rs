@@ -81,7 +81,7 @@ fn compacting(_: Isa, draw: &mut Draw<'_>) {
     let array = column(draw, len);
     let is_long = |text: &&str| text.len() > 12;
     let all = (0..len).map(|row| array.value(row));
-    assert_eq!(strings::long_bytes(&array), all.filter(is_long).map(str::len).sum());
+    assert_eq!(strings::long_bytes(&array), all.filter(is_long).map(str::len).sum::<usize>());
 
     let compact = strings::compact(&array);
     assert_eq!(values_of(&compact), values_of(&array));
