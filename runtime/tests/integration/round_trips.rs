@@ -242,3 +242,13 @@ fn csv_needs_no_option_to_read_back() {
         }
     });
 }
+
+#[test]
+fn text_keeps_its_marks_where_every_value_has_quotes() {
+    let (folder, mut session) = (tempfile::tempdir().unwrap(), Database::new().unwrap().session());
+    session.set_file_access(true);
+    let path = folder.path().join("v.csv").display().to_string();
+    let rows = "SELECT * FROM (VALUES ('1.10', 'a, b'), ('1.1', 'c, d')) v(version, note)";
+    let script = format!("COPY ({rows}) TO '{path}'; SELECT version FROM '{path}'");
+    assert_eq!(crate::support::run(&mut session, &script), "1.10, 1.1");
+}

@@ -50,7 +50,8 @@ pub(super) struct Sheet {
 pub(super) struct Quoting {
     /// Whether some field has no quotes, so that `""` says something else than an empty field.
     pub is_optional: bool,
-    /// Whether the header and some value go without quotes, or there is no other column to have one.
+    /// Whether quotes are a choice: the header has a name without them, and so has some value, or
+    /// another name has them for no need, or there is no other column.
     pub has_reasons: bool,
 }
 
@@ -161,6 +162,7 @@ impl Sheet {
         let (width, is_data) = (header.width(), options.header == Some(false));
         let is_header_quoted = header.fields().all(|field| field.is_quoted);
         let fields = header.fields().map(|field| if is_data { Field::default() } else { field });
+        let is_needless = |field: Field| field.is_quoted && !field.word().contains(QUOTED_ANYWAY);
         let mut sheet = Self {
             text,
             dialect,
@@ -172,7 +174,7 @@ impl Sheet {
             names: Vec::new(),
             quoting: Quoting {
                 is_optional: !is_header_quoted,
-                has_reasons: width == 1 && !is_header_quoted,
+                has_reasons: !is_header_quoted && (width == 1 || header.fields().any(is_needless)),
             },
             is_header_quoted,
             is_padded: width > 1 && header.fields().skip(1).all(|field| field.raw.starts_with(' ')),

@@ -63,12 +63,8 @@ impl Style {
         let may_mark = !fields.iter().all(is_typed);
         let names =
             fields.iter().map(|f| self.text(f.name(), !self.exact, may_mark && is_typed(f)));
-        let names = names.collect_vec();
-        let mut line = Vec::new();
-        if self.header {
-            self.spell(&names, &mut line);
-            out.write_all(&line).map_err(ArrowError::from)?;
-        }
+        let (mut names, mut line, mut needs_header) =
+            (names.collect_vec(), Vec::new(), self.header);
         let mut columns = fields.iter().map(|field| Column::new(field.data_type())).collect_vec();
         for batch in batches {
             let batch = batch?;
@@ -87,10 +83,26 @@ impl Style {
                         false => column.cell(self, texts.value(row)),
                     }
                 }));
+                if std::mem::take(&mut needs_header) {
+                    let mut rows =
+                        (0..batch.num_rows()).cartesian_product(columns.iter().zip(&texts));
+                    let has_bare = rows.any(|(row, (column, texts))| {
+                        texts.is_valid(row) && column.cell(self, texts.value(row)).is_bare()
+                    });
+                    if !has_bare && cells.iter().any(Cell::is_marked) {
+                        show_choice(&mut names);
+                    }
+                    self.spell(&names, &mut line);
+                    out.write_all(&line).map_err(ArrowError::from)?;
+                }
                 self.spell_row(&mut cells, &names, &mut line);
                 out.write_all(&line).map_err(ArrowError::from)?;
             }
             out.flush().map_err(ArrowError::from)?;
+        }
+        if needs_header {
+            self.spell(&names, &mut line);
+            out.write_all(&line).map_err(ArrowError::from)?;
         }
         Ok(())
     }
@@ -156,12 +168,31 @@ impl<'a> Cell<'a> {
         self.text().unwrap_or_default().trim() == name.text().unwrap_or_default().trim()
     }
 
+    fn is_bare(&self) -> bool {
+        matches!(self, Self::Number(_) | Self::Text { is_quoted: false, .. })
+    }
+
+    /// Whether it has quotes that nothing in its text calls for.
+    fn is_marked(&self) -> bool {
+        let is_plain = |text: &str| !text.is_empty() && !text.contains(QUOTED_ANYWAY);
+        !self.is_bare() && self.text().is_some_and(is_plain)
+    }
+
     fn quote(&mut self) {
         match self {
             Self::Null => {}
             Self::Number(text) => *self = Self::Text { text, is_guarded: false, is_quoted: true },
             Self::Text { is_quoted, .. } => *is_quoted = true,
         }
+    }
+}
+
+/// Quotes one name of several. Rows in which every value has quotes would otherwise look like those
+/// of a writer that quotes them all, and so marks nothing.
+fn show_choice(names: &mut [Cell]) {
+    let is_plain = |name: &&mut Cell| name.text().is_some_and(|it| !it.contains(QUOTED_ANYWAY));
+    if names.iter().filter(|name| name.is_bare()).count() > 1 {
+        names.iter_mut().find(is_plain).into_iter().for_each(Cell::quote);
     }
 }
 
