@@ -13,6 +13,8 @@ mod shell;
 use std::io::{self, IsTerminal, Write};
 use std::process::{self, ExitCode};
 use std::sync::{Arc, Mutex, OnceLock};
+use std::thread;
+use std::time::Duration;
 use std::{fs, panic};
 
 use sigla::{Cancellation, Database};
@@ -35,6 +37,8 @@ fn main() -> ExitCode {
         Err(error) => {
             // With standard error closed too, the status is all that is left to say.
             let _ = writeln!(io::stderr(), "{}", error.report());
+            // The runtime would do it on the way out, where Ctrl-C could not end the wait.
+            let _ = output::flush();
             ExitCode::FAILURE
         }
     }
@@ -70,10 +74,25 @@ fn run(arguments: &Arguments) -> Result<()> {
 fn stop_at_ctrl_c() -> Result<Arc<OnceLock<Cancellation>>> {
     /// The status that shells give a program that Ctrl-C has ended.
     const INTERRUPTED: i32 = 130;
+    /// How long a pipe's reader may hold up a statement that has been cancelled.
+    const PATIENCE: Duration = Duration::from_millis(100);
     let running = Arc::new(OnceLock::<Cancellation>::new());
     let switch = running.clone();
     ctrlc::set_handler(move || match switch.get().filter(|switch| !switch.is_cancelled()) {
-        Some(switch) => switch.cancel(),
+        Some(switch) => {
+            switch.cancel();
+            let switch = switch.clone();
+            let watch = move || {
+                while switch.is_cancelled() {
+                    thread::sleep(PATIENCE);
+                    if switch.is_cancelled() && output::is_writing_to_pipe() {
+                        process::exit(INTERRUPTED);
+                    }
+                }
+            };
+            // Without the thread, a second Ctrl-C still ends the program.
+            let _ = thread::Builder::new().spawn(watch);
+        }
         None => process::exit(INTERRUPTED),
     })?;
     Ok(running)

@@ -5,6 +5,8 @@ mod table;
 mod text;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -30,12 +32,30 @@ impl Write for Stoppable<'_> {
         if self.0.is_cancelled() {
             return Err(io::ErrorKind::Other.into());
         }
-        io::stdout().write(bytes)
+        while_writing(|| io::stdout().write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        io::stdout().flush()
+        flush()
     }
+}
+
+pub fn flush() -> io::Result<()> {
+    while_writing(|| io::stdout().flush())
+}
+
+static IS_WRITING: AtomicBool = AtomicBool::new(false);
+
+fn while_writing<T>(write: impl FnOnce() -> T) -> T {
+    IS_WRITING.store(true, Relaxed);
+    let outcome = write();
+    IS_WRITING.store(false, Relaxed);
+    outcome
+}
+
+/// Whether a write to a pipe is under way. Nothing stops one that its reader leaves waiting.
+pub fn is_writing_to_pipe() -> bool {
+    IS_WRITING.load(Relaxed) && !io::stdout().is_terminal()
 }
 
 impl Printer {

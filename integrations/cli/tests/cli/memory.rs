@@ -59,3 +59,15 @@ fn ctrl_c_ends_a_load() {
     assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     assert_eq!(child.wait().unwrap().code(), Some(130));
 }
+
+/// The one value is far longer than a pipe holds, so its write cannot end.
+#[cfg(unix)]
+#[test]
+fn ctrl_c_ends_a_write_that_nobody_reads() {
+    let (folder, sql) = (Folder::new(), "SELECT repeat('x', 5000000) AS x");
+    let mut child = folder.command(&["--format", "csv", "-c", sql]).spawn().unwrap();
+    std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0; 100]).unwrap();
+    let kill = format!("kill -INT {}", child.id());
+    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    assert!(matches!(child.wait().unwrap().code(), Some(1 | 130)));
+}
