@@ -109,30 +109,23 @@ impl Layout {
         if let Some(metadata) = self.library.get() {
             return Ok(metadata.clone());
         }
-        let options = ArrowReaderOptions::new().with_schema(self.of_group(|_| false));
+        let options = ArrowReaderOptions::new().with_schema(self.library_schema());
         let metadata = ArrowReaderMetadata::try_new(self.footer.clone(), options)?;
         Ok(self.library.get_or_init(|| metadata).clone())
     }
 
-    /// The fields to decode a row group as, given which of its leaves hold nothing but codes.
-    pub fn of_group(&self, has_codes: impl Fn(usize) -> bool) -> SchemaRef {
-        let (leaves, mut fields) =
-            (self.footer.file_metadata().schema_descr(), self.decoded.to_vec());
-        for leaf in 0..leaves.num_columns() {
-            let field = &mut fields[leaves.get_column_root_idx(leaf)];
+    /// The fields that it decodes to: views for strings and bytes, and no dictionaries.
+    fn library_schema(&self) -> SchemaRef {
+        let fields = self.decoded.iter().map(|field| {
             let data_type = match (types::normalize(field.data_type()), field.data_type()) {
-                (DataType::Utf8View, _) if has_codes(leaf) => {
-                    DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
-                }
                 (DataType::Utf8View, _) => DataType::Utf8View,
                 (_, DataType::Binary) => DataType::BinaryView,
-                // Only strings keep their codes: other values would be decoded and hashed again.
                 (_, DataType::Dictionary(_, values)) => values.as_ref().clone(),
-                _ => continue,
+                _ => return field.clone(),
             };
-            *field = Arc::new(field.as_ref().clone().with_data_type(data_type));
-        }
-        Arc::new(Schema::new(fields))
+            Arc::new(field.as_ref().clone().with_data_type(data_type))
+        });
+        Arc::new(Schema::new(Vec::from_iter(fields)))
     }
 }
 
