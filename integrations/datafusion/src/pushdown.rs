@@ -25,7 +25,7 @@ use sigla::{Scalar, ScanRequest};
 use crate::run::host_error;
 use crate::types::orders_alike;
 
-/// DataFusion prunes by no longer list.
+/// The longest list that DataFusion prunes by.
 const LISTED_VALUES: usize = 20;
 
 /// A scan's dynamic filter, which follows a request's conditions.

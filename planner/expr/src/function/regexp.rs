@@ -53,7 +53,7 @@ const LARGE_PROGRAM: usize = 10 << 20;
 /// Parsing a pattern takes up to about this much memory for each of its bytes.
 const PARSED_BYTES: usize = 512;
 
-/// The planner has no budget, so it compiles no longer pattern than this.
+/// The planner has no budget, so this is the longest pattern that it compiles.
 const PLANNED_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug)]
