@@ -41,6 +41,9 @@ pub const JOINED_TABLES: Maximum = Maximum::new(100, "tables and subqueries in o
 /// The columns of a table, a join or a result.
 pub const COLUMNS: Maximum = Maximum::new(10_000, "columns");
 
+/// The grouping sets of one `GROUP BY`. A `CUBE` of twelve keys has this many.
+pub const GROUPING_SETS: Maximum = Maximum::new(4096, "grouping sets");
+
 /// The tables that one `WITH` defines.
 pub const WITH_TABLES: Maximum = Maximum::new(1_000, "tables in one WITH");
 

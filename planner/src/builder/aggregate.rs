@@ -16,10 +16,10 @@ use crate::{Column, Error, Result, limits, types};
 #[derive(Clone, Debug, PartialEq)]
 pub struct AggregateCall {
     pub(crate) function: AggregateFunction,
-    arguments: Vec<Expr>,
-    filter: Option<Expr>,
-    distinct: bool,
-    phase: Phase,
+    pub(super) arguments: Vec<Expr>,
+    pub(super) filter: Option<Expr>,
+    pub(super) distinct: bool,
+    pub(super) phase: Phase,
     pub(crate) data_type: DataType,
 }
 
@@ -149,7 +149,7 @@ impl Relation<'_> {
     }
 
     /// The one of `inputs` that holds `argument`, which is added if none does.
-    fn input_for(&self, argument: Expr, inputs: &mut Vec<(Column, Expr)>) -> Column {
+    pub(super) fn input_for(&self, argument: Expr, inputs: &mut Vec<(Column, Expr)>) -> Column {
         let shared = inputs.iter().find(|(_, expr)| *expr == argument && expr.is_deterministic());
         if let Some((column, _)) = shared {
             return column.clone();

@@ -27,6 +27,8 @@
 mod aggregate;
 mod combine;
 mod relation;
+mod sets;
+mod window;
 mod with;
 
 use std::cell::{Cell, RefCell};
@@ -37,6 +39,7 @@ use arrow_schema::DataType;
 pub use aggregate::AggregateCall;
 pub use relation::Relation;
 pub(crate) use relation::limit_operand;
+pub use window::WindowCall;
 pub use with::Shared;
 
 use crate::expr::Expr;

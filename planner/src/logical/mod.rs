@@ -2,13 +2,19 @@
 
 mod aggregate;
 mod check;
+mod expand;
 mod walk;
+mod window;
 
 use std::sync::Arc;
 
 use arrow_schema::DataType;
 
 pub use self::aggregate::{Aggregate, Phase};
+pub use self::expand::Expand;
+pub use self::window::{
+    Frame, FrameBound, FrameExclusion, FrameUnits, Window, WindowColumn, WindowFunction,
+};
 use crate::expr::Expr;
 use crate::{Column, ColumnId, Error, Result, TableDefinition, types};
 
@@ -42,6 +48,12 @@ pub enum LogicalPlan {
     /// Each input row once for each element of `array`, with that element as a last column.
     #[non_exhaustive]
     Unnest { input: Box<Self>, array: ColumnId, element: Column },
+    /// Each input row, in any order, and then the window's columns.
+    #[non_exhaustive]
+    Window { input: Box<Self>, window: Window },
+    /// Each input row once for each grouping set.
+    #[non_exhaustive]
+    Expand { input: Box<Self>, expand: Expand },
     /// The input in order.
     #[non_exhaustive]
     Sort { input: Box<Self>, keys: Vec<SortKey> },

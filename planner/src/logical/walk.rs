@@ -36,6 +36,13 @@ impl LogicalPlan {
             Self::Unnest { input, element, .. } => {
                 [input.columns(), vec![element.clone()]].concat()
             }
+            Self::Window { input, window } => {
+                let own = window.columns.iter().map(|it| it.column.clone());
+                input.columns().into_iter().chain(own).collect()
+            }
+            Self::Expand { input, expand } => {
+                input.columns().into_iter().chain(expand.columns().cloned()).collect()
+            }
         }
     }
 
@@ -54,6 +61,8 @@ impl LogicalPlan {
             | Self::Project { input, .. }
             | Self::Aggregate { input, .. }
             | Self::Unnest { input, .. }
+            | Self::Window { input, .. }
+            | Self::Expand { input, .. }
             | Self::Sort { input, .. }
             | Self::Limit { input, .. } => (Some(input), &[]),
             Self::Join { left, right, .. } => (Some(left), slice::from_ref(right)),
@@ -71,6 +80,8 @@ impl LogicalPlan {
             | Self::Project { input, .. }
             | Self::Aggregate { input, .. }
             | Self::Unnest { input, .. }
+            | Self::Window { input, .. }
+            | Self::Expand { input, .. }
             | Self::Sort { input, .. }
             | Self::Limit { input, .. } => replace(input),
             Self::Join { left, right, .. } => {
@@ -100,12 +111,14 @@ impl LogicalPlan {
             Self::Filter { predicate, .. } => vec![predicate],
             Self::Project { columns, .. } => columns.iter().map(|(_, expr)| expr).collect(),
             Self::Limit { limit, .. } => limit.expressions().collect(),
+            Self::Window { window, .. } => window.expressions().collect(),
             Self::MetaScan(_)
             | Self::With { .. }
             | Self::WithScan(_)
             | Self::Aggregate { .. }
             | Self::Union { .. }
             | Self::Unnest { .. }
+            | Self::Expand { .. }
             | Self::Sort { .. } => Vec::new(),
         }
     }
@@ -118,6 +131,7 @@ impl LogicalPlan {
             }
             Self::Values { rows, .. } => rows.iter_mut().flatten().for_each(f),
             Self::Filter { predicate, .. } => f(predicate),
+            Self::Window { window, .. } => window.expressions_mut().for_each(f),
             Self::Project { columns, .. } => columns.iter_mut().for_each(|(_, expr)| f(expr)),
             Self::Limit { limit, .. } => {
                 limit.count.iter_mut().chain(&mut limit.offset).for_each(f)
@@ -128,6 +142,7 @@ impl LogicalPlan {
             | Self::Aggregate { .. }
             | Self::Union { .. }
             | Self::Unnest { .. }
+            | Self::Expand { .. }
             | Self::Sort { .. } => {}
         }
     }
@@ -166,6 +181,12 @@ impl LogicalPlan {
             }
             Self::Join { kind: JoinKind::Exists(column) | JoinKind::In(column), .. }
             | Self::Unnest { element: column, .. } => f(column),
+            Self::Window { window, .. } => {
+                window.columns.iter_mut().for_each(|it| f(&mut it.column));
+            }
+            Self::Expand { expand, .. } => {
+                expand.keys.iter_mut().map(|(key, _)| key).chain([&mut expand.set]).for_each(f);
+            }
             Self::Filter { .. }
             | Self::Join { .. }
             | Self::Sort { .. }
@@ -185,6 +206,8 @@ impl LogicalPlan {
                 keys.iter_mut().chain(arguments).for_each(replace);
             }
             Self::Unnest { array, .. } => replace(array),
+            Self::Window { window, .. } => window.inputs_mut().for_each(replace),
+            Self::Expand { expand, .. } => expand.keys.iter_mut().for_each(|it| replace(&mut it.1)),
             Self::Sort { keys, .. } => keys.iter_mut().for_each(|key| replace(&mut key.column)),
             _ => {}
         }

@@ -1,5 +1,7 @@
 //! The plan check: every column is there, every type fits, and no codes are taken for strings.
 
+mod window;
+
 use arrow_schema::DataType;
 use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
@@ -202,6 +204,8 @@ fn offered_columns(plan: &PhysicalPlan, shared: &Shared) -> Result<Vec<Output>> 
             }
             limit.expressions().try_for_each(|expr| Scope::new([]).check(expr))?;
         }
+        Operator::Window(window) => passed.extend(window::check_window(window, &scope)?),
+        Operator::Expand(expand) => passed.extend(window::check_expand(expand, &scope)?),
         Operator::Filter(_) => {}
         Operator::With(tables) => return Ok(plan.inputs[tables.len()].output.clone()),
         Operator::WithScan(WithScan { table, columns }) => {

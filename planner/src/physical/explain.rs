@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::{Aggregation, Join, JoinKey, KeyProbe, Operator, Output, PhysicalPlan, Sort, Unnest};
 use crate::expr::Expr;
 use crate::logical::{Aggregate, JoinKind, Limit, Metadata, Phase, Scan, SortKey};
+use crate::logical::{Expand, Frame, Window, WindowColumn};
 use crate::{Column, ColumnId};
 
 impl PhysicalPlan {
@@ -114,6 +115,11 @@ impl Printer {
                 let keys = keys.iter().map(|key| self.sort_key(key)).join(", ");
                 [vec![format!("Sort {keys}")], self.limit("limit", limit)].concat()
             }
+            Operator::Window(window) => self.window(window),
+            Operator::Expand(Expand { keys, sets, .. }) => {
+                let set = |set: &Vec<usize>| set.iter().map(|at| self.name(keys[*at].1)).join(", ");
+                vec![format!("Expand ({})", sets.iter().map(set).join("), ("))]
+            }
             Operator::Limit(limit) => [vec!["Limit".to_owned()], self.limit("", limit)].concat(),
             Operator::Decode(columns) => vec![format!("Decode {}", names(columns))],
         };
@@ -177,6 +183,34 @@ impl Printer {
         let filter = aggregate.filter.map(|id| format!(" filter {}", self.name(id)));
         let (name, filter) = (aggregate.function.name(), filter.unwrap_or_default());
         format!("{phase}{name}({distinct}{arguments}){filter}")
+    }
+
+    fn window(&self, Window { partition_by, order_by, columns, top }: &Window) -> Vec<String> {
+        let clause = |keyword, list: String| match list.is_empty() {
+            true => list,
+            false => format!("{keyword} {list}"),
+        };
+        vec![
+            "Window".to_owned(),
+            columns.iter().map(|column| self.window_column(column)).join(", "),
+            clause("by", partition_by.iter().map(|id| self.name(*id)).join(", ")),
+            clause("order", order_by.iter().map(|key| self.sort_key(key)).join(", ")),
+            clause("top", top.iter().join("")),
+        ]
+    }
+
+    fn window_column(&self, own: &WindowColumn) -> String {
+        let mut text = own.aggregate().map(|it| self.aggregate(&it)).unwrap_or_else(|| {
+            let mut arguments = own.arguments.iter().map(|id| self.name(*id));
+            let (value, count) = (arguments.next(), own.count.as_ref().map(|it| self.expr(it)));
+            let arguments = value.into_iter().chain(count).chain(arguments).join(", ");
+            let nulls = if own.ignore_nulls { " IGNORE NULLS" } else { "" };
+            format!("{}({arguments}{nulls})", own.function.name())
+        });
+        if own.frame != Frame::default() {
+            text += &format!(" {}", own.frame.display(&|offset| self.expr(offset)));
+        }
+        text
     }
 
     fn join_key(&self, key: &JoinKey) -> String {

@@ -14,6 +14,7 @@ mod split;
 pub use self::split::SplitPlan;
 use crate::expr::Expr;
 use crate::logical::{Aggregate, JoinKind, Limit, MetaScan, Scan, SortKey, WithTable};
+use crate::logical::{Expand, Window};
 use crate::{Column, ColumnId};
 
 /// A node of the physical tree, with its inputs.
@@ -92,6 +93,10 @@ pub enum Operator {
     With(Vec<WithTable>),
     /// Reads a table of a `With` above.
     WithScan(WithScan),
+    /// Gives the input's rows in any order, with the results of window functions.
+    Window(Window),
+    /// Gives each input row once for each grouping set.
+    Expand(Expand),
 }
 
 /// A reader of a shared table.
@@ -314,6 +319,7 @@ impl Operator {
             }
             Self::Values(rows) => rows.iter().flatten().collect(),
             Self::Sort(Sort { limit, .. }) | Self::Limit(limit) => limit.expressions().collect(),
+            Self::Window(window) => window.expressions().collect(),
             other => other.row_expressions().iter().collect(),
         }
     }
@@ -328,6 +334,7 @@ impl Operator {
             Self::Sort(Sort { limit, .. }) | Self::Limit(limit) => {
                 limit.count.iter_mut().chain(&mut limit.offset).collect()
             }
+            Self::Window(window) => window.expressions_mut().collect(),
             other => other.row_expressions_mut().iter_mut().collect(),
         }
     }
@@ -363,6 +370,8 @@ impl Operator {
                 vec![mark.id]
             }
             Self::Unnest(unnest) => vec![unnest.element],
+            Self::Window(window) => window.columns.iter().map(|it| it.column.id).collect(),
+            Self::Expand(expand) => expand.columns().map(|column| column.id).collect(),
             _ => Vec::new(),
         }
     }
@@ -377,6 +386,8 @@ impl Operator {
             Self::Unnest(Unnest { array, .. }) => vec![*array],
             Self::Sort(Sort { keys, .. }) => keys.iter().map(|key| key.column).collect(),
             Self::Decode(columns) => columns.clone(),
+            Self::Window(window) => window.inputs().collect(),
+            Self::Expand(expand) => expand.sources().map(|(_, source)| source).collect(),
             _ => Vec::new(),
         }
     }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Operator, PhysicalPlan};
 use crate::expr::{Expr, Op};
 use crate::function::AggregateFunction;
-use crate::logical::Aggregate;
+use crate::logical::{Aggregate, WindowFunction};
 use crate::{Catalog, ColumnId, Error, Result, types};
 
 /// [Checks](PhysicalPlan::check) a plan, and looks up each function that it has only the name of.
@@ -19,11 +19,22 @@ pub fn resolve(mut plan: PhysicalPlan, catalog: &dyn Catalog) -> Result<Physical
     plan.check()?;
     let mut nodes = vec![&mut plan];
     while let Some(PhysicalPlan { operator, inputs, .. }) = nodes.pop() {
+        let columns = || {
+            let all = inputs[0].output.iter();
+            all.map(|it| (it.column.id, &it.column.data_type)).collect()
+        };
         if let Operator::Aggregate(aggregation) = operator {
-            let columns = inputs[0].output.iter().map(|it| (it.column.id, &it.column.data_type));
-            let columns = columns.collect();
+            let columns = columns();
             for aggregate in &mut aggregation.aggregates {
                 resolve_aggregate(aggregate, &columns, catalog)?;
+            }
+        } else if let Operator::Window(window) = operator {
+            let columns = columns();
+            for own in &mut window.columns {
+                if let Some(mut aggregate) = own.aggregate() {
+                    resolve_aggregate(&mut aggregate, &columns, catalog)?;
+                    own.function = WindowFunction::Aggregate(aggregate.function);
+                }
             }
         }
         let mut exprs = operator.expressions_mut();

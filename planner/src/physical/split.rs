@@ -36,8 +36,9 @@ impl PhysicalPlan {
     /// read states from a table with the name `states`.
     ///
     /// # Errors
-    /// If there is no such aggregate, or the plan does not pass its [check](Self::check). A deserialized
-    /// plan does not know the states of a host's aggregate, so split such a plan before it is sent.
+    /// If there is no such aggregate, or it reads a window or grouping sets, or the plan does not pass
+    /// its [check](Self::check). A deserialized plan does not know the states of a host's aggregate,
+    /// so split such a plan before it is sent.
     pub fn split_aggregate(&self, states: &str) -> Result<SplitPlan> {
         self.check()?;
         let chain = std::iter::successors(Some(self), |node| node.inputs.iter().exactly_one().ok());
@@ -50,6 +51,10 @@ impl PhysicalPlan {
         });
         let none = || Error::bind("the plan has no aggregate to split above its joins and unions");
         let (depth, node, aggregation) = aggregates.last().ok_or_else(none)?;
+        if node.has_window_or_sets() {
+            let message = "an aggregate of a window or of grouping sets cannot be split";
+            return Err(Error::bind(message));
+        }
 
         let (input, mut ids) =
             (&node.inputs[0], (self.greatest_id()..=u32::MAX).skip(1).map(ColumnId));
@@ -113,6 +118,12 @@ impl PhysicalPlan {
             finish,
             keys: aggregation.keys.len(),
         })
+    }
+
+    /// Those give other rows for a share of their input than for the whole.
+    fn has_window_or_sets(&self) -> bool {
+        matches!(self.operator, Operator::Window(_) | Operator::Expand(_))
+            || self.inputs.iter().any(Self::has_window_or_sets)
     }
 
     fn greatest_id(&self) -> u32 {

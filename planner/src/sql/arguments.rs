@@ -19,6 +19,18 @@ pub(super) struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub(super) fn new(function: &'a ast::Function) -> Result<Self> {
+        let (call, nulls) = Self::before_over(function)?;
+        refuse([
+            (function.over.is_some(), "OVER in this place"),
+            (nulls.is_some(), "IGNORE NULLS or RESPECT NULLS without OVER"),
+        ])?;
+        Ok(call)
+    }
+
+    /// All but its window, and what it says of NULLs.
+    pub(super) fn before_over(
+        function: &'a ast::Function,
+    ) -> Result<(Self, Option<ast::NullTreatment>)> {
         let ast::Function {
             name,
             uses_odbc_syntax: _,
@@ -27,15 +39,14 @@ impl<'a> Call<'a> {
             within_group,
             filter,
             null_treatment,
-            over,
+            over: _,
         } = function;
         let name = simple_name(name)?.value.to_ascii_lowercase();
         refuse([
-            (over.is_some(), "a window function (OVER)"),
             (!within_group.is_empty(), "WITHIN GROUP"),
-            (null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS"),
             (!matches!(parameters, FunctionArguments::None), "a second list of arguments"),
         ])?;
+        let mut nulls = *null_treatment;
         let (arguments, distinct) = match args {
             FunctionArguments::None => (Vec::new(), false),
             FunctionArguments::Subquery(_) => {
@@ -46,7 +57,14 @@ impl<'a> Call<'a> {
                 args,
                 clauses,
             }) => {
-                refuse([(!clauses.is_empty(), "ORDER BY or another clause among arguments")])?;
+                for clause in clauses {
+                    match clause {
+                        ast::FunctionArgumentClause::IgnoreOrRespectNulls(own) => {
+                            nulls = Some(*own)
+                        }
+                        _ => refuse([(true, "ORDER BY or another clause among arguments")])?,
+                    }
+                }
                 let distinct = *duplicate_treatment == Some(DuplicateTreatment::Distinct);
                 match &args[..] {
                     [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] => (Vec::new(), distinct),
@@ -54,7 +72,7 @@ impl<'a> Call<'a> {
                 }
             }
         };
-        Ok(Self { name, arguments, distinct, filter: filter.as_deref() })
+        Ok((Self { name, arguments, distinct, filter: filter.as_deref() }, nulls))
     }
 }
 

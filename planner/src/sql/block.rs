@@ -11,7 +11,9 @@ use sqlparser::ast::Ident;
 use super::binder::{Binder, Enclosing};
 use super::place::{Located, Place};
 use super::scope::{Scope, is_named};
-use crate::builder::{AggregateCall, Relation};
+use super::sets::Sets;
+use super::window::Over;
+use crate::builder::{AggregateCall, Relation, WindowCall};
 use crate::expr::Expr;
 use crate::logical::JoinKind;
 use crate::{Column, ColumnId, Error, Position, Result, limits};
@@ -26,6 +28,11 @@ pub(super) struct Block<'a, 'b> {
     pub(super) items: Vec<Item>,
     pub(super) keys: Vec<Key>,
     pub(super) aggregates: Vec<(Column, AggregateCall)>,
+    pub(super) sets: Sets,
+    /// Each call of `grouping`, and its arguments.
+    pub(super) groupings: Vec<(Column, Vec<Expr>)>,
+    pub(super) named_windows: Vec<(&'a Ident, Over<'a>)>,
+    pub(super) windows: Vec<(Column, WindowCall)>,
     pub(super) pending: Vec<Pending<'b>>,
     /// What the expression being bound has contained so far.
     pub(super) contents: Contents,
@@ -39,7 +46,10 @@ pub(super) enum Clause {
     Where,
     GroupBy,
     Having,
+    Qualify,
     AggregateArgument,
+    /// A window function's argument, or a key or an offset of its window.
+    Window,
     On,
     Set,
     /// A place that can have no subquery either, with its name.
@@ -54,6 +64,8 @@ impl Clause {
             Self::GroupBy => "GROUP BY",
             Self::Having => "HAVING",
             Self::AggregateArgument => "an aggregate's argument",
+            Self::Qualify => "QUALIFY",
+            Self::Window => "a window",
             Self::On => "ON",
             Self::Set => "SET",
             Self::Plain(name) => name,
@@ -65,6 +77,7 @@ impl Clause {
 pub(super) struct Contents {
     pub(super) aggregate: bool,
     pub(super) unnest: bool,
+    pub(super) window: bool,
 }
 
 /// One column of the select list.
@@ -164,6 +177,10 @@ impl<'a, 'b> Block<'a, 'b> {
             items: Vec::new(),
             keys: Vec::new(),
             aggregates: Vec::new(),
+            sets: Vec::new(),
+            groupings: Vec::new(),
+            named_windows: Vec::new(),
+            windows: Vec::new(),
             pending: Vec::new(),
             contents: Contents::default(),
         }
@@ -173,14 +190,21 @@ impl<'a, 'b> Block<'a, 'b> {
     pub(super) fn admit(&mut self, contents: Contents) -> Result<()> {
         let refuse =
             |what| Err(Error::bind(format!("{} cannot contain {what}", self.clause.name())));
-        if contents.aggregate && !matches!(self.clause, Clause::Select | Clause::Having) {
+        let follows_windows = matches!(self.clause, Clause::Select | Clause::Qualify);
+        let follows_groups =
+            follows_windows || matches!(self.clause, Clause::Having | Clause::Window);
+        if contents.aggregate && !follows_groups {
             return refuse("an aggregate");
+        }
+        if contents.window && !follows_windows {
+            return refuse("a window function");
         }
         if contents.unnest && !matches!(self.clause, Clause::Select | Clause::GroupBy) {
             return refuse("UNNEST");
         }
         self.contents.aggregate |= contents.aggregate;
         self.contents.unnest |= contents.unnest;
+        self.contents.window |= contents.window;
         Ok(())
     }
 

@@ -9,11 +9,22 @@ use crate::builder::AggregateCall;
 use crate::catalog::SPECIAL_FORMS;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
+use crate::logical::WindowFunction;
 use crate::{Error, Result, limits};
 
 impl Block<'_, '_> {
     pub(super) fn function(&mut self, function: &ast::Function) -> Result<Expr> {
+        if let Some(over) = &function.over {
+            return self.window(function, over);
+        }
         let call = Call::new(function)?;
+        if matches!(call.name.as_str(), "grouping" | "grouping_id")
+            && !call.distinct
+            && call.filter.is_none()
+            && self.binder.catalog.function(&call.name).is_none()
+        {
+            return self.grouping(call.arguments);
+        }
         if call.name == "approx_count_distinct" {
             return self.aggregate(
                 AggregateFunction::Count,
@@ -52,6 +63,9 @@ impl Block<'_, '_> {
     fn apply(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
         let catalog = self.binder.catalog;
         let function = catalog.function(name).ok_or_else(|| {
+            if WindowFunction::named(name).is_some() {
+                return Error::bind(format!("{name} is a window function: it needs OVER"));
+            }
             let known =
                 catalog.function_names().into_iter().chain(SPECIAL_FORMS.map(str::to_owned));
             Error::unknown_function(name, known)
@@ -65,7 +79,7 @@ impl Block<'_, '_> {
         call: Call,
         written: &ast::Function,
     ) -> Result<Expr> {
-        self.admit(Contents { aggregate: true, unnest: false })?;
+        self.admit(Contents { aggregate: true, ..Contents::default() })?;
         let clause = std::mem::replace(&mut self.clause, Clause::AggregateArgument);
         let call = self.aggregate_call(function, call)?;
         self.clause = clause;
@@ -83,7 +97,11 @@ impl Block<'_, '_> {
         Ok(result)
     }
 
-    fn aggregate_call(&mut self, function: AggregateFunction, call: Call) -> Result<AggregateCall> {
+    pub(super) fn aggregate_call(
+        &mut self,
+        function: AggregateFunction,
+        call: Call,
+    ) -> Result<AggregateCall> {
         let mut arguments = self.exprs(call.arguments)?;
         let filter = call.filter.map(|filter| self.condition(filter)).transpose()?;
         let is_never_null = |it: &Expr| it.as_literal().is_some_and(|literal| !literal.is_null());
@@ -101,7 +119,7 @@ impl Block<'_, '_> {
     }
 
     fn unnest(&mut self, array: Expr) -> Result<Expr> {
-        self.admit(Contents { aggregate: false, unnest: true })?;
+        self.admit(Contents { unnest: true, ..Contents::default() })?;
         let (array, element) = self.binder.plans.element_of(array, "unnest")?;
         for node in &self.pending {
             match node {

@@ -43,29 +43,23 @@ impl<'b> Block<'_, 'b> {
     pub(super) fn group_keys(&mut self, group_by: &GroupByExpr) -> Result<()> {
         self.clause = Clause::GroupBy;
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = group_by;
-        refuse([(!modifiers.is_empty(), "ROLLUP, CUBE or TOTALS")])?;
+        refuse([(!modifiers.is_empty(), "GROUPING SETS with no comma before it")])?;
         let GroupByExpr::Expressions(exprs, _) = group_by else {
             for index in 0..self.items.len() {
                 let item = &self.items[index];
                 let is_constant = item.expr.is_column_free() && item.expr.is_deterministic();
-                if !item.contents.aggregate && !is_constant {
+                if !item.contents.aggregate && !item.contents.window && !is_constant {
                     self.add_item_as_key(index)?;
                 }
             }
             return Ok(());
         };
-        for expr in exprs {
-            match expr {
-                ast::Expr::Tuple(parts) => {
-                    parts.iter().try_for_each(|part| self.group_key(part).at(part))
-                }
-                _ => self.group_key(expr).at(expr),
-            }?;
-        }
+        self.sets = self.grouping_sets(exprs)?;
         Ok(())
     }
 
-    fn group_key(&mut self, expr: &ast::Expr) -> Result<()> {
+    /// Adds a key unless it is one already, and gives its position.
+    pub(super) fn group_key(&mut self, expr: &ast::Expr) -> Result<usize> {
         let item = match without_parentheses(expr) {
             ast::Expr::Identifier(name)
                 if !self.scope.names(None).any(|own| is_named(own, name)) =>
@@ -81,18 +75,18 @@ impl<'b> Block<'_, 'b> {
         self.add_key(Key { name: self.name_of(expr)?, expr: key, item: None })
     }
 
-    fn add_item_as_key(&mut self, index: usize) -> Result<()> {
+    fn add_item_as_key(&mut self, index: usize) -> Result<usize> {
         self.admit(self.items[index].contents)?;
         let Item { name, expr, .. } = &self.items[index];
         let item = (!expr.is_deterministic()).then_some(index);
         self.add_key(Key { name: name.clone(), expr: self.binder.clone_counted(expr)?, item })
     }
 
-    fn add_key(&mut self, key: Key) -> Result<()> {
-        if !self.keys.iter().any(|old| old.expr == key.expr && old.item == key.item) {
-            self.keys.push(key);
-        }
-        limits::COLUMNS.check(self.keys.len())
+    fn add_key(&mut self, key: Key) -> Result<usize> {
+        let known = self.keys.iter().position(|old| old.expr == key.expr && old.item == key.item);
+        let position = known.unwrap_or(self.keys.len());
+        self.keys.extend(known.is_none().then_some(key));
+        limits::COLUMNS.check(self.keys.len()).map(|()| position)
     }
 
     /// Groups `relation`, and rewrites everything that is computed afterwards.
@@ -100,7 +94,7 @@ impl<'b> Block<'_, 'b> {
         &mut self,
         relation: Relation<'b>,
         correlation: &mut [Expr],
-        having: &mut Conjuncts,
+        conditions: [&mut Conjuncts<'b>; 2],
         order: &mut [Ordering],
     ) -> Result<Relation<'b>> {
         let (relation, groups) = self.group(relation, correlation)?;
@@ -112,8 +106,12 @@ impl<'b> Block<'_, 'b> {
                 groups.lift(expr).at(place)?;
             }
         }
-        for expr in having.parts.iter_mut().flat_map(Conjunct::exprs) {
-            groups.lift(expr).at(&having.place)?;
+        for Conjuncts { parts, place } in conditions {
+            let mut exprs = parts.iter_mut().flat_map(Conjunct::exprs);
+            exprs.try_for_each(|expr| groups.lift(expr)).at(place)?;
+        }
+        for (_, call) in &mut self.windows {
+            call.exprs().try_for_each(|expr| groups.lift(expr))?;
         }
         for node in &mut self.pending {
             let place = node.place();
@@ -164,16 +162,7 @@ impl<'b> Block<'_, 'b> {
         }
         let items: Vec<_> = keys.iter().map(|key| key.item).collect();
         let keys = relation.define(keys.into_iter().map(|key| (key.name, key.expr)))?;
-        for (item, (column, _)) in items.into_iter().zip(&keys) {
-            if let Some(index) = item {
-                self.items[index].expr = Expr::column(column);
-            }
-        }
-
-        // A literal stays one, for the functions that take only a literal.
-        let computed = keys.iter().filter(|(_, key)| key.as_literal().is_none());
-        let mut replacements: Vec<_> =
-            computed.map(|(column, key)| (key.clone(), Expr::column(column))).collect();
+        let mut replacements = Vec::new();
         // An outer row with no group reads NULL, which is right for all aggregates but a count.
         for (column, call) in &aggregates {
             if is_correlated_total && matches!(call.function, AggregateFunction::Other(_)) {
@@ -185,6 +174,25 @@ impl<'b> Block<'_, 'b> {
                 replacements.push((Expr::column(column), count));
             }
         }
-        Ok((relation.aggregate_as(keys, aggregates)?, Groups { replacements, ungrouped }))
+        let has_sets = self.sets.len() > 1;
+        let relation = match has_sets {
+            true => relation.aggregate_sets_as(keys.clone(), self.sets.clone(), aggregates),
+            false => relation.aggregate_as(keys.clone(), aggregates),
+        }?;
+        let set = has_sets.then(|| &relation.columns()[keys.len()]);
+        replacements.extend(self.grouping_values(&keys, set)?);
+        for ((item, (_, key)), column) in items.into_iter().zip(keys).zip(relation.columns()) {
+            if let Some(index) = item {
+                self.items[index].expr = Expr::column(column);
+            }
+            // A literal stays one, for the functions that take only a literal.
+            if key.as_literal().is_none() {
+                replacements.push((key, Expr::column(column)));
+            } else if has_sets {
+                let same = self.items.iter_mut().filter(|item| item.expr == key);
+                same.for_each(|item| item.expr = Expr::column(column));
+            }
+        }
+        Ok((relation, Groups { replacements, ungrouped }))
     }
 }

@@ -13,6 +13,7 @@ use super::naming;
 use super::place::{Located, Place};
 use super::scope::is_named;
 use super::syntax::{refuse, simple_name, without_parentheses};
+use super::window::Over;
 use crate::{Error, Result, limits};
 
 impl Block<'_, '_> {
@@ -124,6 +125,10 @@ impl Block<'_, '_> {
         let (table, name) = match without_parentheses(expr) {
             ast::Expr::Identifier(name) => (None, name),
             ast::Expr::CompoundIdentifier(names) if names.len() == 2 => (names.first(), &names[1]),
+            ast::Expr::Function(function @ ast::Function { over: Some(over), .. }) => {
+                let over = Over::new(over, &self.named_windows)?;
+                return Ok(naming::of_window(function, over).into());
+            }
             other => return Ok(naming::of_expr(other).into()),
         };
         let entry = self.scope.find(table, name)?;

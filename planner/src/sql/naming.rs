@@ -13,6 +13,8 @@ use super::arguments::Call;
 use super::keywords::is_keyword;
 use super::literal::{digits, interval_unit, string};
 use super::syntax::{chain, field_name, trim_name};
+use super::window::Over;
+use crate::logical::WindowFunction;
 use crate::types::DatePart;
 
 pub(super) fn of_expr(expr: &Expr) -> String {
@@ -21,6 +23,22 @@ pub(super) fn of_expr(expr: &Expr) -> String {
 
 pub(super) fn of_function(function: &ast::Function) -> String {
     fmt::from_fn(|f| write_function(f, function)).to_string()
+}
+
+/// The name of a call with `OVER`, whose window may have been defined elsewhere.
+pub(super) fn of_window(function: &ast::Function, over: Over) -> String {
+    let Ok((Call { name, arguments, distinct, filter }, nulls)) = Call::before_over(function)
+    else {
+        return function.to_string();
+    };
+    let name = match (name.as_str(), WindowFunction::named(&name)) {
+        ("first" | "last", Some(function)) => function.name().to_owned(),
+        _ => name,
+    };
+    let distinct = if distinct { "DISTINCT " } else { "" };
+    let nulls = if nulls == Some(ast::NullTreatment::IgnoreNulls) { " IGNORE NULLS" } else { "" };
+    let filter = filter.map(|it| format!(" FILTER (WHERE {})", Name(it))).unwrap_or_default();
+    format!("{name}({distinct}{}{nulls}){filter} {over}", list(arguments))
 }
 
 struct Name<'a>(&'a Expr);
@@ -180,12 +198,16 @@ fn write_keyword_form(f: &mut Formatter, expr: &Expr) -> fmt::Result {
 }
 
 fn write_function(f: &mut Formatter, function: &ast::Function) -> fmt::Result {
+    if let Some(Ok(over)) = function.over.as_ref().map(|over| Over::new(over, &[])) {
+        return f.write_str(&of_window(function, over));
+    }
     let Ok(Call { name, arguments, distinct, filter }) = Call::new(function) else {
         return function.fmt(f);
     };
     match name.as_str() {
         "count" if arguments.is_empty() => f.write_str("count_star"),
         "coalesce" | "ifnull" => f.write_str("COALESCE"),
+        "grouping" | "grouping_id" => f.write_str("GROUPING"),
         name => Word(name).fmt(f),
     }?;
     write!(f, "({}{})", if distinct { "DISTINCT " } else { "" }, list(arguments))?;

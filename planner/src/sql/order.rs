@@ -55,6 +55,16 @@ impl Block<'_, '_> {
         }
     }
 
+    /// The keys of `DISTINCT ON`, which mean what they would in `ORDER BY`.
+    pub(super) fn distinct_keys(&mut self, keys: &[ast::Expr]) -> Result<Vec<Ordering>> {
+        limits::COLUMNS.check(keys.len())?;
+        self.clause = Clause::Select;
+        let keys = keys.iter().map(|key| {
+            Ordering::new(self.sort_key(key).at(key)?, &OrderByOptions::default(), key.place())
+        });
+        keys.collect()
+    }
+
     /// A bare name in `ORDER BY` means a column of the result before one of the input.
     fn sort_key(&mut self, expr: &ast::Expr) -> Result<OrderedBy> {
         let item = match without_parentheses(expr) {

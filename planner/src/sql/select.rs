@@ -9,6 +9,7 @@ use super::block::{Block, Clause, Item};
 use super::order::{OrderedBy, Ordering};
 use super::scope::Scope;
 use super::syntax::refuse;
+use super::window::Over;
 use crate::builder::{AggregateCall, Relation};
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
@@ -104,6 +105,7 @@ impl<'b> Binder<'b> {
         }
         let (relation, scope) = self.from(&select.from, enclosing)?;
         let mut block = Block::new(self, enclosing, &scope, Clause::Select);
+        block.named_windows = Over::named(&select.named_window)?;
         if select.flavor == SelectFlavor::FromFirstNoSelect {
             block.wildcard(None, &WildcardAdditionalOptions::default())?;
         }
@@ -115,23 +117,36 @@ impl<'b> Binder<'b> {
         let (mut relation, mut correlation) = block.filter(relation, conjuncts)?;
         block.group_keys(&select.group_by)?;
         let mut having = block.conjuncts(select.having.as_ref(), Clause::Having)?;
+        let mut qualify = block.conjuncts(select.qualify.as_ref(), Clause::Qualify)?;
         let mut order = block.order(order_by)?;
+        let ordered = order.len();
+        if let Some(Distinct::On(keys)) = &select.distinct {
+            order.extend(block.distinct_keys(keys)?);
+        }
+        let spans_rows = !block.windows.is_empty() || order.len() > ordered || block.sets.len() > 1;
+        let form = "a window, DISTINCT ON or grouping sets in a correlated subquery";
+        refuse([(spans_rows && !correlation.is_empty(), form)])?;
 
         let has_keys = !block.keys.is_empty();
         // `GROUP BY ()` has no key, and still makes one group of all rows.
         let lists_keys =
             matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if !keys.is_empty());
-        let is_grouped =
-            has_keys || lists_keys || !block.aggregates.is_empty() || select.having.is_some();
+        let has_aggregates = !block.aggregates.is_empty() || !block.groupings.is_empty();
+        let is_grouped = has_keys || lists_keys || has_aggregates || select.having.is_some();
         let is_correlated_total = is_grouped && !has_keys && !correlation.is_empty();
         if is_grouped {
-            relation = block.group_all(relation, &mut correlation, &mut having, &mut order)?;
+            let conditions = [&mut having, &mut qualify];
+            relation = block.group_all(relation, &mut correlation, conditions, &mut order)?;
             let goes_on = select.having.is_some() || !block.pending.is_empty();
             let form = "HAVING, UNNEST or a subquery after a correlated aggregate with no GROUP BY";
             refuse([(is_correlated_total && goes_on, form)])?;
             (relation, _) = block.filter(relation, having)?;
         }
-        let relation = block.attach_all(relation)?;
+        relation = block.attach_windows(relation, qualify)?;
+        relation = block.attach_all(relation)?;
+        if order.len() > ordered {
+            relation = block.distinct_on(relation, &mut order.split_off(ordered), &mut order)?;
+        }
         let distinct = matches!(select.distinct, Some(Distinct::Distinct));
         Ok(Selection {
             distinct,
@@ -166,7 +181,9 @@ fn refuse_other_clauses(select: &Select) -> Result<()> {
         group_by: _,
         having: _,
         flavor: _,
-        distinct,
+        distinct: _,
+        named_window: _,
+        qualify: _,
         // These say only how the other clauses were written; hints are comments.
         select_token: _,
         top_before_distinct: _,
@@ -182,12 +199,9 @@ fn refuse_other_clauses(select: &Select) -> Result<()> {
         cluster_by,
         distribute_by,
         sort_by,
-        named_window,
-        qualify,
         value_table_mode,
     } = select;
     refuse([
-        (matches!(distinct, Some(Distinct::On(_))), "DISTINCT ON"),
         (select_modifiers.is_some(), "a modifier after SELECT"),
         (top.is_some(), "TOP"),
         (exclude.is_some(), "EXCLUDE after the select list"),
@@ -198,8 +212,6 @@ fn refuse_other_clauses(select: &Select) -> Result<()> {
         (!cluster_by.is_empty(), "CLUSTER BY"),
         (!distribute_by.is_empty(), "DISTRIBUTE BY"),
         (!sort_by.is_empty(), "SORT BY"),
-        (!named_window.is_empty(), "WINDOW"),
-        (qualify.is_some(), "QUALIFY"),
         (value_table_mode.is_some(), "SELECT AS VALUE or AS STRUCT"),
     ])
 }

@@ -6,7 +6,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::dialect::Sigla;
 use super::place::{Located, position};
-use super::script;
+use super::{exclusion, script};
 use crate::{Error, ErrorKind, Position, Result, limits};
 
 /// The table hint that asks for a meta scan.
@@ -58,6 +58,9 @@ impl<'a> Tokens<'a> {
         let symbols = tokens.iter().filter(|token| is_symbol(&token.token)).count();
         limits::SYMBOLS.check(symbols)?;
         let parameters = number_parameters(&mut tokens)?;
+        if tokens.iter().any(|token| is_word(token, "EXCLUDE")) {
+            tokens = exclusion::respell(tokens);
+        }
         Ok(Self { text, tokens, symbols, parameters })
     }
 
@@ -103,7 +106,7 @@ fn refuse_glued_words(tokens: &[TokenWithSpan]) -> Result<()> {
     })
 }
 
-fn is_word(token: &TokenWithSpan, spelling: &str) -> bool {
+pub(super) fn is_word(token: &TokenWithSpan, spelling: &str) -> bool {
     matches!(&token.token, Token::Word(word)
         if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(spelling))
 }

@@ -11,7 +11,7 @@ mod count;
 mod counter;
 mod extreme;
 mod host;
-mod ratio;
+pub(crate) mod ratio;
 mod sum;
 
 use std::sync::Arc;

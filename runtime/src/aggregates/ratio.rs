@@ -6,7 +6,7 @@ use arrow_buffer::i256;
 const EXACT: u128 = 1 << f64::MANTISSA_DIGITS;
 
 /// `dividend / divisor`, rounded once. The divisor is positive, and neither has over 192 bits.
-pub(super) fn nearest(dividend: i256, divisor: i256) -> f64 {
+pub(crate) fn nearest(dividend: i256, divisor: i256) -> f64 {
     let exact = |value: i256| value.to_i128().filter(|it| it.unsigned_abs() <= EXACT);
     if let (Some(dividend), Some(divisor)) = (exact(dividend), exact(divisor)) {
         return dividend as i64 as f64 / divisor as i64 as f64;

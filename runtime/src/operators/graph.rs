@@ -1,7 +1,7 @@
 //! A physical plan as a graph of stages. Making one runs nothing, and a prepared plan keeps its own.
 //!
-//! A stage ends where all rows are needed before any can go on: at an aggregate, a sort, a join's
-//! build side, a shared table, or the result. It needs the stages whose rows it reads, and those
+//! A stage ends where all rows are needed before any can go on: at an aggregate, a sort, a window,
+//! a join's build side, a shared table, or the result. It needs the stages whose rows it reads, and those
 //! whose runtime filters its scans test. Its pipelines are set up only once those have finished, so
 //! they know their sizes, ranges and keys.
 
@@ -10,8 +10,8 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use itertools::Itertools;
 use sigla_planner::ColumnId;
-use sigla_planner::logical::{JoinKind, Limit};
-use sigla_planner::physical::{Join, Operator, Output, PhysicalPlan};
+use sigla_planner::logical::{JoinKind, Limit, Window};
+use sigla_planner::physical::{Aggregation, Join, Operator, Output, PhysicalPlan};
 
 pub(crate) struct Graph {
     pub(super) nodes: Vec<Node>,
@@ -88,7 +88,7 @@ impl Route {
 
 impl Node {
     pub fn is_breaker(operator: &Operator) -> bool {
-        matches!(operator, Operator::Aggregate(_) | Operator::Sort(_))
+        matches!(operator, Operator::Aggregate(_) | Operator::Sort(_) | Operator::Window(_))
     }
 }
 
@@ -245,16 +245,12 @@ impl Builder {
         routes: &[Route],
     ) -> (Vec<Route>, Option<usize>) {
         match operator {
-            Operator::Aggregate(aggregation) => {
+            Operator::Aggregate(Aggregation { keys, .. })
+            | Operator::Window(Window { partition_by: keys, .. }) => {
                 let of_keys = routes.iter().filter(|route| route.is_of_keys());
-                (
-                    of_keys
-                        .filter_map(|it| {
-                            it.renamed(|id| aggregation.keys.contains(&id).then_some(id))
-                        })
-                        .collect(),
-                    None,
-                )
+                let below =
+                    of_keys.filter_map(|it| it.renamed(|id| keys.contains(&id).then_some(id)));
+                (below.collect(), None)
             }
             Operator::Sort(sort) if sort.limit.count.is_some() && !sort.keys.is_empty() => {
                 let (filter, columns) =

@@ -4,6 +4,7 @@
 //! graph, set_up                     from a plan to stages, and from a stage to its pipelines
 //! expr, filter, keys, materialize   what operators share: work on a batch, and rows that are kept
 //! scan, values, project, unnest,
+//! expand, window,
 //! limit, aggregate, join, sort      the operators
 //! output                            from batches to Arrow
 //! ```
@@ -12,6 +13,7 @@
 //! before it gives a row, also list it in [`graph::Node::is_breaker`].
 
 mod aggregate;
+mod expand;
 mod expr;
 mod filter;
 mod graph;
@@ -27,6 +29,7 @@ mod sort;
 mod tables;
 mod unnest;
 mod values;
+mod window;
 
 pub(crate) use self::graph::Graph;
 pub(crate) use self::output::{Results, schema as result_schema};

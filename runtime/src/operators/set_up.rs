@@ -10,7 +10,7 @@ use super::graph::{Goal, Graph, Node};
 use super::join::Built;
 use super::materialize::{Materialized, collect};
 use super::sort::Sort;
-use super::{Results, Tables, aggregate, limit, project, scan, unnest, values};
+use super::{Results, Tables, aggregate, expand, limit, project, scan, unnest, values, window};
 use crate::exec::{Context, Field, Layout, Meter, Profile, Query, Stream, boxed, run_stages};
 use crate::{Error, Result};
 
@@ -141,6 +141,9 @@ impl Run {
             (_, Operator::Aggregate(aggregation), _) => Outcome::Rows(
                 boxed(aggregate::run(rows, aggregation, &node.output, &*self.tables, own)).await?,
             ),
+            (_, Operator::Window(window), _) => Outcome::Rows(
+                boxed(window::run(rows, window, &node.output, &*self.tables, own)).await?,
+            ),
             (_, other, _) => return Err(cannot_run(other)),
         };
         let slot = &mut self.outcomes.lock()[id];
@@ -193,6 +196,7 @@ impl Run {
             (Operator::Unnest(Unnest { array, element, .. }), _) => {
                 unnest::stream(only(inputs)?, *array, *element, output, context).map(estimated)
             }
+            (Operator::Expand(sets), _) => expand::stream(only(inputs)?, sets, output, context),
             (Operator::Limit(limit), _) => {
                 Ok(limit::stream(only(inputs)?, values::window(limit, context)?, context))
             }

@@ -11,6 +11,7 @@ mod integers;
 mod intern;
 mod interner;
 mod lists;
+mod nulls;
 mod order;
 mod retain;
 mod row;

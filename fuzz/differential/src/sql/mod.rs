@@ -10,6 +10,7 @@ mod number;
 mod select;
 mod text;
 mod value;
+mod window;
 
 use std::cell::{Cell, RefCell};
 

@@ -91,6 +91,11 @@ impl Author<'_> {
         if random.percent(45) {
             return self.grouped(&input.sql, Scope { nesting: 0, ..scope }, wanted);
         }
+        if !matches!(wanted, Wanted::Kinds(_)) && random.percent(25) {
+            let (items, clauses) = self.windowed(&input, Scope { nesting: 0, ..scope });
+            let sql = format!("SELECT {}{} {}{}", clauses.0, list(&items), input.sql, clauses.1);
+            return Body { sql, deciding: items.len(), items, rows: input.rows };
+        }
         let mut items = match wanted {
             Wanted::Kinds(kinds) => kinds.iter().map(|kind| self.value(*kind, scope)).collect(),
             _ => random.several(1..=4, || self.any_value(scope)),
@@ -148,6 +153,20 @@ impl Author<'_> {
             groups.extend(is_column.then(|| Expr { sql: key.sql.clone(), facts }));
             items.push(Expr::one_of(&[&key], key.sql.clone()));
         }
+        let mut copies = 1.0;
+        let are_columns = keys.iter().all(|key| scope.columns.iter().any(|it| it.sql == *key));
+        if !keys.is_empty() && are_columns && random.percent(35) {
+            if !matches!(wanted, Wanted::Kinds(_)) && random.percent(50) {
+                let asked = random.several(1..=3, || random.pick(&keys)).join(", ");
+                items.push(Expr::number(Kind::Integer, 8.0, format!("grouping({asked})")));
+            }
+            groups.iter_mut().for_each(|group| group.facts.top_share = 1.0);
+            (keys, copies) = self.grouping_sets(&keys);
+        }
+        if !matches!(wanted, Wanted::Kinds(_)) && random.percent(10) {
+            let rows = scope.rows * copies;
+            items.push(self.window(None, Scope { rows, ..Scope::flat(&groups, 0) }));
+        }
         let deciding = items.len();
         let mut having = Vec::new();
         if random.percent(20) {
@@ -157,7 +176,7 @@ impl Author<'_> {
         if matches!(wanted, Wanted::Any) && random.percent(30) {
             items.push(self.inexact_aggregate(scope));
         }
-        let rows = if keys.is_empty() { 1.0 } else { scope.rows };
+        let rows = if keys.is_empty() { 1.0 } else { scope.rows.max(1.0) * copies };
         let keys = match keys.is_empty() {
             true => String::new(),
             false => format!(" GROUP BY {}", keys.join(", ")),
@@ -166,12 +185,32 @@ impl Author<'_> {
         Body { sql, items, rows, deciding }
     }
 
+    /// Items of `GROUP BY` that have each of `keys` in some set, and the most sets that they make.
+    fn grouping_sets(&self, keys: &[String]) -> (Vec<String>, f64) {
+        let random = self.random;
+        let (plain, rest) = keys.split_at(random.below(keys.len()) / 2);
+        let some = || rest.iter().filter(|_| random.percent(50)).join(", ");
+        let all = rest.join(", ");
+        let (sets, count) = match random.below(5) {
+            0 | 1 => (format!("ROLLUP ({all})"), rest.len() + 1),
+            2 => (format!("CUBE ({all})"), 1 << rest.len()),
+            3 => (format!("GROUPING SETS (({}), ({all}), ({}))", some(), some()), 3),
+            _ => (format!("GROUPING SETS (({}), ROLLUP (({all}), {}))", some(), keys[0]), 4),
+        };
+        ([plain, &[sets]].concat(), count as f64)
+    }
+
     pub(super) fn aggregate(&self, kind: Kind, scope: Scope<'_>) -> Expr {
+        self.aggregate_over("", kind, scope)
+    }
+
+    /// An aggregate, with `over` after its call.
+    pub(super) fn aggregate_over(&self, over: &str, kind: Kind, scope: Scope<'_>) -> Expr {
         let random = self.random;
         let distinct = random.pick(&["", "", "DISTINCT "]);
         let filter = match random.percent(10) {
-            true => format!(" FILTER (WHERE {})", self.condition(scope)),
-            false => String::new(),
+            true => format!(" FILTER (WHERE {}){over}", self.condition(scope)),
+            false => over.to_owned(),
         };
         let count = |sql: String| Expr::number(kind, scope.rows, sql + &filter);
         match (kind, random.below(10)) {

@@ -88,6 +88,12 @@ impl<'a> Candidates<'a> {
                 }
             }
             Operator::Unnest(Unnest { array, element }) => self.inherit(*element, *array),
+            Operator::Window(window) => {
+                window.picked_columns().for_each(|(own, source)| self.inherit(own, source));
+            }
+            Operator::Expand(expand) => {
+                expand.sources().for_each(|(own, source)| self.inherit(own, source));
+            }
             Operator::WithScan(scan) => {
                 scan.columns.iter().for_each(|(own, source)| self.inherit(*own, *source));
             }
@@ -168,7 +174,11 @@ impl<'a> Candidates<'a> {
                     .extend(plan.inputs[..tables.len()].iter().flat_map(|it| ids(&it.output)));
             }
             // These compare codes, or move them where they would move strings.
-            Operator::Aggregate(_) | Operator::Sort(_) | Operator::Join(_) => {
+            Operator::Aggregate(_)
+            | Operator::Sort(_)
+            | Operator::Join(_)
+            | Operator::Window(_)
+            | Operator::Expand(_) => {
                 self.wanted.extend(plan.operator.operands());
                 self.wanted.extend(ids(&plan.output));
             }

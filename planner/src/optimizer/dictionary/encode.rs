@@ -169,6 +169,8 @@ impl Encoder<'_> {
                 sources.extend(picks.filter_map(|it| Some((it.column.id, it.picked_column()?))));
             }
             Operator::Unnest(Unnest { array, element }) => _ = sources.insert(*element, *array),
+            Operator::Window(window) => sources.extend(window.picked_columns()),
+            Operator::Expand(expand) => sources.extend(expand.sources()),
             _ => {}
         }
         for expr in plan.operator.row_expressions_mut() {

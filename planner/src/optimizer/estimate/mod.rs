@@ -82,6 +82,19 @@ impl Estimate {
                 input.columns.insert(element.id, input.spread(*array));
                 Self { rows: (input.rows * ELEMENTS).min(MAX_ROWS), ..input }
             }
+            LogicalPlan::Window { window, .. } => {
+                let kept = window.top.map(|top| top as f64 * input.groups(&window.partition_by));
+                let rows = kept.map_or(input.rows, |kept| kept.min(input.rows));
+                input.with_rows(rows).with_unknown(window.columns.iter().map(|it| &it.column))
+            }
+            LogicalPlan::Expand { expand, .. } => {
+                for (key, source) in expand.sources() {
+                    input.columns.insert(key, input.spread(source));
+                }
+                let sets = expand.sets.len() as f64;
+                input.columns.insert(expand.set.id, Spread::at_most(sets));
+                Self { rows: (input.rows * sets).min(MAX_ROWS), ..input }
+            }
             LogicalPlan::Sort { .. } => input,
             LogicalPlan::Limit { limit, .. } => Self { rows: limited(input.rows, limit), ..input },
         }

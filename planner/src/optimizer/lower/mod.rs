@@ -97,6 +97,13 @@ pub(super) fn lower_node(
             let output = passed(&inputs).chain([plain(&element)]).collect();
             (output, Operator::Unnest(Unnest { array, element: element.id }))
         }
+        LogicalPlan::Window { window, .. } => {
+            let own = window.columns.iter().map(|it| plain(&it.column));
+            (passed(&inputs).chain(own).collect(), Operator::Window(window))
+        }
+        LogicalPlan::Expand { expand, .. } => {
+            (passed(&inputs).chain(expand.columns().map(plain)).collect(), Operator::Expand(expand))
+        }
         LogicalPlan::Sort { keys, .. } => {
             (passed(&inputs).collect(), Operator::Sort(Sort::new(keys)))
         }

@@ -44,7 +44,11 @@ fn gives_no_rows(node: &LogicalPlan) -> bool {
             limit.expressions().all(|expr| Limit::constant(expr).is_some())
                 && (is_empty(input) || limit.count.as_ref().and_then(Limit::constant) == Some(0))
         }
+        LogicalPlan::Expand { input, expand } => {
+            is_empty(input) && !expand.sets.iter().any(Vec::is_empty)
+        }
         LogicalPlan::Project { input, .. }
+        | LogicalPlan::Window { input, .. }
         | LogicalPlan::Unnest { input, .. }
         | LogicalPlan::Sort { input, .. } => is_empty(input),
     }

@@ -13,6 +13,7 @@ mod pushdown;
 mod shared;
 mod simplify;
 mod sorts;
+mod window_top;
 
 use super::context::Context;
 use crate::logical::LogicalPlan;
@@ -34,6 +35,7 @@ pub(super) const BASIC: &[Rule] = &[
 /// What follows for a query that is not a point query.
 pub(super) const ANALYTIC: &[Rule] = &[
     ("sorts", sorts::drop_unseen_sorts),
+    ("window_top", window_top::keep_top_rows),
     ("join_order", join_order::order_joins),
     ("early_count", early_count::count_before_joins),
     ("late_projects", late_projects::project_after_limits),

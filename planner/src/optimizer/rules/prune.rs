@@ -61,6 +61,14 @@ fn prune(mut node: LogicalPlan, needed: &mut ColumnSet, context: &Context) -> Lo
                 select(input, columns, needed, context)
             });
         }
+        LogicalPlan::Window { input, window } => {
+            window.columns.retain(|it| needed.contains(&it.column.id));
+            if window.columns.is_empty() {
+                return prune(input.take(), needed, context);
+            }
+            needed.extend(window.inputs());
+        }
+        LogicalPlan::Expand { expand, .. } => needed.extend(expand.sources().map(|it| it.1)),
         LogicalPlan::Unnest { array, .. } => _ = needed.insert(*array),
         LogicalPlan::Sort { keys, .. } => needed.extend(keys.iter().map(|key| key.column)),
         _ => {}

@@ -11,6 +11,8 @@ fn visit(node: LogicalPlan, order_is_seen: bool) -> LogicalPlan {
     let input_order_is_seen = match node {
         LogicalPlan::Sort { input, .. } if !order_is_seen => return visit(*input, false),
         LogicalPlan::Limit { .. } => true,
+        // `OVER ()` takes the rows as they come.
+        LogicalPlan::Window { ref window, .. } => window.keys().next().is_none(),
         LogicalPlan::Filter { .. } | LogicalPlan::Project { .. } | LogicalPlan::Unnest { .. } => {
             order_is_seen
         }

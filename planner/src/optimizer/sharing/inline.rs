@@ -109,7 +109,7 @@ fn can_copy(plan: &LogicalPlan, context: &Context) -> bool {
         nodes > MAX_COPIED_NODES
             || match node {
                 LogicalPlan::Scan(scan) => !context.catalog.can_rescan(&scan.table),
-                LogicalPlan::Limit { .. } => true,
+                LogicalPlan::Limit { .. } | LogicalPlan::Window { .. } => true,
                 LogicalPlan::Aggregate { aggregates, .. } => aggregates.iter().any(may_vary),
                 _ => false,
             }

@@ -16,7 +16,7 @@ use sigla_kernels::Scratch;
 use sigla_planner::logical::SortKey;
 use sigla_planner::physical::Output;
 
-use self::order::{Keys, Wanted};
+pub(super) use self::order::{Keys, ROW_BYTES, Wanted};
 use self::ranges::Ranges;
 use super::filter::Cutoff;
 use super::materialize::{Materialized, collect, lazy};
@@ -114,7 +114,7 @@ impl Sorter {
         columns: &[usize],
         scratch: Scratch<'_>,
     ) -> Result<Batch> {
-        let _memory = self.context.reserve(rows.rows * order::ROW_BYTES)?;
+        let _memory = self.context.reserve(rows.rows * ROW_BYTES)?;
         let keys = self.keys.iter().map(|(position, key)| (&rows.columns[*position], key));
         let order = Keys::new(keys, rows.rows, &self.context).order(wanted)?;
         rows.project(columns).pick(scratch, &Selection::List(order.codes()))

@@ -20,10 +20,10 @@ use crate::vector::{Integers, RowEncoder, Vector};
 /// One pass sorts any number of rows by so few codes.
 const COUNTED_VALUES: usize = 1 << 11;
 /// For each row: an item, its copy, a word of its key, and its place in the result.
-pub(super) const ROW_BYTES: usize = 3 * size_of::<u64>() + size_of::<u32>();
+pub(in crate::operators) const ROW_BYTES: usize = 3 * size_of::<u64>() + size_of::<u32>();
 
 /// Which rows of the order to find.
-pub(super) enum Wanted {
+pub(in crate::operators) enum Wanted {
     /// Those at these positions, in order.
     Sorted(Range<usize>),
     /// This many from the start, of which only the last is in its place.
@@ -31,7 +31,7 @@ pub(super) enum Wanted {
 }
 
 /// The key columns of some rows.
-pub(super) struct Keys<'a> {
+pub(in crate::operators) struct Keys<'a> {
     columns: Vec<(&'a Vector, &'a SortKey)>,
     rows: usize,
     context: &'a Context,

@@ -19,7 +19,7 @@ use crate::expr::{Expr, Op};
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;
 use crate::optimizer::predicate::{filtered, in_safe_order};
-use crate::{Column, types};
+use crate::{Column, ColumnId, types};
 
 /// The most expression nodes that all the branches of a union are given together.
 const MAX_COPIED_NODES: usize = 1_000_000;
@@ -54,11 +54,9 @@ fn push(mut plan: LogicalPlan, predicates: Vec<Expr>) -> LogicalPlan {
         }
         LogicalPlan::Project { columns, .. } => through_project(columns, predicates),
         LogicalPlan::Aggregate { keys, .. } if !keys.is_empty() => {
-            let keys: ColumnSet = keys.iter().copied().collect();
-            split(predicates, |p| {
-                p.reads_only(&|id| keys.contains(&id)) && !tells_synonyms_apart(p)
-            })
+            of_whole_groups(keys, predicates)
         }
+        LogicalPlan::Window { window, .. } => of_whole_groups(&window.partition_by, predicates),
         LogicalPlan::Unnest { element, .. } => {
             split(predicates, |p| !p.can_fail() && p.reads_only(&|id| id != element.id))
         }
@@ -66,6 +64,12 @@ fn push(mut plan: LogicalPlan, predicates: Vec<Expr>) -> LogicalPlan {
         _ => (Vec::new(), predicates),
     };
     filtered(plan.map_inputs(|input| push(input, mem::take(&mut pushed))), kept)
+}
+
+/// Splits off the predicates that keep or drop all rows with the same `keys` together.
+fn of_whole_groups(keys: &[ColumnId], predicates: Vec<Expr>) -> (Vec<Expr>, Vec<Expr>) {
+    let keys: ColumnSet = keys.iter().copied().collect();
+    split(predicates, |p| p.reads_only(&|id| keys.contains(&id)) && !tells_synonyms_apart(p))
 }
 
 /// Whether `expr` may give different results for equal values, and so would split a group.

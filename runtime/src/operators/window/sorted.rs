@@ -1,0 +1,234 @@
+//! A part in the order of its partitions and their keys, and where partitions and peers begin.
+//!
+//! The rows stay where they are, and are read through their order. Rows that come in the window's
+//! order, as a log's do, are only counted into their partitions.
+
+use std::ops::Range;
+
+use itertools::Itertools;
+use sigla_kernels::{Codes, Indices, Scratch};
+use sigla_planner::logical::SortKey;
+
+use super::frame::Span;
+use super::keys::ranks;
+use super::parts::IDS_PER_ROW;
+use super::{Plan, in_steps};
+use crate::exec::{Context, Kernel, Reservation};
+use crate::operators::materialize::{Materialized, collect};
+use crate::operators::sort::{Keys, ROW_BYTES, Sort, Wanted};
+use crate::vector::{Batch, RowEncoder, Selection, Vector};
+use crate::{Error, Result};
+
+pub(super) struct Sorted {
+    rows: Batch,
+    /// None if the rows are in order.
+    order: Option<Indices>,
+    pub partitions: Runs,
+    /// Empty unless they were asked for.
+    pub peers: Runs,
+    _memory: Reservation,
+}
+
+/// Stretches of rows that are equal in some keys.
+#[derive(Default)]
+pub(super) struct Runs {
+    /// Each row's run.
+    pub ids: Vec<u32>,
+    /// Each run's first row, and then the number of rows.
+    pub starts: Vec<u32>,
+}
+
+impl Runs {
+    /// The run of each of these rows.
+    pub fn of(&self, rows: Range<usize>) -> impl ExactSizeIterator<Item = Span> {
+        let span = |id: usize| Span { start: self.starts[id], end: self.starts[id + 1] };
+        self.ids[rows].iter().map(move |id| span(*id as usize))
+    }
+
+    pub fn all(&self) -> impl ExactSizeIterator<Item = Span> {
+        self.starts.windows(2).map(|ends| Span { start: ends[0], end: ends[1] })
+    }
+}
+
+impl Sorted {
+    /// Sorts a part that has rows by its partitions, and within those by `order_by`.
+    pub async fn new(
+        part: Materialized,
+        plan: &Plan,
+        order_by: &[(usize, SortKey)],
+        job: &Context,
+    ) -> Result<Self> {
+        if part.rows() >= u32::MAX as usize {
+            return Err(Error::limit("a window's partition is past the limit of 4 billion rows"));
+        }
+        let (mut rows, mut memory) = part.into_batch(plan.layout.fields(), job).await?;
+        let mut span = None;
+        if let Some(mut dense) = plan.dense.clone() {
+            let mut ids = Vec::with_capacity(rows.rows);
+            memory.grow(rows.rows * size_of::<u32>())?;
+            in_steps(rows.rows, job, |step, scratch| {
+                ids.extend(dense.ids(&rows.pick(scratch, &Selection::Range(step))?, scratch)?);
+                Ok(())
+            })
+            .await?;
+            let ends = Codes::new(job.isa, &ids[..], dense.size)?.extremes(job.isa);
+            span = ends.map(|(least, greatest)| (ids, least..greatest + 1));
+        }
+        let is_one = span.as_ref().is_some_and(|(_, range)| range.len() == 1);
+        let partition_by = if is_one { &[][..] } else { &plan.partition_by };
+        let ascending = |at: &usize| (*at, SortKey::ascending(plan.layout.fields()[*at].column.id));
+        let keys = partition_by.iter().map(ascending).chain(order_by.iter().copied()).collect_vec();
+
+        let in_order = is_in_order(&rows, order_by, job).await?;
+        let order = match span {
+            _ if in_order && is_one => None,
+            _ if rows.rows > plan.large_rows => {
+                let input = Materialized::stream_of(&rows, &plan.layout, job)?;
+                drop((rows, memory));
+                let keys = keys.iter().map(|(_, key)| *key).collect_vec();
+                let all =
+                    plan.layout.fields().iter().map(|it| it.column.clone().into()).collect_vec();
+                let sorted = Box::pin(Sort::new(&keys, 0..usize::MAX, job).run(input, &all, job));
+                let sorted = collect(sorted.await?, job).await?;
+                (rows, memory) = sorted.into_batch(plan.layout.fields(), job).await?;
+                None
+            }
+            Some((ids, range)) if in_order && range.len() <= IDS_PER_ROW * rows.rows => {
+                job.meter.chose(Kernel::Counting);
+                Some(Indices::new(job.isa, counting_sort(&ids, range), rows.rows)?)
+            }
+            _ => {
+                let _memory = job.reserve(rows.rows * ROW_BYTES)?;
+                let keys = keys.iter().map(|(position, key)| (&rows.columns[*position], key));
+                Some(Keys::new(keys, rows.rows, job).order(Wanted::Sorted(0..rows.rows))?)
+            }
+        };
+        // The order, and at most two numbers for each row's partition and two for its peers.
+        memory.grow(rows.rows * 5 * size_of::<u32>())?;
+        let (partitions, peers) = Default::default();
+        let mut sorted = Self { rows, order, partitions, peers, _memory: memory };
+        sorted.partitions = sorted.runs(partition_by, None, job).await?;
+        Ok(sorted)
+    }
+
+    pub async fn find_peers(&mut self, plan: &Plan, job: &Context) -> Result<()> {
+        let keys = plan.order_by.iter().map(|(position, _)| *position).collect_vec();
+        self.peers = self.runs(&keys, Some(&self.partitions), job).await?;
+        Ok(())
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.rows
+    }
+
+    /// The rows at these positions of the order, of one column.
+    pub fn column(
+        &self,
+        position: usize,
+        rows: Range<usize>,
+        scratch: Scratch<'_>,
+    ) -> Result<Vector> {
+        let rows = match &self.order {
+            Some(order) => Selection::List(order.codes().slice(rows)),
+            None => Selection::Range(rows),
+        };
+        rows.of(scratch, &self.rows.columns[position])
+    }
+
+    /// The rows at these positions of the order.
+    pub fn pick(&self, mut rows: Vec<u32>, scratch: Scratch<'_>) -> Result<Batch> {
+        if let Some(order) = &self.order {
+            rows.iter_mut().for_each(|row| *row = order.as_slice()[*row as usize]);
+        }
+        self.rows.pick(scratch, &Selection::List(Codes::new(scratch.isa, &rows[..], self.len())?))
+    }
+
+    /// The runs of rows that are equal in `keys`, and lie in one of the runs `within`.
+    async fn runs(&self, keys: &[usize], within: Option<&Runs>, job: &Context) -> Result<Runs> {
+        if keys.is_empty() && within.is_none() {
+            return Ok(Runs { ids: vec![0; self.len()], starts: vec![0, self.len() as u32] });
+        }
+        let (mut ids, mut starts) = (Vec::with_capacity(self.len()), vec![0]);
+        ids.push(0);
+        in_steps(self.len() - 1, job, |step, scratch| {
+            // Whether each row differs from the next.
+            let mut differs = scratch.temporary(std::iter::repeat_n(false, step.len()));
+            let rows = step.start..step.end + 1;
+            within.inspect(|runs| mark(&runs.ids[rows.clone()], &mut differs));
+            for key in keys {
+                mark_changes(&self.column(*key, rows.clone(), scratch)?, &mut differs, scratch)?;
+            }
+            let mut count = starts.len();
+            starts.resize(count + step.len(), 0);
+            ids.extend(differs.iter().zip(step).map(|(differs, row)| {
+                starts[count] = row as u32 + 1;
+                count += usize::from(*differs);
+                count as u32 - 1
+            }));
+            starts.truncate(count);
+            Ok(())
+        })
+        .await?;
+        starts.push(self.len() as u32);
+        Ok(Runs { ids, starts })
+    }
+}
+
+/// Whether the first key shows that the rows are in order already.
+async fn is_in_order(rows: &Batch, keys: &[(usize, SortKey)], job: &Context) -> Result<bool> {
+    let Some((position, key)) = keys.first() else { return Ok(true) };
+    let (flip, may_tie) = (-i64::from(key.descending), keys.len() == 1);
+    let mut in_order = true;
+    in_steps(rows.rows - 1, job, |step, scratch| {
+        if in_order {
+            let own =
+                Selection::Range(step.start..step.end + 1).of(scratch, &rows.columns[*position])?;
+            in_order = ranks(&own, scratch)?.filter(|it| it.nulls.is_none()).is_some_and(|own| {
+                let pairs = own.values.iter().zip(&own.values[1..]);
+                pairs.fold(true, |all, (a, b)| all & ((a ^ flip < b ^ flip) | may_tie & (a == b)))
+            });
+        }
+        Ok(())
+    })
+    .await?;
+    Ok(in_order)
+}
+
+/// The rows in the order of their ids, which lie in `range`. Those with one id keep their order.
+fn counting_sort(ids: &[u32], range: Range<u32>) -> Vec<u32> {
+    let (mut places, mut order, mut total) = (vec![0_u32; range.len()], vec![0; ids.len()], 0);
+    ids.iter().for_each(|id| places[(id - range.start) as usize] += 1);
+    places.iter_mut().for_each(|place| total += std::mem::replace(place, total));
+    for (row, id) in ids.iter().enumerate() {
+        let place = &mut places[(id - range.start) as usize];
+        order[*place as usize] = row as u32;
+        *place += 1;
+    }
+    order
+}
+
+fn mark<T: PartialEq>(values: &[T], differs: &mut [bool]) {
+    let pairs = values.iter().zip(&values[1..]);
+    differs.iter_mut().zip(pairs).for_each(|(differs, (a, b))| *differs |= a != b);
+}
+
+fn mark_changes(vector: &Vector, differs: &mut [bool], scratch: Scratch<'_>) -> Result<()> {
+    use sigla_kernels::CodeSlice::{U8, U16, U32};
+    if let Vector::Coded { codes, .. } = vector {
+        match codes.codes().as_slice() {
+            U8(codes) => mark(codes, differs),
+            U16(codes) => mark(codes, differs),
+            U32(codes) => mark(codes, differs),
+        }
+    } else if let Some(own) = ranks(vector, scratch)? {
+        match own.nulls {
+            None => mark(&own.values, differs),
+            Some(_) => mark(&own.iter().collect_vec(), differs),
+        }
+    } else {
+        let array = vector.to_array(scratch)?;
+        let bytes = RowEncoder::ascending([array.data_type()])?.encode([array.clone()])?;
+        mark(&bytes.iter().collect_vec(), differs);
+    }
+    Ok(())
+}
