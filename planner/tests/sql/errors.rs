@@ -104,8 +104,7 @@ fn tables_and_writes() {
 #[test]
 fn no_clause_is_ignored() {
     assert_snapshot!(errors(
-        "SELECT sum(id) OVER () FROM t
-         SELECT DISTINCT ON (city) id FROM t
+        "SELECT sum(id IGNORE NULLS) FROM t
          SELECT TOP 1 id FROM t
          SELECT id INTO n FROM t
          SELECT id FROM t QUALIFY id = 1
@@ -114,7 +113,6 @@ fn no_clause_is_ignored() {
          SELECT id FROM t FOR UPDATE
          SELECT id FROM t FETCH FIRST 1 ROWS WITH TIES
          SELECT id FROM t ORDER BY city COLLATE nocase
-         SELECT city FROM t GROUP BY ROLLUP (city)
          SELECT any_value(id ORDER BY born) FROM t
          SELECT TRY_CAST(city AS INTEGER) FROM t
          SELECT id::HUGEINT FROM t

@@ -103,6 +103,9 @@ fn a_hosts_aggregate_works_where_a_built_in_one_does() {
     let shapes = [
         "SELECT {} FROM t",
         "SELECT k, {} FROM t GROUP BY k ORDER BY k",
+        "SELECT k, {} FROM t GROUP BY ROLLUP (k) ORDER BY k",
+        "SELECT {} OVER (PARTITION BY k) FROM t ORDER BY n LIMIT 9",
+        "SELECT {} OVER (PARTITION BY k ORDER BY n ROWS BETWEEN 300 PRECEDING AND 7 FOLLOWING EXCLUDE GROUP) FROM t ORDER BY n",
         "SELECT n * 999983 % 1999999973, {} FILTER (WHERE k <> 'k9') FROM t GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 9",
         "SELECT k, {} FILTER (WHERE n % 2 = 0), count(DISTINCT n % 11) FROM t GROUP BY k ORDER BY k",
     ];

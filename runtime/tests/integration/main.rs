@@ -28,4 +28,5 @@ mod support;
 mod table_budget;
 mod tasks;
 mod threads;
+mod windows;
 mod writes;

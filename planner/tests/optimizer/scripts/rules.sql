@@ -44,3 +44,11 @@ WITH s AS NOT MATERIALIZED (SELECT max(qty) AS m FROM sales) SELECT a.m + b.m FR
 -- Aggregates of the same rows by the same keys are computed together.
 SELECT (SELECT min(qty) FROM sales WHERE id > 5), (SELECT max(s.qty) FROM sales s WHERE s.id > 5);
 SELECT (SELECT min(qty) FROM sales WHERE id > 5), (SELECT max(qty) FROM sales WHERE id > 6);
+-- A predicate on a partition key goes below a window, and no other does. Unread functions go.
+SELECT n FROM (SELECT store, qty, count(*) OVER (PARTITION BY store) AS n, lag(id) OVER (ORDER BY id) AS m FROM sales) t WHERE qty > 1;
+SELECT n FROM (SELECT store, qty, count(*) OVER (PARTITION BY store) AS n FROM sales) t WHERE store = 3 AND qty > 1;
+-- A window keeps only its top rows, unless one of its functions needs the others.
+SELECT id FROM sales QUALIFY rank() OVER (PARTITION BY store ORDER BY qty DESC) < 4;
+SELECT lead(id) OVER w AS next FROM sales WINDOW w AS (PARTITION BY store ORDER BY qty) QUALIFY rank() OVER w < 4;
+-- Coarse grouping sets are made from the states of the finest.
+SELECT store, sum(qty) AS total FROM sales GROUP BY ROLLUP (store);

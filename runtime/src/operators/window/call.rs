@@ -10,7 +10,7 @@ use sigla_planner::expr::Expr;
 use sigla_planner::function::AggregateFunction;
 use sigla_planner::logical::{SortKey, Window, WindowColumn, WindowFunction};
 use sigla_planner::physical::Output;
-use sigla_planner::{Column, ColumnId};
+use sigla_planner::{Column, ColumnId, Value};
 
 use super::frame::{Frame, range_limits};
 use super::sorted::Sorted;
@@ -132,7 +132,10 @@ impl Amount {
             return layout.position(id).map(Self::Column);
         }
         let value = constant(expr, &mut context.reservation(), context)?;
-        Ok(Self::Constant(value.as_integer().map(|value| value as i64)))
+        Ok(Self::Constant(match value.value() {
+            Value::Integer(value) => Some(*value as i64),
+            _ => None,
+        }))
     }
 
     pub fn of(self, part: &Sorted, rows: Range<usize>, scratch: Scratch<'_>) -> Result<Integers> {
