@@ -83,9 +83,8 @@ fn the_top_of_each_partition_needs_little_memory() {
     let budget = Arc::new(MemoryLimit::new(100_000));
     let mut session = database(50_000).session();
     session.set_memory_budget(Some(budget.clone()));
-    let query =
-        "SELECT n FROM t QUALIFY rank() OVER (PARTITION BY k ORDER BY n DESC) {} ORDER BY n";
-    assert_eq!(run(&mut session, &query.replace("{}", "<= 2")), "49996, 49997, 49998, 49999");
+    let query = "SELECT n FROM t QUALIFY rank() OVER (PARTITION BY k ORDER BY n) {} ORDER BY n";
+    assert_eq!(run(&mut session, &query.replace("{}", "<= 2")), "0, 1, 2, 3");
     assert_fails(session.execute(&query.replace("{}", "> 24999")), "memory");
     assert_eq!(budget.used(), 0);
 }
