@@ -12,6 +12,7 @@ mod probe;
 #[cfg(feature = "runtime")]
 mod queries;
 mod sort;
+mod strings;
 
 pub use case::{Case, Run};
 
@@ -27,6 +28,7 @@ pub fn cases() -> Vec<Case> {
         partition::add,
         probe::add,
         sort::add,
+        strings::add,
         #[cfg(feature = "runtime")]
         queries::add,
     ] {

@@ -49,6 +49,22 @@ impl Bucket {
         self.ids[..self.used as usize].get_mut(slot)
     }
 
+    /// The key's id, which is `new` if it had none; nothing if there is no room for that. Whether
+    /// the key is new takes no branch.
+    #[inline(always)]
+    pub(crate) fn find_or_push(&mut self, lanes: impl Lanes, key: u64, new: u32) -> Option<u32> {
+        let slot = self.slot(lanes, key).min(self.used as usize);
+        if slot >= SLOTS {
+            self.overflowed = 1;
+            return None;
+        }
+        let is_new = slot == self.used as usize;
+        let id = std::hint::select_unpredictable(is_new, new, self.ids[slot]);
+        (self.keys[slot], self.ids[slot]) = (key, id);
+        self.used += u16::from(is_new);
+        Some(id)
+    }
+
     /// Unused slots and the ids come after the used keys, so a match past those is a miss.
     #[inline(always)]
     fn slot(&self, lanes: impl Lanes, key: u64) -> usize {
@@ -90,6 +106,24 @@ impl Bucket {
     #[inline]
     pub(crate) fn is_full(&self) -> bool {
         self.used as usize == SLOTS
+    }
+
+    /// Where a key with these bits of a hash belongs, among `len` buckets. Greater bits give a
+    /// later place.
+    #[inline(always)]
+    pub(crate) fn home(bits: u32, len: usize) -> usize {
+        ((u64::from(bits) * len as u64) >> 32) as usize
+    }
+
+    /// Where a key goes that finds the bucket `at` full.
+    #[inline(always)]
+    pub(crate) fn after(at: usize, len: usize) -> usize {
+        if at + 1 == len { 0 } else { at + 1 }
+    }
+
+    /// How many buckets this many keys need. At 2.5 keys each, under 3% of keys overflow.
+    pub(crate) fn needed(keys: usize) -> usize {
+        keys.saturating_mul(2) / SLOTS + 1
     }
 
     /// The key and id of each used slot, in order.

@@ -26,6 +26,8 @@ pub enum Error {
     Truncated { values: usize },
     #[error("a string is not UTF-8")]
     NotUtf8,
+    #[error("a part lies outside its string")]
+    NotAPart,
     #[error("the pool cancelled the work")]
     Cancelled,
 }

@@ -32,7 +32,8 @@ pub use api::{
 pub use api::{Outcome, Prepared, check_source};
 pub use error::{Error, LoadError, Result};
 pub use exec::{
-    Cancellation, Kernel, MemoryBudget, MemoryLimit, OperatorProfile, Profile, StageProfile,
+    Cancellation, Kernel, MemoryBudget, MemoryLimit, OperatorProfile, Profile, Spill, SpillFile,
+    SpillStore, StageProfile,
 };
 #[cfg(feature = "csv")]
 pub use files::CsvOptions;
@@ -75,3 +76,14 @@ pub mod script {
 #[cfg(doctest)]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Readme;
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! tune {
+    ($name:literal, $default:expr) => {{
+        static V: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
+            std::env::var($name).map_or($default, |it| it.parse().unwrap())
+        });
+        *V
+    }};
+}

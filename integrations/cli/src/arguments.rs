@@ -34,6 +34,14 @@ pub struct Arguments {
     #[arg(long, value_name = "SIZE")]
     pub memory_limit: Option<ByteSize>,
 
+    /// Where a query puts what does not fit its memory [default: the system's temporary folder]
+    #[arg(long, value_name = "PATH")]
+    pub spill_folder: Option<PathBuf>,
+
+    /// The most that queries may put there; with 0 they fail instead [default: no limit]
+    #[arg(long, value_name = "SIZE")]
+    pub spill_limit: Option<ByteSize>,
+
     /// The most memory for tables and their loading [default: 70% of the machine's]
     #[arg(long, value_name = "SIZE")]
     pub table_memory_limit: Option<ByteSize>,

@@ -4,15 +4,12 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use bytesize::{ByteSize, MIB};
-use sigla::{MemoryBudget, MemoryLimit};
-use sysinfo::System;
+use sigla::{MemoryBudget, MemoryLimit, Spill};
 
 use crate::arguments::Arguments;
 
-/// The address space that the program's own code and data take.
-const PROGRAM_BYTES: u64 = if cfg!(debug_assertions) { 192 * MIB } else { 96 * MIB };
-/// And that each thread takes: its stack, its pages of each size in the allocator, and its batches.
-const THREAD_BYTES: u64 = 32 * MIB;
+/// Under a limit on address space, there is a thread for every so many bytes at most.
+const BYTES_PER_THREAD: u64 = 128 * MIB;
 
 /// What the process may use.
 pub struct Allowance {
@@ -21,19 +18,19 @@ pub struct Allowance {
     pub queries: Arc<dyn MemoryBudget>,
     /// The most that `queries` ever grants.
     pub query_bytes: usize,
+    pub spill: Option<Spill>,
 }
 
 impl Allowance {
     pub fn new(arguments: &Arguments) -> Self {
         let (cores, cap) = (std::thread::available_parallelism(), address_space());
-        let affordable = cap.map_or(u64::MAX, |cap| cap / 4 / THREAD_BYTES).max(1);
+        let affordable = cap.map_or(u64::MAX, |cap| cap / BYTES_PER_THREAD).max(1);
         let cores = cores.map_or(1, NonZeroUsize::get).min(as_usize(affordable));
         let threads = arguments.threads.map_or(cores, NonZeroUsize::get);
 
-        // Freed memory keeps its addresses, and what grows may need new ones, so half are spare.
-        let overhead = THREAD_BYTES.saturating_mul(threads as u64).saturating_add(PROGRAM_BYTES);
-        let room = cap.map_or(u64::MAX, |cap| cap.saturating_sub(overhead) / 2);
-        let all = as_usize(room.max(MIB).min(machine_bytes() / 5 * 4));
+        let all = MemoryLimit::machine_bytes(threads);
+        let spill_limit = arguments.spill_limit.map(|size| size.as_u64());
+        let folder = arguments.spill_folder.clone().unwrap_or_else(std::env::temp_dir);
         let whole = Arc::new(MemoryLimit::new(all));
         let budget = |given: Option<ByteSize>, default: usize| -> Arc<dyn MemoryBudget> {
             match given {
@@ -47,6 +44,7 @@ impl Allowance {
             tables: budget(arguments.table_memory_limit, all / 8 * 7),
             queries: budget(arguments.memory_limit, all),
             query_bytes: arguments.memory_limit.map_or(all, |size| as_usize(size.as_u64())),
+            spill: (spill_limit != Some(0)).then(|| Spill::to_folder(folder, spill_limit)),
         }
     }
 }
@@ -64,6 +62,10 @@ impl MemoryBudget for Share {
         self.whole.try_grow(bytes).inspect_err(|_| self.own.shrink(bytes))
     }
 
+    fn would_grant(&self, bytes: usize) -> bool {
+        self.own.would_grant(bytes) && self.whole.would_grant(bytes)
+    }
+
     fn shrink(&self, bytes: usize) {
         self.whole.shrink(bytes);
         self.own.shrink(bytes);
@@ -72,15 +74,6 @@ impl MemoryBudget for Share {
 
 fn as_usize(count: u64) -> usize {
     usize::try_from(count).unwrap_or(usize::MAX)
-}
-
-/// The machine's memory, or its container's.
-fn machine_bytes() -> u64 {
-    let mut system = System::new();
-    system.refresh_memory();
-    let total = system.cgroup_limits().map_or(system.total_memory(), |own| own.total_memory);
-    // sysinfo gives 0 on a system that it does not know.
-    if total == 0 { u64::MAX } else { total }
 }
 
 /// The lower of `ulimit -v` and `ulimit -d`, if either is set.

@@ -38,6 +38,7 @@ impl Shell {
         let is_arrow = arguments.format == Format::Arrow;
         session.set("keep_dictionaries", arguments.keep_dictionaries && is_arrow)?;
         session.set_memory_budget(Some(allowance.queries.clone()));
+        session.set_spill(allowance.spill.clone());
         session.set("exact_csv", arguments.exact_csv)?;
         session.set_file_access(true);
         let cancellation = Cancellation::default();

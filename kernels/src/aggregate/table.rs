@@ -10,8 +10,9 @@ use crate::lanes::Lanes;
 use crate::memory::{prefetch, prefetch_to_l2, refill};
 use crate::{Indices, Isa, Result};
 
-/// The table grows past this many keys for each bucket. Up to here, under 3% of keys overflow.
-const LOAD: (usize, usize) = (5, 2);
+/// While more than one row in this many is a new key, a branch on that would be mispredicted. With
+/// fewer, writing to every bucket that is read costs more.
+const SELDOM_NEW: usize = 8;
 /// The rows that are hashed together, and for which the table makes room in advance.
 const STRIP: usize = 1024;
 /// A bucket is fetched in two steps, since the L2 cache can wait for more lines than the L1. On
@@ -23,10 +24,11 @@ const ROWS_TO_L1: usize = 8;
 #[derive(Clone, Debug)]
 pub struct GroupTable {
     hasher: WordHasher,
-    /// A power of two of them, and never all full. A key that finds one full goes to the next.
+    /// Never all full. A key that finds one full goes to the next.
     buckets: Vec<Bucket>,
     keys: Vec<u64>,
     homes: Vec<u32>,
+    is_settled: bool,
 }
 
 impl Default for GroupTable {
@@ -36,6 +38,7 @@ impl Default for GroupTable {
             buckets: Vec::new(),
             keys: Vec::new(),
             homes: Vec::new(),
+            is_settled: false,
         }
     }
 }
@@ -58,7 +61,12 @@ impl GroupTable {
         found.resize(keys.len(), 0);
         for (keys, found) in keys.chunks(STRIP).zip(found.chunks_mut(STRIP)) {
             self.reserve(keys.len());
-            with_lanes!(isa, |lanes| self.assign_strip(lanes, keys, found));
+            let before = self.keys.len();
+            match self.is_settled {
+                true => with_lanes!(isa, |lanes| self.assign_strip::<true>(lanes, keys, found)),
+                false => with_lanes!(isa, |lanes| self.assign_strip::<false>(lanes, keys, found)),
+            }
+            self.is_settled = (self.keys.len() - before) * SELDOM_NEW < keys.len();
         }
         // SAFETY: every id is the position of a key in `self.keys`.
         *unsafe { ids.reset(self.keys.len()) } = found;
@@ -70,68 +78,78 @@ impl GroupTable {
         self.keys
     }
 
-    /// The bytes of the larger table that `more` new keys would make it move to, if any.
-    pub fn growth(&self, more: usize) -> usize {
-        match self.buckets_for(more) {
-            wanted if wanted <= self.buckets.len() => 0,
-            wanted => wanted.next_power_of_two() * size_of::<Bucket>(),
-        }
+    /// How many keys it has room for.
+    pub fn capacity(&self) -> usize {
+        self.keys.capacity()
     }
 
-    fn buckets_for(&self, more: usize) -> usize {
-        (self.keys.len().saturating_add(more).min(u32::MAX as usize) * LOAD.1).div_ceil(LOAD.0)
+    /// The bytes of the larger table that `more` new keys would make it move to, if any.
+    pub fn growth(&self, more: usize) -> usize {
+        let room = self.room_for(more);
+        room.map_or(0, |keys| Bucket::needed(keys) * size_of::<Bucket>() + keys * size_of::<u64>())
+    }
+
+    /// The capacity that it needs for `more` new keys, unless it has it.
+    fn room_for(&self, more: usize) -> Option<usize> {
+        let wanted = self.keys.len().saturating_add(more);
+        let has_room = wanted <= self.capacity() && Bucket::needed(wanted) <= self.buckets.len();
+        (!has_room).then(|| wanted.max(2 * self.capacity()).min(u32::MAX as usize))
     }
 
     /// Makes room for `more` new keys.
     pub fn reserve(&mut self, more: usize) {
-        let wanted = self.buckets_for(more);
-        if wanted <= self.buckets.len() {
-            return;
-        }
-        let old = std::mem::replace(
-            &mut self.buckets,
-            vec![Bucket::zeroed(); wanted.next_power_of_two()],
-        );
+        let Some(room) = self.room_for(more) else { return };
+        self.keys.reserve_exact(room - self.keys.len());
+        let count = Bucket::needed(room);
+        let old = std::mem::replace(&mut self.buckets, vec![Bucket::zeroed(); count]);
         // A bucket is chosen by the hash's high bits, so this writes the new table front to back.
         for bucket in &old {
             for (key, id) in bucket.entries() {
-                let mut at = home(self.hasher, key, self.buckets.len()) as usize;
+                let mut at = home(self.hasher, key, count) as usize;
                 while !self.buckets[at].push(key, id) {
-                    at = (at + 1) & (self.buckets.len() - 1);
+                    at = Bucket::after(at, count);
                 }
             }
         }
     }
 
     #[inline(always)]
-    fn assign_strip(&mut self, lanes: impl Lanes, keys: &[u64], ids: &mut [u32]) {
+    fn assign_strip<const IS_SETTLED: bool>(
+        &mut self,
+        lanes: impl Lanes,
+        keys: &[u64],
+        ids: &mut [u32],
+    ) {
         let (hasher, buckets) = (self.hasher, &mut self.buckets[..]);
-        let count = buckets.len();
+        let (count, first) = (buckets.len(), self.keys.len());
         refill(&mut self.homes, keys.iter().map(move |key| home(hasher, *key, count)));
         self.homes.resize(keys.len() + ROWS_TO_L2, 0);
         self.homes[..ROWS_TO_L2].iter().for_each(|home| prefetch_to_l2(buckets, *home as usize));
+        let (spare, mut added) = (&mut self.keys.spare_capacity_mut()[..keys.len()], 0);
         for ((key, id), homes) in keys.iter().zip(ids).zip(self.homes.windows(ROWS_TO_L2 + 1)) {
             prefetch_to_l2(buckets, homes[ROWS_TO_L2] as usize);
             prefetch(buckets, homes[ROWS_TO_L1] as usize);
-            let mut at = homes[0] as usize;
+            let (mut at, new) = (homes[0] as usize, (first + added) as u32);
             *id = loop {
                 // SAFETY: `home` and the step below stay under the number of buckets.
                 let bucket = unsafe { buckets.get_unchecked_mut(at) };
-                if let Some(id) = bucket.find(lanes, *key) {
+                if IS_SETTLED && let Some(id) = bucket.find(lanes, *key) {
                     break id;
                 }
-                let new = self.keys.len() as u32;
-                if bucket.push(*key, new) {
-                    self.keys.push(*key);
-                    break new;
+                if let Some(id) = bucket.find_or_push(lanes, *key, new) {
+                    spare[added].write(*key);
+                    added += usize::from(id == new);
+                    break id;
                 }
-                at = (at + 1) & (count - 1);
+                at = Bucket::after(at, count);
             };
         }
+        // SAFETY: a slot is written before `added` passes it.
+        unsafe { self.keys.set_len(first + added) };
     }
 }
 
 #[inline(always)]
 fn home(hasher: WordHasher, key: u64, buckets: usize) -> u32 {
-    (hasher.hash(key) >> 32 >> (32 - buckets.trailing_zeros())) as u32
+    Bucket::home((hasher.hash(key) >> 32) as u32, buckets as u32 as usize) as u32
 }

@@ -8,8 +8,10 @@ use crate::hash::WordHasher;
 use crate::isa::with_lanes;
 use crate::lanes::{Blocks, Lanes, block_of};
 use crate::mask::Mask;
+use crate::memory::prefetch;
 use crate::{Isa, Pool, Result};
 
+const PREFETCH_ROWS: usize = 16;
 /// With three bits for each key, at most about 1.5% of absent keys pass.
 const KEYS_PER_WORD: usize = 5;
 
@@ -52,7 +54,11 @@ impl Bloom {
 
     /// Makes it pass these keys too. Threads may insert at the same time.
     pub fn insert(&self, keys: &[u64]) {
-        for hash in keys.iter().map(|key| self.hasher.hash(*key)) {
+        for (row, hash) in keys.iter().map(|key| self.hasher.hash(*key)).enumerate() {
+            // An atomic write waits for its line, and nothing after it starts meanwhile.
+            if let Some(coming) = keys.get(row + PREFETCH_ROWS) {
+                prefetch(&self.words, index(self.hasher.hash(*coming), self.words.len()));
+            }
             let word = &self.words[index(hash, self.words.len())];
             // Threads would fight over the line of a key that repeats.
             if bits(hash) & !word.load(Relaxed) != 0 {

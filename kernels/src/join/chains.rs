@@ -10,6 +10,8 @@ use crate::memory::prefetch;
 use crate::row::NO_ROW;
 use crate::{Indices, Result};
 
+const PREFETCH_ROWS: usize = 32;
+
 /// For each build row, the next one with the same key.
 ///
 /// Links are relaxed atomics: the end of the build, which waits for its threads, publishes them.
@@ -151,11 +153,17 @@ impl Matches {
             build.extend(self.pending[round.clone()].iter().map(|pair| pair.1.min(last_row)));
             self.paired = round.end;
             if let Some(links) = chains.next.get() {
+                // As in `start`, the loads have a loop of their own.
+                let pending = &mut self.pending[..round.end];
+                for index in round.clone() {
+                    let coming = pending.get(index + PREFETCH_ROWS);
+                    coming.inspect(|(_, build_row)| links.prefetch(*build_row as usize));
+                    pending[index].1 = links.get(pending[index].1 as usize);
+                }
                 for index in round {
-                    let (row, build_row) = self.pending[index];
-                    let next = links.get(build_row as usize);
-                    self.pending[self.carried] = (row, next);
-                    self.carried += usize::from(next != NO_ROW);
+                    let pair = pending[index];
+                    pending[self.carried] = pair;
+                    self.carried += usize::from(pair.1 != NO_ROW);
                 }
             }
             if self.paired == self.pending.len() {

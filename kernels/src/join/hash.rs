@@ -23,8 +23,6 @@ use crate::{Isa, Pool, Result, Scratch};
 const PARTITION_ROWS: usize = 1 << 14;
 /// With more, scattering the rows would miss the cache.
 const MOST_PARTITIONS: usize = 1 << 10;
-/// A bucket has five slots. At 2.5 keys each, under 3% of keys overflow.
-const LOAD: (usize, usize) = (5, 2);
 /// A line is fetched in two steps, since the L2 cache can wait for more lines than the L1.
 const ROWS_TO_L2: usize = 64;
 const ROWS_TO_L1: usize = 8;
@@ -74,7 +72,8 @@ impl HashTable {
 
     /// The most memory that a table of this many rows takes, once its scattered rows are dropped.
     pub fn bytes_for(rows: usize) -> usize {
-        rows.saturating_mul(size_of::<Bucket>() * LOAD.1 / LOAD.0 + size_of::<u32>())
+        let buckets = Bucket::needed(rows).saturating_mul(size_of::<Bucket>());
+        buckets.saturating_add(rows.saturating_mul(size_of::<u32>()))
     }
 
     /// How many partitions there are.
@@ -114,7 +113,7 @@ impl HashTable {
         // A key that repeats takes one slot, so a partition that it swells starts smaller, and grows.
         let mut room = rows.min(2 * self.rows.div_ceil(self.partitions.len()));
         let buckets = loop {
-            let mut buckets = vec![Bucket::zeroed(); room * LOAD.1 / LOAD.0 + 1].into_boxed_slice();
+            let mut buckets = vec![Bucket::zeroed(); Bucket::needed(room)].into_boxed_slice();
             let mut free = room;
             let fits = parts.iter().all(|part| {
                 let (keys, rows) = (&part.keys[own(part)], &part.rows[own(part)]);
@@ -140,7 +139,7 @@ impl HashTable {
     ) -> bool {
         for (key, row) in keys.iter().zip(rows) {
             let mut at =
-                scaled(place(self.hasher.hash(*key), self.partitions.len()).1, buckets.len());
+                Bucket::home(place(self.hasher.hash(*key), self.partitions.len()).1, buckets.len());
             loop {
                 if let Some(first) = buckets[at].find_mut(lanes, *key) {
                     if (*row as usize) < self.rows {
@@ -155,7 +154,7 @@ impl HashTable {
                     *free -= 1;
                     break;
                 }
-                at = if at + 1 == buckets.len() { 0 } else { at + 1 };
+                at = Bucket::after(at, buckets.len());
             }
         }
         true
@@ -183,7 +182,7 @@ impl HashTable {
                 |hash| {
                     let (partition, rest) = place(*hash, count);
                     let buckets = partitions[partition];
-                    std::slice::from_ref(&buckets[scaled(rest, buckets.len())])
+                    std::slice::from_ref(&buckets[Bucket::home(rest, buckets.len())])
                 },
             ));
             let homes = &homes[..];
@@ -218,9 +217,9 @@ impl HashTable {
 fn overflowed(lanes: impl Lanes, partitions: &[&[Bucket]], hash: u64, key: u64) -> u32 {
     let (partition, rest) = place(hash, partitions.len());
     let buckets = partitions[partition];
-    let mut at = scaled(rest, buckets.len());
+    let mut at = Bucket::home(rest, buckets.len());
     loop {
-        at = if at + 1 == buckets.len() { 0 } else { at + 1 };
+        at = Bucket::after(at, buckets.len());
         match buckets[at].find(lanes, key) {
             Some(row) => return row,
             None if !buckets[at].has_overflowed() => return NO_ROW,
@@ -234,9 +233,4 @@ fn overflowed(lanes: impl Lanes, partitions: &[&[Bucket]], hash: u64, key: u64) 
 fn place(hash: u64, partitions: usize) -> (usize, u32) {
     let product = (hash >> 32) * partitions as u64;
     ((product >> 32) as usize, product as u32)
-}
-
-#[inline(always)]
-fn scaled(bits: u32, len: usize) -> usize {
-    ((u64::from(bits) * len as u64) >> 32) as usize
 }

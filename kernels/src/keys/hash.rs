@@ -5,10 +5,10 @@ use std::hash::{BuildHasher, Hasher};
 use arrow_buffer::ScalarBuffer;
 use foldhash::fast::RandomState;
 
-use super::{Keys, PREFETCH_ROWS};
+use super::Keys;
 use crate::hash::WordHasher;
 use crate::isa::with_lanes;
-use crate::strings::view::{self, INLINE_BYTES};
+use crate::strings::view::{self, INLINE_BYTES, PREFETCH_ROWS};
 use crate::{Result, Scratch};
 
 /// Hashes keys with a secret, so that nobody can choose ones that collide. Clones agree.
@@ -36,11 +36,10 @@ impl KeyHasher {
             for strings in keys.views() {
                 for (row, hash) in hashes.iter_mut().enumerate() {
                     strings.prefetch(row + PREFETCH_ROWS);
-                    let ((own, buffers), mut hasher) =
-                        (strings.at(row), self.strings.build_hasher());
+                    let (own, mut hasher) = (strings.at(row), self.strings.build_hasher());
                     match view::len(own) {
                         ..=INLINE_BYTES => hasher.write_u128(own),
-                        _ => hasher.write(view::long(own, buffers)),
+                        _ => hasher.write(view::long(own, strings.buffers)),
                     }
                     *hash = mix.hash(hash.rotate_left(32) ^ hasher.finish());
                 }

@@ -19,8 +19,6 @@
 mod hash;
 mod table;
 
-use std::ops::Deref;
-
 use arrow_array::types::ByteViewType;
 use arrow_array::{Array, BinaryViewArray, GenericByteViewArray, StringViewArray};
 use arrow_buffer::{Buffer, NullBuffer, ScalarBuffer};
@@ -28,12 +26,9 @@ use arrow_buffer::{Buffer, NullBuffer, ScalarBuffer};
 pub use self::hash::KeyHasher;
 pub use self::table::KeyTable;
 use crate::error::{covers, same_length};
-use crate::strings::view::{self, INLINE_BYTES};
+use crate::memory::prefetch;
+use crate::strings::view::{self, INLINE_BYTES, PREFETCH_ROWS};
 use crate::{Indices, Mask, Result};
-
-/// Stands for a NULL string. No real view has no length and other bits.
-const NULL_VIEW: u128 = 1 << 64;
-const PREFETCH_ROWS: usize = 16;
 
 /// The keys of some rows. A NULL string equals another.
 #[derive(Clone, Debug, Default)]
@@ -60,14 +55,51 @@ impl<'a> Views<'a> {
     }
 
     #[inline(always)]
-    fn at(self, row: usize) -> (u128, &'a [Buffer]) {
+    fn at(self, row: usize) -> u128 {
         let is_null = self.nulls.is_some_and(|nulls| nulls.is_null(row));
-        (if is_null { NULL_VIEW } else { self.views[row] }, self.buffers)
+        if is_null { view::NULL } else { self.views[row] }
     }
 
     #[inline(always)]
     fn prefetch(self, row: usize) {
         view::prefetch(self.views.get(row).copied().unwrap_or(0), self.buffers);
+    }
+
+    /// Tells `differs` the position of each pair of rows whose strings do. A view is fetched before
+    /// it says where its string lies, so each has a lead of its own.
+    #[inline(always)]
+    fn compare(self, other: Self, pairs: Pairs<'_>, mut differs: impl FnMut(usize)) {
+        let at = |pair: usize| Some((*pairs.0.get(pair)? as usize, *pairs.1.get(pair)? as usize));
+        let has_long = !self.buffers.is_empty();
+        for (pair, (a, b)) in pairs.0.iter().zip(pairs.1).enumerate() {
+            at(pair + 2 * PREFETCH_ROWS).inspect(|(_, b)| prefetch(other.views, *b));
+            if has_long && let Some((a, b)) = at(pair + PREFETCH_ROWS) {
+                self.prefetch(a);
+                other.prefetch(b);
+            }
+            let (a, b) = (self.at(*a as usize), other.at(*b as usize));
+            let is_equal = match view::len(a) {
+                ..=INLINE_BYTES => a == b,
+                _ if a as u64 != b as u64 => false,
+                _ => view::long(a, self.buffers) == view::long(b, other.buffers),
+            };
+            if !is_equal {
+                differs(pair);
+            }
+        }
+    }
+}
+
+/// Some rows of one set of keys, each with a row of another.
+type Pairs<'a> = (&'a [u32], &'a [u32]);
+
+#[inline(always)]
+fn compare_words(own: &[u64], other: &[u64], pairs: Pairs<'_>, mut differs: impl FnMut(usize)) {
+    for (pair, (a, b)) in pairs.0.iter().zip(pairs.1).enumerate() {
+        prefetch(other, pairs.1.get(pair + 2 * PREFETCH_ROWS).map_or(0, |row| *row as usize));
+        if own[*a as usize] != other[*b as usize] {
+            differs(pair);
+        }
     }
 }
 
@@ -102,25 +134,12 @@ impl Keys {
         same_length(rows.len(), mask.len())?;
         covers(self.rows()?, rows.codes().bound())?;
         covers(other.rows()?, other_rows.codes().bound())?;
-        let (rows, other_rows) = (rows.as_slice(), other_rows.as_slice());
-        let pairs = || rows.iter().zip(other_rows).map(|(a, b)| (*a as usize, *b as usize));
-        let coming = |pair: usize| other_rows.get(pair).map_or(0, |row| *row as usize);
+        let pairs = (rows.as_slice(), other_rows.as_slice());
         for (own, others) in self.words.iter().zip(&other.words) {
-            for (pair, (a, b)) in pairs().enumerate() {
-                crate::memory::prefetch(others, coming(pair + PREFETCH_ROWS));
-                if own[a] != others[b] {
-                    mask.set(pair, false);
-                }
-            }
+            compare_words(own, others, pairs, |pair| mask.set(pair, false));
         }
         for (own, others) in self.views().zip(other.views()) {
-            for (pair, (a, b)) in pairs().enumerate() {
-                crate::memory::prefetch(others.views, coming(pair + 2 * PREFETCH_ROWS));
-                others.prefetch(coming(pair + PREFETCH_ROWS));
-                if !equal(own.at(a), others.at(b)) {
-                    mask.set(pair, false);
-                }
-            }
+            own.compare(others, pairs, |pair| mask.set(pair, false));
         }
         Ok(())
     }
@@ -128,16 +147,4 @@ impl Keys {
 
 fn same_shape(a: [usize; 3], b: [usize; 3]) -> Result<()> {
     a.into_iter().zip(b).try_for_each(|(a, b)| same_length(a, b))
-}
-
-/// Whether two views, each with its buffers, name equal strings.
-#[inline(always)]
-fn equal(
-    (a, of_a): (u128, &[impl Deref<Target = [u8]>]),
-    (b, of_b): (u128, &[impl Deref<Target = [u8]>]),
-) -> bool {
-    if view::len(a) <= INLINE_BYTES {
-        return a == b;
-    }
-    a as u64 == b as u64 && view::long(a, of_a) == view::long(b, of_b)
 }

@@ -1,19 +1,14 @@
-//! Numbering keys of any width. The table of words numbers their hashes, and a copy of each group's
-//! key confirms that.
+//! Numbering keys of any width.
+//!
+//! The table of words numbers their hashes. The rows that got new numbers then give their groups
+//! their keys, and all other rows are compared with those. Both passes take a column at a time, so
+//! their loops are short and their cache misses overlap.
 
-use arrow_array::GenericByteViewArray;
-use arrow_array::types::ByteViewType;
-use arrow_buffer::{NullBuffer, ScalarBuffer};
-
-use super::{Keys, NULL_VIEW, PREFETCH_ROWS, Views, equal, same_shape};
+use super::{Keys, Pairs, Views, compare_words, same_shape};
 use crate::aggregate::GroupTable;
 use crate::error::same_length;
-use crate::memory::prefetch;
-use crate::strings::view::{self, Heap, INLINE_BYTES};
+use crate::strings::store::Store;
 use crate::{Indices, Result, Scratch};
-
-/// A column's heap grows by blocks of its own size so far, within these.
-const BLOCK_BYTES: (usize, usize) = (4 << 10, 1 << 20);
 
 /// Gives each distinct key the next group id.
 #[derive(Clone, Debug, Default)]
@@ -23,11 +18,18 @@ pub struct KeyTable {
     hashes: Vec<u64>,
     words: Vec<Vec<u64>>,
     /// The strings, and then the other bytes.
-    strings: Vec<(Vec<u128>, Heap)>,
+    strings: Vec<(Vec<u128>, Store)>,
     shape: [usize; 3],
+    shares: Vec<bool>,
 }
 
 impl KeyTable {
+    /// A table that copies no string of the columns that `shares` marks, but holds on to their
+    /// buffers. That suits strings that stay in memory anyway.
+    pub fn sharing(shares: Vec<bool>) -> Self {
+        Self { shares, ..Self::default() }
+    }
+
     /// How many groups there are.
     pub fn len(&self) -> usize {
         self.hashes.len()
@@ -38,10 +40,10 @@ impl KeyTable {
         self.hashes.is_empty()
     }
 
-    /// The memory that it takes.
+    /// The memory that it has allocated.
     pub fn bytes(&self) -> usize {
         let words = self.words.iter().chain([&self.hashes]).map(|words| words.capacity() * 8);
-        let strings = self.strings.iter().map(|(views, heap)| views.capacity() * 16 + heap.bytes());
+        let strings = self.strings.iter().map(|(views, own)| views.capacity() * 16 + own.bytes());
         self.table.bytes() + words.chain(strings).sum::<usize>()
     }
 
@@ -66,69 +68,87 @@ impl KeyTable {
     ) -> Result<()> {
         same_length(keys.rows()?, hashes.len())?;
         if self.is_empty() {
-            self.shape = keys.shape();
-            self.words.resize_with(keys.words.len(), Vec::new);
-            self.strings.resize_with(keys.views().count(), Default::default);
+            let shares = |at| at < keys.strings.len() && self.shares.get(at) == Some(&true);
+            let stores = (0..keys.views().count()).map(|at| (Vec::new(), Store::new(shares(at))));
+            (self.shape, self.strings) = (keys.shape(), stores.collect());
+            self.words = vec![Vec::new(); keys.words.len()];
         }
         same_shape(self.shape, keys.shape())?;
-        let (isa, mut views) = (scratch.isa, keys.views());
-        let none = Views { views: &[], buffers: &[], nulls: None };
-        let views =
-            scratch.temporary((0..self.strings.len()).map(|_| views.next().unwrap_or(none)));
-        let keys = (&keys.words[..], &views[..]);
-        self.table.assign(isa, hashes, ids)?;
-        let (found, mut collided) = (ids.as_slice(), Vec::new());
-        for (row, id) in found.iter().enumerate() {
-            if let Some((views, _)) = self.strings.first() {
-                prefetch(views, found.get(row + PREFETCH_ROWS).map_or(0, |id| *id as usize));
-            }
-            if !self.confirm(keys, hashes[row], row, *id as usize) {
-                collided.push(row);
-            }
+        self.table.assign(scratch.isa, hashes, ids)?;
+
+        let list = || scratch.temporary(std::iter::repeat_n(0, hashes.len()));
+        let (mut new_lists, mut old_lists) = (list(), (list(), list()));
+        let (new_rows, old_rows, old_ids) =
+            (&mut new_lists[..], &mut old_lists.0[..], &mut old_lists.1[..]);
+        let (first, mut new) = (self.len() as u32, 0);
+        for (row, id) in ids.as_slice().iter().enumerate() {
+            (new_rows[new], old_rows[row - new], old_ids[row - new]) =
+                (row as u32, row as u32, *id);
+            new += usize::from(*id == first + new as u32);
         }
+        self.push(keys, hashes, &new_rows[..new]);
+        let old = hashes.len() - new;
+        let collided = self.differing(keys, (&old_rows[..old], &old_ids[..old]));
         if collided.is_empty() {
             return Ok(());
         }
-        // A key whose hash is another's moves on to the next word that is free, or its own.
-        let mut all = found.to_vec();
+        let mut all = ids.as_slice().to_vec();
         for row in collided {
-            let mut word = hashes[row];
-            while !self.confirm(keys, hashes[row], row, all[row] as usize) {
-                word = word.wrapping_add(1);
-                self.table.assign(isa, &[word], ids)?;
-                all[row] = ids.as_slice()[0];
-            }
+            all[row as usize] = self.displace(scratch, keys, hashes, row)?;
         }
-        *ids = Indices::new(isa, all, self.len())?;
+        *ids = Indices::new(scratch.isa, all, self.len())?;
         Ok(())
     }
 
-    /// Whether the group has the row's key. The next group is made with it.
-    #[inline(always)]
-    fn confirm(
+    /// Makes the next groups, with the keys of these rows.
+    fn push(&mut self, keys: &Keys, hashes: &[u64], rows: &[u32]) {
+        let (rows, room) = (rows.iter().map(|row| *row as usize), self.table.capacity());
+        let given = keys.words.iter().map(|words| &words[..]).chain([hashes]);
+        for (own, given) in self.words.iter_mut().chain([&mut self.hashes]).zip(given) {
+            own.reserve_exact(room.saturating_sub(own.len()));
+            own.extend(rows.clone().map(|row| given[row]));
+        }
+        for ((own, store), given) in self.strings.iter_mut().zip(keys.views()) {
+            let before = own.len();
+            own.reserve_exact(room.saturating_sub(before));
+            own.extend(rows.clone().map(|row| given.at(row)));
+            store.adopt(&mut own[before..], given.buffers);
+        }
+    }
+
+    /// Those of the rows whose keys are not their groups'. A row may come more than once.
+    fn differing(&self, keys: &Keys, pairs: Pairs<'_>) -> Vec<u32> {
+        let mut rows = Vec::new();
+        for (given, own) in keys.words.iter().zip(&self.words) {
+            compare_words(given, own, pairs, |pair| rows.push(pairs.0[pair]));
+        }
+        for (given, (views, store)) in keys.views().zip(&self.strings) {
+            let own = Views { views, buffers: &store.buffers, nulls: None };
+            given.compare(own, pairs, |pair| rows.push(pairs.0[pair]));
+        }
+        rows
+    }
+
+    /// The group of a key whose hash is another's. It has the next word that is free, or its own.
+    #[cold]
+    fn displace(
         &mut self,
-        (words, strings): (&[ScalarBuffer<u64>], &[Views<'_>]),
-        hash: u64,
-        row: usize,
-        id: usize,
-    ) -> bool {
-        if id < self.hashes.len() {
-            let mut strings = self.strings.iter().zip(strings);
-            return self.words.iter().zip(words).all(|(own, given)| own[id] == given[row])
-                && strings
-                    .all(|((own, heap), given)| equal((own[id], &heap.blocks), given.at(row)));
-        }
-        self.hashes.push(hash);
-        self.words.iter_mut().zip(words).for_each(|(own, given)| own.push(given[row]));
-        for ((own, heap), given) in self.strings.iter_mut().zip(strings) {
-            let (mut key, buffers) = given.at(row);
-            if view::len(key) > INLINE_BYTES {
-                let block = (own.len() * view::len(key)).clamp(BLOCK_BYTES.0, BLOCK_BYTES.1);
-                key = heap.push(key, view::long(key, buffers), block);
+        scratch: Scratch<'_>,
+        keys: &Keys,
+        hashes: &[u64],
+        row: u32,
+    ) -> Result<u32> {
+        let (mut word, mut ids) = (hashes[row as usize], Indices::default());
+        loop {
+            word = word.wrapping_add(1);
+            self.table.assign(scratch.isa, &[word], &mut ids)?;
+            if ids.as_slice()[0] as usize == self.len() {
+                self.push(keys, hashes, &[row]);
             }
-            own.push(key);
+            if self.differing(keys, (&[row], ids.as_slice())).is_empty() {
+                return Ok(ids.as_slice()[0]);
+            }
         }
-        true
     }
 
     /// The key and the hash of each group, by id.
@@ -136,24 +156,13 @@ impl KeyTable {
         let mut columns = self.strings.into_iter();
         // SAFETY: each column has only had values of its own type, as `assign` checks.
         let (strings, bytes) = unsafe {
-            let strings = columns.by_ref().take(self.shape[1]).map(|it| array(it)).collect();
-            (strings, columns.map(|it| array(it)).collect())
+            let strings = columns.by_ref().take(self.shape[1]);
+            let strings = strings.map(|(views, store)| store.array(views)).collect();
+            (strings, columns.map(|(views, store)| store.array(views)).collect())
         };
         (
             Keys { words: self.words.into_iter().map(Into::into).collect(), strings, bytes },
             self.hashes,
         )
     }
-}
-
-/// # Safety
-/// Each view is NULL's, or that of a value of the type, with any long one in the heap.
-unsafe fn array<T: ByteViewType>((mut views, heap): (Vec<u128>, Heap)) -> GenericByteViewArray<T> {
-    let nulls = views.contains(&NULL_VIEW).then(|| {
-        let valid: NullBuffer = views.iter().map(|own| *own != NULL_VIEW).collect();
-        views.iter_mut().filter(|own| **own == NULL_VIEW).for_each(|own| *own = 0);
-        valid
-    });
-    // SAFETY: the caller's promise, now that NULL's views are empty ones.
-    unsafe { GenericByteViewArray::new_unchecked(views.into(), heap.into_buffers(), nulls) }
 }

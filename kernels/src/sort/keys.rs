@@ -5,9 +5,6 @@ use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
 use crate::{Codes, Isa, PackedKeys, Pool, Result};
 
-/// The bytes of a tail that make one word.
-const TAIL_BYTES: usize = 4;
-
 /// The direction of one column.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Order {
@@ -70,8 +67,10 @@ impl<'a> SortKeys<'a> {
 
     /// Breaks the ties that every other column leaves by these bytes, such as arrow-row's. No
     /// row's bytes may be a proper prefix of another's.
-    pub fn set_tails(&mut self, tails: Vec<&'a [u8]>) -> Result<()> {
+    pub fn set_tails(&mut self, mut tails: Vec<&'a [u8]>) -> Result<()> {
         same_length(self.rows, tails.len())?;
+        let shared = shared_bytes(tails.iter().copied(), 1);
+        tails.iter_mut().for_each(|tail| *tail = &tail[shared..]);
         self.tails = tails;
         Ok(())
     }
@@ -92,8 +91,29 @@ impl<'a> SortKeys<'a> {
         level + 1 < self.levels.len() || !self.tails.is_empty()
     }
 
+    /// The bytes of a tail that make one word.
+    #[inline(always)]
+    fn tail_bytes(&self) -> usize {
+        (u64::BITS - self.row_bits) as usize / 8
+    }
+
+    /// The first level from this one at which these rows may differ. Long strings often agree for
+    /// many, and one comparison passes them all.
+    pub(super) fn level_of_difference(
+        &self,
+        level: usize,
+        rows: impl Iterator<Item = usize>,
+    ) -> usize {
+        if level < self.levels.len() {
+            return level;
+        }
+        let tails = rows.map(|row| self.tail_from(level, row));
+        level + shared_bytes(tails, self.tail_bytes()) / self.tail_bytes()
+    }
+
+    #[inline(always)]
     pub(super) fn tail_from(&self, level: usize, row: usize) -> &[u8] {
-        let start = level.saturating_sub(self.levels.len()) * TAIL_BYTES;
+        let start = level.saturating_sub(self.levels.len()) * self.tail_bytes();
         self.tails.get(row).and_then(|tail| tail.get(start..)).unwrap_or_default()
     }
 
@@ -111,7 +131,7 @@ impl<'a> SortKeys<'a> {
             .first_chunk()
             .copied()
             .unwrap_or_else(|| std::array::from_fn(|at| *tail.get(at).unwrap_or(&0)));
-        u32::from_be_bytes(bytes).into()
+        u64::from_be_bytes(bytes) >> (8 * (size_of::<u64>() - self.tail_bytes()))
     }
 
     fn push<T: Copy + Sync>(
@@ -146,4 +166,18 @@ impl<'a> SortKeys<'a> {
         }
         Ok(())
     }
+}
+
+/// How many bytes all of `tails` start with, or none if that is under `least`.
+fn shared_bytes<'a>(mut tails: impl Iterator<Item = &'a [u8]>, least: usize) -> usize {
+    let mut shared = tails.next().unwrap_or_default();
+    for tail in tails {
+        if !tail.starts_with(shared) {
+            shared = &shared[..shared.iter().zip(tail).take_while(|(a, b)| a == b).count()];
+        }
+        if shared.len() < least {
+            return 0;
+        }
+    }
+    shared.len()
 }

@@ -25,7 +25,11 @@ mod keys;
 mod places;
 mod radix;
 mod splitters;
+#[cfg(feature = "arrow")]
+mod tails;
 mod window;
 
 pub use counting::sort_codes;
 pub use keys::{Order, SortKeys};
+#[cfg(feature = "arrow")]
+pub use tails::{TailColumn, Tails};

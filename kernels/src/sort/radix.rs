@@ -193,8 +193,9 @@ impl Run<'_> {
     /// The run at the next word of its keys, if they have one. Its items are still to be loaded.
     #[inline(always)]
     fn descend(self) -> Option<Self> {
-        let (level, row) = (self.level + 1, self.items[0] & self.keys.row_mask());
-        self.keys.has_word(level, row as usize).then_some(Self { level, ..self })
+        let row = |item: &u64| (item & self.keys.row_mask()) as usize;
+        let level = self.keys.level_of_difference(self.level + 1, self.items.iter().map(row));
+        self.keys.has_word(level, row(&self.items[0])).then_some(Self { level, ..self })
     }
 
     #[inline(always)]

@@ -124,6 +124,6 @@ impl SortKeys<'_> {
             tied.end = search(tied.clone(), Ordering::is_le);
         }
         // Whole blocks of rows go together, which keeps the branch on this predictable.
-        tied.start + row / 256 % (tied.len() + 1)
+        tied.start + row / (self.rows / 64).clamp(1, 256) % (tied.len() + 1)
     }
 }

@@ -1,7 +1,7 @@
 //! Strings that each follow their length, as in a page of a Parquet file.
 
-use arrow_array::StringViewArray;
 use arrow_array::builder::make_view;
+use arrow_array::{Array, StringViewArray};
 use arrow_buffer::Buffer;
 
 use super::view::{self, INLINE_BYTES};
@@ -40,6 +40,22 @@ pub fn of_plain(scratch: Scratch<'_>, bytes: &Buffer, len: usize) -> Result<Stri
         // SAFETY: each view is of valid UTF-8 within the one buffer, and a short one is padded with zeros.
         true => Ok(unsafe { StringViewArray::new_unchecked(views, [bytes.clone()], None) }),
         false => Err(Error::NotUtf8),
+    }
+}
+
+/// Appends what [`of_plain`] reads. A NULL is written as an empty string.
+pub fn write_plain(strings: &StringViewArray, out: &mut Vec<u8>) {
+    let (views, buffers) = (strings.views(), strings.data_buffers());
+    for (row, own) in views.iter().enumerate() {
+        view::prefetch(views.get(row + view::PREFETCH_ROWS).copied().unwrap_or(0), buffers);
+        let (own, start) = (if strings.is_null(row) { 0 } else { *own }, out.len());
+        out.extend_from_slice(&own.to_le_bytes());
+        if view::len(own) <= INLINE_BYTES {
+            out.truncate(start + 4 + view::len(own));
+        } else {
+            out.truncate(start + 4);
+            out.extend_from_slice(view::long(own, buffers));
+        }
     }
 }
 

@@ -6,11 +6,10 @@ use arrow_array::types::ByteViewType;
 use arrow_array::{Array, GenericByteViewArray};
 use arrow_buffer::{NullBuffer, NullBufferBuilder, ScalarBuffer};
 
-use super::view::{self, Heap, INLINE_BYTES};
+use super::store::Store;
+use super::view::{self, INLINE_BYTES};
 use crate::error::same_length;
 use crate::{Codes, Mask, Result, Scratch};
-
-const PREFETCH_ROWS: usize = 16;
 
 /// The strings at `rows`, with these NULLs in the place of their own.
 pub fn gather<T: ByteViewType>(
@@ -47,6 +46,15 @@ pub fn spread<T: ByteViewType>(
     let views = crate::decode::spread(scratch, strings.views(), valid, 0)?;
     // SAFETY: these are the array's own views, and empty ones.
     unsafe { with_views(strings, views, Some(NullBuffer::new(scratch.bits(valid)))) }
+}
+
+/// The same strings, with these NULLs in the place of their own.
+pub fn with_nulls<T: ByteViewType>(
+    strings: GenericByteViewArray<T>,
+    nulls: Option<NullBuffer>,
+) -> Result<GenericByteViewArray<T>> {
+    // SAFETY: these are the array's own views.
+    unsafe { with_views(&strings, strings.views().clone(), nulls) }
 }
 
 /// # Safety
@@ -101,33 +109,17 @@ pub fn concat<T: ByteViewType>(parts: &[&GenericByteViewArray<T>]) -> GenericByt
 
 /// How many bytes the strings take outside their views.
 pub fn long_bytes<T: ByteViewType>(strings: &GenericByteViewArray<T>) -> usize {
-    if strings.data_buffers().is_empty() {
-        return 0;
-    }
-    let lengths = strings.views().iter().map(|own| view::len(*own));
-    lengths.map(|len| if len > INLINE_BYTES { len } else { 0 }).sum()
+    if strings.data_buffers().is_empty() { 0 } else { view::long_bytes(strings.views()) }
 }
 
 /// The same strings in buffers of their own, in order, which hold nothing else.
 pub fn compact<T: ByteViewType>(strings: &GenericByteViewArray<T>) -> GenericByteViewArray<T> {
-    let (all, buffers) = (strings.views(), strings.data_buffers());
-    let (mut heap, mut left) = (Heap::default(), long_bytes(strings));
-    let views = all.iter().enumerate().map(|(row, &own)| {
-        view::prefetch(all.get(row + PREFETCH_ROWS).copied().unwrap_or(0), buffers);
-        match view::len(own) {
-            _ if strings.is_null(row) => 0,
-            ..=INLINE_BYTES => own,
-            len => {
-                left -= len;
-                heap.push(own, view::long(own, buffers), left + len)
-            }
-        }
-    });
-    let views = views.collect();
+    let (mut views, mut store, nulls) =
+        (strings.views().to_vec(), Store::default(), strings.nulls());
+    nulls.inspect(|nulls| (!nulls.inner()).set_indices().for_each(|row| views[row] = 0));
+    store.adopt(&mut views, strings.data_buffers());
     // SAFETY: each view names a copy of its own bytes.
-    unsafe {
-        GenericByteViewArray::new_unchecked(views, heap.into_buffers(), strings.nulls().cloned())
-    }
+    unsafe { GenericByteViewArray::new_unchecked(views.into(), store.buffers, nulls.cloned()) }
 }
 
 /// The same strings, and then one NULL.

@@ -1,15 +1,25 @@
 //! Reading one view.
 
-use std::ops::Deref;
-
 use arrow_buffer::Buffer;
 
 /// A longer string lies outside its view.
 pub(crate) const INLINE_BYTES: usize = 12;
 
+/// Stands for NULL where there is no bitmap. No real view has no length and other bits.
+pub(crate) const NULL: u128 = 1 << 64;
+
+/// How many rows ahead a loop asks for a string.
+pub(crate) const PREFETCH_ROWS: usize = 16;
+
 #[inline(always)]
 pub(crate) fn len(view: u128) -> usize {
     view as u32 as usize
+}
+
+/// The first four bytes, padded with zeros. Where two differ, their strings order as they do.
+#[inline(always)]
+pub(crate) fn prefix(view: u128) -> u32 {
+    ((view >> 32) as u32).swap_bytes()
 }
 
 /// The buffer and the offset of a long string.
@@ -26,24 +36,43 @@ pub(crate) fn moved(view: u128, buffer: usize, offset: usize) -> u128 {
 
 /// The bytes of a long string.
 #[inline(always)]
-pub(crate) fn long<B: Deref<Target = [u8]>>(view: u128, buffers: &[B]) -> &[u8] {
+pub(crate) fn long(view: u128, buffers: &[Buffer]) -> &[u8] {
     let (buffer, offset) = place(view);
     &buffers[buffer][offset..][..len(view)]
 }
 
-/// Asks for the first line of a string, if it is a long one.
+/// The bytes of any string.
+#[inline(always)]
+pub(crate) fn bytes<'a>(view: &'a u128, buffers: &'a [Buffer]) -> &'a [u8] {
+    match len(*view) {
+        len @ ..=INLINE_BYTES => &bytemuck::bytes_of(view)[size_of::<u32>()..][..len],
+        _ => long(*view, buffers),
+    }
+}
+
+/// How many bytes these strings take outside their views.
+#[inline(always)]
+pub(crate) fn long_bytes(views: &[u128]) -> usize {
+    views.iter().map(|own| len(*own)).map(|len| if len > INLINE_BYTES { len } else { 0 }).sum()
+}
+
+/// Asks for the lines of a long string, up to three. A comparison loads 32 bytes even of a shorter
+/// one, and so may need the line after it.
 #[inline(always)]
 pub(crate) fn prefetch(view: u128, buffers: &[Buffer]) {
     let (buffer, offset) = place(view);
     if let Some(buffer) = buffers.get(buffer).filter(|_| len(view) > INLINE_BYTES) {
-        crate::memory::prefetch(buffer, offset);
+        let last = len(view).clamp(32, 128) - 1;
+        for at in [offset, offset + last / 2, offset + last] {
+            crate::memory::prefetch(buffer, at);
+        }
     }
 }
 
 /// Long strings that are copied end to end, in blocks that never move.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Heap {
-    pub blocks: Vec<Vec<u8>>,
+    blocks: Vec<Vec<u8>>,
 }
 
 impl Heap {
@@ -59,10 +88,6 @@ impl Heap {
         let (offset, block) = (self.blocks[index].len(), &mut self.blocks[index]);
         block.extend_from_slice(bytes);
         moved(view, index, offset)
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.blocks.iter().map(Vec::capacity).sum()
     }
 
     pub fn into_buffers(self) -> Vec<Buffer> {

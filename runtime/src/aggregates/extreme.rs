@@ -1,16 +1,18 @@
 //! `min`, `max` and `any_value`. A state is the result so far, so merging is updating.
 
-use std::ops::Range;
+use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow_array::builder::StringViewBuilder;
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, DecimalType, Float64Type};
-use arrow_array::{Array, ArrayRef, Float64Array, make_array, new_null_array};
+use arrow_array::types::{
+    BinaryViewType, Decimal128Type, DecimalType, Float64Type, StringViewType,
+};
+use arrow_array::{Array, ArrayRef, BinaryViewArray, Float64Array, make_array, new_null_array};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 use sigla_kernels::Scratch;
 use sigla_kernels::numbers::{self, float_of_rank, float_rank};
+use sigla_kernels::strings::Extremes;
 use sigla_planner::types::{self, INTERVAL};
 
 use super::count::{ValueCounts, have_values};
@@ -37,8 +39,8 @@ struct Extreme {
 /// A value is held as an `i64` that orders as it does, if there is one, and else as such bytes.
 enum Best {
     Ranks(Ranking, Vec<i64>),
-    Strings(ByteStrings),
-    Rows(RowEncoder, ByteStrings),
+    Strings(Extremes<StringViewType>),
+    Rows(RowEncoder, Extremes<BinaryViewType>),
 }
 
 enum Ranking {
@@ -53,12 +55,13 @@ impl Extreme {
         let fits =
             |(least, greatest)| i64::try_from(least).is_ok() && i64::try_from(greatest).is_ok();
         let ranks = |ranking| Best::Ranks(ranking, Vec::new());
-        let rows = |encoder| Best::Rows(encoder, ByteStrings::default());
+        let wins = if greatest { Ordering::Greater } else { Ordering::Less };
+        let rows = |encoder| Best::Rows(encoder, Extremes::new(wins, false));
         let best = match (data_type, &field.domain) {
             (DataType::Utf8View, Some(domain)) => {
                 ranks(Ranking::Code(domain.clone(), Translator::new(&domain.dictionary)))
             }
-            (DataType::Utf8View, None) => Best::Strings(ByteStrings::default()),
+            (DataType::Utf8View, None) => Best::Strings(Extremes::new(wins, field.is_resident)),
             (DataType::Float32 | DataType::Float64, _) => ranks(Ranking::Float),
             // An interval orders by its length. Its bytes follow, so that it comes back as it was.
             (&INTERVAL, _) => {
@@ -94,13 +97,11 @@ impl Accumulator for Extreme {
                     let (fold, best) = (rows.fold(), grow(best, rows.ids.bound(), start));
                     if greatest { fold.max(&ranks, best) } else { fold.min(&ranks, best) }?;
                 }
-                Best::Strings(best) => {
-                    let strings = rows.column(0)?;
-                    best.offer(rows, strings.as_string_view().bytes_iter(), greatest);
-                }
+                Best::Strings(best) => best.offer(rows.ids, rows.column(0)?.as_string_view())?,
                 Best::Rows(encoder, best) => {
                     let encoded = encode(encoder, rows.column(0)?)?;
-                    best.offer(rows, encoded.iter().map(|row| row.data()), greatest);
+                    let encoded = encoded.iter().map(|row| row.data());
+                    best.offer(rows.ids, &BinaryViewArray::from_iter_values(encoded))?;
                 }
             }
             Ok(())
@@ -126,16 +127,11 @@ impl Accumulator for Extreme {
                     nulls,
                 )?
             }
-            Best::Strings(best) => {
-                let mut strings = StringViewBuilder::with_capacity(groups.ids.len());
-                for group in groups.iter() {
-                    strings.append_option(best.get(group).map(String::from_utf8_lossy));
-                }
-                Vector::Plain(Arc::new(strings.finish()))
-            }
+            Best::Strings(best) => Vector::Plain(Arc::new(best.of(groups.ids.codes()))),
             Best::Rows(encoder, best) => {
                 let null = encode(encoder, new_null_array(&self.data_type, 1))?;
-                let rows = groups.iter().map(|group| best.get(group).unwrap_or(null.row(0).data()));
+                let best = best.of(groups.ids.codes());
+                let rows = best.iter().map(|row| row.unwrap_or(null.row(0).data()));
                 Vector::Plain(match &encoder.decode(rows)?[..] {
                     [values] => values.clone(),
                     [_, bytes] => retyped(bytes, INTERVAL)?,
@@ -149,9 +145,8 @@ impl Accumulator for Extreme {
         self.counts.bytes()
             + match &self.best {
                 Best::Ranks(_, ranks) => bytes_of(ranks),
-                Best::Strings(best) | Best::Rows(_, best) => {
-                    bytes_of(&best.places) + bytes_of(&best.heap)
-                }
+                Best::Strings(best) => best.bytes(),
+                Best::Rows(_, best) => best.bytes(),
             }
     }
 }
@@ -166,48 +161,6 @@ fn encode(encoder: &RowEncoder, values: ArrayRef) -> Result<arrow_row::Rows> {
 fn retyped(array: &dyn Array, data_type: DataType) -> Result<ArrayRef> {
     let data = array.to_data().into_builder().data_type(data_type).align_buffers(true);
     Ok(make_array(data.build()?))
-}
-
-/// Some bytes for each group, in one heap.
-#[derive(Default)]
-struct ByteStrings {
-    places: Vec<Range<usize>>,
-    heap: Vec<u8>,
-    /// The bytes of the heap that no group has.
-    garbage: usize,
-}
-
-impl ByteStrings {
-    const NONE: Range<usize> = usize::MAX..usize::MAX;
-
-    fn get(&self, group: usize) -> Option<&[u8]> {
-        self.heap.get(self.places.get(group)?.clone())
-    }
-
-    fn offer<'a>(
-        &mut self,
-        rows: &GroupedRows<'_>,
-        values: impl Iterator<Item = &'a [u8]>,
-        greatest: bool,
-    ) {
-        grow(&mut self.places, rows.ids.bound(), Self::NONE);
-        for (group, value) in rows.groups().zip(values) {
-            if self.get(group).is_none_or(|best| if greatest { value > best } else { value < best })
-            {
-                let place = self.heap.len()..self.heap.len() + value.len();
-                self.garbage += std::mem::replace(&mut self.places[group], place).len();
-                self.heap.extend_from_slice(value);
-            }
-        }
-        if self.garbage > self.heap.len() / 2 + size_of_val(&self.places[..]) {
-            let mut heap = Vec::with_capacity(self.heap.len() - std::mem::take(&mut self.garbage));
-            for place in self.places.iter_mut().filter(|place| **place != Self::NONE) {
-                heap.extend_from_slice(&self.heap[place.clone()]);
-                *place = heap.len() - place.len()..heap.len();
-            }
-            self.heap = heap;
-        }
-    }
 }
 
 impl Ranking {

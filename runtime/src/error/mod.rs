@@ -48,7 +48,14 @@ pub enum Error {
     /// The statement ran past the session's timeout.
     #[error("the query ran past its timeout of {0:?}")]
     TimedOut(std::time::Duration),
-    /// The memory budget refused the query.
+    /// What did not fit in memory could not be [spilled](crate::Spill), or read back.
+    #[error("spilling failed: {source}")]
+    #[non_exhaustive]
+    Spill {
+        /// What went wrong.
+        source: io::Error,
+    },
+    /// The memory budget refused the query something that it could not spill.
     #[error("out of memory: the query needs {bytes} more bytes, but {reason}")]
     #[non_exhaustive]
     OutOfMemory {

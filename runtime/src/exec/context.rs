@@ -15,6 +15,9 @@ use super::query::Query;
 use super::scheduler::{BoxFuture, Job};
 use crate::Result;
 
+/// Partitions smaller than this would be mostly overhead.
+const SMALL_BYTES: usize = 16 << 10;
+
 #[derive(Clone)]
 pub(crate) struct Context {
     pub query: Arc<Query>,
@@ -107,14 +110,44 @@ impl Context {
         self.control.forced().has(kernel)
     }
 
-    /// Whether the budget would grant `bytes` now.
+    /// Whether the budget would grant `bytes` now, if need be after spilling.
     pub fn could_reserve(&self, bytes: usize) -> bool {
-        Reservation::new(self.control.budget(), &Meter::default()).grow(bytes).is_ok()
+        self.account.could_grow(bytes)
+    }
+
+    pub fn can_spill(&self) -> bool {
+        self.account.spill().is_some()
+    }
+
+    /// Whether a test has it spill all that it can.
+    pub fn must_spill(&self) -> bool {
+        self.forces(Kernel::Spill) && self.can_spill()
+    }
+
+    /// Whether to hold `bytes` that cannot be spilled, where smaller partitions would do too. They may
+    /// take half of the room, which leaves some to each operator after this one.
+    pub fn has_room(&self, bytes: usize) -> bool {
+        let jobs = if self.is_serial { self.threads() } else { 1 };
+        bytes <= SMALL_BYTES
+            || !self.can_spill()
+            || self.could_reserve(bytes.saturating_mul(2 * jobs))
+    }
+
+    /// About the most that there [is room](Self::has_room) for, up to `most` bytes.
+    pub fn room(&self, most: usize) -> usize {
+        let mut halves = std::iter::successors(Some(most), |bytes| Some(bytes / 2));
+        halves.find(|bytes| self.has_room(*bytes)).unwrap_or(0)
+    }
+
+    /// Resizes what a job holds and could spill, and says whether it may go on holding that.
+    pub fn afford(&self, memory: &mut Reservation, bytes: usize) -> Result<bool> {
+        let has_doubled = bytes.checked_ilog2() > memory.bytes().checked_ilog2();
+        Ok(memory.try_resize(bytes)? && (!has_doubled || self.serial().has_room(bytes)))
     }
 
     /// A reservation of no bytes yet.
     pub fn reservation(&self) -> Reservation {
-        Reservation::new(self.control.budget(), &self.meter)
+        Reservation::new(&self.account, &self.meter)
     }
 
     pub fn reserve(&self, bytes: usize) -> Result<Reservation> {

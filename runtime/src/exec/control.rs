@@ -6,11 +6,13 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use sigla_kernels::Isa;
 
 use super::kernel::Forced;
-use super::memory::{MemoryBudget, Reservation};
+use super::memory::{Account, MemoryBudget, Reservation};
 use super::meter::Meter;
 use super::scheduler::Scheduler;
+use super::spill::{Spill, push_weak};
 use crate::{Error, Result};
 
 /// How long a job keeps its thread. A switch of jobs costs well under a hundredth of this.
@@ -52,6 +54,7 @@ pub(crate) struct Controls {
     pub cancellation: Option<Cancellation>,
     pub timeout: Option<Duration>,
     pub budget: Option<Arc<dyn MemoryBudget>>,
+    pub spill: Option<Spill>,
     pub time_slice: Option<Duration>,
     pub profiling: bool,
     pub forced: Forced,
@@ -94,11 +97,7 @@ impl Control {
     /// Has a cancellation stop this query at once.
     pub(super) fn watch(&self, query: &Arc<Scheduler>) {
         let Some(Cancellation(switch)) = &self.controls.cancellation else { return };
-        let mut queries = switch.queries.lock();
-        if queries.len() == queries.capacity() {
-            queries.retain(|query| query.strong_count() > 0);
-        }
-        queries.push(Arc::downgrade(query));
+        push_weak(&mut switch.queries.lock(), query);
     }
 
     pub fn time_slice(&self) -> Duration {
@@ -114,13 +113,17 @@ impl Control {
         Self { controls: Controls { profiling: true, ..self.controls.clone() }, ..*self }
     }
 
-    pub fn budget(&self) -> Option<&Arc<dyn MemoryBudget>> {
-        self.controls.budget.as_ref()
+    pub(super) fn account(&self, isa: Isa) -> Arc<Account> {
+        Account::new(self.controls.budget.clone(), self.controls.spill.clone(), isa)
     }
 
-    /// Memory for work that belongs to no operator.
+    /// No bytes yet, for work that belongs to no operator and so has no chunk.
+    pub fn reservation(&self) -> Reservation {
+        Reservation::new(&self.account(Isa::SCALAR), &Meter::default())
+    }
+
     pub fn reserve(&self, bytes: usize) -> Result<Reservation> {
-        let mut memory = Reservation::new(self.budget(), &Meter::default());
+        let mut memory = self.reservation();
         memory.grow(bytes).map(|()| memory)
     }
 

@@ -7,13 +7,14 @@ use std::task::{Poll, ready};
 
 use async_lock::MutexGuard;
 use parking_lot::Mutex;
-use sigla_kernels::{Arena, Scratch};
+use sigla_kernels::Arena;
 
 use super::context::Context;
 use super::fork::reclaim;
 use super::meter::{Meter, Step};
-use super::pipeline::{Flow, Morsel, Operator, Pipeline, Sink, Source, Stream, Worker};
+use super::pipeline::{Flow, Morsel, Operator, Pipeline, Sink, Source, Stream};
 use super::scheduler::Job;
+use super::workers::Workers;
 use crate::Result;
 use crate::vector::Batch;
 
@@ -77,8 +78,7 @@ type Claim = (usize, Result<Box<dyn Morsel>>, usize);
 
 /// What one job owns.
 struct Driver<S: Sink> {
-    /// For each operator: its worker, its input, and whether it has more output for that.
-    workers: Vec<(Box<dyn Worker>, Batch, Flow)>,
+    workers: Workers,
     /// What goes to the sink.
     output: Batch,
     local: S::Local,
@@ -137,9 +137,9 @@ impl<S: Sink> Run<S> {
 
     fn driver(&self) -> Result<Driver<S>> {
         let idle = self.idle_locals.lock().pop();
-        let workers = self.operators.iter().map(|(make, _)| (make(), Batch::default(), Flow::Done));
+        let workers = Workers::new(&self.source_meter, &self.operators);
         let local = idle.map_or_else(|| self.sink.local(), Ok)?;
-        Ok(Driver { workers: workers.collect(), output: Batch::default(), local })
+        Ok(Driver { workers, output: Batch::default(), local })
     }
 
     async fn read(
@@ -150,68 +150,22 @@ impl<S: Sink> Run<S> {
         arena: &mut Arena,
         context: &Context,
     ) -> Result<()> {
-        let mut flow = Flow::More;
-        while flow == Flow::More || driver.last_busy().is_some() {
-            self.sink.make_room(&mut driver.local, number, context).await?;
-            poll_fn(|cx| {
+        let (Driver { workers, output, local }, mut flow) = (driver, Flow::More);
+        while flow == Flow::More {
+            self.sink.make_room(local, number, context).await?;
+            flow = poll_fn(|cx| {
                 let scratch = arena.scratch(context.isa);
-                let first = match driver.last_busy() {
-                    Some(busy) => busy,
-                    None => {
-                        let out =
-                            driver.workers.first_mut().map_or(&mut driver.output, |it| &mut it.1);
-                        out.clear();
-                        let read = || morsel.poll_next(cx, context, scratch, out);
-                        flow = ready!(self.source_meter.time(read))?;
-                        0
-                    }
-                };
-                Poll::Ready(self.push(driver, first, number, scratch, context))
+                output.clear();
+                let flow = ready!(workers.poll_next(morsel, (cx, context), scratch, output))?;
+                if output.rows > 0 {
+                    context.meter.time(|| self.sink.consume(local, number, output, scratch))?;
+                    output.clear();
+                }
+                Poll::Ready(Result::<_>::Ok(flow))
             })
             .await?;
             context.tick().await;
         }
         Ok(())
-    }
-
-    /// Moves one batch from the worker `first` as far as it goes.
-    fn push(
-        &self,
-        driver: &mut Driver<S>,
-        first: usize,
-        number: usize,
-        scratch: Scratch<'_>,
-        context: &Context,
-    ) -> Result<()> {
-        let mut workers = &mut driver.workers[first..];
-        for (_, meter) in &self.operators[first..] {
-            let Some(((worker, input, flow), later)) = workers.split_first_mut() else { break };
-            if input.rows == 0 {
-                return Ok(());
-            }
-            let out = later.first_mut().map_or(&mut driver.output, |next| &mut next.1);
-            out.clear();
-            *flow = meter.time(|| match flow {
-                Flow::More => worker.resume(input, out, scratch),
-                Flow::Done => worker.push(input, out, scratch),
-            })?;
-            if *flow == Flow::Done {
-                // Its buffers go back to the arena while they are still in the cache.
-                input.clear();
-            }
-            workers = later;
-        }
-        if driver.output.rows > 0 {
-            let Driver { local, output, .. } = driver;
-            context.meter.time(|| self.sink.consume(local, number, output, scratch))?;
-            output.clear();
-        }
-        Ok(())
-    }
-}
-
-impl<S: Sink> Driver<S> {
-    fn last_busy(&self) -> Option<usize> {
-        self.workers.iter().rposition(|(.., flow)| *flow == Flow::More)
     }
 }

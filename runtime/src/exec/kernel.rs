@@ -47,6 +47,7 @@ kernels! {
     Counting: "counting",
     Radix: "radix",
     RadixOfBytes: "radix of bytes",
+    Spill: "spill",
 }
 
 /// Kernels that can do the same work, each more general than those before it.

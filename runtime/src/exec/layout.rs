@@ -4,10 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_schema::DataType;
 use hashbrown::HashMap;
+use sigla_kernels::Scratch;
 use sigla_planner::physical::Output;
 use sigla_planner::{Column, ColumnId};
 
-use crate::vector::{Domain, Vector};
+use crate::vector::{Batch, Domain, Retainer, Vector};
 use crate::{Error, Result};
 
 /// Searching this many columns is faster than hashing them.
@@ -43,6 +44,30 @@ impl Field {
     /// Whether the strings or the dictionary of this batch of the column outlast the batch anyway.
     pub fn keeps_alive(&self, vector: &Vector) -> bool {
         self.is_resident || self.domain.is_some() && vector.codes().is_some()
+    }
+
+    /// `rows` rows of these columns in a form that can be kept, and the bytes that keeping it costs.
+    pub fn retain<'a>(
+        scratch: Scratch<'_>,
+        rows: usize,
+        columns: impl ExactSizeIterator<Item = (&'a Vector, &'a Self)>,
+        retainers: &mut Vec<Retainer>,
+    ) -> Result<(Batch, usize)> {
+        retainers.resize_with(columns.len(), Retainer::default);
+        let (mut batch, mut bytes) = (Batch::default(), 0);
+        let columns = columns.zip(retainers).map(|((vector, field), retainer)| {
+            let (kept, own) = retainer.retain(scratch, vector, field.keeps_alive(vector))?;
+            bytes += own;
+            Ok(kept)
+        });
+        batch.fill(rows, columns)?;
+        let overhead = batch.overhead();
+        Ok((batch, bytes + overhead))
+    }
+
+    /// A column that only one operator knows of.
+    pub fn unnamed(data_type: &DataType) -> Self {
+        Column::new(ColumnId(0), "", data_type.clone()).into()
     }
 
     /// The column once an outer join has padded it.

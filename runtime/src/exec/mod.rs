@@ -10,9 +10,11 @@
 //! ```text
 //! scheduler, query, pool        jobs, and the threads that step them
 //! stage, context, fork          what a job knows, and how it starts others
-//! layout, pipeline, driver      the parts of a pipeline, and the loop that runs them
+//! layout, pipeline              the parts of a pipeline
+//! driver, workers               the loop that runs them, and one job's share of it
 //! channel, ordered              batches in order, with back-pressure
-//! control, memory, kernel       a session's limits and overrides
+//! control, kernel               a session's limits and overrides
+//! memory, machine, spill        the budget, its default, and what happens when it refuses
 //! meter, profile                measuring
 //! threads                       plain parallel loops, for loads and writes
 //! ```
@@ -24,6 +26,7 @@ mod driver;
 mod fork;
 mod kernel;
 mod layout;
+mod machine;
 mod memory;
 mod meter;
 #[cfg(test)]
@@ -35,8 +38,10 @@ mod pool;
 mod profile;
 mod query;
 mod scheduler;
+mod spill;
 mod stage;
 mod threads;
+mod workers;
 
 /// What the scheduler and the channel lock with. Their model test puts shuttle's in its place.
 mod sync {
@@ -54,6 +59,7 @@ pub(crate) use self::fork::reclaim;
 pub(crate) use self::kernel::Forced;
 pub use self::kernel::Kernel;
 pub(crate) use self::layout::{Field, Layout};
+pub(crate) use self::machine::DefaultBudget;
 pub(crate) use self::memory::Reservation;
 pub use self::memory::{MemoryBudget, MemoryLimit};
 pub(crate) use self::meter::Meter;
@@ -64,5 +70,8 @@ pub(crate) use self::pool::Pool;
 pub use self::profile::{OperatorProfile, Profile, StageProfile};
 pub(crate) use self::query::{Query, Resources};
 pub(crate) use self::scheduler::{BoxFuture, Job, Turn, boxed};
+pub(crate) use self::spill::Chunk;
+pub use self::spill::{Spill, SpillFile, SpillStore};
 pub(crate) use self::stage::run_stages;
 pub(crate) use self::threads::{Threads, stretches};
+pub(crate) use self::workers::Nested;

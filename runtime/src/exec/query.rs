@@ -11,6 +11,7 @@ use sigla_kernels::Isa;
 use sigla_planner::Scalar;
 
 use super::control::Control;
+use super::memory::Account;
 use super::meter::StageMeter;
 use super::pool::Pool;
 use super::profile::StageProfile;
@@ -23,6 +24,8 @@ pub(crate) struct Resources {
     pub batch_rows: usize,
     /// The most values that a dictionary of strings may have.
     pub dictionary_values: usize,
+    /// The same, where each value stands for many rows.
+    pub repeated_values: usize,
     pub pool: Option<Arc<Pool>>,
 }
 
@@ -30,8 +33,10 @@ pub(crate) struct Query {
     pub isa: Isa,
     pub batch_rows: usize,
     pub dictionary_values: usize,
+    pub repeated_values: usize,
     pub parameters: Vec<Scalar>,
     pub control: Control,
+    pub(super) account: Arc<Account>,
     pub scheduler: Arc<Scheduler>,
     pub(super) started: Instant,
     pub(super) stages: Mutex<Vec<Arc<StageMeter>>>,
@@ -44,12 +49,14 @@ pub(crate) struct Query {
 
 impl Query {
     pub fn new(resources: Resources, parameters: Vec<Scalar>, control: Control) -> Arc<Self> {
-        let Resources { isa, batch_rows, dictionary_values, pool } = resources;
+        let Resources { isa, batch_rows, dictionary_values, repeated_values, pool } = resources;
         Arc::new(Self {
             isa,
             batch_rows,
             dictionary_values,
+            repeated_values,
             parameters,
+            account: control.account(isa),
             control,
             scheduler: Arc::default(),
             started: Instant::now(),

@@ -38,7 +38,7 @@ impl Database {
     pub fn load(&self, name: &str, path: impl AsRef<Path>, options: &LoadOptions) -> Result<()> {
         let mut controls = Controls::default();
         controls.cancellation.clone_from(&options.cancellation);
-        controls.budget.clone_from(&self.config.table_budget);
+        controls.budget = Some(self.config.default_budget.tables.clone());
         // The files are read once, so nothing of them is worth keeping.
         let (control, cache) = (&controls.start(), &FileCache::default());
         let opener = Opener { config: &self.config, control, cache };

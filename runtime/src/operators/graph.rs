@@ -198,6 +198,11 @@ impl Builder {
                 node.reads = Some(self.join((id, join), inputs, routes, open, is_streamed));
             }
             breaker if Node::is_breaker(breaker) => {
+                if let Operator::Aggregate(_) = breaker {
+                    node.filters = renamed(&|id| position(id).map(|_| id));
+                    node.filters.retain(|route| !route.is_of_keys());
+                    node.filters.iter_mut().for_each(|route| route.columns.truncate(1));
+                }
                 let (routes, cutoff) = self.below_breaker(breaker, &routes);
                 node.streamed_inputs = 0;
                 node.reads =

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use sigla_planner::physical::{Operator, Unnest};
 
+use super::aggregate::Grouped;
 use super::filter::{Condition, RuntimeFilter};
 use super::graph::{Goal, Graph, Node};
-use super::join::Built;
-use super::materialize::{Materialized, collect};
+use super::join::Build;
+use super::materialize::Spool;
 use super::sort::Sort;
 use super::{Results, Tables, aggregate, limit, project, scan, unnest, values};
 use crate::exec::{Context, Field, Layout, Meter, Profile, Query, Stream, boxed, run_stages};
@@ -17,8 +18,9 @@ use crate::{Error, Result};
 /// What a stage leaves for the nodes that read it.
 enum Outcome {
     Rows(Stream),
-    Built(Built),
-    Shared(Arc<Materialized>, Layout),
+    Groups(Box<Grouped>),
+    Built(Build),
+    Shared(Spool, Layout),
 }
 
 /// A value, which is dropped once all of its readers have had it.
@@ -112,6 +114,9 @@ impl Run {
                     rows.layout.rows = node.estimated_rows;
                     rows
                 }
+                (_, Some(Outcome::Groups(groups))) => {
+                    boxed(groups.stream(&self.filters_of(node), context)).await?
+                }
                 (_, outcome) => self.stream(node, inputs, outcome, context)?,
             };
             streams.push(project::counted(project::select(rows, &node.output, context)?, context));
@@ -121,12 +126,12 @@ impl Run {
             (Goal::Result, ..) => return self.results.clone().send(rows, own).await,
             (Goal::Shared, ..) => {
                 let fields = rows.layout.fields().to_vec();
-                let rows = boxed(collect(rows, own)).await?;
+                let rows = boxed(Spool::of(rows, own)).await?;
                 let layout = rows.layout(&fields, own)?;
-                Outcome::Shared(Arc::new(rows), layout)
+                Outcome::Shared(rows, layout)
             }
             (Goal::Build { filters, probe_rows }, Operator::Join(join), _) => {
-                let built = boxed(Built::new(rows, own)).await?;
+                let built = boxed(Build::new(rows, own)).await?;
                 for (key, filter) in join.keys.iter().zip(filters) {
                     if let Some(filter) = *filter
                         && self.graph.filter_readers[filter] > 0
@@ -138,9 +143,9 @@ impl Run {
                 Outcome::Built(built)
             }
             (_, _, Some(sort)) => Outcome::Rows(boxed(sort.run(rows, &node.output, own)).await?),
-            (_, Operator::Aggregate(aggregation), _) => Outcome::Rows(
+            (_, Operator::Aggregate(aggregation), _) => Outcome::Groups(Box::new(
                 boxed(aggregate::run(rows, aggregation, &node.output, &*self.tables, own)).await?,
-            ),
+            )),
             (_, other, _) => return Err(cannot_run(other)),
         };
         let slot = &mut self.outcomes.lock()[id];
@@ -174,7 +179,7 @@ impl Run {
                     ..all.fields()[*at].clone()
                 });
                 let layout = Layout::new(fields, all.rows);
-                let rows = project::pick(rows.replay(all, context), positions, layout, context);
+                let rows = project::pick(rows.stream(&all, context), positions, layout, context);
                 project::filter(rows, &[], self.filters_of(node), output, context)
             }
             (Operator::Scan(table), _) => {
@@ -207,7 +212,7 @@ impl Run {
     fn outcome(&self, node: &Node) -> Option<Outcome> {
         self.outcomes.lock()[node.reads?].read(|outcome| match outcome {
             Outcome::Shared(rows, layout) => Some(Outcome::Shared(rows.clone(), layout.clone())),
-            Outcome::Rows(_) | Outcome::Built(_) => None,
+            _ => None,
         })
     }
 

@@ -11,7 +11,7 @@ use sigla_planner::physical::{KeyProbe, Output};
 use sigla_planner::{Scalar, Value};
 
 use super::expr::constant;
-use super::materialize::Materialized;
+use super::materialize::stream_of;
 use super::{Tables, project};
 use crate::exec::{Context, Field, Kernel, Layout, Reservation, Stream};
 use crate::vector::{Batch, Dictionary, Vector};
@@ -59,7 +59,7 @@ pub(super) fn key_probe(
         &keys,
         &probe.scan.columns.iter().map(|it| it.1).collect_vec(),
     )?;
-    let found = Materialized::stream_of(&found, &Layout::new(fields, found.rows), context)?;
+    let found = stream_of(&found, &Layout::new(fields, found.rows), context)?;
     project::filter(found, &probe.scan.predicates, Vec::new(), output, context)
 }
 
@@ -77,11 +77,7 @@ fn scalars(rows: &[Vec<Scalar>], output: &[Output], context: &Context) -> Result
     let columns = output.iter().enumerate().map(vector).collect::<Result<_>>()?;
     let fields =
         output.iter().map(|output| Field { is_resident: true, ..output.column.clone().into() });
-    Materialized::stream_of(
-        &Batch { columns, rows: rows.len() },
-        &Layout::new(fields, rows.len()),
-        context,
-    )
+    stream_of(&Batch { columns, rows: rows.len() }, &Layout::new(fields, rows.len()), context)
 }
 
 fn constants(exprs: &[Expr], memory: &mut Reservation, context: &Context) -> Result<Vec<Scalar>> {

@@ -17,8 +17,7 @@ use crate::{Error, MemoryBudget, Result};
 /// Where one table asks for memory.
 #[derive(Clone, Debug)]
 pub(crate) struct Budget {
-    /// None if the host has set no limit.
-    account: Option<Arc<Account>>,
+    account: Arc<Account>,
     overdraws: bool,
 }
 
@@ -32,14 +31,14 @@ struct Account {
 /// Bytes of a table's budget, until this is dropped.
 #[derive(Debug)]
 pub(crate) struct Charge {
-    account: Option<Arc<Account>>,
+    account: Arc<Account>,
     bytes: usize,
 }
 
 impl Budget {
-    pub fn new(table: &str, host: Option<&Arc<dyn MemoryBudget>>) -> Self {
-        let account = |host| Arc::new(Account { table: table.to_owned(), host, debt: 0.into() });
-        Self { account: host.cloned().map(account), overdraws: false }
+    pub fn new(table: &str, host: Arc<dyn MemoryBudget>) -> Self {
+        let account = Arc::new(Account { table: table.to_owned(), host, debt: 0.into() });
+        Self { account, overdraws: false }
     }
 
     /// The same budget, for work that is never refused.
@@ -49,7 +48,7 @@ impl Budget {
 
     /// Fails if the table has a debt that the host still does not cover.
     pub(super) fn repay(&self) -> Result<()> {
-        self.account.as_ref().map_or(Ok(()), |account| account.take(0))
+        self.account.take(0)
     }
 
     pub fn nothing(&self) -> Charge {
@@ -63,7 +62,7 @@ impl Budget {
 
     /// Makes one of this table's charges hold `bytes`. A refusal leaves it as it was.
     pub fn resize(&self, charge: &mut Charge, bytes: usize) -> Result<()> {
-        let Some(account) = &self.account else { return Ok(()) };
+        let account = &self.account;
         charge.shrink_to(bytes);
         if bytes > charge.bytes
             && let Err(refusal) = account.take(bytes - charge.bytes)
@@ -104,8 +103,8 @@ impl Account {
 impl Charge {
     /// Gives back what it holds beyond `bytes`.
     pub fn shrink_to(&mut self, bytes: usize) {
-        if let Some(account) = self.account.as_ref().filter(|_| bytes < self.bytes) {
-            account.give_back(std::mem::replace(&mut self.bytes, bytes) - bytes);
+        if bytes < self.bytes {
+            self.account.give_back(std::mem::replace(&mut self.bytes, bytes) - bytes);
         }
     }
 }

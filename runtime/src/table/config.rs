@@ -6,8 +6,8 @@ use parking_lot::RwLock;
 use sigla_kernels::Isa;
 
 use super::Budget;
-use crate::exec::{Resources, Threads};
-use crate::{Error, MemoryBudget, Result};
+use crate::exec::{DefaultBudget, Resources, Threads};
+use crate::{Error, Result, Spill};
 
 #[derive(Debug)]
 pub(crate) struct Config {
@@ -18,17 +18,40 @@ pub(crate) struct Config {
     pub batch_rows: usize,
     pub segment_rows: usize,
     pub limits: RwLock<DictionaryLimits>,
-    pub table_budget: Option<Arc<dyn MemoryBudget>>,
+    /// That of a session which was given none. It also hears what the tables take.
+    pub default_budget: Arc<DefaultBudget>,
+    pub default_spill: Spill,
 }
 
 /// How large a dictionary of strings may be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct DictionaryLimits {
     pub values: usize,
+    /// Past this many values, a column must also repeat them.
+    pub unrepeated_values: usize,
     pub bytes: usize,
 }
 
+/// With fewer rows for each value, work on a large dictionary costs about as much as work on the rows.
+const ROWS_PER_VALUE: usize = 8;
+
+impl Default for DictionaryLimits {
+    fn default() -> Self {
+        Self { values: 1 << 20, unrepeated_values: u16::MAX.into(), bytes: 256 << 20 }
+    }
+}
+
 impl DictionaryLimits {
+    /// A threshold that a user has chosen holds however few rows there are.
+    pub fn with_threshold(self, values: usize) -> Self {
+        Self { values, unrepeated_values: values, ..self }
+    }
+
+    /// The most values for a column of this many rows.
+    pub fn values_for(self, rows: usize) -> usize {
+        (rows / ROWS_PER_VALUE).max(self.unrepeated_values).min(self.values)
+    }
+
     pub fn checked(self) -> Result<Self> {
         if i32::try_from(self.values).is_ok() {
             return Ok(self);
@@ -44,12 +67,18 @@ impl Config {
     }
 
     pub fn budget_of(&self, table: &str) -> Budget {
-        Budget::new(table, self.table_budget.as_ref())
+        Budget::new(table, self.default_budget.tables.clone())
     }
 
     pub fn resources(&self) -> Resources {
-        let (dictionary_values, pool) = (self.limits().values, self.threads.pool().cloned());
-        Resources { isa: self.isa, batch_rows: self.batch_rows, dictionary_values, pool }
+        let limits = self.limits();
+        Resources {
+            isa: self.isa,
+            batch_rows: self.batch_rows,
+            dictionary_values: limits.unrepeated_values,
+            repeated_values: limits.values,
+            pool: self.threads.pool().cloned(),
+        }
     }
 
     /// Where a writer may run work while other writers wait for it.

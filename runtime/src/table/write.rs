@@ -14,7 +14,7 @@ use super::handle::Table;
 use super::index::{Index, Limits};
 use super::state::{Applied, Change, NewRows, OnDuplicate, OnFailure};
 use super::store::{RowId, Tail};
-use crate::exec::{Control, Meter, Reservation};
+use crate::exec::Control;
 use crate::vector::ValueRef;
 use crate::{Error, Result};
 
@@ -66,8 +66,7 @@ impl<'a> Writer<'a> {
     pub fn exchange(&self, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<usize> {
         let (table, key_parts) = (self.table, self.table.definition.primary_key.len());
         // These are the statement's, so that a delete needs nothing of the tables' budget.
-        let (mut old, mut memory) =
-            (Vec::new(), Reservation::new(self.control.budget(), &Meter::default()));
+        let (mut old, mut memory) = (Vec::new(), self.control.reservation());
         let mut split = |batch: RecordBatch| -> Result<_> {
             let found = self.find(&batch.columns()[..key_parts])?;
             if old.len() + found.len() > old.capacity() {

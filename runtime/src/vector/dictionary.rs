@@ -11,8 +11,9 @@ use hashbrown::HashMap;
 use itertools::Itertools;
 use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, Mask, Scratch, filter, numbers, strings};
 
+use super::distinct::{self, Distinct};
 use super::entry::Entry;
-use super::intern::{Check, STEP, intern};
+use super::intern::{Check, intern};
 use super::value_index::ValueIndex;
 use super::{Vector, hull};
 use crate::{Error, Result};
@@ -105,28 +106,33 @@ impl Dictionary {
         values: impl Iterator<Item = Option<&'a str>>,
         limit: usize,
     ) -> Result<Option<Encoded>> {
-        Self::of_strings_while(isa, values, limit, &|| Ok(()))
-    }
-
-    fn of_strings_while<'a>(
-        isa: Isa,
-        values: impl Iterator<Item = Option<&'a str>>,
-        limit: usize,
-        check: Check<'_>,
-    ) -> Result<Option<Encoded>> {
-        let Some((distinct, codes)) = intern(isa, values, limit, check)? else { return Ok(None) };
+        let Some((distinct, codes)) = intern(isa, values, limit, &|| Ok(()))? else {
+            return Ok(None);
+        };
         let long_bytes: usize =
             distinct.iter().map(|value| value.len()).filter(|len| *len > 12).sum();
         // One exact block, since every decoded array holds on to all of them.
         let block = long_bytes.clamp(1, i32::MAX as usize) as u32;
         let mut strings =
             StringViewBuilder::with_capacity(distinct.len() + 1).with_fixed_block_size(block);
-        for values in distinct.chunks(STEP) {
-            values.iter().try_for_each(|value| strings.try_append_value(value))?;
-            check()?;
-        }
+        distinct.iter().try_for_each(|value| strings.try_append_value(value))?;
         strings.append_null();
         Ok(Some((Self::new(DataType::Utf8View, Entries::Strings(strings.finish())), codes)))
+    }
+
+    /// The same for whole arrays, with the codes of each.
+    pub fn of_arrays(
+        isa: Isa,
+        arrays: &[StringViewArray],
+        limit: usize,
+        check: Check<'_>,
+    ) -> Result<Option<(Self, Vec<CodeBuffer>)>> {
+        Ok(distinct::of_arrays(isa, arrays, limit, check)?.map(Self::of_distinct))
+    }
+
+    fn of_distinct((values, codes): Distinct) -> (Self, Vec<CodeBuffer>) {
+        let entries = Entries::Strings(strings::with_null(&strings::compact(&values)));
+        (Self::new(DataType::Utf8View, entries), codes)
     }
 
     /// Encodes integers, unless more than `limit` are distinct.
@@ -164,7 +170,7 @@ impl Dictionary {
         limit: usize,
         check: Check<'_>,
     ) -> Result<Option<Arc<Self>>> {
-        let parts = parts.iter().unique_by(|part| Arc::as_ptr(part)).collect_vec();
+        let mut parts = parts.iter().unique_by(|part| Arc::as_ptr(part)).collect_vec();
         if parts.iter().any(|part| part.len() > limit) {
             return Ok(None);
         }
@@ -173,21 +179,14 @@ impl Dictionary {
         {
             return Ok(Some(only.clone()));
         }
-        let entries = parts.iter().flat_map(|part| (0..=part.len()).map(|code| part.get(code)));
+        parts.sort_by_key(|part| std::cmp::Reverse(part.len()));
         let encoded = match parts.first().map(|part| &part.data_type) {
-            None | Some(DataType::Utf8View) => {
-                Self::of_strings_while(isa, entries.map(|entry| entry?.string()), limit, check)?
-            }
-            Some(other) => intern(isa, entries.map(|entry| entry?.integer()), limit, check)?
-                .map(|it| Self::of_sorted_integers(other.clone(), it)),
+            None | Some(DataType::Utf8View) => Self::merged_strings(isa, &parts, limit, check)?,
+            Some(_) => Self::merged_integers(isa, &parts, limit, check)?,
         };
-        let Some((mut merged, codes)) = encoded else { return Ok(None) };
-        let mut start = 0;
-        for part in parts {
+        let Some((mut merged, remaps)) = encoded else { return Ok(None) };
+        for (part, remap) in parts.into_iter().zip(remaps) {
             check()?;
-            let remap =
-                CodeBuffer::narrowed(isa, codes.codes().slice(start..start + part.len() + 1));
-            start += part.len() + 1;
             for (address, (source, earlier)) in
                 part.remaps.iter().filter(|(_, (source, _))| source.strong_count() > 0)
             {
@@ -200,6 +199,48 @@ impl Dictionary {
             merged.remaps.insert(Arc::as_ptr(part).addr(), (Arc::downgrade(part), remap));
         }
         Ok(Some(Arc::new(merged)))
+    }
+
+    /// The merge of `parts`, the longest first, and the remap table of each.
+    fn merged_strings(
+        isa: Isa,
+        parts: &[&Arc<Self>],
+        limit: usize,
+        check: Check<'_>,
+    ) -> Result<Option<(Self, Vec<CodeBuffer>)>> {
+        /// Searching for a string takes about as long as hashing and sorting this many.
+        const SEARCH_COST: usize = 8;
+        let entries = parts.iter().filter_map(|part| match &part.entries {
+            Entries::Strings(entries) => Some(entries.clone()),
+            _ => None,
+        });
+        let (entries, all) =
+            (entries.collect_vec(), parts.iter().map(|it| it.len()).sum::<usize>());
+        let most =
+            parts.first().filter(|it| it.is_sorted && (all - it.len()) * SEARCH_COST < it.len());
+        let Some(most) = most.and_then(|most| most.strings()) else {
+            return Self::of_arrays(isa, &entries, limit, check);
+        };
+        let others = distinct::of_arrays(isa, &entries[1..], limit, check)?;
+        let all = others.map(|others| distinct::inserted(isa, &most, others)).transpose()?;
+        Ok(all.filter(|(values, _)| values.len() <= limit).map(Self::of_distinct))
+    }
+
+    fn merged_integers(
+        isa: Isa,
+        parts: &[&Arc<Self>],
+        limit: usize,
+        check: Check<'_>,
+    ) -> Result<Option<(Self, Vec<CodeBuffer>)>> {
+        let entries =
+            parts.iter().flat_map(|part| (0..=part.len()).map(|code| part.get(code)?.integer()));
+        let Some(encoded) = intern(isa, entries, limit, check)? else { return Ok(None) };
+        let (merged, codes) = Self::of_sorted_integers(parts[0].data_type.clone(), encoded);
+        let remaps = parts.iter().scan(0, |end, part| {
+            *end += part.len() + 1;
+            Some(CodeBuffer::narrowed(isa, codes.codes().slice(*end - part.len() - 1..*end)))
+        });
+        Ok(Some((merged, remaps.collect())))
     }
 
     pub fn data_type(&self) -> &DataType {

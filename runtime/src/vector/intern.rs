@@ -9,7 +9,7 @@ use sigla_kernels::{CodeBuffer, Codes, Isa, filter};
 use crate::Result;
 
 /// Says whether long work may go on.
-pub(super) type Check<'a> = &'a dyn Fn() -> Result<()>;
+pub(super) type Check<'a> = &'a (dyn Fn() -> Result<()> + Sync);
 
 /// How many values are handled between two checks. A segment has no more.
 pub(super) const STEP: usize = 1 << 17;

@@ -24,6 +24,7 @@ mod scripts;
 mod serialized;
 mod skipping;
 mod sources;
+mod spilling;
 mod support;
 mod table_budget;
 mod tasks;

@@ -1,15 +1,16 @@
 //! The ways to run a query, none of which may change its answer.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use sigla::{Database, DatabaseBuilder, Isa, Kernel, Session};
+use sigla::{Database, DatabaseBuilder, Isa, Kernel, MemoryLimit, Session};
 
 use super::drive::Drive;
 use crate::Result;
 use crate::scenario::Scenario;
 
 /// Each list has at most one kernel for each kind of work, and every rival is in some list.
-const FORCED: [&[Kernel]; 8] = {
+const FORCED: [&[Kernel]; 10] = {
     use Kernel::*;
     [
         &[LeadingKeys, Set],
@@ -20,8 +21,14 @@ const FORCED: [&[Kernel]; 8] = {
         &[HashOfBytes, TableOfBytes, RadixOfBytes],
         &[HashOfWords, Partitions],
         &[HashOfBytes, RadixOfBytes, Partitions],
+        &[Spill],
+        &[Spill, HashOfBytes, TableOfBytes, Partitions],
     ]
 };
+
+const TINY_BUDGET: &str = "a tiny budget";
+/// Enough for a few of the tiny batches, and for what no query can spill.
+const TINY_BYTES: usize = 192 << 10;
 
 /// A database of its own, with the scenario's tables.
 pub(super) struct Setup {
@@ -70,6 +77,9 @@ pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
     }
     let name = "tables as views of CSV files and of folders";
     setups.push(Setup { drive: Drive::Files, ..setup(name, usual(), &[])? });
+    let mut short = setup(TINY_BUDGET, tiny().threads(2), &[])?;
+    short.session.set_memory_budget(Some(Arc::new(MemoryLimit::new(TINY_BYTES))));
+    setups.push(Setup { drive: Drive::Stepped, ..short });
     for kernels in FORCED {
         let builder = usual().threads(2).segment_rows((rows / 2) | 1);
         let mut forced = setup(&format!("{kernels:?} forced"), builder, &[])?;

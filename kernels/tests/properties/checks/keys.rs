@@ -73,7 +73,8 @@ fn numbering(isa: Isa, draw: &mut Draw<'_>) {
     let (shape, hasher, mut arena) = (shape(draw), KeyHasher::random(), draw.arena());
     // Few hashes, which are neighbours and wrap, so that a displaced key meets others' own.
     let (kept_bits, longest) = draw.pick(&[(u64::MAX, 1000), (0xff, 300), (7, 40), (0, 40)]);
-    let (mut table, mut ids) = (KeyTable::default(), Indices::default());
+    let (mut table, mut ids) =
+        (KeyTable::sharing(vec![draw.flag(), draw.flag()]), Indices::default());
     let mut model = HashMap::<Row, (usize, u64)>::new();
     for _ in 0..3 {
         let (len, scratch) = (draw.len().min(longest), arena.scratch(isa));

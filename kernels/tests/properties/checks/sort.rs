@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use sigla_kernels::sort::{Order, SortKeys, sort_codes};
+use sigla_kernels::sort::{Order, SortKeys, TailColumn, Tails, sort_codes};
 use sigla_kernels::{Isa, OneThread};
 
 use super::Check;
 use super::draw::{Draw, values_of};
 use super::pool::SmallParts;
 
-pub const CHECKS: &[Check] = &[windows, windows, one_column, ranges];
+pub const CHECKS: &[Check] = &[windows, windows, one_column, ranges, strings];
 
 fn code_rank(code: usize, values: usize, order: Order) -> i128 {
     match code < values {
@@ -132,4 +132,42 @@ fn ranges(isa: Isa, draw: &mut Draw<'_>) {
             bounds.partition_point(|it| it < row)..=bounds.partition_point(|it| it <= row);
         assert!(fitting.contains(&range), "{isa}: {range} is not in {fitting:?}");
     }
+}
+
+/// Two columns of strings in any direction, with other bytes between them.
+fn strings(isa: Isa, draw: &mut Draw<'_>) {
+    let len = draw.len() / 8;
+    let [first, last] = [super::strings::column, super::strings::texts]
+        .map(|make| (make(draw, len), Order { descending: draw.flag(), nulls_first: draw.flag() }));
+    let between = tails(draw, len);
+    let between: Vec<_> = between.iter().map(Vec::as_slice).collect();
+    let (first, last) = if draw.flag() { (first, last) } else { (last, first) };
+    let columns = [
+        TailColumn::Strings(&first.0, first.1),
+        TailColumn::Bytes(&between),
+        TailColumn::Strings(&last.0, last.1),
+    ];
+    let tails = Tails::new(isa, len, &columns).unwrap();
+    assert!(tails.rows().concat().len() <= Tails::bytes_for(&columns));
+    assert!(Tails::new(isa, len + 1, &columns).is_err());
+    let mut keys = SortKeys::new(isa, &OneThread, len).unwrap();
+    keys.set_tails(tails.rows()).unwrap();
+
+    let [first, last] = [&first, &last].map(|(array, order)| (Vec::from_iter(array), *order));
+    let compare = |(texts, order): &(Vec<Option<&str>>, Order), a: usize, b: usize| {
+        let (own, is_reversed) = match (texts[a], texts[b]) {
+            (Some(a), Some(b)) => (a.cmp(b), order.descending),
+            (a, b) => (a.is_none().cmp(&b.is_none()), order.nulls_first),
+        };
+        if is_reversed { own.reverse() } else { own }
+    };
+    let rows = values_of(keys.sort(0..len).unwrap().codes());
+    let in_order = |a: &usize, b: &usize| {
+        compare(&first, *a, *b)
+            .then(between[*a].cmp(between[*b]))
+            .then(compare(&last, *a, *b))
+            .is_le()
+    };
+    assert!(rows.is_sorted_by(in_order), "{isa}");
+    assert_eq!(HashSet::<&usize>::from_iter(&rows).len(), len, "{isa}: a row is lost");
 }

@@ -3,18 +3,16 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
 use arrow_array::builder::StringViewBuilder;
 use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray, StringViewArray};
 use arrow_buffer::NullBuffer;
+use sigla_kernels::{Mask, Scratch, strings};
 
 use super::output::is_valid;
 use super::{Call, LOT};
 use crate::limits::MAX_STRING_BYTES;
 use crate::{Error, ErrorKind, Result};
-
-/// The longest string that a view holds by itself.
-const INLINE_BYTES: usize = 12;
 
 /// A string this long becomes a buffer of the results as it is, so that it is never held twice.
 const UNCOPIED_BYTES: usize = 64 << 10;
@@ -22,45 +20,45 @@ const UNCOPIED_BYTES: usize = 64 << 10;
 /// The longest string that Arrow holds.
 const ARROW_BYTES: usize = u32::MAX as usize - 1;
 
-/// Where a long string's bytes are.
-#[derive(Clone, Copy)]
-pub(crate) struct Place {
-    pub buffer: usize,
-    pub offset: usize,
-}
-
-impl Place {
-    /// The place that an Arrow view names, unless the string is in the view itself.
-    pub fn of(view: u128) -> Option<Self> {
-        let word = |index: u32| (view >> (32 * index)) as u32 as usize;
-        (word(0) > INLINE_BYTES).then(|| Self { buffer: word(2), offset: word(3) })
-    }
-}
-
 impl Call<'_> {
+    pub fn scratch(&self) -> Scratch<'static> {
+        self.budget.isa().into()
+    }
+
+    /// The first argument's strings, if it has one for each row and all others are constants. That is
+    /// the shape that kernels take.
+    pub fn column_of_strings(&self) -> Option<&StringViewArray> {
+        let (first, others) = self.args.split_first()?;
+        let suits = !first.is_constant() && others.iter().all(|it| it.is_constant());
+        first.values().as_string_view_opt().filter(|_| suits)
+    }
+
+    /// A kernel's verdict on each row.
+    pub fn mask(&self, rows: &Mask) -> ArrayRef {
+        Arc::new(BooleanArray::new(self.scratch().bits(rows), self.nulls()))
+    }
+
+    /// A kernel's strings, with the arguments' NULLs.
+    pub fn views(&self, strings: sigla_kernels::Result<StringViewArray>) -> Result<ArrayRef> {
+        let strings = strings.and_then(|strings| {
+            let nulls = NullBuffer::union(strings.nulls(), self.nulls().as_ref());
+            strings::with_nulls(strings, nulls)
+        });
+        Ok(Arc::new(strings.map_err(|it| Error::new(ErrorKind::InvalidPlan, it.to_string()))?))
+    }
+
     /// A part of the first argument's string for each row. Long parts share that argument's buffers.
     pub fn parts(
         &self,
         mut part: impl FnMut(usize, &str) -> Result<Option<&str>>,
     ) -> Result<ArrayRef> {
-        let (source, nulls) = (self.args[0].values().as_string_view(), self.nulls());
-        let mut blocks = vec![None; source.data_buffers().len()];
-        let mut builder = StringViewBuilder::with_capacity(self.rows);
-        for row in 0..self.rows {
-            let index = self.args[0].index(row);
-            let whole = source.value(index);
-            let part = if is_valid(&nulls, row) { part(row, whole)? } else { None };
-            match (part, Place::of(source.views()[index])) {
-                (Some(part), Some(Place { buffer, offset })) if part.len() > INLINE_BYTES => {
-                    let share = || builder.append_block(source.data_buffers()[buffer].clone());
-                    let block = *blocks[buffer].get_or_insert_with(share);
-                    let start = offset + (part.as_ptr().addr() - whole.as_ptr().addr());
-                    builder.try_append_view(block, start as u32, part.len() as u32)?;
-                }
-                _ => builder.append_option(part),
-            }
-        }
-        Ok(Arc::new(builder.finish()))
+        let (source, nulls, mut outcome) =
+            (self.args[0].to_array(self.rows)?, self.nulls(), Ok(()));
+        let parts = strings::parts(self.scratch(), source.as_string_view(), |row, whole| {
+            let is_wanted = outcome.is_ok() && is_valid(&nulls, row);
+            is_wanted.then(|| part(row, whole).map_err(|error| outcome = Err(error)).ok())??
+        });
+        outcome.and_then(|()| self.views(parts))
     }
 
     /// A new string for each row, about as long as an argument. `write` starts on an empty one.

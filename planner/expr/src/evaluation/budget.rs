@@ -1,5 +1,7 @@
 //! How an evaluation asks for memory, and hears that it must stop.
 
+use sigla_kernels::Isa;
+
 use crate::Result;
 
 /// Grants an evaluation its memory and its time. An error from it ends the evaluation.
@@ -16,6 +18,11 @@ pub trait Budget {
 
     /// Fails if the work must stop.
     fn check(&self) -> Result<()>;
+
+    /// The instruction set for kernels.
+    fn isa(&self) -> Isa {
+        Isa::detect()
+    }
 }
 
 /// The [`Budget`] that refuses nothing.

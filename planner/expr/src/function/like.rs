@@ -4,20 +4,17 @@
 //! the end; each one between is taken at its leftmost match, which never rules out a later one.
 //! So nothing backtracks, and a segment without `_` is one substring search.
 
-use std::sync::Arc;
-
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, StringViewArray};
-use arrow_buffer::BooleanBuffer;
+use arrow_array::{Array, ArrayRef, StringViewArray};
 use arrow_schema::DataType::{Boolean, Utf8View};
 use itertools::Itertools;
 use memchr::memmem::Finder;
+use sigla_kernels::{Mask, strings};
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
 use super::scalar::{Argument, Signature};
 use crate::call::Call;
-use crate::call::strings::{Place, pieces};
+use crate::call::strings::pieces;
 use crate::types::format;
 use crate::{Error, ErrorKind, Result};
 
@@ -67,12 +64,10 @@ fn like(call: &Call, case: Case) -> Result<ArrayRef> {
     let (text, source, escape) =
         (args[0].texts(), args[1].texts(), args.get(2).map(Operand::texts));
     let source = |row| (source(row), escape.as_ref().map_or("", |escape| escape(row)));
-    if let (Operand::Array(texts), Case::Kept) = (&args[0], case)
-        && args[1..].iter().all(Operand::is_constant)
+    if let (Some(texts), Case::Kept) = (call.column_of_strings(), case)
         && fault(source(0).0, source(0).1).is_none()
     {
-        let matches = Pattern::new(call, source(0), case)?.match_all(call, texts.as_string_view());
-        return Ok(Arc::new(BooleanArray::new(matches, call.nulls())));
+        return Ok(call.mask(&Pattern::new(call, source(0), case)?.match_all(call, texts)));
     }
     let (mut compiled, mut folded) = (("", ""), String::new());
     let mut pattern = Pattern::new(call, compiled, case)?;
@@ -167,14 +162,22 @@ impl Pattern {
         rest.is_some()
     }
 
-    fn match_all(&self, call: &Call, texts: &StringViewArray) -> BooleanBuffer {
-        let longest =
-            self.middle.iter().map(|(_, head)| head).max_by_key(|head| head.needle().len());
-        let mut sieve = longest.map(|needle| Sieve::new(texts, needle));
-        BooleanBuffer::collect_bool(texts.len(), |row| {
-            sieve.as_mut().is_none_or(|sieve| sieve.may_contain(row))
-                && self.matches(call, texts.value(row))
-        })
+    /// A kernel finds the strings that have the pattern's longest text between two `%`. Only those are
+    /// matched one by one, and not even they if the pattern has no more.
+    fn match_all(&self, call: &Call, texts: &StringViewArray) -> Mask {
+        let heads = self.middle.iter().map(|(segment, _)| segment.head.as_bytes());
+        let Some(longest) = heads.max_by_key(|head| head.len()) else {
+            return (0..texts.len()).map(|row| self.matches(call, texts.value(row))).collect();
+        };
+        let mut matches = strings::contains(call.scratch().isa, texts, longest);
+        let segments = self.middle.iter().map(|(segment, _)| segment).chain([&self.first]);
+        let sizes = segments.chain(&self.last).map(|it| it.head.len() + it.tails.len());
+        if sizes.sum::<usize>() > longest.len() {
+            for row in matches.clone().rows() {
+                matches.set(row, self.matches(call, texts.value(row)));
+            }
+        }
+        matches
     }
 }
 
@@ -207,46 +210,5 @@ impl Segment {
             call.spend(self.len).ok()?;
             text = text.strip_prefix(|_: char| true)?;
         }
-    }
-}
-
-/// Rules out strings that lack a needle. Strings that lie one after another in a buffer are
-/// searched in one go, since a vector search of one short string is mostly setup.
-struct Sieve<'a> {
-    texts: &'a StringViewArray,
-    needle: &'a Finder<'static>,
-    /// The needle does not lie wholly within `clear` of this buffer.
-    buffer: usize,
-    clear: std::ops::Range<usize>,
-    previous_end: usize,
-}
-
-impl<'a> Sieve<'a> {
-    /// How far to search past a string's end, and so the most work that a wrong guess wastes.
-    const LOOK_AHEAD: usize = 2048;
-    /// Strings this close count as consecutive: Parquet puts lengths and short strings between.
-    const GAP: usize = 64;
-
-    fn new(texts: &'a StringViewArray, needle: &'a Finder<'static>) -> Self {
-        Self { texts, needle, buffer: 0, clear: 0..0, previous_end: 0 }
-    }
-
-    fn may_contain(&mut self, row: usize) -> bool {
-        let view = self.texts.views()[row];
-        let Some(Place { buffer, offset }) = Place::of(view) else { return true };
-        let end = offset + view as u32 as usize;
-        let gap = offset.wrapping_sub(std::mem::replace(&mut self.previous_end, end));
-        if buffer != self.buffer || offset < self.clear.start || end > self.clear.end {
-            if gap > Self::GAP {
-                return true;
-            }
-            let bytes = &self.texts.data_buffers()[buffer];
-            let stop = bytes.len().min(end + Self::LOOK_AHEAD);
-            let found = self.needle.find(&bytes[offset..stop]);
-            let found_end = found.map(|at| offset + at + self.needle.needle().len());
-            (self.buffer, self.clear) =
-                (buffer, offset..found_end.map_or(stop, |end| end.saturating_sub(1)));
-        }
-        end > self.clear.end
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType::{Int64, Utf8View};
+use sigla_kernels::strings;
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
@@ -115,6 +116,12 @@ impl Trimmed<'_> {
 /// An empty separator splits into characters, and a negative position counts from the end.
 fn split_part(call: &Call) -> Result<ArrayRef> {
     let (separator, position) = (call.args[1].texts(), call.args[2].integers());
+    if let Some(texts) = call.column_of_strings()
+        && let [separator] = separator(0).as_bytes()
+        && let Ok(position @ 1..) = usize::try_from(position(0))
+    {
+        return call.views(strings::field(call.scratch(), texts, *separator, position - 1));
+    }
     call.parts(|row, text| {
         let (separator, position) = (separator(row), position(row));
         let fields = || {

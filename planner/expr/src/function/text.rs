@@ -1,9 +1,12 @@
 //! Functions that measure, search or respell a string.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, Int64Array};
 use arrow_schema::DataType::{Boolean, Int64, UInt64, Utf8View};
+use sigla_kernels::strings;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::array;
@@ -40,7 +43,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["ends_with", "suffix"], string_test, |call| {
         test(call, |text, suffix| text.ends_with(suffix))
     }),
-    Builtin::new(&["contains"], string_test, |call| test(call, |text, part| text.contains(part))),
+    Builtin::new(&["contains"], string_test, contains),
 ];
 
 fn one_string(args: &[Argument]) -> Option<Signature> {
@@ -129,8 +132,16 @@ fn hex(call: &Call) -> Result<ArrayRef> {
 }
 
 fn length(call: &Call) -> Result<ArrayRef> {
-    let text = call.args[0].texts();
-    call.integers(|row| text(row).chars().count() as i64)
+    let texts = call.args[0].to_array(call.rows)?;
+    let lengths = strings::char_lengths(call.scratch(), texts.as_string_view());
+    Ok(Arc::new(Int64Array::new(lengths, call.nulls())))
+}
+
+fn contains(call: &Call) -> Result<ArrayRef> {
+    let Some(texts) = call.column_of_strings() else {
+        return test(call, |text, part| text.contains(part));
+    };
+    Ok(call.mask(&strings::contains(call.scratch().isa, texts, call.args[1].texts()(0).as_bytes())))
 }
 
 fn strpos(call: &Call) -> Result<ArrayRef> {

@@ -238,14 +238,13 @@ impl Database {
     pub(crate) fn change_limits(
         &self,
         control: &Control,
-        change: impl FnOnce(&mut DictionaryLimits),
+        change: impl FnOnce(DictionaryLimits) -> DictionaryLimits,
     ) -> Result<()> {
         let mut limits = self.config.limits.write();
-        let (old, mut new) = (*limits, *limits);
-        change(&mut new);
+        let (old, new) = (*limits, change(*limits));
         *limits = new.checked()?;
         drop(limits);
-        if new.values <= old.values && new.bytes <= old.bytes {
+        if new.unrepeated_values <= old.unrepeated_values && new.bytes <= old.bytes {
             return Ok(());
         }
         let outcome = self.registry.all().iter().try_for_each(|table| {

@@ -9,9 +9,9 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use sigla_kernels::Isa;
 use sigla_planner::TableDefinition;
 
-use crate::exec::{Pool, Threads};
+use crate::exec::{DefaultBudget, Pool, Threads};
 use crate::table::{Config, DictionaryLimits};
-use crate::{Error, MemoryBudget, Result};
+use crate::{Error, MemoryBudget, MemoryLimit, Result, Spill};
 
 pub(crate) const MAX_THREADS: usize = 1024;
 const MAX_SEGMENT_ROWS: usize = 1 << 17;
@@ -40,7 +40,7 @@ impl Default for DatabaseBuilder {
         Self {
             workers: Workers::AllCores,
             isa: None,
-            limits: DictionaryLimits { values: u16::MAX.into(), bytes: 256 << 20 },
+            limits: DictionaryLimits::default(),
             dictionary_cache_bytes: 1 << 30,
             table_budget: None,
             batch_rows: 8192,
@@ -67,10 +67,11 @@ impl DatabaseBuilder {
         Self { isa: Some(isa), ..self }
     }
 
-    /// The most distinct strings that a column's dictionary may hold: 65,535 by default, and up
-    /// to `i32::MAX`. A column with more is kept as plain strings.
+    /// The most distinct strings that a column's dictionary may hold, up to `i32::MAX`. A column with
+    /// more is kept as plain strings. By default any column may have 65,535, and one with eight rows
+    /// for each value up to 1,048,576.
     pub fn low_cardinality_threshold(self, values: usize) -> Self {
-        Self { limits: DictionaryLimits { values, ..self.limits }, ..self }
+        Self { limits: self.limits.with_threshold(values), ..self }
     }
 
     /// The most memory that the strings of one dictionary may take: 256 MiB by default.
@@ -118,20 +119,24 @@ impl DatabaseBuilder {
             let pool = pool.map_err(|error| Error::Threads { reason: error.to_string() })?;
             Ok(Threads::Pool(Pool::new(Arc::new(pool))))
         };
+        let is_host_pool = matches!(self.workers, Workers::Host(_));
+        let threads = match self.workers {
+            Workers::AllCores => {
+                own_pool(std::thread::available_parallelism().map_or(1, usize::from))?
+            }
+            Workers::Count(count) => own_pool(in_range("threads", count, MAX_THREADS)?)?,
+            Workers::Host(pool) => Threads::Pool(Pool::new(pool)),
+        };
+        let machine_bytes = MemoryLimit::machine_bytes(threads.count());
         Ok(Config {
             isa: self.isa.map_or_else(Isa::from_env, Ok)?,
             batch_rows: in_range("batch_rows", self.batch_rows, MAX_SEGMENT_ROWS)?,
             segment_rows: in_range("segment_rows", self.segment_rows, MAX_SEGMENT_ROWS)?,
             limits: RwLock::new(self.limits.checked()?),
-            table_budget: self.table_budget,
-            is_host_pool: matches!(self.workers, Workers::Host(_)),
-            threads: match self.workers {
-                Workers::AllCores => {
-                    own_pool(std::thread::available_parallelism().map_or(1, usize::from))?
-                }
-                Workers::Count(count) => own_pool(in_range("threads", count, MAX_THREADS)?)?,
-                Workers::Host(pool) => Threads::Pool(Pool::new(pool)),
-            },
+            default_budget: Arc::new(DefaultBudget::new(machine_bytes, self.table_budget)),
+            default_spill: Spill::default(),
+            is_host_pool,
+            threads,
         })
     }
 }

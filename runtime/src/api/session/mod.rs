@@ -34,7 +34,7 @@ pub use self::text::Outcome;
 use super::database::{Kind, TableVersions};
 use super::scope::Scope;
 use crate::exec::{Control, Forced, Kernel};
-use crate::{Cancellation, Database, Input, MemoryBudget, Result, ResultStream};
+use crate::{Cancellation, Database, Input, MemoryBudget, Result, ResultStream, Spill};
 
 /// Runs statements on a database, and holds the settings that `SET` changes.
 #[derive(Clone, Debug)]
@@ -48,9 +48,12 @@ pub struct Session {
 impl Database {
     /// A session with the default settings. It is cheap, and each thread can have its own.
     pub fn session(&self) -> Session {
+        let mut settings = Settings::default();
+        settings.controls.budget = Some(self.config.default_budget.clone());
+        settings.controls.spill = Some(self.config.default_spill.clone());
         Session {
             database: self.clone(),
-            settings: Settings::default(),
+            settings,
             #[cfg(feature = "sql")]
             shapes: shapes::Shapes::default(),
         }
@@ -167,9 +170,22 @@ impl Session {
         self.settings.controls.time_slice = Some(slice);
     }
 
-    /// Makes queries ask `budget` for their working memory. By default they have no limit.
+    /// Makes queries ask `budget` for their working memory. The sessions that have none share what the
+    /// database's tables leave of [the machine's](crate::MemoryLimit::machine_bytes).
     pub fn set_memory_budget(&mut self, budget: Option<Arc<dyn MemoryBudget>>) {
-        self.settings.controls.budget = budget;
+        let default = || self.database.config.default_budget.clone() as _;
+        self.settings.controls.budget = Some(budget.unwrap_or_else(default));
+    }
+
+    /// Says where queries put what does not fit their budget. With none, such a query fails.
+    /// [File access](Self::set_file_access) has no bearing on this.
+    pub fn set_spill(&mut self, spill: Option<Spill>) {
+        self.settings.controls.spill = spill;
+    }
+
+    /// Where queries spill, and the way to [ask them for memory back](Spill::reclaim).
+    pub fn spill(&self) -> Option<&Spill> {
+        self.settings.controls.spill.as_ref()
     }
 
     /// Whether results come with a [`Profile`](crate::Profile). That costs a clock reading for each

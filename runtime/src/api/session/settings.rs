@@ -27,7 +27,7 @@ enum Setting {
     Switch(fn(&mut Settings) -> &mut bool),
     Count(fn(&mut Settings) -> &mut usize, usize),
     /// Tables are shared, so this holds for every session.
-    Limit(fn(&mut DictionaryLimits) -> &mut usize),
+    Limit(fn(DictionaryLimits) -> usize, fn(DictionaryLimits, usize) -> DictionaryLimits),
 }
 
 const SETTINGS: &[(&str, Setting)] = {
@@ -45,8 +45,14 @@ const SETTINGS: &[(&str, Setting)] = {
         ("exact_csv", Switch(|s| &mut s.exact_csv)),
         ("keep_dictionaries", Switch(|s| &mut s.options.keep_dictionaries)),
         ("low_cardinality_optimize_v2", Switch(|s| &mut s.options.low_cardinality_optimize_v2)),
-        ("low_cardinality_threshold", Limit(|limits| &mut limits.values)),
-        ("max_dictionary_bytes", Limit(|limits| &mut limits.bytes)),
+        (
+            "low_cardinality_threshold",
+            Limit(|limits| limits.values, DictionaryLimits::with_threshold),
+        ),
+        (
+            "max_dictionary_bytes",
+            Limit(|limits| limits.bytes, |limits, bytes| DictionaryLimits { bytes, ..limits }),
+        ),
         (
             "short_circuit_max_keys",
             Count(|s| &mut s.options.short_circuit_max_keys, MAX_PROBED_KEYS),
@@ -82,9 +88,9 @@ impl Settings {
                 let count = count(value).filter(|count| count <= most);
                 *place(self) = count.ok_or_else(|| refuse(&format!("from 0 to {most}")))?;
             }
-            Setting::Limit(place) => {
+            Setting::Limit(_, with) => {
                 let count = count(value).ok_or_else(|| refuse("a whole number, 0 or more"))?;
-                database.change_limits(&self.controls.start(), |limits| *place(limits) = count)?;
+                database.change_limits(&self.controls.start(), |limits| with(limits, count))?;
             }
         }
         Ok(())
@@ -94,7 +100,7 @@ impl Settings {
         Ok(match find(name)?.1 {
             Setting::Switch(place) => Scalar::from(*place(&mut self.clone())),
             Setting::Count(place, _) => Scalar::from(*place(&mut self.clone()) as u64),
-            Setting::Limit(place) => Scalar::from(*place(&mut database.config.limits()) as u64),
+            Setting::Limit(read, _) => Scalar::from(read(database.config.limits()) as u64),
         })
     }
 }

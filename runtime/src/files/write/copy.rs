@@ -12,7 +12,7 @@ use arrow_schema::SchemaRef;
 
 use super::OutputFormat;
 use crate::Result;
-use crate::exec::{Control, Meter, Reservation};
+use crate::exec::{Control, Reservation};
 use crate::vector::Vector;
 
 /// A batch of more than one row is cut in two for as long as it is larger than this.
@@ -55,7 +55,7 @@ pub(super) struct Buffer {
 
 impl Buffer {
     pub fn new(control: &Control, uncounted: usize) -> Self {
-        Self { memory: Reservation::new(control.budget(), &Meter::default()), uncounted }
+        Self { memory: control.reservation(), uncounted }
     }
 
     pub fn resize(&mut self, bytes: usize) -> Result<()> {

@@ -77,9 +77,11 @@ impl Dense {
         let least_rows =
             if context.forces(Kernel::DenseArray) { CACHED_DOMAIN * threads } else { 0 };
         let slots = grouping.keys.rows.max(least_rows).saturating_mul(SLOTS_PER_ROW) / threads;
+        let bytes = size.saturating_mul(grouping.group_bytes() * threads);
         let is_affordable = size <= SMALL_DOMAIN
             || size <= LARGEST_DOMAIN.min(slots)
-                && context.could_reserve(size * grouping.group_bytes() * threads);
+                && context.could_reserve(bytes)
+                && context.has_room(bytes);
         if !is_affordable {
             return Ok(None);
         }

@@ -7,7 +7,6 @@ use itertools::Itertools;
 use sigla_kernels::aggregate::Strategy;
 use sigla_planner::function::AggregateFunction;
 use sigla_planner::logical::Aggregate;
-use sigla_planner::{Column, ColumnId};
 
 use super::shape::Shapes;
 use crate::aggregates::{self, Factory};
@@ -137,13 +136,8 @@ impl Grouping {
             let route = &mut main.routes[route];
             let mut place = |position: usize| {
                 let at = columns.iter().rposition(|own| *own == position).unwrap_or(position);
-                route.place(
-                    at,
-                    Field {
-                        is_resident: !call.distinct && input.fields()[position].is_resident,
-                        ..input.fields()[position].clone()
-                    },
-                )
+                let field = &input.fields()[position];
+                route.place(at, if call.distinct { copied(field) } else { field.clone() })
             };
             let (arguments, filter) =
                 (call.arguments.iter().map(|at| place(*at)).collect(), call.filter.map(place));
@@ -189,17 +183,20 @@ impl Grouping {
         input: &Layout,
         tables: &dyn Tables,
     ) -> Result<()> {
-        let unnamed =
-            |data_type: &DataType| Field::from(Column::new(ColumnId(0), "", data_type.clone()));
         let arguments: Vec<Field> = match &call.merged_types {
-            Some(types) => types.iter().map(unnamed).collect(),
+            Some(types) => types.iter().map(Field::unnamed).collect(),
+            None if call.distinct => {
+                call.arguments.iter().map(|at| copied(&input.fields()[*at])).collect()
+            }
             None => call.arguments.iter().map(|at| input.fields()[*at].clone()).collect(),
         };
         let types = arguments.iter().map(|field| field.data_type().clone()).collect_vec();
         let (family, first) = (call.family.clone(), self.states.fields.len());
-        self.states.fields.extend(family.state_parts(&types).iter().map(|(_, part)| unnamed(part)));
+        self.states
+            .fields
+            .extend(family.state_parts(&types).iter().map(|(_, part)| Field::unnamed(part)));
         if let ([argument], true) = (&arguments[..], family.picks_a_value()) {
-            self.states.fields[first] = Field { is_resident: false, ..argument.clone() }.nullable();
+            self.states.fields[first] = argument.clone().nullable();
         }
         self.states.feeds.resize_with(self.states.feeds.len().max(counter + 1), Feed::of_states);
         self.states.feeds[counter].calls.push((
@@ -241,6 +238,14 @@ impl Grouping {
         }
     }
 
+    /// The layout of its keys, and then the payload of this intake.
+    pub fn replayed(&self, intake: Intake) -> Layout {
+        Layout::new(
+            self.keys.fields().iter().map(copied).chain(self.route(intake).fields.clone()),
+            0,
+        )
+    }
+
     /// Where the keys and the payload lie in a batch of this kind.
     pub fn positions(
         &self,
@@ -273,6 +278,11 @@ impl Grouping {
             .find(|(it, _)| *it == used)
             .map_or(Kernel::DenseArray, |(_, kernel)| *kernel)
     }
+}
+
+/// The same column once it has been through a table, which may have its own copy of the strings.
+fn copied(field: &Field) -> Field {
+    Field { is_resident: false, ..field.clone() }
 }
 
 impl Intake {

@@ -2,25 +2,25 @@
 //!
 //! A table pays while it has most rows' groups already, or will have once it has grown. Otherwise it
 //! only costs a cache miss for each row, so it is emptied into runs, and for a while rows go straight
-//! to runs too. Then a table is tried again, since the data may have changed.
+//! to runs too. Then a table is tried again, since the data may have changed. A table is also emptied
+//! when the budget has no room for it, since runs can be spilled.
 
 use std::sync::Arc;
 
-use sigla_kernels::keys::Keys;
 use sigla_kernels::{Codes, Indices, Scratch};
 use smallvec::SmallVec;
 
 use super::dense::Dense;
 use super::grouping::{Grouping, Intake};
-use super::run::{RUN_ROWS, Run};
+use super::run::Runs;
 use super::shape::Shape;
 use super::states::{Columns, States};
 use super::table::{Frozen, HashedKeys};
 use crate::Result;
-use crate::exec::{Context, Kernel, Reservation, stretches};
-use crate::operators::keys::{self, KeyEncoder};
-use crate::operators::materialize::Materialized;
-use crate::vector::{Batch, Selection, Vector};
+use crate::exec::{Context, Kernel, Reservation};
+use crate::operators::keys::KeyEncoder;
+use crate::operators::materialize::{RUN_ROWS, Spool};
+use crate::vector::{Batch, Vector};
 
 /// A table of this many groups stays in the cache, and is kept whatever it gains.
 const CACHED_GROUPS: usize = 1 << 15;
@@ -28,8 +28,6 @@ const CACHED_GROUPS: usize = 1 << 15;
 const MOST_GROUPS: usize = 1 << 21;
 /// A table is worth growing if each of its groups will have about this many rows.
 const LEAST_REDUCTION: usize = 3;
-/// Rows that wait for their run are written once they take this many bytes.
-const RUN_BYTES: usize = 8 << 20;
 
 pub(super) struct Local {
     grouping: Arc<Grouping>,
@@ -37,8 +35,9 @@ pub(super) struct Local {
     is_full: bool,
     /// Tables of earlier shapes.
     pub retired: Vec<Frozen>,
-    pub runs: Vec<Run>,
-    pending: Option<Pending>,
+    /// The keys and states of such tables, where there was no room for them.
+    pub evicted: Spool,
+    pub runs: Vec<Runs>,
     /// How many more rows go past the table, and how many did last time.
     bypass: (usize, usize),
 }
@@ -56,26 +55,10 @@ enum Grouper {
     Hashed(HashedKeys, Indices),
 }
 
-/// Rows for the next run.
-struct Pending {
-    kind: (Arc<Shape>, Intake),
-    keys: Vec<Keys>,
-    key_memory: Reservation,
-    payload: Materialized,
-}
-
 impl Local {
     pub fn new(grouping: &Arc<Grouping>) -> Self {
-        let (table, retired, runs, pending) = Default::default();
-        Self {
-            grouping: grouping.clone(),
-            table,
-            is_full: false,
-            retired,
-            runs,
-            pending,
-            bypass: (0, 0),
-        }
+        let (table, is_full, retired, evicted, runs, bypass) = Default::default();
+        Self { grouping: grouping.clone(), table, is_full, retired, evicted, runs, bypass }
     }
 
     pub fn add(&mut self, intake: Intake, batch: &Batch, scratch: Scratch<'_>) -> Result<()> {
@@ -94,7 +77,11 @@ impl Local {
                 scratch,
             )?;
             self.retired.extend(outgrown.and_then(Table::freeze));
-            self.table = Some(Table::new(shape, &grouping)?);
+            self.table = Table::new(shape, &grouping)?;
+            if self.table.is_none() {
+                grouping.shapes.stop_being_dense(&grouping.context);
+                self.is_full = true;
+            }
         }
         Ok(())
     }
@@ -114,30 +101,40 @@ impl Local {
             return Ok(false);
         };
         let (grouping, route) = (&*self.grouping, self.grouping.route(intake));
-        let continued = continued_columns(batch, &grouping.context);
+        let (context, continued) = (&grouping.context, continued_columns(batch, &grouping.context));
         match grouper {
             Grouper::Dense(dense) => {
                 let Some(ids) = dense.assign(encoder, keys, batch.rows, scratch)? else {
                     return Ok(false);
                 };
                 states.add(grouping, route, (ids, payload), &continued, scratch)?;
-                memory.resize(states.bytes())?;
+                match keys {
+                    [] => memory.resize(states.bytes())?,
+                    _ => {
+                        self.is_full |=
+                            !context.afford(memory, states.bytes())? || context.must_spill()
+                    }
+                }
             }
             Grouper::Hashed(table, ids) => {
                 let before = table.len();
-                memory.resize(table.bytes(batch.rows) + states.bytes())?;
+                if !context.afford(memory, table.bytes(batch.rows) + states.bytes())? {
+                    (self.is_full, self.bypass.0) = (true, RUN_ROWS);
+                    return self.set_aside(intake, batch.rows, (keys, payload), scratch);
+                }
                 if let HashedKeys::Words(table) = table {
                     let Some(words) = encoder.word(scratch, keys)? else { return Ok(false) };
                     table.assign(scratch.isa, words, ids)?;
                 } else {
                     let Some(keys) = encoder.keys(scratch, keys)? else { return Ok(false) };
-                    table.assign(scratch, keys, &shape.keys.hasher.hash(scratch, keys)?, ids)?;
+                    table.assign(scratch, (&shape.keys, keys), None, ids)?;
                 }
                 states.add(grouping, route, (ids.codes(), payload), &continued, scratch)?;
-                memory.resize(table.bytes(0) + states.bytes())?;
+                let has_room = context.afford(memory, table.bytes(0) + states.bytes())?;
                 let (groups, hits) = (table.len(), batch.rows - (table.len() - before));
                 let is_futile = is_futile(groups, hits, batch.rows, grouping);
-                self.is_full = is_futile || groups >= MOST_GROUPS;
+                self.is_full |=
+                    is_futile || groups >= crate::tune!("MOST_GROUPS", MOST_GROUPS) || !has_room;
                 if is_futile {
                     let rows = (2 * self.bypass.1).max(RUN_ROWS);
                     self.bypass = (rows, rows);
@@ -154,70 +151,49 @@ impl Local {
         (keys, payload): (&[&Vector], &[&Vector]),
         scratch: Scratch<'_>,
     ) -> Result<bool> {
-        let Some(shape) = self.table.as_ref().map(|table| table.shape.clone()) else {
-            return Ok(false);
-        };
-        if self
-            .pending
-            .as_ref()
-            .is_some_and(|it| !Arc::ptr_eq(&it.kind.0, &shape) || it.kind.1 != intake)
-        {
-            self.write_pending()?;
-        }
         let Some(table) = &mut self.table else { return Ok(false) };
         let Some(keys) = table.encoder.keys(scratch, keys)? else { return Ok(false) };
-        let (grouping, context) = (&self.grouping, &self.grouping.context);
-        let pending = self.pending.get_or_insert_with(|| Pending {
-            kind: (shape, intake),
-            keys: Vec::new(),
-            key_memory: context.reservation(),
-            payload: Materialized::new(context),
-        });
-        let is_resident =
-            grouping.keys.fields().iter().all(|it| it.is_resident || !it.data_type().is_string());
-        pending.key_memory.grow(keys::bytes(keys))?;
-        pending.keys.push(if is_resident { keys.clone() } else { keys::compact(keys) });
-        pending.payload.retain(
-            scratch,
-            rows,
-            payload.iter().copied().zip(&grouping.route(intake).fields),
-        )?;
+        let runs = runs_of(&mut self.runs, (&table.shape, intake), &self.grouping);
+        runs.push(scratch, (keys, None), payload.iter().copied().cloned(), &self.grouping.context)?;
         self.bypass.0 = self.bypass.0.saturating_sub(rows);
-        if pending.payload.rows() >= RUN_ROWS
-            || pending.payload.bytes() + pending.key_memory.bytes() >= RUN_BYTES
-        {
-            self.write_pending()?;
-        }
         Ok(true)
     }
 
-    pub fn write_pending(&mut self) -> Result<()> {
-        let Some(Pending { kind: (shape, intake), keys, payload, key_memory: _memory }) =
-            self.pending.take()
-        else {
-            return Ok(());
-        };
-        let (grouping, scratch) = (&self.grouping, self.grouping.context.isa.into());
-        let ordered = |order: &Indices| {
-            let all = payload.concat(scratch, &grouping.route(intake).fields, &grouping.context)?;
-            Ok(all.pick(scratch, &Selection::List(order.codes()))?.columns)
-        };
-        self.runs.push(Run::new((&shape, intake), &keys::concat(&keys), None, ordered, grouping)?);
-        Ok(())
+    /// Makes runs of all the rows that wait for one.
+    pub fn seal(&mut self) -> Result<()> {
+        self.runs.iter_mut().try_for_each(|runs| runs.rows.seal(&self.grouping.context))
     }
 
     pub fn must_flush(&self) -> bool {
         self.is_full
     }
 
-    /// Empties the table into runs.
+    /// Empties its tables into chunks, which can be spilled.
     pub async fn flush(&mut self, job: &Context) -> Result<()> {
+        let grouping = self.grouping.clone();
         self.is_full = false;
-        let Some(table) = self.take_table() else { return Ok(()) };
-        self.table = Some(Table::new(table.shape.clone(), &self.grouping)?);
-        for ids in stretches(table.ids, RUN_ROWS) {
-            self.runs.push(job.meter.time(|| Run::of_states(&table, ids, &self.grouping))?);
-            job.tick().await;
+        match self.take_table() {
+            Some(table) if table.shape.dense.is_none() => {
+                for ids in table.stretches() {
+                    let runs = runs_of(&mut self.runs, (&table.shape, Intake::States), &grouping);
+                    job.meter.time(|| runs.push_states(&table, ids, &grouping))?;
+                    job.tick().await;
+                }
+            }
+            // Its slots would be as many however few groups it had.
+            Some(dense) => {
+                grouping.shapes.stop_being_dense(job);
+                self.retired.push(dense);
+            }
+            None => {}
+        }
+        let layout = grouping.replayed(Intake::States);
+        for table in std::mem::take(&mut self.retired) {
+            for ids in table.stretches() {
+                let batch = job.meter.time(|| table.batch(ids, &grouping))?;
+                self.evicted.push(job.isa.into(), &batch, layout.fields(), job)?;
+                job.tick().await;
+            }
         }
         Ok(())
     }
@@ -231,33 +207,48 @@ impl Local {
     }
 }
 
+fn runs_of<'a>(
+    all: &'a mut Vec<Runs>,
+    (shape, intake): (&Arc<Shape>, Intake),
+    grouping: &Grouping,
+) -> &'a mut Runs {
+    let known = all.iter().position(|it| Arc::ptr_eq(&it.shape, shape) && it.intake == intake);
+    let position = known.unwrap_or_else(|| {
+        all.push(Runs::new(shape, intake, 0, grouping));
+        all.len() - 1
+    });
+    &mut all[position]
+}
+
 /// Whether a table of `groups` groups, which had those of `hits` of the last `rows` rows, will not pay.
 fn is_futile(groups: usize, hits: usize, rows: usize, grouping: &Grouping) -> bool {
     let context = &grouping.context;
-    if context.forces(Kernel::Partitions) {
+    if context.forces(Kernel::Partitions) || context.must_spill() {
         return true;
     }
     // If all keys are equally likely, the table has the same share of them as of the rows.
     let all_groups = groups.saturating_mul(rows) / hits.max(1);
     let job_rows = grouping.keys.rows / context.threads();
-    groups >= CACHED_GROUPS
-        && 2 * hits < rows
-        && all_groups > MOST_GROUPS.min(job_rows / LEAST_REDUCTION)
+    groups >= crate::tune!("CACHED_GROUPS", CACHED_GROUPS)
+        && 100 * hits < rows * crate::tune!("HITS", 50)
+        && all_groups > crate::tune!("MOST_GROUPS", MOST_GROUPS).min(job_rows / LEAST_REDUCTION)
 }
 
 impl Table {
-    fn new(shape: Arc<Shape>, grouping: &Grouping) -> Result<Self> {
+    /// An empty table, unless the shape is dense and there is no room for its slots.
+    fn new(shape: Arc<Shape>, grouping: &Grouping) -> Result<Option<Self>> {
         let slots = shape.dense.as_ref().map(|dense| dense.size);
-        let memory = grouping.context.reserve(slots.unwrap_or(0) * grouping.group_bytes())?;
-        let hashed = || Grouper::Hashed(HashedKeys::new(&shape.keys), Indices::default());
+        let (mut memory, bytes) =
+            (grouping.context.reservation(), slots.unwrap_or(0) * grouping.group_bytes());
+        if shape.keys.columns.is_empty() {
+            memory.resize(bytes)?;
+        } else if !memory.try_resize(bytes)? {
+            return Ok(None);
+        }
+        let hashed = || Grouper::Hashed(HashedKeys::new(&shape.keys, grouping), Indices::default());
         let grouper = shape.dense.clone().map_or_else(hashed, Grouper::Dense);
-        Ok(Self {
-            encoder: KeyEncoder::new(&shape.keys),
-            grouper,
-            states: States::new(grouping, slots)?,
-            memory,
-            shape,
-        })
+        let (encoder, states) = (KeyEncoder::new(&shape.keys), States::new(grouping, slots)?);
+        Ok(Some(Self { encoder, grouper, states, memory, shape }))
     }
 
     /// Its groups, if it has any.

@@ -4,7 +4,8 @@
 //! keys needs no table: a group's number is [computed](dense) from its codes, and the jobs' arrays
 //! are merged a range of slots at a time. Other keys go through a hash [table]. A table that stops
 //! paying for itself is emptied into [runs](run) of hash partitions, and rows may then go to those
-//! directly. Each partition is [finished](finish) once, by the job that reads it.
+//! directly. Runs are spilled when memory is short. Each [partition] is finished once, by the job that
+//! reads it.
 //!
 //! An aggregate of distinct values first groups the rows by the keys and its arguments. Those groups
 //! then go to its accumulator as rows.
@@ -15,8 +16,10 @@ mod finish;
 mod grouping;
 mod local;
 mod numbering;
+mod partition;
 mod run;
 mod shape;
+mod stale;
 mod states;
 mod table;
 
@@ -29,6 +32,7 @@ use sigla_planner::logical::Aggregate;
 use sigla_planner::physical::{Aggregation, Output};
 use sigla_planner::types::INTERVAL;
 
+pub(super) use self::finish::Grouped;
 use self::finish::Selected;
 use self::grouping::{Call, Grouping, Intake};
 use self::local::Local;
@@ -43,7 +47,7 @@ pub(super) async fn run(
     output: &[Output],
     tables: &dyn Tables,
     context: &Context,
-) -> Result<Stream> {
+) -> Result<Grouped> {
     let layout = &input.layout;
     let keys: Vec<usize> =
         aggregation.keys.iter().map(|key| layout.position(*key)).try_collect()?;
@@ -90,10 +94,11 @@ pub(super) async fn run(
             (0..pairs.keys.fields().len()).map(Selected::Key).collect(),
             pairs.keys.fields().to_vec(),
         );
-        let rows = Box::pin(finish::groups(pairs, own_locals(true), all, fields, context)).await?;
+        let pairs = Box::pin(Grouped::new(pairs, own_locals(true), (all, fields), context)).await?;
+        let rows = Box::pin(pairs.stream(&[], context)).await?;
         mains = Box::pin(Feeder::feed(rows, &main, intake, mains, context)).await?;
     }
-    finish::groups(main, mains, selected, fields, context).await
+    Grouped::new(main, mains, (selected, fields), context).await
 }
 
 /// Gives each batch to some groupings.

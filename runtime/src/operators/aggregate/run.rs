@@ -1,88 +1,75 @@
-//! Runs: chunks of rows or states in the order of their keys' hash partitions.
+//! Runs: rows or states in the order of their keys' hash partitions.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_buffer::ScalarBuffer;
 use sigla_kernels::keys::Keys;
-use sigla_kernels::{Codes, Indices, Scratch};
+use sigla_kernels::{Indices, Scratch};
 
 use super::grouping::{Grouping, Intake};
 use super::shape::Shape;
 use super::table::Frozen;
 use crate::Result;
-use crate::exec::Reservation;
+use crate::exec::{Context, Layout, Stream};
 use crate::operators::keys;
-use crate::operators::materialize::Partitioning;
-use crate::vector::{Retainer, Selection, Vector};
+use crate::operators::materialize::Partitioner;
+use crate::vector::{Batch, Selection, Vector};
 
-/// A partition is chosen by a hash's top byte.
-pub(super) const PARTITIONS: usize = 256;
-/// A run of this many rows is made within the cache, and has a few hundred for each partition.
-pub(super) const RUN_ROWS: usize = 1 << 17;
-
-pub(super) struct Run {
+/// Runs whose columns are the encoded keys of one shape, and then the payload of one intake.
+pub(super) struct Runs {
     pub shape: Arc<Shape>,
     pub intake: Intake,
-    pub partitioning: Partitioning,
-    pub keys: Keys,
-    /// Empty if a key is one word.
-    pub hashes: ScalarBuffer<u64>,
-    pub payload: Vec<Vector>,
-    _memory: Reservation,
+    pub rows: Partitioner,
 }
 
-impl Run {
-    /// A run of these keys. `payload` gives the other columns, of the rows in some order.
-    pub fn new(
-        (shape, intake): (&Arc<Shape>, Intake),
-        keys: &Keys,
-        hashes: Option<&[u64]>,
-        payload: impl FnOnce(&Indices) -> Result<Vec<Vector>>,
+impl Runs {
+    /// No runs yet. They will be partitioned by this byte of their hashes.
+    pub fn new(shape: &Arc<Shape>, intake: Intake, level: u32, grouping: &Grouping) -> Self {
+        let mut fields = shape.keys.fields(grouping.keys.fields());
+        fields.extend_from_slice(&grouping.route(intake).fields);
+        let rows = Partitioner::new(&Layout::new(fields, 0), level, &grouping.context);
+        Self { shape: shape.clone(), intake, rows }
+    }
+
+    pub fn push(
+        &mut self,
+        scratch: Scratch<'_>,
+        (keys, hashes): (&Keys, Option<ScalarBuffer<u64>>),
+        payload: impl IntoIterator<Item = Vector>,
+        context: &Context,
+    ) -> Result<()> {
+        let layout = &self.shape.keys;
+        let hashes = hashes.map_or_else(|| layout.hasher.hash(scratch, keys), Ok)?;
+        let mut batch = Batch { columns: layout.to_columns(keys, &hashes), rows: hashes.len() };
+        batch.columns.extend(payload);
+        self.rows.push(scratch, (&batch, &hashes), context)
+    }
+
+    /// Adds the states of these groups of a hash table.
+    pub fn push_states(
+        &mut self,
+        table: &Frozen,
+        ids: Range<usize>,
         grouping: &Grouping,
-    ) -> Result<Self> {
-        let (isa, layout) = (grouping.context.isa, &shape.keys);
-        let scratch = Scratch::from(isa);
-        let computed = hashes.is_none().then(|| layout.hasher.hash(scratch, keys)).transpose()?;
-        let hashes = computed.as_deref().or(hashes).unwrap_or_default();
-        let partitions = scratch.buffer(hashes.iter().map(|hash| (hash >> 56) as u8));
-        let (partitioning, order) =
-            Partitioning::order(isa, Codes::new(isa, &partitions[..], PARTITIONS)?)?;
-
-        let keys = keys::compact(&keys::pick(scratch, keys, &Selection::List(order.codes()))?);
-        let hashes = match layout.is_one_word() {
-            true => Vec::new().into(),
-            false => sigla_kernels::filter::gather(scratch, hashes, order.codes())?,
-        };
-        let (mut payload, mut bytes) =
-            (payload(&order)?, keys::bytes(&keys) + hashes.inner().len());
-        for (vector, field) in payload.iter_mut().zip(&grouping.route(intake).fields) {
-            let (kept, own) =
-                Retainer::default().retain(scratch, vector, field.keeps_alive(vector))?;
-            (*vector, bytes) = (kept, bytes + own);
-        }
-        let _memory = grouping.context.reserve(bytes)?;
-        Ok(Self { shape: shape.clone(), intake, partitioning, keys, hashes, payload, _memory })
+    ) -> Result<()> {
+        let scratch = grouping.context.isa.into();
+        let keys = keys::pick(scratch, &table.keys, &Selection::Range(ids.clone()))?;
+        let hashes = table.hashes.as_ref().map(|all| all.slice(ids.start, ids.len()));
+        let states = table.states.states(grouping, &Indices::of_range(ids)?, scratch)?;
+        self.push(scratch, (&keys, hashes), states, &grouping.context)
     }
 
-    /// The states of these groups of a hash table.
-    pub fn of_states(table: &Frozen, ids: Range<usize>, grouping: &Grouping) -> Result<Self> {
-        let isa = grouping.context.isa;
-        let keys = keys::pick(isa.into(), &table.keys, &Selection::Range(ids.clone()))?;
-        let states = |order: &Indices| {
-            let ordered = order.as_slice().iter().map(|row| row + ids.start as u32).collect();
-            table.states.states(grouping, &Indices::new(isa, ordered, ids.end)?, isa.into())
-        };
-        Self::new(
-            (&table.shape, Intake::States),
-            &keys,
-            table.hashes.get(ids.clone()),
-            states,
-            grouping,
-        )
-    }
-
-    pub fn rows(&self) -> usize {
-        self.partitioning.rows(0..PARTITIONS).len()
+    /// Its rows with their keys decoded, as `layout` has them.
+    pub fn replay(self, layout: &Layout, context: &Context) -> Stream {
+        let shape = self.shape;
+        let encoded = self.rows.runs.stream(layout, context);
+        encoded.map(layout.clone(), context, move |batch, out, scratch| {
+            let (layout, all) = (&shape.keys, Selection::Range(0..batch.rows));
+            let (keys, _, payload) = layout.of_columns(scratch, &batch.columns)?;
+            let keys =
+                (0..layout.columns.len()).map(|it| layout.decode(scratch, (&keys, &all), it));
+            out.fill(batch.rows, keys.chain(payload.iter().cloned().map(Ok)))
+        })
     }
 }

@@ -44,6 +44,16 @@ impl Shapes {
         self.0.lock().shape.clone()
     }
 
+    /// Makes the latest shape one whose keys are hashed.
+    pub fn stop_being_dense(&self, context: &Context) {
+        let latest = &mut self.0.lock().shape;
+        if let Some(dense) = latest.take_if(|shape| shape.dense.is_some()) {
+            let codes = dense.keys.columns.iter().map(|it| (it.data_type.clone(), it.code.clone()));
+            let keys = Arc::new(KeyLayout::new(codes).loosened(context.repeated_values));
+            *latest = Some(Arc::new(Shape { keys, dense: None }));
+        }
+    }
+
     /// The shape to try for these keys, which did not fit `outgrown`.
     pub fn after(
         &self,
@@ -81,7 +91,7 @@ impl Shapes {
             layout = crate::exec::reclaim(shared)?;
         }
         if dense.is_none() {
-            layout = layout.loosened(context.dictionary_values);
+            layout = layout.loosened(context.repeated_values);
         }
         Ok(latest.shape.insert(Arc::new(Shape { keys: Arc::new(layout), dense })).clone())
     }
@@ -103,8 +113,13 @@ fn code(
             // Keys that rise would otherwise outgrow one range after another.
             let expected = field.expected.and_then(|it| Domain::range(field.data_type(), it, true));
             let expected = expected.map(Code::Range);
-            let (own, most) = (own.or(expected.as_ref()), context.dictionary_values);
-            Code::holding(own, field.data_type(), vector, most, scratch)
+            let most = match own {
+                Some(Code::Interned(interner, _)) if !context.has_room(2 * interner.bytes()) => 0,
+                // Each value of a dictionary is interned once, for all the rows that have it.
+                _ if vector.codes().is_some() => context.repeated_values,
+                _ => context.dictionary_values,
+            };
+            Code::holding(own.or(expected.as_ref()), field.data_type(), vector, most, scratch)
         }
     }
 }

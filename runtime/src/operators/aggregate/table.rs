@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_buffer::ScalarBuffer;
 use sigla_kernels::aggregate::GroupTable;
 use sigla_kernels::keys::{KeyTable, Keys};
 use sigla_kernels::{Indices, Scratch};
@@ -11,9 +12,10 @@ use super::grouping::Grouping;
 use super::shape::Shape;
 use super::states::{States, used_slots};
 use crate::Result;
-use crate::exec::Reservation;
-use crate::operators::keys::{self, KeyLayout};
-use crate::vector::{Selection, Vector};
+use crate::exec::{Reservation, stretches};
+use crate::operators::keys::KeyLayout;
+use crate::operators::materialize::{RUN_BYTES, RUN_ROWS};
+use crate::vector::{Batch, Selection, Vector};
 
 /// Numbers keys in the order that they first come.
 pub(super) enum HashedKeys {
@@ -22,11 +24,11 @@ pub(super) enum HashedKeys {
 }
 
 impl HashedKeys {
-    pub fn new(layout: &KeyLayout) -> Self {
+    pub fn new(layout: &KeyLayout, grouping: &Grouping) -> Self {
         if layout.is_one_word() {
             Self::Words(GroupTable::default())
         } else {
-            Self::Wide(KeyTable::default())
+            Self::Wide(KeyTable::sharing(layout.resident_strings(grouping.keys.fields())))
         }
     }
 
@@ -52,27 +54,33 @@ impl HashedKeys {
         }
     }
 
-    /// A table of words needs no hashes.
+    /// Finds each key's group. It hashes the keys if it must, and `hashes` has none.
     pub fn assign(
         &mut self,
         scratch: Scratch<'_>,
-        keys: &Keys,
-        hashes: &[u64],
+        (layout, keys): (&KeyLayout, &Keys),
+        hashes: Option<ScalarBuffer<u64>>,
         ids: &mut Indices,
     ) -> Result<()> {
         Ok(match self {
             Self::Words(table) => table.assign(scratch.isa, &keys.words[0], ids),
-            Self::Wide(table) => table.assign(scratch, keys, hashes, ids),
+            Self::Wide(table) => {
+                let hashes = hashes.map_or_else(|| layout.hasher.hash(scratch, keys), Ok)?;
+                table.assign(scratch, keys, &hashes, ids)
+            }
         }?)
     }
 
     /// Each group's key, and its hash unless the key is one word.
-    pub fn into_keys(self) -> (Keys, Vec<u64>) {
+    pub fn into_keys(self) -> (Keys, Option<ScalarBuffer<u64>>) {
         match self {
             Self::Words(table) => {
-                (Keys { words: vec![table.into_keys().into()], ..Keys::default() }, Vec::new())
+                (Keys { words: vec![table.into_keys().into()], ..Keys::default() }, None)
             }
-            Self::Wide(table) => table.into_keys(),
+            Self::Wide(table) => {
+                let (keys, hashes) = table.into_keys();
+                (keys, Some(hashes.into()))
+            }
         }
     }
 }
@@ -83,7 +91,7 @@ pub(super) struct Frozen {
     /// How many ids there are. In a dense shape, some may have no group.
     pub ids: usize,
     pub keys: Keys,
-    pub hashes: Vec<u64>,
+    pub hashes: Option<ScalarBuffer<u64>>,
     pub states: States,
     pub _memory: Reservation,
 }
@@ -98,18 +106,31 @@ impl Frozen {
         }
     }
 
-    /// A way to read each key column of these groups, which are in order.
-    pub fn key_reader<'a>(
-        &'a self,
-        ids: &'a Indices,
-        scratch: Scratch<'a>,
-    ) -> Result<impl Fn(usize) -> Result<Vector> + 'a> {
-        let (Shape { keys: layout, dense }, first) =
-            (&*self.shape, ids.as_slice().first().map_or(0, |id| *id as usize));
-        let keys = keys::pick(scratch, &self.keys, &Selection::Range(first..first + ids.len()))?;
-        Ok(move |key| match dense {
-            Some(dense) => dense.key(layout, key, ids.as_slice(), scratch),
-            None => layout.decode(scratch, &keys, key),
-        })
+    /// One key column of these groups, which are in order.
+    pub fn key(&self, key: usize, ids: &Indices, scratch: Scratch<'_>) -> Result<Vector> {
+        let Shape { keys: layout, dense } = &*self.shape;
+        let rows = match (dense, ids.as_slice()) {
+            (Some(dense), ids) => return dense.key(layout, key, ids, scratch),
+            (None, [first, .., last]) if (last - first) as usize + 1 == ids.len() => {
+                Selection::Range(*first as usize..*last as usize + 1)
+            }
+            _ => Selection::List(ids.codes()),
+        };
+        layout.decode(scratch, (&self.keys, &rows), key)
+    }
+
+    /// The keys of the groups among these ids, and then their states.
+    pub fn batch(&self, ids: Range<usize>, grouping: &Grouping) -> Result<Batch> {
+        let (ids, scratch) = (self.groups(ids, grouping)?, grouping.context.isa.into());
+        let keys = (0..grouping.keys.fields().len()).map(|key| self.key(key, &ids, scratch));
+        let mut columns = keys.collect::<Result<Vec<_>>>()?;
+        columns.extend(self.states.states(grouping, &ids, scratch)?);
+        Ok(Batch { columns, rows: ids.len() })
+    }
+
+    /// Stretches of its ids, each with few enough states to be copied in one step.
+    pub fn stretches(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let fitting = self.ids.saturating_mul(RUN_BYTES) / self.states.bytes().max(1);
+        stretches(self.ids, fitting.clamp(1, RUN_ROWS / 2))
     }
 }

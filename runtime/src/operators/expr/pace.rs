@@ -151,6 +151,10 @@ impl Budget for Allowance<'_> {
         self.take(bytes).map_err(|error| self.refuse(error))
     }
 
+    fn isa(&self) -> sigla_kernels::Isa {
+        self.context.isa
+    }
+
     fn check(&self) -> sigla_planner::Result<()> {
         self.context.control.check().map_err(|error| self.refuse(error))
     }

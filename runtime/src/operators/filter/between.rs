@@ -5,8 +5,7 @@ use std::cmp::Ordering;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use sigla_kernels::filter::{self, Operands};
-use sigla_kernels::numbers;
-use sigla_kernels::{Mask, Scratch};
+use sigla_kernels::{Mask, Scratch, numbers, strings};
 use sigla_planner::evaluation::{Evaluation, OnError, Unlimited};
 use sigla_planner::expr::{Comparison, Expr, Op};
 use sigla_planner::function::Operand;
@@ -22,7 +21,7 @@ use crate::vector::{Dictionary, Entry, Vector, ZoneMap, compare_scalars};
 #[derive(Clone)]
 pub(super) struct Between {
     pub column: usize,
-    /// None is `<>`, a test for distinctness, or with NULL.
+    /// None is a test for distinctness or with NULL, and only strings have `<>`.
     limits: Vec<(Comparison, Scalar)>,
     cost: f64,
 }
@@ -33,7 +32,9 @@ impl Between {
         let (mapped, expr) =
             if expr.op == Op::Mapped { (true, &expr.args[0]) } else { (false, expr) };
         let (
-            Op::Compare(comparison @ (Equal | Less | LessOrEqual | Greater | GreaterOrEqual)),
+            Op::Compare(
+                comparison @ (Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual),
+            ),
             [left, right],
         ) = (&expr.op, &expr.args[..])
         else {
@@ -44,16 +45,14 @@ impl Between {
             (Op::Literal(literal), Op::Column(id)) => (*id, comparison.mirrored(), literal),
             _ => return Ok(None),
         };
+        let domain = &layout.field(id)?.domain;
         let suits = match literal.value() {
-            Value::String(_) => mapped,
-            Value::Boolean(_) | Value::Integer(_) | Value::Float(_) => true,
+            Value::String(_) => mapped || domain.is_none(),
+            Value::Boolean(_) | Value::Integer(_) | Value::Float(_) => comparison != NotEqual,
             _ => false,
         };
-        let cost = layout
-            .field(id)?
-            .domain
-            .as_ref()
-            .map_or(8, |domain| domain.bits().div_ceil(8).next_power_of_two());
+        let cost =
+            domain.as_ref().map_or(8, |domain| domain.bits().div_ceil(8).next_power_of_two());
         let limits = vec![(comparison, literal.clone())];
         Ok(suits.then_some(Self { column: layout.position(id)?, limits, cost: cost.into() }))
     }
@@ -81,8 +80,9 @@ impl Between {
         let verdicts = self.limits.iter().map(|(comparison, limit)| {
             let (low, high) = (compare_scalars(least, limit), compare_scalars(greatest, limit));
             match (holds(*comparison, low), holds(*comparison, high)) {
+                _ if low.is_lt() && high.is_gt() => Verdict::SomeRows,
                 (true, true) if column.null_count == Some(0) => Verdict::EveryRow,
-                (false, false) if !(low.is_lt() && high.is_gt()) => Verdict::NoRow,
+                (false, false) => Verdict::NoRow,
                 _ => Verdict::SomeRows,
             }
         });
@@ -95,14 +95,27 @@ impl Between {
             return self.refine(&vector.decoded(scratch)?, mask, scratch);
         }
         if let Vector::Coded { codes, dictionary } = vector {
-            let ranges = self
-                .limits
-                .iter()
-                .map(|(comparison, limit)| code_range(dictionary, *comparison, limit));
-            let (start, end) = ranges.fold((0, usize::MAX), |a, b| (a.0.max(b.0), a.1.min(b.1)));
+            let (mut start, mut end) = (0, dictionary.len());
+            for (comparison, limit) in &self.limits {
+                let own = code_range(dictionary, *comparison, limit);
+                if *comparison == Comparison::NotEqual {
+                    let mut equal = scratch.mask(mask.len());
+                    filter::keep_range(isa, codes.codes(), own.0..own.1, &mut equal)?;
+                    mask.and_not(&equal)?;
+                } else {
+                    (start, end) = (start.max(own.0), end.min(own.1));
+                }
+            }
             return Ok(filter::keep_range(isa, codes.codes(), start..end, mask)?);
         }
         for (comparison, limit) in &self.limits {
+            if let (Vector::Plain(array), Value::String(limit)) = (vector, limit.value())
+                && let Some((comparison, texts)) =
+                    kernel_comparison(*comparison).zip(array.as_string_view_opt())
+            {
+                strings::keep_compared(isa, comparison, (texts, limit.as_bytes()), mask)?;
+                continue;
+            }
             match kernel_comparison(*comparison).zip(operands(vector, limit)) {
                 Some((comparison, operands)) => {
                     filter::keep_compared(isa, comparison, operands, mask)?
@@ -120,11 +133,12 @@ fn holds(comparison: Comparison, order: Ordering) -> bool {
         Comparison::LessOrEqual => order.is_le(),
         Comparison::Greater => order.is_gt(),
         Comparison::GreaterOrEqual => order.is_ge(),
+        Comparison::NotEqual => order.is_ne(),
         _ => order.is_eq(),
     }
 }
 
-/// The first code that meets the comparison, and the code after the last.
+/// The first code that meets the comparison, and the code after the last. For `<>`, those that fail.
 fn code_range(dictionary: &Dictionary, comparison: Comparison, limit: &Scalar) -> (usize, usize) {
     let beyond_all =
         || Err(if matches!(limit.value(), Value::Integer(..0)) { 0 } else { dictionary.len() });

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::BooleanArray;
 use arrow_buffer::NullBuffer;
+use parking_lot::Mutex;
 use sigla_kernels::join::Matches;
 use sigla_kernels::{Indices, Mask, Scratch};
 use sigla_planner::logical::JoinKind::{self, *};
@@ -23,9 +24,27 @@ pub(super) struct Shared {
     pub kind: JoinKind,
     pub index: Index,
     pub build: Built,
+    pub share: Share,
     pub marks: Option<Marks>,
     pub output: Vec<(Side, Field)>,
     pub context: Context,
+}
+
+/// What a join of some build rows must know of all of them.
+#[derive(Clone)]
+pub(super) struct Share {
+    pub has_rows: bool,
+    /// Whether some build row has a NULL key.
+    pub has_null: bool,
+    pub block: Option<Block>,
+}
+
+/// One of several blocks of build rows, which one job probes with the same rows in the same order.
+#[derive(Clone)]
+pub(super) struct Block {
+    /// The probe rows that no block has matched yet.
+    pub unmatched: Arc<Mutex<Mask>>,
+    pub is_last: bool,
 }
 
 /// The conditions beside the keys, and the columns that they read.
@@ -45,6 +64,8 @@ pub(super) struct Probe {
     /// The probe rows that have no NULL among their keys, and those that have had no match yet.
     has_key: Mask,
     unmatched: Mask,
+    /// How many rows it has had, the current batch's included.
+    rows: usize,
     pairs: Pairs,
 }
 
@@ -100,7 +121,14 @@ impl Shared {
 impl Worker for Probe {
     fn push(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
         self.has_key.reset(input.rows);
-        self.unmatched.reset(input.rows);
+        self.rows += input.rows;
+        match &self.join.share.block {
+            Some(block) => {
+                self.unmatched
+                    .copy_from(&block.unmatched.lock(), self.rows - input.rows..self.rows);
+            }
+            None => self.unmatched.reset(input.rows),
+        }
         self.join.index.probe(
             &mut self.encoder,
             input,
@@ -156,6 +184,7 @@ impl Probe {
             matches,
             has_key,
             unmatched,
+            rows: 0,
             pairs,
         }
     }
@@ -219,6 +248,11 @@ impl Probe {
 
     /// The probe rows that are given without a build row.
     fn unpaired(&self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
+        if let Some(Block { unmatched, is_last: false }) = &self.join.share.block {
+            let (mut all, first) = (unmatched.lock(), self.rows - input.rows);
+            self.unmatched.dropped_rows().for_each(|row| all.set(first + row, false));
+            return Ok(Flow::Done);
+        }
         let (join, mut matched) = (&self.join, scratch.mask(input.rows));
         matched.and_not(&self.unmatched)?;
         let rows = match join.kind {
@@ -240,8 +274,8 @@ impl Probe {
 
     /// `IN` is NULL for a row without a match, if that row or some build row has a NULL key.
     fn known_marks(&self, matched: &Mask, scratch: Scratch<'_>) -> Option<NullBuffer> {
-        let known = if self.join.index.has_null { matched } else { &self.has_key };
-        let applies = matches!(self.join.kind, In(_)) && self.join.build.rows.rows > 0;
+        let known = if self.join.share.has_null { matched } else { &self.has_key };
+        let applies = matches!(self.join.kind, In(_)) && self.join.share.has_rows;
         applies.then(|| NullBuffer::new(scratch.bits(known)))
     }
 }

@@ -2,9 +2,10 @@
 
 use arrow_array::new_null_array;
 use sigla_kernels::{CodeBuffer, Scratch};
+use sigla_planner::ColumnId;
 
 use crate::Result;
-use crate::exec::Field;
+use crate::exec::{Field, Layout};
 use crate::vector::{Batch, Selection, Vector};
 
 /// Where a column of a join's output, or of its residual's input, comes from.
@@ -13,6 +14,17 @@ pub(super) enum Side {
     Probe(usize),
     Build(usize),
     Mark,
+}
+
+impl Side {
+    /// Where a column is, given the probe side's layout and the build side's.
+    pub fn locate(id: ColumnId, (probe, build): (&Layout, &Layout)) -> Option<(Self, Field)> {
+        match (probe.find(id), build.find(id)) {
+            (Some(at), _) => Some((Self::Probe(at), probe.fields()[at].clone())),
+            (_, Some(at)) => Some((Self::Build(at), build.fields()[at].clone())),
+            _ => None,
+        }
+    }
 }
 
 /// Puts these rows of one side's columns in `out`, with NULL for the other side's.

@@ -9,7 +9,7 @@ use sigla_kernels::numbers::{self, float_of_rank};
 use sigla_kernels::{PackedKeys, Scratch};
 use sigla_planner::types;
 
-use crate::vector::{Domain, Integers, Interner, RowEncoder, Vector};
+use crate::vector::{Domain, Integers, Interner, RowEncoder, Selection, Vector};
 use crate::{Error, Result};
 
 /// No float has this rank, since all NaNs share another.
@@ -145,20 +145,27 @@ impl KeyLayout {
         self.words.len() == 1 && self.columns.iter().all(|column| column.code.bits().is_some())
     }
 
-    /// One column of these keys.
-    pub fn decode(&self, scratch: Scratch<'_>, keys: &Keys, column: usize) -> Result<Vector> {
+    /// One column of these rows of the keys.
+    pub fn decode(
+        &self,
+        scratch: Scratch<'_>,
+        (keys, rows): (&Keys, &Selection<'_>),
+        column: usize,
+    ) -> Result<Vector> {
         let KeyColumn { data_type, code, place, end } = &self.columns[column];
         match code {
-            Code::Strings => Ok(Vector::Plain(Arc::new(keys.strings[*place].clone()))),
+            Code::Strings => {
+                Ok(Vector::Plain(Arc::new(rows.of_views(scratch, &keys.strings[*place])?)))
+            }
             Code::Bytes(encoder) => {
-                Vector::Plain(encoder.decode(keys.bytes[*place].bytes_iter())?.remove(0))
-                    .decoded(scratch)
+                let bytes = rows.of_views(scratch, &keys.bytes[*place])?;
+                Vector::Plain(encoder.decode(bytes.bytes_iter())?.remove(0)).decoded(scratch)
             }
             _ => {
                 let (shift, mask) =
                     (self.words[*place] - end, !u64::MAX.unbounded_shl(code.bits().unwrap_or(0)));
-                let numbers =
-                    keys.words[*place].iter().map(|word| word.unbounded_shr(shift) & mask);
+                let words = rows.of_values(scratch, &keys.words[*place])?;
+                let numbers = words.iter().map(|word| word.unbounded_shr(shift) & mask);
                 code.vector(scratch, data_type, numbers)
             }
         }

@@ -4,6 +4,7 @@
 //! their numbers need, and are packed side by side into words. The rest are hashed as strings or
 //! bytes. Most keys fit one word, which is then its own exact hash.
 
+mod columns;
 mod encoder;
 mod layout;
 mod widen;
@@ -37,15 +38,6 @@ pub(super) fn concat(parts: &[Keys]) -> Keys {
         words: (0..first.words.len()).map(words).collect(),
         strings: (0..first.strings.len()).map(texts).collect(),
         bytes: (0..first.bytes.len()).map(bytes).collect(),
-    }
-}
-
-/// The same keys with their own copy of their strings, in order.
-pub(super) fn compact(keys: &Keys) -> Keys {
-    Keys {
-        words: keys.words.clone(),
-        strings: keys.strings.iter().map(strings::compact).collect(),
-        bytes: keys.bytes.iter().map(strings::compact).collect(),
     }
 }
 

@@ -10,7 +10,7 @@ use sigla_kernels::Scratch;
 
 use super::{Code, KeyLayout};
 use crate::Result;
-use crate::vector::{Domain, Vector, hull};
+use crate::vector::{Domain, Integers, Vector, hull};
 
 const FEW_STRINGS: usize = 1 << 10;
 /// The widest range whose codes, NULL's and the absent one fit a word.
@@ -48,6 +48,15 @@ impl Code {
             None => padded_range(None, data_type, vector, scratch)?,
         };
         wider.map_or_else(|| Self::plain(data_type), Ok)
+    }
+
+    /// A code that is the same for equal values of any stream, and seldom for others.
+    pub fn of_any_value(data_type: &DataType) -> Result<Self> {
+        let fits =
+            |bounds: &(i128, i128)| bounds.0 >= i64::MIN.into() && bounds.1 <= i64::MAX.into();
+        let words = Integers::type_bounds(data_type).filter(fits);
+        let words = words.and_then(|_| Domain::range(data_type, WIDEST, true));
+        words.map_or_else(|| Self::plain(data_type), |domain| Ok(Self::Lookup(domain)))
     }
 
     /// With room for about 2^`bits` times as many values.

@@ -8,11 +8,11 @@ use arrow_array::{Array, ArrayRef, Float64Array, new_empty_array};
 use arrow_buffer::{NullBuffer, NullBufferBuilder};
 use arrow_schema::DataType;
 use itertools::Itertools;
-use sigla_kernels::{Assembly, CodeAssembly, Scratch, strings};
+use sigla_kernels::{Assembly, CodeAssembly, Indices, Scratch, strings};
 
 use super::Materialized;
 use crate::exec::{Context, Field, Reservation, reclaim, stretches};
-use crate::vector::{Batch, Domain, Integers, Translator, Vector, hull};
+use crate::vector::{Batch, Domain, Integers, Selection, Translator, Vector, hull};
 use crate::{Error, Result};
 
 /// A job copies about this many rows of one column at a time.
@@ -32,6 +32,28 @@ pub(in crate::operators) fn concat(
     column.finish(scratch, parts, field)
 }
 
+/// These rows of the batches, as if those were one. Strings that are not resident are copied in that
+/// order, so a stretch of the rows can be read or spilled by itself.
+pub(in crate::operators) fn reordered(
+    batches: &[Batch],
+    fields: &[Field],
+    rows: &Indices,
+    context: &Context,
+) -> Result<Batch> {
+    let scratch = context.isa.into();
+    let columns = fields.iter().enumerate().map(|(position, field)| {
+        let parts = batches.iter().map(|batch| &batch.columns[position]).collect_vec();
+        let all = concat(scratch, &parts, field, context)?;
+        Ok(match Selection::List(rows.codes()).of(scratch, &all)? {
+            Vector::Plain(array) if !field.is_resident && array.data_type().is_string() => {
+                Vector::Plain(Arc::new(strings::compact(array.as_string_view())))
+            }
+            other => other,
+        })
+    });
+    Ok(Batch { columns: columns.collect::<Result<_>>()?, rows: rows.len() })
+}
+
 impl Materialized {
     /// All the batches as one, and its memory.
     pub async fn into_batch(
@@ -41,7 +63,7 @@ impl Materialized {
     ) -> Result<(Batch, Reservation)> {
         let Self { batches, mut memory, rows, .. } = self;
         let mut columns = vec![Vec::new(); fields.len()];
-        for (batch, _) in batches {
+        for batch in batches {
             columns.iter_mut().zip(batch.columns).for_each(|(parts, part)| parts.push(part));
         }
         let mut all = Batch { columns: Vec::new(), rows };
@@ -97,6 +119,9 @@ impl Column {
                 Self::Codes(domain, codes)
             }
             (Some(_), _) => Self::Integers(Assembly::new(lengths)),
+            _ if parts.iter().all(|part| matches!(part, Vector::Integers(_))) => {
+                Self::Integers(Assembly::new(lengths))
+            }
             (None, DataType::Float64) => Self::Floats(Assembly::new(lengths)),
             (None, _) => Self::Arrays,
         })

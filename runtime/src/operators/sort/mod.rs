@@ -2,7 +2,8 @@
 //!
 //! Many rows are first split by their keys into [ranges], each of which is then sorted by itself, by
 //! the job that reads it. A range that lies outside the limit is never sorted. With a limit, a [top]
-//! keeps few rows in the first place.
+//! keeps few rows in the first place. Rows may be spilled both before and after they are split, and a
+//! range that is still too large is split again.
 
 mod order;
 mod ranges;
@@ -12,16 +13,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use sigla_kernels::Scratch;
 use sigla_planner::logical::SortKey;
 use sigla_planner::physical::Output;
 
 use self::order::{Keys, Wanted};
 use self::ranges::Ranges;
 use super::filter::Cutoff;
-use super::materialize::{Materialized, collect, lazy};
+use super::materialize::{Made, RUN_BYTES, Spool, lazy, stream_of};
 use crate::Result;
-use crate::exec::{Context, Kernel, Layout, Stream};
+use crate::exec::{BoxFuture, Context, Kernel, Layout, Stream};
 use crate::vector::{Batch, Selection};
 
 /// About this many rows are sorted at a time, which stay in the cache and take a millisecond or so.
@@ -57,39 +57,18 @@ impl<'a> Sort<'a> {
             .collect::<Result<_>>()?;
         let sorter = Arc::new(Sorter { layout, keys, context: context.clone() });
         let rows = match self.cutoff {
-            _ if window.is_empty() => Materialized::new(context),
-            None => collect(input, context).await?,
+            _ if window.is_empty() => Spool::default(),
+            None => Spool::of(input, context).await?,
             Some(cutoff) => top::keep(input, &sorter, cutoff, window.end, context).await?,
         };
-        let columns = sorter.layout.positions_of(output)?;
-        let layout = sorter
-            .layout
-            .pick(&columns)
-            .with_rows(rows.rows().min(window.end).saturating_sub(window.start));
-        if !sorter.needs_ranges(rows.rows()) {
-            let sorted = context.meter.time(|| {
-                let all = rows.concat(context.isa.into(), sorter.layout.fields(), context)?;
-                sorter.sorted(&all, Wanted::Sorted(window), &columns, context.isa.into())
-            })?;
-            return Materialized::stream_of(&sorted, &layout, context);
+        let columns: Arc<[usize]> = sorter.layout.positions_of(output)?.into();
+        let layout = sorter.layout.pick(&columns);
+        if sorter.needs_ranges(&rows, context) {
+            return sorter.by_ranges(rows, window, columns, context.clone()).await;
         }
-        let ranges = Arc::new(Ranges::new(rows, &sorter, window.clone(), context).await?);
-        let columns = Arc::new(columns);
-        lazy(ranges.wanted.clone().collect_vec(), layout, context, move |range, job| {
-            let (sorter, ranges, columns, window) =
-                (sorter.clone(), ranges.clone(), columns.clone(), window.clone());
-            Box::pin(async move {
-                let (scratch, before) = (job.isa.into(), ranges.rows_before(range));
-                let window = window.start.saturating_sub(before)..window.end - before;
-                sorter.sorted(
-                    &ranges.rows(range, &sorter, scratch)?,
-                    Wanted::Sorted(window),
-                    &columns,
-                    scratch,
-                )
-            })
-        })
-        .await
+        let sorted =
+            context.meter.time(|| sorter.sorted(&rows, Wanted::Sorted(window), &columns))?;
+        stream_of(&sorted, &layout, context)
     }
 }
 
@@ -98,25 +77,64 @@ impl Sorter {
         if self.context.forces(Kernel::Partitions) {
             self.context.batch_rows.min(16)
         } else {
-            RANGE_ROWS
+            crate::tune!("RANGE_ROWS", RANGE_ROWS)
         }
     }
 
-    fn needs_ranges(&self, rows: usize) -> bool {
-        rows > 2 * self.range_rows()
+    /// Whether there are too many rows to sort in one step, or no room for that.
+    fn needs_ranges(&self, rows: &Spool, job: &Context) -> bool {
+        rows.rows() > 2 * self.range_rows() || rows.rows() > 1 && !job.has_room(bytes_for(rows))
+    }
+
+    /// Into how many ranges these rows would best be split.
+    fn ranges_for(&self, rows: &Spool) -> usize {
+        let room = self.context.serial().room(4 * RUN_BYTES).max(1);
+        rows.rows().div_ceil(self.range_rows()).max(bytes_for(rows).div_ceil(room))
+    }
+
+    /// These columns of the rows at the positions `window`.
+    fn by_ranges(
+        self: Arc<Self>,
+        rows: Spool,
+        window: Range<usize>,
+        columns: Arc<[usize]>,
+        context: Context,
+    ) -> BoxFuture<Stream> {
+        Box::pin(async move {
+            let total = rows.rows();
+            let given = total.min(window.end).saturating_sub(window.start);
+            let layout = self.layout.pick(&columns).with_rows(given);
+            let ranges = Ranges::new(rows, &self, window.clone(), &context).await?;
+            lazy(ranges.wanted.clone().collect_vec(), layout, &context, move |range, job| {
+                let (before, rows) = ranges.range(range);
+                let window = window.start.saturating_sub(before)..window.end - before;
+                let (sorter, columns) = (self.clone(), columns.clone());
+                Box::pin(async move {
+                    if 4 * rows.rows() <= 3 * total && sorter.needs_ranges(&rows, &job) {
+                        return sorter
+                            .by_ranges(rows, window, columns, job)
+                            .await
+                            .map(Made::Stream);
+                    }
+                    sorter.sorted(&rows, Wanted::Sorted(window), &columns).map(Made::Batch)
+                })
+            })
+            .await
+        })
     }
 
     /// These columns of the wanted rows, in one step.
-    fn sorted(
-        &self,
-        rows: &Batch,
-        wanted: Wanted,
-        columns: &[usize],
-        scratch: Scratch<'_>,
-    ) -> Result<Batch> {
-        let _memory = self.context.reserve(rows.rows * order::ROW_BYTES)?;
+    fn sorted(&self, rows: &Spool, wanted: Wanted, columns: &[usize]) -> Result<Batch> {
+        let scratch = self.context.isa.into();
+        let _memory = self.context.reserve(rows.bytes() + rows.rows() * order::ROW_BYTES)?;
+        let rows = rows.concat(scratch, self.layout.fields(), &self.context)?;
         let keys = self.keys.iter().map(|(position, key)| (&rows.columns[*position], key));
         let order = Keys::new(keys, rows.rows, &self.context).order(wanted)?;
         rows.project(columns).pick(scratch, &Selection::List(order.codes()))
     }
+}
+
+/// The memory for sorting these rows in one step: themselves, and their keys or their result.
+fn bytes_for(rows: &Spool) -> usize {
+    2 * rows.bytes() + rows.rows() * order::ROW_BYTES
 }

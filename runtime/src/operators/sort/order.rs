@@ -7,14 +7,15 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
 use arrow_array::{ArrayRef, BooleanArray};
 use arrow_schema::{DataType, SortOptions};
+use itertools::Itertools;
 use sigla_kernels::numbers::float_rank;
-use sigla_kernels::sort::{Order, SortKeys, sort_codes};
+use sigla_kernels::sort::{Order, SortKeys, TailColumn, Tails, sort_codes};
 use sigla_kernels::{Codes, Indices, OneThread, Scratch};
 use sigla_planner::logical::SortKey;
 use sigla_planner::types;
 
 use crate::Result;
-use crate::exec::{Context, Kernel};
+use crate::exec::{Context, Kernel, Reservation};
 use crate::vector::{Integers, RowEncoder, Vector};
 
 /// One pass sorts any number of rows by so few codes.
@@ -79,7 +80,7 @@ impl<'a> Keys<'a> {
         &self,
         work: impl FnOnce(&SortKeys<'_>) -> sigla_kernels::Result<Indices>,
     ) -> Result<Indices> {
-        let (context, scratch, bytes) = (self.context, self.context.isa.into(), &mut None);
+        let (context, scratch, tails) = (self.context, self.context.isa.into(), &mut None);
         context.meter.chose(Kernel::Radix);
         let mut packed = SortKeys::new(context.isa, &OneThread, self.rows)?;
         let mut columns = self.columns.iter().peekable();
@@ -89,22 +90,40 @@ impl<'a> Keys<'a> {
         {
             columns.next();
         }
-        let (mut unpacked, mut memory) = (Vec::new(), context.reservation());
-        for (vector, key) in columns {
-            unpacked.extend(byte_columns(vector, key, scratch)?);
-        }
-        if !unpacked.is_empty() {
+        let mut memory = context.reservation();
+        if columns.peek().is_some() {
             context.meter.chose(Kernel::RadixOfBytes);
-            let encoder = RowEncoder::new(
-                unpacked.iter().map(|(array, options)| (array.data_type(), *options)),
-            )?;
-            memory.grow(
-                unpacked.iter().map(|(array, _)| Vector::Plain(array.clone()).bytes()).sum(),
-            )?;
-            let bytes = bytes.insert(encoder.encode(unpacked.into_iter().map(|(array, _)| array))?);
-            packed.set_tails(bytes.iter().map(|row| row.data()).collect())?;
+            packed.set_tails(tails.insert(self.tails(columns, &mut memory)?).rows())?;
         }
         Ok(work(&packed)?)
+    }
+
+    /// These columns as one string of bytes for each row.
+    fn tails<'b>(
+        &self,
+        columns: impl Iterator<Item = &'b (&'b Vector, &'b SortKey)>,
+        memory: &mut Reservation,
+    ) -> Result<Tails> {
+        let (scratch, mut parts) = (Scratch::from(self.context.isa), Vec::new());
+        for (vector, key) in columns {
+            for (array, options) in byte_columns(vector, key, scratch)? {
+                let bytes = match array.data_type() {
+                    DataType::Utf8View => None,
+                    other => Some(RowEncoder::new([(other, options)])?.encode([array.clone()])?),
+                };
+                parts.push((array, order_of(key), bytes));
+            }
+        }
+        let rows =
+            parts.iter().map(|(.., it)| it.iter().flatten().map(|row| row.data()).collect_vec());
+        let rows = rows.collect_vec();
+        let columns = parts.iter().zip(&rows).map(|((array, order, _), rows)| {
+            let strings = array.as_string_view_opt();
+            strings.map_or(TailColumn::Bytes(rows), |it| TailColumn::Strings(it, *order))
+        });
+        let columns = columns.collect_vec();
+        memory.grow(Tails::bytes_for(&columns))?;
+        Ok(Tails::new(scratch.isa, self.rows, &columns)?)
     }
 }
 

@@ -13,7 +13,7 @@ use super::ranges::Ranges;
 use crate::Result;
 use crate::exec::{Context, Kernel, Sink, Stream, drain};
 use crate::operators::filter::{Condition, Conjunction, Cutoff, RuntimeFilter, Selector};
-use crate::operators::materialize::Materialized;
+use crate::operators::materialize::Spool;
 use crate::vector::{Batch, Selection, Vector};
 
 /// Cutting back fewer rows than this costs more in setting up than it saves.
@@ -28,7 +28,7 @@ pub(super) async fn keep(
     cutoff: Arc<Cutoff>,
     wanted: usize,
     context: &Context,
-) -> Result<Materialized> {
+) -> Result<Spool> {
     context.meter.chose(Kernel::TopN);
     let columns = sorter.keys.iter().map(|(_, key)| key.column).collect();
     let filter = [RuntimeFilter { columns, condition: Condition::Cutoff(cutoff.clone()) }];
@@ -38,9 +38,7 @@ pub(super) async fn keep(
     let (top, mut locals) =
         (Arc::new(Top { sorter: sorter.clone(), cutoff, wanted, test, columns }), Vec::new());
     drain(input, &top, &mut locals, context).await?;
-    let mut all = Materialized::new(context);
-    locals.into_iter().for_each(|kept| all.append(kept.rows));
-    Ok(all)
+    Ok(locals.into_iter().map(|kept| kept.rows).collect())
 }
 
 struct Top {
@@ -52,7 +50,7 @@ struct Top {
 }
 
 struct Kept {
-    rows: Materialized,
+    rows: Spool,
     /// How many the last cut left, or the wanted number before the first.
     settled: usize,
     test: Conjunction,
@@ -64,8 +62,7 @@ impl Sink for Top {
     type Local = Kept;
 
     fn local(&self) -> Result<Kept> {
-        let (rows, (selector, passed)) =
-            (Materialized::new(&self.sorter.context), Default::default());
+        let (rows, selector, passed) = Default::default();
         Ok(Kept { rows, settled: self.wanted, test: self.test.clone(), selector, passed })
     }
 
@@ -75,11 +72,11 @@ impl Sink for Top {
         {
             return Ok(());
         }
-        let rows = kept.rows.take();
-        let last = if self.sorter.needs_ranges(rows.rows()) {
+        let rows = std::mem::take(&mut kept.rows);
+        let last = if self.sorter.needs_ranges(&rows, job) {
             let ranges = Box::pin(Ranges::new(rows, &self.sorter, 0..self.wanted, job)).await?;
             let last = ranges.upper_bound(job.isa.into())?;
-            kept.rows = ranges.into_rows(job);
+            kept.rows = ranges.rows;
             last
         } else {
             Some(job.meter.time(|| self.cut_back(&rows, &mut kept.rows, job.isa.into()))?)
@@ -99,7 +96,12 @@ impl Sink for Top {
         kept.test.refine(batch, &mut kept.selector.mask, scratch, &self.sorter.context)?;
         if kept.selector.start(scratch.isa)? > 0 {
             kept.selector.next((batch, &self.columns), usize::MAX, &mut kept.passed, scratch)?;
-            kept.rows.push(scratch, &kept.passed, &self.sorter.layout)?;
+            kept.rows.push(
+                scratch,
+                &kept.passed,
+                self.sorter.layout.fields(),
+                &self.sorter.context,
+            )?;
             kept.passed.clear();
         }
         Ok(())
@@ -110,14 +112,13 @@ impl Top {
     /// Puts the wanted ones of `rows` in `best`, and gives the keys of the last.
     fn cut_back(
         &self,
-        rows: &Materialized,
-        best: &mut Materialized,
+        rows: &Spool,
+        best: &mut Spool,
         scratch: Scratch<'_>,
     ) -> Result<Vec<Vector>> {
         let Sorter { layout, keys, context } = &*self.sorter;
-        let all = rows.concat(scratch, layout.fields(), context)?;
-        let first = self.sorter.sorted(&all, Wanted::First(self.wanted), &self.columns, scratch)?;
-        best.push(scratch, &first, layout)?;
+        let first = self.sorter.sorted(rows, Wanted::First(self.wanted), &self.columns)?;
+        best.push(scratch, &first, layout.fields(), context)?;
         let last = Selection::Range(self.wanted - 1..self.wanted);
         keys.iter().map(|(position, _)| last.of(scratch, &first.columns[*position])).collect()
     }

@@ -53,14 +53,20 @@ impl Encoder {
         let (isa, data_type) = (self.isa, self.schema.field(column).data_type());
         let (budget, model) = (&self.budget, self.model.as_ref().map(|it| &it.columns[column]));
         let values: usize = pieces.iter().map(|piece| piece.values()).sum();
-        let distinct = if has_strings(data_type) { self.limits.values } else { values / 2 };
+        // Beside segments with a large dictionary, a plain one would cost the column its global one.
+        let known = model.and_then(|it| it.vector.dictionary()).map_or(0, |it| it.len());
+        let limits = match known > self.limits.unrepeated_values {
+            true => self.limits,
+            false => self.limits.with_threshold(self.limits.unrepeated_values),
+        };
+        let distinct = if has_strings(data_type) { limits.values } else { values / 2 };
         let work = pieces.iter().map(|piece| piece.shared_bytes()).sum::<usize>()
             + values * WORK_BYTES
             + values.min(distinct) * DISTINCT_BYTES;
         let mut memory = budget.charge(work)?;
         let coded = match data_type {
-            DataType::Utf8View => strings::encode(isa, pieces, self.limits)?,
-            _ if has_strings(data_type) => strings::encode_lists(isa, pieces, self.limits)?,
+            DataType::Utf8View => strings::encode(isa, pieces, limits)?,
+            _ if has_strings(data_type) => strings::encode_lists(isa, pieces, limits)?,
             _ => None,
         };
         let vector = match coded {

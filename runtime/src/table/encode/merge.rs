@@ -40,13 +40,14 @@ pub(in crate::table) fn merge(
     let unencoded = vectors.iter().find(|vector| vector.dictionary().is_none());
 
     if has_strings(data_type) {
+        let rows = vectors.iter().map(|vector| vector.values()).sum();
         return Ok(match (earlier, unencoded) {
             (Some(Err(status)), _) => Err(*status),
             (_, Some(Vector::Plain(array))) if array.get_buffer_memory_size() > limits.bytes => {
                 Err(DictionaryStatus::TooManyBytes)
             }
             (_, Some(_)) => Err(DictionaryStatus::TooManyValues),
-            (_, None) => match merge_up_to(limits.values)? {
+            (_, None) => match merge_up_to(limits.values_for(rows))? {
                 Some(merged) if merged.value_bytes() <= limits.bytes => Ok(merged),
                 Some(_) => Err(DictionaryStatus::TooManyBytes),
                 None => Err(DictionaryStatus::TooManyValues),

@@ -1,4 +1,4 @@
-//! Ordering a chunk's rows by their partitions, so that each partition is one slice of it.
+//! Ordering a batch's rows by their partitions, so that each partition is one slice of it.
 
 use std::ops::Range;
 
@@ -8,8 +8,8 @@ use sigla_kernels::{Codes, Indices, Isa, OneThread};
 
 use crate::Result;
 
-/// Where each partition's rows lie in a chunk that is ordered by them.
-pub(in crate::operators) struct Partitioning {
+/// Where each partition's rows lie in a batch that is ordered by them.
+pub(crate) struct Partitioning {
     /// And then where the last one ends.
     starts: Vec<u32>,
 }
@@ -27,6 +27,15 @@ impl Partitioning {
     pub fn order(isa: Isa, partitions: Codes<'_>) -> Result<(Self, Indices)> {
         let order = sort_codes(isa, &OneThread, partitions, partitions.bound(), Order::default())?;
         Ok((Self::count(isa, partitions)?, order))
+    }
+
+    /// Stretches of at most `most` of `rows` rows.
+    pub fn even(rows: usize, most: usize) -> Self {
+        Self { starts: (0..rows).step_by(most).chain([rows]).map(|row| row as u32).collect() }
+    }
+
+    pub fn partitions(&self) -> Range<usize> {
+        0..self.starts.len() - 1
     }
 
     pub fn rows(&self, partitions: Range<usize>) -> Range<usize> {
