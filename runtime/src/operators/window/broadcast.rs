@@ -12,7 +12,7 @@ use super::parts::IDS_PER_ROW;
 use super::{Plan, Selected};
 use crate::Result;
 use crate::exec::{Context, Kernel, Layout, Stream};
-use crate::operators::materialize::{Materialized, collect};
+use crate::operators::materialize::Spool;
 use crate::operators::{Tables, aggregate};
 use crate::vector::Selection;
 
@@ -24,11 +24,13 @@ pub(super) fn keys(plan: &Plan, rows: usize, context: &Context) -> Option<DenseK
     };
     let suits = plan.order_by.is_empty() && plan.calls().all(is_whole);
     let dense = plan.dense.clone().filter(|it| suits && it.size <= IDS_PER_ROW * rows);
-    dense.filter(|_| !context.forces(Kernel::Partitions))
+    let group_bytes = size_of::<u128>() * (plan.partition_by.len() + plan.calls().count());
+    dense
+        .filter(|it| !context.forces(Kernel::Partitions) && context.has_room(it.size * group_bytes))
 }
 
 pub(super) async fn run(
-    rows: Materialized,
+    rows: Spool,
     plan: Plan,
     mut dense: DenseKeys,
     window: &Window,
@@ -36,22 +38,23 @@ pub(super) async fn run(
     tables: &dyn Tables,
     context: &Context,
 ) -> Result<Stream> {
-    let rows = Arc::new(rows);
     let aggregates = window.columns.iter().filter_map(|it| it.aggregate()).collect();
     let aggregation = Aggregation::new(window.partition_by.clone(), aggregates);
     let keys = plan.partition_by.iter().map(|at| &plan.layout.fields()[*at].column);
     let columns = keys.chain(plan.calls().map(|call| &call.column));
     let columns = columns.cloned().map(Output::from).collect_vec();
-    let input = rows.clone().replay(plan.layout.clone(), context);
+    let input = rows.clone().stream(&plan.layout, context);
     let groups = Box::pin(aggregate::run(input, &aggregation, &columns, tables, context)).await?;
+    let groups = Box::pin(groups.stream(&[], context)).await?;
     let fields = groups.layout.fields().to_vec();
-    let (groups, mut memory) = collect(groups, context).await?.into_batch(&fields, context).await?;
+    let groups = Spool::of(groups, context).await?.load(&fields, context).await?;
+    let (groups, mut memory) = groups.into_batch(&fields, context).await?;
 
     memory.grow(dense.size * size_of::<u32>())?;
     let mut places = vec![0_u32; dense.size];
     let ids = dense.of_leading_columns().ids(&groups, context.isa.into())?;
     ids.iter().zip(0..).for_each(|(id, group)| places[*id as usize] = group);
-    let input = rows.replay(plan.layout.clone(), context);
+    let input = rows.stream(&plan.layout, context);
     let shared = Arc::new((plan, groups, places, memory));
     Ok(input.map(layout, context, move |batch, out, scratch| {
         let (plan, groups, places, _) = &*shared;

@@ -14,7 +14,7 @@ use super::keys::ranks;
 use super::parts::IDS_PER_ROW;
 use super::{Plan, in_steps};
 use crate::exec::{Context, Kernel, Reservation};
-use crate::operators::materialize::{Materialized, collect};
+use crate::operators::materialize::{Spool, stream_of};
 use crate::operators::sort::{Keys, ROW_BYTES, Sort, Wanted};
 use crate::vector::{Batch, RowEncoder, Selection, Vector};
 use crate::{Error, Result};
@@ -53,7 +53,7 @@ impl Runs {
 impl Sorted {
     /// Sorts a part that has rows by its partitions, and within those by `order_by`.
     pub async fn new(
-        part: Materialized,
+        part: Spool,
         plan: &Plan,
         order_by: &[(usize, SortKey)],
         job: &Context,
@@ -61,7 +61,8 @@ impl Sorted {
         if part.rows() >= u32::MAX as usize {
             return Err(Error::limit("a window's partition is past the limit of 4 billion rows"));
         }
-        let (mut rows, mut memory) = part.into_batch(plan.layout.fields(), job).await?;
+        let fields = plan.layout.fields();
+        let (mut rows, mut memory) = part.load(fields, job).await?.into_batch(fields, job).await?;
         let mut span = None;
         if let Some(mut dense) = plan.dense.clone() {
             let mut ids = Vec::with_capacity(rows.rows);
@@ -83,14 +84,15 @@ impl Sorted {
         let order = match span {
             _ if in_order && is_one => None,
             _ if rows.rows > plan.large_rows => {
-                let input = Materialized::stream_of(&rows, &plan.layout, job)?;
-                drop((rows, memory));
+                drop(memory);
+                let input = stream_of(&rows, &plan.layout, job)?;
+                drop(rows);
                 let keys = keys.iter().map(|(_, key)| *key).collect_vec();
                 let all =
                     plan.layout.fields().iter().map(|it| it.column.clone().into()).collect_vec();
                 let sorted = Box::pin(Sort::new(&keys, 0..usize::MAX, job).run(input, &all, job));
-                let sorted = collect(sorted.await?, job).await?;
-                (rows, memory) = sorted.into_batch(plan.layout.fields(), job).await?;
+                let sorted = Spool::of(sorted.await?, job).await?.load(fields, job).await?;
+                (rows, memory) = sorted.into_batch(fields, job).await?;
                 None
             }
             Some((ids, range)) if in_order && range.len() <= IDS_PER_ROW * rows.rows => {

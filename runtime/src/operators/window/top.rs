@@ -18,10 +18,11 @@ use sigla_planner::logical::{SortKey, Window, WindowFunction};
 
 use super::Plan;
 use super::keys::{DenseKeys, ranks};
+use super::parts::bytes_for;
 use super::sorted::Sorted;
 use crate::Result;
 use crate::exec::{Context, Field, Kernel, Layout, Reservation, Stream};
-use crate::operators::materialize::Materialized;
+use crate::operators::materialize::Spool;
 use crate::vector::{Batch, Selection, Translator, Vector};
 
 /// Each better row moves up to this many others.
@@ -90,14 +91,11 @@ impl Top {
     }
 
     /// The rows of a part that may be wanted.
-    pub async fn select(
-        &self,
-        part: Materialized,
-        plan: &Plan,
-        job: &Context,
-    ) -> Result<Materialized> {
-        let (mut kept, mut best) = (Materialized::new(job), vec![0; self.wanted]);
-        for chunk in part.into_chunks(plan.large_rows / 2) {
+    pub async fn select(&self, part: Spool, plan: &Plan, job: &Context) -> Result<Spool> {
+        let (mut kept, mut best) = (Spool::default(), vec![0; self.wanted]);
+        let room = job.room(bytes_for(part.rows(), part.bytes(), plan));
+        let fits = |rows, bytes| rows <= plan.large_rows && bytes_for(rows, bytes, plan) <= room;
+        for chunk in part.split(fits) {
             let grouped = Sorted::new(chunk, plan, &[], job).await?;
             let (scratch, mut rows) = (job.isa.into(), Vec::new());
             let column = grouped.column(self.position, 0..grouped.len(), scratch)?;
@@ -108,7 +106,7 @@ impl Top {
                 let is_wanted = |row: &u32| keys[*row as usize] <= best[self.wanted - 1];
                 rows.extend((span.start..span.end).filter(is_wanted));
             }
-            kept.push(scratch, &grouped.pick(rows, scratch)?, &plan.layout)?;
+            kept.push(scratch, &grouped.pick(rows, scratch)?, plan.layout.fields(), job)?;
         }
         Ok(kept)
     }
