@@ -14,7 +14,7 @@ use sigla_kernels::Scratch;
 
 pub(super) use self::concat::{concat, reordered};
 pub(super) use self::lazy::{Made, lazy};
-pub(super) use self::partitioner::{KeyHash, Partitioner, RUN_BYTES, RUN_ROWS};
+pub(super) use self::partitioner::{KeyHash, PARTITIONS, Partitioner, RUN_BYTES, RUN_ROWS};
 pub(super) use self::replay::{Slices, stream_of};
 pub(super) use self::spool::Spool;
 use crate::Result;
