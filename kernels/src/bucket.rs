@@ -49,22 +49,6 @@ impl Bucket {
         self.ids[..self.used as usize].get_mut(slot)
     }
 
-    /// The key's id, which is `new` if it had none; nothing if there is no room for that. Whether
-    /// the key is new takes no branch.
-    #[inline(always)]
-    pub(crate) fn find_or_push(&mut self, lanes: impl Lanes, key: u64, new: u32) -> Option<u32> {
-        let slot = self.slot(lanes, key).min(self.used as usize);
-        if slot >= SLOTS {
-            self.overflowed = 1;
-            return None;
-        }
-        let is_new = slot == self.used as usize;
-        let id = std::hint::select_unpredictable(is_new, new, self.ids[slot]);
-        (self.keys[slot], self.ids[slot]) = (key, id);
-        self.used += u16::from(is_new);
-        Some(id)
-    }
-
     /// Unused slots and the ids come after the used keys, so a match past those is a miss.
     #[inline(always)]
     fn slot(&self, lanes: impl Lanes, key: u64) -> usize {

@@ -6,13 +6,14 @@ use crate::bucket::Bucket;
 use crate::error::fits_u32;
 use crate::hash::WordHasher;
 use crate::isa::with_lanes;
-use crate::lanes::Lanes;
+use crate::lanes::{BLOCK, Blocks, Lanes};
+use crate::mask::set_bits;
 use crate::memory::{prefetch, prefetch_to_l2, refill};
+use crate::row::NO_ROW;
 use crate::{Indices, Isa, Result};
 
-/// While more than one row in this many is a new key, a branch on that would be mispredicted. With
-/// fewer, writing to every bucket that is read costs more.
-const SELDOM_NEW: usize = 8;
+/// A branch is predicted well if it goes the other way once in this many times at most.
+const SELDOM: usize = 16;
 /// The rows that are hashed together, and for which the table makes room in advance.
 const STRIP: usize = 1024;
 /// A bucket is fetched in two steps, since the L2 cache can wait for more lines than the L1. On
@@ -28,7 +29,8 @@ pub struct GroupTable {
     buckets: Vec<Bucket>,
     keys: Vec<u64>,
     homes: Vec<u32>,
-    is_settled: bool,
+    /// Whether nearly all of the last strip's keys were new, or nearly none.
+    is_predictable: bool,
 }
 
 impl Default for GroupTable {
@@ -38,7 +40,7 @@ impl Default for GroupTable {
             buckets: Vec::new(),
             keys: Vec::new(),
             homes: Vec::new(),
-            is_settled: false,
+            is_predictable: true,
         }
     }
 }
@@ -62,11 +64,9 @@ impl GroupTable {
         for (keys, found) in keys.chunks(STRIP).zip(found.chunks_mut(STRIP)) {
             self.reserve(keys.len());
             let before = self.keys.len();
-            match self.is_settled {
-                true => with_lanes!(isa, |lanes| self.assign_strip::<true>(lanes, keys, found)),
-                false => with_lanes!(isa, |lanes| self.assign_strip::<false>(lanes, keys, found)),
-            }
-            self.is_settled = (self.keys.len() - before) * SELDOM_NEW < keys.len();
+            with_lanes!(isa, |lanes| self.assign_strip(lanes, keys, found));
+            let new = self.keys.len() - before;
+            self.is_predictable = new.min(keys.len() - new) * SELDOM <= keys.len();
         }
         // SAFETY: every id is the position of a key in `self.keys`.
         *unsafe { ids.reset(self.keys.len()) } = found;
@@ -113,39 +113,69 @@ impl GroupTable {
         }
     }
 
+    /// Where new and known keys are mixed, a first pass finds the known ones with no branch, and only
+    /// the others take the loop that inserts.
     #[inline(always)]
-    fn assign_strip<const IS_SETTLED: bool>(
-        &mut self,
-        lanes: impl Lanes,
-        keys: &[u64],
-        ids: &mut [u32],
-    ) {
-        let (hasher, buckets) = (self.hasher, &mut self.buckets[..]);
-        let (count, first) = (buckets.len(), self.keys.len());
-        refill(&mut self.homes, keys.iter().map(move |key| home(hasher, *key, count)));
-        self.homes.resize(keys.len() + ROWS_TO_L2, 0);
-        self.homes[..ROWS_TO_L2].iter().for_each(|home| prefetch_to_l2(buckets, *home as usize));
-        let (spare, mut added) = (&mut self.keys.spare_capacity_mut()[..keys.len()], 0);
-        for ((key, id), homes) in keys.iter().zip(ids).zip(self.homes.windows(ROWS_TO_L2 + 1)) {
-            prefetch_to_l2(buckets, homes[ROWS_TO_L2] as usize);
-            prefetch(buckets, homes[ROWS_TO_L1] as usize);
-            let (mut at, new) = (homes[0] as usize, (first + added) as u32);
-            *id = loop {
-                // SAFETY: `home` and the step below stay under the number of buckets.
-                let bucket = unsafe { buckets.get_unchecked_mut(at) };
-                if IS_SETTLED && let Some(id) = bucket.find(lanes, *key) {
-                    break id;
-                }
-                if let Some(id) = bucket.find_or_push(lanes, *key, new) {
-                    spare[added].write(*key);
-                    added += usize::from(id == new);
-                    break id;
-                }
-                at = Bucket::after(at, count);
-            };
+    fn assign_strip(&mut self, lanes: impl Lanes, keys: &[u64], ids: &mut [u32]) {
+        let Self { hasher, buckets, keys: known, homes, is_predictable } = self;
+        let (hasher, count, buckets) = (*hasher, buckets.len(), &mut buckets[..]);
+        refill(homes, keys.iter().map(move |key| home(hasher, *key, count)));
+        homes.resize(keys.len() + ROWS_TO_L2, 0);
+        homes[..ROWS_TO_L2].iter().for_each(|home| prefetch_to_l2(buckets, *home as usize));
+        let rows = keys.iter().zip(&mut *ids).zip(homes.windows(ROWS_TO_L2 + 1));
+        if *is_predictable {
+            for ((key, id), homes) in rows {
+                fetch_ahead(buckets, homes);
+                // SAFETY: `home` stays under the number of buckets.
+                *id = unsafe { insert(lanes, (buckets, known), homes[0], *key) };
+            }
+            return;
         }
-        // SAFETY: a slot is written before `added` passes it.
-        unsafe { self.keys.set_len(first + added) };
+        for ((key, id), homes) in rows {
+            fetch_ahead(buckets, homes);
+            *id = buckets[homes[0] as usize].find_or(lanes, *key, NO_ROW);
+        }
+        for (block, ids) in ids.chunks_mut(BLOCK).enumerate() {
+            let found = Blocks::new(ids);
+            let found = found.get(0);
+            for row in set_bits(lanes.mask_where(|row| found[row] == NO_ROW)) {
+                let at = block * BLOCK + row;
+                // SAFETY: as above.
+                ids[row] = unsafe { insert(lanes, (buckets, known), homes[at], keys[at]) };
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn fetch_ahead(buckets: &[Bucket], homes: &[u32]) {
+    prefetch_to_l2(buckets, homes[ROWS_TO_L2] as usize);
+    prefetch(buckets, homes[ROWS_TO_L1] as usize);
+}
+
+/// The key's id, which is the next if it is new.
+///
+/// # Safety
+/// `home` is under the number of buckets.
+#[inline(always)]
+unsafe fn insert(
+    lanes: impl Lanes,
+    (buckets, keys): (&mut [Bucket], &mut Vec<u64>),
+    home: u32,
+    key: u64,
+) -> u32 {
+    let (mut at, count, new) = (home as usize, buckets.len(), keys.len() as u32);
+    loop {
+        // SAFETY: the step below stays under the number of buckets too.
+        let bucket = unsafe { buckets.get_unchecked_mut(at) };
+        if let Some(id) = bucket.find(lanes, key) {
+            return id;
+        }
+        if bucket.push(key, new) {
+            keys.push(key);
+            return new;
+        }
+        at = Bucket::after(at, count);
     }
 }
 

@@ -81,7 +81,7 @@ impl<'a> Views<'a> {
             let is_equal = match view::len(a) {
                 ..=INLINE_BYTES => a == b,
                 _ if a as u64 != b as u64 => false,
-                _ => view::long(a, self.buffers) == view::long(b, other.buffers),
+                _ => view::same_bytes(view::long(a, self.buffers), view::long(b, other.buffers)),
             };
             if !is_equal {
                 differs(pair);

@@ -7,8 +7,9 @@
 use super::{Keys, Pairs, Views, compare_words, same_shape};
 use crate::aggregate::GroupTable;
 use crate::error::same_length;
+use crate::lanes::BLOCK;
 use crate::strings::store::Store;
-use crate::{Indices, Result, Scratch};
+use crate::{Indices, Result, Scratch, filter};
 
 /// Gives each distinct key the next group id.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +22,8 @@ pub struct KeyTable {
     strings: Vec<(Vec<u128>, Store)>,
     shape: [usize; 3],
     shares: Vec<bool>,
+    /// Room for a list of one call's rows.
+    listed: Indices,
 }
 
 impl KeyTable {
@@ -76,19 +79,24 @@ impl KeyTable {
         same_shape(self.shape, keys.shape())?;
         self.table.assign(scratch.isa, hashes, ids)?;
 
-        let list = || scratch.temporary(std::iter::repeat_n(0, hashes.len()));
-        let (mut new_lists, mut old_lists) = (list(), (list(), list()));
-        let (new_rows, old_rows, old_ids) =
-            (&mut new_lists[..], &mut old_lists.0[..], &mut old_lists.1[..]);
-        let (first, mut new) = (self.len() as u32, 0);
-        for (row, id) in ids.as_slice().iter().enumerate() {
-            (new_rows[new], old_rows[row - new], old_ids[row - new]) =
-                (row as u32, row as u32, *id);
-            new += usize::from(*id == first + new as u32);
+        let (mut rows, mut next) = (scratch.mask(hashes.len()), self.len() as u32);
+        for (word, ids) in rows.words_mut().iter_mut().zip(ids.as_slice().chunks(BLOCK)) {
+            *word = ids.iter().enumerate().fold(0, |word, (row, id)| {
+                let is_new = *id == next;
+                next += u32::from(is_new);
+                word | u64::from(is_new) << row
+            });
         }
-        self.push(keys, hashes, &new_rows[..new]);
-        let old = hashes.len() - new;
-        let collided = self.differing(keys, (&old_rows[..old], &old_ids[..old]));
+        let mut listed = std::mem::take(&mut self.listed);
+        filter::select(scratch.isa, &rows, &mut listed)?;
+        self.push(keys, hashes, listed.as_slice());
+        rows.negate();
+        filter::select(scratch.isa, &rows, &mut listed)?;
+        let collided = self.differing(
+            keys,
+            (listed.as_slice(), &filter::compacted(scratch, ids.as_slice(), &rows)?),
+        );
+        self.listed = listed;
         if collided.is_empty() {
             return Ok(());
         }

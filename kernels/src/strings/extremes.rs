@@ -84,8 +84,8 @@ impl<T: ByteViewType> Extremes<T> {
         for (row, (group, own)) in groups.iter().zip(views).enumerate() {
             if let Some(far) = groups.get(row + 2 * PREFETCH_ROWS) {
                 prefetch(best, far.index());
-                view::prefetch(best[groups[row + PREFETCH_ROWS].index()], buffers);
-                view::prefetch(views[row + PREFETCH_ROWS], source);
+                view::prefetch_start(best[groups[row + PREFETCH_ROWS].index()], buffers);
+                view::prefetch_start(views[row + PREFETCH_ROWS], source);
             }
             let best = &mut best[group.index()];
             let beats = || *best == NULL || compare(own, best, (source, buffers)) == self.wins;

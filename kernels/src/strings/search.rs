@@ -15,12 +15,15 @@ use memchr::memmem::Finder;
 use super::view::{self, INLINE_BYTES, PREFETCH_ROWS};
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Block, Lanes};
+use crate::memory::prefetch_to_l2;
 use crate::{Isa, Mask};
 
 /// Strings this close count as consecutive: Parquet puts lengths and short strings between.
 const GAP: usize = 64;
 /// A stretch's views are still in the L1 cache when its hits are placed.
 const STRETCH_ROWS: usize = 256;
+/// The CPU's own prefetching stops at each page, and while hits are placed.
+const PREFETCH_BYTES: usize = 2048;
 
 /// The rows whose bytes contain `needle`. A NULL's bit means nothing.
 pub fn contains<T: ByteViewType>(
@@ -113,6 +116,7 @@ fn search(
     let block = |at: usize| -> Option<&Block<u8>> { text.get(at..)?.first_chunk() };
     let (mut at, mut resume) = (stretch.start, 0);
     while at + last < stretch.end {
+        prefetch_to_l2(text, at + PREFETCH_BYTES * usize::from(stretch.len() > PREFETCH_BYTES));
         let mut candidates = match (block(at + last), block(at + middle), block(at)) {
             (Some(c), Some(b), Some(a)) => lanes.mask_where(
                 #[inline(always)]

@@ -56,13 +56,35 @@ pub(crate) fn long_bytes(views: &[u128]) -> usize {
     views.iter().map(|own| len(*own)).map(|len| if len > INLINE_BYTES { len } else { 0 }).sum()
 }
 
-/// Asks for the lines of a long string, up to three. A comparison loads 32 bytes even of a shorter
-/// one, and so may need the line after it.
+/// Asks for the first bytes of a long string, which mostly settle its order.
+#[inline(always)]
+pub(crate) fn prefetch_start(view: u128, buffers: &[Buffer]) {
+    let (buffer, offset) = place(view);
+    if let Some(buffer) = buffers.get(buffer).filter(|_| len(view) > INLINE_BYTES) {
+        crate::memory::prefetch(buffer, offset);
+        crate::memory::prefetch(buffer, offset + 31);
+    }
+}
+
+/// Whether two long strings of one length are equal. `memcmp` loads 32 bytes even of shorter ones, and
+/// would often wait for a line that it does not need.
+#[inline(always)]
+pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+    match a.len() {
+        ..16 => (a.first_chunk::<8>() == b.first_chunk()) & (a.last_chunk::<8>() == b.last_chunk()),
+        16..=32 => {
+            (a.first_chunk::<16>() == b.first_chunk()) & (a.last_chunk::<16>() == b.last_chunk())
+        }
+        _ => a == b,
+    }
+}
+
+/// Asks for the lines of a long string, up to three.
 #[inline(always)]
 pub(crate) fn prefetch(view: u128, buffers: &[Buffer]) {
     let (buffer, offset) = place(view);
     if let Some(buffer) = buffers.get(buffer).filter(|_| len(view) > INLINE_BYTES) {
-        let last = len(view).clamp(32, 128) - 1;
+        let last = len(view).min(128) - 1;
         for at in [offset, offset + last / 2, offset + last] {
             crate::memory::prefetch(buffer, at);
         }

@@ -1,7 +1,8 @@
 //! Numbers the strings of a column whose dictionaries arrive while a query runs.
 //!
 //! Numbers are given in the order of arrival and never change, so all threads agree on them and
-//! nothing is sorted. Most dictionaries bring no new string, and threads look those up side by side.
+//! nothing is sorted. Most dictionaries bring no new string, and each job finds those in a cache of its
+//! own, with no lock.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -11,9 +12,10 @@ use arrow_array::{Array, StringViewArray};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use parking_lot::RwLock;
-use sigla_kernels::Scratch;
+use sigla_kernels::keys::{KeyHasher, KeyTable, Keys};
+use sigla_kernels::{CodeBuffer, Codes, Indices, Scratch, filter};
 
-use super::{Dictionary, Vector};
+use super::{Dictionary, Selection, Vector};
 use crate::{Error, Result};
 
 /// A string of up to this many bytes lies whole in its view.
@@ -67,7 +69,7 @@ impl Interner {
     }
 
     /// Gives `found` the number of each row of `values`.
-    pub fn intern(&self, values: &StringViewArray, mut found: impl FnMut(usize, u32)) {
+    fn intern(&self, values: &StringViewArray, mut found: impl FnMut(usize, u32)) {
         let (known, mut new) = (self.strings.read(), Vec::new());
         for row in 0..values.len() {
             if values.is_null(row) {
@@ -134,5 +136,56 @@ impl Interner {
         let (dictionary, _) =
             values.ok_or_else(|| Error::invalid_plan("strings got no dictionary"))?;
         Ok(strings.dictionary.insert(Arc::new(dictionary)).clone())
+    }
+}
+
+/// The numbers of the strings that one job has met.
+#[derive(Clone)]
+pub(crate) struct InternerCache {
+    hasher: KeyHasher,
+    table: KeyTable,
+    ids: Indices,
+    /// The interner's number for each of the table's ids, and one more than the greatest.
+    numbers: Vec<u32>,
+    bound: u32,
+}
+
+impl Default for InternerCache {
+    fn default() -> Self {
+        let (table, ids, numbers) = Default::default();
+        Self { hasher: KeyHasher::random(), table, ids, numbers, bound: 1 }
+    }
+}
+
+impl InternerCache {
+    /// The budget does not count it, so past this it starts afresh.
+    const MOST_BYTES: usize = 8 << 20;
+
+    /// The number of each row.
+    pub fn numbers(
+        &mut self,
+        scratch: Scratch<'_>,
+        interner: &Interner,
+        values: StringViewArray,
+    ) -> Result<CodeBuffer> {
+        if self.table.bytes() > Self::MOST_BYTES {
+            *self = Self::default();
+        }
+        let (isa, keys) = (scratch.isa, Keys { strings: vec![values], ..Keys::default() });
+        self.table.assign(scratch, &keys, &self.hasher.hash(scratch, &keys)?, &mut self.ids)?;
+        let known = self.numbers.len();
+        if self.table.len() > known {
+            let mut rows = vec![0_u32; self.table.len() - known];
+            for (id, row) in self.ids.as_slice().iter().zip(0..) {
+                (*id as usize).checked_sub(known).inspect(|new| rows[*new] = row);
+            }
+            let rows = Selection::List(Codes::new(isa, &rows[..], self.ids.len())?);
+            self.numbers.resize(self.table.len(), 0);
+            interner.intern(&rows.of_views(scratch, &keys.strings[0])?, |new, number| {
+                (self.numbers[known + new], self.bound) = (number, self.bound.max(number + 1));
+            });
+        }
+        let numbers = filter::gather(scratch, &self.numbers, self.ids.codes())?;
+        Ok(CodeBuffer::narrowed(scratch, Codes::new(isa, &numbers[..], self.bound as usize)?))
     }
 }

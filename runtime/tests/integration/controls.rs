@@ -30,8 +30,9 @@ fn filled(database: Database) -> Database {
 }
 
 #[test]
-fn a_query_past_its_budget_fails_and_gives_everything_back() {
+fn with_no_spilling_a_query_past_its_budget_fails_and_gives_everything_back() {
     let mut session = filled(small_segments(30_000)).session();
+    session.set_spill(None);
     for query in HUNGRY {
         for (bytes, fits) in [(500_000, false), (100 << 20, true)] {
             let limit = Arc::new(MemoryLimit::new(bytes));
@@ -178,7 +179,7 @@ fn a_setting_reads_back() {
     run(&mut session, "SET exact_csv = on; SET short_circuit_max_keys = 7");
     assert_eq!(session.setting("Exact_CSV").unwrap(), true.into());
     assert_eq!(session.setting("short_circuit_max_keys").unwrap(), 7_u64.into());
-    assert_eq!(session.setting("low_cardinality_threshold").unwrap(), 65_535_u64.into());
+    assert_eq!(session.setting("low_cardinality_threshold").unwrap(), 1_048_576_u64.into());
     assert_fails(session.setting("exact_cvs"), "did you mean \"exact_csv\"");
 }
 

@@ -27,7 +27,7 @@ const QUERIES: &[&str] = &[
     "SELECT count(a.url), count(b.url), count(*) FROM t a FULL JOIN t b ON a.url = b.url AND a.id < b.id",
     "SELECT count(*), count(nullif(sparse, 0) IN (SELECT nullif(sparse, 7) + 1 FROM t)) FROM t",
     "SELECT count(*) FROM t a WHERE NOT EXISTS (SELECT 1 FROM t b WHERE a.sparse = b.sparse AND a.url < b.url)",
-    "WITH w AS (SELECT url || tag AS u, id FROM t) SELECT max(u), sum(id) FROM (SELECT * FROM w UNION ALL SELECT * FROM w)",
+    "WITH w AS (SELECT url || tag AS u, id FROM t WHERE random() < 2) SELECT max(u), sum(id) FROM (SELECT * FROM w UNION ALL SELECT * FROM w)",
 ];
 
 fn rows(ids: std::ops::Range<i64>) -> RecordBatch {
@@ -46,7 +46,7 @@ fn rows(ids: std::ops::Range<i64>) -> RecordBatch {
     ])
 }
 
-/// With `t` as a table, and as batches in place whose strings a query has to copy.
+/// With `t` as a table, and as a view whose strings are computed, and so have to be kept.
 fn databases(count: i64, threads: usize) -> [Database; 2] {
     let builder =
         || Database::builder().threads(threads).batch_rows(512).low_cardinality_threshold(100);
@@ -54,7 +54,9 @@ fn databases(count: i64, threads: usize) -> [Database; 2] {
         (builder().segment_rows(4096).build().unwrap(), builder().build().unwrap());
     let batches = (0..count).step_by(1000).map(|start| rows(start..start + 1000)).collect_vec();
     let table = ArrowTable::new(batches[0].schema(), batches.clone()).unwrap();
-    in_place.register_source("t", Arc::new(table)).unwrap();
+    in_place.register_source("raw", Arc::new(table)).unwrap();
+    let view = "CREATE VIEW t AS SELECT id, sparse, tag, lower(url) AS url FROM raw";
+    in_place.session().execute(view).unwrap();
     create(&loaded, &[], batches);
     [loaded, in_place]
 }

@@ -49,7 +49,7 @@ impl Shapes {
         let latest = &mut self.0.lock().shape;
         if let Some(dense) = latest.take_if(|shape| shape.dense.is_some()) {
             let codes = dense.keys.columns.iter().map(|it| (it.data_type.clone(), it.code.clone()));
-            let keys = Arc::new(KeyLayout::new(codes).loosened(context.repeated_values));
+            let keys = Arc::new(KeyLayout::new(codes).loosened(context.dictionary_values));
             *latest = Some(Arc::new(Shape { keys, dense: None }));
         }
     }
@@ -91,7 +91,7 @@ impl Shapes {
             layout = crate::exec::reclaim(shared)?;
         }
         if dense.is_none() {
-            layout = layout.loosened(context.repeated_values);
+            layout = layout.loosened(context.dictionary_values);
         }
         Ok(latest.shape.insert(Arc::new(Shape { keys: Arc::new(layout), dense })).clone())
     }

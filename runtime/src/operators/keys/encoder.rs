@@ -10,12 +10,12 @@ use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 use sigla_kernels::keys::Keys;
 use sigla_kernels::numbers::float_rank;
-use sigla_kernels::{CodeBuffer, Codes, PackedKeys, Scratch, filter};
+use sigla_kernels::{CodeBuffer, PackedKeys, Scratch, filter};
 use sigla_planner::types;
 
 use super::layout::NULL_RANK;
 use super::{Code, KeyLayout};
-use crate::vector::{Amortized, Interner, Translator, Vector};
+use crate::vector::{Amortized, Interner, InternerCache, Translator, Vector};
 use crate::{Error, Result};
 
 /// One job's encoder. Each method gives nothing for a batch that the layout is too narrow for.
@@ -31,14 +31,14 @@ pub(in crate::operators) struct KeyEncoder {
 #[derive(Clone)]
 enum Memory {
     Translator(Translator),
-    Numbers(Amortized<CodeBuffer>),
+    Numbers(Amortized<CodeBuffer>, Option<Box<InternerCache>>),
 }
 
 impl KeyEncoder {
     pub fn new(layout: &Arc<KeyLayout>) -> Self {
         let columns = layout.columns.iter().map(|column| match column.code.domain() {
             Some(domain) => Memory::Translator(Translator::new(&domain.dictionary)),
-            None => Memory::Numbers(Amortized::default()),
+            None => Memory::Numbers(Amortized::default(), None),
         });
         let words = vec![PackedKeys::default(); layout.words.len()];
         Self { layout: layout.clone(), columns: columns.collect(), words, keys: Keys::default() }
@@ -139,8 +139,9 @@ fn numbers<'a>(
     vector: &'a Vector,
 ) -> Result<Option<Cow<'a, CodeBuffer>>> {
     match (code, memory) {
-        (Code::Interned(interner, bound), Memory::Numbers(memory)) => {
-            let numbers = interned(interner, memory, scratch, vector)?;
+        (Code::Interned(interner, bound), Memory::Numbers(memory, cache)) => {
+            let numbers =
+                interned((interner, cache.get_or_insert_default()), memory, scratch, vector)?;
             Ok((numbers.codes().bound() <= *bound).then_some(Cow::Owned(numbers)))
         }
         (_, Memory::Translator(translator)) => Ok(match fitted(code, scratch, vector)? {
@@ -170,24 +171,19 @@ fn fitted<'a>(
 }
 
 fn interned(
-    interner: &Interner,
+    (interner, cache): (&Interner, &mut InternerCache),
     memory: &mut Amortized<CodeBuffer>,
     scratch: Scratch<'_>,
     vector: &Vector,
 ) -> Result<CodeBuffer> {
-    let intern = |scratch: Scratch<'_>, values: &StringViewArray| -> Result<CodeBuffer> {
-        let (mut numbers, mut bound) = (scratch.temporary(std::iter::repeat_n(0, values.len())), 1);
-        interner
-            .intern(values, |row, number| (numbers[row], bound) = (number, bound.max(number + 1)));
-        Ok(CodeBuffer::narrowed(scratch, Codes::new(scratch.isa, &numbers[..], bound as usize)?))
-    };
+    let mut intern = |vector: &Vector| cache.numbers(scratch, interner, strings(scratch, vector)?);
     if let Some((codes, dictionary)) = vector.codes() {
-        let all = || intern(scratch, &strings(scratch, &Vector::entries(scratch, dictionary)?)?);
+        let all = || intern(&Vector::entries(scratch, dictionary)?);
         if let Some(numbers) = memory.get(dictionary, vector.len(), all)? {
             return Ok(filter::remap(scratch, numbers.codes(), codes.codes())?);
         }
     }
-    intern(scratch, &strings(scratch, vector)?)
+    intern(vector)
 }
 
 fn strings(scratch: Scratch<'_>, vector: &Vector) -> Result<StringViewArray> {

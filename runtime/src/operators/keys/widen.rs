@@ -62,9 +62,10 @@ impl Code {
     /// With room for about 2^`bits` times as many values.
     fn loosened(&self, bits: u32, most_values: usize) -> Self {
         match self {
-            Self::Interned(interner, bound) => {
-                Self::Interned(interner.clone(), (bound << bits.min(24)).min(most_values + 1))
-            }
+            Self::Interned(interner, bound) => Self::Interned(
+                interner.clone(),
+                (bound << bits.min(24)).min((most_values + 1).max(2 * bound)),
+            ),
             Self::Range(own) => {
                 let (least, greatest) = own.dictionary.bounds().unwrap_or_default();
                 let padding = (greatest.abs_diff(least) / 2 + 1).saturating_mul((1 << bits) - 1);

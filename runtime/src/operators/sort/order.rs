@@ -122,7 +122,8 @@ impl<'a> Keys<'a> {
             strings.map_or(TailColumn::Bytes(rows), |it| TailColumn::Strings(it, *order))
         });
         let columns = columns.collect_vec();
-        memory.grow(Tails::bytes_for(&columns))?;
+        // The caller has cut the rows to the room that there is, or else to a single batch.
+        memory.try_resize(Tails::bytes_for(&columns))?;
         Ok(Tails::new(scratch.isa, self.rows, &columns)?)
     }
 }
