@@ -87,6 +87,11 @@ impl Route {
 }
 
 impl Node {
+    /// Whether it gives one row for each of its input's.
+    pub fn keeps_rows(&self) -> bool {
+        matches!(self.operator, Operator::Project(_) | Operator::Decode(_))
+    }
+
     pub fn is_breaker(operator: &Operator) -> bool {
         matches!(operator, Operator::Aggregate(_) | Operator::Sort(_))
     }
@@ -231,9 +236,7 @@ impl Builder {
         }
         if let Operator::Limit(limit) = &operator {
             // A node's first input has the next place.
-            let keeps_rows =
-                |it: &&mut Node| matches!(it.operator, Operator::Project(_) | Operator::Decode(_));
-            if let Some(below) = self.graph.nodes[id + 1..].iter_mut().find(|it| !keeps_rows(it)) {
+            if let Some(below) = self.graph.nodes[id + 1..].iter_mut().find(|it| !it.keeps_rows()) {
                 below.limit = Some(limit.clone());
             }
         }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, DictionaryArray, RecordBatch, RecordBatchOptions};
-use arrow_schema::{DataType, Schema, SchemaRef};
+use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use parking_lot::Mutex;
 use sigla_kernels::Scratch;
 use sigla_planner::physical::Output;
@@ -58,6 +58,31 @@ impl Results {
             self.convert(values, batch, &layout, &own)
         })
         .await
+    }
+
+    /// The same rows, each of which will be one of the result's. If that is collected and plainly
+    /// cannot fit, the query fails now, and not after it has spilled them all.
+    pub(super) fn foresee(&self, rows: Stream, context: &Context) -> Stream {
+        /// Memory that is in use now may be free by then, so only this part of the result must fit.
+        const SHARE: usize = 4;
+        if self.memory.is_none() {
+            return rows;
+        }
+        let width = |field: &FieldRef| match field.data_type() {
+            DataType::Utf8View => size_of::<u128>(),
+            other => other.primitive_width().unwrap_or(1),
+        };
+        let width: usize = self.schema.fields().iter().map(width).sum();
+        let (layout, total, own) =
+            (rows.layout.clone(), Arc::new(AtomicUsize::new(0)), context.clone());
+        rows.map(layout, context, move |batch, out, _| {
+            let before = total.fetch_add(batch.rows * width, Relaxed);
+            let bytes = before + batch.rows * width;
+            if bytes.checked_ilog2() > before.checked_ilog2() && !own.could_reserve(bytes / SHARE) {
+                own.reserve(bytes)?;
+            }
+            out.fill(batch.rows, batch.columns.iter().cloned().map(Ok))
+        })
     }
 
     fn convert(

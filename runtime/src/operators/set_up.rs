@@ -142,7 +142,12 @@ impl Run {
                 }
                 Outcome::Built(built)
             }
-            (_, _, Some(sort)) => Outcome::Rows(boxed(sort.run(rows, &node.output, own)).await?),
+            (_, Operator::Sort(plan), Some(sort)) => {
+                let is_result = plan.limit == Default::default()
+                    && self.graph.nodes[..*owner].iter().all(Node::keeps_rows);
+                let rows = if is_result { self.results.foresee(rows, own) } else { rows };
+                Outcome::Rows(boxed(sort.run(rows, &node.output, own)).await?)
+            }
             (_, Operator::Aggregate(aggregation), _) => Outcome::Groups(Box::new(
                 boxed(aggregate::run(rows, aggregation, &node.output, &*self.tables, own)).await?,
             )),

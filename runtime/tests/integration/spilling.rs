@@ -165,6 +165,17 @@ fn with_spilling_off_or_full_a_query_fails_and_says_why() {
 }
 
 #[test]
+fn a_sort_whose_collected_result_cannot_fit_fails_before_it_fills_the_disk() {
+    let [database, _] = databases(40_000, 2);
+    let mut session = limited(&database, 1 << 20).0;
+    session.set_spill(Some(Spill::to_folder(std::env::temp_dir(), Some(16 << 20))));
+    assert_fails(
+        session.execute("SELECT a.id, b.tag FROM t a, t b ORDER BY 1, 2"),
+        "out of memory",
+    );
+}
+
+#[test]
 fn a_host_gets_memory_back_from_a_waiting_query_whose_files_have_no_names() {
     let ([_, database], folder) = (databases(200_000, 1), tempfile::tempdir().unwrap());
     let (mut session, limit) = limited(&database, 1 << 30);
