@@ -21,6 +21,13 @@ pub(crate) fn add(cases: &mut Cases) {
         let values = data::integers();
         Run::batched(move |rows| numbers::narrow(isa, &values[rows], 0, 1_000_000).unwrap())
     });
+    cases.kernel("rebase/u16", |isa| {
+        let codes = data::Width::Narrowest.codes(crate::case::ROWS, 60_000);
+        Run::batched(move |rows| {
+            let own = (codes.codes().slice(rows), 60_000);
+            numbers::rebased(isa.into(), own, (500_000, 1_000_000), 1_000_000).unwrap()
+        })
+    });
     cases.kernel("extremes/i64", |isa| {
         let values = data::integers();
         Run::batched(move |rows| numbers::extremes(isa, &values[rows]))

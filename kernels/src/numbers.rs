@@ -27,7 +27,7 @@ use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Blocks};
 use crate::mask::Mask;
 use crate::memory::{self, refill, write_all};
-use crate::{CodeBuffer, Codes, Isa, Result, Scratch};
+use crate::{CodeBuffer, Codes, Error, Isa, Result, Scratch};
 
 /// The second operand of a kernel.
 #[derive(Clone, Copy, Debug)]
@@ -114,6 +114,34 @@ fn narrow_in(scratch: Scratch<'_>, values: &[i64], start: i64, bound: usize) -> 
             Narrow::truncate((value.wrapping_sub(start) as u64).min(last) as u32)
         };
         let codes = with_lanes!(scratch.isa, |_| scratch.buffer(values.iter().map(code)));
+        // SAFETY: no code is above `last`, which is below the bound.
+        unsafe { CodeBuffer::new_unchecked(codes, bound) }
+    }))
+}
+
+/// Codes of a range of `len` values, as codes of one of `new_len` that starts `shift` values earlier.
+/// In both, NULL is the code after the last value. A value outside the new range gets the one after
+/// that, and no code reaches `bound`.
+pub fn rebased(
+    scratch: Scratch<'_>,
+    (codes, len): (Codes<'_>, u32),
+    (shift, new_len): (i32, u32),
+    bound: usize,
+) -> Result<CodeBuffer> {
+    let (bound, most) = (bound.max(1), i32::MAX as u32);
+    let last = fits_u32("a range of values", bound)? - 1;
+    if len > most || new_len >= most {
+        return Err(Error::TooLarge { what: "a range of values", bits: 31 });
+    }
+    let code = move |code: u32| {
+        let moved = code.wrapping_add_signed(shift);
+        let moved = if moved < new_len { moved } else { new_len + 1 };
+        (if code < len { moved } else { new_len }).min(last)
+    };
+    Ok(with_width!(bound, |Narrow| {
+        let codes = with_slice!(codes, |codes| with_lanes!(scratch.isa, |_| {
+            scratch.buffer(codes.iter().map(move |own| Narrow::truncate(code(own.index() as u32))))
+        }));
         // SAFETY: no code is above `last`, which is below the bound.
         unsafe { CodeBuffer::new_unchecked(codes, bound) }
     }))

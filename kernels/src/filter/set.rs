@@ -116,8 +116,13 @@ unsafe fn set_test<L: Lanes, C: Code>(lanes: L, codes: &[C], set: &[u64], mask: 
         return mask.refine(
             lanes,
             #[inline(always)]
-            // SAFETY: the caller's promise, and a set this long also has the padding's code 0.
-            |index, live| unsafe { test_in_memory(lanes, blocks.get(index), set, live) },
+            |index, live| {
+                if live.count_ones() >= FEW_ROWS {
+                    blocks.prefetch_after(index);
+                }
+                // SAFETY: the caller's promise, and a set this long also has the padding's code 0.
+                unsafe { test_in_memory(lanes, blocks.get(index), set, live) }
+            },
         );
     }
     let mut pages = [[0; PAGE_BYTES]; 8];

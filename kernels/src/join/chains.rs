@@ -79,19 +79,41 @@ pub struct Matches {
     paired: usize,
     carried: usize,
     probe_rows: usize,
+    /// How many of those had a match.
+    hits: usize,
 }
 
 impl Matches {
     /// Starts a batch in which `first` gives each probe row's first build row, or [`NO_ROW`].
     #[inline(always)]
     pub(super) fn start(&mut self, rows: usize, mut first: impl FnMut(usize) -> u32) -> Result<()> {
+        // SAFETY: each row is its own position.
+        unsafe {
+            self.start_among(
+                (rows, rows),
+                #[inline(always)]
+                |row| (row as u32, first(row)),
+            )
+        }
+    }
+
+    /// The same where only some candidates may match. `pair` gives each one's row too.
+    ///
+    /// # Safety
+    /// Those rows are under `rows`.
+    #[inline(always)]
+    pub(super) unsafe fn start_among(
+        &mut self,
+        (rows, candidates): (usize, usize),
+        mut pair: impl FnMut(usize) -> (u32, u32),
+    ) -> Result<()> {
         fits_u32("a batch of probes", rows)?;
-        self.pending.resize(rows, (0, 0));
+        self.pending.resize(candidates, (0, 0));
         let (pending, mut found) = (&mut self.pending[..], 0);
         // Where a match goes depends on the lookups before it. In one loop with them, that would
         // keep their cache misses from overlapping.
-        for (row, pair) in pending.iter_mut().enumerate() {
-            *pair = (row as u32, first(row));
+        for (candidate, found) in pending.iter_mut().enumerate() {
+            *found = pair(candidate);
         }
         for row in 0..pending.len() {
             let pair = pending[row];
@@ -99,8 +121,13 @@ impl Matches {
             found += usize::from(pair.1 != NO_ROW);
         }
         self.pending.truncate(found);
-        (self.paired, self.carried, self.probe_rows) = (0, 0, rows);
+        (self.paired, self.carried, self.probe_rows, self.hits) = (0, 0, rows, found);
         Ok(())
+    }
+
+    /// Whether over three quarters of the last batch's rows had a match.
+    pub(super) fn mostly_hit(&self) -> bool {
+        4 * self.hits > 3 * self.probe_rows
     }
 
     /// Drops the probe rows that `mask` does not keep, such as those whose key is NULL, or those

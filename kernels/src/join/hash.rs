@@ -3,7 +3,11 @@
 //! It is built by partitions, each small enough for the cache, so that no two threads write to one
 //! line and no insert waits for memory. A bucket is a cache line that holds keys with their first
 //! rows, as in the table of groups. So a probe is one miss, which is prefetched, and one SIMD compare.
+//!
+//! Beside the buckets is a directory with a 16-bit Bloom filter, the tag, for each. It is a 32nd of
+//! their size and so stays in the cache, and most keys that are absent never touch a bucket.
 
+use std::slice::from_ref;
 use std::sync::OnceLock;
 
 use bytemuck::Zeroable;
@@ -13,11 +17,11 @@ use crate::bucket::Bucket;
 use crate::error::{covers, fits_u32};
 use crate::hash::WordHasher;
 use crate::isa::with_lanes;
-use crate::lanes::Lanes;
+use crate::lanes::{Blocks, Lanes};
 use crate::memory::{prefetch, prefetch_to_l2};
 use crate::pool::stretches;
 use crate::row::NO_ROW;
-use crate::{Isa, Pool, Result, Scratch};
+use crate::{Isa, Pool, Result, Scratch, ScratchMask, filter};
 
 /// The buckets of so many rows take about 400 KB.
 const PARTITION_ROWS: usize = 1 << 14;
@@ -32,9 +36,16 @@ const ROWS_TO_L1: usize = 8;
 pub struct HashTable {
     hasher: WordHasher,
     /// Each has a bucket that is not full. A key that finds its own full goes to the next.
-    partitions: Vec<OnceLock<Box<[Bucket]>>>,
+    partitions: Vec<OnceLock<Partition>>,
     chains: Chains,
     rows: usize,
+}
+
+#[derive(Debug)]
+struct Partition {
+    buckets: Box<[Bucket]>,
+    /// For each bucket, the bits of every key that belongs there.
+    tags: Box<[u16]>,
 }
 
 /// Some build rows in the order of their partitions, from [`HashTable::scatter`].
@@ -72,7 +83,7 @@ impl HashTable {
 
     /// The most memory that a table of this many rows takes, once its scattered rows are dropped.
     pub fn bytes_for(rows: usize) -> usize {
-        let buckets = Bucket::needed(rows).saturating_mul(size_of::<Bucket>());
+        let buckets = Bucket::needed(rows).saturating_mul(size_of::<Bucket>() + size_of::<u16>());
         buckets.saturating_add(rows.saturating_mul(size_of::<u32>()))
     }
 
@@ -112,19 +123,23 @@ impl HashTable {
         let rows: usize = parts.iter().map(|part| own(part).len()).sum();
         // A key that repeats takes one slot, so a partition that it swells starts smaller, and grows.
         let mut room = rows.min(2 * self.rows.div_ceil(self.partitions.len()));
-        let buckets = loop {
-            let mut buckets = vec![Bucket::zeroed(); Bucket::needed(room)].into_boxed_slice();
+        let filled = loop {
+            let count = Bucket::needed(room);
+            let mut filled = Partition {
+                buckets: vec![Bucket::zeroed(); count].into(),
+                tags: vec![0; count].into(),
+            };
             let mut free = room;
             let fits = parts.iter().all(|part| {
                 let (keys, rows) = (&part.keys[own(part)], &part.rows[own(part)]);
-                with_lanes!(isa, |lanes| self.insert(lanes, &mut buckets, keys, rows, &mut free))
+                with_lanes!(isa, |lanes| self.insert(lanes, &mut filled, keys, rows, &mut free))
             });
             if fits {
-                break buckets;
+                break filled;
             }
             room = rows;
         };
-        place_of_buckets.get_or_init(|| buckets);
+        place_of_buckets.get_or_init(|| filled);
     }
 
     /// Says whether there were no more new keys than `free` allows.
@@ -132,14 +147,15 @@ impl HashTable {
     fn insert(
         &self,
         lanes: impl Lanes,
-        buckets: &mut [Bucket],
+        Partition { buckets, tags }: &mut Partition,
         keys: &[u64],
         rows: &[u32],
         free: &mut usize,
     ) -> bool {
         for (key, row) in keys.iter().zip(rows) {
-            let mut at =
-                Bucket::home(place(self.hasher.hash(*key), self.partitions.len()).1, buckets.len());
+            let hash = self.hasher.hash(*key);
+            let mut at = Bucket::home(place(hash, self.partitions.len()).1, buckets.len());
+            tags[at] |= tag(hash);
             loop {
                 if let Some(first) = buckets[at].find_mut(lanes, *key) {
                     if (*row as usize) < self.rows {
@@ -171,39 +187,51 @@ impl HashTable {
     }
 
     fn probe_in(&self, scratch: Scratch<'_>, keys: &[u64], matches: &mut Matches) -> Result<()> {
-        let nothing = [Bucket::zeroed()];
-        let partitions = self.partitions.iter().map(|it| it.get().map_or(&nothing[..], |it| it));
-        let partitions = &scratch.temporary(partitions)[..];
-        let (hasher, count) = (self.hasher, partitions.len());
+        let nothing = (&[Bucket::zeroed()][..], &[0][..]);
+        let partitions =
+            self.partitions.iter().map(|it| it.get().map_or(nothing, |it| (&it.buckets, &it.tags)));
+        let (partitions, hasher) = (&scratch.temporary(partitions)[..], self.hasher);
+        let uses_tags = !matches.mostly_hit();
         with_lanes!(scratch.isa, |lanes| {
-            let hashes = scratch.temporary(keys.iter().map(move |key| hasher.hash(*key)));
-            let homes = scratch.temporary(hashes.iter().map(
-                #[inline(always)]
-                |hash| {
-                    let (partition, rest) = place(*hash, count);
-                    let buckets = partitions[partition];
-                    std::slice::from_ref(&buckets[Bucket::home(rest, buckets.len())])
-                },
-            ));
-            let homes = &homes[..];
-            homes.iter().take(ROWS_TO_L2).for_each(|home| prefetch_to_l2(home, 0));
-            matches.start(
-                keys.len(),
+            let hashes = &scratch.temporary(keys.iter().map(move |key| hasher.hash(*key)))[..];
+            let mut rows = scratch.buffer((0..keys.len()).map(|row| row as u32));
+            if uses_tags {
+                rows =
+                    filter::compacted(scratch, &rows, &likely(lanes, scratch, partitions, hashes))?;
+            }
+            let homes = scratch.temporary(rows.iter().map(
                 #[inline(always)]
                 |row| {
-                    if let Some(far) = homes.get(row + ROWS_TO_L2) {
-                        prefetch_to_l2(far, 0);
-                        prefetch(homes[row + ROWS_TO_L1], 0);
-                    }
-                    let home = &homes[row][0];
-                    let first = home.find_or(lanes, keys[row], NO_ROW);
-                    // One branch, which is seldom taken whether keys hit or miss.
-                    if (first == NO_ROW) & home.has_overflowed() {
-                        return overflowed(lanes, partitions, hashes[row], keys[row]);
-                    }
-                    first
+                    let (partition, rest) = place(hashes[*row as usize], partitions.len());
+                    let buckets = partitions[partition].0;
+                    &buckets[Bucket::home(rest, buckets.len())]
                 },
-            )
+            ));
+            let (rows, homes) = (&rows[..], &homes[..]);
+            homes.iter().take(ROWS_TO_L2).for_each(|home| prefetch_to_l2(from_ref(*home), 0));
+            // SAFETY: the list has only rows of the batch.
+            unsafe {
+                matches.start_among(
+                    (keys.len(), rows.len()),
+                    #[inline(always)]
+                    |at| {
+                        if let Some(far) = homes.get(at + ROWS_TO_L2) {
+                            prefetch_to_l2(from_ref(*far), 0);
+                            prefetch(from_ref(homes[at + ROWS_TO_L1]), 0);
+                        }
+                        let (row, home) = (rows[at] as usize, homes[at]);
+                        let first = home.find_or(lanes, keys[row], NO_ROW);
+                        // One branch, which is seldom taken whether keys hit or miss.
+                        if (first == NO_ROW) & home.has_overflowed() {
+                            return (
+                                rows[at],
+                                overflowed(lanes, partitions, hashes[row], keys[row]),
+                            );
+                        }
+                        (rows[at], first)
+                    },
+                )
+            }
         })
     }
 
@@ -213,10 +241,59 @@ impl HashTable {
     }
 }
 
+/// The buckets and the tags of each partition.
+type Partitions<'a> = &'a [(&'a [Bucket], &'a [u16])];
+
+/// Three of a tag's bits. With 2.5 keys to a tag, about one absent key in 15 passes.
 #[inline(always)]
-fn overflowed(lanes: impl Lanes, partitions: &[&[Bucket]], hash: u64, key: u64) -> u32 {
+fn tag(hash: u64) -> u16 {
+    let bit = |shift: u32| 1_u32 << (hash as u32 >> shift & 15);
+    (bit(20) | bit(24) | bit(28)) as u16
+}
+
+/// The rows whose tags have their keys' bits.
+#[inline(always)]
+fn likely<'a>(
+    lanes: impl Lanes,
+    scratch: Scratch<'a>,
+    partitions: Partitions<'_>,
+    hashes: &[u64],
+) -> ScratchMask<'a> {
+    let places = scratch.temporary(hashes.iter().map(
+        #[inline(always)]
+        |hash| {
+            let (partition, rest) = place(*hash, partitions.len());
+            let tags = partitions[partition].1;
+            &tags[Bucket::home(rest, tags.len())]
+        },
+    ));
+    let found = scratch.temporary(places.iter().enumerate().map(
+        #[inline(always)]
+        |(row, tag)| {
+            places.get(row + ROWS_TO_L2).inspect(|far| prefetch(from_ref(**far), 0));
+            **tag
+        },
+    ));
+    let (mut mask, hashes, found) =
+        (scratch.mask(hashes.len()), Blocks::new(hashes), Blocks::new(&found));
+    mask.refine(
+        lanes,
+        #[inline(always)]
+        |block, _| {
+            let (hashes, found) = (hashes.get(block), found.get(block));
+            lanes.mask_where(
+                #[inline(always)]
+                |row| tag(hashes[row]) & !found[row] == 0,
+            )
+        },
+    );
+    mask
+}
+
+#[inline(always)]
+fn overflowed(lanes: impl Lanes, partitions: Partitions<'_>, hash: u64, key: u64) -> u32 {
     let (partition, rest) = place(hash, partitions.len());
-    let buckets = partitions[partition];
+    let buckets = partitions[partition].0;
     let mut at = Bucket::home(rest, buckets.len());
     loop {
         at = Bucket::after(at, buckets.len());

@@ -65,26 +65,35 @@ impl<'a> Views<'a> {
         view::prefetch(self.views.get(row).copied().unwrap_or(0), self.buffers);
     }
 
-    /// Tells `differs` the position of each pair of rows whose strings do. A view is fetched before
-    /// it says where its string lies, so each has a lead of its own.
+    /// Tells `differs` the position of each pair of rows whose strings do. A view has to come from
+    /// memory before it says where its string lies, so a strip's views are fetched during the last
+    /// one, and its strings are all asked for before any is compared.
     #[inline(always)]
     fn compare(self, other: Self, pairs: Pairs<'_>, mut differs: impl FnMut(usize)) {
-        let at = |pair: usize| Some((*pairs.0.get(pair)? as usize, *pairs.1.get(pair)? as usize));
-        let has_long = !self.buffers.is_empty();
-        for (pair, (a, b)) in pairs.0.iter().zip(pairs.1).enumerate() {
-            at(pair + 2 * PREFETCH_ROWS).inspect(|(_, b)| prefetch(other.views, *b));
-            if has_long && let Some((a, b)) = at(pair + PREFETCH_ROWS) {
-                self.prefetch(a);
-                other.prefetch(b);
+        const STRIP: usize = 32;
+        let mut long = [(0, &[][..], &[][..]); STRIP];
+        for (strip, (rows, others)) in pairs.0.chunks(STRIP).zip(pairs.1.chunks(STRIP)).enumerate()
+        {
+            let (first, mut count) = (strip * STRIP, 0);
+            for row in pairs.1.iter().skip(first + STRIP).take(STRIP) {
+                prefetch(other.views, *row as usize);
             }
-            let (a, b) = (self.at(*a as usize), other.at(*b as usize));
-            let is_equal = match view::len(a) {
-                ..=INLINE_BYTES => a == b,
-                _ if a as u64 != b as u64 => false,
-                _ => view::same_bytes(view::long(a, self.buffers), view::long(b, other.buffers)),
-            };
-            if !is_equal {
-                differs(pair);
+            for ((a, b), pair) in rows.iter().zip(others).zip(first..) {
+                let (a, b) = (self.at(*a as usize), other.at(*b as usize));
+                if view::len(a) > INLINE_BYTES && a as u64 == b as u64 {
+                    let (a, b) = (view::long(a, self.buffers), view::long(b, other.buffers));
+                    view::prefetch_lines(a, 0, a.len());
+                    view::prefetch_lines(b, 0, a.len());
+                    long[count] = (pair, a, b);
+                    count += 1;
+                } else if a != b {
+                    differs(pair);
+                }
+            }
+            for (pair, a, b) in &long[..count] {
+                if !view::same_bytes(a, b) {
+                    differs(*pair);
+                }
             }
         }
     }

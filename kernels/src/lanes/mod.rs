@@ -120,6 +120,19 @@ impl<'a, T: Pod> Blocks<'a, T> {
         Self { whole: &[], last: [value; BLOCK] }
     }
 
+    /// Asks for a block some way after this one. A loop that takes hundreds of instructions for each
+    /// block needs that, since the CPU cannot run far enough ahead by itself.
+    #[inline(always)]
+    pub(crate) fn prefetch_after(&self, index: usize) {
+        const BLOCKS_AHEAD: usize = 8;
+        for row in (0..BLOCK).step_by(BLOCK / size_of::<T>()) {
+            crate::memory::prefetch(
+                self.whole.as_flattened(),
+                (index + BLOCKS_AHEAD) * BLOCK + row,
+            );
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn get(&self, index: usize) -> &Block<T> {
         // Without `black_box`, the compiler splits `last` and chooses anew for each vector in it.

@@ -66,17 +66,18 @@ pub(crate) fn prefetch_start(view: u128, buffers: &[Buffer]) {
     }
 }
 
-/// Whether two long strings of one length are equal. `memcmp` loads 32 bytes even of shorter ones, and
+/// Whether two long strings of one length are equal. Up to 32 bytes that takes no branch. `memcmp` loads 32 bytes even of shorter ones, and
 /// would often wait for a line that it does not need.
 #[inline(always)]
 pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
-    match a.len() {
-        ..16 => (a.first_chunk::<8>() == b.first_chunk()) & (a.last_chunk::<8>() == b.last_chunk()),
-        16..=32 => {
-            (a.first_chunk::<16>() == b.first_chunk()) & (a.last_chunk::<16>() == b.last_chunk())
-        }
-        _ => a == b,
+    let len = a.len();
+    if !(8..=32).contains(&len) || b.len() != len {
+        return a == b;
     }
+    let word =
+        |bytes: &[u8], at: usize| bytes[at..].first_chunk().map_or(0, |it| u64::from_le_bytes(*it));
+    let starts = [0, 8.min(len - 8), len.saturating_sub(16), len - 8];
+    starts.iter().fold(0, |differing, at| differing | word(a, *at) ^ word(b, *at)) == 0
 }
 
 /// Asks for the lines of a long string, up to three.
@@ -84,10 +85,15 @@ pub(crate) fn same_bytes(a: &[u8], b: &[u8]) -> bool {
 pub(crate) fn prefetch(view: u128, buffers: &[Buffer]) {
     let (buffer, offset) = place(view);
     if let Some(buffer) = buffers.get(buffer).filter(|_| len(view) > INLINE_BYTES) {
-        let last = len(view).min(128) - 1;
-        for at in [offset, offset + last / 2, offset + last] {
-            crate::memory::prefetch(buffer, at);
-        }
+        prefetch_lines(buffer, offset, len(view));
+    }
+}
+
+#[inline(always)]
+pub(crate) fn prefetch_lines(memory: &[u8], start: usize, len: usize) {
+    let last = len.min(128) - 1;
+    for at in [start, start + last / 2, start + last] {
+        crate::memory::prefetch(memory, at);
     }
 }
 

@@ -126,6 +126,9 @@ impl Translator {
         if let Some((table, (codes, _))) = self.table(scratch, vector)?.zip(vector.codes()) {
             return Ok(Cow::Owned(filter::remap(scratch, table.codes(), codes.codes())?));
         }
+        if let Some(codes) = self.between_ranges(scratch, vector) {
+            return Ok(Cow::Owned(codes?));
+        }
         let (isa, target) = (scratch.isa, &self.target);
         Ok(Cow::Owned(match (vector.integers(scratch)?, target.range_start()) {
             (Some(integers), Some(start))
@@ -149,6 +152,23 @@ impl Translator {
                 numbers::narrow(scratch, bytemuck::cast_slice(&words), 0, bound)?
             }
         }))
+    }
+
+    /// The codes in one pass, if they and the target's are both offsets in ranges near each other.
+    fn between_ranges(
+        &self,
+        scratch: Scratch<'_>,
+        vector: &Vector,
+    ) -> Option<sigla_kernels::Result<CodeBuffer>> {
+        let ((codes, own), target) = (vector.codes()?, &self.target);
+        let shift = i32::try_from(own.range_start()?.checked_sub(target.range_start()?)?).ok()?;
+        let [len, new_len] = [own, target]
+            .map(|it| i32::try_from(it.absent_code()).is_ok().then_some(it.len() as u32));
+        let bound = match self.holds(own.bounds()?) {
+            true => target.len() + usize::from(codes.codes().bound() > own.len()),
+            false => target.absent_code() + 1,
+        };
+        Some(numbers::rebased(scratch, (codes.codes(), len?), (shift, new_len?), bound))
     }
 
     /// Each row's code as a word, for a target that is a range of any length.

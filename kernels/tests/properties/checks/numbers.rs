@@ -8,7 +8,7 @@ use sigla_kernels::numbers::{self, Operand, Operator};
 use super::Check;
 use super::draw::{Draw, mask_of, values_of};
 
-pub const CHECKS: &[Check] = &[widen, narrow, nullable, combine, blend, float_ranks];
+pub const CHECKS: &[Check] = &[widen, narrow, rebase, nullable, combine, blend, float_ranks];
 
 /// SQL's order: NaN equals itself, and is above all numbers.
 pub fn float_order(a: f64, b: f64) -> Ordering {
@@ -30,6 +30,25 @@ fn widen(isa: Isa, draw: &mut Draw<'_>) {
         column.values.iter().map(|code| exact(code) as i64).collect::<Vec<_>>(),
         "{isa}"
     );
+}
+
+fn rebase(isa: Isa, draw: &mut Draw<'_>) {
+    let (column, new_len, mut arena) = (draw.any_column(), draw.bound(), draw.arena());
+    let (len, near) = (column.bound - draw.within(0..=1), draw.within(0..=600) as i32 - 300);
+    let (shift, bound) =
+        (draw.pick(&[0, near, near, i32::MIN, i32::MAX]), new_len + draw.within(0..=2));
+    let (codes, scratch) = ((column.codes(isa), len as u32), arena.scratch(isa));
+    let rebased = numbers::rebased(scratch, codes, (shift, new_len as u32), bound).unwrap();
+    let expected = column.values.iter().map(|code| match code.checked_add_signed(shift as isize) {
+        _ if *code == len => new_len,
+        moved => moved.filter(|moved| *moved < new_len).unwrap_or(new_len + 1),
+    });
+    assert_eq!(
+        values_of(rebased.codes()),
+        expected.map(|it| it.min(bound - 1)).collect::<Vec<_>>(),
+        "{isa}"
+    );
+    assert!(numbers::rebased(scratch, codes, (shift, u32::MAX), bound).is_err());
 }
 
 fn narrow(isa: Isa, draw: &mut Draw<'_>) {

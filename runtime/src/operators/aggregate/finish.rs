@@ -22,7 +22,7 @@ use crate::operators::materialize::{Made, RUN_ROWS, lazy};
 use crate::vector::{Batch, Vector};
 
 /// A dense part needs no hash table, and so can be larger than a hash partition.
-const PART_SLOTS: usize = 1 << 17;
+const PART_SLOTS: usize = 1 << 16;
 
 /// A column of the result.
 pub(super) enum Selected {
@@ -129,9 +129,18 @@ impl Finisher {
     /// The groups that have these ids in every table.
     fn slots(&self, tables: &[Frozen], ids: Range<usize>, scratch: Scratch<'_>) -> Result<Batch> {
         let (grouping, first) = (&*self.grouping, &tables[0]);
-        if tables.len() == 1 {
-            let groups = first.groups(ids, grouping)?;
-            return self.batch((first, groups.clone()), (&first.states, groups), scratch);
+        // Where keys come in order, most stretches of slots were met by one job alone.
+        let mut tables = tables.iter().collect_vec();
+        if tables.len() > 1 && ids.len() < first.ids {
+            let used = tables
+                .into_iter()
+                .map(|it| Ok(it.states.has_rows_in(scratch.isa, ids.clone())?.then_some(it)));
+            tables = used.flatten_ok().collect::<Result<_>>()?;
+        }
+        if let [] | [_] = tables[..] {
+            let only = tables.first().unwrap_or(&first);
+            let groups = only.groups(ids, grouping)?;
+            return self.batch((only, groups.clone()), (&only.states, groups), scratch);
         }
         let groups = used_slots(scratch.isa, tables.iter().map(|table| &table.states), ids)?;
         let (mut merged, all) = (States::new(grouping, None)?, Indices::of_range(0..groups.len())?);

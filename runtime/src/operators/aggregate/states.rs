@@ -142,6 +142,13 @@ impl States {
         )?)))
     }
 
+    /// Whether any of these slots has had a row.
+    pub fn has_rows_in(&self, isa: Isa, slots: Range<usize>) -> Result<bool> {
+        let mut unused = Mask::all(slots.len());
+        self.counters.iter().try_for_each(|it| it.drop_counted(isa, slots.start, &mut unused))?;
+        Ok(unused.count(isa) < slots.len())
+    }
+
     /// Whether no row has been counted.
     pub fn is_empty(&self) -> bool {
         self.counters.iter().all(|counter| counter.bytes() == 0)

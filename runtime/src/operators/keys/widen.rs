@@ -62,7 +62,8 @@ impl Code {
     /// With room for about 2^`bits` times as many values.
     fn loosened(&self, bits: u32, most_values: usize) -> Self {
         match self {
-            Self::Interned(interner, bound) => Self::Interned(
+            // An empty one stays too small, so that its first batch shows whether it will pay.
+            Self::Interned(interner, bound @ 2..) => Self::Interned(
                 interner.clone(),
                 (bound << bits.min(24)).min((most_values + 1).max(2 * bound)),
             ),
