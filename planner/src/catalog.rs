@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
 
 use crate::function::{AggregateFunction, Function};
 use crate::logical::LogicalPlan;
@@ -103,6 +103,13 @@ impl TableDefinition {
             no_global_dictionary: Vec::new(),
             files: None,
         }
+    }
+
+    /// The same stored table with a last column that tells its rows apart, until it is next written.
+    pub fn with_row_ids(&self) -> Self {
+        let id = Arc::new(Field::new("rowid", DataType::UInt32, false));
+        let fields: Vec<_> = self.schema.fields().iter().cloned().chain([id]).collect();
+        Self { schema: Arc::new(Schema::new(fields)), ..self.clone() }
     }
 
     /// The table of these files, which is named after them.

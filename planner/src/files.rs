@@ -1,6 +1,7 @@
 //! Files that a query reads in place, as a statement or a plan names them.
 
 use std::fmt::{self, Display};
+use std::path::Path;
 
 use arrow_schema::SchemaRef;
 use itertools::Itertools;
@@ -71,7 +72,38 @@ impl Files {
     }
 }
 
+const EXTENSIONS: [(&str, FileFormat); 9] = [
+    ("parquet", FileFormat::Parquet),
+    ("parq", FileFormat::Parquet),
+    ("pq", FileFormat::Parquet),
+    ("csv", FileFormat::Csv),
+    ("tsv", FileFormat::Csv),
+    ("arrow", FileFormat::Arrow),
+    ("arrows", FileFormat::Arrow),
+    ("feather", FileFormat::Arrow),
+    ("ipc", FileFormat::Arrow),
+];
+
+/// What may follow the extension of a CSV file.
+const COMPRESSED: [&str; 3] = ["gz", "zst", "zstd"];
+
 impl FileFormat {
+    /// The format that a file's name shows.
+    pub fn of_name(path: &Path) -> Option<Self> {
+        let extension = path.extension()?.to_str()?;
+        if !COMPRESSED.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+            return Self::named(extension);
+        }
+        Self::named(Path::new(path.file_stem()?).extension()?.to_str()?)
+            .filter(|it| *it == Self::Csv)
+    }
+
+    /// The format with this name or extension.
+    pub fn named(extension: &str) -> Option<Self> {
+        let known = EXTENSIONS.iter().find(|(known, _)| extension.eq_ignore_ascii_case(known));
+        known.map(|(_, format)| *format)
+    }
+
     /// Every format, with the table function that reads it.
     pub(crate) const FUNCTIONS: [(&str, Self); 5] = [
         ("read_parquet", Self::Parquet),

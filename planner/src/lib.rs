@@ -26,4 +26,4 @@ pub use physical::resolve::resolve;
 use sigla_expr::ColumnSet;
 pub use sigla_expr::{Column, ColumnId, Error, ErrorKind, Position, Result, Scalar, Value};
 pub use sigla_expr::{evaluation, expr, function, limits, types};
-pub use statement::{IfExists, Statement};
+pub use statement::{IfExists, OnConflict, Statement};

@@ -20,14 +20,12 @@ pub enum Statement {
     CreateTable { definition: TableDefinition, if_exists: IfExists, source: Option<LogicalPlan> },
     /// `CREATE VIEW`. Its query could be bound when the statement was.
     CreateView { view: View, if_exists: IfExists },
-    /// `INSERT [OR REPLACE]`. The columns of `source` match the table's by position and type.
-    /// With `OR REPLACE`, which needs a primary key, `replaces` has the positions of the columns
-    /// that the statement names. A row that is replaced keeps its other values.
-    Insert { table: Arc<TableDefinition>, source: LogicalPlan, replaces: Option<Vec<usize>> },
-    /// `DELETE`. `plan` gives the key of each row to delete, in the order of the primary key.
+    /// `INSERT`, or `COPY … FROM`. The columns of `source` match the table's by position and type.
+    Insert { table: Arc<TableDefinition>, source: LogicalPlan, on_conflict: OnConflict },
+    /// `DELETE`. `plan` gives the key of each row to delete, in the order of the primary key. If the
+    /// table has none, it gives [the row's id](TableDefinition::with_row_ids).
     Delete { table: Arc<TableDefinition>, plan: LogicalPlan },
-    /// `UPDATE`. `plan` gives each row's old key, in the order of the primary key, and then the
-    /// whole new row.
+    /// `UPDATE`. `plan` gives the same for each old row, and then the whole new row.
     Update { table: Arc<TableDefinition>, plan: LogicalPlan },
     /// `COPY … TO`. The columns of `source` have distinct names. So have the options, in lower
     /// case; a bare word is a string, and an option without a value is true.
@@ -46,6 +44,18 @@ pub enum Statement {
     ShowDictionaries,
     /// `SET name = value`, with the name in lower case. A bare word is a string.
     Set { name: String, value: Scalar },
+}
+
+/// What `INSERT` does with a row whose primary key is taken. Unless it fails, of the new rows with
+/// one key it uses the first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OnConflict {
+    /// The statement fails.
+    Fail,
+    /// The new row is left out.
+    Ignore,
+    /// The old row gets the new values of the columns at these positions.
+    Replace(Vec<usize>),
 }
 
 /// What `CREATE` does when the name is taken, which is checked when the statement runs.

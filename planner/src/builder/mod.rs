@@ -26,17 +26,21 @@
 
 mod aggregate;
 mod combine;
+mod outer;
 mod relation;
+mod set_operations;
 mod with;
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use arrow_schema::DataType;
+use hashbrown::HashMap;
 
 pub use aggregate::AggregateCall;
 pub use relation::Relation;
 pub(crate) use relation::limit_operand;
+pub use set_operations::Duplicates;
 pub use with::Shared;
 
 use crate::expr::Expr;
@@ -48,7 +52,12 @@ use relation::Inputs;
 #[derive(Debug, Default)]
 pub struct PlanBuilder {
     next_id: Cell<u32>,
-    shared: RefCell<Vec<(WithTable, LogicalPlan)>>,
+    /// By their ids.
+    shared: RefCell<Vec<(WithTable, Option<LogicalPlan>)>>,
+    /// The columns that any relation may read.
+    outer: RefCell<HashMap<ColumnId, DataType>>,
+    /// The size of all the plans that have been copied for their readers.
+    copied: Cell<usize>,
 }
 
 impl PlanBuilder {

@@ -1,8 +1,10 @@
 //! A plan under construction, and the steps that have one input.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use arrow_schema::DataType;
+use hashbrown::HashMap;
 
 use super::PlanBuilder;
 use crate::expr::{Expr, Op};
@@ -61,7 +63,7 @@ impl<'b> Relation<'b> {
 
     /// Keeps the rows for which `predicate` is true.
     pub fn filter(self, predicate: Expr) -> Result<Self> {
-        Inputs::of(&self.columns).check(&predicate)?;
+        self.builder.inputs(&self.columns).check(&predicate)?;
         let predicate = predicate.cast(&DataType::Boolean)?;
         self.wrap(|input| LogicalPlan::Filter { input, predicate })
     }
@@ -99,7 +101,7 @@ impl<'b> Relation<'b> {
         if columns.iter().map(|(column, _)| column).eq(&self.columns) {
             return Ok(self);
         }
-        let inputs = Inputs::of(&self.columns);
+        let inputs = self.builder.inputs(&self.columns);
         columns.iter().try_for_each(|(_, expr)| inputs.check(expr))?;
         self.columns = columns.iter().map(|(column, _)| column.clone()).collect();
         self.wrap(|input| LogicalPlan::Project { input, columns })
@@ -180,28 +182,33 @@ pub(crate) fn limit_operand(count: Expr) -> Result<Expr> {
     }
 }
 
-/// The columns that a step may read, sorted by id.
-pub(super) struct Inputs<'a>(Vec<&'a Column>);
+/// The columns that a step may read.
+pub(super) struct Inputs<'a> {
+    /// Sorted by id.
+    pub(super) own: Vec<&'a Column>,
+    /// Only an expression may read these.
+    pub(super) outer: Option<&'a RefCell<HashMap<ColumnId, DataType>>>,
+}
 
 impl<'a> Inputs<'a> {
     pub(super) fn of(columns: impl IntoIterator<Item = &'a Column>) -> Self {
         let mut columns: Vec<_> = columns.into_iter().collect();
         columns.sort_unstable_by_key(|column| column.id);
-        Self(columns)
+        Self { own: columns, outer: None }
     }
 
     fn position(&self, id: ColumnId) -> Option<usize> {
-        self.0.binary_search_by_key(&id, |column| column.id).ok()
+        self.own.binary_search_by_key(&id, |column| column.id).ok()
     }
 
     fn get(&self, id: ColumnId) -> Result<&'a Column> {
-        let column = self.position(id).map(|position| self.0[position]);
+        let column = self.position(id).map(|position| self.own[position]);
         column.ok_or_else(|| Error::bind(format!("column #{} is not an input of this step", id.0)))
     }
 
     fn take(&mut self, id: ColumnId, name: &str) -> Option<&'a Column> {
-        let position = self.position(id).filter(|&position| *self.0[position].name == *name)?;
-        Some(self.0.remove(position))
+        let position = self.position(id).filter(|&position| *self.own[position].name == *name)?;
+        Some(self.own.remove(position))
     }
 
     /// Checks that `expr` reads only these columns, is well typed and is not too deep.
@@ -212,7 +219,9 @@ impl<'a> Inputs<'a> {
     fn check_at(&self, expr: &Expr, depth: usize) -> Result<()> {
         limits::NESTING.check(depth)?;
         expr.check_node()?;
-        if let Op::Column(id) = expr.op {
+        if let Op::Column(id) = expr.op
+            && self.outer.is_none_or(|outer| outer.borrow().get(&id) != Some(&expr.data_type))
+        {
             let column = self.get(id)?;
             if column.data_type != expr.data_type {
                 return Err(Error::bind(format!("column \"{}\" has another type", column.name)));

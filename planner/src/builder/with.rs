@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::PlanBuilder;
 use super::relation::Relation;
+use super::{Duplicates, PlanBuilder};
 use crate::expr::{Expr, Op};
 use crate::logical::{LogicalPlan, Materialize, WithScan, WithTable};
 use crate::optimizer::sharing::Query;
-use crate::{Column, Error, Result, limits};
+use crate::{Column, Error, Result, limits, types};
 
 /// A relation that has been [shared](Relation::share), for [`PlanBuilder::scan_shared`] to read.
 #[derive(Clone, Debug)]
@@ -17,21 +17,55 @@ pub struct Shared {
     table: WithTable,
     columns: Vec<Column>,
     depth: usize,
+    /// The plan, if it cannot be computed at the root since it reads the plan around it.
+    local: Option<LogicalPlan>,
 }
 
 impl Relation<'_> {
-    /// Gives the relation a name, so that any number of others can read it.
-    pub fn share(self, name: &str, materialize: Materialize) -> Shared {
-        let mut tables = self.builder.shared.borrow_mut();
-        let table = WithTable { id: tables.len() as u32, name: name.into(), materialize };
-        tables.push((table.clone(), self.plan));
-        Shared { table, columns: self.columns, depth: self.depth }
+    /// Gives the relation a name, so that any number of others can read it. One that is correlated,
+    /// or that reads a recursion's working table, is computed by each reader.
+    pub fn share(mut self, name: &str, materialize: Materialize) -> Shared {
+        let is_local = self.is_correlated() || self.plan.reads_working_table();
+        let local = is_local.then(|| self.plan.take());
+        let table = WithTable { materialize, ..WithTable::new(0, name) };
+        let table = self.builder.define(table, (!is_local).then_some(self.plan));
+        Shared { table, columns: self.columns, depth: self.depth, local }
+    }
+
+    /// These rows, and then those of `step`, round after round until one gives none: `WITH
+    /// RECURSIVE`. `step` is given a table with the rows of the round before, and its columns are
+    /// cast to this relation's types. If it does not read that table, this is a plain union.
+    pub fn recursive(
+        self,
+        name: &str,
+        duplicates: Duplicates,
+        step: impl FnOnce(&Shared) -> Result<Self>,
+    ) -> Result<Self> {
+        let (builder, distinct) = (self.builder, duplicates == Duplicates::Remove);
+        let table = builder.working_table(name);
+        let step = step(&Shared { columns: self.columns.clone(), ..table.clone() })?;
+        let table = table.table;
+        if !step.plan.any(&mut |it| matches!(it, LogicalPlan::WithScan(it) if it.table == table)) {
+            let all = self.union_all(vec![step])?;
+            return if distinct { all.distinct() } else { Ok(all) };
+        }
+        self.check_fits(&step, "a UNION")?;
+        let columns: Vec<_> = self.columns.iter().map(|it| it.with_id(builder.new_id())).collect();
+        for column in columns.iter().filter(|_| distinct) {
+            types::check_comparable(&column.data_type, "UNION of")?;
+        }
+        let step = step.cast_to(&columns)?;
+        let (depth, step) = (self.depth.max(step.depth), Box::new(step.plan));
+        Self { columns: columns.clone(), depth, joined: 1, ..self }
+            .wrap(|seed| LogicalPlan::Recursive { table, seed, step, columns, distinct })
     }
 
     /// The finished tree.
     pub fn build(self) -> LogicalPlan {
-        let (tables, mut inputs): (Vec<_>, Vec<_>) =
-            self.builder.shared.borrow().iter().cloned().unzip();
+        let shared = self.builder.shared.borrow();
+        let at_root =
+            shared.iter().filter_map(|(table, plan)| Some((table.clone(), plan.clone()?)));
+        let (tables, mut inputs): (Vec<_>, Vec<_>) = at_root.unzip();
         if tables.is_empty() {
             return self.plan;
         }
@@ -39,22 +73,33 @@ impl Relation<'_> {
         LogicalPlan::With { tables, inputs }
     }
 
-    /// Whether it is an aggregate of all rows, or passes one on.
+    /// Whether it is sure to give exactly one row.
     pub(crate) fn has_one_row(&self) -> bool {
         let tables = self.builder.shared.borrow();
-        let mut plan = &self.plan;
-        loop {
-            plan = match plan {
-                LogicalPlan::Project { input, .. } => input,
-                LogicalPlan::WithScan(scan) => &tables[scan.table.id as usize].1,
-                LogicalPlan::Aggregate { keys, .. } => return keys.is_empty(),
-                _ => return false,
-            };
-        }
+        self.plan.has_one_row(&|table| tables[table.id as usize].1.as_ref())
     }
 }
 
 impl PlanBuilder {
+    /// Gives `table` its id. It is computed at the root if it has a plan.
+    fn define(&self, table: WithTable, plan: Option<LogicalPlan>) -> WithTable {
+        let mut tables = self.shared.borrow_mut();
+        let table = WithTable { id: tables.len() as u32, ..table };
+        tables.push((table.clone(), plan));
+        table
+    }
+
+    fn working_table(&self, name: &str) -> Shared {
+        let table = self.define(WithTable { is_recursive: true, ..WithTable::new(0, name) }, None);
+        Shared { table, columns: Vec::new(), depth: 1, local: None }
+    }
+
+    /// Accounts for this many columns and expressions that were not written out.
+    pub(super) fn count_copy(&self, size: usize) -> Result<()> {
+        self.copied.set(self.copied.get().saturating_add(size));
+        limits::EXPANSION.check(self.copied.get())
+    }
+
     /// The rows of a finished tree, such as a view's. Its columns get new ids, so a tree from any
     /// builder may be embedded any number of times.
     pub fn embed(&self, plan: LogicalPlan) -> Result<Relation<'_>> {
@@ -66,14 +111,21 @@ impl PlanBuilder {
             ));
         }
         let (plan, _) = plan.renumbered(|| self.new_id());
-        let Query { tables, body } = Query::new(plan)?;
         let mut moved = HashMap::<u32, Shared>::new();
+        plan.for_each(&mut |node| {
+            if let LogicalPlan::Recursive { table, .. } = node {
+                moved.insert(table.id, self.working_table(&table.name));
+            }
+        });
+        let Query { tables, body } = Query::new(plan)?;
         let adopt = |plan: LogicalPlan, moved: &HashMap<u32, Shared>| {
             let depth = depth(&plan, moved);
             limits::PLAN_DEPTH.check(depth)?;
             let plan = plan.transform(&mut |mut node| {
-                if let LogicalPlan::WithScan(scan) = &mut node {
-                    scan.table = moved[&scan.table.id].table.clone();
+                if let LogicalPlan::WithScan(WithScan { table, .. })
+                | LogicalPlan::Recursive { table, .. } = &mut node
+                {
+                    *table = moved[&table.id].table.clone();
                 }
                 node
             });
@@ -87,13 +139,19 @@ impl PlanBuilder {
     }
 
     /// Every row and column of a relation that was shared through this builder.
-    pub fn scan_shared(&self, Shared { table, columns, depth }: &Shared) -> Result<Relation<'_>> {
+    pub fn scan_shared(&self, shared: &Shared) -> Result<Relation<'_>> {
+        let Shared { table, columns, depth, local } = shared;
         let tables = self.shared.borrow();
         if !tables
             .get(table.id as usize)
             .is_some_and(|(own, _)| Arc::ptr_eq(&own.name, &table.name))
         {
             return Err(Error::bind("a shared relation must come from the same PlanBuilder"));
+        }
+        if let Some(plan) = local {
+            self.count_copy(plan.size())?;
+            let (plan, _) = plan.clone().renumbered(|| self.new_id());
+            return Ok(Relation { depth: *depth, ..Relation::leaf(self, plan) });
         }
         let columns =
             columns.iter().map(|it| self.new_column(it.name.clone(), it.data_type.clone()));

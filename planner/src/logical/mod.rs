@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod check;
+mod outer;
 mod walk;
 
 use std::sync::Arc;
@@ -36,6 +37,21 @@ pub enum LogicalPlan {
     /// Pairs of rows for which all of `conditions` are true, as `kind` combines them.
     #[non_exhaustive]
     Join { left: Box<Self>, right: Box<Self>, kind: JoinKind, conditions: Vec<Expr> },
+    /// A join whose right side is computed anew for each left row: any expression in it may read
+    /// that row's columns. No right row is given without a left one.
+    #[non_exhaustive]
+    DependentJoin { left: Box<Self>, right: Box<Self>, kind: JoinKind, conditions: Vec<Expr> },
+    /// The rows of `seed`, and then those of `step` until a round gives none. `step` reads the rows
+    /// of the round before as `table`. Both match `columns` by position and type. With `distinct`,
+    /// a round drops the rows that have been given already.
+    #[non_exhaustive]
+    Recursive {
+        table: WithTable,
+        seed: Box<Self>,
+        step: Box<Self>,
+        columns: Vec<Column>,
+        distinct: bool,
+    },
     /// The rows of every input, whose columns match `columns` by position and type.
     #[non_exhaustive]
     Union { inputs: Vec<Self>, columns: Vec<Column> },
@@ -52,7 +68,7 @@ pub enum LogicalPlan {
     /// after it may read. It stands only at the root.
     #[non_exhaustive]
     With { tables: Vec<WithTable>, inputs: Vec<Self> },
-    /// The rows of a table that the root defines.
+    /// The rows of a table that the root defines, or a `Recursive` above.
     WithScan(WithScan),
 }
 
@@ -71,6 +87,8 @@ pub struct WithTable {
     pub name: Arc<str>,
     /// Whether its rows are computed once.
     pub materialize: Materialize,
+    /// Whether it is the working table of a recursion, and so has other rows in each round.
+    pub is_recursive: bool,
 }
 
 /// Whether a [`WithTable`] is computed once, or its plan is put in the place of each reader.
@@ -209,7 +227,7 @@ pub struct Limit {
 impl WithTable {
     /// A table that is computed once if that is needed, or pays.
     pub fn new(id: u32, name: impl Into<Arc<str>>) -> Self {
-        Self { id, name: name.into(), materialize: Materialize::IfNeeded }
+        Self { id, name: name.into(), materialize: Materialize::IfNeeded, is_recursive: false }
     }
 }
 
@@ -276,6 +294,11 @@ impl JoinKind {
             Self::Exists(mark) | Self::In(mark) => left.push(mark.clone().into()),
         }
         left
+    }
+
+    /// Whether what it gives for a left row depends on no other left row, and it gives nothing more.
+    pub(crate) fn is_driven_by_left(&self) -> bool {
+        !matches!(self, Self::Right | Self::Full | Self::RightSemi | Self::RightAnti)
     }
 
     /// The kind that gives the same rows when the sides are swapped, if there is one.

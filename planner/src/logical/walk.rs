@@ -4,10 +4,10 @@ use std::{mem, slice};
 
 use hashbrown::HashMap;
 
-use super::{JoinKind, LogicalPlan, MetaScan, Scan, WithScan};
+use super::{JoinKind, LogicalPlan, MetaScan, Scan, WithScan, WithTable};
 use crate::ColumnSet;
 use crate::expr::Expr;
-use crate::{Column, ColumnId};
+use crate::{Column, ColumnId, Result};
 
 impl LogicalPlan {
     /// The columns that this node gives, in order.
@@ -18,7 +18,9 @@ impl LogicalPlan {
             }
             Self::With { inputs, .. } => inputs.last().map(Self::columns).unwrap_or_default(),
             Self::MetaScan(scan) => scan.columns.iter().map(|(column, _)| column.clone()).collect(),
-            Self::Values { columns, .. } | Self::Union { columns, .. } => columns.clone(),
+            Self::Values { columns, .. }
+            | Self::Union { columns, .. }
+            | Self::Recursive { columns, .. } => columns.clone(),
             Self::Filter { input, .. } | Self::Sort { input, .. } | Self::Limit { input, .. } => {
                 input.columns()
             }
@@ -32,7 +34,10 @@ impl LogicalPlan {
                 let keys = keys.iter().filter_map(|key| by_id.get(key).copied());
                 keys.chain(aggregates.iter().map(|aggregate| &aggregate.column)).cloned().collect()
             }
-            Self::Join { left, right, kind, .. } => kind.columns(left.columns(), right.columns()),
+            Self::Join { left, right, kind, .. }
+            | Self::DependentJoin { left, right, kind, .. } => {
+                kind.columns(left.columns(), right.columns())
+            }
             Self::Unnest { input, element, .. } => {
                 [input.columns(), vec![element.clone()]].concat()
             }
@@ -56,7 +61,11 @@ impl LogicalPlan {
             | Self::Unnest { input, .. }
             | Self::Sort { input, .. }
             | Self::Limit { input, .. } => (Some(input), &[]),
-            Self::Join { left, right, .. } => (Some(left), slice::from_ref(right)),
+            Self::Join { left, right, .. }
+            | Self::DependentJoin { left, right, .. }
+            | Self::Recursive { seed: left, step: right, .. } => {
+                (Some(left), slice::from_ref(right))
+            }
             Self::Union { inputs, .. } | Self::With { inputs, .. } => (None, inputs),
         };
         first.into_iter().chain(rest)
@@ -73,7 +82,9 @@ impl LogicalPlan {
             | Self::Unnest { input, .. }
             | Self::Sort { input, .. }
             | Self::Limit { input, .. } => replace(input),
-            Self::Join { left, right, .. } => {
+            Self::Join { left, right, .. }
+            | Self::DependentJoin { left, right, .. }
+            | Self::Recursive { seed: left, step: right, .. } => {
                 replace(left);
                 replace(right);
             }
@@ -82,6 +93,18 @@ impl LogicalPlan {
             }
         }
         self
+    }
+
+    /// The same, up to the first error.
+    pub(crate) fn try_map_inputs(self, mut f: impl FnMut(Self) -> Result<Self>) -> Result<Self> {
+        let mut outcome = Ok(());
+        let node = self.map_inputs(|mut input| {
+            if outcome.is_ok() {
+                outcome = f(input.take()).map(|new| input = new);
+            }
+            input
+        });
+        outcome.map(|()| node)
     }
 
     /// Replaces every node with what `f` makes of it, inputs first.
@@ -93,9 +116,10 @@ impl LogicalPlan {
     /// The expressions of this node, and none of its inputs'.
     pub(crate) fn expressions(&self) -> Vec<&Expr> {
         match self {
-            Self::Scan(Scan { predicates: all, .. }) | Self::Join { conditions: all, .. } => {
-                all.iter().collect()
-            }
+            Self::Scan(Scan { predicates: all, .. })
+            | Self::Join { conditions: all, .. }
+            | Self::DependentJoin { conditions: all, .. } => all.iter().collect(),
+            Self::Recursive { .. } => Vec::new(),
             Self::Values { rows, .. } => rows.iter().flatten().collect(),
             Self::Filter { predicate, .. } => vec![predicate],
             Self::Project { columns, .. } => columns.iter().map(|(_, expr)| expr).collect(),
@@ -113,9 +137,10 @@ impl LogicalPlan {
     /// Lets `f` change each of those.
     pub(crate) fn for_each_expression(&mut self, mut f: impl FnMut(&mut Expr)) {
         match self {
-            Self::Scan(Scan { predicates: all, .. }) | Self::Join { conditions: all, .. } => {
-                all.iter_mut().for_each(f)
-            }
+            Self::Scan(Scan { predicates: all, .. })
+            | Self::Join { conditions: all, .. }
+            | Self::DependentJoin { conditions: all, .. } => all.iter_mut().for_each(f),
+            Self::Recursive { .. } => {}
             Self::Values { rows, .. } => rows.iter_mut().flatten().for_each(f),
             Self::Filter { predicate, .. } => f(predicate),
             Self::Project { columns, .. } => columns.iter_mut().for_each(|(_, expr)| f(expr)),
@@ -143,6 +168,36 @@ impl LogicalPlan {
         self.inputs().for_each(|input| input.for_each(f));
     }
 
+    /// Whether it is sure to give exactly one row. `plan_of` may know a shared table's plan.
+    pub(crate) fn has_one_row<'a>(
+        &self,
+        plan_of: &impl Fn(&WithTable) -> Option<&'a Self>,
+    ) -> bool {
+        let mut plan = self;
+        loop {
+            plan = match plan {
+                Self::Project { input, .. } => input,
+                Self::WithScan(scan) => match plan_of(&scan.table) {
+                    Some(plan) => plan,
+                    None => return false,
+                },
+                Self::Aggregate { keys, .. } => return keys.is_empty(),
+                Self::Values { rows, .. } => return rows.len() == 1,
+                _ => return false,
+            };
+        }
+    }
+
+    /// How many nodes, columns and expressions the tree has.
+    pub(crate) fn size(&self) -> usize {
+        let mut size = 0;
+        self.for_each(&mut |node| {
+            let columns = if node.inputs().next().is_none() { node.columns().len() } else { 0 };
+            size += 1 + columns + node.expressions().into_iter().map(Expr::size).sum::<usize>();
+        });
+        size
+    }
+
     /// Whether no expression in the tree is volatile.
     pub(crate) fn is_deterministic(&self) -> bool {
         !self.any(&mut |node| !node.expressions().into_iter().all(Expr::is_deterministic))
@@ -158,15 +213,19 @@ impl LogicalPlan {
                 columns.iter_mut().for_each(|c| f(&mut c.0))
             }
             Self::Project { columns, .. } => columns.iter_mut().for_each(|(column, _)| f(column)),
-            Self::Values { columns, .. } | Self::Union { columns, .. } => {
-                columns.iter_mut().for_each(f);
-            }
+            Self::Values { columns, .. }
+            | Self::Union { columns, .. }
+            | Self::Recursive { columns, .. } => columns.iter_mut().for_each(f),
             Self::Aggregate { aggregates, .. } => {
                 aggregates.iter_mut().for_each(|aggregate| f(&mut aggregate.column));
             }
             Self::Join { kind: JoinKind::Exists(column) | JoinKind::In(column), .. }
+            | Self::DependentJoin {
+                kind: JoinKind::Exists(column) | JoinKind::In(column), ..
+            }
             | Self::Unnest { element: column, .. } => f(column),
             Self::Filter { .. }
+            | Self::DependentJoin { .. }
             | Self::Join { .. }
             | Self::Sort { .. }
             | Self::Limit { .. }
@@ -205,6 +264,21 @@ impl LogicalPlan {
             node
         });
         (plan, new_ids)
+    }
+
+    /// Just these of its columns, in this order.
+    pub(crate) fn select(self, columns: &[Column]) -> Self {
+        let columns = columns.iter().map(|it| (it.clone(), Expr::column(it))).collect();
+        Self::Project { input: Box::new(self), columns }
+    }
+
+    /// Its columns, and then these.
+    pub(crate) fn extend(self, added: Vec<(Column, Expr)>) -> Self {
+        if added.is_empty() {
+            return self;
+        }
+        let passed = self.columns().into_iter().map(|it| (it.clone(), Expr::column(&it)));
+        Self::Project { columns: passed.chain(added).collect(), input: Box::new(self) }
     }
 
     /// The result with these columns and no rows.

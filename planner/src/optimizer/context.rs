@@ -7,13 +7,14 @@ use arrow_schema::DataType;
 use hashbrown::HashMap;
 
 use super::estimate::Estimate;
-use crate::logical::LogicalPlan;
+use crate::logical::{LogicalPlan, WithTable};
 use crate::{Catalog, Column, ColumnId};
 
-/// The catalog, a source of column ids that the query does not use yet, and its shared tables.
+/// The catalog, a source of ids that the query does not use yet, and its shared tables.
 pub(super) struct Context<'a> {
     pub catalog: &'a dyn Catalog,
     last_id: Cell<u32>,
+    last_table: Cell<u32>,
     /// The `WITH` tables that have been estimated so far, by their ids.
     pub with_tables: RefCell<HashMap<u32, Estimated>>,
 }
@@ -27,12 +28,24 @@ pub(super) struct Estimated {
 
 impl<'a> Context<'a> {
     pub fn new(plan: &mut LogicalPlan, catalog: &'a dyn Catalog) -> Self {
-        let mut last_id = 0;
+        let (mut last_id, mut last_table) = (0, 0);
         *plan = plan.take().transform(&mut |mut node| {
             node.for_each_own_column(|column| last_id = last_id.max(column.id.0));
+            let tables = match &node {
+                LogicalPlan::With { tables, .. } => &tables[..],
+                LogicalPlan::Recursive { table, .. } => std::slice::from_ref(table),
+                _ => &[],
+            };
+            last_table = tables.iter().map(|table| table.id).fold(last_table, u32::max);
             node
         });
-        Self { catalog, last_id: Cell::new(last_id), with_tables: RefCell::default() }
+        let (last_id, last_table) = (Cell::new(last_id), Cell::new(last_table));
+        Self { catalog, last_id, last_table, with_tables: RefCell::default() }
+    }
+
+    pub fn new_table(&self, name: &str) -> WithTable {
+        self.last_table.set(self.last_table.get().wrapping_add(1));
+        WithTable::new(self.last_table.get(), name)
     }
 
     pub fn new_id(&self) -> ColumnId {

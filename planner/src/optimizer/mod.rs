@@ -1,11 +1,13 @@
 //! From a logical tree to a checked physical one.
 //!
 //! ```text
-//! shared subplans -> basic rules -+- point query? -> KeyProbe plan
-//!                                 +- cost-based rules -> lowering -> dictionary rewrite -> check
+//! decorrelation -> shared subplans -> basic rules
+//!     -+- point query? -> KeyProbe plan
+//!      +- cost-based rules -> lowering -> dictionary rewrite -> check
 //! ```
 
 mod context;
+mod decorrelate;
 mod dictionary;
 mod estimate;
 mod lower;
@@ -61,7 +63,8 @@ fn plan_with_notes(
     notes: &mut Vec<String>,
 ) -> Result<PhysicalPlan> {
     let context = Context::new(&mut query, catalog);
-    let mut query = Query::new(query)?.share_aggregates(&context).inline(&context)?;
+    let query = Query::new(query)?.decorrelate(&context)?.hoist_invariants(&context)?;
+    let mut query = query.share_aggregates(&context).inline(&context)?;
     query.body = rules::apply(rules::BASIC, query.body, &context)?;
     if query.tables.is_empty() {
         query.body = match short_circuit::decide(query.body, &context, options) {

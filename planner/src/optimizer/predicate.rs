@@ -44,7 +44,7 @@ pub(super) fn filtered(input: LogicalPlan, predicates: Vec<Expr>) -> LogicalPlan
 }
 
 /// A join condition that equates an expression of each side.
-pub(crate) struct Equality<'a> {
+pub(super) struct Equality<'a> {
     pub left: &'a Expr,
     pub right: &'a Expr,
     pub null_safe: bool,
@@ -67,6 +67,15 @@ impl<'a> Equality<'a> {
             .find(|(left, right)| left.reads_only(is_left) && right.reads_only(&|id| !is_left(id)))
             .map(|(left, right)| Self { left, right, null_safe })
     }
+}
+
+/// Whether `predicate` equates two tables that `plan` joins. Held back, it could leave their join
+/// to try every pair of rows.
+pub(crate) fn is_join_key(predicate: &Expr, plan: &LogicalPlan) -> bool {
+    let LogicalPlan::Join { left, .. } = plan else { return false };
+    let on_left = left.column_set();
+    Equality::of(predicate, &|id| on_left.contains(&id)).is_some()
+        || plan.inputs().any(|side| is_join_key(predicate, side))
 }
 
 /// The columns of `a = b`, if each can stand in for the other.

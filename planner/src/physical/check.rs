@@ -39,7 +39,11 @@ fn check_tree<'a>(plan: &'a PhysicalPlan, depth: usize, shared: &mut Shared<'a>)
     // Setting up a join takes twice the stack of any other node.
     let depth = depth + usize::from(matches!(plan.operator, Operator::Join(_)));
     limits::PLAN_DEPTH.check_planned(depth)?;
-    let tables = if let Operator::With(tables) = &plan.operator { &tables[..] } else { &[] };
+    let tables = match &plan.operator {
+        Operator::With(tables) => &tables[..],
+        Operator::Recursive(recursion) => std::slice::from_ref(&recursion.table),
+        _ => &[],
+    };
     for (index, input) in plan.inputs.iter().enumerate() {
         check_tree(input, depth + 1, shared)?;
         if tables.get(index).is_some_and(|table| shared.insert(table.id, &input.output).is_some()) {
@@ -96,7 +100,7 @@ fn check_node(plan: &PhysicalPlan, shared: &Shared) -> Result<()> {
         Operator::WithScan(_) => 0,
         Operator::Scan(_) | Operator::KeyProbe(_) => 0,
         Operator::MetaScan(_) | Operator::Values(_) => 0,
-        Operator::Join(_) => 2,
+        Operator::Join(_) | Operator::Recursive(_) => 2,
         Operator::Union => plan.inputs.len().max(1),
         _ => 1,
     };
@@ -184,6 +188,14 @@ fn offered_columns(plan: &PhysicalPlan, shared: &Shared) -> Result<Vec<Output>> 
         }
         Operator::Join(join) => return check_join(join, &plan.inputs[0], &plan.inputs[1]),
         Operator::Union => return check_union(plan),
+        Operator::Recursive(recursion) => {
+            for Output { column, dictionary } in &plan.output {
+                require(dictionary.is_none(), column, "is encoded in a recursion")?;
+                let can_be_key = !recursion.distinct || types::is_comparable(&column.data_type);
+                require(can_be_key, column, "is a key, but cannot be compared")?;
+            }
+            return check_union(plan);
+        }
         Operator::Unnest(Unnest { array, element }) => {
             let Output { column: array, dictionary } = scope.get(*array)?.clone();
             let element = plan.output.iter().find(|output| output.column.id == *element);

@@ -108,6 +108,13 @@ impl Printer {
             Operator::With(tables) => {
                 vec!["With".to_owned(), tables.iter().map(|table| &table.name).join(", ")]
             }
+            Operator::Recursive(it) => {
+                vec![format!(
+                    "Recursive {}{}",
+                    it.table.name,
+                    if it.distinct { " distinct" } else { "" }
+                )]
+            }
             Operator::WithScan(scan) => vec![format!("WithScan {}", scan.table.name)],
             Operator::Unnest(Unnest { array, .. }) => vec![format!("Unnest {}", self.name(*array))],
             Operator::Sort(Sort { keys, limit }) => {

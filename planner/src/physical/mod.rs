@@ -90,8 +90,33 @@ pub enum Operator {
     /// Gives the rows of its last input. Each input before that is computed once, as one of these
     /// tables, for the inputs after it to read.
     With(Vec<WithTable>),
-    /// Reads a table of a `With` above.
+    /// Reads a table of a `With` or a `Recursive` above.
     WithScan(WithScan),
+    /// Gives the rows of its first input, and then runs its second until that gives none. Their
+    /// columns match the output by position, and none is encoded.
+    Recursive(Recursive),
+}
+
+/// How a recursion's rounds follow one another.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
+#[non_exhaustive]
+pub struct Recursive {
+    /// The rows of the round before, as the second input reads them. It has the first's columns.
+    pub table: WithTable,
+    /// Whether a round drops the rows that have been given already.
+    pub distinct: bool,
+}
+
+impl Recursive {
+    /// Rounds that read `table`.
+    pub fn new(table: WithTable, distinct: bool) -> Self {
+        Self { table, distinct }
+    }
 }
 
 /// A reader of a shared table.

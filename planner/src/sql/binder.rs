@@ -8,9 +8,9 @@ use sqlparser::ast::{Cte, Ident};
 use super::place::{Located, Place};
 use super::scope::{Scope, is_named};
 use super::tokens::Tokens;
-use crate::builder::{PlanBuilder, Shared};
+use crate::builder::{AggregateCall, PlanBuilder, Shared};
 use crate::expr::Expr;
-use crate::{Catalog, Error, Result, Scalar, TableDefinition, limits};
+use crate::{Catalog, Column, Error, Result, Scalar, TableDefinition, limits};
 
 pub(super) struct Binder<'b> {
     pub(super) catalog: &'b dyn Catalog,
@@ -121,8 +121,6 @@ fn size(expr: &Expr, depth: usize) -> Result<usize> {
 pub(super) struct Enclosing<'a> {
     pub(super) with: Option<With<'a>>,
     pub(super) outer: Option<&'a Outer<'a>>,
-    /// Whether the query's `WHERE` may read the columns of the nearest outer one.
-    pub(super) may_correlate: bool,
 }
 
 /// The tables of a `WITH` that are defined so far.
@@ -132,25 +130,32 @@ pub(super) struct With<'a> {
     pub(super) around: &'a Enclosing<'a>,
 }
 
-/// The columns of a query that has a subquery.
+/// The columns of a query that has a subquery, or of the tables before an item of `FROM`.
 pub(super) struct Outer<'a> {
     pub(super) scope: &'a Scope,
     pub(super) outer: Option<&'a Outer<'a>>,
+    /// Takes the subquery's aggregates that read only these columns. In `FROM` there can be none.
+    pub(super) aggregates: Option<&'a RefCell<Vec<(Column, AggregateCall)>>>,
 }
 
 impl<'a> Enclosing<'a> {
-    /// For a query in `FROM`, `WITH` or `UNION`, which has no join to give a correlation to.
-    pub(super) fn uncorrelated(self) -> Self {
-        Self { may_correlate: false, ..self }
+    /// Binds an item of `FROM` that may read the columns of those before it.
+    pub(super) fn lateral<T>(self, scope: &Scope, bind: impl FnOnce(Enclosing) -> T) -> T {
+        let outer = Outer { scope, outer: self.outer, aggregates: None };
+        bind(Enclosing { outer: Some(&outer), with: self.with })
     }
 
     fn withs(self) -> impl Iterator<Item = With<'a>> {
         std::iter::successors(self.with, |with| with.around.with)
     }
 
-    /// The scopes around this query, the nearest first.
+    /// The queries around this one, the nearest first.
+    pub(super) fn outers(self) -> impl Iterator<Item = &'a Outer<'a>> {
+        std::iter::successors(self.outer, |outer| outer.outer)
+    }
+
     pub(super) fn outer_scopes(self) -> impl Iterator<Item = &'a Scope> {
-        std::iter::successors(self.outer, |outer| outer.outer).map(|outer| outer.scope)
+        self.outers().map(|outer| outer.scope)
     }
 
     /// The table of the nearest `WITH` that defines `name`.

@@ -21,8 +21,6 @@ pub(super) struct Block<'a, 'b> {
     pub(super) enclosing: Enclosing<'a>,
     pub(super) scope: &'a Scope,
     pub(super) clause: Clause,
-    /// The columns of the query just around this one that `WHERE` has read.
-    pub(super) outer_columns: BTreeSet<ColumnId>,
     pub(super) items: Vec<Item>,
     pub(super) keys: Vec<Key>,
     pub(super) aggregates: Vec<(Column, AggregateCall)>,
@@ -42,7 +40,9 @@ pub(super) enum Clause {
     AggregateArgument,
     On,
     Set,
-    /// A place that can have no subquery either, with its name.
+    /// Another place that can have no aggregate, with its name.
+    Other(&'static str),
+    /// One that can have no subquery either.
     Plain(&'static str),
 }
 
@@ -56,7 +56,7 @@ impl Clause {
             Self::AggregateArgument => "an aggregate's argument",
             Self::On => "ON",
             Self::Set => "SET",
-            Self::Plain(name) => name,
+            Self::Other(name) | Self::Plain(name) => name,
         }
     }
 }
@@ -100,16 +100,32 @@ pub(super) struct SubqueryJoin<'b> {
 impl<'b> SubqueryJoin<'b> {
     pub(super) fn apply(self, left: Relation<'b>) -> Result<Relation<'b>> {
         let Self { right, kind, conditions, place } = self;
-        let mut read = conditions.iter().flat_map(Expr::columns);
-        if read.any(|id| !left.gives(id) && !right.gives(id)) {
-            return Err(too_far_out()).at(&place);
-        }
         left.join(right, kind, conditions).at(&place)
     }
-}
 
-fn too_far_out() -> Error {
-    Error::unsupported("a correlated subquery that reads a column from two or more levels out")
+    /// The columns that it reads of the rows that it is joined to, and some others.
+    pub(super) fn reads(&self) -> BTreeSet<ColumnId> {
+        let mut read = self.right.outer_columns();
+        read.extend(self.conditions.iter().flat_map(Expr::columns));
+        read
+    }
+
+    /// Lets `change` rewrite each expression that reads those rows.
+    pub(super) fn rewrite(
+        &mut self,
+        change: &mut impl FnMut(&mut Expr) -> Result<()>,
+    ) -> Result<()> {
+        self.conditions.iter_mut().try_for_each(&mut *change)?;
+        self.right.for_each_correlated(change)
+    }
+
+    /// Whether one of those expressions can fail.
+    pub(super) fn can_fail(&self) -> bool {
+        let outer = self.right.outer_columns();
+        let fails = |it: &&Expr| !it.reads_only(&|id| !outer.contains(&id)) && it.can_fail();
+        self.conditions.iter().any(Expr::can_fail)
+            || self.right.plan().any(&mut |node| node.expressions().iter().any(fails))
+    }
 }
 
 impl Place for Pending<'_> {
@@ -132,15 +148,25 @@ impl<'b> Pending<'b> {
         }
     }
 
-    /// The expressions that read the node's input.
-    pub(super) fn exprs(&mut self) -> &mut [Expr] {
+    pub(super) fn reads(&self) -> BTreeSet<ColumnId> {
         match self {
-            Self::Unnest { array, .. } => std::slice::from_mut(array),
-            Self::Join(join) => &mut join.conditions,
+            Self::Unnest { array, .. } => array.columns(),
+            Self::Join(join) => join.reads(),
         }
     }
 
-    fn apply(self, input: Relation<'b>) -> Result<Relation<'b>> {
+    /// Lets `change` rewrite each expression that reads the node's input.
+    pub(super) fn rewrite(
+        &mut self,
+        change: &mut impl FnMut(&mut Expr) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::Unnest { array, .. } => change(array),
+            Self::Join(join) => join.rewrite(change),
+        }
+    }
+
+    pub(super) fn apply(self, input: Relation<'b>) -> Result<Relation<'b>> {
         match self {
             Self::Unnest { array, element } => input.unnest_as(array, element),
             Self::Join(join) => join.apply(input),
@@ -160,7 +186,6 @@ impl<'a, 'b> Block<'a, 'b> {
             enclosing,
             scope,
             clause,
-            outer_columns: BTreeSet::new(),
             items: Vec::new(),
             keys: Vec::new(),
             aggregates: Vec::new(),
@@ -210,20 +235,13 @@ impl<'a, 'b> Block<'a, 'b> {
         self.items.iter().rposition(|item| item.is_aliased && is_named(&item.name, name))
     }
 
-    fn resolve_outer(&mut self, table: Option<&Ident>, name: &Ident) -> Result<Expr> {
-        for (distance, scope) in self.enclosing.outer_scopes().enumerate() {
+    fn resolve_outer(&self, table: Option<&Ident>, name: &Ident) -> Result<Expr> {
+        for scope in self.enclosing.outer_scopes() {
             let Some(entry) = scope.find(table, name)? else { continue };
-            if distance > 0 {
-                return Err(too_far_out());
+            if let Clause::Plain(clause) = self.clause {
+                return Err(Error::unsupported(format!("a column of an outer query in {clause}")));
             }
-            if !self.enclosing.may_correlate || self.clause != Clause::Where {
-                return Err(Error::unsupported(format!(
-                    "a correlated subquery that reads \"{}\" anywhere but in its own WHERE",
-                    name.value
-                )));
-            }
-            self.outer_columns.extend(entry.value.columns());
-            return Ok(entry.value.clone());
+            return Ok(self.binder.plans.outer(entry.value.clone()));
         }
         self.unknown(table, name)
     }
@@ -251,11 +269,6 @@ impl<'a, 'b> Block<'a, 'b> {
         expr.any(&mut |part| part.as_column().is_some_and(is_pending))
     }
 
-    /// Whether `expr` reads a column of the query around this one.
-    pub(super) fn is_correlated(&self, expr: &Expr) -> bool {
-        !self.outer_columns.is_empty() && !expr.columns().is_disjoint(&self.outer_columns)
-    }
-
     /// Adds the pending nodes whose columns `exprs` read, directly or through other such nodes.
     pub(super) fn attach<'e>(
         &mut self,
@@ -265,12 +278,20 @@ impl<'a, 'b> Block<'a, 'b> {
         if self.pending.is_empty() {
             return Ok(relation);
         }
-        let mut read: BTreeSet<_> = exprs.into_iter().flat_map(Expr::columns).collect();
+        self.attach_for(relation, exprs.into_iter().flat_map(Expr::columns).collect())
+    }
+
+    /// The same for the columns themselves.
+    pub(super) fn attach_for(
+        &mut self,
+        relation: Relation<'b>,
+        mut read: BTreeSet<ColumnId>,
+    ) -> Result<Relation<'b>> {
         let mut needed = Vec::new();
         for index in (0..self.pending.len()).rev() {
             if read.iter().any(|&id| self.pending[index].gives(id)) {
-                let mut node = self.pending.remove(index);
-                read.extend(node.exprs().iter().flat_map(Expr::columns));
+                let node = self.pending.remove(index);
+                read.extend(node.reads());
                 needed.push(node);
             }
         }

@@ -65,10 +65,14 @@ impl Block<'_, '_> {
         call: Call,
         written: &ast::Function,
     ) -> Result<Expr> {
-        self.admit(Contents { aggregate: true, unnest: false })?;
         let clause = std::mem::replace(&mut self.clause, Clause::AggregateArgument);
         let call = self.aggregate_call(function, call)?;
         self.clause = clause;
+        let name = naming::of_function(written);
+        if let Some(result) = self.outer_aggregate(&name, &call)? {
+            return Ok(result);
+        }
+        self.admit(Contents { aggregate: true, unnest: false })?;
 
         let is_shared = call.inputs().all(Expr::is_deterministic);
         if let Some((column, _)) = self.aggregates.iter().find(|(_, old)| is_shared && *old == call)
@@ -76,8 +80,7 @@ impl Block<'_, '_> {
             return Ok(Expr::column(column));
         }
         limits::COLUMNS.check(self.aggregates.len() + 1)?;
-        let column =
-            self.binder.plans.new_column(naming::of_function(written), call.data_type.clone());
+        let column = self.binder.plans.new_column(name, call.data_type.clone());
         let result = Expr::column(&column);
         self.aggregates.push((column, call));
         Ok(result)

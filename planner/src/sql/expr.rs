@@ -10,6 +10,7 @@ use super::block::Block;
 use super::data_type::data_type;
 use super::literal::{digits, null, number};
 use super::place::Located;
+use super::row::comparison;
 use super::syntax::{chain, field_name, refuse, trim_name};
 use crate::expr::{Arithmetic, Comparison, Expr};
 use crate::function::Function;
@@ -88,8 +89,12 @@ impl Block<'_, '_> {
             Sql::Between { expr, negated, low, high } => (self.between(expr, low, high)?, *negated),
             Sql::Exists { subquery, negated } => (self.exists(subquery)?, *negated),
             Sql::In { expr, target: InTarget::List(list), negated, global: false } => {
-                (Expr::in_list(self.expr(expr)?, self.exprs(list)?)?, *negated)
+                (self.holds_in_list(expr, Comparison::Equal, list)?, *negated)
             }
+            Sql::AnyOp { left, compare_op, right, is_some: _ } => {
+                (self.any(left, compare_op, right)?, false)
+            }
+            Sql::AllOp { left, compare_op, right } => (self.all(left, compare_op, right)?, false),
             Sql::In { expr, target: InTarget::Subquery(query), negated, global: false } => {
                 (self.in_subquery(expr, query)?, *negated)
             }
@@ -152,24 +157,8 @@ impl Block<'_, '_> {
         call_builtin(name, arguments)
     }
 
-    fn compare(&mut self, comparison: Comparison, left: &Sql, right: &Sql) -> Result<Expr> {
-        Expr::compare(comparison, self.expr(left)?, self.expr(right)?)
-    }
-
     fn is(&mut self, value: &Sql, truth: bool) -> Result<Expr> {
         Expr::compare(Comparison::NotDistinct, self.condition(value)?, Expr::literal(truth))
-    }
-
-    fn between(&mut self, value: &Sql, low: &Sql, high: &Sql) -> Result<Expr> {
-        let value = self.expr(value)?;
-        Expr::and(vec![
-            Expr::compare(
-                Comparison::GreaterOrEqual,
-                self.binder.clone_to_recompute(&value)?,
-                self.expr(low)?,
-            )?,
-            Expr::compare(Comparison::LessOrEqual, value, self.expr(high)?)?,
-        ])
     }
 
     fn unary(&mut self, operator: &UnaryOperator, operand: &Sql) -> Result<Expr> {
@@ -191,14 +180,11 @@ impl Block<'_, '_> {
     }
 
     fn binary(&mut self, left: &Sql, operator: &BinaryOperator, right: &Sql) -> Result<Expr> {
+        if let Some(comparison) = comparison(operator) {
+            return self.compare(comparison, left, right);
+        }
         let (left, right) = (self.expr(left)?, self.expr(right)?);
         match operator {
-            BinaryOperator::Eq => Expr::compare(Comparison::Equal, left, right),
-            BinaryOperator::NotEq => Expr::compare(Comparison::NotEqual, left, right),
-            BinaryOperator::Lt => Expr::compare(Comparison::Less, left, right),
-            BinaryOperator::LtEq => Expr::compare(Comparison::LessOrEqual, left, right),
-            BinaryOperator::Gt => Expr::compare(Comparison::Greater, left, right),
-            BinaryOperator::GtEq => Expr::compare(Comparison::GreaterOrEqual, left, right),
             BinaryOperator::Plus => Expr::arithmetic(Arithmetic::Add, left, right),
             BinaryOperator::Minus => Expr::arithmetic(Arithmetic::Subtract, left, right),
             BinaryOperator::Multiply => Expr::arithmetic(Arithmetic::Multiply, left, right),
@@ -279,8 +265,7 @@ fn call_builtin(name: &str, arguments: Vec<Expr>) -> Result<Expr> {
 
 fn unsupported_form(expr: &Sql) -> &'static str {
     match expr {
-        Sql::AnyOp { .. } | Sql::Like { .. } | Sql::ILike { .. } => "ANY",
-        Sql::AllOp { .. } => "a comparison with ALL",
+        Sql::Like { .. } | Sql::ILike { .. } => "LIKE ANY",
         Sql::In { .. } => "IN with neither a list nor a subquery",
         Sql::SimilarTo { .. } => "SIMILAR TO",
         Sql::RLike { .. } => "RLIKE or REGEXP",
@@ -292,7 +277,7 @@ fn unsupported_form(expr: &Sql) -> &'static str {
         Sql::GroupingSets(_) => "GROUPING SETS",
         Sql::Cube(_) => "CUBE",
         Sql::Rollup(_) => "ROLLUP",
-        Sql::Tuple(_) => "a row value such as (a, b)",
+        Sql::Tuple(_) => "a row value such as (a, b) outside a comparison",
         Sql::Struct { .. } | Sql::Dictionary(_) | Sql::Map(_) => "a STRUCT or MAP value",
         Sql::JsonAccess { .. } | Sql::IsJson { .. } => "JSON",
         Sql::Wildcard(_) | Sql::QualifiedWildcard(..) => "* inside an expression",

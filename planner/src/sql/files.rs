@@ -63,7 +63,7 @@ impl<'b> Binder<'b> {
         Ok((relation, scope))
     }
 
-    fn file_option(&self, value: &ast::Expr) -> Result<FileOption> {
+    pub(super) fn file_option(&self, value: &ast::Expr) -> Result<FileOption> {
         Ok(match value {
             ast::Expr::Array(ast::Array { elem, named: _ }) => {
                 FileOption::List(elem.iter().map(|item| self.text(item)).collect::<Result<_>>()?)

@@ -9,6 +9,7 @@ use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause};
 use super::files::is_path;
 use super::place::{Located, Place};
+use super::sample::Sample;
 use super::scope::{Scope, is_named};
 use super::syntax::{refuse, simple_name};
 use super::tokens::META_HINT;
@@ -28,6 +29,8 @@ pub(super) enum Factor<'a> {
     Unnest(&'a ast::Expr),
     /// A call such as `read_csv(…)`.
     Files(&'a Ident, FileFormat, &'a [ast::FunctionArg]),
+    /// Another with `TABLESAMPLE`.
+    Sampled(Box<Self>, Sample<'a>),
 }
 
 impl<'a> Factor<'a> {
@@ -53,7 +56,6 @@ impl<'a> Factor<'a> {
                     (*with_ordinality, "WITH ORDINALITY"),
                     (!partitions.is_empty(), "PARTITION"),
                     (json_path.is_some(), "a JSON path"),
-                    (sample.is_some(), "TABLESAMPLE"),
                     (!index_directives.is_empty(), "an index hint"),
                     (inheritance.is_some(), "table inheritance"),
                     (args.as_ref().is_some_and(|args| args.settings.is_some()), "SETTINGS"),
@@ -64,19 +66,15 @@ impl<'a> Factor<'a> {
                     None if is_meta => Self::Metadata(simple_name(name)?),
                     None => Self::Table(simple_name(name)?),
                 };
-                (factor, alias)
+                (factor.sampled(sample.as_ref())?, alias)
             }
             TableFactor::Function { lateral: _, name, args, with_ordinality, alias } => {
                 refuse([(*with_ordinality, "WITH ORDINALITY")]).at(name)?;
                 (Self::function(name, args)?, alias)
             }
-            TableFactor::Derived { lateral, subquery, alias, sample } => {
-                refuse([
-                    (*lateral, "LATERAL before a subquery"),
-                    (sample.is_some(), "TABLESAMPLE"),
-                ])
-                .at(&*subquery.body)?;
-                (Self::Derived(subquery), alias)
+            // Any item may read those before it, with or without the word.
+            TableFactor::Derived { lateral: _, subquery, alias, sample } => {
+                (Self::Derived(subquery).sampled(sample.as_ref())?, alias)
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
                 (Self::Nested(table_with_joins), alias)
@@ -86,6 +84,12 @@ impl<'a> Factor<'a> {
             _ => return Err(Error::unsupported("this kind of table function")),
         };
         Ok((factor, alias.as_ref()))
+    }
+
+    fn sampled(self, clause: Option<&'a ast::TableSampleKind>) -> Result<Self> {
+        let Some(clause) = clause else { return Ok(self) };
+        let sample = Sample::of_table(clause).at(&self)?;
+        Ok(Self::Sampled(Box::new(self), sample))
     }
 
     fn function(name: &'a ObjectName, arguments: &'a [ast::FunctionArg]) -> Result<Self> {
@@ -107,6 +111,7 @@ impl Place for Factor<'_> {
             Self::Table(name) | Self::Metadata(name) | Self::Files(name, ..) => name.place(),
             Self::Derived(query) => query.body.place(),
             Self::Unnest(array) => array.place(),
+            Self::Sampled(factor, _) => factor.place(),
             Self::Nested(_) => None,
         }
     }
@@ -128,8 +133,9 @@ impl<'b> Binder<'b> {
                 self.refuse_right_joins(&table.joins).at(array)?;
                 self.joins(self.unnest(left, array, alias, enclosing)?, &table.joins, enclosing)?
             } else {
-                let ((relation, mut scope), (right, right_scope)) =
-                    (left, self.joined(table, enclosing)?);
+                let (relation, mut scope) = left;
+                let (right, right_scope) =
+                    enclosing.lateral(&scope, |it| self.joined(table, it))?;
                 scope.entries.extend(right_scope.entries);
                 (relation.join(right, JoinKind::Inner, Vec::new()).at(&factor)?, scope)
             };
@@ -164,6 +170,10 @@ impl<'b> Binder<'b> {
                 let relation = self.query(query, enclosing)?;
                 let scope = Scope::of_result(relation.columns());
                 (relation, scope)
+            }
+            Factor::Sampled(ref factor, sample) => {
+                let (relation, scope) = self.factor(factor, alias, enclosing)?;
+                return Ok((self.sample(relation, sample)?, scope));
             }
             Factor::Nested(table) => self.joined(table, enclosing)?,
             Factor::Unnest(array) => {
@@ -203,8 +213,9 @@ impl<'b> Binder<'b> {
         alias: Option<&TableAlias>,
         enclosing: Enclosing,
     ) -> Result<Source<'b>> {
-        let bound =
-            Block::new(self, enclosing, &scope, Clause::Plain("UNNEST in FROM")).expr(array)?;
+        let mut block = Block::new(self, enclosing, &scope, Clause::Other("UNNEST in FROM"));
+        let bound = block.expr(array)?;
+        let relation = block.attach_all(relation)?;
         // An alias with no column list names the element as well.
         let name = alias.map_or("unnest", |alias| {
             &alias.columns.first().map_or(&alias.name, |column| &column.name).value

@@ -4,14 +4,13 @@ use arrow_schema::DataType;
 use sqlparser::ast::{self, GroupByExpr};
 
 use super::block::{Block, Clause, Item, Key};
-use super::filter::{Conjunct, Conjuncts, Correlation};
+use super::filter::Conjuncts;
 use super::order::{OrderedBy, Ordering};
 use super::place::{Located, Place};
 use super::scope::is_named;
 use super::syntax::{refuse, without_parentheses};
 use crate::builder::{AggregateCall, Relation};
 use crate::expr::{Expr, Op};
-use crate::function::AggregateFunction;
 use crate::{Column, Error, Result, limits};
 
 /// Rewrites expressions over the rows into expressions over their groups.
@@ -99,11 +98,10 @@ impl<'b> Block<'_, 'b> {
     pub(super) fn group_all(
         &mut self,
         relation: Relation<'b>,
-        correlation: &mut [Expr],
         having: &mut Conjuncts,
         order: &mut [Ordering],
     ) -> Result<Relation<'b>> {
-        let (relation, groups) = self.group(relation, correlation)?;
+        let (relation, groups) = self.group(relation)?;
         for Item { expr, place, .. } in &mut self.items {
             groups.lift(expr).at(place)?;
         }
@@ -112,38 +110,18 @@ impl<'b> Block<'_, 'b> {
                 groups.lift(expr).at(place)?;
             }
         }
-        for expr in having.parts.iter_mut().flat_map(Conjunct::exprs) {
-            groups.lift(expr).at(&having.place)?;
+        for conjunct in &mut having.parts {
+            conjunct.rewrite(&mut |expr| groups.lift(expr)).at(&having.place)?;
         }
         for node in &mut self.pending {
             let place = node.place();
-            node.exprs().iter_mut().try_for_each(|expr| groups.lift(expr)).at(&place)?;
+            node.rewrite(&mut |expr| groups.lift(expr)).at(&place)?;
         }
-        correlation.iter_mut().try_for_each(|expr| groups.lift(expr))?;
         Ok(relation)
     }
 
-    /// Adds the `Aggregate` node. A correlated query is also grouped by its side of each
-    /// correlation, so that one pass gives the groups of every outer row.
-    fn group(
-        &mut self,
-        relation: Relation<'b>,
-        correlation: &[Expr],
-    ) -> Result<(Relation<'b>, Groups)> {
-        let is_correlated_total = self.keys.is_empty() && !correlation.is_empty();
-        for condition in correlation {
-            match self.correlation(condition) {
-                Correlation::OuterOnly => {}
-                Correlation::Equality { inner } => {
-                    self.add_key(Key { name: "key".into(), expr: inner.clone(), item: None })?;
-                }
-                Correlation::Pairwise => {
-                    let form =
-                        "an aggregate subquery that is correlated by anything but equalities";
-                    return Err(Error::unsupported(form));
-                }
-            }
-        }
+    /// Adds the `Aggregate` node.
+    fn group(&mut self, relation: Relation<'b>) -> Result<(Relation<'b>, Groups)> {
         let (mut keys, mut aggregates) =
             (std::mem::take(&mut self.keys), std::mem::take(&mut self.aggregates));
         if keys.is_empty() && aggregates.is_empty() {
@@ -172,19 +150,8 @@ impl<'b> Block<'_, 'b> {
 
         // A literal stays one, for the functions that take only a literal.
         let computed = keys.iter().filter(|(_, key)| key.as_literal().is_none());
-        let mut replacements: Vec<_> =
+        let replacements =
             computed.map(|(column, key)| (key.clone(), Expr::column(column))).collect();
-        // An outer row with no group reads NULL, which is right for all aggregates but a count.
-        for (column, call) in &aggregates {
-            if is_correlated_total && matches!(call.function, AggregateFunction::Other(_)) {
-                let name = call.function.name();
-                return Err(crate::Error::unsupported(format!("{name} in a correlated subquery")));
-            }
-            if is_correlated_total && call.function == AggregateFunction::Count {
-                let count = Expr::coalesce(vec![Expr::column(column), Expr::literal(0_i64)])?;
-                replacements.push((Expr::column(column), count));
-            }
-        }
         Ok((relation.aggregate_as(keys, aggregates)?, Groups { replacements, ungrouped }))
     }
 }

@@ -1,13 +1,14 @@
 //! Binds `JOIN`, with its `ON`, `USING` or `NATURAL`.
 
-use sqlparser::ast::{Ident, Join, JoinConstraint, JoinOperator};
+use sqlparser::ast::{self, Ident, Join, JoinConstraint, JoinOperator};
 
 use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause};
 use super::from::{Factor, Source};
 use super::place::Located;
 use super::scope::{Entry, Scope, is_named};
-use super::syntax::{refuse, simple_name};
+use super::syntax::{chain, refuse, simple_name};
+use crate::builder::Relation;
 use crate::expr::{Comparison, Expr};
 use crate::logical::JoinKind;
 use crate::{Error, Result};
@@ -66,12 +67,20 @@ impl<'b> Binder<'b> {
             let (factor, alias) = Factor::new(relation)?;
             refuse([(*global, "GLOBAL JOIN")]).at(&factor)?;
             let clause = JoinClause::new(join_operator).at(&factor)?;
-            match factor {
-                Factor::Unnest(array) => {
-                    let source = self.unnest(left, array, alias, enclosing)?;
-                    self.constrain_unnest(source, clause, enclosing)
+            match (&factor, &clause.kind, clause.constraint) {
+                (Factor::Unnest(array), JoinKind::Inner, JoinConstraint::None) => {
+                    self.unnest(left, array, alias, enclosing)
                 }
-                _ => self.join(left, self.factor(&factor, alias, enclosing)?, clause, enclosing),
+                (Factor::Unnest(array), JoinKind::Inner, JoinConstraint::On(condition)) => {
+                    let (relation, scope) = self.unnest(left, array, alias, enclosing)?;
+                    let mut block = Block::new(self, enclosing, &scope, Clause::On);
+                    let conjuncts = block.conjuncts(Some(condition), Clause::On)?;
+                    block.filter(relation, conjuncts).map(|relation| (relation, scope))
+                }
+                _ => {
+                    let right = enclosing.lateral(&left.1, |it| self.factor(&factor, alias, it))?;
+                    self.join(left, right, clause, enclosing)
+                }
             }
             .at(&factor)
         })
@@ -85,27 +94,6 @@ impl<'b> Binder<'b> {
             let keeps_right = matches!(kind, Right | Full | RightSemi | RightAnti);
             refuse([(keeps_right, "a RIGHT or FULL JOIN after a comma and UNNEST")])
         })
-    }
-
-    fn constrain_unnest(
-        &self,
-        (relation, scope): Source<'b>,
-        clause: JoinClause,
-        enclosing: Enclosing,
-    ) -> Result<Source<'b>> {
-        let condition = match (clause.kind, clause.constraint) {
-            (JoinKind::Inner, JoinConstraint::On(condition)) => Some(condition),
-            (JoinKind::Inner, JoinConstraint::None) => None,
-            _ => {
-                return Err(Error::unsupported(
-                    "joining UNNEST other than by a comma, CROSS JOIN or JOIN ON",
-                ));
-            }
-        };
-        let mut block = Block::new(self, enclosing, &scope, Clause::On);
-        let conjuncts = block.conjuncts(condition, Clause::On)?;
-        let (relation, _) = block.filter(relation, conjuncts)?;
-        Ok((relation, scope))
     }
 
     fn join(
@@ -123,16 +111,8 @@ impl<'b> Binder<'b> {
         scope.entries.extend(right_scope.entries);
 
         let relation = if let JoinConstraint::On(condition) = constraint {
-            let mut block = Block::new(self, enclosing, &scope, Clause::On);
-            let conjuncts = block.conjuncts(Some(condition), Clause::On)?;
-            if let Some(predicates) = conjuncts.as_predicates().filter(|_| block.pending.is_empty())
-            {
-                left.join(right, kind.clone(), predicates)?
-            } else {
-                let form = "a subquery in the ON of a join that is not inner";
-                refuse([(kind != JoinKind::Inner, form)]).at(condition)?;
-                block.filter(left.join(right, JoinKind::Inner, Vec::new())?, conjuncts)?.0
-            }
+            Block::new(self, enclosing, &scope, Clause::On)
+                .join_on(left, right, &kind, condition)?
         } else {
             left.join(right, kind.clone(), conditions)?
         };
@@ -142,6 +122,52 @@ impl<'b> Binder<'b> {
             _ => {}
         }
         Ok((relation, scope))
+    }
+}
+
+impl<'b> Block<'_, 'b> {
+    fn join_on(
+        &mut self,
+        mut left: Relation<'b>,
+        mut right: Relation<'b>,
+        kind: &JoinKind,
+        condition: &ast::Expr,
+    ) -> Result<Relation<'b>> {
+        if *kind == JoinKind::Full {
+            let predicates = chain(condition, &ast::BinaryOperator::And);
+            let predicates = predicates.into_iter().map(|it| self.condition(it));
+            let predicates = predicates.collect::<Result<_>>()?;
+            for node in std::mem::take(&mut self.pending) {
+                let reads = |side: &Relation| node.reads().into_iter().any(|id| side.gives(id));
+                match (reads(&left), reads(&right)) {
+                    (true, true) => {
+                        let form = "a subquery that reads both sides of a FULL JOIN";
+                        return Err(Error::unsupported(form)).at(&node);
+                    }
+                    (_, true) => right = node.apply(right)?,
+                    (_, false) => left = node.apply(left)?,
+                }
+            }
+            return left.join(right, JoinKind::Full, predicates);
+        }
+        let conjuncts = self.conjuncts(Some(condition), Clause::On)?;
+        if let Some(predicates) = conjuncts.as_predicates().filter(|_| self.pending.is_empty()) {
+            return left.join(right, kind.clone(), predicates);
+        }
+        if *kind == JoinKind::Inner {
+            return self.filter(left.join(right, JoinKind::Inner, Vec::new())?, conjuncts);
+        }
+        // A condition with a subquery becomes a correlated filter of the side that is searched.
+        let (kept, searched, kind) = match kind.mirrored().filter(|_| !kind.is_driven_by_left()) {
+            Some(mirrored) => {
+                let is_lateral = right.outer_columns().into_iter().any(|id| left.gives(id));
+                refuse([(is_lateral, "a RIGHT JOIN whose right side reads the left")])?;
+                (right, left, mirrored)
+            }
+            None => (left, right, kind.clone()),
+        };
+        kept.columns().iter().for_each(|it| _ = self.binder.plans.outer(Expr::column(it)));
+        kept.join(self.filter(searched, conjuncts)?, kind, Vec::new())
     }
 }
 

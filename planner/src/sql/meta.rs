@@ -28,6 +28,7 @@ impl<'b> Binder<'b> {
             (!from.joins.is_empty(), "a join with [_META_]"),
             (select.selection.is_some(), "WHERE with [_META_]"),
             (has_group_by(select), "GROUP BY with [_META_]"),
+            (!select.sort_by.is_empty(), "a sample with [_META_]"),
             (select.having.is_some(), "HAVING with [_META_]"),
             (select.projection.is_empty(), "[_META_] with no select list"),
             (enclosing.find_with_table(name).is_some(), "[_META_] on a WITH table"),

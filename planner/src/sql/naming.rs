@@ -74,6 +74,7 @@ impl Display for Name<'_> {
             Expr::In { expr, target: InTarget::Subquery(query), negated, .. } => {
                 not(f, *negated, format_args!("({} = ANY({query}))", Name(expr)))
             }
+            Expr::Tuple(fields) => write!(f, "\"row\"({})", list(fields)),
             Expr::Exists { subquery, negated } => {
                 not(f, *negated, format_args!("EXISTS({subquery})"))
             }

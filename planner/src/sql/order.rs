@@ -37,7 +37,7 @@ impl Block<'_, '_> {
     pub(super) fn order(&mut self, order_by: Option<&OrderBy>) -> Result<Vec<Ordering>> {
         let Some(OrderBy { kind, interpolate }) = order_by else { return Ok(Vec::new()) };
         refuse([(interpolate.is_some(), "INTERPOLATE")])?;
-        if !matches!(self.clause, Clause::Plain(_)) {
+        if !matches!(self.clause, Clause::Other(_)) {
             self.clause = Clause::Select;
         }
         match kind {

@@ -55,13 +55,10 @@ pub(super) fn expect_end(parser: &mut Parser) -> Result<()> {
         let message = "expected one statement, found a second";
         return Err(Error::new(ErrorKind::Syntax, message)).at(&next.span);
     }
-    let clause = match (keyword_at(parser, 0), keyword_at(parser, 1)) {
-        (Keyword::ON, Keyword::CONFLICT) => "ON CONFLICT",
-        (Keyword::USING, Keyword::SAMPLE) => "USING SAMPLE",
-        (Keyword::RETURNING, _) => "RETURNING",
-        _ => return parser.expected_ref("the end of the statement", next).parsed(),
-    };
-    Err(Error::unsupported(clause)).at(&next.span)
+    match keyword_at(parser, 0) {
+        Keyword::RETURNING => Err(Error::unsupported("RETURNING")).at(&next.span),
+        _ => parser.expected_ref("the end of the statement", next).parsed(),
+    }
 }
 
 /// The keyword that is this many tokens ahead.

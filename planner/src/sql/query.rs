@@ -1,10 +1,8 @@
-//! Binds what surrounds a `SELECT`: `WITH`, `UNION`, `VALUES` and `LIMIT`.
+//! Binds what surrounds a `SELECT`: `WITH` and `LIMIT`.
 
-use arrow_schema::DataType;
 use hashbrown::HashSet;
 use sqlparser::ast::{
-    self, Cte, CteAsMaterialized, Fetch, LimitClause, Offset, OrderBy, Query, SetExpr, SetOperator,
-    SetQuantifier,
+    self, Cte, CteAsMaterialized, Fetch, LimitClause, Offset, OrderBy, Query, SetExpr,
 };
 
 use super::binder::{Binder, Enclosing, With};
@@ -16,22 +14,33 @@ use super::syntax::refuse;
 use crate::builder::{Relation, Shared, limit_operand};
 use crate::expr::Expr;
 use crate::logical::{Limit, Materialize};
-use crate::{Error, Result, limits, types};
+use crate::{Error, Result, limits};
 
 impl<'b> Binder<'b> {
     pub(super) fn query(&self, query: &Query, enclosing: Enclosing) -> Result<Relation<'b>> {
-        self.selection(query, enclosing.uncorrelated())?.finish().at(&*query.body)
+        self.selection(query, enclosing)?.finish().at(&*query.body)
     }
 
     /// Binds a query up to its select list.
     pub(super) fn selection(&self, query: &Query, enclosing: Enclosing) -> Result<Selection<'b>> {
+        self.selection_of(query, None, enclosing)
+    }
+
+    /// The same for what may be the query of a table of `WITH RECURSIVE`.
+    fn selection_of(
+        &self,
+        query: &Query,
+        recursive: Option<&Cte>,
+        enclosing: Enclosing,
+    ) -> Result<Selection<'b>> {
         let place = &*query.body;
         let _level = self.descend().at(place)?;
         refuse_other_clauses(query).at(place)?;
         let mut tables = Vec::new();
         for table in with_tables(query.with.as_ref())? {
             let with = Some(With { tables: &tables, around: &enclosing });
-            let shared = self.with_table(table, Enclosing { with, ..enclosing })?;
+            let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
+            let shared = self.with_table(table, is_recursive, Enclosing { with, ..enclosing })?;
             tables.push((table, shared));
         }
         let with = With { tables: &tables, around: &enclosing };
@@ -41,9 +50,13 @@ impl<'b> Binder<'b> {
         let order_by = query.order_by.as_ref();
         let mut selection = match place {
             SetExpr::Query(inner) if order_by.is_none() && limit == Limit::default() => {
-                self.selection(inner, enclosing)
+                self.selection_of(inner, recursive, enclosing)
             }
-            body => self.body(body, order_by, enclosing).at(place),
+            body => match recursive.map_or(Ok(None), |it| self.recursion(it, body, enclosing))? {
+                Some(rows) => self.select_all(rows, order_by, enclosing),
+                None => self.body(body, order_by, enclosing),
+            }
+            .at(place),
         }?;
         if limit != Limit::default() {
             selection.limit = limit;
@@ -51,10 +64,11 @@ impl<'b> Binder<'b> {
         Ok(selection)
     }
 
-    fn with_table(&self, table: &Cte, enclosing: Enclosing) -> Result<Shared> {
+    fn with_table(&self, table: &Cte, is_recursive: bool, enclosing: Enclosing) -> Result<Shared> {
         let Cte { alias, query, from, materialized, closing_paren_token: _ } = table;
         refuse([(from.is_some(), "FROM after a WITH table")]).at(&alias.name)?;
-        let relation = self.query(query, enclosing)?;
+        let selection = self.selection_of(query, is_recursive.then_some(table), enclosing)?;
+        let relation = selection.finish().at(&*query.body)?;
         Scope::of_result(relation.columns()).aliased(Some(alias))?;
         let materialize = match materialized {
             None => Materialize::IfNeeded,
@@ -64,7 +78,7 @@ impl<'b> Binder<'b> {
         Ok(relation.share(&alias.name.value, materialize))
     }
 
-    fn body(
+    pub(super) fn body(
         &self,
         body: &SetExpr,
         order_by: Option<&OrderBy>,
@@ -75,7 +89,7 @@ impl<'b> Binder<'b> {
                 return self.select(select, order_by, enclosing);
             }
             SetExpr::Query(query) => self.query(query, enclosing)?,
-            SetExpr::SetOperation { .. } => self.union(body, enclosing)?,
+            SetExpr::SetOperation { .. } => self.set_operations(body, enclosing)?,
             SetExpr::Values(values) => self.values(values, enclosing)?,
             SetExpr::Table(_) => return Err(Error::unsupported("TABLE as a query")),
             SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
@@ -83,68 +97,6 @@ impl<'b> Binder<'b> {
             }
         };
         self.select_all(relation, order_by, enclosing)
-    }
-
-    /// A chain of any length takes two nodes: its last `UNION` removes the duplicates of all that
-    /// comes before it, and only `UNION ALL`s follow.
-    fn union(&self, mut body: &SetExpr, enclosing: Enclosing) -> Result<Relation<'b>> {
-        let (mut merged, mut appended) = (Vec::new(), Vec::new());
-        while let SetExpr::SetOperation { left, op, set_quantifier, right } = body {
-            let keeps_duplicates = match (op, set_quantifier) {
-                (SetOperator::Union, SetQuantifier::All) => true,
-                (SetOperator::Union, SetQuantifier::Distinct | SetQuantifier::None) => false,
-                (SetOperator::Union, _) => {
-                    return Err(Error::unsupported("UNION BY NAME")).at(&**right);
-                }
-                (other, _) => return Err(Error::unsupported(other)).at(&**right),
-            };
-            let group =
-                if keeps_duplicates && merged.is_empty() { &mut appended } else { &mut merged };
-            group.push(&**right);
-            body = left;
-        }
-        let bind = |body: &SetExpr| {
-            self.body(body, None, enclosing.uncorrelated()).and_then(Selection::finish).at(body)
-        };
-        let bind_all =
-            |bodies: Vec<&SetExpr>| bodies.into_iter().rev().map(bind).collect::<Result<_>>();
-        let mut relation = bind(body)?;
-        if !merged.is_empty() {
-            relation = relation.union_all(bind_all(merged)?)?.distinct()?;
-        }
-        relation.union_all(bind_all(appended)?)
-    }
-
-    fn values(&self, values: &ast::Values, enclosing: Enclosing) -> Result<Relation<'b>> {
-        let width = values.rows.first().map_or(0, |row| row.content.len());
-        let rows = self.rows(values, width, enclosing, |block, _, value| block.expr(value))?;
-        let columns = (0..width).map(|index| {
-            Ok((format!("col{index}"), column_type(rows.iter().map(|row| &row[index]))?))
-        });
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        self.plans.values(columns, rows)
-    }
-
-    /// Binds each value of `VALUES` with `bind`, which is also given the position of its column.
-    pub(super) fn rows(
-        &self,
-        ast::Values { explicit_row: _, value_keyword: _, rows }: &ast::Values,
-        width: usize,
-        enclosing: Enclosing,
-        bind: impl Fn(&mut Block, usize, &ast::Expr) -> Result<Expr>,
-    ) -> Result<Vec<Vec<Expr>>> {
-        let scope = Scope::default();
-        let mut block = Block::new(self, enclosing, &scope, Clause::Plain("VALUES"));
-        let rows = rows.iter().map(|row| {
-            if row.content.len() != width {
-                let message =
-                    format!("this row has {} values for {width} columns", row.content.len());
-                return Err(Error::bind(message)).at(&row.opening_token.0.span);
-            }
-            let values = row.content.iter().enumerate();
-            values.map(|(index, value)| bind(&mut block, index, value).at(value)).collect()
-        });
-        rows.collect()
     }
 
     /// Binds an expression that can read no column.
@@ -217,8 +169,7 @@ pub(super) fn bare_values(query: &Query) -> Option<&ast::Values> {
 }
 
 fn with_tables(with: Option<&ast::With>) -> Result<&[Cte]> {
-    let Some(ast::With { with_token, recursive, cte_tables }) = with else { return Ok(&[]) };
-    refuse([(*recursive, "WITH RECURSIVE")]).at(&with_token.0.span)?;
+    let Some(ast::With { with_token, recursive: _, cte_tables }) = with else { return Ok(&[]) };
     limits::WITH_TABLES.check(cte_tables.len()).at(&with_token.0.span)?;
     let mut seen = HashSet::new();
     let mut names = cte_tables.iter().map(|table| &table.alias.name);
@@ -226,17 +177,4 @@ fn with_tables(with: Option<&ast::With>) -> Result<&[Cte]> {
         Some(name) => Err(Error::bind(format!("WITH defines \"{}\" twice", name.value))).at(name),
         None => Ok(cte_tables),
     }
-}
-
-/// The common type of a column's values. A string literal takes the type of the others.
-fn column_type<'e>(values: impl Iterator<Item = &'e Expr>) -> Result<DataType> {
-    let (mut common, mut fallback) = (DataType::Null, DataType::Null);
-    for value in values {
-        if value.data_type == DataType::Utf8View && value.as_literal().is_some() {
-            fallback = DataType::Utf8View;
-        } else {
-            common = types::common_type(&common, &value.data_type)?;
-        }
-    }
-    Ok(if common == DataType::Null { fallback } else { common })
 }

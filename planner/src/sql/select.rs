@@ -7,7 +7,9 @@ use sqlparser::ast::{
 use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause, Item};
 use super::order::{OrderedBy, Ordering};
+use super::sample::Sample;
 use super::scope::Scope;
+use super::summarize::is_summary;
 use super::syntax::refuse;
 use crate::builder::{AggregateCall, Relation};
 use crate::expr::Expr;
@@ -15,32 +17,23 @@ use crate::function::AggregateFunction;
 use crate::logical::{Limit, SortKey};
 use crate::{Column, Error, Result};
 
-/// A query up to its select list. A correlated subquery is joined in this state.
+/// A query up to its select list.
 pub(super) struct Selection<'b> {
     pub(super) relation: Relation<'b>,
     pub(super) items: Vec<Item>,
     order: Vec<Ordering>,
     pub(super) distinct: bool,
     pub(super) limit: Limit,
-    /// The conjuncts of `WHERE` that read the outer query. They have not been applied.
-    pub(super) correlation: Vec<Expr>,
-    /// Whether this is a correlated aggregate with no `GROUP BY`, which has exactly one row for
-    /// each outer row. Its items are to be computed above a left join.
-    pub(super) is_correlated_total: bool,
 }
 
 impl<'b> Selection<'b> {
     fn new(relation: Relation<'b>, items: Vec<Item>, order: Vec<Ordering>) -> Self {
-        let (limit, correlation) = (Limit::default(), Vec::new());
-        Self {
-            relation,
-            items,
-            order,
-            distinct: false,
-            limit,
-            correlation,
-            is_correlated_total: false,
-        }
+        Self { relation, items, order, distinct: false, limit: Limit::default() }
+    }
+
+    /// Whether every row of the relation is in the result, or has an equal one there.
+    pub(super) fn is_whole(&self) -> bool {
+        self.limit == Limit::default()
     }
 
     /// Adds the select list, `DISTINCT`, `ORDER BY` and `LIMIT`.
@@ -102,7 +95,13 @@ impl<'b> Binder<'b> {
         if let Some(relation) = self.meta_scan(select, enclosing)? {
             return self.select_all(relation, order_by, enclosing);
         }
-        let (relation, scope) = self.from(&select.from, enclosing)?;
+        let (mut relation, scope) = self.from(&select.from, enclosing)?;
+        if is_summary(select) {
+            return self.select_all(self.summarize(relation, &scope)?, order_by, enclosing);
+        }
+        if let Some(sample) = Sample::of_select(select) {
+            relation = self.sample(relation, sample)?;
+        }
         let mut block = Block::new(self, enclosing, &scope, Clause::Select);
         if select.flavor == SelectFlavor::FromFirstNoSelect {
             block.wildcard(None, &WildcardAdditionalOptions::default())?;
@@ -112,7 +111,7 @@ impl<'b> Binder<'b> {
             return Err(Error::bind("the select list has no columns"));
         }
         let conjuncts = block.conjuncts(select.selection.as_ref(), Clause::Where)?;
-        let (mut relation, mut correlation) = block.filter(relation, conjuncts)?;
+        let mut relation = block.filter(relation, conjuncts)?;
         block.group_keys(&select.group_by)?;
         let mut having = block.conjuncts(select.having.as_ref(), Clause::Having)?;
         let mut order = block.order(order_by)?;
@@ -123,22 +122,13 @@ impl<'b> Binder<'b> {
             matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if !keys.is_empty());
         let is_grouped =
             has_keys || lists_keys || !block.aggregates.is_empty() || select.having.is_some();
-        let is_correlated_total = is_grouped && !has_keys && !correlation.is_empty();
         if is_grouped {
-            relation = block.group_all(relation, &mut correlation, &mut having, &mut order)?;
-            let goes_on = select.having.is_some() || !block.pending.is_empty();
-            let form = "HAVING, UNNEST or a subquery after a correlated aggregate with no GROUP BY";
-            refuse([(is_correlated_total && goes_on, form)])?;
-            (relation, _) = block.filter(relation, having)?;
+            relation = block.group_all(relation, &mut having, &mut order)?;
+            relation = block.filter(relation, having)?;
         }
         let relation = block.attach_all(relation)?;
         let distinct = matches!(select.distinct, Some(Distinct::Distinct));
-        Ok(Selection {
-            distinct,
-            correlation,
-            is_correlated_total,
-            ..Selection::new(relation, block.items, order)
-        })
+        Ok(Selection { distinct, ..Selection::new(relation, block.items, order) })
     }
 
     /// Selects all of a finished relation, such as a union, so that it can be ordered.
@@ -151,9 +141,9 @@ impl<'b> Binder<'b> {
         let scope = Scope::of_table(None, relation.columns());
         let mut block = Block::new(self, enclosing, &scope, Clause::Select);
         block.wildcard(None, &WildcardAdditionalOptions::default())?;
-        block.clause = Clause::Plain("the ORDER BY of a UNION, VALUES or bracketed query");
+        block.clause = Clause::Other("the ORDER BY of a UNION, VALUES or bracketed query");
         let order = block.order(order_by)?;
-        Ok(Selection::new(relation, block.items, order))
+        Ok(Selection::new(block.attach_all(relation)?, block.items, order))
     }
 }
 
@@ -197,7 +187,7 @@ fn refuse_other_clauses(select: &Select) -> Result<()> {
         (!connect_by.is_empty(), "CONNECT BY"),
         (!cluster_by.is_empty(), "CLUSTER BY"),
         (!distribute_by.is_empty(), "DISTRIBUTE BY"),
-        (!sort_by.is_empty(), "SORT BY"),
+        (!sort_by.is_empty() && Sample::of_select(select).is_none(), "SORT BY"),
         (!named_window.is_empty(), "WINDOW"),
         (qualify.is_some(), "QUALIFY"),
         (value_table_mode.is_some(), "SELECT AS VALUE or AS STRUCT"),

@@ -19,9 +19,23 @@ use super::scope::schema_of;
 use crate::builder::Relation;
 use crate::{Error, ErrorKind, Result, Scalar, Statement, TableDefinition};
 
-const FIRST_WORDS: [&str; 14] = [
-    "SELECT", "WITH", "VALUES", "EXPLAIN", "CREATE", "INSERT", "UPDATE", "DELETE", "DROP",
-    "DESCRIBE", "SHOW", "SET", "VACUUM", "COPY",
+const FIRST_WORDS: [&str; 16] = [
+    "SELECT",
+    "WITH",
+    "VALUES",
+    "EXPLAIN",
+    "CREATE",
+    "INSERT",
+    "UPDATE",
+    "DELETE",
+    "DROP",
+    "DESCRIBE",
+    "SHOW",
+    "SET",
+    "VACUUM",
+    "COPY",
+    "FROM",
+    "SUMMARIZE",
 ];
 
 impl<'b> Binder<'b> {
@@ -40,7 +54,7 @@ impl<'b> Binder<'b> {
             Keyword::UPDATE => self.update(parser),
             Keyword::DELETE => self.delete(parser),
             Keyword::DROP => self.drop(parser),
-            Keyword::COPY => self.copy_to(parser),
+            Keyword::COPY => self.copy(parser),
             Keyword::DESCRIBE | Keyword::DESC => self.describe(parser),
             Keyword::SHOW => show(parser),
             Keyword::VACUUM => {

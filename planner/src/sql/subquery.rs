@@ -1,66 +1,45 @@
-//! Turns subqueries into joins.
-//!
-//! A correlated subquery gives up the conjuncts of its `WHERE` that read the outer query, and
-//! they become the conditions of its join.
+//! Binds subqueries as joins. One that is correlated makes a dependent join, which the optimizer
+//! unnests.
+
+use std::cell::RefCell;
 
 use arrow_schema::DataType;
 use sqlparser::ast::{self, InTarget, Query, UnaryOperator};
 
 use super::binder::{Enclosing, Outer};
-use super::block::{Block, Clause, Pending, SubqueryJoin};
-use super::literal::null;
+use super::block::{Block, Clause, Contents, Pending, SubqueryJoin};
 use super::place::{Located, Place};
+use super::quantified::pairwise;
 use super::select::Selection;
-use super::syntax::{refuse, without_parentheses};
-use crate::builder::Relation;
+use super::syntax::without_parentheses;
+use crate::builder::{AggregateCall, Relation};
 use crate::expr::{Comparison, Expr};
 use crate::logical::{JoinKind, Limit};
 use crate::{Column, Error, Position, Result, Value};
 
-/// The rows of a subquery that belong to an outer row are those for which `conditions` hold.
-struct Rows<'b> {
-    relation: Relation<'b>,
-    values: Vec<Expr>,
-    conditions: Vec<Expr>,
-    place: Option<Position>,
+/// The rows of a subquery.
+pub(super) struct Rows<'b> {
+    pub(super) relation: Relation<'b>,
+    pub(super) place: Option<Position>,
 }
 
 impl<'b> Rows<'b> {
-    fn of(selection: Selection<'b>, place: Option<Position>) -> Result<Self> {
-        if selection.correlation.is_empty() {
-            let relation = selection.finish()?;
-            let values = relation.columns().iter().map(Expr::column).collect();
-            return Ok(Self { relation, values, conditions: Vec::new(), place });
-        }
-        refuse([(
-            selection.limit != Limit::default(),
-            "LIMIT or OFFSET in a correlated subquery",
-        )])?;
-        let values = selection.items.into_iter().map(|item| item.expr).collect();
-        Ok(Self { relation: selection.relation, values, conditions: selection.correlation, place })
-    }
-
-    /// For `EXISTS` and `IN`, to which a missing group is no row, and not a row of empty totals.
-    fn of_set(selection: Selection<'b>, place: Option<Position>) -> Result<Self> {
-        let form = "EXISTS or IN with a correlated aggregate that has no GROUP BY";
-        refuse([(selection.is_correlated_total, form)])?;
-        Self::of(selection, place)
-    }
-
-    fn only_value(&mut self) -> Result<Expr> {
-        match <[Expr; 1]>::try_from(std::mem::take(&mut self.values)) {
-            Ok([value]) => Ok(value),
-            Err(values) => {
-                let message = format!("this subquery must give one column, not {}", values.len());
-                Err(Error::bind(message)).at(&self.place)
-            }
-        }
-    }
-
-    fn join(self, kind: JoinKind, condition: Option<Expr>) -> SubqueryJoin<'b> {
-        let conditions = condition.into_iter().chain(self.conditions).collect();
+    pub(super) fn join(self, kind: JoinKind, conditions: Vec<Expr>) -> SubqueryJoin<'b> {
         SubqueryJoin { right: self.relation, kind, conditions, place: self.place }
     }
+
+    pub(super) fn values(&self) -> Vec<Expr> {
+        self.relation.columns().iter().map(Expr::column).collect()
+    }
+}
+
+fn check_width(given: usize, wanted: usize, query: &Query) -> Result<()> {
+    let wanted = match wanted {
+        _ if given == wanted => return Ok(()),
+        1 => "one column".to_owned(),
+        _ => format!("{wanted} columns"),
+    };
+    Err(Error::bind(format!("this subquery must give {wanted}, not {given}"))).at(&*query.body)
 }
 
 impl<'b> Block<'_, 'b> {
@@ -73,110 +52,120 @@ impl<'b> Block<'_, 'b> {
         while let ast::Expr::UnaryOp { op: UnaryOperator::Not, expr } = test {
             (test, inverted) = (without_parentheses(expr), !inverted);
         }
-        Ok(match test {
+        let (value, query) = match test {
             ast::Expr::Exists { subquery, negated } => {
                 let kind = if *negated == inverted { JoinKind::Semi } else { JoinKind::Anti };
-                Some(self.exists_rows(subquery)?.join(kind, None))
+                return Ok(Some(self.exists_rows(subquery)?.join(kind, Vec::new())));
             }
             ast::Expr::In { expr, target: InTarget::Subquery(query), negated, global: false }
                 if *negated == inverted =>
             {
-                let (rows, equal) = self.in_rows(expr, query)?;
-                Some(rows.join(JoinKind::Semi, Some(equal)))
+                (expr, query)
             }
-            _ => None,
-        })
+            ast::Expr::AnyOp { left, compare_op: ast::BinaryOperator::Eq, right, is_some: _ }
+                if !inverted =>
+            {
+                let ast::Expr::Subquery(query) = &**right else { return Ok(None) };
+                (left, query)
+            }
+            _ => return Ok(None),
+        };
+        let values = self.row(value)?;
+        let rows = self.set_rows(query, values.len())?;
+        let equal = pairwise(Comparison::Equal, values, rows.values())?;
+        Ok(Some(rows.join(JoinKind::Semi, equal)))
     }
 
     pub(super) fn exists(&mut self, query: &Query) -> Result<Expr> {
         let rows = self.exists_rows(query)?;
-        self.mark(rows, JoinKind::Exists, None)
-    }
-
-    pub(super) fn in_subquery(&mut self, value: &ast::Expr, query: &Query) -> Result<Expr> {
-        let (rows, equal) = self.in_rows(value, query)?;
-        if rows.conditions.is_empty() {
-            return self.mark(rows, JoinKind::In, Some(equal));
-        }
-        // An `In` join has no room for the correlation. So one join finds an equal row, one a NULL,
-        // and one any row at all, which makes a NULL value unknown. None has to compare every pair.
-        let found = self.mark(rows, JoinKind::Exists, Some(equal))?;
-        let (rows, mut equal) = self.in_rows(value, query)?;
-        let has_null = self.mark(rows, JoinKind::Exists, equal.args.pop().map(Expr::is_null))?;
-        let (rows, mut equal) = self.in_rows(value, query)?;
-        let has_rows = self.mark(rows, JoinKind::Exists, None)?;
-        let is_null = equal.args.swap_remove(0).is_null();
-        let unknown = Expr::or(vec![has_null, Expr::and(vec![is_null, has_rows])?])?;
-        Expr::case(
-            vec![(found, Expr::literal(true)), (unknown, null())],
-            Some(Expr::literal(false)),
-        )
+        self.mark(rows, JoinKind::Exists, Vec::new())
     }
 
     pub(super) fn scalar_subquery(&mut self, query: &Query) -> Result<Expr> {
-        let selection = self.subquery(query)?;
-        let is_total = selection.is_correlated_total;
-        let may_repeat = !selection.correlation.is_empty() && !is_total;
-        refuse([(may_repeat && selection.distinct, "DISTINCT in a correlated scalar subquery")])?;
-        let mut rows = Rows::of(selection, query.body.place())?;
-        let mut value = rows.only_value()?;
-        let kind = if is_total {
-            JoinKind::Left
-        } else if rows.conditions.is_empty() && rows.relation.has_one_row() {
-            JoinKind::Inner
+        let mut selection = self.subquery(query)?;
+        check_width(selection.items.len(), 1, query)?;
+        let is_total = selection.is_whole() && selection.relation.has_one_row();
+        let (relation, value) = if is_total && selection.relation.is_correlated() {
+            // The value is then computed where it stands, and so behind any guard there.
+            (selection.relation, selection.items.remove(0).expr)
         } else {
-            // Computed below the join, the value is NULL for an outer row that has no match.
-            let (relation, column) = rows.relation.materialize("subquery", value)?;
-            (rows.relation, value) = (relation, Expr::column(&column));
-            JoinKind::Single
+            let relation = selection.finish()?;
+            let value = Expr::column(&relation.columns()[0]);
+            (relation, value)
         };
-        self.defer(Pending::Join(Box::new(rows.join(kind, None))))?;
+        let kind = if relation.has_one_row() { JoinKind::Inner } else { JoinKind::Single };
+        let rows = Rows { relation, place: query.body.place() };
+        self.defer(Pending::Join(Box::new(rows.join(kind, Vec::new()))))?;
         Ok(value)
     }
 
-    fn subquery(&self, query: &Query) -> Result<Selection<'b>> {
+    fn subquery(&mut self, query: &Query) -> Result<Selection<'b>> {
         if let Clause::Plain(clause) = self.clause {
             return Err(Error::unsupported(format!("a subquery in {clause}")));
         }
-        let outer = Outer { scope: self.scope, outer: self.enclosing.outer };
-        self.binder.selection(
-            query,
-            Enclosing { outer: Some(&outer), may_correlate: true, ..self.enclosing },
-        )
+        let own = RefCell::default();
+        let outer =
+            Outer { scope: self.scope, outer: self.enclosing.outer, aggregates: Some(&own) };
+        let selection =
+            self.binder.selection(query, Enclosing { outer: Some(&outer), ..self.enclosing })?;
+        let own = own.into_inner();
+        self.admit(Contents { aggregate: !own.is_empty(), ..Contents::default() })?;
+        self.aggregates.extend(own);
+        Ok(selection)
     }
 
-    fn exists_rows(&self, query: &Query) -> Result<Rows<'b>> {
+    /// An aggregate that reads only columns of the queries around belongs to the nearest of those.
+    /// If `call` is one, hands it over, and gives its result.
+    pub(super) fn outer_aggregate(&self, name: &str, call: &AggregateCall) -> Result<Option<Expr>> {
+        let read: Vec<_> = call.inputs().flat_map(Expr::columns).collect();
+        let has = |outer: &Outer, id| {
+            outer.scope.entries.iter().any(|it| !it.value.reads_only(&|own| own != id))
+        };
+        let outers = || self.enclosing.outers();
+        let owner = outers().find(|outer| read.iter().any(|id| has(outer, *id)));
+        let Some(owner) = owner.filter(|_| read.iter().all(|id| outers().any(|it| has(it, *id))))
+        else {
+            return Ok(None);
+        };
+        let in_from = || Error::bind("a subquery in FROM cannot aggregate the tables before it");
+        let column = self.binder.plans.new_column(name, call.data_type.clone());
+        owner.aggregates.ok_or_else(in_from)?.borrow_mut().push((column.clone(), call.clone()));
+        Ok(Some(self.binder.plans.outer(Expr::column(&column))))
+    }
+
+    fn exists_rows(&mut self, query: &Query) -> Result<Rows<'b>> {
         let mut selection = self.subquery(query)?;
         if let Limit { count: Some(count), offset: None } = &selection.limit
             && matches!(count.literal_value(), Some(Value::Integer(1..)))
         {
             selection.limit = Limit::default();
         }
-        let mut rows = Rows::of_set(selection, query.body.place())?;
-        if rows.conditions.is_empty() {
-            let first = Limit { count: Some(Expr::literal(1_i64)), offset: None };
-            rows.relation = rows.relation.limit(first)?;
+        let mut relation =
+            if selection.is_whole() { selection.relation } else { selection.finish()? };
+        if !relation.is_correlated() {
+            relation = relation.limit(Limit::new(Some(Expr::literal(1_i64)), None))?;
         }
-        Ok(rows)
+        Ok(Rows { relation, place: query.body.place() })
     }
 
-    /// The rows of `value IN (query)`, and the equality of `value` and the query's column.
-    fn in_rows(&mut self, value: &ast::Expr, query: &Query) -> Result<(Rows<'b>, Expr)> {
-        let value = self.expr(value)?;
-        let mut rows = Rows::of_set(self.subquery(query)?, query.body.place())?;
-        let equal = Expr::compare(Comparison::Equal, value, rows.only_value()?)?;
-        Ok((rows, equal))
+    /// The rows that `IN`, `ANY` or `ALL` compares `width` values with.
+    pub(super) fn set_rows(&mut self, query: &Query, width: usize) -> Result<Rows<'b>> {
+        let mut selection = self.subquery(query)?;
+        check_width(selection.items.len(), width, query)?;
+        // Repeats change no answer, and few correlations could be pulled past their removal.
+        selection.distinct &= !(selection.is_whole() && selection.relation.is_correlated());
+        Ok(Rows { relation: selection.finish()?, place: query.body.place() })
     }
 
-    fn mark(
+    pub(super) fn mark(
         &mut self,
         rows: Rows<'b>,
         kind: fn(Column) -> JoinKind,
-        condition: Option<Expr>,
+        conditions: Vec<Expr>,
     ) -> Result<Expr> {
         let mark = self.binder.plans.new_column("mark", DataType::Boolean);
         let result = Expr::column(&mark);
-        self.defer(Pending::Join(Box::new(rows.join(kind(mark), condition))))?;
+        self.defer(Pending::Join(Box::new(rows.join(kind(mark), conditions))))?;
         Ok(result)
     }
 }

@@ -6,6 +6,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use super::dialect::Sigla;
 use super::place::{Located, position};
+use super::rephrase::rephrase;
 use super::script;
 use crate::{Error, ErrorKind, Position, Result, limits};
 
@@ -55,9 +56,11 @@ impl<'a> Tokens<'a> {
         {
             tokens = respell(tokens);
         }
+        // Rephrasing may move a parameter.
+        let parameters = number_parameters(&mut tokens)?;
+        let tokens = rephrase(tokens)?;
         let symbols = tokens.iter().filter(|token| is_symbol(&token.token)).count();
         limits::SYMBOLS.check(symbols)?;
-        let parameters = number_parameters(&mut tokens)?;
         Ok(Self { text, tokens, symbols, parameters })
     }
 

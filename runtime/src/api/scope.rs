@@ -263,7 +263,9 @@ impl Tables for Scope {
     }
 
     fn metadata(&self, table: &TableDefinition, fact: Metadata) -> Result<Scalar> {
-        self.stored(table)?.view(table)?.metadata(fact, &self.snapshot.control)
+        // Row ids have no metadata, and only a scan may ask for them.
+        self.stored(table)?.table_of(table)?;
+        self.snapshot.view(table)?.metadata(fact, &self.snapshot.control)
     }
 
     fn aggregate_body(&self, name: &str) -> Result<Arc<dyn AggregateBody>> {

@@ -6,30 +6,7 @@ use std::path::Path;
 
 use sigla_planner::FileFormat::{self, Arrow, Csv, Parquet};
 
-const EXTENSIONS: [(&str, FileFormat); 9] = [
-    ("parquet", Parquet),
-    ("parq", Parquet),
-    ("pq", Parquet),
-    ("csv", Csv),
-    ("tsv", Csv),
-    ("arrow", Arrow),
-    ("arrows", Arrow),
-    ("feather", Arrow),
-    ("ipc", Arrow),
-];
-
-/// What may follow the extension of a CSV file.
-const COMPRESSED: [&str; 3] = ["gz", "zst", "zstd"];
-
 pub(super) const KNOWN: &str = ".parquet, .csv, .tsv, .arrow or .arrows";
-
-pub(super) fn of_name(path: &Path) -> Option<FileFormat> {
-    let extension = path.extension()?.to_str()?;
-    match COMPRESSED.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
-        true => named(Path::new(path.file_stem()?).extension()?.to_str()?).filter(|it| *it == Csv),
-        false => named(extension),
-    }
-}
 
 /// The format that a file's first bytes show. CSV has none.
 pub(super) fn of_contents(path: &Path) -> io::Result<Option<FileFormat>> {
@@ -40,11 +17,6 @@ pub(super) fn of_contents(path: &Path) -> io::Result<Option<FileFormat>> {
         b"ARROW1" | [0xff, 0xff, 0xff, 0xff, ..] => Some(Arrow),
         _ => None,
     })
-}
-
-pub(super) fn named(extension: &str) -> Option<FileFormat> {
-    let known = EXTENSIONS.iter().find(|(known, _)| extension.eq_ignore_ascii_case(known));
-    known.map(|(_, format)| *format)
 }
 
 /// Why a format cannot be used when its cargo feature is off.

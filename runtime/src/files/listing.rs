@@ -136,7 +136,7 @@ fn data_among(
     control: &Control,
 ) -> Result<Vec<(PathBuf, FileFormat)>> {
     let mut files = Vec::new();
-    let first_csv = all.iter().find(|file| format::of_name(file) == Some(FileFormat::Csv));
+    let first_csv = all.iter().find(|file| FileFormat::of_name(file) == Some(FileFormat::Csv));
     let header = first_csv.and_then(|file| first_line(file));
     // A file that starts as the data does is data, whatever it is called.
     let holds_no_rows =
@@ -173,7 +173,7 @@ fn format_of_named(file: &Path, given: Option<FileFormat>) -> Result<FileFormat>
 
 /// Hive and Athena give their files no extension.
 fn format_of(file: &Path) -> Result<Option<FileFormat>, LoadError> {
-    match format::of_name(file) {
+    match FileFormat::of_name(file) {
         None if file.is_file() => format::of_contents(file).map_err(|e| LoadError::new(file, e)),
         named => Ok(named),
     }

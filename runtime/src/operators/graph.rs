@@ -4,6 +4,8 @@
 //! build side, a shared table, or the result. It needs the stages whose rows it reads, and those
 //! whose runtime filters its scans test. Its pipelines are set up only once those have finished, so
 //! they know their sizes, ranges and keys.
+//!
+//! A recursion's step is a graph of its own, which is run once for each round.
 
 use std::sync::Arc;
 
@@ -41,6 +43,14 @@ pub(super) struct Node {
     pub is_streamed: bool,
     /// The limit that takes its rows as they are, if one does.
     pub limit: Option<Limit>,
+    pub step: Option<Arc<Step>>,
+}
+
+/// What a recursion runs in each round. The rows of its last stage are the round's.
+pub(super) struct Step {
+    pub graph: Arc<Graph>,
+    /// The stage of each table that it reads of the graph around it, by the table's id.
+    pub tables: Vec<(u32, usize)>,
 }
 
 pub(super) struct Stage {
@@ -112,6 +122,10 @@ impl Graph {
             super::result_schema(&plan.output),
             if is_profiled { plan.describe() } else { Vec::new() },
         );
+        Self::with_lines((plan, 0), schema, lines)
+    }
+
+    fn with_lines(plan: Input, schema: SchemaRef, lines: Vec<String>) -> Arc<Self> {
         let graph = Self {
             nodes: Vec::new(),
             stages: Vec::new(),
@@ -120,7 +134,7 @@ impl Graph {
             lines,
         };
         let mut builder = Builder { graph, shared: Vec::new() };
-        builder.stage((plan, 0), Vec::new(), (0, Goal::Result));
+        builder.stage(plan, Vec::new(), (0, Goal::Result));
         Arc::new(builder.graph)
     }
 }
@@ -130,6 +144,11 @@ type Input = (PhysicalPlan, usize);
 
 fn size(plan: &PhysicalPlan) -> usize {
     1 + plan.inputs.iter().map(size).sum::<usize>()
+}
+
+fn reads(plan: &PhysicalPlan, table: u32) -> bool {
+    matches!(&plan.operator, Operator::WithScan(scan) if scan.table.id == table)
+        || plan.inputs.iter().any(|input| reads(input, table))
 }
 
 impl Builder {
@@ -166,6 +185,7 @@ impl Builder {
             filters: Vec::new(),
             is_streamed,
             limit: None,
+            step: None,
         };
         // The stages below name it, so it gets its place before it is complete.
         let id = self.graph.nodes.len();
@@ -192,6 +212,11 @@ impl Builder {
                 }
                 node.streamed_inputs = 1;
                 self.add(inputs.remove(0), routes, open, is_streamed);
+            }
+            Operator::Recursive(_) => {
+                node.streamed_inputs = 1;
+                node.step = Some(self.step(inputs.remove(1), open));
+                self.add(inputs.remove(0), Vec::new(), open, false);
             }
             Operator::Join(join) => {
                 node.streamed_inputs = 1;
@@ -237,6 +262,17 @@ impl Builder {
         open.needs.extend(node.filters.iter().filter_map(|route| route.producer).chain(node.reads));
         open.nodes.push(id);
         self.graph.nodes[id] = Node { operator, output, ..node };
+    }
+
+    fn step(&mut self, plan: Input, open: &mut Open) -> Arc<Step> {
+        let tables = self.shared.iter().filter(|(table, _)| reads(&plan.0, *table));
+        let tables = tables.copied().collect_vec();
+        for (_, stage) in &tables {
+            self.graph.stages[*stage].readers += 1;
+            open.needs.push(*stage);
+        }
+        let graph = Graph::with_lines(plan, self.graph.schema.clone(), self.graph.lines.clone());
+        Arc::new(Step { graph, tables })
     }
 
     fn below_breaker(

@@ -21,6 +21,7 @@ mod limit;
 mod materialize;
 mod output;
 mod project;
+mod recursive;
 mod scan;
 mod set_up;
 mod sort;

@@ -6,11 +6,11 @@ use parking_lot::Mutex;
 use sigla_planner::physical::{Operator, Unnest};
 
 use super::filter::{Condition, RuntimeFilter};
-use super::graph::{Goal, Graph, Node};
+use super::graph::{Goal, Graph, Node, Step};
 use super::join::Built;
 use super::materialize::{Materialized, collect};
 use super::sort::Sort;
-use super::{Results, Tables, aggregate, limit, project, scan, unnest, values};
+use super::{Results, Tables, aggregate, limit, project, recursive, scan, unnest, values};
 use crate::exec::{Context, Field, Layout, Meter, Profile, Query, Stream, boxed, run_stages};
 use crate::{Error, Result};
 
@@ -19,6 +19,16 @@ enum Outcome {
     Rows(Stream),
     Built(Built),
     Shared(Arc<Materialized>, Layout),
+}
+
+impl Outcome {
+    /// A copy, if it can have several readers.
+    fn shared(&self) -> Option<Self> {
+        match self {
+            Self::Shared(rows, layout) => Some(Self::Shared(rows.clone(), layout.clone())),
+            Self::Rows(_) | Self::Built(_) => None,
+        }
+    }
 }
 
 /// A value, which is dropped once all of its readers have had it.
@@ -40,6 +50,8 @@ pub(crate) struct Run {
     tables: Arc<dyn Tables>,
     results: Arc<Results>,
     meters: Arc<[Meter]>,
+    /// In a recursion's round: the tables that come from outside the graph, by their ids.
+    given: Vec<(u32, Arc<Materialized>, Layout)>,
     outcomes: Mutex<Vec<Slot<Outcome>>>,
     filters: Mutex<Vec<Slot<Condition>>>,
 }
@@ -67,14 +79,7 @@ impl Run {
         meters: Arc<[Meter]>,
         query: &Arc<Query>,
     ) {
-        let outcomes = Mutex::new(
-            graph.stages.iter().map(|it| Slot { value: None, readers: it.readers }).collect(),
-        );
-        let filters = Mutex::new(
-            graph.filter_readers.iter().map(|it| Slot { value: None, readers: *it }).collect(),
-        );
-        let run =
-            Arc::new(Self { graph: graph.clone(), tables, results, meters, outcomes, filters });
+        let run = Arc::new(Self::new(graph, tables, results, meters));
         Context::start(query, |context| async move {
             let needs = run.graph.stages.iter().map(|stage| &stage.needs[..]).collect();
             run_stages(needs, &context, |stage, context| {
@@ -84,12 +89,53 @@ impl Run {
         });
     }
 
+    fn new(
+        graph: &Arc<Graph>,
+        tables: Arc<dyn Tables>,
+        results: Arc<Results>,
+        meters: Arc<[Meter]>,
+    ) -> Self {
+        let outcomes = Mutex::new(
+            graph.stages.iter().map(|it| Slot { value: None, readers: it.readers }).collect(),
+        );
+        let filters = Mutex::new(
+            graph.filter_readers.iter().map(|it| Slot { value: None, readers: *it }).collect(),
+        );
+        Self { graph: graph.clone(), tables, results, meters, given: Vec::new(), outcomes, filters }
+    }
+
+    /// What runs a recursion's rounds, in which `table` is the working table.
+    fn rounds(&self, step: &Step, table: u32) -> recursive::Step {
+        let mut given = self.given.clone();
+        for (id, stage) in &step.tables {
+            if let Some(Outcome::Shared(rows, layout)) =
+                self.outcomes.lock()[*stage].read(Outcome::shared)
+            {
+                given.push((*id, rows, layout));
+            }
+        }
+        let (graph, tables) = (step.graph.clone(), self.tables.clone());
+        let (results, meters) = (self.results.clone(), self.meters.clone());
+        Arc::new(move |rows, layout, context| {
+            let given = given.iter().cloned().chain([(table, rows, layout)]).collect();
+            let run = Self::new(&graph, tables.clone(), results.clone(), meters.clone());
+            let run = Arc::new(Self { given, ..run });
+            Box::pin(async move {
+                let last = run.graph.stages.len() - 1;
+                for stage in 0..last {
+                    run.clone().stage(stage, context.clone()).await?;
+                }
+                run.rows(last, &context).await
+            })
+        })
+    }
+
     fn context_of(&self, node: usize, context: &Context) -> Context {
         context.with_meter(self.meters.get(self.graph.nodes[node].line).unwrap_or(&context.meter))
     }
 
     async fn stage(self: Arc<Self>, id: usize, context: Context) -> Result<()> {
-        let (stage, (owner, goal)) = (&self.graph.stages[id], &self.graph.stages[id].goal);
+        let (owner, goal) = &self.graph.stages[id].goal;
         let (node, own) = (&self.graph.nodes[*owner], &self.context_of(*owner, &context));
         let sort = match (goal, &node.operator) {
             (Goal::Breaker(filter), Operator::Sort(sort)) => {
@@ -101,22 +147,7 @@ impl Run {
             }
             _ => None,
         };
-        let mut streams = Vec::new();
-        for id in &stage.nodes {
-            let (node, context) = (&self.graph.nodes[*id], &self.context_of(*id, &context));
-            let inputs = streams.split_off(streams.len() - node.streamed_inputs);
-            let rows = match (&node.operator, self.outcome(node)) {
-                (Operator::Join(join), Some(Outcome::Built(built))) => {
-                    let mut rows =
-                        boxed(built.probe(join, only(inputs)?, &node.output, context)).await?;
-                    rows.layout.rows = node.estimated_rows;
-                    rows
-                }
-                (_, outcome) => self.stream(node, inputs, outcome, context)?,
-            };
-            streams.push(project::counted(project::select(rows, &node.output, context)?, context));
-        }
-        let rows = only(streams)?;
+        let rows = self.rows(id, &context).await?;
         let outcome = match (goal, &node.operator, sort) {
             (Goal::Result, ..) => return self.results.clone().send(rows, own).await,
             (Goal::Shared, ..) => {
@@ -146,6 +177,26 @@ impl Run {
         let slot = &mut self.outcomes.lock()[id];
         slot.value = (slot.readers > 0).then_some(outcome);
         Ok(())
+    }
+
+    /// Sets up the pipelines of a stage.
+    async fn rows(&self, stage: usize, context: &Context) -> Result<Stream> {
+        let mut streams = Vec::new();
+        for id in &self.graph.stages[stage].nodes {
+            let (node, context) = (&self.graph.nodes[*id], &self.context_of(*id, context));
+            let inputs = streams.split_off(streams.len() - node.streamed_inputs);
+            let rows = match (&node.operator, self.outcome(node)) {
+                (Operator::Join(join), Some(Outcome::Built(built))) => {
+                    let mut rows =
+                        boxed(built.probe(join, only(inputs)?, &node.output, context)).await?;
+                    rows.layout.rows = node.estimated_rows;
+                    rows
+                }
+                (_, outcome) => self.stream(node, inputs, outcome, context)?,
+            };
+            streams.push(project::counted(project::select(rows, &node.output, context)?, context));
+        }
+        only(streams)
     }
 
     /// The rows of a node that needs no work before it gives them.
@@ -200,15 +251,21 @@ impl Run {
                 project::decode(only(inputs)?, columns.iter().copied(), context)
             }
             (Operator::With(_), _) => only(inputs),
+            (operator @ Operator::Recursive(it), _) => {
+                let step = node.step.as_ref().ok_or_else(|| cannot_run(operator))?;
+                let (step, rows) = (self.rounds(step, it.table.id), node.estimated_rows);
+                recursive::stream(only(inputs)?, step, it.distinct, output, rows, context)
+            }
             (other, _) => Err(cannot_run(other)),
         }
     }
 
     fn outcome(&self, node: &Node) -> Option<Outcome> {
-        self.outcomes.lock()[node.reads?].read(|outcome| match outcome {
-            Outcome::Shared(rows, layout) => Some(Outcome::Shared(rows.clone(), layout.clone())),
-            Outcome::Rows(_) | Outcome::Built(_) => None,
-        })
+        if let (Operator::WithScan(scan), None) = (&node.operator, node.reads) {
+            let (_, rows, layout) = self.given.iter().rfind(|(id, ..)| *id == scan.table.id)?;
+            return Some(Outcome::Shared(rows.clone(), layout.clone()));
+        }
+        self.outcomes.lock()[node.reads?].read(Outcome::shared)
     }
 
     fn give(&self, filter: usize, condition: Option<Condition>) {

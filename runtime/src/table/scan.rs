@@ -1,18 +1,22 @@
 //! One version of a table as a source. Its splits are segments, or stretches of them.
+//!
+//! A column after the table's last has each row's id.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::{self, Poll};
 
+use arrow_array::UInt32Array;
 use arrow_schema::SchemaRef;
 use sigla_kernels::Mask;
 
 use super::View;
 use super::segment::LiveSegment;
+use super::store::RowId;
 use crate::Result;
 use crate::exec::Control;
 use crate::source::{ColumnRequest, GlobalDictionary, ScanRequest, Split, Splits, TableSource};
-use crate::vector::{ColumnData, Selection, ZoneMap};
+use crate::vector::{ColumnData, Selection, Vector, ZoneMap};
 
 /// Near the end of a table, splits get smaller, until each job has about this many left. So all finish
 /// together.
@@ -42,6 +46,9 @@ impl TableSource for Source {
     }
 
     fn dictionary(&self, column: usize) -> Result<Option<GlobalDictionary>> {
+        if column == self.view.schema().fields().len() {
+            return Ok(None);
+        }
         Ok(self.view.domain(column, &self.control)?.map(GlobalDictionary::of_domain))
     }
 
@@ -50,12 +57,13 @@ impl TableSource for Source {
     }
 
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Splits>> {
-        let mut segments = self.view.segments()?;
-        request.most_promising_first(&mut segments, |rows, column| {
-            Some(&rows.segment.columns[column].zone_map)
+        let ids = self.view.first_ids().iter().copied();
+        let mut segments: Vec<_> = self.view.segments()?.into_iter().zip(ids).collect();
+        request.most_promising_first(&mut segments, |(rows, _), column| {
+            Some(&rows.segment.columns.get(column)?.zone_map)
         });
         segments.reverse();
-        let left = segments.iter().map(|rows| rows.segment.rows).sum();
+        let left = segments.iter().map(|(rows, _)| rows.segment.rows).sum();
         let context = &request.context;
         Ok(Box::new(Segments {
             segments,
@@ -68,8 +76,8 @@ impl TableSource for Source {
 }
 
 struct Segments {
-    /// The next is the last, and is read from the row `start`.
-    segments: Vec<LiveSegment>,
+    /// Each with the id of its first row. The next is the last, and is read from the row `start`.
+    segments: Vec<(LiveSegment, RowId)>,
     start: usize,
     left: usize,
     jobs: usize,
@@ -78,7 +86,7 @@ struct Segments {
 
 impl Splits for Segments {
     fn poll_next(&mut self, _: &mut task::Context<'_>) -> Poll<Result<Option<Box<dyn Split>>>> {
-        let Some(segment) = self.segments.pop() else { return Poll::Ready(Ok(None)) };
+        let Some((segment, first_id)) = self.segments.pop() else { return Poll::Ready(Ok(None)) };
         let most = match self.jobs {
             1 => usize::MAX,
             jobs => {
@@ -90,9 +98,9 @@ impl Splits for Segments {
         (self.start, self.left) = (0, self.left - rows.len());
         if rows.end < segment.segment.rows {
             self.start = rows.end;
-            self.segments.push(segment.clone());
+            self.segments.push((segment.clone(), first_id));
         }
-        Poll::Ready(Ok(Some(Box::new(SegmentRows { segment, rows }))))
+        Poll::Ready(Ok(Some(Box::new(SegmentRows { segment, first_id, rows }))))
     }
 
     fn backlog(&self) -> usize {
@@ -102,6 +110,7 @@ impl Splits for Segments {
 
 struct SegmentRows {
     segment: LiveSegment,
+    first_id: RowId,
     rows: Range<usize>,
 }
 
@@ -111,7 +120,7 @@ impl Split for SegmentRows {
     }
 
     fn zone_map(&self, column: usize) -> Option<&ZoneMap> {
-        Some(&self.segment.segment.columns[column].zone_map)
+        Some(&self.segment.segment.columns.get(column)?.zone_map)
     }
 
     fn keep_live(&self, mask: &mut Mask) {
@@ -123,7 +132,12 @@ impl Split for SegmentRows {
         _: &mut task::Context<'_>,
         request: &ColumnRequest<'_>,
     ) -> Poll<Result<ColumnData>> {
-        let all = &self.segment.segment.columns[request.column].vector;
+        let Some(stored) = self.segment.segment.columns.get(request.column) else {
+            let ids = self.rows.clone().map(|row| self.first_id + row as RowId);
+            let ids = Vector::Plain(Arc::new(UInt32Array::from_iter_values(ids)));
+            return Poll::Ready(ids.decoded(request.scratch).map(ColumnData::own));
+        };
+        let all = &stored.vector;
         Poll::Ready(
             Selection::Range(self.rows.clone()).of(request.scratch, all).map(ColumnData::own),
         )

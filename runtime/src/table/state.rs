@@ -31,7 +31,7 @@ pub(crate) enum OnDuplicate {
 
 /// One write.
 pub(super) struct Change {
-    /// Live rows to delete, in any order and perhaps more than once.
+    /// Live rows to delete, in any order. With a primary key, one may be there more than once.
     pub old: Vec<RowId>,
     pub new: NewRows,
     pub on_duplicate: OnDuplicate,
@@ -147,6 +147,9 @@ impl State {
                 keys.undo(index, &self.store, limits.budget)?;
             }
             index.settle();
+        }
+        if self.index.is_none() {
+            keys.unlinked = keys.old.len();
         }
         if let Err(error) = outcome {
             slots.into_iter().for_each(|slot| self.store.release(slot));

@@ -175,6 +175,11 @@ impl Store {
         (first + rows.start) as RowId..(first + rows.end) as RowId
     }
 
+    /// The id of the first row of each segment, and then of the tail.
+    pub fn first_ids(&self) -> Vec<RowId> {
+        self.order.iter().chain([&self.tail_slot]).map(|slot| self.ids(*slot, 0..0).start).collect()
+    }
+
     /// The ids of the rows of a segment that was [placed](Self::place).
     pub fn ids_of(&self, slot: usize) -> Range<RowId> {
         self.ids(slot, 0..self.slots[slot].as_ref().map_or(0, |sealed| sealed.rows.segment.rows))

@@ -7,7 +7,7 @@ use sigla_planner::Scalar;
 
 use super::encode::{self, Encoder, Merged};
 use super::segment::{LiveSegment, SegmentColumn};
-use super::store::{Store, Tail};
+use super::store::{RowId, Store, Tail};
 use crate::Result;
 use crate::exec::{Control, Threads};
 use crate::table::DictionaryLimits;
@@ -28,6 +28,8 @@ pub(crate) struct Version {
     pub stamp: Stamp,
     /// How many rows are not deleted.
     pub rows: usize,
+    /// The id of the first row of each of its [segments](Self::segments).
+    pub(super) first_ids: Vec<RowId>,
     sealed: Vec<LiveSegment>,
     tail: Tail,
     encoder: Encoder,
@@ -51,6 +53,7 @@ impl Version {
             stamp,
             rows: sealed_rows + store.tail().live_rows(),
             sealed: store.segments().map(|sealed| sealed.rows.clone()).collect(),
+            first_ids: store.first_ids(),
             tail: store.tail().clone(),
             summaries: encoder.schema.fields().iter().map(|_| OnceLock::new()).collect(),
             encoder,

@@ -9,6 +9,7 @@ use sigla_planner::{ColumnStatistics, DictionaryStatus, Scalar, types};
 use super::encode::Merged;
 use super::handle::Table;
 use super::segment::LiveSegment;
+use super::store::RowId;
 use super::version::Version;
 use super::{dict_merge, live};
 use crate::exec::Control;
@@ -45,6 +46,10 @@ impl View {
 
     pub fn segments(&self) -> Result<Vec<LiveSegment>> {
         Ok(self.version.segments()?.cloned().collect())
+    }
+
+    pub(super) fn first_ids(&self) -> &[RowId] {
+        &self.version.first_ids
     }
 
     pub fn dictionary(&self, column: usize, control: &Control) -> Result<&Merged> {

@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use arrow_array::cast::AsArray;
+use arrow_array::types::UInt32Type;
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use itertools::Itertools;
 use parking_lot::MutexGuard;
@@ -61,15 +63,35 @@ impl<'a> Writer<'a> {
         self.insert(rows, OnDuplicate::Replace)
     }
 
+    /// Adds the rows whose keys are free. Gives their number.
+    pub fn insert_absent(
+        &self,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<usize> {
+        let absent = batches.map(|batch| {
+            let batch = batch?;
+            let found = self.find(batch.project(&self.table.definition.primary_key)?.columns())?;
+            let is_free = found.iter().map(|id| Some(id.is_none())).collect();
+            Ok(arrow_select::filter::filter_record_batch(&batch, &is_free)?)
+        });
+        let rows = self.table.stage(absent, self.table.config.writer_threads(), self.control)?;
+        self.insert(rows, OnDuplicate::Replace)
+    }
+
     /// Deletes the rows whose keys are the first columns of `batches`, and adds the rows in any
-    /// further columns, as one write. Gives the number of rows deleted.
+    /// further columns, as one write. Without a primary key, the first column has ids that a scan
+    /// gave in this writer's turn. Gives the number of rows deleted.
     pub fn exchange(&self, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<usize> {
-        let (table, key_parts) = (self.table, self.table.definition.primary_key.len());
+        let (table, key) = (self.table, &self.table.definition.primary_key);
+        let key_parts = key.len().max(1);
         // These are the statement's, so that a delete needs nothing of the tables' budget.
         let (mut old, mut memory) =
             (Vec::new(), Reservation::new(self.control.budget(), &Meter::default()));
         let mut split = |batch: RecordBatch| -> Result<_> {
-            let found = self.find(&batch.columns()[..key_parts])?;
+            let found = match batch.column(0).as_primitive_opt::<UInt32Type>() {
+                Some(ids) if key.is_empty() => ids.iter().collect(),
+                _ => self.find(&batch.columns()[..key_parts])?,
+            };
             if old.len() + found.len() > old.capacity() {
                 let capacity = (old.len() + found.len()).max(2 * old.len());
                 memory.resize(capacity * size_of::<RowId>())?;

@@ -88,7 +88,7 @@ impl<'a> Candidates<'a> {
                 }
             }
             Operator::Unnest(Unnest { array, element }) => self.inherit(*element, *array),
-            Operator::WithScan(scan) => {
+            Operator::WithScan(scan) if !scan.table.is_recursive => {
                 scan.columns.iter().for_each(|(own, source)| self.inherit(*own, *source));
             }
             Operator::Values(rows) => {

@@ -68,6 +68,10 @@ impl Encoder<'_> {
             }
             Operator::Scan(scan) => self.encode_scan(scan, &mut plan.output, plan.estimated_rows),
             Operator::Union => self.encode_union(&mut plan),
+            Operator::Recursive(_) => {
+                let all = plan.input_columns().map(|output| output.column.id).collect();
+                self.decode_inputs(&mut plan, &all, "before a recursion, which may add values");
+            }
             Operator::Values(_) => {
                 for Output { column, dictionary } in &mut plan.output {
                     *dictionary = self.is_wanted(column).then_some(DictionaryId(column.id));

@@ -18,6 +18,9 @@ use crate::{Catalog, Column, ColumnId};
 const MAX_ROWS: f64 = 1e30;
 /// The guess for the length of an array.
 const ELEMENTS: f64 = 4.0;
+/// The guesses for how many rounds a recursion takes, and how many rows a round reads.
+const ROUNDS: f64 = 10.0;
+const WORKING_ROWS: f64 = 100.0;
 /// The least share of rows that an anti join is taken to keep.
 const UNMATCHED: f64 = 0.5;
 /// About how many rows a scan filters in the time that a join takes to build one.
@@ -47,6 +50,13 @@ impl Estimate {
         match node {
             LogicalPlan::Scan(scan) => Self::table(scan, context.catalog).filter(&scan.predicates),
             LogicalPlan::With { .. } => inputs.last().unwrap_or(input),
+            LogicalPlan::Recursive { columns, .. } => {
+                let rows = input.rows + inputs.map(|step| step.rows * ROUNDS).sum::<f64>();
+                input.with_rows(rows.min(MAX_ROWS)).with_unknown(columns)
+            }
+            LogicalPlan::WithScan(scan) if scan.table.is_recursive => {
+                input.with_rows(WORKING_ROWS).with_unknown(&node.columns())
+            }
             LogicalPlan::WithScan(scan) => {
                 let tables = context.with_tables.borrow();
                 let Estimated { estimate, columns } = &tables[&scan.table.id];
@@ -68,7 +78,8 @@ impl Estimate {
                 let groups = input.groups(keys);
                 input.with_rows(groups).with_unknown(aggregates.iter().map(|a| &a.column))
             }
-            LogicalPlan::Join { kind, conditions, .. } => {
+            LogicalPlan::Join { kind, conditions, .. }
+            | LogicalPlan::DependentJoin { kind, conditions, .. } => {
                 input.join(inputs.next().unwrap_or_default(), kind, conditions)
             }
             LogicalPlan::Union { columns, .. } => {

@@ -4,14 +4,16 @@ mod join;
 
 use hashbrown::HashMap;
 
-use super::context::Context;
+use super::context::{Context, Estimated};
 use super::estimate::Estimate;
 use super::predicate::in_safe_order;
 use crate::Column;
 use crate::ColumnSet;
 use crate::expr::Expr;
 use crate::logical::{Limit, LogicalPlan};
-use crate::physical::{Aggregation, Operator, Output, PhysicalPlan, Sort, Unnest, WithScan};
+use crate::physical::{
+    Aggregation, Operator, Output, PhysicalPlan, Recursive, Sort, Unnest, WithScan,
+};
 
 /// Chooses an operator for each node, and a build side for each join.
 pub(super) fn lower(plan: LogicalPlan, context: &Context) -> (PhysicalPlan, Estimate) {
@@ -22,8 +24,17 @@ pub(super) fn lower(plan: LogicalPlan, context: &Context) -> (PhysicalPlan, Esti
 
 fn lower_tree(plan: LogicalPlan, context: &Context) -> (PhysicalPlan, Estimate) {
     let (mut inputs, mut estimates) = (Vec::new(), Vec::new());
+    let mut working_table = match &plan {
+        LogicalPlan::Recursive { table, .. } => Some(table.id),
+        _ => None,
+    };
     let node = plan.map_inputs(|input| {
         let (input, estimate) = lower_tree(input, context);
+        if let Some(table) = working_table.take() {
+            let columns = input.output.iter().map(|it| it.column.id).enumerate().collect();
+            let seed = Estimated { estimate: estimate.clone(), columns };
+            context.with_tables.borrow_mut().insert(table, seed);
+        }
         inputs.push(input);
         estimates.push(estimate);
         LogicalPlan::empty(Vec::new())
@@ -87,7 +98,12 @@ pub(super) fn lower_node(
             let output = output.chain(aggregates.iter().map(|a| plain(&a.column))).collect();
             (output, Operator::Aggregate(Aggregation { keys, aggregates }))
         }
-        LogicalPlan::Join { kind, conditions, .. } => {
+        LogicalPlan::Recursive { table, columns, distinct, .. } => (
+            columns.iter().map(plain).collect(),
+            Operator::Recursive(Recursive { table, distinct }),
+        ),
+        LogicalPlan::Join { kind, conditions, .. }
+        | LogicalPlan::DependentJoin { kind, conditions, .. } => {
             return join::lower(kind, conditions, inputs, estimated_rows, context);
         }
         LogicalPlan::Union { columns, .. } => {
@@ -127,7 +143,10 @@ fn can_give(input: &PhysicalPlan, columns: &[(Column, Expr)]) -> bool {
 
 /// Whether an operator's output is tied to something else by position.
 fn is_positional(operator: &Operator) -> bool {
-    matches!(operator, Operator::Project(_) | Operator::Values(_) | Operator::Union)
+    matches!(
+        operator,
+        Operator::Project(_) | Operator::Values(_) | Operator::Union | Operator::Recursive(_)
+    )
 }
 
 /// Leaves each node below `plan` only the columns that are needed above it.
@@ -135,7 +154,7 @@ pub(super) fn trim(plan: &mut PhysicalPlan) {
     if plan.inputs.is_empty() {
         return;
     }
-    if matches!(plan.operator, Operator::Union | Operator::With(_)) {
+    if matches!(plan.operator, Operator::Union | Operator::With(_) | Operator::Recursive(_)) {
         return plan.inputs.iter_mut().for_each(trim);
     }
     let mut needed: ColumnSet = plan.output.iter().map(|output| output.column.id).collect();

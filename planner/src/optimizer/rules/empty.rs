@@ -26,6 +26,7 @@ fn gives_no_rows(node: &LogicalPlan) -> bool {
         LogicalPlan::Scan(scan) => is_impossible(&scan.predicates),
         LogicalPlan::MetaScan(_) | LogicalPlan::Values { .. } => false,
         LogicalPlan::With { .. } | LogicalPlan::WithScan(_) => false,
+        LogicalPlan::Recursive { .. } | LogicalPlan::DependentJoin { .. } => false,
         LogicalPlan::Filter { input, predicate } => {
             is_empty(input) || is_impossible(conjuncts(predicate))
         }

@@ -1,7 +1,7 @@
 //! Removes the columns that nothing reads.
 //!
-//! It leaves a `Project` wherever columns count by position: at the root, and under a union. So
-//! later rules are free to change the order of any other node's columns.
+//! It leaves a `Project` wherever columns count by position: at the root, and under a union or a
+//! recursion. So later rules are free to change the order of any other node's columns.
 
 use crate::Column;
 use crate::ColumnSet;
@@ -58,6 +58,12 @@ fn prune(mut node: LogicalPlan, needed: &mut ColumnSet, context: &Context) -> Lo
             return node.map_inputs(|input| {
                 let mut columns = input.columns();
                 retain_by_position(&mut columns, &keep);
+                select(input, columns, needed, context)
+            });
+        }
+        LogicalPlan::Recursive { .. } => {
+            return node.map_inputs(|input| {
+                let columns = input.columns();
                 select(input, columns, needed, context)
             });
         }

@@ -33,11 +33,11 @@ enum Entry {
     Merged(Grouping, HashMap<ColumnId, ColumnId>),
 }
 
-struct Merger {
+struct Merger<'a> {
     /// For each fingerprint that is repeated, its place in `entries` once it has one.
     repeated: HashMap<Fingerprint, Option<usize>>,
     entries: Vec<(WithTable, Entry)>,
-    last_table: u32,
+    context: &'a Context<'a>,
 }
 
 impl Query {
@@ -54,8 +54,7 @@ impl Query {
         if repeated.is_empty() {
             return self;
         }
-        let last_table = self.tables.iter().map(|(table, _)| table.id).max().unwrap_or(0);
-        let mut merger = Merger { repeated, entries: Vec::new(), last_table };
+        let mut merger = Merger { repeated, entries: Vec::new(), context };
         for (table, plan) in self.tables {
             let plan = merger.visit(plan);
             merger.entries.push((table, Entry::Written(plan)));
@@ -83,7 +82,7 @@ fn shape(node: &LogicalPlan) -> Option<(usize, usize)> {
     Some((keys.len(), leaves))
 }
 
-impl Merger {
+impl Merger<'_> {
     fn visit(&mut self, node: LogicalPlan) -> LogicalPlan {
         let found = Grouping::of(&node).map(|grouping| (grouping.fingerprint(), grouping));
         let Some(((fingerprint, new_ids), mut own)) =
@@ -96,8 +95,7 @@ impl Merger {
             let first =
                 Grouping { source: self.visit(own.source.take()), keys, aggregates: vec![] };
             let old_ids = new_ids.iter().map(|(old, new)| (*new, *old)).collect();
-            self.last_table += 1;
-            let table = WithTable::new(self.last_table, "aggregate");
+            let table = self.context.new_table("aggregate");
             self.entries.push((table, Entry::Merged(first, old_ids)));
             self.entries.len() - 1
         });
@@ -122,10 +120,10 @@ impl Merger {
 }
 
 impl Grouping {
-    /// Nothing, unless the node is an aggregate with no volatile expression below it.
+    /// Nothing, unless the node is an aggregate whose input gives the same rows at any time.
     fn of(node: &LogicalPlan) -> Option<Self> {
         let LogicalPlan::Aggregate { input, keys, aggregates } = node else { return None };
-        if !input.is_deterministic() {
+        if !input.is_deterministic() || input.reads_working_table() {
             return None;
         }
         let (source, columns) = match &**input {

@@ -51,7 +51,7 @@ impl Query {
                 }
             };
             if is_inlined {
-                copied = size(&plan).saturating_mul(readers - 1).saturating_add(copied);
+                copied = plan.size().saturating_mul(readers - 1).saturating_add(copied);
                 limits::EXPANSION.check(copied)?;
                 inlined.insert(table.id, (plan, readers));
             } else {
@@ -62,14 +62,20 @@ impl Query {
     }
 
     /// How many readers each table has, once those that are never materialized have been copied.
+    /// A reader in a recursion's step runs again and again, and so counts twice.
     fn readers(&self) -> HashMap<u32, usize> {
         fn count(plan: &LogicalPlan, copies: usize, readers: &mut HashMap<u32, usize>) {
-            plan.for_each(&mut |node| {
-                if let LogicalPlan::WithScan(scan) = node {
+            match plan {
+                LogicalPlan::WithScan(scan) => {
                     let count = readers.entry(scan.table.id).or_default();
                     *count = count.saturating_add(copies);
                 }
-            });
+                LogicalPlan::Recursive { seed, step, .. } => {
+                    count(seed, copies, readers);
+                    count(step, copies.saturating_mul(2), readers);
+                }
+                _ => plan.inputs().for_each(|input| count(input, copies, readers)),
+            }
         }
         let mut readers = HashMap::new();
         count(&self.body, 1, &mut readers);
@@ -109,7 +115,7 @@ fn can_copy(plan: &LogicalPlan, context: &Context) -> bool {
         nodes > MAX_COPIED_NODES
             || match node {
                 LogicalPlan::Scan(scan) => !context.catalog.can_rescan(&scan.table),
-                LogicalPlan::Limit { .. } => true,
+                LogicalPlan::Limit { .. } | LogicalPlan::Recursive { .. } => true,
                 LogicalPlan::Aggregate { aggregates, .. } => aggregates.iter().any(may_vary),
                 _ => false,
             }
@@ -143,14 +149,4 @@ fn cost(plan: &LogicalPlan, context: &Context) -> (Estimate, f64) {
         _ => rows_in + estimate.rows,
     };
     (estimate, own + costs.iter().sum::<f64>())
-}
-
-/// How many nodes, columns and expressions the plan has.
-fn size(plan: &LogicalPlan) -> usize {
-    let mut size = 0;
-    plan.for_each(&mut |node| {
-        let columns = if node.inputs().next().is_none() { node.columns().len() } else { 0 };
-        size += 1 + columns + node.expressions().into_iter().map(Expr::size).sum::<usize>();
-    });
-    size
 }

@@ -117,9 +117,18 @@ impl Snapshot {
 
     /// A plan from the builder may describe a table that is gone, or that never was.
     fn resolve(&self, table: &TableDefinition) -> Result<Arc<Pinned>> {
+        self.resolve_if(table, |actual| *table == actual.with_row_ids())
+    }
+
+    /// `also_fits` is asked if the table is not exactly as described.
+    fn resolve_if(
+        &self,
+        table: &TableDefinition,
+        also_fits: impl Fn(&TableDefinition) -> bool,
+    ) -> Result<Arc<Pinned>> {
         let pinned = self.pin(&table.name).ok_or_else(|| self.registry.no_table(&table.name))?;
         let actual = &*pinned.table.definition;
-        if !std::ptr::eq(actual, table) && actual != table {
+        if !std::ptr::eq(actual, table) && actual != table && !also_fits(actual) {
             let name = &table.name;
             return Err(Error::bind(format!("table \"{name}\" is not as the plan describes it")));
         }
@@ -128,7 +137,7 @@ impl Snapshot {
 
     /// The table that a statement names.
     pub fn table_of(&self, table: &TableDefinition) -> Result<Arc<Table>> {
-        Ok(Arc::clone(&self.resolve(table)?.table))
+        Ok(Arc::clone(&self.resolve_if(table, |_| false)?.table))
     }
 
     /// The version of it that the statement reads.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use sigla_planner::logical::LogicalPlan;
-use sigla_planner::{Scalar, Statement};
+use sigla_planner::{OnConflict, Scalar, Statement};
 
 use super::run::Run;
 use crate::api::database::{Entry, Kind};
@@ -56,13 +56,18 @@ impl Run<'_> {
             Statement::DropView { name, if_exists } => {
                 database.registry.remove(Kind::View, name, *if_exists).map(|()| None)
             }
-            Statement::Insert { table, source, replaces: None } => {
+            Statement::Insert { table, source, on_conflict: OnConflict::Fail } => {
                 let table = self.scope.snapshot.table_of(table)?;
                 let rows = self.stage(&table, source)?;
                 Writer::new(&table, control)?.insert(rows, OnDuplicate::Fail).map(Some)
             }
+            Statement::Insert { table, source, on_conflict: OnConflict::Ignore } => {
+                let table = self.scope.snapshot.table_of(table)?;
+                let writer = Writer::new(&table, control)?;
+                writer.insert_absent(self.rows(source)?).map(Some)
+            }
             // These overwrite rows that they may have read, so no other write may come between.
-            Statement::Insert { table, source, replaces: Some(named) } => {
+            Statement::Insert { table, source, on_conflict: OnConflict::Replace(named) } => {
                 let table = self.scope.snapshot.table_of(table)?;
                 let writer = Writer::new(&table, control)?;
                 writer.upsert(self.rows(source)?, named).map(Some)

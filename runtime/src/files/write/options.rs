@@ -9,7 +9,7 @@ use sigla_planner::{FileFormat, Scalar, Value};
 #[cfg(feature = "csv")]
 use super::csv::Style;
 use super::{Kind, OutputFormat};
-use crate::files::format::{self, KNOWN};
+use crate::files::format::KNOWN;
 use crate::files::switch;
 use crate::{Error, Result};
 
@@ -21,7 +21,7 @@ impl OutputFormat {
             |cause| Error::copying(path, io::Error::new(io::ErrorKind::Unsupported, cause));
         let extension = path.extension().map(|end| end.to_string_lossy());
         let name = options.text("format")?.or(extension.as_deref()).unwrap_or_default();
-        let (kind, known): (Kind, &[&str]) = match format::named(name) {
+        let (kind, known): (Kind, &[&str]) = match FileFormat::named(name) {
             #[cfg(feature = "csv")]
             Some(FileFormat::Csv) => {
                 let delimiter = if name.eq_ignore_ascii_case("tsv") { '\t' } else { ',' };

@@ -1,0 +1,127 @@
+//! Unnests each kind of node, once its inputs are.
+
+use itertools::Itertools;
+
+use super::tie::{Tie, Unnested, Unnester};
+use super::{Join, totals};
+use crate::expr::Expr;
+use crate::logical::{Limit, LogicalPlan, WithScan, WithTable};
+use crate::optimizer::predicate::{conjuncts, filtered};
+use crate::{Column, ColumnSet, Error, Result};
+
+impl Unnester<'_, '_> {
+    pub fn unnest(&mut self, plan: LogicalPlan) -> Result<Unnested> {
+        if !self.is_correlated(&plan) {
+            return Ok(Unnested::new(plan, Tie::Conditions(Vec::new())));
+        }
+        match plan {
+            LogicalPlan::Filter { input, predicate } => {
+                let rows = self.unnest(*input)?;
+                Ok(self.filter(rows, conjuncts(&predicate).to_vec()))
+            }
+            LogicalPlan::Project { input, columns } => self.project(*input, columns),
+            LogicalPlan::Aggregate { .. } if totals::is_total(&plan) => self.total(plan),
+            LogicalPlan::Aggregate { .. } => self.groups(plan),
+            LogicalPlan::Join { left, right, kind, conditions } => {
+                self.join(Join { left: *left, right: *right, kind, conditions })
+            }
+            LogicalPlan::DependentJoin { left, right, kind, conditions } => {
+                self.left_driven(Join { left: *left, right: *right, kind, conditions }, true)
+            }
+            LogicalPlan::Union { .. } | LogicalPlan::Recursive { .. } => self.union(plan),
+            LogicalPlan::Unnest { input, array, element } => {
+                let rows = self.unnest(*input)?;
+                let plan = LogicalPlan::Unnest { input: Box::new(rows.plan), array, element };
+                Ok(Unnested { plan, ..rows })
+            }
+            LogicalPlan::Sort { input, keys } => {
+                Ok(Unnested { order: keys, ..self.unnest(*input)? })
+            }
+            LogicalPlan::Limit { input, limit } => self.limit(*input, limit),
+            LogicalPlan::Scan(_)
+            | LogicalPlan::MetaScan(_)
+            | LogicalPlan::Values { .. }
+            | LogicalPlan::With { .. }
+            | LogicalPlan::WithScan(_) => Err(Error::unsupported("an outer column in a leaf")),
+        }
+    }
+
+    fn project(
+        &mut self,
+        input: LogicalPlan,
+        mut columns: Vec<(Column, Expr)>,
+    ) -> Result<Unnested> {
+        let mut rows = self.unnest(input)?;
+        let is_guarded = self.has_guard(&rows.tie);
+        if columns.iter().any(|(_, it)| self.reads_outer(it) || (is_guarded && it.can_fail())) {
+            let copies = self.bind(&mut rows)?;
+            columns.iter_mut().for_each(|(_, expr)| self.substitute(expr, &copies));
+        }
+        let mut needed: ColumnSet = match &rows.tie {
+            Tie::Conditions(conditions) => conditions.iter().flat_map(Expr::columns).collect(),
+            Tie::Domain(copies) => copies.iter().map(|copy| copy.id).collect(),
+        };
+        needed.extend(rows.order.iter().map(|key| key.column));
+        columns.iter().for_each(|(column, _)| _ = needed.remove(&column.id));
+        let passed = rows.plan.columns().into_iter().filter(|column| needed.contains(&column.id));
+        columns.extend(passed.map(|column| (column.clone(), Expr::column(&column))));
+        Ok(Unnested { plan: LogicalPlan::Project { input: Box::new(rows.plan), columns }, ..rows })
+    }
+
+    /// An aggregate's groups, for the left rows that have any rows.
+    pub fn groups(&mut self, mut plan: LogicalPlan) -> Result<Unnested> {
+        let LogicalPlan::Aggregate { input, keys, .. } = &mut plan else {
+            return self.unnest(plan);
+        };
+        let mut rows = self.unnest(input.take())?;
+        *keys = keys.iter().copied().chain(self.partition(&mut rows)?).unique().collect();
+        **input = rows.plan;
+        Ok(Unnested::new(plan, rows.tie))
+    }
+
+    /// An aggregate with no keys, which has a row for every left row.
+    fn total(&mut self, plan: LogicalPlan) -> Result<Unnested> {
+        let Unnested { plan: groups, tie, .. } = self.groups(plan)?;
+        let ((domain, copies), mut conditions) = (self.domain()?, self.conditions(tie));
+        conditions.iter_mut().for_each(|condition| self.substitute(condition, &copies));
+        let plan = totals::join(domain, groups, conditions, self.context());
+        Ok(Unnested::new(plan, Tie::Domain(copies)))
+    }
+
+    fn limit(&mut self, _input: LogicalPlan, _limit: Limit) -> Result<Unnested> {
+        Err(Error::unsupported("LIMIT"))
+    }
+
+    /// Every input gets the copies as further columns. So does a recursion's working table.
+    fn union(&mut self, mut plan: LogicalPlan) -> Result<Unnested> {
+        if let LogicalPlan::Recursive { table, step, columns, .. } = &mut plan {
+            **step = step.take().transform(&mut |node| self.tied(node, table, columns.len()));
+        }
+        let mut plan = plan.try_map_inputs(|input| {
+            let (mut columns, mut rows) = (input.columns(), self.unnest(input)?);
+            columns.extend(self.bind(&mut rows)?);
+            Ok(rows.plan.select(&columns))
+        })?;
+        let copies = self.new_copies();
+        if let LogicalPlan::Union { columns, .. } | LogicalPlan::Recursive { columns, .. } =
+            &mut plan
+        {
+            columns.extend(copies.iter().cloned());
+        }
+        Ok(Unnested::new(plan, Tie::Domain(copies)))
+    }
+
+    /// Makes a reader of `table`, whose copies follow `width` columns, read only the left row's rows.
+    fn tied(&self, mut node: LogicalPlan, table: &WithTable, width: usize) -> LogicalPlan {
+        let LogicalPlan::WithScan(WithScan { table: read, columns }) = &mut node else {
+            return node;
+        };
+        if read != table {
+            return node;
+        }
+        let (own, copies) =
+            (columns.iter().map(|it| it.0.clone()).collect_vec(), self.new_copies());
+        columns.extend(copies.iter().cloned().zip(width..));
+        filtered(node, self.conditions(Tie::Domain(copies))).select(&own)
+    }
+}
