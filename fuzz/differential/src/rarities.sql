@@ -27,3 +27,7 @@ SELECT e, approx_count_distinct(id) FILTER (WHERE e > 'a') FROM t0, UNNEST(array
 SELECT (SELECT max(b.text6) FROM t1 b WHERE b.id = a.id), NOT EXISTS (SELECT 1), a.id NOT IN (SELECT NULL) FROM t0 a
 WITH w(x, y) AS (VALUES (1, 'a'), (NULL, NULL)) SELECT DISTINCT w.* FROM w ANTI JOIN t2 ON x = id UNION SELECT 2.5, 'b'
 SELECT if(boolean0, text6, NULL), nullif(id, 1), CASE text7 WHEN 'a' THEN 1 END, random() < $1, ? /* note */ FROM t0 -- end
+SUMMARIZE FROM t0 SELECT id, text6, array12 WHERE (id, text6) < (3, 'b') AND text7 <> ALL (array12)
+INSERT INTO t1 AS old BY NAME SELECT 1 AS id ON CONFLICT (id) DO UPDATE SET text6 = excluded.text7 WHERE old.id IN (FROM t0 SELECT id)
+COPY t0 (id, text6) FROM 'rows.csv' (HEADER, DELIMITER ';')
+FROM t0 TABLESAMPLE reservoir(5 ROWS) SELECT count(*) FILTER (id > 1) > 9 HAVING true USING SAMPLE 100% (bernoulli)

@@ -114,7 +114,20 @@ impl Generator {
         let (outer, own, filter) =
             (self.number(scope), self.number(&inner), self.predicate(&inner, 0));
         let not = self.pick(&["", "NOT"]);
-        match self.below(3) {
+        let both = [scope, &inner].concat();
+        let (link, other) = (self.predicate(&both, 1), self.number(scope));
+        match self.below(7) {
+            3 => format!("{outer} <= (SELECT count({own}) FROM {from} WHERE {link})"),
+            4 => format!(
+                "{not} {outer} < ANY (SELECT {own} FROM {from} WHERE {link} UNION SELECT {other})"
+            ),
+            5 => format!(
+                "({outer}, {other}) {not} IN (SELECT {own}, count(*) FROM {from} WHERE {link} GROUP BY 1)"
+            ),
+            6 => format!(
+                "{not} EXISTS (FROM {from} WHERE {link} AND {})",
+                self.subquery_predicate(&both)
+            ),
             0 => format!("{outer} {not} IN (SELECT {own} FROM {from} WHERE {filter})"),
             1 => format!("{not} EXISTS (SELECT * FROM {from} WHERE {own} = {outer} AND {filter})"),
             _ => format!(

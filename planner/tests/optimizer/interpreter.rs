@@ -22,7 +22,7 @@ type Shared = HashMap<u32, (Vec<Column>, Vec<Row>)>;
 
 /// The rows of a query as it is written, in a canonical order.
 pub fn answer(plan: &LogicalPlan, tables: &Tables) -> Result<Vec<Vec<Value>>> {
-    Ok(canonical(&run(plan, tables, &mut Shared::new())?, &plan.columns()))
+    Ok(canonical(&run(plan, tables, &mut Shared::new(), &Row::new())?, &plan.columns()))
 }
 
 /// The same for a query as it is planned.
@@ -88,10 +88,30 @@ fn compute<'a>(columns: impl Iterator<Item = (&'a Column, &'a Expr)>, row: &Row)
     columns.map(|(column, expr)| Ok((column.id, evaluate(expr, row)?))).collect()
 }
 
-fn run(plan: &LogicalPlan, tables: &Tables, shared: &mut Shared) -> Result<Vec<Row>> {
+/// Every row also has the columns of `outer`, the left row of the dependent joins above.
+fn run(plan: &LogicalPlan, tables: &Tables, shared: &mut Shared, outer: &Row) -> Result<Vec<Row>> {
+    let mut rows = run_node(plan, tables, shared, outer)?;
+    rows.iter_mut().for_each(|row| row.extend(outer.clone()));
+    Ok(rows)
+}
+
+fn run_node(
+    plan: &LogicalPlan,
+    tables: &Tables,
+    shared: &mut Shared,
+    outer: &Row,
+) -> Result<Vec<Row>> {
+    if let LogicalPlan::DependentJoin { left, right, kind, conditions, .. } = plan {
+        let left = run(left, tables, shared, outer)?;
+        let pairs = |row: Row| {
+            let right = run(right, tables, shared, &row)?;
+            join(&[row], &right, kind, conditions)
+        };
+        return left.into_iter().map(pairs).flatten_ok().collect();
+    }
     let mut inputs = Vec::new();
     for (index, input) in plan.inputs().enumerate() {
-        inputs.push(run(input, tables, shared)?);
+        inputs.push(run(input, tables, shared, outer)?);
         if let LogicalPlan::With { tables, .. } = plan
             && let Some(table) = tables.get(index)
         {

@@ -1,7 +1,7 @@
 //! The builder gives the same trees as SQL, and refuses trees that are not well formed.
 
 use arrow_schema::DataType;
-use sigla_planner::builder::{AggregateCall, PlanBuilder, Relation};
+use sigla_planner::builder::{AggregateCall, Duplicates, PlanBuilder, Relation};
 use sigla_planner::expr::{Arithmetic, Comparison, Expr};
 use sigla_planner::function::AggregateFunction;
 use sigla_planner::logical::{JoinKind, Limit, Metadata, Phase, SortKey};
@@ -60,6 +60,32 @@ fn union_of_values_and_metadata() -> Result<()> {
         count.union_all(vec![values])?.distinct()?,
         "SELECT count(*) AS n FROM t [_META_] UNION VALUES (1)",
     );
+    Ok(())
+}
+
+#[test]
+fn a_correlated_relation_makes_a_dependent_join() -> Result<()> {
+    let builder = PlanBuilder::new();
+    let (u, k) = (scan(&builder, "u"), scan(&builder, "k"));
+    let x = builder.outer(u.column("x")?);
+    let less = Expr::compare(Comparison::Less, k.column("a")?, x.clone())?;
+    assert_same(
+        u.join(k.filter(less)?, JoinKind::Anti, vec![])?.project([("x", x)])?,
+        "SELECT x FROM u WHERE NOT EXISTS (FROM k WHERE a < x)",
+    );
+    Ok(())
+}
+
+#[test]
+fn recursion_and_set_operations() -> Result<()> {
+    let builder = PlanBuilder::new();
+    let one = || builder.one_row().project([("n", Expr::literal(1))]);
+    let rounds = one()?.recursive("r", Duplicates::Remove, |before| {
+        builder.scan_shared(before)?.except(one()?, Duplicates::Keep)
+    })?;
+    let text = "WITH RECURSIVE r AS (SELECT 1 AS n UNION (FROM r EXCEPT ALL SELECT 1 AS n)) FROM r";
+    let table = rounds.share("r", Default::default());
+    assert_same(builder.scan_shared(&table)?, text);
     Ok(())
 }
 

@@ -93,8 +93,8 @@ fn tables_and_writes() {
          INSERT INTO u (id, ID) VALUES (1, 2)
          INSERT INTO u SELECT 1
          INSERT OR REPLACE INTO u VALUES (1, 'a', 2)
-         DELETE FROM u
-         UPDATE u SET x = 1
+         INSERT INTO k VALUES ('a', 1, 2) ON CONFLICT (v) DO NOTHING
+         INSERT INTO k VALUES ('a', 1, 2) ON CONFLICT DO SOMETHING
          UPDATE k SET b = sum(a)
          DROP TABLE kk
          SET threads = 1 + x"
@@ -109,8 +109,9 @@ fn no_clause_is_ignored() {
          SELECT TOP 1 id FROM t
          SELECT id INTO n FROM t
          SELECT id FROM t QUALIFY id = 1
-         SELECT id FROM t TABLESAMPLE (10 PERCENT)
-         SELECT id FROM t USING SAMPLE 10
+         SELECT id FROM t TABLESAMPLE reservoir(10 PERCENT)
+         SELECT id FROM t USING SAMPLE 10 (reservoir, 1)
+         SELECT id FROM t SORT BY id
          SELECT id FROM t FOR UPDATE
          SELECT id FROM t FETCH FIRST 1 ROWS WITH TIES
          SELECT id FROM t ORDER BY city COLLATE nocase
@@ -119,35 +120,26 @@ fn no_clause_is_ignored() {
          SELECT TRY_CAST(city AS INTEGER) FROM t
          SELECT id::HUGEINT FROM t
          SELECT id & 1 FROM t
-         SELECT id FROM t WHERE id > ALL (SELECT a FROM k)
-         SELECT id FROM t WHERE (id, city) IN ((1, 'a'))
+         SELECT (id, city) FROM t
          SELECT id FROM main.t
-         SELECT id FROM t EXCEPT SELECT a FROM k
-         SELECT id FROM t UNION BY NAME SELECT a FROM k
+         SELECT id FROM t EXCEPT BY NAME SELECT a FROM k
          SELECT * FROM t POSITIONAL JOIN u
          SELECT * FROM t ASOF JOIN u ON t.id >= u.id
-         SELECT * FROM t LEFT JOIN UNNEST(tags) ON true
          SELECT * FROM t, UNNEST(tags) WITH ORDINALITY
          SELECT * FROM range(10)
          SELECT $name
-         WITH RECURSIVE r AS (SELECT 1) SELECT * FROM r
          SELECT unnest(tags), unnest(['a']) FROM t
          SELECT count(*) FROM t [_META_] WHERE id = 1
          SELECT sum(id) FROM t [_META_]
-         SELECT (SELECT sum(a) FROM k WHERE b > x) FROM u
-         SELECT (SELECT a + x FROM k) FROM u
-         SELECT (SELECT a FROM k WHERE b = x LIMIT 1) FROM u
-         SELECT 1 FROM u WHERE EXISTS (SELECT max(a) FROM k WHERE b = x)
-         SELECT 1 FROM u WHERE EXISTS (SELECT 1 FROM k WHERE EXISTS (SELECT 1 FROM t WHERE t.id = x))
-         SELECT 1 FROM u WHERE EXISTS (SELECT 1 FROM k WHERE x IN (SELECT t.id FROM t))
-         SELECT 1 FROM u LEFT JOIN k ON a IN (SELECT id FROM t)
+         SELECT (SELECT a FROM k LIMIT x) FROM u
+         SELECT 1 FROM u FULL JOIN k ON a IN (SELECT id FROM t WHERE t.id = x)
          EXPLAIN ANALYZE VERBOSE SELECT 1
          CREATE INDEX n ON t (id)
          CREATE TABLE n (a INTEGER DEFAULT 1)
          CREATE TABLE n (a INTEGER, UNIQUE (a))
          CREATE TABLE n (a INTEGER[])
-         INSERT OR IGNORE INTO k VALUES ('a', 1, 2)
-         INSERT INTO k VALUES ('a', 1, 2) ON CONFLICT DO NOTHING
+         INSERT OR ABORT INTO k VALUES ('a', 1, 2)
+         INSERT INTO k VALUES ('a', 1, 2) ON CONFLICT DO UPDATE SET a = 3
          UPDATE k SET v = city FROM u
          DELETE FROM k RETURNING a
          DELETE FROM k LIMIT 1

@@ -144,13 +144,19 @@ impl Labels {
                 }
                 line
             }
-            LogicalPlan::Join { kind, conditions, .. } => {
+            LogicalPlan::Join { kind, conditions, .. }
+            | LogicalPlan::DependentJoin { kind, conditions, .. } => {
+                let node =
+                    if let LogicalPlan::Join { .. } = plan { "Join" } else { "DependentJoin" };
                 let kind = match kind {
                     JoinKind::Exists(mark) => format!("Exists({})", self.define(mark)),
                     JoinKind::In(mark) => format!("In({})", self.define(mark)),
                     other => format!("{other:?}"),
                 };
-                format!("Join {kind} {}", self.exprs(conditions))
+                format!("{node} {kind} {}", self.exprs(conditions))
+            }
+            LogicalPlan::Recursive { table, columns, distinct, .. } => {
+                format!("Recursive {} (distinct {distinct}) {}", table.name, self.typed(columns))
             }
             LogicalPlan::Union { columns, .. } => format!("Union {}", self.typed(columns)),
             LogicalPlan::Unnest { array, element, .. } => {

@@ -1,9 +1,9 @@
-//! Conditions and subqueries.
+//! Conditions.
 
 use itertools::Itertools;
 
 use super::text::PATTERNS;
-use super::{Author, Expr, Scope, Source};
+use super::{Author, Scope, Source};
 use crate::data::Kind;
 
 pub(super) const COMPARISONS: [&str; 9] =
@@ -22,6 +22,16 @@ impl Author<'_> {
         }
         if let Some(column) = self.carried(scope, 3) {
             return format!("({column} IS {not}NULL)");
+        }
+        if random.percent(4) {
+            let fields = [self.any_value(inner), self.any_value(inner)];
+            let other =
+                || format!("({})", fields.iter().map(|it| self.partner(it, inner)).join(", "));
+            let test = match random.percent(30) {
+                true => format!("{not}IN ({})", random.several(1..=3, other).join(", ")),
+                false => format!("{} {}", random.pick(&COMPARISONS), other()),
+            };
+            return format!("(({}) {test})", fields.iter().join(", "));
         }
         let value = self.any_value(scope);
         let other = || self.partner(&value, inner);
@@ -83,57 +93,6 @@ impl Author<'_> {
             }
         });
         Some(tests.collect_vec().join(" AND ")).filter(|tests| !tests.is_empty())
-    }
-
-    fn subquery_condition(&self, not: &str, outer: Scope<'_>) -> String {
-        if self.random.percent(40) {
-            let (rows, _) = self.rows_for(outer, self.random.percent(90), false);
-            return format!("({not}EXISTS (SELECT 1 {rows}))");
-        }
-        let value = self.any_value(Scope { depth: outer.depth.min(1), nesting: 0, ..outer });
-        if self.random.percent(30) {
-            let query = self.derived(outer.nesting - 1, Some(&[value.facts.kind]));
-            return format!("({value} {not}IN {})", query.sql);
-        }
-        let (rows, columns) = self.rows_for(outer, self.random.percent(40), false);
-        let item = self.value(value.facts.kind, Scope::flat(&columns, 1));
-        format!("({value} {not}IN (SELECT {item} {rows}))")
-    }
-
-    pub(super) fn scalar_subquery(&self, kind: Kind, outer: Scope<'_>) -> Expr {
-        let is_correlated = self.random.percent(60);
-        let (rows, columns) = self.rows_for(outer, is_correlated, true);
-        let scope = Scope { rows: self.budget(), ..Scope::flat(&columns, 1) };
-        let is_total = !self.dares() && (is_correlated || self.random.percent(60));
-        let item = if is_total { self.aggregate(kind, scope) } else { self.value(kind, scope) };
-        let order = match is_total || is_correlated {
-            true => String::new(),
-            false => format!(" ORDER BY 1{} LIMIT 1", self.direction()),
-        };
-        Expr::one_of(&[&item], format!("(SELECT {item} {rows}{order})"))
-    }
-
-    /// A subquery's `FROM` and `WHERE`, and the columns that they give.
-    fn rows_for(
-        &self,
-        outer: Scope<'_>,
-        is_correlated: bool,
-        is_scalar: bool,
-    ) -> (String, Vec<Expr>) {
-        let (mut source, alias) = (self.source(outer.nesting - 1), self.alias());
-        let columns = source.columns_as(&alias);
-        let mut conditions = Vec::new();
-        if is_correlated {
-            let (links, share) = self.links(outer.columns, &columns, is_scalar);
-            self.shrink(&mut source, outer.rows * share);
-            conditions = links;
-        }
-        if self.random.percent(50) {
-            let nesting = outer.nesting - 1;
-            let scope = Scope { columns: &columns, rows: source.rows, depth: 1, nesting };
-            conditions.push(self.condition(scope));
-        }
-        (format!("FROM {} AS {alias}{}", source.sql, clause("WHERE", &conditions)), columns)
     }
 }
 

@@ -30,6 +30,7 @@ impl Author<'_> {
         match self.random.below(100) {
             0..50 if !named.is_empty() => self.random.pick(&named),
             0..25 if nesting > 0 => self.derived(nesting - 1, None),
+            94..97 if nesting > 0 => self.recursion(),
             97.. => self.values(),
             _ => self.tables[self.random.pick(&[0, 0, 0, 1, 1, 2])].clone(),
         }
@@ -62,6 +63,9 @@ impl Author<'_> {
         for _ in 0..joins.min(nesting + 1) {
             self.join(&mut input, has_commas.then_some(&mut conditions), nesting);
         }
+        if nesting > 0 && random.percent(8) {
+            self.lateral(&mut input);
+        }
         if random.percent(8) {
             let (array, alias) =
                 (self.value(Kind::Array, Scope::flat(&input.columns, 1)), self.alias());
@@ -83,10 +87,11 @@ impl Author<'_> {
         let (random, mut source, alias) = (self.random, self.source(nesting), self.alias());
         let columns = source.columns_as(&alias);
         let kind = if filter.is_some() { "" } else { random.pick(&JOINS) };
-        let (mut links, mut share) = self.links(&input.columns, &columns, false);
+        let (mut links, mut share) = self.links(&input.columns, &columns);
         if random.percent(25) {
             let side = if random.percent(50) { &input.columns } else { &columns };
-            links.push(self.condition(Scope::flat(side, 1)));
+            let (rows, nesting) = (input.rows.max(source.rows), nesting.min(1));
+            links.push(self.condition(Scope { columns: side, rows, depth: 1, nesting }));
         }
         let mut condition = clause("ON", &links);
         let shared = input.unique.is_some().then(|| random.pick(&source.columns[..]));
@@ -118,12 +123,7 @@ impl Author<'_> {
     }
 
     /// Conditions between two sides, and the most that they keep of all pairs of rows.
-    pub(super) fn links(
-        &self,
-        left: &[Expr],
-        right: &[Expr],
-        only_equal: bool,
-    ) -> (Vec<String>, f64) {
+    pub(super) fn links(&self, left: &[Expr], right: &[Expr]) -> (Vec<String>, f64) {
         let (random, mut share) = (self.random, 1.0_f64);
         let mut link = |operators: &[&str]| {
             let depth = random.pick(&[0, 0, 0, 1]);
@@ -135,12 +135,9 @@ impl Author<'_> {
             }
             format!("({a} {operator} {b})")
         };
-        let keys = random.pick(&[0, 1, 1, 1, 1, 1, 1, 2, 2, 3]).max(only_equal.into());
+        let keys = random.pick(&[0, 1, 1, 1, 1, 1, 1, 2, 2, 3]);
         let mut links =
             (0..keys).map(|_| link(&["=", "=", "=", "IS NOT DISTINCT FROM"])).collect_vec();
-        if only_equal {
-            return (links, share);
-        }
         if keys == 0 || random.percent(20) {
             links.push(link(&COMPARISONS));
         }

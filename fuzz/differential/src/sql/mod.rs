@@ -8,6 +8,7 @@ mod from;
 mod interval;
 mod number;
 mod select;
+mod subquery;
 mod text;
 mod value;
 
@@ -141,7 +142,7 @@ impl<'a> Author<'a> {
         Query { sql, ordered_columns, may_fail: self.may_fail.take() }
     }
 
-    /// An update, a delete or an upsert, if the table that is picked has a primary key.
+    /// An update, a delete or an upsert, unless the table or the column that is picked does not allow it.
     pub fn change(&self) -> Option<String> {
         let (random, table) = (self.random, self.random.pick(self.tables));
         let (name, columns) = (&table.sql, table.columns_as(&table.sql));
@@ -152,7 +153,7 @@ impl<'a> Author<'a> {
         };
         let (column, facts) = random.pick(&table.columns);
         let value = match facts.kind {
-            _ if table.primary_key.is_empty() || table.primary_key.contains(&column) => {
+            _ if column == "id" || table.primary_key.contains(&column) => {
                 return None;
             }
             _ if random.percent(20) => "NULL".to_owned(),
@@ -161,11 +162,19 @@ impl<'a> Author<'a> {
         };
         Some(match random.below(4) {
             0 => format!("DELETE FROM {name} WHERE {rows}"),
-            1 => {
+            1 if !table.primary_key.is_empty() => {
                 let mut items = table.columns.iter().map(|(name, _)| name);
                 let items = items.by_ref().map(|name| if *name == column { &value } else { name });
                 let items = items.format(", ");
-                format!("INSERT OR REPLACE INTO {name} SELECT {items} FROM {name} WHERE {rows}")
+                let insert = format!("INTO {name} SELECT {items} FROM {name} WHERE {rows}");
+                match random.below(4) {
+                    0 => format!("INSERT {insert} ON CONFLICT DO NOTHING"),
+                    1 => format!(
+                        "INSERT {insert} ON CONFLICT DO UPDATE SET {column} = excluded.{column} WHERE {}",
+                        self.condition(scope)
+                    ),
+                    _ => format!("INSERT OR REPLACE {insert}"),
+                }
             }
             _ => format!("UPDATE {name} SET {column} = {value} WHERE {rows}"),
         })

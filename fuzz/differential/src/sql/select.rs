@@ -9,6 +9,18 @@ use crate::data::{Facts, Kind};
 /// A result of more rows than this is seldom left whole, since comparing it takes long.
 const COMPARED_ROWS: f64 = 2000.0;
 
+const SET_OPERATIONS: [&str; 9] = [
+    "UNION",
+    "UNION",
+    "UNION ALL",
+    "UNION ALL",
+    "UNION ALL BY NAME",
+    "INTERSECT",
+    "INTERSECT ALL",
+    "EXCEPT",
+    "EXCEPT ALL",
+];
+
 /// A query without its order and limit.
 struct Body {
     sql: String,
@@ -34,7 +46,8 @@ impl Author<'_> {
         let body = self.body(random.pick(&[0, 1, 1, 2]), Wanted::Any);
         if random.percent(3) {
             let (sql, limit) = (body.sql, self.limit(body.rows).0);
-            return (format!("SELECT count(*) FROM ({sql}{limit}) AS s"), 0);
+            let sample = random.pick(&["", "", " USING SAMPLE 7", " TABLESAMPLE bernoulli(100%)"]);
+            return (format!("SELECT count(*) FROM ({sql}{limit}) AS s{sample}"), 0);
         }
         if random.percent(if body.rows > COMPARED_ROWS { 90 } else { 30 }) {
             let (order, limit) = (self.order(body.deciding), self.limit(body.rows).0);
@@ -74,7 +87,7 @@ impl Author<'_> {
         let kinds = all.items.iter().map(|item| item.facts.kind).collect_vec();
         for _ in 0..self.random.pick(&[1, 1, 2]) {
             let branch = self.derived(nesting, Some(&kinds));
-            all.sql += &format!(" {} {}", self.random.pick(&["UNION ALL", "UNION"]), branch.sql);
+            all.sql += &format!(" {} {}", self.random.pick(&SET_OPERATIONS), branch.sql);
             all.rows += branch.rows;
             for (item, (_, facts)) in all.items.iter_mut().zip(branch.columns) {
                 item.facts.magnitude = item.facts.magnitude.max(facts.magnitude);

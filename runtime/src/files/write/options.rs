@@ -9,7 +9,7 @@ use sigla_planner::{FileFormat, Scalar, Value};
 #[cfg(feature = "csv")]
 use super::csv::Style;
 use super::{Kind, OutputFormat};
-use crate::files::format::KNOWN;
+use crate::files::format::{self, KNOWN};
 use crate::files::switch;
 use crate::{Error, Result};
 
