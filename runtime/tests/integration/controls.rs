@@ -13,7 +13,9 @@ use crate::support::{
 };
 
 /// Each holds several megabytes in another operator.
-const HUNGRY: [&str; 6] = [
+const HUNGRY: [&str; 8] = [
+    "WITH RECURSIVE r AS (SELECT n FROM t UNION SELECT n + 1 FROM r WHERE n % 2 = 0) SELECT count(*) FROM r",
+    "WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r, (VALUES (0), (1)) WHERE n < 17) SELECT count(*) FROM r",
     "SELECT count(*) FROM (SELECT n, s FROM t GROUP BY n, s)",
     "SELECT count(DISTINCT n) FROM t",
     "SELECT s FROM t ORDER BY n DESC OFFSET 99999",
@@ -58,6 +60,22 @@ fn a_dropped_stream_gives_its_memory_back() {
     assert!(limit.used() > 1_000_000);
     drop(stream);
     assert_eq!(limit.used(), 0);
+}
+
+#[test]
+fn a_recursion_with_no_end_holds_little_and_can_be_stopped() {
+    let endless = "WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r)";
+    let (mut session, limit) = (small_segments(10).session(), Arc::new(MemoryLimit::new(100_000)));
+    session.set_memory_budget(Some(limit.clone()));
+    assert_eq!(run(&mut session, &format!("{endless} FROM r LIMIT 1 OFFSET 5000")), "5000");
+    assert_eq!(limit.used(), 0);
+
+    let cancellation = Cancellation::default();
+    session.set_cancellation(Some(cancellation.clone()));
+    let tripwire = Tripwire { requests_left: AtomicUsize::new(500), cancellation };
+    session.set_memory_budget(Some(Arc::new(tripwire)));
+    let result = session.execute(&format!("{endless} SELECT count(*) FROM r"));
+    assert!(matches!(result, Err(Error::Cancelled)));
 }
 
 /// Cancels a query when it has asked for memory a given number of times, which is in mid-flight.

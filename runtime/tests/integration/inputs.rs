@@ -33,7 +33,10 @@ fn batches(values: impl Fn(usize) -> ArrayRef) -> Vec<RecordBatch> {
     (0..16).map(&mut one).collect()
 }
 
-const QUERIES: [&str; 7] = [
+const QUERIES: [&str; 9] = [
+    // These need the rows more than once.
+    "WITH RECURSIVE r(m) AS (SELECT 0 UNION SELECT n + 1 FROM r JOIN t ON n = m AND m < 4) SELECT max(m) FROM r",
+    "SELECT count(*) FROM t WHERE (SELECT count(*) FROM (VALUES (5), (500)) v(m) WHERE m < n) = 1",
     "SELECT k, count(*), sum(n), count(DISTINCT n) FROM t GROUP BY k ORDER BY k",
     "SELECT upper(substr(k, 2, 1)), n % 3, min(k), max(k) FROM t GROUP BY 1, 2 ORDER BY 1, 2",
     "SELECT count(*), count(DISTINCT k) FROM t WHERE k LIKE '%1%' OR k IS NULL",

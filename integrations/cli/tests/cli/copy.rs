@@ -1,4 +1,4 @@
-//! `COPY … TO`, and loading what it wrote.
+//! `COPY`, and loading what it wrote.
 
 use std::fs;
 
@@ -32,6 +32,21 @@ fn every_format_reads_back() {
         copy(&folder, &format!("COPY (SELECT * FROM t WHERE false) TO '{name}' {options}")).ok();
         assert_eq!(folder.query(name, "FROM t").ok(), "n,s,d\n", "{name} {options}");
     }
+}
+
+#[test]
+fn a_table_is_filled_from_a_file() {
+    let folder = Folder::new();
+    let filled = |sql: &str| folder.run(&["--format", "csv", "-c", &format!("{TABLE} {sql}; FROM t")]);
+    for name in ["t.parquet", "t.csv", "t.arrow"] {
+        let sql = format!("COPY t TO '{name}'; DELETE FROM t; COPY t FROM '{name}'");
+        assert_eq!(filled(&sql).ok(), ROWS, "{name}");
+    }
+    folder.write("rows.txt", "1.50|31.01.2024\n");
+    let sql = "DELETE FROM t; COPY t (s, d) FROM 'rows.txt' (DELIMITER '|', HEADER false, DATEFORMAT '%d.%m.%Y')";
+    assert_eq!(filled(sql).ok(), "n,s,d\n,1.50,2024-01-31\n");
+    filled("COPY t (n) FROM 't.csv'").fails_with(&["the file has 3 columns, but 1"]);
+    filled("COPY t (s, n, d) FROM 't.csv'").fails_with(&["INTEGER"]);
 }
 
 #[test]

@@ -44,3 +44,10 @@ WITH s AS NOT MATERIALIZED (SELECT max(qty) AS m FROM sales) SELECT a.m + b.m FR
 -- Aggregates of the same rows by the same keys are computed together.
 SELECT (SELECT min(qty) FROM sales WHERE id > 5), (SELECT max(s.qty) FROM sales s WHERE s.id > 5);
 SELECT (SELECT min(qty) FROM sales WHERE id > 5), (SELECT max(qty) FROM sales WHERE id > 6);
+-- An equality with the outer row passes an aggregate and a limit, as one more key.
+SELECT s_id, (SELECT count(*) FROM sales WHERE store = s_id) AS n FROM stores;
+SELECT s_id, id FROM stores, (SELECT id FROM sales WHERE store = s_id ORDER BY qty LIMIT 3) t;
+-- An inequality does not. The distinct outer values are joined in, and only those that are wanted.
+SELECT s_id, n FROM stores, (SELECT count(*) AS n FROM sales WHERE qty > s_id) t WHERE s_id < 5;
+-- A recursion's rounds do not repeat an aggregate.
+WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT n + 1 FROM r WHERE n < (SELECT max(qty) FROM sales)) FROM r;
