@@ -68,7 +68,7 @@ impl<'a> Writer<'a> {
         &self,
         batches: impl Iterator<Item = Result<RecordBatch>>,
     ) -> Result<usize> {
-        let absent = batches.map(|batch| {
+        let absent = batches.map(|batch| -> Result<_> {
             let batch = batch?;
             let found = self.find(batch.project(&self.table.definition.primary_key)?.columns())?;
             let is_free = found.iter().map(|id| Some(id.is_none())).collect();
