@@ -29,6 +29,8 @@ mod combine;
 mod outer;
 mod relation;
 mod set_operations;
+mod sets;
+mod window;
 mod with;
 
 use std::cell::{Cell, RefCell};
@@ -41,6 +43,7 @@ pub use aggregate::AggregateCall;
 pub use relation::Relation;
 pub(crate) use relation::limit_operand;
 pub use set_operations::Duplicates;
+pub use window::WindowCall;
 pub use with::Shared;
 
 use crate::expr::Expr;

@@ -3,9 +3,10 @@
 use arrow_schema::DataType;
 use hashbrown::HashMap;
 
+use super::WindowCall;
 use super::relation::Relation;
 use crate::expr::{Comparison, Expr};
-use crate::logical::{JoinKind, LogicalPlan};
+use crate::logical::{JoinKind, LogicalPlan, WindowFunction};
 use crate::{Column, Error, Result, Scalar, limits, types};
 
 /// What a set operation does with equal rows.
@@ -93,7 +94,10 @@ impl Relation<'_> {
 
     /// Tells equal rows apart by a last column, which counts them.
     fn number_copies(self) -> Result<Self> {
-        Err(Error::unsupported("ALL"))
+        let number = WindowCall::new(WindowFunction::RowNumber, Vec::new())?;
+        let number =
+            self.columns.iter().map(Expr::column).try_fold(number, WindowCall::partition_by)?;
+        self.window([("copy", number)])
     }
 
     /// New columns with this relation's names, and types that hold the values of all.

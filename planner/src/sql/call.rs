@@ -9,11 +9,22 @@ use crate::builder::AggregateCall;
 use crate::catalog::SPECIAL_FORMS;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
+use crate::logical::WindowFunction;
 use crate::{Error, Result, limits};
 
 impl Block<'_, '_> {
     pub(super) fn function(&mut self, function: &ast::Function) -> Result<Expr> {
+        if let Some(over) = &function.over {
+            return self.window(function, over);
+        }
         let call = Call::new(function)?;
+        if matches!(call.name.as_str(), "grouping" | "grouping_id")
+            && !call.distinct
+            && call.filter.is_none()
+            && self.binder.catalog.function(&call.name).is_none()
+        {
+            return self.grouping(call.arguments);
+        }
         if call.name == "approx_count_distinct" {
             return self.aggregate(
                 AggregateFunction::Count,
@@ -52,6 +63,9 @@ impl Block<'_, '_> {
     fn apply(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
         let catalog = self.binder.catalog;
         let function = catalog.function(name).ok_or_else(|| {
+            if WindowFunction::named(name).is_some() {
+                return Error::bind(format!("{name} is a window function: it needs OVER"));
+            }
             let known =
                 catalog.function_names().into_iter().chain(SPECIAL_FORMS.map(str::to_owned));
             Error::unknown_function(name, known)
@@ -72,7 +86,7 @@ impl Block<'_, '_> {
         if let Some(result) = self.outer_aggregate(&name, &call)? {
             return Ok(result);
         }
-        self.admit(Contents { aggregate: true, unnest: false })?;
+        self.admit(Contents { aggregate: true, ..Contents::default() })?;
 
         let is_shared = call.inputs().all(Expr::is_deterministic);
         if let Some((column, _)) = self.aggregates.iter().find(|(_, old)| is_shared && *old == call)
@@ -86,7 +100,11 @@ impl Block<'_, '_> {
         Ok(result)
     }
 
-    fn aggregate_call(&mut self, function: AggregateFunction, call: Call) -> Result<AggregateCall> {
+    pub(super) fn aggregate_call(
+        &mut self,
+        function: AggregateFunction,
+        call: Call,
+    ) -> Result<AggregateCall> {
         let mut arguments = self.exprs(call.arguments)?;
         let filter = call.filter.map(|filter| self.condition(filter)).transpose()?;
         let is_never_null = |it: &Expr| it.as_literal().is_some_and(|literal| !literal.is_null());
@@ -104,7 +122,7 @@ impl Block<'_, '_> {
     }
 
     fn unnest(&mut self, array: Expr) -> Result<Expr> {
-        self.admit(Contents { aggregate: false, unnest: true })?;
+        self.admit(Contents { unnest: true, ..Contents::default() })?;
         let (array, element) = self.binder.plans.element_of(array, "unnest")?;
         for node in &self.pending {
             match node {

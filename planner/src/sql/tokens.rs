@@ -7,7 +7,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use super::dialect::Sigla;
 use super::place::{Located, position};
 use super::rephrase::rephrase;
-use super::script;
+use super::{exclusion, script};
 use crate::{Error, ErrorKind, Position, Result, limits};
 
 /// The table hint that asks for a meta scan.
@@ -58,9 +58,12 @@ impl<'a> Tokens<'a> {
         }
         // Rephrasing may move a parameter.
         let parameters = number_parameters(&mut tokens)?;
-        let tokens = rephrase(tokens)?;
+        tokens = rephrase(tokens)?;
         let symbols = tokens.iter().filter(|token| is_symbol(&token.token)).count();
         limits::SYMBOLS.check(symbols)?;
+        if tokens.iter().any(|token| is_word(token, "EXCLUDE")) {
+            tokens = exclusion::respell(tokens);
+        }
         Ok(Self { text, tokens, symbols, parameters })
     }
 
@@ -106,7 +109,7 @@ fn refuse_glued_words(tokens: &[TokenWithSpan]) -> Result<()> {
     })
 }
 
-fn is_word(token: &TokenWithSpan, spelling: &str) -> bool {
+pub(super) fn is_word(token: &TokenWithSpan, spelling: &str) -> bool {
     matches!(&token.token, Token::Word(word)
         if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(spelling))
 }

@@ -11,6 +11,7 @@ mod select;
 mod subquery;
 mod text;
 mod value;
+mod window;
 
 use std::cell::{Cell, RefCell};
 

@@ -37,7 +37,8 @@ fn every_format_reads_back() {
 #[test]
 fn a_table_is_filled_from_a_file() {
     let folder = Folder::new();
-    let filled = |sql: &str| folder.run(&["--format", "csv", "-c", &format!("{TABLE} {sql}; FROM t")]);
+    let filled =
+        |sql: &str| folder.run(&["--format", "csv", "-c", &format!("{TABLE} {sql}; FROM t")]);
     for name in ["t.parquet", "t.csv", "t.arrow"] {
         let sql = format!("COPY t TO '{name}'; DELETE FROM t; COPY t FROM '{name}'");
         assert_eq!(filled(&sql).ok(), ROWS, "{name}");

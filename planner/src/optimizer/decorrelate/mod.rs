@@ -15,6 +15,7 @@
 
 mod joins;
 mod nodes;
+mod partitions;
 mod tie;
 mod totals;
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::tie::{Tie, Unnested, Unnester};
 use super::{Join, totals};
 use crate::expr::Expr;
-use crate::logical::{Limit, LogicalPlan, WithScan, WithTable};
+use crate::logical::{LogicalPlan, WithScan, WithTable};
 use crate::optimizer::predicate::{conjuncts, filtered};
 use crate::{Column, ColumnSet, Error, Result};
 
@@ -38,6 +38,8 @@ impl Unnester<'_, '_> {
                 Ok(Unnested { order: keys, ..self.unnest(*input)? })
             }
             LogicalPlan::Limit { input, limit } => self.limit(*input, limit),
+            LogicalPlan::Window { input, window } => self.window(*input, window),
+            LogicalPlan::Expand { input, expand } => self.expand(*input, expand),
             LogicalPlan::Scan(_)
             | LogicalPlan::MetaScan(_)
             | LogicalPlan::Values { .. }
@@ -66,30 +68,6 @@ impl Unnester<'_, '_> {
         let passed = rows.plan.columns().into_iter().filter(|column| needed.contains(&column.id));
         columns.extend(passed.map(|column| (column.clone(), Expr::column(&column))));
         Ok(Unnested { plan: LogicalPlan::Project { input: Box::new(rows.plan), columns }, ..rows })
-    }
-
-    /// An aggregate's groups, for the left rows that have any rows.
-    pub fn groups(&mut self, mut plan: LogicalPlan) -> Result<Unnested> {
-        let LogicalPlan::Aggregate { input, keys, .. } = &mut plan else {
-            return self.unnest(plan);
-        };
-        let mut rows = self.unnest(input.take())?;
-        *keys = keys.iter().copied().chain(self.partition(&mut rows)?).unique().collect();
-        **input = rows.plan;
-        Ok(Unnested::new(plan, rows.tie))
-    }
-
-    /// An aggregate with no keys, which has a row for every left row.
-    fn total(&mut self, plan: LogicalPlan) -> Result<Unnested> {
-        let Unnested { plan: groups, tie, .. } = self.groups(plan)?;
-        let ((domain, copies), mut conditions) = (self.domain()?, self.conditions(tie));
-        conditions.iter_mut().for_each(|condition| self.substitute(condition, &copies));
-        let plan = totals::join(domain, groups, conditions, self.context());
-        Ok(Unnested::new(plan, Tie::Domain(copies)))
-    }
-
-    fn limit(&mut self, _input: LogicalPlan, _limit: Limit) -> Result<Unnested> {
-        Err(Error::unsupported("LIMIT"))
     }
 
     /// Every input gets the copies as further columns. So does a recursion's working table.

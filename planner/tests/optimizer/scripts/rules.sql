@@ -44,6 +44,14 @@ WITH s AS NOT MATERIALIZED (SELECT max(qty) AS m FROM sales) SELECT a.m + b.m FR
 -- Aggregates of the same rows by the same keys are computed together.
 SELECT (SELECT min(qty) FROM sales WHERE id > 5), (SELECT max(s.qty) FROM sales s WHERE s.id > 5);
 SELECT (SELECT min(qty) FROM sales WHERE id > 5), (SELECT max(qty) FROM sales WHERE id > 6);
+-- A predicate on a partition key goes below a window, and no other does. Unread functions go.
+SELECT n FROM (SELECT store, qty, count(*) OVER (PARTITION BY store) AS n, lag(id) OVER (ORDER BY id) AS m FROM sales) t WHERE qty > 1;
+SELECT n FROM (SELECT store, qty, count(*) OVER (PARTITION BY store) AS n FROM sales) t WHERE store = 3 AND qty > 1;
+-- A window keeps only its top rows, unless one of its functions needs the others.
+SELECT id FROM sales QUALIFY rank() OVER (PARTITION BY store ORDER BY qty DESC) < 4;
+SELECT lead(id) OVER w AS next FROM sales WINDOW w AS (PARTITION BY store ORDER BY qty) QUALIFY rank() OVER w < 4;
+-- Coarse grouping sets are made from the states of the finest.
+SELECT store, sum(qty) AS total FROM sales GROUP BY ROLLUP (store);
 -- An equality with the outer row passes an aggregate and a limit, as one more key.
 SELECT s_id, (SELECT count(*) FROM sales WHERE store = s_id) AS n FROM stores;
 SELECT s_id, id FROM stores, (SELECT id FROM sales WHERE store = s_id ORDER BY qty LIMIT 3) t;
