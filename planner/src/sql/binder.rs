@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::{Cte, Ident};
 
+use super::block::{Contents, Item};
 use super::place::{Located, Place};
 use super::scope::{Scope, is_named};
 use super::tokens::Tokens;
@@ -134,14 +135,25 @@ pub(super) struct With<'a> {
 pub(super) struct Outer<'a> {
     pub(super) scope: &'a Scope,
     pub(super) outer: Option<&'a Outer<'a>>,
-    /// Takes the subquery's aggregates that read only these columns. In `FROM` there can be none.
-    pub(super) aggregates: Option<&'a RefCell<Vec<(Column, AggregateCall)>>>,
+    /// The select list so far, whose aliases the subquery may use.
+    pub(super) items: &'a [Item],
+    /// None in `FROM`.
+    pub(super) taken: Option<&'a Taken>,
+}
+
+/// What a subquery has that counts as part of the expression around it.
+#[derive(Default)]
+pub(super) struct Taken {
+    /// The aggregates that read only outer columns.
+    pub(super) aggregates: RefCell<Vec<(Column, AggregateCall)>>,
+    /// What those and the aliases contain.
+    pub(super) contents: RefCell<Vec<Contents>>,
 }
 
 impl<'a> Enclosing<'a> {
     /// Binds an item of `FROM` that may read the columns of those before it.
     pub(super) fn lateral<T>(self, scope: &Scope, bind: impl FnOnce(Enclosing) -> T) -> T {
-        let outer = Outer { scope, outer: self.outer, aggregates: None };
+        let outer = Outer { scope, outer: self.outer, items: &[], taken: None };
         bind(Enclosing { outer: Some(&outer), with: self.with })
     }
 

@@ -89,6 +89,11 @@ pub(super) struct Item {
     pub(super) place: Option<Position>,
 }
 
+/// The last item with this alias.
+fn alias_in(items: &[Item], name: &Ident) -> Option<usize> {
+    items.iter().rposition(|item| item.is_aliased && is_named(&item.name, name))
+}
+
 /// One key of `GROUP BY`.
 pub(super) struct Key {
     pub(super) name: Arc<str>,
@@ -254,18 +259,25 @@ impl<'a, 'b> Block<'a, 'b> {
         self.binder.clone_to_recompute(&self.items[item].expr)
     }
 
-    /// The last item with this alias.
     pub(super) fn alias(&self, name: &Ident) -> Option<usize> {
-        self.items.iter().rposition(|item| item.is_aliased && is_named(&item.name, name))
+        alias_in(&self.items, name)
     }
 
     fn resolve_outer(&self, table: Option<&Ident>, name: &Ident) -> Result<Expr> {
-        for scope in self.enclosing.outer_scopes() {
-            let Some(entry) = scope.find(table, name)? else { continue };
+        for outer in self.enclosing.outers() {
+            let alias = || alias_in(outer.items, name).filter(|_| table.is_none());
+            let value = match outer.scope.find(table, name)? {
+                Some(entry) => entry.value.clone(),
+                None => {
+                    let Some((item, taken)) = alias().zip(outer.taken) else { continue };
+                    taken.contents.borrow_mut().push(outer.items[item].contents);
+                    self.binder.clone_to_recompute(&outer.items[item].expr)?
+                }
+            };
             if let Clause::Plain(clause) = self.clause {
                 return Err(Error::unsupported(format!("a column of an outer query in {clause}")));
             }
-            return Ok(self.binder.plans.outer(entry.value.clone()));
+            return Ok(self.binder.plans.outer(value));
         }
         self.unknown(table, name)
     }

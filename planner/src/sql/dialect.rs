@@ -4,7 +4,7 @@ use std::any::TypeId;
 
 use sqlparser::ast::{DateTimeField, Expr, Interval, UnaryOperator};
 use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
-use sqlparser::keywords::{Keyword, RESERVED_FOR_IDENTIFIER};
+use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_IDENTIFIER};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
@@ -68,6 +68,12 @@ impl Dialect for Sigla {
     fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
         matches!(keyword, Keyword::CASE | Keyword::CAST | Keyword::NOT)
             || RESERVED_FOR_IDENTIFIER.contains(&keyword)
+    }
+
+    /// With `FROM` first, these two clauses may follow the select list.
+    fn is_column_alias(&self, keyword: &Keyword, _: &mut Parser) -> bool {
+        !matches!(keyword, Keyword::QUALIFY | Keyword::WINDOW)
+            && !RESERVED_FOR_COLUMN_ALIAS.contains(keyword)
     }
 
     /// sqlparser ranks `=` above `LIKE` and with `IN`; in DuckDB it is below both.

@@ -21,6 +21,7 @@ mod insert;
 mod items;
 mod join;
 mod keywords;
+mod limit;
 mod literal;
 mod meta;
 mod naming;

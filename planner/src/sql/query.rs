@@ -1,19 +1,18 @@
-//! Binds what surrounds a `SELECT`: `WITH` and `LIMIT`.
+//! Binds what surrounds a `SELECT`: `WITH`, and the kinds of body that a query has.
 
 use hashbrown::HashSet;
-use sqlparser::ast::{
-    self, Cte, CteAsMaterialized, Fetch, LimitClause, Offset, OrderBy, Query, SetExpr,
-};
+use sqlparser::ast::{self, Cte, CteAsMaterialized, OrderBy, Query, SetExpr};
 
 use super::binder::{Binder, Enclosing, With};
 use super::block::{Block, Clause};
 use super::place::Located;
 use super::scope::Scope;
 use super::select::Selection;
+use super::set_operations::scope_of_sides;
 use super::syntax::refuse;
-use crate::builder::{Relation, Shared, limit_operand};
+use crate::builder::{Relation, Shared};
 use crate::expr::Expr;
-use crate::logical::{Limit, Materialize};
+use crate::logical::Materialize;
 use crate::{Error, Result, limits};
 
 impl<'b> Binder<'b> {
@@ -49,7 +48,7 @@ impl<'b> Binder<'b> {
         let limit = self.limit(query, enclosing).at(place)?;
         let order_by = query.order_by.as_ref();
         let mut selection = match place {
-            SetExpr::Query(inner) if order_by.is_none() && limit == Limit::default() => {
+            SetExpr::Query(inner) if order_by.is_none() && limit.is_none() => {
                 self.selection_of(inner, recursive, enclosing)
             }
             body => match recursive.map_or(Ok(None), |it| self.recursion(it, body, enclosing))? {
@@ -58,7 +57,7 @@ impl<'b> Binder<'b> {
             }
             .at(place),
         }?;
-        if limit != Limit::default() {
+        if !limit.is_none() {
             selection.limit = limit;
         }
         Ok(selection)
@@ -89,7 +88,11 @@ impl<'b> Binder<'b> {
                 return self.select(select, order_by, enclosing);
             }
             SetExpr::Query(query) => self.query(query, enclosing)?,
-            SetExpr::SetOperation { .. } => self.set_operations(body, enclosing)?,
+            SetExpr::SetOperation { .. } => {
+                let rows = self.set_operations(body, enclosing)?;
+                let scope = scope_of_sides(body, rows.columns());
+                return self.ordered(rows, &scope, order_by, enclosing);
+            }
             SetExpr::Values(values) => self.values(values, enclosing)?,
             SetExpr::Table(_) => return Err(Error::unsupported("TABLE as a query")),
             SetExpr::Insert(_) | SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_) => {
@@ -107,33 +110,6 @@ impl<'b> Binder<'b> {
         enclosing: Enclosing,
     ) -> Result<Expr> {
         Block::new(self, enclosing, &Scope::default(), Clause::Plain(clause)).expr(expr)
-    }
-
-    fn limit(&self, query: &Query, enclosing: Enclosing) -> Result<Limit> {
-        let (count, offset) = match &query.limit_clause {
-            None => (None, None),
-            Some(LimitClause::LimitOffset { limit, offset, limit_by }) => {
-                refuse([(!limit_by.is_empty(), "LIMIT BY")])?;
-                (limit.as_ref(), offset.as_ref().map(|Offset { value, rows: _ }| value))
-            }
-            Some(LimitClause::OffsetCommaLimit { offset, limit }) => (Some(limit), Some(offset)),
-        };
-        let bind = |expr: Option<&ast::Expr>| {
-            expr.map(|expr| {
-                limit_operand(self.constant(expr, "LIMIT or OFFSET", enclosing)?).at(expr)
-            })
-            .transpose()
-        };
-        let mut limit = Limit { count: bind(count)?, offset: bind(offset)? };
-        if let Some(Fetch { with_ties, percent, quantity }) = &query.fetch {
-            refuse([
-                (*with_ties, "FETCH WITH TIES"),
-                (*percent, "FETCH with PERCENT"),
-                (count.is_some(), "FETCH together with LIMIT"),
-            ])?;
-            limit.count = bind(quantity.as_ref())?.or(Some(Expr::literal(1)));
-        }
-        Ok(limit)
     }
 }
 

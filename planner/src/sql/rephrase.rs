@@ -162,8 +162,10 @@ impl Rewriter<'_> {
     fn leading_from(&mut self, at: usize) {
         (self.level.has_verb, self.level.bare_from) = (true, Some(at));
         let is_operand = match self.token(at, -2) {
-            Token::Word(word) => matches!(word.keyword, IN | ANY | ALL | SOME | SELECT),
-            Token::LParen | Token::RParen | Token::EOF => false,
+            Token::Word(word) => {
+                !matches!(word.keyword, FROM | JOIN | LATERAL | AS | EXISTS | TRIM)
+            }
+            Token::RParen | Token::EOF => false,
             _ => true,
         };
         if is_operand && *self.token(at, -1) == Token::LParen {

@@ -6,6 +6,7 @@ use sqlparser::ast::{
 
 use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause, Item};
+use super::limit::Counts;
 use super::order::{OrderedBy, Ordering};
 use super::sample::Sample;
 use super::scope::Scope;
@@ -15,7 +16,7 @@ use super::window::Over;
 use crate::builder::{AggregateCall, Relation};
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
-use crate::logical::{Limit, SortKey};
+use crate::logical::SortKey;
 use crate::{Column, Error, Result};
 
 /// A query up to its select list.
@@ -24,17 +25,17 @@ pub(super) struct Selection<'b> {
     pub(super) items: Vec<Item>,
     order: Vec<Ordering>,
     pub(super) distinct: bool,
-    pub(super) limit: Limit,
+    pub(super) limit: Counts<'b>,
 }
 
 impl<'b> Selection<'b> {
     fn new(relation: Relation<'b>, items: Vec<Item>, order: Vec<Ordering>) -> Self {
-        Self { relation, items, order, distinct: false, limit: Limit::default() }
+        Self { relation, items, order, distinct: false, limit: Counts::default() }
     }
 
     /// Whether every row of the relation is in the result, or has an equal one there.
     pub(super) fn is_whole(&self) -> bool {
-        self.limit == Limit::default()
+        self.limit.is_none()
     }
 
     /// Adds the select list, `DISTINCT`, `ORDER BY` and `LIMIT`.
@@ -76,7 +77,7 @@ impl<'b> Selection<'b> {
             nulls_first,
         });
         let keys = keys.collect();
-        relation = relation.sort(keys)?.limit(self.limit)?;
+        relation = self.limit.apply(relation, keys)?;
         if relation.columns().len() == shown {
             return Ok(relation);
         }
@@ -150,7 +151,18 @@ impl<'b> Binder<'b> {
         enclosing: Enclosing,
     ) -> Result<Selection<'b>> {
         let scope = Scope::of_table(None, relation.columns());
-        let mut block = Block::new(self, enclosing, &scope, Clause::Select);
+        self.ordered(relation, &scope, order_by, enclosing)
+    }
+
+    /// The same under the names of `scope`.
+    pub(super) fn ordered(
+        &self,
+        relation: Relation<'b>,
+        scope: &Scope,
+        order_by: Option<&OrderBy>,
+        enclosing: Enclosing,
+    ) -> Result<Selection<'b>> {
+        let mut block = Block::new(self, enclosing, scope, Clause::Select);
         block.wildcard(None, &WildcardAdditionalOptions::default())?;
         block.clause = Clause::Other("the ORDER BY of a UNION, VALUES or bracketed query");
         let order = block.order(order_by)?;

@@ -53,6 +53,7 @@ impl<'b> Binder<'b> {
             Keyword::INSERT => self.insert(parser),
             Keyword::UPDATE => self.update(parser),
             Keyword::DELETE => self.delete(parser),
+            Keyword::TRUNCATE => self.truncate(parser),
             Keyword::DROP => self.drop(parser),
             Keyword::COPY => self.copy(parser),
             Keyword::DESCRIBE | Keyword::DESC => self.describe(parser),

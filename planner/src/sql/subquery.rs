@@ -1,12 +1,10 @@
 //! Binds subqueries as joins. One that is correlated makes a dependent join, which the optimizer
 //! unnests.
 
-use std::cell::RefCell;
-
 use arrow_schema::DataType;
 use sqlparser::ast::{self, InTarget, Query, UnaryOperator};
 
-use super::binder::{Enclosing, Outer};
+use super::binder::{Enclosing, Outer, Taken};
 use super::block::{Block, Clause, Contents, Pending, SubqueryJoin};
 use super::place::{Located, Place};
 use super::quantified::pairwise;
@@ -103,14 +101,12 @@ impl<'b> Block<'_, 'b> {
         if let Clause::Plain(clause) = self.clause {
             return Err(Error::unsupported(format!("a subquery in {clause}")));
         }
-        let own = RefCell::default();
-        let outer =
-            Outer { scope: self.scope, outer: self.enclosing.outer, aggregates: Some(&own) };
+        let (scope, outer, taken) = (self.scope, self.enclosing.outer, Taken::default());
+        let outer = Outer { scope, outer, items: &self.items, taken: Some(&taken) };
         let selection =
             self.binder.selection(query, Enclosing { outer: Some(&outer), ..self.enclosing })?;
-        let own = own.into_inner();
-        self.admit(Contents { aggregate: !own.is_empty(), ..Contents::default() })?;
-        self.aggregates.extend(own);
+        taken.contents.into_inner().into_iter().try_for_each(|contents| self.admit(contents))?;
+        self.aggregates.extend(taken.aggregates.into_inner());
         Ok(selection)
     }
 
@@ -129,16 +125,18 @@ impl<'b> Block<'_, 'b> {
         };
         let in_from = || Error::bind("a subquery in FROM cannot aggregate the tables before it");
         let column = self.binder.plans.new_column(name, call.data_type.clone());
-        owner.aggregates.ok_or_else(in_from)?.borrow_mut().push((column.clone(), call.clone()));
+        let taken = owner.taken.ok_or_else(in_from)?;
+        taken.contents.borrow_mut().push(Contents { aggregate: true, ..Contents::default() });
+        taken.aggregates.borrow_mut().push((column.clone(), call.clone()));
         Ok(Some(self.binder.plans.outer(Expr::column(&column))))
     }
 
     fn exists_rows(&mut self, query: &Query) -> Result<Rows<'b>> {
         let mut selection = self.subquery(query)?;
-        if let Limit { count: Some(count), offset: None } = &selection.limit
+        if let Limit { count: Some(count), offset: None } = &selection.limit.limit
             && matches!(count.literal_value(), Some(Value::Integer(1..)))
         {
-            selection.limit = Limit::default();
+            selection.limit = Default::default();
         }
         let mut relation =
             if selection.is_whole() { selection.relation } else { selection.finish()? };

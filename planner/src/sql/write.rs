@@ -1,4 +1,4 @@
-//! Binds `UPDATE` and `DELETE`.
+//! Binds `UPDATE`, `DELETE` and `TRUNCATE`.
 
 use std::sync::Arc;
 
@@ -13,11 +13,12 @@ use super::literal::null;
 use super::parser::{Parsed, expect_end, keyword_at, table_name, unsupported_next};
 use super::place::Located;
 use super::scope::{Scope, column_positions, is_named};
-use crate::expr::Expr;
-use crate::logical::LogicalPlan;
+use crate::builder::WindowCall;
+use crate::expr::{Comparison, Expr};
+use crate::logical::{JoinKind, LogicalPlan, WindowFunction};
 use crate::{Result, Statement, TableDefinition};
 
-/// The clauses that `UPDATE` and `DELETE` have in other dialects.
+/// The words that start a further clause of `UPDATE` or `DELETE` in some dialect.
 const OTHER_CLAUSES: &[Keyword] =
     &[Keyword::FROM, Keyword::USING, Keyword::ORDER, Keyword::LIMIT, Keyword::RETURNING];
 
@@ -27,20 +28,51 @@ struct Target {
     alias: Ident,
 }
 
+/// The rows to change: those that meet `condition`, with some row of the `others` if there are any.
+#[derive(Default)]
+struct Choice {
+    others: Vec<ast::TableWithJoins>,
+    condition: Option<ast::Expr>,
+}
+
+impl Choice {
+    /// `keyword` comes before the other tables.
+    fn parse(parser: &mut Parser, keyword: Keyword, verb: &str) -> Result<Self> {
+        let others = match parser.parse_keyword(keyword) {
+            true => parser.parse_comma_separated(Parser::parse_table_and_joins).parsed()?,
+            false => Vec::new(),
+        };
+        Ok(Self { others, condition: parse_where(parser, verb)? })
+    }
+}
+
 impl Binder<'_> {
     pub(super) fn delete(&self, parser: &mut Parser) -> Result<Statement> {
         parser.expect_keyword_is(Keyword::FROM).parsed()?;
         let target = self.target(parser, "DELETE")?;
-        let plan =
-            self.changed_rows(&target, parse_where(parser, "DELETE with")?, |_| Ok(Vec::new()))?;
+        self.deletion(target, Choice::parse(parser, Keyword::USING, "DELETE with")?)
+    }
+
+    pub(super) fn truncate(&self, parser: &mut Parser) -> Result<Statement> {
+        let _optional = parser.parse_keyword(Keyword::TABLE);
+        let alias = table_name(parser)?;
+        self.deletion(
+            Target { table: self.stored_table(&alias, "TRUNCATE")?, alias },
+            Choice::default(),
+        )
+    }
+
+    fn deletion(&self, target: Target, choice: Choice) -> Result<Statement> {
+        let plan = self.changed_rows(&target, choice, |_| Ok(Vec::new()))?;
         Ok(Statement::Delete { table: target.table, plan })
     }
 
     pub(super) fn update(&self, parser: &mut Parser) -> Result<Statement> {
         let target = self.target(parser, "UPDATE")?;
         let assignments = parse_assignments(parser, &target.table)?;
-        let plan = self.changed_rows(&target, parse_where(parser, "UPDATE with")?, |block| {
-            let old = block.scope.entries.iter();
+        let choice = Choice::parse(parser, Keyword::FROM, "UPDATE with")?;
+        let plan = self.changed_rows(&target, choice, |block| {
+            let old = block.scope.entries.iter().take(target.table.schema.fields().len());
             let mut row: Vec<_> =
                 old.map(|entry| (entry.name.clone(), entry.value.clone())).collect();
             for (position, value) in &assignments {
@@ -60,24 +92,39 @@ impl Binder<'_> {
         Ok(Target { table, alias })
     }
 
-    /// The key or the id of each row that `condition` picks, and then the columns that `new_row` binds.
+    /// The key or the id of each row that is chosen, and then the columns that `new_row` binds.
     fn changed_rows(
         &self,
         Target { table, alias }: &Target,
-        condition: Option<ast::Expr>,
+        Choice { others, condition }: Choice,
         new_row: impl FnOnce(&mut Block) -> Result<Vec<(Arc<str>, Expr)>>,
     ) -> Result<LogicalPlan> {
         let has_key = !table.primary_key.is_empty();
-        let relation =
+        let mut relation =
             self.plans.scan(if has_key { table.clone() } else { Arc::new(table.with_row_ids()) });
         let (columns, id) = relation.columns().split_at(table.schema.fields().len());
-        let scope = Scope::of_table(Some(&alias.value), columns);
+        let mut scope = Scope::of_table(Some(&alias.value), columns);
         let key = table.primary_key.iter().map(|&position| &columns[position]).chain(id);
         let key: Vec<_> = key.map(|column| (column.name.clone(), Expr::column(column))).collect();
+        if !others.is_empty() {
+            let (rows, columns) = self.from(&others, Enclosing::default())?;
+            relation = relation.join(rows, JoinKind::Inner, Vec::new())?;
+            scope.entries.extend(columns.entries);
+        }
         let mut block = Block::new(self, Enclosing::default(), &scope, Clause::Set);
         let new_row = new_row(&mut block)?;
         let conjuncts = block.conjuncts(condition.as_ref(), Clause::Where)?;
-        let relation = block.filter(relation, conjuncts)?;
+        relation = block.filter(relation, conjuncts)?;
+        if !others.is_empty() {
+            // A row is changed once, however many rows it is joined with.
+            let call = WindowCall::new(WindowFunction::RowNumber, Vec::new())?;
+            let call =
+                key.iter().try_fold(call, |call, (_, part)| call.partition_by(part.clone()))?;
+            let number = self.plans.new_column("match", call.data_type.clone());
+            let is_first =
+                Expr::compare(Comparison::Equal, Expr::column(&number), Expr::literal(1))?;
+            relation = relation.window_as(vec![(number, call)])?.filter(is_first)?;
+        }
         Ok(block.attach_all(relation)?.project(key.into_iter().chain(new_row))?.build())
     }
 }

@@ -129,7 +129,6 @@ fn no_clause_is_ignored() {
          SELECT unnest(tags), unnest(['a']) FROM t
          SELECT count(*) FROM t [_META_] WHERE id = 1
          SELECT sum(id) FROM t [_META_]
-         SELECT (SELECT a FROM k LIMIT x) FROM u
          SELECT 1 FROM u FULL JOIN k ON a IN (SELECT id FROM t WHERE t.id = x)
          EXPLAIN ANALYZE VERBOSE SELECT 1
          CREATE INDEX n ON t (id)
@@ -138,7 +137,7 @@ fn no_clause_is_ignored() {
          CREATE TABLE n (a INTEGER[])
          INSERT OR ABORT INTO k VALUES ('a', 1, 2)
          INSERT INTO k VALUES ('a', 1, 2) ON CONFLICT DO UPDATE SET a = 3
-         UPDATE k SET v = city FROM u
+         UPDATE k SET v = 'a' ORDER BY a
          DELETE FROM k RETURNING a
          DELETE FROM k LIMIT 1
          BEGIN"

@@ -163,6 +163,10 @@ impl<'a> Author<'a> {
         };
         Some(match random.below(4) {
             0 => format!("DELETE FROM {name} WHERE {rows}"),
+            2 if random.percent(30) => format!(
+                "UPDATE {name} SET {column} = {value} FROM (VALUES (0), (1), (1)) AS v(odd) \
+                 WHERE id % 2 = odd AND {rows}"
+            ),
             1 if !table.primary_key.is_empty() => {
                 let mut items = table.columns.iter().map(|(name, _)| name);
                 let items = items.by_ref().map(|name| if *name == column { &value } else { name });
