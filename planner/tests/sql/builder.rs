@@ -81,9 +81,9 @@ fn recursion_and_set_operations() -> Result<()> {
     let builder = PlanBuilder::new();
     let one = || builder.one_row().project([("n", Expr::literal(1))]);
     let rounds = one()?.recursive("r", Duplicates::Remove, |before| {
-        builder.scan_shared(before)?.except(one()?, Duplicates::Keep)
+        builder.scan_shared(before)?.except(one()?, Duplicates::Remove)
     })?;
-    let text = "WITH RECURSIVE r AS (SELECT 1 AS n UNION (FROM r EXCEPT ALL SELECT 1 AS n)) FROM r";
+    let text = "WITH RECURSIVE r AS (SELECT 1 AS n UNION (FROM r EXCEPT SELECT 1 AS n)) FROM r";
     let table = rounds.share("r", Default::default());
     assert_same(builder.scan_shared(&table)?, text);
     Ok(())

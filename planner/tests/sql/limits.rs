@@ -91,7 +91,7 @@ fn long_chains_are_dropped_safely_after_an_error() {
     on_a_small_stack(|tables| {
         for (text, kind) in [
             (format!("SELECT ((1{} +))", " + 1".repeat(MANY)), ErrorKind::Syntax),
-            (format!("SELECT 1{}", " EXCEPT SELECT 1".repeat(MANY / 10)), ErrorKind::Unsupported),
+            (format!("SELECT 1{}", " EXCEPT SELECT 1".repeat(MANY / 10)), ErrorKind::Limit),
             (format!("SELECT 1::TEXT{}", "[]".repeat(MANY)), ErrorKind::Unsupported),
         ] {
             assert_eq!(tables.bind(&text).unwrap_err().kind(), kind);
