@@ -92,6 +92,24 @@ impl Bucket {
         self.used as usize == SLOTS
     }
 
+    /// Where a key with these bits of a hash belongs, among `len` buckets. Greater bits give a
+    /// later place.
+    #[inline(always)]
+    pub(crate) fn home(bits: u32, len: usize) -> usize {
+        ((u64::from(bits) * len as u64) >> 32) as usize
+    }
+
+    /// Where a key goes that finds the bucket `at` full.
+    #[inline(always)]
+    pub(crate) fn after(at: usize, len: usize) -> usize {
+        if at + 1 == len { 0 } else { at + 1 }
+    }
+
+    /// How many buckets this many keys need. At 2.5 keys each, under 3% of keys overflow.
+    pub(crate) fn needed(keys: usize) -> usize {
+        keys.saturating_mul(2) / SLOTS + 1
+    }
+
     /// The key and id of each used slot, in order.
     #[inline]
     pub(crate) fn entries(&self) -> impl Iterator<Item = (u64, u32)> {

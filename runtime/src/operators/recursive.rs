@@ -1,7 +1,8 @@
 //! Recursion: a graph of its own is run round after round, each time on the rows of the one before.
 //!
 //! A round runs only once a reader has taken the rows of the last, so a limit ends a recursion that
-//! has no end of its own. Only those two rounds' rows are held, and for `UNION` every row's key.
+//! has no end of its own. Only those two rounds' rows are kept, and they may spill. For `UNION`, every
+//! row's key stays in memory.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -13,14 +14,13 @@ use sigla_kernels::{Indices, Mask, Scratch};
 use sigla_planner::physical::Output;
 
 use super::keys::{Code, KeyEncoder, KeyLayout};
-use super::materialize::{Materialized, Slices, collect};
+use super::materialize::Spool;
 use crate::exec::{BoxFuture, Context, Field, Job, Layout, Morsel, Reservation, Source, Stream};
 use crate::vector::{Batch, Selection};
 use crate::{Error, Result};
 
 /// The rows of a round, from those of the one before.
-pub(super) type Step =
-    Arc<dyn Fn(Arc<Materialized>, Layout, Context) -> BoxFuture<Stream> + Send + Sync>;
+pub(super) type Step = Arc<dyn Fn(Spool, Layout, Context) -> BoxFuture<Stream> + Send + Sync>;
 
 pub(super) fn stream(
     seed: Stream,
@@ -32,12 +32,12 @@ pub(super) fn stream(
 ) -> Result<Stream> {
     let fields = seed.layout.fields().iter().map(|it| it.column.clone().into()).collect_vec();
     let seen = distinct.then(|| Seen::new(&fields, context)).transpose()?;
-    let state = State { step, fields, seen, rows: Arc::new(Materialized::new(context)) };
+    let state = State { step, fields, seen, rows: Spool::default() };
     let rounds = Rounds {
         seed: Some(seed),
         state: Some(state),
         job: None,
-        batches: Vec::new().into_iter(),
+        rows: Box::new(Spool::default().source()),
         context: context.clone(),
     };
     let layout = Layout::new(output.iter().map(|it| it.column.clone().into()), estimated_rows);
@@ -52,7 +52,7 @@ struct Rounds {
     /// Its error is a result, so that a reader who stops early never meets it.
     job: Option<Job<Result<State>>>,
     /// Those of the last round that are yet to be given.
-    batches: std::vec::IntoIter<Batch>,
+    rows: Box<dyn Source>,
     context: Context,
 }
 
@@ -62,7 +62,7 @@ struct State {
     fields: Vec<Field>,
     seen: Option<Seen>,
     /// The working table.
-    rows: Arc<Materialized>,
+    rows: Spool,
 }
 
 impl Source for Rounds {
@@ -72,15 +72,13 @@ impl Source for Rounds {
                 let state = ready!(Pin::new(job).poll(cx));
                 self.job = None;
                 let state = state?;
-                self.batches = state.rows.batches().cloned().collect_vec().into_iter();
+                self.rows = Box::new(state.rows.clone().source());
                 self.state = (state.rows.rows() > 0).then_some(state);
             }
-            let Some(state) = self.state.take() else { return Poll::Ready(Ok(None)) };
-            if let Some(batch) = self.batches.next() {
-                let morsel = Slices { rows: 0..batch.rows, batch, _owner: state.rows.clone() };
-                self.state = Some(state);
-                return Poll::Ready(Ok(Some(Box::new(morsel))));
+            if let Some(morsel) = ready!(self.rows.poll_next(cx))? {
+                return Poll::Ready(Ok(Some(morsel)));
             }
+            let Some(state) = self.state.take() else { return Poll::Ready(Ok(None)) };
             let seed = self.seed.take();
             let round =
                 |context| Box::pin(async move { Ok(state.round(seed, context).await) }) as _;
@@ -89,7 +87,7 @@ impl Source for Rounds {
     }
 
     fn backlog(&self) -> usize {
-        self.batches.as_slice().first().map_or(0, |batch| batch.rows * self.batches.len())
+        self.rows.backlog()
     }
 }
 
@@ -106,19 +104,19 @@ impl State {
         // A dictionary that this round makes must be paid for once its operators are gone.
         let unowned = |it: &Field| Field { domain: None, ..it.clone() };
         let layout = Layout::new(stream.layout.fields().iter().map(unowned), stream.layout.rows);
-        let mut rows = collect(Stream::chain([stream], layout.clone()), &context).await?;
+        let mut rows = Spool::of(Stream::chain([stream], layout.clone()), &context).await?;
         if let Some(seen) = &mut seen {
-            for chunk in rows.take().into_chunks(context.batch_rows) {
-                for batch in chunk.batches() {
-                    let new = seen.new_rows(context.isa.into(), batch)?;
-                    if new.rows > 0 {
-                        rows.push(context.isa.into(), &new, &layout)?;
-                    }
+            let (all, isa) = (std::mem::take(&mut rows), context.isa);
+            // Each chunk goes as soon as its new rows have been kept.
+            for chunk in all.split(|_, _| false) {
+                for batch in chunk.read(isa) {
+                    let new = seen.new_rows(isa.into(), &batch?)?;
+                    rows.push(isa.into(), &new, layout.fields(), &context)?;
                 }
                 context.tick().await;
             }
         }
-        Ok(Self { step, fields, seen, rows: Arc::new(rows) })
+        Ok(Self { step, fields, seen, rows })
     }
 }
 

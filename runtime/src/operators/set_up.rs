@@ -5,10 +5,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use sigla_planner::physical::{Operator, Unnest};
 
+use super::aggregate::Grouped;
 use super::filter::{Condition, RuntimeFilter};
 use super::graph::{Goal, Graph, Node, Step};
-use super::join::Built;
-use super::materialize::{Materialized, collect};
+use super::join::Build;
+use super::materialize::Spool;
 use super::sort::Sort;
 use super::{Results, Tables, aggregate, expand, limit, project, recursive, scan};
 use super::{unnest, values, window};
@@ -18,8 +19,9 @@ use crate::{Error, Result};
 /// What a stage leaves for the nodes that read it.
 enum Outcome {
     Rows(Stream),
-    Built(Built),
-    Shared(Arc<Materialized>, Layout),
+    Groups(Box<Grouped>),
+    Built(Build),
+    Shared(Spool, Layout),
 }
 
 impl Outcome {
@@ -27,7 +29,7 @@ impl Outcome {
     fn shared(&self) -> Option<Self> {
         match self {
             Self::Shared(rows, layout) => Some(Self::Shared(rows.clone(), layout.clone())),
-            Self::Rows(_) | Self::Built(_) => None,
+            Self::Rows(_) | Self::Groups(_) | Self::Built(_) => None,
         }
     }
 }
@@ -52,7 +54,7 @@ pub(crate) struct Run {
     results: Arc<Results>,
     meters: Arc<[Meter]>,
     /// In a recursion's round: the tables that come from outside the graph, by their ids.
-    given: Vec<(u32, Arc<Materialized>, Layout)>,
+    given: Vec<(u32, Spool, Layout)>,
     outcomes: Mutex<Vec<Slot<Outcome>>>,
     filters: Mutex<Vec<Slot<Condition>>>,
 }
@@ -153,12 +155,12 @@ impl Run {
             (Goal::Result, ..) => return self.results.clone().send(rows, own).await,
             (Goal::Shared, ..) => {
                 let fields = rows.layout.fields().to_vec();
-                let rows = boxed(collect(rows, own)).await?;
+                let rows = boxed(Spool::of(rows, own)).await?;
                 let layout = rows.layout(&fields, own)?;
-                Outcome::Shared(Arc::new(rows), layout)
+                Outcome::Shared(rows, layout)
             }
             (Goal::Build { filters, probe_rows }, Operator::Join(join), _) => {
-                let built = boxed(Built::new(rows, own)).await?;
+                let built = boxed(Build::new(rows, own)).await?;
                 for (key, filter) in join.keys.iter().zip(filters) {
                     if let Some(filter) = *filter
                         && self.graph.filter_readers[filter] > 0
@@ -169,10 +171,15 @@ impl Run {
                 }
                 Outcome::Built(built)
             }
-            (_, _, Some(sort)) => Outcome::Rows(boxed(sort.run(rows, &node.output, own)).await?),
-            (_, Operator::Aggregate(aggregation), _) => Outcome::Rows(
+            (_, Operator::Sort(plan), Some(sort)) => {
+                let is_result = plan.limit == Default::default()
+                    && self.graph.nodes[..*owner].iter().all(Node::keeps_rows);
+                let rows = if is_result { self.results.foresee(rows, own) } else { rows };
+                Outcome::Rows(boxed(sort.run(rows, &node.output, own)).await?)
+            }
+            (_, Operator::Aggregate(aggregation), _) => Outcome::Groups(Box::new(
                 boxed(aggregate::run(rows, aggregation, &node.output, &*self.tables, own)).await?,
-            ),
+            )),
             (_, Operator::Window(window), _) => Outcome::Rows(
                 boxed(window::run(rows, window, &node.output, &*self.tables, own)).await?,
             ),
@@ -195,6 +202,9 @@ impl Run {
                         boxed(built.probe(join, only(inputs)?, &node.output, context)).await?;
                     rows.layout.rows = node.estimated_rows;
                     rows
+                }
+                (_, Some(Outcome::Groups(groups))) => {
+                    boxed(groups.stream(&self.filters_of(node), context)).await?
                 }
                 (_, outcome) => self.stream(node, inputs, outcome, context)?,
             };
@@ -229,7 +239,7 @@ impl Run {
                     ..all.fields()[*at].clone()
                 });
                 let layout = Layout::new(fields, all.rows);
-                let rows = project::pick(rows.replay(all, context), positions, layout, context);
+                let rows = project::pick(rows.stream(&all, context), positions, layout, context);
                 project::filter(rows, &[], self.filters_of(node), output, context)
             }
             (Operator::Scan(table), _) => {

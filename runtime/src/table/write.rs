@@ -16,7 +16,7 @@ use super::handle::Table;
 use super::index::{Index, Limits};
 use super::state::{Applied, Change, NewRows, OnDuplicate, OnFailure};
 use super::store::{RowId, Tail};
-use crate::exec::{Control, Meter, Reservation};
+use crate::exec::Control;
 use crate::vector::ValueRef;
 use crate::{Error, Result};
 
@@ -85,8 +85,7 @@ impl<'a> Writer<'a> {
         let (table, key) = (self.table, &self.table.definition.primary_key);
         let key_parts = key.len().max(1);
         // These are the statement's, so that a delete needs nothing of the tables' budget.
-        let (mut old, mut memory) =
-            (Vec::new(), Reservation::new(self.control.budget(), &Meter::default()));
+        let (mut old, mut memory) = (Vec::new(), self.control.reservation());
         let mut split = |batch: RecordBatch| -> Result<_> {
             let found = match batch.column(0).as_primitive_opt::<UInt32Type>() {
                 Some(ids) if key.is_empty() => ids.iter().collect(),

@@ -8,7 +8,7 @@ use sigla::planner::builder::{AggregateCall, PlanBuilder, WindowCall};
 use sigla::planner::expr::Expr;
 use sigla::planner::function::AggregateFunction;
 use sigla::planner::logical::{Frame, FrameBound, FrameUnits, SortKey, WindowFunction};
-use sigla::{Database, Kernel, MemoryLimit};
+use sigla::{Database, Kernel, MemoryLimit, Spill};
 
 use crate::support::{ask, assert_fails, batch, create, integers, run, strings, text};
 
@@ -82,9 +82,26 @@ fn every_index_agrees_with_a_loop_over_the_frame() {
 fn the_top_of_each_partition_needs_little_memory() {
     let budget = Arc::new(MemoryLimit::new(100_000));
     let mut session = database(50_000).session();
+    session.set_spill(None);
     session.set_memory_budget(Some(budget.clone()));
     let query = "SELECT n FROM t QUALIFY rank() OVER (PARTITION BY k ORDER BY n) {} ORDER BY n";
     assert_eq!(run(&mut session, &query.replace("{}", "<= 2")), "0, 1, 2, 3");
     assert_fails(session.execute(&query.replace("{}", "> 24999")), "memory");
+    assert_eq!(budget.used(), 0);
+}
+
+#[test]
+fn partitions_are_spilled() {
+    let (database, folder) = (database(50_000), tempfile::tempdir().unwrap());
+    let (mut session, budget) = (database.session(), Arc::new(MemoryLimit::new(300_000)));
+    session.set_memory_budget(Some(budget.clone()));
+    session.set_spill(Some(Spill::to_folder(folder.path(), None)));
+    for key in ["v", "v::DOUBLE"] {
+        let query = format!(
+            "SELECT sum(a), sum(b) FROM (SELECT sum(n) OVER (PARTITION BY {key} ORDER BY -n) AS a, \
+             max(n) OVER (PARTITION BY {key}) AS b FROM t)"
+        );
+        assert_eq!(run(&mut session, &query), ask(&database, &query), "{query}");
+    }
     assert_eq!(budget.used(), 0);
 }

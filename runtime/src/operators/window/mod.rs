@@ -1,7 +1,7 @@
 //! Window functions.
 //!
 //! The input is split into [parts], each of which has whole partitions and fits the cache if they
-//! allow it. The job that reads a part [sorts](sorted) it, and each function builds an index of it.
+//! allow it. Parts may be spilled, but a partition must fit in memory. The job that reads a part [sorts](sorted) it, and each function builds an index of it.
 //! The results are then computed a batch at a time, in any order of batches, so all threads can
 //! share a large part.
 //!
@@ -35,7 +35,7 @@ use self::keys::DenseKeys;
 use self::sorted::Sorted;
 use self::top::Top;
 use super::Tables;
-use super::materialize::collect;
+use super::materialize::Spool;
 use crate::Result;
 use crate::exec::{Context, Field, Kernel, Layout, Stream, stretches};
 use crate::vector::Vector;
@@ -89,13 +89,13 @@ pub(super) async fn run(
     let mut top = Top::new(window, &order_by, context);
     input = Top::filter(&mut top, input, &partition_by, context)?;
     let fields = input.layout.fields().to_vec();
-    let mut rows = collect(input, context).await?;
+    let mut rows = Spool::of(input, context).await?;
     let layout = context.meter.time(|| rows.layout(&fields, context))?;
     let dense = DenseKeys::new(&layout, &partition_by, context);
     if dense.is_some() && top.is_some() && rows.rows() > 2 * context.batch_rows {
         // The keys' domains were not known before.
-        let again = Arc::new(rows).replay(layout.clone(), context);
-        rows = collect(Top::filter(&mut top, again, &partition_by, context)?, context).await?;
+        let again = rows.stream(&layout, context);
+        rows = Spool::of(Top::filter(&mut top, again, &partition_by, context)?, context).await?;
     }
 
     let (mut selected, mut fields) = (Vec::new(), Vec::new());
@@ -118,8 +118,8 @@ pub(super) async fn run(
     if let Some(dense) = broadcast::keys(&plan, rows.rows(), context) {
         return broadcast::run(rows, plan, dense, window, layout, tables, context).await;
     }
-    let plan = Arc::new(plan);
-    output::stream(parts::split(rows, &plan, context).await?, plan, layout, context).await
+    let dense = plan.dense.clone();
+    output::stream(rows, Arc::new(plan), dense, layout, context.clone()).await
 }
 
 impl Plan {

@@ -1,44 +1,57 @@
-//! The window's rows, as morsels. A small part is prepared by the job that reads it. A large one is
-//! prepared on all threads, and then cut into many morsels.
+//! The window's rows. A small part is prepared by the job that reads it. A large one is prepared on
+//! all threads, and cut into morsels for them.
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::task::{self, Poll, ready};
+use std::task::{self, Poll};
 
 use sigla_kernels::Scratch;
 
+use super::keys::DenseKeys;
 use super::sorted::Sorted;
-use super::{Function, Plan, Selected};
+use super::{Function, Plan, Selected, parts};
 use crate::Result;
-use crate::exec::{
-    BoxFuture, Context, Flow, Layout, Meter, Morsel, Reservation, Source, Stream, stretches,
-};
-use crate::operators::materialize::Materialized;
+use crate::exec::{BoxFuture, Context, Flow, Layout, Morsel, Reservation, Source, Stream};
+use crate::operators::materialize::{Made, Spool};
 use crate::vector::{Batch, Vector};
 
-/// A large part is cut into morsels of this many batches.
+/// A part is cut into morsels of this many batches.
 const MORSEL_BATCHES: usize = 4;
 
-pub(super) async fn stream(
-    mut parts: Vec<Materialized>,
+/// A part that there is no room for is split again, by a hash, unless it has most of `rows`.
+pub(super) fn stream(
+    rows: Spool,
     plan: Arc<Plan>,
+    dense: Option<DenseKeys>,
     layout: Layout,
-    context: &Context,
-) -> Result<Stream> {
-    parts.retain(|part| part.rows() > 0);
-    let (is_only, mut morsels) = (parts.len() == 1, Vec::new());
-    for part in parts {
-        if !is_only && part.rows() <= plan.large_rows {
-            morsels.push(Rows::Waiting(Some(part), plan.clone(), context.meter.clone()));
-            continue;
+    context: Context,
+) -> BoxFuture<Stream> {
+    Box::pin(async move {
+        let (total, layout) = (rows.rows(), layout.with_rows(rows.rows()));
+        let parts = parts::split(rows, &plan, dense.as_ref(), &context).await?;
+        let bytes = |part: &Spool, plan: &Plan| parts::bytes_for(part.rows(), part.bytes(), plan);
+        let (is_only, mut streams, mut later) = (parts.len() == 1, Vec::new(), Vec::new());
+        for part in parts {
+            if is_only || part.rows() > plan.large_rows && context.has_room(bytes(&part, &plan)) {
+                let rows = Box::pin(Prepared::stream(part, &plan, &layout, &context));
+                streams.push(context.meter.timed(rows).await?);
+            } else {
+                later.push(part);
+            }
         }
-        let prepared = Box::pin(Prepared::new(part, plan.clone(), context.clone()));
-        let prepared = context.meter.timed(prepared).await?;
-        let all = stretches(prepared.sorted.len(), MORSEL_BATCHES * context.batch_rows);
-        morsels.extend(all.map(|rows| Rows::Ready(prepared.clone(), rows)));
-    }
-    let morsel_rows = layout.rows.div_ceil(morsels.len().max(1));
-    Ok(Stream::new(Morsels { morsels: morsels.into_iter(), morsel_rows }, layout, context))
+        let own = layout.clone();
+        streams.push(Made::later(later, layout.clone(), &context, move |part, job| {
+            let (plan, layout) = (plan.clone(), own.clone());
+            Box::pin(async move {
+                let rows = match 4 * part.rows() > 3 * total || job.has_room(bytes(&part, &plan)) {
+                    true => Prepared::stream(part, &plan, &layout, &job).await,
+                    false => stream(part, plan, None, layout, job).await,
+                };
+                rows.map(Made::Stream)
+            })
+        }));
+        Ok(Stream::chain(streams, layout))
+    })
 }
 
 /// A part, and all that is needed to give any of its rows.
@@ -49,32 +62,29 @@ struct Prepared {
 }
 
 impl Prepared {
-    async fn new(mut part: Materialized, plan: Arc<Plan>, job: Context) -> Result<Arc<Self>> {
+    async fn stream(
+        mut part: Spool,
+        plan: &Plan,
+        layout: &Layout,
+        job: &Context,
+    ) -> Result<Stream> {
         if let Some(top) = &plan.top {
-            part = top.select(part, &plan, &job).await?;
+            part = top.select(part, plan, job).await?;
         }
-        let mut sorted = Sorted::new(part, &plan, &plan.order_by, &job).await?;
+        let mut sorted = Sorted::new(part, plan, &plan.order_by, job).await?;
         if plan.calls().any(|call| call.reads_peers()) {
-            sorted.find_peers(&plan, &job).await?;
+            sorted.find_peers(plan, job).await?;
         }
         let (mut columns, mut memory) = (Vec::new(), job.reservation());
         for selected in &plan.output {
             columns.push(match selected {
                 Selected::Input(position) => Box::new(Input(*position)),
-                Selected::Call(call) => call.prepare(&sorted, &mut memory, &job).await?,
+                Selected::Call(call) => call.prepare(&sorted, &mut memory, job).await?,
             });
         }
-        Ok(Arc::new(Self { sorted, columns, _memory: memory }))
-    }
-
-    /// Puts some of `rows`, from the first, in `out`.
-    fn fill(&self, mut rows: Range<usize>, out: &mut Batch, scratch: Scratch<'_>) -> Result<()> {
-        for column in &self.columns {
-            rows.end = rows.start + column.affordable(&self.sorted, rows.clone(), scratch)?;
-        }
-        let columns =
-            self.columns.iter().map(|it| it.evaluate(&self.sorted, rows.clone(), scratch));
-        out.fill(rows.len(), columns)
+        let (rows, part) = (0..sorted.len(), Arc::new(Self { sorted, columns, _memory: memory }));
+        let morsels = Morsels { rest: Rows { part, rows }, most: MORSEL_BATCHES * job.batch_rows };
+        Ok(Stream::new(morsels, layout.clone(), job))
     }
 }
 
@@ -88,59 +98,45 @@ impl Function for Input {
 }
 
 struct Morsels {
-    morsels: std::vec::IntoIter<Rows>,
-    morsel_rows: usize,
+    rest: Rows,
+    most: usize,
 }
 
 impl Source for Morsels {
     fn poll_next(&mut self, _: &mut task::Context<'_>) -> Poll<Result<Option<Box<dyn Morsel>>>> {
-        Poll::Ready(Ok(self.morsels.next().map(|rows| Box::new(rows) as _)))
+        let Rows { part, rows: rest } = &mut self.rest;
+        let rows = rest.start..rest.end.min(rest.start + self.most);
+        rest.start = rows.end;
+        Poll::Ready(
+            Ok((!rows.is_empty()).then(|| Box::new(Rows { part: part.clone(), rows }) as _)),
+        )
     }
 
     fn backlog(&self) -> usize {
-        self.morsels.len() * self.morsel_rows
+        self.rest.rows.len()
     }
 }
 
-enum Rows {
-    Waiting(Option<Materialized>, Arc<Plan>, Meter),
-    Preparing(BoxFuture<Arc<Prepared>>),
-    Ready(Arc<Prepared>, Range<usize>),
+struct Rows {
+    part: Arc<Prepared>,
+    rows: Range<usize>,
 }
 
 impl Morsel for Rows {
     fn poll_next(
         &mut self,
-        cx: &mut task::Context<'_>,
+        _: &mut task::Context<'_>,
         job: &Context,
         scratch: Scratch<'_>,
         out: &mut Batch,
     ) -> Poll<Result<Flow>> {
-        loop {
-            *self = match self {
-                Self::Waiting(part, plan, meter) => {
-                    let Some(part) = part.take() else { return Poll::Ready(Ok(Flow::Done)) };
-                    Self::Preparing(Box::pin(Prepared::new(
-                        part,
-                        plan.clone(),
-                        job.with_meter(meter),
-                    )))
-                }
-                Self::Preparing(future) => {
-                    let prepared = ready!(future.as_mut().poll(cx))?;
-                    let rows = 0..prepared.sorted.len();
-                    Self::Ready(prepared, rows)
-                }
-                Self::Ready(prepared, rows) => {
-                    prepared.fill(
-                        rows.start..rows.end.min(rows.start + job.batch_rows),
-                        out,
-                        scratch,
-                    )?;
-                    rows.start += out.rows;
-                    return Poll::Ready(Ok(Flow::more_if(rows.start < rows.end)));
-                }
-            };
+        let Prepared { sorted, columns, .. } = &*self.part;
+        let mut rows = self.rows.start..self.rows.end.min(self.rows.start + job.batch_rows);
+        for column in columns {
+            rows.end = rows.start + column.affordable(sorted, rows.clone(), scratch)?;
         }
+        out.fill(rows.len(), columns.iter().map(|it| it.evaluate(sorted, rows.clone(), scratch)))?;
+        self.rows.start = rows.end;
+        Poll::Ready(Ok(Flow::more_if(!self.rows.is_empty())))
     }
 }
