@@ -45,7 +45,7 @@ fn a_table_is_filled_from_a_file() {
     }
     folder.write("rows.txt", "1.50|31.01.2024\n");
     let sql = "DELETE FROM t; COPY t (s, d) FROM 'rows.txt' (DELIMITER '|', HEADER false, DATEFORMAT '%d.%m.%Y')";
-    assert_eq!(filled(sql).ok(), "n,s,d\n,1.50,2024-01-31\n");
+    assert_eq!(filled(sql).ok(), "n,s,d\n,\"1.50\",2024-01-31\n");
     filled("COPY t (n) FROM 't.csv'").fails_with(&["the file has 3 columns, but 1"]);
     filled("COPY t (s, n, d) FROM 't.csv'").fails_with(&["INTEGER"]);
 }
@@ -100,7 +100,7 @@ fn a_failed_copy_leaves_the_old_file_and_nothing_else() {
         ("t TO 'old.csv.gz'", "does not end in"),
         ("t TO 'nowhere/new.csv'", "cannot write nowhere/new.csv"),
         ("t TO '.' (FORMAT csv)", "not a plain file"),
-        ("t FROM 'old.csv'", "COPY FROM"),
+        ("t FROM 'old.csv'", "3 are to be filled"),
     ] {
         copy(&folder, &format!("COPY {sql}")).fails_with(&[cause]);
     }
