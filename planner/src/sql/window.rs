@@ -231,7 +231,7 @@ impl<'b> Block<'_, 'b> {
         }
         let read = windows.iter_mut().flat_map(|(_, call)| call.exprs()).map(|expr| &*expr);
         let relation = self.attach(relation, read)?.window_as(windows)?;
-        Ok(self.filter(relation, qualify)?.0)
+        self.filter(relation, qualify)
     }
 
     /// Keeps the first row, by `order`, of those that are equal in `keys`.

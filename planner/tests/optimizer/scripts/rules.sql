@@ -52,3 +52,10 @@ SELECT id FROM sales QUALIFY rank() OVER (PARTITION BY store ORDER BY qty DESC) 
 SELECT lead(id) OVER w AS next FROM sales WINDOW w AS (PARTITION BY store ORDER BY qty) QUALIFY rank() OVER w < 4;
 -- Coarse grouping sets are made from the states of the finest.
 SELECT store, sum(qty) AS total FROM sales GROUP BY ROLLUP (store);
+-- An equality with the outer row passes an aggregate and a limit, as one more key.
+SELECT s_id, (SELECT count(*) FROM sales WHERE store = s_id) AS n FROM stores;
+SELECT s_id, id FROM stores, (SELECT id FROM sales WHERE store = s_id ORDER BY qty LIMIT 3) t;
+-- An inequality does not. The distinct outer values are joined in, and only those that are wanted.
+SELECT s_id, n FROM stores, (SELECT count(*) AS n FROM sales WHERE qty > s_id) t WHERE s_id < 5;
+-- A recursion's rounds do not repeat an aggregate.
+WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT n + 1 FROM r WHERE n < (SELECT max(qty) FROM sales)) FROM r;
