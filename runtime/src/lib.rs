@@ -76,14 +76,3 @@ pub mod script {
 #[cfg(doctest)]
 #[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Readme;
-
-#[doc(hidden)]
-#[macro_export]
-macro_rules! tune {
-    ($name:literal, $default:expr) => {{
-        static V: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
-            std::env::var($name).map_or($default, |it| it.parse().unwrap())
-        });
-        *V
-    }};
-}

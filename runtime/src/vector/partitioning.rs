@@ -26,7 +26,10 @@ impl Partitioning {
     /// The same, and the order to put the rows in.
     pub fn order(isa: Isa, partitions: Codes<'_>) -> Result<(Self, Indices)> {
         let order = sort_codes(isa, &OneThread, partitions, partitions.bound(), Order::default())?;
-        Ok((Self::count(isa, partitions)?, order))
+        let is_before = |row: &u32, start| partitions.get(*row as usize) < Some(start);
+        let start = |partition| order.as_slice().partition_point(|row| is_before(row, partition));
+        let starts = (0..=partitions.bound()).map(|partition| start(partition) as u32).collect();
+        Ok((Self { starts }, order))
     }
 
     /// Stretches of at most `most` of `rows` rows.

@@ -26,6 +26,9 @@ use crate::vector::{Batch, Vector};
 const CACHED_GROUPS: usize = 1 << 15;
 /// A larger one than this is emptied, which bounds a job's memory and the time of one rehash.
 const MOST_GROUPS: usize = 1 << 21;
+/// The same for keys of more than a word. Outside the cache each hit is several misses, and partitions
+/// take a quarter less time for three million skewed addresses.
+const MOST_WIDE_GROUPS: usize = 1 << 17;
 /// A table is worth growing if each of its groups will have about this many rows.
 const LEAST_REDUCTION: usize = 3;
 
@@ -132,9 +135,10 @@ impl Local {
                 states.add(grouping, route, (ids.codes(), payload), &continued, scratch)?;
                 let has_room = context.afford(memory, table.bytes(0) + states.bytes())?;
                 let (groups, hits) = (table.len(), batch.rows - (table.len() - before));
-                let is_futile = is_futile(groups, hits, batch.rows, grouping);
+                let most = if shape.keys.is_one_word() { MOST_GROUPS } else { MOST_WIDE_GROUPS };
+                let is_futile = is_futile((groups, most), hits, batch.rows, grouping);
                 self.is_full |=
-                    is_futile || groups >= crate::tune!("MOST_GROUPS", MOST_GROUPS) || !has_room;
+                    is_futile || groups >= most || !has_room;
                 if is_futile {
                     let rows = (2 * self.bypass.1).max(RUN_ROWS);
                     self.bypass = (rows, rows);
@@ -221,7 +225,8 @@ fn runs_of<'a>(
 }
 
 /// Whether a table of `groups` groups, which had those of `hits` of the last `rows` rows, will not pay.
-fn is_futile(groups: usize, hits: usize, rows: usize, grouping: &Grouping) -> bool {
+/// It may have `most`.
+fn is_futile((groups, most): (usize, usize), hits: usize, rows: usize, grouping: &Grouping) -> bool {
     let context = &grouping.context;
     if context.forces(Kernel::Partitions) || context.must_spill() {
         return true;
@@ -229,9 +234,9 @@ fn is_futile(groups: usize, hits: usize, rows: usize, grouping: &Grouping) -> bo
     // If all keys are equally likely, the table has the same share of them as of the rows.
     let all_groups = groups.saturating_mul(rows) / hits.max(1);
     let job_rows = grouping.keys.rows / context.threads();
-    groups >= crate::tune!("CACHED_GROUPS", CACHED_GROUPS)
-        && 100 * hits < rows * crate::tune!("HITS", 50)
-        && all_groups > crate::tune!("MOST_GROUPS", MOST_GROUPS).min(job_rows / LEAST_REDUCTION)
+    groups >= CACHED_GROUPS
+        && 2 * hits < rows
+        && all_groups > most.min(job_rows / LEAST_REDUCTION)
 }
 
 impl Table {

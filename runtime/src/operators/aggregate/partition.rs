@@ -54,7 +54,7 @@ pub(super) fn groups(
         let (rows, bytes) = (total(&Spool::rows), total(&Spool::bytes));
         let fitting = context.serial().room(RUN_BYTES) / bytes.div_ceil(rows.max(1)).max(1);
         // The largest go first, so that no thread is left alone with one at the end.
-        let parts = Spool::stretches(rows, fitting.min(crate::tune!("PART_ROWS", PART_ROWS)))
+        let parts = Spool::stretches(rows, fitting.min(PART_ROWS))
             .map(|partitions| (total(&|it| it.rows_in(partitions.clone())), partitions))
             .filter(|(rows, _)| *rows > 0)
             .sorted_by_key(|(rows, _)| Reverse(*rows));

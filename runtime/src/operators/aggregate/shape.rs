@@ -49,7 +49,7 @@ impl Shapes {
         let latest = &mut self.0.lock().shape;
         if let Some(dense) = latest.take_if(|shape| shape.dense.is_some()) {
             let codes = dense.keys.columns.iter().map(|it| (it.data_type.clone(), it.code.clone()));
-            let keys = Arc::new(KeyLayout::new(codes).loosened(context.dictionary_values));
+            let keys = Arc::new(KeyLayout::new(codes).loosened(plain_values(context)));
             *latest = Some(Arc::new(Shape { keys, dense: None }));
         }
     }
@@ -91,7 +91,7 @@ impl Shapes {
             layout = crate::exec::reclaim(shared)?;
         }
         if dense.is_none() {
-            layout = layout.loosened(context.dictionary_values);
+            layout = layout.loosened(plain_values(context));
         }
         Ok(latest.shape.insert(Arc::new(Shape { keys: Arc::new(layout), dense })).clone())
     }
@@ -117,11 +117,17 @@ fn code(
                 Some(Code::Interned(interner, _)) if !context.has_room(2 * interner.bytes()) => 0,
                 // Each value of a dictionary is interned once, for all the rows that have it.
                 _ if vector.codes().is_some() => context.repeated_values,
-                _ => context.dictionary_values,
+                _ => plain_values(context),
             };
             Code::holding(own.or(expected.as_ref()), field.data_type(), vector, most, scratch)
         }
     }
+}
+
+/// How many plain strings are interned at most. Each row is hashed either way, so that pays only while
+/// the numbers make a small domain.
+fn plain_values(context: &Context) -> usize {
+    context.dictionary_values.min(1 << 13)
 }
 
 impl Shape {

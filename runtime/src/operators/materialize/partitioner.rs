@@ -56,7 +56,7 @@ impl Partitioner {
         self.partitions.extend(hashes.iter().map(|hash| (hash >> shift) as u8));
         self.bytes += bytes;
         let is_full =
-            self.partitions.len() >= crate::tune!("RUN_ROWS", RUN_ROWS) || self.bytes >= RUN_BYTES;
+            self.partitions.len() >= RUN_ROWS || self.bytes >= RUN_BYTES;
         if is_full || !context.afford(&mut self.memory, self.bytes)? {
             self.seal(context)?;
         }

@@ -77,7 +77,7 @@ impl Sorter {
         if self.context.forces(Kernel::Partitions) {
             self.context.batch_rows.min(16)
         } else {
-            crate::tune!("RANGE_ROWS", RANGE_ROWS)
+            RANGE_ROWS
         }
     }
 
