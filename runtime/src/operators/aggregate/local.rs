@@ -137,8 +137,7 @@ impl Local {
                 let (groups, hits) = (table.len(), batch.rows - (table.len() - before));
                 let most = if shape.keys.is_one_word() { MOST_GROUPS } else { MOST_WIDE_GROUPS };
                 let is_futile = is_futile((groups, most), hits, batch.rows, grouping);
-                self.is_full |=
-                    is_futile || groups >= most || !has_room;
+                self.is_full |= is_futile || groups >= most || !has_room;
                 if is_futile {
                     let rows = (2 * self.bypass.1).max(RUN_ROWS);
                     self.bypass = (rows, rows);
@@ -226,7 +225,12 @@ fn runs_of<'a>(
 
 /// Whether a table of `groups` groups, which had those of `hits` of the last `rows` rows, will not pay.
 /// It may have `most`.
-fn is_futile((groups, most): (usize, usize), hits: usize, rows: usize, grouping: &Grouping) -> bool {
+fn is_futile(
+    (groups, most): (usize, usize),
+    hits: usize,
+    rows: usize,
+    grouping: &Grouping,
+) -> bool {
     let context = &grouping.context;
     if context.forces(Kernel::Partitions) || context.must_spill() {
         return true;
@@ -234,9 +238,7 @@ fn is_futile((groups, most): (usize, usize), hits: usize, rows: usize, grouping:
     // If all keys are equally likely, the table has the same share of them as of the rows.
     let all_groups = groups.saturating_mul(rows) / hits.max(1);
     let job_rows = grouping.keys.rows / context.threads();
-    groups >= CACHED_GROUPS
-        && 2 * hits < rows
-        && all_groups > most.min(job_rows / LEAST_REDUCTION)
+    groups >= CACHED_GROUPS && 2 * hits < rows && all_groups > most.min(job_rows / LEAST_REDUCTION)
 }
 
 impl Table {

@@ -55,8 +55,7 @@ impl Partitioner {
         self.waiting.push(kept);
         self.partitions.extend(hashes.iter().map(|hash| (hash >> shift) as u8));
         self.bytes += bytes;
-        let is_full =
-            self.partitions.len() >= RUN_ROWS || self.bytes >= RUN_BYTES;
+        let is_full = self.partitions.len() >= RUN_ROWS || self.bytes >= RUN_BYTES;
         if is_full || !context.afford(&mut self.memory, self.bytes)? {
             self.seal(context)?;
         }
