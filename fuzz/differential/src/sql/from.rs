@@ -155,8 +155,10 @@ impl Author<'_> {
                 "id" => "id".to_owned(),
                 _ => source.columns.iter().map(|(name, _)| name).join(", "),
             };
+            let count =
+                if self.random.percent(4) { format!("(SELECT {most})") } else { most.to_string() };
             source.sql =
-                format!("(SELECT * FROM {} AS s ORDER BY {keys} LIMIT {most})", source.sql);
+                format!("(SELECT * FROM {} AS s ORDER BY {keys} LIMIT {count})", source.sql);
             source.rows = most;
         }
     }

@@ -295,7 +295,6 @@ impl Author<'_> {
         };
         let sql = match self.random.percent(10) {
             true => format!("{offset} FETCH FIRST {count} ROWS ONLY"),
-            false if self.random.percent(5) => format!(" LIMIT (SELECT {count}){offset}"),
             false => format!(" LIMIT {count}{offset}"),
         };
         (sql, count.into())

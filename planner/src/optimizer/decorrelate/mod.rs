@@ -14,6 +14,7 @@
 //! Joins are taken from the outside in, so a left side that is shared is never correlated itself.
 
 mod joins;
+mod keys;
 mod nodes;
 mod partitions;
 mod tie;
@@ -128,7 +129,7 @@ impl Rewriter<'_> {
     }
 
     fn unnest(&mut self, join: Join, above: &[Expr]) -> Result<LogicalPlan> {
-        let Join { left, right, kind, conditions } = join;
+        let Join { left, right, kind, conditions } = keys::make_comparable(join, self.context);
         let mut unnester = Unnester::new(self, left, &right, above);
         let is_total = kind == JoinKind::Inner && totals::is_total(&right);
         let Unnested { plan, tie, .. } =
