@@ -111,6 +111,8 @@ impl Rewriter<'_> {
             SELECT | DELETE | UPDATE | CONFLICT if self.starts_clause(at) => {
                 (self.level.has_verb, self.level.bare_from) = (true, None);
             }
+            // Any word may be an alias.
+            keyword if before == AS && keyword != FROM && !self.is_summarize(at) => {}
             UNION | INTERSECT | EXCEPT => {
                 self.level =
                     Level { added_brackets: self.level.added_brackets, ..Level::default() };

@@ -83,6 +83,21 @@ fn no_update_is_lost() {
     assert_eq!(ask(&database, "SELECT n FROM t"), "300");
 }
 
+/// Rows are found by their places, which the other writers' compactions keep changing.
+#[test]
+fn no_update_is_lost_without_a_key() {
+    let database = small_segments(4);
+    create(&database, &[], vec![batch([("id", integers(0..10)), ("n", integers([0; 10]))])]);
+    thread::scope(|scope| {
+        for rows in ["true", "id % 2 = 0", "id % 2 = 1"] {
+            let statement = format!("UPDATE t SET n = n + 1 WHERE {rows}");
+            let prepared = database.session().prepare(&statement).unwrap();
+            scope.spawn(move || (0..50).for_each(|_| drop(prepared.execute(&[]).unwrap())));
+        }
+    });
+    assert_eq!(ask(&database, "SELECT count(*), sum(id), min(n), max(n) FROM t"), "10 45 100 100");
+}
+
 #[test]
 fn a_query_keeps_a_table_that_is_replaced_under_it() {
     let database = Database::new().unwrap();

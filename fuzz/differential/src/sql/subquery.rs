@@ -157,8 +157,7 @@ impl Author<'_> {
             (conditions, rows) = (links, source.rows);
             // The condition may read the outer query too, and so may the subqueries in it.
             if self.random.percent(40) {
-                visible
-                    .extend(outer.columns.iter().filter(|it| !it.facts.kind.is_carried()).cloned());
+                visible.extend_from_slice(outer.columns);
                 visible.iter_mut().for_each(|column| column.facts.top_share = 1.0);
                 rows = (outer.rows * rows * share).max(rows);
             }
