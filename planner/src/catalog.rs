@@ -2,6 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow_schema::SchemaRef;
 
@@ -50,6 +51,11 @@ pub trait Catalog {
             .map(str::to_owned)
             .chain(AggregateFunction::core_names())
             .collect()
+    }
+
+    /// The time at which the statement started. One that asks for it is good for just one run.
+    fn now(&self) -> SystemTime {
+        SystemTime::now()
     }
 
     /// Whether a query may scan the table more than once.

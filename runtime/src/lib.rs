@@ -49,6 +49,11 @@ pub use vector::{ColumnData, Row, ValueRef, ZoneMap};
 
 pub use sigla_planner::{ColumnStatistics, ErrorKind, Position, Scalar, Value};
 
+/// Every built-in function and aggregate, with those of one topic together.
+pub fn builtin_functions() -> impl Iterator<Item = planner::function::Description> {
+    aggregates::descriptions().chain(planner::function::Function::descriptions())
+}
+
 /// Plans, expressions and types, for a host that builds its queries without SQL.
 pub mod planner {
     pub use sigla_planner::{Column, ColumnId, Error, Result, TableDefinition};
@@ -59,7 +64,7 @@ pub mod planner {
     ///
     /// A timestamp with a zone is an instant, and is read, written and taken apart in UTC.
     pub mod types {
-        pub use sigla_planner::types::{BLOB, INTERVAL, TIMESTAMP, UUID};
+        pub use sigla_planner::types::{BLOB, INTERVAL, TIME, TIMESTAMP, UUID};
         pub use sigla_planner::types::{cast, common_type, name, normalize};
         pub use sigla_planner::types::{field, list_type, map_type, parts_of, string_array_type};
         pub use sigla_planner::types::{is_comparable, is_integer_like};

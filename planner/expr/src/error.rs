@@ -81,24 +81,22 @@ impl Error {
     /// engines have, so nothing is suggested but for a single slip of the keys.
     pub fn unknown_function(name: &str, known: impl IntoIterator<Item = String>) -> Self {
         /// Functions of other engines that are one slip away from an unrelated one of ours.
-        const LOOKALIKES: [&str; 17] = [
-            "bin",
+        const LOOKALIKES: [&str; 15] = [
             "favg",
             "fmod",
             "fsum",
             "last_value",
             "lead",
             "list_mad",
-            "ln",
+            "list_mode",
+            "list_sem",
             "mad",
             "map",
             "mid",
-            "mode",
-            "power",
             "rank",
-            "sem",
-            "sin",
+            "sha1",
             "wavg",
+            "uuidv7",
         ];
         let lower = name.to_ascii_lowercase();
         let is_slip = |known: &String| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_schema::DataType;
+use arrow_schema::{DataType, SortOptions};
 
 use itertools::Itertools;
 
@@ -34,8 +34,27 @@ impl AggregateCall {
         Self::in_phase(Phase::Whole, function, arguments)
     }
 
+    /// `function(arguments ORDER BY keys)`. A function whose result no order can change ignores it.
+    pub fn ordered(
+        function: AggregateFunction,
+        arguments: Vec<Expr>,
+        keys: Vec<(Expr, SortOptions)>,
+    ) -> Result<Self> {
+        keys.iter()
+            .try_for_each(|(key, _)| types::check_comparable(&key.data_type, "ordering by"))?;
+        let order = (!keys.is_empty()).then(|| Expr::sort_key(keys)).transpose()?;
+        let inputs = function.arguments(arguments, order)?;
+        Self::of_inputs(Phase::Whole, function, inputs)
+    }
+
     /// One phase of `function`. If that takes states, they are the only one of `inputs`.
     pub fn in_phase(phase: Phase, function: AggregateFunction, inputs: Vec<Expr>) -> Result<Self> {
+        let takes_rows = phase.merged_types().is_none();
+        let inputs = if takes_rows { function.arguments(inputs, None)? } else { inputs };
+        Self::of_inputs(phase, function, inputs)
+    }
+
+    fn of_inputs(phase: Phase, function: AggregateFunction, inputs: Vec<Expr>) -> Result<Self> {
         let given = inputs.iter().map(|input| input.data_type.clone()).collect_vec();
         let (wanted, data_type) = phase.signature(&function, &given)?;
         if phase.merged_types().is_some() && given != wanted {

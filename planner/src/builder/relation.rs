@@ -6,6 +6,7 @@ use arrow_schema::DataType;
 
 use super::PlanBuilder;
 use crate::expr::{Expr, Op};
+use crate::function::Series;
 use crate::logical::{Limit, LogicalPlan, SortKey};
 use crate::{Column, ColumnId, Error, Result, Value, limits, types};
 
@@ -117,7 +118,8 @@ impl<'b> Relation<'b> {
         Ok((self.project_as(columns)?, column))
     }
 
-    /// Repeats each row for each element of `array`, with the element as a last column.
+    /// Repeats each row for each element of `array`, with the element as a last column. The array of a
+    /// call of `range` or `generate_series` is never made, so it may have any length.
     pub fn unnest(self, array: Expr, name: impl Into<Arc<str>>) -> Result<Self> {
         let (array, element) = self.builder.element_of(array, name)?;
         self.unnest_as(array, element)
@@ -155,18 +157,21 @@ impl<'b> Relation<'b> {
 }
 
 impl PlanBuilder {
-    /// `array` as an array of strings, and a column for its elements.
+    /// What `UNNEST` reads for `array`, and a column for its elements.
     pub(crate) fn element_of(
         &self,
         array: Expr,
         name: impl Into<Arc<str>>,
     ) -> Result<(Expr, Column)> {
-        let array_type = types::string_array_type();
-        if array.data_type != array_type && array.data_type != DataType::Null {
+        let array = match array.data_type {
+            DataType::Null => array.cast(&types::string_array_type())?,
+            _ => array,
+        };
+        let Some(element) = types::element_type(&array.data_type).cloned() else {
             let given = types::name(&array.data_type);
-            return Err(Error::bind(format!("UNNEST takes an array of strings, not {given}")));
-        }
-        Ok((array.cast(&array_type)?, self.new_column(name, DataType::Utf8View)))
+            return Err(Error::bind(format!("UNNEST takes an array, not {given}")));
+        };
+        Ok((Series::of_call(&array).unwrap_or(array), self.new_column(name, element)))
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
     WithScan,
 };
 use crate::expr::{Expr, Op};
-use crate::function::AggregateFunction;
+use crate::function::{AggregateFunction, Series};
 use crate::logical::{Aggregate, JoinKind, Phase, Scan};
 use crate::types::holds_strings;
 use crate::{
@@ -187,12 +187,10 @@ fn offered_columns(plan: &PhysicalPlan, shared: &Shared) -> Result<Vec<Output>> 
         Operator::Unnest(Unnest { array, element }) => {
             let Output { column: array, dictionary } = scope.get(*array)?.clone();
             let element = plan.output.iter().find(|output| output.column.id == *element);
-            let gives_strings = element.is_none_or(|e| e.column.data_type == DataType::Utf8View);
-            require(
-                types::is_string_array(&array.data_type) && gives_strings,
-                &array,
-                "is unnested, but not into strings",
-            )?;
+            let own =
+                types::element_type(&array.data_type).or(Series::value_type(&array.data_type));
+            let fits = own.is_some_and(|own| element.is_none_or(|it| it.column.data_type == *own));
+            require(fits, &array, "is unnested, but not into its elements")?;
             passed.extend(element.map(|output| Output { dictionary, ..output.clone() }));
         }
         Operator::Sort(Sort { limit, .. }) | Operator::Limit(limit) => {

@@ -1,7 +1,8 @@
 //! Takes a call's arguments out of sqlparser's tree.
 
 use sqlparser::ast::{
-    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
+    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArgumentList, FunctionArguments,
 };
 
 use super::syntax::{refuse, simple_name};
@@ -15,6 +16,9 @@ pub(super) struct Call<'a> {
     pub(super) arguments: Vec<&'a ast::Expr>,
     pub(super) distinct: bool,
     pub(super) filter: Option<&'a ast::Expr>,
+    /// The `ORDER BY` among the arguments.
+    pub(super) order: &'a [ast::OrderByExpr],
+    pub(super) within_group: &'a [ast::OrderByExpr],
 }
 
 impl<'a> Call<'a> {
@@ -32,10 +36,10 @@ impl<'a> Call<'a> {
         let name = simple_name(name)?.value.to_ascii_lowercase();
         refuse([
             (over.is_some(), "a window function (OVER)"),
-            (!within_group.is_empty(), "WITHIN GROUP"),
             (null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS"),
             (!matches!(parameters, FunctionArguments::None), "a second list of arguments"),
         ])?;
+        let mut order = &[][..];
         let (arguments, distinct) = match args {
             FunctionArguments::None => (Vec::new(), false),
             FunctionArguments::Subquery(_) => {
@@ -46,7 +50,11 @@ impl<'a> Call<'a> {
                 args,
                 clauses,
             }) => {
-                refuse([(!clauses.is_empty(), "ORDER BY or another clause among arguments")])?;
+                match &clauses[..] {
+                    [] => {}
+                    [FunctionArgumentClause::OrderBy(keys)] => order = keys,
+                    _ => return Err(Error::unsupported("this clause among arguments")),
+                }
                 let distinct = *duplicate_treatment == Some(DuplicateTreatment::Distinct);
                 match &args[..] {
                     [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] => (Vec::new(), distinct),
@@ -54,7 +62,7 @@ impl<'a> Call<'a> {
                 }
             }
         };
-        Ok(Self { name, arguments, distinct, filter: filter.as_deref() })
+        Ok(Self { name, arguments, distinct, filter: filter.as_deref(), order, within_group })
     }
 }
 

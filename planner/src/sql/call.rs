@@ -24,7 +24,8 @@ impl Block<'_, '_> {
         if let Some(aggregate) = self.binder.catalog.aggregate(&call.name) {
             return self.aggregate(aggregate, call, function);
         }
-        let Call { name, arguments, distinct, filter } = call;
+        let is_ordered = !call.order.is_empty() || !call.within_group.is_empty();
+        let Call { name, arguments, distinct, filter, .. } = call;
         let arguments = self.exprs(arguments)?;
         let result = match name.as_str() {
             "coalesce" => Expr::coalesce(arguments),
@@ -40,9 +41,9 @@ impl Block<'_, '_> {
             }
             _ => self.apply(&name, arguments),
         }?;
-        if distinct || filter.is_some() {
+        if distinct || filter.is_some() || is_ordered {
             return Err(Error::bind(format!(
-                "{name} is not an aggregate: it takes no DISTINCT or FILTER"
+                "{name} is not an aggregate: it takes no DISTINCT, FILTER or ORDER BY"
             )));
         }
         Ok(result)
@@ -51,7 +52,14 @@ impl Block<'_, '_> {
     /// Calls the catalog's scalar function of this name.
     fn apply(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
         let catalog = self.binder.catalog;
-        let function = catalog.function(name).ok_or_else(|| {
+        let function = catalog.function(name);
+        if function.is_none()
+            && arguments.is_empty()
+            && let Some(now) = self.clock(name, true)
+        {
+            return now;
+        }
+        let function = function.ok_or_else(|| {
             let known =
                 catalog.function_names().into_iter().chain(SPECIAL_FORMS.map(str::to_owned));
             Error::unknown_function(name, known)
@@ -84,7 +92,7 @@ impl Block<'_, '_> {
     }
 
     fn aggregate_call(&mut self, function: AggregateFunction, call: Call) -> Result<AggregateCall> {
-        let mut arguments = self.exprs(call.arguments)?;
+        let mut arguments = self.exprs(call.arguments.iter().copied())?;
         let filter = call.filter.map(|filter| self.condition(filter)).transpose()?;
         let is_never_null = |it: &Expr| it.as_literal().is_some_and(|literal| !literal.is_null());
         if function == AggregateFunction::Count
@@ -93,7 +101,7 @@ impl Block<'_, '_> {
         {
             arguments.clear();
         }
-        let mut bound = AggregateCall::with_arguments(function, arguments)?;
+        let mut bound = self.ordered_call(function, arguments, &call)?;
         if call.distinct {
             bound = bound.of_distinct()?;
         }

@@ -5,7 +5,7 @@ use sqlparser::ast::{ArrayElemTypeDef, DataType as Sql, ExactNumberInfo, Timezon
 
 use super::place::Located;
 use super::syntax::simple_name;
-use crate::{Error, Result, types};
+use crate::{Error, Result, limits, types};
 
 pub(super) fn data_type(written: &Sql) -> Result<DataType> {
     use ExactNumberInfo::{None as Unsized, Precision};
@@ -40,8 +40,11 @@ pub(super) fn data_type(written: &Sql) -> Result<DataType> {
         Sql::Timestamp(digits, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone)
         | Sql::Datetime(digits) => DataType::Timestamp(time_unit(*digits)?, None),
         Sql::Timestamp(None, TimezoneInfo::WithTimeZone | TimezoneInfo::Tz) => {
-            DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+            types::zoned_timestamp_type()
         }
+        Sql::Time(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => types::TIME,
+        Sql::Blob(None) | Sql::Bytea | Sql::Binary(None) | Sql::Varbinary(None) => types::BLOB,
+        Sql::Uuid => types::UUID,
         Sql::Interval { fields: None, precision: None } => types::INTERVAL,
         Sql::Array(element) => array(element)?,
         Sql::Custom(name, modifiers) if modifiers.is_empty() => {
@@ -49,7 +52,7 @@ pub(super) fn data_type(written: &Sql) -> Result<DataType> {
             other_type(&name.value).at(name)?
         }
         Sql::Struct(..) | Sql::Union(_) | Sql::Map(..) | Sql::Table(_) | Sql::NamedTable { .. } => {
-            return Err(Error::unsupported("a nested type other than VARCHAR[]"));
+            return Err(Error::unsupported("writing out a nested type other than an array"));
         }
         other => return Err(Error::unsupported(format!("the type {other}"))),
     })
@@ -75,6 +78,7 @@ fn other_type(name: &str) -> Result<DataType> {
         "SHORT" => DataType::Int16,
         "LONG" => DataType::Int64,
         "UINTEGER" => DataType::UInt32,
+        "TIME_NS" => DataType::Time64(TimeUnit::Nanosecond),
         "TIMESTAMP_S" => DataType::Timestamp(TimeUnit::Second, None),
         "TIMESTAMP_MS" => DataType::Timestamp(TimeUnit::Millisecond, None),
         "TIMESTAMP_US" => DataType::Timestamp(TimeUnit::Microsecond, None),
@@ -111,15 +115,18 @@ fn time_unit(digits: Option<u64>) -> Result<TimeUnit> {
     }
 }
 
-fn array(element: &ArrayElemTypeDef) -> Result<DataType> {
-    match element {
-        ArrayElemTypeDef::AngleBracket(element)
+fn array(mut array: &ArrayElemTypeDef) -> Result<DataType> {
+    for depth in 1..=limits::TYPE_NESTING.get() {
+        let (ArrayElemTypeDef::AngleBracket(element)
         | ArrayElemTypeDef::SquareBracket(element, None)
-        | ArrayElemTypeDef::Qualified(element, None)
-            if !matches!(**element, Sql::Array(_)) && data_type(element)? == DataType::Utf8View =>
-        {
-            Ok(types::string_array_type())
+        | ArrayElemTypeDef::Qualified(element, None)) = array
+        else {
+            return Err(Error::unsupported("an array type with a size or with no element type"));
+        };
+        match &**element {
+            Sql::Array(inner) => array = inner,
+            leaf => return Ok((0..depth).fold(data_type(leaf)?, |own, _| types::list_type(own))),
         }
-        _ => Err(Error::unsupported("an array type other than VARCHAR[]")),
     }
+    Err(limits::TYPE_NESTING.exceeded())
 }

@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{DateTimeField, Expr, Interval, UnaryOperator};
+use sqlparser::ast::{BinaryOperator, DateTimeField, Expr, Interval, UnaryOperator};
 use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_IDENTIFIER};
 use sqlparser::parser::{Parser, ParserError};
@@ -13,6 +13,9 @@ use crate::types::DatePart;
 
 #[derive(Debug)]
 pub(super) struct Sigla;
+
+/// The precedence of `^` and `**`: just above that of `*`.
+const POWER: u8 = 41;
 
 /// Answers these questions about the grammar with yes.
 macro_rules! supports {
@@ -77,10 +80,46 @@ impl Dialect for Sigla {
         }
     }
 
-    /// sqlparser ranks `||` with `*`, which would read `'a' || 1 + 2` as `('a' || 1) + 2`.
+    /// sqlparser ranks `||` with `*`, which would read `'a' || 1 + 2` as `('a' || 1) + 2`. In DuckDB,
+    /// it and the bit operators have one rank.
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        let is_concat = matches!(parser.peek_token_ref().token, Token::StringConcat);
-        is_concat.then(|| Ok(self.prec_value(Precedence::Pipe)))
+        match (&parser.peek_token_ref().token, power_tokens(parser)) {
+            (_, 1..) => Some(Ok(POWER)),
+            (
+                Token::StringConcat
+                | Token::Ampersand
+                | Token::ShiftLeft
+                | Token::ShiftRight
+                | Token::CaretAt
+                | Token::Tilde
+                | Token::ExclamationMarkTilde,
+                _,
+            ) => Some(Ok(self.prec_value(Precedence::Pipe))),
+            _ => None,
+        }
+    }
+
+    /// sqlparser has these operators only for PostgreSQL.
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        let (op, tokens) = match power_tokens(parser) {
+            0 if parser.peek_token_ref().token == Token::CaretAt => {
+                (BinaryOperator::PGStartsWith, 1)
+            }
+            0 => return None,
+            tokens => (BinaryOperator::PGExp, tokens),
+        };
+        (0..tokens).for_each(|_| parser.advance_token());
+        let right = parser.parse_subexpr(precedence);
+        Some(right.map(|right| Expr::BinaryOp {
+            left: left.clone().into(),
+            op,
+            right: right.into(),
+        }))
     }
 
     /// sqlparser first tries to read every operand as a type, and formats an error when it is
@@ -91,19 +130,23 @@ impl Dialect for Sigla {
             | Token::SingleQuotedString(_)
             | Token::EscapedStringLiteral(_)
             | Token::Placeholder(_) => Some(parser.parse_value().map(Expr::Value)),
+            Token::Minus => Some(parse_unary(parser, UnaryOperator::Minus, POWER)),
+            Token::Tilde => Some(parse_unary(
+                parser,
+                UnaryOperator::BitwiseNot,
+                self.prec_value(Precedence::Pipe),
+            )),
             Token::Word(word) => match word.keyword {
                 Keyword::NULL | Keyword::TRUE | Keyword::FALSE => {
                     Some(parser.parse_value().map(Expr::Value))
                 }
                 // sqlparser reads `NOT EXISTS (…)` as one operand, which no operator can then bind
                 // more tightly than the `NOT`.
-                Keyword::NOT => {
-                    parser.advance_token();
-                    let operand = parser.parse_subexpr(self.prec_value(Precedence::UnaryNot));
-                    Some(
-                        operand.map(|it| Expr::UnaryOp { op: UnaryOperator::Not, expr: it.into() }),
-                    )
-                }
+                Keyword::NOT => Some(parse_unary(
+                    parser,
+                    UnaryOperator::Not,
+                    self.prec_value(Precedence::UnaryNot),
+                )),
                 Keyword::CASE => None,
                 Keyword::INTERVAL if starts_amount(&parser.peek_nth_token_ref(1).token) => {
                     Some(parse_interval(parser))
@@ -119,6 +162,24 @@ impl Dialect for Sigla {
             _ => None,
         }
     }
+}
+
+/// How many tokens the operator of a power takes, if one comes next.
+fn power_tokens(parser: &Parser) -> usize {
+    match parser.peek_token_ref().token {
+        Token::Caret => 1,
+        Token::Mul if parser.peek_nth_token_ref(1).token == Token::Mul => 2,
+        _ => 0,
+    }
+}
+
+fn parse_unary(
+    parser: &mut Parser,
+    op: UnaryOperator,
+    precedence: u8,
+) -> Result<Expr, ParserError> {
+    parser.advance_token();
+    Ok(Expr::UnaryOp { op, expr: parser.parse_subexpr(precedence)?.into() })
 }
 
 fn starts_amount(token: &Token) -> bool {

@@ -2,8 +2,8 @@
 
 use arrow_schema::DataType;
 use sqlparser::ast::{
-    self, AccessExpr, BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DateTimeField,
-    Expr as Sql, InTarget, Subscript, UnaryOperator,
+    self, BinaryOperator, CaseWhen, CastKind, CeilFloorKind, DateTimeField, Expr as Sql, InTarget,
+    UnaryOperator,
 };
 
 use super::block::Block;
@@ -38,11 +38,8 @@ impl Block<'_, '_> {
 
     fn expr_without_place(&mut self, expr: &Sql) -> Result<Expr> {
         match expr {
-            Sql::Identifier(name) => self.resolve(None, name),
-            Sql::CompoundIdentifier(names) => match &names[..] {
-                [table, name] => self.resolve(Some(table), name),
-                _ => Err(Error::unsupported("a name with more than two parts")),
-            },
+            Sql::Identifier(name) => self.name(name),
+            Sql::CompoundIdentifier(names) => self.path(&names.iter().collect::<Vec<_>>()),
             Sql::Value(value) => self.literal(&value.value),
             Sql::TypedString(ast::TypedString {
                 data_type: target,
@@ -59,11 +56,14 @@ impl Block<'_, '_> {
             }
             Sql::BinaryOp { left, op, right } => self.binary(left, op, right),
             Sql::Cast { kind, expr, data_type: target, format } => {
-                refuse([
-                    (!matches!(kind, CastKind::Cast | CastKind::DoubleColon), "TRY_CAST"),
-                    (format.is_some(), "FORMAT in a CAST"),
-                ])?;
-                self.expr(expr)?.cast(&data_type(target)?)
+                refuse([(format.is_some(), "FORMAT in a CAST")])?;
+                match kind {
+                    CastKind::Cast | CastKind::DoubleColon => {
+                        self.expr(expr)?.cast(&data_type(target)?)
+                    }
+                    CastKind::TryCast => self.expr(expr)?.try_cast(&data_type(target)?),
+                    CastKind::SafeCast => Err(Error::unsupported("SAFE_CAST")),
+                }
             }
             Sql::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
@@ -103,6 +103,9 @@ impl Block<'_, '_> {
                     .ilike(self.expr(pattern)?, self.optional(escape_char.as_deref())?)?,
                 *negated,
             ),
+            Sql::SimilarTo { negated, expr, pattern, escape_char: None } => {
+                (self.call("regexp_full_match", [expr, pattern])?, *negated)
+            }
             _ => return self.keyword_function(expr),
         };
         if negated { Expr::logical_not(positive) } else { Ok(positive) }
@@ -134,6 +137,13 @@ impl Block<'_, '_> {
                     trim_what.as_deref().into_iter().chain(trim_characters.iter().flatten());
                 let arguments = self.exprs([&**expr].into_iter().chain(characters))?;
                 call_builtin(trim_name(trim_where), arguments)
+            }
+            Sql::AtTimeZone { timestamp, time_zone } => {
+                self.call("timezone", [time_zone, timestamp])
+            }
+            Sql::Dictionary(fields) => {
+                let values = self.exprs(fields.iter().map(|field| &*field.value))?;
+                Expr::structure(fields.iter().map(|field| &*field.key.value).zip(values))
             }
             Sql::Array(ast::Array { elem, named: _ }) => {
                 let elements = self.exprs(elem)?;
@@ -179,6 +189,9 @@ impl Block<'_, '_> {
                 Ok(Expr::literal(number(&format!("-{digits}"))?))
             }
             (UnaryOperator::Minus, None) => self.expr(operand)?.negate(),
+            (UnaryOperator::BitwiseNot, _) => {
+                call_operator("bitwise_not", vec![self.expr(operand)?])
+            }
             (UnaryOperator::Plus, _) => match self.expr(operand)? {
                 number if number.data_type.is_numeric() || number.data_type.is_null() => Ok(number),
                 other => Err(Error::bind(format!(
@@ -191,6 +204,7 @@ impl Block<'_, '_> {
     }
 
     fn binary(&mut self, left: &Sql, operator: &BinaryOperator, right: &Sql) -> Result<Expr> {
+        refuse([(*operator == BinaryOperator::Arrow, "the operator -> of lambdas and JSON")])?;
         let (left, right) = (self.expr(left)?, self.expr(right)?);
         match operator {
             BinaryOperator::Eq => Expr::compare(Comparison::Equal, left, right),
@@ -206,6 +220,16 @@ impl Block<'_, '_> {
             BinaryOperator::DuckIntegerDivide => left.integer_divide(right),
             BinaryOperator::Modulo => left.modulo(right),
             BinaryOperator::StringConcat => left.concat(right),
+            BinaryOperator::PGExp => call_builtin("pow", vec![left, right]),
+            BinaryOperator::BitwiseAnd => call_operator("bitwise_and", vec![left, right]),
+            BinaryOperator::BitwiseOr => call_operator("bitwise_or", vec![left, right]),
+            BinaryOperator::PGBitwiseShiftLeft => call_operator("shift_left", vec![left, right]),
+            BinaryOperator::PGBitwiseShiftRight => call_operator("shift_right", vec![left, right]),
+            BinaryOperator::PGStartsWith => call_builtin("starts_with", vec![left, right]),
+            BinaryOperator::PGRegexMatch => call_builtin("regexp_matches", vec![left, right]),
+            BinaryOperator::PGRegexNotMatch => {
+                call_builtin("regexp_matches", vec![left, right])?.logical_not()
+            }
             other => Err(Error::unsupported(format!("the operator {other}"))),
         }
     }
@@ -232,38 +256,6 @@ impl Block<'_, '_> {
         Expr::case(branches, self.optional(otherwise)?)
     }
 
-    /// `tags[1]` and `t.tags[1:2]`.
-    fn access(&mut self, root: &Sql, steps: &[AccessExpr]) -> Result<Expr> {
-        // Each step puts the root one level deeper.
-        let _levels = steps.iter().map(|_| self.binder.descend()).collect::<Result<Vec<_>>>()?;
-        let (mut value, steps) = match (root, steps) {
-            (Sql::Identifier(table), [AccessExpr::Dot(Sql::Identifier(name)), rest @ ..]) => {
-                (self.resolve(Some(table), name)?, rest)
-            }
-            _ => (self.expr(root)?, steps),
-        };
-        for step in steps {
-            value = match step {
-                AccessExpr::Subscript(Subscript::Index { index }) => {
-                    let index = self.expr(index)?;
-                    call_builtin("array_extract", vec![value, index])?
-                }
-                AccessExpr::Subscript(Subscript::Slice { lower_bound, upper_bound, stride }) => {
-                    refuse([(stride.is_some(), "a slice with a step")])?;
-                    let mut bound = |bound: &Option<Sql>, end: i32| {
-                        bound.as_ref().map_or(Ok(Expr::literal(end)), |bound| self.expr(bound))
-                    };
-                    let arguments = vec![value, bound(lower_bound, 1)?, bound(upper_bound, -1)?];
-                    call_builtin("array_slice", arguments)?
-                }
-                AccessExpr::Dot(_) => {
-                    return Err(Error::unsupported("a field or method after a dot"));
-                }
-            };
-        }
-        Ok(value)
-    }
-
     /// NULL where `value` equals `other`.
     pub(super) fn null_if(&self, value: Expr, other: Expr) -> Result<Expr> {
         let equal =
@@ -273,8 +265,12 @@ impl Block<'_, '_> {
 }
 
 /// Syntax means the built-in function, even if a host's has taken its name.
-fn call_builtin(name: &str, arguments: Vec<Expr>) -> Result<Expr> {
+pub(super) fn call_builtin(name: &str, arguments: Vec<Expr>) -> Result<Expr> {
     Expr::call(Function::builtin(name).ok_or_else(|| Error::unsupported(name))?, arguments)
+}
+
+pub(super) fn call_operator(name: &str, arguments: Vec<Expr>) -> Result<Expr> {
+    Expr::call(Function::operator(name).ok_or_else(|| Error::unsupported(name))?, arguments)
 }
 
 fn unsupported_form(expr: &Sql) -> &'static str {
@@ -282,9 +278,8 @@ fn unsupported_form(expr: &Sql) -> &'static str {
         Sql::AnyOp { .. } | Sql::Like { .. } | Sql::ILike { .. } => "ANY",
         Sql::AllOp { .. } => "a comparison with ALL",
         Sql::In { .. } => "IN with neither a list nor a subquery",
-        Sql::SimilarTo { .. } => "SIMILAR TO",
+        Sql::SimilarTo { .. } => "SIMILAR TO with ESCAPE",
         Sql::RLike { .. } => "RLIKE or REGEXP",
-        Sql::AtTimeZone { .. } => "AT TIME ZONE",
         Sql::Collate { .. } => "COLLATE",
         Sql::Convert { .. } => "CONVERT",
         Sql::Overlay { .. } => "OVERLAY",
@@ -293,7 +288,7 @@ fn unsupported_form(expr: &Sql) -> &'static str {
         Sql::Cube(_) => "CUBE",
         Sql::Rollup(_) => "ROLLUP",
         Sql::Tuple(_) => "a row value such as (a, b)",
-        Sql::Struct { .. } | Sql::Dictionary(_) | Sql::Map(_) => "a STRUCT or MAP value",
+        Sql::Struct { .. } | Sql::Map(_) => "a STRUCT or MAP value in this form",
         Sql::JsonAccess { .. } | Sql::IsJson { .. } => "JSON",
         Sql::Wildcard(_) | Sql::QualifiedWildcard(..) => "* inside an expression",
         _ => "this form of expression",

@@ -26,6 +26,8 @@ pub(super) enum Factor<'a> {
     Derived(&'a ast::Query),
     Nested(&'a TableWithJoins),
     Unnest(&'a ast::Expr),
+    /// `range(…)` or `generate_series(…)`.
+    Series(&'a Ident, &'a [ast::FunctionArg]),
     /// A call such as `read_csv(…)`.
     Files(&'a Ident, FileFormat, &'a [ast::FunctionArg]),
 }
@@ -93,6 +95,9 @@ impl<'a> Factor<'a> {
         if let Some((_, format)) = FileFormat::FUNCTIONS.iter().find(|it| is_named(it.0, name)) {
             return Ok(Self::Files(name, *format, arguments));
         }
+        if super::series::is_series(name) {
+            return Ok(Self::Series(name, arguments));
+        }
         if !is_named("unnest", name) {
             return Err(Error::unsupported(format!("the table function {}", name.value))).at(name);
         }
@@ -105,6 +110,7 @@ impl Place for Factor<'_> {
     fn place(&self) -> Option<Position> {
         match self {
             Self::Table(name) | Self::Metadata(name) | Self::Files(name, ..) => name.place(),
+            Self::Series(name, _) => name.place(),
             Self::Derived(query) => query.body.place(),
             Self::Unnest(array) => array.place(),
             Self::Nested(_) => None,
@@ -164,6 +170,9 @@ impl<'b> Binder<'b> {
                 let relation = self.query(query, enclosing)?;
                 let scope = Scope::of_result(relation.columns());
                 (relation, scope)
+            }
+            Factor::Series(function, arguments) => {
+                self.series(function, arguments, enclosing).at(function)?
             }
             Factor::Nested(table) => self.joined(table, enclosing)?,
             Factor::Unnest(array) => {

@@ -4,11 +4,12 @@ use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType};
 use sqlparser::ast::{self, DateTimeField};
 
 use super::block::Block;
+use super::expr::call_builtin;
 use super::syntax::{field_name, refuse, without_parentheses};
 use super::tokens::parameter_number;
 use crate::expr::Expr;
 use crate::types::{DatePart, INTERVAL};
-use crate::{Error, ErrorKind, Result, Scalar, Value, types};
+use crate::{Error, ErrorKind, Result, Scalar, Value};
 
 pub(super) fn null() -> Expr {
     Expr::literal(Scalar::null(DataType::Null))
@@ -79,7 +80,7 @@ impl Block<'_, '_> {
         })
     }
 
-    /// `INTERVAL '3 days'`, `INTERVAL 3 DAY` and `INTERVAL (n) DAY` are all casts of a string.
+    /// `INTERVAL '3 days'`, `INTERVAL 3 DAY` or `INTERVAL (n) DAY`.
     pub(super) fn interval(&mut self, interval: &ast::Interval) -> Result<Expr> {
         let ast::Interval {
             value,
@@ -99,20 +100,19 @@ impl Block<'_, '_> {
             .ok_or_else(|| Error::unsupported(format!("an INTERVAL in {written}")))?;
         let keeps_fraction = matches!(unit, DatePart::Second | DatePart::Millisecond);
         let unit = unit.plural();
-        let text = if let Some(literal) = amount.as_literal().filter(|literal| !literal.is_null()) {
-            let Value::Float(amount) = *literal.cast(&DataType::Float64)?.value() else {
-                return Err(Error::bind("an INTERVAL takes a number before its unit"));
+        let Some(literal) = amount.as_literal().filter(|literal| !literal.is_null()) else {
+            let amount = match keeps_fraction || amount.data_type.is_integer() {
+                true => amount,
+                false => call_builtin("trunc", vec![amount.cast(&DataType::Float64)?])?
+                    .cast(&DataType::Int64)?,
             };
-            let amount = if keeps_fraction { amount } else { amount.trunc() };
-            Expr::literal(format!("{amount} {unit}").as_str())
-        } else if amount.data_type.is_integer() || amount.data_type.is_null() {
-            let amount = amount.cast(&DataType::Int64)?.cast(&DataType::Utf8View)?;
-            amount.concat(Expr::literal(format!(" {unit}").as_str()))?
-        } else {
-            let given = types::name(&amount.data_type);
-            return Err(Error::unsupported(format!("an INTERVAL of a computed {given}")));
+            return call_builtin(&format!("to_{unit}"), vec![amount]);
         };
-        text.cast(&INTERVAL)
+        let Value::Float(amount) = *literal.cast(&DataType::Float64)?.value() else {
+            return Err(Error::bind("an INTERVAL takes a number before its unit"));
+        };
+        let amount = if keeps_fraction { amount } else { amount.trunc() };
+        Expr::literal(format!("{amount} {unit}").as_str()).cast(&INTERVAL)
     }
 }
 

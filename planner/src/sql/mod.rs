@@ -3,10 +3,13 @@
 //! The binder resolves names and types, and turns subqueries into joins. It does no optimizing:
 //! tables are joined in their written order, and a scan lists all of its table's columns.
 
+mod access;
+mod aggregate_order;
 mod arguments;
 mod binder;
 mod block;
 mod call;
+mod clock;
 mod copy;
 mod create;
 mod data_type;
@@ -30,6 +33,7 @@ mod query;
 mod scope;
 mod script;
 mod select;
+mod series;
 mod shape;
 mod statement;
 mod subquery;

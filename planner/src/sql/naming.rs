@@ -105,8 +105,12 @@ impl Display for Name<'_> {
 fn write_keyword_form(f: &mut Formatter, expr: &Expr) -> fmt::Result {
     match expr {
         Expr::Function(function) => write_function(f, function),
-        Expr::Cast { expr, data_type, .. } => {
-            write!(f, "CAST({} AS {})", Name(expr), type_name(data_type))
+        Expr::Cast { kind, expr, data_type, .. } => {
+            let prefix = if *kind == ast::CastKind::TryCast { "TRY_" } else { "" };
+            write!(f, "{prefix}CAST({} AS {})", Name(expr), type_name(data_type))
+        }
+        Expr::AtTimeZone { timestamp, time_zone } => {
+            write!(f, "timezone({}, {})", Name(time_zone), Name(timestamp))
         }
         Expr::TypedString(typed) => {
             write!(f, "CAST({} AS {})", typed.value, type_name(&typed.data_type))
@@ -180,15 +184,27 @@ fn write_keyword_form(f: &mut Formatter, expr: &Expr) -> fmt::Result {
 }
 
 fn write_function(f: &mut Formatter, function: &ast::Function) -> fmt::Result {
-    let Ok(Call { name, arguments, distinct, filter }) = Call::new(function) else {
+    let Ok(Call { name, arguments, distinct, filter, order, within_group }) = Call::new(function)
+    else {
         return function.fmt(f);
     };
     match name.as_str() {
         "count" if arguments.is_empty() => f.write_str("count_star"),
         "coalesce" | "ifnull" => f.write_str("COALESCE"),
+        "percentile_cont" | "percentile_disc" => write!(f, "quantile_{}", &name[11..]),
         name => Word(name).fmt(f),
     }?;
-    write!(f, "({}{})", if distinct { "DISTINCT " } else { "" }, list(arguments))?;
+    write!(f, "({}{}", if distinct { "DISTINCT " } else { "" }, list(arguments))?;
+    for (at, key) in order.iter().chain(within_group).enumerate() {
+        write!(
+            f,
+            "{}{}{}",
+            if at == 0 { " ORDER BY " } else { ", " },
+            Name(&key.expr),
+            key.options
+        )?;
+    }
+    f.write_str(")")?;
     filter.map_or(Ok(()), |filter| write!(f, " FILTER (WHERE {})", Name(filter)))
 }
 

@@ -232,8 +232,10 @@ fn with_tables(with: Option<&ast::With>) -> Result<&[Cte]> {
 fn column_type<'e>(values: impl Iterator<Item = &'e Expr>) -> Result<DataType> {
     let (mut common, mut fallback) = (DataType::Null, DataType::Null);
     for value in values {
-        if value.data_type == DataType::Utf8View && value.as_literal().is_some() {
-            fallback = DataType::Utf8View;
+        if value.is_untyped() {
+            if !fallback.is_nested() {
+                fallback = value.data_type.clone();
+            }
         } else {
             common = types::common_type(&common, &value.data_type)?;
         }

@@ -41,7 +41,7 @@ enum Best {
     Rows(RowEncoder, ByteStrings),
 }
 
-enum Ranking {
+pub(super) enum Ranking {
     Integer,
     Float,
     Code(Domain, Translator),
@@ -211,7 +211,11 @@ impl ByteStrings {
 }
 
 impl Ranking {
-    fn ranks(&mut self, scratch: Scratch<'_>, values: &Vector) -> Result<ScalarBuffer<i64>> {
+    pub(super) fn ranks(
+        &mut self,
+        scratch: Scratch<'_>,
+        values: &Vector,
+    ) -> Result<ScalarBuffer<i64>> {
         Ok(match self {
             Self::Integer => {
                 let outside = || Error::invalid_plan("a value is outside its domain");
@@ -229,7 +233,7 @@ impl Ranking {
         })
     }
 
-    fn values(
+    pub(super) fn values(
         &self,
         scratch: Scratch<'_>,
         data_type: &DataType,

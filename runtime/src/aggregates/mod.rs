@@ -4,13 +4,22 @@
 //! can be taken out as columns and merged into another accumulator. That one path serves threads,
 //! partitions, keys whose numbering changes, and a host's shuffles.
 //!
-//! To add an aggregate, write a file with an [`AggregateBody`] and list it in [`builtins`].
+//! To add an aggregate, give it a [`Builtin`](builtin::Builtin) in its family's file.
 
 mod accumulator;
+mod bits;
+mod builtin;
+mod collect;
+mod columns;
 mod count;
 mod counter;
+mod distribution;
 mod extreme;
 mod host;
+mod moments;
+mod pick;
+mod quantile;
+mod ranks;
 mod ratio;
 mod sum;
 
@@ -19,6 +28,7 @@ use std::sync::Arc;
 use sigla_planner::function::{AggregateFunction, AggregateSignature};
 
 pub use self::accumulator::{Accumulator, GroupedRows, Groups};
+pub(crate) use self::builtin::{builtin, descriptions};
 pub(crate) use self::counter::Counter;
 pub use self::host::HostAggregate;
 use crate::Result;
@@ -32,11 +42,6 @@ pub(crate) trait AggregateBody: AggregateSignature {
 
 /// Makes the accumulators of one call.
 pub(crate) type Factory = Box<dyn Fn() -> Result<Box<dyn Accumulator>> + Send + Sync>;
-
-/// The built-in aggregates that are no variant of [`AggregateFunction`].
-pub(crate) fn builtins() -> Vec<Arc<dyn AggregateBody>> {
-    Vec::new()
-}
 
 /// The function whose accumulator also serves this one, so that calls of both can share it.
 pub(crate) fn family(function: &AggregateFunction) -> AggregateFunction {

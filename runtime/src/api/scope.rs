@@ -1,6 +1,7 @@
 //! Everything that one statement can read: its inputs, the database's names, and files.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -31,6 +32,7 @@ pub(super) struct Scope {
 pub(super) struct FileAccess {
     pub database: Database,
     pub exact_csv: bool,
+    now: OnceLock<SystemTime>,
 }
 
 /// What a statement was bound to. It keeps no rows alive.
@@ -40,6 +42,7 @@ pub(super) struct Dependencies {
     views: Vec<Arc<View>>,
     /// Each with its rows.
     sources: Vec<(Arc<TableDefinition>, u64)>,
+    has_read_clock: bool,
 }
 
 impl Scope {
@@ -53,8 +56,8 @@ impl Scope {
         if let Some((input, _)) = inputs.iter().tuple_combinations().find(is_repeated) {
             return Err(Error::bind(format!("two inputs are named \"{}\"", input.definition.name)));
         }
-        let (views, sources) = Default::default();
-        Ok(Arc::new(Self { snapshot, inputs, file_access, views, sources }))
+        let (views, sources, now) = Default::default();
+        Ok(Arc::new(Self { snapshot, inputs, file_access, views, sources, now }))
     }
 
     /// What the binder or the optimizer gave, unless the catalog met an error that it could not tell them.
@@ -162,6 +165,7 @@ impl Scope {
     pub fn dependencies(&self) -> Dependencies {
         let sources = self.sources.lock().clone();
         Dependencies {
+            has_read_clock: self.now.get().is_some(),
             tables: self.snapshot.named_tables(),
             views: self.views.lock().clone(),
             sources: sources
@@ -172,11 +176,13 @@ impl Scope {
     }
 
     /// Whether a statement that was bound to these would be bound alike now.
-    pub fn has(&self, Dependencies { tables, views, sources }: &Dependencies) -> bool {
+    pub fn has(&self, dependencies: &Dependencies) -> bool {
+        let Dependencies { tables, views, sources, has_read_clock } = dependencies;
         let has_view =
             |old: &Arc<View>| self.view(&old.name).is_some_and(|new| Arc::ptr_eq(old, &new));
         let has_source = |(table, rows): &(Arc<TableDefinition>, u64)| matches!(self.outside(table), Ok(Some(now)) if !has_drifted(*rows, now.estimated_rows()));
-        self.snapshot.has_tables(tables)
+        !has_read_clock
+            && self.snapshot.has_tables(tables)
             && views.iter().all(has_view)
             && sources.iter().all(has_source)
     }
@@ -187,6 +193,10 @@ fn is_named(source: &NamedSource, name: &str) -> bool {
 }
 
 impl Catalog for Scope {
+    fn now(&self) -> SystemTime {
+        *self.now.get_or_init(SystemTime::now)
+    }
+
     fn table(&self, name: &str) -> Option<Arc<TableDefinition>> {
         self.named(name).map(|source| source.definition).or_else(|| self.snapshot.table(name))
     }

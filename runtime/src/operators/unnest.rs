@@ -1,13 +1,15 @@
-//! One row for each element of an array.
+//! One row for each element of an array, or for each value of a series.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ListArray};
+use arrow_schema::DataType;
 use sigla_kernels::{Codes, Scratch};
 use sigla_planner::ColumnId;
+use sigla_planner::function::Series;
 use sigla_planner::physical::Output;
 
 use crate::exec::{Context, Field, Flow, Layout, Stream, Worker};
-use crate::vector::{Batch, Selection, Vector, for_elements};
+use crate::vector::{Batch, Integers, Selection, Vector, for_elements};
 use crate::{Error, Result};
 
 pub(super) fn stream(
@@ -25,16 +27,64 @@ pub(super) fn stream(
         fields.push(if is_element { field.nullable() } else { field });
         sources.push(if is_element { None } else { Some(input.layout.position(column.id)?) });
     }
+    let (batch_rows, position) = (context.batch_rows, input.layout.position(array)?);
+    let layout = Layout::new(fields, input.layout.rows);
+    if let Some(data_type) = Series::value_type(input.layout.field(array)?.data_type()).cloned() {
+        let steps = Steps { batch_rows, structs: position, data_type, sources, row: 0, rest: None };
+        return Ok(input.then(steps, layout, context));
+    }
     let unnest = Unnest {
-        batch_rows: context.batch_rows,
-        array: input.layout.position(array)?,
+        batch_rows,
+        array: position,
         sources,
         elements: None,
         parents: Vec::new(),
         given: 0,
     };
-    let layout = Layout::new(fields, input.layout.rows);
     Ok(input.then(unnest, layout, context))
+}
+
+/// Gives the values of each row's series, a batch at a time.
+#[derive(Clone)]
+struct Steps {
+    batch_rows: usize,
+    structs: usize,
+    data_type: DataType,
+    /// For each output, the input column that it repeats; none for the value.
+    sources: Vec<Option<usize>>,
+    row: usize,
+    /// What is left of that row's series, once it has been started.
+    rest: Option<Series>,
+}
+
+impl Worker for Steps {
+    fn push(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
+        (self.row, self.rest) = (0, None);
+        self.resume(input, out, scratch)
+    }
+
+    fn resume(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
+        let structs = input.columns[self.structs].to_array(scratch)?;
+        let (mut values, mut parents) = (Vec::new(), Vec::new());
+        while self.row < input.rows && values.len() < self.batch_rows {
+            let mut series =
+                self.rest.take().map_or_else(|| Series::of_row(&structs, self.row), Ok)?;
+            let room = self.batch_rows - values.len();
+            series.fill(&mut values, room);
+            parents.resize(values.len(), self.row as u32);
+            self.rest = Some(series).filter(|series| series.estimated_len() > 0);
+            self.row += usize::from(self.rest.is_none());
+        }
+        let values =
+            Vector::Integers(Integers::new(scratch, self.data_type.clone(), values.into(), None));
+        let parents = Selection::List(Codes::new(scratch.isa, &parents[..], input.rows)?);
+        let columns = self.sources.iter().map(|source| match source {
+            Some(column) => parents.of(scratch, &input.columns[*column]),
+            None => Ok(values.clone()),
+        });
+        out.fill(values.len(), columns)?;
+        Ok(Flow::more_if(self.row < input.rows))
+    }
 }
 
 #[derive(Clone)]

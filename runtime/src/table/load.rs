@@ -194,10 +194,13 @@ pub(super) fn batch_of(segment: &Segment) -> Batch {
     Batch { columns, rows: segment.rows }
 }
 
-/// The memory of the columns whose type sigla does not compute on.
+/// The memory of the columns that can be large and are never encoded.
 fn opaque_bytes<'a>(vectors: impl IntoIterator<Item = &'a Vector>) -> usize {
+    let is_opaque = |own: arrow_schema::DataType| {
+        own == types::BLOB || (own.is_nested() && !types::holds_strings(&own))
+    };
     let bytes = |vector: &Vector| match vector {
-        Vector::Plain(array) if !types::is_comparable(&types::normalize(array.data_type())) => {
+        Vector::Plain(array) if is_opaque(types::normalize(array.data_type())) => {
             array.to_data().get_slice_memory_size().ok()
         }
         _ => None,

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use arrow_schema::DataType;
 use sigla_planner::logical::Metadata;
-use sigla_planner::types::INTERVAL;
 use sigla_planner::{ColumnStatistics, DictionaryStatus, Scalar, types};
 
 use super::encode::Merged;
@@ -99,7 +99,8 @@ impl View {
     fn extremes(&self, column: usize, control: &Control) -> Result<(Scalar, Scalar)> {
         let field = self.table.definition.schema.field(column);
         let (name, data_type) = (field.name(), field.data_type());
-        if !types::is_comparable(data_type) || data_type.is_nested() || *data_type == INTERVAL {
+        let is_plain = matches!(data_type, DataType::Null | DataType::Boolean | DataType::Utf8View);
+        if !(is_plain || types::is_float(data_type) || types::is_integer_like(data_type)) {
             let data_type = types::name(data_type);
             return Err(Error::bind(format!(
                 "the metadata has no min or max for column \"{name}\", which is {data_type}"

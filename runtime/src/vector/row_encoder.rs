@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, DecimalType, Float32Type, Float64Type};
+use arrow_array::types::{Decimal128Type, DecimalType};
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::{DataType, SortOptions};
 use itertools::Itertools;
@@ -37,7 +37,8 @@ impl RowEncoder {
     }
 
     pub fn encode(&self, arrays: impl IntoIterator<Item = ArrayRef>) -> Result<Rows> {
-        Ok(self.converter.convert_columns(&arrays.into_iter().map(canonical).collect_vec())?)
+        let keys = arrays.into_iter().map(|array| types::comparison_key(&array));
+        Ok(self.converter.convert_columns(&keys.collect_vec())?)
     }
 
     /// The columns of bytes that this encoder wrote.
@@ -49,23 +50,5 @@ impl RowEncoder {
             false => array,
         };
         Ok(columns.into_iter().zip(&self.intervals).map(restored).collect())
-    }
-}
-
-/// arrow-row tells apart the two zeros, the many NaNs, and a day from 24 hours; SQL does not.
-fn canonical(array: ArrayRef) -> ArrayRef {
-    match array.data_type() {
-        &INTERVAL => Arc::new(types::interval_lengths(array.as_primitive())),
-        DataType::Float32 => Arc::new(
-            array
-                .as_primitive::<Float32Type>()
-                .unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }),
-        ),
-        DataType::Float64 => Arc::new(
-            array
-                .as_primitive::<Float64Type>()
-                .unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }),
-        ),
-        _ => array,
     }
 }

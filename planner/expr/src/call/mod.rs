@@ -10,11 +10,13 @@
 //!
 //! Any other error that a body returns ends the evaluation, for all rows.
 
+pub(crate) mod lists;
 pub(crate) mod output;
 pub(crate) mod strings;
 
 use std::cell::{Cell, OnceCell, RefCell};
 
+use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
@@ -101,6 +103,23 @@ impl<'a> Call<'a> {
             }
             Err(error) => Err(self.stopped.get_or_init(|| error).clone()),
         }
+    }
+
+    /// Runs another body within this call's budget. The rows that fail in it are NULL, and are listed.
+    pub fn attempt(
+        &self,
+        (args, rows): (&[Operand], usize),
+        result: &DataType,
+        body: impl FnOnce(&Call) -> Result<ArrayRef>,
+    ) -> Result<(ArrayRef, Vec<usize>)> {
+        let inner = Call::new(args, rows, result).within(self.budget, false);
+        let (values, failed) = (body(&inner)?, inner.finish()?);
+        if failed.is_empty() {
+            return Ok((values, failed));
+        }
+        let mut has_failed = vec![false; rows];
+        failed.iter().for_each(|row| has_failed[*row] = true);
+        Ok((arrow_select::nullif::nullif(&values, &BooleanArray::from(has_failed))?, failed))
     }
 
     /// Settles with the budget, and gives the rows that have failed, in order.

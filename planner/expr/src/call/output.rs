@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::Call;
 use crate::function::Operand;
-use crate::types::{self, exact, format};
+use crate::types::{self, calendar, exact, format};
 use crate::{Error, ErrorKind, Result};
 
 impl Call<'_> {
@@ -55,7 +55,7 @@ impl Call<'_> {
         Ok(Arc::new(PrimitiveArray::<T>::new(self.fill(&nulls, value, error)?.into(), nulls)))
     }
 
-    /// A value of the result's type, which is integer-like, for each row. A row that has none, or one
+    /// A value of the result's type, which is integer-like or a time, for each row. A row that has none, or one
     /// that the type cannot hold, overflows.
     pub fn exact_values(&self, value: impl FnMut(usize) -> Option<i128>) -> Result<ArrayRef> {
         self.exact_values_or(value, |row| self.overflow(row))
@@ -67,7 +67,8 @@ impl Call<'_> {
         mut value: impl FnMut(usize) -> Option<i128>,
         error: impl Fn(usize) -> Error,
     ) -> Result<ArrayRef> {
-        let (range, nulls) = (exact::range(self.result).unwrap_or(0..=0), self.nulls());
+        let in_a_day = || 0..=calendar::DAY / calendar::tick(self.result);
+        let (range, nulls) = (exact::range(self.result).unwrap_or_else(in_a_day), self.nulls());
         let values = self.fill(&nulls, |row| value(row).filter(|it| range.contains(it)), error)?;
         exact::array(self.result, &values, nulls)
     }
@@ -88,6 +89,12 @@ impl Call<'_> {
             }
         }
         Ok(values)
+    }
+
+    /// The error of a row whose arguments have no result, for this reason.
+    pub fn invalid(&self, row: usize, reason: &str) -> Error {
+        let text = |arg: &Operand| format::excerpt(arg.values(), arg.index(row));
+        Error::new(ErrorKind::Value, format!("{reason}: {}", self.args.iter().map(text).join(", ")))
     }
 
     /// The error of a row whose result does not fit its type.

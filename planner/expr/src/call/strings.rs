@@ -4,7 +4,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
-use arrow_array::builder::StringViewBuilder;
+use arrow_array::builder::{BinaryViewBuilder, StringViewBuilder};
 use arrow_array::cast::AsArray;
 use arrow_buffer::NullBuffer;
 
@@ -84,6 +84,26 @@ impl Call<'_> {
         write: impl FnMut(usize, &mut Writer) -> Result<()>,
     ) -> Result<ArrayRef> {
         self.write_strings(nulls, MAX_STRING_BYTES, write)
+    }
+
+    /// A `BLOB` for each row that is not among `nulls`, about as long as the arguments.
+    pub fn blobs_with_nulls(
+        &self,
+        nulls: Option<NullBuffer>,
+        mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<ArrayRef> {
+        let (mut builder, mut bytes) = (BinaryViewBuilder::with_capacity(self.rows), Vec::new());
+        for row in 0..self.rows {
+            if !is_valid(&nulls, row) {
+                builder.append_null();
+                continue;
+            }
+            bytes.clear();
+            write(row, &mut bytes)?;
+            self.reserve(bytes.len())?;
+            builder.try_append_value(&bytes)?;
+        }
+        Ok(Arc::new(builder.finish()))
     }
 
     fn write_strings(

@@ -4,24 +4,22 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow_arith::boolean::or_kleene;
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Float32Type, Float64Type};
-use arrow_array::{Array, ArrayRef, BooleanArray};
+use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::BooleanBuffer;
 use arrow_ord::cmp;
 use arrow_ord::ord::make_comparator;
-use arrow_schema::{DataType, SortOptions};
+use arrow_schema::SortOptions;
 
 use crate::call::Call;
 use crate::expr::{Comparison, LiteralSet};
 use crate::function::Operand;
-use crate::types::{self, canonical_float};
+use crate::types::comparison_key;
 use crate::{Result, Scalar};
 
 /// Up to this many values, a vectorised comparison with each beats a lookup for each row.
 const SHORT_LIST: usize = 8;
 
-pub(super) fn compare(
+pub(crate) fn compare(
     comparison: Comparison,
     left: &Operand,
     right: &Operand,
@@ -45,25 +43,6 @@ pub(super) fn compare(
     Ok(kernel(&left.map(key)?, &right.map(key)?)?)
 }
 
-/// Values that Arrow orders as SQL orders the originals. Arrow tells apart the two zeros, the
-/// many NaNs, and a month from 30 days.
-fn comparison_key(array: &ArrayRef) -> ArrayRef {
-    match array.data_type() {
-        DataType::Float32 => Arc::new(
-            array
-                .as_primitive::<Float32Type>()
-                .unary::<_, Float64Type>(|x| canonical_float(x.into())),
-        ),
-        DataType::Float64 => {
-            Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(canonical_float))
-        }
-        interval if *interval == types::INTERVAL => {
-            Arc::new(types::interval_lengths(array.as_primitive()))
-        }
-        _ => Arc::clone(array),
-    }
-}
-
 /// Compares element by element. A NULL element equals itself and is above all others.
 fn compare_lists(
     comparison: Comparison,
@@ -72,7 +51,8 @@ fn compare_lists(
     rows: usize,
 ) -> Result<BooleanArray> {
     let options = SortOptions { descending: false, nulls_first: false };
-    let order = make_comparator(left.values(), right.values(), options)?;
+    let keys = [left, right].map(|side| comparison_key(side.values()));
+    let order = make_comparator(&keys[0], &keys[1], options)?;
     let holds = match comparison {
         Comparison::Equal | Comparison::NotDistinct => Ordering::is_eq,
         Comparison::NotEqual | Comparison::Distinct => Ordering::is_ne,

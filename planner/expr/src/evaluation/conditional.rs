@@ -79,7 +79,7 @@ fn spread(values: Operand, wanted: &BooleanBuffer) -> Result<Operand> {
     Ok(Operand::Array(arrow_select::take::take(&values, &positions, None)?))
 }
 
-pub(super) fn case(args: &[Operand], rows: usize) -> Result<ArrayRef> {
+pub(crate) fn case(args: &[Operand], rows: usize) -> Result<ArrayRef> {
     let branches = args.iter().tuples().map(|(when, then)| (rows_where(when, true, rows), then));
     choose(branches, &args[args.len() - 1], rows)
 }

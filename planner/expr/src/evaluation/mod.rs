@@ -8,8 +8,8 @@
 //! Memory is asked of a [`Budget`] before it is taken, and no long loop runs without a look at it.
 
 mod budget;
-mod compare;
-mod conditional;
+pub(crate) mod compare;
+pub(crate) mod conditional;
 mod failures;
 mod node;
 

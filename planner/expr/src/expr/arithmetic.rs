@@ -60,7 +60,10 @@ fn decimal_types(
 
 fn temporal_call(arithmetic: Arithmetic, left: Expr, right: Expr) -> Result<Expr> {
     let (function, is_swapped) = match arithmetic {
-        Arithmetic::Add => (&temporal::ADD, types::is_date_or_timestamp(&right.data_type)),
+        Arithmetic::Add => {
+            let moves_a_time = left.data_type == types::INTERVAL && right.data_type == types::TIME;
+            (&temporal::ADD, moves_a_time || types::is_date_or_timestamp(&right.data_type))
+        }
         Arithmetic::Subtract => (&temporal::SUBTRACT, false),
         Arithmetic::Multiply => (&temporal::MULTIPLY, right.data_type == types::INTERVAL),
     };

@@ -3,6 +3,7 @@
 use arrow_schema::DataType;
 
 use super::{Expr, Op};
+use crate::function::{Function, typing};
 use crate::{Error, ErrorKind, Result, Scalar, Value, types};
 
 /// What expressions are brought to one type for.
@@ -35,6 +36,19 @@ impl Expr {
         })
     }
 
+    /// `TRY_CAST(self AS to)`, which is NULL where a cast would fail.
+    pub fn try_cast(self, to: &DataType) -> Result<Self> {
+        let target = Self::literal(Scalar::null(to.clone()));
+        types::can_cast(&self.data_type, &target.data_type)?;
+        Self::call(Function::of(&typing::TRY_CAST), vec![self, target])
+    }
+
+    /// Whether it is a literal that takes the type of the values around it: a string, or an array
+    /// of nothing but NULL.
+    pub fn is_untyped(&self) -> bool {
+        self.as_argument().is_untyped()
+    }
+
     /// The expression as a condition.
     pub(super) fn into_condition(self) -> Result<Self> {
         if types::can_cast(&self.data_type, &DataType::Boolean).is_err() {
@@ -51,6 +65,7 @@ impl Expr {
         match self.as_literal() {
             _ if other.is_null() => false,
             Some(_) if is_text => true,
+            Some(_) if self.as_argument().is_untyped() => types::element_type(other).is_some(),
             None => is_text && purpose == Purpose::Equality,
             Some(_) if purpose == Purpose::Choice => {
                 self.as_argument().is_integer_literal_within(other)
@@ -79,7 +94,7 @@ pub(super) fn unify(exprs: Vec<Expr>, purpose: Purpose) -> Result<(Vec<Expr>, Da
     // The less an expression can adapt, the earlier it has its say.
     let rank = |expr: &&Expr| {
         (
-            expr.data_type == DataType::Utf8View,
+            expr.data_type == DataType::Utf8View || expr.is_untyped(),
             expr.as_literal().is_some(),
             expr.as_argument().is_integer_literal_within(&DataType::Int64),
         )

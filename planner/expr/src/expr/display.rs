@@ -5,7 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 
 use super::{Arithmetic, Comparison, Expr, Op};
-use crate::function::{Builtin, compose, like, number, temporal};
+use crate::function::{Builtin, bits, compose, like, number, temporal, typing};
 use crate::{ColumnId, types};
 
 /// How many values of an `IN` list are shown.
@@ -29,9 +29,14 @@ const OPERATORS: &[(&Builtin, &str, Precedence)] = &[
     (&like::LIKE, "LIKE", Precedence::Comparison),
     (&like::ILIKE, "ILIKE", Precedence::Comparison),
     (&compose::CONCAT_OPERATOR, "||", Precedence::Concatenation),
+    (&bits::AND, "&", Precedence::Concatenation),
+    (&bits::OR, "|", Precedence::Concatenation),
+    (&bits::SHIFT_LEFT, "<<", Precedence::Concatenation),
+    (&bits::SHIFT_RIGHT, ">>", Precedence::Concatenation),
     (&temporal::ADD, "+", Precedence::Sum),
     (&temporal::SUBTRACT, "-", Precedence::Sum),
     (&temporal::MULTIPLY, "*", Precedence::Product),
+    (&temporal::DIVIDE, "/", Precedence::Product),
     (&number::DIVIDE, "/", Precedence::Product),
     (&number::INTEGER_DIVIDE, "//", Precedence::Product),
     (&number::MODULO, "%", Precedence::Product),
@@ -78,6 +83,9 @@ impl Expr {
             Op::Coalesce => format!("coalesce({})", list(&self.args)),
             Op::Arithmetic(arithmetic) => infix(&arithmetic.to_string()),
             Op::Cast => format!("CAST({} AS {})", list(&self.args), types::name(&self.data_type)),
+            Op::Call(function) if function.is(&typing::TRY_CAST) => {
+                format!("TRY_CAST({} AS {})", whole(&self.args[0]), types::name(&self.data_type))
+            }
             Op::Call(function) => match self.operator() {
                 Some((symbol, _)) => infix(symbol),
                 None => format!("{}({})", function.name(), list(&self.args)),

@@ -10,6 +10,7 @@ use itertools::Itertools;
 
 use super::Signature;
 use super::unresolved::only_a_name;
+use crate::expr::Expr;
 use crate::types::{self, exact};
 use crate::{Error, Result};
 
@@ -51,6 +52,12 @@ pub trait AggregateSignature: Debug + Send + Sync {
 
     /// The name and type of each part of a group's state, for arguments that have been cast.
     fn state(&self, arguments: &[DataType]) -> Vec<(String, DataType)>;
+
+    /// The arguments of a call, from those that were written and its `ORDER BY`. That comes as one
+    /// `BLOB` that orders as the rows must, so a function that heeds it has one more argument.
+    fn arguments(&self, written: Vec<Expr>, order: Option<Expr>) -> Result<Vec<Expr>> {
+        order.map_or(Ok(written), |_| Err(no_order(self.name())))
+    }
 }
 
 impl AggregateFunction {
@@ -114,6 +121,15 @@ impl AggregateFunction {
         Ok(Signature::new(vec![argument], result))
     }
 
+    /// See [`AggregateSignature::arguments`].
+    pub fn arguments(&self, written: Vec<Expr>, order: Option<Expr>) -> Result<Vec<Expr>> {
+        match self {
+            Self::Other(function) => function.arguments(written, order),
+            Self::AnyValue if order.is_some() => Err(no_order(self.name())),
+            _ => Ok(written),
+        }
+    }
+
     /// The error for arguments that the function does not take.
     pub fn refuses(&self, arguments: &[DataType]) -> Error {
         let given = arguments.iter().map(types::name).join(", ");
@@ -147,6 +163,10 @@ impl AggregateFunction {
             _ => vec![count],
         }
     }
+}
+
+fn no_order(name: &str) -> Error {
+    Error::unsupported(format!("ORDER BY in {name}"))
 }
 
 fn widest_decimal(exact: &DataType) -> DataType {

@@ -1,4 +1,4 @@
-//! Functions on arrays of strings. Positions count from 1, and negative ones from the end.
+//! Functions on one array. Positions count from 1, and negative ones from the end.
 //!
 //! A body works out which elements it wants, by their places and their order, and then takes them.
 //! It never looks at an element's type, so it runs on sorted dictionary codes too.
@@ -8,11 +8,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, ListArray, UInt32Array, new_empty_array};
-use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow_array::{Array, ArrayRef, BooleanArray, Int32Array, UInt32Array, new_empty_array};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_ord::ord::{DynComparator, make_comparator};
-use arrow_schema::DataType::{Boolean, Int64, UInt64, Utf8View};
-use arrow_schema::{Field, SortOptions};
+use arrow_schema::DataType::{self, Boolean, Int32, Int64, UInt64, Utf8View};
+use arrow_schema::SortOptions;
 use arrow_select::{interleave::interleave, take::take};
 use itertools::Itertools;
 
@@ -20,88 +20,183 @@ use super::builtin::{Builtin, takes};
 use super::operand::Operand;
 use super::scalar::{Argument, Signature};
 use crate::call::Call;
+use crate::call::lists::{arrays, offset};
 use crate::call::output::is_valid;
-use crate::types::{self, string_array_type};
-use crate::{Error, ErrorKind, Result};
+use crate::types::{self, comparison_key, list_type};
+use crate::{Error, Result};
 
 pub(super) const LENGTH: Builtin =
-    Builtin::new(&["array_length"], |args| takes(args, &[string_array_type()], &[], Int64), length)
-        .on_codes();
+    Builtin::new(&["array_length"], |args| of_array(args, Int64), length)
+        .on_codes()
+        .about("a", "The number of elements, as is `length(a)`");
+
+pub(super) const CONTAINS: Builtin = Builtin::new(
+    &["array_contains", "list_contains", "array_has", "list_has"],
+    |args| searched(args, Boolean),
+    contains,
+)
+.on_codes()
+.about("a, x", "Whether an element equals `x`, as is `x IN a`");
+
+/// `array_sort` with words for its order, which must not be taken for elements and encoded.
+pub(super) const SORT_AS_TOLD: Builtin = Builtin::new(
+    &["array_sort_as"],
+    |args| takes(args, &[sortable(args)?, Utf8View], &[Utf8View], sortable(args)?),
+    |call| sort(call, sort_options(call.args[1..].iter().map(|word| Some(word.texts()(0))))?),
+)
+.checked_by(|args| sort_options(args[1..].iter().map(Argument::as_str)).map(drop));
+
+const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
-    Builtin::new(
-        &["array_value", "list_value"],
-        |args| Some(Signature::new(vec![Utf8View; args.len()], string_array_type())),
-        construct,
-    )
-    .checked_by(check_elements),
+    Builtin::new(&["array_value", "list_value", "list_pack"], construct_signature, construct)
+        .about("x, …", "An array, as is `[x, …]`"),
     LENGTH,
     Builtin::new(
         &["cardinality"],
-        |args| takes(args, &[string_array_type()], &[], UInt64),
+        |args| of_array(args, UInt64),
         |call| types::cast(&length(call)?, &UInt64),
     )
-    .on_codes(),
+    .on_codes()
+    .about("a", "The same as a `UBIGINT`"),
+    Builtin::new(&["list_count"], |args| of_array(args, Int64), count)
+        .on_codes()
+        .about("a", "How many elements are not NULL"),
     Builtin::new(
-        &["array_contains", "list_contains", "array_has"],
-        |args| takes(args, &[string_array_type(), Utf8View], &[], Boolean),
-        contains,
+        &["list_unique", "array_unique"],
+        |args| takes(args, &[sortable(args)?], &[], UInt64),
+        unique,
     )
-    .on_codes(),
+    .on_codes()
+    .about("a", "How many of those are distinct"),
+    CONTAINS,
     Builtin::new(
-        &["array_extract", "list_extract"],
-        |args| takes(args, &[string_array_type(), Int64], &[], Utf8View),
+        &["array_position", "list_position", "array_indexof", "list_indexof"],
+        |args| searched(args, Int32),
+        position,
+    )
+    .on_codes()
+    .about("a, x", "The position of the first such element, or NULL. `x` may be NULL."),
+    Builtin::new(
+        &["array_extract", "list_extract", "list_element"],
+        |args| takes(args, &[array_type(args.first()?)?, Int64], &[], element_type(args.first()?)?),
         extract,
     )
-    .on_codes(),
-    Builtin::new(&["array_min", "list_min"], array_to_element, min).on_codes(),
-    Builtin::new(&["array_max", "list_max"], array_to_element, max).on_codes(),
-    Builtin::new(&["array_distinct", "list_distinct"], array_to_array, distinct).on_codes(),
-    Builtin::new(&["array_sort", "list_sort"], array_to_array, sort).on_codes(),
-    Builtin::new(&["array_reverse", "list_reverse"], array_to_array, |call| {
-        rearrange(call, |_, places, picked| picked.extend(places.rev()))
-    })
-    .on_codes(),
+    .on_codes()
+    .about("a, n", "An element, as is `a[n]`: from the end if negative, and NULL if there is none"),
     Builtin::new(
         &["array_slice", "list_slice"],
-        |args| takes(args, &[string_array_type(), Int64, Int64], &[], string_array_type()),
+        |args| takes(args, &[array_type(args.first()?)?, Int64, Int64], &[], array_type(&args[0])?),
         slice,
     )
-    .on_codes(),
+    .on_codes()
+    .about("a, first, last", "Those elements, as is `a[first:last]`, with both ends included"),
+    Builtin::new(&["array_min", "list_min"], sortable_to_element, min)
+        .on_codes()
+        .about("a", "The least element that is not NULL"),
+    Builtin::new(&["array_max", "list_max"], sortable_to_element, max)
+        .on_codes()
+        .about("a", "The greatest one"),
+    Builtin::new(&["array_distinct", "list_distinct"], sortable_to_array, distinct)
+        .on_codes()
+        .about("a", "The first of each value, without NULL"),
+    Builtin::new(&["array_sort", "list_sort"], sortable_to_array, |call| sort(call, ASCENDING))
+        .on_codes()
+        .or_if(|args| args.len() > 1, &SORT_AS_TOLD)
+        .about("a[, 'DESC'[, 'NULLS FIRST']]", "The elements in order, by default with NULL last"),
+    Builtin::new(&["array_reverse_sort", "list_reverse_sort"], sortable_to_array, |call| {
+        sort(call, SortOptions { descending: true, ..ASCENDING })
+    })
+    .on_codes()
+    .about("a", "The same in descending order"),
+    Builtin::new(
+        &["array_reverse", "list_reverse"],
+        |args| of_array(args, array_type(args.first()?)?),
+        |call| rearrange(call, |_, places, picked| picked.extend(places.rev())),
+    )
+    .on_codes()
+    .about("a", "The elements from last to first"),
 ];
 
-fn array_to_element(args: &[Argument]) -> Option<Signature> {
-    takes(args, &[string_array_type()], &[], Utf8View)
-}
-
-fn array_to_array(args: &[Argument]) -> Option<Signature> {
-    takes(args, &[string_array_type()], &[], string_array_type())
-}
-
-fn check_elements(args: &[Argument]) -> Result<()> {
-    match args.iter().find(|arg| !arg.data_type.is_null() && *arg.data_type != Utf8View) {
-        Some(other) => {
-            let message = format!("arrays of {} are not supported", types::name(other.data_type));
-            Err(Error::new(ErrorKind::Unsupported, message))
-        }
-        None => Ok(()),
+/// The type of an array's elements. Those of an untyped NULL are strings.
+pub(super) fn element_type(array: &Argument) -> Option<DataType> {
+    if array.data_type.is_null() {
+        Some(Utf8View)
+    } else {
+        types::element_type(array.data_type).cloned()
     }
 }
 
+fn array_type(array: &Argument) -> Option<DataType> {
+    element_type(array).map(list_type)
+}
+
+fn of_array(args: &[Argument], result: DataType) -> Option<Signature> {
+    takes(args, &[array_type(args.first()?)?], &[], result)
+}
+
+/// The first argument's type, if its elements have an order.
+fn sortable(args: &[Argument]) -> Option<DataType> {
+    element_type(args.first()?).filter(types::is_comparable).map(list_type)
+}
+
+fn sortable_to_element(args: &[Argument]) -> Option<Signature> {
+    takes(args, &[sortable(args)?], &[], element_type(&args[0])?)
+}
+
+fn sortable_to_array(args: &[Argument]) -> Option<Signature> {
+    takes(args, &[sortable(args)?], &[], sortable(args)?)
+}
+
+/// The type in which these values and the elements of these arrays meet.
+pub(super) fn common_element(arrays: &[Argument], values: &[Argument]) -> Option<DataType> {
+    let mut all = values.to_vec();
+    for array in arrays.iter().filter(|array| !array.data_type.is_null()) {
+        let data_type = types::element_type(array.data_type)?;
+        all.extend((!array.is_untyped()).then_some(Argument { data_type, literal: None }));
+    }
+    Argument::common_type(&all).map(|common| if common.is_null() { Utf8View } else { common })
+}
+
+fn searched(args: &[Argument], result: DataType) -> Option<Signature> {
+    let [array, value] = args else { return None };
+    let element = common_element(&[*array], &[*value]).filter(types::is_comparable)?;
+    Some(Signature::new(vec![list_type(element.clone()), element], result))
+}
+
+fn construct_signature(args: &[Argument]) -> Option<Signature> {
+    let element = common_element(&[], args)?;
+    Some(Signature::new(vec![element.clone(); args.len()], list_type(element)))
+}
+
+fn sort_options<'a>(mut words: impl Iterator<Item = Option<&'a str>>) -> Result<SortOptions> {
+    let mut is_second = |choices: [&str; 2]| {
+        let Some(word) = words.next() else { return Ok(false) };
+        let found =
+            choices.iter().position(|it| word.is_some_and(|word| it.eq_ignore_ascii_case(word)));
+        let [a, b] = choices;
+        found
+            .map(|at| at == 1)
+            .ok_or_else(|| Error::bind(format!("array_sort needs '{a}' or '{b}' here")))
+    };
+    let descending = is_second(["ASC", "DESC"])?;
+    Ok(SortOptions { descending, nulls_first: is_second(["NULLS LAST", "NULLS FIRST"])? })
+}
+
 /// The elements of all of an argument's arrays.
-fn elements(arrays: &Operand) -> &ArrayRef {
+pub(super) fn elements(arrays: &Operand) -> &ArrayRef {
     arrays.values().as_list::<i32>().values()
 }
 
 /// Reads where in [`elements`] each row's are.
-fn places(arrays: &Operand) -> impl Fn(usize) -> Range<usize> {
+pub(super) fn places(arrays: &Operand) -> impl Fn(usize) -> Range<usize> {
     let offsets = arrays.values().as_list::<i32>().value_offsets();
     move |row| offsets[arrays.index(row)] as usize..offsets[arrays.index(row) + 1] as usize
 }
 
 /// Orders one array's values against another's, with NULL last.
-fn order(left: &dyn Array, right: &dyn Array) -> Result<DynComparator> {
-    Ok(make_comparator(left, right, SortOptions { descending: false, nulls_first: false })?)
+pub(super) fn order(left: &ArrayRef, right: &ArrayRef) -> Result<DynComparator> {
+    Ok(make_comparator(&comparison_key(left), &comparison_key(right), ASCENDING)?)
 }
 
 /// For each row, the element that `pick` chooses among that row's places.
@@ -127,16 +222,6 @@ fn rearrange(call: &Call, pick: impl Fn(usize, Range<usize>, &mut Vec<usize>)) -
     arrays(take(elements(&call.args[0]), &UInt32Array::from(all), None)?, ends, nulls)
 }
 
-fn offset(elements: usize) -> Result<i32> {
-    let message = || format!("the arrays of one batch of rows hold at most {} elements", i32::MAX);
-    elements.try_into().map_err(|_| Error::new(ErrorKind::Limit, message()))
-}
-
-fn arrays(elements: ArrayRef, offsets: Vec<i32>, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-    let field = Arc::new(Field::new_list_field(elements.data_type().clone(), true));
-    Ok(Arc::new(ListArray::try_new(field, OffsetBuffer::new(offsets.into()), elements, nulls)?))
-}
-
 fn construct(call: &Call) -> Result<ArrayRef> {
     let offsets = (0..=call.rows).map(|row| offset(row * call.args.len())).try_collect()?;
     if call.args.is_empty() {
@@ -151,6 +236,26 @@ fn construct(call: &Call) -> Result<ArrayRef> {
 fn length(call: &Call) -> Result<ArrayRef> {
     let places = places(&call.args[0]);
     call.integers(|row| places(row).len() as i64)
+}
+
+fn count(call: &Call) -> Result<ArrayRef> {
+    let (places, nulls) = (places(&call.args[0]), elements(&call.args[0]).logical_nulls());
+    call.integers(|row| places(row).filter(|at| is_valid(&nulls, *at)).count() as i64)
+}
+
+fn unique(call: &Call) -> Result<ArrayRef> {
+    let distinct = Operand::Array(distinct(call)?);
+    let places = places(&distinct);
+    call.values::<arrow_array::types::UInt64Type>(|row| places(row).len() as u64)
+}
+
+fn position(call: &Call) -> Result<ArrayRef> {
+    let (places, nulls) = (places(&call.args[0]), Operand::nulls(&call.args[..1], call.rows));
+    let order = order(elements(&call.args[0]), call.args[1].values())?;
+    let find = |row| places(row).position(|at| order(at, call.args[1].index(row)).is_eq());
+    let found =
+        (0..call.rows).map(|row| Some(find(row).filter(|_| is_valid(&nulls, row))? as i32 + 1));
+    Ok(Arc::new(found.collect::<Int32Array>()))
 }
 
 fn contains(call: &Call) -> Result<ArrayRef> {
@@ -217,8 +322,9 @@ fn sort_places(call: &Call, places: &mut Vec<usize>, order: impl Fn(usize, usize
     *places = merged.take_while(|_| call.spend(1).is_ok()).collect();
 }
 
-fn sort(call: &Call) -> Result<ArrayRef> {
-    let order = order(elements(&call.args[0]), elements(&call.args[0]))?;
+fn sort(call: &Call, options: SortOptions) -> Result<ArrayRef> {
+    let keys = comparison_key(elements(&call.args[0]));
+    let order = make_comparator(&keys, &keys, options)?;
     rearrange(call, |_, places, picked| {
         picked.extend(places);
         sort_places(call, picked, &order);

@@ -18,15 +18,19 @@ use crate::{Error, ErrorKind, Result, Scalar, types};
 pub(crate) struct Builtin {
     /// The name, and then the aliases.
     pub(super) names: &'static [&'static str],
+    /// The parameters and the summary of its [`Description`](super::Description).
+    pub(super) about: (&'static str, &'static str),
     signature: fn(&[Argument]) -> Option<Signature>,
     body: Body,
     check: fn(&[Argument]) -> Result<()>,
     can_fail: fn(&[Argument]) -> bool,
     is_deterministic: bool,
     pub(super) runs_on_codes: bool,
-    /// The function that this one stands for when its first argument is an array.
-    pub(super) for_arrays: Option<&'static Self>,
+    /// The function that this one stands for when its arguments pass a test.
+    pub(super) stands_for: Option<(Test, &'static Self)>,
 }
+
+type Test = fn(&[Argument]) -> bool;
 
 #[derive(Clone, Copy)]
 enum Body {
@@ -68,14 +72,20 @@ impl Builtin {
     ) -> Self {
         Self {
             names,
+            about: ("", ""),
             signature,
             body,
             check: |_| Ok(()),
             can_fail: |_| false,
             is_deterministic: true,
             runs_on_codes: false,
-            for_arrays: None,
+            stands_for: None,
         }
+    }
+
+    /// Says what the manual shows of it.
+    pub(super) const fn about(self, parameters: &'static str, summary: &'static str) -> Self {
+        Self { about: (parameters, summary), ..self }
     }
 
     /// Adds a test of arguments that fit the signature, for what types alone do not say.
@@ -100,12 +110,20 @@ impl Builtin {
     }
 
     pub(super) const fn or_for_arrays(self, other: &'static Self) -> Self {
-        Self { for_arrays: Some(other), ..self }
+        self.or_if(
+            |args| args.first().is_some_and(|it| types::element_type(it.data_type).is_some()),
+            other,
+        )
+    }
+
+    pub(super) const fn or_if(self, applies: Test, other: &'static Self) -> Self {
+        Self { stands_for: Some((applies, other)), ..self }
     }
 }
 
 /// The signature of a function that takes `required` and then any leading part of `optional`.
-/// Any integer stands for a `BIGINT`.
+/// Any integer stands for a `BIGINT`, any number for a `DOUBLE`, and any date or timestamp for a
+/// `TIMESTAMP`. A string literal may spell a `TIMESTAMP` or a `BLOB`.
 pub(super) fn takes(
     arguments: &[Argument],
     required: &[DataType],
@@ -117,6 +135,9 @@ pub(super) fn takes(
         argument.data_type == parameter
             || argument.data_type.is_null()
             || (argument.data_type.is_integer() && *parameter == DataType::Int64)
+            || (types::is_number(argument.data_type) && *parameter == DataType::Float64)
+            || (types::is_date_or_timestamp(argument.data_type) && *parameter == types::TIMESTAMP)
+            || (argument.as_str().is_some() && [types::TIMESTAMP, types::BLOB].contains(parameter))
     };
     let counts_match = arguments.len() >= required.len() && arguments.len() == parameters.len();
     (counts_match && arguments.iter().zip(&parameters).all(fits))

@@ -5,12 +5,13 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::DataType::{Int64, Utf8View};
 use itertools::Itertools;
 
+use super::array_combine;
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
 use super::scalar::{Argument, Signature};
 use super::substring::prefix;
 use crate::call::Call;
-use crate::types::format;
+use crate::types::{self, format};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) const CONCAT_OPERATOR: Builtin = Builtin::new(
@@ -18,11 +19,17 @@ pub(crate) const CONCAT_OPERATOR: Builtin = Builtin::new(
     |args| as_strings(args, 2),
     |call| join(call, None, call.args, call.nulls()),
 )
-.fallible();
+.fallible()
+.or_if(
+    |args| args.iter().any(|it| types::element_type(it.data_type).is_some()),
+    &array_combine::CONCAT_OPERATOR,
+);
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["concat"], |args| as_strings(args, 1), |call| join(call, None, call.args, None))
-        .fallible(),
+        .fallible()
+        .or_for_arrays(&array_combine::CONCAT)
+        .about("x, …", "The values joined as text, without the NULLs"),
     Builtin::new(
         &["concat_ws"],
         |args| as_strings(args, 2),
@@ -31,23 +38,31 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
             join(call, separator.first(), values, Operand::nulls(separator, call.rows))
         },
     )
-    .fallible(),
+    .fallible()
+    .about("separator, x, …", "The same with a separator"),
     Builtin::new(&["repeat"], |args| takes(args, &[Utf8View, Int64], &[], Utf8View), repeat)
-        .fallible(),
-    Builtin::new(&["lpad"], pad_signature, |call| pad(call, Side::Left)).fallible(),
-    Builtin::new(&["rpad"], pad_signature, |call| pad(call, Side::Right)).fallible(),
+        .fallible()
+        .about("s, n", "`s`, `n` times"),
+    Builtin::new(&["lpad"], pad_signature, |call| pad(call, Side::Left))
+        .fallible()
+        .about("s, length, fill", "`s` filled at its start, or cut, to that length"),
+    Builtin::new(&["rpad"], pad_signature, |call| pad(call, Side::Right))
+        .fallible()
+        .about("s, length, fill", "The same, filled at its end"),
     Builtin::new(
         &["replace"],
         |args| takes(args, &[Utf8View, Utf8View, Utf8View], &[], Utf8View),
         replace,
     )
-    .fallible(),
+    .fallible()
+    .about("s, old, new", "Every `old` replaced"),
     Builtin::new(
         &["append_trailing_char_if_absent"],
         |args| takes(args, &[Utf8View, Utf8View], &[], Utf8View),
         append_trailing_char,
     )
-    .fallible(),
+    .fallible()
+    .about("s, c", "`s` ending in `c`, unless `s` is empty. NULL unless `c` is one character."),
 ];
 
 /// At least `fewest` values, each turned into text. Arrays are refused, since SQL would join them

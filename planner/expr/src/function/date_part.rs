@@ -1,35 +1,69 @@
-//! The fields of dates and timestamps.
+//! The fields of dates, times, timestamps and intervals.
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
-use arrow_schema::DataType::{self, Date32, Float64, Int64, Null, Timestamp, Utf8View};
+use arrow_schema::DataType::{self, Date32, Float64, Int64, Null, Time64, Timestamp, Utf8View};
 use arrow_schema::TimeUnit;
 use chrono::{Datelike, NaiveDate, Weekday};
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
 use super::scalar::{Argument, Signature};
+use super::temporal::intervals;
 use crate::call::Call;
 use crate::types::calendar::{self, DAY, Day, HOUR, MINUTE, SECOND};
-use crate::types::{DatePart as Field, TIMESTAMP, format};
+use crate::types::{DatePart as Field, INTERVAL, TIMESTAMP, format};
 use crate::{Error, ErrorKind, Result};
+
+/// The function that reads one field.
+macro_rules! field {
+    ($($name:literal)|+, $field:ident, $summary:literal) => {
+        Builtin::new(&[$($name),+], |args| field_signature(Field::$field, args), |call| part(Field::$field, call))
+            .about("t", $summary)
+    };
+}
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["date_part", "datepart"], part_signature, |call| {
         part(Field::of(&call.args[0])?, call)
     })
-    .checked_by(check_field),
+    .checked_by(check_field)
+    .about("field, t", "One of the fields below, as is `extract(field FROM t)`"),
+    field!("millennium", Millennium, "The millennium"),
+    field!("century", Century, "The century"),
+    field!("decade", Decade, "The year divided by ten"),
+    field!("year", Year, "The year"),
+    field!("isoyear", IsoYear, "The year of the ISO week"),
+    field!("quarter", Quarter, "From 1 to 4"),
+    field!("month", Month, "From 1 to 12"),
+    field!("week" | "weekofyear", Week, "The ISO week"),
+    field!("yearweek", YearWeek, "Its year times 100, plus the week"),
+    field!("day" | "dayofmonth", Day, "The day of the month"),
+    field!(
+        "dayofweek" | "weekday",
+        DayOfWeek,
+        "From 0 for Sunday. The field is also called `dow`."
+    ),
+    field!("isodow", IsoDayOfWeek, "From 1 for Monday"),
+    field!("dayofyear", DayOfYear, "From 1. The field is also called `doy`."),
+    field!("hour", Hour, "The hour"),
+    field!("minute", Minute, "The minute"),
+    field!("second", Second, "The whole seconds"),
+    field!("millisecond", Millisecond, "The milliseconds since the minute began"),
+    field!("microsecond", Microsecond, "The microseconds since the minute began"),
+    field!("epoch", Epoch, "The seconds since 1970 or in an interval, as a `DOUBLE`"),
     Builtin::new(&["date_trunc", "datetrunc"], truncate_signature, truncate)
         .checked_by(check_field)
-        .fallible(),
-    Builtin::new(&["year"], one_moment, |call| part(Field::Year, call)),
-    Builtin::new(&["quarter"], one_moment, |call| part(Field::Quarter, call)),
-    Builtin::new(&["month"], one_moment, |call| part(Field::Month, call)),
-    Builtin::new(&["day", "dayofmonth"], one_moment, |call| part(Field::Day, call)),
-    Builtin::new(&["hour"], one_moment, |call| part(Field::Hour, call)),
-    Builtin::new(&["minute"], one_moment, |call| part(Field::Minute, call)),
-    Builtin::new(&["second"], one_moment, |call| part(Field::Second, call)),
+        .fallible()
+        .about("field, t", "The start of that year, month, week and so on"),
+    Builtin::new(
+        &["last_day"],
+        |args| takes(args, &[moment_type(args.first()?)?], &[], Date32),
+        last_day,
+    )
+    .fallible()
+    .about("t", "The last day of its month"),
 ];
 
 impl Field {
@@ -42,12 +76,12 @@ impl Field {
     }
 
     /// The field that a constant argument names.
-    fn of(argument: &Operand) -> Result<Self> {
+    pub(super) fn of(argument: &Operand) -> Result<Self> {
         Self::parse(argument.values().as_string_view().iter().flatten().next().unwrap_or_default())
     }
 
     /// The field's value, on a day and at `time` nanoseconds after its midnight.
-    fn read(self, day: Day, time: i64) -> i64 {
+    pub(super) fn read(self, day: Day, time: i64) -> i64 {
         let (date, year) = (day.in_cycle, day.year());
         // There is no 0th century or millennium.
         let period = |years| if year > 0 { (year - 1) / years + 1 } else { year / years - 1 };
@@ -60,6 +94,10 @@ impl Field {
             Self::Quarter => date.quarter().into(),
             Self::Month => date.month().into(),
             Self::Week => date.iso_week().week().into(),
+            Self::YearWeek => {
+                let (year, week) = (Self::IsoYear.read(day, 0), Self::Week.read(day, 0));
+                year * 100 + if year > 0 { week } else { -week }
+            }
             Self::Day => date.day().into(),
             Self::DayOfWeek => date.weekday().num_days_from_sunday().into(),
             Self::IsoDayOfWeek => date.weekday().number_from_monday().into(),
@@ -70,6 +108,18 @@ impl Field {
             Self::Millisecond => time % MINUTE as i64 / 1_000_000,
             Self::Microsecond => time % MINUTE as i64 / 1_000,
             Self::Epoch => unreachable!("the epoch is a DOUBLE"),
+        }
+    }
+
+    /// The field's value in an interval, whose parts are not carried into each other.
+    fn read_interval(self, span: arrow_buffer::IntervalMonthDayNano) -> i64 {
+        let months = i64::from(span.months);
+        match (self, self.length()) {
+            (Self::Quarter, _) => months % 12 / 3 + 1,
+            (Self::Month, _) => months % 12,
+            (Self::Day, _) => span.days.into(),
+            (_, Some((each @ 1.., _))) => months / each as i64,
+            _ => self.read(Day::from_number(0), span.nanoseconds),
         }
     }
 
@@ -87,7 +137,9 @@ impl Field {
             Self::IsoYear => (day.map(|date| monday(date, 1))?, DAY),
             Self::Quarter => (first_of(1, day.in_cycle.quarter() * 3 - 2)?, DAY),
             Self::Month => (first_of(1, day.in_cycle.month())?, DAY),
-            Self::Week => (day.map(|date| monday(date, date.iso_week().week()))?, DAY),
+            Self::Week | Self::YearWeek => {
+                (day.map(|date| monday(date, date.iso_week().week()))?, DAY)
+            }
             Self::Day | Self::DayOfWeek | Self::IsoDayOfWeek | Self::DayOfYear => (day, DAY),
             Self::Hour => (day, HOUR),
             Self::Minute => (day, MINUTE),
@@ -98,7 +150,7 @@ impl Field {
     }
 }
 
-fn check_field(args: &[Argument]) -> Result<()> {
+pub(super) fn check_field(args: &[Argument]) -> Result<()> {
     let varies = || Error::new(ErrorKind::Unsupported, "a date field must be a constant string");
     Field::parse(args[0].as_str().ok_or_else(varies)?).map(drop)
 }
@@ -106,30 +158,60 @@ fn check_field(args: &[Argument]) -> Result<()> {
 fn moment_type(argument: &Argument) -> Option<DataType> {
     match argument.data_type {
         Null => Some(TIMESTAMP),
+        Utf8View if argument.literal.is_some() => Some(TIMESTAMP),
         same @ (Date32 | Timestamp(..)) => Some(same.clone()),
         _ => None,
     }
 }
 
-fn one_moment(args: &[Argument]) -> Option<Signature> {
-    takes(args, &[moment_type(args.first()?)?], &[], Int64)
+/// A time has only the fields within a day, and an interval only those that are units.
+fn field_signature(field: Field, args: &[Argument]) -> Option<Signature> {
+    let (moment, is_epoch) = (args.first()?, field == Field::Epoch);
+    let has_it = match moment.data_type {
+        Time64(_) => is_epoch || matches!(field.length(), Some((0, ..DAY))),
+        own => *own == INTERVAL && (is_epoch || field.length().is_some() && field != Field::Week),
+    };
+    let own = if has_it { moment.data_type.clone() } else { moment_type(moment)? };
+    takes(args, &[own], &[], if is_epoch { Float64 } else { Int64 })
 }
 
 fn part_signature(args: &[Argument]) -> Option<Signature> {
-    let is_epoch =
-        args.first()?.as_str().is_some_and(|name| Field::named(name) == Some(Field::Epoch));
-    takes(
-        args,
-        &[Utf8View, moment_type(args.get(1)?)?],
-        &[],
-        if is_epoch { Float64 } else { Int64 },
-    )
+    let (name, moment) = args.split_first()?;
+    // The check says what is wrong with any other name.
+    let own = field_signature(name.as_str().and_then(Field::named).unwrap_or(Field::Hour), moment)?;
+    takes(args, &[Utf8View, own.parameters[0].clone()], &[], own.result)
+}
+
+fn interval_part(field: Field, call: &Call, spans: &Operand) -> Result<ArrayRef> {
+    let span = intervals(spans);
+    if field != Field::Epoch {
+        return call.integers(|row| field.read_interval(span(row)));
+    }
+    call.values::<Float64Type>(|row| {
+        let (months, days) = (span(row).months, f64::from(span(row).days));
+        let days = f64::from(months / 12) * 365.25 + f64::from(months % 12 * 30) + days;
+        days * 86_400.0 + span(row).nanoseconds as f64 / 1e9
+    })
+}
+
+fn last_day(call: &Call) -> Result<ArrayRef> {
+    let instant = super::date_span::instants(&call.args[0])?;
+    call.exact_values(|row| {
+        let day = calendar::split(instant(row)).0;
+        Some(day.map(|date| date.with_day(date.num_days_in_month().into()))?.number().into())
+    })
 }
 
 /// Reads a field of the last argument.
 fn part(field: Field, call: &Call) -> Result<ArrayRef> {
     let moment = &call.args[call.args.len() - 1];
+    if *moment.data_type() == INTERVAL {
+        return interval_part(field, call, moment);
+    }
     let (value, tick) = (moment.exact()?, calendar::tick(moment.data_type()));
+    if field != Field::Epoch && matches!(moment.data_type(), Time64(_)) {
+        return call.integers(|row| field.read(Day::from_number(0), (value(row) * tick) as i64));
+    }
     if field == Field::Epoch {
         let (up, down) = ((tick / SECOND).max(1) as f64, (SECOND / tick).max(1) as f64);
         return call.values::<Float64Type>(|row| value(row) as f64 * up / down);

@@ -5,19 +5,33 @@
 
 mod aggregate;
 mod array;
+pub(crate) mod array_combine;
+pub(crate) mod bits;
 mod builtin;
+pub(crate) mod bytes;
+mod characters;
 pub(crate) mod compose;
+mod date_make;
 mod date_part;
+mod date_span;
+mod date_text;
+mod description;
 pub(crate) mod like;
+pub(crate) mod math;
 mod memo;
 pub(crate) mod number;
 mod operand;
+pub(crate) mod order;
+pub(crate) mod parts;
+mod printf;
 mod regexp;
 mod round;
 mod scalar;
+pub(crate) mod series;
 mod substring;
 pub(crate) mod temporal;
 mod text;
+pub(crate) mod typing;
 mod unresolved;
 
 use std::hash::{Hash, Hasher};
@@ -29,26 +43,55 @@ use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 pub(crate) use builtin::Builtin;
 use builtin::Instance;
+pub use description::Description;
 pub use operand::Operand;
 pub use scalar::{Argument, ScalarFunction, Signature};
+pub use series::Series;
 use unresolved::Unresolved;
 
 use crate::call::Call;
 use crate::{Error, ErrorKind, Result, types};
 
-const FAMILIES: &[&[Builtin]] = &[
-    array::FUNCTIONS,
-    compose::FUNCTIONS,
-    date_part::FUNCTIONS,
-    number::FUNCTIONS,
-    regexp::FUNCTIONS,
-    round::FUNCTIONS,
-    substring::FUNCTIONS,
-    temporal::FUNCTIONS,
-    text::FUNCTIONS,
+/// Each file's functions, under their heading in the manual.
+const FAMILIES: &[(&str, &[Builtin])] = &[
+    ("Numbers", number::FUNCTIONS),
+    ("Numbers", round::FUNCTIONS),
+    ("Numbers", math::FUNCTIONS),
+    ("Numbers", bits::FUNCTIONS),
+    ("Strings", text::FUNCTIONS),
+    ("Strings", substring::FUNCTIONS),
+    ("Strings", compose::FUNCTIONS),
+    ("Strings", characters::FUNCTIONS),
+    ("Strings", printf::FUNCTIONS),
+    ("Regular expressions", regexp::FUNCTIONS),
+    ("Bytes and hashes", bytes::FUNCTIONS),
+    ("Dates and times", date_part::FUNCTIONS),
+    ("Dates and times", date_make::FUNCTIONS),
+    ("Dates and times", temporal::FUNCTIONS),
+    ("Dates and times", date_span::FUNCTIONS),
+    ("Dates and times", date_text::FUNCTIONS),
+    ("Arrays", array::FUNCTIONS),
+    ("Arrays", array_combine::FUNCTIONS),
+    ("Arrays", series::FUNCTIONS),
+    ("Structs and maps", parts::FUNCTIONS),
+    ("Any type", order::FUNCTIONS),
+    ("Any type", typing::FUNCTIONS),
 ];
 
 const OPERATORS: &[Builtin] = &[
+    array::SORT_AS_TOLD,
+    array_combine::CONCAT_OPERATOR,
+    bits::AND,
+    bits::NOT,
+    bits::OR,
+    bits::SHIFT_LEFT,
+    bits::SHIFT_RIGHT,
+    bytes::CONCAT_OPERATOR,
+    characters::SLICE,
+    order::SORT_KEY,
+    parts::STRUCT,
+    temporal::DIVIDE,
+    typing::TRY_CAST,
     compose::CONCAT_OPERATOR,
     like::ILIKE,
     like::LIKE,
@@ -107,6 +150,13 @@ impl Function {
         builtins().flat_map(|builtin| builtin.names).copied()
     }
 
+    /// Every built-in function, with those of one topic together.
+    pub fn descriptions() -> impl Iterator<Item = Description> {
+        FAMILIES.iter().flat_map(|(topic, family)| {
+            family.iter().map(|it| Description::new(topic, it.names, it.about.0, it.about.1))
+        })
+    }
+
     /// Whether it also takes a `List<Int32>` of sorted dictionary codes in place of an array of
     /// strings. Some built-in functions do, since they only order, compare or move the elements of
     /// their first argument, and only test any string argument for equality with them.
@@ -133,8 +183,8 @@ impl Function {
     /// The function that serves one call, with these arguments.
     pub(crate) fn for_call(self, arguments: &[Argument]) -> Self {
         let Some(builtin) = self.as_builtin() else { return self };
-        let has_array = arguments.first().is_some_and(|it| types::is_string_array(it.data_type));
-        Self::of(builtin.for_arrays.filter(|_| has_array).unwrap_or(builtin))
+        let other = builtin.stands_for.filter(|(applies, _)| applies(arguments));
+        Self::of(other.map_or(builtin, |(_, other)| other))
     }
 
     /// Runs its body.
@@ -165,7 +215,7 @@ impl Function {
 }
 
 fn builtins() -> impl Iterator<Item = &'static Builtin> {
-    FAMILIES.iter().copied().flatten()
+    FAMILIES.iter().flat_map(|(_, family)| *family)
 }
 
 impl Deref for Function {

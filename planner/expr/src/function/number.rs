@@ -19,15 +19,18 @@ use crate::{Error, ErrorKind, Result};
 
 pub(crate) const DIVIDE: Builtin = Builtin::new(&["divide"], float_division, |call| {
     Ok(numeric::div(&call.args[0], &call.args[1])?)
-});
+})
+.or_if(|args| args.first().is_some_and(|it| *it.data_type == INTERVAL), &temporal::DIVIDE);
 
 pub(crate) const INTEGER_DIVIDE: Builtin =
     Builtin::new(&["integer_divide"], integer_division, integer_divide)
         .fallible_if(|args| !matches!(args[1].as_integer(), Some(..-1 | 1..)));
 
-pub(crate) const MODULO: Builtin = Builtin::new(&["mod"], both_alike, modulo).fallible_if(|args| {
-    !types::is_float(args[1].data_type) && args[1].as_integer().is_none_or(|value| value == 0)
-});
+pub(crate) const MODULO: Builtin = Builtin::new(&["mod"], both_alike, modulo)
+    .fallible_if(|args| {
+        !types::is_float(args[1].data_type) && args[1].as_integer().is_none_or(|value| value == 0)
+    })
+    .about("a, b", "`a % b`");
 
 pub(crate) const NEGATE: Builtin = Builtin::new(
     &["negative"],
@@ -39,8 +42,11 @@ pub(crate) const NEGATE: Builtin = Builtin::new(
 pub(super) const FUNCTIONS: &[Builtin] = &[
     MODULO,
     Builtin::new(&["abs"], one_number, abs)
-        .fallible_if(|args| args[0].data_type.is_signed_integer()),
-    Builtin::new(&["random"], |args| takes(args, &[], &[], Float64), random).volatile(),
+        .fallible_if(|args| args[0].data_type.is_signed_integer())
+        .about("x", "The distance from zero"),
+    Builtin::new(&["random"], |args| takes(args, &[], &[], Float64), random)
+        .volatile()
+        .about("", "A `DOUBLE` from 0 up to 1, new for each row"),
 ];
 
 /// The type in which two numbers meet in arithmetic; none if either is not a number.
@@ -59,7 +65,7 @@ pub(crate) fn meeting_type(left: Argument, right: Argument) -> Option<DataType> 
     })
 }
 
-fn both_alike(args: &[Argument]) -> Option<Signature> {
+pub(super) fn both_alike(args: &[Argument]) -> Option<Signature> {
     let [left, right] = args else { return None };
     meeting_type(*left, *right).map(|common| Signature::new(vec![common.clone(); 2], common))
 }
@@ -82,7 +88,7 @@ fn integer_division(args: &[Argument]) -> Option<Signature> {
     }
 }
 
-fn one_number(args: &[Argument]) -> Option<Signature> {
+pub(super) fn one_number(args: &[Argument]) -> Option<Signature> {
     let [value] = args else { return None };
     meeting_type(*value, *value).map(|number| Signature::new(vec![number.clone()], number))
 }

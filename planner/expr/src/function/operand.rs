@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
+use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayAccessor, ArrayRef, Datum, UInt32Array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
@@ -96,6 +96,11 @@ impl Operand {
     /// Reads `BIGINT`s by row. What a NULL row gives means nothing.
     pub(crate) fn integers(&self) -> impl Fn(usize) -> i64 {
         self.reader(self.values().as_primitive::<Int64Type>())
+    }
+
+    /// Reads `DOUBLE`s by row. What a NULL row gives means nothing.
+    pub(crate) fn doubles(&self) -> impl Fn(usize) -> f64 {
+        self.reader(self.values().as_primitive::<Float64Type>())
     }
 
     /// Reads any integer-like type by row. What a NULL row gives means nothing.

@@ -13,16 +13,24 @@ use super::operand::Operand;
 use super::scalar::Argument;
 use crate::call::Call;
 use crate::call::strings::Writer;
-use crate::types::format;
+use crate::types::{format, string_array_type};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::stateful(
         &["regexp_matches"],
         |args| takes(args, &[Utf8View, Utf8View], &[Utf8View], Boolean),
-        matches,
+        |call, memo| matches(call, memo, Extent::Anywhere),
         |args, memo| !is_valid_literal(memo, &args[1], args.get(2)),
-    ),
+    )
+    .about("s, pattern[, options]", "Whether any part matches, as is `s ~ pattern`"),
+    Builtin::stateful(
+        &["regexp_full_match"],
+        |args| takes(args, &[Utf8View, Utf8View], &[Utf8View], Boolean),
+        |call, memo| matches(call, memo, Extent::Whole),
+        |_, _| true,
+    )
+    .about("s, pattern[, options]", "Whether all of it matches, as is `s SIMILAR TO pattern`"),
     Builtin::stateful(
         &["regexp_extract"],
         |args| {
@@ -34,14 +42,37 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
             let is_group = |arg: &Argument| matches!(arg.as_integer(), Some(0..=9));
             !args.get(2).is_none_or(is_group) || !is_valid_literal(memo, &args[1], args.get(3))
         },
-    ),
+    )
+    .about("s, pattern[, group][, options]", "The first match or one of its groups, or `''`"),
+    Builtin::stateful(
+        &["regexp_extract_all"],
+        |args| takes(args, &[Utf8View, Utf8View], &[Int64, Utf8View], string_array_type()),
+        extract_all,
+        |_, _| true,
+    )
+    .about("s, pattern[, group[, options]]", "An array of that for every match"),
+    Builtin::stateful(
+        &["regexp_split_to_array", "string_split_regex", "str_split_regex"],
+        |args| takes(args, &[Utf8View, Utf8View], &[Utf8View], string_array_type()),
+        split,
+        |_, _| true,
+    )
+    .about("s, pattern[, options]", "An array of the parts between matches"),
     Builtin::stateful(
         &["regexp_replace"],
         |args| takes(args, &[Utf8View, Utf8View, Utf8View], &[Utf8View], Utf8View),
         replace,
         |_, _| true,
-    ),
+    )
+    .about("s, pattern, new[, options]", r"The first match replaced. `\1` in `new` is a group."),
 ];
+
+/// How much of a text a pattern must match.
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    Anywhere,
+    Whole,
+}
 
 /// How many patterns of a column one batch keeps compiled, if they are small.
 const KEPT_PATTERNS: usize = 64;
@@ -73,17 +104,18 @@ impl Pattern {
     fn get(
         memo: &Memo,
         (source, options): (&str, &str),
+        extent: Extent,
         reserve: impl Fn(usize) -> Result<()>,
     ) -> Result<Arc<Self>> {
         let compile = || {
             let parsed = source.len() * PARSED_BYTES + options.len();
             reserve(parsed)?;
-            let mut regex = compile(source, options, SMALL_PROGRAM);
+            let mut regex = compile(source, options, extent, SMALL_PROGRAM);
             let is_large = matches!(regex, Err(regex::Error::CompiledTooBig(_)));
             if is_large {
                 // There is a program for each direction, and each is built from a draft.
                 reserve(parsed + 4 * LARGE_PROGRAM)?;
-                regex = compile(source, options, LARGE_PROGRAM);
+                regex = compile(source, options, extent, LARGE_PROGRAM);
             }
             let regex = match options.chars().find(|option| !"cimnpsgl ".contains(*option)) {
                 Some(option) => Err(invalid(format!("'{option}' is no regular expression option"))),
@@ -95,14 +127,24 @@ impl Pattern {
     }
 }
 
-fn compile(source: &str, options: &str, size_limit: usize) -> Result<Regex, regex::Error> {
+fn compile(
+    source: &str,
+    options: &str,
+    extent: Extent,
+    size_limit: usize,
+) -> Result<Regex, regex::Error> {
     let text = if options.contains('l') { regex::escape(source) } else { ascii_classes(source) };
     let last_of = |choices: &str| options.chars().rfind(|option| choices.contains(*option));
-    RegexBuilder::new(&text)
-        .case_insensitive(last_of("ci") == Some('i'))
-        .dot_matches_new_line(last_of("mnps") == Some('s'))
-        .size_limit(size_limit)
-        .build()
+    let build = |text: &str| {
+        RegexBuilder::new(text)
+            .case_insensitive(last_of("ci") == Some('i'))
+            .dot_matches_new_line(last_of("mnps") == Some('s'))
+            .size_limit(size_limit)
+            .build()
+    };
+    // The pattern must be sound by itself, and not just inside the brackets.
+    let regex = build(&text)?;
+    if extent == Extent::Whole { build(&format!(r"\A(?:{text})\z")) } else { Ok(regex) }
 }
 
 fn refusal(source: &str, error: &regex::Error) -> Error {
@@ -141,7 +183,9 @@ fn ascii_classes(source: &str) -> String {
 fn is_valid_literal(memo: &Memo, source: &Argument, options: Option<&Argument>) -> bool {
     let source = source.as_str().filter(|source| source.len() <= PLANNED_BYTES);
     let literals = source.zip(options.map_or(Some(""), Argument::as_str));
-    literals.is_some_and(|it| Pattern::get(memo, it, |_| Ok(())).is_ok_and(|it| it.regex.is_ok()))
+    literals.is_some_and(|it| {
+        Pattern::get(memo, it, Extent::Anywhere, |_| Ok(())).is_ok_and(|it| it.regex.is_ok())
+    })
 }
 
 /// Reads each row's compiled pattern, which is the second argument, to run it on `text`.
@@ -149,6 +193,7 @@ fn patterns<'a>(
     call: &'a Call,
     memo: &'a Memo,
     options: Option<&'a Operand>,
+    extent: Extent,
 ) -> impl FnMut(usize, &str) -> Result<Rc<Pattern>> {
     let (source, options) = (call.args[1].texts(), options.map(Operand::texts));
     let mut kept: Vec<Rc<Pattern>> = Vec::new();
@@ -162,15 +207,17 @@ fn patterns<'a>(
         call.spend(SMALL_PROGRAM)?;
         kept.retain(|pattern| !pattern.is_large);
         kept.truncate(KEPT_PATTERNS - 1);
-        let shared = Pattern::get(memo, (source, options), |bytes| call.reserve_temporary(bytes))?;
+        let shared =
+            Pattern::get(memo, (source, options), extent, |bytes| call.reserve_temporary(bytes))?;
         // A clone has its own scratch space, for which threads would otherwise contend.
         kept.push(Rc::new(Pattern::clone(&shared)));
         Ok(Rc::clone(&kept[kept.len() - 1]))
     }
 }
 
-fn matches(call: &Call, memo: &Memo) -> Result<ArrayRef> {
-    let (text, mut pattern) = (call.args[0].texts(), patterns(call, memo, call.args.get(2)));
+fn matches(call: &Call, memo: &Memo, extent: Extent) -> Result<ArrayRef> {
+    let (text, mut pattern) =
+        (call.args[0].texts(), patterns(call, memo, call.args.get(2), extent));
     call.try_booleans(|row| {
         let text = text(row);
         match &pattern(row, text)?.regex {
@@ -184,7 +231,7 @@ fn matches(call: &Call, memo: &Memo) -> Result<ArrayRef> {
 fn extract(call: &Call, memo: &Memo) -> Result<ArrayRef> {
     let group = call.args.get(2).filter(|arg| arg.data_type().is_integer()).map(Operand::integers);
     let options = call.args[2..].last().filter(|arg| *arg.data_type() == Utf8View);
-    let mut pattern = patterns(call, memo, options);
+    let mut pattern = patterns(call, memo, options, Extent::Anywhere);
     call.parts(|row, text| {
         let found = match (&pattern(row, text)?.regex, group.as_ref().map_or(0, |it| it(row))) {
             (Ok(regex), 0) => regex.find(text),
@@ -200,10 +247,65 @@ fn extract(call: &Call, memo: &Memo) -> Result<ArrayRef> {
     })
 }
 
+/// Where to search after a match. An empty one would be found again, so a character is passed over.
+fn after(text: &str, found: regex::Match) -> usize {
+    let next = text[found.end()..].chars().next().map_or(1, char::len_utf8);
+    found.end() + if found.is_empty() { next } else { 0 }
+}
+
+fn extract_all(call: &Call, memo: &Memo) -> Result<ArrayRef> {
+    let (text, group) = (call.args[0].texts(), call.args.get(2).map(Operand::integers));
+    let mut pattern = patterns(call, memo, call.args.get(3), Extent::Anywhere);
+    call.string_arrays(call.nulls(), |row, push| {
+        let (text, group) = (text(row), group.as_ref().map_or(0, |it| it(row)));
+        let pattern = pattern(row, text)?;
+        let regex = match &pattern.regex {
+            Ok(regex) if (0..regex.captures_len() as i64).contains(&group) => regex,
+            Ok(_) => {
+                return call.fail(row, || invalid(format!("the pattern has no group {group}")));
+            }
+            Err(error) => return call.fail(row, || error.clone()),
+        };
+        let mut start = 0;
+        while let Some(groups) =
+            (start <= text.len()).then(|| regex.captures_at(text, start)).flatten()
+        {
+            call.spend(text.len() - start)?;
+            push(groups.get(group as usize).map(|found| found.as_str()))?;
+            start = after(text, groups.get_match());
+        }
+        Ok(())
+    })
+}
+
+/// An empty match at the start of a part ends it after one character.
+fn split(call: &Call, memo: &Memo) -> Result<ArrayRef> {
+    let text = call.args[0].texts();
+    let mut pattern = patterns(call, memo, call.args.get(2), Extent::Anywhere);
+    call.string_arrays(call.nulls(), |row, push| {
+        let (mut rest, pattern) = (text(row), pattern(row, text(row))?);
+        let regex = match &pattern.regex {
+            Ok(regex) => regex,
+            Err(error) => return call.fail(row, || error.clone()),
+        };
+        while let Some(found) = regex.find(rest) {
+            call.spend(rest.len())?;
+            let (end, next) = match found.end() {
+                0 if after(rest, found) >= rest.len() => break,
+                0 => (after(rest, found), after(rest, found)),
+                end => (found.start(), end),
+            };
+            push(Some(&rest[..end]))?;
+            rest = &rest[next..];
+        }
+        push(Some(rest))
+    })
+}
+
 /// Replaces the first match, or every one under the option `g`.
 fn replace(call: &Call, memo: &Memo) -> Result<ArrayRef> {
     let (text, template) = (call.args[0].texts(), call.args[2].texts());
-    let mut pattern = patterns(call, memo, call.args.get(3));
+    let mut pattern = patterns(call, memo, call.args.get(3), Extent::Anywhere);
     call.limited_strings(|row, out| {
         let (text, template) = (text(row), template(row));
         let pattern = pattern(row, text)?;

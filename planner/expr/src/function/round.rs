@@ -1,4 +1,4 @@
-//! `round`, `floor` and `ceil`.
+//! `round`, `trunc`, `floor` and `ceil`.
 
 use arrow_array::ArrayRef;
 use arrow_schema::DataType::{
@@ -14,16 +14,27 @@ use crate::types::{self, exact};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
-    Builtin::new(&["round"], round_signature, round).checked_by(check_digits).fallible_if(|args| {
-        let rounds_whole_digits = |digits: &Argument| digits.as_integer().is_none_or(|d| d < 0);
-        !types::is_float(args[0].data_type) && args.get(1).is_some_and(rounds_whole_digits)
-    }),
-    Builtin::new(&["floor"], whole_signature, |call| to_whole(call, f64::floor, i128::div_euclid)),
+    Builtin::new(&["round"], round_signature, round)
+        .checked_by(check_digits)
+        .fallible_if(|args| {
+            let rounds_whole_digits = |digits: &Argument| digits.as_integer().is_none_or(|d| d < 0);
+            !types::is_float(args[0].data_type) && args.get(1).is_some_and(rounds_whole_digits)
+        })
+        .about(
+            "x[, digits]",
+            "The nearest number with that many places. Halves go away from zero.",
+        ),
+    Builtin::new(&["trunc"], truncate_signature, truncate)
+        .checked_by(check_digits)
+        .about("x[, digits]", "The same, but cut toward zero"),
+    Builtin::new(&["floor"], whole_signature, |call| to_whole(call, f64::floor, i128::div_euclid))
+        .about("x", "The greatest whole number that is not above it"),
     Builtin::new(&["ceil", "ceiling"], whole_signature, |call| {
         to_whole(call, f64::ceil, |value, unit| {
             value.div_euclid(unit) + i128::from(value % unit != 0)
         })
-    }),
+    })
+    .about("x", "The least whole number that is not below it"),
 ];
 
 /// The type of a number that is rounded to `digits` places.
@@ -48,12 +59,25 @@ fn round_signature(args: &[Argument]) -> Option<Signature> {
     takes(args, &[number], &[Int64], result)
 }
 
+fn truncate_signature(args: &[Argument]) -> Option<Signature> {
+    let rounded = round_signature(args)?;
+    match (args[0].data_type, &rounded.result) {
+        (own @ Decimal128(precision, _), Decimal128(_, scale)) => {
+            takes(args, std::slice::from_ref(own), &[Int64], Decimal128(*precision, *scale))
+        }
+        (own, _) if own.is_integer() => {
+            takes(args, std::slice::from_ref(own), &[Int64], own.clone())
+        }
+        _ => Some(rounded),
+    }
+}
+
 fn check_digits(args: &[Argument]) -> Result<()> {
     match args {
         [value, digits]
             if matches!(value.data_type, Decimal128(..)) && digits.literal.is_none() =>
         {
-            let message = "round of a DECIMAL needs a constant number of digits";
+            let message = "rounding a DECIMAL needs a constant number of digits";
             Err(Error::new(ErrorKind::Unsupported, message))
         }
         _ => Ok(()),
@@ -62,10 +86,33 @@ fn check_digits(args: &[Argument]) -> Result<()> {
 
 /// Rounds halves away from zero.
 fn round(call: &Call) -> Result<ArrayRef> {
+    to_digits(call, round_float, exact::divide_rounding)
+}
+
+fn truncate(call: &Call) -> Result<ArrayRef> {
+    to_digits(call, truncate_float, |value, unit| value / unit)
+}
+
+fn truncate_float(value: f64, digits: i64) -> f64 {
+    let unit = 10_f64.powf(digits.unsigned_abs() as f64);
+    let cut =
+        if digits < 0 { (value / unit).trunc() * unit } else { (value * unit).trunc() / unit };
+    match cut.is_finite() {
+        true => cut,
+        false if digits < 0 && value.is_finite() => 0.0,
+        false => value,
+    }
+}
+
+fn to_digits(
+    call: &Call,
+    float: impl Fn(f64, i64) -> f64,
+    divide: impl Fn(i128, i128) -> i128,
+) -> Result<ArrayRef> {
     let (digits, data_type) = (call.args.get(1).map(Operand::integers), call.args[0].data_type());
     let digits = |row| digits.as_ref().map_or(0, |digits| digits(row));
     if types::is_float(data_type) {
-        return map_floats(call, |row, value| round_float(value, digits(row)));
+        return map_floats(call, |row, value| float(value, digits(row)));
     }
     let (scale, result_scale) = (exact::scale(data_type), exact::scale(call.result));
     map_exact(call, |row, value| {
@@ -74,7 +121,7 @@ fn round(call: &Call) -> Result<ArrayRef> {
             return Some(0);
         }
         let zeros = (dropped as u8 + result_scale).checked_sub(scale)?;
-        let kept = exact::divide_rounding(value, exact::power_of_ten(dropped as u8));
+        let kept = divide(value, exact::power_of_ten(dropped as u8));
         kept.checked_mul(exact::power_of_ten(zeros))
     })
 }

@@ -3,10 +3,12 @@
 use std::fmt::Debug;
 
 use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
 use arrow_schema::DataType;
+use itertools::Itertools;
 
 use super::operand::Operand;
-use crate::{Result, Scalar};
+use crate::{Result, Scalar, Value, types};
 
 /// A scalar function: its signature, its properties and its body.
 pub trait ScalarFunction: Debug + Send + Sync {
@@ -69,6 +71,31 @@ impl<'a> Argument<'a> {
             _ => false,
         };
         is_plain && other.is_integer() && literal.cast(other).is_ok()
+    }
+
+    /// Whether this is a literal that says nothing of its type, and so takes that of the values
+    /// around it: a string, or an array of nothing but NULL.
+    pub(crate) fn is_untyped(&self) -> bool {
+        match self.literal.map(Scalar::value) {
+            Some(Value::Other(array)) if types::is_string_array(self.data_type) => {
+                let elements = array.as_list::<i32>().value(0);
+                elements.null_count() == elements.len()
+            }
+            Some(_) => *self.data_type == DataType::Utf8View,
+            None => false,
+        }
+    }
+
+    /// The type in which these meet, where literals adapt to the others.
+    pub(super) fn common_type(all: &[Self]) -> Option<DataType> {
+        let rank = |it: &&Self| (it.is_untyped(), it.is_integer_literal_within(&DataType::Int64));
+        all.iter().sorted_by_key(rank).try_fold(DataType::Null, |common, next| {
+            let adapts = next.is_untyped() || next.is_integer_literal_within(&common);
+            match adapts && !common.is_null() {
+                true => Some(common),
+                false => types::common_type(&common, next.data_type).ok(),
+            }
+        })
     }
 
     pub(super) fn as_str(&self) -> Option<&'a str> {

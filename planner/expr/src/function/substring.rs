@@ -16,20 +16,20 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         &["substr", "substring"],
         |args| takes(args, &[Utf8View, Int64], &[Int64], Utf8View),
         substr,
-    ),
-    Builtin::new(&["left"], string_and_count, left),
-    Builtin::new(&["right"], string_and_count, right),
+    ).about("s, start[, length]", "A part. A negative start counts from the end."),
+    Builtin::new(&["left"], string_and_count, left).about("s, n", "The first `n` characters, or all but the last `-n`"),
+    Builtin::new(&["right"], string_and_count, right).about("s, n", "The same from the end"),
     Builtin::new(&["trim"], trim_signature, |call| {
         trim(call, |text, set| text.trim_matches(|c| set.has(c)))
-    }),
+    }).about("s[, characters]", "Without those characters at either end; by default, spaces"),
     Builtin::new(&["ltrim"], trim_signature, |call| {
         trim(call, |text, set| text.trim_start_matches(|c| set.has(c)))
-    }),
+    }).about("s[, characters]", "The same at the start"),
     Builtin::new(&["rtrim"], trim_signature, |call| {
         trim(call, |text, set| text.trim_end_matches(|c| set.has(c)))
-    }),
-    Builtin::new(&["split_part"], split_signature, split_part),
-    Builtin::new(&["substring_index"], split_signature, substring_index),
+    }).about("s[, characters]", "The same at the end"),
+    Builtin::new(&["split_part"], split_signature, split_part).about("s, separator, n", "The `n`th part, from the end if negative"),
+    Builtin::new(&["substring_index"], split_signature, substring_index).about("s, separator, n", "All before the `n`th separator; if negative, all after it, counted from the end. NULL for 0."),
 ];
 
 fn string_and_count(args: &[Argument]) -> Option<Signature> {

@@ -1,10 +1,10 @@
-//! `+`, `-` and `*` on dates, timestamps and intervals.
+//! `+`, `-`, `*` and `/` on dates, times, timestamps and intervals.
 
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::IntervalMonthDayNanoType;
 use arrow_buffer::IntervalMonthDayNano as Interval;
-use arrow_schema::DataType::{Date32, Int64, Null, Timestamp};
+use arrow_schema::DataType::{Date32, Float64, Int64, Null, Timestamp};
 use arrow_schema::TimeUnit;
 
 use super::builtin::{Builtin, takes};
@@ -13,10 +13,15 @@ use super::scalar::{Argument, Signature};
 use crate::Result;
 use crate::call::Call;
 use crate::types::calendar::{self, DAY};
-use crate::types::{self, INTERVAL, TIMESTAMP};
+use crate::types::{self, INTERVAL, TIME, TIMESTAMP};
 
-pub(crate) const ADD: Builtin =
-    Builtin::new(&["date_add"], shift_signature, |call| shift(call, 1)).fallible();
+pub(crate) const ADD: Builtin = Builtin::new(
+    &["date_add"],
+    |args| shift_signature(args).or_else(|| takes(args, &[Date32, TIME], &[], TIMESTAMP)),
+    |call| shift(call, 1),
+)
+.fallible()
+.about("t, interval", "`t + interval`");
 
 pub(crate) const SUBTRACT: Builtin = Builtin::new(
     &["date_subtract"],
@@ -30,15 +35,56 @@ pub(crate) const SUBTRACT: Builtin = Builtin::new(
 
 pub(crate) const MULTIPLY: Builtin = Builtin::new(
     &["interval_multiply"],
-    |args| takes(args, &[INTERVAL, Int64], &[], INTERVAL),
+    |args| takes(args, &[INTERVAL, Int64], &[], INTERVAL).or_else(|| scale_signature(args)),
     |call| {
+        if *call.args[1].data_type() == Float64 {
+            return scale(call, |part, factor| part * factor);
+        }
         let (span, factor) = (intervals(&call.args[0]), call.args[1].integers());
         interval_array(call, |row| add_multiple(Interval::ZERO, span(row), factor(row)))
     },
 )
 .fallible();
 
+pub(crate) const DIVIDE: Builtin =
+    Builtin::new(&["interval_divide"], scale_signature, |call| scale(call, |part, by| part / by))
+        .fallible();
+
 pub(super) const FUNCTIONS: &[Builtin] = &[ADD];
+
+fn scale_signature(args: &[Argument]) -> Option<Signature> {
+    takes(args, &[INTERVAL, Float64], &[], INTERVAL)
+}
+
+/// Scales each part. A fraction of a month becomes days, and one of a day becomes time. As in
+/// PostgreSQL and DuckDB, each of those is rounded to six places.
+fn scale(call: &Call, apply: impl Fn(f64, f64) -> f64) -> Result<ArrayRef> {
+    const DAY_SECONDS: f64 = 86_400.0;
+    let (span, factor) = (intervals(&call.args[0]), call.args[1].doubles());
+    let rounded = |value: f64| (value * 1e6).round_ties_even() / 1e6;
+    interval_array(call, |row| {
+        let (span, scaled) = (span(row), |part: f64| apply(part, factor(row)));
+        let (months, days) = (scaled(span.months.into()), scaled(span.days.into()));
+        let spare_days = rounded(months.fract() * 30.0);
+        let seconds = rounded((days.fract() + spare_days.fract()) * DAY_SECONDS);
+        let days = days.trunc() + spare_days.trunc() + (seconds / DAY_SECONDS).trunc();
+        let micros = scaled((span.nanoseconds / 1000) as f64) + seconds % DAY_SECONDS * 1e6;
+        let whole = |value: f64| value.is_finite().then_some(value as i128);
+        Some(Interval::new(
+            whole(months)?.try_into().ok()?,
+            whole(days)?.try_into().ok()?,
+            whole(micros.round_ties_even())?.checked_mul(1000)?.try_into().ok()?,
+        ))
+    })
+}
+
+/// An instant in nanoseconds, moved by an interval in the direction of `sign`.
+pub(super) fn moved(instant: i128, step: Interval, sign: i64) -> Option<i128> {
+    let (day, time) = calendar::split(instant);
+    let day = day.add_months(sign * i64::from(step.months))?.number();
+    let span = i128::from(step.days) * DAY + i128::from(step.nanoseconds);
+    Some(i128::from(day) * DAY + time + i128::from(sign) * span)
+}
 
 /// A date moves by days. Anything moves by an interval, and a date is then a timestamp.
 fn shift_signature(args: &[Argument]) -> Option<Signature> {
@@ -50,7 +96,7 @@ fn shift_signature(args: &[Argument]) -> Option<Signature> {
         (Timestamp(unit, zone), _) => {
             (INTERVAL, Timestamp(TimeUnit::Microsecond.max(*unit), zone.clone()))
         }
-        (start, _) if *start == INTERVAL => (INTERVAL, INTERVAL),
+        (start, _) if *start == INTERVAL || *start == TIME => (INTERVAL, start.clone()),
         _ => return None,
     };
     Some(Signature::new(vec![result.clone(), step], result))
@@ -63,17 +109,18 @@ fn shift(call: &Call, sign: i64) -> Result<ArrayRef> {
         return interval_array(call, |row| add_multiple(start(row), step(row), sign));
     }
     let start = call.args[0].exact()?;
-    if *data_type == Date32 {
+    if *call.args[1].data_type() == TIME {
+        let (time, units) = (call.args[1].exact()?, DAY / calendar::tick(&TIME));
+        return call.exact_values(|row| Some(start(row) * units + time(row)));
+    } else if *data_type == Date32 {
         let days = call.args[1].exact()?;
         let compute = |row| Some(start(row) + i128::from(sign) * days(row));
         return call.exact_values(compute);
     }
     let (step, tick) = (intervals(&call.args[1]), calendar::tick(data_type));
     let compute = |row| {
-        let (step, (day, time)) = (step(row), calendar::split(start(row) * tick));
-        let day = day.add_months(sign * i64::from(step.months))?.number();
-        let span = i128::from(step.days) * DAY + i128::from(step.nanoseconds);
-        Some((i128::from(day) * DAY + time + i128::from(sign) * span).div_euclid(tick))
+        let later = moved(start(row) * tick, step(row), sign)?;
+        Some(if *data_type == TIME { later.rem_euclid(DAY) } else { later }.div_euclid(tick))
     };
     call.exact_values(compute)
 }
@@ -111,10 +158,13 @@ fn add_multiple(start: Interval, step: Interval, factor: i64) -> Option<Interval
     ))
 }
 
-fn intervals(operand: &Operand) -> impl Fn(usize) -> Interval {
+pub(super) fn intervals(operand: &Operand) -> impl Fn(usize) -> Interval {
     operand.reader(operand.values().as_primitive::<IntervalMonthDayNanoType>())
 }
 
-fn interval_array(call: &Call, compute: impl Fn(usize) -> Option<Interval>) -> Result<ArrayRef> {
+pub(super) fn interval_array(
+    call: &Call,
+    compute: impl Fn(usize) -> Option<Interval>,
+) -> Result<ArrayRef> {
     call.values_or::<IntervalMonthDayNanoType>(compute, |row| call.overflow(row))
 }

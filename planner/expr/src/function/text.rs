@@ -1,9 +1,7 @@
 //! Functions that measure, search or respell a string.
 
-use std::fmt::Write;
-
 use arrow_array::ArrayRef;
-use arrow_schema::DataType::{Boolean, Int64, UInt64, Utf8View};
+use arrow_schema::DataType::{Boolean, Int64, Utf8View};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::array;
@@ -16,31 +14,38 @@ use crate::call::strings::{Writer, pieces};
 pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["lower", "lcase"], one_string, |call| {
         change_case(call, str::make_ascii_lowercase, str::to_lowercase)
-    }),
+    })
+    .about("s", "In lower case"),
     Builtin::new(&["upper", "ucase"], one_string, |call| {
         change_case(call, str::make_ascii_uppercase, str::to_uppercase)
-    }),
-    Builtin::new(&["reverse"], one_string, reverse),
-    Builtin::new(&["hex", "to_hex"], hex_signature, hex)
-        .fallible_if(|args| *args[0].data_type == Utf8View),
+    })
+    .about("s", "In upper case"),
+    Builtin::new(&["reverse"], one_string, reverse)
+        .about("s", "From last to first. An accent stays on its letter."),
     Builtin::new(
         &["length", "len", "char_length", "character_length"],
         |args| takes(args, &[Utf8View], &[], Int64),
         length,
     )
-    .or_for_arrays(&array::LENGTH),
+    .or_for_arrays(&array::LENGTH)
+    .about("s", "The number of characters"),
     Builtin::new(
         &["strpos", "instr"],
         |args| takes(args, &[Utf8View, Utf8View], &[], Int64),
         strpos,
-    ),
+    )
+    .about("s, part", "The first position, or 0, as is `position(part IN s)`"),
     Builtin::new(&["starts_with", "prefix"], string_test, |call| {
         test(call, |text, prefix| text.starts_with(prefix))
-    }),
+    })
+    .about("s, part", "Whether it starts so, as is `s ^@ part`"),
     Builtin::new(&["ends_with", "suffix"], string_test, |call| {
         test(call, |text, suffix| text.ends_with(suffix))
-    }),
-    Builtin::new(&["contains"], string_test, |call| test(call, |text, part| text.contains(part))),
+    })
+    .about("s, part", "Whether it ends so"),
+    Builtin::new(&["contains"], string_test, |call| test(call, |text, part| text.contains(part)))
+        .or_for_arrays(&array::CONTAINS)
+        .about("s, part", "Whether it has that part, or an array that element"),
 ];
 
 fn one_string(args: &[Argument]) -> Option<Signature> {
@@ -100,31 +105,6 @@ fn reverse(call: &Call) -> Result<ArrayRef> {
             }
             false => text.graphemes(true).rev().try_for_each(|grapheme| out.push(grapheme)),
         }
-    })
-}
-
-fn hex_signature(args: &[Argument]) -> Option<Signature> {
-    one_string(args)
-        .or_else(|| takes(args, &[UInt64], &[], Utf8View))
-        .or_else(|| takes(args, &[Int64], &[], Utf8View))
-}
-
-fn hex(call: &Call) -> Result<ArrayRef> {
-    if call.args[0].data_type().is_integer() {
-        let value = call.args[0].exact()?;
-        return call.strings(|row, out| {
-            write!(out.room(16)?, "{:X}", value(row) as u64).expect("a string takes any text");
-            Ok(())
-        });
-    }
-    let text = call.args[0].texts();
-    let digit = |nibble: u8| char::from(b"0123456789ABCDEF"[usize::from(nibble)]);
-    call.limited_strings(|row, out| {
-        out.room(2 * text(row).len())?;
-        pieces(text(row)).try_for_each(|piece| {
-            let nibbles = piece.bytes().flat_map(|byte| [byte >> 4, byte & 0xF]);
-            out.room(2 * piece.len()).map(|out| out.extend(nibbles.map(digit)))
-        })
     })
 }
 

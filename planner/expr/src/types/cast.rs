@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow_array::builder::{ListBuilder, StringViewBuilder};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int64Type, IntervalMonthDayNanoType};
-use arrow_array::{Array, ArrayRef, Float64Array, StringViewArray, new_null_array};
+use arrow_array::{
+    Array, ArrayRef, FixedSizeBinaryArray, Float64Array, ListArray, StringViewArray, new_null_array,
+};
 use arrow_schema::{DataType, TimeUnit};
 
-use super::layout::{change_layout, normalized};
+use super::layout::{change_layout, normalized, own_elements};
 use super::{BLOB, INTERVAL, UUID, calendar, exact, float, format, parse};
-use super::{is_date_or_timestamp, is_float, is_number, is_string_array, name, normalize};
+use super::{is_date_or_timestamp, is_float, is_number, name, normalize};
 use crate::call::Call;
 use crate::function::Operand;
 use crate::{Error, ErrorKind, Result};
@@ -28,15 +29,47 @@ pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 
 /// The body of a cast, from the one argument's type to the result's.
 pub(crate) fn cast_argument(call: &Call) -> Result<ArrayRef> {
-    convert(call, call.args[0].values())
+    convert(call, call.args[0].values(), BadElement::Fails)
+}
+
+/// The body of `TRY_CAST`, which gives NULL for a value or an element that does not fit.
+pub(crate) fn try_cast_argument(call: &Call) -> Result<ArrayRef> {
+    Ok(attempt(call, call.args[0].to_array(call.rows)?, call.result, BadElement::IsNull)?.0)
+}
+
+/// What becomes of an array that has an element which cannot be cast.
+#[derive(Clone, Copy, PartialEq)]
+enum BadElement {
+    Fails,
+    IsNull,
+}
+
+fn attempt(
+    call: &Call,
+    values: ArrayRef,
+    to: &DataType,
+    bad: BadElement,
+) -> Result<(ArrayRef, Vec<usize>)> {
+    let args = [Operand::Array(values.clone())];
+    call.attempt((&args, values.len()), to, |inner| convert(inner, &values, bad))
 }
 
 /// Fails if there is no cast between these types.
 pub(crate) fn can_cast(from: &DataType, to: &DataType) -> Result<()> {
     let is_numeric = |data_type| is_number(data_type) || *data_type == DataType::Boolean;
-    let is_parsed =
-        is_numeric(to) || is_date_or_timestamp(to) || is_string_array(to) || *to == INTERVAL;
+    let is_parsed = is_numeric(to)
+        || is_date_or_timestamp(to)
+        || matches!(to, DataType::Time64(_))
+        || [INTERVAL, BLOB, UUID].contains(to);
     let exists = from == to
+        || match (from, to) {
+            (DataType::List(own), DataType::List(item)) => {
+                can_cast(own.data_type(), item.data_type()).is_ok()
+            }
+            (DataType::Utf8View, DataType::List(item)) => can_cast(from, item.data_type()).is_ok(),
+            (DataType::Timestamp(..), DataType::Time64(_)) => true,
+            _ => (from, to) == (&BLOB, &UUID),
+        }
         || *from == DataType::Null
         || *to == DataType::Utf8View
         || (*from == DataType::Utf8View && is_parsed)
@@ -56,6 +89,7 @@ pub(crate) fn cast_can_fail(from: &DataType, to: &DataType) -> bool {
         _ if from == to => false,
         (Null, _) => false,
         (_, Utf8View) => !super::is_comparable(from),
+        (List(own), List(item)) => cast_can_fail(own.data_type(), item.data_type()),
         (Utf8View, _) | (Float64, Float32) => true,
         (_, Boolean | Float32 | Float64) => false,
         (Boolean, _) => cast_can_fail(&Decimal128(1, 0), to) && !to.is_integer(),
@@ -74,7 +108,7 @@ fn is_recoding(from: &DataType, to: &DataType) -> bool {
         || (from, to) == (&UUID, &BLOB)
 }
 
-fn convert(call: &Call, array: &ArrayRef) -> Result<ArrayRef> {
+fn convert(call: &Call, array: &ArrayRef, bad: BadElement) -> Result<ArrayRef> {
     use DataType::*;
     let (from, to) = (array.data_type(), call.result);
     can_cast(from, to)?;
@@ -88,6 +122,19 @@ fn convert(call: &Call, array: &ArrayRef) -> Result<ArrayRef> {
         (Null, _) => Ok(new_null_array(to, call.rows)),
         (_, Utf8View) if from.is_integer() => change_layout(array, to),
         (_, Utf8View) => call.strings(|row, out| format::write(array, row, &mut |it| out.push(it))),
+        (List(_), List(_)) => cast_elements(call, array.as_list(), bad, &error),
+        (Utf8View, List(_)) => {
+            let arrays = arrays_from_text(call, array.as_string_view(), &error)?;
+            cast_elements(call, arrays.as_list(), bad, &error)
+        }
+        (BinaryView, _) => {
+            uuids(call, |row| array.as_binary_view().value(row).try_into().ok(), &error)
+        }
+        (Timestamp(..), Time64(_)) => {
+            let (values, own, unit) =
+                (exact::values(array)?, calendar::tick(from), calendar::tick(to));
+            call.exact_values(|row| Some((values[row] * own).rem_euclid(calendar::DAY) / unit))
+        }
         (Utf8View, _) => from_text(call, array.as_string_view(), &error),
         (Time64(_) | Duration(_), _) => {
             let (ticks, up) = (change_layout(array, &Int64)?, calendar::tick(from));
@@ -97,7 +144,7 @@ fn convert(call: &Call, array: &ArrayRef) -> Result<ArrayRef> {
             change_layout(&call.values_or::<Int64Type>(rescale, error)?, to)
         }
         _ if is_recoding(from, to) => change_layout(array, to),
-        (Boolean, _) => convert(call, &change_layout(array, &UInt8)?),
+        (Boolean, _) => convert(call, &change_layout(array, &UInt8)?, bad),
         (Float64, Float32) => {
             let wide = array.as_primitive::<Float64Type>().values();
             let narrow = |row: usize| {
@@ -167,7 +214,10 @@ fn from_text(
         DataType::Interval(_) => {
             call.values_or::<IntervalMonthDayNanoType>(|row| parse::interval(text(row)), error)
         }
-        DataType::List(_) => arrays_from_text(call, texts, error),
+        DataType::BinaryView => call.blobs_with_nulls(call.nulls(), |row, out| {
+            parse::blob(text(row), out).map_or_else(|| call.fail(row, || error(row)), Ok)
+        }),
+        DataType::FixedSizeBinary(_) => uuids(call, |row| parse::uuid(text(row)), error),
         to => call.exact_values_or(|row| integer_like_from_text(text(row), to), error),
     }
 }
@@ -177,21 +227,45 @@ fn arrays_from_text(
     texts: &StringViewArray,
     error: &dyn Fn(usize) -> Error,
 ) -> Result<ArrayRef> {
-    let mut lists = ListBuilder::new(StringViewBuilder::new());
-    for (row, text) in texts.iter().enumerate() {
-        for element in text.into_iter().flat_map(parse::string_array) {
-            let Some(element) = element else {
-                call.fail::<()>(row, || error(row))?;
-                break;
-            };
-            // The list of views doubles as it grows.
-            call.reserve(3 * size_of::<u128>() + element.as_deref().map_or(0, str::len))?;
-            call.spend(size_of::<u128>())?;
-            lists.values().append_option(element);
+    call.string_arrays(call.nulls(), |row, push| {
+        for element in parse::string_array(texts.value(row)) {
+            let Some(element) = element else { return call.fail(row, || error(row)) };
+            push(element.as_deref())?;
         }
-        lists.append(text.is_some());
+        Ok(())
+    })
+}
+
+fn cast_elements(
+    call: &Call,
+    lists: &ListArray,
+    bad: BadElement,
+    error: &dyn Fn(usize) -> Error,
+) -> Result<ArrayRef> {
+    let DataType::List(item) = call.result else { return Err(error(0)) };
+    let (offsets, elements) = own_elements(lists.offsets(), lists.values());
+    let (elements, failed) = attempt(call, elements, item.data_type(), bad)?;
+    let rows =
+        failed.into_iter().map(|at| offsets.partition_point(|start| *start as usize <= at) - 1);
+    for row in rows.filter(|row| bad == BadElement::Fails && lists.is_valid(*row)) {
+        call.fail::<()>(row, || error(row))?;
     }
-    Ok(Arc::new(lists.finish()))
+    Ok(Arc::new(ListArray::try_new(item.clone(), offsets, elements, lists.nulls().cloned())?))
+}
+
+fn uuids(
+    call: &Call,
+    value: impl Fn(usize) -> Option<[u8; 16]>,
+    error: &dyn Fn(usize) -> Error,
+) -> Result<ArrayRef> {
+    let (nulls, mut bytes) = (call.nulls(), Vec::with_capacity(16 * call.rows));
+    for row in 0..call.rows {
+        bytes.extend(match value(row) {
+            None if crate::call::output::is_valid(&nulls, row) => call.fail(row, || error(row))?,
+            found => found.unwrap_or_default(),
+        });
+    }
+    Ok(Arc::new(FixedSizeBinaryArray::try_new(16, bytes.into(), nulls)?))
 }
 
 fn integer_like_from_text(text: &str, to: &DataType) -> Option<i128> {
@@ -206,6 +280,7 @@ fn integer_like_from_text(text: &str, to: &DataType) -> Option<i128> {
                 _ => exact::divide_rounding(instant, calendar::tick(to)),
             })
         }
+        DataType::Time64(_) => Some(parse::time(text)? / calendar::tick(to)),
         DataType::Decimal128(..) => parse::decimal(text, exact::scale(to)),
         _ => parse::integer(text),
     }

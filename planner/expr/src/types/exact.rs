@@ -28,6 +28,8 @@ macro_rules! with_type {
             DataType::UInt64 => UInt64Type,
             DataType::Decimal128(..) => Decimal128Type,
             DataType::Date32 => Date32Type,
+            DataType::Time64(TimeUnit::Microsecond) => Time64MicrosecondType,
+            DataType::Time64(TimeUnit::Nanosecond) => Time64NanosecondType,
             DataType::Timestamp(TimeUnit::Second, _) => TimestampSecondType,
             DataType::Timestamp(TimeUnit::Millisecond, _) => TimestampMillisecondType,
             DataType::Timestamp(TimeUnit::Microsecond, _) => TimestampMicrosecondType,

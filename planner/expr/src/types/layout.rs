@@ -219,7 +219,10 @@ fn arrow_cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
 }
 
 /// A slice of lists still holds the elements of the whole array.
-fn own_elements(offsets: &OffsetBuffer<i32>, all: &dyn Array) -> (OffsetBuffer<i32>, ArrayRef) {
+pub(crate) fn own_elements(
+    offsets: &OffsetBuffer<i32>,
+    all: &dyn Array,
+) -> (OffsetBuffer<i32>, ArrayRef) {
     let (first, last) = (offsets[0], offsets[offsets.len() - 1]);
     let own = match first {
         0 => offsets.clone(),

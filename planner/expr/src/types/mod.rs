@@ -10,19 +10,23 @@ mod float;
 pub(crate) mod format;
 pub(crate) mod interval;
 mod layout;
-mod parse;
+mod order;
+pub(crate) mod parse;
 mod part;
 mod size;
+pub(crate) mod zone;
 
 use arrow_schema::{DataType, FieldRef, IntervalUnit, TimeUnit};
 use itertools::Itertools;
 
 pub use cast::cast;
-pub(crate) use cast::{can_cast, cast_argument, cast_can_fail};
+pub(crate) use cast::{can_cast, cast_argument, cast_can_fail, try_cast_argument};
 pub use check::check;
 #[cfg(feature = "serde")]
 pub(crate) use check::children;
 pub use interval::{interval_lengths, intervals_of_lengths};
+pub(crate) use layout::own_elements;
+pub use order::comparison_key;
 pub use part::DatePart;
 pub use size::bytes_of;
 
@@ -41,6 +45,19 @@ pub const UUID: DataType = DataType::FixedSizeBinary(16);
 pub const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 /// The type of `TIMESTAMP`.
 pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+
+/// The type of `TIME`.
+pub const TIME: DataType = DataType::Time64(TimeUnit::Microsecond);
+
+/// The type of `TIMESTAMPTZ`.
+pub fn zoned_timestamp_type() -> DataType {
+    DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+}
+
+/// The type of an array's elements.
+pub fn element_type(data_type: &DataType) -> Option<&DataType> {
+    if let DataType::List(item) = data_type { Some(item.data_type()) } else { None }
+}
 
 /// The type of `VARCHAR[]`.
 pub fn string_array_type() -> DataType {
@@ -95,16 +112,18 @@ pub fn name(data_type: &DataType) -> String {
 /// Whether values of this type can be compared, grouped, joined on and sorted.
 pub fn is_comparable(data_type: &DataType) -> bool {
     use DataType::*;
-    matches!(data_type, Null | Boolean | Float32 | Float64 | Utf8View)
-        || *data_type == INTERVAL
+    matches!(data_type, Null | Boolean | Float32 | Float64 | Utf8View | Time64(_))
+        || [INTERVAL, BLOB, UUID].contains(data_type)
         || is_integer_like(data_type)
-        || is_string_array(data_type)
+        || element_type(data_type).is_some_and(|it| is_comparable(it) && *it != INTERVAL)
 }
 
 /// Whether two values of this type can be equal and yet differ: the two zeros of a float, or a
 /// day and 24 hours. One then cannot stand in for the other.
 pub fn has_synonyms(data_type: &DataType) -> bool {
-    is_float(data_type) || *data_type == INTERVAL
+    is_float(data_type)
+        || *data_type == INTERVAL
+        || element_type(data_type).is_some_and(has_synonyms)
 }
 
 /// Refuses `action` on a type that is not comparable.
@@ -167,6 +186,8 @@ pub fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
         (Timestamp(a_unit, a_zone), Timestamp(b_unit, b_zone)) => {
             Timestamp(*a_unit.max(b_unit), a_zone.clone().or_else(|| b_zone.clone()))
         }
+        (Time64(a), Time64(b)) => Time64(*a.max(b)),
+        (List(a), List(b)) => list_type(common_type(a.data_type(), b.data_type())?),
         _ if a.is_integer() && b.is_integer() => {
             let holds_both = |wide: &DataType| !cast_can_fail(a, wide) && !cast_can_fail(b, wide);
             let candidates = [a.clone(), b.clone(), Int16, Int32, Int64];

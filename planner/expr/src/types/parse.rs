@@ -8,6 +8,7 @@ use arrow_buffer::IntervalMonthDayNano;
 use super::DatePart;
 use super::calendar::{DAY, Day, HOUR, MINUTE, SECOND};
 use super::exact::divide_rounding;
+use super::zone::Zone;
 
 pub(super) fn boolean(text: &str) -> Option<bool> {
     let is_any = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
@@ -82,16 +83,50 @@ pub(super) fn moment(text: &str) -> Option<Moment> {
     if cursor.skip("T") || cursor.skip_spaces() {
         moment.time = cursor.clock().filter(|time| *time <= DAY)?;
         cursor.skip_spaces();
-        if let Some(sign) = cursor.sign() {
-            let hours = cursor.number(2)?;
-            let minutes =
-                if cursor.skip(":") { cursor.number(2)? } else { cursor.number(2).unwrap_or(0) };
-            moment.offset = sign * (hours * HOUR + minutes * MINUTE);
-        } else if !cursor.skip("Z") {
-            cursor.skip("UTC");
+        if let Some(offset) = cursor.offset() {
+            moment.offset = offset;
+        } else if cursor.0.starts_with(char::is_alphabetic) {
+            moment.offset =
+                Zone::named(cursor.take(|_| true))?.offset_of(moment.day * DAY + moment.time);
         }
     }
     cursor.0.is_empty().then_some(moment)
+}
+
+/// A time of day in nanoseconds, which may be that of a timestamp. An offset is ignored.
+pub(super) fn time(text: &str) -> Option<i128> {
+    let mut cursor = Cursor(text.trim_ascii());
+    let Some(time) = cursor.clock() else { return Some(moment(text)?.time % DAY) };
+    cursor.skip_spaces();
+    cursor.offset();
+    (cursor.0.is_empty() && time <= DAY).then_some(time)
+}
+
+/// Writes the bytes of ASCII text, in which `\xFF` stands for any byte.
+pub(super) fn blob(text: &str, out: &mut Vec<u8>) -> Option<()> {
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        out.push(match byte {
+            b'\\' if bytes.next()? == b'x' => nibble(bytes.next()?)? << 4 | nibble(bytes.next()?)?,
+            b'\\' | 0x80.. => return None,
+            plain => plain,
+        });
+    }
+    Some(())
+}
+
+/// The value of a hexadecimal digit.
+pub(crate) fn nibble(digit: u8) -> Option<u8> {
+    char::from(digit).to_digit(16).map(|value| value as u8)
+}
+
+/// 32 hexadecimal digits, with any hyphens among them, and perhaps in braces.
+pub(super) fn uuid(text: &str) -> Option<[u8; 16]> {
+    let bare = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
+    let mut digits = bare.bytes().filter(|byte| *byte != b'-');
+    let value =
+        (0..32).try_fold(0_u128, |all, _| Some(all << 4 | u128::from(nibble(digits.next()?)?)))?;
+    digits.next().is_none().then(|| value.to_be_bytes())
 }
 
 /// An interval such as `1 year 2.5 days 03:00:00 ago`, to the microsecond. A number alone counts
@@ -163,18 +198,18 @@ pub(super) fn string_array(text: &str) -> impl Iterator<Item = Option<Option<Cow
 }
 
 /// The text that is still to be read.
-struct Cursor<'a>(&'a str);
+pub(crate) struct Cursor<'a>(pub &'a str);
 
 impl<'a> Cursor<'a> {
-    fn skip(&mut self, prefix: &str) -> bool {
+    pub fn skip(&mut self, prefix: &str) -> bool {
         self.0.strip_prefix(prefix).map(|rest| self.0 = rest).is_some()
     }
 
-    fn skip_spaces(&mut self) -> bool {
+    pub fn skip_spaces(&mut self) -> bool {
         !self.take(|c| c.is_ascii_whitespace()).is_empty()
     }
 
-    fn take(&mut self, accept: impl Fn(char) -> bool) -> &'a str {
+    pub fn take(&mut self, accept: impl Fn(char) -> bool) -> &'a str {
         let (taken, rest) = self.0.split_at(self.0.find(|c| !accept(c)).unwrap_or(self.0.len()));
         self.0 = rest;
         taken
@@ -188,7 +223,23 @@ impl<'a> Cursor<'a> {
         if self.skip("-") { Some(-1) } else { self.skip("+").then_some(1) }
     }
 
-    fn number(&mut self, most_digits: usize) -> Option<i128> {
+    /// An offset from UTC such as `Z`, `+02` or `-05:30`, in nanoseconds. Nothing else is consumed.
+    pub fn offset(&mut self) -> Option<i128> {
+        let mut rest = Self(self.0);
+        let offset = match rest.sign() {
+            Some(sign) => {
+                let hours = rest.number(2)?;
+                let minutes =
+                    if rest.skip(":") { rest.number(2)? } else { rest.number(2).unwrap_or(0) };
+                sign * (hours * HOUR + minutes * MINUTE)
+            }
+            None => (rest.skip("Z") && !rest.0.starts_with(char::is_alphabetic)).then_some(0)?,
+        };
+        *self = rest;
+        Some(offset)
+    }
+
+    pub fn number(&mut self, most_digits: usize) -> Option<i128> {
         let length = self.0.bytes().take(most_digits).take_while(u8::is_ascii_digit).count();
         let (digits, rest) = self.0.split_at(length);
         self.0 = rest;
@@ -225,7 +276,13 @@ impl<'a> Cursor<'a> {
         let element = if self.0.starts_with(['\'', '"']) {
             Some(self.quoted()?.into())
         } else {
-            let bare = self.take(|c| c != ',').trim_ascii();
+            // A comma inside brackets belongs to an inner array.
+            let depth = std::cell::Cell::new(0_usize);
+            let bare = self.take(|c| {
+                depth.set((depth.get() + usize::from(c == '[')).saturating_sub((c == ']').into()));
+                c != ',' || depth.get() > 0
+            });
+            let bare = bare.trim_ascii();
             (!bare.eq_ignore_ascii_case("null")).then(|| bare.into())
         };
         self.skip_spaces();

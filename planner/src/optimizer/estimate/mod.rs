@@ -10,6 +10,7 @@ use self::selectivity::{Spread, conjunction, selectivity};
 use super::context::{Context, Estimated};
 use super::predicate::conjuncts;
 use crate::expr::Expr;
+use crate::function::Series;
 use crate::logical::{JoinKind, Limit, LogicalPlan, Scan};
 use crate::optimizer::predicate::Equality;
 use crate::{Catalog, Column, ColumnId};
@@ -31,6 +32,13 @@ pub(super) struct Estimate {
     pub largest_table: f64,
     /// Has every column of the node, so that a join can tell its sides apart.
     columns: HashMap<ColumnId, Spread>,
+}
+
+/// How many values a column stands for, if `plan` makes it a constant series.
+fn series_length(plan: &LogicalPlan, id: ColumnId) -> Option<f64> {
+    let LogicalPlan::Project { columns, .. } = plan else { return None };
+    let (_, series) = columns.iter().find(|(column, _)| column.id == id)?;
+    Some(Series::of_row(&series.as_literal()?.to_array(), 0).ok()?.estimated_len() as f64)
 }
 
 impl Estimate {
@@ -78,9 +86,10 @@ impl Estimate {
                 }
                 input.with_unknown(columns)
             }
-            LogicalPlan::Unnest { array, element, .. } => {
+            LogicalPlan::Unnest { input: below, array, element } => {
                 input.columns.insert(element.id, input.spread(*array));
-                Self { rows: (input.rows * ELEMENTS).min(MAX_ROWS), ..input }
+                let rows = input.rows * series_length(below, *array).unwrap_or(ELEMENTS);
+                Self { rows: rows.min(MAX_ROWS), ..input }
             }
             LogicalPlan::Sort { .. } => input,
             LogicalPlan::Limit { limit, .. } => Self { rows: limited(input.rows, limit), ..input },

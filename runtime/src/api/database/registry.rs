@@ -200,14 +200,13 @@ impl Registry {
         match self.added(name) {
             Some(Added::Aggregate(function)) => Some(function),
             Some(Added::Scalar(_)) => None,
-            None => {
-                aggregates::builtins().into_iter().find(|it| it.name().eq_ignore_ascii_case(name))
-            }
+            None => aggregates::builtin(name),
         }
     }
 
     pub fn aggregate(&self, name: &str) -> Option<AggregateFunction> {
-        AggregateFunction::core(name)
+        let is_mean = name.eq_ignore_ascii_case("mean") && self.added(name).is_none();
+        AggregateFunction::core(if is_mean { "avg" } else { name })
             .or_else(|| Some(AggregateFunction::Other(self.aggregate_body(name)?)))
     }
 
@@ -216,10 +215,8 @@ impl Registry {
     }
 
     pub fn function_names(&self) -> Vec<String> {
-        let aggregates = aggregates::builtins().into_iter().map(|it| it.name().to_owned());
-        let builtins =
-            Function::builtin_names().map(str::to_owned).chain(AggregateFunction::core_names());
-        self.functions.read().keys().cloned().chain(builtins).chain(aggregates).collect()
+        let builtins = crate::builtin_functions().flat_map(|it| it.names).map(|it| it.to_string());
+        self.functions.read().keys().cloned().chain(builtins).collect()
     }
 
     pub fn unknown_function(&self, name: &str) -> Error {

@@ -1,0 +1,274 @@
+//! The median, quantiles and the mode, all exact, from a [`Distribution`].
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, IntervalMonthDayNanoType};
+use arrow_array::{Array, ArrayRef, Decimal128Array, Float64Array, Int64Array};
+use arrow_schema::DataType::{self, *};
+use itertools::Itertools;
+use sigla_planner::function::Signature;
+use sigla_planner::types::{self, INTERVAL, TIMESTAMP};
+
+use super::builtin::{Builtin, as_given, unordered};
+use super::columns::{Constant, column, lists, spread};
+use super::distribution::{self, Distribution};
+use super::{Accumulator, GroupedRows, Groups};
+use crate::exec::Field;
+use crate::vector::ColumnData;
+use crate::{Error, Result};
+
+const MEDIAN: Builtin = Builtin {
+    names: &["median"],
+    about: ("x", "`quantile_cont(x, 0.5)`, or `quantile_disc` where nothing lies between values"),
+    arguments: unordered,
+    constant: Some(1),
+    signature: |given| match given {
+        [value] => one(value, continuous(value).or_else(|| discrete(value))?),
+        _ => None,
+    },
+    state: |given| {
+        let fraction = given.get(1).map(|fraction| ("fraction", fraction.clone()));
+        given.iter().take(1).flat_map(distribution::state).chain(fraction).collect()
+    },
+    accumulator: |given| match continuous(given[0].data_type()) {
+        Some(_) => Statistic::boxed(given, Kind::Continuous),
+        None => Statistic::boxed(given, Kind::Discrete),
+    },
+};
+
+pub(super) const AGGREGATES: &[Builtin] = &[
+    MEDIAN,
+    Builtin {
+        names: &["quantile_cont", "percentile_cont"],
+        about: ("x, fraction", "The quantile, interpolated. An array of fractions gives an array."),
+        signature: |given| with_fraction(given, continuous),
+        ..MEDIAN
+    },
+    Builtin {
+        names: &["quantile_disc", "quantile", "approx_quantile", "percentile_disc"],
+        about: ("x, fraction", "The least value that at least that fraction of them do not exceed"),
+        signature: |given| with_fraction(given, discrete),
+        accumulator: |given| Statistic::boxed(given, Kind::Discrete),
+        ..MEDIAN
+    },
+    Builtin {
+        names: &["mode"],
+        about: ("x", "The commonest value, or the least of those that tie"),
+        arguments: |written, order| order.is_none().then_some(written),
+        signature: |given| match given {
+            [value] => one(value, discrete(value)?),
+            _ => None,
+        },
+        accumulator: |given| Statistic::boxed(given, Kind::Mode),
+        ..MEDIAN
+    },
+];
+
+/// The type of what lies between two values of this type.
+fn continuous(value: &DataType) -> Option<DataType> {
+    match value {
+        Date32 => Some(TIMESTAMP),
+        Float32 | Float64 | Decimal128(..) | Timestamp(..) | Time64(_) | Interval(_) => {
+            Some(value.clone())
+        }
+        _ => (value.is_integer() || value.is_null()).then_some(Float64),
+    }
+}
+
+fn discrete(value: &DataType) -> Option<DataType> {
+    types::is_comparable(value).then(|| as_given(value))
+}
+
+fn one(value: &DataType, result: DataType) -> Option<Signature> {
+    Some(Signature::new(vec![as_given(value)], result))
+}
+
+fn with_fraction(
+    given: &[DataType],
+    result: fn(&DataType) -> Option<DataType>,
+) -> Option<Signature> {
+    let [value, fraction] = given else { return None };
+    let (fraction, result) = match types::element_type(fraction) {
+        Some(each) if types::is_number(each) => {
+            (types::list_type(Float64), types::list_type(result(value)?))
+        }
+        None if types::is_number(fraction) || fraction.is_null() => (Float64, result(value)?),
+        _ => return None,
+    };
+    Some(Signature::new(vec![as_given(value), fraction], result))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Continuous,
+    Discrete,
+    Mode,
+}
+
+struct Statistic {
+    kind: Kind,
+    distribution: Distribution,
+    fraction: Option<Constant>,
+}
+
+impl Statistic {
+    fn boxed(given: &[Field], kind: Kind) -> Result<Box<dyn Accumulator>> {
+        let fraction = given.get(1).map(|field| Constant::new(field.data_type()));
+        Ok(Box::new(Self { kind, distribution: Distribution::new(&given[0])?, fraction }))
+    }
+
+    /// A negative one counts from the greatest value.
+    fn fractions(&self) -> Result<Vec<f64>> {
+        let Some(given) = self.fraction.as_ref().map(Constant::value) else { return Ok(vec![0.5]) };
+        let invalid = || Error::value("a quantile's fraction must be from -1 to 1, and not NULL");
+        let all = match given.as_list_opt::<i32>() {
+            _ if given.is_null(0) => return Err(invalid()),
+            Some(lists) => lists.value(0),
+            None => given.clone(),
+        };
+        let all = all.as_primitive::<Float64Type>().iter();
+        all.map(|fraction| fraction.filter(|it| it.abs() <= 1.0).ok_or_else(invalid)).collect()
+    }
+
+    fn modes(&self, groups: &Groups<'_>) -> Result<ArrayRef> {
+        let ranks = &self.distribution.ranks;
+        let mode = |group| {
+            let counted = self.distribution.counted(group).into_iter();
+            counted.min_by(|a, b| b.1.cmp(&a.1).then_with(|| ranks.order(a.0, b.0))).map(|it| it.0)
+        };
+        let modes = groups.iter().map(mode).collect_vec();
+        let values = ranks.values(groups.scratch, modes.iter().flatten().copied().collect())?;
+        spread(in_days(values), modes.iter().map(Option::is_some))
+    }
+
+    fn quantiles(&self, groups: &Groups<'_>) -> Result<ArrayRef> {
+        let lengths = groups.iter().map(|group| self.distribution.len(group)).collect_vec();
+        let has_any = lengths.iter().any(|length| *length > 0);
+        let fractions = if has_any { self.fractions()? } else { Vec::new() };
+        let (mut ranks, mut weights, mut positions) = (Vec::new(), Vec::new(), Vec::new());
+        for (group, length) in groups.iter().zip(&lengths).filter(|(_, length)| **length > 0) {
+            let (count, last) = (*length as f64, length - 1);
+            positions.clear();
+            for fraction in &fractions {
+                let place = |at: f64| match (at as u64).min(last) {
+                    at if fraction.is_sign_negative() => last - at,
+                    at => at,
+                };
+                if self.kind == Kind::Discrete {
+                    positions.push(place(count - (count - count * fraction.abs()).floor() - 1.0));
+                } else {
+                    let at = last as f64 * fraction.abs();
+                    positions.extend([place(at.floor()), place(at.ceil())]);
+                    weights.push(at.fract());
+                }
+            }
+            self.distribution.select(group, &positions, &mut ranks);
+        }
+        let mut values = self.distribution.ranks.values(groups.scratch, ranks)?;
+        if let Some(result) =
+            continuous(values.data_type()).filter(|_| self.kind == Kind::Continuous)
+        {
+            values = interpolate(&types::cast(&values, &result)?, &weights)?;
+        }
+        let present = lengths.iter().map(|length| *length > 0);
+        match self.fraction.as_ref().map(|it| it.value().data_type()) {
+            Some(List(_)) => lists(
+                in_days(values),
+                &present.map(|has| has.then_some(fractions.len())).collect_vec(),
+            ),
+            _ => spread(in_days(values), present),
+        }
+    }
+}
+
+/// For each pair of values, the one that lies its weight of the way from the first to the second.
+fn interpolate(pairs: &ArrayRef, weights: &[f64]) -> Result<ArrayRef> {
+    let own = pairs.data_type();
+    // The step is rounded down. What it leaves out decides whether the result is one more.
+    let exact = |values: &Decimal128Array, is_more: fn(i128, f64) -> bool| -> Decimal128Array {
+        let between = |((from, to), weight): ((&i128, &i128), &f64)| {
+            let (least, weight) = if from <= to { (*from, *weight) } else { (*to, 1.0 - weight) };
+            let distance = from.abs_diff(*to);
+            let step = distance as f64 * weight;
+            let below = least.wrapping_add_unsigned((step as u128).min(distance));
+            below + i128::from(is_more(below, step.fract()))
+        };
+        Decimal128Array::from_iter_values(values.values().iter().tuples().zip(weights).map(between))
+    };
+    Ok(match own {
+        Float32 | Float64 => {
+            let wide = types::cast(pairs, &Float64)?;
+            let values = wide.as_primitive::<Float64Type>().values().iter().tuples().zip(weights);
+            let between =
+                values.map(
+                    |((from, to), weight)| {
+                        if from == to { *from } else { from * (1.0 - weight) + to * weight }
+                    },
+                );
+            types::cast(&(Arc::new(Float64Array::from_iter_values(between)) as _), own)?
+        }
+        // As in DuckDB, a decimal is cut toward zero, and a time is rounded.
+        Decimal128(..) => {
+            let values = exact(pairs.as_primitive(), |below, rest| below < 0 && rest > 0.0);
+            Arc::new(values.with_data_type(own.clone()))
+        }
+        Interval(_) => {
+            let micros = types::interval_lengths(pairs.as_primitive()).unary(|it| it / 1000);
+            let lengths = exact(&micros, |_, rest| rest >= 0.5).unary(|it| it * 1000);
+            Arc::new(types::intervals_of_lengths(&lengths))
+        }
+        _ => {
+            let ticks = arrow_cast::cast(pairs, &Int64)?;
+            let ticks = ticks.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from);
+            let is_more = |below, rest| rest > 0.5 || (rest == 0.5 && below >= 0);
+            let ticks: Int64Array = exact(&ticks, is_more).unary(|it| it as i64);
+            arrow_cast::cast(&ticks, own)?
+        }
+    })
+}
+
+/// Only an interval's length is known by now. It is given in days, as a difference of timestamps is.
+fn in_days(values: ArrayRef) -> ArrayRef {
+    if *values.data_type() != INTERVAL {
+        return values;
+    }
+    let spans = values.as_primitive::<IntervalMonthDayNanoType>();
+    Arc::new(spans.unary::<_, IntervalMonthDayNanoType>(|span| {
+        let days = span.months.checked_mul(30).and_then(|days| days.checked_add(span.days));
+        days.map_or(span, |days| arrow_buffer::IntervalMonthDayNano { months: 0, days, ..span })
+    }))
+}
+
+impl Accumulator for Statistic {
+    fn grow(&mut self, groups: usize) {
+        self.distribution.grow(groups);
+    }
+
+    fn update(&mut self, rows: &GroupedRows<'_>) -> Result<()> {
+        self.fraction.iter_mut().try_for_each(|fraction| fraction.learn(rows, 1))?;
+        self.distribution.update(rows)
+    }
+
+    fn merge(&mut self, states: &GroupedRows<'_>) -> Result<()> {
+        self.fraction.iter_mut().try_for_each(|fraction| fraction.learn(states, 2))?;
+        self.distribution.merge(states)
+    }
+
+    fn states(&self, groups: &Groups<'_>) -> Result<Vec<ColumnData>> {
+        let mut parts = self.distribution.states(groups)?;
+        parts.extend(self.fraction.as_ref().map(|fraction| fraction.part(groups)).transpose()?);
+        Ok(parts)
+    }
+
+    fn finish(&self, groups: &Groups<'_>) -> Result<ColumnData> {
+        if self.kind == Kind::Mode { self.modes(groups) } else { self.quantiles(groups) }
+            .map(column)
+    }
+
+    /// Each group will have a result for each fraction.
+    fn bytes(&self) -> usize {
+        let results = self.fraction.as_ref().map_or(0, Constant::bytes);
+        self.distribution.bytes() + results.saturating_mul(self.distribution.groups())
+    }
+}
