@@ -28,7 +28,6 @@ pub(crate) enum Kind {
     Timestamp,
     Array,
     Interval,
-    /// These can only be carried along, counted, tested for NULL and cast to text.
     Blob,
     Uuid,
     Time,
@@ -60,15 +59,6 @@ impl Kind {
 
     /// Those that other engines compare as sigla does, and that Arrow's Parquet writer takes.
     pub const PORTABLE: &[Self] = Self::WEIGHTED.split_at(13).0;
-
-    pub fn is_carried(self) -> bool {
-        matches!(self, Self::Blob | Self::Uuid | Self::Time)
-    }
-
-    /// The kind of the expressions that read a column of this kind.
-    pub fn operand(self) -> Self {
-        if self.is_carried() { Self::Text } else { self }
-    }
 
     /// A type of this kind.
     pub fn sql(self) -> &'static str {
@@ -290,9 +280,7 @@ fn arrays(random: &Random, rows: usize) -> Result<(ArrayRef, Facts)> {
 }
 
 fn literal(kind: Kind, pool: &ArrayRef, place: usize) -> Result<String> {
-    if kind.is_carried() {
-        return Ok("NULL".to_owned());
-    } else if let Some(intervals) = pool.as_primitive_opt::<types::IntervalMonthDayNanoType>() {
+    if let Some(intervals) = pool.as_primitive_opt::<types::IntervalMonthDayNanoType>() {
         let IntervalMonthDayNano { months, days, nanoseconds } = intervals.value(place);
         let micros = nanoseconds / 1000;
         return Ok(format!("INTERVAL '{months} months {days} days {micros} microseconds'"));
@@ -301,6 +289,7 @@ fn literal(kind: Kind, pool: &ArrayRef, place: usize) -> Result<String> {
     Ok(match (kind, pool.data_type()) {
         (Kind::Text, _) => quoted(&text),
         (Kind::Boolean, _) => text,
+        (Kind::Blob, _) => format!("unhex('{text}')"),
         (Kind::Integer | Kind::Decimal, _) if text.len() < 18 => format!("({text})"),
         (_, data_type) => format!("CAST('{text}' AS {})", sigla::planner::types::name(data_type)),
     })

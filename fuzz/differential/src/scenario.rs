@@ -99,7 +99,8 @@ impl Scenario {
         random.shuffle(&mut appends);
         let threshold = random.pick(&[65_535, 65_535, 65_535, 100_000, 255, 16]);
 
-        let (author, mut steps) = (Author::new(&random, &sources), Vec::new());
+        let (author, mut steps) =
+            (Author::new(&random, &sources, kinds == Kind::PORTABLE), Vec::new());
         for _ in 0..queries {
             if random.percent(15) {
                 let write = match random.below(10) {
@@ -159,7 +160,7 @@ fn table(random: &Random, name: String, kinds: &[Kind], rows: usize) -> Result<(
         let can_be_key = |at: &usize| {
             let kind = columns[*at].1.kind;
             let is_exact =
-                !matches!(kind, Kind::Float | Kind::Array | Kind::Interval) && !kind.is_carried();
+                Kind::PORTABLE.contains(kind) && !matches!(kind, Kind::Float | Kind::Array);
             is_exact && arrays[*at].logical_null_count() == 0
         };
         let prefix = Some(random.below(columns.len() - 1) + 1).filter(can_be_key);

@@ -74,3 +74,19 @@ fn a_damaged_plan_is_refused_or_runs_without_a_fault() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn the_generator_calls_every_function() {
+    /// Their answers change, or their arguments are maps, which no generated table has.
+    const LEFT_OUT: [&str; 6] =
+        ["random", "uuid", "approx_count_distinct", "map_extract_value", "map_keys", "map_values"];
+    /// It writes these as operators.
+    const OPERATORS: [&str; 1] = ["mod"];
+    let files = std::fs::read_dir("src/sql").unwrap();
+    let sources = files.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()).join("");
+    let words = sources.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let words: std::collections::HashSet<_> = words.chain(LEFT_OUT).chain(OPERATORS).collect();
+    let missing =
+        sigla::builtin_functions().filter(|it| !it.names.iter().any(|name| words.contains(name)));
+    assert_eq!(missing.map(|it| it.names[0]).collect_vec(), [""; 0]);
+}

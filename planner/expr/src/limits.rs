@@ -26,7 +26,7 @@ pub const SYMBOLS: Maximum = Maximum::new(2_000_000, "keywords, operators and br
 /// How deep expressions and queries nest. Each `+` of a chain is one level.
 pub const NESTING: Maximum = Maximum::new(256, "levels of nesting").growing(2);
 
-/// How deep lists, maps and structs nest in a type that is written out or serialized.
+/// How deep lists, maps and structs nest in a type that is written out, computed or serialized.
 pub const TYPE_NESTING: Maximum = Maximum::new(64, "levels of nesting in a type");
 
 /// How many more combinations a `KeyProbe` looks up than it lists values.

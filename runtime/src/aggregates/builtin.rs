@@ -23,8 +23,11 @@ const CORE: [Description; 7] = {
     [
         core(&["count"], "How many values there are. `count(*)` counts rows."),
         core(&["approx_count_distinct"], "The same as `count(DISTINCT x)`"),
-        core(&["sum"], "A `BIGINT` of integers, a `DECIMAL(38, s)` of decimals, or a `DOUBLE`"),
-        core(&["avg", "mean"], "The mean, a `DOUBLE`"),
+        core(
+            &["sum"],
+            "A `BIGINT` of integers, a `DECIMAL(38, s)` of decimals, a `DOUBLE` or an `INTERVAL`",
+        ),
+        core(&["avg", "mean"], "The mean, a `DOUBLE` or an `INTERVAL`"),
         core(&["min"], "The least value"),
         core(&["max"], "The greatest value"),
         core(&["any_value"], "One of the values; with `ORDER BY`, the first"),

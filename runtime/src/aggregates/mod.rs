@@ -21,6 +21,7 @@ mod pick;
 mod quantile;
 mod ranks;
 mod ratio;
+mod spans;
 mod sum;
 
 use std::sync::Arc;

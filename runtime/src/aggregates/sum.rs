@@ -23,6 +23,7 @@ const CARRY: i256 = i256::from_i128(10_i128.pow(DECIMAL128_MAX_PRECISION as u32)
 pub(super) fn accumulator(arguments: &[Field]) -> Result<Box<dyn Accumulator>> {
     let argument = arguments[0].data_type();
     let sums = match argument {
+        DataType::Interval(_) => return Ok(Box::new(super::spans::SpanSums::default())),
         DataType::Float64 => Sums::Float(Vec::new()),
         _ => Sums::Exact(ExactSums::default()),
     };

@@ -87,7 +87,7 @@ fn database(numbers: std::ops::Range<i64>) -> Database {
     database
 }
 
-fn read(
+pub fn read(
     session: &Session,
     plan: &PhysicalPlan,
     states: &[RecordBatch],

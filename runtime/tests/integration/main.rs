@@ -1,6 +1,7 @@
 //! Tests of the public API. They share one binary, since each would take long to link.
 
 mod aggregates;
+mod answers;
 mod arrow_inputs;
 mod concurrency;
 mod controls;
@@ -12,6 +13,7 @@ mod grouping;
 mod inputs;
 mod leaks;
 mod limits;
+mod manual;
 mod morsels;
 mod parquet_in_place;
 mod physical_plans;

@@ -20,9 +20,6 @@ impl Author<'_> {
             let parts = random.several(2..=3, || self.condition(inner));
             return format!("({not}({}))", parts.join(random.pick(&[" AND ", " OR ", " OR "])));
         }
-        if let Some(column) = self.carried(scope, 3) {
-            return format!("({column} IS {not}NULL)");
-        }
         let value = self.any_value(scope);
         let other = || self.partner(&value, inner);
         let test = match (value.facts.kind, random.below(12)) {

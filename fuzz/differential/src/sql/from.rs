@@ -94,7 +94,6 @@ impl Author<'_> {
             (condition, share) = (String::new(), 1.0);
         } else if let Some((name, facts)) = shared
             && source.columns[0].0 == "id"
-            && !facts.kind.is_carried()
             && filter.is_none()
             && random.percent(15)
         {

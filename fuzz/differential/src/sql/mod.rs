@@ -3,6 +3,7 @@
 //! So a limit comes with a total order, a float sum is never compared or sorted, and arithmetic
 //! stays within its type. A few queries drop that last rule, and say that they may fail.
 
+mod calls;
 mod condition;
 mod from;
 mod interval;
@@ -65,6 +66,8 @@ pub(crate) struct Author<'a> {
     named: RefCell<Vec<(Source, String)>>,
     aliases: Cell<usize>,
     may_fail: Cell<bool>,
+    /// Whether it keeps to what other engines than DuckDB have too.
+    is_portable: bool,
 }
 
 impl Expr {
@@ -119,9 +122,9 @@ impl Source {
 }
 
 impl<'a> Author<'a> {
-    pub fn new(random: &'a Random, tables: &'a [Source]) -> Self {
+    pub fn new(random: &'a Random, tables: &'a [Source], is_portable: bool) -> Self {
         let (named, aliases, may_fail) = Default::default();
-        Self { random, tables, named, aliases, may_fail }
+        Self { random, tables, named, aliases, may_fail, is_portable }
     }
 
     pub fn query(&self) -> Query {
@@ -177,7 +180,7 @@ impl<'a> Author<'a> {
 
     fn kind(&self) -> Kind {
         // After its id, a table has a column for each of the scenario's weighted kinds.
-        self.random.pick(&self.tables[0].columns[1..]).1.kind.operand()
+        self.random.pick(&self.tables[0].columns[1..]).1.kind
     }
 
     /// Whether to leave out a guard against overflow.

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::calls::Section;
 use super::condition::clause;
 use super::{Author, Expr, Scope, Source};
 use crate::data::{Facts, Kind};
@@ -95,13 +96,12 @@ impl Author<'_> {
             Wanted::Kinds(kinds) => kinds.iter().map(|kind| self.value(*kind, scope)).collect(),
             _ => random.several(1..=4, || self.any_value(scope)),
         };
-        let (mut deciding, mut carried) = (items.len(), None);
+        let mut deciding = items.len();
         if !matches!(wanted, Wanted::Kinds(_)) {
             match (random.below(20), input.unique) {
                 (0..8, Some(unique)) => {
                     deciding = random.below(items.len()) + 1;
                     items.insert(deciding - 1, unique);
-                    carried = self.carried(scope, 40).filter(|_| matches!(wanted, Wanted::Any));
                 }
                 (8, _) => items.push(Expr::new(Kind::Integer, "NULL".to_owned())),
                 (9, _) => {
@@ -114,7 +114,6 @@ impl Author<'_> {
             }
         }
         let distinct = if random.percent(15) { "DISTINCT " } else { "" };
-        items.extend(carried.filter(|_| distinct.is_empty()));
         let sql = format!("SELECT {distinct}{} {}", list(&items), input.sql);
         Body { sql, items, rows: input.rows, deciding }
     }
@@ -125,7 +124,7 @@ impl Author<'_> {
         let kinds = match wanted {
             Wanted::Kinds(kinds) => kinds.iter().map(|kind| (*kind, random.percent(50))).collect(),
             _ => {
-                let key = || (random.pick(scope.columns).facts.kind.operand(), true);
+                let key = || (random.pick(scope.columns).facts.kind, true);
                 let keys = random.several(0..=random.pick(&[1, 2, 2, 4]), key);
                 [keys, random.several(1..=3, || (self.kind(), false))].concat()
             }
@@ -175,11 +174,9 @@ impl Author<'_> {
         };
         let count = |sql: String| Expr::number(kind, scope.rows, sql + &filter);
         match (kind, random.below(10)) {
+            _ if self.writes_a_call(25) => self.call(Section::Aggregate, kind, &filter, scope),
             (Kind::Integer, 0 | 1) => count("count(*)".to_owned()),
-            (Kind::Integer, 2..5) => count(match self.carried(scope, 15) {
-                Some(column) => format!("count({column})"),
-                None => format!("count({distinct}{})", self.any_value(scope)),
-            }),
+            (Kind::Integer, 2..5) => count(format!("count({distinct}{})", self.any_value(scope))),
             (Kind::Integer | Kind::Decimal, 0..9) => {
                 let (value, rows) = (self.value(kind, scope), 4.0 * scope.rows.max(1.0));
                 let limit = if kind == Kind::Integer { (9e18 / rows).floor() } else { 1e25 };
@@ -201,6 +198,9 @@ impl Author<'_> {
     }
 
     fn inexact_aggregate(&self, scope: Scope<'_>) -> Expr {
+        if self.writes_a_call(50) {
+            return self.call(Section::Inexact, Kind::Float, "", scope);
+        }
         let random = self.random;
         let distinct = random.pick(&["", "", "DISTINCT "]);
         let kind = random.pick(&[Kind::Integer, Kind::Decimal, Kind::Float]);

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+use super::calls::Section;
 use super::interval::INTERVALS;
 use super::{Author, Expr, Scope};
 use crate::data::{Kind, WORDS, quoted};
@@ -20,6 +21,7 @@ impl Author<'_> {
         let inner = scope.deeper();
         match kind {
             _ if self.random.percent(25) => self.choice(kind, inner),
+            _ if self.writes_a_call(25) => self.call(Section::Scalar, kind, "", inner),
             Kind::Boolean => Expr::new(kind, self.condition(inner)),
             Kind::Integer => self.integer(inner),
             Kind::Decimal => self.decimal(inner),
@@ -28,16 +30,14 @@ impl Author<'_> {
             Kind::Array => self.array(inner),
             Kind::Date | Kind::Timestamp => Expr::new(kind, self.moment(kind, inner)),
             Kind::Interval => Expr::new(kind, self.interval(inner)),
-            Kind::Blob | Kind::Uuid | Kind::Time => self.leaf(kind, scope),
+            Kind::Blob | Kind::Uuid | Kind::Time => self.call(Section::Scalar, kind, "", inner),
         }
     }
 
     /// A column, if there is one of this kind.
     pub(super) fn leaf(&self, kind: Kind, scope: Scope<'_>) -> Expr {
         if kind == Kind::Text
-            && let Some(column) = self
-                .carried(scope, 15)
-                .or_else(|| self.spelled_interval(scope).filter(|_| self.random.percent(4)))
+            && let Some(column) = self.spelled_interval(scope).filter(|_| self.random.percent(4))
         {
             return Expr::new(kind, format!("CAST({column} AS VARCHAR)"));
         }
@@ -48,18 +48,11 @@ impl Author<'_> {
         self.random.pick(&columns).clone()
     }
 
-    /// With this chance, a column of a kind that is only carried, if there is one.
-    pub(super) fn carried(&self, scope: Scope<'_>, percent: usize) -> Option<Expr> {
-        let columns = scope.columns.iter().filter(|it| it.facts.kind.is_carried()).collect_vec();
-        (!columns.is_empty() && self.random.percent(percent))
-            .then(|| self.random.pick(&columns).clone())
-    }
-
     /// Mostly of a kind that some column has.
     pub(super) fn any_value(&self, scope: Scope<'_>) -> Expr {
         let is_free = scope.columns.is_empty() || self.random.percent(15);
         let kind = if is_free { self.kind() } else { self.random.pick(scope.columns).facts.kind };
-        self.value(kind.operand(), scope)
+        self.value(kind, scope)
     }
 
     pub(super) fn literal(&self, kind: Kind) -> Expr {
@@ -78,7 +71,9 @@ impl Author<'_> {
             }
             Kind::Text => word(),
             Kind::Interval => format!("({})", random.pick(&INTERVALS)),
-            Kind::Blob | Kind::Uuid | Kind::Time => "NULL".to_owned(),
+            Kind::Blob => format!("encode({})", word()),
+            Kind::Uuid => format!("CAST('{:032x}' AS UUID)", random.pick(&[0, 7, u128::MAX])),
+            Kind::Time => format!("TIME '{}'", random.pick(&["00:00", "00:00:00.001", "23:59:59"])),
             Kind::Date => format!("DATE '{}'", random.pick(&["1970-01-03", "2024-02-29"])),
             Kind::Timestamp => {
                 format!("TIMESTAMP '{}'", random.pick(&["1970-01-02", "1969-12-31 23:59:59.5"]))

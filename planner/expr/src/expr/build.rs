@@ -117,6 +117,7 @@ impl Expr {
             let message = format!("{name} takes {count} arguments, not {}", args.len());
             return Err(Error::new(ErrorKind::Bind, message));
         }
+        types::check_size(&result)?;
         let args = args.into_iter().zip(&parameters).map(|(arg, to)| arg.cast(to)).try_collect()?;
         Ok(Self { op: Op::Call(function), args, data_type: types::normalize(&result) })
     }

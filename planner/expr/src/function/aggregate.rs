@@ -24,9 +24,9 @@ const DIGITS_WITHOUT_CARRY: u8 = 19;
 pub enum AggregateFunction {
     /// `count`, a `BIGINT`. With no argument it counts rows, and otherwise values that are not NULL.
     Count,
-    /// `sum`: a `BIGINT` of integers, a `DECIMAL(38, s)` of decimals, a `DOUBLE` of doubles.
+    /// `sum`: a `BIGINT` of integers, a `DECIMAL(38, s)` of decimals, or else the argument's type.
     Sum,
-    /// `avg`, a `DOUBLE` of integers, decimals or doubles.
+    /// `avg`, a `DOUBLE` of numbers, or an `INTERVAL` of intervals.
     Avg,
     /// `min`.
     Min,
@@ -111,6 +111,7 @@ impl AggregateFunction {
         };
         let result = match self {
             Self::Count => Int64,
+            Self::Sum | Self::Avg if argument == types::INTERVAL => types::INTERVAL,
             Self::Sum if argument.is_integer() => Int64,
             Self::Sum if argument == Float64 => Float64,
             Self::Sum if types::is_number(&argument) => widest_decimal(&argument),
@@ -153,6 +154,11 @@ impl AggregateFunction {
             }
             (Self::Sum | Self::Avg, [DataType::Float64]) => {
                 vec![count, part("sum", DataType::Float64)]
+            }
+            (Self::Sum | Self::Avg, [DataType::Interval(_)]) => {
+                let sums = ["months", "days", "nanoseconds"]
+                    .map(|it| part(it, widest_decimal(&DataType::Int64)));
+                [count].into_iter().chain(sums).collect()
             }
             (Self::Sum | Self::Avg, [exact]) => {
                 let is_wide = matches!(exact, DataType::Decimal128(digits, _) if *digits > DIGITS_WITHOUT_CARRY);

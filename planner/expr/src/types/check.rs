@@ -4,7 +4,7 @@ use arrow_array::types::{Decimal128Type, Decimal256Type, validate_decimal_precis
 use arrow_schema::{DataType, TimeUnit};
 
 use super::{normalize, parts_of};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, limits};
 
 /// Refuses a type that no array can have, and one that is not in the layout that [`normalize`] gives.
 pub fn check(data_type: &DataType) -> Result<()> {
@@ -13,6 +13,18 @@ pub fn check(data_type: &DataType) -> Result<()> {
     }
     let message = format!("invalid plan: {data_type} is not the layout of a SQL type");
     Err(Error::new(ErrorKind::InvalidPlan, message))
+}
+
+/// Refuses a type with too many levels or parts. Each call that makes a struct can double them.
+pub(crate) fn check_size(data_type: &DataType) -> Result<()> {
+    let (mut level, mut depth) = (children(data_type), 0);
+    while !level.is_empty() {
+        depth += 1;
+        limits::TYPE_NESTING.check(depth)?;
+        limits::COLUMNS.check(level.len())?;
+        level = level.into_iter().flat_map(children).collect();
+    }
+    Ok(())
 }
 
 fn is_sound(data_type: &DataType) -> bool {

@@ -22,6 +22,7 @@ use itertools::Itertools;
 pub use cast::cast;
 pub(crate) use cast::{can_cast, cast_argument, cast_can_fail, try_cast_argument};
 pub use check::check;
+pub(crate) use check::check_size;
 #[cfg(feature = "serde")]
 pub(crate) use check::children;
 pub use interval::{interval_lengths, intervals_of_lengths};
