@@ -55,7 +55,9 @@ impl<'b> Binder<'b> {
 
 fn fact(block: &mut Block, expr: &ast::Expr, columns: &[Column]) -> Result<Metadata> {
     let ast::Expr::Function(function) = without_parentheses(expr) else { return Err(not_a_fact()) };
-    let Call { name, arguments, distinct: false, filter: None } = Call::new(function)? else {
+    let Call { name, arguments, distinct: false, filter: None, order: [], within_group: [] } =
+        Call::new(function)?
+    else {
         return Err(not_a_fact());
     };
     let (fact, argument): (fn(usize) -> Metadata, _) = match (name.as_str(), &arguments[..]) {

@@ -27,12 +27,12 @@ pub(super) struct Scope {
     views: Mutex<Vec<Arc<View>>>,
     /// Files, and the host's registered sources.
     sources: Mutex<Vec<NamedSource>>,
+    now: OnceLock<SystemTime>,
 }
 
 pub(super) struct FileAccess {
     pub database: Database,
     pub exact_csv: bool,
-    now: OnceLock<SystemTime>,
 }
 
 /// What a statement was bound to. It keeps no rows alive.
