@@ -102,7 +102,7 @@ def load_duckdb(scenario: Scenario) -> duckdb.DuckDBPyConnection:
     spill = str(scenario.folder / "spill")
     connection = duckdb.connect(config={"threads": 1, "memory_limit": "2GB", "temp_directory": spill})
     connection.execute(MACROS)
-    connection.execute("SET TimeZone = 'UTC'")
+    connection.execute("SET TimeZone = 'UTC'; SET order_by_non_integer_literal = true")
     for name, key in scenario.primary_keys.items():
         connection.from_arrow(pa.ipc.open_file(scenario.file(name)).read_all()).create(name)
         if key:

@@ -22,7 +22,23 @@ pub(super) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
+    pub(super) fn is_ordered(&self) -> bool {
+        !self.order.is_empty() || !self.within_group.is_empty()
+    }
+
     pub(super) fn new(function: &'a ast::Function) -> Result<Self> {
+        let (call, nulls) = Self::before_over(function)?;
+        refuse([
+            (function.over.is_some(), "OVER in this place"),
+            (nulls.is_some(), "IGNORE NULLS or RESPECT NULLS without OVER"),
+        ])?;
+        Ok(call)
+    }
+
+    /// All but its window, and what it says of NULLs.
+    pub(super) fn before_over(
+        function: &'a ast::Function,
+    ) -> Result<(Self, Option<ast::NullTreatment>)> {
         let ast::Function {
             name,
             uses_odbc_syntax: _,
@@ -31,15 +47,13 @@ impl<'a> Call<'a> {
             within_group,
             filter,
             null_treatment,
-            over,
+            over: _,
         } = function;
         let name = simple_name(name)?.value.to_ascii_lowercase();
         refuse([
-            (over.is_some(), "a window function (OVER)"),
-            (null_treatment.is_some(), "IGNORE NULLS or RESPECT NULLS"),
             (!matches!(parameters, FunctionArguments::None), "a second list of arguments"),
         ])?;
-        let mut order = &[][..];
+        let (mut nulls, mut order) = (*null_treatment, &[][..]);
         let (arguments, distinct) = match args {
             FunctionArguments::None => (Vec::new(), false),
             FunctionArguments::Subquery(_) => {
@@ -50,10 +64,12 @@ impl<'a> Call<'a> {
                 args,
                 clauses,
             }) => {
-                match &clauses[..] {
-                    [] => {}
-                    [FunctionArgumentClause::OrderBy(keys)] => order = keys,
-                    _ => return Err(Error::unsupported("this clause among arguments")),
+                for clause in clauses {
+                    match clause {
+                        FunctionArgumentClause::IgnoreOrRespectNulls(own) => nulls = Some(*own),
+                        FunctionArgumentClause::OrderBy(keys) => order = keys,
+                        _ => return Err(Error::unsupported("this clause among arguments")),
+                    }
                 }
                 let distinct = *duplicate_treatment == Some(DuplicateTreatment::Distinct);
                 match &args[..] {
@@ -62,7 +78,7 @@ impl<'a> Call<'a> {
                 }
             }
         };
-        Ok(Self { name, arguments, distinct, filter: filter.as_deref(), order, within_group })
+        Ok((Self { name, arguments, distinct, filter: filter.as_deref(), order, within_group }, nulls))
     }
 }
 

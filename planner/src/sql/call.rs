@@ -9,11 +9,22 @@ use crate::builder::AggregateCall;
 use crate::catalog::SPECIAL_FORMS;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
+use crate::logical::WindowFunction;
 use crate::{Error, Result, limits};
 
 impl Block<'_, '_> {
     pub(super) fn function(&mut self, function: &ast::Function) -> Result<Expr> {
+        if let Some(over) = &function.over {
+            return self.window(function, over);
+        }
         let call = Call::new(function)?;
+        if matches!(call.name.as_str(), "grouping" | "grouping_id")
+            && !call.distinct
+            && call.filter.is_none()
+            && self.binder.catalog.function(&call.name).is_none()
+        {
+            return self.grouping(call.arguments);
+        }
         if call.name == "approx_count_distinct" {
             return self.aggregate(
                 AggregateFunction::Count,
@@ -24,7 +35,7 @@ impl Block<'_, '_> {
         if let Some(aggregate) = self.binder.catalog.aggregate(&call.name) {
             return self.aggregate(aggregate, call, function);
         }
-        let is_ordered = !call.order.is_empty() || !call.within_group.is_empty();
+        let is_ordered = call.is_ordered();
         let Call { name, arguments, distinct, filter, .. } = call;
         let arguments = self.exprs(arguments)?;
         let result = match name.as_str() {
@@ -60,6 +71,9 @@ impl Block<'_, '_> {
             return now;
         }
         let function = function.ok_or_else(|| {
+            if WindowFunction::named(name).is_some() {
+                return Error::bind(format!("{name} is a window function: it needs OVER"));
+            }
             let known =
                 catalog.function_names().into_iter().chain(SPECIAL_FORMS.map(str::to_owned));
             Error::unknown_function(name, known)
@@ -73,7 +87,7 @@ impl Block<'_, '_> {
         call: Call,
         written: &ast::Function,
     ) -> Result<Expr> {
-        self.admit(Contents { aggregate: true, unnest: false })?;
+        self.admit(Contents { aggregate: true, ..Contents::default() })?;
         let clause = std::mem::replace(&mut self.clause, Clause::AggregateArgument);
         let call = self.aggregate_call(function, call)?;
         self.clause = clause;
@@ -91,7 +105,11 @@ impl Block<'_, '_> {
         Ok(result)
     }
 
-    fn aggregate_call(&mut self, function: AggregateFunction, call: Call) -> Result<AggregateCall> {
+    pub(super) fn aggregate_call(
+        &mut self,
+        function: AggregateFunction,
+        call: Call,
+    ) -> Result<AggregateCall> {
         let mut arguments = self.exprs(call.arguments.iter().copied())?;
         let filter = call.filter.map(|filter| self.condition(filter)).transpose()?;
         let is_never_null = |it: &Expr| it.as_literal().is_some_and(|literal| !literal.is_null());
@@ -109,7 +127,7 @@ impl Block<'_, '_> {
     }
 
     fn unnest(&mut self, array: Expr) -> Result<Expr> {
-        self.admit(Contents { aggregate: false, unnest: true })?;
+        self.admit(Contents { unnest: true, ..Contents::default() })?;
         let (array, element) = self.binder.plans.element_of(array, "unnest")?;
         for node in &self.pending {
             match node {

@@ -104,8 +104,7 @@ fn tables_and_writes() {
 #[test]
 fn no_clause_is_ignored() {
     assert_snapshot!(errors(
-        "SELECT sum(id) OVER () FROM t
-         SELECT DISTINCT ON (city) id FROM t
+        "SELECT sum(id IGNORE NULLS) FROM t
          SELECT TOP 1 id FROM t
          SELECT id INTO n FROM t
          SELECT id FROM t QUALIFY id = 1
@@ -114,11 +113,10 @@ fn no_clause_is_ignored() {
          SELECT id FROM t FOR UPDATE
          SELECT id FROM t FETCH FIRST 1 ROWS WITH TIES
          SELECT id FROM t ORDER BY city COLLATE nocase
-         SELECT city FROM t GROUP BY ROLLUP (city)
          SELECT any_value(id ORDER BY born) FROM t
-         SELECT TRY_CAST(city AS INTEGER) FROM t
+         SELECT city::TIMETZ FROM t
          SELECT id::HUGEINT FROM t
-         SELECT id & 1 FROM t
+         SELECT list_transform(tags, x -> x) FROM t
          SELECT id FROM t WHERE id > ALL (SELECT a FROM k)
          SELECT id FROM t WHERE (id, city) IN ((1, 'a'))
          SELECT id FROM main.t
@@ -128,7 +126,7 @@ fn no_clause_is_ignored() {
          SELECT * FROM t ASOF JOIN u ON t.id >= u.id
          SELECT * FROM t LEFT JOIN UNNEST(tags) ON true
          SELECT * FROM t, UNNEST(tags) WITH ORDINALITY
-         SELECT * FROM range(10)
+         SELECT * FROM glob('*')
          SELECT $name
          WITH RECURSIVE r AS (SELECT 1) SELECT * FROM r
          SELECT unnest(tags), unnest(['a']) FROM t
@@ -145,7 +143,7 @@ fn no_clause_is_ignored() {
          CREATE INDEX n ON t (id)
          CREATE TABLE n (a INTEGER DEFAULT 1)
          CREATE TABLE n (a INTEGER, UNIQUE (a))
-         CREATE TABLE n (a INTEGER[])
+         CREATE TABLE n (a INTEGER[3])
          INSERT OR IGNORE INTO k VALUES ('a', 1, 2)
          INSERT INTO k VALUES ('a', 1, 2) ON CONFLICT DO NOTHING
          UPDATE k SET v = city FROM u

@@ -20,8 +20,8 @@ mod moments;
 mod pick;
 mod quantile;
 mod ranks;
-mod ratio;
 mod spans;
+pub(crate) mod ratio;
 mod sum;
 
 use std::sync::Arc;

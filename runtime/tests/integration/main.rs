@@ -30,4 +30,5 @@ mod support;
 mod table_budget;
 mod tasks;
 mod threads;
+mod windows;
 mod writes;

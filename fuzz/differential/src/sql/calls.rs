@@ -35,6 +35,8 @@ impl Author<'_> {
         let lines = lines
             .take_while(|line| !line.starts_with('['))
             .filter_map(|line| line.split_once(": "));
+        // DuckDB's `greatest` and `least` do not order intervals as its comparisons do.
+        let lines = lines.filter(|(_, call)| kind != Kind::Interval || !call.contains("greatest"));
         let fitting = lines.filter(|(gives, _)| *gives == own || *gives == "Same").collect_vec();
         let (gives, template) = self.random.pick(&fitting);
         let (mut sql, mut values) = (String::new(), Vec::<Expr>::new());

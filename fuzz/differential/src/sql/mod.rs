@@ -11,6 +11,7 @@ mod number;
 mod select;
 mod text;
 mod value;
+mod window;
 
 use std::cell::{Cell, RefCell};
 

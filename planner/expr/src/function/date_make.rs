@@ -143,7 +143,7 @@ fn epoch(call: &Call, unit: i128) -> Result<ArrayRef> {
     let ticks = call.args[0].map(|values| Ok(types::comparison_key(values)))?;
     let (value, tick) =
         (ticks.exact()?, if is_interval { 1 } else { calendar::tick(ticks.data_type()) });
-    call.exact_values(|row| Some(value(row) * tick / unit))
+    call.exact_values(|row| Some(types::exact::divide_rounding(value(row) * tick, unit)))
 }
 
 fn interval(call: &Call, unit: DatePart) -> Result<ArrayRef> {
