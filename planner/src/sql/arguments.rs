@@ -50,9 +50,7 @@ impl<'a> Call<'a> {
             over: _,
         } = function;
         let name = simple_name(name)?.value.to_ascii_lowercase();
-        refuse([
-            (!matches!(parameters, FunctionArguments::None), "a second list of arguments"),
-        ])?;
+        refuse([(!matches!(parameters, FunctionArguments::None), "a second list of arguments")])?;
         let (mut nulls, mut order) = (*null_treatment, &[][..]);
         let (arguments, distinct) = match args {
             FunctionArguments::None => (Vec::new(), false),
@@ -78,7 +76,10 @@ impl<'a> Call<'a> {
                 }
             }
         };
-        Ok((Self { name, arguments, distinct, filter: filter.as_deref(), order, within_group }, nulls))
+        Ok((
+            Self { name, arguments, distinct, filter: filter.as_deref(), order, within_group },
+            nulls,
+        ))
     }
 }
 

@@ -27,7 +27,8 @@ pub(super) fn of_function(function: &ast::Function) -> String {
 
 /// The name of a call with `OVER`, whose window may have been defined elsewhere.
 pub(super) fn of_window(function: &ast::Function, over: Over) -> String {
-    let Ok((Call { name, arguments, distinct, filter, order, .. }, nulls)) = Call::before_over(function)
+    let Ok((Call { name, arguments, distinct, filter, order, .. }, nulls)) =
+        Call::before_over(function)
     else {
         return function.to_string();
     };

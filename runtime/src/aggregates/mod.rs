@@ -20,8 +20,8 @@ mod moments;
 mod pick;
 mod quantile;
 mod ranks;
-mod spans;
 pub(crate) mod ratio;
+mod spans;
 mod sum;
 
 use std::sync::Arc;
