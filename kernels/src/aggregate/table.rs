@@ -6,12 +6,14 @@ use crate::bucket::Bucket;
 use crate::error::fits_u32;
 use crate::hash::WordHasher;
 use crate::isa::with_lanes;
-use crate::lanes::Lanes;
+use crate::lanes::{BLOCK, Blocks, Lanes};
+use crate::mask::set_bits;
 use crate::memory::{prefetch, prefetch_to_l2, refill};
+use crate::row::NO_ROW;
 use crate::{Indices, Isa, Result};
 
-/// The table grows past this many keys for each bucket. Up to here, under 3% of keys overflow.
-const LOAD: (usize, usize) = (5, 2);
+/// A branch is predicted well if it goes the other way once in this many times at most.
+const SELDOM: usize = 16;
 /// The rows that are hashed together, and for which the table makes room in advance.
 const STRIP: usize = 1024;
 /// A bucket is fetched in two steps, since the L2 cache can wait for more lines than the L1. On
@@ -23,10 +25,12 @@ const ROWS_TO_L1: usize = 8;
 #[derive(Clone, Debug)]
 pub struct GroupTable {
     hasher: WordHasher,
-    /// A power of two of them, and never all full. A key that finds one full goes to the next.
+    /// Never all full. A key that finds one full goes to the next.
     buckets: Vec<Bucket>,
     keys: Vec<u64>,
     homes: Vec<u32>,
+    /// Whether nearly all of the last strip's keys were new, or nearly none.
+    is_predictable: bool,
 }
 
 impl Default for GroupTable {
@@ -36,6 +40,7 @@ impl Default for GroupTable {
             buckets: Vec::new(),
             keys: Vec::new(),
             homes: Vec::new(),
+            is_predictable: true,
         }
     }
 }
@@ -58,7 +63,10 @@ impl GroupTable {
         found.resize(keys.len(), 0);
         for (keys, found) in keys.chunks(STRIP).zip(found.chunks_mut(STRIP)) {
             self.reserve(keys.len());
+            let before = self.keys.len();
             with_lanes!(isa, |lanes| self.assign_strip(lanes, keys, found));
+            let new = self.keys.len() - before;
+            self.is_predictable = new.min(keys.len() - new) * SELDOM <= keys.len();
         }
         // SAFETY: every id is the position of a key in `self.keys`.
         *unsafe { ids.reset(self.keys.len()) } = found;
@@ -70,68 +78,108 @@ impl GroupTable {
         self.keys
     }
 
-    /// The bytes of the larger table that `more` new keys would make it move to, if any.
-    pub fn growth(&self, more: usize) -> usize {
-        match self.buckets_for(more) {
-            wanted if wanted <= self.buckets.len() => 0,
-            wanted => wanted.next_power_of_two() * size_of::<Bucket>(),
-        }
+    /// How many keys it has room for.
+    pub fn capacity(&self) -> usize {
+        self.keys.capacity()
     }
 
-    fn buckets_for(&self, more: usize) -> usize {
-        (self.keys.len().saturating_add(more).min(u32::MAX as usize) * LOAD.1).div_ceil(LOAD.0)
+    /// The bytes of the larger table that `more` new keys would make it move to, if any.
+    pub fn growth(&self, more: usize) -> usize {
+        let room = self.room_for(more);
+        room.map_or(0, |keys| Bucket::needed(keys) * size_of::<Bucket>() + keys * size_of::<u64>())
+    }
+
+    /// The capacity that it needs for `more` new keys, unless it has it.
+    fn room_for(&self, more: usize) -> Option<usize> {
+        let wanted = self.keys.len().saturating_add(more);
+        let has_room = wanted <= self.capacity() && Bucket::needed(wanted) <= self.buckets.len();
+        (!has_room).then(|| wanted.max(2 * self.capacity()).min(u32::MAX as usize))
     }
 
     /// Makes room for `more` new keys.
     pub fn reserve(&mut self, more: usize) {
-        let wanted = self.buckets_for(more);
-        if wanted <= self.buckets.len() {
-            return;
-        }
-        let old = std::mem::replace(
-            &mut self.buckets,
-            vec![Bucket::zeroed(); wanted.next_power_of_two()],
-        );
+        let Some(room) = self.room_for(more) else { return };
+        self.keys.reserve_exact(room - self.keys.len());
+        let count = Bucket::needed(room);
+        let old = std::mem::replace(&mut self.buckets, vec![Bucket::zeroed(); count]);
         // A bucket is chosen by the hash's high bits, so this writes the new table front to back.
         for bucket in &old {
             for (key, id) in bucket.entries() {
-                let mut at = home(self.hasher, key, self.buckets.len()) as usize;
+                let mut at = home(self.hasher, key, count) as usize;
                 while !self.buckets[at].push(key, id) {
-                    at = (at + 1) & (self.buckets.len() - 1);
+                    at = Bucket::after(at, count);
                 }
             }
         }
     }
 
+    /// Where new and known keys are mixed, a first pass finds the known ones with no branch, and only
+    /// the others take the loop that inserts.
     #[inline(always)]
     fn assign_strip(&mut self, lanes: impl Lanes, keys: &[u64], ids: &mut [u32]) {
-        let (hasher, buckets) = (self.hasher, &mut self.buckets[..]);
-        let count = buckets.len();
-        refill(&mut self.homes, keys.iter().map(move |key| home(hasher, *key, count)));
-        self.homes.resize(keys.len() + ROWS_TO_L2, 0);
-        self.homes[..ROWS_TO_L2].iter().for_each(|home| prefetch_to_l2(buckets, *home as usize));
-        for ((key, id), homes) in keys.iter().zip(ids).zip(self.homes.windows(ROWS_TO_L2 + 1)) {
-            prefetch_to_l2(buckets, homes[ROWS_TO_L2] as usize);
-            prefetch(buckets, homes[ROWS_TO_L1] as usize);
-            let mut at = homes[0] as usize;
-            *id = loop {
-                // SAFETY: `home` and the step below stay under the number of buckets.
-                let bucket = unsafe { buckets.get_unchecked_mut(at) };
-                if let Some(id) = bucket.find(lanes, *key) {
-                    break id;
-                }
-                let new = self.keys.len() as u32;
-                if bucket.push(*key, new) {
-                    self.keys.push(*key);
-                    break new;
-                }
-                at = (at + 1) & (count - 1);
-            };
+        let Self { hasher, buckets, keys: known, homes, is_predictable } = self;
+        let (hasher, count, buckets) = (*hasher, buckets.len(), &mut buckets[..]);
+        refill(homes, keys.iter().map(move |key| home(hasher, *key, count)));
+        homes.resize(keys.len() + ROWS_TO_L2, 0);
+        homes[..ROWS_TO_L2].iter().for_each(|home| prefetch_to_l2(buckets, *home as usize));
+        let rows = keys.iter().zip(&mut *ids).zip(homes.windows(ROWS_TO_L2 + 1));
+        if *is_predictable {
+            for ((key, id), homes) in rows {
+                fetch_ahead(buckets, homes);
+                // SAFETY: `home` stays under the number of buckets.
+                *id = unsafe { insert(lanes, (buckets, known), homes[0], *key) };
+            }
+            return;
+        }
+        for ((key, id), homes) in rows {
+            fetch_ahead(buckets, homes);
+            *id = buckets[homes[0] as usize].find_or(lanes, *key, NO_ROW);
+        }
+        for (block, ids) in ids.chunks_mut(BLOCK).enumerate() {
+            let found = Blocks::new(ids);
+            let found = found.get(0);
+            for row in set_bits(lanes.mask_where(|row| found[row] == NO_ROW)) {
+                let at = block * BLOCK + row;
+                // SAFETY: as above.
+                ids[row] = unsafe { insert(lanes, (buckets, known), homes[at], keys[at]) };
+            }
         }
     }
 }
 
 #[inline(always)]
+fn fetch_ahead(buckets: &[Bucket], homes: &[u32]) {
+    prefetch_to_l2(buckets, homes[ROWS_TO_L2] as usize);
+    prefetch(buckets, homes[ROWS_TO_L1] as usize);
+}
+
+/// The key's id, which is the next if it is new.
+///
+/// # Safety
+/// `home` is under the number of buckets.
+#[inline(always)]
+unsafe fn insert(
+    lanes: impl Lanes,
+    (buckets, keys): (&mut [Bucket], &mut Vec<u64>),
+    home: u32,
+    key: u64,
+) -> u32 {
+    let (mut at, count, new) = (home as usize, buckets.len(), keys.len() as u32);
+    loop {
+        // SAFETY: the step below stays under the number of buckets too.
+        let bucket = unsafe { buckets.get_unchecked_mut(at) };
+        if let Some(id) = bucket.find(lanes, key) {
+            return id;
+        }
+        if bucket.push(key, new) {
+            keys.push(key);
+            return new;
+        }
+        at = Bucket::after(at, count);
+    }
+}
+
+#[inline(always)]
 fn home(hasher: WordHasher, key: u64, buckets: usize) -> u32 {
-    (hasher.hash(key) >> 32 >> (32 - buckets.trailing_zeros())) as u32
+    Bucket::home((hasher.hash(key) >> 32) as u32, buckets as u32 as usize) as u32
 }

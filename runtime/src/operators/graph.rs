@@ -87,6 +87,11 @@ impl Route {
 }
 
 impl Node {
+    /// Whether it gives one row for each of its input's.
+    pub fn keeps_rows(&self) -> bool {
+        matches!(self.operator, Operator::Project(_) | Operator::Decode(_))
+    }
+
     pub fn is_breaker(operator: &Operator) -> bool {
         matches!(operator, Operator::Aggregate(_) | Operator::Sort(_) | Operator::Window(_))
     }
@@ -198,6 +203,11 @@ impl Builder {
                 node.reads = Some(self.join((id, join), inputs, routes, open, is_streamed));
             }
             breaker if Node::is_breaker(breaker) => {
+                if let Operator::Aggregate(_) = breaker {
+                    node.filters = renamed(&|id| position(id).map(|_| id));
+                    node.filters.retain(|route| !route.is_of_keys());
+                    node.filters.iter_mut().for_each(|route| route.columns.truncate(1));
+                }
                 let (routes, cutoff) = self.below_breaker(breaker, &routes);
                 node.streamed_inputs = 0;
                 node.reads =
@@ -226,9 +236,7 @@ impl Builder {
         }
         if let Operator::Limit(limit) = &operator {
             // A node's first input has the next place.
-            let keeps_rows =
-                |it: &&mut Node| matches!(it.operator, Operator::Project(_) | Operator::Decode(_));
-            if let Some(below) = self.graph.nodes[id + 1..].iter_mut().find(|it| !keeps_rows(it)) {
+            if let Some(below) = self.graph.nodes[id + 1..].iter_mut().find(|it| !it.keeps_rows()) {
                 below.limit = Some(limit.clone());
             }
         }

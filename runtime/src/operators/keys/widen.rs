@@ -10,7 +10,7 @@ use sigla_kernels::Scratch;
 
 use super::{Code, KeyLayout};
 use crate::Result;
-use crate::vector::{Domain, Vector, hull};
+use crate::vector::{Domain, Integers, Vector, hull};
 
 const FEW_STRINGS: usize = 1 << 10;
 /// The widest range whose codes, NULL's and the absent one fit a word.
@@ -50,12 +50,22 @@ impl Code {
         wider.map_or_else(|| Self::plain(data_type), Ok)
     }
 
+    /// A code that is the same for equal values of any stream, and seldom for others.
+    pub fn of_any_value(data_type: &DataType) -> Result<Self> {
+        let fits =
+            |bounds: &(i128, i128)| bounds.0 >= i64::MIN.into() && bounds.1 <= i64::MAX.into();
+        let words = Integers::type_bounds(data_type).filter(fits);
+        let words = words.and_then(|_| Domain::range(data_type, WIDEST, true));
+        words.map_or_else(|| Self::plain(data_type), |domain| Ok(Self::Lookup(domain)))
+    }
+
     /// With room for about 2^`bits` times as many values.
     fn loosened(&self, bits: u32, most_values: usize) -> Self {
         match self {
-            Self::Interned(interner, bound) => {
-                Self::Interned(interner.clone(), (bound << bits.min(24)).min(most_values + 1))
-            }
+            Self::Interned(interner, bound) => Self::Interned(
+                interner.clone(),
+                (bound << bits.min(24)).min((most_values + 1).max(2 * bound)),
+            ),
             Self::Range(own) => {
                 let (least, greatest) = own.dictionary.bounds().unwrap_or_default();
                 let padding = (greatest.abs_diff(least) / 2 + 1).saturating_mul((1 << bits) - 1);

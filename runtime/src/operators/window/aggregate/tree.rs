@@ -9,12 +9,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 use sigla_kernels::{Codes, Indices, Scratch};
 use sigla_planner::logical::WindowFunction;
-use sigla_planner::{Column, ColumnId};
 
 use super::Index;
 use super::states::States;
 use crate::Result;
-use crate::exec::{Context, Field, Layout, Reservation};
+use crate::exec::{Context, Field, Reservation};
 use crate::operators::materialize::Materialized;
 use crate::operators::window::call::Call;
 use crate::operators::window::frame::{Frames, Span};
@@ -63,9 +62,8 @@ impl Tree {
             WindowFunction::Aggregate(function) => function.state_parts(&types),
             _ => Vec::new(),
         };
-        let fields =
-            parts.into_iter().map(|(_, part)| Field::from(Column::new(ColumnId(0), "", part)));
-        let (layout, mut levels, fanout) = (Layout::new(fields, 0), vec![rows], FANOUT as usize);
+        let fields = parts.iter().map(|(_, part)| Field::unnamed(part)).collect_vec();
+        let (mut levels, fanout) = (vec![rows], FANOUT as usize);
         while longest >= 2 * fanout {
             let (below, mut level) = (&levels[levels.len() - 1], Materialized::new(job));
             in_steps(below.rows / fanout * fanout, job, |step, scratch| {
@@ -76,10 +74,10 @@ impl Tree {
                     1 => states.update(&ids, &nodes, scratch),
                     _ => states.merge(&ids, &nodes, scratch),
                 }?;
-                level.push(scratch, &states.states(scratch.isa.into())?, &layout)
+                level.push(scratch, &states.states(scratch.isa.into())?, &fields)
             })
             .await?;
-            let (level, own) = level.into_batch(layout.fields(), job).await?;
+            let (level, own) = level.into_batch(&fields, job).await?;
             memory.absorb(own);
             levels.push(level);
             longest /= fanout;
