@@ -81,7 +81,7 @@ impl Error {
     /// engines have, so nothing is suggested but for a single slip of the keys.
     pub fn unknown_function(name: &str, known: impl IntoIterator<Item = String>) -> Self {
         /// Functions of other engines that are one slip away from an unrelated one of ours.
-        const LOOKALIKES: [&str; 15] = [
+        const LOOKALIKES: [&str; 16] = [
             "favg",
             "fmod",
             "fsum",
@@ -94,6 +94,7 @@ impl Error {
             "map",
             "mid",
             "rank",
+            "row",
             "sha1",
             "wavg",
             "uuidv7",

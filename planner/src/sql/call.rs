@@ -61,7 +61,7 @@ impl Block<'_, '_> {
     }
 
     /// Calls the catalog's scalar function of this name.
-    fn apply(&self, name: &str, arguments: Vec<Expr>) -> Result<Expr> {
+    fn apply(&self, name: &str, mut arguments: Vec<Expr>) -> Result<Expr> {
         let catalog = self.binder.catalog;
         let function = catalog.function(name);
         if function.is_none()
@@ -78,6 +78,9 @@ impl Block<'_, '_> {
                 catalog.function_names().into_iter().chain(SPECIAL_FORMS.map(str::to_owned));
             Error::unknown_function(name, known)
         })?;
+        if name == "age" && function.is_builtin() && arguments.len() == 1 {
+            arguments.splice(..0, self.clock("today", true).transpose()?);
+        }
         Expr::call(function, arguments)
     }
 

@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{BinaryOperator, DateTimeField, Expr, Interval, UnaryOperator};
+use sqlparser::ast::{BinaryOperator, DateTimeField, Expr, InTarget, Interval, UnaryOperator};
 use sqlparser::dialect::{Dialect, DuckDbDialect, Precedence};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_IDENTIFIER};
 use sqlparser::parser::{Parser, ParserError};
@@ -92,6 +92,7 @@ impl Dialect for Sigla {
                 | Token::ShiftLeft
                 | Token::ShiftRight
                 | Token::CaretAt
+                | Token::Overlap
                 | Token::Tilde
                 | Token::ExclamationMarkTilde,
                 _,
@@ -100,14 +101,21 @@ impl Dialect for Sigla {
         }
     }
 
-    /// sqlparser has these operators only for PostgreSQL.
+    /// sqlparser lacks these operators, or has them only for PostgreSQL.
     fn parse_infix(
         &self,
         parser: &mut Parser,
         left: &Expr,
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
+        if let Some(negated) = in_without_parentheses(parser) {
+            (0..=usize::from(negated)).for_each(|_| parser.advance_token());
+            let within = parser.parse_subexpr(precedence).map(|it| InTarget::Unnest(it.into()));
+            let expr = left.clone().into();
+            return Some(within.map(|target| Expr::In { expr, target, negated, global: false }));
+        }
         let (op, tokens) = match power_tokens(parser) {
+            0 if parser.peek_token_ref().token == Token::Overlap => (BinaryOperator::PGOverlap, 1),
             0 if parser.peek_token_ref().token == Token::CaretAt => {
                 (BinaryOperator::PGStartsWith, 1)
             }
@@ -163,6 +171,15 @@ impl Dialect for Sigla {
             _ => None,
         }
     }
+}
+
+/// Whether it is negated, if `[NOT] IN` comes next and then an array or a string.
+fn in_without_parentheses(parser: &Parser) -> Option<bool> {
+    let is = |ahead, keyword| matches!(&parser.peek_nth_token_ref(ahead).token, Token::Word(word) if word.keyword == keyword);
+    let negated = is(0, Keyword::NOT);
+    let after = usize::from(negated) + 1;
+    (is(after - 1, Keyword::IN) && parser.peek_nth_token_ref(after).token != Token::LParen)
+        .then_some(negated)
 }
 
 /// How many tokens the operator of a power takes, if one comes next.

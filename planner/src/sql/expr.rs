@@ -68,7 +68,9 @@ impl Block<'_, '_> {
             Sql::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
             }
-            Sql::Function(function) => self.function(function),
+            Sql::Function(function) => {
+                self.struct_pack(function).unwrap_or_else(|| self.function(function))
+            }
             Sql::Subquery(query) => self.scalar_subquery(query),
             Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             _ => self.predicate(expr),
@@ -103,6 +105,9 @@ impl Block<'_, '_> {
                     .ilike(self.expr(pattern)?, self.optional(escape_char.as_deref())?)?,
                 *negated,
             ),
+            Sql::In { expr, target: InTarget::Unnest(within), negated, global: false } => {
+                (self.call("contains", [within, expr])?, *negated)
+            }
             Sql::SimilarTo { negated, expr, pattern, escape_char: None } => {
                 (self.call("regexp_full_match", [expr, pattern])?, *negated)
             }
@@ -147,7 +152,10 @@ impl Block<'_, '_> {
             }
             Sql::Array(ast::Array { elem, named: _ }) => {
                 let elements = self.exprs(elem)?;
+                // Only a literal can take its type from the values around it.
+                let has_type = elements.iter().any(|element| !element.data_type.is_null());
                 call_builtin("array_value", elements)
+                    .map(|it| if has_type { it } else { it.fold() })
             }
             other => Err(Error::unsupported(unsupported_form(other))),
         }
@@ -225,6 +233,9 @@ impl Block<'_, '_> {
             BinaryOperator::BitwiseOr => call_operator("bitwise_or", vec![left, right]),
             BinaryOperator::PGBitwiseShiftLeft => call_operator("shift_left", vec![left, right]),
             BinaryOperator::PGBitwiseShiftRight => call_operator("shift_right", vec![left, right]),
+            BinaryOperator::AtArrow => call_builtin("list_has_all", vec![left, right]),
+            BinaryOperator::ArrowAt => call_builtin("list_has_all", vec![right, left]),
+            BinaryOperator::PGOverlap => call_builtin("list_has_any", vec![left, right]),
             BinaryOperator::PGStartsWith => call_builtin("starts_with", vec![left, right]),
             BinaryOperator::PGRegexMatch => call_builtin("regexp_matches", vec![left, right]),
             BinaryOperator::PGRegexNotMatch => {

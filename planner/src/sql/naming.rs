@@ -134,6 +134,17 @@ fn write_keyword_form(f: &mut Formatter, expr: &Expr) -> fmt::Result {
             let prefix = if *kind == ast::CastKind::TryCast { "TRY_" } else { "" };
             write!(f, "{prefix}CAST({} AS {})", Name(expr), type_name(data_type))
         }
+        Expr::Dictionary(fields) => {
+            let fields =
+                fields.iter().map(|it| format!("{} := {}", Word(&it.key.value), Name(&it.value)));
+            write!(f, "struct_pack({})", fields.format(", "))
+        }
+        Expr::SimilarTo { negated, expr, pattern, .. } => {
+            not(f, *negated, format_args!("regexp_full_match({}, {})", Name(expr), Name(pattern)))
+        }
+        Expr::In { expr, target: InTarget::Unnest(within), negated, .. } => {
+            not(f, *negated, format_args!("contains({}, {})", Name(within), Name(expr)))
+        }
         Expr::AtTimeZone { timestamp, time_zone } => {
             write!(f, "timezone({}, {})", Name(time_zone), Name(timestamp))
         }

@@ -1,4 +1,4 @@
-//! The median, quantiles and the mode, all exact, from a [`Distribution`].
+//! The median, quantiles, the mode and the entropy, all exact, from a [`Distribution`].
 
 use std::sync::Arc;
 
@@ -63,6 +63,16 @@ pub(super) const AGGREGATES: &[Builtin] = &[
         accumulator: |given| Statistic::boxed(given, Kind::Mode),
         ..MEDIAN
     },
+    Builtin {
+        names: &["entropy"],
+        about: ("x", "The entropy of the values in bits, or 0 if there are none"),
+        signature: |given| match given {
+            [value] => one(value, discrete(value).and(Some(Float64))?),
+            _ => None,
+        },
+        accumulator: |given| Statistic::boxed(given, Kind::Entropy),
+        ..MEDIAN
+    },
 ];
 
 /// The type of what lies between two values of this type.
@@ -104,6 +114,7 @@ enum Kind {
     Continuous,
     Discrete,
     Mode,
+    Entropy,
 }
 
 struct Statistic {
@@ -140,6 +151,16 @@ impl Statistic {
         let modes = groups.iter().map(mode).collect_vec();
         let values = ranks.values(groups.scratch, modes.iter().flatten().copied().collect())?;
         spread(in_days(values), modes.iter().map(Option::is_some))
+    }
+
+    fn entropies(&self, groups: &Groups<'_>) -> ArrayRef {
+        let entropy = |group| {
+            let all = self.distribution.len(group) as f64;
+            let counts =
+                self.distribution.counted(group).into_iter().map(|(_, count)| count as f64);
+            counts.fold(0.0, |sum, count| sum + count / all * (all / count).log2())
+        };
+        Arc::new(Float64Array::from_iter_values(groups.iter().map(entropy)))
     }
 
     fn quantiles(&self, groups: &Groups<'_>) -> Result<ArrayRef> {
@@ -262,8 +283,11 @@ impl Accumulator for Statistic {
     }
 
     fn finish(&self, groups: &Groups<'_>) -> Result<ColumnData> {
-        if self.kind == Kind::Mode { self.modes(groups) } else { self.quantiles(groups) }
-            .map(column)
+        Ok(column(match self.kind {
+            Kind::Mode => self.modes(groups)?,
+            Kind::Entropy => self.entropies(groups),
+            Kind::Continuous | Kind::Discrete => self.quantiles(groups)?,
+        }))
     }
 
     /// Each group will have a result for each fraction.

@@ -25,10 +25,9 @@ use crate::call::output::is_valid;
 use crate::types::{self, comparison_key, list_type};
 use crate::{Error, Result};
 
-pub(super) const LENGTH: Builtin =
-    Builtin::new(&["array_length"], |args| of_array(args, Int64), length)
-        .on_codes()
-        .about("a", "The number of elements, as is `length(a)`");
+pub(super) const LENGTH: Builtin = Builtin::new(&["array_length"], length_signature, length)
+    .on_codes()
+    .about("a", "The number of elements, as is `length(a)`");
 
 pub(super) const CONTAINS: Builtin = Builtin::new(
     &["array_contains", "list_contains", "array_has", "list_has"],
@@ -91,6 +90,14 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     )
     .on_codes()
     .about("a, first, last", "Those elements, as is `a[first:last]`, with both ends included"),
+    Builtin::new(&["list_first"], to_element, |call| pick_one(call, |_, mut places| places.next()))
+        .on_codes()
+        .about("a", "`a[1]`"),
+    Builtin::new(&["list_last"], to_element, |call| {
+        pick_one(call, |_, mut places| places.next_back())
+    })
+    .on_codes()
+    .about("a", "`a[-1]`"),
     Builtin::new(&["array_min", "list_min"], sortable_to_element, min)
         .on_codes()
         .about("a", "The least element that is not NULL"),
@@ -135,9 +142,19 @@ fn of_array(args: &[Argument], result: DataType) -> Option<Signature> {
     takes(args, &[array_type(args.first()?)?], &[], result)
 }
 
+/// PostgreSQL's form names the dimension, which may be the first.
+fn length_signature(args: &[Argument]) -> Option<Signature> {
+    takes(args, &[array_type(args.first()?)?], &[Int64], Int64)
+        .filter(|_| args.get(1).is_none_or(|dimension| dimension.as_integer() == Some(1)))
+}
+
 /// The first argument's type, if its elements have an order.
 fn sortable(args: &[Argument]) -> Option<DataType> {
     element_type(args.first()?).filter(types::is_comparable).map(list_type)
+}
+
+fn to_element(args: &[Argument]) -> Option<Signature> {
+    of_array(args, element_type(args.first()?)?)
 }
 
 fn sortable_to_element(args: &[Argument]) -> Option<Signature> {

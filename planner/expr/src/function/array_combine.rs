@@ -47,9 +47,9 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     .about("x, a", "The same at its start"),
     Builtin::new(&["flatten"], flatten_signature, flatten).about("a", "An array of arrays as one"),
     Builtin::new(&["list_has_any", "array_has_any"], two_sets, |call| overlap(call, true))
-        .about("a, b", "Whether they share an element that is not NULL"),
+        .about("a, b", "Whether they share an element that is not NULL, as is `a && b`"),
     Builtin::new(&["list_has_all", "array_has_all"], two_sets, |call| overlap(call, false))
-        .about("a, b", "Whether `a` has each element of `b` that is not NULL"),
+        .about("a, b", "Whether `a` has each element of `b` that is not NULL, as is `a @> b`"),
     Builtin::new(&["list_sum"], sum_signature, sum)
         .fallible()
         .about("a", "The `sum` of the elements"),

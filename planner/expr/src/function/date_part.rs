@@ -235,12 +235,41 @@ fn truncated_type(moment: &DataType) -> DataType {
 }
 
 fn truncate_signature(args: &[Argument]) -> Option<Signature> {
+    let is_unit = args.first()?.as_str().and_then(Field::named).and_then(Field::length).is_some();
+    if is_unit && *args.get(1)?.data_type == INTERVAL {
+        return takes(args, &[Utf8View, INTERVAL], &[], INTERVAL);
+    }
     let moment = moment_type(args.get(1)?)?;
     let result = truncated_type(&moment);
     takes(args, &[Utf8View, moment], &[], result)
 }
 
+/// Cuts the part that the unit belongs to toward zero, and drops the finer parts.
+fn truncate_intervals(call: &Call) -> Result<ArrayRef> {
+    let (unit, span) =
+        (Field::of(&call.args[0])?.length().unwrap_or_default(), intervals(&call.args[1]));
+    super::temporal::interval_array(call, |row| {
+        let mut span = span(row);
+        match unit {
+            (0, length @ ..DAY) => {
+                span.nanoseconds -= span.nanoseconds.checked_rem(length as i64)?
+            }
+            (0, length) => {
+                (span.days, span.nanoseconds) = (span.days - span.days % (length / DAY) as i32, 0)
+            }
+            (months, _) => {
+                (span.months, span.days, span.nanoseconds) =
+                    (span.months - span.months % months as i32, 0, 0)
+            }
+        }
+        Some(span)
+    })
+}
+
 fn truncate(call: &Call) -> Result<ArrayRef> {
+    if *call.result == INTERVAL {
+        return truncate_intervals(call);
+    }
     let (field, value) = (Field::of(&call.args[0])?, call.args[1].exact()?);
     let tick = calendar::tick(call.args[1].data_type());
     // Dividing 128-bit numbers would take most of the time.

@@ -38,7 +38,10 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
             })
         },
     )
-    .about("end, start", "The difference in years, months, days and time"),
+    .about(
+        "[end, ]start",
+        "The difference in years, months, days and time. `end` is today by default.",
+    ),
     Builtin::new(&["time_bucket"], bucket_signature, bucket).fallible().about(
         "width, t[, offset or origin]",
         "The start of its bucket, counted from the year 2000",

@@ -24,6 +24,10 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
             "x[, digits]",
             "The nearest number with that many places. Halves go away from zero.",
         ),
+    Builtin::new(&["round_even", "roundbankers"], round_signature, round_even)
+        .checked_by(check_digits)
+        .fallible_if(|args| !types::is_float(args[0].data_type))
+        .about("x[, digits]", "The same, but halves go to the even neighbour"),
     Builtin::new(&["trunc"], truncate_signature, truncate)
         .checked_by(check_digits)
         .about("x[, digits]", "The same, but cut toward zero"),
@@ -87,6 +91,19 @@ fn check_digits(args: &[Argument]) -> Result<()> {
 /// Rounds halves away from zero.
 fn round(call: &Call) -> Result<ArrayRef> {
     to_digits(call, round_float, exact::divide_rounding)
+}
+
+fn round_even(call: &Call) -> Result<ArrayRef> {
+    let float = |value: f64, digits: i64| {
+        let scaled = value * 10_f64.powf(digits as f64);
+        let goes_down = scaled.fract().abs() == 0.5 && scaled.trunc() % 2.0 == 0.0;
+        if goes_down { truncate_float(value, digits) } else { round_float(value, digits) }
+    };
+    to_digits(call, float, |value, unit| {
+        let rest = (value % unit).abs();
+        let goes_down = rest == unit - rest && value / unit % 2 == 0;
+        if goes_down { value / unit } else { exact::divide_rounding(value, unit) }
+    })
 }
 
 fn truncate(call: &Call) -> Result<ArrayRef> {

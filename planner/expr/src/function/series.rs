@@ -163,8 +163,9 @@ fn completed<'a, T>(given: &'a [T], zero: &'a T, one: &'a T) -> Option<[&'a T; 3
 
 fn signature(args: &[Argument]) -> Option<Signature> {
     takes(args, &[Int64], &[Int64, Int64], list_type(Int64)).or_else(|| {
-        let mut signature =
-            takes(args, &[TIMESTAMP, TIMESTAMP, INTERVAL], &[], list_type(TIMESTAMP))?;
+        let step = if args.get(2)?.as_str().is_some() { DataType::Utf8View } else { INTERVAL };
+        let mut signature = takes(args, &[TIMESTAMP, TIMESTAMP, step], &[], list_type(TIMESTAMP))?;
+        signature.parameters[2] = INTERVAL;
         if args.iter().any(|arg| matches!(arg.data_type, Timestamp(_, Some(_)))) {
             signature.parameters[..2].fill(types::zoned_timestamp_type());
             signature.result = list_type(types::zoned_timestamp_type());

@@ -91,7 +91,9 @@ fn shift_signature(args: &[Argument]) -> Option<Signature> {
     let [start, step] = args else { return None };
     let (step, result) = match (start.data_type, step.data_type) {
         (Date32, step) if step.is_integer() || step.is_null() => (Int64, Date32),
-        (_, step) if *step != INTERVAL && !step.is_null() => return None,
+        (_, own) if *own != INTERVAL && !own.is_null() && step.as_str().is_none() => return None,
+        // After a date, a string could as well be another date.
+        (Date32 | Null, _) if step.as_str().is_some() => return None,
         (Date32 | Null, _) => (INTERVAL, TIMESTAMP),
         (Timestamp(unit, zone), _) => {
             (INTERVAL, Timestamp(TimeUnit::Microsecond.max(*unit), zone.clone()))
