@@ -22,7 +22,7 @@ impl<'b> Binder<'b> {
         enclosing: Enclosing,
     ) -> Result<Source<'b>> {
         let (name, no_columns) = (function.value.to_ascii_lowercase(), Scope::default());
-        let mut block = Block::new(self, enclosing, &no_columns, Clause::Where);
+        let mut block = Block::new(self, enclosing, &no_columns, Clause::Other("a table function"));
         let values = call_builtin(&name, block.exprs(plain_arguments(arguments)?)?)?;
         if values.args.get(2).is_some_and(|step| step.literal_value() == Some(&Value::Integer(0))) {
             return Err(Error::bind(format!("the step of {name} cannot be 0")));
