@@ -72,8 +72,10 @@ impl<'b> Binder<'b> {
 fn column_type<'e>(values: impl Iterator<Item = &'e Expr>) -> Result<DataType> {
     let (mut common, mut fallback) = (DataType::Null, DataType::Null);
     for value in values {
-        if value.data_type == DataType::Utf8View && value.as_literal().is_some() {
-            fallback = DataType::Utf8View;
+        if value.is_untyped() {
+            if !fallback.is_nested() {
+                fallback = value.data_type.clone();
+            }
         } else if value.data_type != common {
             common = types::common_type(&common, &value.data_type)?;
         }

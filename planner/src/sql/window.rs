@@ -148,7 +148,7 @@ impl<'b> Block<'_, 'b> {
     fn window_call(&mut self, written: &ast::Function, over: Over) -> Result<WindowCall> {
         let (call, nulls) = Call::before_over(written)?;
         let (catalog, name) = (self.binder.catalog, call.name.clone());
-        let is_plain = !call.distinct && call.filter.is_none();
+        let is_plain = !call.distinct && call.filter.is_none() && !call.is_ordered();
         let mut bound = match (WindowFunction::named(&name), catalog.aggregate(&name)) {
             (Some(function), _) if is_plain => {
                 WindowCall::new(function, self.exprs(call.arguments)?)
@@ -159,7 +159,7 @@ impl<'b> Block<'_, 'b> {
                 WindowCall::aggregate(self.aggregate_call(AggregateFunction::Count, call)?)
             }
             (Some(_), None) => Err(Error::bind(format!(
-                "{name} is not an aggregate: it takes no DISTINCT or FILTER"
+                "{name} is not an aggregate: it takes no DISTINCT, FILTER or ORDER BY"
             ))),
             (None, None) if catalog.function(&name).is_some() => {
                 Err(Error::bind(format!("{name} is a scalar function: it takes no OVER")))

@@ -115,16 +115,16 @@ fn no_clause_is_ignored() {
          SELECT id FROM t FETCH FIRST 1 ROWS WITH TIES
          SELECT id FROM t ORDER BY city COLLATE nocase
          SELECT any_value(id ORDER BY born) FROM t
-         SELECT TRY_CAST(city AS INTEGER) FROM t
+         SELECT city::TIMETZ FROM t
          SELECT id::HUGEINT FROM t
-         SELECT id & 1 FROM t
+         SELECT list_transform(tags, x -> x) FROM t
          SELECT (id, city) FROM t
          SELECT id FROM main.t
          SELECT id FROM t EXCEPT BY NAME SELECT a FROM k
          SELECT * FROM t POSITIONAL JOIN u
          SELECT * FROM t ASOF JOIN u ON t.id >= u.id
          SELECT * FROM t, UNNEST(tags) WITH ORDINALITY
-         SELECT * FROM range(10)
+         SELECT * FROM glob('*')
          SELECT $name
          SELECT unnest(tags), unnest(['a']) FROM t
          SELECT count(*) FROM t [_META_] WHERE id = 1
@@ -134,7 +134,7 @@ fn no_clause_is_ignored() {
          CREATE INDEX n ON t (id)
          CREATE TABLE n (a INTEGER DEFAULT 1)
          CREATE TABLE n (a INTEGER, UNIQUE (a))
-         CREATE TABLE n (a INTEGER[])
+         CREATE TABLE n (a INTEGER[3])
          INSERT OR ABORT INTO k VALUES ('a', 1, 2)
          INSERT INTO k VALUES ('a', 1, 2) ON CONFLICT DO UPDATE SET a = 3
          UPDATE k SET v = 'a' ORDER BY a

@@ -20,9 +20,6 @@ impl Author<'_> {
             let parts = random.several(2..=3, || self.condition(inner));
             return format!("({not}({}))", parts.join(random.pick(&[" AND ", " OR ", " OR "])));
         }
-        if let Some(column) = self.carried(scope, 3) {
-            return format!("({column} IS {not}NULL)");
-        }
         if random.percent(4) {
             let fields = [self.any_value(inner), self.any_value(inner)];
             let other =

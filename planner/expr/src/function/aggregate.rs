@@ -10,6 +10,7 @@ use itertools::Itertools;
 
 use super::Signature;
 use super::unresolved::only_a_name;
+use crate::expr::Expr;
 use crate::types::{self, exact};
 use crate::{Error, Result};
 
@@ -23,9 +24,9 @@ const DIGITS_WITHOUT_CARRY: u8 = 19;
 pub enum AggregateFunction {
     /// `count`, a `BIGINT`. With no argument it counts rows, and otherwise values that are not NULL.
     Count,
-    /// `sum`: a `BIGINT` of integers, a `DECIMAL(38, s)` of decimals, a `DOUBLE` of doubles.
+    /// `sum`: a `BIGINT` of integers, a `DECIMAL(38, s)` of decimals, or else the argument's type.
     Sum,
-    /// `avg`, a `DOUBLE` of integers, decimals or doubles.
+    /// `avg`, a `DOUBLE` of numbers, or an `INTERVAL` of intervals.
     Avg,
     /// `min`.
     Min,
@@ -51,6 +52,12 @@ pub trait AggregateSignature: Debug + Send + Sync {
 
     /// The name and type of each part of a group's state, for arguments that have been cast.
     fn state(&self, arguments: &[DataType]) -> Vec<(String, DataType)>;
+
+    /// The arguments of a call, from those that were written and its `ORDER BY`. That comes as one
+    /// `BLOB` that orders as the rows must, so a function that heeds it has one more argument.
+    fn arguments(&self, written: Vec<Expr>, order: Option<Expr>) -> Result<Vec<Expr>> {
+        order.map_or(Ok(written), |_| Err(no_order(self.name())))
+    }
 }
 
 impl AggregateFunction {
@@ -104,6 +111,7 @@ impl AggregateFunction {
         };
         let result = match self {
             Self::Count => Int64,
+            Self::Sum | Self::Avg if argument == types::INTERVAL => types::INTERVAL,
             Self::Sum if argument.is_integer() => Int64,
             Self::Sum if argument == Float64 => Float64,
             Self::Sum if types::is_number(&argument) => widest_decimal(&argument),
@@ -112,6 +120,15 @@ impl AggregateFunction {
             _ => return Err(self.refuses(arguments)),
         };
         Ok(Signature::new(vec![argument], result))
+    }
+
+    /// See [`AggregateSignature::arguments`].
+    pub fn arguments(&self, written: Vec<Expr>, order: Option<Expr>) -> Result<Vec<Expr>> {
+        match self {
+            Self::Other(function) => function.arguments(written, order),
+            Self::AnyValue if order.is_some() => Err(no_order(self.name())),
+            _ => Ok(written),
+        }
     }
 
     /// The error for arguments that the function does not take.
@@ -138,6 +155,11 @@ impl AggregateFunction {
             (Self::Sum | Self::Avg, [DataType::Float64]) => {
                 vec![count, part("sum", DataType::Float64)]
             }
+            (Self::Sum | Self::Avg, [DataType::Interval(_)]) => {
+                let sums = ["months", "days", "nanoseconds"]
+                    .map(|it| part(it, widest_decimal(&DataType::Int64)));
+                [count].into_iter().chain(sums).collect()
+            }
             (Self::Sum | Self::Avg, [exact]) => {
                 let is_wide = matches!(exact, DataType::Decimal128(digits, _) if *digits > DIGITS_WITHOUT_CARRY);
                 let carry = is_wide.then(|| part("carry", DataType::Int64));
@@ -147,6 +169,10 @@ impl AggregateFunction {
             _ => vec![count],
         }
     }
+}
+
+fn no_order(name: &str) -> Error {
+    Error::unsupported(format!("ORDER BY in {name}"))
 }
 
 fn widest_decimal(exact: &DataType) -> DataType {
