@@ -5,6 +5,7 @@ use sqlparser::ast;
 use super::arguments::{Call, exactly};
 use super::block::{Block, Clause, Contents, Pending};
 use super::naming;
+use super::subquery::array_query;
 use crate::builder::AggregateCall;
 use crate::catalog::SPECIAL_FORMS;
 use crate::expr::Expr;
@@ -16,6 +17,9 @@ impl Block<'_, '_> {
     pub(super) fn function(&mut self, function: &ast::Function) -> Result<Expr> {
         if let Some(over) = &function.over {
             return self.window(function, over);
+        }
+        if let Some(query) = array_query(function) {
+            return self.array_subquery(query);
         }
         let call = Call::new(function)?;
         if matches!(call.name.as_str(), "grouping" | "grouping_id")

@@ -1,18 +1,20 @@
 //! Binds subqueries as joins. One that is correlated makes a dependent join, which the optimizer
 //! unnests.
 
-use arrow_schema::DataType;
+use arrow_schema::{DataType, SortOptions};
 use sqlparser::ast::{self, InTarget, Query, UnaryOperator};
 
 use super::binder::{Enclosing, Outer, Taken};
 use super::block::{Block, Clause, Contents, Pending, SubqueryJoin};
+use super::expr::call_builtin;
 use super::place::{Located, Place};
 use super::quantified::pairwise;
+use super::scope::is_named;
 use super::select::Selection;
-use super::syntax::without_parentheses;
-use crate::builder::{AggregateCall, Relation};
+use super::syntax::{simple_name, without_parentheses};
+use crate::builder::{AggregateCall, Relation, WindowCall};
 use crate::expr::{Comparison, Expr};
-use crate::logical::{JoinKind, Limit};
+use crate::logical::{JoinKind, Limit, WindowFunction};
 use crate::{Column, Error, Position, Result, Value};
 
 /// The rows of a subquery.
@@ -29,6 +31,12 @@ impl<'b> Rows<'b> {
     pub(super) fn values(&self) -> Vec<Expr> {
         self.relation.columns().iter().map(Expr::column).collect()
     }
+}
+
+/// The query of `ARRAY(query)`.
+pub(super) fn array_query(call: &ast::Function) -> Option<&Query> {
+    let ast::FunctionArguments::Subquery(query) = &call.args else { return None };
+    simple_name(&call.name).is_ok_and(|name| is_named("array", name)).then_some(query)
 }
 
 fn check_width(given: usize, wanted: usize, query: &Query) -> Result<()> {
@@ -95,6 +103,25 @@ impl<'b> Block<'_, 'b> {
         let rows = Rows { relation, place: query.body.place() };
         self.defer(Pending::Join(Box::new(rows.join(kind, Vec::new()))))?;
         Ok(value)
+    }
+
+    /// The query's values, in its order.
+    pub(super) fn array_subquery(&mut self, query: &Query) -> Result<Expr> {
+        let selection = self.subquery(query)?;
+        check_width(selection.items.len(), 1, query)?;
+        let number = WindowCall::new(WindowFunction::RowNumber, Vec::new())?;
+        let rows = selection.finish()?.window([("row_number", number)])?;
+        let [value, number] = [0, 1].map(|at| Expr::column(&rows.columns()[at]));
+        let list =
+            self.binder.catalog.aggregate("list").ok_or_else(|| Error::unsupported("list"))?;
+        let list =
+            AggregateCall::ordered(list, vec![value], vec![(number, SortOptions::default())])?;
+        let rows =
+            Rows { relation: rows.aggregate([], [("list", list)])?, place: query.body.place() };
+        let list = rows.values().remove(0);
+        self.defer(Pending::Join(Box::new(rows.join(JoinKind::Inner, Vec::new()))))?;
+        let empty = call_builtin("array_value", Vec::new())?.cast(&list.data_type)?;
+        Expr::coalesce(vec![list, empty])
     }
 
     fn subquery(&mut self, query: &Query) -> Result<Selection<'b>> {

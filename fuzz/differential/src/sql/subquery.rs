@@ -51,6 +51,11 @@ impl Author<'_> {
     pub(super) fn scalar_subquery(&self, kind: Kind, outer: Scope<'_>) -> Expr {
         let (random, is_correlated) = (self.random, self.random.percent(60));
         let (rows, mut columns) = self.rows_for(outer, is_correlated);
+        if kind == Kind::Array && random.percent(50) {
+            let item = self.value(Kind::Text, Scope::flat(&columns, 1));
+            let sql = format!("ARRAY(SELECT {item} {rows} ORDER BY 1{} LIMIT 3)", self.direction());
+            return Expr::new(kind, sql);
+        }
         let is_total = !self.dares() && random.percent(65);
         if is_total {
             let scope = Scope { rows: self.budget(), ..Scope::flat(&columns, 1) };
