@@ -126,6 +126,10 @@ impl AggregateBody for Builtin {
     fn accumulator(&self, arguments: &[Field]) -> Result<Box<dyn Accumulator>> {
         (self.accumulator)(arguments)
     }
+
+    fn quantiles(&self, arguments: &[DataType]) -> Option<quantile::Quantiles> {
+        quantile::Quantiles::of(self.name(), arguments)
+    }
 }
 
 impl fmt::Debug for Builtin {

@@ -26,12 +26,14 @@ mod sum;
 
 use std::sync::Arc;
 
+use arrow_schema::DataType;
 use sigla_planner::function::{AggregateFunction, AggregateSignature};
 
 pub use self::accumulator::{Accumulator, GroupedRows, Groups};
 pub(crate) use self::builtin::{builtin, descriptions};
 pub(crate) use self::counter::Counter;
 pub use self::host::HostAggregate;
+pub(crate) use self::quantile::Quantiles;
 use crate::Result;
 use crate::exec::Field;
 
@@ -39,6 +41,11 @@ use crate::exec::Field;
 pub(crate) trait AggregateBody: AggregateSignature {
     /// An accumulator with no groups, for arguments that have the signature's types.
     fn accumulator(&self, arguments: &[Field]) -> Result<Box<dyn Accumulator>>;
+
+    /// If it is a median or a quantile, which a window finds with no accumulator.
+    fn quantiles(&self, _arguments: &[DataType]) -> Option<Quantiles> {
+        None
+    }
 }
 
 /// Makes the accumulators of one call.

@@ -118,19 +118,6 @@ impl Statistic {
         Ok(Box::new(Self { kind, distribution: Distribution::new(&given[0])?, fraction }))
     }
 
-    /// A negative one counts from the greatest value.
-    fn fractions(&self) -> Result<Vec<f64>> {
-        let Some(given) = self.fraction.as_ref().map(Constant::value) else { return Ok(vec![0.5]) };
-        let invalid = || Error::value("a quantile's fraction must be from -1 to 1, and not NULL");
-        let all = match given.as_list_opt::<i32>() {
-            _ if given.is_null(0) => return Err(invalid()),
-            Some(lists) => lists.value(0),
-            None => given.clone(),
-        };
-        let all = all.as_primitive::<Float64Type>().iter();
-        all.map(|fraction| fraction.filter(|it| it.abs() <= 1.0).ok_or_else(invalid)).collect()
-    }
-
     fn modes(&self, groups: &Groups<'_>) -> Result<ArrayRef> {
         let ranks = &self.distribution.ranks;
         let mode = |group| {
@@ -143,11 +130,53 @@ impl Statistic {
     }
 
     fn quantiles(&self, groups: &Groups<'_>) -> Result<ArrayRef> {
-        let lengths = groups.iter().map(|group| self.distribution.len(group)).collect_vec();
+        let (ids, mut ranks) = (groups.ids.as_slice(), Vec::new());
+        let lengths = groups.iter().map(|group| self.distribution.len(group)).collect();
+        let select = |at: usize, places: &[u64]| {
+            self.distribution.select(ids[at] as usize, places, &mut ranks);
+        };
+        let fraction = self.fraction.as_ref().map(Constant::value);
+        let chosen = Quantiles(self.kind).choose(fraction, lengths, select)?;
+        chosen.results(self.distribution.ranks.values(groups.scratch, ranks)?)
+    }
+}
+
+/// How a median or a quantile follows from the values at some places of a group's order.
+#[derive(Clone, Copy)]
+pub(crate) struct Quantiles(Kind);
+
+/// The places that have been chosen in some groups.
+pub(crate) struct Chosen {
+    kind: Kind,
+    lengths: Vec<u64>,
+    weights: Vec<f64>,
+    /// How many results a group has, if they make an array.
+    listed: Option<usize>,
+}
+
+impl Quantiles {
+    /// Nothing, unless the built-in aggregate of this name is one.
+    pub(super) fn of(name: &str, given: &[DataType]) -> Option<Self> {
+        match name {
+            "median" | "quantile_cont" if continuous(given.first()?).is_some() => {
+                Some(Self(Kind::Continuous))
+            }
+            "median" | "quantile_disc" => Some(Self(Kind::Discrete)),
+            _ => None,
+        }
+    }
+
+    /// Asks `select` for some places in each group that has values. Groups have these `lengths`.
+    pub fn choose(
+        self,
+        fraction: Option<&ArrayRef>,
+        lengths: Vec<u64>,
+        mut select: impl FnMut(usize, &[u64]),
+    ) -> Result<Chosen> {
         let has_any = lengths.iter().any(|length| *length > 0);
-        let fractions = if has_any { self.fractions()? } else { Vec::new() };
-        let (mut ranks, mut weights, mut positions) = (Vec::new(), Vec::new(), Vec::new());
-        for (group, length) in groups.iter().zip(&lengths).filter(|(_, length)| **length > 0) {
+        let fractions = if has_any { fractions(fraction)? } else { Vec::new() };
+        let (mut weights, mut positions) = (Vec::new(), Vec::new());
+        for (group, length) in lengths.iter().enumerate().filter(|(_, length)| **length > 0) {
             let (count, last) = (*length as f64, length - 1);
             positions.clear();
             for fraction in &fractions {
@@ -155,7 +184,7 @@ impl Statistic {
                     at if fraction.is_sign_negative() => last - at,
                     at => at,
                 };
-                if self.kind == Kind::Discrete {
+                if self.0 == Kind::Discrete {
                     positions.push(place(count - (count - count * fraction.abs()).floor() - 1.0));
                 } else {
                     let at = last as f64 * fraction.abs();
@@ -163,23 +192,42 @@ impl Statistic {
                     weights.push(at.fract());
                 }
             }
-            self.distribution.select(group, &positions, &mut ranks);
+            select(group, &positions);
         }
-        let mut values = self.distribution.ranks.values(groups.scratch, ranks)?;
+        let is_list = matches!(fraction.map(|it| it.data_type()), Some(List(_)));
+        Ok(Chosen { kind: self.0, lengths, weights, listed: is_list.then_some(fractions.len()) })
+    }
+}
+
+impl Chosen {
+    /// Each group's result, from the values at all the places.
+    pub fn results(self, mut values: ArrayRef) -> Result<ArrayRef> {
         if let Some(result) =
             continuous(values.data_type()).filter(|_| self.kind == Kind::Continuous)
         {
-            values = interpolate(&types::cast(&values, &result)?, &weights)?;
+            values = interpolate(&types::cast(&values, &result)?, &self.weights)?;
         }
-        let present = lengths.iter().map(|length| *length > 0);
-        match self.fraction.as_ref().map(|it| it.value().data_type()) {
-            Some(List(_)) => lists(
-                in_days(values),
-                &present.map(|has| has.then_some(fractions.len())).collect_vec(),
-            ),
-            _ => spread(in_days(values), present),
+        let present = self.lengths.iter().map(|length| *length > 0);
+        match self.listed {
+            Some(each) => {
+                lists(in_days(values), &present.map(|has| has.then_some(each)).collect_vec())
+            }
+            None => spread(in_days(values), present),
         }
     }
+}
+
+/// A negative one counts from the greatest value.
+fn fractions(given: Option<&ArrayRef>) -> Result<Vec<f64>> {
+    let Some(given) = given else { return Ok(vec![0.5]) };
+    let invalid = || Error::value("a quantile's fraction must be from -1 to 1, and not NULL");
+    let all = match given.as_list_opt::<i32>() {
+        _ if given.is_null(0) => return Err(invalid()),
+        Some(lists) => lists.value(0),
+        None => given.clone(),
+    };
+    let all = all.as_primitive::<Float64Type>().iter();
+    all.map(|fraction| fraction.filter(|it| it.abs() <= 1.0).ok_or_else(invalid)).collect()
 }
 
 /// For each pair of values, the one that lies its weight of the way from the first to the second.

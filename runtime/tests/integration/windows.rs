@@ -53,7 +53,11 @@ fn the_builder_makes_windows_and_grouping_sets() -> sigla::Result<()> {
 fn every_index_agrees_with_a_loop_over_the_frame() {
     const ROWS: i64 = 1500;
     type Naive = fn(Vec<i64>) -> i64;
-    let calls: [(&str, Naive); 7] = [
+    let calls: [(&str, Naive); 9] = [
+        ("quantile_disc(v, 0.5)", |all| {
+            all.iter().copied().k_smallest(all.len().div_ceil(2)).max().unwrap()
+        }),
+        ("last(v) FILTER (WHERE v >= 0)", |all| all[0]),
         ("sum(v)", |all| all.iter().sum()),
         ("sum(v::DOUBLE)", |all| all.iter().sum()),
         ("max(v * n)", |all| all.iter().copied().max().unwrap()),

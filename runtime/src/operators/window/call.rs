@@ -15,7 +15,7 @@ use sigla_planner::{Column, ColumnId, Value};
 use super::frame::{Frame, range_limits};
 use super::sorted::Sorted;
 use super::{Function, aggregate, rank, value};
-use crate::aggregates::{self, Factory};
+use crate::aggregates::{self, Factory, Quantiles};
 use crate::exec::{Context, Field, Layout, Reservation, Stream};
 use crate::operators::expr::constant;
 use crate::operators::{Tables, project};
@@ -33,6 +33,8 @@ pub(super) struct Call {
     pub frame: Frame,
     /// For an aggregate.
     pub factory: Option<Factory>,
+    /// For an aggregate that picks values by their places in the order.
+    pub quantiles: Option<Quantiles>,
 }
 
 /// A `BIGINT` for each row.
@@ -79,9 +81,13 @@ impl Call {
     ) -> Result<Self> {
         let argument = |id: &ColumnId| Ok((layout.position(*id)?, layout.field(*id)?.clone()));
         let arguments = own.arguments.iter().map(argument).collect::<Result<Vec<_>>>()?;
+        let mut quantiles = None;
         let factory = own.aggregate().map(|aggregate| {
             let fields = arguments.iter().map(|(_, field)| field.clone()).collect();
-            aggregates::factory(&aggregate.function, fields, |name| tables.aggregate_body(name))
+            aggregates::factory(&aggregate.function, fields, |name| {
+                let types = arguments.iter().map(|(_, it)| it.data_type().clone()).collect_vec();
+                tables.aggregate_body(name).inspect(|body| quantiles = body.quantiles(&types))
+            })
         });
         let count = own.count.as_ref().map(|count| Amount::new(count, layout, context));
         Ok(Self {
@@ -93,6 +99,7 @@ impl Call {
             ignore_nulls: own.ignore_nulls,
             frame: Frame::new(&own.frame, order_by, (layout, operands), context)?,
             factory: factory.transpose()?,
+            quantiles,
             arguments,
         })
     }

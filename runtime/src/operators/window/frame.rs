@@ -355,6 +355,10 @@ pub(super) fn wide_ranks(
         DataType::UInt64 => {
             array.as_primitive::<UInt64Type>().iter().map(|it| it.map(i128::from)).collect()
         }
+        DataType::Time64(_) => {
+            let ticks = arrow_cast::cast(&array, &DataType::Int64)?;
+            return wide_ranks(&Vector::Plain(ticks), scratch);
+        }
         &INTERVAL => types::interval_lengths(array.as_primitive()).iter().collect(),
         _ => return Ok(None),
     }))

@@ -5,6 +5,7 @@
 //! | `count` | none | constant |
 //! | exact `sum` and `avg` | [prefix sums](sums) | constant |
 //! | `min`, `max`, and sums of floats | a [disjoint sparse table](folds) | constant |
+//! | `median` and quantiles | a [wavelet matrix](quantiles) of ranks | logarithmic |
 //! | any other | a [segment tree](tree) of accumulator states | logarithmic |
 //!
 //! [`distinct`] first turns a frame into spans that have each of its values once.
@@ -12,6 +13,7 @@
 mod distinct;
 mod extremes;
 mod folds;
+mod quantiles;
 mod states;
 mod sums;
 mod tree;
@@ -65,7 +67,8 @@ pub(super) async fn prepare(
     job: &Context,
 ) -> Result<Box<dyn Function>> {
     use AggregateFunction::*;
-    let skips_nulls = matches!(function, Count | Sum | Avg | Min | Max);
+    let quantiles = call.quantiles.filter(|_| !call.frame.is_whole());
+    let skips_nulls = matches!(function, Count | Sum | Avg | Min | Max) || quantiles.is_some();
     let (mut kept, mut rows) =
         Kept::new(call, call.arguments.len(), skips_nulls, (part, memory), job).await?;
     if call.distinct && call.frame.is_prefix() {
@@ -85,7 +88,10 @@ pub(super) async fn prepare(
         Count => return Ok(Box::new(framed)),
         Sum | Avg => sums::index(call, &rows.columns[0], memory, job).await?,
         Min | Max => extremes::index(&rows.columns[0], *function == Max, memory, job).await?,
-        _ => None,
+        _ => match quantiles {
+            Some(own) => Some(quantiles::index(own, &rows, memory, job).await?),
+            None => None,
+        },
     };
     framed.index = match index {
         Some(index) => index,

@@ -75,6 +75,17 @@ impl Wavelet {
         Ok(Self { levels })
     }
 
+    /// The number that has `skipped` smaller ones before it in these spans, which are used up.
+    pub fn nth(&self, spans: &mut [Span], mut skipped: u32) -> u32 {
+        self.levels.iter().fold(0, |number, level| {
+            let zeros: u32 = spans.iter().map(|span| level.split(*span)[0].len()).sum();
+            let bit = u32::from(skipped >= zeros);
+            skipped -= bit * zeros;
+            spans.iter_mut().for_each(|span| *span = level.split(*span)[bit as usize]);
+            number << 1 | bit
+        })
+    }
+
     /// Gives the span's numbers below `limit`, as spans of all levels' zeros laid end to end.
     pub fn below(&self, mut span: Span, limit: u32, found: &mut Vec<Span>) {
         let mut before = 0;
