@@ -261,9 +261,6 @@ impl Framer {
         scratch: Scratch<'_>,
     ) -> Result<Vec<u32>> {
         let (partitions, past) = (part.partitions.of(rows.clone()), side as i64);
-        let of_runs = |runs: &super::sorted::Runs| {
-            runs.ids[rows.clone()].iter().map(|id| runs.starts[*id as usize + side]).collect()
-        };
         let offsets = |offset: Amount| {
             let own = offset.of(part, rows.clone(), scratch)?;
             let is_negative = own.bounds.0 < 0 && own.values.iter().any(|offset| *offset < 0);
@@ -275,8 +272,20 @@ impl Framer {
         // No part has this many rows, and sums of such numbers cannot overflow.
         let step = |offset: i64, sign: i64| sign * offset.min(u32::MAX.into()) + past;
         Ok(match self.edges[side] {
-            Edge::Partition => of_runs(&part.partitions),
-            Edge::Peers => of_runs(&part.peers),
+            Edge::Partition => part.partitions.edges(rows.clone(), side),
+            Edge::Peers => part.peers.edges(rows.clone(), side),
+            Edge::Rows { offset: Amount::Constant(Some(offset @ 0..)), sign } => {
+                // The row itself is within its partition, so only one end can be passed.
+                let (step, own) = (step(offset, sign), rows.start as u32..rows.end as u32);
+                let far = u32::try_from(step.unsigned_abs()).unwrap_or(u32::MAX);
+                let mut edges = part.partitions.edges(rows.clone(), usize::from(step > 0));
+                let pairs = edges.iter_mut().zip(own);
+                match step {
+                    ..=0 => pairs.for_each(|(it, row)| *it += (row - *it).saturating_sub(far)),
+                    _ => pairs.for_each(|(it, row)| *it = row + (*it - row).min(far)),
+                }
+                edges
+            }
             Edge::Rows { offset, sign } => (partitions.zip(rows.clone()).zip(&offsets(offset)?))
                 .map(|((own, row), offset)| {
                     (row as i64 + step(*offset, sign)).max(own.start.into()).min(own.end.into())

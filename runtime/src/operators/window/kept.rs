@@ -74,9 +74,13 @@ impl Kept {
         Ok(())
     }
 
+    pub fn has_all(&self) -> bool {
+        self.before.is_empty()
+    }
+
     /// How many rows before this one are kept.
     pub fn before(&self, row: u32) -> u32 {
-        if self.before.is_empty() { row } else { self.before[row as usize] }
+        if self.has_all() { row } else { self.before[row as usize] }
     }
 
     pub fn span(&self, Span { start, end }: Span) -> Span {
@@ -84,7 +88,7 @@ impl Kept {
     }
 
     pub fn narrow(&self, mut frames: Frames) -> Frames {
-        if !self.before.is_empty() {
+        if !self.has_all() {
             frames.spans.iter_mut().for_each(|span| *span = self.span(*span));
         }
         frames

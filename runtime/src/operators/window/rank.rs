@@ -31,11 +31,16 @@ impl Function for Ranking {
         };
         let counted = |first: u32, own: u32| i64::from(own - first) + 1;
         let values = match &self.0.function {
-            WindowFunction::RowNumber => scratch
-                .buffer(partitions.zip(rows).map(|(own, row)| counted(own.start, row as u32))),
+            WindowFunction::RowNumber => {
+                let (firsts, own) =
+                    (part.partitions.edges(rows.clone(), 0), rows.start as u32..rows.end as u32);
+                scratch.buffer(firsts.iter().zip(own).map(|(first, row)| counted(*first, row)))
+            }
             WindowFunction::Rank => {
-                let runs = partitions.zip(part.peers.of(rows));
-                scratch.buffer(runs.map(|(own, peers)| counted(own.start, peers.start)))
+                let (firsts, peers) =
+                    (part.partitions.edges(rows.clone(), 0), part.peers.edges(rows, 0));
+                scratch
+                    .buffer(firsts.iter().zip(&peers).map(|(first, peer)| counted(*first, *peer)))
             }
             WindowFunction::DenseRank => {
                 let ids = &part.peers.ids;

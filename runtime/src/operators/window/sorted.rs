@@ -45,6 +45,18 @@ impl Runs {
         self.ids[rows].iter().map(move |id| span(*id as usize))
     }
 
+    /// For side 0 the first row of each of these rows' runs, and for side 1 the row after its last.
+    pub fn edges(&self, rows: Range<usize>, side: usize) -> Vec<u32> {
+        let (ids, starts) = (&self.ids[rows], &self.starts[side..]);
+        match *ids {
+            [first, .., last] if first == last => vec![starts[first as usize]; ids.len()],
+            [first, .., last] if (last - first) as usize + 1 == ids.len() => {
+                starts[first as usize..=last as usize].to_vec()
+            }
+            _ => ids.iter().map(|id| starts[*id as usize]).collect(),
+        }
+    }
+
     pub fn all(&self) -> impl ExactSizeIterator<Item = Span> {
         self.starts.windows(2).map(|ends| Span { start: ends[0], end: ends[1] })
     }
@@ -81,6 +93,7 @@ impl Sorted {
         let keys = partition_by.iter().map(ascending).chain(order_by.iter().copied()).collect_vec();
 
         let in_order = is_in_order(&rows, order_by, job).await?;
+        let mut counted = None;
         let order = match span {
             _ if in_order && is_one => None,
             _ if rows.rows > plan.large_rows => {
@@ -97,7 +110,9 @@ impl Sorted {
             }
             Some((ids, range)) if in_order && range.len() <= IDS_PER_ROW * rows.rows => {
                 job.meter.chose(Kernel::Counting);
-                Some(Indices::new(job.isa, counting_sort(&ids, range), rows.rows)?)
+                let (order, runs) = counting_sort(&ids, range);
+                counted = Some(runs);
+                Some(Indices::new(job.isa, order, rows.rows)?)
             }
             _ => {
                 let _memory = job.reserve(rows.rows * ROW_BYTES)?;
@@ -109,7 +124,10 @@ impl Sorted {
         memory.grow(rows.rows * 5 * size_of::<u32>())?;
         let (partitions, peers) = Default::default();
         let mut sorted = Self { rows, order, partitions, peers, _memory: memory };
-        sorted.partitions = sorted.runs(partition_by, None, job).await?;
+        sorted.partitions = match counted {
+            Some(runs) => runs,
+            None => sorted.runs(partition_by, None, job).await?,
+        };
         Ok(sorted)
     }
 
@@ -161,6 +179,11 @@ impl Sorted {
                 mark_changes(&self.column(*key, rows.clone(), scratch)?, &mut differs, scratch)?;
             }
             let mut count = starts.len();
+            if differs.iter().fold(true, |all, differs| all & differs) {
+                ids.extend(count as u32..(count + step.len()) as u32);
+                starts.extend(step.start as u32 + 1..step.end as u32 + 1);
+                return Ok(());
+            }
             starts.resize(count + step.len(), 0);
             ids.extend(differs.iter().zip(step).map(|(differs, row)| {
                 starts[count] = row as u32 + 1;
@@ -196,17 +219,33 @@ async fn is_in_order(rows: &Batch, keys: &[(usize, SortKey)], job: &Context) -> 
     Ok(in_order)
 }
 
-/// The rows in the order of their ids, which lie in `range`. Those with one id keep their order.
-fn counting_sort(ids: &[u32], range: Range<u32>) -> Vec<u32> {
-    let (mut places, mut order, mut total) = (vec![0_u32; range.len()], vec![0; ids.len()], 0);
+/// The rows in the order of their ids, which lie in `range`, and the runs of those. The rows of one
+/// id keep their order.
+fn counting_sort(ids: &[u32], range: Range<u32>) -> (Vec<u32>, Runs) {
+    let (mut places, mut order) = (vec![0_u32; range.len()], vec![0; ids.len()]);
     ids.iter().for_each(|id| places[(id - range.start) as usize] += 1);
-    places.iter_mut().for_each(|place| total += std::mem::replace(place, total));
+    let mut runs = Runs { ids: vec![0; ids.len() + 1], starts: vec![0; places.len() + 1] };
+    let (mut total, mut count) = (0, 0);
+    for place in &mut places {
+        let rows = std::mem::replace(place, total);
+        total += rows;
+        count += usize::from(rows > 0);
+        (runs.starts[count], runs.ids[total as usize]) = (total, 1);
+    }
+    runs.starts.truncate(count + 1);
+    runs.ids.pop();
+    // So far the first row of each run has a 1. The least id has rows, so the very first has none.
+    let mut run = 0;
+    for id in &mut runs.ids {
+        run += *id;
+        *id = run;
+    }
     for (row, id) in ids.iter().enumerate() {
         let place = &mut places[(id - range.start) as usize];
         order[*place as usize] = row as u32;
         *place += 1;
     }
-    order
+    (order, runs)
 }
 
 fn mark<T: PartialEq>(values: &[T], differs: &mut [bool]) {

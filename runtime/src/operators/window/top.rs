@@ -3,32 +3,33 @@
 //! A partition's cutoff is the first key of its last wanted row so far. A row that is beyond it has
 //! too many others before it. Rows that tie with it stay, so the other keys need no look.
 //!
-//! Where partitions have dense numbers, this is a filter on the input, and all jobs share the
-//! cutoffs. Otherwise it is done for each part, once its rows are grouped by their partitions.
+//! Where a few dense numbers cover the partitions, each job filters the input as it comes. Otherwise
+//! that is done for each part, whose cutoffs then stay in the cache.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_array::cast::AsArray;
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
-use sigla_kernels::{Codes, Scratch, numbers};
+use sigla_kernels::aggregate::Groups;
+use sigla_kernels::filter::{self, Comparison, Operands};
+use sigla_kernels::numbers::{self, Operand};
+use sigla_kernels::{Codes, Scratch};
 use sigla_planner::logical::{SortKey, Window, WindowFunction};
 
 use super::Plan;
 use super::keys::{DenseKeys, ranks};
-use super::parts::bytes_for;
+use super::parts::{IDS_PER_ROW, bytes_for};
 use super::sorted::Sorted;
 use crate::Result;
-use crate::exec::{Context, Field, Kernel, Layout, Reservation, Stream};
+use crate::exec::{Context, Field, Kernel, Layout, Stream};
 use crate::operators::materialize::Spool;
 use crate::vector::{Batch, Selection, Translator, Vector};
 
 /// Each better row moves up to this many others.
 const MOST_WANTED: u64 = 1 << 10;
-/// The most keys that one job remembers for all partitions together.
-const MOST_KEYS: usize = 1 << 23;
+/// The most keys that one job remembers for all partitions together. They fit the L2 cache.
+const MOST_KEYS: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
 pub(super) struct Top {
@@ -37,18 +38,6 @@ pub(super) struct Top {
     counts_values: bool,
     position: usize,
     key: SortKey,
-}
-
-/// One job's filter.
-#[derive(Clone)]
-struct Filter {
-    top: Top,
-    dense: DenseKeys,
-    strings: Option<Translator>,
-    /// A cutoff holds whichever job stored it, so a race can only leave a looser one.
-    cutoffs: Arc<(Vec<AtomicI64>, Reservation)>,
-    /// Each partition's best keys among this job's rows, unless the cutoff is the only one.
-    best: Vec<i64>,
 }
 
 impl Top {
@@ -69,46 +58,108 @@ impl Top {
         partition_by: &[usize],
         context: &Context,
     ) -> Result<Stream> {
-        let Some((own, dense)) = top.zip(DenseKeys::new(&input.layout, partition_by, context))
+        let Some((own, mut dense)) = top.zip(DenseKeys::new(&input.layout, partition_by, context))
         else {
             return Ok(input);
         };
         let keys = dense.size * own.wanted;
-        let copied = if own.wanted > 1 { keys * context.threads() } else { 0 };
-        let bytes = (dense.size + copied) * size_of::<i64>();
-        let is_worthwhile = keys <= input.layout.rows.clamp(context.batch_rows, MOST_KEYS);
+        let bytes = keys * context.threads() * size_of::<i64>();
+        let is_worthwhile = keys <= input.layout.rows.max(context.batch_rows).min(MOST_KEYS);
         // The rows that are left need memory too.
         if !is_worthwhile || !context.could_reserve(4 * bytes) {
             return Ok(input);
         }
-        let cutoffs = (0..dense.size).map(|_| AtomicI64::new(i64::MAX)).collect();
-        let cutoffs = Arc::new((cutoffs, context.reserve(bytes)?));
-        let strings = own.translator(&input.layout);
-        let mut filter = Filter { top: own, dense, strings, cutoffs, best: Vec::new() };
-        let layout = input.layout.clone();
+        let (memory, mut best) = (Arc::new(context.reserve(bytes)?), vec![i64::MAX; keys]);
+        let (layout, mut strings) = (input.layout.clone(), own.translator(&input.layout));
         *top = None;
-        Ok(input.map(layout, context, move |batch, out, scratch| filter.apply(batch, out, scratch)))
+        Ok(input.map(layout, context, move |batch, out, scratch| {
+            let (_held, ids) = (&memory, dense.ids(batch, scratch)?);
+            let keys = own.keys(&batch.columns[own.position], &mut strings, scratch)?;
+            *out = own.survivors(batch, (&ids, &keys), &mut best, scratch)?;
+            Ok(())
+        }))
     }
 
     /// The rows of a part that may be wanted.
     pub async fn select(&self, part: Spool, plan: &Plan, job: &Context) -> Result<Spool> {
-        let (mut kept, mut best) = (Spool::default(), vec![0; self.wanted]);
+        let (mut kept, fields) = (Spool::default(), plan.layout.fields());
         let room = job.room(bytes_for(part.rows(), part.bytes(), plan));
         let fits = |rows, bytes| rows <= plan.large_rows && bytes_for(rows, bytes, plan) <= room;
         for chunk in part.split(fits) {
-            let grouped = Sorted::new(chunk, plan, &[], job).await?;
-            let (scratch, mut rows) = (job.isa.into(), Vec::new());
-            let column = grouped.column(self.position, 0..grouped.len(), scratch)?;
-            let keys = self.keys(&column, &mut self.translator(&plan.layout), scratch)?;
-            for span in grouped.partitions.all() {
-                best.fill(i64::MAX);
-                keys[span.rows()].iter().for_each(|key| self.offer(&mut best, *key));
-                let is_wanted = |row: &u32| keys[*row as usize] <= best[self.wanted - 1];
-                rows.extend((span.start..span.end).filter(is_wanted));
-            }
-            kept.push(scratch, &grouped.pick(rows, scratch)?, plan.layout.fields(), job)?;
+            let rows = match self.select_dense(&chunk, plan, job)? {
+                Some(rows) => rows,
+                None => {
+                    self.select_grouped(&Sorted::new(chunk, plan, &[], job).await?, plan, job)?
+                }
+            };
+            kept.push(job.isa.into(), &rows, fields, job)?;
+            job.tick().await;
         }
         Ok(kept)
+    }
+
+    /// Nothing, unless the partitions' numbers lie close together.
+    fn select_dense(&self, rows: &Spool, plan: &Plan, job: &Context) -> Result<Option<Batch>> {
+        let Some(mut dense) = plan.dense.clone() else { return Ok(None) };
+        let _memory = job.reserve(bytes_for(rows.rows(), rows.bytes(), plan))?;
+        let scratch = job.isa.into();
+        let rows = rows.concat(scratch, plan.layout.fields(), job)?;
+        let mut ids = dense.ids(&rows, scratch)?;
+        let ends = Codes::new(job.isa, &ids[..], dense.size)?.extremes(job.isa);
+        let (least, greatest) = ends.unwrap_or_default();
+        let count = (greatest - least + 1) as usize * self.wanted;
+        if count > IDS_PER_ROW * rows.rows {
+            return Ok(None);
+        }
+        ids.iter_mut().for_each(|id| *id -= least);
+        let strings = &mut self.translator(&plan.layout);
+        let keys = self.keys(&rows.columns[self.position], strings, scratch)?;
+        self.survivors(&rows, (&ids, &keys), &mut vec![i64::MAX; count], scratch).map(Some)
+    }
+
+    fn select_grouped(&self, grouped: &Sorted, plan: &Plan, job: &Context) -> Result<Batch> {
+        let (scratch, mut rows, mut best) = (job.isa.into(), Vec::new(), vec![0; self.wanted]);
+        let column = grouped.column(self.position, 0..grouped.len(), scratch)?;
+        let keys = self.keys(&column, &mut self.translator(&plan.layout), scratch)?;
+        for span in grouped.partitions.all() {
+            best.fill(i64::MAX);
+            keys[span.rows()].iter().for_each(|key| self.offer(&mut best, *key));
+            let is_wanted = |row: &u32| keys[*row as usize] <= best[self.wanted - 1];
+            rows.extend((span.start..span.end).filter(is_wanted));
+        }
+        grouped.pick(rows, scratch)
+    }
+
+    /// Adds the rows' keys to the `best` of their partitions, and gives those that are within the
+    /// cutoffs then.
+    fn survivors(
+        &self,
+        rows: &Batch,
+        (ids, keys): (&[u32], &[i64]),
+        best: &mut [i64],
+        scratch: Scratch<'_>,
+    ) -> Result<Batch> {
+        let (wanted, mut mask) = (self.wanted, scratch.mask(rows.rows));
+        let cutoff = |best: &[i64], id: u32| best[id as usize * wanted + wanted - 1];
+        if wanted == 1 {
+            // No branch could guess which rows of small partitions are better.
+            let ids = Codes::new(scratch.isa, ids, best.len())?;
+            Groups::new(scratch.isa, ids).min(keys, best)?;
+        } else {
+            for (id, key) in ids.iter().zip(keys) {
+                if *key < cutoff(best, *id) {
+                    self.offer(&mut best[*id as usize * wanted..][..wanted], *key);
+                }
+            }
+        }
+        let cutoffs = scratch.temporary(ids.iter().map(|id| cutoff(best, *id)));
+        let operands = Operands::I64(keys, Operand::Column(&cutoffs));
+        filter::keep_compared(scratch.isa, Comparison::LessOrEqual, operands, &mut mask)?;
+        match mask.count(scratch.isa) {
+            0 => Ok(Batch::default()),
+            // These rows are kept, so they take no buffer of the job's.
+            _ => rows.pick(scratch.isa.into(), &Selection::Mask { start: 0, mask: &mask }),
+        }
     }
 
     fn translator(&self, layout: &Layout) -> Option<Translator> {
@@ -133,10 +184,14 @@ impl Top {
         };
         let (flip, nulls) = (-i64::from(self.key.descending), vector.nulls(scratch)?);
         let null = if self.key.nulls_first { i64::MIN } else { i64::MAX };
-        Ok(scratch.buffer_with((0, values.len()), |keys| {
-            keys.iter_mut().zip(&values).for_each(|(key, value)| *key = value ^ flip);
-            nulls.inspect(|nulls| (!nulls.inner()).set_indices().for_each(|row| keys[row] = null));
-        }))
+        Ok(match nulls {
+            None if flip == 0 => values,
+            None => scratch.buffer(values.iter().map(|value| !value)),
+            Some(nulls) => scratch.buffer_with((0, values.len()), |keys| {
+                keys.iter_mut().zip(&values).for_each(|(key, value)| *key = value ^ flip);
+                (!nulls.inner()).set_indices().for_each(|row| keys[row] = null);
+            }),
+        })
     }
 
     /// Puts `key` among the `best`, which are in order.
@@ -170,45 +225,4 @@ fn coarse_keys(vector: &Vector, scratch: Scratch<'_>) -> Result<ScalarBuffer<i64
         Some(values) => values.into_iter().map(clamped).collect(),
         None => vec![0; vector.len()].into(),
     })
-}
-
-impl Filter {
-    fn apply(&mut self, batch: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<()> {
-        let (ids, top) = (self.dense.ids(batch, scratch)?, self.top);
-        let keys = top.keys(&batch.columns[top.position], &mut self.strings, scratch)?;
-        let cutoffs = &self.cutoffs.0[..];
-        // With no branch, the loads of many rows' cutoffs can miss the cache at once.
-        let keep = |rows: &mut [u32]| {
-            let mut kept = 0;
-            for at in 0..rows.len() {
-                let row = rows[at] as usize;
-                rows[kept] = row as u32;
-                kept += usize::from(keys[row] <= cutoffs[ids[row] as usize].load(Relaxed));
-            }
-            kept
-        };
-        let mut rows = scratch.temporary(0..batch.rows as u32);
-        let candidates = keep(&mut rows);
-        if top.wanted > 1 {
-            self.best.resize(self.dense.size * top.wanted, i64::MAX);
-        }
-        for row in &rows[..candidates] {
-            let (id, mut key) = (ids[*row as usize] as usize, keys[*row as usize]);
-            if top.wanted > 1 {
-                let best = &mut self.best[id * top.wanted..][..top.wanted];
-                top.offer(best, key);
-                key = best[top.wanted - 1];
-            }
-            if key < cutoffs[id].load(Relaxed) {
-                cutoffs[id].store(key, Relaxed);
-            }
-        }
-        let kept = keep(&mut rows[..candidates]);
-        if kept > 0 {
-            // These rows are kept, so they take no buffer of the job's.
-            let rows = Selection::List(Codes::new(scratch.isa, &rows[..kept], batch.rows)?);
-            *out = batch.pick(scratch.isa.into(), &rows)?;
-        }
-        Ok(())
-    }
 }

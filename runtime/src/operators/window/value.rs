@@ -8,7 +8,7 @@ use sigla_kernels::{Codes, Scratch};
 use sigla_planner::logical::WindowFunction;
 
 use super::Function;
-use super::call::Call;
+use super::call::{Amount, Call};
 use super::frame::{Framer, Span};
 use super::kept::Kept;
 use super::sorted::Sorted;
@@ -78,6 +78,21 @@ impl Picker {
     /// The value that lies each row's offset away, in the direction of `sign`.
     fn shifted(&self, part: &Sorted, rows: Range<usize>, offsets: &[i64], sign: i64) -> Vec<u32> {
         let (has_default, far) = (self.call.arguments.len() > 1, i64::from(u32::MAX));
+        if let Amount::Constant(Some(offset)) = self.call.count
+            && self.kept.has_all()
+        {
+            let (offset, own) =
+                (sign * offset.clamp(-far, far), rows.start as u32..rows.end as u32);
+            let (distance, each) = (offset.unsigned_abs() as u32, u32::from(has_default));
+            let mut picks = part.partitions.edges(rows, usize::from(offset > 0));
+            for (pick, row) in picks.iter_mut().zip(own) {
+                let room = if offset > 0 { *pick - 1 - row } else { row - *pick };
+                let outside = self.null + each * (1 + row);
+                let inside = row.wrapping_add(offset as u32);
+                *pick = std::hint::select_unpredictable(distance <= room, inside, outside);
+            }
+            return picks;
+        }
         let pick = |((own, row), offset): ((Span, usize), &i64)| {
             let (row, offset) = (row as u32, sign * (*offset).clamp(-far, far));
             let (own, here) = (self.kept.span(own), self.kept.span(Span::new(row, row + 1)));

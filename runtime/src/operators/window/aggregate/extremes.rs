@@ -47,10 +47,7 @@ pub(super) async fn index(
 
 impl<F: Fn(i64, i64) -> i64 + Copy + Send + Sync> Index for Extremes<F> {
     fn aggregate(&self, frames: &Frames, scratch: Scratch<'_>) -> Result<Vector> {
-        let ranks = frames.map(
-            #[inline(always)]
-            |spans| self.folds.of(spans),
-        );
+        let ranks = self.folds.of(frames);
         let nulls = || have_rows(&frames.lengths());
         Ok(match &self.values {
             // An empty frame's rank is out of range, and so becomes the last code: NULL's.

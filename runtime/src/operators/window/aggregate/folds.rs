@@ -6,10 +6,11 @@
 //! a sum of floats loses nothing to its neighbours.
 
 use arrow_buffer::{ArrowNativeType, ScalarBuffer};
+use itertools::Itertools;
 
 use crate::Result;
 use crate::exec::{Context, Reservation};
-use crate::operators::window::frame::Span;
+use crate::operators::window::frame::Frames;
 use crate::operators::window::in_steps;
 
 /// A span within one block is folded value by value.
@@ -35,16 +36,20 @@ impl<T: ArrowNativeType, F: Fn(T, T) -> T + Copy> Folds<T, F> {
         let levels = blocks.max(1).ilog2() as usize + 1;
         memory.grow((3 * values.len() + levels * blocks) * size_of::<T>())?;
         let (mut prefixes, mut suffixes) =
-            (Vec::with_capacity(values.len()), Vec::with_capacity(values.len()));
+            (Vec::with_capacity(blocks * BLOCK), Vec::with_capacity(blocks * BLOCK));
         in_steps(values.len(), job, |step, _| {
-            prefixes.extend_from_slice(&values[step.clone()]);
-            suffixes.extend_from_slice(&values[step.clone()]);
-            prefixes[step.clone()]
-                .chunks_mut(BLOCK)
-                .for_each(|it| scan(it.iter_mut(), identity, operation));
-            suffixes[step]
-                .chunks_mut(BLOCK)
-                .for_each(|it| scan(it.iter_mut().rev(), identity, operation));
+            for block in values[step].chunks(BLOCK) {
+                let (mut forward, mut backward) = ([identity; BLOCK], [identity; BLOCK]);
+                forward[..block.len()].copy_from_slice(block);
+                let (own, mut ahead, mut behind) = (forward, identity, identity);
+                // Two chains that do not wait for each other.
+                for (at, back) in (0..BLOCK).zip((0..BLOCK).rev()) {
+                    (ahead, behind) = (operation(ahead, own[at]), operation(behind, own[back]));
+                    (forward[at], backward[back]) = (ahead, behind);
+                }
+                prefixes.extend(forward);
+                suffixes.extend(backward);
+            }
             Ok(())
         })
         .await?;
@@ -63,25 +68,41 @@ impl<T: ArrowNativeType, F: Fn(T, T) -> T + Copy> Folds<T, F> {
         Ok(Self { values, prefixes, suffixes, table, identity, operation })
     }
 
-    #[inline(always)]
-    pub fn of(&self, spans: &[Span]) -> T {
-        spans.iter().fold(self.identity, |all, span| (self.operation)(all, self.of_span(*span)))
+    /// The fold of each frame.
+    pub fn of(&self, frames: &Frames) -> Vec<T> {
+        let (values, prefixes, suffixes) =
+            (&self.values[..], &self.prefixes[..], &self.suffixes[..]);
+        let (fold, identity) = (self.operation, self.identity);
+        // Neighbouring frames mostly have the same blocks between their ends.
+        let (mut known, mut between) = ((0, 0), identity);
+        let mut folds = vec![identity; frames.spans.len()];
+        for (own, span) in folds.iter_mut().zip(&frames.spans) {
+            let rows = span.rows();
+            let blocks = (rows.start / BLOCK, rows.end.saturating_sub(1) / BLOCK);
+            if blocks.0 >= blocks.1 {
+                *own = values[rows].iter().copied().fold(identity, fold);
+                continue;
+            }
+            if blocks != known {
+                (known, between) = (blocks, self.between(blocks));
+            }
+            *own = fold(fold(suffixes[rows.start], prefixes[rows.end - 1]), between);
+        }
+        if frames.ends.is_empty() {
+            return folds;
+        }
+        let ends = [0].into_iter().chain(frames.ends.iter().copied()).tuple_windows();
+        ends.map(|(start, end)| folds[start..end].iter().copied().fold(identity, fold)).collect()
     }
 
-    #[inline(always)]
-    fn of_span(&self, span: Span) -> T {
-        let (rows, fold) = (span.rows(), self.operation);
-        let (first, last) = (rows.start / BLOCK, rows.end.saturating_sub(1) / BLOCK);
-        if first >= last {
-            return self.values[rows].iter().copied().fold(self.identity, fold);
-        }
-        let ends = fold(self.suffixes[rows.start], self.prefixes[rows.end - 1]);
+    /// The fold of the blocks between these two.
+    fn between(&self, (first, last): (usize, usize)) -> T {
         match last - first {
-            1 => ends,
-            2 => fold(ends, self.table[0][first + 1]),
+            1 => self.identity,
+            2 => self.table[0][first + 1],
             _ => {
                 let level = &self.table[((first + 1) ^ (last - 1)).ilog2() as usize];
-                fold(ends, fold(level[first + 1], level[last - 1]))
+                (self.operation)(level[first + 1], level[last - 1])
             }
         }
     }

@@ -76,9 +76,13 @@ pub(super) async fn index(
 
 impl Index for Exact {
     fn aggregate(&self, frames: &Frames, scratch: Scratch<'_>) -> Result<Vector> {
-        let sum = |span: &Span| self.before[span.end as usize] - self.before[span.start as usize];
-        let (sums, lengths) =
-            (frames.map(|spans| spans.iter().map(sum).sum::<i64>()), frames.lengths());
+        let before = &self.before[..];
+        let sum = |span: &Span| before[span.end as usize] - before[span.start as usize];
+        let sums = match frames.ends.is_empty() {
+            true => frames.spans.iter().map(sum).collect(),
+            false => frames.map(|spans| spans.iter().map(sum).sum::<i64>()),
+        };
+        let lengths = frames.lengths();
         let nulls = have_rows(&lengths);
         let Some(unit) = self.unit else {
             return Ok(Vector::Integers(Integers::new(
@@ -98,7 +102,7 @@ impl Index for Exact {
 
 impl<F: Fn(f64, f64) -> f64 + Copy + Send + Sync> Index for Floats<F> {
     fn aggregate(&self, frames: &Frames, scratch: Scratch<'_>) -> Result<Vector> {
-        let (mut sums, lengths) = (frames.map(|spans| self.sums.of(spans)), frames.lengths());
+        let (mut sums, lengths) = (self.sums.of(frames), frames.lengths());
         if self.is_mean {
             sums.iter_mut().zip(&lengths).for_each(|(sum, count)| *sum /= f64::from(*count));
         }
