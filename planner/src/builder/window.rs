@@ -6,7 +6,7 @@ use arrow_schema::{DataType, SortOptions};
 use itertools::Itertools;
 
 use super::aggregate::AggregateCall;
-use super::relation::{Inputs, Relation};
+use super::relation::Relation;
 use crate::expr::Expr;
 use crate::logical::{Frame, FrameUnits, Window, WindowColumn, WindowFunction};
 use crate::logical::{LogicalPlan, Phase, SortKey};
@@ -173,7 +173,7 @@ impl Relation<'_> {
         mut call: WindowCall,
         inputs: &mut Vec<(Column, Expr)>,
     ) -> Result<Window> {
-        let available = Inputs::of(&self.columns);
+        let available = self.builder.inputs(&self.columns);
         call.exprs().try_for_each(|expr| available.check(expr))?;
         let is_constant = |expr: &Expr| expr.is_column_free() && expr.is_deterministic();
         for amount in call.count.iter_mut().chain(call.frame.offsets_mut()) {

@@ -19,9 +19,23 @@ use super::scope::schema_of;
 use crate::builder::Relation;
 use crate::{Error, ErrorKind, Result, Scalar, Statement, TableDefinition};
 
-const FIRST_WORDS: [&str; 14] = [
-    "SELECT", "WITH", "VALUES", "EXPLAIN", "CREATE", "INSERT", "UPDATE", "DELETE", "DROP",
-    "DESCRIBE", "SHOW", "SET", "VACUUM", "COPY",
+const FIRST_WORDS: [&str; 16] = [
+    "SELECT",
+    "WITH",
+    "VALUES",
+    "EXPLAIN",
+    "CREATE",
+    "INSERT",
+    "UPDATE",
+    "DELETE",
+    "DROP",
+    "DESCRIBE",
+    "SHOW",
+    "SET",
+    "VACUUM",
+    "COPY",
+    "FROM",
+    "SUMMARIZE",
 ];
 
 impl<'b> Binder<'b> {
@@ -39,8 +53,9 @@ impl<'b> Binder<'b> {
             Keyword::INSERT => self.insert(parser),
             Keyword::UPDATE => self.update(parser),
             Keyword::DELETE => self.delete(parser),
+            Keyword::TRUNCATE => self.truncate(parser),
             Keyword::DROP => self.drop(parser),
-            Keyword::COPY => self.copy_to(parser),
+            Keyword::COPY => self.copy(parser),
             Keyword::DESCRIBE | Keyword::DESC => self.describe(parser),
             Keyword::SHOW => show(parser),
             Keyword::VACUUM => {

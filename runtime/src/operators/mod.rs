@@ -23,6 +23,7 @@ mod limit;
 mod materialize;
 mod output;
 mod project;
+mod recursive;
 mod scan;
 mod set_up;
 mod sort;
