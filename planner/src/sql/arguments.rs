@@ -51,7 +51,7 @@ impl<'a> Call<'a> {
         } = function;
         let name = simple_name(name)?.value.to_ascii_lowercase();
         refuse([(!matches!(parameters, FunctionArguments::None), "a second list of arguments")])?;
-        let (mut nulls, mut order) = (*null_treatment, &[][..]);
+        let (nulls, mut order) = (*null_treatment, &[][..]);
         let (arguments, distinct) = match args {
             FunctionArguments::None => (Vec::new(), false),
             FunctionArguments::Subquery(_) => {
@@ -64,7 +64,6 @@ impl<'a> Call<'a> {
             }) => {
                 for clause in clauses {
                     match clause {
-                        FunctionArgumentClause::IgnoreOrRespectNulls(own) => nulls = Some(*own),
                         FunctionArgumentClause::OrderBy(keys) => order = keys,
                         _ => return Err(Error::unsupported("this clause among arguments")),
                     }

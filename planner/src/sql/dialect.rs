@@ -64,7 +64,6 @@ impl Dialect for Sigla {
         supports_string_escape_constant,
         supports_tilde_like_match_operator,
         supports_trailing_commas,
-        supports_window_function_null_treatment_arg,
     );
 
     /// After an error inside `CASE ...`, sqlparser would try `CASE` as a name, and lose the error.

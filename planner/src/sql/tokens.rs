@@ -50,10 +50,9 @@ impl<'a> Tokens<'a> {
             // sqlparser would take the first word for an alias.
             return Err(Error::unsupported("POSITIONAL JOIN")).at(&pair[0].span);
         }
-        if tokens
-            .iter()
-            .any(|token| [META_HINT, "ISNULL", "TOP"].iter().any(|word| is_word(token, word)))
-        {
+        if tokens.iter().any(|token| {
+            [META_HINT, "ISNULL", "NULLS", "TOP"].iter().any(|word| is_word(token, word))
+        }) {
             tokens = respell(tokens);
         }
         // Rephrasing may move a parameter.
@@ -125,7 +124,8 @@ fn is_symbol(token: &Token) -> bool {
 }
 
 /// Rewrites what sqlparser would misread: `[_META_]` becomes the hint `WITH (_META_)`, `ISNULL`
-/// becomes `IS NULL` and not an alias, and `top` is a name unless a count follows it.
+/// becomes `IS NULL` and not an alias, and `top` is a name unless a count follows it. `IGNORE NULLS`
+/// goes behind its call's bracket, where an argument that ends in a call cannot take it.
 fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     let mut respelled = Vec::with_capacity(tokens.len());
     let mut rest = &tokens[..];
@@ -141,6 +141,14 @@ fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                 let with = Token::make_keyword("WITH");
                 respelled
                     .extend([with, Token::LParen, hint.token.clone(), Token::RParen].map(here));
+                after
+            }
+            [_, nulls, close, after @ ..]
+                if (is_word(first, "IGNORE") || is_word(first, "RESPECT"))
+                    && is_word(nulls, "NULLS")
+                    && close.token == Token::RParen =>
+            {
+                respelled.extend([close, first, nulls].map(Clone::clone));
                 after
             }
             _ if is_word(first, "TOP") && !matches!(next, Some(Token::Number(..))) => {
