@@ -1,7 +1,8 @@
 //! Takes a call's arguments out of sqlparser's tree.
 
 use sqlparser::ast::{
-    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments,
+    self, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArgumentList, FunctionArguments,
 };
 
 use super::syntax::{refuse, simple_name};
@@ -15,9 +16,16 @@ pub(super) struct Call<'a> {
     pub(super) arguments: Vec<&'a ast::Expr>,
     pub(super) distinct: bool,
     pub(super) filter: Option<&'a ast::Expr>,
+    /// The `ORDER BY` among the arguments.
+    pub(super) order: &'a [ast::OrderByExpr],
+    pub(super) within_group: &'a [ast::OrderByExpr],
 }
 
 impl<'a> Call<'a> {
+    pub(super) fn is_ordered(&self) -> bool {
+        !self.order.is_empty() || !self.within_group.is_empty()
+    }
+
     pub(super) fn new(function: &'a ast::Function) -> Result<Self> {
         let (call, nulls) = Self::before_over(function)?;
         refuse([
@@ -42,11 +50,8 @@ impl<'a> Call<'a> {
             over: _,
         } = function;
         let name = simple_name(name)?.value.to_ascii_lowercase();
-        refuse([
-            (!within_group.is_empty(), "WITHIN GROUP"),
-            (!matches!(parameters, FunctionArguments::None), "a second list of arguments"),
-        ])?;
-        let mut nulls = *null_treatment;
+        refuse([(!matches!(parameters, FunctionArguments::None), "a second list of arguments")])?;
+        let (nulls, mut order) = (*null_treatment, &[][..]);
         let (arguments, distinct) = match args {
             FunctionArguments::None => (Vec::new(), false),
             FunctionArguments::Subquery(_) => {
@@ -59,10 +64,8 @@ impl<'a> Call<'a> {
             }) => {
                 for clause in clauses {
                     match clause {
-                        ast::FunctionArgumentClause::IgnoreOrRespectNulls(own) => {
-                            nulls = Some(*own)
-                        }
-                        _ => refuse([(true, "ORDER BY or another clause among arguments")])?,
+                        FunctionArgumentClause::OrderBy(keys) => order = keys,
+                        _ => return Err(Error::unsupported("this clause among arguments")),
                     }
                 }
                 let distinct = *duplicate_treatment == Some(DuplicateTreatment::Distinct);
@@ -72,7 +75,10 @@ impl<'a> Call<'a> {
                 }
             }
         };
-        Ok((Self { name, arguments, distinct, filter: filter.as_deref() }, nulls))
+        Ok((
+            Self { name, arguments, distinct, filter: filter.as_deref(), order, within_group },
+            nulls,
+        ))
     }
 }
 

@@ -43,7 +43,7 @@ enum Best {
     Rows(RowEncoder, Extremes<BinaryViewType>),
 }
 
-enum Ranking {
+pub(super) enum Ranking {
     Integer,
     Float,
     Code(Domain, Translator),
@@ -164,7 +164,11 @@ fn retyped(array: &dyn Array, data_type: DataType) -> Result<ArrayRef> {
 }
 
 impl Ranking {
-    fn ranks(&mut self, scratch: Scratch<'_>, values: &Vector) -> Result<ScalarBuffer<i64>> {
+    pub(super) fn ranks(
+        &mut self,
+        scratch: Scratch<'_>,
+        values: &Vector,
+    ) -> Result<ScalarBuffer<i64>> {
         Ok(match self {
             Self::Integer => {
                 let outside = || Error::invalid_plan("a value is outside its domain");
@@ -182,7 +186,7 @@ impl Ranking {
         })
     }
 
-    fn values(
+    pub(super) fn values(
         &self,
         scratch: Scratch<'_>,
         data_type: &DataType,

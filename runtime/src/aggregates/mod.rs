@@ -4,23 +4,36 @@
 //! can be taken out as columns and merged into another accumulator. That one path serves threads,
 //! partitions, keys whose numbering changes, and a host's shuffles.
 //!
-//! To add an aggregate, write a file with an [`AggregateBody`] and list it in [`builtins`].
+//! To add an aggregate, give it a [`Builtin`](builtin::Builtin) in its family's file.
 
 mod accumulator;
+mod bits;
+mod builtin;
+mod collect;
+mod columns;
 mod count;
 mod counter;
+mod distribution;
 mod extreme;
 mod host;
+mod moments;
+mod pick;
+mod quantile;
+mod ranks;
 pub(crate) mod ratio;
+mod spans;
 mod sum;
 
 use std::sync::Arc;
 
+use arrow_schema::DataType;
 use sigla_planner::function::{AggregateFunction, AggregateSignature};
 
 pub use self::accumulator::{Accumulator, GroupedRows, Groups};
+pub(crate) use self::builtin::{builtin, descriptions};
 pub(crate) use self::counter::Counter;
 pub use self::host::HostAggregate;
+pub(crate) use self::quantile::Quantiles;
 use crate::Result;
 use crate::exec::Field;
 
@@ -28,15 +41,15 @@ use crate::exec::Field;
 pub(crate) trait AggregateBody: AggregateSignature {
     /// An accumulator with no groups, for arguments that have the signature's types.
     fn accumulator(&self, arguments: &[Field]) -> Result<Box<dyn Accumulator>>;
+
+    /// If it is a median or a quantile, which a window finds with no accumulator.
+    fn quantiles(&self, _arguments: &[DataType]) -> Option<Quantiles> {
+        None
+    }
 }
 
 /// Makes the accumulators of one call.
 pub(crate) type Factory = Box<dyn Fn() -> Result<Box<dyn Accumulator>> + Send + Sync>;
-
-/// The built-in aggregates that are no variant of [`AggregateFunction`].
-pub(crate) fn builtins() -> Vec<Arc<dyn AggregateBody>> {
-    Vec::new()
-}
 
 /// The function whose accumulator also serves this one, so that calls of both can share it.
 pub(crate) fn family(function: &AggregateFunction) -> AggregateFunction {

@@ -99,7 +99,6 @@ impl Author<'_> {
             (condition, share) = (String::new(), 1.0);
         } else if let Some((name, facts)) = shared
             && source.columns[0].0 == "id"
-            && !facts.kind.is_carried()
             && filter.is_none()
             && random.percent(15)
         {
@@ -155,8 +154,10 @@ impl Author<'_> {
                 "id" => "id".to_owned(),
                 _ => source.columns.iter().map(|(name, _)| name).join(", "),
             };
+            let count =
+                if self.random.percent(4) { format!("(SELECT {most})") } else { most.to_string() };
             source.sql =
-                format!("(SELECT * FROM {} AS s ORDER BY {keys} LIMIT {most})", source.sql);
+                format!("(SELECT * FROM {} AS s ORDER BY {keys} LIMIT {count})", source.sql);
             source.rows = most;
         }
     }
