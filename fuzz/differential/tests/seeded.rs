@@ -14,6 +14,7 @@ fn agree(seeds: impl IntoIterator<Item = u64>) -> Result<Report> {
         let report = check(&Scenario::new(seed, QUERIES)?)?;
         assert!(report.differences.is_empty(), "{}", report.differences.join("\n\n"));
         assert!(report.answered > QUERIES / 4, "seed {seed} has few queries that give rows");
+        assert!(report.refused <= QUERIES / 5, "seed {seed} has many queries that cannot spill");
         total.add(report);
     }
     Ok(total)

@@ -26,6 +26,8 @@ pub(crate) struct Context {
     pub(super) stage: Option<Arc<StageMeter>>,
     /// Whether other threads are busy with work of the same kind, so that forking gains nothing.
     pub(super) is_serial: bool,
+    /// How many parts of the operator may each hold as much memory as this one.
+    holders: usize,
     /// In nanoseconds from the query's start.
     slice_end: Arc<AtomicU64>,
 }
@@ -42,7 +44,7 @@ impl Context {
     /// For work that has no job.
     pub fn new(query: &Arc<Query>) -> Self {
         let (meter, slice_end) = Default::default();
-        Self { query: query.clone(), meter, stage: None, is_serial: false, slice_end }
+        Self { query: query.clone(), meter, stage: None, is_serial: false, holders: 1, slice_end }
     }
 
     /// Queues a query's first job. Nothing runs until someone steps.
@@ -62,6 +64,11 @@ impl Context {
     /// For work that one of many parallel jobs does by itself.
     pub fn serial(&self) -> Self {
         Self { is_serial: true, stage: None, ..self.clone() }
+    }
+
+    /// For one of this many parts of an operator, which share the room that it has.
+    pub fn divided(&self, parts: usize) -> Self {
+        Self { holders: self.holders * parts, ..self.clone() }
     }
 
     /// Starts a job, which ends if its handle is dropped.
@@ -127,7 +134,7 @@ impl Context {
     /// Whether to hold `bytes` that cannot be spilled, where smaller partitions would do too. They may
     /// take half of the room, which leaves some to each operator after this one.
     pub fn has_room(&self, bytes: usize) -> bool {
-        let jobs = if self.is_serial { self.threads() } else { 1 };
+        let jobs = self.holders * if self.is_serial { self.threads() } else { 1 };
         bytes <= SMALL_BYTES
             || !self.can_spill()
             || self.could_reserve(bytes.saturating_mul(2 * jobs))

@@ -12,15 +12,20 @@ use crate::{Error, Result};
 
 /// Waking the pool costs about as much as pushing this many batches through a pipeline.
 const PARALLEL_BATCHES: usize = 2;
+/// A job holds a file's pages and rows that wait for their run, which cannot be spilled. So a small
+/// budget gets fewer jobs than there are threads.
+const JOB_BYTES: usize = 8 << 20;
 
 impl Context {
     /// How many jobs are worth having for this many rows.
     pub fn jobs_for(&self, rows: usize) -> usize {
         if rows <= PARALLEL_BATCHES * self.batch_rows || self.is_serial {
-            1
-        } else {
-            self.threads()
+            return 1;
         }
+        let mut halves = std::iter::successors(Some(self.threads()), |jobs| Some(jobs.div_ceil(2)));
+        let fits =
+            |jobs: &usize| *jobs == 1 || !self.can_spill() || self.could_reserve(jobs * JOB_BYTES);
+        halves.find(fits).unwrap_or(1)
     }
 
     /// Starts `count` jobs beside this one.

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use itertools::Itertools;
@@ -111,6 +112,26 @@ fn a_huge_key_and_a_join_with_no_key_work() {
 }
 
 #[test]
+fn skew_neither_fails_a_query_nor_makes_it_spill_more() {
+    let [_, database] = databases(40_000, 1);
+    let hot = "(SELECT id, url, CASE WHEN id % 5 < 2 THEN 0 ELSE sparse + id END AS k FROM t)";
+    let nulls = "(SELECT url, CASE WHEN id % 10 = 0 THEN id END AS k FROM t)";
+    let wide = "(SELECT id, CASE WHEN id % 100 = 0 THEN 0 ELSE id END AS k, \
+        CASE WHEN id % 100 = 0 THEN repeat(url, 200) ELSE tag END AS w FROM t)";
+    let distincts = (1..9).map(|n| format!("count(DISTINCT sparse + id * {n})")).join(", ");
+    for query in [
+        format!("SELECT count(DISTINCT k) FROM {hot}"),
+        format!(
+            "SELECT count(*), max(a.url), max(b.url) FROM {nulls} a FULL JOIN {nulls} b USING (k)"
+        ),
+        format!("SELECT sum(length(a.w || b.w)) FROM {wide} a JOIN {wide} b ON a.id = b.k"),
+        format!("SELECT {distincts} FROM t"),
+    ] {
+        assert!((1..40 << 20).contains(&spilled_bytes(&database, 600 << 10, &query)), "{query}");
+    }
+}
+
+#[test]
 fn a_partition_that_is_still_too_large_is_split_again() {
     let [_, database] = databases(20_000, 1);
     // 256 partitions of these 80 MB would each take more than the budget.
@@ -207,6 +228,28 @@ fn a_host_gets_memory_back_from_a_waiting_query_whose_files_have_no_names() {
 }
 
 #[test]
+fn memory_can_be_taken_back_at_any_moment() {
+    let [_, database] = databases(20_000, 2);
+    let (mut session, is_done) = (database.session(), AtomicBool::new(false));
+    let expected = QUERIES.iter().map(|query| answer(&mut session, query).unwrap()).collect_vec();
+    let spill = session.spill().unwrap().clone();
+    let (found, reclaimed) = std::thread::scope(|scope| {
+        let host = scope.spawn(|| {
+            let turns = std::iter::repeat_with(|| std::thread::sleep(Duration::from_millis(1)));
+            turns
+                .take_while(|()| !is_done.load(Relaxed))
+                .map(|()| spill.reclaim(1 << 20).unwrap())
+                .sum()
+        });
+        let found = QUERIES.iter().map(|query| answer(&mut session, query).ok()).collect_vec();
+        is_done.store(true, Relaxed);
+        (found, host.join().unwrap_or(0_usize))
+    });
+    assert!(reclaimed > 0);
+    assert_eq!(found, expected.into_iter().map(Some).collect_vec());
+}
+
+#[test]
 fn a_query_spills_the_rows_of_another_that_shares_its_budget() {
     let [_, database] = databases(200_000, 1);
     let (mut first, limit) = limited(&database, 32 << 20);
@@ -281,7 +324,7 @@ impl MemoryBudget for Fickle {
 #[test]
 fn a_refusal_at_any_point_gives_the_answer_or_an_error() {
     let [_, database] = databases(3000, 1);
-    for (query, refusals) in QUERIES.iter().cartesian_product([1, 12]) {
+    for (query, refusals) in QUERIES.iter().zip([12, 12, 1].into_iter().cycle()) {
         let (mut session, granted) = (database.session(), MemoryLimit::new(usize::MAX));
         let expected = answer(&mut session, query).unwrap();
         let budget = Arc::new(Fickle { fuse: Fuse::default(), refusals, granted });

@@ -26,9 +26,9 @@ const FORCED: [&[Kernel]; 10] = {
     ]
 };
 
-const TINY_BUDGET: &str = "a tiny budget";
-/// Enough for a few of the tiny batches, and for what no query can spill.
-const TINY_BYTES: usize = 192 << 10;
+pub(super) const TINY_BUDGET: &str = "a tiny budget";
+/// Enough for a few of the tiny batches, and for most of what cannot be spilled.
+const TINY_BYTES: usize = 256 << 10;
 
 /// A database of its own, with the scenario's tables.
 pub(super) struct Setup {

@@ -21,6 +21,8 @@ use crate::sql::Query;
 pub struct Report {
     /// How many queries gave rows to compare.
     pub answered: usize,
+    /// How many needed more than the tiny budget for something that cannot be spilled.
+    pub refused: usize,
     /// Each wrong answer, error or panic, with its seed, its set-up and its statement.
     pub differences: Vec<String>,
     kernels: HashSet<&'static str>,
@@ -30,6 +32,7 @@ impl Report {
     /// Adds what another scenario found.
     pub fn add(&mut self, other: Self) {
         self.answered += other.answered;
+        self.refused += other.refused;
         self.differences.extend(other.differences);
         self.kernels.extend(other.kernels);
     }
@@ -78,6 +81,10 @@ fn compare(
         let name = &setup.name;
         let result = match outcome.map_err(|_| format!("{name}: panicked"))? {
             Err(Error::Query(error)) if query.may_fail && error.kind() == ErrorKind::Value => {
+                continue;
+            }
+            Err(Error::OutOfMemory { .. }) if name == list::TINY_BUDGET => {
+                report.refused += 1;
                 continue;
             }
             Err(error) => return Err(format!("{name}: {error}").into()),

@@ -32,12 +32,13 @@ fn under_ulimit_what_does_not_fit_gets_a_message() {
             let mut shell = std::process::Command::new("sh");
             shell.args(["-c", &format!("ulimit {limit} && exec \"$@\""), "sh"]);
             shell.args([env!("CARGO_BIN_EXE_sigla"), "--table", "t=t.csv", "-c", sql]);
+            shell.args(["--spill-limit", "100MB"]);
             crate::Run(shell.current_dir(folder.0.path()).output().unwrap())
         };
         assert!(run("SELECT sum(n) FROM t").ok().contains("499500"));
         run(&format!("CREATE TABLE u AS {LARGE}")).fails_with(&["out of memory for tables"]);
         run(&format!("SELECT count(*) FROM (SELECT DISTINCT s FROM ({LARGE}))"))
-            .fails_with(&["out of memory: the query"]);
+            .fails_with(&["of the spill limit's"]);
     }
 }
 

@@ -72,12 +72,15 @@ fn the_demo_gives_a_tour() {
 }
 
 #[test]
-fn a_query_past_the_memory_limit_fails() {
+fn a_query_past_the_memory_limit_spills_if_it_may() {
     let digits = "(VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9))";
     let sql = format!(
         "WITH d AS (SELECT * FROM {digits}) SELECT count(DISTINCT random()) AS n FROM d a, d b, d c, d e, d f"
     );
-    sigla(&["--memory-limit", "1MB", "-c", &sql]).fails_with(&["out of memory", "1000000 bytes"]);
-    assert!(sigla(&["--memory-limit", "1 GiB", "-c", &sql]).ok().contains("100000"));
+    let limited = |option, value| sigla(&["--memory-limit", "1MB", option, value, "-c", &sql]);
+    assert!(limited("--spill-limit", "1 GiB").ok().contains("100000"));
+    limited("--spill-limit", "0").fails_with(&["out of memory", "1000000 bytes"]);
+    limited("--spill-limit", "1kB").fails_with(&["spill limit's 1000 bytes"]);
+    limited("--spill-folder", "no-such-folder").fails_with(&["spilling failed: no-such-folder"]);
     assert!(sigla(&["--memory-limit", "lots"]).stderr().contains("--memory-limit"));
 }

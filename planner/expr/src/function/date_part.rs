@@ -220,6 +220,12 @@ fn part(field: Field, call: &Call) -> Result<ArrayRef> {
         return call.integers(|row| field.read(Day::from_number(value(row) as i64), 0));
     }
     let ticks_in_day = (DAY / tick) as i64;
+    if matches!(field, Field::Hour | Field::Minute | Field::Second) {
+        // These need no calendar, which is most of the work.
+        let (any_day, tick) = (Day::from_number(0), tick as i64);
+        let time = |row| (value(row) as i64).rem_euclid(ticks_in_day) * tick;
+        return call.integers(|row| field.read(any_day, time(row)));
+    }
     call.integers(|row| {
         let ticks = value(row) as i64;
         let day = Day::from_number(ticks.div_euclid(ticks_in_day));

@@ -14,14 +14,19 @@ use super::format::Format;
 use super::store::OpenFile;
 use crate::exec::memory::Account;
 use crate::exec::{Context, Field, Kernel, Meter, Reservation};
-use crate::vector::{Batch, Partitioning, Retainer, Selection};
+use crate::vector::{Batch, Partitioning, Retainer, Selection, Vector};
 use crate::{Error, Result};
+
+/// Blocks are written together until they have this many bytes, which stay in the cache.
+const WRITE_BYTES: usize = 256 << 10;
 
 /// One batch that never changes. Each of its partitions can be read by itself.
 pub(crate) struct Chunk {
     partitioning: Partitioning,
-    /// What it takes while it is in memory.
-    bytes: usize,
+    /// What it takes in memory: so much for each row, and the bytes of the values that vary in size
+    /// before each partition and the end. Those are counted only if it has several.
+    row_bytes: usize,
+    varying_bytes: Vec<usize>,
     /// For each column, whether its strings or its dictionary stay in memory anyway.
     outlasting: SmallVec<[bool; 16]>,
     place: Mutex<Place>,
@@ -53,11 +58,16 @@ impl Chunk {
     ) -> Result<Arc<Self>> {
         let columns = || batch.columns.iter().zip(fields);
         let (kept, bytes) = Field::retain(scratch, batch.rows, columns(), retainers)?;
-        let outlasting = columns().map(|(vector, field)| field.keeps_alive(vector)).collect();
+        let outlasting: SmallVec<_> =
+            columns().map(|(vector, field)| field.keeps_alive(vector)).collect();
+        let varying_bytes = varying_bytes(scratch, (&kept, &partitioning), &outlasting)?;
+        let row_bytes =
+            bytes.saturating_sub(*varying_bytes.last().unwrap_or(&0)).div_ceil(batch.rows.max(1));
         let mut memory = context.reservation();
         let has_room = !context.must_spill() && memory.try_resize(bytes)?;
         let (place, meter) = (Mutex::new(Place::Memory(kept, memory)), context.meter.clone());
-        let chunk = Arc::new(Self { partitioning, bytes, outlasting, place, meter });
+        let chunk =
+            Arc::new(Self { partitioning, row_bytes, varying_bytes, outlasting, place, meter });
         match has_room {
             true => context.account.register(&chunk),
             false => drop(chunk.spill(&context.account)?),
@@ -75,7 +85,8 @@ impl Chunk {
 
     /// About how much memory these partitions take when they are read.
     pub fn bytes(&self, partitions: Range<usize>) -> usize {
-        self.bytes.div_ceil(self.rows(self.partitions()).max(1)) * self.rows(partitions)
+        let before = |partition: usize| self.varying_bytes.get(partition).copied().unwrap_or(0);
+        before(partitions.end) - before(partitions.start) + self.row_bytes * self.rows(partitions)
     }
 
     /// All its rows, if they are in memory.
@@ -124,27 +135,61 @@ impl Chunk {
         let blocks = self.partitions().map(|at| self.partitioning.rows(at..at + 1));
         let block_rows = batch.rows / blocks.clone().filter(|rows| !rows.is_empty()).count().max(1);
         let (format, batch) = Format::new(account.isa, batch, &self.outlasting, block_rows)?;
-        let (mut bytes, mut starts, mut checksums) = (Vec::new(), vec![0], Vec::new());
-        bytes.reserve(self.bytes + self.bytes / 8);
+        let spill = account.spill().ok_or_else(|| Error::invalid_plan("spilling is off"))?;
+        let file = account.files.take(spill)?;
+        let (mut bytes, mut starts, mut checksums) = (Vec::new(), vec![file.len()], Vec::new());
         for rows in blocks {
+            if bytes.len() >= WRITE_BYTES {
+                file.append(&bytes)?;
+                bytes.clear();
+            }
             let start = bytes.len();
             if !rows.is_empty() {
                 let block = batch.pick(account.isa.into(), &Selection::Range(rows))?;
                 format.write(account.isa, &block, &mut bytes)?;
             }
             checksums.push(checksum(&bytes[start..]));
-            starts.push(bytes.len() as u64);
+            starts.push(file.len() + bytes.len() as u64);
         }
-        let spill = account.spill().ok_or_else(|| Error::invalid_plan("spilling is off"))?;
-        let (file, offset) = account.files.append(spill, &bytes)?;
-        starts.iter_mut().for_each(|start| *start += offset);
+        if !bytes.is_empty() {
+            file.append(&bytes)?;
+        }
+        let written = file.len() - starts[0];
+        account.files.give_back(&file, written);
         self.meter.chose(Kernel::Spill);
-        self.meter.count("bytes spilled", bytes.len() as u64);
+        self.meter.count("bytes spilled", written);
         let spilled = Place::Spilled(Arc::new(Spilled { format, file, starts, checksums }));
         // The budget is a host's code, so it hears only once the lock is free.
         let _memory = std::mem::replace(&mut *self.place.lock(), spilled);
         Ok(held)
     }
+}
+
+/// One key's rows may be far wider than the others, so a mean would say little of a partition.
+fn varying_bytes(
+    scratch: Scratch<'_>,
+    (batch, partitioning): (&Batch, &Partitioning),
+    outlasting: &[bool],
+) -> Result<Vec<usize>> {
+    let varies = |(vector, outlasts): &(&Vector, &bool)| match vector {
+        Vector::Plain(array) if array.data_type().is_string() => !**outlasts,
+        Vector::Plain(array) => !array.data_type().is_primitive(),
+        other => matches!(other, Vector::CodedLists { .. }),
+    };
+    let columns = batch.columns.iter().zip(outlasting).filter(varies);
+    if partitioning.partitions().len() == 1 || columns.clone().next().is_none() {
+        return Ok(Vec::new());
+    }
+    let mut before = vec![0];
+    for partition in partitioning.partitions() {
+        let rows = Selection::Range(partitioning.rows(partition..partition + 1));
+        let mut total = before[partition];
+        for (vector, _) in columns.clone().filter(|_| rows.len(scratch.isa) > 0) {
+            total += rows.of(scratch, vector)?.bytes();
+        }
+        before.push(total);
+    }
+    Ok(before)
 }
 
 fn checksum(bytes: &[u8]) -> u64 {

@@ -60,7 +60,8 @@ impl Spill {
 
     /// Spills rows of the running queries until `bytes` are back in their budgets, or no more can be,
     /// and says how many are. It writes on the caller's thread, so the queries may be waiting. A
-    /// [`MemoryBudget`](crate::MemoryBudget) may call it while it is asked to grow.
+    /// [`MemoryBudget`](crate::MemoryBudget) may call it while it is asked to grow, but not
+    /// with a lock held: the budget is then told to shrink on the same thread.
     pub fn reclaim(&self, bytes: usize) -> Result<usize> {
         self.evict(self.accounts(), bytes)
     }

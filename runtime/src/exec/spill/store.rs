@@ -1,6 +1,7 @@
 //! Spill files: a host's or the default ones, and how a query fills them.
 
 use std::fmt::Debug;
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
@@ -40,10 +41,17 @@ pub(super) struct Folder(pub PathBuf);
 
 impl SpillStore for Folder {
     fn create(&self) -> io::Result<Box<dyn SpillFile>> {
-        let file = tempfile::tempfile_in(&self.0).and_then(RandomAccessFile::try_new);
+        let file = private_file(&self.0).and_then(RandomAccessFile::try_new);
         let file = file.map_err(|error| in_folder(&self.0, error))?;
         Ok(Box::new(Unnamed { file, folder: self.0.clone() }))
     }
+}
+
+fn private_file(folder: &Path) -> io::Result<File> {
+    let file = tempfile::tempfile_in(folder)?;
+    #[cfg(unix)]
+    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+    Ok(file)
 }
 
 struct Unnamed {
@@ -73,9 +81,27 @@ pub(super) struct OpenFile {
 }
 
 impl OpenFile {
-    pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        self.file.read_at(offset, bytes).map_err(|source| Error::Spill { source })
+    pub fn len(&self) -> u64 {
+        self.len.load(Relaxed)
     }
+
+    pub fn append(&self, bytes: &[u8]) -> Result<()> {
+        let (limit, len) = (self.spill.0.limit, bytes.len() as u64);
+        let grown = |stored: u64| stored.checked_add(len).filter(|total| *total <= limit);
+        self.spill.0.stored.fetch_update(Relaxed, Relaxed, grown).map_err(|stored| {
+            let reason = format!("{stored} of the spill limit's {limit} bytes are in use");
+            failed(io::Error::new(io::ErrorKind::QuotaExceeded, reason))
+        })?;
+        self.file.write_at(self.len.fetch_add(len, Relaxed), bytes).map_err(failed)
+    }
+
+    pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        self.file.read_at(offset, bytes).map_err(failed)
+    }
+}
+
+fn failed(source: io::Error) -> Error {
+    Error::Spill { source }
 }
 
 impl Drop for OpenFile {
@@ -92,28 +118,32 @@ pub(in crate::exec) struct Files {
 }
 
 impl Files {
-    /// Stores the bytes, and says where.
-    pub(super) fn append(&self, spill: &Spill, bytes: &[u8]) -> Result<(Arc<OpenFile>, u64)> {
-        let (failed, len) = (|source| Error::Spill { source }, bytes.len() as u64);
-        let idle = std::iter::from_fn(|| self.idle.lock().pop()).find_map(|file| file.upgrade());
-        let file = match idle {
-            Some(file) => file,
-            None => {
-                let file = spill.0.store.create().map_err(failed)?;
-                Arc::new(OpenFile { file, len: 0.into(), spill: spill.clone() })
-            }
-        };
-        let limit = spill.0.limit;
-        let grown = |stored: u64| stored.checked_add(len).filter(|total| *total <= limit);
-        spill.0.stored.fetch_update(Relaxed, Relaxed, grown).map_err(|stored| {
-            let reason = format!("{stored} of the spill limit's {limit} bytes are in use");
-            failed(io::Error::new(io::ErrorKind::QuotaExceeded, reason))
-        })?;
-        let offset = file.len.fetch_add(len, Relaxed);
-        file.file.write_at(offset, bytes).map_err(failed)?;
-        if offset + len < FILE_BYTES.max(self.written.fetch_add(len, Relaxed) / FILE_SHARE) {
-            self.idle.lock().push(Arc::downgrade(&file));
+    /// A file for this thread alone to write, until it is [given back](Self::give_back).
+    pub(super) fn take(&self, spill: &Spill) -> Result<Arc<OpenFile>> {
+        let mut idle = std::iter::from_fn(|| self.idle.lock().pop());
+        if let Some(file) = idle.find_map(|file| file.upgrade()) {
+            return Ok(file);
         }
-        Ok((file, offset))
+        let file = spill.0.store.create().map_err(failed)?;
+        Ok(Arc::new(OpenFile { file, len: 0.into(), spill: spill.clone() }))
+    }
+
+    /// Takes back a file to which `written` more bytes have gone.
+    pub(super) fn give_back(&self, file: &Arc<OpenFile>, written: u64) {
+        if file.len() < FILE_BYTES.max(self.written.fetch_add(written, Relaxed) / FILE_SHARE) {
+            self.idle.lock().push(Arc::downgrade(file));
+        }
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    #[test]
+    fn a_file_has_no_name_and_is_the_users_alone() -> std::io::Result<()> {
+        let file = super::private_file(&std::env::temp_dir())?.metadata()?;
+        assert_eq!((file.nlink(), file.mode() & 0o777), (0, 0o600));
+        Ok(())
     }
 }

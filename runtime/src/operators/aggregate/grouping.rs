@@ -26,7 +26,7 @@ pub(super) struct Call {
     family: AggregateFunction,
     arguments: Vec<usize>,
     filter: Option<usize>,
-    distinct: bool,
+    pub distinct: bool,
     /// The original arguments' types, if its one argument is states.
     merged_types: Option<Vec<DataType>>,
 }

@@ -79,7 +79,9 @@ pub(super) async fn run(
         selected.push(Selected::Aggregate(position, aggregate));
     }
 
-    let (main, distincts) = Grouping::of_calls(layout, keys, &calls, tables, context)?;
+    let groupings = 1 + calls.iter().filter(|call| call.distinct).count();
+    let (main, distincts) =
+        Grouping::of_calls(layout, keys, &calls, tables, &context.divided(groupings))?;
     let firsts =
         distincts.iter().map(|(pairs, _)| pairs).chain([&main]).filter(|it| it.takes_rows());
     let sink = Arc::new(Feeder(firsts.map(|grouping| (grouping.clone(), Intake::Rows)).collect()));

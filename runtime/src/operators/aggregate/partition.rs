@@ -88,19 +88,20 @@ impl Part {
             (Arena::default(), Indices::default(), job.reservation());
         // Partitions are much alike, so the last one says how large a table this one needs.
         let share = (self.finisher.new_groups.load(Relaxed) + ALL_NEW / 16).min(ALL_NEW);
-        let mut expected = self.rows.min(PART_ROWS * ALL_NEW) * share / ALL_NEW;
+        let expected = self.rows.min(2 * PART_ROWS) * share / ALL_NEW;
+        if job.has_room(table.bytes(expected)) {
+            table.reserve(expected);
+        }
         for (intake, rows) in &self.inputs {
-            for batch in rows.read(job.isa) {
+            for batch in rows.batches(job) {
                 {
                     let (batch, scratch) = (batch?, arena.scratch(job.isa));
-                    let more = std::mem::take(&mut expected).max(batch.rows);
-                    let bytes = table.bytes(more) + states.bytes();
+                    let bytes = table.bytes(batch.rows) + states.bytes();
                     if self.level == LAST_LEVEL || self.rows == 1 || table.len() == 1 {
                         memory.resize(bytes)?;
                     } else if !job.afford(&mut memory, bytes)? {
                         return Ok(None);
                     }
-                    table.reserve(more);
                     let (keys, hashes, payload) = layout.of_columns(scratch, &batch.columns)?;
                     table.assign(scratch, (layout, &keys), hashes, &mut ids)?;
                     let payload: Columns<'_> = payload.iter().collect();

@@ -133,8 +133,12 @@ pub(super) async fn key_set(
     context: &Context,
 ) -> Result<Option<KeySet>> {
     let Some(domain) = build_domain(field, keys, context).await? else { return Ok(None) };
-    if context.allows(Kernel::Set) && suits_bitmap(&domain, keys.len().max(probe_rows)) {
-        let _memory = context.reserve(keys.len() * size_of::<u32>() + domain.size() / 8)?;
+    let bitmap_bytes = keys.len() * size_of::<u32>() + domain.size() / 8;
+    if context.allows(Kernel::Set)
+        && suits_bitmap(&domain, keys.len().max(probe_rows))
+        && context.has_room(bitmap_bytes)
+    {
+        let _memory = context.reserve(bitmap_bytes)?;
         let (_, present) = codes_in(&domain, keys, context).await?;
         return KeySet::of_values(&domain.dictionary, present, context).map(Some);
     }

@@ -94,6 +94,7 @@ impl Grace {
             let (probe_keys, build_keys): (Vec<_>, Vec<_>) = positions.collect::<Result<_>>()?;
             let hash =
                 KeyHash::new(build_keys.iter().map(|at| self.build.fields()[*at].data_type()))?;
+            let hash = hash.spreading_nulls(self.join.keys.iter().positions(|key| !key.null_safe));
             let build =
                 Spool::partitioned(build.stream(&self.build, &job), (build_keys, &hash), &job)
                     .await?;

@@ -80,7 +80,8 @@ impl Index {
             }
             Some(domain)
                 if context.allows(Kernel::DirectTable)
-                    && suits_bitmap(domain, rows.max(probe.rows)) =>
+                    && suits_bitmap(domain, rows.max(probe.rows))
+                    && context.has_room(domain.size() / 4) =>
             {
                 memory.grow(rows * DIRECT_ROW_BYTES + domain.size() / 4)?;
                 let (codes, present) = codes_in(domain, &vectors[0], context).await?;

@@ -80,14 +80,27 @@ impl Partitioner {
 
 /// Hashes keys by their values, so that equal ones meet whatever their streams and encodings.
 #[derive(Clone)]
-pub(in crate::operators) struct KeyHash(KeyEncoder);
+pub(in crate::operators) struct KeyHash {
+    encoder: KeyEncoder,
+    /// The keys whose NULL equals nothing, and where the next row that has one goes.
+    unmatched_nulls: (Vec<usize>, u64),
+}
 
 impl KeyHash {
     /// Each has a secret of its own, so it also splits the rows that another has put together.
     pub fn new<'a>(types: impl IntoIterator<Item = &'a DataType>) -> Result<Self> {
         let codes = types.into_iter().map(|it| Ok((it.clone(), Code::of_any_value(it)?)));
         let layout = KeyLayout::new(codes.collect::<Result<Vec<_>>>()?);
-        Ok(Self(KeyEncoder::new(&Arc::new(layout))))
+        Ok(Self {
+            encoder: KeyEncoder::new(&Arc::new(layout)),
+            unmatched_nulls: Default::default(),
+        })
+    }
+
+    /// Deals out the rows that have a NULL in one of these keys. They need meet no other, and would
+    /// crowd one partition.
+    pub fn spreading_nulls(self, keys: impl Iterator<Item = usize>) -> Self {
+        Self { unmatched_nulls: (keys.collect(), 0), ..self }
     }
 
     fn hashes(
@@ -96,10 +109,19 @@ impl KeyHash {
         batch: &Batch,
         keys: &[usize],
     ) -> Result<ScalarBuffer<u64>> {
-        let (layout, columns) = (self.0.layout.clone(), keys.iter().map(|at| &batch.columns[*at]));
-        let keys = self.0.keys(scratch, &columns.collect::<SmallVec<[_; 8]>>())?;
+        let columns: SmallVec<[_; 8]> = keys.iter().map(|at| &batch.columns[*at]).collect();
+        let (layout, (unmatched, next)) = (self.encoder.layout.clone(), &mut self.unmatched_nulls);
+        let keys = self.encoder.keys(scratch, &columns)?;
         let keys = keys.ok_or_else(|| Error::invalid_plan("a key has no code"))?;
-        Ok(layout.hasher.hash(scratch, keys)?)
+        let (hashes, mut valid) = (layout.hasher.hash(scratch, keys)?, scratch.mask(batch.rows));
+        unmatched.iter().try_for_each(|key| columns[*key].keep_valid(scratch, &mut valid))?;
+        Ok(scratch.buffer_with((0, batch.rows), |spread| {
+            spread.copy_from_slice(&hashes);
+            for row in valid.dropped_rows() {
+                *next = next.wrapping_add(1 << 56);
+                spread[row] = *next;
+            }
+        }))
     }
 }
 

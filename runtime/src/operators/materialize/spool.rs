@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use sigla_kernels::{Isa, Scratch};
 
 use super::{Materialized, concat};
 use crate::Result;
-use crate::exec::{Chunk, Context, Field, Layout, Sink, Stream, drain};
-use crate::vector::{Batch, Domain, Partitioning, Retainer};
+use crate::exec::{Chunk, Context, Field, Layout, Sink, Stream, drain, stretches};
+use crate::vector::{Batch, Domain, Partitioning, Retainer, Selection};
 
 /// Clones share their rows.
 #[derive(Clone, Default)]
@@ -108,6 +108,19 @@ impl Spool {
     /// Its batches, each read when it is asked for. They are not charged to the budget.
     pub fn read(&self, isa: Isa) -> impl Iterator<Item = Result<Batch>> + '_ {
         self.pieces.iter().map(move |piece| piece.0.read(isa, piece.1.clone())).flatten_ok()
+    }
+
+    /// The same, cut to the usual size.
+    pub fn batches(&self, context: &Context) -> impl Iterator<Item = Result<Batch>> + use<'_> {
+        let (isa, most) = (context.isa, context.batch_rows);
+        let cut = move |batch: Batch| match batch.rows <= most {
+            true => Either::Left([Ok(batch)].into_iter()),
+            false => Either::Right(
+                stretches(batch.rows, most)
+                    .map(move |rows| batch.pick(isa.into(), &Selection::Range(rows))),
+            ),
+        };
+        self.read(isa).map_ok(cut).flatten_ok().map(Result::flatten)
     }
 
     /// All its rows as one batch, in one step.
