@@ -17,6 +17,9 @@ use crate::exec::Field;
 use crate::vector::{Integers, Vector};
 use crate::{Error, Result};
 
+/// The keys' hashes, if they are at hand.
+type Hashes = Option<ScalarBuffer<u64>>;
+
 impl KeyLayout {
     /// For each of its columns of strings, whether those stay in memory anyway.
     pub fn resident_strings(&self, keys: &[Field]) -> Vec<bool> {
@@ -54,7 +57,7 @@ impl KeyLayout {
         &self,
         scratch: Scratch<'_>,
         columns: &'a [Vector],
-    ) -> Result<(Keys, Option<ScalarBuffer<u64>>, &'a [Vector])> {
+    ) -> Result<(Keys, Hashes, &'a [Vector])> {
         let word = |column: &Vector| match column {
             Vector::Integers(words) => Ok(words.values.inner().clone().into()),
             _ => Err(Error::invalid_plan("a key lost its words")),
