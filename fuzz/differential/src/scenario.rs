@@ -159,8 +159,7 @@ fn table(random: &Random, name: String, kinds: &[Kind], rows: usize) -> Result<(
     if random.percent(60) {
         let can_be_key = |at: &usize| {
             let kind = columns[*at].1.kind;
-            let is_exact =
-                Kind::PORTABLE.contains(&kind) && !matches!(kind, Kind::Float | Kind::Array);
+            let is_exact = !matches!(kind, Kind::Float | Kind::Array | Kind::Interval | Kind::Blob);
             is_exact && arrays[*at].logical_null_count() == 0
         };
         let prefix = Some(random.below(columns.len() - 1) + 1).filter(can_be_key);

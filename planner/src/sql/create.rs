@@ -217,14 +217,11 @@ fn declared_field(
 }
 
 fn check_key_type(data_type: &DataType) -> Result<()> {
-    use DataType::{Boolean, Date32, Decimal128, Timestamp, Utf8View};
-    if data_type.is_integer()
-        || matches!(data_type, Boolean | Date32 | Decimal128(..) | Timestamp(..) | Utf8View)
-    {
+    if types::can_be_primary_key(data_type) {
         return Ok(());
     }
     Err(Error::bind(format!(
-        "a primary key cannot have a {} column: it takes integers, strings, dates, timestamps, decimals and booleans",
+        "a primary key cannot have a {} column: it takes integers, strings, UUIDs, dates, times, timestamps, decimals and booleans",
         types::name(data_type)
     )))
 }

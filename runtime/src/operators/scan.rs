@@ -6,7 +6,7 @@ use std::task::{self, Poll, ready};
 use parking_lot::Mutex;
 use sigla_kernels::{Mask, Scratch};
 use sigla_planner::expr::{Expr, Op};
-use sigla_planner::{ColumnId, TableDefinition, logical, types};
+use sigla_planner::{ColumnId, Scalar, TableDefinition, Value, logical, types};
 
 use super::filter::{Condition, Conjunction, RuntimeFilter, Selector, Verdict};
 use super::graph::Node;
@@ -267,7 +267,8 @@ impl Shared {
     fn fitting<'a>(&self, column: usize, zone_map: &'a ZoneMap) -> Option<&'a ZoneMap> {
         let wanted = self.layout.fields()[column].data_type();
         let mut ends = zone_map.range.iter().flat_map(|(least, greatest)| [least, greatest]);
-        ends.all(|end| !end.is_null() && end.data_type() == wanted).then_some(zone_map)
+        let has_order = |end: &Scalar| !matches!(end.value(), Value::Null | Value::Other(_));
+        ends.all(|end| has_order(end) && end.data_type() == wanted).then_some(zone_map)
     }
 
     /// The vector for what the source gave, if that is what it was asked for.

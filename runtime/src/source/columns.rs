@@ -32,9 +32,7 @@ pub(crate) fn check_definition(table: &TableDefinition) -> Result<()> {
     }
     for field in table.primary_key.iter().map(|column| &fields[*column]) {
         let data_type = field.data_type();
-        if !types::is_integer_like(data_type)
-            && !matches!(data_type, DataType::Utf8View | DataType::Boolean)
-        {
+        if !types::can_be_primary_key(data_type) {
             let (column, data_type) = (field.name(), types::name(data_type));
             return Err(Error::bind(format!(
                 "column \"{column}\" is {data_type}, which cannot be part of a primary key"

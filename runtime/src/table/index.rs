@@ -120,6 +120,7 @@ impl Index {
 
     #[inline(always)]
     pub fn find<'a>(&self, store: &Store, key: impl Fn(usize) -> ValueRef<'a>) -> Option<RowId> {
+        let key = |part| key(part).as_key();
         match &self.map {
             Map::Packed(parts, map) => map.get(pack(parts, key)?),
             Map::Hashed(seed, map) => map.get(hash(seed, self.columns.len(), &key), |id| {
@@ -135,7 +136,7 @@ impl Index {
         count: usize,
         key: impl Fn(usize, usize) -> ValueRef<'a>,
     ) -> Result<Vec<Option<RowId>>> {
-        let mut ids = vec![NO_ROW; count];
+        let (mut ids, key) = (vec![NO_ROW; count], |number, part| key(number, part).as_key());
         let found = |id: RowId| (id != NO_ROW).then_some(id);
         match &self.map {
             Map::Packed(parts, map) => {

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use sigla_planner::TableDefinition;
+use sigla_planner::{Scalar, TableDefinition};
 
 use super::budget::Budget;
 use super::index::{Index, Limits};
 use super::state::OnDuplicate;
 use super::store::{RowId, Store};
 use crate::exec::Control;
+use crate::vector::Vector;
 use crate::{Error, Result};
 
 /// How many keys are linked or unlinked between two checks for cancellation.
@@ -99,7 +100,11 @@ impl<'a> Relinking<'a> {
 fn duplicate_key(table: &TableDefinition, store: &Store, id: RowId) -> Result<Error> {
     let parts = table.primary_key.iter().map(|column| -> Result<String> {
         let field = table.schema.field(*column);
-        let value = store.row(id).value(*column).to_scalar(field.data_type())?;
+        let row = store.row(id);
+        let value = match row.vector(*column) {
+            Vector::Plain(array) => Scalar::from_array(array, row.row)?,
+            _ => row.value(*column).to_scalar(field.data_type())?,
+        };
         Ok(format!("{} = {value}", field.name()))
     });
     let key = parts.process_results(|mut parts| parts.join(", "))?;

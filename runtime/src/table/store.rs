@@ -86,10 +86,14 @@ impl<'a> StoredRow<'a> {
         }
     }
 
-    /// The value of a column that has a key's type.
+    /// The value of a column that has a key's type, as the index holds it.
     #[inline]
     pub fn value(self, column: usize) -> ValueRef<'a> {
-        ValueRef::read(self.vector(column), self.row).unwrap_or(ValueRef::Null)
+        let vector = self.vector(column);
+        ValueRef::read(vector, self.row).unwrap_or_else(|| match vector {
+            Vector::Plain(array) => ValueRef::read_key(array, self.row),
+            _ => ValueRef::Null,
+        })
     }
 }
 

@@ -175,9 +175,8 @@ impl<'a> Writer<'a> {
         table.check_key_parts(keys.len())?;
         let keys = columns.iter().zip(keys).map(|(column, keys)| table.plain_column(*column, keys));
         let keys: Vec<_> = keys.try_collect()?;
-        index.find_all(&state.store, keys[0].len(), |row, part| {
-            ValueRef::read_array(&keys[part], row).unwrap_or(ValueRef::Null)
-        })
+        index
+            .find_all(&state.store, keys[0].len(), |row, part| ValueRef::read_key(&keys[part], row))
     }
 
     fn write(&self, change: Change) -> Result<Applied> {

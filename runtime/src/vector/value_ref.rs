@@ -89,6 +89,30 @@ impl<'a> ValueRef<'a> {
         }
     }
 
+    /// One row of a primary key's column. The index holds a UUID or a time as an integer.
+    pub(crate) fn read_key(array: &'a ArrayRef, row: usize) -> Self {
+        let other = || match array.data_type() {
+            DataType::FixedSizeBinary(_) => Some(
+                i128::from_be_bytes(array.as_fixed_size_binary().value(row).try_into().ok()?)
+                    .into(),
+            ),
+            DataType::Time64(TimeUnit::Microsecond) => {
+                Some(array.as_primitive::<Time64MicrosecondType>().value(row).into())
+            }
+            DataType::Time64(TimeUnit::Nanosecond) => {
+                Some(array.as_primitive::<Time64NanosecondType>().value(row).into())
+            }
+            _ => None,
+        };
+        Self::read_array(array, row).or_else(other).unwrap_or(Self::Null)
+    }
+
+    /// The value as [`read_key`](Self::read_key) would give it.
+    #[inline(always)]
+    pub(crate) fn as_key(self) -> Self {
+        if let Self::Other(array) = self { Self::read_key(array, 0) } else { self }
+    }
+
     pub(crate) fn read_array(array: &'a ArrayRef, row: usize) -> Option<Self> {
         fn integer<T: ArrowPrimitiveType<Native: Into<i128>>>(
             array: &dyn Array,

@@ -142,8 +142,8 @@ fn comparing(isa: Isa, draw: &mut Draw<'_>) {
     let len = draw.len() / 8;
     let array = if draw.flag() { texts(draw, len) } else { column(draw, len) };
     let constant = needle(draw, &array);
-    let comparisons: [(_, fn(Ordering) -> bool); 6] = [
-        (Equal, Ordering::is_eq),
+    let comparisons = [
+        (Equal, Ordering::is_eq as fn(_) -> _),
         (NotEqual, Ordering::is_ne),
         (Less, Ordering::is_lt),
         (LessOrEqual, Ordering::is_le),

@@ -119,6 +119,13 @@ pub fn is_comparable(data_type: &DataType) -> bool {
         || element_type(data_type).is_some_and(|it| is_comparable(it) && *it != INTERVAL)
 }
 
+/// Whether a column of this type can be part of a primary key.
+pub fn can_be_primary_key(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Boolean | DataType::Utf8View | DataType::Time64(_))
+        || *data_type == UUID
+        || is_integer_like(data_type)
+}
+
 /// Whether two values of this type can be equal and yet differ: the two zeros of a float, or a
 /// day and 24 hours. One then cannot stand in for the other.
 pub fn has_synonyms(data_type: &DataType) -> bool {

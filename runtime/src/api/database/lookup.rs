@@ -69,6 +69,9 @@ impl Lookup {
                 _ if matches!(value, ValueRef::Null) => true,
                 DataType::Utf8View => matches!(value, ValueRef::String(_)),
                 DataType::Boolean => matches!(value, ValueRef::Boolean(_)),
+                own @ (DataType::FixedSizeBinary(_) | DataType::Time64(_)) => {
+                    matches!(value, ValueRef::Other(array) if array.len() == 1 && array.data_type() == own)
+                }
                 _ => matches!(value, ValueRef::Integer(_)),
             };
             if !fits {
