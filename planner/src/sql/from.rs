@@ -178,7 +178,7 @@ impl<'b> Binder<'b> {
                 (relation, scope)
             }
             Factor::Series(function, arguments) => {
-                self.series(function, arguments, enclosing).at(function)?
+                self.series(function, arguments, alias, enclosing).at(function)?
             }
             Factor::Sampled(ref factor, sample) => {
                 let (relation, scope) = self.factor(factor, alias, enclosing)?;

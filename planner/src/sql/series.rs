@@ -1,6 +1,6 @@
 //! Binds `range(…)` and `generate_series(…)` in `FROM`, as an `UNNEST` of that call.
 
-use sqlparser::ast::{FunctionArg, Ident};
+use sqlparser::ast::{FunctionArg, Ident, TableAlias};
 
 use super::arguments::plain_arguments;
 use super::binder::{Binder, Enclosing};
@@ -19,6 +19,7 @@ impl<'b> Binder<'b> {
         &self,
         function: &Ident,
         arguments: &[FunctionArg],
+        alias: Option<&TableAlias>,
         enclosing: Enclosing,
     ) -> Result<Source<'b>> {
         let (name, no_columns) = (function.value.to_ascii_lowercase(), Scope::default());
@@ -29,7 +30,9 @@ impl<'b> Binder<'b> {
         }
         let relation = block.attach_all(self.plans.one_row())?.unnest(values, name.as_str())?;
         let value = relation.column(&name)?;
-        let relation = relation.project([(name.as_str(), value)])?;
+        // An alias with no column list names the values as well.
+        let relation =
+            relation.project([(alias.map_or(&name, |it| &it.name.value).as_str(), value)])?;
         let scope = Scope::of_table(Some(&name), relation.columns());
         Ok((relation, scope))
     }

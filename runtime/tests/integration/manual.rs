@@ -90,3 +90,53 @@ fn every_example_of_sql_runs() {
             .unwrap_or_else(|error| panic!("{}: {error}", statement.text));
     }
 }
+
+#[rustfmt::skip]
+const EXTREMES: [&str; 22] = [
+    "NULL", "0", "9223372036854775807", "-9223372036854775808", "18446744073709551615::UBIGINT",
+    "99999999999999999999999999999999999999", "'nan'::DOUBLE", "-1e308", "''", "'é%{'",
+    "DATE '5877641-06-25'", "DATE '5877641-06-25 (BC)'", "TIMESTAMP '294246-01-10'", "TIME '24:00'",
+    "INTERVAL '2147483647 months'", "INTERVAL '-2147483648 days'", "INTERVAL 1 MICROSECOND", "[]",
+    "[NULL, -1]", "[[1], NULL]", "'\\xFF'::BLOB", "{'a': NULL}",
+];
+
+/// Where the arguments of a call are, and those of the calls in them.
+fn arguments(call: &str) -> Vec<std::ops::Range<usize>> {
+    let (mut starts, mut all, mut is_quoted) = (Vec::new(), Vec::new(), false);
+    for (at, character) in call.char_indices() {
+        is_quoted ^= character == '\'';
+        if !is_quoted && ")]},".contains(character) {
+            all.extend(starts.pop().map(|start| start..at));
+        }
+        if !is_quoted && "([{,".contains(character) {
+            starts.push(at + 1);
+        }
+    }
+    all
+}
+
+#[test]
+fn no_extreme_argument_in_an_example_causes_a_fault() {
+    let mut session = Database::builder().threads(1).build().unwrap().session();
+    session.set_memory_budget(Some(std::sync::Arc::new(sigla::MemoryLimit::new(32 << 20))));
+    crate::support::run(&mut session, TABLE);
+    let lines = include_str!("../../../docs/functions.md").lines();
+    let calls = lines.filter_map(|line| line.rsplit_once("` is `")?.0.rsplit('`').next());
+    let (mut answered, mut faults) = (0, Vec::new());
+    for call in calls {
+        for (place, extreme) in arguments(call).into_iter().cartesian_product(EXTREMES) {
+            let query =
+                format!("SELECT {}{extreme}{} FROM t", &call[..place.start], &call[place.end..]);
+            let run = std::panic::AssertUnwindSafe(|| session.execute(&query));
+            match std::panic::catch_unwind(run) {
+                Ok(Ok(_)) => answered += 1,
+                Ok(Err(sigla::Error::OutOfMemory { .. })) => {}
+                Ok(Err(error))
+                    if error.kind().is_some_and(|it| it != sigla::ErrorKind::InvalidPlan) => {}
+                other => faults.push(format!("{query}: {:?}", other.map(|it| it.err()).ok())),
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    assert!(answered > 1000, "only {answered} calls gave rows");
+}

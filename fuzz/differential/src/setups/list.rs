@@ -26,7 +26,7 @@ const FORCED: [&[Kernel]; 10] = {
     ]
 };
 
-const TINY_BUDGET: &str = "a tiny budget";
+pub(super) const TINY_BUDGET: &str = "a tiny budget";
 /// Enough for a few of the tiny batches, and for what no query can spill.
 const TINY_BYTES: usize = 192 << 10;
 

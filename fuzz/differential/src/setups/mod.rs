@@ -64,6 +64,21 @@ fn write(setups: &mut [Setup], sql: &str) -> Result<()> {
     Ok(())
 }
 
+/// Whether it has a window or an aggregate that needs all the rows of one key in memory.
+fn holds_a_whole_key(sql: &str) -> bool {
+    let marks = [
+        " OVER (",
+        "list(",
+        "array_agg(",
+        "string_agg(",
+        "median(",
+        "quantile_",
+        "mode(",
+        "entropy(",
+    ];
+    marks.iter().any(|mark| sql.contains(mark))
+}
+
 fn compare(
     setups: &mut [Setup],
     query: &Query,
@@ -78,6 +93,11 @@ fn compare(
         let name = &setup.name;
         let result = match outcome.map_err(|_| format!("{name}: panicked"))? {
             Err(Error::Query(error)) if query.may_fail && error.kind() == ErrorKind::Value => {
+                continue;
+            }
+            Err(Error::OutOfMemory { .. })
+                if name == list::TINY_BUDGET && holds_a_whole_key(&query.sql) =>
+            {
                 continue;
             }
             Err(error) => return Err(format!("{name}: {error}").into()),
