@@ -80,6 +80,9 @@ struct Collect {
     entries: usize,
 }
 
+/// A row's sort key, which may be empty, and its value.
+type Entry<'a> = (&'a [u8], &'a [u8]);
+
 /// Takes a length, and that many bytes, from the start of a run.
 fn take_field<'a>(run: &mut &'a [u8]) -> Option<&'a [u8]> {
     let (length, rest) = run.split_first_chunk()?;
@@ -129,7 +132,7 @@ impl Collect {
     }
 
     /// A group's keys and values, as they came.
-    fn entries(&self, group: usize) -> impl Iterator<Item = (&[u8], &[u8])> {
+    fn entries(&self, group: usize) -> impl Iterator<Item = Entry<'_>> {
         let mut run = &self.runs[group][..];
         std::iter::from_fn(move || {
             let key = if self.key.is_some() { take_field(&mut run)? } else { &[] };
@@ -138,7 +141,7 @@ impl Collect {
     }
 
     /// The entries of all these groups in order, and how many each has, unless it has none.
-    fn sorted(&self, groups: &Groups<'_>) -> (Vec<(&[u8], &[u8])>, Vec<Option<usize>>) {
+    fn sorted(&self, groups: &Groups<'_>) -> (Vec<Entry<'_>>, Vec<Option<usize>>) {
         let mut all = Vec::new();
         let lengths = groups.iter().map(|group| {
             let start = all.len();

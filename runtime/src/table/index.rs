@@ -123,8 +123,8 @@ impl Index {
         let key = |part| key(part).as_key();
         match &self.map {
             Map::Packed(parts, map) => map.get(pack(parts, key)?),
-            Map::Hashed(seed, map) => map.get(hash(seed, self.columns.len(), &key), |id| {
-                has_key(&self.columns, store, id, &key)
+            Map::Hashed(seed, map) => map.get(hash(seed, self.columns.len(), key), |id| {
+                has_key(&self.columns, store, id, key)
             }),
         }
     }

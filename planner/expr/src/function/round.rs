@@ -84,6 +84,7 @@ fn check_digits(args: &[Argument]) -> Result<()> {
             let message = "rounding a DECIMAL needs a constant number of digits";
             Err(Error::new(ErrorKind::Unsupported, message))
         }
+        [_, Argument { literal: Some(digits), .. }] => digits.cast(&Int64).map(drop),
         _ => Ok(()),
     }
 }
