@@ -205,10 +205,11 @@ fn an_expression_has_the_types_that_its_kernel_assumes() {
 #[test]
 fn a_key_can_be_compared() {
     fn retype(node: &mut PhysicalPlan) {
-        node.output.iter_mut().for_each(|it| it.column.data_type = types::BLOB);
+        let map = || types::map_type(types::BLOB, types::BLOB);
+        node.output.iter_mut().for_each(|it| it.column.data_type = map());
         node.operator.expressions_mut().into_iter().for_each(|it| match it.as_literal() {
-            Some(_) => *it = Expr::literal(Scalar::null(types::BLOB)),
-            None => it.data_type = types::BLOB,
+            Some(_) => *it = Expr::literal(Scalar::null(map())),
+            None => it.data_type = map(),
         });
         node.inputs.iter_mut().for_each(retype);
     }
