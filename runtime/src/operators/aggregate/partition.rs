@@ -53,6 +53,8 @@ pub(super) fn groups(
             |of: &dyn Fn(&Spool) -> usize| inputs.iter().map(|(_, it)| of(it)).sum::<usize>();
         let (rows, bytes) = (total(&Spool::rows), total(&Spool::bytes));
         let fitting = context.serial().room(RUN_BYTES) / bytes.div_ceil(rows.max(1)).max(1);
+        // Rows that are split again did not fit as one part, whatever their bytes say.
+        let fitting = if level > 0 { fitting.min(rows / 8) } else { fitting };
         // The largest go first, so that no thread is left alone with one at the end.
         let parts = Spool::stretches(rows, fitting.min(PART_ROWS))
             .map(|partitions| (total(&|it| it.rows_in(partitions.clone())), partitions))
