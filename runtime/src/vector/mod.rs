@@ -12,6 +12,7 @@ mod integers;
 mod intern;
 mod interner;
 mod lists;
+mod nulls;
 mod order;
 mod partitioning;
 mod retain;

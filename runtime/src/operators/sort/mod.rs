@@ -16,7 +16,7 @@ use itertools::Itertools;
 use sigla_planner::logical::SortKey;
 use sigla_planner::physical::Output;
 
-use self::order::{Keys, Wanted};
+pub(super) use self::order::{Keys, ROW_BYTES, Wanted};
 use self::ranges::Ranges;
 use super::filter::Cutoff;
 use super::materialize::{Made, RUN_BYTES, Spool, lazy, stream_of};
@@ -126,7 +126,7 @@ impl Sorter {
     /// These columns of the wanted rows, in one step.
     fn sorted(&self, rows: &Spool, wanted: Wanted, columns: &[usize]) -> Result<Batch> {
         let scratch = self.context.isa.into();
-        let _memory = self.context.reserve(rows.bytes() + rows.rows() * order::ROW_BYTES)?;
+        let _memory = self.context.reserve(rows.bytes() + rows.rows() * ROW_BYTES)?;
         let rows = rows.concat(scratch, self.layout.fields(), &self.context)?;
         let keys = self.keys.iter().map(|(position, key)| (&rows.columns[*position], key));
         let order = Keys::new(keys, rows.rows, &self.context).order(wanted)?;
@@ -136,5 +136,5 @@ impl Sorter {
 
 /// The memory for sorting these rows in one step: themselves, and their keys or their result.
 fn bytes_for(rows: &Spool) -> usize {
-    2 * rows.bytes() + rows.rows() * order::ROW_BYTES
+    2 * rows.bytes() + rows.rows() * ROW_BYTES
 }
