@@ -28,8 +28,8 @@ use crate::run::Run;
 /// Runs one sigla plan, which reads sigla's tables and this node's children.
 ///
 /// `EXPLAIN` prints that plan below the node's name. Beside the usual metrics, `sigla_runs` counts
-/// the times that it started, and `sigla_fallbacks` those in which DataFusion had to take over.
-/// `sigla_files` counts the Parquet files that sigla read in the place of a child.
+/// the times that it started, and `sigla_files` the Parquet files that sigla read in the place of a
+/// child.
 #[derive(Clone, Debug)]
 pub struct SiglaExec {
     pub(crate) query: Arc<Query>,
@@ -155,8 +155,8 @@ impl ExecutionPlan for SiglaExec {
             let counter = |name| MetricBuilder::new(&self.metrics).counter(name, partition);
             counter("sigla_runs").add(1);
             let (query, children) = (Arc::clone(&self.query), self.children.clone());
-            let [fallbacks, own_files] = ["sigla_fallbacks", "sigla_files"].map(counter);
-            Run { query, children, partition: own, context, fallbacks, own_files }.into_stream()
+            let own_files = counter("sigla_files");
+            Run { query, children, partition: own, context, own_files }.into_stream()
         };
         let batches = match self.spread {
             Spread::Shared => {

@@ -1,6 +1,6 @@
 //! Rows that DataFusion computes, as a source that sigla scans.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 
 use datafusion::arrow::array::RecordBatch;
@@ -18,6 +18,7 @@ use sigla::{
     ColumnData, ColumnRequest, ColumnStatistics, Input, ScanRequest, Split, Splits, TableSource,
 };
 
+use crate::memory::Memory;
 use crate::parquet::reader;
 use crate::partitions::{Batches, merge};
 use crate::pushdown::{RuntimeFilter, push_down};
@@ -38,6 +39,7 @@ pub(crate) struct Child {
     /// The one partition that is read, if not all are.
     pub partition: Option<usize>,
     pub context: Arc<TaskContext>,
+    pub memory: Weak<Memory>,
     /// Counts the files that sigla reads in its place.
     pub own_files: Count,
 }
@@ -103,7 +105,10 @@ impl Child {
         rows: Option<usize>,
     ) -> sigla::Result<Box<dyn Splits>> {
         let (batches, filter) = self.batches(request).map_err(source_error)?;
-        Ok(Box::new(Scan { batches, filter, expected: rows.unwrap_or(0), taken: 0 }))
+        // A bare scan asks the pool for nothing.
+        let has_operators = !self.plan.children().is_empty();
+        let memory = if has_operators { Weak::clone(&self.memory) } else { Weak::new() };
+        Ok(Box::new(Scan { batches, filter, memory, expected: rows.unwrap_or(0), taken: 0 }))
     }
 
     fn batches(&self, request: &ScanRequest) -> Result<(Batches, Option<RuntimeFilter>)> {
@@ -127,12 +132,16 @@ impl Child {
 struct Scan {
     batches: Batches,
     filter: Option<RuntimeFilter>,
+    memory: Weak<Memory>,
     expected: usize,
     taken: usize,
 }
 
 impl Splits for Scan {
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<sigla::Result<Option<Box<dyn Split>>>> {
+        if let Some(memory) = self.memory.upgrade() {
+            memory.leave_room();
+        }
         let Some(batch) = ready!(self.batches.poll_next_unpin(cx)) else {
             return Poll::Ready(Ok(None));
         };

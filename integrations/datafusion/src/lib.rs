@@ -6,6 +6,7 @@
 //! `examples/session.rs` is a whole program.
 
 mod batches;
+mod disk;
 mod exec;
 mod feed;
 mod memory;

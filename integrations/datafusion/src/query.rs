@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::physical_plan::ExecutionPlan;
 use sigla::planner::TableDefinition;
 use sigla::planner::logical::LogicalPlan;
 use sigla::{Database, Input, ResultStream, Session, TableVersions};
@@ -23,15 +22,8 @@ pub(crate) struct Query {
     pub feeds: Vec<Feed>,
     /// What DataFusion expects of the result.
     pub schema: SchemaRef,
-    pub origin: Origin,
-}
-
-/// What a query stands for.
-#[derive(Clone, Debug)]
-pub(crate) enum Origin {
-    Table(TableScan),
-    /// A subtree of DataFusion's plan. It is kept if its sources can be read a second time.
-    Subtree(Option<Arc<dyn ExecutionPlan>>),
+    /// Set if the plan is a table's scan alone, which a larger plan may take in.
+    pub scan: Option<TableScan>,
 }
 
 /// Some columns of a sigla table.

@@ -11,15 +11,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
+use datafusion::datasource::physical_plan::FileScanConfig;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::{DynamicFilterTracking, PhysicalExprRef};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execution_plan::{replace_children_if_necessary, reset_plan_states};
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
+use datafusion::physical_plan::memory::LazyMemoryExec;
+use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
 use crate::exec::SiglaExec;
-use crate::survey::is_repeatable_leaf;
+use crate::feed::memory_source;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -50,6 +55,23 @@ impl PhysicalOptimizerRule for RestartRule {
 
     fn schema_check(&self) -> bool {
         true
+    }
+}
+
+/// A host's own kind of source may give its rows only once, and a run spends a scan's dynamic filter.
+fn is_repeatable_leaf(node: &dyn ExecutionPlan) -> bool {
+    let Some(exec) = node.downcast_ref::<DataSourceExec>() else {
+        return node.is::<SiglaExec>()
+            || node.is::<EmptyExec>()
+            || node.is::<PlaceholderRowExec>()
+            || node.is::<LazyMemoryExec>();
+    };
+    match exec.data_source().downcast_ref::<FileScanConfig>() {
+        Some(files) => !files
+            .file_source()
+            .filter()
+            .is_some_and(|it| DynamicFilterTracking::classify(&it).contains_dynamic_filter()),
+        None => memory_source(node).is_some(),
     }
 }
 

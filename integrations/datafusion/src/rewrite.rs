@@ -18,9 +18,9 @@ use sigla::planner::TableDefinition;
 
 use crate::exec::{Output, SiglaExec, Spread};
 use crate::feed::Feed;
-use crate::memory::may_refuse;
+use crate::memory::only_datafusion_can_spill;
 use crate::parquet::Scan;
-use crate::query::{Origin, Query};
+use crate::query::Query;
 use crate::state::CurrentRuntime;
 use crate::survey::{Role, Survey, Surveyor};
 use crate::translate::{Rows, Step, Translator};
@@ -121,21 +121,18 @@ impl Rewrite<'_> {
     }
 
     /// Gives none if the steps, which sigla can run one by one, together pass one of its limits, or
-    /// need a fallback that they cannot have.
+    /// could need to spill where it cannot.
     fn take(
         &self,
         root: &Survey,
         (partitioning, spread): (Partitioning, Spread),
     ) -> Result<Option<SiglaExec>> {
-        // One partition cannot start again without the others.
-        let has_fallback = root.is_repeatable() && spread == Spread::Shared;
-        if !has_fallback && may_refuse(self.surveyor.runtime.memory_pool.as_ref()) {
+        if root.holds_rows() && only_datafusion_can_spill(&self.surveyor.runtime) {
             return Ok(None);
         }
         let translator = Translator::default();
-        let mut sources = Sources { has_fallback, ..Sources::default() };
-        let Some(Ok(plan)) = sources.translate(&translator, root, false).map(Rows::into_plan)
-        else {
+        let mut sources = Sources::default();
+        let Some(Ok(plan)) = sources.translate(&translator, root).map(Rows::into_plan) else {
             return Ok(None);
         };
         let children = sources.surveys.into_iter().map(|source| match &source.role {
@@ -149,7 +146,7 @@ impl Rewrite<'_> {
             versions: None,
             feeds: sources.feeds,
             schema: root.node.schema(),
-            origin: Origin::Subtree(has_fallback.then(|| Arc::clone(&root.node))),
+            scan: None,
         };
         let statistics = sources.statistics.compute(root.node.as_ref(), &StatisticsArgs::new())?;
         let statistics = Arc::unwrap_or_clone(statistics);
@@ -161,7 +158,6 @@ impl Rewrite<'_> {
 /// What one sigla plan reads: its tables, and the nodes that DataFusion runs for it.
 #[derive(Default)]
 struct Sources<'s> {
-    has_fallback: bool,
     tables: Vec<Arc<TableDefinition>>,
     surveys: Vec<&'s Survey>,
     feeds: Vec<Feed>,
@@ -169,21 +165,12 @@ struct Sources<'s> {
 }
 
 impl<'s> Sources<'s> {
-    /// `ends_early` says that a step above reads all of these rows before the plan gives its first.
-    fn translate<'b>(
-        &mut self,
-        translator: &'b Translator,
-        at: &'s Survey,
-        ends_early: bool,
-    ) -> Option<Rows<'b>> {
+    fn translate<'b>(&mut self, translator: &'b Translator, at: &'s Survey) -> Option<Rows<'b>> {
         let source = match &at.role {
             Role::Step { .. } => {
                 let (step, _) = Step::of(at.node.as_ref())?;
-                let ends_early = ends_early || matches!(step, Step::Aggregate(..) | Step::Sort(_));
-                let may_overflow = ends_early && self.has_fallback;
-                let inputs =
-                    at.inputs().iter().map(|input| self.translate(translator, input, ends_early));
-                return translator.step(&step, inputs.collect::<Option<_>>()?, may_overflow);
+                let inputs = at.inputs().iter().map(|input| self.translate(translator, input));
+                return translator.step(&step, inputs.collect::<Option<_>>()?);
             }
             Role::Table(scan) => {
                 self.tables.push(Arc::clone(&scan.table));

@@ -3,26 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use datafusion::datasource::physical_plan::FileScanConfig;
-use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_expr::{
-    AcrossPartitions, DynamicFilterTracking, EquivalenceProperties, LexOrdering, conjunction,
-    split_conjunction,
+    AcrossPartitions, EquivalenceProperties, LexOrdering, conjunction, split_conjunction,
 };
-use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
-use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
-use datafusion::physical_plan::memory::LazyMemoryExec;
-use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use sigla::Database;
 
 use crate::exec::SiglaExec;
 use crate::feed::memory_source;
-use crate::memory::may_refuse;
 use crate::parquet::Scan;
-use crate::query::{Origin, TableScan};
+use crate::query::TableScan;
 use crate::translate::{Phase, Step, Translator};
 use crate::types::has_dictionaries;
 
@@ -34,8 +26,6 @@ pub(crate) struct Survey {
     /// Of the largest subtree under this node that sigla could run.
     contents: Contents,
     order: Order,
-    /// The pool may refuse sigla, and DataFusion could not then start this node again and spill.
-    bars_sigla: bool,
 }
 
 pub(crate) enum Role {
@@ -54,12 +44,9 @@ pub(crate) enum Role {
 struct Contents {
     tables: bool,
     dictionaries: bool,
-    /// Whether some rows are decoded or computed by DataFusion, and not just held in memory.
-    streams: bool,
     aggregates: bool,
     joins: bool,
     sorts: bool,
-    top_n: bool,
     /// Whether some column has one value in each partition, but not the same in all.
     partition_constants: bool,
 }
@@ -80,24 +67,20 @@ impl Contents {
         Self {
             tables: self.tables | other.tables,
             dictionaries: self.dictionaries | other.dictionaries,
-            streams: self.streams | other.streams,
             aggregates: self.aggregates | other.aggregates,
             joins: self.joins | other.joins,
             sorts: self.sorts | other.sorts,
-            top_n: self.top_n | other.top_n,
             partition_constants: self.partition_constants | other.partition_constants,
         }
     }
 
     /// DataFusion's dictionaries must be merged first, which a filter alone does not pay for.
-    /// Over files, a whole sort stays with DataFusion too, since it may have to spill.
     fn gain(self) -> bool {
-        match self {
-            Self { tables: true, .. } => true,
-            Self { dictionaries: false, .. } => false,
-            Self { streams: true, .. } => self.aggregates || self.joins || self.top_n,
-            Self { streams: false, .. } => self.aggregates || self.joins || self.sorts,
-        }
+        self.tables || (self.dictionaries && self.holds_rows())
+    }
+
+    fn holds_rows(self) -> bool {
+        self.aggregates || self.joins || self.sorts
     }
 }
 
@@ -121,6 +104,11 @@ impl Survey {
         self.contents.joins
     }
 
+    /// Whether sigla could have to spill here.
+    pub fn holds_rows(&self) -> bool {
+        self.contents.holds_rows()
+    }
+
     /// What is known of the rows when sigla gives them, in its own partitions and order.
     pub fn equivalences(&self) -> EquivalenceProperties {
         let mut known = self.node.equivalence_properties().clone();
@@ -142,41 +130,6 @@ impl Survey {
         };
         known.ordering_satisfy(keys.clone()).ok()
     }
-
-    /// Whether every leaf gives the same rows when it is read again.
-    pub fn is_repeatable(&self) -> bool {
-        match &self.children[..] {
-            [] => is_repeatable_leaf(self.node.as_ref()),
-            children => children.iter().all(Self::is_repeatable),
-        }
-    }
-
-    /// A join of DataFusion's keeps its build side reserved for as long as the plan lives, so a
-    /// second run would have less of the pool than the first.
-    fn keeps_memory(&self) -> bool {
-        let node = &self.node;
-        let is_join = node.is::<HashJoinExec>()
-            || node.is::<NestedLoopJoinExec>()
-            || node.is::<CrossJoinExec>();
-        (is_join && !self.is_worth_taking()) || self.children.iter().any(Self::keeps_memory)
-    }
-}
-
-/// A host's own kind of source may give its rows only once, and a run spends a scan's dynamic filter.
-pub(crate) fn is_repeatable_leaf(node: &dyn ExecutionPlan) -> bool {
-    let Some(exec) = node.downcast_ref::<DataSourceExec>() else {
-        return node.is::<SiglaExec>()
-            || node.is::<EmptyExec>()
-            || node.is::<PlaceholderRowExec>()
-            || node.is::<LazyMemoryExec>();
-    };
-    match exec.data_source().downcast_ref::<FileScanConfig>() {
-        Some(files) => !files
-            .file_source()
-            .filter()
-            .is_some_and(|it| DynamicFilterTracking::classify(&it).contains_dynamic_filter()),
-        None => memory_source(node).is_some(),
-    }
 }
 
 /// Surveys plans for one database.
@@ -190,7 +143,7 @@ impl Surveyor {
         let children = node.children().into_iter().map(|child| self.survey(Arc::clone(child)));
         let children = children.collect::<Result<Vec<_>>>()?;
         if let Some((role, contents, order)) = as_step(&node, &children) {
-            return Ok(Survey { node, children, role, contents, order, bars_sigla: false });
+            return Ok(Survey { node, children, role, contents, order });
         }
         if let Some(filter) = node.downcast_ref::<FilterExec>()
             && children[0].contents.tables
@@ -199,16 +152,13 @@ impl Surveyor {
             return self.survey(split);
         }
         let (role, contents, order) = self.as_source(&node);
-        let mut source = Survey { node, children, role, contents, order, bars_sigla: false };
-        source.bars_sigla = may_refuse(self.runtime.memory_pool.as_ref())
-            && (!source.is_repeatable() || source.keeps_memory());
-        Ok(source)
+        Ok(Survey { node, children, role, contents, order })
     }
 
     fn as_source(&self, node: &Arc<dyn ExecutionPlan>) -> (Role, Contents, Order) {
         let empty = Contents::default();
         if let Some(exec) = node.downcast_ref::<SiglaExec>()
-            && let Origin::Table(scan @ TableScan { table, .. }) = &exec.query.origin
+            && let Some(scan @ TableScan { table, .. }) = &exec.query.scan
             && self.database.table(&table.name).is_ok_and(|own| Arc::ptr_eq(&own, table))
         {
             let contents = Contents { tables: true, ..empty };
@@ -222,8 +172,7 @@ impl Surveyor {
         let constants = node.equivalence_properties().constants();
         let partition_constants =
             constants.iter().any(|it| it.across_partitions == AcrossPartitions::Heterogeneous);
-        let contents =
-            Contents { dictionaries, streams: memory.is_none(), partition_constants, ..empty };
+        let contents = Contents { dictionaries, partition_constants, ..empty };
         (parquet.map_or(Role::Foreign, Role::Parquet), contents, Order::Foreign)
     }
 }
@@ -232,9 +181,7 @@ fn as_step(node: &Arc<dyn ExecutionPlan>, children: &[Survey]) -> Option<(Role, 
     let (step, has_half) = Step::of(node.as_ref())?;
     let inputs = if has_half { &children[0].children } else { children };
     let mut contents = inputs.iter().map(|input| input.contents).reduce(Contents::union)?;
-    let is_endless = inputs.iter().any(|input| input.node.boundedness().is_unbounded());
-    let is_barred = inputs.iter().any(|input| input.bars_sigla);
-    if is_endless || is_barred {
+    if inputs.iter().any(|input| input.node.boundedness().is_unbounded()) {
         return None;
     }
     let order = match (&step, &inputs[0].order) {
@@ -248,7 +195,7 @@ fn as_step(node: &Arc<dyn ExecutionPlan>, children: &[Survey]) -> Option<(Role, 
     };
     let trial = Translator::default();
     let stand_ins = inputs.iter().map(|input| trial.stand_in(&input.node.schema()));
-    trial.step(&step, stand_ins.collect::<Option<_>>()?, true)?;
+    trial.step(&step, stand_ins.collect::<Option<_>>()?)?;
 
     match step {
         Step::Aggregate(_, phase) => {
@@ -256,10 +203,7 @@ fn as_step(node: &Arc<dyn ExecutionPlan>, children: &[Survey]) -> Option<(Role, 
             contents.partition_constants |= phase == Phase::Partial;
         }
         Step::Join(_) => contents.joins = true,
-        Step::Sort(sort) => {
-            contents.sorts = true;
-            contents.top_n |= sort.fetch().is_some();
-        }
+        Step::Sort(_) => contents.sorts = true,
         Step::Filter(_) | Step::Project(_) | Step::Limit(_) => {}
     }
     Some((Role::Step { has_half }, contents, order))

@@ -18,7 +18,7 @@ use sigla::planner::builder::PlanBuilder;
 use sigla::planner::logical::Metadata;
 
 use crate::exec::{Output, SiglaExec, Spread};
-use crate::query::{Origin, Query, TableScan};
+use crate::query::{Query, TableScan};
 use crate::run::host_error;
 use crate::translate::Translator;
 
@@ -130,7 +130,7 @@ impl TableProvider for Table {
             versions: None,
             feeds: Vec::new(),
             schema,
-            origin: Origin::Table(scan),
+            scan: Some(scan),
         };
         let partitioning = Partitioning::UnknownPartitioning(1);
         let output = Output { equivalences, partitioning, spread: Spread::Shared, statistics };

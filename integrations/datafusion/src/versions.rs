@@ -14,7 +14,6 @@ use sigla::TableVersions;
 use sigla::planner::TableDefinition;
 
 use crate::exec::SiglaExec;
-use crate::query::Origin;
 
 type Plan = Arc<dyn ExecutionPlan>;
 type TableId = *const TableDefinition;
@@ -24,7 +23,7 @@ pub(crate) fn share_versions(plan: Plan) -> Result<Plan> {
     if repeated.is_empty() {
         return Ok(plan);
     }
-    share(plan, &repeated, &TableVersions::default())
+    share(plan, &repeated)
 }
 
 /// Each table, once for each scan of it, and at least twice if a scan runs many times.
@@ -34,16 +33,14 @@ fn reads(plan: &Plan) -> Vec<TableId> {
     if plan.is::<RecursiveQueryExec>() { all.repeat(2) } else { all }
 }
 
-fn share(plan: Plan, repeated: &[TableId], versions: &TableVersions) -> Result<Plan> {
+fn share(plan: Plan, repeated: &[TableId]) -> Result<Plan> {
+    let versions = TableVersions::default();
     plan.transform_up(|node| {
         let Some(exec) = node.downcast_ref::<SiglaExec>() else { return Ok(Transformed::no(node)) };
         let mut exec = exec.clone();
         let query = Arc::make_mut(&mut exec.query);
         let is_shared = query.tables.iter().any(|table| repeated.contains(&Arc::as_ptr(table)));
         query.versions = is_shared.then(|| versions.clone());
-        if let Origin::Subtree(Some(fallback)) = &mut query.origin {
-            *fallback = share(Arc::clone(fallback), repeated, versions)?;
-        }
         Ok(Transformed::yes(Arc::new(exec) as _))
     })
     .data()

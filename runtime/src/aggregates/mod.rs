@@ -41,7 +41,7 @@ pub(crate) fn builtins() -> Vec<Arc<dyn AggregateBody>> {
 /// The function whose accumulator also serves this one, so that calls of both can share it.
 pub(crate) fn family(function: &AggregateFunction) -> AggregateFunction {
     match function {
-        AggregateFunction::Avg => AggregateFunction::Sum,
+        AggregateFunction::Avg | AggregateFunction::WrappingSum => AggregateFunction::Sum,
         // The least value is as good as any, and does not depend on the threads' timing.
         AggregateFunction::AnyValue => AggregateFunction::Min,
         other => other.clone(),

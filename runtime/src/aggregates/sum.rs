@@ -146,6 +146,9 @@ impl Totals {
         let (least, greatest) = Integers::type_bounds(data_type).unwrap_or_default();
         let fitted = sums.into_iter().map(|sum| {
             let overflow = || Error::value(format!("a sum overflows {}", types::name(data_type)));
+            if matches!(groups.function, AggregateFunction::WrappingSum) {
+                return Ok(sum.as_i128());
+            }
             sum.to_i128().filter(|sum| (least..=greatest).contains(sum)).ok_or_else(overflow)
         });
         let sums: Vec<i128> = fitted.try_collect()?;
@@ -224,7 +227,7 @@ impl Accumulator for Sum {
         let nulls = have_values(groups, &counts)?;
         Ok(match (&self.sums, groups.function) {
             (Sums::Float(sums), AggregateFunction::Sum) => floats(groups.pick(sums, 0.0), nulls),
-            (Sums::Exact(sums), AggregateFunction::Sum) => {
+            (Sums::Exact(sums), AggregateFunction::Sum | AggregateFunction::WrappingSum) => {
                 sums.totals(groups).into_column(groups, groups.result, nulls)?
             }
             (Sums::Float(sums), _) => {

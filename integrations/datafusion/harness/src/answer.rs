@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{Float64Type, SchemaRef};
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
-use datafusion::common::exec_err;
 use datafusion::physical_plan::{ExecutionPlan, collect, displayable};
 use datafusion::prelude::SessionContext;
 use itertools::Itertools;
@@ -36,21 +35,7 @@ struct Row {
 
 impl Answer {
     /// Runs a query. If it has `ORDER BY`, that must decide the order of all of its rows.
-    ///
-    /// A fallback is an error: DataFusion's answer would hide whatever stopped sigla.
     pub async fn of(context: &SessionContext, sql: &str) -> datafusion::error::Result<Self> {
-        let answer = Self::allowing_fallbacks(context, sql).await?;
-        if answer.fallbacks() > 0 {
-            return exec_err!("sigla fell back to DataFusion in\n{}", answer.explain());
-        }
-        Ok(answer)
-    }
-
-    /// Runs a query that sigla may hand back to DataFusion.
-    pub async fn allowing_fallbacks(
-        context: &SessionContext,
-        sql: &str,
-    ) -> datafusion::error::Result<Self> {
         let start = Instant::now();
         let plan = context.sql(sql).await?.create_physical_plan().await?;
         let answer = Self::of_plan(context, sql, plan).await?;
@@ -76,11 +61,6 @@ impl Answer {
     /// The plan, as `EXPLAIN` prints it.
     pub fn explain(&self) -> String {
         displayable(self.plan.as_ref()).indent(true).to_string()
-    }
-
-    /// How many times DataFusion had to take over from sigla.
-    pub fn fallbacks(&self) -> usize {
-        self.counter("sigla_fallbacks")
     }
 
     /// The sum of a counter over the plan's nodes.

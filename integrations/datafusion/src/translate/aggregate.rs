@@ -1,7 +1,8 @@
 //! Aggregates: `count`, `sum`, `avg`, `min` and `max`.
 //!
-//! sigla computes exact sums. A last projection makes of them what DataFusion would have: an
-//! integer that has wrapped around, a truncated decimal mean, or a partial aggregate's state.
+//! sigla computes exact sums, or their low 128 bits. A last projection makes of them what DataFusion
+//! would have: an integer that has wrapped around, a truncated decimal mean, or a partial
+//! aggregate's state.
 
 use std::sync::Arc;
 
@@ -28,9 +29,6 @@ use crate::types::{held_as, orders_alike};
 
 /// Holds every 64-bit integer, signed or not.
 const ANY_INTEGER: DataType = DataType::Decimal128(20, 0);
-
-/// A sum of such decimals needs a trillion rows to pass 38 digits.
-const SAFELY_SUMMED_DIGITS: u8 = 26;
 
 /// What an aggregate takes and gives. States are DataFusion's, so either engine may run each phase.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,12 +62,10 @@ pub(super) fn translate<'b>(
         let own = if phase == Phase::Final {
             let state: Vec<_> =
                 states.by_ref().take(aggregate.state_fields().ok()?.len()).collect();
-            // A state's type may have many more digits than the values that it sums.
-            let summed = aggregate.expressions().first()?.data_type(&node.input_schema()).ok()?;
-            calls_on_states(aggregate, &state, scope.may_overflow || is_summed(&summed, false))?
+            calls_on_states(aggregate, &state)?
         } else {
             let [argument] = &aggregate.expressions()[..] else { return None };
-            let own = calls_for(aggregate, scope.translate(argument)?, phase, scope.may_overflow)?;
+            let own = calls_for(aggregate, scope.translate(argument)?, phase)?;
             let filtered = |call: AggregateCall| match filter {
                 Some(filter) => call.filter(scope.translate(filter)?).ok(),
                 None => Some(call),
@@ -104,28 +100,29 @@ pub(super) fn translate<'b>(
 fn calls_on_states(
     aggregate: &AggregateFunctionExpr,
     state: &[Expr],
-    may_overflow: bool,
 ) -> Option<Vec<AggregateCall>> {
     let function = aggregate.fun().inner();
     let sum = |part: Expr| AggregateCall::new(AggregateFunction::Sum, part).ok();
     match state {
         _ if aggregate.is_distinct() => None,
         [count] if function.is::<Count>() => Some(vec![sum(count.clone())?]),
-        [count, total] if function.is::<Avg>() && is_summed(&total.data_type, may_overflow) => {
-            Some(vec![sum(count.clone().cast(&DataType::Int64).ok()?)?, sum(total.clone())?])
+        [count, total] if function.is::<Avg>() => {
+            let total = AggregateCall::new(sum_of(&total.data_type)?, total.clone()).ok()?;
+            Some(vec![sum(count.clone().cast(&DataType::Int64).ok()?)?, total])
         }
         [value] if function.is::<Min>() || function.is::<Max>() || function.is::<Sum>() => {
-            calls_for(aggregate, value.clone(), Phase::Final, may_overflow)
+            calls_for(aggregate, value.clone(), Phase::Final)
         }
         _ => None,
     }
 }
 
-/// Whether sigla's sum of such floats or decimals is DataFusion's.
-fn is_summed(data_type: &DataType, may_overflow: bool) -> bool {
+/// The function that sums such floats or decimals as DataFusion does.
+fn sum_of(data_type: &DataType) -> Option<AggregateFunction> {
     match data_type {
-        DataType::Decimal128(digits, _) => may_overflow || *digits <= SAFELY_SUMMED_DIGITS,
-        other => *other == DataType::Float64,
+        DataType::Decimal128(..) => Some(AggregateFunction::WrappingSum),
+        DataType::Float64 => Some(AggregateFunction::Sum),
+        _ => None,
     }
 }
 
@@ -134,7 +131,6 @@ fn calls_for(
     aggregate: &AggregateFunctionExpr,
     argument: Expr,
     phase: Phase,
-    may_overflow: bool,
 ) -> Option<Vec<AggregateCall>> {
     let (function, data_type) = (aggregate.fun().inner(), argument.data_type.clone());
     let (is_distinct, is_float) = (aggregate.is_distinct(), data_type == DataType::Float64);
@@ -145,7 +141,6 @@ fn calls_for(
     }
     let new = if is_distinct { AggregateCall::distinct } else { AggregateCall::new };
     let call = |function| new(function, argument.clone()).ok();
-    let is_summed = is_summed(&data_type, may_overflow);
 
     Some(if function.is::<Count>() && !data_type.is_nested() {
         match argument.as_literal() {
@@ -158,12 +153,12 @@ fn calls_for(
         vec![call(AggregateFunction::Max)?]
     } else if function.is::<Sum>() && data_type.is_integer() {
         vec![new(AggregateFunction::Sum, argument.cast(&ANY_INTEGER).ok()?).ok()?]
-    } else if function.is::<Sum>() && is_summed {
-        vec![call(AggregateFunction::Sum)?]
+    } else if function.is::<Sum>() {
+        vec![call(sum_of(&data_type)?)?]
     } else if function.is::<Avg>() && is_float && phase == Phase::Whole {
         vec![call(AggregateFunction::Avg)?]
-    } else if function.is::<Avg>() && is_summed {
-        vec![call(AggregateFunction::Count)?, call(AggregateFunction::Sum)?]
+    } else if function.is::<Avg>() {
+        vec![call(AggregateFunction::Count)?, call(sum_of(&data_type)?)?]
     } else {
         return None;
     })
@@ -208,7 +203,13 @@ fn narrow(result: &Expr, to: &DataType) -> Option<Expr> {
             _ => Arc::new(sums.unary::<_, UInt64Type>(|sum| sum as u64)),
         })
     };
-    let function = Closure { name, result: data_type, can_fail: false, body: Box::new(body) };
+    let function = Closure {
+        name,
+        result: data_type,
+        can_fail: false,
+        arithmetic: None,
+        body: Box::new(body),
+    };
     Expr::call(Function::new(function), vec![result.clone()]).ok()
 }
 
@@ -221,7 +222,8 @@ fn float_mean(count: &Expr, sum: &Expr) -> Option<Expr> {
         Ok(Arc::new(means) as ArrayRef)
     };
     let (name, result) = ("mean[Float64]".to_owned(), DataType::Float64);
-    let function = Closure { name, result, can_fail: false, body: Box::new(body) };
+    let function =
+        Closure { name, result, can_fail: false, arithmetic: None, body: Box::new(body) };
     Expr::call(Function::new(function), vec![count.clone(), sum.clone()]).ok()
 }
 
@@ -247,6 +249,12 @@ fn decimal_mean(count: &Expr, sum: &Expr, to: &DataType) -> Option<Expr> {
         Ok(Arc::new(means.with_precision_and_scale(precision, scale)?) as ArrayRef)
     };
     let name = format!("mean[{to}]");
-    let function = Closure { name, result: to.clone(), can_fail: true, body: Box::new(body) };
+    let function = Closure {
+        name,
+        result: to.clone(),
+        can_fail: true,
+        arithmetic: None,
+        body: Box::new(body),
+    };
     Expr::call(Function::new(function), vec![count.clone(), sum.clone()]).ok()
 }

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Operator, Volatility};
 use datafusion::physical_expr::expressions::{
@@ -34,9 +34,6 @@ pub(super) struct Scope<'a> {
     pub schema: &'a Schema,
     pub columns: &'a [Column],
     pub functions: &'a Functions,
-    /// Whether a fallback would follow an overflow. sigla's decimals overflow at 39 digits and
-    /// DataFusion's only at 128 bits, so without one, what could overflow is left to DataFusion.
-    pub may_overflow: bool,
 }
 
 impl Scope<'_> {
@@ -63,7 +60,7 @@ impl Scope<'_> {
         // A dictionary is mapped together with NULL, whether or not a row holds one.
         let fields = read.iter().map(|&index| self.schema.field(index).clone().with_nullable(true));
         let schema = Arc::new(Schema::new(fields.collect_vec()));
-        let function = self.functions.evaluating(renumbered.ok()?.data, schema, data_type);
+        let function = self.functions.evaluating(renumbered.ok()?.data, schema, data_type, None);
         Expr::call(function, read.iter().map(|&it| Expr::column(&self.columns[it])).collect()).ok()
     }
 }
@@ -138,10 +135,7 @@ impl Walk<'_> {
     fn binary(self, node: &BinaryExpr, data_type: &DataType) -> Option<Expr> {
         let sides = || self.translate(node.left()).zip(self.translate(node.right()));
         let compared = |comparison| sides().and_then(|(a, b)| compare(comparison, a, b));
-        let computed = |operation| {
-            let result = arithmetic(operation, sides()?, data_type)?;
-            (self.scope.may_overflow || !result.can_fail()).then_some(result)
-        };
+        let computed = |operation| self.arithmetic(node, operation, sides()?, data_type);
         match node.op() {
             Operator::And => Expr::and(self.terms(node)?).ok(),
             Operator::Or => Expr::or(self.terms(node)?).ok(),
@@ -158,6 +152,31 @@ impl Walk<'_> {
             Operator::Multiply => computed(Arithmetic::Multiply),
             _ => None,
         }
+    }
+
+    /// On overflow sigla fails, where DataFusion lets an integer wrap around and a decimal use all of
+    /// its 128 bits. So unless the types rule one out, the operator is a function of DataFusion's,
+    /// which sigla calls only for the batches whose bounds do not.
+    fn arithmetic(
+        self,
+        node: &BinaryExpr,
+        operation: Arithmetic,
+        sides: (Expr, Expr),
+        to: &DataType,
+    ) -> Option<Expr> {
+        let exact = exact_arithmetic(operation, sides, to)?;
+        if !exact.can_fail() {
+            return Some(exact);
+        }
+        let (mut fields, mut columns) = (Vec::new(), Vec::<PhysicalExprRef>::new());
+        for (name, side) in ["a", "b"].into_iter().zip(&exact.args) {
+            columns.push(Arc::new(host::Column::new(name, fields.len())));
+            fields.push(Field::new(name, side.data_type.clone(), true));
+        }
+        let operator = Arc::new(node.clone()).with_new_children(columns).ok()?;
+        let (schema, functions) = (Arc::new(Schema::new(fields)), self.scope.functions);
+        let function = functions.evaluating(operator, schema, to.clone(), Some(operation));
+        Expr::call(function, exact.args).ok()
     }
 
     /// The terms of a chain of one operator, in their written order.
@@ -230,18 +249,30 @@ fn widen(value: Expr, to: &DataType) -> Option<Expr> {
     value.cast(to).ok().filter(|cast| keeps_places && !cast.can_fail())
 }
 
-/// Arithmetic whose result is exact in both engines.
-fn arithmetic(operation: Arithmetic, (left, right): (Expr, Expr), to: &DataType) -> Option<Expr> {
+/// How many digits a decimal has before its point.
+fn whole_digits(data_type: &DataType) -> Option<i16> {
+    let DataType::Decimal128(precision, scale) = *data_type else { return None };
+    Some(i16::from(precision) - i16::from(scale))
+}
+
+/// Arithmetic whose result is the same in both engines, unless it overflows.
+fn exact_arithmetic(
+    operation: Arithmetic,
+    (left, right): (Expr, Expr),
+    to: &DataType,
+) -> Option<Expr> {
     let sides = [&left.data_type, &right.data_type];
     if to.is_integer() && sides == [to, to] {
-        // On overflow DataFusion wraps around, and sigla fails.
-        return Expr::arithmetic(operation, left, right).ok().filter(|result| !result.can_fail());
+        return Expr::arithmetic(operation, left, right).ok();
     }
     if !sides.into_iter().chain([to]).all(DataType::is_decimal) {
         return None;
     }
+    let digits = sides.map(whole_digits);
     // The engines give a result the same scale, and only differ in how many digits they allow it.
     let mut result = Expr::arithmetic(operation, left, right).ok()?;
     let own_type = std::mem::replace(&mut result.data_type, to.clone());
-    (scale(&own_type) == scale(to)).then_some(result)
+    // A side that is brought to the other's scale could overflow by itself.
+    let sides_fit = result.args.iter().map(|side| whole_digits(&side.data_type)).eq(digits);
+    (sides_fit && scale(&own_type) == scale(to)).then_some(result)
 }

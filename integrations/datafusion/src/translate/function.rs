@@ -11,6 +11,7 @@ use datafusion::common::{Result, exec_err};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr_common::physical_expr::fmt_sql;
 use sigla::ErrorKind;
+use sigla::planner::expr::Arithmetic;
 use sigla::planner::function::{Argument, Function, Operand, ScalarFunction, Signature};
 use sigla::planner::{self, Error};
 
@@ -23,6 +24,8 @@ pub(super) struct Closure {
     pub name: String,
     pub result: DataType,
     pub can_fail: bool,
+    /// See [`ScalarFunction::as_arithmetic`].
+    pub arithmetic: Option<Arithmetic>,
     /// Takes the arguments and the number of rows.
     pub body: Box<Body>,
 }
@@ -39,6 +42,10 @@ impl ScalarFunction for Closure {
 
     fn can_fail(&self, _: &[Argument]) -> bool {
         self.can_fail
+    }
+
+    fn as_arithmetic(&self) -> Option<Arithmetic> {
+        self.arithmetic
     }
 
     fn call(&self, arguments: &[Operand], rows: usize) -> planner::Result<ArrayRef> {
@@ -67,9 +74,11 @@ impl Functions {
         expr: PhysicalExprRef,
         schema: SchemaRef,
         result: DataType,
+        arithmetic: Option<Arithmetic>,
     ) -> Function {
         let mut known = self.0.borrow_mut();
-        if let Some((.., function)) = known.iter().find(|it| it.0.eq(&expr) && it.1 == schema) {
+        let mut alike = known.iter().filter(|it| it.0.eq(&expr) && it.1 == schema);
+        if let Some((.., function)) = alike.find(|it| it.2.as_arithmetic() == arithmetic) {
             return function.clone();
         }
         // Different expressions can print alike, so the number tells them apart in EXPLAIN.
@@ -85,8 +94,13 @@ impl Functions {
             catch_unwind(AssertUnwindSafe(|| expr.evaluate(&batch)?.into_array(rows)))
                 .unwrap_or_else(|_| exec_err!("{} panicked", fmt_sql(expr.as_ref())))
         };
-        let function =
-            Function::new(Closure { name, result, can_fail: true, body: Box::new(body) });
+        let function = Function::new(Closure {
+            name,
+            result,
+            can_fail: true,
+            arithmetic,
+            body: Box::new(body),
+        });
         known.push((key.0, key.1, function.clone()));
         function
     }

@@ -56,11 +56,10 @@ impl<'p> Join<'p> {
         translator: &Translator,
         left: Rows<'b>,
         right: Rows<'b>,
-        may_overflow: bool,
     ) -> Option<Rows<'b>> {
         let conditions = self.conditions(
-            translator.scope(&self.schemas[0], &left.columns, may_overflow),
-            translator.scope(&self.schemas[1], &right.columns, may_overflow),
+            translator.scope(&self.schemas[0], &left.columns),
+            translator.scope(&self.schemas[1], &right.columns),
         )?;
         let (left, right) =
             if self.join_type == JoinType::RightMark { (right, left) } else { (left, right) };

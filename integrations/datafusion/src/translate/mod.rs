@@ -116,74 +116,48 @@ impl Translator {
     /// Whether sigla can test rows of this schema with `predicate`, and no row makes that fail.
     pub fn is_safe_filter(&self, predicate: &PhysicalExprRef, schema: &Schema) -> bool {
         let translated =
-            || self.scope(schema, &self.stand_in(schema)?.columns, false).translate(predicate);
+            || self.scope(schema, &self.stand_in(schema)?.columns).translate(predicate);
         translated().is_some_and(|predicate| !predicate.can_fail())
     }
 
-    /// Puts `step` on top of its inputs. See [`Scope::may_overflow`].
-    pub fn step<'b>(
-        &'b self,
-        step: &Step<'_>,
-        mut inputs: Vec<Rows<'b>>,
-        may_overflow: bool,
-    ) -> Option<Rows<'b>> {
+    /// Puts `step` on top of its inputs.
+    pub fn step<'b>(&'b self, step: &Step<'_>, mut inputs: Vec<Rows<'b>>) -> Option<Rows<'b>> {
         let rows = inputs.pop()?;
         match step {
-            Step::Filter(filter) => self.filter(filter, rows, may_overflow),
-            Step::Project(project) => self.project(project, rows, may_overflow),
+            Step::Filter(filter) => self.filter(filter, rows),
+            Step::Project(project) => self.project(project, rows),
             Step::Aggregate(node, phase) => {
                 let schema = node.input().schema();
                 let columns = rows.columns.clone();
-                aggregate::translate(
-                    node,
-                    *phase,
-                    self.scope(&schema, &columns, may_overflow),
-                    rows.relation,
-                )
+                aggregate::translate(node, *phase, self.scope(&schema, &columns), rows.relation)
             }
-            Step::Join(join) => join.translate(self, inputs.pop()?, rows, may_overflow),
-            Step::Sort(sort) => self.sort(sort, rows, may_overflow),
+            Step::Join(join) => join.translate(self, inputs.pop()?, rows),
+            Step::Sort(sort) => self.sort(sort, rows),
             Step::Limit(node) => limit(rows, node.skip(), node.fetch()),
         }
     }
 
-    fn scope<'a>(
-        &'a self,
-        schema: &'a Schema,
-        columns: &'a [Column],
-        may_overflow: bool,
-    ) -> Scope<'a> {
-        Scope { schema, columns, functions: &self.functions, may_overflow }
+    fn scope<'a>(&'a self, schema: &'a Schema, columns: &'a [Column]) -> Scope<'a> {
+        Scope { schema, columns, functions: &self.functions }
     }
 
-    fn filter<'b>(
-        &self,
-        node: &FilterExec,
-        rows: Rows<'b>,
-        may_overflow: bool,
-    ) -> Option<Rows<'b>> {
+    fn filter<'b>(&self, node: &FilterExec, rows: Rows<'b>) -> Option<Rows<'b>> {
         let schema = node.input().schema();
-        let predicate =
-            self.scope(&schema, &rows.columns, may_overflow).translate(node.predicate())?;
+        let predicate = self.scope(&schema, &rows.columns).translate(node.predicate())?;
         let rows = Rows { relation: rows.relation.filter(predicate).ok()?, ..rows };
         Some(rows.pick_if_any(node.projection().as_deref()))
     }
 
-    fn project<'b>(
-        &self,
-        node: &ProjectionExec,
-        rows: Rows<'b>,
-        may_overflow: bool,
-    ) -> Option<Rows<'b>> {
+    fn project<'b>(&self, node: &ProjectionExec, rows: Rows<'b>) -> Option<Rows<'b>> {
         let schema = node.input().schema();
-        let scope = self.scope(&schema, &rows.columns, may_overflow);
+        let scope = self.scope(&schema, &rows.columns);
         let columns = node.expr().iter().map(|it| Some((&*it.alias, scope.translate(&it.expr)?)));
         Rows::compute(rows.relation, columns.collect::<Option<_>>()?)
     }
 
-    fn sort<'b>(&self, node: &SortExec, rows: Rows<'b>, may_overflow: bool) -> Option<Rows<'b>> {
+    fn sort<'b>(&self, node: &SortExec, rows: Rows<'b>) -> Option<Rows<'b>> {
         let schema = node.input().schema();
-        let scope = self.scope(&schema, &rows.columns, may_overflow);
+        let scope = self.scope(&schema, &rows.columns);
         let mut columns: Vec<_> =
             rows.columns.iter().map(|it| (&*it.name, Expr::column(it))).collect();
         for key in node.expr() {

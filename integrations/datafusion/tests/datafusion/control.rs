@@ -51,22 +51,6 @@ async fn working_memory_comes_from_the_pool_and_goes_back() -> Result {
     Ok(())
 }
 
-/// Only the last batches are wide, and by then it is too late to start again.
-#[tokio::test]
-async fn a_result_that_has_begun_is_charged_but_not_stopped() -> Result {
-    const LIMIT: usize = 1 << 20;
-    let database =
-        sessions_with(Source::Tables, "SELECT n FROM range(420000) r(n)").await?.database;
-    let context = limited(&database, LIMIT)?;
-    let answer = Answer::of(&context, "SELECT repeat('x', n / 410000 * 500) FROM t").await?;
-    assert_eq!((answer.row_count(), sigla_ran(&answer)), (420_000, true));
-    let pool = Arc::clone(&context.runtime_env().memory_pool);
-    let peak = PeakRecordingPool::from_pool(pool.as_ref()).ok_or("another pool")?.peak_reserved();
-    assert!(peak > LIMIT, "{peak}");
-    assert_eq!(pool.reserved(), 0);
-    Ok(())
-}
-
 #[tokio::test]
 async fn a_function_need_not_expect_a_value_that_no_row_has() -> Result {
     let context = words(|| stream::empty().boxed())?;
@@ -84,17 +68,6 @@ async fn a_function_need_not_expect_a_value_that_no_row_has() -> Result {
     let answer =
         Answer::of(&context, "SELECT strict(word), count(*) FROM words GROUP BY 1").await?;
     assert_eq!((answer.row_count(), sigla_ran(&answer)), (2, true));
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_pool_that_is_too_small_for_both_fails_only_that_query() -> Result {
-    let database = sessions_with(Source::Tables, ROWS).await?.database;
-    let context = limited(&database, 10_000)?;
-    let error =
-        Answer::of(&context, "SELECT n FROM t ORDER BY n DESC").await.err().ok_or("it ran")?;
-    assert!(matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)), "{error}");
-    assert!(sigla_ran(&Answer::of(&context, "SELECT sum(n) FROM t").await?));
     Ok(())
 }
 

@@ -1,15 +1,16 @@
 //! DataFusion with sigla, against DataFusion alone.
 
 mod control;
-mod fallback;
 mod generated;
 mod install;
+mod limits;
 mod meaning;
 mod parquet;
 mod partitions;
 mod pools;
 mod pushdown;
 mod reader;
+mod spilling;
 mod stages;
 mod tables;
 mod versions;
@@ -72,7 +73,7 @@ fn add_remote_store(contexts: &[&SessionContext]) -> Result {
     Ok(())
 }
 
-/// A table of which sigla cannot know that it gives the same rows twice.
+/// A table whose batches come as a stream, of which DataFusion knows nothing.
 fn streamed(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Arc<StreamingTable>> {
     #[derive(Debug)]
     struct Batches(SchemaRef, Vec<RecordBatch>);
@@ -92,9 +93,9 @@ fn streamed(schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<Arc<Streamin
     Ok(Arc::new(StreamingTable::try_new(schema, vec![partition])?))
 }
 
-/// Whether sigla ran some of the plan, to the end.
+/// Whether sigla ran some of the plan.
 fn sigla_ran(answer: &Answer) -> bool {
-    answer.counter("sigla_runs") > 0 && answer.fallbacks() == 0
+    answer.counter("sigla_runs") > 0
 }
 
 /// The filters, aggregates, joins and sorts that DataFusion ran itself.

@@ -93,8 +93,7 @@ async fn a_damaged_file_fails_the_query_and_is_named() -> Result {
     let mut bytes = fs::read(&path)?;
     bytes[4..200].fill(0xff);
     fs::write(&path, bytes)?;
-    let run =
-        Answer::allowing_fallbacks(&sessions.sigla, "SELECT word, sum(n) FROM t GROUP BY word");
+    let run = Answer::of(&sessions.sigla, "SELECT word, sum(n) FROM t GROUP BY word");
     let error = run.await.err().ok_or("it ran")?;
     assert!(error.to_string().contains("part=0/rows.parquet"), "{error}");
     Ok(())

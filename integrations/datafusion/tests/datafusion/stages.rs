@@ -7,7 +7,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use sigla_datafusion::{SiglaExec, rewrite_stage};
 use sigla_harness::{Answer, Result, Sessions, Source};
 
-use crate::pools::limit_memory;
+use crate::pools::{Watched, greedy};
 use crate::{as_stage, left_to_datafusion, sessions_with, sigla_ran};
 
 const ROWS: &str = "SELECT nullif('w' || (n % 50), 'w7') AS word, nullif(n % 50, 3) AS amount,
@@ -26,7 +26,7 @@ async fn sigla_runs_both_phases_around_datafusions_shuffle() -> Result {
     answer.check_against(&Answer::of(&sessions.plain, GROUPS).await?)?;
     assert_eq!(left_to_datafusion(&answer), [""; 0], "{}", answer.explain());
     // One run gives all the states, and each hash partition has its own.
-    assert_eq!((answer.counter("sigla_runs"), answer.fallbacks()), (3, 0));
+    assert_eq!(answer.counter("sigla_runs"), 3);
     Ok(())
 }
 
@@ -53,10 +53,15 @@ async fn a_final_aggregate_takes_datafusions_state() -> Result {
 }
 
 #[tokio::test]
-async fn under_a_limit_a_hash_partition_stays_with_datafusion() -> Result {
-    let sessions = sessions_with(Source::BatchDictionaries, ROWS).await?;
-    limit_memory(&sessions, 64 << 20)?;
-    let answer = as_stage(&sessions, GROUPS).await?;
-    assert!(sigla_ran(&answer) && answer.explain().contains("mode=FinalPartitioned"));
-    answer.check_against(&Answer::of(&sessions.plain, GROUPS).await?)
+async fn both_phases_spill() -> Result {
+    let rows = "SELECT n * 1000003000 AS n, 'w' || (n % 5) AS word FROM range(200000) r(n)";
+    let sql = "SELECT n, word, count(*) FROM t GROUP BY n, word";
+    let sessions = sessions_with(Source::BatchDictionaries, rows).await?;
+    let expected = Answer::of(&sessions.plain, sql).await?;
+    let pool = Watched::install(&sessions.plain, greedy(2 << 20))?;
+    let answer = as_stage(&sessions, sql).await?;
+    assert_eq!(left_to_datafusion(&answer), [""; 0], "{}", answer.explain());
+    assert!(pool.has_spilled());
+    pool.check_settled().await?;
+    answer.check_against(&expected)
 }

@@ -10,7 +10,6 @@ use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
 use sigla_harness::{Answer, Result, Sessions};
 
 use crate::config;
-use crate::pools::limit_memory;
 
 const BUMP: &str = "UPDATE t SET v = v + 1";
 
@@ -52,16 +51,6 @@ async fn a_write_between_two_reads_is_not_seen() -> Result {
     ] {
         assert_eq!(Answer::of(&sigla, sql).await?.row_count(), rows, "{sql}");
     }
-    Ok(())
-}
-
-#[tokio::test]
-async fn a_fallback_reads_the_same_version() -> Result {
-    let sessions = counters(1 << 17)?;
-    limit_memory(&sessions, 2 << 20)?;
-    let sql = "SELECT id * 1000003000 FROM t WHERE v = (SELECT bump(max(v)) FROM t) GROUP BY 1";
-    let answer = Answer::allowing_fallbacks(&sessions.sigla, sql).await?;
-    assert_eq!((answer.row_count(), answer.fallbacks()), (1 << 17, 1));
     Ok(())
 }
 

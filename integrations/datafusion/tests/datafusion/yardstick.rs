@@ -74,14 +74,13 @@ async fn over_a_dictionary_for_each_batch() -> Result {
     run(Source::BatchDictionaries, over_dictionaries).await
 }
 
-/// sigla takes the aggregates, joins and top-N sorts that read encoded strings.
+/// sigla takes the aggregates, joins and sorts that read encoded strings.
 #[tokio::test]
 async fn over_parquet() -> Result {
     run(Source::Parquet, |suite, query| match (suite, query) {
         ("events", "keeps-nearly-none" | "sparse-ids") => Share::Nothing,
         ("ssb" | "ssb-flat", "q1.1" | "q1.2" | "q1.3") => Share::Nothing,
         ("tpch", "q6" | "q13" | "q15" | "q18" | "q22") => Share::Nothing,
-        ("order", "sort-three-strings" | "sort-with-payload") => Share::Nothing,
         ("posts", "unnest-count" | "unnest-sum") => Share::Nothing,
         _ => Share::All,
     })

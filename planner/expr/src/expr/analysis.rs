@@ -68,6 +68,16 @@ impl Expr {
         Argument { data_type: &self.data_type, literal: self.as_literal() }
     }
 
+    /// The operator at the root, or the one that [a call](crate::function::ScalarFunction::as_arithmetic)
+    /// there is unless it overflows.
+    pub fn as_arithmetic(&self) -> Option<Arithmetic> {
+        match &self.op {
+            Op::Arithmetic(arithmetic) => Some(*arithmetic),
+            Op::Call(function) if self.args.len() == 2 => function.as_arithmetic(),
+            _ => None,
+        }
+    }
+
     /// Whether some row could make any part of the expression fail.
     pub fn can_fail(&self) -> bool {
         self.any(&mut |expr| match &expr.op {

@@ -33,6 +33,9 @@ pub enum AggregateFunction {
     Max,
     /// `any_value`.
     AnyValue,
+    /// The `sum` of decimals for a host whose own keeps the low 128 bits, and never fails. SQL has no
+    /// name for it.
+    WrappingSum,
     /// Any other.
     Other(Arc<dyn AggregateSignature>),
     /// Any other of which only the name is known, as in a deserialized plan. A session looks it up in
@@ -81,6 +84,7 @@ impl AggregateFunction {
             Self::Min => "min",
             Self::Max => "max",
             Self::AnyValue => "any_value",
+            Self::WrappingSum => "sum[wrapping]",
             Self::Other(function) => function.name(),
             Self::Unresolved(name) => name,
         }
@@ -107,6 +111,7 @@ impl AggregateFunction {
             Self::Sum if argument.is_integer() => Int64,
             Self::Sum if argument == Float64 => Float64,
             Self::Sum if types::is_number(&argument) => widest_decimal(&argument),
+            Self::WrappingSum if argument.is_decimal() => widest_decimal(&argument),
             Self::Avg if types::is_number(&argument) => Float64,
             _ if self.picks_a_value() && types::is_comparable(&argument) => argument.clone(),
             _ => return Err(self.refuses(arguments)),
@@ -144,6 +149,7 @@ impl AggregateFunction {
                 [count, part("sum", widest_decimal(exact))].into_iter().chain(carry).collect()
             }
             (Self::Min | Self::Max | Self::AnyValue, [value]) => vec![part("value", value.clone())],
+            (Self::WrappingSum, _) => Self::Sum.state_parts(arguments),
             _ => vec![count],
         }
     }

@@ -27,6 +27,13 @@ pub trait ScalarFunction: Debug + Send + Sync {
         true
     }
 
+    /// The operator that it is wherever the exact result fits its type, if it takes two exact numbers
+    /// as that operator does. It is then called only where bounds do not rule out an overflow, so a
+    /// host can give one its own meaning at no cost to other values.
+    fn as_arithmetic(&self) -> Option<crate::expr::Arithmetic> {
+        None
+    }
+
     /// Computes `rows` results from arguments of the types that the signature asked for.
     fn call(&self, arguments: &[Operand], rows: usize) -> Result<ArrayRef>;
 }

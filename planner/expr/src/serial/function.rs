@@ -45,6 +45,7 @@ impl Portable for AggregateFunction {
     }
 
     fn from_form(name: String) -> Result<Self> {
-        Ok(Self::core(&name).unwrap_or_else(|| Self::Unresolved(name.into())))
+        let unlisted = Some(Self::WrappingSum).filter(|function| function.name() == name);
+        Ok(Self::core(&name).or(unlisted).unwrap_or_else(|| Self::Unresolved(name.into())))
     }
 }

@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use crate::Column;
 use crate::ColumnSet;
-use crate::expr::{Expr, Op};
+use crate::expr::Expr;
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;
 
@@ -27,7 +27,7 @@ pub(super) fn share_arithmetic(plan: LogicalPlan, _: &Context) -> LogicalPlan {
 /// Takes out the columns that others repeat, and makes all read them instead.
 fn take_shared(columns: &mut [(Column, Expr)]) -> Vec<(Column, Expr)> {
     let candidates: HashMap<_, _> = (columns.iter())
-        .filter(|(_, expr)| matches!(expr.op, Op::Arithmetic(_)) && expr.is_deterministic())
+        .filter(|(_, expr)| expr.as_arithmetic().is_some() && expr.is_deterministic())
         .map(|(column, expr)| (expr.clone(), column.clone()))
         .collect();
     let mut used = ColumnSet::new();
@@ -43,7 +43,7 @@ fn take_shared(columns: &mut [(Column, Expr)]) -> Vec<(Column, Expr)> {
 
 fn replace_parts(expr: &mut Expr, candidates: &HashMap<Expr, Column>, used: &mut ColumnSet) {
     for arg in &mut expr.args {
-        match matches!(arg.op, Op::Arithmetic(_)).then(|| candidates.get(arg)).flatten() {
+        match arg.as_arithmetic().and_then(|_| candidates.get(arg)) {
             Some(column) => {
                 used.insert(column.id);
                 *arg = Expr::column(column);

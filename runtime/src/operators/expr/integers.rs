@@ -58,9 +58,8 @@ impl Side {
 pub(super) fn is_arithmetic(expr: &Expr) -> bool {
     let own = match expr.op {
         Op::Column(_) | Op::Literal(_) => true,
-        Op::Arithmetic(_) => scale(&expr.data_type).is_some(),
         Op::Cast => cast_factor(expr).is_some(),
-        _ => false,
+        _ => expr.as_arithmetic().is_some() && scale(&expr.data_type).is_some(),
     };
     own && expr.args.iter().all(is_arithmetic)
 }
@@ -69,10 +68,9 @@ pub(super) fn is_arithmetic(expr: &Expr) -> bool {
 pub(super) fn domain(expr: &Expr, args: &[Option<Domain>]) -> Option<Domain> {
     let of = |arg: usize| args.get(arg)?.as_ref()?.dictionary.bounds();
     let bounds = match expr.op {
-        Op::Arithmetic(arithmetic) => result_bounds(expr, arithmetic, of(0)?, of(1)?)?,
         Op::Cast => cast_factor(expr)
             .and_then(|by| result_bounds(expr, Arithmetic::Multiply, of(0)?, (by, by)))?,
-        _ => return None,
+        _ => result_bounds(expr, expr.as_arithmetic()?, of(0)?, of(1)?)?,
     };
     Domain::range(&expr.data_type, bounds, args.iter().flatten().any(|arg| arg.nullable))
 }
@@ -87,10 +85,11 @@ pub(super) fn apply(
     let pair = |left, right| {
         Ok::<_, crate::Error>(Side::of(scratch, left)?.zip(Side::of(scratch, right)?))
     };
+    if let (Some(arithmetic), [left, right]) = (expr.as_arithmetic(), args) {
+        let combined = |sides| combine(scratch, expr, arithmetic, sides);
+        return pair(left, right)?.map_or(Ok(None), combined);
+    }
     match (&expr.op, args) {
-        (Op::Arithmetic(arithmetic), [left, right]) => {
-            pair(left, right)?.map_or(Ok(None), |sides| combine(scratch, expr, *arithmetic, sides))
-        }
         (Op::Cast, [value]) => match cast_factor(expr) {
             Some(by) => Side::of(scratch, value)?.map_or(Ok(None), |value| {
                 combine(scratch, expr, Arithmetic::Multiply, (value, Side::Constant(by)))

@@ -229,7 +229,8 @@ impl Compiled {
         };
         let is_cheap = are_cheap
             && match expr.op {
-                Op::Call(_) | Op::In | Op::InSet(_) => false,
+                Op::Call(_) => expr.as_arithmetic().is_some() && domain.is_some(),
+                Op::In | Op::InSet(_) => false,
                 Op::IsNull => true,
                 // A range of results is known only where it proves that none overflows.
                 Op::Arithmetic(_) | Op::Cast if domain.is_none() && expr.can_fail() => false,

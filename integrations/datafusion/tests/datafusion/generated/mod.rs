@@ -1,8 +1,8 @@
 //! The differential generator's queries, with and without sigla, and under small pools.
 //!
 //! A seed gives the tables, the statements, and where each table's rows come from. Wherever
-//! DataFusion alone answers, the session with sigla must give the same rows: with no limit, when
-//! only sigla is refused memory, in a small pool, and with DataFusion's own plan as a stage.
+//! DataFusion alone answers, the session with sigla must give the same rows: with no limit, with
+//! DataFusion's own plan as a stage, when sigla is refused memory once, and in a small pool.
 
 mod storage;
 
@@ -11,10 +11,8 @@ use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use datafusion::common::DataFusionError;
-use datafusion::execution::memory_pool::{
-    FairSpillPool, GreedyMemoryPool, MemoryPool, UnboundedMemoryPool,
-};
+use datafusion::common::resources_err;
+use datafusion::execution::memory_pool::MemoryPool;
 use datafusion::prelude::SessionContext;
 use futures::FutureExt;
 use sigla::Database;
@@ -24,7 +22,7 @@ use tempfile::TempDir;
 use tokio::time::timeout;
 
 use self::storage::{STORAGES, sessions, storages};
-use crate::pools::{Refusing, set_pool};
+use crate::pools::{Watched, fair, greedy, unbounded};
 use crate::{PATIENCE, as_stage};
 
 /// The generator's spellings that DataFusion lacks, each with one of the same types that it has.
@@ -59,18 +57,18 @@ struct Report {
     taken: usize,
     /// Of the answered ones, in how many it ran a part of DataFusion's finished plan.
     stages: usize,
-    /// Of the answered ones, how many a refusal made sigla hand back.
-    fallbacks: usize,
-    /// Those that sigla handed back with no refusal, though they were not written to fail.
-    unasked_fallbacks: usize,
-    /// Those whose outcome changes with DataFusion's own partitions or order of joins.
+    /// Of the answered ones, in how many it spilled.
+    spilled: usize,
+    /// Those that fail on a row which a join or a limit lets DataFusion alone leave unread.
+    unread_rows: usize,
+    /// Those that differ, but on which DataFusion alone disagrees with itself too.
     unstable: usize,
     differences: usize,
 }
 
 /// In a small pool DataFusion alone can panic or hang, so those are errors like any other.
 async fn run(context: &SessionContext, sql: &str) -> Result<Answer> {
-    let answer = AssertUnwindSafe(Answer::allowing_fallbacks(context, sql)).catch_unwind();
+    let answer = AssertUnwindSafe(Answer::of(context, sql)).catch_unwind();
     Ok(timeout(PATIENCE, answer).await?.map_err(|_| "panicked")??)
 }
 
@@ -99,9 +97,8 @@ struct Case<'a> {
 }
 
 impl Case<'_> {
-    /// Runs the query with this pool, and checks its answer.
-    async fn run(&self, context: &SessionContext, pool: Arc<dyn MemoryPool>) -> Result<Answer> {
-        set_pool(context, pool)?;
+    /// Runs the query, and checks its answer.
+    async fn run(&self, context: &SessionContext) -> Result<Answer> {
         let answer = run(context, &self.sql).await?;
         check_rows(&answer, &self.expected, self.query)?;
         Ok(answer)
@@ -110,67 +107,57 @@ impl Case<'_> {
     /// `number` chooses the pools.
     async fn check(&self, number: usize, report: &mut Report) -> Result {
         let Sessions { plain, sigla, .. } = self.sessions;
-        let answer = self.run(sigla, unbounded()).await?;
-        let plan = answer.explain();
-        if answer.fallbacks() > 0 && !self.query.may_fail {
-            // DataFusion's casts fail on some values that the generator takes to be safe. Only a
-            // join with an empty side lets it leave rows unread that sigla reads.
-            if !plan.contains(" Join ") {
-                return Err(format!("sigla fell back with no limit\n{plan}").into());
-            }
-            println!("sigla fell back with no limit:\n{}\n", self.sql);
-            report.unasked_fallbacks += 1;
-        }
+        Watched::install(sigla, unbounded())?;
+        let plan = self.run(sigla).await?.explain();
         report.taken +=
             usize::from([" Aggregate ", "Join ", " Sort "].iter().any(|step| plan.contains(step)));
 
         let stage = async {
             let answer = timeout(PATIENCE, as_stage(self.sessions, &self.sql)).await??;
             report.stages += usize::from(answer.counter("sigla_runs") > 0);
-            if answer.fallbacks() > 0 && !self.query.may_fail {
-                return Err(format!("sigla fell back\n{}", answer.explain()).into());
-            }
             check_rows(&answer, &self.expected, self.query)
         };
         stage.await.map_err(|error| format!("as a stage: {error}"))?;
 
-        let refuse = async || self.run(sigla, Arc::new(Refusing::after(number % 4))).await;
-        let mut refused = refuse().await;
+        let refusing = Watched::install(sigla, greedy(1 << 30))?;
+        refusing.on_request(move |request| match request == number % 4 {
+            true => resources_err!("the test refuses sigla"),
+            false => Ok(()),
+        });
+        self.run(sigla).await.map_err(|error| format!("when refused: {error}"))?;
+        refusing.check_settled().await?;
 
-        // Tables' statistics differ, and with them the side of a join that is built. That decides
-        // its memory, and whether an empty side keeps a failing row of the other unread.
+        // Tables' statistics differ, and a join's memory depends on which side is built.
         reorder_joins(self.sessions, false);
-        if refused.as_ref().is_err_and(|error| error.is::<DataFusionError>()) {
-            println!("a fallback failed with its own order of joins:\n{}\n", self.sql);
-            report.unstable += 1;
-            refused = refuse().await;
-        }
-        report.fallbacks +=
-            refused.map_err(|error| format!("when refused: {error}"))?.fallbacks().min(1);
-
         let bytes = POOL_BYTES[number % POOL_BYTES.len()];
-        let pool = |bytes| -> Arc<dyn MemoryPool> {
-            if number.is_multiple_of(2) {
-                Arc::new(GreedyMemoryPool::new(bytes))
-            } else {
-                Arc::new(FairSpillPool::new(bytes))
-            }
-        };
-        let Err(error) = self.run(sigla, pool(bytes)).await else { return Ok(()) };
+        let pool: fn(usize) -> Arc<dyn MemoryPool> =
+            if number.is_multiple_of(2) { greedy } else { fair };
+        let small = Watched::install(sigla, pool(bytes))?;
+        let outcome = self.run(sigla).await.map(drop);
+        small.check_settled().await?;
+        report.spilled += usize::from(small.has_spilled() || refusing.has_spilled());
+        let Err(error) = outcome else { return Ok(()) };
         // No two plans need just the same memory, so DataFusion alone must fit with room to spare.
         // Its partitions race for the pool, so one success may be luck.
         for _ in 0..3 {
-            if self.run(plain, pool(bytes / 2)).await.is_err() {
+            Watched::install(plain, pool(bytes / 2))?;
+            if self.run(plain).await.is_err() {
                 return Ok(());
             }
         }
-        Err(format!("in {}: {error}", pool(bytes)).into())
+        Err(format!("in {small}: {error}").into())
+    }
+
+    /// Whether a value made an expression fail, and DataFusion's plan need not read every row.
+    fn may_be_unread(&self, error: &str) -> bool {
+        let plan = self.expected.explain();
+        error.contains("Execution error") && (plan.contains("JoinExec") || plan.contains("fetch="))
     }
 
     /// Whether DataFusion alone gives other rows when its plan changes a little.
     async fn is_unstable(&self) -> Result<bool> {
         let plain = &self.sessions.plain;
-        set_pool(plain, unbounded())?;
+        Watched::install(plain, unbounded())?;
         for partitions in 1..=4 {
             let mut state = plain.state();
             let options = state.config_mut().options_mut();
@@ -183,10 +170,6 @@ impl Case<'_> {
         }
         Ok(false)
     }
-}
-
-fn unbounded() -> Arc<dyn MemoryPool> {
-    Arc::new(UnboundedMemoryPool::default())
 }
 
 fn reorder_joins(sessions: &Sessions, is_on: bool) {
@@ -204,12 +187,17 @@ async fn compare(
 ) -> Result<Option<String>> {
     let sql = SPELLINGS.iter().fold(query.sql.clone(), |sql, (old, new)| sql.replace(old, new));
     reorder_joins(sessions, true);
-    set_pool(&sessions.plain, unbounded())?;
+    Watched::install(&sessions.plain, unbounded())?;
     report.queries += 1;
     let Ok(expected) = run(&sessions.plain, &sql).await else { return Ok(None) };
     report.answered += 1;
     let case = Case { sessions, sql, query, expected };
     let Err(error) = case.check(number, report).await else { return Ok(None) };
+    if case.may_be_unread(&error.to_string()) {
+        println!("sigla reached a failing row:\n{}\n{error}\n", case.sql);
+        report.unread_rows += 1;
+        return Ok(None);
+    }
     if case.is_unstable().await? {
         println!("DataFusion disagrees with itself:\n{}\n", case.sql);
         report.unstable += 1;
@@ -251,9 +239,9 @@ async fn check(seeds: Range<u64>, queries: usize) -> Result<Report> {
 #[tokio::test]
 async fn a_seed_of_each_storage() -> Result {
     let report = check(0..STORAGES.len() as u64, 25).await?;
-    assert_eq!((report.differences, report.unasked_fallbacks, report.unstable), (0, 0, 0));
+    assert_eq!((report.differences, report.unread_rows, report.unstable), (0, 0, 0));
     assert!(2 * report.answered > report.queries && 4 * report.taken > report.answered);
-    assert!(8 * report.fallbacks > report.answered);
+    assert!(20 * report.spilled > report.answered, "{report:?}");
     Ok(())
 }
 
@@ -264,6 +252,6 @@ async fn many_seeds() -> Result {
     let (start, end) = seeds.split_once("..").ok_or("SIGLA_SEEDS must be like 0..50")?;
     let report = check(start.parse()?..end.parse()?, 100).await?;
     assert_eq!(report.differences, 0);
-    assert!(report.unasked_fallbacks + report.unstable <= 1 + report.answered / 200);
+    assert!(report.unread_rows + report.unstable <= 1 + report.answered / 200);
     Ok(())
 }

@@ -21,7 +21,7 @@ use crate::{add_remote_store, config, streamed};
 #[derive(Clone, Copy, Debug)]
 pub enum Storage {
     Of(Source),
-    /// Dictionary arrays that cannot be read twice.
+    /// A stream of dictionary arrays.
     Stream,
 }
 

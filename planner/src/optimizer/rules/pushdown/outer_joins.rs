@@ -55,9 +55,8 @@ fn is_null(expr: &Expr, nulls: &ColumnSet) -> bool {
     match &expr.op {
         Op::Column(id) => nulls.contains(id),
         Op::Compare(Comparison::Distinct | Comparison::NotDistinct) => false,
-        Op::Compare(_) | Op::Arithmetic(_) | Op::Cast | Op::Not => {
-            expr.args.iter().any(|arg| is_null(arg, nulls))
-        }
+        Op::Compare(_) | Op::Cast | Op::Not => expr.args.iter().any(|arg| is_null(arg, nulls)),
+        _ if expr.as_arithmetic().is_some() => expr.args.iter().any(|arg| is_null(arg, nulls)),
         Op::In | Op::InSet(_) => is_null(&expr.args[0], nulls),
         _ => {
             on_nulls(expr, nulls).is_some_and(|folded| folded.literal_value() == Some(&Value::Null))
