@@ -13,6 +13,8 @@ const SEEDS: u64 = 600;
 struct Generator {
     state: u64,
     aliases: usize,
+    /// In a correlated subquery, a cast may meet rows that the outer query rules out.
+    is_in_subquery: bool,
     /// The subqueries so far. Each is also a `WITH` table, named after its position.
     subqueries: Vec<String>,
 }
@@ -85,8 +87,8 @@ impl Generator {
             6 => format!("{a} IN (1, {})", self.pick(&["0", "2", "NULL"])),
             7 => format!("{s} <> 'a'"),
             8 => format!("{s} = {}", self.string(scope)),
-            9 => format!("CAST({s} AS INTEGER) > {n}"),
-            10 => format!("{s} LIKE '1%'"),
+            9 if !self.is_in_subquery => format!("CAST({s} AS INTEGER) > {n}"),
+            9 | 10 => format!("{s} LIKE '1%'"),
             11 => format!("NOT ({})", self.predicate(scope, depth - 1)),
             12 => {
                 let [p, q, r] = [(); 3].map(|()| self.predicate(scope, depth - 1));
@@ -114,7 +116,20 @@ impl Generator {
         let (outer, own, filter) =
             (self.number(scope), self.number(&inner), self.predicate(&inner, 0));
         let not = self.pick(&["", "NOT"]);
-        match self.below(3) {
+        let both = [scope, &inner].concat();
+        let (link, other) = (self.predicate(&both, 1), self.number(scope));
+        match self.below(7) {
+            3 => format!("{outer} <= (SELECT count({own}) FROM {from} WHERE {link})"),
+            4 => format!(
+                "{not} {outer} < ANY (SELECT {own} FROM {from} WHERE {link} UNION SELECT {other})"
+            ),
+            5 => format!(
+                "({outer}, {other}) {not} IN (SELECT {own}, count(*) FROM {from} WHERE {link} GROUP BY 1)"
+            ),
+            6 => format!(
+                "{not} EXISTS (FROM {from} WHERE {link} AND {})",
+                self.subquery_predicate(&both)
+            ),
             0 => format!("{outer} {not} IN (SELECT {own} FROM {from} WHERE {filter})"),
             1 => format!("{not} EXISTS (SELECT * FROM {from} WHERE {own} = {outer} AND {filter})"),
             _ => format!(
@@ -174,7 +189,11 @@ impl Generator {
         }
         match self.below(6) {
             0 | 1 => from += &format!(" WHERE {}", self.predicate(&scope, 2)),
-            2 => from += &format!(" WHERE {}", self.subquery_predicate(&scope)),
+            2 => {
+                self.is_in_subquery = true;
+                from += &format!(" WHERE {}", self.subquery_predicate(&scope));
+                self.is_in_subquery = false;
+            }
             _ => {}
         }
         let (x, y, s) = (self.number(&scope), self.number(&scope), self.string(&scope));
@@ -198,7 +217,8 @@ impl Generator {
 fn planning_keeps_every_answer() {
     let mut with_rows = 0;
     for seed in 0..SEEDS {
-        let mut generator = Generator { state: seed, aliases: 0, subqueries: Vec::new() };
+        let mut generator =
+            Generator { state: seed, aliases: 0, is_in_subquery: false, subqueries: Vec::new() };
         let (catalog, tables) = generator.database();
         let query = generator.statement(seed as usize % 3);
         let mut options = Options::default();

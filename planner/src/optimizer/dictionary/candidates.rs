@@ -94,7 +94,7 @@ impl<'a> Candidates<'a> {
             Operator::Expand(expand) => {
                 expand.sources().for_each(|(own, source)| self.inherit(own, source));
             }
-            Operator::WithScan(scan) => {
+            Operator::WithScan(scan) if !scan.table.is_recursive => {
                 scan.columns.iter().for_each(|(own, source)| self.inherit(*own, *source));
             }
             Operator::Values(rows) => {

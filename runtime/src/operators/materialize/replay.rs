@@ -18,8 +18,13 @@ const MORSEL_ROWS: usize = 1 << 15;
 impl Spool {
     /// Its rows, in order. Each chunk goes once it has been read, unless a clone has it too.
     pub fn stream(self, layout: &Layout, context: &Context) -> Stream {
-        let (left, layout) = (self.rows(), layout.with_rows(self.rows()));
-        Stream::new(Replay { pieces: self.pieces.into(), left }, layout, context)
+        let layout = layout.with_rows(self.rows());
+        Stream::new(self.source(), layout, context)
+    }
+
+    /// The same, for another source to draw on.
+    pub fn source(self) -> impl Source {
+        Replay { left: self.rows(), pieces: self.pieces.into() }
     }
 }
 
