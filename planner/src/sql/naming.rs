@@ -27,7 +27,8 @@ pub(super) fn of_function(function: &ast::Function) -> String {
 
 /// The name of a call with `OVER`, whose window may have been defined elsewhere.
 pub(super) fn of_window(function: &ast::Function, over: Over) -> String {
-    let Ok((Call { name, arguments, distinct, filter }, nulls)) = Call::before_over(function)
+    let Ok((Call { name, arguments, distinct, filter, order, .. }, nulls)) =
+        Call::before_over(function)
     else {
         return function.to_string();
     };
@@ -38,7 +39,13 @@ pub(super) fn of_window(function: &ast::Function, over: Over) -> String {
     let distinct = if distinct { "DISTINCT " } else { "" };
     let nulls = if nulls == Some(ast::NullTreatment::IgnoreNulls) { " IGNORE NULLS" } else { "" };
     let filter = filter.map(|it| format!(" FILTER (WHERE {})", Name(it))).unwrap_or_default();
-    format!("{name}({distinct}{}{nulls}){filter} {over}", list(arguments))
+    format!("{name}({distinct}{}{}{nulls}){filter} {over}", list(arguments), order_by(order))
+}
+
+/// The `ORDER BY` among a call's arguments.
+fn order_by<'a>(keys: impl IntoIterator<Item = &'a ast::OrderByExpr>) -> String {
+    let keys = keys.into_iter().map(|key| format!("{}{}", Name(&key.expr), key.options)).join(", ");
+    if keys.is_empty() { keys } else { format!(" ORDER BY {keys}") }
 }
 
 struct Name<'a>(&'a Expr);
@@ -124,8 +131,23 @@ impl Display for Name<'_> {
 fn write_keyword_form(f: &mut Formatter, expr: &Expr) -> fmt::Result {
     match expr {
         Expr::Function(function) => write_function(f, function),
-        Expr::Cast { expr, data_type, .. } => {
-            write!(f, "CAST({} AS {})", Name(expr), type_name(data_type))
+        Expr::Cast { kind, expr, data_type, .. } => {
+            let prefix = if *kind == ast::CastKind::TryCast { "TRY_" } else { "" };
+            write!(f, "{prefix}CAST({} AS {})", Name(expr), type_name(data_type))
+        }
+        Expr::Dictionary(fields) => {
+            let fields =
+                fields.iter().map(|it| format!("{} := {}", Word(&it.key.value), Name(&it.value)));
+            write!(f, "struct_pack({})", fields.format(", "))
+        }
+        Expr::SimilarTo { negated, expr, pattern, .. } => {
+            not(f, *negated, format_args!("regexp_full_match({}, {})", Name(expr), Name(pattern)))
+        }
+        Expr::In { expr, target: InTarget::Unnest(within), negated, .. } => {
+            not(f, *negated, format_args!("contains({}, {})", Name(within), Name(expr)))
+        }
+        Expr::AtTimeZone { timestamp, time_zone } => {
+            write!(f, "timezone({}, {})", Name(time_zone), Name(timestamp))
         }
         Expr::TypedString(typed) => {
             write!(f, "CAST({} AS {})", typed.value, type_name(&typed.data_type))
@@ -202,16 +224,19 @@ fn write_function(f: &mut Formatter, function: &ast::Function) -> fmt::Result {
     if let Some(Ok(over)) = function.over.as_ref().map(|over| Over::new(over, &[])) {
         return f.write_str(&of_window(function, over));
     }
-    let Ok(Call { name, arguments, distinct, filter }) = Call::new(function) else {
+    let Ok(Call { name, arguments, distinct, filter, order, within_group }) = Call::new(function)
+    else {
         return function.fmt(f);
     };
     match name.as_str() {
         "count" if arguments.is_empty() => f.write_str("count_star"),
         "coalesce" | "ifnull" => f.write_str("COALESCE"),
+        "percentile_cont" | "percentile_disc" => write!(f, "quantile_{}", &name[11..]),
         "grouping" | "grouping_id" => f.write_str("GROUPING"),
         name => Word(name).fmt(f),
     }?;
-    write!(f, "({}{})", if distinct { "DISTINCT " } else { "" }, list(arguments))?;
+    write!(f, "({}{}", if distinct { "DISTINCT " } else { "" }, list(arguments))?;
+    write!(f, "{})", order_by(order.iter().chain(within_group)))?;
     filter.map_or(Ok(()), |filter| write!(f, " FILTER (WHERE {})", Name(filter)))
 }
 
