@@ -24,7 +24,7 @@ async fn a_decimal_may_have_39_digits() -> Result {
             "SELECT w, count(*) FROM t GROUP BY w, d + d",
             "SELECT w, n FROM t ORDER BY d + d DESC, n LIMIT 7",
             // The first side has 39 digits once it has the other's scale.
-            "SELECT w, max((d / 5)::DECIMAL(38, 0) + 0.5::DECIMAL(2, 1)) FROM t GROUP BY w",
+            "SELECT w, max((CASE WHEN n < 9 THEN d ELSE ('12' || repeat('0', 36))::DECIMAL(38, 0) END) + 0.5::DECIMAL(2, 1)) FROM t GROUP BY w",
         ] {
             let answer = agreed(&sessions, sql).await?;
             assert_eq!(left_to_datafusion(&answer), [""; 0], "{sql}");
@@ -34,16 +34,16 @@ async fn a_decimal_may_have_39_digits() -> Result {
     Ok(())
 }
 
-/// The products' types do not rule out an overflow, but their values' bounds do.
+/// The types do not rule out an overflow, but the values' bounds do.
 #[tokio::test]
-async fn a_sum_of_products_is_computed_on_integers() -> Result {
+async fn a_sum_of_wide_products_is_siglas() -> Result {
     let rows = "SELECT (n / 7.0)::DECIMAL(15, 2) AS price, (n % 10 / 100.0)::DECIMAL(15, 2) AS rate
                 FROM range(9000) r(n)";
     let sessions = sessions_with(Source::Tables, rows).await?;
     let sql = "SELECT sum(price * (1 - rate) * (1 + rate)) FROM t";
     let plan = agreed(&sessions, sql).await?.explain();
-    // Each operator is a function of its own, which is what lets sigla stand in for it.
-    assert_eq!(plan.matches("[a * b](").count(), 2, "{plan}");
+    // Only the last product could overflow, and sigla can stand in for a function that is just that.
+    assert!(plan.contains("[a * b](price * (1.00 - rate), 1.00 + rate)"), "{plan}");
     assert!(plan.contains("Aggregate sum[wrapping]("), "{plan}");
     Ok(())
 }

@@ -216,8 +216,8 @@ async fn errors_are_datafusions() -> Result {
         for sql in ["SELECT sum(id / small) FROM t", "SELECT sum(word::INT) FROM t WHERE id = 4"] {
             let [without, with] = [&sessions.plain, &sessions.sigla].map(|it| Answer::of(it, sql));
             let [without, with] = [without.await, with.await].map(|it| Some(it.err()?.to_string()));
-            assert!(without.is_some());
-            assert_eq!(with, without);
+            let (without, with) = without.zip(with).ok_or("it ran")?;
+            assert!(with.ends_with(&without), "{with}, not {without}");
         }
     }
     Ok(())

@@ -73,7 +73,7 @@ async fn what_would_not_gain_stays_with_datafusion() -> Result {
     for sql in [
         "SELECT serial, sum(amount) FROM t GROUP BY serial",
         "SELECT city, amount FROM t WHERE city = 'Oslo'",
-        "SELECT city, serial FROM t ORDER BY city, serial",
+        "SELECT serial FROM t ORDER BY serial",
     ] {
         assert!(!sigla_ran(&agreed(&sessions, sql).await?), "{sql}");
     }

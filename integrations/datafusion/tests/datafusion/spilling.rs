@@ -279,14 +279,13 @@ async fn a_pools_panic_fails_the_query() -> Result {
 }
 
 #[tokio::test]
-async fn a_nested_loop_join_spills() -> Result {
-    let sessions = Sessions::new(&config().with_batch_size(100))?;
-    let rows =
-        Answer::of(&sessions.plain, "SELECT n, n * 1000003000 AS m FROM range(3000) r(n)").await?;
-    sessions.add(Source::Tables, "t", rows.batches)?;
-    let sql =
-        "SELECT a.m, b.m FROM t a JOIN t b ON a.n > b.n + 2990 WHERE a.n % 9 > 0 AND b.n % 9 > 1";
-    spilled(&sessions, greedy(12 << 10), sql).await.map(drop)
+async fn a_nested_loop_join_fits_a_small_pool() -> Result {
+    let sessions = sessions_with(Source::Tables, ROWS).await?;
+    let sql = "SELECT count(*), max(a.n) FROM t a JOIN (SELECT n FROM t WHERE n < 3000010000) b
+               ON a.n > b.n";
+    let pool = Watched::install(&sessions.sigla, greedy(SMALL_POOL / 4))?;
+    assert_eq!(left_to_datafusion(&agreed(&sessions, sql).await?), [""; 0]);
+    pool.check_settled().await
 }
 
 /// The join is DataFusion's, since it compares with a volatile value, and has too little memory.
