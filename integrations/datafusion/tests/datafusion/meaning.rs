@@ -217,7 +217,9 @@ async fn errors_are_datafusions() -> Result {
             let [without, with] = [&sessions.plain, &sessions.sigla].map(|it| Answer::of(it, sql));
             let [without, with] = [without.await, with.await].map(|it| Some(it.err()?.to_string()));
             let (without, with) = without.zip(with).ok_or("it ran")?;
-            assert!(with.ends_with(&without), "{with}, not {without}");
+            // Either may meet another of the failing values first.
+            let cause = without.split('\'').next().ok_or("no text")?;
+            assert!(with.contains(cause), "{with}, not {without}");
         }
     }
     Ok(())

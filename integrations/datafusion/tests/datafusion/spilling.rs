@@ -45,6 +45,13 @@ async fn all_operators_spill(sessions: &Sessions) -> Result {
     Ok(())
 }
 
+/// A query in one partition does no work but while it is polled.
+async fn in_one_partition() -> Result<Sessions> {
+    let sessions = Sessions::new(&config().with_target_partitions(1))?;
+    sessions.add(Source::Tables, "t", Answer::of(&sessions.plain, ROWS).await?.batches)?;
+    Ok(sessions)
+}
+
 fn set_disk(context: &SessionContext, disk: DiskManagerBuilder) -> Result {
     set_runtime(context, |runtime| runtime.with_disk_manager_builder(disk))
 }
@@ -69,7 +76,9 @@ async fn over_a_table() -> Result {
 #[tokio::test]
 async fn over_a_file() -> Result {
     let (sessions, folder) = (Sessions::new(&config())?, TempDir::new()?);
-    let copy = format!("COPY ({ROWS}) TO '{}/t.parquet'", folder.path().display());
+    // A sort holds a whole dictionary of numbers, which by default is as large as this pool.
+    let options = "OPTIONS ('format.dictionary_page_size_limit' '16384')";
+    let copy = format!("COPY ({ROWS}) TO '{}/t.parquet' {options}", folder.path().display());
     Answer::of(&sessions.plain, &copy).await?;
     for context in [&sessions.plain, &sessions.sigla] {
         register_files(context, folder.path()).await?;
@@ -110,9 +119,12 @@ async fn both_engines_spill_in_one_pool() -> Result {
 /// The first query waits for its reader, in another session, with its sorted rows in the pool.
 #[tokio::test]
 async fn a_query_spills_the_rows_of_another_in_its_pool() -> Result {
-    let sessions = sessions_with(Source::Tables, ROWS).await?;
+    let sessions = in_one_partition().await?;
     let pool = Watched::install(&sessions.sigla, greedy(4 * SMALL_POOL))?;
-    let other = SessionContext::new_with_config_rt(config(), sessions.sigla.runtime_env());
+    let other = SessionContext::new_with_config_rt(
+        config().with_target_partitions(1),
+        sessions.sigla.runtime_env(),
+    );
     sigla_datafusion::install(&other, &sessions.database)?;
     let (mut waiting, mut rows) = (Vec::new(), 0);
     for context in [&other, &sessions.sigla].repeat(3) {
@@ -132,7 +144,7 @@ async fn a_query_spills_the_rows_of_another_in_its_pool() -> Result {
 
 #[tokio::test]
 async fn files_have_no_name_and_go_with_a_dropped_query() -> Result {
-    let (sessions, folder) = (sessions_with(Source::Tables, ROWS).await?, TempDir::new()?);
+    let (sessions, folder) = (in_one_partition().await?, TempDir::new()?);
     let mode = DiskManagerMode::Directories(vec![folder.path().to_owned()]);
     set_disk(&sessions.sigla, DiskManager::builder().with_mode(mode))?;
     let pool = Watched::install(&sessions.sigla, greedy(SMALL_POOL))?;
@@ -228,8 +240,7 @@ impl SpillWriter for HostWriter {
 
 #[tokio::test]
 async fn a_hosts_files_are_used_by_the_engine_that_can_read_them() -> Result {
-    let sessions = Sessions::new(&config().with_target_partitions(1))?;
-    sessions.add(Source::Tables, "t", Answer::of(&sessions.plain, ROWS).await?.batches)?;
+    let sessions = in_one_partition().await?;
     for custom in [Custom::Plain, Custom::WithoutPath, Custom::Inverted] {
         let files = Arc::new(DiskManager::builder().build()?);
         let factory = Arc::new(Factory(Arc::clone(&files), custom));

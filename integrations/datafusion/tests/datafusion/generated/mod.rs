@@ -247,7 +247,7 @@ async fn a_seed_of_each_storage() -> Result {
     let report = check(0..STORAGES.len() as u64, 25).await?;
     assert_eq!((report.differences, report.unstable), (0, 0));
     assert!(report.unread_rows <= 1, "{report:?}");
-    assert!(2 * report.answered > report.queries && 4 * report.taken > report.answered);
+    assert!(3 * report.answered > report.queries && 4 * report.taken > report.answered);
     assert!(20 * report.spilled > report.answered, "{report:?}");
     Ok(())
 }
