@@ -37,10 +37,15 @@ impl Retainer {
                 let is_shared = std::ptr::eq(self.last.0.as_ptr(), Arc::as_ptr(dictionary));
                 let is_counted = is_shared && self.last.1;
                 let is_wasteful = !is_shared
-                    && dictionary.strings().is_some()
+                    && dictionary.range_start().is_none()
                     && (1..dictionary.len().div_ceil(2)).contains(&vector.len());
                 self.last = (Arc::downgrade(dictionary), !is_wasteful);
                 let (kept, dictionary_bytes) = match is_wasteful {
+                    true if dictionary.strings().is_none() => {
+                        let plain = vector.decoded(scratch.isa.into())?;
+                        let bytes = plain.bytes();
+                        return Ok((plain, bytes));
+                    }
                     true => with_used_values(scratch, codes.codes(), dictionary)?,
                     false => {
                         (vector.clone(), if is_counted { 0 } else { dictionary.value_bytes() })
@@ -72,4 +77,24 @@ fn with_used_values(
     let bytes = values.bytes();
     let codes = CodeBuffer::narrowed(isa, places.codes());
     Ok((super::Selection::List(codes.codes()).of(scratch, &values.keyed(isa.into())?)?, bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::Int64Array;
+    use sigla_kernels::Isa;
+
+    use super::*;
+    use crate::vector::Selection;
+
+    #[test]
+    fn a_few_rows_do_not_keep_a_large_dictionary_of_numbers() -> Result<()> {
+        let scratch = Isa::detect().into();
+        let all =
+            Vector::Plain(Arc::new(Int64Array::from_iter_values(0..10_000))).keyed(scratch)?;
+        let few = Selection::Range(7..10).of(scratch, &all)?;
+        let (kept, bytes) = Retainer::default().retain(scratch, &few, false)?;
+        assert_eq!((&kept.to_array(scratch)?, bytes), (&few.to_array(scratch)?, 24));
+        Ok(())
+    }
 }
