@@ -22,7 +22,7 @@ const QUERIES: &[&str] = &[
     "SELECT count(DISTINCT url || id), count(DISTINCT sparse), min(url) FROM t",
     "SELECT count(*), min(u), sum(length(u)) FROM (SELECT id // 2, max(url || id) AS u FROM t GROUP BY 1)",
     "SELECT url, count(*) AS n FROM t GROUP BY url ORDER BY n DESC, url LIMIT 3",
-    "SELECT id, url FROM t ORDER BY url DESC, id LIMIT 3 OFFSET 2900",
+    "SELECT id, url FROM t ORDER BY url DESC, id LIMIT 3 OFFSET 15000",
     "SELECT sum(length(url)) FROM (SELECT url FROM t ORDER BY tag, url OFFSET 1)",
     "SELECT count(*), sum(a.id * b.id), max(a.url || b.url) FROM t a JOIN t b ON a.sparse = b.sparse",
     "SELECT count(a.url), count(b.url), count(*) FROM t a FULL JOIN t b ON a.url = b.url AND a.id < b.id",
