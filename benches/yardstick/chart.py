@@ -31,7 +31,7 @@ def main() -> None:
         dots = axes.scatter(each, [label] * len(each), color="C0", alpha=0.5)
         bar = axes.scatter([mean], [label], color="black", marker="|", s=400)
     axes.axvline(1, color="grey")
-    axes.set(xscale="log", xlabel="Times as fast as the best of DuckDB, ClickHouse, Polars and DataFusion")
+    axes.set(xscale="log", xlabel="Times as fast as the best peer")
     axes.set_xticks([1, 2, 5, 10, 20, 50], labels=["1", "2", "5", "10", "20", "50"])
     axes.margins(y=0.1)
     axes.invert_yaxis()
