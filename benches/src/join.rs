@@ -2,6 +2,7 @@
 
 use hashbrown::HashMap;
 use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches, present_codes};
+use sigla_kernels::join::{RangeMatches, RangeTable};
 use sigla_kernels::{CodeBuffer, Indices, Isa, OneThread};
 
 use crate::case::{BATCH, Cases, ROWS, Run};
@@ -17,12 +18,29 @@ pub(crate) fn add(cases: &mut Cases) {
         let codes = Width::Narrowest.codes(ROWS, 60_000);
         Run::new(ROWS, move || present_codes(&OneThread, codes.codes()).unwrap())
     });
+    cases.kernel("range_probe/1000", range_probe);
     cases.kernel("concat_codes/u16", |isa| {
         let codes = Width::Narrowest.codes(BATCH, 60_000);
         Run::new(ROWS, move || {
             CodeBuffer::concat(isa, &OneThread, &[codes.codes(); ROWS / BATCH]).unwrap()
         })
     });
+}
+
+/// Finds the one of a thousand intervals that holds each point.
+fn range_probe(isa: Isa) -> Run {
+    let starts: Vec<i64> = (0..1000).map(|it| it * 1000).collect();
+    let ends: Vec<i64> = starts.iter().map(|start| start + 999).collect();
+    let (keys, points) = (direct(isa, CodeBuffer::repeat(0, 1000).unwrap()), data::integers());
+    let (order, heads) = (Indices::of_range(0..1000).unwrap(), keys.chains().heads().0);
+    let table = RangeTable::new(order, &heads, &starts, Some(&ends)).unwrap();
+    let mut firsts = Matches::default();
+    keys.probe(isa, CodeBuffer::repeat(0, BATCH).unwrap().codes(), &mut firsts).unwrap();
+    let (mut matches, mut probe, mut build) = <(RangeMatches, Indices, Indices)>::default();
+    Run::batched(move |rows| {
+        table.probe(&firsts, (&points[rows.clone()], &points[rows]), false, &mut matches).unwrap();
+        matches.next_pairs(&table, BATCH, &mut probe, &mut build);
+    })
 }
 
 /// Half of the keys below `2 * size`, in no order.

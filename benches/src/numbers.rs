@@ -2,6 +2,7 @@
 
 use arrow_array::Int64Array;
 use sigla_kernels::aggregate::append_digit;
+use sigla_kernels::division::{Division, divided};
 use sigla_kernels::numbers::{self, Operand, Operator};
 use sigla_kernels::{CodeBuffer, Codes, PackedKeys};
 
@@ -38,6 +39,18 @@ pub(crate) fn add(cases: &mut Cases) {
             let right = Operand::Column(&values[..BATCH]);
             numbers::combine(isa, Operator::Multiply, &values[rows], right, &mut out).unwrap();
         })
+    });
+    for (name, largest) in [("small", 1 << 50), ("large", u64::MAX)] {
+        cases.kernel(&format!("remainder/{name}"), move |isa| {
+            let (values, by) = (data::integers(), Operand::Constant(97));
+            Run::batched(move |rows| {
+                divided(isa.into(), Division::Remainder, &values[rows], by, largest).unwrap()
+            })
+        });
+    }
+    cases.kernel("total/u8", |isa| {
+        let codes = Width::Narrowest.codes(ROWS, 100);
+        Run::batched(move |rows| numbers::total(isa, codes.codes().slice(rows)))
     });
     cases.kernel("blend/i64", |isa| {
         let (mut values, masks) = (data::integers(), data::masks(50));

@@ -58,6 +58,14 @@ class Scenario:
     def file(self, table: str) -> Path:
         return self.folder / f"{table}.arrow"
 
+    def table_options(self) -> list[str]:
+        """What makes the `sigla` program load the tables."""
+        options = []
+        for name, key in self.primary_keys.items():
+            options += ["--table", f"{name}={self.file(name)}"]
+            options += ["--primary-key", f"{name}={key}"] if key else []
+        return options
+
 
 def read_scenario(folder: Path) -> Scenario:
     scenario = Scenario(folder)
@@ -74,10 +82,7 @@ def read_scenario(folder: Path) -> Scenario:
 
 def run_sigla(program: Path, scenario: Scenario) -> list[Outcome]:
     """Each query's outcome. An error ends the program, so it starts again after that query."""
-    command = [str(program), "--format", "arrow", "--threads", "3"]
-    for name, key in scenario.primary_keys.items():
-        command += ["--table", f"{name}={scenario.file(name)}"]
-        command += ["--primary-key", f"{name}={key}"] if key else []
+    command = [str(program), "--format", "arrow", "--threads", "3", *scenario.table_options()]
     queries = [step for step in scenario.steps if step.kind == "query"]
     outcomes: list[Outcome] = []
     while len(outcomes) < len(queries):

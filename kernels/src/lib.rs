@@ -30,6 +30,7 @@ mod assembly;
 mod bucket;
 mod codes;
 pub mod decode;
+pub mod division;
 mod error;
 pub mod filter;
 mod hash;

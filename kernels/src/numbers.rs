@@ -81,6 +81,22 @@ pub fn extremes_where(isa: Isa, values: &[i64], mask: &Mask) -> Result<Option<(i
     Ok((least <= greatest).then_some((least, greatest)))
 }
 
+/// The sum of the codes.
+pub fn total(isa: Isa, codes: Codes<'_>) -> u128 {
+    /// So many codes of up to 16 bits add up within 32, which doubles the lanes.
+    const STRIP: usize = 1 << 16;
+    let (is_narrow, mut total) = (codes.bound() <= STRIP, 0);
+    with_slice!(codes, |codes| with_lanes!(isa, |_| for strip in codes.chunks(STRIP) {
+        let (mut narrow, mut wide) = (0_u32, 0_u64);
+        match is_narrow {
+            true => strip.iter().for_each(|code| narrow = narrow.wrapping_add(code.index() as u32)),
+            false => strip.iter().for_each(|code| wide = wide.wrapping_add(code.index() as u64)),
+        }
+        total += u128::from(narrow) + u128::from(wide);
+    }));
+    total
+}
+
 /// `start + code` for each code.
 pub fn widen(isa: Isa, codes: Codes<'_>, start: i64, out: &mut Vec<i64>) {
     with_slice!(codes, |codes| with_lanes!(isa, |_| {

@@ -8,7 +8,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 
 use crate::function::{AggregateFunction, Function};
 use crate::logical::LogicalPlan;
-use crate::{Error, Files, Result, Scalar};
+use crate::{Error, Files, Result, Sample, Scalar};
 
 /// The planner's view of a database. Answers must not change while one statement is planned.
 pub trait Catalog {
@@ -69,6 +69,11 @@ pub trait Catalog {
     /// What is known of one column. This may build a dictionary, so it is asked only for the
     /// columns that a query reads, and never for a point query.
     fn statistics(&self, table: &TableDefinition, column: usize) -> ColumnStatistics;
+
+    /// Some of one column's values. They are asked for only by a query that has a join.
+    fn sample(&self, _table: &TableDefinition, _column: usize) -> Option<Arc<Sample>> {
+        None
+    }
 }
 
 /// The part of a table that writes do not change.

@@ -14,6 +14,7 @@ mod files;
 pub mod logical;
 mod optimizer;
 pub mod physical;
+mod sample;
 #[cfg(feature = "sql")]
 pub mod sql;
 mod statement;
@@ -23,6 +24,7 @@ pub use catalog::{View, ViewQuery};
 pub use files::{FileFormat, FileOption, Files};
 pub use optimizer::{Options, explain, plan};
 pub use physical::resolve::resolve;
+pub use sample::Sample;
 use sigla_expr::ColumnSet;
 pub use sigla_expr::{Column, ColumnId, Error, ErrorKind, Position, Result, Scalar, Value};
 pub use sigla_expr::{evaluation, expr, function, limits, types};

@@ -21,6 +21,9 @@ struct Arguments {
     /// Queries for each seed
     #[arg(long, default_value_t = 100)]
     queries: usize,
+    /// The rows of the largest table [default: by the seed]
+    #[arg(long)]
+    rows: Option<usize>,
     /// Runs nothing, and writes each seed's tables and statements to a folder under this one
     #[arg(long, value_name = "FOLDER")]
     export: Option<PathBuf>,
@@ -29,7 +32,10 @@ struct Arguments {
 fn main() -> Result<ExitCode> {
     let (arguments, mut total) = (Arguments::parse(), Report::default());
     for seed in arguments.seed..arguments.seed.saturating_add(arguments.count) {
-        let scenario = Scenario::new(seed, arguments.queries)?;
+        let scenario = match arguments.rows {
+            Some(rows) => Scenario::with_rows(seed, rows, arguments.queries),
+            None => Scenario::new(seed, arguments.queries),
+        }?;
         if let Some(folder) = &arguments.export {
             export(&scenario, &folder.join(seed.to_string()))?;
             continue;

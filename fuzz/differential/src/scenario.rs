@@ -49,7 +49,12 @@ impl Scenario {
         Self::of_kinds(seed, &Kind::WEIGHTED, queries)
     }
 
-    /// The same without intervals, blobs, UUIDs and times, for a comparison with another engine.
+    /// The same with this many rows in its largest table.
+    pub fn with_rows(seed: u64, rows: usize, queries: usize) -> Result<Self> {
+        Self::of_size(seed, Random::new(seed), &Kind::WEIGHTED, rows, queries)
+    }
+
+    /// The same as [`new`](Self::new) without intervals, blobs, UUIDs and times, for a comparison with another engine.
     pub fn portable(seed: u64, queries: usize) -> Result<Self> {
         Self::of_kinds(seed, Kind::PORTABLE, queries)
     }

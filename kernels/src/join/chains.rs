@@ -33,6 +33,24 @@ impl Chains {
         self.next.get().is_none()
     }
 
+    /// For each row, the first one with its key, and the length of the chain that the average row is in.
+    pub fn heads(&self) -> (Vec<u32>, usize) {
+        let mut heads: Vec<u32> = (0..self.rows as u32).collect();
+        let Some(links) = self.next.get() else { return (heads, 1) };
+        let (mut are_heads, mut squares) = (Mask::all(self.rows), 0_usize);
+        for next in (0..self.rows).map(|row| links.get(row)).filter(|next| *next != NO_ROW) {
+            are_heads.set(next as usize, false);
+        }
+        for head in are_heads.rows() {
+            let (mut row, mut length) = (head, 0_usize);
+            while let Some(slot) = heads.get_mut(row).filter(|_| length < self.rows) {
+                (*slot, row, length) = (head as u32, links.get(row) as usize, length + 1);
+            }
+            squares = squares.saturating_add(length.saturating_mul(length));
+        }
+        (heads, squares / self.rows.max(1))
+    }
+
     pub(super) fn links(&self) -> &Links {
         self.next.get_or_init(|| Links::new(self.rows))
     }
@@ -148,8 +166,22 @@ impl Matches {
 
     /// Drops those rows from `mask`.
     pub fn drop_matched(&self, mask: &mut Mask) {
-        let waiting = self.pending[..self.carried].iter().chain(&self.pending[self.paired..]);
-        waiting.for_each(|(row, _)| mask.set(*row as usize, false));
+        self.waiting().for_each(|(row, _)| mask.set(*row as usize, false));
+    }
+
+    /// Those rows, each with its next build row.
+    pub(super) fn waiting(&self) -> impl Iterator<Item = &(u32, u32)> {
+        self.pending[..self.carried].iter().chain(&self.pending[self.paired..])
+    }
+
+    pub(super) fn probe_rows(&self) -> usize {
+        self.probe_rows
+    }
+
+    /// Gives no more pairs.
+    pub fn clear(&mut self) {
+        self.pending.clear();
+        (self.paired, self.carried) = (0, 0);
     }
 
     /// Whether every pair has been given.

@@ -7,7 +7,8 @@
 //!   [`Bloom`] filters the scan for it.
 //!
 //! Each is built on the threads of the caller's [`Pool`](crate::Pool). [`Matches`] then lists the
-//! pairs of rows in batches of a bounded size.
+//! pairs of rows in batches of a bounded size. Where inequalities stand beside the key, or in its
+//! place, a [`RangeTable`] lists only the pairs that meet them.
 //!
 //! ```
 //! use sigla_kernels::join::{HashTable, Matches};
@@ -29,9 +30,11 @@ mod chains;
 mod direct;
 mod hash;
 mod present;
+mod range;
 
 pub use bloom::Bloom;
 pub use chains::{Chains, Matches};
 pub use direct::DirectTable;
 pub use hash::{HashTable, Scattered};
 pub use present::present_codes;
+pub use range::{RangeMatches, RangeTable};

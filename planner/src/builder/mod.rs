@@ -25,6 +25,7 @@
 //! ```
 
 mod aggregate;
+mod asof;
 mod combine;
 mod outer;
 mod relation;

@@ -199,6 +199,10 @@ pub enum JoinKind {
     Single,
     /// Every left row, and a last column that says whether it has a match.
     Exists(Column),
+    /// `Single`, with the sides swapped.
+    RightSingle,
+    /// `Exists`, with the sides swapped.
+    RightExists(Column),
     /// Every left row, and a last column with the three-valued result of `left IN (right)`.
     /// The only condition is the equality of a left and a right expression, in that order.
     In(Column),
@@ -298,19 +302,41 @@ impl JoinKind {
     /// The columns that such a join gives, from those of its sides.
     pub(crate) fn columns<C: From<Column>>(&self, mut left: Vec<C>, right: Vec<C>) -> Vec<C> {
         match self {
-            Self::Inner | Self::Left | Self::Right | Self::Full | Self::Single => {
-                left.extend(right)
-            }
-            Self::Semi | Self::Anti => {}
-            Self::RightSemi | Self::RightAnti => return right,
-            Self::Exists(mark) | Self::In(mark) => left.push(mark.clone().into()),
+            Self::Inner
+            | Self::Left
+            | Self::Right
+            | Self::Full
+            | Self::Single
+            | Self::RightSingle => left.extend(right),
+            Self::Semi | Self::Anti | Self::Exists(_) | Self::In(_) => {}
+            Self::RightSemi | Self::RightAnti | Self::RightExists(_) => left = right,
         }
+        left.extend(self.mark().cloned().map(C::from));
         left
     }
 
+    /// The column that it adds.
+    pub(crate) fn mark(&self) -> Option<&Column> {
+        match self {
+            Self::Exists(mark) | Self::RightExists(mark) | Self::In(mark) => Some(mark),
+            _ => None,
+        }
+    }
+
     /// Whether what it gives for a left row depends on no other left row, and it gives nothing more.
-    pub(crate) fn is_driven_by_left(&self) -> bool {
-        !matches!(self, Self::Right | Self::Full | Self::RightSemi | Self::RightAnti)
+    pub fn is_driven_by_left(&self) -> bool {
+        *self == Self::Inner || *self != Self::Full && !self.needs_right_row()
+    }
+
+    /// Whether each row that it gives is, or has, one of the right side's.
+    pub fn needs_right_row(&self) -> bool {
+        use JoinKind::*;
+        matches!(self, Inner | Right | RightSemi | RightAnti | RightSingle | RightExists(_))
+    }
+
+    /// Whether a left row that has no match makes no difference.
+    pub fn drops_unmatched_left(&self) -> bool {
+        *self == Self::Semi || self.needs_right_row()
     }
 
     /// The kind that gives the same rows when the sides are swapped, if there is one.
@@ -324,7 +350,11 @@ impl JoinKind {
             Self::RightSemi => Self::Semi,
             Self::Anti => Self::RightAnti,
             Self::RightAnti => Self::Anti,
-            Self::Single | Self::Exists(_) | Self::In(_) => return None,
+            Self::Single => Self::RightSingle,
+            Self::RightSingle => Self::Single,
+            Self::Exists(mark) => Self::RightExists(mark.clone()),
+            Self::RightExists(mark) => Self::Exists(mark.clone()),
+            Self::In(_) => return None,
         })
     }
 }

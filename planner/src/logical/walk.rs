@@ -234,7 +234,11 @@ impl LogicalPlan {
             Self::Aggregate { aggregates, .. } => {
                 aggregates.iter_mut().for_each(|aggregate| f(&mut aggregate.column));
             }
-            Self::Join { kind: JoinKind::Exists(column) | JoinKind::In(column), .. }
+            Self::Join {
+                kind:
+                    JoinKind::Exists(column) | JoinKind::RightExists(column) | JoinKind::In(column),
+                ..
+            }
             | Self::DependentJoin {
                 kind: JoinKind::Exists(column) | JoinKind::In(column), ..
             }

@@ -3,10 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
+use arrow_buffer::BooleanBuffer;
 use arrow_schema::DataType;
 use hashbrown::HashMap;
 
 use super::estimate::Estimate;
+use crate::expr::Expr;
 use crate::logical::{LogicalPlan, WithTable};
 use crate::{Catalog, Column, ColumnId};
 
@@ -17,6 +19,10 @@ pub(super) struct Context<'a> {
     last_table: Cell<u32>,
     /// The `WITH` tables that have been estimated so far, by their ids.
     pub with_tables: RefCell<HashMap<u32, Estimated>>,
+    /// Only the order and the sides of joins are worth the time that samples take.
+    pub has_joins: bool,
+    /// The rows of its table's sample that each predicate keeps, if that is known.
+    pub sampled: RefCell<HashMap<Expr, Option<BooleanBuffer>>>,
 }
 
 /// What a reader knows of a `WITH` table.
@@ -40,7 +46,11 @@ impl<'a> Context<'a> {
             node
         });
         let (last_id, last_table) = (Cell::new(last_id), Cell::new(last_table));
-        Self { catalog, last_id, last_table, with_tables: RefCell::default() }
+        let has_joins = plan.any(&mut |node| {
+            matches!(node, LogicalPlan::Join { .. } | LogicalPlan::DependentJoin { .. })
+        });
+        let (with_tables, sampled) = Default::default();
+        Self { catalog, last_id, last_table, with_tables, has_joins, sampled }
     }
 
     pub fn new_table(&self, name: &str) -> WithTable {

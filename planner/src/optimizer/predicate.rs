@@ -1,9 +1,10 @@
 //! Taking predicates apart and putting them together, for every pass.
 //!
 //! A list of predicates is a conjunction in *safe order*: first those that cannot fail, and then
-//! those that can, as they were written. One that can fail may rely on all that come before it.
+//! those that can, as they were written. One that can fail may rely on all that come before it, and
+//! so stays where it is. An [early copy](Op::Early) of it cannot fail, and moves in its place.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 
 use crate::expr::{Comparison, Expr, Op};
@@ -43,39 +44,28 @@ pub(super) fn filtered(input: LogicalPlan, predicates: Vec<Expr>) -> LogicalPlan
     LogicalPlan::Filter { input: Box::new(input), predicate: Expr::connect(Op::And, predicates) }
 }
 
-/// A join condition that equates an expression of each side.
-pub(super) struct Equality<'a> {
-    pub left: &'a Expr,
-    pub right: &'a Expr,
-    pub null_safe: bool,
+/// Whether a join gives this predicate an early copy.
+pub(super) fn has_early_copy(predicate: &Expr) -> bool {
+    predicate.can_fail() && predicate.is_deterministic() && !predicate.is_column_free()
 }
 
-impl<'a> Equality<'a> {
-    /// The sides of `condition`, if a join can use it as a key.
-    pub fn of(condition: &'a Expr, is_left: &impl Fn(ColumnId) -> bool) -> Option<Self> {
-        let null_safe = match condition.op {
-            Op::Compare(Comparison::Equal) => false,
-            Op::Compare(Comparison::NotDistinct) => true,
-            _ => return None,
-        };
-        let [a, b] = &condition.args[..] else { return None };
-        if a.is_column_free() || b.is_column_free() || !condition.is_deterministic() {
-            return None;
-        }
-        [(a, b), (b, a)]
-            .into_iter()
-            .find(|(left, right)| left.reads_only(is_left) && right.reads_only(&|id| !is_left(id)))
-            .map(|(left, right)| Self { left, right, null_safe })
+pub(super) fn early_copies<'a>(predicates: impl IntoIterator<Item = &'a Expr>) -> Vec<Expr> {
+    predicates.into_iter().filter(|it| has_early_copy(it)).map(|it| it.clone().early()).collect()
+}
+
+/// The predicate that this is an early copy of, or else itself.
+pub(super) fn original(predicate: &Expr) -> &Expr {
+    if predicate.op == Op::Early { &predicate.args[0] } else { predicate }
+}
+
+/// The predicates without the early copies that got no further than their originals, or each other.
+pub(super) fn without_idle_copies(predicates: Vec<Expr>) -> Vec<Expr> {
+    if predicates.iter().all(|it| it.op != Op::Early) {
+        return predicates;
     }
-}
-
-/// Whether `predicate` equates two tables that `plan` joins. Held back, it could leave their join
-/// to try every pair of rows.
-pub(crate) fn is_join_key(predicate: &Expr, plan: &LogicalPlan) -> bool {
-    let LogicalPlan::Join { left, .. } = plan else { return false };
-    let on_left = left.column_set();
-    Equality::of(predicate, &|id| on_left.contains(&id)).is_some()
-        || plan.inputs().any(|side| is_join_key(predicate, side))
+    let mut tested: HashSet<_> = predicates.iter().filter(|it| it.op != Op::Early).collect();
+    let useful = predicates.iter().filter(|it| it.op != Op::Early || tested.insert(original(it)));
+    useful.cloned().collect()
 }
 
 /// The columns of `a = b`, if each can stand in for the other.

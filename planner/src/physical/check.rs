@@ -325,14 +325,33 @@ fn check_join(join: &Join, left: &PhysicalPlan, right: &PhysicalPlan) -> Result<
     for Output { column, .. } in &right.output {
         require(left_scope.get(column.id).is_err(), column, "is on both sides of a join")?;
     }
-    for key in &join.keys {
-        let (a, b) = (left_scope.key(key.left)?, right_scope.key(key.right)?);
+    let bounds = join.inequalities.iter().map(|it| (it.left, it.right));
+    for (left, right) in join.all_keys().map(|key| (key.left, key.right)).chain(bounds) {
+        let (a, b) = (left_scope.key(left)?, right_scope.key(right)?);
         require(a.column.data_type == b.column.data_type, &a.column, "is joined to another type")?;
     }
-    if let JoinKind::Exists(mark) | JoinKind::In(mark) = &join.kind {
+    for it in &join.inequalities {
+        let open = [(it.left_open, &left_scope), (it.right_open, &right_scope)];
+        for open in open.into_iter().filter_map(|(id, scope)| Some(scope.get(id?))) {
+            let open = &open?.column;
+            require(
+                open.data_type == DataType::Boolean,
+                open,
+                "opens a range, but is not BOOLEAN",
+            )?;
+        }
+        if it.comparison == it.comparison.mirrored() || join.inequalities.len() > 2 {
+            return Err(invalid("a join takes up to two inequalities, of <, <=, > and >="));
+        }
+    }
+    if join.alternatives.iter().any(Vec::is_empty) {
+        return Err(invalid("an alternative of a join has no key"));
+    }
+    if let Some(mark) = join.kind.mark() {
         require(mark.data_type == DataType::Boolean, mark, "is a join's mark, but not BOOLEAN")?;
     }
-    if matches!(join.kind, JoinKind::In(_)) && (join.keys.len() != 1 || !join.residual.is_empty()) {
+    let others = join.residual.len() + join.alternatives.len() + join.inequalities.len();
+    if matches!(join.kind, JoinKind::In(_)) && (join.keys.len(), others) != (1, 0) {
         return Err(invalid("an In join takes one key, and no other condition"));
     }
     Ok(join.kind.columns(left.output.clone(), right.output.clone()))

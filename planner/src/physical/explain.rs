@@ -100,11 +100,7 @@ impl Printer {
                 aggregates.iter().map(|aggregate| self.aggregate(aggregate)).join(", "),
                 if keys.is_empty() { String::new() } else { format!("by {}", names(keys)) },
             ],
-            Operator::Join(Join { kind, keys, residual }) => {
-                let keys = keys.iter().map(|key| self.join_key(key)).join(" AND ");
-                let on = if keys.is_empty() { keys } else { format!("on {keys}") };
-                vec![format!("Join {}", kind_name(kind)), on, self.clause("where", residual)]
-            }
+            Operator::Join(join) => self.join(join),
             Operator::Union => vec!["Union".to_owned()],
             Operator::With(tables) => {
                 vec!["With".to_owned(), tables.iter().map(|table| &table.name).join(", ")]
@@ -193,16 +189,12 @@ impl Printer {
     }
 
     fn window(&self, Window { partition_by, order_by, columns, top }: &Window) -> Vec<String> {
-        let clause = |keyword, list: String| match list.is_empty() {
-            true => list,
-            false => format!("{keyword} {list}"),
-        };
         vec![
             "Window".to_owned(),
             columns.iter().map(|column| self.window_column(column)).join(", "),
-            clause("by", partition_by.iter().map(|id| self.name(*id)).join(", ")),
-            clause("order", order_by.iter().map(|key| self.sort_key(key)).join(", ")),
-            clause("top", top.iter().join("")),
+            prefixed("by", partition_by.iter().map(|id| self.name(*id)).join(", ")),
+            prefixed("order", order_by.iter().map(|key| self.sort_key(key)).join(", ")),
+            prefixed("top", top.iter().join("")),
         ]
     }
 
@@ -220,6 +212,27 @@ impl Printer {
         text
     }
 
+    fn join(
+        &self,
+        Join { kind, keys, alternatives, inequalities, residual }: &Join,
+    ) -> Vec<String> {
+        let all = |keys: &[JoinKey]| keys.iter().map(|key| self.join_key(key)).collect_vec();
+        let any = alternatives.iter().map(|keys| all(keys).join(" AND ")).join(" OR ");
+        let on = all(keys)
+            .into_iter()
+            .chain((!any.is_empty()).then(|| format!("({any})")))
+            .join(" AND ");
+        let bounds = inequalities.iter();
+        let mut bounds = bounds
+            .map(|it| format!("{} {} {}", self.name(it.left), it.comparison, self.name(it.right)));
+        vec![
+            format!("Join {}", kind_name(kind)),
+            prefixed("on", on),
+            prefixed("range", bounds.join(" AND ")),
+            self.clause("where", residual),
+        ]
+    }
+
     fn join_key(&self, key: &JoinKey) -> String {
         let equals = if key.null_safe { "IS NOT DISTINCT FROM" } else { "=" };
         format!("{} {equals} {}", self.name(key.left), self.name(key.right))
@@ -230,6 +243,10 @@ impl Printer {
         let nulls = if key.nulls_first { " NULLS FIRST" } else { "" };
         format!("{}{direction}{nulls}", self.name(key.column))
     }
+}
+
+fn prefixed(keyword: &str, list: String) -> String {
+    if list.is_empty() { list } else { format!("{keyword} {list}") }
 }
 
 fn kind_name(kind: &JoinKind) -> &'static str {
@@ -244,6 +261,8 @@ fn kind_name(kind: &JoinKind) -> &'static str {
         JoinKind::RightAnti => "right anti",
         JoinKind::Single => "single",
         JoinKind::Exists(_) => "exists",
+        JoinKind::RightSingle => "right single",
+        JoinKind::RightExists(_) => "right exists",
         JoinKind::In(_) => "in",
     }
 }

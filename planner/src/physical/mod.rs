@@ -12,7 +12,7 @@ mod serial;
 mod split;
 
 pub use self::split::SplitPlan;
-use crate::expr::Expr;
+use crate::expr::{Comparison, Expr};
 use crate::logical::{Aggregate, JoinKind, Limit, MetaScan, Scan, SortKey, WithTable};
 use crate::logical::{Expand, Window};
 use crate::{Column, ColumnId};
@@ -210,8 +210,13 @@ pub struct Sort {
 pub struct Join {
     /// Which rows it gives.
     pub kind: JoinKind,
-    /// The equalities. With none, every pair of rows is a candidate.
+    /// The equalities that every match meets.
     pub keys: Vec<JoinKey>,
+    /// If there are any, a match also meets all the equalities of at least one.
+    pub alternatives: Vec<Vec<JoinKey>>,
+    /// Up to two by which the candidates may be narrowed. They only save work: a pair that fails one
+    /// must also be dropped by the residual, or by a node above.
+    pub inequalities: Vec<Inequality>,
     /// Further conditions on the columns of both sides, which a match must also meet.
     pub residual: Vec<Expr>,
 }
@@ -231,6 +236,27 @@ pub struct JoinKey {
     pub right: ColumnId,
     /// Whether NULL matches NULL.
     pub null_safe: bool,
+}
+
+/// `left <comparison> right`, of two columns of one type, or else that one side is open.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(deny_unknown_fields)
+)]
+#[non_exhaustive]
+pub struct Inequality {
+    /// The probe side's column.
+    pub left: ColumnId,
+    /// `<`, `<=`, `>` or `>=`.
+    pub comparison: Comparison,
+    /// The build side's column.
+    pub right: ColumnId,
+    /// A `BOOLEAN` column of the probe side. A row in which it is true meets every other.
+    pub left_open: Option<ColumnId>,
+    /// The same of the build side.
+    pub right_open: Option<ColumnId>,
 }
 
 impl From<Column> for Output {
@@ -284,7 +310,18 @@ impl Sort {
 impl Join {
     /// A join on these equalities alone.
     pub fn new(kind: JoinKind, keys: Vec<JoinKey>) -> Self {
-        Self { kind, keys, residual: Vec::new() }
+        Self {
+            kind,
+            keys,
+            alternatives: Vec::new(),
+            inequalities: Vec::new(),
+            residual: Vec::new(),
+        }
+    }
+
+    /// The keys, and those of all alternatives.
+    pub(crate) fn all_keys(&self) -> impl Iterator<Item = &JoinKey> {
+        self.keys.iter().chain(self.alternatives.iter().flatten())
     }
 }
 
@@ -391,9 +428,7 @@ impl Operator {
             Self::MetaScan(scan) => scan.columns.iter().map(|it| it.0.id).collect(),
             Self::WithScan(scan) => scan.columns.iter().map(|it| it.0).collect(),
             Self::Aggregate(it) => it.aggregates.iter().map(|it| it.column.id).collect(),
-            Self::Join(Join { kind: JoinKind::Exists(mark) | JoinKind::In(mark), .. }) => {
-                vec![mark.id]
-            }
+            Self::Join(join) => join.kind.mark().map(|mark| mark.id).into_iter().collect(),
             Self::Unnest(unnest) => vec![unnest.element],
             Self::Window(window) => window.columns.iter().map(|it| it.column.id).collect(),
             Self::Expand(expand) => expand.columns().map(|column| column.id).collect(),
@@ -407,7 +442,15 @@ impl Operator {
             Self::Aggregate(Aggregation { keys, aggregates }) => {
                 keys.iter().copied().chain(aggregates.iter().flat_map(Aggregate::inputs)).collect()
             }
-            Self::Join(join) => join.keys.iter().flat_map(|key| [key.left, key.right]).collect(),
+            Self::Join(join) => {
+                let bounds = join.inequalities.iter();
+                let bounds = bounds
+                    .flat_map(|it| [Some(it.left), Some(it.right), it.left_open, it.right_open]);
+                join.all_keys()
+                    .flat_map(|key| [key.left, key.right])
+                    .chain(bounds.flatten())
+                    .collect()
+            }
             Self::Unnest(Unnest { array, .. }) => vec![*array],
             Self::Sort(Sort { keys, .. }) => keys.iter().map(|key| key.column).collect(),
             Self::Decode(columns) => columns.clone(),

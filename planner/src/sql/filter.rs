@@ -11,8 +11,6 @@ use super::place::{Located, Place};
 use super::syntax::chain;
 use crate::builder::Relation;
 use crate::expr::Expr;
-use crate::logical::LogicalPlan;
-use crate::optimizer::predicate::is_join_key;
 use crate::{Position, Result};
 
 /// A bound condition, in its written order.
@@ -85,7 +83,7 @@ impl<'b> Block<'_, 'b> {
         mut relation: Relation<'b>,
         Conjuncts { parts, place }: Conjuncts<'b>,
     ) -> Result<Relation<'b>> {
-        let Stages { plain: mut ready, joins, late } = self.stages(parts, relation.plan());
+        let Stages { plain: mut ready, joins, late } = self.stages(parts);
         for conjunct in joins.into_iter().chain(late) {
             if !matches!(&conjunct, Conjunct::Predicate(predicate) if !self.awaits(predicate)) {
                 relation = filter_by_all(relation, mem::take(&mut ready)).at(&place)?;
@@ -102,7 +100,7 @@ impl<'b> Block<'_, 'b> {
         filter_by_all(relation, ready).at(&place)
     }
 
-    fn stages(&self, conjuncts: Vec<Conjunct<'b>>, input: &LogicalPlan) -> Stages<'b> {
+    fn stages(&self, conjuncts: Vec<Conjunct<'b>>) -> Stages<'b> {
         let mut stages = Stages::default();
         for conjunct in conjuncts {
             let predicate = match conjunct {
@@ -114,8 +112,7 @@ impl<'b> Block<'_, 'b> {
                 }
             };
             let follows_subquery = !stages.joins.is_empty() || !stages.late.is_empty();
-            let waits = || predicate.can_fail() && !is_join_key(&predicate, input);
-            if self.awaits(&predicate) || (follows_subquery && waits()) {
+            if self.awaits(&predicate) || (follows_subquery && predicate.can_fail()) {
                 stages.late.push(Conjunct::Predicate(predicate));
             } else {
                 stages.plain.push(predicate);

@@ -17,13 +17,14 @@ use crate::{Error, Result};
 struct JoinClause<'a> {
     kind: JoinKind,
     constraint: &'a JoinConstraint,
+    is_asof: bool,
 }
 
 impl<'a> JoinClause<'a> {
     fn new(operator: &'a JoinOperator) -> Result<Self> {
         let (kind, constraint) = match operator {
             JoinOperator::CrossJoin(none @ JoinConstraint::None) => {
-                return Ok(Self { kind: JoinKind::Inner, constraint: none });
+                return Ok(Self { kind: JoinKind::Inner, constraint: none, is_asof: false });
             }
             JoinOperator::Join(on) | JoinOperator::Inner(on) => (JoinKind::Inner, on),
             JoinOperator::Left(on) | JoinOperator::LeftOuter(on) => (JoinKind::Left, on),
@@ -39,7 +40,7 @@ impl<'a> JoinClause<'a> {
             JoinOperator::CrossApply | JoinOperator::OuterApply => {
                 return Err(Error::unsupported("APPLY"));
             }
-            JoinOperator::AsOf { .. } => return Err(Error::unsupported("ASOF JOIN")),
+            JoinOperator::AsOf { .. } => return Err(Error::unsupported("MATCH_CONDITION")),
             JoinOperator::StraightJoin(_) => return Err(Error::unsupported("STRAIGHT_JOIN")),
             JoinOperator::ArrayJoin
             | JoinOperator::LeftArrayJoin
@@ -52,7 +53,7 @@ impl<'a> JoinClause<'a> {
                 "this JOIN needs ON or USING; for all pairs, write CROSS JOIN",
             ));
         }
-        Ok(Self { kind, constraint })
+        Ok(Self { kind, constraint, is_asof: false })
     }
 }
 
@@ -65,8 +66,10 @@ impl<'b> Binder<'b> {
     ) -> Result<Source<'b>> {
         joins.iter().try_fold(first, |left, Join { relation, global, join_operator }| {
             let (factor, alias) = Factor::new(relation)?;
-            refuse([(*global, "GLOBAL JOIN")]).at(&factor)?;
-            let clause = JoinClause::new(join_operator).at(&factor)?;
+            let clause =
+                JoinClause { is_asof: *global, ..JoinClause::new(join_operator).at(&factor)? };
+            refuse([(*global && matches!(factor, Factor::Unnest(_)), "ASOF JOIN with UNNEST")])
+                .at(&factor)?;
             match (&factor, &clause.kind, clause.constraint) {
                 (Factor::Unnest(array), JoinKind::Inner, JoinConstraint::None) => {
                     self.unnest(left, array, alias, enclosing)
@@ -100,7 +103,7 @@ impl<'b> Binder<'b> {
         &self,
         (left, mut scope): Source<'b>,
         (right, mut right_scope): Source<'b>,
-        JoinClause { kind, constraint }: JoinClause,
+        JoinClause { kind, constraint, is_asof }: JoinClause,
         enclosing: Enclosing,
     ) -> Result<Source<'b>> {
         let mut conditions = Vec::new();
@@ -110,7 +113,19 @@ impl<'b> Binder<'b> {
         let left_width = scope.entries.len();
         scope.entries.extend(right_scope.entries);
 
-        let relation = if let JoinConstraint::On(condition) = constraint {
+        let relation = if is_asof {
+            if let JoinConstraint::On(condition) = constraint {
+                let mut block = Block::new(self, enclosing, &scope, Clause::Plain("ASOF JOIN"));
+                conditions.push(block.condition(condition)?);
+            } else if let Some(last) = conditions.last_mut() {
+                *last = Expr::compare(
+                    Comparison::GreaterOrEqual,
+                    last.args[0].clone(),
+                    last.args[1].clone(),
+                )?;
+            }
+            left.asof_join(right, kind.clone(), conditions)?
+        } else if let JoinConstraint::On(condition) = constraint {
             Block::new(self, enclosing, &scope, Clause::On)
                 .join_on(left, right, &kind, condition)?
         } else {

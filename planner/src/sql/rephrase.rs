@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `FROM t WHERE …` | `SELECT * FROM t WHERE …` |
 //! | `x IN (FROM t …)` | `x IN (SELECT * FROM (FROM t …))` |
+//! | `ASOF … JOIN` | `GLOBAL … JOIN` |
 //! | `FILTER (x)` | `FILTER (WHERE x)` |
 //! | `SUMMARIZE …` | `SELECT mark FROM (…)` |
 //! | `USING SAMPLE …` | `SORT BY mark(…)`, which stands before `HAVING` |
@@ -16,7 +17,7 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::place::Located;
 use super::{sample, summarize};
-use crate::Result;
+use crate::{Error, Result};
 
 /// What has been seen since the last bracket that is still open.
 #[derive(Default)]
@@ -128,6 +129,14 @@ impl Rewriter<'_> {
             }
             FILTER if *self.token(at, -1) == Token::RParen && self.is_bare_filter(at) => {
                 self.replace(at + 2..at + 2, vec![Token::make_keyword("WHERE")]);
+            }
+            keyword @ (ASOF | GLOBAL)
+                if matches!(after, JOIN | INNER | LEFT | RIGHT | FULL | SEMI | ANTI) =>
+            {
+                if keyword == GLOBAL {
+                    return Err(Error::unsupported("GLOBAL JOIN")).at(&self.tokens[at].span);
+                }
+                self.replace(at..at + 1, vec![Token::make_keyword("GLOBAL")]);
             }
             USING if after == SAMPLE => {
                 self.needs_select();

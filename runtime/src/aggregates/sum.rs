@@ -8,6 +8,7 @@ use arrow_array::{Decimal128Array, Float64Array};
 use arrow_buffer::{NullBuffer, ScalarBuffer, i256};
 use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType};
 use itertools::Itertools;
+use sigla_kernels::numbers;
 use sigla_planner::function::AggregateFunction;
 use sigla_planner::types;
 
@@ -71,6 +72,15 @@ impl Sums {
 impl ExactSums {
     fn add(&mut self, rows: &GroupedRows<'_>) -> Result<()> {
         let groups = rows.ids.bound();
+        // One group's offsets in a range need not be widened first.
+        if let (1, Some((codes, dictionary))) = (groups, rows.vector(0)?.codes())
+            && let Some(start) = dictionary.range_start()
+        {
+            let offsets = numbers::total(rows.scratch.isa, codes.codes()) as i128;
+            grow(&mut self.wide, groups, 0)[0] +=
+                offsets + i128::from(start) * rows.ids.len() as i128;
+            return Ok(());
+        }
         let Some(Integers { values, bounds, .. }) = rows.vector(0)?.integers(rows.scratch)? else {
             let array = rows.column(0)?;
             match (

@@ -241,6 +241,10 @@ impl Catalog for Scope {
         self.estimate(table, |it| it.statistics(column), |stored| stored.statistics(table, column))
     }
 
+    fn sample(&self, table: &TableDefinition, column: usize) -> Option<Arc<sigla_planner::Sample>> {
+        self.estimate(table, |_| None, |stored| stored.sample(table, column))
+    }
+
     fn function(&self, name: &str) -> Option<Function> {
         self.snapshot.registry.function(name)
     }

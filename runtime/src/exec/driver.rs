@@ -116,7 +116,7 @@ impl<S: Sink> Run<S> {
 
     async fn claim(&self) -> Option<Claim> {
         let mut claims = self.lock().await;
-        let source = claims.source.as_mut()?;
+        let source = claims.source.as_mut().filter(|_| !self.sink.is_full())?;
         let morsel =
             poll_fn(|cx| self.source_meter.time(|| source.poll_next(cx))).await.transpose();
         let backlog = source.backlog();
@@ -151,7 +151,7 @@ impl<S: Sink> Run<S> {
         context: &Context,
     ) -> Result<()> {
         let (Driver { workers, output, local }, mut flow) = (driver, Flow::More);
-        while flow == Flow::More {
+        while flow == Flow::More && !self.sink.is_full() {
             self.sink.make_room(local, number, context).await?;
             flow = poll_fn(|cx| {
                 let scratch = arena.scratch(context.isa);

@@ -43,6 +43,7 @@ kernels! {
     DirectTable: "direct table",
     TableOfWords: "table of words",
     TableOfBytes: "table of bytes",
+    RangeTable: "range table",
     TopN: "top-n",
     Counting: "counting",
     Radix: "radix",

@@ -85,6 +85,11 @@ pub(crate) trait Sink: Send + Sync + 'static {
         scratch: Scratch<'_>,
     ) -> Result<()>;
 
+    /// Whether it needs no more rows. It may still be given some.
+    fn is_full(&self) -> bool {
+        false
+    }
+
     /// Hears that a morsel has ended, perhaps with an error. Unless the sink keeps that for later,
     /// it fails the query.
     fn end_morsel(&self, _morsel: usize, error: Option<Error>) -> Result<()> {

@@ -12,8 +12,9 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use itertools::Itertools;
 use sigla_planner::ColumnId;
+use sigla_planner::expr::Expr;
 use sigla_planner::logical::{JoinKind, Limit, Window};
-use sigla_planner::physical::{Aggregation, Join, Operator, Output, PhysicalPlan};
+use sigla_planner::physical::{Aggregation, Join, JoinKey, Operator, Output, PhysicalPlan};
 
 pub(crate) struct Graph {
     pub(super) nodes: Vec<Node>,
@@ -66,9 +67,10 @@ pub(super) struct Stage {
 pub(super) enum Goal {
     /// The node's own rows, which need all of its input. A top-N gives a runtime filter meanwhile.
     Breaker(Option<usize>),
-    /// A join's build side, which gives a runtime filter for some keys.
+    /// A join's build side, which gives a runtime filter for some keys and conditions.
     Build {
-        filters: Vec<Option<usize>>,
+        keys: Vec<(usize, JoinKey)>,
+        conditions: Vec<(usize, Expr)>,
         probe_rows: usize,
     },
     Shared,
@@ -80,19 +82,36 @@ pub(super) enum Goal {
 pub(super) struct Route {
     pub filter: usize,
     pub columns: Vec<ColumnId>,
-    /// The stage that finds a join's keys. A cutoff has none, since it stays within its own.
-    producer: Option<usize>,
+    origin: Origin,
+}
+
+/// What a runtime filter tests, and the stage that gives it.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    /// It drops every NULL, so it may also drop rows that an outer join would then pad.
+    Keys(usize),
+    Predicate(usize),
+    /// It stays within its own stage, and works with just the first of its columns too.
+    Cutoff,
 }
 
 impl Route {
     /// What is left of it below an operator that gives each column under another id, or not at all.
     fn renamed(&self, below: impl Fn(ColumnId) -> Option<ColumnId>) -> Option<Self> {
         let columns = self.columns.iter().map_while(|column| below(*column)).collect_vec();
-        (!columns.is_empty()).then_some(Self { columns, ..*self })
+        let needed = if self.origin == Origin::Cutoff { 1 } else { self.columns.len() };
+        (columns.len() >= needed).then_some(Self { columns, ..*self })
     }
 
     fn is_of_keys(&self) -> bool {
-        self.producer.is_some()
+        matches!(self.origin, Origin::Keys(_))
+    }
+
+    fn producer(&self) -> Option<usize> {
+        match self.origin {
+            Origin::Keys(stage) | Origin::Predicate(stage) => Some(stage),
+            Origin::Cutoff => None,
+        }
     }
 }
 
@@ -118,6 +137,8 @@ struct Builder {
     graph: Graph,
     /// The stage of each `WITH` table, by its id.
     shared: Vec<(u32, usize)>,
+    /// The predicates of a filter, while the join right below it is added.
+    above: Vec<Expr>,
 }
 
 impl Graph {
@@ -138,7 +159,7 @@ impl Graph {
             schema,
             lines,
         };
-        let mut builder = Builder { graph, shared: Vec::new() };
+        let mut builder = Builder { graph, shared: Vec::new(), above: Vec::new() };
         builder.stage(plan, Vec::new(), (0, Goal::Result));
         Arc::new(builder.graph)
     }
@@ -230,7 +251,7 @@ impl Builder {
             breaker if Node::is_breaker(breaker) => {
                 if let Operator::Aggregate(_) = breaker {
                     node.filters = renamed(&|id| position(id).map(|_| id));
-                    node.filters.retain(|route| !route.is_of_keys());
+                    node.filters.retain(|route| route.origin == Origin::Cutoff);
                     node.filters.iter_mut().for_each(|route| route.columns.truncate(1));
                 }
                 let (routes, cutoff) = self.below_breaker(breaker, &routes);
@@ -240,6 +261,11 @@ impl Builder {
             }
             _ => {
                 for input in inputs {
+                    if let (Operator::Filter(all), Operator::Join(_)) =
+                        (&operator, &input.0.operator)
+                    {
+                        self.above.clone_from(all);
+                    }
                     let routes = match &operator {
                         Operator::Project(exprs) => renamed(&|id| exprs[position(id)?].as_column()),
                         Operator::Union => {
@@ -267,7 +293,7 @@ impl Builder {
         }
         node.filters.iter().for_each(|route| self.graph.filter_readers[route.filter] += 1);
         node.reads.inspect(|stage| self.graph.stages[*stage].readers += 1);
-        open.needs.extend(node.filters.iter().filter_map(|route| route.producer).chain(node.reads));
+        open.needs.extend(node.filters.iter().filter_map(Route::producer).chain(node.reads));
         open.nodes.push(id);
         self.graph.nodes[id] = Node { operator, output, ..node };
     }
@@ -299,7 +325,7 @@ impl Builder {
             Operator::Sort(sort) if sort.limit.count.is_some() && !sort.keys.is_empty() => {
                 let (filter, columns) =
                     (self.new_filter(), sort.keys.iter().map(|key| key.column).collect());
-                (vec![Route { filter, columns, producer: None }], Some(filter))
+                (vec![Route { filter, columns, origin: Origin::Cutoff }], Some(filter))
             }
             _ => (Vec::new(), None),
         }
@@ -316,12 +342,25 @@ impl Builder {
     ) -> usize {
         use JoinKind::*;
         let (build, probe) = (inputs.remove(1), inputs.remove(0));
-        let drops_unmatched = matches!(join.kind, Inner | Right | Semi | RightSemi | RightAnti);
-        let filters = join
-            .keys
-            .iter()
-            .map(|key| (drops_unmatched && !key.null_safe).then(|| self.new_filter()))
-            .collect_vec();
+        let keys = join.keys.iter().chain(join.alternatives.first().into_iter().flatten());
+        let keys = keys.filter(|_| join.kind.drops_unmatched_left());
+        let keys = keys.map(|key| (self.new_filter(), *key)).collect_vec();
+
+        // One build row, as a scalar subquery has, makes constants of its columns.
+        let mut conditions = std::mem::take(&mut self.above);
+        match join.kind {
+            _ if !keys.is_empty() || !join.keys.is_empty() => conditions.clear(),
+            Inner | Semi => conditions.clone_from(&join.residual),
+            Single if join.residual.is_empty() => {}
+            _ => conditions.clear(),
+        }
+        let probed = |condition: &Expr| {
+            let is_probed = |id: &ColumnId| probe.0.output.iter().any(|it| it.column.id == *id);
+            condition.columns().into_iter().filter(is_probed).collect_vec()
+        };
+        conditions.retain(|it| it.is_deterministic() && !probed(it).is_empty());
+        let conditions = conditions.into_iter().map(|it| (self.new_filter(), it)).collect_vec();
+        let columns = conditions.iter().map(|(filter, it)| (*filter, probed(it))).collect_vec();
 
         // Dropping a build row can only turn a row that a filter would discard into one with NULL keys,
         // which it discards too. But `IN` looks at all build rows, and a cutoff may keep NULLs.
@@ -329,17 +368,19 @@ impl Builder {
         let through_keys = own.clone().cartesian_product(&join.keys).filter_map(|(route, key)| {
             route.renamed(|id| (id == key.left && !key.null_safe).then_some(key.right))
         });
-        let goal =
-            Goal::Build { filters: filters.clone(), probe_rows: probe.0.estimated_rows as usize };
-        let stage = self.stage(build, through_keys.chain(own.cloned()).collect(), (id, goal));
+        let predicates = routes.iter().filter(|it| matches!(it.origin, Origin::Predicate(_)));
+        let own = own.chain(predicates.filter(|_| join.kind == Inner)).cloned();
+        let probe_rows = probe.0.estimated_rows as usize;
+        let goal = Goal::Build { keys: keys.clone(), conditions, probe_rows };
+        let stage = self.stage(build, through_keys.chain(own).collect(), (id, goal));
 
-        if matches!(join.kind, Right | Full | RightSemi | RightAnti) {
+        if !join.kind.is_driven_by_left() {
             routes.retain(Route::is_of_keys);
         }
-        let own = join.keys.iter().zip(filters);
-        routes.extend(own.filter_map(|(key, it)| {
-            Some(Route { filter: it?, columns: vec![key.left], producer: Some(stage) })
-        }));
+        let route = |filter, columns, origin| Route { filter, columns, origin };
+        routes.extend(keys.iter().map(|(it, key)| route(*it, vec![key.left], Origin::Keys(stage))));
+        routes
+            .extend(columns.into_iter().map(|(it, all)| route(it, all, Origin::Predicate(stage))));
         self.add(probe, routes, open, is_streamed);
         stage
     }

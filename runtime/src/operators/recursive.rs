@@ -9,15 +9,12 @@ use std::sync::Arc;
 use std::task::{self, Poll, ready};
 
 use itertools::Itertools;
-use sigla_kernels::keys::KeyTable;
-use sigla_kernels::{Indices, Mask, Scratch};
 use sigla_planner::physical::Output;
 
-use super::keys::{Code, KeyEncoder, KeyLayout};
+use super::keys::Seen;
 use super::materialize::Spool;
-use crate::exec::{BoxFuture, Context, Field, Job, Layout, Morsel, Reservation, Source, Stream};
-use crate::vector::{Batch, Selection};
-use crate::{Error, Result};
+use crate::Result;
+use crate::exec::{BoxFuture, Context, Field, Job, Layout, Morsel, Source, Stream};
 
 /// The rows of a round, from those of the one before.
 pub(super) type Step = Arc<dyn Fn(Spool, Layout, Context) -> BoxFuture<Stream> + Send + Sync>;
@@ -117,38 +114,5 @@ impl State {
             }
         }
         Ok(Self { step, fields, seen, rows })
-    }
-}
-
-/// Every row so far, as a key. Each round has dictionaries of its own, so keys are of plain values.
-struct Seen {
-    encoder: KeyEncoder,
-    table: KeyTable,
-    memory: Reservation,
-}
-
-impl Seen {
-    fn new(fields: &[Field], context: &Context) -> Result<Self> {
-        let code = |it: &Field| Ok((it.data_type().clone(), Code::plain(it.data_type())?));
-        let layout = KeyLayout::new(fields.iter().map(code).collect::<Result<Vec<_>>>()?);
-        let encoder = KeyEncoder::new(&Arc::new(layout));
-        Ok(Self { encoder, table: KeyTable::default(), memory: context.reservation() })
-    }
-
-    /// The first of each of these rows that has not been seen.
-    fn new_rows(&mut self, scratch: Scratch<'_>, batch: &Batch) -> Result<Batch> {
-        let layout = self.encoder.layout.clone();
-        let keys = self.encoder.keys(scratch, &batch.columns.iter().collect_vec())?;
-        let keys = keys.ok_or_else(|| Error::invalid_plan("a recursion's row is no key"))?;
-        let (known, mut ids) = (self.table.len(), Indices::default());
-        self.memory.resize(self.table.bytes() + self.table.growth(batch.rows))?;
-        self.table.assign(scratch, keys, &layout.hasher.hash(scratch, keys)?, &mut ids)?;
-        self.memory.resize(self.table.bytes())?;
-        let mut is_due = vec![true; self.table.len() - known];
-        let is_new = |id: &u32| {
-            (*id as usize).checked_sub(known).is_some_and(|at| std::mem::take(&mut is_due[at]))
-        };
-        let mask: Mask = ids.as_slice().iter().map(is_new).collect();
-        batch.pick(scratch, &Selection::Mask { start: 0, mask: &mask })
     }
 }

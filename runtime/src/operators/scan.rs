@@ -50,7 +50,7 @@ pub(super) fn stream(
 
     let order = filters.iter().find_map(|filter| match &filter.condition {
         Condition::Cutoff(cutoff) => Some((layout.find(filter.columns[0])?, cutoff.first_key())),
-        Condition::Keys(_) => None,
+        Condition::Keys(_) | Condition::Predicate(_) => None,
     });
     let limit = node.limit.as_ref().filter(|_| scan.predicates.is_empty() && filters.is_empty());
     let limit = limit.map(|limit| values::window(limit, context)).transpose()?;
@@ -304,7 +304,9 @@ impl Pushdown for Shared {
             rest.extend(filter.to_expr(&self.layout, self.context.isa)?);
         }
         let mut conditions = Vec::new();
-        while let Some(mut condition) = rest.pop().map(unmapped) {
+        // The planner's marks mean nothing to a source.
+        rest.retain(|it| !it.any(&mut |part| part.op == Op::Early));
+        while let Some(mut condition) = rest.pop().map(Expr::unmapped) {
             if condition.op == Op::And {
                 rest.append(&mut condition.args);
                 continue;
@@ -329,15 +331,6 @@ impl Pushdown for Shared {
     fn admits_any(&self, column: usize, values: &Vector) -> Result<bool> {
         self.with_filter(|filter| filter.admits_any(column, values, &self.context))
     }
-}
-
-/// The expression without the planner's marks, which mean nothing to a source.
-fn unmapped(mut expr: Expr) -> Expr {
-    if expr.op == Op::Mapped {
-        return unmapped(expr.args.remove(0));
-    }
-    expr.args = std::mem::take(&mut expr.args).into_iter().map(unmapped).collect();
-    expr
 }
 
 impl Drop for SplitScan {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use sigla_planner::physical::{Operator, Unnest};
 
-use super::aggregate::Grouped;
+use super::aggregate::Aggregated;
 use super::filter::{Condition, RuntimeFilter};
 use super::graph::{Goal, Graph, Node, Step};
 use super::join::Build;
@@ -19,7 +19,7 @@ use crate::{Error, Result};
 /// What a stage leaves for the nodes that read it.
 enum Outcome {
     Rows(Stream),
-    Groups(Box<Grouped>),
+    Groups(Aggregated),
     Built(Build),
     Shared(Spool, Layout),
 }
@@ -159,15 +159,18 @@ impl Run {
                 let layout = rows.layout(&fields, own)?;
                 Outcome::Shared(rows, layout)
             }
-            (Goal::Build { filters, probe_rows }, Operator::Join(join), _) => {
+            (Goal::Build { keys, conditions, probe_rows }, Operator::Join(join), _) => {
                 let built = boxed(Build::new(rows, own)).await?;
-                for (key, filter) in join.keys.iter().zip(filters) {
-                    if let Some(filter) = *filter
-                        && self.graph.filter_readers[filter] > 0
-                    {
-                        let keys = boxed(built.key_set(key.right, *probe_rows, own)).await?;
-                        self.give(filter, keys.map(Condition::Keys));
+                let is_read = |filter: usize| self.graph.filter_readers[filter] > 0;
+                for (filter, key) in keys {
+                    if is_read(*filter) {
+                        let keys = boxed(built.key_set((join, key), *probe_rows, own)).await?;
+                        self.give(*filter, keys.map(Condition::Keys));
                     }
+                }
+                for (filter, condition) in conditions.iter().filter(|it| is_read(it.0)) {
+                    let predicate = built.with_constants(condition, own)?;
+                    self.give(*filter, predicate.map(Arc::new).map(Condition::Predicate));
                 }
                 Outcome::Built(built)
             }
@@ -177,9 +180,13 @@ impl Run {
                 let rows = if is_result { self.results.foresee(rows, own) } else { rows };
                 Outcome::Rows(boxed(sort.run(rows, &node.output, own)).await?)
             }
-            (_, Operator::Aggregate(aggregation), _) => Outcome::Groups(Box::new(
-                boxed(aggregate::run(rows, aggregation, &node.output, &*self.tables, own)).await?,
-            )),
+            (_, Operator::Aggregate(aggregation), _) => {
+                let limit = node.limit.as_ref().map(|it| values::window(it, own)).transpose()?;
+                let wanted = (&node.output[..], limit.map_or(usize::MAX, |rows| rows.end));
+                Outcome::Groups(
+                    boxed(aggregate::run(rows, aggregation, wanted, &*self.tables, own)).await?,
+                )
+            }
             (_, Operator::Window(window), _) => Outcome::Rows(
                 boxed(window::run(rows, window, &node.output, &*self.tables, own)).await?,
             ),

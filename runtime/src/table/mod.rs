@@ -24,6 +24,7 @@ mod live;
 mod load;
 mod probe;
 mod relink;
+mod sample;
 mod scan;
 mod segment;
 mod stage;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
-use sigla_planner::Scalar;
+use sigla_planner::{Sample, Scalar};
 
 use super::encode::{self, Encoder, Merged};
 use super::segment::{LiveSegment, SegmentColumn};
@@ -44,6 +44,7 @@ pub(crate) struct Summary {
     pub nulls: usize,
     /// No more values than this are distinct.
     pub most_distinct: usize,
+    sample: OnceLock<Option<Arc<Sample>>>,
 }
 
 impl Version {
@@ -90,8 +91,19 @@ impl Version {
                 ),
                 nulls: parts.filter_map(|part| part.zone_map.null_count).sum(),
                 most_distinct,
+                sample: OnceLock::new(),
             }
         }))
+    }
+
+    /// Nested values have none, since they may be of any size.
+    pub fn sample(&self, column: usize) -> Option<Arc<Sample>> {
+        self.encoder.schema.fields().get(column).filter(|it| !it.data_type().is_nested())?;
+        let take = || {
+            let parts = self.column(column).ok()?.map(|part| &part.vector).collect_vec();
+            super::sample::of(&parts, self.encoder.isa).ok().map(Arc::new)
+        };
+        self.summary(column).ok()?.sample.get_or_init(take).clone()
     }
 
     /// See [`encode::merge`].

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow_schema::DataType;
 use sigla_planner::logical::Metadata;
-use sigla_planner::{ColumnStatistics, DictionaryStatus, Scalar, types};
+use sigla_planner::{ColumnStatistics, DictionaryStatus, Sample, Scalar, types};
 
 use super::encode::Merged;
 use super::handle::Table;
@@ -85,6 +85,10 @@ impl View {
             };
         }
         Ok(statistics)
+    }
+
+    pub fn sample(&self, column: usize) -> Option<Arc<Sample>> {
+        self.version.sample(column)
     }
 
     pub fn metadata(&self, fact: Metadata, control: &Control) -> Result<Scalar> {

@@ -63,6 +63,9 @@ impl Author<'_> {
         for _ in 0..joins.min(nesting + 1) {
             self.join(&mut input, has_commas.then_some(&mut conditions), nesting);
         }
+        if !self.is_portable && !has_commas && random.percent(4) {
+            self.asof_join(&mut input);
+        }
         if nesting > 0 && random.percent(8) {
             self.lateral(&mut input);
         }
@@ -121,6 +124,34 @@ impl Author<'_> {
         }
     }
 
+    /// Joins the nearest of some distinct values, so that it does not matter which of equal rows is taken.
+    fn asof_join(&self, input: &mut Input) {
+        let (random, table, alias) = (self.random, self.random.pick(self.tables), self.alias());
+        let columns = table.columns_as("s");
+        // In DuckDB, NaN and intervals order otherwise here than in a comparison.
+        let suits =
+            |it: &&Expr| !matches!(it.facts.kind, Kind::Float | Kind::Interval | Kind::Array);
+        let columns = columns.iter().filter(suits).cloned().collect_vec();
+        let items = random.several(1..=2, || random.pick(&columns));
+        let own =
+            items.iter().enumerate().map(|(at, it)| Expr::one_of(&[it], format!("{alias}.c{at}")));
+        let own = own.collect_vec();
+        let mut conditions = own.iter().enumerate().map(|(at, it)| {
+            let operator = if at == 0 { random.pick(&["<", "<=", ">", ">="]) } else { "=" };
+            let is_alike = |other: &&Expr| other.facts.kind == it.facts.kind;
+            let others = input.columns.iter().filter(is_alike).collect_vec();
+            (!others.is_empty()).then(|| format!("{} {operator} {it}", random.pick(&others)))
+        });
+        let Some(conditions) = conditions.by_ref().collect::<Option<Vec<_>>>() else { return };
+        let list = items.iter().enumerate().map(|(at, it)| format!("{it} AS c{at}")).join(", ");
+        let (kind, on) = (random.pick(&["", "LEFT "]), clause("ON", &conditions));
+        input.sql += &format!(
+            " ASOF {kind}JOIN (SELECT DISTINCT {list} FROM {} AS s) AS {alias}{on}",
+            table.sql
+        );
+        input.columns.extend(own);
+    }
+
     /// Conditions between two sides, and the most that they keep of all pairs of rows.
     pub(super) fn links(&self, left: &[Expr], right: &[Expr]) -> (Vec<String>, f64) {
         let (random, mut share) = (self.random, 1.0_f64);
@@ -140,10 +171,26 @@ impl Author<'_> {
         if keys == 0 || random.percent(20) {
             links.push(link(&COMPARISONS));
         }
-        if links.len() > 1 && random.percent(8) {
+        if random.percent(if keys == 0 { 40 } else { 8 }) {
+            links.push(self.band(left, right));
+        }
+        if links.len() > 1 && random.percent(12) {
             return (vec![format!("({})", links.join(" OR "))], 1.0);
         }
         (links, share)
+    }
+
+    /// A value of one side between two of the other, of which the second may be open.
+    fn band(&self, left: &[Expr], right: &[Expr]) -> String {
+        let (random, mut sides) = (self.random, [left, right]);
+        random.shuffle(&mut sides);
+        let value = self.any_value(Scope::flat(sides[0], 0));
+        let bound = || self.value(value.facts.kind, Scope::flat(sides[1], random.pick(&[0, 0, 1])));
+        let (start, end) = (bound(), bound());
+        match random.percent(25) {
+            true => format!("({value} > {start} AND ({value} < {end} OR {end} IS NULL))"),
+            false => format!("({value} BETWEEN {start} AND {end})"),
+        }
     }
 
     /// Cuts a source short, if it would pass the budget with this many matches for each row.

@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches, present_codes};
+use sigla_kernels::join::{RangeMatches, RangeTable};
 use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, Mask, OneThread};
 
 use super::Check;
 use super::draw::{Draw, mask_of, values_of};
 use super::pool::SmallParts;
 
-pub const CHECKS: &[Check] = &[direct, hashed, partitions, bloom, presence];
+pub const CHECKS: &[Check] = &[direct, hashed, partitions, ranges, bloom, presence];
 
 /// Keys repeat on both sides, so the pairs grow as the product of their lengths.
 const MOST_PAIRS: usize = 100_000;
@@ -69,6 +70,52 @@ fn hashed(isa: Isa, draw: &mut Draw<'_>) {
     table.probe(isa, &build, &mut matches).unwrap();
     table.probe(isa, &probe, &mut matches).unwrap();
     check_pairs(isa, draw, matches, table.chains(), &partners(&build, &probe));
+}
+
+fn ranges(isa: Isa, draw: &mut Draw<'_>) {
+    let ((build_len, probe_len), keys) = (lengths(draw), draw.pick(&[1, 1, 3, 40]));
+    let (span, longest) = (draw.pick(&[3, 1000, i64::MAX]), draw.pick(&[1, 20, i64::MAX]));
+    let mut side = |len: usize| {
+        let starts: Vec<_> = draw.integers(len).iter().map(|it| it % span).collect();
+        let ends = starts.iter().zip(draw.integers(len));
+        let ends: Vec<_> = ends.map(|(start, it)| start.saturating_add(it % longest)).collect();
+        (Vec::from_iter(draw.words(len).iter().map(|it| it % keys)), starts, ends)
+    };
+    let (build, probe) = (side(build_len), side(probe_len));
+    let (has_ends, first_few, limit) = (draw.flag(), draw.flag(), draw.pick(&[7, 64, 8192]));
+
+    let by_key = HashTable::new(isa, &OneThread, build.0.clone()).unwrap();
+    let (heads, mean_length) = by_key.chains().heads();
+    let count = |key: u64| build.0.iter().filter(|other| **other == key).count();
+    let squares: usize = (0..keys).map(|key| count(key).pow(2)).sum();
+    assert!(build_len == 0 || mean_length == squares / build_len, "{isa}");
+    let mut order: Vec<_> = (0..build_len as u32).collect();
+    order.sort_by_key(|row| (heads[*row as usize], build.1[*row as usize]));
+    let order = Indices::new(isa, order, build_len).unwrap();
+    let table = RangeTable::new(order, &heads, &build.1, has_ends.then_some(&build.2)).unwrap();
+
+    let (mut firsts, mut matches) = (Matches::default(), RangeMatches::default());
+    by_key.probe(isa, &probe.0, &mut firsts).unwrap();
+    table.probe(&firsts, (&probe.1, &probe.2), first_few, &mut matches).unwrap();
+    let (kept, mut found) = (draw.flags(probe_len), Vec::new());
+    let (mut probe_rows, mut build_rows) = (Indices::default(), Indices::default());
+    let mut is_first = true;
+    while !matches.is_done() {
+        matches.next_pairs(&table, limit, &mut probe_rows, &mut build_rows);
+        assert!(probe_rows.len() <= limit, "{isa}");
+        let pairs = values_of(probe_rows.codes()).into_iter().zip(values_of(build_rows.codes()));
+        found.extend(pairs.filter(|(row, _)| !is_first || kept[*row]));
+        if std::mem::take(&mut is_first) {
+            matches.retain(&mask_of(&kept));
+        }
+    }
+    found.sort_unstable();
+    let all = (0..probe_len).flat_map(|p| (0..build_len).map(move |b| (p, b)));
+    let expected = all.filter(|&(p, b)| {
+        let overlaps = build.1[b] <= probe.2[p] && (!has_ends || build.2[b] >= probe.1[p]);
+        kept[p] && probe.0[p] == build.0[b] && overlaps
+    });
+    assert_eq!(found, expected.collect::<Vec<_>>(), "{isa}");
 }
 
 /// A table that is built in steps, of several partitions, of which a frequent key may swell one.

@@ -3,12 +3,14 @@
 use std::cmp::Ordering;
 
 use sigla_kernels::Isa;
+use sigla_kernels::division::{Division, divided};
 use sigla_kernels::numbers::{self, Operand, Operator};
 
 use super::Check;
 use super::draw::{Draw, mask_of, values_of};
 
-pub const CHECKS: &[Check] = &[widen, narrow, rebase, nullable, combine, blend, float_ranks];
+pub const CHECKS: &[Check] =
+    &[widen, narrow, rebase, nullable, combine, divide, total, blend, float_ranks];
 
 /// SQL's order: NaN equals itself, and is above all numbers.
 pub fn float_order(a: f64, b: f64) -> Ordering {
@@ -124,6 +126,47 @@ fn combine(isa: Isa, draw: &mut Draw<'_>) {
         }
     };
     assert_eq!(out, (0..len).map(|row| exact(row) as i64).collect::<Vec<_>>(), "{isa}");
+}
+
+fn total(isa: Isa, draw: &mut Draw<'_>) {
+    let column = draw.any_column();
+    let expected: usize = column.values.iter().sum();
+    assert_eq!(numbers::total(isa, column.codes(isa)), expected as u128, "{isa}");
+}
+
+fn divide(isa: Isa, draw: &mut Draw<'_>) {
+    use Division::*;
+    let (len, shifts) = (draw.len(), [0, 12, 13, 13, 30, 56, 61]);
+    let (shift, other) = (draw.pick(&shifts), draw.pick(&shifts));
+    let column: Vec<_> = draw.integers(len).iter().map(|it| it >> other).collect();
+    let divisors = [Operand::Column(&column[..]), Operand::Constant(draw.integer() >> other)];
+    let divisors = draw.pick(&divisors);
+    // Random numbers would seldom lie on a multiple or a half, or beside one.
+    let near = |(row, value): (usize, i64)| {
+        let (value, by) = (value >> shift, operand_at(divisors, row));
+        let multiple = value.wrapping_sub(value.checked_rem(by).unwrap_or(0));
+        let offsets = [0, 1, -1, by / 2, by / -2, by / 2 + 1];
+        offsets.get(row % 7).map_or(value, |offset| multiple.wrapping_add(*offset))
+    };
+    let values: Vec<_> = draw.integers(len).into_iter().enumerate().map(near).collect();
+    let sizes = (0..len).flat_map(|row| [values[row], operand_at(divisors, row)]);
+    let largest = sizes.map(i64::unsigned_abs).max().unwrap_or(0);
+    let division = draw.pick(&[Truncated, Floor, Ceiling, Rounded, Remainder, Modulo]);
+    let results = divided(draw.arena().scratch(isa), division, &values, divisors, largest).unwrap();
+    for row in (0..len).filter(|row| operand_at(divisors, *row) != 0) {
+        let (a, b) = (i128::from(values[row]), i128::from(operand_at(divisors, row)));
+        let floor = |a: i128| (a * b.signum()).div_euclid(b.abs());
+        let expected = match division {
+            Truncated => a / b,
+            Floor => floor(a),
+            Ceiling => -floor(-a),
+            Rounded => (2 * a + a.signum() * b.abs()) / (2 * b),
+            Remainder => a % b,
+            Modulo => a - floor(a) * b,
+            other => unimplemented!("{other:?}"),
+        };
+        assert_eq!(results[row], expected as i64, "{isa}: {division:?} of {a} and {b}");
+    }
 }
 
 pub fn operand_at<T: Copy>(operand: Operand<'_, T>, row: usize) -> T {

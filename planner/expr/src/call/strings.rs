@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use arrow_array::builder::{BinaryViewBuilder, StringViewBuilder};
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, StringViewArray};
-use arrow_buffer::NullBuffer;
+use arrow_array::{Array, ArrayRef, BooleanArray, StringArray, StringViewArray};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
 use sigla_kernels::{Mask, Scratch, strings};
 
 use super::output::is_valid;
 use super::{Call, LOT};
 use crate::limits::MAX_STRING_BYTES;
+use crate::types::short_text::ShortText;
 use crate::{Error, ErrorKind, Result};
 
 /// A string this long becomes a buffer of the results as it is, so that it is never held twice.
@@ -66,7 +67,35 @@ impl Call<'_> {
         self.write_strings(self.nulls(), ARROW_BYTES, write)
     }
 
-    /// The same for results that may be any number of times longer than the arguments. A row fails if
+    /// The text of a number or a date for each row.
+    pub fn short_strings(&self, mut write: impl FnMut(usize, &mut ShortText)) -> Result<ArrayRef> {
+        // Offsets have 32 bits.
+        let most = self.rows.saturating_mul(ShortText::CAPACITY);
+        let (nulls, mut text) = (self.nulls(), ShortText::default());
+        if i32::try_from(most).is_err() {
+            let long =
+                |row, out: &mut Writer| out.push(&ShortText::string(|text| write(row, text)));
+            return self.strings(long);
+        }
+        let (mut bytes, mut offsets) = (Vec::new(), Vec::with_capacity(self.rows + 1));
+        offsets.push(0);
+        for row in 0..self.rows {
+            if is_valid(&nulls, row) {
+                write(row, &mut text);
+                bytes.extend_from_slice(text.take());
+            }
+            if row == 0 {
+                bytes.reserve((bytes.len() + 1) * self.rows);
+            }
+            offsets.push(bytes.len() as i32);
+        }
+        self.reserve(bytes.capacity())?;
+        // This checks all of the text at once, where a builder of views would check each string.
+        let texts = StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls)?;
+        Ok(Arc::new(StringViewArray::from(&texts)))
+    }
+
+    /// The same as [`strings`](Self::strings) for results that may be any number of times longer than the arguments. A row fails if
     /// its string passes [`MAX_STRING_BYTES`], so the function must be fallible.
     pub fn limited_strings(
         &self,

@@ -2,9 +2,13 @@
 
 use std::mem::{replace, take};
 
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, UInt32Array};
+use arrow_array::types::Float64Type;
+use arrow_array::{Array, ArrayRef, BooleanArray, Float64Array, UInt32Array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_schema::DataType;
 use arrow_select::{filter::filter, interleave::interleave};
 use itertools::Itertools;
 
@@ -111,6 +115,9 @@ fn choose<'a>(
     otherwise: &'a Operand,
     rows: usize,
 ) -> Result<ArrayRef> {
+    if *otherwise.data_type() == DataType::Float64 {
+        return Ok(choose_doubles(branches, otherwise, rows));
+    }
     let mut sources: Vec<&dyn Array> = vec![otherwise.values()];
     let mut picks = (0..rows).map(|row| (0, otherwise.index(row))).collect_vec();
     let mut undecided = BooleanBuffer::new_set(rows);
@@ -122,4 +129,27 @@ fn choose<'a>(
         undecided = &undecided & &!&holds;
     }
     Ok(interleave(&sources, &picks)?)
+}
+
+/// The same with no list of picks, which would take several times as long as the choice itself.
+fn choose_doubles<'a>(
+    branches: impl Iterator<Item = (BooleanBuffer, &'a Operand)>,
+    otherwise: &'a Operand,
+    rows: usize,
+) -> ArrayRef {
+    let doubles = |value: &'a Operand| value.values().as_primitive::<Float64Type>().values();
+    let mut values = match otherwise {
+        Operand::Constant(_) => vec![doubles(otherwise)[0]; rows],
+        Operand::Array(_) => doubles(otherwise).to_vec(),
+    };
+    let (mut undecided, mut valid) = (BooleanBuffer::new_set(rows), BooleanBuffer::new_unset(rows));
+    for (holds, value) in branches {
+        let (taken, own) = (&holds & &undecided, doubles(value));
+        taken.set_indices().for_each(|row| values[row] = own[value.index(row)]);
+        valid |= &(&taken & &valid_rows(value, rows));
+        undecided &= &!&holds;
+    }
+    valid |= &(&undecided & &valid_rows(otherwise, rows));
+    let nulls = Some(NullBuffer::new(valid)).filter(|nulls| nulls.null_count() > 0);
+    Arc::new(Float64Array::new(values.into(), nulls))
 }

@@ -13,7 +13,11 @@ pub(crate) mod conditional;
 mod failures;
 mod node;
 
-use arrow_array::{ArrayRef, new_empty_array};
+use std::sync::Arc;
+
+use arrow_arith::boolean::or_kleene;
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, BooleanArray, new_empty_array};
 use itertools::Itertools;
 
 use self::budget::OfConstants;
@@ -82,6 +86,7 @@ impl<'a> Evaluation<'a> {
         let mut args = Vec::new();
         match expr.op {
             Op::Column(id) => return Ok(Operand::Array(columns(id)?)),
+            Op::Try | Op::Early => return self.attempt(expr, columns, rows),
             Op::Case | Op::Coalesce | Op::And | Op::Or if expr.can_fail() => {
                 args = self.reached_arguments(expr, columns, rows)?;
             }
@@ -94,6 +99,17 @@ impl<'a> Evaluation<'a> {
         self.node(expr, &args, rows)
     }
 
+    /// Computes an argument whose failures go no further.
+    fn attempt(&self, expr: &Expr, columns: Columns, rows: usize) -> Result<Operand> {
+        let mut own = Self::new(OnError::Ignore, self.budget);
+        let values = own.evaluate(&expr.args[0], columns, rows)?;
+        if expr.op == Op::Try || own.failures.is_empty() {
+            return Ok(values);
+        }
+        let failed = BooleanArray::from(own.failures.mask(rows));
+        Ok(Operand::Array(Arc::new(or_kleene(values.into_array(rows)?.as_boolean(), &failed)?)))
+    }
+
     fn node(&mut self, expr: &Expr, args: &[Operand], rows: usize) -> Result<Operand> {
         let is_volatile = matches!(&expr.op, Op::Call(function) if !function.is_deterministic());
         let Self { on_error, budget, .. } = *self;
@@ -102,7 +118,7 @@ impl<'a> Evaluation<'a> {
                 literal.value().as_str().map_or(Ok(()), |it| budget.reserve_fixed(it.len()))?;
                 Operand::Constant(literal.to_array())
             }
-            Op::Mapped => args[0].clone(),
+            Op::Mapped | Op::Try | Op::Early => args[0].clone(),
             _ if rows == 0 => Operand::Array(new_empty_array(&expr.data_type)),
             _ if is_volatile || !args.iter().all(Operand::is_constant) => {
                 let mut node = Node { expr, on_error, budget, failures: &mut self.failures };

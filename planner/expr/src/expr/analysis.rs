@@ -68,6 +68,10 @@ impl Expr {
         Argument { data_type: &self.data_type, literal: self.as_literal() }
     }
 
+    pub(super) fn arguments(&self) -> Vec<Argument<'_>> {
+        self.args.iter().map(Self::as_argument).collect()
+    }
+
     /// The operator at the root, or the one that [a call](crate::function::ScalarFunction::as_arithmetic)
     /// there is unless it overflows.
     pub fn as_arithmetic(&self) -> Option<Arithmetic> {
@@ -80,14 +84,14 @@ impl Expr {
 
     /// Whether some row could make any part of the expression fail.
     pub fn can_fail(&self) -> bool {
-        self.any(&mut |expr| match &expr.op {
-            Op::Cast => types::cast_can_fail(&expr.args[0].data_type, &expr.data_type),
-            Op::Arithmetic(arithmetic) => expr.can_overflow(*arithmetic),
-            Op::Call(function) => {
-                function.can_fail(&expr.args.iter().map(Self::as_argument).collect_vec())
-            }
+        let own = match &self.op {
+            Op::Try | Op::Early => return false,
+            Op::Cast => types::cast_can_fail(&self.args[0].data_type, &self.data_type),
+            Op::Arithmetic(arithmetic) => self.can_overflow(*arithmetic),
+            Op::Call(function) => function.can_fail(&self.arguments()),
             _ => false,
-        })
+        };
+        own || self.args.iter().any(Self::can_fail)
     }
 
     fn can_overflow(&self, arithmetic: Arithmetic) -> bool {

@@ -127,6 +127,28 @@ impl Expr {
         Self { op: Op::Mapped, data_type: self.data_type.clone(), args: vec![self] }
     }
 
+    /// The same value, but NULL where computing it fails.
+    pub fn or_null(self) -> Self {
+        match self.can_fail() {
+            true => Self { op: Op::Try, data_type: self.data_type.clone(), args: vec![self] },
+            false => self,
+        }
+    }
+
+    /// A condition that may be tested [ahead of this one's guards](Op::Early).
+    pub fn early(self) -> Self {
+        if self.can_fail() { Self::predicate(Op::Early, vec![self]) } else { self }
+    }
+
+    /// The same without its [`Op::Mapped`] marks.
+    pub fn unmapped(mut self) -> Self {
+        if self.op == Op::Mapped {
+            return self.args.remove(0).unmapped();
+        }
+        self.args = self.args.into_iter().map(Self::unmapped).collect();
+        self
+    }
+
     fn predicate(op: Op, args: Vec<Self>) -> Self {
         Self { op, args, data_type: DataType::Boolean }
     }

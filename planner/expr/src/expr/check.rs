@@ -59,14 +59,16 @@ impl Expr {
                     && set.literals().iter().all(|it| *it.data_type() == value.data_type)
             }
             (Op::IsNull, [_]) => is_boolean(self),
-            (Op::Not, [_]) | (Op::And | Op::Or, [_, ..]) => {
+            (Op::Not | Op::Early, [_]) | (Op::And | Op::Or, [_, ..]) => {
                 is_boolean(self) && self.args.iter().all(is_boolean)
             }
             (Op::Case, [branches @ .., otherwise]) => {
                 let is_branch = |pair: &[Self]| matches!(pair, [when, then] if is_boolean(when) && is_result(then));
                 is_result(otherwise) && branches.chunks(2).all(is_branch)
             }
-            (Op::Coalesce, [_, ..]) | (Op::Mapped, [_]) => self.args.iter().all(is_result),
+            (Op::Coalesce, [_, ..]) | (Op::Mapped | Op::Try, [_]) => {
+                self.args.iter().all(is_result)
+            }
             (Op::Arithmetic(arithmetic), [a, b]) if decimal_scale(self).is_some() => {
                 decimal_scale(a).zip(decimal_scale(b)).is_some_and(|(a, b)| match arithmetic {
                     Arithmetic::Multiply => Some(a + b) == decimal_scale(self),
@@ -79,12 +81,12 @@ impl Expr {
             (Op::Cast, [arg]) => types::can_cast(&arg.data_type, &self.data_type).is_ok(),
             // It is checked again once it has been looked up.
             (Op::Call(function), _) if !function.is_resolved() => true,
-            (Op::Call(function), args) => function
-                .signature(&args.iter().map(Self::as_argument).collect_vec())
-                .is_ok_and(|Signature { parameters, result }| {
+            (Op::Call(function), _) => function.signature(&self.arguments()).is_ok_and(
+                |Signature { parameters, result }| {
                     given().cloned().eq(parameters.iter().map(types::normalize))
                         && types::normalize(&result) == self.data_type
-                }),
+                },
+            ),
             _ => false,
         }
     }

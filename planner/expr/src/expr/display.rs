@@ -91,6 +91,8 @@ impl Expr {
                 None => format!("{}({})", function.name(), list(&self.args)),
             },
             Op::Mapped => format!("mapped({})", list(&self.args)),
+            Op::Try => format!("try({})", list(&self.args)),
+            Op::Early => format!("early({})", list(&self.args)),
         }
     }
 

@@ -58,6 +58,7 @@ impl Expr {
         match self.op {
             Op::And | Op::Or => self.fold_connective(),
             Op::Not if self.args[0].op == Op::Not => self.args.remove(0).args.remove(0),
+            Op::Try | Op::Early if !self.args[0].can_fail() => self.args.remove(0),
             Op::Case => self.fold_case(),
             Op::Coalesce => self.fold_coalesce(),
             _ => self,

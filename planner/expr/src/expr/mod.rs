@@ -10,12 +10,15 @@ mod display;
 mod fold;
 mod literal_set;
 mod operators;
+mod steps;
 
 use std::sync::Arc;
 
 use arrow_schema::DataType;
 
 pub use literal_set::LiteralSet;
+pub use sigla_kernels::division::Division;
+pub use steps::{Step, Steps};
 
 use crate::function::Function;
 use crate::{ColumnId, Scalar};
@@ -74,6 +77,12 @@ pub enum Op {
     /// Evaluates its argument, which reads exactly one encoded column, once for each value of
     /// that column's dictionary. Only a physical plan has these.
     Mapped,
+    /// Its argument, or NULL for a row in which that fails.
+    Try,
+    /// A copy of a condition that can fail, to be tested ahead of the condition's guards. It lets a
+    /// row pass if its argument is true or fails. The original follows and raises the error, so this
+    /// only saves work, and may be skipped.
+    Early,
 }
 
 /// The comparison operators.

@@ -11,6 +11,7 @@ use super::memo::Memo;
 use super::operand::Operand;
 use super::scalar::{Argument, ScalarFunction, Signature};
 use crate::call::Call;
+use crate::expr::Steps;
 use crate::{Error, ErrorKind, Result, Scalar, types};
 
 /// A built-in function. Unless it says otherwise, it is deterministic and cannot fail.
@@ -26,6 +27,10 @@ pub(crate) struct Builtin {
     can_fail: fn(&[Argument]) -> bool,
     is_deterministic: bool,
     pub(super) runs_on_codes: bool,
+    /// See [`Expr::as_steps`](crate::expr::Expr::as_steps). It is also given the result's type.
+    pub(super) steps: fn(&[Argument], &DataType) -> Option<Steps>,
+    /// Whether it gives the same for all timestamps of one day.
+    pub(super) is_daily: Test,
     /// The function that this one stands for when its arguments pass a test.
     pub(super) stands_for: Option<(Test, &'static Self)>,
 }
@@ -79,6 +84,8 @@ impl Builtin {
             can_fail: |_| false,
             is_deterministic: true,
             runs_on_codes: false,
+            steps: |_, _| None,
+            is_daily: |_| false,
             stands_for: None,
         }
     }
@@ -107,6 +114,14 @@ impl Builtin {
 
     pub(super) const fn on_codes(self) -> Self {
         Self { runs_on_codes: true, ..self }
+    }
+
+    pub(super) const fn in_steps(self, steps: fn(&[Argument], &DataType) -> Option<Steps>) -> Self {
+        Self { steps, ..self }
+    }
+
+    pub(super) const fn daily_if(self, is_daily: Test) -> Self {
+        Self { is_daily, ..self }
     }
 
     pub(super) const fn or_for_arrays(self, other: &'static Self) -> Self {

@@ -6,12 +6,14 @@ use arrow_array::types::Float64Type;
 use arrow_schema::DataType::{self, Date32, Float64, Int64, Null, Time64, Timestamp, Utf8View};
 use arrow_schema::TimeUnit;
 use chrono::{Datelike, NaiveDate, Weekday};
+use sigla_kernels::division::Division::{Floor, Modulo};
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
 use super::scalar::{Argument, Signature};
 use super::temporal::intervals;
 use crate::call::Call;
+use crate::expr::Steps;
 use crate::types::calendar::{self, DAY, Day, HOUR, MINUTE, SECOND};
 use crate::types::{DatePart as Field, INTERVAL, TIMESTAMP, format};
 use crate::{Error, ErrorKind, Result};
@@ -20,6 +22,8 @@ use crate::{Error, ErrorKind, Result};
 macro_rules! field {
     ($($name:literal)|+, $field:ident, $summary:literal) => {
         Builtin::new(&[$($name),+], |args| field_signature(Field::$field, args), |call| part(Field::$field, call))
+            .in_steps(|args, _| Field::$field.steps(args))
+            .daily_if(|_| Field::$field.is_daily())
             .about("t", $summary)
     };
 }
@@ -29,6 +33,8 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         part(Field::of(&call.args[0])?, call)
     })
     .checked_by(check_field)
+    .in_steps(|args, _| Field::first_of(args)?.steps(args))
+    .daily_if(|args| Field::first_of(args).is_some_and(Field::is_daily))
     .about("field, t", "One of the fields below, as is `extract(field FROM t)`"),
     field!("millennium", Millennium, "The millennium"),
     field!("century", Century, "The century"),
@@ -56,6 +62,8 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["date_trunc", "datetrunc"], truncate_signature, truncate)
         .checked_by(check_field)
         .fallible()
+        .in_steps(truncation_steps)
+        .daily_if(|args| Field::first_of(args).is_some_and(Field::is_daily))
         .about("field, t", "The start of that year, month, week and so on"),
     Builtin::new(
         &["last_day"],
@@ -63,6 +71,7 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         last_day,
     )
     .fallible()
+    .daily_if(|_| true)
     .about("t", "The last day of its month"),
 ];
 
@@ -78,6 +87,27 @@ impl Field {
     /// The field that a constant argument names.
     pub(super) fn of(argument: &Operand) -> Result<Self> {
         Self::parse(argument.values().as_string_view().iter().flatten().next().unwrap_or_default())
+    }
+
+    fn first_of(args: &[Argument]) -> Option<Self> {
+        Self::named(args.first()?.as_str()?)
+    }
+
+    /// Whether it is a field of the calendar, and not of the clock.
+    fn is_daily(self) -> bool {
+        self != Self::Epoch && !matches!(self.length(), Some((0, ..DAY)))
+    }
+
+    /// How a field of the clock follows from the last argument.
+    fn steps(self, args: &[Argument]) -> Option<Steps> {
+        let (moment @ Timestamp(..), Some((0, unit @ ..DAY))) =
+            (args.last()?.data_type, self.length())
+        else {
+            return None;
+        };
+        let cycle = [DAY, HOUR].get(usize::from(self != Self::Hour)).filter(|_| unit >= MINUTE);
+        let (cycle, tick) = (*cycle.unwrap_or(&MINUTE), calendar::tick(moment));
+        Steps::of(args.len() - 1).divided(Modulo, cycle / tick)?.rescaled(Floor, tick, unit)
     }
 
     /// The field's value, on a day and at `time` nanoseconds after its midnight.
@@ -248,6 +278,15 @@ fn truncate_signature(args: &[Argument]) -> Option<Signature> {
     let moment = moment_type(args.get(1)?)?;
     let result = truncated_type(&moment);
     takes(args, &[Utf8View, moment], &[], result)
+}
+
+fn truncation_steps(args: &[Argument], result: &DataType) -> Option<Steps> {
+    let (moment @ Timestamp(..), Some((0, unit @ ..=DAY))) =
+        (args[1].data_type, Field::first_of(args)?.length())
+    else {
+        return None;
+    };
+    Steps::of(1).rescaled(Floor, calendar::tick(moment), unit)?.times(unit / calendar::tick(result))
 }
 
 /// Cuts the part that the unit belongs to toward zero, and drops the finer parts.

@@ -2,16 +2,20 @@
 
 use arrow_array::ArrayRef;
 use arrow_buffer::IntervalMonthDayNano as Interval;
-use arrow_schema::DataType::{Date32, Int64, Timestamp, Utf8View};
+use arrow_schema::DataType::{self, Date32, Int64, Timestamp, Utf8View};
 use chrono::Datelike;
+
+use sigla_kernels::division::Division;
 
 use super::builtin::{Builtin, takes};
 use super::date_part::check_field;
 use super::operand::Operand;
 use super::scalar::{Argument, Signature};
+use super::temporal::fixed_ticks;
 use super::temporal::{interval_array, intervals, moved};
 use crate::Result;
 use crate::call::Call;
+use crate::expr::Steps;
 use crate::types::calendar::{self, DAY, Day};
 use crate::types::{DatePart, INTERVAL, TIME, TIMESTAMP, zoned_timestamp_type};
 
@@ -42,10 +46,13 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         "[end, ]start",
         "The difference in years, months, days and time. `end` is today by default.",
     ),
-    Builtin::new(&["time_bucket"], bucket_signature, bucket).fallible().about(
-        "width, t[, offset or origin]",
-        "The start of its bucket, counted from the year 2000",
-    ),
+    Builtin::new(&["time_bucket"], bucket_signature, bucket)
+        .fallible()
+        .in_steps(bucket_steps)
+        .about(
+            "width, t[, offset or origin]",
+            "The start of its bucket, counted from the year 2000",
+        ),
 ];
 
 /// Reads dates, times or timestamps by row, in nanoseconds.
@@ -128,6 +135,13 @@ fn bucket_signature(args: &[Argument]) -> Option<Signature> {
     };
     let parameters = [INTERVAL].into_iter().chain(vec![own.clone(); moments.len()]).chain(offset);
     Some(Signature::new(parameters.collect(), own))
+}
+
+fn bucket_steps(args: &[Argument], result: &DataType) -> Option<Steps> {
+    let [width, _] = args else { return None };
+    let (width, origin) = (fixed_ticks(width, result)?, ORIGIN / calendar::tick(result));
+    let origin = origin.checked_rem(width)?;
+    Steps::of(1).plus(-origin)?.divided(Division::Floor, width)?.times(width)?.plus(origin)
 }
 
 fn bucket(call: &Call) -> Result<ArrayRef> {

@@ -2,8 +2,6 @@
 //!
 //! chrono's formats differ from those in fractions, offsets and missing fields, and cover fewer years.
 
-use std::fmt::Write;
-
 use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_schema::DataType::{Date32, Timestamp, Utf8View};
@@ -16,6 +14,7 @@ use super::scalar::{Argument, Signature};
 use crate::call::Call;
 use crate::types::calendar::{self, DAY, Day, HOUR, MINUTE, SECOND};
 use crate::types::parse::Cursor;
+use crate::types::short_text::ShortText;
 use crate::types::zone::Zone;
 use crate::types::{TIMESTAMP, format, string_array_type, zoned_timestamp_type};
 use crate::{Error, ErrorKind, Result, Scalar};
@@ -30,14 +29,17 @@ const WEEKDAYS: [&str; 7] =
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["dayname"], name_signature, |call| write_all(call, 0, |_| "%A"))
+        .daily_if(|_| true)
         .about("t", "The weekday, in English"),
     Builtin::new(&["monthname"], name_signature, |call| write_all(call, 0, |_| "%B"))
+        .daily_if(|_| true)
         .about("t", "The month, in English"),
     Builtin::new(&["strftime"], write_signature, |call| {
         let moment = usize::from(*call.args[0].data_type() == Utf8View);
         write_all(call, moment, call.args[1 - moment].texts())
     })
     .fallible()
+    .daily_if(|args| args.iter().find_map(Argument::as_str).is_some_and(shows_only_the_day))
     .about("t, format", "`t` as text, in a [format](sql.md#dates-and-times) such as `'%d %b %Y'`"),
     Builtin::new(&["strptime"], read_signature, read_all)
         .checked_by(check_formats)
@@ -91,6 +93,12 @@ fn for_each_item(format: &str, visit: &mut dyn FnMut(Item) -> Option<()>) -> Res
         }
     }
     Ok(Some(()))
+}
+
+fn shows_only_the_day(format: &str) -> bool {
+    let is_of_clock = |item: Item| matches!(item, Item::Field(it, _) if b"HIpMSfgn".contains(&it));
+    for_each_item(format, &mut |item| (!is_of_clock(item)).then_some(()))
+        .is_ok_and(|it| it.is_some())
 }
 
 fn name_signature(args: &[Argument]) -> Option<Signature> {
@@ -161,8 +169,10 @@ fn write_field(letter: u8, is_padded: bool, (day, time): (Day, i64), out: &mut S
         b'f' => (fraction / 1000, 6),
         _ => (fraction, 9),
     };
-    let width = if is_padded && number >= 0 { width } else { 0 };
-    _ = write!(out, "{number:0width$}");
+    let mut text = ShortText::default();
+    out.extend((number < 0).then_some('-'));
+    text.number(number.unsigned_abs(), if is_padded && number >= 0 { width } else { 1 });
+    text.take().iter().for_each(|digit| out.push(char::from(*digit)));
 }
 
 /// The formats that a literal holds.

@@ -169,6 +169,14 @@ impl Function {
         self.as_builtin().is_some()
     }
 
+    pub(crate) fn steps(&self, args: &[Argument], result: &DataType) -> Option<crate::expr::Steps> {
+        (self.as_builtin()?.steps)(args, result)
+    }
+
+    pub(crate) fn is_daily(&self, args: &[Argument]) -> bool {
+        self.as_builtin().is_some_and(|builtin| (builtin.is_daily)(args))
+    }
+
     pub(crate) fn is(&self, builtin: &Builtin) -> bool {
         self.as_builtin().is_some_and(|own| own.names == builtin.names)
     }

@@ -5,16 +5,20 @@ use arrow_schema::DataType::{
     self, Decimal128, Float32, Float64, Int64, Null, UInt8, UInt16, UInt32,
 };
 
+use sigla_kernels::division::Division;
+
 use super::builtin::{Builtin, takes};
 use super::number::{map_exact, map_floats};
 use super::operand::Operand;
 use super::scalar::{Argument, Signature};
 use crate::call::Call;
+use crate::expr::Steps;
 use crate::types::{self, exact};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
     Builtin::new(&["round"], round_signature, round)
+        .in_steps(|args, result| steps(Division::Rounded, args, result))
         .checked_by(check_digits)
         .fallible_if(|args| {
             let rounds_whole_digits = |digits: &Argument| digits.as_integer().is_none_or(|d| d < 0);
@@ -29,17 +33,29 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
         .fallible_if(|args| !types::is_float(args[0].data_type))
         .about("x[, digits]", "The same, but halves go to the even neighbour"),
     Builtin::new(&["trunc"], truncate_signature, truncate)
+        .in_steps(|args, result| steps(Division::Truncated, args, result))
         .checked_by(check_digits)
         .about("x[, digits]", "The same, but cut toward zero"),
     Builtin::new(&["floor"], whole_signature, |call| to_whole(call, f64::floor, i128::div_euclid))
+        .in_steps(|args, result| steps(Division::Floor, args, result))
         .about("x", "The greatest whole number that is not above it"),
     Builtin::new(&["ceil", "ceiling"], whole_signature, |call| {
         to_whole(call, f64::ceil, |value, unit| {
             value.div_euclid(unit) + i128::from(value % unit != 0)
         })
     })
+    .in_steps(|args, result| steps(Division::Ceiling, args, result))
     .about("x", "The least whole number that is not below it"),
 ];
+
+fn steps(division: Division, args: &[Argument], result: &DataType) -> Option<Steps> {
+    let digits = args.get(1).map_or(Some(0), Argument::as_integer)?;
+    let scale = i128::from(exact::digits(args[0].data_type)?.scale);
+    let dropped = (scale - digits).max(0);
+    let power = |exponent: i128| 10_i128.checked_pow(exponent.try_into().ok()?);
+    let zeros = dropped + i128::from(exact::scale(result)) - scale;
+    Steps::of(0).divided(division, power(dropped)?)?.times(power(zeros)?)
+}
 
 /// The type of a number that is rounded to `digits` places.
 fn rounded_type(data_type: &DataType, digits: i128) -> DataType {
@@ -111,8 +127,15 @@ fn truncate(call: &Call) -> Result<ArrayRef> {
     to_digits(call, truncate_float, |value, unit| value / unit)
 }
 
+/// Ten to the size of `digits`. For the usual ones, `powf` would take most of a row's time.
+fn unit_of(digits: i64) -> f64 {
+    const EXACT: [f64; 10] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
+    let size = digits.unsigned_abs();
+    EXACT.get(size as usize).copied().unwrap_or_else(|| 10_f64.powf(size as f64))
+}
+
 fn truncate_float(value: f64, digits: i64) -> f64 {
-    let unit = 10_f64.powf(digits.unsigned_abs() as f64);
+    let unit = unit_of(digits);
     let cut =
         if digits < 0 { (value / unit).trunc() * unit } else { (value * unit).trunc() / unit };
     match cut.is_finite() {
@@ -145,12 +168,14 @@ fn to_digits(
 }
 
 fn round_float(value: f64, digits: i64) -> f64 {
-    let unit = 10_f64.powf(digits.unsigned_abs() as f64);
+    let unit = unit_of(digits);
     let scaled = if digits < 0 { value / unit } else { value * unit };
     // Scaling may itself round up to a half, as it does for 2.675, whose double is a little less.
-    let lost = if digits < 0 { scaled.mul_add(-unit, value) } else { value.mul_add(unit, -scaled) };
-    let is_below_half = scaled.fract().abs() == 0.5 && lost * scaled.signum() < 0.0;
-    let whole = if is_below_half { scaled.trunc() } else { scaled.round() };
+    let lost =
+        || if digits < 0 { scaled.mul_add(-unit, value) } else { value.mul_add(unit, -scaled) };
+    let nearest = scaled.round();
+    let is_below_half = (nearest - scaled).abs() == 0.5 && lost() * scaled.signum() < 0.0;
+    let whole = if is_below_half { scaled.trunc() } else { nearest };
     let rounded = if digits < 0 { whole * unit } else { whole / unit };
     match rounded.is_finite() {
         true => rounded,

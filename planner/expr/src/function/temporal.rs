@@ -4,16 +4,17 @@ use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
 use arrow_array::types::IntervalMonthDayNanoType;
 use arrow_buffer::IntervalMonthDayNano as Interval;
-use arrow_schema::DataType::{Date32, Float64, Int64, Null, Timestamp};
+use arrow_schema::DataType::{self, Date32, Float64, Int64, Null, Timestamp};
 use arrow_schema::TimeUnit;
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;
 use super::scalar::{Argument, Signature};
-use crate::Result;
 use crate::call::Call;
+use crate::expr::Steps;
 use crate::types::calendar::{self, DAY};
 use crate::types::{self, INTERVAL, TIME, TIMESTAMP};
+use crate::{Result, Scalar};
 
 pub(crate) const ADD: Builtin = Builtin::new(
     &["date_add"],
@@ -21,6 +22,7 @@ pub(crate) const ADD: Builtin = Builtin::new(
     |call| shift(call, 1),
 )
 .fallible()
+.in_steps(|args, _| shift_steps(args, 1))
 .about("t, interval", "`t + interval`");
 
 pub(crate) const SUBTRACT: Builtin = Builtin::new(
@@ -31,7 +33,8 @@ pub(crate) const SUBTRACT: Builtin = Builtin::new(
         false => shift(call, -1),
     },
 )
-.fallible_if(|args| *args[1].data_type != Date32);
+.fallible_if(|args| *args[1].data_type != Date32)
+.in_steps(|args, _| shift_steps(args, -1));
 
 pub(crate) const MULTIPLY: Builtin = Builtin::new(
     &["interval_multiply"],
@@ -102,6 +105,25 @@ fn shift_signature(args: &[Argument]) -> Option<Signature> {
         _ => return None,
     };
     Some(Signature::new(vec![result.clone(), step], result))
+}
+
+/// A move by a constant that has no months.
+fn shift_steps(args: &[Argument], sign: i128) -> Option<Steps> {
+    let ticks = match (args[0].data_type, args[1].data_type) {
+        (Date32, Int64) => args[1].as_integer()?,
+        (moment @ Timestamp(..), _) => fixed_ticks(&args[1], moment)?,
+        _ => return None,
+    };
+    Steps::of(0).plus(sign * ticks)
+}
+
+/// The length of a constant interval that has no months, if it is whole in the units of `moment`.
+pub(super) fn fixed_ticks(step: &Argument, moment: &DataType) -> Option<i128> {
+    let step = step.literal.filter(|it| !it.is_null()).map(Scalar::to_array)?;
+    let (step, tick) =
+        (step.as_primitive_opt::<IntervalMonthDayNanoType>()?.value(0), calendar::tick(moment));
+    let span = i128::from(step.days) * DAY + i128::from(step.nanoseconds);
+    (step.months == 0 && span % tick == 0).then_some(span / tick)
 }
 
 fn shift(call: &Call, sign: i64) -> Result<ArrayRef> {

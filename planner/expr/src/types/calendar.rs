@@ -75,5 +75,10 @@ impl Day {
 
 /// Splits nanoseconds since 1970 into the day and the nanoseconds since its midnight.
 pub(crate) fn split(instant: i128) -> (Day, i128) {
-    (Day::from_number(instant.div_euclid(DAY) as i64), instant.rem_euclid(DAY))
+    // Dividing 128-bit numbers is slow, and 64 bits hold five centuries.
+    let (day, time) = match i64::try_from(instant) {
+        Ok(near) => (near.div_euclid(DAY as i64), near.rem_euclid(DAY as i64).into()),
+        Err(_) => (instant.div_euclid(DAY) as i64, instant.rem_euclid(DAY)),
+    };
+    (Day::from_number(day), time)
 }

@@ -8,11 +8,14 @@ use arrow_array::{
     Array, ArrayRef, FixedSizeBinaryArray, Float64Array, ListArray, StringViewArray, new_null_array,
 };
 use arrow_schema::{DataType, TimeUnit};
+use sigla_kernels::division::Division;
 
 use super::layout::{change_layout, normalized, own_elements};
+use super::short_text::ShortText;
 use super::{BLOB, INTERVAL, UUID, calendar, exact, float, format, parse};
 use super::{is_date_or_timestamp, is_float, is_number, name, normalize};
 use crate::call::Call;
+use crate::expr::Steps;
 use crate::function::Operand;
 use crate::{Error, ErrorKind, Result};
 
@@ -120,7 +123,10 @@ fn convert(call: &Call, array: &ArrayRef, bad: BadElement) -> Result<ArrayRef> {
     match (from, to) {
         _ if from == to => Ok(Arc::clone(array)),
         (Null, _) => Ok(new_null_array(to, call.rows)),
-        (_, Utf8View) if from.is_integer() => change_layout(array, to),
+        (_, Utf8View) if exact::range(from).is_some() => {
+            let values = exact::values(array)?;
+            call.short_strings(|row, text: &mut ShortText| text.integer_like(values[row], from))
+        }
         (_, Utf8View) => call.strings(|row, out| format::write(array, row, &mut |it| out.push(it))),
         (List(_), List(_)) => cast_elements(call, array.as_list(), bad, &error),
         (Utf8View, List(_)) => {
@@ -182,13 +188,25 @@ fn convert(call: &Call, array: &ArrayRef, bad: BadElement) -> Result<ArrayRef> {
     }
 }
 
+/// The sizes of the units of two integer-like types, in some common one.
+fn units(from: &DataType, to: &DataType) -> (i128, i128) {
+    match is_date_or_timestamp(from) {
+        true => (calendar::tick(from), calendar::tick(to)),
+        false => (exact::power_of_ten(exact::scale(to)), exact::power_of_ten(exact::scale(from))),
+    }
+}
+
+/// What [`rescaler`] does, if both types are integer-like.
+pub(crate) fn cast_steps(from: &DataType, to: &DataType) -> Option<Steps> {
+    exact::range(from).and(exact::range(to))?;
+    let (up, down) = units(from, to);
+    let division = if *to == DataType::Date32 { Division::Floor } else { Division::Rounded };
+    Steps::of(0).rescaled(division, up, down)
+}
+
 /// Moves a value from the unit of one integer-like type to another's.
 fn rescaler(from: &DataType, to: &DataType) -> impl Fn(i128) -> Option<i128> + use<> {
-    let (up, down) = if is_date_or_timestamp(from) {
-        (calendar::tick(from), calendar::tick(to))
-    } else {
-        (exact::power_of_ten(exact::scale(to)), exact::power_of_ten(exact::scale(from)))
-    };
+    let (up, down) = units(from, to);
     let (factor, divisor) = (up / down, down / up);
     let to_date = *to == DataType::Date32;
     move |value| match factor {

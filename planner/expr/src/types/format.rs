@@ -7,11 +7,10 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, IntervalMonthDayNanoType};
 use arrow_buffer::IntervalMonthDayNano;
 use arrow_schema::{DataType, IntervalUnit};
-use chrono::Datelike;
 use itertools::Itertools;
 
-use super::calendar::{self, Day, HOUR, MINUTE, SECOND};
-use super::{UUID, exact};
+use super::short_text::ShortText;
+use super::{UUID, calendar, exact};
 use crate::{Error, Result};
 
 /// How much of a value an error's message shows.
@@ -97,27 +96,15 @@ pub(crate) fn write(array: &dyn Array, row: usize, out: Sink) -> Result<()> {
 
 /// The text of an integer, decimal, date or timestamp.
 pub(crate) fn integer_like(value: i128, data_type: &DataType) -> String {
-    match data_type {
-        DataType::Date32 => date(Day::from_number(value as i64)),
-        DataType::Timestamp(_, zone) => {
-            let (day, time) = calendar::split(value * calendar::tick(data_type));
-            format!("{} {}{}", date(day), clock(time), if zone.is_some() { "+00" } else { "" })
-        }
-        DataType::Decimal128(precision, scale @ 1..) => {
-            let (precision, scale) = (usize::from(*precision), *scale as usize);
-            let width = precision.min(scale + 1);
-            let digits = format!("{:0width$}", value.unsigned_abs());
-            let (whole, fraction) = digits.split_at(digits.len() - scale);
-            format!("{}{whole}.{fraction}", if value < 0 { "-" } else { "" })
-        }
-        _ => value.to_string(),
-    }
+    ShortText::string(|text| text.integer_like(value, data_type))
 }
 
 /// The shortest digits that read back as `value`, with a signed exponent of at least two digits
 /// outside `1e-4..1e16`.
 pub(crate) fn float(value: impl Debug + LowerExp) -> String {
-    let text = format!("{value:?}").to_ascii_lowercase();
+    let mut text = String::with_capacity(32);
+    _ = write!(text, "{value:?}");
+    text.make_ascii_lowercase();
     match text.split_once('e') {
         Some((digits, exponent)) => match exponent.strip_prefix('-') {
             Some(exponent) => format!("{digits}e-{exponent:0>2}"),
@@ -132,19 +119,8 @@ pub(crate) fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
-fn date(day: Day) -> String {
-    let (year, era) = if day.year() > 0 { (day.year(), "") } else { (1 - day.year(), " (BC)") };
-    format!("{year:04}-{:02}-{:02}{era}", day.in_cycle.month(), day.in_cycle.day())
-}
-
-fn clock(time: i128) -> String {
-    let (hour, minute, second) = (time / HOUR, time % HOUR / MINUTE, time % MINUTE / SECOND);
-    let text = format!("{hour:02}:{minute:02}:{second:02}.{:09}", time % SECOND);
-    text.trim_end_matches('0').trim_end_matches('.').to_owned()
-}
-
 fn signed_clock(time: i128) -> String {
-    format!("{}{}", if time < 0 { "-" } else { "" }, clock(time.abs()))
+    ShortText::string(|text| text.signed_clock(time))
 }
 
 /// Printable ASCII as it is, but for quotes and the backslash, and other bytes as `\xFF`.

@@ -13,6 +13,7 @@ mod layout;
 mod order;
 pub(crate) mod parse;
 mod part;
+pub(crate) mod short_text;
 mod size;
 pub(crate) mod zone;
 
@@ -20,7 +21,7 @@ use arrow_schema::{DataType, FieldRef, IntervalUnit, TimeUnit};
 use itertools::Itertools;
 
 pub use cast::cast;
-pub(crate) use cast::{can_cast, cast_argument, cast_can_fail, try_cast_argument};
+pub(crate) use cast::{can_cast, cast_argument, cast_can_fail, cast_steps, try_cast_argument};
 pub use check::check;
 pub(crate) use check::check_size;
 #[cfg(feature = "serde")]

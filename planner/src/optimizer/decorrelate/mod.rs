@@ -22,7 +22,7 @@ mod totals;
 
 use self::tie::{Unnested, Unnester};
 use super::context::Context;
-use super::predicate::{conjuncts, filtered, in_safe_order};
+use super::predicate::{conjuncts, early_copies, filtered, in_safe_order};
 use super::sharing::{Query, Tables};
 use crate::expr::Expr;
 use crate::logical::{JoinKind, LogicalPlan};
@@ -86,7 +86,8 @@ impl Rewriter<'_> {
     /// Only the rows that meet the conditions `above` count. They keep a domain small.
     fn visit(&mut self, plan: LogicalPlan, above: &[Expr]) -> Result<LogicalPlan> {
         let and = |more: &[Expr]| -> Vec<_> {
-            above.iter().chain(more.iter().filter(|it| it.is_movable())).cloned().collect()
+            let movable = above.iter().chain(more.iter().filter(|it| it.is_movable()));
+            movable.cloned().chain(early_copies(more)).collect()
         };
         let above = match plan {
             LogicalPlan::DependentJoin { left, right, kind, conditions } => {

@@ -6,7 +6,7 @@ use super::{Join, Rewriter};
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{LogicalPlan, SortKey};
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{filtered, is_join_key};
+use crate::optimizer::predicate::{early_copies, filtered};
 use crate::optimizer::sharing::share;
 use crate::{Column, ColumnId, ColumnSet, Error, Result, limits, types};
 
@@ -112,34 +112,32 @@ impl<'r, 'a> Unnester<'r, 'a> {
             _ if is_outer(condition) => Correlation::OuterOnly,
             (Op::Compare(Comparison::Equal | Comparison::NotDistinct), sides @ [_, _]) => (0..2)
                 .find(|&own| !self.reads_outer(&sides[own]) && is_outer(&sides[1 - own]))
-                .filter(|&own| self.reads_outer(&sides[1 - own]))
+                .filter(|&own| self.reads_outer(&sides[1 - own]) && !sides[own].can_fail())
                 .map_or(Correlation::Pairwise, Correlation::Equality),
             _ => Correlation::Pairwise,
         }
     }
 
-    fn is_pairwise(&self, condition: &Expr) -> bool {
-        matches!(self.correlation(condition), Correlation::Pairwise)
-    }
-
-    /// Whether a condition is being pulled up that must come before anything that can fail.
-    ///
-    /// An equality holds nothing back: that would turn work on rows into work on pairs.
+    /// Whether a condition is being pulled up, which must come before anything that can fail.
     pub fn has_guard(&self, tie: &Tie) -> bool {
-        matches!(tie, Tie::Conditions(all) if all.iter().any(|it| self.is_pairwise(it)))
+        matches!(tie, Tie::Conditions(all) if !all.is_empty())
     }
 
     /// Keeps the rows for which all of `conditions` are true, which are in their written order.
     pub fn filter(&self, mut rows: Unnested, mut conditions: Vec<Expr>) -> Unnested {
-        let mut is_guarded = self.has_guard(&rows.tie);
+        let known = if let Tie::Conditions(pulled) = &rows.tie { pulled.len() } else { 0 };
+        let mut is_guarded = known > 0;
         match &mut rows.tie {
             Tie::Domain(copies) => conditions.iter_mut().for_each(|it| self.substitute(it, copies)),
             Tie::Conditions(pulled) => pulled.extend(conditions.extract_if(.., |condition| {
                 let is_correlated = self.reads_outer(condition);
-                is_guarded |= is_correlated && self.is_pairwise(condition);
-                is_correlated
-                    || (is_guarded && condition.can_fail() && !is_join_key(condition, &rows.plan))
+                is_guarded |= is_correlated;
+                is_correlated || (is_guarded && condition.can_fail())
             })),
+        }
+        if let Tie::Conditions(pulled) = &rows.tie {
+            conditions
+                .extend(early_copies(pulled[known..].iter().filter(|it| !self.reads_outer(it))));
         }
         Unnested { plan: filtered(rows.plan, conditions), ..rows }
     }
@@ -188,7 +186,8 @@ impl<'r, 'a> Unnester<'r, 'a> {
     /// Columns such that a left row's rows are all the rows with one combination of their values.
     /// The tie then reads no other column of the rows.
     pub fn partition(&mut self, rows: &mut Unnested) -> Result<Vec<ColumnId>> {
-        if self.has_guard(&rows.tie) {
+        let is_pairwise = |it: &Expr| matches!(self.correlation(it), Correlation::Pairwise);
+        if matches!(&rows.tie, Tie::Conditions(all) if all.iter().any(is_pairwise)) {
             self.bind(rows)?;
         }
         let conditions = match &mut rows.tie {

@@ -1,18 +1,20 @@
 //! Estimates of how many rows a node gives. They guide the plan, and never decide an answer.
 //!
-//! Values are taken to be spread evenly, and columns to be independent.
+//! Values are taken to be spread evenly, and columns to be independent, unless a table's
+//! [sample](sampled) shows otherwise.
 
+mod sampled;
 mod selectivity;
 
 use hashbrown::HashMap;
 
 use self::selectivity::{Spread, conjunction, selectivity};
 use super::context::{Context, Estimated};
-use super::predicate::conjuncts;
+use super::join_condition::Sides;
+use super::predicate::{conjuncts, has_early_copy};
 use crate::expr::Expr;
 use crate::function::Series;
 use crate::logical::{JoinKind, Limit, LogicalPlan, Scan};
-use crate::optimizer::predicate::Equality;
 use crate::{Catalog, Column, ColumnId};
 
 /// Keeps the product of many cross joins finite.
@@ -56,7 +58,14 @@ impl Estimate {
         let mut inputs = inputs.into_iter();
         let mut input = inputs.next().unwrap_or_default();
         match node {
-            LogicalPlan::Scan(scan) => Self::table(scan, context.catalog).filter(&scan.predicates),
+            LogicalPlan::Scan(scan) => {
+                let table = Self::table(scan, context.catalog);
+                let (rows, mut estimate) = (table.rows, table.narrowed(&scan.predicates));
+                if context.has_joins {
+                    sampled::correct(&mut estimate, scan, rows, context);
+                }
+                estimate.with_rows_as_they_are()
+            }
             LogicalPlan::With { .. } => inputs.last().unwrap_or(input),
             LogicalPlan::Recursive { columns, .. } => {
                 let rows = input.rows + inputs.map(|step| step.rows * ROUNDS).sum::<f64>();
@@ -76,7 +85,9 @@ impl Estimate {
             LogicalPlan::Values { columns, rows } => {
                 input.with_rows(rows.len() as f64).with_unknown(columns)
             }
-            LogicalPlan::Filter { predicate, .. } => input.filter(conjuncts(predicate)),
+            LogicalPlan::Filter { predicate, .. } => {
+                input.narrowed(conjuncts(predicate)).with_rows_as_they_are()
+            }
             LogicalPlan::Project { columns, .. } => {
                 let spread = |expr| Spread::of(expr, &|id| input.spread(id));
                 let columns = columns.iter().map(|(column, e)| (column.id, spread(e))).collect();
@@ -84,6 +95,7 @@ impl Estimate {
             }
             LogicalPlan::Aggregate { keys, aggregates, .. } => {
                 let groups = input.groups(keys);
+                input.columns.values_mut().for_each(|spread| spread.mode = None);
                 input.with_rows(groups).with_unknown(aggregates.iter().map(|a| &a.column))
             }
             LogicalPlan::Join { kind, conditions, .. }
@@ -133,10 +145,35 @@ impl Estimate {
         selectivity(predicate, &|id| self.spread(id))
     }
 
+    fn share<'a>(&self, predicates: impl IntoIterator<Item = &'a Expr>) -> f64 {
+        conjunction(predicates, &|id| self.spread(id)).0
+    }
+
+    pub fn has(&self, column: ColumnId) -> bool {
+        self.columns.contains_key(&column)
+    }
+
+    /// How many values a column's rows are drawn from.
+    pub fn values(&self, column: ColumnId) -> f64 {
+        self.spread(column).domain
+    }
+
     /// How many groups these keys make.
     pub fn groups(&self, keys: &[ColumnId]) -> f64 {
         let combinations: f64 = keys.iter().map(|key| self.spread(*key).distinct).product();
         combinations.min(self.rows).max(1.0)
+    }
+
+    /// The same for keys that are computed.
+    pub fn groups_of<'a>(&self, keys: impl Iterator<Item = &'a Expr>) -> f64 {
+        let combinations: f64 =
+            keys.map(|key| Spread::of(key, &|id| self.spread(id)).distinct).product();
+        combinations.min(self.rows).max(1.0)
+    }
+
+    /// The sizes alone, if it had this many rows.
+    pub fn with_fewer_rows(&self, rows: f64) -> Self {
+        Self { rows, largest_table: self.largest_table, columns: HashMap::new() }
     }
 
     /// What it costs to make this a join's build side, in built rows.
@@ -159,14 +196,15 @@ impl Estimate {
         let (mut product, mut widest, mut residual) = (1.0, 1.0_f64, Vec::new());
         // The share of each side's rows whose key the other side has.
         let (mut left_found, mut right_found) = (1.0_f64, 1.0_f64);
-        for condition in conditions {
-            let Some(key) = Equality::of(condition, &is_left) else {
+        for condition in conditions.into_iter().filter(|it| !has_early_copy(it)) {
+            let Some(key) = Sides::of_equality(condition, &is_left) else {
                 residual.push(condition);
                 continue;
             };
             let (a, b) = (Spread::of(key.left, &spreads), Spread::of(key.right, &spreads));
             let domain = a.shared_domain(&b);
-            (product, widest) = (product * domain, widest.max(domain));
+            let pairs_per_match = domain.min(1.0 / a.common_pairs(&b));
+            (product, widest) = (product * pairs_per_match, widest.max(pairs_per_match));
             left_found = left_found.min(b.distinct / domain);
             right_found = right_found.min(a.distinct / domain);
         }
@@ -185,6 +223,7 @@ impl Estimate {
             JoinKind::Anti => (self.rows - left_matched).max(self.rows * UNMATCHED),
             JoinKind::RightAnti => (right.rows - right_matched).max(right.rows * UNMATCHED),
             JoinKind::Single | JoinKind::Exists(_) | JoinKind::In(_) => self.rows,
+            JoinKind::RightSingle | JoinKind::RightExists(_) => right.rows,
         };
         rows.clamp(1.0, MAX_ROWS)
     }
@@ -194,18 +233,17 @@ impl Estimate {
         let rows = self.join_rows(&right, kind, conditions);
         self.columns.extend(right.columns);
         self.largest_table = self.largest_table.max(right.largest_table);
-        match kind {
-            JoinKind::Exists(mark) | JoinKind::In(mark) => {
-                self.with_rows(rows).with_unknown([mark])
-            }
-            _ => self.with_rows(rows),
-        }
+        self.with_rows(rows).with_unknown(kind.mark())
     }
 
-    fn filter(mut self, predicates: &[Expr]) -> Self {
+    fn narrowed(mut self, predicates: &[Expr]) -> Self {
         let (share, narrowed) = conjunction(predicates, &|id| self.spread(id));
         self.columns.extend(narrowed);
-        let rows = (self.rows * share).max(self.rows.min(1.0));
+        Self { rows: (self.rows * share).max(self.rows.min(1.0)), ..self }
+    }
+
+    fn with_rows_as_they_are(self) -> Self {
+        let rows = self.rows;
         self.with_rows(rows)
     }
 

@@ -3,7 +3,7 @@
 use arrow_schema::DataType;
 use hashbrown::HashMap;
 
-use crate::expr::{Comparison, Expr, Op};
+use crate::expr::{Comparison, Division, Expr, Op, Step, Steps};
 use crate::{ColumnId, ColumnStatistics, DictionaryStatus, Value};
 
 /// The guess for an inequality that no range decides.
@@ -25,6 +25,8 @@ pub(super) struct Spread {
     pub range: Option<(f64, f64)>,
     /// Whether these figures come from statistics, and are more than upper bounds.
     pub measured: bool,
+    /// The hash of the commonest value, and its share of the rows.
+    pub mode: Option<(u64, f64)>,
 }
 
 /// Gives each column's spread.
@@ -33,7 +35,7 @@ pub(super) type Spreads<'a> = &'a dyn Fn(ColumnId) -> Spread;
 impl Spread {
     pub fn at_most(distinct: f64) -> Self {
         let distinct = distinct.max(1.0);
-        Self { domain: distinct, distinct, nulls: 0.0, range: None, measured: false }
+        Self { domain: distinct, distinct, nulls: 0.0, range: None, measured: false, mode: None }
     }
 
     pub fn measured(statistics: &ColumnStatistics, rows: f64) -> Self {
@@ -57,6 +59,7 @@ impl Spread {
             (Op::Cast, [from]) if from.data_type.is_integer() && expr.data_type.is_integer() => {
                 Self::of(from, spreads)
             }
+            (Op::Try, [value]) => Self::of(value, spreads),
             _ if expr.data_type == DataType::Boolean => Self::at_most(2.0),
             (Op::Case, args) => {
                 let results = args.chunks(2).filter_map(<[Expr]>::last);
@@ -66,9 +69,44 @@ impl Spread {
             _ => {
                 let mut columns = HashMap::new();
                 expr.for_each_column(&mut |id| _ = columns.insert(id, spreads(id).distinct));
-                Self::at_most(columns.values().product::<f64>().min(f64::MAX))
+                let values = Self::at_most(columns.values().product::<f64>().min(f64::MAX));
+                Self::of_steps(expr, spreads)
+                    .filter(|it| it.distinct <= values.distinct)
+                    .unwrap_or(values)
             }
         }
+    }
+
+    /// The spread of arithmetic with constants, or of a function of a timestamp's day.
+    fn of_steps(expr: &Expr, spreads: Spreads) -> Option<Self> {
+        if let Some(at) = expr.reads_day_of().filter(|_| expr.only_column().is_some()) {
+            let day = expr.args[at].clone().cast(&DataType::Date32).ok()?;
+            return Some(Self::at_most(Self::of(&day, spreads).distinct));
+        }
+        let Steps { argument, steps } = expr.as_steps()?;
+        let mut spread = Self { mode: None, ..Self::of(&expr.args[argument], spreads) };
+        for step in steps {
+            let each = |apply: &dyn Fn(f64) -> f64| {
+                spread.range.map(|(a, b)| {
+                    (apply(a).min(apply(b - 1.0)), apply(a).max(apply(b - 1.0)) + 1.0)
+                })
+            };
+            spread.range = match step {
+                Step::Add(constant) => each(&|value| value + constant as f64),
+                Step::Multiply(constant) => each(&|value| value * constant as f64),
+                Step::Divide(Division::Remainder | Division::Modulo, by) => Some((0.0, by as f64)),
+                Step::Divide(_, by) => each(&|value| (value / by as f64).floor()),
+            };
+            let width = spread.range.map_or(f64::MAX, |(start, end)| (end - start).max(1.0));
+            (spread.domain, spread.distinct) =
+                (spread.domain.min(width), spread.distinct.min(width));
+        }
+        Some(spread)
+    }
+
+    /// The share of pairs with rows of `other` in which both have the commonest value.
+    pub fn common_pairs(&self, other: &Self) -> f64 {
+        self.mode.zip(other.mode).filter(|(a, b)| a.0 == b.0).map_or(0.0, |(a, b)| a.1 * b.1)
     }
 
     /// The share of rows that equal one of `count` values.
@@ -141,7 +179,7 @@ pub(super) fn conjunction<'a>(
             let (domain, distinct) =
                 ((old.domain * share).max(1.0), (old.distinct * share).max(1.0));
             let range = range.or(old.range);
-            narrowed.insert(id, Spread { domain, distinct, nulls: 0.0, range, ..old });
+            narrowed.insert(id, Spread { domain, distinct, nulls: 0.0, range, mode: None, ..old });
         }
     }
     (total, narrowed)
@@ -151,7 +189,7 @@ pub(super) fn conjunction<'a>(
 pub(super) fn selectivity(predicate: &Expr, spreads: Spreads) -> f64 {
     let share = match (&predicate.op, &predicate.args[..]) {
         (Op::Literal(scalar), _) => f64::from(*scalar.value() == Value::Boolean(true)),
-        (Op::And, args) => conjunction(args, spreads).0,
+        (Op::And | Op::Early, args) => conjunction(args, spreads).0,
         (Op::Or, args) => {
             1.0 - args.iter().map(|arg| 1.0 - selectivity(arg, spreads)).product::<f64>()
         }

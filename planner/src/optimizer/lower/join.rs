@@ -1,14 +1,35 @@
-//! Splits a join's conditions into keys and a residual.
+//! Splits a join's conditions into keys, alternatives, inequalities and a residual.
+//!
+//! A key or a bound is computed for every row of its side, so one that can fail comes from an
+//! [early copy](Op::Early), and is NULL where it fails. Such a row must still meet the original, which
+//! raises its error unless a guard drops the row first. So it is paired on the other keys alone, by an
+//! alternative of its own, and its bound is open.
 
 use std::mem;
 
-use crate::ColumnSet;
-use crate::expr::{Expr, Op};
+use arrow_schema::DataType;
+use itertools::Itertools;
+
+use crate::expr::{Comparison, Expr, Op};
 use crate::logical::JoinKind;
 use crate::optimizer::context::Context;
-use crate::optimizer::predicate::{Equality, in_safe_order};
-use crate::physical::{Join, JoinKey, Operator, Output, PhysicalPlan};
-use crate::{ColumnId, Scalar};
+use crate::optimizer::estimate::Estimate;
+use crate::optimizer::join_condition::{Range, Sides, alternatives};
+use crate::optimizer::predicate::{in_safe_order, original, without_idle_copies};
+use crate::physical::{Inequality, Join, JoinKey, Operator, Output, PhysicalPlan};
+use crate::{Column, ColumnId, ColumnSet, Scalar};
+
+/// A join that marks its build rows tries every pair, where one that marks its probe rows stops at the
+/// first match. It is worth that up to this many pairs for each row.
+const MARKED_PAIRS: f64 = 4.0;
+
+/// The columns that one input has to compute.
+struct Computed<'a> {
+    values: Vec<(Output, Expr)>,
+    /// These read the values.
+    flags: Vec<(Output, Expr)>,
+    context: &'a Context<'a>,
+}
 
 /// Makes the join of two `inputs`, with a `Project` below for any key that is not a column.
 pub(super) fn lower(
@@ -20,59 +41,138 @@ pub(super) fn lower(
 ) -> PhysicalPlan {
     let output = kind.columns(inputs[0].output.clone(), inputs[1].output.clone());
     let left: ColumnSet = inputs[0].output.iter().map(|output| output.column.id).collect();
-    let is_left = |id| left.contains(&id);
-
-    let mut computed = [Vec::new(), Vec::new()];
-    let mut key = |sides: [Expr; 2], null_safe| {
-        let [left, right] = sides;
-        let left = key_column(left, &mut computed[0], context);
-        let right = key_column(right, &mut computed[1], context);
-        JoinKey { left, right, null_safe }
+    let mut sides = [(); 2].map(|()| Computed { values: Vec::new(), flags: Vec::new(), context });
+    let join = match (&kind, conditions.first().map(|it| &it.args[..])) {
+        // These are computed as they were written.
+        (JoinKind::In(_), Some([left, right])) => {
+            let key =
+                JoinKey::new(sides[0].value(left.clone()).id, sides[1].value(right.clone()).id);
+            Join::new(kind, vec![key])
+        }
+        _ => split(kind, in_safe_order(conditions), &|id| left.contains(&id), &mut sides),
     };
-    let (mut keys, mut residual) = (Vec::new(), Vec::new());
-    for condition in in_safe_order(conditions) {
-        match (&kind, &condition.args[..], Equality::of(&condition, &is_left)) {
-            (JoinKind::In(_), [left, right], _) => {
-                keys.push(key([left.clone(), right.clone()], false))
-            }
-            (.., Some(Equality { left, right, null_safe })) if !condition.can_fail() => {
-                keys.push(key([left.clone(), right.clone()], null_safe));
-            }
-            // A key is computed for every row of its side. So an equality that can fail becomes
-            // one only where the join would otherwise try every pair of rows.
-            (.., Some(equality))
-                if keys.is_empty() && residual.iter().all(Expr::is_deterministic) =>
-            {
-                let left = guarded(equality.left, &residual, &is_left);
-                let right = guarded(equality.right, &residual, &|id| !is_left(id));
-                keys.push(key([left, right], equality.null_safe));
-            }
-            _ => residual.push(condition),
+    let inputs =
+        inputs.into_iter().zip(sides).map(|(it, own)| it.extended(own.values).extended(own.flags));
+    PhysicalPlan {
+        operator: Operator::Join(join),
+        inputs: inputs.collect(),
+        output,
+        estimated_rows,
+    }
+}
+
+fn split(
+    kind: JoinKind,
+    conditions: Vec<Expr>,
+    is_left: &dyn Fn(ColumnId) -> bool,
+    sides: &mut [Computed; 2],
+) -> Join {
+    let (mut join, mut early_keys) = (Join::new(kind, Vec::new()), Vec::new());
+    for condition in &conditions {
+        match Sides::of_equality(condition, is_left).filter(|_| !condition.can_fail()) {
+            Some(equality) if condition.op == Op::Early => early_keys.push(equality),
+            Some(equality) => join.keys.push(key(&equality, sides)),
+            None => join.residual.push(condition.clone()),
         }
     }
-    let inputs = inputs.into_iter().zip(computed).map(|(input, keys)| input.extended(keys));
-    let operator = Operator::Join(Join { kind, keys, residual });
-    PhysicalPlan { operator, inputs: inputs.collect(), output, estimated_rows }
-}
-
-fn key_column(key: Expr, computed: &mut Vec<(Output, Expr)>, context: &Context) -> ColumnId {
-    key.as_column().unwrap_or_else(|| {
-        let column = context.new_column("key", key.data_type.clone());
-        let id = column.id;
-        computed.push((column.into(), key));
-        id
-    })
-}
-
-/// `key`, but NULL for the rows that an `earlier` condition on its own side rejects.
-fn guarded(key: &Expr, earlier: &[Expr], is_own: &impl Fn(ColumnId) -> bool) -> Expr {
-    let guards: Vec<_> = earlier.iter().filter(|guard| guard.reads_only(is_own)).cloned().collect();
-    if guards.is_empty() || !key.can_fail() {
-        return key.clone();
+    let usable = || conditions.iter().filter(|it| !it.can_fail());
+    let branches = match early_keys.is_empty() {
+        true => usable().find_map(|it| alternatives(it, is_left)).unwrap_or_default(),
+        false => vec![early_keys],
+    };
+    join.alternatives =
+        branches.iter().map(|all| all.iter().map(|it| key(it, sides)).collect()).collect();
+    for side in [0, 1] {
+        let keys = branches.iter().flatten().map(|it| [it.left, it.right][side]);
+        if let Some(failed) = sides[side].failure(keys) {
+            let (one, null) = (Expr::literal(1_i32), Expr::literal(Scalar::null(DataType::Int32)));
+            let flag = Expr::from_parts(Op::Case, vec![failed, one.clone(), null], DataType::Int32);
+            let mut pair = [sides[side].flag("failed", flag), sides[1 - side].flag("any", one)];
+            pair.rotate_left(side);
+            join.alternatives.push(vec![JoinKey::new(pair[0], pair[1])]);
+        }
     }
-    let data_type = key.data_type.clone();
-    let null = Expr::literal(Scalar::null(data_type.clone()));
-    Expr::from_parts(Op::Case, vec![Expr::connect(Op::And, guards), key.clone(), null], data_type)
+
+    // Two in opposite directions enclose a range, and mostly leave far fewer pairs than others would.
+    let mut ranges = usable().filter_map(|it| Range::of(it, is_left)).collect_vec();
+    if let Some(opposite) =
+        ranges.iter().position(|it| it.sides.is_less() != ranges[0].sides.is_less())
+    {
+        ranges.swap(1, opposite);
+    }
+    join.inequalities = ranges.iter().take(2).map(|range| inequality(range, sides)).collect();
+    Join { residual: without_idle_copies(join.residual), ..join }
+}
+
+fn key(equality: &Sides, [left, right]: &mut [Computed; 2]) -> JoinKey {
+    JoinKey {
+        left: left.attempted(equality.left).id,
+        right: right.attempted(equality.right).id,
+        null_safe: equality.comparison == Comparison::NotDistinct,
+    }
+}
+
+fn inequality(Range { sides: own, open }: &Range, sides: &mut [Computed; 2]) -> Inequality {
+    let [(left, left_open), (right, right_open)] = [0, 1].map(|side| {
+        let (bound, side, terms) = ([own.left, own.right][side], &mut sides[side], &open[side]);
+        let terms = terms.iter().map(|term| (*term).clone().early());
+        let terms = terms.chain(side.failure([bound])).collect_vec();
+        let open = (!terms.is_empty()).then(|| side.flag("open", Expr::connect(Op::Or, terms)));
+        (side.attempted(bound).id, open)
+    });
+    Inequality { left, comparison: own.comparison, right, left_open, right_open }
+}
+
+impl Computed<'_> {
+    fn value(&mut self, value: Expr) -> Column {
+        if let Some(id) = value.as_column() {
+            return Column::new(id, "key", value.data_type);
+        } else if let Some((known, _)) = self.values.iter().find(|(_, other)| *other == value) {
+            return known.column.clone();
+        }
+        let column = self.context.new_column("key", value.data_type.clone());
+        self.values.push((column.clone().into(), value));
+        column
+    }
+
+    fn attempted(&mut self, value: &Expr) -> Column {
+        self.value(value.clone().or_null())
+    }
+
+    fn flag(&mut self, name: &str, flag: Expr) -> ColumnId {
+        let column = self.context.new_column(name, flag.data_type.clone());
+        self.flags.push((column.clone().into(), flag));
+        column.id
+    }
+
+    /// The condition that one of these values fails, if any can. Only a NULL is computed again.
+    fn failure<'e>(&mut self, values: impl IntoIterator<Item = &'e Expr>) -> Option<Expr> {
+        let failures = values.into_iter().filter(|value| value.can_fail()).unique().map(|value| {
+            let is_null = Expr::column(&self.attempted(value)).is_null();
+            Expr::connect(Op::And, vec![is_null, value.clone().is_null().or_null().is_null()])
+        });
+        Some(failures.collect_vec())
+            .filter(|all| !all.is_empty())
+            .map(|all| Expr::connect(Op::Or, all))
+    }
+}
+
+/// Whether a join had better build its left side.
+pub(super) fn builds_left(
+    kind: &JoinKind,
+    conditions: &[Expr],
+    left: &Estimate,
+    right: &Estimate,
+) -> bool {
+    let is_key = |it: &&Expr| Sides::of_equality(original(it), &|id| left.has(id)).is_some();
+    let stops_early = matches!(kind, JoinKind::Semi | JoinKind::Anti | JoinKind::Exists(_));
+    let is_crowded = || {
+        let pairs = left.join_rows(right, &JoinKind::Inner, conditions.iter().filter(is_key));
+        conditions.iter().any(|it| !is_key(&it)) && pairs > MARKED_PAIRS * (left.rows + right.rows)
+    };
+    // With no condition, a second right row is an error as soon as it is met.
+    let is_scalar = *kind == JoinKind::Single && conditions.is_empty();
+    left.build_cost() < right.build_cost() && !is_scalar && !(stops_early && is_crowded())
 }
 
 /// Builds what a join probed, and probes what it built, if its kind allows that.
@@ -81,7 +181,14 @@ pub(super) fn swap_sides(plan: &mut PhysicalPlan) {
         && let Some(kind) = join.kind.mirrored()
     {
         join.kind = kind;
-        join.keys.iter_mut().for_each(|key| mem::swap(&mut key.left, &mut key.right));
+        for key in join.keys.iter_mut().chain(join.alternatives.iter_mut().flatten()) {
+            mem::swap(&mut key.left, &mut key.right);
+        }
+        for it in &mut join.inequalities {
+            it.comparison = it.comparison.mirrored();
+            mem::swap(&mut it.left, &mut it.right);
+            mem::swap(&mut it.left_open, &mut it.right_open);
+        }
         plan.inputs.reverse();
     }
 }

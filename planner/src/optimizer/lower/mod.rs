@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::context::{Context, Estimated};
 use super::estimate::Estimate;
-use super::predicate::in_safe_order;
+use super::predicate::{in_safe_order, without_idle_copies};
 use crate::Column;
 use crate::ColumnSet;
 use crate::expr::Expr;
@@ -39,7 +39,8 @@ fn lower_tree(plan: LogicalPlan, context: &Context) -> (PhysicalPlan, Estimate) 
         estimates.push(estimate);
         LogicalPlan::empty(Vec::new())
     });
-    let build_left = matches!(&estimates[..], [a, b] if a.build_cost() < b.build_cost());
+    let build_left = matches!((&node, &estimates[..]), (LogicalPlan::Join { kind, conditions, .. }, [a, b])
+        if join::builds_left(kind, conditions, a, b));
     let estimate = Estimate::of_node(&node, estimates, context);
     // Odd statistics may give NaN, which must not fail the plan check.
     let mut plan = lower_node(node, inputs, estimate.rows.max(0.0), context);
@@ -58,7 +59,8 @@ pub(super) fn lower_node(
 ) -> PhysicalPlan {
     let plain = |column: &Column| Output::from(column.clone());
     let (output, operator) = match node {
-        LogicalPlan::Scan(scan) => {
+        LogicalPlan::Scan(mut scan) => {
+            scan.predicates = without_idle_copies(scan.predicates);
             (scan.columns.iter().map(|(column, _)| plain(column)).collect(), Operator::Scan(scan))
         }
         LogicalPlan::MetaScan(scan) => {
@@ -79,9 +81,10 @@ pub(super) fn lower_node(
         LogicalPlan::Values { columns, rows } => {
             (columns.iter().map(plain).collect(), Operator::Values(rows))
         }
-        LogicalPlan::Filter { predicate, .. } => {
-            (passed(&inputs).collect(), Operator::Filter(in_safe_order([predicate])))
-        }
+        LogicalPlan::Filter { predicate, .. } => (
+            passed(&inputs).collect(),
+            Operator::Filter(without_idle_copies(in_safe_order([predicate]))),
+        ),
         LogicalPlan::Project { columns, .. } => {
             let absorbed = inputs.pop_if(|input| can_give(input, &columns));
             let (output, expressions) =

@@ -35,7 +35,7 @@ fn gives_no_rows(node: &LogicalPlan) -> bool {
             JoinKind::Inner | JoinKind::Semi | JoinKind::RightSemi => {
                 is_empty(left) || is_empty(right) || is_impossible(conditions)
             }
-            JoinKind::Right | JoinKind::RightAnti => is_empty(right),
+            _ if kind.needs_right_row() => is_empty(right),
             JoinKind::Full => is_empty(left) && is_empty(right),
             _ => is_empty(left),
         },

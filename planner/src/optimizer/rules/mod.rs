@@ -3,16 +3,17 @@
 //! A rule keeps the query's rows and its result's columns, and never makes an error appear.
 
 mod aliases;
-mod early_count;
+mod common_subexpressions;
+mod eager_aggregation;
 mod empty;
 mod join_order;
 mod late_projects;
 mod projects;
 mod prune;
 mod pushdown;
-mod shared;
 mod simplify;
 mod sorts;
+mod unused_joins;
 mod window_top;
 
 use super::context::Context;
@@ -37,10 +38,10 @@ pub(super) const ANALYTIC: &[Rule] = &[
     ("sorts", sorts::drop_unseen_sorts),
     ("window_top", window_top::keep_top_rows),
     ("join_order", join_order::order_joins),
-    ("early_count", early_count::count_before_joins),
+    ("eager_aggregation", eager_aggregation::aggregate_before_joins),
     ("late_projects", late_projects::project_after_limits),
     ("projects", projects::merge_projects),
-    ("shared", shared::share_arithmetic),
+    ("common_subexpressions", common_subexpressions::compute_once),
 ];
 
 /// A debug build checks the plan after each rule, and names the one that spoils it.

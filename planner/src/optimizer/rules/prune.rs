@@ -1,8 +1,9 @@
-//! Removes the columns that nothing reads.
+//! Removes the columns that nothing reads, and the [joins](super::unused_joins) that only add such.
 //!
 //! It leaves a `Project` wherever columns count by position: at the root, and under a union or a
 //! recursion. So later rules are free to change the order of any other node's columns.
 
+use super::unused_joins::only_used_side;
 use crate::Column;
 use crate::ColumnSet;
 use crate::expr::Expr;
@@ -38,6 +39,9 @@ fn select(
 
 /// `needed` has every column that a node above reads. Ids are unique, so one set serves the tree.
 fn prune(mut node: LogicalPlan, needed: &mut ColumnSet, context: &Context) -> LogicalPlan {
+    if let Some(side) = only_used_side(&mut node, needed) {
+        return prune(side.take(), needed, context);
+    }
     match &mut node {
         LogicalPlan::Project { columns, .. } => columns.retain(|(c, _)| needed.contains(&c.id)),
         LogicalPlan::Values { columns, rows } => {

@@ -211,6 +211,14 @@ impl Snapshot {
         rows
     }
 
+    pub fn sample(
+        &self,
+        table: &TableDefinition,
+        column: usize,
+    ) -> Option<Arc<sigla_planner::Sample>> {
+        self.resolve(table).ok()?.view().sample(column)
+    }
+
     pub fn statistics(&self, table: &TableDefinition, column: usize) -> ColumnStatistics {
         let Ok(pinned) = self.resolve(table) else { return ColumnStatistics::default() };
         let statistics = match pinned.view().statistics(column, &self.control) {

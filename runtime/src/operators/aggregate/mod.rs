@@ -12,6 +12,7 @@
 
 mod dense;
 mod dependency;
+mod enough;
 mod finish;
 mod grouping;
 mod local;
@@ -32,22 +33,40 @@ use sigla_planner::logical::Aggregate;
 use sigla_planner::physical::{Aggregation, Output};
 use sigla_planner::types::INTERVAL;
 
+use self::enough::Enough;
 pub(super) use self::finish::Grouped;
 use self::finish::Selected;
 use self::grouping::{Call, Grouping, Intake};
 use self::local::Local;
 use super::Tables;
+use super::filter::RuntimeFilter;
 use crate::Result;
 use crate::exec::{Context, Field, Sink, Stream, drain};
 use crate::vector::Batch;
 
+pub(super) enum Aggregated {
+    Groups(Box<Grouped>),
+    /// The keys of as many groups as are wanted.
+    Enough(Stream),
+}
+
+impl Aggregated {
+    pub async fn stream(self, filters: &[RuntimeFilter], context: &Context) -> Result<Stream> {
+        match self {
+            Self::Groups(groups) => groups.stream(filters, context).await,
+            Self::Enough(rows) => Ok(rows),
+        }
+    }
+}
+
+/// No more than `wanted` groups will be read.
 pub(super) async fn run(
     input: Stream,
     aggregation: &Aggregation,
-    output: &[Output],
+    (output, wanted): (&[Output], usize),
     tables: &dyn Tables,
     context: &Context,
-) -> Result<Grouped> {
+) -> Result<Aggregated> {
     let layout = &input.layout;
     let keys: Vec<usize> =
         aggregation.keys.iter().map(|key| layout.position(*key)).try_collect()?;
@@ -79,14 +98,22 @@ pub(super) async fn run(
         selected.push(Selected::Aggregate(position, aggregate));
     }
 
+    let enough = match aggregation.aggregates.is_empty() {
+        true => Enough::new(wanted, &keys, layout, context)?,
+        false => None,
+    };
     let groupings = 1 + calls.iter().filter(|call| call.distinct).count();
     let (main, distincts) =
         Grouping::of_calls(layout, keys, &calls, tables, &context.divided(groupings))?;
     let firsts =
         distincts.iter().map(|(pairs, _)| pairs).chain([&main]).filter(|it| it.takes_rows());
-    let sink = Arc::new(Feeder(firsts.map(|grouping| (grouping.clone(), Intake::Rows)).collect()));
+    let groupings = firsts.map(|grouping| (grouping.clone(), Intake::Rows)).collect();
+    let sink = Arc::new(Feeder { groupings, enough });
     let mut locals = Vec::new();
     drain(input, &sink, &mut locals, context).await?;
+    if let Some(rows) = sink.enough.as_ref().and_then(Enough::rows) {
+        return Ok(Aggregated::Enough(rows));
+    }
     let mut own_locals = |has_some: bool| {
         locals.iter_mut().filter_map(|all: &mut Vec<Local>| all.pop_if(|_| has_some)).collect_vec()
     };
@@ -100,11 +127,14 @@ pub(super) async fn run(
         let rows = Box::pin(pairs.stream(&[], context)).await?;
         mains = Box::pin(Feeder::feed(rows, &main, intake, mains, context)).await?;
     }
-    Grouped::new(main, mains, (selected, fields), context).await
+    Ok(Aggregated::Groups(Box::new(Grouped::new(main, mains, (selected, fields), context).await?)))
 }
 
 /// Gives each batch to some groupings.
-struct Feeder(Vec<(Arc<Grouping>, Intake)>);
+struct Feeder {
+    groupings: Vec<(Arc<Grouping>, Intake)>,
+    enough: Option<Enough>,
+}
 
 impl Feeder {
     /// Adds more to a grouping that has these locals already.
@@ -116,8 +146,8 @@ impl Feeder {
         context: &Context,
     ) -> Result<Vec<Local>> {
         let mut locals = locals.into_iter().map(|local| vec![local]).collect();
-        drain(rows, &Arc::new(Self(vec![(grouping.clone(), intake)])), &mut locals, context)
-            .await?;
+        let sink = Arc::new(Self { groupings: vec![(grouping.clone(), intake)], enough: None });
+        drain(rows, &sink, &mut locals, context).await?;
         Ok(locals.into_iter().flatten().collect())
     }
 }
@@ -126,7 +156,7 @@ impl Sink for Feeder {
     type Local = Vec<Local>;
 
     fn local(&self) -> Result<Vec<Local>> {
-        Ok(self.0.iter().map(|(grouping, _)| Local::new(grouping)).collect())
+        Ok(self.groupings.iter().map(|(grouping, _)| Local::new(grouping)).collect())
     }
 
     async fn make_room(&self, locals: &mut Vec<Local>, _: usize, job: &Context) -> Result<()> {
@@ -136,6 +166,10 @@ impl Sink for Feeder {
         Ok(())
     }
 
+    fn is_full(&self) -> bool {
+        self.enough.as_ref().is_some_and(Enough::is_reached)
+    }
+
     fn consume(
         &self,
         locals: &mut Vec<Local>,
@@ -143,9 +177,13 @@ impl Sink for Feeder {
         batch: &Batch,
         scratch: Scratch<'_>,
     ) -> Result<()> {
+        self.enough.iter().try_for_each(|enough| enough.offer(batch, scratch))?;
+        if self.is_full() {
+            return Ok(());
+        }
         locals
             .iter_mut()
-            .zip(&self.0)
+            .zip(&self.groupings)
             .try_for_each(|(local, (_, intake))| local.add(*intake, batch, scratch))
     }
 }

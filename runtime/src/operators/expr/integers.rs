@@ -8,22 +8,23 @@ use arrow_schema::DataType;
 use sigla_kernels::filter::{self, Operands};
 use sigla_kernels::numbers::{self, Operand, Operator};
 use sigla_kernels::{Mask, Scratch};
-use sigla_planner::expr::{Arithmetic, Comparison, Expr, Op};
+use sigla_planner::expr::{Arithmetic, Comparison, Expr, Op, Step};
+use sigla_planner::types;
 
 use super::evaluated::Evaluated;
 use crate::Result;
 use crate::vector::{Domain, Entry, Integers, Vector, hull};
 
-type Bounds = (i64, i64);
+pub(super) type Bounds = (i64, i64);
 
 /// An argument as `i64`s.
-enum Side {
+pub(super) enum Side {
     Column(Integers),
     Constant(i64),
 }
 
 impl Side {
-    fn of(scratch: Scratch<'_>, value: &Evaluated) -> Result<Option<Self>> {
+    pub fn of(scratch: Scratch<'_>, value: &Evaluated) -> Result<Option<Self>> {
         Ok(match value {
             Evaluated::Vector(vector) => vector.integers(scratch)?.map(Self::Column),
             Evaluated::Constant(scalar, _) => {
@@ -32,14 +33,14 @@ impl Side {
         })
     }
 
-    fn bounds(&self) -> Bounds {
+    pub fn bounds(&self) -> Bounds {
         match self {
             Self::Column(integers) => integers.bounds,
             Self::Constant(value) => (*value, *value),
         }
     }
 
-    fn nulls(&self) -> Option<&NullBuffer> {
+    pub fn nulls(&self) -> Option<&NullBuffer> {
         match self {
             Self::Column(integers) => integers.nulls.as_ref(),
             Self::Constant(_) => None,
@@ -58,7 +59,10 @@ impl Side {
 pub(super) fn is_arithmetic(expr: &Expr) -> bool {
     let own = match expr.op {
         Op::Column(_) | Op::Literal(_) => true,
-        Op::Cast => cast_factor(expr).is_some(),
+        Op::Cast => {
+            let divides = |step: &Step| matches!(step, Step::Divide(..));
+            expr.as_steps().is_some_and(|it| !it.steps.iter().any(divides))
+        }
         _ => expr.as_arithmetic().is_some() && scale(&expr.data_type).is_some(),
     };
     own && expr.args.iter().all(is_arithmetic)
@@ -66,13 +70,23 @@ pub(super) fn is_arithmetic(expr: &Expr) -> bool {
 
 /// The range of this node's results, from the domains of its arguments.
 pub(super) fn domain(expr: &Expr, args: &[Option<Domain>]) -> Option<Domain> {
+    if matches!(expr.op, Op::Case | Op::Coalesce) && types::is_integer_like(&expr.data_type) {
+        let branches = args.iter().zip(&expr.args).collect::<Vec<_>>();
+        let results = branches.chunks(if expr.op == Op::Case { 2 } else { 1 });
+        let results = results.filter_map(<[_]>::last).filter(|(_, it)| !is_null(it));
+        let bounds = results.map(|(domain, _)| domain.as_ref()?.dictionary.bounds());
+        return Domain::range(&expr.data_type, bounds.reduce(|a, b| Some(hull(a?, b?)))??, true);
+    }
     let of = |arg: usize| args.get(arg)?.as_ref()?.dictionary.bounds();
-    let bounds = match expr.op {
-        Op::Cast => cast_factor(expr)
-            .and_then(|by| result_bounds(expr, Arithmetic::Multiply, of(0)?, (by, by)))?,
-        _ => result_bounds(expr, expr.as_arithmetic()?, of(0)?, of(1)?)?,
+    let bounds = match expr.as_arithmetic() {
+        Some(arithmetic) => result_bounds(expr, arithmetic, of(0)?, of(1)?)?,
+        None => super::division::bounds(expr, of(0)?, of(1)?)?,
     };
     Domain::range(&expr.data_type, bounds, args.iter().flatten().any(|arg| arg.nullable))
+}
+
+fn is_null(expr: &Expr) -> bool {
+    expr.as_literal().is_some_and(sigla_planner::Scalar::is_null)
 }
 
 /// This node's results, or nothing if these kernels cannot compute them.
@@ -90,12 +104,7 @@ pub(super) fn apply(
         return pair(left, right)?.map_or(Ok(None), combined);
     }
     match (&expr.op, args) {
-        (Op::Cast, [value]) => match cast_factor(expr) {
-            Some(by) => Side::of(scratch, value)?.map_or(Ok(None), |value| {
-                combine(scratch, expr, Arithmetic::Multiply, (value, Side::Constant(by)))
-            }),
-            None => Ok(None),
-        },
+        (Op::Call(_), [_, _]) => super::division::apply(scratch, expr, args),
         (Op::Compare(comparison), [left, right]) => {
             pair(left, right)?.map_or(Ok(None), |sides| compare(scratch, *comparison, sides))
         }
@@ -106,8 +115,8 @@ pub(super) fn apply(
             Ok(Some(booleans(scratch, &is_null, None)))
         }
         (Op::And | Op::Or | Op::Not, _) => logic(scratch, &expr.op, args, rows).map(Some),
-        (Op::Case, [branches @ .., otherwise]) if scale(&expr.data_type).is_some() => {
-            Ok(case(scratch, &expr.data_type, (branches, otherwise), rows)?.map(Vector::Integers))
+        (Op::Case | Op::Coalesce, _) if types::is_integer_like(&expr.data_type) => {
+            Ok(choose(scratch, expr, args, rows)?.map(Vector::Integers))
         }
         _ => Ok(None),
     }
@@ -121,7 +130,7 @@ fn nulls_of(scratch: Scratch<'_>, valid: &Mask) -> Option<NullBuffer> {
     (valid.count(scratch.isa) < valid.len()).then(|| NullBuffer::new(scratch.bits(valid)))
 }
 
-fn union(
+pub(super) fn union(
     scratch: Scratch<'_>,
     a: Option<&NullBuffer>,
     b: Option<&NullBuffer>,
@@ -156,12 +165,6 @@ fn scale(data_type: &DataType) -> Option<i8> {
     }
 }
 
-/// What a cast multiplies by, if it is between exact numbers and drops no digit.
-fn cast_factor(cast: &Expr) -> Option<i64> {
-    let digits = scale(&cast.data_type)?.checked_sub(scale(&cast.args.first()?.data_type)?)?;
-    10_i64.checked_pow(digits.try_into().ok()?)
-}
-
 /// Bounds on the result, if they fit both an `i64` and the result's type.
 fn result_bounds(
     expr: &Expr,
@@ -181,8 +184,12 @@ fn result_bounds(
         operator(left.1, right.0)?,
         operator(left.1, right.1)?,
     ];
-    let (least, greatest) = (corners.into_iter().min()?, corners.into_iter().max()?);
-    let allowed = Integers::type_bounds(&expr.data_type)?;
+    fitting((corners.into_iter().min()?, corners.into_iter().max()?), &expr.data_type)
+}
+
+/// The bounds, if the type holds them.
+pub(super) fn fitting((least, greatest): Bounds, data_type: &DataType) -> Option<Bounds> {
+    let allowed = Integers::type_bounds(data_type)?;
     (allowed.0 <= least.into() && allowed.1 >= greatest.into()).then_some((least, greatest))
 }
 
@@ -260,21 +267,23 @@ pub(in crate::operators) fn kernel_comparison(
     })
 }
 
-/// Starts from the last result and overwrites it with each earlier one, so that the first true
-/// condition wins.
-fn case(
+/// `CASE` and `coalesce`. Starts from the last result and overwrites it with each earlier one, so that
+/// the first that applies wins.
+fn choose(
     scratch: Scratch<'_>,
-    data_type: &DataType,
-    (branches, otherwise): (&[Evaluated], &Evaluated),
+    expr: &Expr,
+    args: &[Evaluated],
     rows: usize,
 ) -> Result<Option<Integers>> {
     let mut values = scratch.temporary(std::iter::repeat_n(0, rows));
     let (mut valid, mut bounds) = (scratch.mask(rows), None::<Bounds>);
-    let conditional =
-        branches.as_chunks().0.iter().rev().map(|[condition, result]| (Some(condition), result));
-    for (condition, result) in [(None, otherwise)].into_iter().chain(conditional) {
-        let mut taken = scratch.mask(rows);
-        condition.map_or(Ok(()), |it: &Evaluated| it.keep_where(scratch, true, &mut taken))?;
+    for branch in args.chunks(if expr.op == Op::Case { 2 } else { 1 }).rev() {
+        let (mut taken, result) = (scratch.mask(rows), &branch[branch.len() - 1]);
+        match branch {
+            [condition, _] => condition.keep_where(scratch, true, &mut taken)?,
+            _ if bounds.is_some() => result.keep_valid(scratch, &mut taken)?,
+            _ => {}
+        }
         valid.and_not(&taken)?;
         if matches!(result, Evaluated::Constant(scalar, _) if scalar.is_null()) {
             continue;
@@ -290,7 +299,7 @@ fn case(
     }
     let nulls = nulls_of(scratch, &valid);
     Ok(Some(Integers {
-        data_type: data_type.clone(),
+        data_type: expr.data_type.clone(),
         values: scratch.buffer(values.iter().copied()),
         nulls,
         bounds: bounds.unwrap_or_default(),

@@ -19,7 +19,7 @@ use crate::vector::{Amortized, Dictionary, Domain, Integers, Selection, Translat
 use crate::{Error, Result};
 
 /// Integers are mapped up to this many values, beyond which the table would leave the cache.
-const MAPPED_INTEGERS: usize = 1 << 16;
+pub(super) const MAPPED_INTEGERS: usize = 1 << 16;
 /// This many values are evaluated at a time, or a batch's worth if that is more.
 const CHUNK: usize = 1024;
 /// Larger results stay plain. Encoding them cannot be stopped, and takes about 50 ms for this many bytes.

@@ -1,16 +1,19 @@
 //! Evaluating expressions on batches.
 //!
 //! Fast paths are tried first, and each may decline: [`mapping`] an expression over a dictionary, a
-//! [`choice`] among codes, kernels on [`integers`], and array functions on codes. What is left is
+//! [`method`] that suits the arguments' domains, kernels on [`integers`], and array functions on codes. What is left is
 //! computed a node at a time on Arrow arrays. A [conditional]'s arguments see only their own rows.
 //! All of it runs at a [`pace`] that keeps it within the query's budget.
 
 mod arrays;
+mod attempt;
 mod choice;
 mod conditional;
+mod division;
 mod evaluated;
 mod integers;
 mod mapping;
+mod method;
 mod pace;
 mod projection;
 
@@ -25,12 +28,13 @@ use sigla_planner::expr::{Expr, Op};
 use sigla_planner::{ErrorKind, Scalar, types};
 use smallvec::SmallVec;
 
-use self::choice::Choice;
+use self::attempt::Attempt;
 use self::conditional::Guarded;
 pub(super) use self::evaluated::{Evaluated, keep_true};
 pub(super) use self::integers::kernel_comparison;
 pub(super) use self::mapping::Mapping;
 use self::mapping::PerDictionary;
+use self::method::Method;
 use self::pace::{Allowance, Pace};
 pub(super) use self::projection::Projection;
 use crate::exec::{Context, Kernel, Layout, Reservation};
@@ -59,8 +63,9 @@ enum Node {
     /// A mapped expression of a column that has no domain.
     MappedPerDictionary(usize, Box<PerDictionary>),
     Guarded(Box<Guarded>),
+    Attempt(Box<Attempt>),
     /// The node's operation on its arguments.
-    Apply(Vec<Node>, Option<Box<Choice>>),
+    Apply(Vec<Node>, Option<Box<Method>>),
 }
 
 /// A node, and what is known of it.
@@ -97,10 +102,14 @@ impl Evaluator {
     }
 
     pub fn kernel(&self) -> Option<Kernel> {
-        match self.root {
+        match &self.root {
             Node::Mapped(..) | Node::MappedPerDictionary(..) => Some(Kernel::Mapped),
-            Node::Apply(_, Some(_)) => Some(Kernel::Choice),
-            Node::Apply(..) | Node::Guarded(_) => Some(Kernel::Computed),
+            Node::Apply(_, method) => Some(match method.as_deref() {
+                Some(Method::Choice(_)) => Kernel::Choice,
+                Some(Method::Mapped { .. }) => Kernel::Mapped,
+                Some(Method::Steps(_)) | None => Kernel::Computed,
+            }),
+            Node::Guarded(_) | Node::Attempt(_) => Some(Kernel::Computed),
             Node::Column(_) | Node::Constant(_) => None,
         }
     }
@@ -207,6 +216,15 @@ impl Compiled {
                 is_cheap: false,
             });
         }
+        if matches!(expr.op, Op::Try | Op::Early) {
+            let Self { node, domain, is_cheap } = Self::new(&expr.args[0], layout, context)?;
+            let domain = domain.filter(|_| expr.op == Op::Try);
+            return Ok(Self {
+                node: Node::Attempt(Box::new(Attempt::new(node, expr, layout)?)),
+                domain: domain.map(|it| Domain { nullable: it.nullable || !is_cheap, ..it }),
+                is_cheap,
+            });
+        }
         let (mut nodes, mut domains, mut are_cheap) = (Vec::new(), Vec::new(), true);
         for (index, arg) in expr.args.iter().enumerate() {
             let Self { node, domain, is_cheap } = Self::new(arg, layout, context)?;
@@ -219,24 +237,26 @@ impl Compiled {
             domains.push(domain);
             are_cheap &= is_cheap;
         }
-        let choice = Choice::new(context.isa.into(), expr, &domains)?.map(Box::new);
-        let domain = match &choice {
-            Some(choice) => Some(choice.domain.clone()),
-            None => arrays::domain(expr, &domains).or_else(|| integers::domain(expr, &domains)),
+        let (method, domain) = match Method::new(expr, &domains, layout.rows, context)? {
+            Some((method, domain)) => (Some(method), domain),
+            None => {
+                (None, arrays::domain(expr, &domains).or_else(|| integers::domain(expr, &domains)))
+            }
         };
         let is_simple = |expr: &Expr| {
             expr.data_type.is_primitive() || expr.data_type == arrow_schema::DataType::Boolean
         };
         let is_cheap = are_cheap
             && match expr.op {
+                _ if method.is_some() && domain.is_some() => true,
                 Op::Call(_) => expr.as_arithmetic().is_some() && domain.is_some(),
                 Op::In | Op::InSet(_) => false,
                 Op::IsNull => true,
                 // A range of results is known only where it proves that none overflows.
                 Op::Arithmetic(_) | Op::Cast if domain.is_none() && expr.can_fail() => false,
-                _ => choice.is_some() || is_simple(expr) && expr.args.iter().all(is_simple),
+                _ => is_simple(expr) && expr.args.iter().all(is_simple),
             };
-        Ok(Self { node: Node::Apply(nodes, choice), domain, is_cheap })
+        Ok(Self { node: Node::Apply(nodes, method.map(Box::new)), domain, is_cheap })
     }
 }
 
@@ -247,6 +267,7 @@ impl Node {
             Self::Column(_) | Self::Constant(_) => 0,
             Self::Mapped(..) | Self::MappedPerDictionary(..) => 1,
             Self::Guarded(guarded) => 1 + guarded.node.computed(),
+            Self::Attempt(attempt) => attempt.node.computed(),
             Self::Apply(nodes, _) => 1 + nodes.iter().map(Self::computed).sum::<usize>(),
         }
     }
@@ -257,6 +278,7 @@ impl Node {
             | Self::Mapped(column, _)
             | Self::MappedPerDictionary(column, _) => *column = moved(*column),
             Self::Guarded(guarded) => guarded.move_columns(moved),
+            Self::Attempt(attempt) => attempt.move_columns(moved),
             Self::Apply(nodes, _) => nodes.iter_mut().for_each(|node| node.move_columns(moved)),
             Self::Constant(_) => {}
         }
@@ -281,7 +303,8 @@ impl Node {
             Self::Guarded(guarded) => {
                 guarded.value(expr, batch, &scratch.mask(batch.rows), scratch, allowance)
             }
-            Self::Apply(nodes, choice) => {
+            Self::Attempt(attempt) => attempt.value(expr, batch, scratch, allowance),
+            Self::Apply(nodes, method) => {
                 let args = if nodes.iter().any(|node| matches!(node, Self::Guarded(_))) {
                     conditional::arguments(nodes, expr, batch, scratch, allowance)?
                 } else {
@@ -291,7 +314,7 @@ impl Node {
                     }
                     args
                 };
-                apply(expr, choice.as_deref_mut(), &args, batch.rows, scratch, allowance)
+                apply(expr, method.as_deref_mut(), &args, batch.rows, scratch, allowance)
             }
         }
     }
@@ -300,15 +323,17 @@ impl Node {
 /// One node's results, from the values of its arguments.
 fn apply(
     expr: &Expr,
-    choice: Option<&mut Choice>,
+    method: Option<&mut Method>,
     args: &[Evaluated],
     rows: usize,
     scratch: Scratch<'_>,
     allowance: &Allowance,
 ) -> Result<Evaluated> {
     allowance.check()?;
-    if let Some(choice) = choice {
-        return choice.apply(scratch, args, rows).map(Evaluated::Vector);
+    if let Some(method) = method
+        && let Some(vector) = method.apply(scratch, args, rows, allowance)?
+    {
+        return Ok(Evaluated::Vector(vector));
     }
     if let Some(vector) = integers::apply(scratch, expr, args, rows)? {
         return Ok(Evaluated::Vector(vector));

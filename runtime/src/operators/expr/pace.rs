@@ -86,7 +86,7 @@ pub(super) struct Allowance<'a> {
     copied: Cell<usize>,
     memory: RefCell<Option<Reservation>>,
     /// The error behind the last refusal, which a body can only pass on as one of its own kind.
-    refusal: Cell<Option<Error>>,
+    refusal: RefCell<Option<Error>>,
 }
 
 impl<'a> Allowance<'a> {
@@ -98,6 +98,11 @@ impl<'a> Allowance<'a> {
     /// An evaluation whose first failure fails the query.
     pub fn raising(&self) -> Evaluation<'_> {
         Evaluation::new(OnError::Raise, self)
+    }
+
+    /// Whether the last error was the budget's, and not a row's.
+    pub fn has_refused(&self) -> bool {
+        self.refusal.borrow().is_some()
     }
 
     /// Leaves room for a copy of the results, which the next operator may make before it asks.
@@ -135,7 +140,7 @@ impl<'a> Allowance<'a> {
 
     #[cold]
     fn refuse(&self, error: Error) -> sigla_planner::Error {
-        self.refusal.set(Some(error));
+        self.refusal.replace(Some(error));
         sigla_planner::Error::new(ErrorKind::Limit, "the query's budget refused")
     }
 }

@@ -120,8 +120,14 @@ impl Conjunction {
         let predicates = predicates.iter().map(|predicate| predicate.bind(&context.parameters));
         let mut conjunction =
             Self::compile(predicates.collect::<Result<_, _>>()?, layout, context)?;
-        for RuntimeFilter { columns, condition } in filters.iter().cloned() {
+        for filter in filters {
+            let RuntimeFilter { columns, condition } = filter.clone();
             conjunction.steps.push(match condition {
+                Condition::Predicate(_) => {
+                    let predicate =
+                        filter.to_expr(layout, context.isa)?.unwrap_or(Expr::literal(true));
+                    Step::new(Test::new(predicate, layout, context)?, Role::Optional)
+                }
                 Condition::Keys(keys) => Step::new(
                     Test::Member(Member::of(layout.position(columns[0])?, keys)),
                     Role::Optional,
@@ -148,7 +154,11 @@ impl Conjunction {
                 predicates.extend(predicate.args.into_iter().rev());
                 continue;
             }
-            let role = if predicate.is_movable() { Role::Free } else { Role::Ordered };
+            let role = match predicate.op {
+                Op::Early => Role::Optional,
+                _ if predicate.is_movable() => Role::Free,
+                _ => Role::Ordered,
+            };
             let test = Test::new(predicate, layout, context)?;
             let merged = steps.iter_mut().any(|step| match (&mut step.test, &test) {
                 (Test::Between(earlier), Test::Between(later)) => earlier.absorb(later),

@@ -22,6 +22,9 @@ const SEARCHED_ITEMS: usize = 8;
 /// The longest range of integers that an IN list becomes a bitmap of.
 const BITMAP_CODES: usize = 1 << 25;
 
+/// A search of a dictionary takes about as long as translating this many of its values.
+const SEARCH_COST: usize = 16;
+
 /// A source hears of up to this many of a join's keys one by one.
 const LISTED_KEYS: usize = 64;
 
@@ -240,6 +243,13 @@ fn localize(
     if let Some(offset) = offset_within(local, target) {
         members = set.members().slice(offset..offset.saturating_add(local.len() + 1));
         members.set(local.len(), set.members().get(target.len()));
+    } else if set.count() * SEARCH_COST < local.len() && !set.members().get(target.absent_code()) {
+        members = Mask::none(local.len() + 1);
+        let found = set.members().rows().filter_map(|code| match target.get(code) {
+            Some(entry) => local.search(entry).ok(),
+            None => Some(local.len()),
+        });
+        found.for_each(|code| members.set(code, true));
     } else {
         members = Mask::all(local.len() + 1);
         filter::keep_set(isa, target.remap_from(isa, local)?.codes(), set, &mut members)?;

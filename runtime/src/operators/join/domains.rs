@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use sigla_kernels::join::{Bloom, present_codes};
@@ -12,11 +13,13 @@ use crate::Result;
 use crate::exec::{Context, Field, Kernel, reclaim, stretches};
 use crate::operators::filter::KeySet;
 use crate::operators::keys::{Code, KeyEncoder, KeyLayout};
-use crate::vector::{Domain, Integers, Selection, Translator, Vector, hull};
+use crate::vector::{Dictionary, Domain, Integers, Selection, Translator, Vector, hull};
 
 /// A bitmap is worth this many codes for each row of either side, and always [`SMALL_DOMAIN`].
 const CODES_PER_ROW: usize = 64;
 const SMALL_DOMAIN: usize = 1 << 20;
+/// Up to this many strings are sorted into a dictionary of their own, to filter a scan.
+const LISTED_STRINGS: usize = 1 << 14;
 /// A job takes this many of the build side's rows at a time.
 pub(super) const PART_ROWS: usize = 1 << 16;
 /// A simple pass over this many rows takes about as long as one row takes in a pipeline.
@@ -132,6 +135,17 @@ pub(super) async fn key_set(
     probe_rows: usize,
     context: &Context,
 ) -> Result<Option<KeySet>> {
+    let is_sparse = field.domain.as_ref().is_none_or(|it| keys.len() * CODES_PER_ROW < it.size());
+    if field.data_type().is_string() && is_sparse && keys.len() <= LISTED_STRINGS {
+        let strings = keys.to_array(context.isa.into())?;
+        let strings = strings.as_string_view_opt().into_iter().flatten().collect_vec();
+        let listed = Dictionary::of_strings(context.isa, strings.into_iter(), usize::MAX)?;
+        let set = |(own, _): (Dictionary, _)| {
+            let all = Mask::all(own.absent_code() + 1);
+            KeySet::of_values(&Arc::new(own), all, context)
+        };
+        return listed.map(set).transpose();
+    }
     let Some(domain) = build_domain(field, keys, context).await? else { return Ok(None) };
     let bitmap_bytes = keys.len() * size_of::<u32>() + domain.size() / 8;
     if context.allows(Kernel::Set)

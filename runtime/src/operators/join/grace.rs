@@ -7,14 +7,16 @@
 
 use std::sync::Arc;
 
+use hashbrown::HashSet;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use sigla_kernels::Mask;
+use sigla_planner::ColumnId;
 use sigla_planner::logical::JoinKind;
 use sigla_planner::physical::{Join, Output};
 
 use super::probe::{Block, Share};
-use super::{Built, bytes_for, sides};
+use super::{Built, bytes_for, narrowed, sides};
 use crate::Result;
 use crate::exec::{BoxFuture, Context, Kernel, Layout, Stream, stretches};
 use crate::operators::materialize::{KeyHash, Made, RUN_BYTES, Spool};
@@ -49,10 +51,21 @@ pub(super) async fn join(
     join: &Join,
     output: &[Output],
     (build, build_layout): (Spool, Layout),
-    probe: Stream,
+    mut probe: Stream,
     context: &Context,
 ) -> Result<Stream> {
     context.meter.chose(Kernel::Partitions);
+    // Only keys that every match has can partition, and most alternatives turn out to have no rows.
+    let mut join = join.clone();
+    if !join.alternatives.is_empty() {
+        let layout = probe.layout.clone();
+        let rows = Spool::of(probe, context).await?;
+        let mut filled = with_values(&rows, &layout, context).await?;
+        filled.extend(with_values(&build, &build_layout, context).await?);
+        join =
+            narrowed(&join, |key| Ok(!filled.contains(&key.left) || !filled.contains(&key.right)))?;
+        probe = rows.stream(&layout, context);
+    }
     let mut share = Share { has_rows: build.rows() > 0, has_null: false, block: None };
     if let JoinKind::In(_) = join.kind {
         let keys: Vec<_> =
@@ -78,6 +91,24 @@ pub(super) async fn join(
         true => Ok(grace.by_blocks(build, Spool::of(probe, context).await?, context)),
         false => grace.by_partitions(build, probe, context.clone()).await,
     }
+}
+
+/// The columns that are not NULL in every row.
+async fn with_values(
+    rows: &Spool,
+    layout: &Layout,
+    context: &Context,
+) -> Result<HashSet<ColumnId>> {
+    let mut filled = HashSet::new();
+    for batch in rows.read(context.isa) {
+        for (vector, field) in batch?.columns.iter().zip(layout.fields()) {
+            if vector.nulls(context.isa.into())?.is_none_or(|it| it.null_count() < it.len()) {
+                filled.insert(field.column.id);
+            }
+        }
+        context.tick().await;
+    }
+    Ok(filled)
 }
 
 impl Grace {

@@ -109,8 +109,8 @@ impl Index {
         if let Table::Hashed(_, keys) = &self.table { keys.as_ref() } else { None }
     }
 
-    /// Finds the candidates for each row of `batch`, and drops the rows that have a NULL which cannot
-    /// match from `has_key`.
+    /// Finds the candidates for each row of `batch`. `has_key` gets the rows that have no NULL which
+    /// cannot match.
     pub fn probe(
         &self,
         encoder: &mut KeyEncoder,
@@ -118,6 +118,15 @@ impl Index {
         (matches, has_key): (&mut Matches, &mut Mask),
         scratch: Scratch<'_>,
     ) -> Result<()> {
+        has_key.reset(batch.rows);
+        for (column, _) in self.probe_keys.iter().filter(|(_, null_safe)| !null_safe) {
+            batch.columns[*column].keep_valid(scratch, has_key)?;
+        }
+        let keyed = has_key.count(scratch.isa);
+        if keyed == 0 {
+            matches.clear();
+            return Ok(());
+        }
         let vectors: SmallVec<[_; 8]> =
             self.probe_keys.iter().map(|(column, _)| &batch.columns[*column]).collect();
         match (&self.table, vectors.first()) {
@@ -138,11 +147,8 @@ impl Index {
                 table.probe(scratch, &hashes, matches)
             }
         }?;
-        for (column, _) in self.probe_keys.iter().filter(|(_, null_safe)| !null_safe) {
-            if let Some(nulls) = batch.columns[*column].nulls(scratch)? {
-                has_key.and_bits(nulls.inner());
-                matches.retain(has_key);
-            }
+        if keyed < batch.rows {
+            matches.retain(has_key);
         }
         Ok(())
     }

@@ -2,24 +2,26 @@
 //! the probe side streams through. A build side that does not fit in memory is [partitioned](grace).
 
 mod domains;
+mod finder;
 mod grace;
 mod index;
 mod probe;
+mod ranges;
 mod side;
 mod unpaired;
 
 use std::sync::Arc;
 
-use itertools::Itertools;
-use sigla_planner::ColumnId;
+use sigla_planner::expr::{Expr, Op};
 use sigla_planner::logical::JoinKind;
-use sigla_planner::physical::{Join, Output};
+use sigla_planner::physical::{Join, JoinKey, Output};
+use sigla_planner::{ColumnId, Scalar};
 
-use self::index::Index;
-use self::probe::{Probe, Residual, Share, Shared};
+use self::finder::Finder;
+use self::probe::{Probe, Share, Shared};
 use self::side::Side;
 use self::unpaired::Marks;
-use super::filter::{Conjunction, KeySet};
+use super::filter::KeySet;
 use super::materialize::Spool;
 use crate::Result;
 use crate::exec::{Context, Field, Layout, Reservation, Stream};
@@ -52,17 +54,49 @@ impl Build {
         }
     }
 
-    /// The values of one key, for the probe side's scan to test. About `probe_rows` rows will be probed.
+    /// The values that every match has in one key of `join`, or of its first alternative, for the probe
+    /// side's scan to test. About `probe_rows` rows will be probed.
     pub async fn key_set(
         &self,
-        key: ColumnId,
+        (join, key): (&Join, &JoinKey),
         probe_rows: usize,
         context: &Context,
     ) -> Result<Option<KeySet>> {
-        let Self::Built(Built { layout, rows, .. }) = self else { return Ok(None) };
-        let position = layout.position(key)?;
+        let Self::Built(built @ Built { layout, rows, .. }) = self else { return Ok(None) };
+        let is_optional =
+            !join.keys.contains(key) && !built.narrowed(join, context)?.keys.contains(key);
+        if is_optional || key.null_safe && built.nulls(key.right, context)? > 0 {
+            return Ok(None);
+        }
+        let position = layout.position(key.right)?;
         domains::key_set(&layout.fields()[position], &rows.columns[position], probe_rows, context)
             .await
+    }
+
+    /// A condition on pairs as one on the probe side's rows, if there is just one build row.
+    pub fn with_constants(&self, condition: &Expr, context: &Context) -> Result<Option<Expr>> {
+        let Self::Built(Built { layout, rows: row @ Batch { rows: 1, .. }, .. }) = self else {
+            return Ok(None);
+        };
+        let mut values = hashbrown::HashMap::new();
+        for (id, at) in
+            condition.columns().into_iter().filter_map(|id| Some((id, layout.find(id)?)))
+        {
+            values
+                .insert(id, Scalar::from_array(&row.columns[at].to_array(context.isa.into())?, 0)?);
+        }
+        let mut predicate = condition.clone().unmapped();
+        predicate.replace_columns(&|id, _| values.get(&id).cloned().map(Expr::literal));
+        let columns = predicate.columns();
+        let predicate = predicate.bind(&context.parameters)?.early();
+        let reads_strings =
+            predicate.any(&mut |it| matches!(it.op, Op::Column(_)) && it.data_type.is_string());
+        Ok(match predicate.columns() {
+            // A filter finds its columns by their places.
+            left if left != columns => None,
+            left if left.len() == 1 && reads_strings => Some(predicate.mapped()),
+            _ => Some(predicate),
+        })
     }
 
     /// The join's rows.
@@ -97,7 +131,7 @@ fn bytes_for(rows: usize, bytes: usize) -> usize {
 fn sides(kind: &JoinKind, output: &[Output], inputs: (&Layout, &Layout)) -> Vec<(Side, Field)> {
     use JoinKind::*;
     let located = output.iter().map(|output| match Side::locate(output.column.id, inputs) {
-        Some((side @ Side::Probe(_), field)) if matches!(kind, Right | Full) => {
+        Some((side @ Side::Probe(_), field)) if matches!(kind, Right | Full | RightSingle) => {
             (side, field.nullable())
         }
         Some((side @ Side::Build(_), field)) if matches!(kind, Left | Full | Single) => {
@@ -109,7 +143,36 @@ fn sides(kind: &JoinKind, output: &[Output], inputs: (&Layout, &Layout)) -> Vec<
     located.collect()
 }
 
+/// `join` without the alternatives that `is_void`. If one is left, its keys are like the others.
+fn narrowed(join: &Join, mut is_void: impl FnMut(&JoinKey) -> Result<bool>) -> Result<Join> {
+    let mut live = Vec::new();
+    for keys in &join.alternatives {
+        let mut strict = keys.iter().filter(|key| !key.null_safe);
+        if !strict.try_fold(false, |void, key| Result::<_>::Ok(void || is_void(key)?))? {
+            live.push(keys.clone());
+        }
+    }
+    let mut join = join.clone();
+    match live.len() {
+        0 | 1 => {
+            let only = live.pop().or(join.alternatives.drain(..).next());
+            join.keys.extend(only.into_iter().flatten());
+        }
+        _ => join.alternatives = live,
+    }
+    Ok(join)
+}
+
 impl Built {
+    fn nulls(&self, column: ColumnId, context: &Context) -> Result<usize> {
+        let nulls = self.rows.columns[self.layout.position(column)?].nulls(context.isa.into())?;
+        Ok(nulls.map_or(0, |nulls| nulls.null_count()))
+    }
+
+    fn narrowed(&self, join: &Join, context: &Context) -> Result<Join> {
+        narrowed(join, |key| Ok(self.nulls(key.right, context)? == self.rows.rows))
+    }
+
     async fn new(rows: Spool, layout: &Layout, context: &Context) -> Result<Self> {
         let mut fields = layout.fields().to_vec();
         let (rows, _memory) =
@@ -131,44 +194,31 @@ impl Built {
         share: Option<Share>,
         context: &Context,
     ) -> Result<Stream> {
-        use JoinKind::*;
         let (kind, probe_layout) = (&join.kind, probe.layout.clone());
-        let index = Index::new(&join.keys, &probe_layout, &self, context).await?;
-        let locate = |id| Side::locate(id, (&probe_layout, &self.layout));
-
-        let read = join.residual.iter().flat_map(|condition| condition.columns()).unique();
-        let (columns, fields): (_, Vec<_>) = read.filter_map(locate).unzip();
-        let residual = (!join.residual.is_empty()).then(|| {
-            let conditions = Conjunction::new(
-                &join.residual,
-                &[],
-                &Layout::new(fields, probe_layout.rows),
-                context,
-            )?;
-            Result::<_>::Ok(Residual { columns, conditions, rows: Batch::default() })
-        });
-
+        let narrowed =
+            (!join.alternatives.is_empty()).then(|| self.narrowed(join, context)).transpose()?;
+        let finders =
+            Finder::all(narrowed.as_ref().unwrap_or(join), &probe_layout, &self, context).await?;
         let output = sides(kind, output, (&probe_layout, &self.layout));
         let layout = Layout::new(output.iter().map(|(_, field)| field.clone()), probe_layout.rows);
 
         // Each row of these joins needs one of the build side, so the probe side need not be read.
-        if self.rows.rows == 0 && matches!(kind, Inner | Semi | Right | RightSemi | RightAnti) {
+        if self.rows.rows == 0 && kind.drops_unmatched_left() {
             return Ok(Stream::chain([], layout));
         }
-        let has_marks = matches!(kind, Right | Full | RightSemi | RightAnti);
+        let has_marks = !kind.is_driven_by_left();
         let marks = has_marks.then(|| Marks::new(self.rows.rows, context)).transpose()?;
-        let whole = Share { has_rows: self.rows.rows > 0, has_null: index.has_null, block: None };
+        let has_null = finders.iter().any(|it| it.index().has_null);
+        let whole = Share { has_rows: self.rows.rows > 0, has_null, block: None };
         let shared = Arc::new(Shared {
             share: share.unwrap_or(whole),
             kind: kind.clone(),
-            index,
             build: self,
             marks,
             output,
             context: context.clone(),
         });
-        let paired =
-            probe.then(Probe::new(&shared, residual.transpose()?), layout.clone(), context);
+        let paired = probe.then(Probe::new(&shared, finders), layout.clone(), context);
         // This pipeline starts when the probe side's are done, and so when all marks are set.
         let unpaired = has_marks
             .then(|| Stream::new(unpaired::BuildRows::new(shared), layout.clone(), context));

@@ -4,25 +4,22 @@ use std::sync::Arc;
 
 use arrow_array::BooleanArray;
 use arrow_buffer::NullBuffer;
+use itertools::Itertools;
 use parking_lot::Mutex;
-use sigla_kernels::join::Matches;
-use sigla_kernels::{Indices, Mask, Scratch};
+use sigla_kernels::{Mask, Scratch};
 use sigla_planner::logical::JoinKind::{self, *};
 
 use super::Built;
-use super::index::Index;
-use super::side::{Side, padded};
+use super::finder::Finder;
+use super::side::{Pairs, Side, padded};
 use super::unpaired::Marks;
 use crate::exec::{Context, Field, Flow, Worker};
-use crate::operators::filter::Conjunction;
-use crate::operators::keys::KeyEncoder;
 use crate::vector::{Batch, Selection, Vector};
 use crate::{Error, Result};
 
 /// What all of a join's jobs read.
 pub(super) struct Shared {
     pub kind: JoinKind,
-    pub index: Index,
     pub build: Built,
     pub share: Share,
     pub marks: Option<Marks>,
@@ -47,20 +44,12 @@ pub(super) struct Block {
     pub is_last: bool,
 }
 
-/// The conditions beside the keys, and the columns that they read.
-#[derive(Clone)]
-pub(super) struct Residual {
-    pub columns: Vec<Side>,
-    pub conditions: Conjunction,
-    pub rows: Batch,
-}
-
 #[derive(Clone)]
 pub(super) struct Probe {
     join: Arc<Shared>,
-    encoder: KeyEncoder,
-    residual: Option<Residual>,
-    matches: Matches,
+    finders: Vec<Finder>,
+    /// How many of those have started on the current batch.
+    started: usize,
     /// The probe rows that have no NULL among their keys, and those that have had no match yet.
     has_key: Mask,
     unmatched: Mask,
@@ -69,58 +58,23 @@ pub(super) struct Probe {
     pairs: Pairs,
 }
 
-#[derive(Clone, Default)]
-struct Pairs {
-    probe: Indices,
-    build: Indices,
-}
-
 impl Shared {
     fn gives_pairs(&self) -> bool {
-        matches!(self.kind, Inner | Left | Right | Full | Single)
+        matches!(self.kind, Inner | Left | Right | Full | Single | RightSingle)
     }
 
     fn gives_probe_rows_alone(&self) -> bool {
-        !matches!(self.kind, Inner | Right | RightSemi | RightAnti)
+        !self.kind.needs_right_row()
     }
 
     fn needs_one_match(&self) -> bool {
         matches!(self.kind, Semi | Anti | Exists(_) | In(_))
     }
-
-    /// Puts these columns of some pairs of rows in `out`.
-    fn gather(
-        &self,
-        sides: impl Iterator<Item = Side>,
-        (input, pairs): (&Batch, &Pairs),
-        out: &mut Batch,
-        scratch: Scratch<'_>,
-    ) -> Result<()> {
-        // A join to a key that every row has leaves the probe side's columns as they are.
-        let in_place = pairs.probe.len() == input.rows
-            && pairs
-                .probe
-                .as_slice()
-                .iter()
-                .zip(0..)
-                .fold(true, |all, (row, expected)| all & (*row == expected));
-        let columns = sides.map(|side| match side {
-            Side::Probe(column) if in_place => Ok(input.columns[column].clone()),
-            Side::Probe(column) => {
-                Selection::List(pairs.probe.codes()).of(scratch, &input.columns[column])
-            }
-            Side::Build(column) => {
-                Selection::List(pairs.build.codes()).of(scratch, &self.build.rows.columns[column])
-            }
-            Side::Mark => Err(Error::invalid_plan("a join gives a column that neither side has")),
-        });
-        out.fill(pairs.probe.len(), columns)
-    }
 }
 
 impl Worker for Probe {
     fn push(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
-        self.has_key.reset(input.rows);
+        self.started = 0;
         self.rows += input.rows;
         match &self.join.share.block {
             Some(block) => {
@@ -129,118 +83,68 @@ impl Worker for Probe {
             }
             None => self.unmatched.reset(input.rows),
         }
-        self.join.index.probe(
-            &mut self.encoder,
-            input,
-            (&mut self.matches, &mut self.has_key),
-            scratch,
-        )?;
-        if self.is_exact() && self.join.needs_one_match() {
-            self.matches.drop_matched(&mut self.unmatched);
-            return self.unpaired(input, out, scratch);
-        }
         self.resume(input, out, scratch)
     }
 
     fn resume(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
-        if self.matches.is_done() {
-            return if self.join.gives_probe_rows_alone() {
-                self.unpaired(input, out, scratch)
-            } else {
-                Ok(Flow::Done)
+        while self.finders[..self.started].last().is_none_or(Finder::is_done) {
+            let Some(finder) = self.finders.get_mut(self.started) else {
+                let has_more = self.join.gives_probe_rows_alone();
+                return if has_more { self.unpaired(input, out, scratch) } else { Ok(Flow::Done) };
             };
+            let unmatched = self.join.needs_one_match().then_some(&mut self.unmatched);
+            finder.start(input, &mut self.has_key, unmatched, scratch)?;
+            self.started += 1;
         }
-        let Pairs { probe, build } = &mut self.pairs;
-        self.matches.next_pairs(
-            self.join.index.chains(),
-            self.join.context.batch_rows,
-            probe,
-            build,
-        );
-        if !self.is_exact() {
-            self.keep_true_pairs(input, scratch)?;
-        }
+        let (sides, context) = ((input, &self.join.build.rows), &self.join.context);
+        self.finders[self.started - 1].next(sides, &mut self.pairs, scratch, context)?;
         self.record_pairs(input.rows, scratch)?;
         let join = &self.join;
         if join.gives_pairs() && !self.pairs.probe.is_empty() {
-            join.gather(
-                join.output.iter().map(|(side, _)| *side),
-                (input, &self.pairs),
-                out,
-                scratch,
-            )?;
+            let columns = join.output.iter().map(|(side, _)| *side);
+            self.pairs.gather(columns, (input, &join.build.rows), out, scratch)?;
         }
-        Ok(Flow::more_if(!self.matches.is_done() || join.gives_probe_rows_alone()))
+        let is_done =
+            self.finders[self.started - 1..].iter().exactly_one().is_ok_and(Finder::is_done);
+        Ok(Flow::more_if(!is_done || join.gives_probe_rows_alone()))
     }
 }
 
 impl Probe {
-    pub fn new(join: &Arc<Shared>, residual: Option<Residual>) -> Self {
-        let (matches, has_key, unmatched, pairs) = Default::default();
-        Self {
-            join: join.clone(),
-            encoder: KeyEncoder::new(&join.index.layout),
-            residual,
-            matches,
-            has_key,
-            unmatched,
-            rows: 0,
-            pairs,
-        }
-    }
-
-    /// Whether every candidate that the table finds is a match.
-    fn is_exact(&self) -> bool {
-        self.residual.is_none() && self.join.index.unconfirmed_keys().is_none()
-    }
-
-    fn keep_true_pairs(&mut self, input: &Batch, scratch: Scratch<'_>) -> Result<()> {
-        let (join, pairs) = (&self.join, &mut self.pairs);
-        let mut kept = scratch.mask(pairs.probe.len());
-        if let Some(build_keys) = join.index.unconfirmed_keys() {
-            self.encoder.last_keys().keep_equal(
-                &pairs.probe,
-                build_keys,
-                &pairs.build,
-                &mut kept,
-            )?;
-        }
-        if let Some(Residual { columns, conditions, rows }) = &mut self.residual {
-            join.gather(columns.iter().copied(), (input, pairs), rows, scratch)?;
-            conditions.refine(rows, &mut kept, scratch, &join.context)?;
-            rows.clear();
-        }
-        if kept.count(scratch.isa) < kept.len() {
-            pairs.probe.retain(scratch, &kept)?;
-            pairs.build.retain(scratch, &kept)?;
-        }
-        Ok(())
+    pub fn new(join: &Arc<Shared>, finders: Vec<Finder>) -> Self {
+        let (has_key, unmatched, pairs) = Default::default();
+        Self { join: join.clone(), finders, started: 0, has_key, unmatched, rows: 0, pairs }
     }
 
     /// Notes which rows have a match, and stops looking where more matches would change nothing.
     fn record_pairs(&mut self, probe_rows: usize, scratch: Scratch<'_>) -> Result<()> {
         let (join, Pairs { probe, build }) = (&self.join, &self.pairs);
+        let (is_only, finder) = (self.finders.len() == 1, &mut self.finders[self.started - 1]);
+        let several =
+            || Error::value("a subquery that stands for one value gave more than one row");
         if join.gives_probe_rows_alone() {
             for row in probe.as_slice() {
                 if join.kind == Single && !self.unmatched.get(*row as usize) {
-                    return Err(Error::value(
-                        "a subquery that stands for one value gave more than one row",
-                    ));
+                    return Err(several());
                 }
                 self.unmatched.set(*row as usize, false);
             }
         }
         if join.needs_one_match() {
-            self.matches.retain(&self.unmatched);
+            finder.retain(&self.unmatched);
         }
         if let Some(marks) = &join.marks {
             // Of the probe rows on one key's chain, only the one that is furthest along goes on.
             let mut leading = scratch.mask(probe_rows);
             for (row, build_row) in probe.as_slice().iter().zip(build.as_slice()) {
-                leading.set(*row as usize, marks.set(*build_row));
+                let is_new = marks.set(*build_row);
+                if !is_new && join.kind == RightSingle {
+                    return Err(several());
+                }
+                leading.set(*row as usize, is_new);
             }
-            if self.residual.is_none() && !join.gives_pairs() {
-                self.matches.retain(&leading);
+            if finder.has_only_keys() && !join.gives_pairs() && is_only {
+                finder.retain(&leading);
             }
         }
         Ok(())

@@ -1,12 +1,12 @@
 //! The columns of a join's output.
 
 use arrow_array::new_null_array;
-use sigla_kernels::{CodeBuffer, Scratch};
+use sigla_kernels::{CodeBuffer, Indices, Scratch};
 use sigla_planner::ColumnId;
 
-use crate::Result;
 use crate::exec::{Field, Layout};
 use crate::vector::{Batch, Selection, Vector};
+use crate::{Error, Result};
 
 /// Where a column of a join's output, or of its residual's input, comes from.
 #[derive(Clone, Copy)]
@@ -24,6 +24,36 @@ impl Side {
             (_, Some(at)) => Some((Self::Build(at), build.fields()[at].clone())),
             _ => None,
         }
+    }
+}
+
+/// Rows of a batch of the probe side, each with one of the build side.
+#[derive(Clone, Default)]
+pub(super) struct Pairs {
+    pub probe: Indices,
+    pub build: Indices,
+}
+
+impl Pairs {
+    /// Puts these of their columns in `out`.
+    pub fn gather(
+        &self,
+        sides: impl Iterator<Item = Side>,
+        (probe, build): (&Batch, &Batch),
+        out: &mut Batch,
+        scratch: Scratch<'_>,
+    ) -> Result<()> {
+        // A join to a key that every row has leaves the probe side's columns as they are.
+        let rows = self.probe.as_slice().iter().zip(0..);
+        let in_place = self.probe.len() == probe.rows
+            && rows.fold(true, |all, (row, expected)| all & (*row == expected));
+        let columns = sides.map(|side| match side {
+            Side::Probe(at) if in_place => Ok(probe.columns[at].clone()),
+            Side::Probe(at) => Selection::List(self.probe.codes()).of(scratch, &probe.columns[at]),
+            Side::Build(at) => Selection::List(self.build.codes()).of(scratch, &build.columns[at]),
+            Side::Mark => Err(Error::invalid_plan("a join gives a column that neither side has")),
+        });
+        out.fill(self.probe.len(), columns)
     }
 }
 

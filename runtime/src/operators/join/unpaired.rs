@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{self, Poll};
 
+use arrow_array::BooleanArray;
 use sigla_kernels::{Mask, Scratch};
 use sigla_planner::logical::JoinKind;
 
@@ -13,7 +14,7 @@ use super::probe::Shared;
 use super::side::{Side, padded};
 use crate::Result;
 use crate::exec::{Context, Flow, Morsel, Reservation, Source};
-use crate::vector::{Batch, Selection};
+use crate::vector::{Batch, Selection, Vector};
 
 /// Whether each build row has had a match, in any job.
 pub(super) struct Marks {
@@ -32,11 +33,8 @@ impl Marks {
     /// Marks a row, and says whether that is news. Rows that are marked already are only read, so
     /// that threads do not fight over their cache lines.
     pub fn set(&self, row: u32) -> bool {
-        let is_new = !self.rows[row as usize].load(Relaxed);
-        if is_new {
-            self.rows[row as usize].store(true, Relaxed);
-        }
-        is_new
+        let mark = &self.rows[row as usize];
+        !mark.load(Relaxed) && !mark.swap(true, Relaxed)
     }
 }
 
@@ -75,17 +73,22 @@ impl Morsel for BuildRows {
         scratch: Scratch<'_>,
         out: &mut Batch,
     ) -> Poll<Result<Flow>> {
-        let (join, wanted) = (&self.join, self.join.kind == JoinKind::RightSemi);
+        let (join, is_mark) = (&self.join, matches!(self.join.kind, JoinKind::RightExists(_)));
+        let wanted = is_mark || join.kind == JoinKind::RightSemi;
         let marks = join.marks.iter().flat_map(|marks| &marks.rows[self.rows.clone()]);
         let mask: Mask = marks.map(|mark| mark.load(Relaxed) == wanted).collect();
-        let own = |side| {
-            if let Side::Build(column) = side {
-                Some(join.build.rows.columns[column].clone())
-            } else {
-                None
+        let batch = join.build.rows.pick(scratch, &Selection::Range(self.rows.clone()))?;
+        let own = |side| match side {
+            Side::Build(column) => Some(batch.columns[column].clone()),
+            Side::Mark => {
+                Some(Vector::Plain(scratch.array(BooleanArray::from(scratch.bits(&mask)))))
             }
+            Side::Probe(_) => None,
         };
-        let rows = Selection::Mask { start: self.rows.start, mask: &mask };
+        let rows = match is_mark {
+            true => Selection::Range(0..batch.rows),
+            false => Selection::Mask { start: 0, mask: &mask },
+        };
         Poll::Ready(padded(&join.output, &rows, own, out, scratch).map(|()| Flow::Done))
     }
 }

@@ -7,6 +7,7 @@
 mod columns;
 mod encoder;
 mod layout;
+mod seen;
 mod widen;
 
 use sigla_kernels::keys::Keys;
@@ -14,6 +15,7 @@ use sigla_kernels::{Scratch, strings};
 
 pub(super) use self::encoder::KeyEncoder;
 pub(super) use self::layout::{Code, KeyLayout};
+pub(super) use self::seen::Seen;
 use crate::Result;
 use crate::vector::Selection;
 

@@ -1,8 +1,12 @@
-//! Orders inner, semi and anti joins by their estimated results. Lowering picks the build sides.
+//! Orders inner, semi and anti joins. Lowering picks the build sides.
+//!
+//! Up to a dozen inputs are ordered by [dynamic programming](exhaustive). More are first brought down to
+//! that by a [greedy search](search).
 
-mod greedy;
+mod exhaustive;
+mod search;
 
-use self::greedy::{Graph, Input, SemiJoin};
+use self::search::{Graph, Input, SemiJoin};
 use crate::expr::Expr;
 use crate::limits;
 use crate::logical::{JoinKind, LogicalPlan};
@@ -15,12 +19,14 @@ pub(super) fn order_joins(plan: LogicalPlan, context: &Context) -> LogicalPlan {
 }
 
 fn reorder(mut plan: LogicalPlan, context: &Context) -> Input {
-    let mut graph = Graph::default();
+    let mut last = Vec::new();
     if let LogicalPlan::Join { kind: JoinKind::Inner, conditions, .. } = &mut plan {
-        graph.last_conditions = conditions.extract_if(.., |c| !c.is_movable()).collect();
+        last = conditions.extract_if(.., |c| !c.is_movable()).collect();
     }
     if is_reorderable(&plan) {
+        let mut graph = Graph::default();
         gather(plan, &mut graph, context);
+        graph.last_conditions.extend(last);
         return graph.solve();
     }
     let mut estimates = Vec::new();
@@ -32,12 +38,15 @@ fn reorder(mut plan: LogicalPlan, context: &Context) -> Input {
     Input { estimate: Estimate::of_node(&plan, estimates, context), plan }
 }
 
-/// Whether `plan` is a join that may trade places with the like joins next to it.
+/// Whether `plan` is a join that may trade places with the like joins next to it. An inner join's
+/// condition that can fail may wait until after them all, when no new row can reach it.
 fn is_reorderable(plan: &LogicalPlan) -> bool {
     match plan {
-        LogicalPlan::Join { kind, conditions, .. } => {
-            matches!(kind, JoinKind::Inner | JoinKind::Semi | JoinKind::Anti)
-                && conditions.iter().all(Expr::is_movable)
+        LogicalPlan::Join { kind: JoinKind::Inner, conditions, .. } => {
+            conditions.iter().all(Expr::is_deterministic)
+        }
+        LogicalPlan::Join { kind: JoinKind::Semi | JoinKind::Anti, conditions, .. } => {
+            conditions.iter().all(Expr::is_movable)
         }
         _ => false,
     }
@@ -46,10 +55,11 @@ fn is_reorderable(plan: &LogicalPlan) -> bool {
 fn gather(plan: LogicalPlan, graph: &mut Graph, context: &Context) {
     let reorderable = is_reorderable(&plan);
     match plan {
-        LogicalPlan::Join { left, right, kind, conditions } if reorderable => {
+        LogicalPlan::Join { left, right, kind, mut conditions } if reorderable => {
             gather(*left, graph, context);
             if kind == JoinKind::Inner {
                 gather(*right, graph, context);
+                graph.last_conditions.extend(conditions.extract_if(.., |it| it.can_fail()));
                 graph.conditions.extend(conditions);
             } else {
                 graph.semi_joins.push(SemiJoin {

@@ -4,7 +4,7 @@ use hashbrown::{HashMap, HashSet};
 
 use crate::ColumnId;
 use crate::expr::{Expr, Op};
-use crate::optimizer::predicate::{conjuncts, equality_classes};
+use crate::optimizer::predicate::{conjuncts, equality_classes, original};
 use crate::optimizer::rules::simplify::merge_equalities;
 
 /// The most nodes of a predicate that is copied to an equal column.
@@ -17,7 +17,8 @@ pub(super) fn implied_predicates(
     predicates: &[&Expr],
     input_of: &impl Fn(ColumnId) -> usize,
 ) -> Vec<Expr> {
-    let mut implied: Vec<_> = predicates.iter().flat_map(|p| by_input(p, input_of)).collect();
+    let mut implied: Vec<_> =
+        predicates.iter().flat_map(|p| by_input(original(p), input_of)).collect();
     let known: Vec<_> = predicates.iter().copied().chain(&implied).collect();
     let copies = across_equalities(&known);
     implied.extend(copies);

@@ -10,12 +10,13 @@ use super::{push, split};
 use crate::ColumnId;
 use crate::expr::Expr;
 use crate::logical::{JoinKind, LogicalPlan};
-use crate::optimizer::predicate::{filtered, in_safe_order};
+use crate::optimizer::predicate::{early_copies, filtered, in_safe_order};
 
 const LEFT: usize = 0;
 const RIGHT: usize = 1;
 
 pub(super) fn push_into_join(mut plan: LogicalPlan, above: Vec<Expr>) -> LogicalPlan {
+    let above = with_early_copies(above);
     narrow_outer_joins(&mut plan, &above.iter().collect::<Vec<_>>());
     let LogicalPlan::Join { left, kind, conditions, .. } = &mut plan else { return plan };
     if *kind == JoinKind::Inner {
@@ -33,12 +34,12 @@ pub(super) fn push_into_join(mut plan: LogicalPlan, above: Vec<Expr>) -> Logical
         JoinKind::In(_) => (Some(LEFT), &[]),
         JoinKind::Semi => (Some(LEFT), &[RIGHT, LEFT]),
         JoinKind::RightSemi => (Some(RIGHT), &[LEFT, RIGHT]),
-        JoinKind::Right | JoinKind::RightAnti => (Some(RIGHT), &[LEFT]),
+        _ if kind.needs_right_row() => (Some(RIGHT), &[LEFT]),
         _ => (Some(LEFT), &[RIGHT]),
     };
     let (pushed, kept) = split(above, |p| passing_side.is_some_and(|side| reads_side(p, side)));
-    if !matching_sides.is_empty() {
-        *conditions = in_safe_order(mem::take(conditions));
+    if !matches!(kind, JoinKind::In(_)) {
+        *conditions = with_early_copies(mem::take(conditions));
         let known: Vec<_> = conditions.iter().chain(&pushed).collect();
         let mut implied = implied_predicates(&known, &side_of);
         for &side in matching_sides {
@@ -49,6 +50,14 @@ pub(super) fn push_into_join(mut plan: LogicalPlan, above: Vec<Expr>) -> Logical
     sides[passing_side.unwrap_or(LEFT)].extend(pushed);
     let mut sides = sides.into_iter().map(in_safe_order);
     filtered(plan.map_inputs(|side| push(side, sides.next().unwrap_or_default())), kept)
+}
+
+fn with_early_copies(predicates: Vec<Expr>) -> Vec<Expr> {
+    let mut all = in_safe_order(predicates);
+    let first_fallible = all.partition_point(|it| !it.can_fail());
+    let copies = early_copies(&all[first_fallible..]);
+    all.splice(first_fallible..first_fallible, copies);
+    all
 }
 
 /// Treats a whole tree of inner joins at once, so that what is implied does not depend on its shape.
@@ -83,7 +92,7 @@ impl Region {
                 self.gather(*input)
             }
             LogicalPlan::Join { kind: JoinKind::Inner, ref mut conditions, .. } => {
-                *conditions = in_safe_order(mem::take(conditions));
+                *conditions = with_early_copies(mem::take(conditions));
                 self.predicates.extend(conditions.extract_if(.., |p| p.is_movable()));
                 plan.map_inputs(|side| self.gather(side))
             }

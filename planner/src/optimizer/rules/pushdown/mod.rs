@@ -1,7 +1,8 @@
 //! Moves each predicate as near to the scans as it may go.
 //!
 //! One that can fail moves only where it sees no more rows than before, and so never into a join's
-//! input or ahead of a predicate that stays. One that is not deterministic does not move.
+//! input or ahead of a predicate that stays. At a join, an [early copy](Op::Early) goes on for it. One
+//! that is not deterministic does not move.
 
 mod implied;
 mod joins;

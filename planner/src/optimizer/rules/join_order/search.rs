@@ -1,4 +1,5 @@
-//! Builds a bushy join tree by always making the join with the smallest result next.
+//! Builds a bushy join tree. While there are too many inputs for an [exhaustive](super::exhaustive)
+//! search, it makes the join with the smallest result next.
 
 use std::collections::BTreeMap;
 
@@ -6,15 +7,16 @@ use arrow_schema::DataType;
 use hashbrown::HashMap;
 use itertools::Itertools;
 
+use super::exhaustive::{Edge, MAX_INPUTS, Model, Node, PAIRS_PER_ROW, Set};
 use crate::ColumnId;
 use crate::expr::{Comparison, Expr, Op};
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::estimate::Estimate;
-use crate::optimizer::predicate::{Equality, equality_classes};
-use crate::optimizer::predicate::{equal_columns, filtered};
+use crate::optimizer::join_condition::is_indexed;
+use crate::optimizer::predicate::{equal_columns, equality_classes, filtered};
 
-/// About how many pairs a join with no key tries in the time that a join takes to give a row.
-const PAIRS_PER_ROW: f64 = 4.0;
+/// The guess for the share of rows that a condition on more than two inputs keeps.
+const WIDE_CONDITION: f64 = 0.3;
 
 /// A tree, and what it is expected to give.
 pub(super) struct Input {
@@ -60,10 +62,12 @@ struct Search {
     /// The conditions that are still to be placed, apart from equalities of columns.
     conditions: Vec<Expr>,
     semi_joins: BTreeMap<usize, SemiJoin>,
-    /// The steps that can be taken, with their costs.
+    /// The greedy steps that can be taken, with their costs.
     steps: Vec<(f64, Step)>,
     /// The tree that the last cross join made.
     product: Option<usize>,
+    /// How many trees and semi joins are left.
+    inputs: usize,
 }
 
 impl Graph {
@@ -77,8 +81,10 @@ impl Graph {
         let class_of = classes.flat_map(|(at, class)| class.into_iter().map(move |id| (id, at)));
         let class_of = class_of.collect();
         self.conditions.retain(|condition| equal_columns(condition).is_none());
+        let inputs = self.inputs.len() + self.semi_joins.len();
         let semi_joins = self.semi_joins.into_iter().enumerate().collect();
-        let mut search = Search { conditions: self.conditions, semi_joins, ..Search::default() };
+        let mut search =
+            Search { conditions: self.conditions, semi_joins, inputs, ..Search::default() };
         for (place, input) in self.inputs.iter().enumerate() {
             search.tree_of.extend(input.plan.columns().iter().map(|column| (column.id, place)));
         }
@@ -124,14 +130,26 @@ impl Input {
 }
 
 impl Search {
-    fn run(mut self, mut last_conditions: Vec<Expr>) -> Input {
-        loop {
-            let cheapest = self.steps.iter().min_by(|a, b| a.0.total_cmp(&b.0));
-            match cheapest.map(|(_, step)| *step) {
-                Some(Step::Join { left, right }) => self.join(left, right, Vec::new()),
-                Some(Step::SemiJoin { tree, semi_join }) => self.semi_join(tree, semi_join),
-                None if self.trees.len() > 1 => self.join_unconnected(&mut last_conditions),
-                None => break,
+    fn run(mut self, last_conditions: Vec<Expr>) -> Input {
+        while self.inputs > 1 {
+            let steps = match self.inputs > MAX_INPUTS {
+                true => self
+                    .steps
+                    .iter()
+                    .min_by(|a, b| a.0.total_cmp(&b.0))
+                    .map(|it| it.1)
+                    .into_iter()
+                    .collect(),
+                false => self.best_steps(),
+            };
+            if steps.is_empty() {
+                self.cross_join();
+            }
+            for step in steps {
+                match step {
+                    Step::Join { left, right } => self.join(left, right),
+                    Step::SemiJoin { tree, semi_join } => self.semi_join(tree, semi_join),
+                }
             }
         }
         let (_, Tree { mut input, .. }) = self.trees.pop_first().expect("a graph has an input");
@@ -149,25 +167,91 @@ impl Search {
         condition.reads_only(&|id| self.tree_of.get(&id).is_none_or(|tree| trees.contains(tree)))
     }
 
-    fn is_key(&self, condition: &Expr, left: usize) -> bool {
-        Equality::of(condition, &|id| self.tree_of.get(&id) == Some(&left)).is_some()
+    /// The conditions between two trees: first one for each class that they share.
+    fn between(&self, (place, tree): (usize, &Tree), (other, right): (usize, &Tree)) -> Vec<Expr> {
+        let others = self.conditions.iter().filter(|it| self.is_within(it, [place, other]));
+        tree.equalities(right).into_iter().chain(others.cloned()).collect()
     }
 
-    /// Adds a tree, and the steps that it makes possible.
+    fn is_indexed(&self, conditions: &[Expr], left: usize) -> bool {
+        conditions.iter().any(|it| is_indexed(it, &|id| self.tree_of.get(&id) == Some(&left)))
+    }
+
+    /// The steps of the best tree for as many of the inputs as conditions connect.
+    fn best_steps(&self) -> Vec<Step> {
+        let (trees, mut model) =
+            (self.trees.iter().map(|(at, it)| (*at, it)).collect_vec(), Model::default());
+        let reads = |conditions: &[Expr]| {
+            let places =
+                conditions.iter().flat_map(Expr::columns).filter_map(|id| self.tree_of.get(&id));
+            let bits = places.filter_map(|place| trees.iter().position(|it| it.0 == *place));
+            bits.fold(0, |set: Set, at| set | 1 << at)
+        };
+        for (at, &(place, tree)) in trees.iter().enumerate() {
+            let own = &tree.input.estimate;
+            let edges = trees[..at].iter().enumerate().filter_map(|(other, &right)| {
+                let conditions =
+                    Some(self.between((place, tree), right)).filter(|all| !all.is_empty())?;
+                let classes = tree.keys.keys().filter(|class| right.1.keys.contains_key(class));
+                let (pairs, right) =
+                    (own.rows * right.1.input.estimate.rows, &right.1.input.estimate);
+                Some(Edge {
+                    other,
+                    selectivity: own.join_rows(right, &JoinKind::Inner, &conditions)
+                        / pairs.max(1.0),
+                    has_own: conditions.len() > classes.clone().count(),
+                    classes: classes.fold(0, |all, class| all | 1 << (class % 64)),
+                    is_indexed: self.is_indexed(&conditions, place),
+                })
+            });
+            let (rows, scan_cost) = (own.rows.max(1.0), own.build_cost() - own.rows);
+            model.inputs.push(Node { rows, scan_cost, needs: None, edges: edges.collect() });
+        }
+        for SemiJoin { right, kind, conditions } in self.semi_joins.values() {
+            let needs = reads(conditions);
+            let only =
+                trees.get(needs.trailing_zeros() as usize).filter(|_| needs.is_power_of_two());
+            let rows = only.map(|it| &it.1.input.estimate).map_or(WIDE_CONDITION, |left| {
+                left.join_rows(&right.estimate, kind, conditions) / left.rows.max(1.0)
+            });
+            model.inputs.push(Node { rows, needs: Some(needs), ..Node::default() });
+        }
+        let wide = self.conditions.chunks(1).map(reads).filter(|set| set.count_ones() > 2);
+        model.wide = wide.map(|set| (set, WIDE_CONDITION)).collect();
+
+        // A tree has the place of its first input.
+        let places =
+            trees.iter().map(|it| it.0).chain(self.semi_joins.keys().copied()).collect_vec();
+        let step = |(first, second): (Set, Set)| {
+            let [left, right] = [first, second].map(|set| set.trailing_zeros() as usize);
+            match right < trees.len() {
+                true => Step::Join { left: places[left], right: places[right] },
+                false => Step::SemiJoin { tree: places[left], semi_join: places[right] },
+            }
+        };
+        model.solve().into_iter().map(step).collect()
+    }
+
     fn add(&mut self, place: usize, tree: Tree) {
+        if self.inputs > MAX_INPUTS {
+            self.add_steps(place, &tree);
+        }
+        self.trees.insert(place, tree);
+    }
+
+    /// Adds the greedy steps that a new tree makes possible.
+    fn add_steps(&mut self, place: usize, tree: &Tree) {
         let estimate = &tree.input.estimate;
         for (&right, other) in &self.trees {
-            let equalities = tree.equalities(other);
-            let others = self.conditions.iter().filter(|c| self.is_within(c, [place, right]));
-            let conditions = equalities.iter().chain(others).collect_vec();
+            let conditions = self.between((place, tree), (right, other));
             if conditions.is_empty() {
                 continue;
             }
             let other = &other.input.estimate;
-            let keyed = conditions.iter().any(|condition| self.is_key(condition, place));
-            let tried = if keyed { 0.0 } else { estimate.rows * other.rows / PAIRS_PER_ROW };
-            let rows = estimate.join_rows(other, &JoinKind::Inner, conditions);
-            self.steps.push((rows.max(tried), Step::Join { left: place, right }));
+            let pairs =
+                if self.is_indexed(&conditions, place) { 0.0 } else { estimate.rows * other.rows };
+            let rows = estimate.join_rows(other, &JoinKind::Inner, &conditions);
+            self.steps.push((rows.max(pairs / PAIRS_PER_ROW), Step::Join { left: place, right }));
         }
         for (&semi_join, SemiJoin { right, kind, conditions }) in &self.semi_joins {
             if conditions.iter().all(|condition| self.is_within(condition, [place; 2])) {
@@ -175,7 +259,6 @@ impl Search {
                 self.steps.push((rows, Step::SemiJoin { tree: place, semi_join }));
             }
         }
-        self.trees.insert(place, tree);
     }
 
     /// Takes a tree out, with the steps that need it.
@@ -187,14 +270,14 @@ impl Search {
         self.trees.remove(&place).expect("a step is dropped with its tree")
     }
 
-    fn join(&mut self, place: usize, other: usize, last_conditions: Vec<Expr>) {
+    fn join(&mut self, place: usize, other: usize) {
+        self.inputs -= 1;
         let (mut left, right) = (self.remove(place), self.remove(other));
         let mut conditions = left.equalities(&right);
         for condition in std::mem::take(&mut self.conditions) {
             let is_placed = self.is_within(&condition, [place, other]);
             if is_placed { &mut conditions } else { &mut self.conditions }.push(condition);
         }
-        conditions.extend(last_conditions);
         for (class, key) in right.keys {
             if left.keys.get(&class).is_none_or(|own| own.1 < key.1) {
                 left.keys.insert(class, key);
@@ -206,6 +289,7 @@ impl Search {
     }
 
     fn semi_join(&mut self, place: usize, taken: usize) {
+        self.inputs -= 1;
         self.steps.retain(
             |(_, step)| !matches!(step, Step::SemiJoin { semi_join, .. } if *semi_join == taken),
         );
@@ -215,29 +299,14 @@ impl Search {
         self.add(place, Tree { input, ..tree });
     }
 
-    /// The two trees that `condition` could join as a key.
-    fn keyed_pair(&self, condition: &Expr) -> Option<[usize; 2]> {
-        let mut trees = Vec::new();
-        condition.for_each_column(&mut |id| trees.extend(self.tree_of.get(&id).copied()));
-        trees.into_iter().unique().collect_array().filter(|[left, _]| self.is_key(condition, *left))
-    }
-
-    /// Joins two trees that no movable condition connects: by the first of `last_conditions` that
-    /// can be a key, with those before it that may guard it, or else as a cross join.
-    fn join_unconnected(&mut self, last_conditions: &mut Vec<Expr>) {
-        let deterministic = last_conditions.iter().take_while(|c| c.is_deterministic());
-        let key = deterministic.enumerate().find_map(|(at, c)| Some((at, self.keyed_pair(c)?)));
-        if let Some((at, pair)) = key {
-            let conditions =
-                last_conditions.extract_if(..=at, |c| self.is_within(c, pair)).collect();
-            return self.join(pair[0], pair[1], conditions);
-        }
+    /// Joins two trees that no condition connects.
+    fn cross_join(&mut self) {
         let rows = |place: &usize| self.trees[place].input.estimate.rows;
         let by_size = self.trees.keys().copied().sorted_by(|a, b| rows(a).total_cmp(&rows(b)));
         // One product grows and streams. Of two, one would have to be held in memory.
         let product = self.product.filter(|place| self.trees.contains_key(place));
         let by_size = product.into_iter().chain(by_size).unique().collect_vec();
         self.product = Some(by_size[1]);
-        self.join(by_size[1], by_size[0], Vec::new());
+        self.join(by_size[1], by_size[0]);
     }
 }

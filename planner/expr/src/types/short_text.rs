@@ -1,0 +1,145 @@
+//! Exact numbers, dates and times as text, with no allocation and none of `fmt`'s machinery, which
+//! would take ten times as long.
+
+use arrow_schema::DataType;
+use chrono::Datelike;
+
+use super::calendar::{self, DAY, Day, SECOND};
+
+/// The two digits of each number below 100.
+const PAIRS: [[u8; 2]; 100] = {
+    let (mut pairs, mut at) = ([[0; 2]; 100], 0);
+    while at < 100 {
+        pairs[at] = [b'0' + at as u8 / 10, b'0' + at as u8 % 10];
+        at += 1;
+    }
+    pairs
+};
+
+/// The ASCII text of one value.
+pub(crate) struct ShortText {
+    bytes: [u8; Self::CAPACITY],
+    len: usize,
+}
+
+impl Default for ShortText {
+    fn default() -> Self {
+        Self { bytes: [0; Self::CAPACITY], len: 0 }
+    }
+}
+
+impl ShortText {
+    /// No value's text is longer.
+    pub const CAPACITY: usize = 64;
+
+    /// The text that `write` makes.
+    pub fn string(write: impl FnOnce(&mut Self)) -> String {
+        let mut text = Self::default();
+        write(&mut text);
+        String::from_utf8_lossy(text.take()).into_owned()
+    }
+
+    /// The text so far. The next starts anew.
+    #[inline]
+    pub fn take(&mut self) -> &[u8] {
+        &self.bytes[..std::mem::take(&mut self.len)]
+    }
+
+    /// An integer, a decimal, a date or a timestamp.
+    #[inline]
+    pub fn integer_like(&mut self, value: i128, data_type: &DataType) {
+        match *data_type {
+            DataType::Date32 => self.date(Day::from_number(value as i64)),
+            DataType::Timestamp(_, ref zone) => {
+                let (ticks, tick) = (value as i64, calendar::tick(data_type) as i64);
+                let ticks_in_day = DAY as i64 / tick;
+                self.date(Day::from_number(ticks.div_euclid(ticks_in_day)));
+                self.push(b" ");
+                let nanoseconds = ticks.rem_euclid(ticks_in_day) * tick;
+                self.clock(nanoseconds / SECOND as i64, nanoseconds % SECOND as i64);
+                self.push(if zone.is_some() { b"+00" } else { b"" });
+            }
+            _ => {
+                self.push(if value < 0 { b"-" } else { b"" });
+                let DataType::Decimal128(precision, scale @ 1..) = *data_type else {
+                    return self.wide_number(value.unsigned_abs(), 1);
+                };
+                let scale = scale as usize;
+                self.wide_number(value.unsigned_abs(), usize::from(precision).min(scale + 1));
+                let point = self.len - scale;
+                self.bytes.copy_within(point..self.len, point + 1);
+                (self.bytes[point], self.len) = (b'.', self.len + 1);
+            }
+        }
+    }
+
+    /// A time that may be negative, or longer than a day.
+    pub fn signed_clock(&mut self, nanoseconds: i128) {
+        self.push(if nanoseconds < 0 { b"-" } else { b"" });
+        let size = nanoseconds.abs();
+        self.clock((size / SECOND).try_into().unwrap_or(i64::MAX), (size % SECOND) as i64);
+    }
+
+    #[inline]
+    fn date(&mut self, day: Day) {
+        let (year, [m0, m1], [d0, d1]) =
+            (day.year(), PAIRS[day.in_cycle.month() as usize], PAIRS[day.in_cycle.day() as usize]);
+        self.number((if year > 0 { year } else { 1 - year }) as u64, 4);
+        self.push(&[b'-', m0, m1, b'-', d0, d1]);
+        if year <= 0 {
+            self.push(b" (BC)");
+        }
+    }
+
+    #[inline]
+    fn clock(&mut self, seconds: i64, nanoseconds: i64) {
+        let ([m0, m1], [s0, s1]) =
+            (PAIRS[(seconds as u64 / 60 % 60) as usize], PAIRS[(seconds as u64 % 60) as usize]);
+        self.number(seconds as u64 / 3600, 2);
+        self.push(&[b':', m0, m1, b':', s0, s1]);
+        if nanoseconds != 0 {
+            self.push(b".");
+            match nanoseconds % 1000 {
+                0 => self.number(nanoseconds as u64 / 1000, 6),
+                _ => self.number(nanoseconds as u64, 9),
+            }
+            while self.bytes[self.len - 1] == b'0' {
+                self.len -= 1;
+            }
+        }
+    }
+
+    #[inline]
+    fn wide_number(&mut self, value: u128, width: usize) {
+        const LOW_DIGITS: u32 = 19;
+        match u64::try_from(value) {
+            Ok(value) => self.number(value, width),
+            Err(_) => {
+                let unit = 10_u128.pow(LOW_DIGITS);
+                self.number((value / unit) as u64, width.saturating_sub(LOW_DIGITS as usize));
+                self.number((value % unit) as u64, LOW_DIGITS as usize);
+            }
+        }
+    }
+
+    /// At least `width` digits.
+    #[inline(always)]
+    pub fn number(&mut self, mut value: u64, width: usize) {
+        let fits = 10_u64.checked_pow(width as u32).is_none_or(|limit| value < limit);
+        let count = if fits { width } else { value.ilog10() as usize + 1 };
+        let (first, pairs) = self.bytes[self.len..][..count].as_rchunks_mut::<2>();
+        for pair in pairs.iter_mut().rev() {
+            (*pair, value) = (PAIRS[(value % 100) as usize], value / 100);
+        }
+        first.iter_mut().for_each(|digit| *digit = b'0' + (value % 10) as u8);
+        self.len += count;
+    }
+
+    #[inline(always)]
+    fn push(&mut self, text: &[u8]) {
+        for byte in text {
+            self.bytes[self.len] = *byte;
+            self.len += 1;
+        }
+    }
+}
