@@ -25,8 +25,9 @@ pub enum Statement {
     /// `DELETE`. `plan` gives the key of each row to delete, in the order of the primary key. If the
     /// table has none, it gives [the row's id](TableDefinition::with_row_ids).
     Delete { table: Arc<TableDefinition>, plan: LogicalPlan },
-    /// `UPDATE`. `plan` gives the same for each old row, and then the whole new row.
-    Update { table: Arc<TableDefinition>, plan: LogicalPlan },
+    /// `UPDATE`. `plan` gives the same for each old row, and then its new values in the `columns` at
+    /// these positions. Those are the ones that are set, or all if one is the primary key's.
+    Update { table: Arc<TableDefinition>, plan: LogicalPlan, columns: Vec<usize> },
     /// `COPY … TO`. The columns of `source` have distinct names. So have the options, in lower
     /// case; a bare word is a string, and an option without a value is true.
     Copy { source: LogicalPlan, path: String, options: Vec<(String, Scalar)> },

@@ -41,12 +41,19 @@ impl Chains {
         for next in (0..self.rows).map(|row| links.get(row)).filter(|next| *next != NO_ROW) {
             are_heads.set(next as usize, false);
         }
-        for head in are_heads.rows() {
-            let (mut row, mut length) = (head, 0_usize);
-            while let Some(slot) = heads.get_mut(row).filter(|_| length < self.rows) {
-                (*slot, row, length) = (head as u32, links.get(row) as usize, length + 1);
+        // Many chains are followed at once, so that their cache misses overlap.
+        let (mut firsts, mut walks) = (are_heads.rows(), Vec::new());
+        loop {
+            walks.extend(firsts.by_ref().take(64 - walks.len()).map(|head| (head, head, 0_usize)));
+            if walks.is_empty() {
+                break;
             }
-            squares = squares.saturating_add(length.saturating_mul(length));
+            walks.retain_mut(|(head, row, length)| {
+                (heads[*row], *row, *length) =
+                    (*head as u32, links.get(*row) as usize, *length + 1);
+                squares = squares.saturating_add(2 * *length - 1);
+                *row < self.rows && *length < self.rows
+            });
         }
         (heads, squares / self.rows.max(1))
     }

@@ -71,6 +71,10 @@ impl Binder<'_> {
         let target = self.target(parser, "UPDATE")?;
         let assignments = parse_assignments(parser, &target.table)?;
         let choice = Choice::parse(parser, Keyword::FROM, "UPDATE with")?;
+        let is_set = |position: &usize| assignments.iter().any(|(own, _)| own == position);
+        let moves_rows = target.table.primary_key.iter().any(is_set);
+        let all = 0..target.table.schema.fields().len();
+        let columns: Vec<_> = all.filter(|position| moves_rows || is_set(position)).collect();
         let plan = self.changed_rows(&target, choice, |block| {
             let old = block.scope.entries.iter().take(target.table.schema.fields().len());
             let mut row: Vec<_> =
@@ -79,9 +83,9 @@ impl Binder<'_> {
                 let (_, cell) = &mut row[*position];
                 *cell = block.stored_value(value)?.cast(&cell.data_type).at(value)?;
             }
-            Ok(row)
+            Ok(columns.iter().map(|position| row[*position].clone()).collect())
         })?;
-        Ok(Statement::Update { table: target.table, plan })
+        Ok(Statement::Update { table: target.table, plan, columns })
     }
 
     fn target(&self, parser: &mut Parser, verb: &str) -> Result<Target> {

@@ -172,8 +172,7 @@ pub(super) fn fully(table: &Table, control: &Control) -> Result<()> {
     let (mut next, limits) = (table.empty_state(), Limits { budget: &table.budget, control });
     next.stamp = table.state().stamp;
     next.stamp.epoch += 1;
-    let (new, on_duplicate) = (NewRows::Many(segments), OnDuplicate::Fail);
-    let change = Change { old: Vec::new(), new, on_duplicate };
+    let change = Change::adding(NewRows::Many(segments), OnDuplicate::Fail);
     next.apply(&table.definition, change, limits, OnFailure::Abandon)?;
     control.check()?;
     table.commit(next);

@@ -10,6 +10,7 @@ use sigla_planner::{DictionaryStatus, TableDefinition};
 use super::budget::Budget;
 use super::cache::DictionaryCache;
 use super::encode::{self, Encoder, Merged};
+use super::segment::Segment;
 use super::state::State;
 use super::store::Sealed;
 use super::version::Version;
@@ -146,12 +147,16 @@ impl Table {
     ) -> Encoder {
         let segments = neighbours.map(|sealed| &sealed.rows.segment);
         let most_rows = segments.clone().map(|segment| segment.rows).max().unwrap_or(0);
+        self.encoder_with(segments.filter(|segment| segment.rows * 2 > most_rows).last())
+    }
+
+    pub(super) fn encoder_with(&self, model: Option<&Arc<Segment>>) -> Encoder {
         Encoder {
             isa: self.config.isa,
             schema: self.definition.schema.clone(),
             limits: self.config.limits(),
             budget: self.budget.clone(),
-            model: segments.filter(|segment| segment.rows * 2 > most_rows).last().cloned(),
+            model: model.cloned(),
         }
     }
 

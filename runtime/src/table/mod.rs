@@ -32,6 +32,7 @@ mod state;
 mod store;
 #[cfg(test)]
 mod tests;
+mod update;
 mod version;
 mod view;
 mod write;

@@ -17,11 +17,12 @@ pub(crate) struct Segment {
     _memory: Charge,
 }
 
-#[derive(Debug)]
+/// Versions of a segment share the columns that an update has left alone.
+#[derive(Clone, Debug)]
 pub(crate) struct SegmentColumn {
     pub vector: Vector,
     pub zone_map: ZoneMap,
-    pub(super) memory: Charge,
+    pub(super) memory: Arc<Charge>,
     /// All the columns that have one dictionary share its charge.
     pub(super) dictionary_memory: Arc<Charge>,
 }
@@ -38,6 +39,17 @@ impl Segment {
     pub(super) fn new(columns: Vec<SegmentColumn>, rows: usize, budget: &Budget) -> Result<Self> {
         let memory = budget.charge(rows.div_ceil(8) + size_of_val(&columns[..]))?;
         Ok(Self { columns, rows, _memory: memory })
+    }
+}
+
+impl SegmentColumn {
+    /// Pays for its vector, which has been replaced.
+    pub(super) fn recharge(&mut self, budget: &Budget) -> Result<()> {
+        let bytes = self.vector.allocated_bytes();
+        match Arc::get_mut(&mut self.memory) {
+            Some(own) => budget.resize(own, bytes),
+            None => budget.charge(bytes).map(|own| self.memory = Arc::new(own)),
+        }
     }
 }
 

@@ -35,9 +35,15 @@ pub(super) struct Change {
     pub old: Vec<RowId>,
     pub new: NewRows,
     pub on_duplicate: OnDuplicate,
+    /// New versions of some segments, with the same keys, by their slots.
+    pub rewritten: Vec<(usize, Arc<Segment>)>,
 }
 
 impl Change {
+    pub fn adding(new: NewRows, on_duplicate: OnDuplicate) -> Self {
+        Self { old: Vec::new(), new, on_duplicate, rewritten: Vec::new() }
+    }
+
     /// How many keys it is known to add.
     pub fn more_keys(&self) -> usize {
         match self.on_duplicate {
@@ -122,7 +128,8 @@ impl State {
         limits: Limits,
         on_failure: OnFailure,
     ) -> Result<Applied> {
-        let (more_keys, Change { old, new, on_duplicate }) = (change.more_keys(), change);
+        let (more_keys, Change { old, new, on_duplicate, rewritten }) =
+            (change.more_keys(), change);
         let (rows, mut slots, mut tail_batches) = (new.len(), Vec::new(), 0);
         let ids: Result<Vec<_>> = match new {
             NewRows::Few(batches) => {
@@ -158,12 +165,14 @@ impl State {
         }
         self.advance();
         self.store.extend(slots);
+        self.stamp.epoch += u64::from(!rewritten.is_empty());
+        rewritten.into_iter().for_each(|(slot, segment)| self.store.replace(slot, segment));
         let (old, mut is_wasteful) = (&keys.old[..keys.unlinked], false);
         for ids in old.chunks(KEYS_PER_CHECK).chain(keys.replaced.chunks(KEYS_PER_CHECK)) {
             if on_failure == OnFailure::Abandon {
                 limits.control.check()?;
             }
-            is_wasteful = ids.iter().fold(is_wasteful, |any, id| self.store.delete(*id) | any);
+            is_wasteful |= self.store.delete(ids);
         }
         Ok(Applied { added: rows - keys.repeats, deleted: old.len(), is_wasteful })
     }

@@ -126,7 +126,7 @@ impl Tail {
 }
 
 impl Sealed {
-    fn new(segment: Segment, live: Option<Arc<Mask>>, live_rows: usize) -> Self {
+    fn new(segment: Arc<Segment>, live: Option<Arc<Mask>>, live_rows: usize) -> Self {
         let cells = segment.columns.iter().map(|column| {
             let buffer = match &column.vector {
                 Vector::Coded { codes, .. } | Vector::Keyed { codes, .. } => codes.buffer().clone(),
@@ -139,7 +139,7 @@ impl Sealed {
             (buffer, width)
         });
         let (cells, size) = (cells.collect(), Size::of(&segment, live_rows));
-        Self { rows: LiveSegment { segment: Arc::new(segment), live }, size, cells }
+        Self { rows: LiveSegment { segment, live }, size, cells }
     }
 
     /// Whether most rows are deleted, so that rewriting the rest costs no more than those deletes.
@@ -170,8 +170,20 @@ impl Store {
     }
 
     #[inline]
-    fn split(&self, id: RowId) -> (usize, usize) {
+    pub fn split(&self, id: RowId) -> (usize, usize) {
         ((id >> self.row_bits) as usize, (id & ((1 << self.row_bits) - 1)) as usize)
+    }
+
+    /// The segment in a slot, unless that is the tail's.
+    pub fn segment(&self, slot: usize) -> Option<&Arc<Segment>> {
+        Some(&self.slots[slot].as_ref()?.rows.segment)
+    }
+
+    /// Puts a new version of a segment in its place. The same rows stay deleted.
+    pub fn replace(&mut self, slot: usize, segment: Arc<Segment>) {
+        if let Some(old) = &mut self.slots[slot] {
+            *old = Sealed::new(segment, old.rows.live.take(), old.size.rows);
+        }
     }
 
     fn ids(&self, slot: usize, rows: Range<usize>) -> Range<RowId> {
@@ -214,19 +226,24 @@ impl Store {
         }
     }
 
-    /// Marks a live row as deleted, and says whether its segment is now wasteful.
-    pub fn delete(&mut self, id: RowId) -> bool {
-        let (slot, row) = self.split(id);
-        let Some(sealed) = &mut self.slots[slot] else {
-            self.tail.deleted.push(row as u16);
-            return false;
-        };
-        let rows = sealed.rows.segment.rows;
-        // The mask is copied only if a running query holds it.
-        Arc::make_mut(sealed.rows.live.get_or_insert_with(|| Arc::new(Mask::all(rows))))
-            .set(row, false);
-        sealed.size.rows -= 1;
-        sealed.is_wasteful()
+    /// Marks live rows as deleted, and says whether one of their segments is now wasteful.
+    pub fn delete(&mut self, ids: &[RowId]) -> bool {
+        let (row_bits, mut is_wasteful) = (self.row_bits, false);
+        for run in ids.chunk_by(|a, b| a >> row_bits == b >> row_bits) {
+            let (slot, first) = self.split(run[0]);
+            let rows = run.iter().map(|id| *id as usize + first - run[0] as usize);
+            let Some(sealed) = &mut self.slots[slot] else {
+                self.tail.deleted.extend(rows.map(|row| row as u16));
+                continue;
+            };
+            let all = || Arc::new(Mask::all(sealed.rows.segment.rows));
+            // The mask is copied only if a running query holds it.
+            let live = Arc::make_mut(sealed.rows.live.get_or_insert_with(all));
+            rows.for_each(|row| live.set(row, false));
+            sealed.size.rows -= run.len();
+            is_wasteful |= sealed.is_wasteful();
+        }
+        is_wasteful
     }
 
     /// Adds rows to the tail, which has room for them, and gives their ids.
@@ -250,7 +267,8 @@ impl Store {
     pub fn seal_tail(&mut self, segment: Segment) -> Result<Tail> {
         let next_slot = self.take_slot()?;
         let slot = std::mem::replace(&mut self.tail_slot, next_slot);
-        self.slots[slot] = Some(Sealed::new(segment, self.tail.live(), self.tail.live_rows()));
+        self.slots[slot] =
+            Some(Sealed::new(segment.into(), self.tail.live(), self.tail.live_rows()));
         self.order.push(slot);
         Ok(std::mem::take(&mut self.tail))
     }
@@ -258,7 +276,7 @@ impl Store {
     /// Gives a segment's rows their ids. Scans do not see it until it is [spliced](Self::splice) in.
     pub fn place(&mut self, segment: Segment) -> Result<usize> {
         let (slot, rows) = (self.take_slot()?, segment.rows);
-        self.slots[slot] = Some(Sealed::new(segment, None, rows));
+        self.slots[slot] = Some(Sealed::new(segment.into(), None, rows));
         Ok(slot)
     }
 

@@ -16,7 +16,8 @@ use super::handle::Table;
 use super::index::{Index, Limits};
 use super::state::{Applied, Change, NewRows, OnDuplicate, OnFailure};
 use super::store::{RowId, Tail};
-use crate::exec::Control;
+use super::update::Update;
+use crate::exec::{Control, Reservation};
 use crate::vector::ValueRef;
 use crate::{Error, Result};
 
@@ -30,6 +31,29 @@ pub(crate) struct Writer<'a> {
     table: &'a Table,
     control: &'a Control,
     _turn: MutexGuard<'a, ()>,
+}
+
+/// The rows that a statement deletes. They are on its own budget, so that a delete needs nothing of the tables'.
+struct Deleted {
+    ids: Vec<RowId>,
+    memory: Reservation,
+}
+
+impl Deleted {
+    fn new(control: &Control) -> Self {
+        Self { ids: Vec::new(), memory: control.reservation() }
+    }
+
+    fn extend(&mut self, more: Vec<RowId>) -> Result<()> {
+        let Self { ids, memory } = self;
+        if ids.len() + more.len() > ids.capacity() {
+            let capacity = (ids.len() + more.len()).max(2 * ids.len());
+            memory.resize(capacity * size_of::<RowId>())?;
+            ids.reserve_exact(capacity - ids.len());
+        }
+        ids.extend(more);
+        Ok(())
+    }
 }
 
 impl<'a> Writer<'a> {
@@ -48,7 +72,7 @@ impl<'a> Writer<'a> {
         if on_duplicate == OnDuplicate::Replace && self.table.definition.primary_key.is_empty() {
             return Err(self.table.no_key());
         }
-        Ok(self.write(Change { old: Vec::new(), new: rows, on_duplicate })?.added)
+        Ok(self.write(Change::adding(rows, on_duplicate))?.added)
     }
 
     /// Adds whole rows. One that takes the place of another keeps that one's values in all but the
@@ -79,30 +103,65 @@ impl<'a> Writer<'a> {
     }
 
     /// Deletes the rows whose keys are the first columns of `batches`, and adds the rows in any
-    /// further columns, as one write. Without a primary key, the first column has ids that a scan
-    /// gave in this writer's turn. Gives the number of rows deleted.
+    /// further columns, as one write. Gives the number of rows deleted.
     pub fn exchange(&self, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<usize> {
-        let (table, key) = (self.table, &self.table.definition.primary_key);
-        let key_parts = key.len().max(1);
-        // These are the statement's, so that a delete needs nothing of the tables' budget.
-        let (mut old, mut memory) = (Vec::new(), self.control.reservation());
+        let (table, mut old) = (self.table, Deleted::new(self.control));
         let mut split = |batch: RecordBatch| -> Result<_> {
-            let found = match batch.column(0).as_primitive_opt::<UInt32Type>() {
-                Some(ids) if key.is_empty() => ids.iter().collect(),
-                _ => self.find(&batch.columns()[..key_parts])?,
-            };
-            if old.len() + found.len() > old.capacity() {
-                let capacity = (old.len() + found.len()).max(2 * old.len());
-                memory.resize(capacity * size_of::<RowId>())?;
-                old.reserve_exact(capacity - old.len());
-            }
-            old.extend(found.into_iter().flatten());
+            let (ids, key_parts) = self.named_rows(&batch)?;
+            old.extend(ids)?;
             let others = (key_parts..batch.num_columns()).collect_vec();
             Ok((!others.is_empty()).then(|| batch.project(&others)).transpose()?)
         };
         let new = batches.filter_map(|batch| batch.and_then(&mut split).transpose());
         let new = table.stage(new, table.config.writer_threads(), self.control)?;
-        Ok(self.write(Change { old, new, on_duplicate: OnDuplicate::Fail })?.deleted)
+        Ok(self.write(Change { old: old.ids, ..Change::adding(new, OnDuplicate::Fail) })?.deleted)
+    }
+
+    /// Gives the rows whose keys are the first columns of `batches` the further ones, as their values
+    /// in `columns`. None of those is a key's. Gives the number of rows changed.
+    pub fn set(
+        &self,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+        columns: &[usize],
+    ) -> Result<usize> {
+        let (table, mut old) = (self.table, Deleted::new(self.control));
+        let mut update = Update::new(table, columns, self.control);
+        let mut step = |batch: Option<Result<RecordBatch>>| -> Result<_> {
+            if let Some(batch) = batch.transpose()? {
+                let (ids, key_parts) = self.named_rows(&batch)?;
+                if !update.add(ids, &batch.columns()[key_parts..])? {
+                    return Ok(None);
+                }
+            }
+            let (ids, rows) = update.settle()?;
+            old.extend(ids).map(|()| Some(rows))
+        };
+        let new = batches.map(Some).chain([None]).filter_map(|batch| step(batch).transpose());
+        let new = table.stage(
+            new.flatten_ok().map(Result::flatten),
+            table.config.writer_threads(),
+            self.control,
+        )?;
+        let rewritten = update.rewritten.into_iter().collect();
+        let change = Change { old: old.ids, new, on_duplicate: OnDuplicate::Fail, rewritten };
+        Ok(self.write(change)?.deleted + update.rewritten_rows)
+    }
+
+    /// The rows whose keys are a batch's first columns, and how many columns those are. Without a
+    /// primary key, the first has ids. A scan must have given them in this writer's turn.
+    fn named_rows(&self, batch: &RecordBatch) -> Result<(Vec<RowId>, usize)> {
+        let key = &self.table.definition.primary_key;
+        match batch.column(0).as_primitive_opt::<UInt32Type>() {
+            Some(ids) if key.is_empty() => Ok((ids.values().to_vec(), 1)),
+            _ => {
+                let found: Option<_> =
+                    self.find(&batch.columns()[..key.len()])?.into_iter().collect();
+                Ok((
+                    found.ok_or_else(|| Error::invalid_plan("a row to change is gone"))?,
+                    key.len(),
+                ))
+            }
+        }
     }
 
     /// Changes the columns that `batches` name, in the rows whose keys they have. Gives the number
@@ -110,9 +169,7 @@ impl<'a> Writer<'a> {
     pub fn update(&self, batches: &[RecordBatch]) -> Result<usize> {
         let new = batches.iter().map(|batch| self.updated_rows(batch));
         let rows = self.table.stage(new, self.table.config.writer_threads(), self.control)?;
-        Ok(self
-            .write(Change { old: Vec::new(), new: rows, on_duplicate: OnDuplicate::Replace })?
-            .added)
+        Ok(self.write(Change::adding(rows, OnDuplicate::Replace))?.added)
     }
 
     /// Rewrites the whole table.
@@ -181,7 +238,7 @@ impl<'a> Writer<'a> {
 
     fn write(&self, change: Change) -> Result<Applied> {
         let table = self.table;
-        if change.old.is_empty() && change.new.len() == 0 {
+        if change.old.is_empty() && change.new.len() == 0 && change.rewritten.is_empty() {
             return Ok(Applied::default());
         }
         let (rows, bytes) = {

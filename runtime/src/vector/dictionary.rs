@@ -346,9 +346,7 @@ impl Dictionary {
         isa: Isa,
         values: impl Iterator<Item = Option<Entry<'a>>>,
     ) -> Result<CodeBuffer> {
-        // A binary search takes about as long as indexing a few entries.
-        let is_many = self.range_start().is_none() && values.size_hint().0 * 16 > self.len();
-        let codes = if is_many || self.index.get().is_some() {
+        let codes = if self.uses_index(values.size_hint().0) {
             self.index(isa)?.codes_of(values, |code| self.get(code))?
         } else {
             values
@@ -356,8 +354,22 @@ impl Dictionary {
                 .try_collect()
                 .map_err(|_| Error::invalid_plan("a range of values is too wide for codes"))?
         };
-        let bound = codes.iter().max().map_or(0, |greatest| *greatest as usize + 1);
-        Ok(CodeBuffer::narrowed(isa, Codes::new(isa, &codes[..], bound)?))
+        narrowed(isa, &codes)
+    }
+
+    /// The same for an array.
+    pub fn codes_of_strings(&self, isa: Isa, strings: &StringViewArray) -> Result<CodeBuffer> {
+        match self.uses_index(strings.len()) {
+            true => {
+                narrowed(isa, &self.index(isa)?.codes_of_strings(strings, |code| self.get(code))?)
+            }
+            false => self.codes_of(isa, strings.iter().map(|value| value.map(Entry::String))),
+        }
+    }
+
+    /// A binary search takes about as long as indexing a few entries.
+    fn uses_index(&self, values: usize) -> bool {
+        self.range_start().is_none() && values * 16 > self.len() || self.index.get().is_some()
     }
 
     /// Our code for each of `source`'s codes, NULL's included.
@@ -388,6 +400,11 @@ impl Dictionary {
     pub(super) fn entries(&self) -> &Entries {
         &self.entries
     }
+}
+
+fn narrowed(isa: Isa, codes: &[u32]) -> Result<CodeBuffer> {
+    let bound = codes.iter().copied().max().map_or(0, |greatest| greatest as usize + 1);
+    Ok(CodeBuffer::narrowed(isa, Codes::new(isa, codes, bound)?))
 }
 
 impl Vector {

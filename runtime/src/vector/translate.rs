@@ -142,7 +142,7 @@ impl Translator {
             _ if *target.data_type() == DataType::Utf8View => {
                 let array = vector.to_array(scratch)?;
                 let strings = array.as_string_view_opt().ok_or_else(|| self.mismatch(&array))?;
-                target.codes_of(isa, strings.iter().map(|value| value.map(Entry::String)))?
+                target.codes_of_strings(isa, strings)?
             }
             (integers, _) => {
                 let is_held = integers.as_ref().is_some_and(|integers| self.holds(integers.bounds));

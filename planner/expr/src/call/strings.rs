@@ -12,7 +12,7 @@ use sigla_kernels::{Mask, Scratch, strings};
 use super::output::is_valid;
 use super::{Call, LOT};
 use crate::limits::MAX_STRING_BYTES;
-use crate::types::short_text::ShortText;
+use crate::types::short_text::{self, ShortText};
 use crate::{Error, ErrorKind, Result};
 
 /// A string this long becomes a buffer of the results as it is, so that it is never held twice.
@@ -70,25 +70,27 @@ impl Call<'_> {
     /// The text of a number or a date for each row.
     pub fn short_strings(&self, mut write: impl FnMut(usize, &mut ShortText)) -> Result<ArrayRef> {
         // Offsets have 32 bits.
-        let most = self.rows.saturating_mul(ShortText::CAPACITY);
-        let (nulls, mut text) = (self.nulls(), ShortText::default());
+        let most = self.rows.saturating_mul(short_text::CAPACITY);
+        let nulls = self.nulls();
         if i32::try_from(most).is_err() {
             let long =
                 |row, out: &mut Writer| out.push(&ShortText::string(|text| write(row, text)));
             return self.strings(long);
         }
         let (mut bytes, mut offsets) = (Vec::new(), Vec::with_capacity(self.rows + 1));
+        let mut end = 0;
         offsets.push(0);
         for row in 0..self.rows {
-            if is_valid(&nulls, row) {
-                write(row, &mut text);
-                bytes.extend_from_slice(text.take());
+            if bytes.len() < end + short_text::CAPACITY {
+                let expected = (end / row.max(1) + 1) * self.rows;
+                bytes.resize(expected.max(end + end / 8) + short_text::CAPACITY, 0);
             }
-            if row == 0 {
-                bytes.reserve((bytes.len() + 1) * self.rows);
+            if let Some(room) = bytes[end..].first_chunk_mut().filter(|_| is_valid(&nulls, row)) {
+                end += ShortText::write(room, |text| write(row, text));
             }
-            offsets.push(bytes.len() as i32);
+            offsets.push(end as i32);
         }
+        bytes.truncate(end);
         self.reserve(bytes.capacity())?;
         // This checks all of the text at once, where a builder of views would check each string.
         let texts = StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls)?;

@@ -14,7 +14,7 @@ use super::scalar::{Argument, Signature};
 use crate::call::Call;
 use crate::types::calendar::{self, DAY, Day, HOUR, MINUTE, SECOND};
 use crate::types::parse::Cursor;
-use crate::types::short_text::ShortText;
+use crate::types::short_text::{self, ShortText};
 use crate::types::zone::Zone;
 use crate::types::{TIMESTAMP, format, string_array_type, zoned_timestamp_type};
 use crate::{Error, ErrorKind, Result, Scalar};
@@ -169,10 +169,11 @@ fn write_field(letter: u8, is_padded: bool, (day, time): (Day, i64), out: &mut S
         b'f' => (fraction / 1000, 6),
         _ => (fraction, 9),
     };
-    let mut text = ShortText::default();
+    let (mut digits, width) =
+        ([0; short_text::CAPACITY], if is_padded && number >= 0 { width } else { 1 });
+    let len = ShortText::write(&mut digits, |text| text.number(number.unsigned_abs(), width));
     out.extend((number < 0).then_some('-'));
-    text.number(number.unsigned_abs(), if is_padded && number >= 0 { width } else { 1 });
-    text.take().iter().for_each(|digit| out.push(char::from(*digit)));
+    out.extend(digits[..len].iter().copied().map(char::from));
 }
 
 /// The formats that a literal holds.

@@ -16,33 +16,29 @@ const PAIRS: [[u8; 2]; 100] = {
     pairs
 };
 
-/// The ASCII text of one value.
-pub(crate) struct ShortText {
-    bytes: [u8; Self::CAPACITY],
+/// No value's text is longer.
+pub(crate) const CAPACITY: usize = 64;
+
+/// The ASCII text of one value. It is written where it will stay: a copy would wait for each byte.
+pub(crate) struct ShortText<'a> {
+    bytes: &'a mut [u8; CAPACITY],
     len: usize,
 }
 
-impl Default for ShortText {
-    fn default() -> Self {
-        Self { bytes: [0; Self::CAPACITY], len: 0 }
+impl ShortText<'_> {
+    /// Writes over the start of `bytes`, and gives the length.
+    #[inline]
+    pub fn write(bytes: &mut [u8; CAPACITY], write: impl FnOnce(&mut ShortText)) -> usize {
+        let mut text = ShortText { bytes, len: 0 };
+        write(&mut text);
+        text.len
     }
-}
-
-impl ShortText {
-    /// No value's text is longer.
-    pub const CAPACITY: usize = 64;
 
     /// The text that `write` makes.
-    pub fn string(write: impl FnOnce(&mut Self)) -> String {
-        let mut text = Self::default();
-        write(&mut text);
-        String::from_utf8_lossy(text.take()).into_owned()
-    }
-
-    /// The text so far. The next starts anew.
-    #[inline]
-    pub fn take(&mut self) -> &[u8] {
-        &self.bytes[..std::mem::take(&mut self.len)]
+    pub fn string(write: impl FnOnce(&mut ShortText)) -> String {
+        let mut bytes = [0; CAPACITY];
+        let len = Self::write(&mut bytes, write);
+        String::from_utf8_lossy(&bytes[..len]).into_owned()
     }
 
     /// An integer, a decimal, a date or a timestamp.
@@ -57,10 +53,12 @@ impl ShortText {
                 self.push(b" ");
                 let nanoseconds = ticks.rem_euclid(ticks_in_day) * tick;
                 self.clock(nanoseconds / SECOND as i64, nanoseconds % SECOND as i64);
-                self.push(if zone.is_some() { b"+00" } else { b"" });
+                if zone.is_some() {
+                    self.push(b"+00");
+                }
             }
             _ => {
-                self.push(if value < 0 { b"-" } else { b"" });
+                self.sign(value);
                 let DataType::Decimal128(precision, scale @ 1..) = *data_type else {
                     return self.wide_number(value.unsigned_abs(), 1);
                 };
@@ -75,16 +73,27 @@ impl ShortText {
 
     /// A time that may be negative, or longer than a day.
     pub fn signed_clock(&mut self, nanoseconds: i128) {
-        self.push(if nanoseconds < 0 { b"-" } else { b"" });
+        self.sign(nanoseconds);
         let size = nanoseconds.abs();
         self.clock((size / SECOND).try_into().unwrap_or(i64::MAX), (size % SECOND) as i64);
+    }
+
+    #[inline]
+    fn sign(&mut self, value: i128) {
+        self.bytes[self.len] = b'-';
+        self.len += usize::from(value < 0);
     }
 
     #[inline]
     fn date(&mut self, day: Day) {
         let (year, [m0, m1], [d0, d1]) =
             (day.year(), PAIRS[day.in_cycle.month() as usize], PAIRS[day.in_cycle.day() as usize]);
-        self.number((if year > 0 { year } else { 1 - year }) as u64, 4);
+        match year {
+            1..10_000 => {
+                self.push([PAIRS[year as usize / 100], PAIRS[year as usize % 100]].as_flattened())
+            }
+            _ => self.number(year.max(1 - year) as u64, 4),
+        }
         self.push(&[b'-', m0, m1, b'-', d0, d1]);
         if year <= 0 {
             self.push(b" (BC)");
@@ -95,7 +104,10 @@ impl ShortText {
     fn clock(&mut self, seconds: i64, nanoseconds: i64) {
         let ([m0, m1], [s0, s1]) =
             (PAIRS[(seconds as u64 / 60 % 60) as usize], PAIRS[(seconds as u64 % 60) as usize]);
-        self.number(seconds as u64 / 3600, 2);
+        match PAIRS.get(seconds as usize / 3600) {
+            Some(hours) => self.push(hours),
+            None => self.number(seconds as u64 / 3600, 2),
+        }
         self.push(&[b':', m0, m1, b':', s0, s1]);
         if nanoseconds != 0 {
             self.push(b".");
@@ -137,9 +149,7 @@ impl ShortText {
 
     #[inline(always)]
     fn push(&mut self, text: &[u8]) {
-        for byte in text {
-            self.bytes[self.len] = *byte;
-            self.len += 1;
-        }
+        self.bytes[self.len..][..text.len()].copy_from_slice(text);
+        self.len += text.len();
     }
 }

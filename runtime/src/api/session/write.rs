@@ -22,7 +22,8 @@ impl Run<'_> {
         }
         let format = OutputFormat::of_copy(path, given)?.exact_csv(self.settings.exact_csv);
         let batches = self.stream(self.source(query, false)?, Vec::new());
-        files::replace_file(path, |out| format.copy(out, &batches.schema(), batches, self.control))
+        let (schema, threads) = (batches.schema(), self.database.config.writer_threads());
+        files::replace_file(path, |out| format.copy(out, &schema, batches, threads, self.control))
     }
 
     /// Gives the number of rows changed, if the statement is one that has rows.
@@ -72,7 +73,14 @@ impl Run<'_> {
                 let writer = Writer::new(&table, control)?;
                 writer.upsert(self.rows(source)?, named).map(Some)
             }
-            Statement::Delete { table, plan } | Statement::Update { table, plan } => {
+            Statement::Update { table, plan, columns }
+                if columns.len() < table.schema.fields().len() =>
+            {
+                let table = self.scope.snapshot.table_of(table)?;
+                let writer = Writer::new(&table, control)?;
+                writer.set(self.rows(plan)?, columns).map(Some)
+            }
+            Statement::Delete { table, plan } | Statement::Update { table, plan, .. } => {
                 let table = self.scope.snapshot.table_of(table)?;
                 let writer = Writer::new(&table, control)?;
                 writer.exchange(self.rows(plan)?).map(Some)

@@ -12,7 +12,7 @@ use arrow_schema::SchemaRef;
 
 use super::OutputFormat;
 use crate::Result;
-use crate::exec::{Control, Reservation};
+use crate::exec::{Control, Reservation, Threads};
 use crate::vector::Vector;
 
 /// A batch of more than one row is cut in two for as long as it is larger than this.
@@ -25,6 +25,7 @@ impl OutputFormat {
         out: &mut (dyn Write + Send),
         schema: &SchemaRef,
         mut batches: impl Iterator<Item = Result<RecordBatch>>,
+        threads: &Threads,
         control: &Control,
     ) -> Result<()> {
         let (mut halves, mut copies) = (Vec::new(), Buffer::new(control, 2 * BATCH_BYTES));
@@ -42,7 +43,8 @@ impl OutputFormat {
             Ok(None)
         };
         let batches = &mut iter::from_fn(|| next().transpose());
-        let written = self.write_dyn(&mut Stoppable { out, control }, schema, batches, control);
+        let out = &mut Stoppable { out, control };
+        let written = self.write_dyn(out, schema, batches, threads, control);
         control.check().and(written)
     }
 }

@@ -11,13 +11,17 @@
 use std::io::Write;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, RecordBatch, StringViewArray};
+use arrow_array::{RecordBatch, StringViewArray};
 use arrow_schema::{ArrowError, DataType, FieldRef, Schema};
 use itertools::Itertools;
 use sigla_planner::types::{cast, normalize};
 
+use crate::exec::Threads;
 use crate::files::csv::{Kind, NULL_MARKERS, QUOTED_ANYWAY, Spelling, TOTALS};
 use crate::{CsvOptions, Result};
+
+/// Lines are handed on when they take this much.
+const BUFFERED_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Style {
@@ -55,6 +59,7 @@ impl Style {
         out: &mut dyn Write,
         schema: &Schema,
         batches: &mut dyn Iterator<Item = Result<RecordBatch>>,
+        threads: &Threads,
     ) -> Result<()> {
         let (fields, options) = (schema.fields(), CsvOptions::default());
         let spellings = &Spelling::both(&options);
@@ -63,55 +68,54 @@ impl Style {
         let may_mark = !fields.iter().all(is_typed);
         let names =
             fields.iter().map(|f| self.text(f.name(), !self.exact, may_mark && is_typed(f)));
-        let (mut names, mut line, mut needs_header) =
+        let (mut names, mut lines, mut needs_header) =
             (names.collect_vec(), Vec::new(), self.header);
         let mut columns = fields.iter().map(|field| Column::new(field.data_type())).collect_vec();
+        let mut write = |lines: &mut Vec<u8>, flush: bool| -> Result<(), ArrowError> {
+            out.write_all(lines)?;
+            lines.clear();
+            Ok(if flush { out.flush() } else { Ok(()) }?)
+        };
         for batch in batches {
             let batch = batch?;
-            let as_text = |column| cast(column, &DataType::Utf8View);
-            let texts: Vec<_> = batch.columns().iter().map(as_text).try_collect()?;
-            let texts = texts.iter().map(|texts| texts.as_string_view()).collect_vec();
-            for (column, texts) in columns.iter_mut().zip(&texts) {
-                column.survey(self, spellings, texts);
-            }
-            let mut cells = Vec::new();
+            let as_text = |column| Ok(cast(column, &DataType::Utf8View)?);
+            let texts = threads.map_with_caller(batch.columns().iter(), as_text)?;
+            let cells = threads
+                .map_with_caller(columns.iter_mut().zip(&texts), |(column, texts)| {
+                    Ok(column.cells(self, spellings, texts.as_string_view()))
+                })?;
+            let mut row_cells = Vec::new();
             for row in 0..batch.num_rows() {
-                cells.clear();
-                cells.extend(columns.iter().zip(&texts).map(|(column, texts)| {
-                    match texts.is_null(row) {
-                        true => Cell::Null,
-                        false => column.cell(self, texts.value(row)),
-                    }
-                }));
+                row_cells.clear();
+                row_cells.extend(cells.iter().map(|column| column[row]));
                 if std::mem::take(&mut needs_header) {
-                    let mut rows =
-                        (0..batch.num_rows()).cartesian_product(columns.iter().zip(&texts));
-                    let has_bare = rows.any(|(row, (column, texts))| {
-                        texts.is_valid(row) && column.cell(self, texts.value(row)).is_bare()
-                    });
-                    if !has_bare && cells.iter().any(Cell::is_marked) {
+                    if !cells.iter().flatten().any(Cell::is_bare)
+                        && row_cells.iter().any(Cell::is_marked)
+                    {
                         show_choice(&mut names);
                     }
-                    self.spell(&names, &mut line);
-                    out.write_all(&line).map_err(ArrowError::from)?;
+                    self.spell(&names, &mut lines);
                 }
-                self.spell_row(&mut cells, &names, &mut line);
-                out.write_all(&line).map_err(ArrowError::from)?;
+                self.spell_row(&mut row_cells, &names, &mut lines);
+                if lines.len() >= BUFFERED_BYTES {
+                    write(&mut lines, false)?;
+                }
             }
-            out.flush().map_err(ArrowError::from)?;
+            write(&mut lines, true)?;
         }
         if needs_header {
-            self.spell(&names, &mut line);
-            out.write_all(&line).map_err(ArrowError::from)?;
+            self.spell(&names, &mut lines);
         }
-        Ok(())
+        Ok(write(&mut lines, false)?)
     }
 
     fn text(self, text: &str, may_guard: bool, is_marked: bool) -> Cell<'_> {
         // A spreadsheet may split on any usual delimiter, and could find a formula after one.
         let is_quoted = is_marked
             || text.trim().is_empty()
-            || text.bytes().any(|b| b == self.delimiter as u8 || b",;\t|\"\n\r".contains(&b))
+            || text.bytes().fold(false, |found, b| {
+                found | (b == self.delimiter as u8) | matches!(b, b',' | b';' | b'\t' | b'|' | b'"' | b'\n' | b'\r')
+            })
             // An apostrophe at each end would look like quotes of another kind.
             || (text.ends_with('\'') && needs_guard(text));
         Cell::Text { text, is_guarded: may_guard && needs_guard(text), is_quoted }
@@ -120,7 +124,7 @@ impl Style {
     /// [`spell`](Self::spell), so that the reader does not take the row for an empty one or a header.
     fn spell_row(self, cells: &mut [Cell], names: &[Cell], line: &mut Vec<u8>) {
         // With one column, an empty line is NULL and no line is taken for the header.
-        let [first, rest @ ..] = cells else { return line.clear() };
+        let [first, rest @ ..] = cells else { return };
         let has_only_first = !rest.is_empty() && rest.iter().all(|cell| cell.text().is_none());
         let is_lone_empty = has_only_first && first.text() == Some("");
         if has_only_first && first.text().is_none() {
@@ -134,9 +138,8 @@ impl Style {
         line.extend(is_lone_empty.then_some(b'\n'));
     }
 
-    /// Replaces `line` with the cells' text.
+    /// Adds a line of the cells' text.
     fn spell(self, cells: &[Cell], line: &mut Vec<u8>) {
-        line.clear();
         for (index, cell) in cells.iter().enumerate() {
             line.extend((index > 0).then_some(self.delimiter as u8));
             match *cell {
@@ -227,6 +230,16 @@ impl Column {
             is_irregular: false,
             has_code: false,
         }
+    }
+
+    fn cells<'a>(
+        &mut self,
+        style: Style,
+        spellings: &[Spelling; 2],
+        texts: &'a StringViewArray,
+    ) -> Vec<Cell<'a>> {
+        self.survey(style, spellings, texts);
+        texts.iter().map(|text| text.map_or(Cell::Null, |text| self.cell(style, text))).collect()
     }
 
     /// Takes note of a batch's values, before any of them is written.

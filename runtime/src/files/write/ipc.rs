@@ -23,6 +23,7 @@ use sigla_planner::types;
 
 use super::unwritable;
 use crate::Result;
+use crate::exec::Threads;
 use crate::files::convert::convert;
 use crate::files::validate::validate;
 
@@ -33,17 +34,23 @@ pub(super) fn write_stream(
     out: &mut dyn Write,
     schema: &SchemaRef,
     batches: Batches,
+    threads: &Threads,
 ) -> Result<()> {
     let mut writer = StreamWriter::try_new(out, schema)?;
     for batch in batches {
-        writer.write(&prepared(&batch?, schema)?)?;
+        writer.write(&prepared(&batch?, schema, threads)?)?;
         writer.flush()?;
     }
     Ok(writer.finish()?)
 }
 
 /// A file has one dictionary for all its batches, so columns that have one are written plain.
-pub(super) fn write_file(out: &mut dyn Write, schema: &Schema, batches: Batches) -> Result<()> {
+pub(super) fn write_file(
+    out: &mut dyn Write,
+    schema: &Schema,
+    batches: Batches,
+    threads: &Threads,
+) -> Result<()> {
     let plain = |field: &FieldRef| {
         let alone = Schema::new([field.clone()]);
         let mut parts = alone.flattened_fields().into_iter().map(|part| part.data_type());
@@ -56,13 +63,14 @@ pub(super) fn write_file(out: &mut dyn Write, schema: &Schema, batches: Batches)
     let schema = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
     let mut writer = FileWriter::try_new(out, &schema)?;
     for batch in batches {
-        writer.write(&prepared(&batch?, &schema)?)?;
+        writer.write(&prepared(&batch?, &schema, threads)?)?;
     }
     Ok(writer.finish()?)
 }
 
-fn prepared(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = batch.columns().iter().zip(schema.fields()).map(|(array, field)| {
+fn prepared(batch: &RecordBatch, schema: &SchemaRef, threads: &Threads) -> Result<RecordBatch> {
+    let columns = batch.columns().iter().zip(schema.fields());
+    let columns = threads.map_with_caller(columns, |(array, field)| {
         let failed = |cause| unwritable(field, cause);
         let array = match array.data_type() == field.data_type() {
             true => compacted(array)?,
@@ -71,7 +79,7 @@ fn prepared(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
         validate(&array).map_err(failed).map(|()| array)
     });
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.try_collect()?, &options)?)
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns?, &options)?)
 }
 
 /// An equal array, in new buffers that have nothing but its values and zeros.

@@ -1,4 +1,4 @@
-//! Writes batches as Parquet, CSV or Arrow IPC, one at a time.
+//! Writes batches as Parquet, CSV or Arrow IPC, one at a time. Threads share out a batch's columns.
 
 mod copy;
 #[cfg(feature = "csv")]
@@ -17,7 +17,7 @@ use arrow_schema::{ArrowError, Field, SchemaRef};
 
 pub(crate) use self::replace::replace_file;
 use super::chunk::Cause;
-use crate::exec::Control;
+use crate::exec::{Control, Threads};
 use crate::{Error, IntoBatch, Result};
 
 /// One of the formats that `COPY … TO` writes, for a host that has its own place to write to.
@@ -75,7 +75,7 @@ impl OutputFormat {
         batches: impl IntoIterator<Item: IntoBatch>,
     ) -> Result<()> {
         let batches = &mut batches.into_iter().map(IntoBatch::into_batch);
-        self.write_dyn(&mut out, schema, batches, &Control::default())?;
+        self.write_dyn(&mut out, schema, batches, &Threads::Caller, &Control::default())?;
         // A buffer that is dropped here would hide its last error.
         Ok(out.flush().map_err(ArrowError::from)?)
     }
@@ -86,19 +86,20 @@ impl OutputFormat {
         out: &mut (dyn Write + Send),
         schema: &SchemaRef,
         batches: &mut dyn Iterator<Item = Result<RecordBatch>>,
+        threads: &Threads,
         control: &Control,
     ) -> Result<()> {
         match self.0 {
             #[cfg(feature = "csv")]
-            Kind::Csv(style) => style.write(out, schema, batches),
+            Kind::Csv(style) => style.write(out, schema, batches, threads),
             #[cfg(feature = "parquet")]
             Kind::Parquet(compression) => {
-                parquet::write(out, compression, schema, batches, control)
+                parquet::write(out, compression, schema, batches, threads, control)
             }
             #[cfg(feature = "ipc")]
-            Kind::ArrowFile => ipc::write_file(out, schema, batches),
+            Kind::ArrowFile => ipc::write_file(out, schema, batches, threads),
             #[cfg(feature = "ipc")]
-            Kind::ArrowStream => ipc::write_stream(out, schema, batches),
+            Kind::ArrowStream => ipc::write_stream(out, schema, batches, threads),
         }
     }
 }

@@ -252,6 +252,13 @@ impl Compiled {
                 Op::Call(_) => expr.as_arithmetic().is_some() && domain.is_some(),
                 Op::In | Op::InSet(_) => false,
                 Op::IsNull => true,
+                // Most rows are decided by their views alone.
+                Op::Compare(_)
+                    if expr.args[1].as_literal().is_some()
+                        && expr.args[1].data_type.is_string() =>
+                {
+                    true
+                }
                 // A range of results is known only where it proves that none overflows.
                 Op::Arithmetic(_) | Op::Cast if domain.is_none() && expr.can_fail() => false,
                 _ => is_simple(expr) && expr.args.iter().all(is_simple),

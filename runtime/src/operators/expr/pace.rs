@@ -133,9 +133,14 @@ impl<'a> Allowance<'a> {
         if self.total.get() <= UNASKED_BYTES {
             return Ok(());
         }
-        self.context.control.check()?;
         let mut memory = self.memory.borrow_mut();
-        memory.get_or_insert_with(|| self.context.reservation()).resize(self.total.get())
+        let memory = memory.get_or_insert_with(|| self.context.reservation());
+        if self.total.get() <= memory.bytes() {
+            return Ok(());
+        }
+        self.context.control.check()?;
+        // Threads would contend for the budget if each of many small results asked it.
+        memory.resize(self.total.get().saturating_add(UNASKED_BYTES / 4))
     }
 
     #[cold]

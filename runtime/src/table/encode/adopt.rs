@@ -24,7 +24,7 @@ pub(super) fn adopt(
     if column.vector.dictionary().is_some_and(|own| Arc::ptr_eq(own, target)) {
         column.dictionary_memory = target_memory.clone();
     }
-    budget.resize(&mut column.memory, column.vector.allocated_bytes())
+    column.recharge(budget)
 }
 
 fn recode(

@@ -49,7 +49,7 @@ impl Encoder {
         Segment::new(columns, rows, &self.budget)
     }
 
-    fn column(&self, column: usize, pieces: &[&Vector]) -> Result<SegmentColumn> {
+    pub fn column(&self, column: usize, pieces: &[&Vector]) -> Result<SegmentColumn> {
         let (isa, data_type) = (self.isa, self.schema.field(column).data_type());
         let (budget, model) = (&self.budget, self.model.as_ref().map(|it| &it.columns[column]));
         let values: usize = pieces.iter().map(|piece| piece.values()).sum();
@@ -91,7 +91,7 @@ impl Encoder {
         let mut encoded = SegmentColumn {
             zone_map: ZoneMap { range: extremes, null_count: Some(null_count), rows: vector.len() },
             dictionary_memory: charge_dictionary(vector.dictionary(), budget)?,
-            memory,
+            memory: Arc::new(memory),
             vector,
         };
         if let Some((model, dictionary)) = model.and_then(|it| Some((it, it.vector.dictionary()?)))

@@ -112,7 +112,7 @@ fn encode_together(
         let codes = codes.with_bound(*isa, bound)?;
         part.vector = Vector::Coded { codes, dictionary: dictionary.clone() };
         part.dictionary_memory = memory.clone();
-        budget.resize(&mut part.memory, part.vector.allocated_bytes())?;
+        part.recharge(budget)?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Sorted dictionaries for strings and arrays of strings.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -7,6 +8,8 @@ use arrow_array::types::Int32Type;
 use arrow_array::{Array, ArrayRef, ListArray, downcast_dictionary_array};
 use arrow_buffer::{ArrowNativeType, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{DataType, Field};
+use foldhash::quality::FixedState;
+use hashbrown::HashMap;
 use itertools::Itertools;
 use sigla_kernels::{CodeSlice, Codes, Isa, filter};
 
@@ -31,6 +34,9 @@ pub(super) fn encode(
     let mut used = UsedStrings::default();
     used.rows.reserve(pieces.iter().map(|piece| piece.len()).sum());
     pieces.iter().try_for_each(|piece| used.add(piece))?;
+    if are_clearly_more(&used.strings, limits.values) {
+        return Ok(None);
+    }
     let encoded = Dictionary::of_strings(isa, used.strings.iter().copied(), limits.values)?;
     let Some((dictionary, codes)) =
         encoded.filter(|(dictionary, _)| dictionary.value_bytes() <= limits.bytes)
@@ -40,6 +46,27 @@ pub(super) fn encode(
     let rows = Codes::new(isa, &used.rows[..], used.strings.len())?;
     let codes = filter::remap(isa, codes.codes(), rows)?;
     Ok(Some(Vector::Coded { codes, dictionary: Arc::new(dictionary) }))
+}
+
+/// Whether a sample shows that more than `limit` are distinct, which saves hashing that many.
+///
+/// With no more, each string has at least `len / limit - 1` equals on average, and a sample keeps a
+/// known share of those pairs.
+fn are_clearly_more(strings: &[Option<&str>], limit: usize) -> bool {
+    const ONE_IN: u64 = 16;
+    let len = strings.len() as f64;
+    let least_pairs = len * (len / limit.max(1) as f64 - 1.0) / 2.0 / ONE_IN.pow(2) as f64;
+    if least_pairs < 100.0 || strings.len() / ONE_IN as usize > limit {
+        return false;
+    }
+    let hasher = FixedState::default();
+    let sample = (0..strings.len()).filter(|row| hasher.hash_one(row).is_multiple_of(ONE_IN));
+    let (mut counts, mut pairs) = (HashMap::new(), 0_u64);
+    for row in sample {
+        let count = counts.entry(strings[row]).or_insert(0);
+        (pairs, *count) = (pairs + *count, *count + 1);
+    }
+    (pairs as f64) < least_pairs - 5.0 * least_pairs.sqrt()
 }
 
 /// Like [`encode`], for the elements of arrays.
