@@ -31,3 +31,5 @@ SUMMARIZE FROM t0 SELECT id, text6, array12 WHERE (id, text6) < (3, 'b') AND tex
 INSERT INTO t1 AS old BY NAME SELECT 1 AS id ON CONFLICT (id) DO UPDATE SET text6 = excluded.text7 WHERE old.id IN (FROM t0 SELECT id)
 COPY t0 (id, text6) FROM 'rows.csv' (HEADER, DELIMITER ';')
 FROM t0 TABLESAMPLE reservoir(5 ROWS) SELECT count(*) FILTER (id > 1) > 9 HAVING true USING SAMPLE 100% (bernoulli)
+SELECT {'a': id}::STRUCT(a TINYINT, m MAP(VARCHAR, DATE)), id = ANY (VALUES (1), (NULL)) FROM t0 USING SAMPLE 5 (reservoir, 42)
+SELECT upper(column_name) FROM (DESCRIBE t0) UNION SELECT lower(text6) FROM t1 ORDER BY lower(text6)

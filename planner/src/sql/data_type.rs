@@ -1,14 +1,23 @@
 //! The names of types.
 
 use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
-use sqlparser::ast::{ArrayElemTypeDef, DataType as Sql, ExactNumberInfo, TimezoneInfo};
+use hashbrown::HashSet;
+use sqlparser::ast::{
+    ArrayElemTypeDef, DataType as Sql, ExactNumberInfo, StructField, TimezoneInfo,
+};
 
 use super::place::Located;
 use super::syntax::simple_name;
 use crate::{Error, Result, limits, types};
 
 pub(super) fn data_type(written: &Sql) -> Result<DataType> {
+    nested_type(written, 0)
+}
+
+/// A type that is inside `depth` others.
+fn nested_type(written: &Sql, depth: usize) -> Result<DataType> {
     use ExactNumberInfo::{None as Unsized, Precision};
+    limits::TYPE_NESTING.check(depth)?;
     Ok(match written {
         Sql::Bool | Sql::Boolean => DataType::Boolean,
         Sql::TinyInt(None) => DataType::Int8,
@@ -46,13 +55,25 @@ pub(super) fn data_type(written: &Sql) -> Result<DataType> {
         Sql::Blob(None) | Sql::Bytea | Sql::Binary(None) | Sql::Varbinary(None) => types::BLOB,
         Sql::Uuid => types::UUID,
         Sql::Interval { fields: None, precision: None } => types::INTERVAL,
-        Sql::Array(element) => array(element)?,
+        Sql::Array(
+            ArrayElemTypeDef::AngleBracket(element)
+            | ArrayElemTypeDef::SquareBracket(element, None)
+            | ArrayElemTypeDef::Qualified(element, None),
+        ) => types::list_type(nested_type(element, depth + 1)?),
+        Sql::Array(_) => {
+            return Err(Error::unsupported("an array type with a size or with no element type"));
+        }
+        Sql::Struct(fields, _) => struct_type(fields, depth + 1)?,
+        // A map's entries are a level of their own.
+        Sql::Map(keys, values, _) => {
+            types::map_type(nested_type(keys, depth + 2)?, nested_type(values, depth + 2)?)
+        }
         Sql::Custom(name, modifiers) if modifiers.is_empty() => {
             let name = simple_name(name)?;
             other_type(&name.value).at(name)?
         }
-        Sql::Struct(..) | Sql::Union(_) | Sql::Map(..) | Sql::Table(_) | Sql::NamedTable { .. } => {
-            return Err(Error::unsupported("writing out a nested type other than an array"));
+        Sql::Union(_) | Sql::Table(_) | Sql::NamedTable { .. } => {
+            return Err(Error::unsupported("writing out a UNION or TABLE type"));
         }
         other => return Err(Error::unsupported(format!("the type {other}"))),
     })
@@ -115,18 +136,15 @@ fn time_unit(digits: Option<u64>) -> Result<TimeUnit> {
     }
 }
 
-fn array(mut array: &ArrayElemTypeDef) -> Result<DataType> {
-    for depth in 1..=limits::TYPE_NESTING.get() {
-        let (ArrayElemTypeDef::AngleBracket(element)
-        | ArrayElemTypeDef::SquareBracket(element, None)
-        | ArrayElemTypeDef::Qualified(element, None)) = array
-        else {
-            return Err(Error::unsupported("an array type with a size or with no element type"));
-        };
-        match &**element {
-            Sql::Array(inner) => array = inner,
-            leaf => return Ok((0..depth).fold(data_type(leaf)?, |own, _| types::list_type(own))),
+fn struct_type(fields: &[StructField], depth: usize) -> Result<DataType> {
+    limits::COLUMNS.check(fields.len())?;
+    let mut names = HashSet::new();
+    let fields = fields.iter().map(|StructField { field_name, field_type, options: _ }| {
+        let name = field_name.as_ref().ok_or_else(|| Error::bind("a field needs a name"))?;
+        if !names.insert(name.value.to_ascii_lowercase()) {
+            return Err(Error::bind(format!("field \"{}\" is named twice", name.value))).at(name);
         }
-    }
-    Err(limits::TYPE_NESTING.exceeded())
+        Ok(types::field(&name.value, nested_type(field_type, depth)?))
+    });
+    fields.collect::<Result<_>>().map(DataType::Struct)
 }

@@ -54,6 +54,7 @@ impl Dialect for Sigla {
         supports_filter_during_aggregation,
         supports_from_first_select,
         supports_group_by_expr,
+        supports_map_typedef_with_parentheses,
         supports_named_fn_args_with_assignment_operator,
         supports_nested_comments,
         supports_notnull_operator,
@@ -162,6 +163,13 @@ impl Dialect for Sigla {
                     self.prec_value(Precedence::UnaryNot),
                 )),
                 Keyword::CASE => None,
+                // sqlparser knows a subquery in an expression only by `SELECT` or `WITH`.
+                Keyword::VALUES
+                    if parser.get_current_token().token == Token::LParen
+                        && parser.peek_nth_token_ref(1).token == Token::LParen =>
+                {
+                    Some(parser.parse_query().map(Expr::Subquery))
+                }
                 Keyword::INTERVAL if starts_amount(&parser.peek_nth_token_ref(1).token) => {
                     Some(parse_interval(parser))
                 }

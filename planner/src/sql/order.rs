@@ -5,6 +5,7 @@ use sqlparser::ast::{self, OrderBy, OrderByExpr, OrderByKind, OrderByOptions, Or
 use super::block::{Block, Clause};
 use super::place::{Located, Place};
 use super::scope::is_named;
+use super::sides::SideItems;
 use super::syntax::{refuse, without_parentheses};
 use crate::expr::Expr;
 use crate::{Error, Position, Result, limits};
@@ -34,7 +35,11 @@ impl Ordering {
 }
 
 impl Block<'_, '_> {
-    pub(super) fn order(&mut self, order_by: Option<&OrderBy>) -> Result<Vec<Ordering>> {
+    pub(super) fn order(
+        &mut self,
+        order_by: Option<&OrderBy>,
+        sides: &SideItems,
+    ) -> Result<Vec<Ordering>> {
         let Some(OrderBy { kind, interpolate }) = order_by else { return Ok(Vec::new()) };
         refuse([(interpolate.is_some(), "INTERPOLATE")])?;
         if !matches!(self.clause, Clause::Other(_)) {
@@ -48,7 +53,7 @@ impl Block<'_, '_> {
                 limits::COLUMNS.check(keys.len())?;
                 let keys = keys.iter().map(|OrderByExpr { expr, options, with_fill }| {
                     refuse([(with_fill.is_some(), "WITH FILL")])?;
-                    Ordering::new(self.sort_key(expr).at(expr)?, options, expr.place())
+                    Ordering::new(self.sort_key(expr, sides).at(expr)?, options, expr.place())
                 });
                 keys.collect()
             }
@@ -60,13 +65,14 @@ impl Block<'_, '_> {
         limits::COLUMNS.check(keys.len())?;
         self.clause = Clause::Select;
         let keys = keys.iter().map(|key| {
-            Ordering::new(self.sort_key(key).at(key)?, &OrderByOptions::default(), key.place())
+            let by = self.sort_key(key, &SideItems::default()).at(key)?;
+            Ordering::new(by, &OrderByOptions::default(), key.place())
         });
         keys.collect()
     }
 
     /// A bare name in `ORDER BY` means a column of the result before one of the input.
-    fn sort_key(&mut self, expr: &ast::Expr) -> Result<OrderedBy> {
+    fn sort_key(&mut self, expr: &ast::Expr, sides: &SideItems) -> Result<OrderedBy> {
         let item = match without_parentheses(expr) {
             ast::Expr::Identifier(name) => self.alias(name).or_else(|| {
                 let mut named =
@@ -84,7 +90,7 @@ impl Block<'_, '_> {
             }
             other => self.item_at(other, "ORDER BY")?,
         };
-        match item {
+        match item.or_else(|| sides.position(expr)) {
             Some(index) => Ok(OrderedBy::Item(index)),
             None => self.expr(expr).map(OrderedBy::Expr),
         }

@@ -8,7 +8,7 @@ use super::block::{Block, Clause};
 use super::place::Located;
 use super::scope::Scope;
 use super::select::Selection;
-use super::set_operations::scope_of_sides;
+use super::sides::SideItems;
 use super::syntax::refuse;
 use crate::builder::{Relation, Shared};
 use crate::expr::Expr;
@@ -90,8 +90,8 @@ impl<'b> Binder<'b> {
             SetExpr::Query(query) => self.query(query, enclosing)?,
             SetExpr::SetOperation { .. } => {
                 let rows = self.set_operations(body, enclosing)?;
-                let scope = scope_of_sides(body, rows.columns());
-                return self.ordered(rows, &scope, order_by, enclosing);
+                let sides = order_by.map(|_| SideItems::new(body, rows.columns()));
+                return self.ordered(rows, &sides.unwrap_or_default(), order_by, enclosing);
             }
             SetExpr::Values(values) => self.values(values, enclosing)?,
             SetExpr::Table(_) => return Err(Error::unsupported("TABLE as a query")),

@@ -6,6 +6,7 @@
 //! | `x IN (FROM t …)` | `x IN (SELECT * FROM (FROM t …))` |
 //! | `FILTER (x)` | `FILTER (WHERE x)` |
 //! | `SUMMARIZE …` | `SELECT mark FROM (…)` |
+//! | `(DESCRIBE …)` | The same, with another mark |
 //! | `USING SAMPLE …` | `SORT BY mark(…)`, which stands before `HAVING` |
 //! | `TABLESAMPLE …` | `TABLESAMPLE (mark(…))` |
 
@@ -15,8 +16,9 @@ use sqlparser::keywords::Keyword::{self, *};
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::place::Located;
-use super::{sample, summarize};
-use crate::Result;
+use super::tokens::is_word;
+use super::{describe, sample, summarize};
+use crate::{Error, Result};
 
 /// What has been seen since the last bracket that is still open.
 #[derive(Default)]
@@ -112,7 +114,7 @@ impl Rewriter<'_> {
                 (self.level.has_verb, self.level.bare_from) = (true, None);
             }
             // Any word may be an alias.
-            keyword if before == AS && keyword != FROM && !self.is_summarize(at) => {}
+            keyword if before == AS && keyword != FROM && self.mark(at).is_none() => {}
             UNION | INTERSECT | EXCEPT => {
                 self.level =
                     Level { added_brackets: self.level.added_brackets, ..Level::default() };
@@ -146,8 +148,13 @@ impl Rewriter<'_> {
                 self.replace(at + 1..at + 1 + length, new);
                 return Ok(at + 1 + length);
             }
-            _ if self.is_summarize(at) => return Ok(self.summarize(at)),
-            _ => {}
+            SHOW if at > 0
+                && self.starts_table(at)
+                && matches!(self.token(at, 1), Token::Word(_)) =>
+            {
+                return Err(Error::unsupported("SHOW inside a query")).at(&self.tokens[at].span);
+            }
+            _ => return Ok(self.mark(at).map_or(at + 1, |mark| self.select_mark(at, mark))),
         }
         Ok(at + 1)
     }
@@ -185,28 +192,51 @@ impl Rewriter<'_> {
         }
     }
 
-    fn is_summarize(&self, at: usize) -> bool {
-        let starts_query = at == 0
-            || (self.keyword(at, -1) == AS
-                && self.keyword(0, 0) == CREATE
-                && !self.level.has_verb
-                && self.around.is_empty())
-            || (*self.token(at, -1) == Token::LParen
-                && matches!(self.keyword(at, -2), FROM | JOIN | AS | COPY));
-        starts_query
-            && matches!(self.token(at, 0), Token::Word(word)
-                if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("SUMMARIZE"))
+    /// Whether the word at `at` is where a query would start that gives a table.
+    fn starts_table(&self, at: usize) -> bool {
+        if *self.token(at, -1) != Token::LParen {
+            let is_outermost = !self.level.has_verb && self.around.is_empty();
+            return at == 0
+                || (self.keyword(at, -1) == AS && self.keyword(0, 0) == CREATE && is_outermost);
+        }
+        // After a comma there may also be an expression, but it would not go on like this.
+        let is_no_expression = self.is_last_name(at + 1)
+            || matches!(self.keyword(at, 1), SELECT | WITH | VALUES | FROM | TABLE);
+        matches!(self.keyword(at, -2), FROM | JOIN | AS | COPY)
+            || (*self.token(at, -2) == Token::Comma && is_no_expression)
     }
 
-    fn summarize(&mut self, at: usize) -> usize {
+    /// Whether the token at `at` could name a table, and ends its query.
+    fn is_last_name(&self, at: usize) -> bool {
+        matches!(self.token(at, 0), Token::Word(_) | Token::SingleQuotedString(_))
+            && matches!(self.token(at, 1), Token::RParen | Token::SemiColon | Token::EOF)
+    }
+
+    /// What stands in a select list for the word at `at`, if that is `SUMMARIZE` or `DESCRIBE`.
+    fn mark(&self, at: usize) -> Option<Token> {
+        let mark = match &self.tokens[at] {
+            word if is_word(word, "SUMMARIZE") => summarize::mark,
+            word if at > 0 && is_word(word, "DESCRIBE") => describe::mark,
+            _ => return None,
+        };
+        self.starts_table(at).then(mark)
+    }
+
+    fn select_mark(&mut self, at: usize, mark: Token) -> usize {
         let from = || Token::make_keyword("FROM");
-        let mut new = vec![Token::make_keyword("SELECT"), summarize::mark(), from(), Token::LParen];
+        let mut new = vec![Token::make_keyword("SELECT"), mark, from()];
         let next = self.keyword(at, 1);
+        let end = at + 1 + usize::from(next == TABLE);
+        // A table stays one, and so keeps its key.
+        if self.is_last_name(end) {
+            self.replace(at..end, new);
+            return end + 1;
+        }
+        new.push(Token::LParen);
         if !matches!(next, SELECT | WITH | VALUES | FROM) && *self.token(at, 1) != Token::LParen {
             new.extend(select_all().into_iter().chain([from()]));
             self.level.has_verb = true;
         }
-        let end = at + 1 + usize::from(next == TABLE);
         self.replace(at..end, new);
         self.level.added_brackets += 1;
         end

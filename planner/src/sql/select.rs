@@ -6,10 +6,12 @@ use sqlparser::ast::{
 
 use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause, Item};
+use super::describe::is_description;
 use super::limit::Counts;
 use super::order::{OrderedBy, Ordering};
 use super::sample::Sample;
 use super::scope::Scope;
+use super::sides::SideItems;
 use super::summarize::is_summary;
 use super::syntax::refuse;
 use super::window::Over;
@@ -101,6 +103,10 @@ impl<'b> Binder<'b> {
         if is_summary(select) {
             return self.select_all(self.summarize(relation, &scope)?, order_by, enclosing);
         }
+        if is_description(select) {
+            let columns = self.description(select, &relation, enclosing)?;
+            return self.select_all(columns, order_by, enclosing);
+        }
         if let Some(sample) = Sample::of_select(select) {
             relation = self.sample(relation, sample)?;
         }
@@ -118,7 +124,7 @@ impl<'b> Binder<'b> {
         block.group_keys(&select.group_by)?;
         let mut having = block.conjuncts(select.having.as_ref(), Clause::Having)?;
         let mut qualify = block.conjuncts(select.qualify.as_ref(), Clause::Qualify)?;
-        let mut order = block.order(order_by)?;
+        let mut order = block.order(order_by, &SideItems::default())?;
         let ordered = order.len();
         if let Some(Distinct::On(keys)) = &select.distinct {
             order.extend(block.distinct_keys(keys)?);
@@ -150,22 +156,22 @@ impl<'b> Binder<'b> {
         order_by: Option<&OrderBy>,
         enclosing: Enclosing,
     ) -> Result<Selection<'b>> {
-        let scope = Scope::of_table(None, relation.columns());
-        self.ordered(relation, &scope, order_by, enclosing)
+        self.ordered(relation, &SideItems::default(), order_by, enclosing)
     }
 
-    /// The same under the names of `scope`.
+    /// The same where a key may also be one of the items of `sides`.
     pub(super) fn ordered(
         &self,
         relation: Relation<'b>,
-        scope: &Scope,
+        sides: &SideItems,
         order_by: Option<&OrderBy>,
         enclosing: Enclosing,
     ) -> Result<Selection<'b>> {
-        let mut block = Block::new(self, enclosing, scope, Clause::Select);
+        let scope = Scope::of_table(None, relation.columns());
+        let mut block = Block::new(self, enclosing, &scope, Clause::Select);
         block.wildcard(None, &WildcardAdditionalOptions::default())?;
         block.clause = Clause::Other("the ORDER BY of a UNION, VALUES or bracketed query");
-        let order = block.order(order_by)?;
+        let order = block.order(order_by, sides)?;
         Ok(Selection::new(block.attach_all(relation)?, block.items, order))
     }
 }

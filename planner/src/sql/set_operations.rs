@@ -1,15 +1,13 @@
 //! Binds `UNION`, `INTERSECT` and `EXCEPT`, and the `UNION` of a recursive `WITH` table.
 
 use itertools::Itertools;
-use sqlparser::ast::{self, Cte, SelectItem, SetExpr, SetOperator, SetQuantifier};
+use sqlparser::ast::{Cte, SetExpr, SetOperator, SetQuantifier};
 
 use super::binder::{Binder, Enclosing, With};
 use super::place::Located;
-use super::scope::{Entry, Scope};
 use super::select::Selection;
 use crate::builder::{Duplicates, Relation};
-use crate::expr::Expr;
-use crate::{Column, Error, Result};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Operation {
@@ -19,12 +17,17 @@ enum Operation {
     Except,
 }
 
+pub(super) fn is_by_name(quantifier: &SetQuantifier) -> bool {
+    use SetQuantifier::{AllByName, ByName, DistinctByName};
+    matches!(quantifier, ByName | AllByName | DistinctByName)
+}
+
 fn operation(
     operator: &SetOperator,
     quantifier: &SetQuantifier,
 ) -> Result<(Operation, Duplicates)> {
-    use SetQuantifier::{All, AllByName, ByName, DistinctByName};
-    let operation = match (operator, matches!(quantifier, ByName | AllByName | DistinctByName)) {
+    use SetQuantifier::{All, AllByName};
+    let operation = match (operator, is_by_name(quantifier)) {
         (SetOperator::Union, false) => Operation::Union,
         (SetOperator::Union, true) => Operation::UnionByName,
         (SetOperator::Intersect, false) => Operation::Intersect,
@@ -34,30 +37,6 @@ fn operation(
     };
     let keeps = matches!(quantifier, All | AllByName);
     Ok((operation, if keeps { Duplicates::Keep } else { Duplicates::Remove }))
-}
-
-/// The result's columns. One that the first side selects as `t.name` can be ordered by as that too.
-pub(super) fn scope_of_sides(mut body: &SetExpr, columns: &[Column]) -> Scope {
-    let mut scope = Scope::of_table(None, columns);
-    while let SetExpr::SetOperation { left, .. } = body {
-        body = left;
-    }
-    let SetExpr::Select(select) = body else { return scope };
-    for (item, column) in select.projection.iter().zip(columns) {
-        let (SelectItem::UnnamedExpr(written) | SelectItem::ExprWithAlias { expr: written, .. }) =
-            item
-        else {
-            break;
-        };
-        if let ast::Expr::CompoundIdentifier(names) = written
-            && let [table, name] = &names[..]
-            && let Ok(None) = scope.find(Some(table), name)
-        {
-            let (table, name) = (Some(table.value.as_str().into()), name.value.as_str().into());
-            scope.entries.push(Entry { table, name, value: Expr::column(column), merged: true });
-        }
-    }
-    scope
 }
 
 impl<'b> Binder<'b> {

@@ -3,21 +3,19 @@
 //! sqlparser parses the queries, expressions and types. The outline is read here because its own
 //! statement nodes hold the clauses of every dialect; this way an unknown clause stops the parse.
 
-use std::sync::Arc;
-
 use sqlparser::ast;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use super::binder::{Binder, Enclosing};
+use super::describe::definition_of;
 use super::parser::{
     Parsed, expect_end, parse_last_query, starts_query, table_name, unsupported_next,
 };
 use super::place::{Located, Place};
-use super::scope::schema_of;
 use crate::builder::Relation;
-use crate::{Error, ErrorKind, Result, Scalar, Statement, TableDefinition};
+use crate::{Error, ErrorKind, Result, Scalar, Statement};
 
 const FIRST_WORDS: [&str; 16] = [
     "SELECT",
@@ -122,8 +120,7 @@ impl<'b> Binder<'b> {
             }
             self.named(&name, Enclosing::default())?.0
         };
-        let schema = Arc::new(schema_of(relation.columns()));
-        Ok(Statement::Describe(Arc::new(TableDefinition::new("", schema))))
+        Ok(Statement::Describe(definition_of(&relation)))
     }
 
     fn set(&self, parser: &mut Parser) -> Result<Statement> {

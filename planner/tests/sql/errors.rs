@@ -109,7 +109,7 @@ fn no_clause_is_ignored() {
          SELECT id INTO n FROM t
          SELECT id FROM t QUALIFY id = 1
          SELECT id FROM t TABLESAMPLE reservoir(10 PERCENT)
-         SELECT id FROM t USING SAMPLE 10 (reservoir, 1)
+         SELECT * FROM (SHOW TABLES)
          SELECT id FROM t SORT BY id
          SELECT id FROM t FOR UPDATE
          SELECT id FROM t FETCH FIRST 1 ROWS WITH TIES

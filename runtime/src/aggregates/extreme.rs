@@ -4,21 +4,17 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{
-    BinaryViewType, Decimal128Type, DecimalType, Float64Type, StringViewType,
-};
-use arrow_array::{Array, ArrayRef, BinaryViewArray, Float64Array, make_array, new_null_array};
-use arrow_buffer::{NullBuffer, ScalarBuffer};
+use arrow_array::types::{BinaryViewType, Decimal128Type, DecimalType, StringViewType};
+use arrow_array::{Array, ArrayRef, BinaryViewArray, make_array, new_null_array};
 use arrow_schema::DataType;
-use sigla_kernels::Scratch;
-use sigla_kernels::numbers::{self, float_of_rank, float_rank};
 use sigla_kernels::strings::Extremes;
-use sigla_planner::types::{self, INTERVAL};
+use sigla_planner::types::INTERVAL;
 
 use super::count::{ValueCounts, have_values};
+use super::ranks::Ranking;
 use super::{Accumulator, GroupedRows, Groups, bytes_of, grow};
 use crate::exec::Field;
-use crate::vector::{ColumnData, Domain, Integers, RowEncoder, Translator, Vector};
+use crate::vector::{ColumnData, RowEncoder, Vector};
 use crate::{Error, Result};
 
 pub(super) fn least(arguments: &[Field]) -> Result<Box<dyn Accumulator>> {
@@ -43,34 +39,19 @@ enum Best {
     Rows(RowEncoder, Extremes<BinaryViewType>),
 }
 
-pub(super) enum Ranking {
-    Integer,
-    Float,
-    Code(Domain, Translator),
-}
-
 impl Extreme {
     fn boxed(field: &Field, greatest: bool) -> Result<Box<dyn Accumulator>> {
         let data_type = field.data_type();
-        let fits =
-            |(least, greatest)| i64::try_from(least).is_ok() && i64::try_from(greatest).is_ok();
-        let ranks = |ranking| Best::Ranks(ranking, Vec::new());
         let wins = if greatest { Ordering::Greater } else { Ordering::Less };
         let rows = |encoder| Best::Rows(encoder, Extremes::new(wins, false));
-        let best = match (data_type, &field.domain) {
-            (DataType::Utf8View, Some(domain)) => {
-                ranks(Ranking::Code(domain.clone(), Translator::new(&domain.dictionary)))
-            }
-            (DataType::Utf8View, None) => Best::Strings(Extremes::new(wins, field.is_resident)),
-            (DataType::Float32 | DataType::Float64, _) => ranks(Ranking::Float),
+        let best = match (data_type, Ranking::of(field)) {
+            (_, Some(ranking)) => Best::Ranks(ranking, Vec::new()),
+            (DataType::Utf8View, _) => Best::Strings(Extremes::new(wins, field.is_resident)),
             // An interval orders by its length. Its bytes follow, so that it comes back as it was.
             (&INTERVAL, _) => {
                 rows(RowEncoder::ascending([data_type, &Decimal128Type::DEFAULT_TYPE])?)
             }
-            (_, domain) => match Integers::type_bounds(data_type) {
-                Some(all) if fits(all) || domain.is_some() => ranks(Ranking::Integer),
-                _ => rows(RowEncoder::ascending([data_type])?),
-            },
+            _ => rows(RowEncoder::ascending([data_type])?),
         };
         Ok(Box::new(Self {
             data_type: data_type.clone(),
@@ -161,51 +142,4 @@ fn encode(encoder: &RowEncoder, values: ArrayRef) -> Result<arrow_row::Rows> {
 fn retyped(array: &dyn Array, data_type: DataType) -> Result<ArrayRef> {
     let data = array.to_data().into_builder().data_type(data_type).align_buffers(true);
     Ok(make_array(data.build()?))
-}
-
-impl Ranking {
-    pub(super) fn ranks(
-        &mut self,
-        scratch: Scratch<'_>,
-        values: &Vector,
-    ) -> Result<ScalarBuffer<i64>> {
-        Ok(match self {
-            Self::Integer => {
-                let outside = || Error::invalid_plan("a value is outside its domain");
-                values.integers(scratch)?.ok_or_else(outside)?.values
-            }
-            Self::Float => {
-                let floats = types::cast(&values.to_array(scratch)?, &DataType::Float64)?;
-                scratch.buffer(
-                    floats.as_primitive::<Float64Type>().values().iter().map(|it| float_rank(*it)),
-                )
-            }
-            Self::Code(_, translator) => {
-                numbers::widened(scratch, translator.codes(scratch, values)?.codes(), 0)
-            }
-        })
-    }
-
-    pub(super) fn values(
-        &self,
-        scratch: Scratch<'_>,
-        data_type: &DataType,
-        ranks: ScalarBuffer<i64>,
-        nulls: Option<NullBuffer>,
-    ) -> Result<Vector> {
-        Ok(match self {
-            Self::Integer => {
-                Vector::Integers(Integers::new(scratch, data_type.clone(), ranks, nulls))
-            }
-            Self::Float => {
-                let floats =
-                    Float64Array::new(ranks.iter().copied().map(float_of_rank).collect(), nulls);
-                Vector::Plain(types::cast(&(Arc::new(floats) as _), data_type)?)
-            }
-            // A group with no value still has its starting rank, which becomes the last code: NULL's.
-            Self::Code(domain, _) => {
-                domain.vector(numbers::narrow(scratch, &ranks, 0, domain.dictionary.len() + 1)?)
-            }
-        })
-    }
 }

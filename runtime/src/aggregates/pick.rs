@@ -16,8 +16,8 @@ use smallvec::SmallVec;
 
 use super::builtin::{Builtin, as_given, unordered};
 use super::columns::{Packer, column, damaged, is_valid, spread};
-use super::extreme::Ranking;
-use super::{Accumulator, GroupedRows, Groups, bytes_of, grow, ranks};
+use super::ranks::Ranking;
+use super::{Accumulator, GroupedRows, Groups, bytes_of, grow};
 use crate::Result;
 use crate::exec::Field;
 use crate::vector::{ColumnData, RowEncoder, Selection};
@@ -148,7 +148,7 @@ impl Slots {
 impl Pick {
     fn boxed(given: &[Field], wins: Wins, nulls: Nulls) -> Result<Box<dyn Accumulator>> {
         let key_type = given[1].data_type().clone();
-        let keys = match ranks::ranking(&given[1]) {
+        let keys = match Ranking::of(&given[1]) {
             Some(ranking) => Keys::Ranks(ranking, Vec::new()),
             None => Keys::Bytes(RowEncoder::ascending([&key_type])?, Slots::default()),
         };

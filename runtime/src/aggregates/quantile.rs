@@ -254,16 +254,9 @@ fn fractions(given: Option<&ArrayRef>) -> Result<Vec<f64>> {
 /// For each pair of values, the one that lies its weight of the way from the first to the second.
 fn interpolate(pairs: &ArrayRef, weights: &[f64]) -> Result<ArrayRef> {
     let own = pairs.data_type();
-    // The step is rounded down. What it leaves out decides whether the result is one more.
-    let exact = |values: &Decimal128Array, is_more: fn(i128, f64) -> bool| -> Decimal128Array {
-        let between = |((from, to), weight): ((&i128, &i128), &f64)| {
-            let (least, weight) = if from <= to { (*from, *weight) } else { (*to, 1.0 - weight) };
-            let distance = from.abs_diff(*to);
-            let step = distance as f64 * weight;
-            let below = least.wrapping_add_unsigned((step as u128).min(distance));
-            below + i128::from(is_more(below, step.fract()))
-        };
-        Decimal128Array::from_iter_values(values.values().iter().tuples().zip(weights).map(between))
+    let each = |values: &Decimal128Array, between: fn(i128, i128, f64) -> i128| {
+        let pairs = values.values().iter().tuples().zip(weights);
+        Decimal128Array::from_iter_values(pairs.map(|((from, to), it)| between(*from, *to, *it)))
     };
     Ok(match own {
         Float32 | Float64 => {
@@ -279,22 +272,44 @@ fn interpolate(pairs: &ArrayRef, weights: &[f64]) -> Result<ArrayRef> {
         }
         // As in DuckDB, a decimal is cut toward zero, and a time is rounded.
         Decimal128(..) => {
-            let values = exact(pairs.as_primitive(), |below, rest| below < 0 && rest > 0.0);
-            Arc::new(values.with_data_type(own.clone()))
+            Arc::new(each(pairs.as_primitive(), decimal_between).with_data_type(own.clone()))
         }
         Interval(_) => {
             let micros = types::interval_lengths(pairs.as_primitive()).unary(|it| it / 1000);
-            let lengths = exact(&micros, |_, rest| rest >= 0.5).unary(|it| it * 1000);
+            let between = |from, to, weight| step(from, to, weight, |_, rest| rest >= 0.5);
+            let lengths = each(&micros, between).unary(|it| it * 1000);
             Arc::new(types::intervals_of_lengths(&lengths))
         }
         _ => {
             let ticks = arrow_cast::cast(pairs, &Int64)?;
             let ticks = ticks.as_primitive::<Int64Type>().unary::<_, Decimal128Type>(i128::from);
-            let is_more = |below, rest| rest > 0.5 || (rest == 0.5 && below >= 0);
-            let ticks: Int64Array = exact(&ticks, is_more).unary(|it| it as i64);
+            let between = |from, to, weight| {
+                step(from, to, weight, |below, rest| rest > 0.5 || (rest == 0.5 && below >= 0))
+            };
+            let ticks: Int64Array = each(&ticks, between).unary(|it| it as i64);
             arrow_cast::cast(&ticks, own)?
         }
     })
+}
+
+/// Goes `weight` of the way, rounded down. `is_more` says from that value and the fraction that it
+/// leaves out whether the result is one more.
+fn step(from: i128, to: i128, weight: f64, is_more: fn(i128, f64) -> bool) -> i128 {
+    let (least, weight) = if from <= to { (from, weight) } else { (to, 1.0 - weight) };
+    let distance = from.abs_diff(to);
+    let step = distance as f64 * weight;
+    let below = least.wrapping_add_unsigned((step as u128).min(distance));
+    below + i128::from(is_more(below, step.fract()))
+}
+
+/// A weight such as 0.7 is a float just beside it, so a step that is cut by itself often falls one
+/// unit short. DuckDB first rounds the whole sum to a float, which mostly takes that error away.
+fn decimal_between(from: i128, to: i128, weight: f64) -> i128 {
+    let is_exact_as_float = |value: i128| value.unsigned_abs() < 1 << (f64::MANTISSA_DIGITS - 1);
+    if is_exact_as_float(from) && is_exact_as_float(to) {
+        return ((to - from) as f64).mul_add(weight, from as f64) as i128;
+    }
+    step(from, to, weight, |below, rest| below < 0 && rest > 0.0)
 }
 
 /// Only an interval's length is known by now. It is given in days, as a difference of timestamps is.

@@ -5,32 +5,85 @@
 
 use std::cmp::Ordering;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
-use arrow_array::ArrayRef;
-use arrow_buffer::ScalarBuffer;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
+use arrow_array::{ArrayRef, Float64Array};
+use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 use hashbrown::{DefaultHashBuilder, HashTable};
 use sigla_kernels::Scratch;
+use sigla_kernels::numbers::{self, float_of_rank, float_rank};
+use sigla_planner::types;
 
 use super::bytes_of;
 use super::columns::damaged;
-use super::extreme::Ranking;
-use crate::Result;
 use crate::exec::Field;
-use crate::vector::{Integers, RowEncoder, Translator, Vector};
+use crate::vector::{Domain, Integers, RowEncoder, Translator, Vector};
+use crate::{Error, Result};
 
-/// How a column's values are ranks by themselves, if they are.
-pub(super) fn ranking(field: &Field) -> Option<Ranking> {
-    match (field.data_type(), &field.domain) {
-        (DataType::Utf8View, Some(domain)) => {
-            Some(Ranking::Code(domain.clone(), Translator::new(&domain.dictionary)))
+pub(super) enum Ranking {
+    Integer,
+    Float,
+    Code(Domain, Translator),
+}
+
+impl Ranking {
+    /// How a column's values are ranks by themselves, if they are.
+    pub fn of(field: &Field) -> Option<Self> {
+        match (field.data_type(), &field.domain) {
+            (DataType::Utf8View, Some(domain)) => {
+                Some(Self::Code(domain.clone(), Translator::new(&domain.dictionary)))
+            }
+            (DataType::Float32 | DataType::Float64, _) => Some(Self::Float),
+            (data_type, domain) => {
+                let (least, greatest) = Integers::type_bounds(data_type)?;
+                let fits = i64::try_from(least).is_ok() && i64::try_from(greatest).is_ok();
+                (fits || domain.is_some()).then_some(Self::Integer)
+            }
         }
-        (DataType::Float32 | DataType::Float64, _) => Some(Ranking::Float),
-        (data_type, domain) => {
-            let (least, greatest) = Integers::type_bounds(data_type)?;
-            let fits = i64::try_from(least).is_ok() && i64::try_from(greatest).is_ok();
-            (fits || domain.is_some()).then_some(Ranking::Integer)
-        }
+    }
+
+    pub fn ranks(&mut self, scratch: Scratch<'_>, values: &Vector) -> Result<ScalarBuffer<i64>> {
+        Ok(match self {
+            Self::Integer => {
+                let outside = || Error::invalid_plan("a value is outside its domain");
+                values.integers(scratch)?.ok_or_else(outside)?.values
+            }
+            Self::Float => {
+                let floats = types::cast(&values.to_array(scratch)?, &DataType::Float64)?;
+                scratch.buffer(
+                    floats.as_primitive::<Float64Type>().values().iter().map(|it| float_rank(*it)),
+                )
+            }
+            Self::Code(_, translator) => {
+                numbers::widened(scratch, translator.codes(scratch, values)?.codes(), 0)
+            }
+        })
+    }
+
+    pub fn values(
+        &self,
+        scratch: Scratch<'_>,
+        data_type: &DataType,
+        ranks: ScalarBuffer<i64>,
+        nulls: Option<NullBuffer>,
+    ) -> Result<Vector> {
+        Ok(match self {
+            Self::Integer => {
+                Vector::Integers(Integers::new(scratch, data_type.clone(), ranks, nulls))
+            }
+            Self::Float => {
+                let floats =
+                    Float64Array::new(ranks.iter().copied().map(float_of_rank).collect(), nulls);
+                Vector::Plain(types::cast(&(Arc::new(floats) as _), data_type)?)
+            }
+            // A group with no value still has its starting rank, which becomes the last code: NULL's.
+            Self::Code(domain, _) => {
+                domain.vector(numbers::narrow(scratch, &ranks, 0, domain.dictionary.len() + 1)?)
+            }
+        })
     }
 }
 
@@ -76,7 +129,7 @@ impl Interned {
 
 impl Ranks {
     pub fn new(field: &Field) -> Result<Self> {
-        let kind = match ranking(field) {
+        let kind = match Ranking::of(field) {
             Some(ranking) => Kind::Own(ranking),
             None => {
                 Kind::Interned(RowEncoder::ascending([field.data_type()])?, Interned::default())

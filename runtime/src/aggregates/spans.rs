@@ -27,7 +27,7 @@ pub(super) struct SpanSums {
 fn divided([months, days, nanoseconds]: [i128; 3], count: i128) -> Option<Interval> {
     let spare_days = months % count * 30;
     let spare_time = (spare_days % count + days % count) * DAY_NANOSECONDS;
-    let micros = nanoseconds / 1000 / count + spare_time / 1000 / count;
+    let micros = nanoseconds.checked_add(spare_time)? / 1000 / count;
     Some(Interval::new(
         (months / count).try_into().ok()?,
         (days / count).checked_add(spare_days / count)?.try_into().ok()?,

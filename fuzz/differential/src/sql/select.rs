@@ -47,7 +47,13 @@ impl Author<'_> {
         let body = self.body(random.pick(&[0, 1, 1, 2]), Wanted::Any);
         if random.percent(3) {
             let (sql, limit) = (body.sql, self.limit(body.rows).0);
-            let sample = random.pick(&["", "", " USING SAMPLE 7", " TABLESAMPLE bernoulli(100%)"]);
+            let sample = random.pick(&[
+                "",
+                "",
+                " USING SAMPLE 7",
+                " USING SAMPLE 7 (reservoir, 1)",
+                " TABLESAMPLE bernoulli(100%)",
+            ]);
             return (format!("SELECT count(*) FROM ({sql}{limit}) AS s{sample}"), 0);
         }
         if random.percent(if body.rows > COMPARED_ROWS { 90 } else { 30 }) {

@@ -35,6 +35,22 @@ fn a_file_keeps_its_links_and_its_permissions() {
 }
 
 #[test]
+fn a_name_may_be_as_long_as_the_file_system_allows() {
+    let folder = Folder::new();
+    let name = |bytes: usize| format!("{}.csv", "n".repeat(bytes - 4));
+    for name in [247, 248, 255].map(name) {
+        let path = folder.0.path().join(&name);
+        folder.run(&["-c", &format!("COPY (SELECT 2 AS old) TO '{name}'")]).ok();
+        fs::set_permissions(&path, Permissions::from_mode(0o640)).unwrap();
+        folder.run(&["-c", &copy_to(&name)]).ok();
+        assert_eq!(fs::read_to_string(&path).unwrap(), NEW);
+        assert_eq!(fs::metadata(&path).unwrap().mode() & 0o777, 0o640);
+    }
+    folder.run(&["-c", &copy_to(&name(256))]).fails_with(&["too long"]);
+    assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 3);
+}
+
+#[test]
 fn a_dangling_link_gets_its_target() {
     let folder = Folder::new();
     let path = |name| folder.0.path().join(name);

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int64Type, IntervalMonthDayNanoType};
 use arrow_array::{
-    Array, ArrayRef, FixedSizeBinaryArray, Float64Array, ListArray, StringViewArray, new_null_array,
+    Array, ArrayRef, FixedSizeBinaryArray, Float64Array, ListArray, StringViewArray, StructArray,
+    new_null_array,
 };
-use arrow_schema::{DataType, TimeUnit};
+use arrow_schema::{DataType, FieldRef, Fields, TimeUnit};
 
 use super::layout::{change_layout, normalized, own_elements};
 use super::{BLOB, INTERVAL, UUID, calendar, exact, float, format, parse};
-use super::{is_date_or_timestamp, is_float, is_number, name, normalize};
+use super::{is_date_or_timestamp, is_float, is_number, name, normalize, position_of_part};
 use crate::call::Call;
 use crate::function::Operand;
 use crate::{Error, ErrorKind, Result};
@@ -67,6 +68,16 @@ pub(crate) fn can_cast(from: &DataType, to: &DataType) -> Result<()> {
                 can_cast(own.data_type(), item.data_type()).is_ok()
             }
             (DataType::Utf8View, DataType::List(item)) => can_cast(from, item.data_type()).is_ok(),
+            (DataType::Struct(own), DataType::Struct(fields)) => {
+                let pairs = fields.iter().enumerate().filter_map(|(at, field)| {
+                    Some((&own[position_of_part(own, at, field.name())?], field))
+                });
+                let pairs: Vec<_> = pairs.collect();
+                let fits = |(own, field): &(&FieldRef, &FieldRef)| {
+                    can_cast(own.data_type(), field.data_type()).is_ok()
+                };
+                !pairs.is_empty() && pairs.iter().all(fits)
+            }
             (DataType::Timestamp(..), DataType::Time64(_)) => true,
             _ => (from, to) == (&BLOB, &UUID),
         }
@@ -123,6 +134,7 @@ fn convert(call: &Call, array: &ArrayRef, bad: BadElement) -> Result<ArrayRef> {
         (_, Utf8View) if from.is_integer() => change_layout(array, to),
         (_, Utf8View) => call.strings(|row, out| format::write(array, row, &mut |it| out.push(it))),
         (List(_), List(_)) => cast_elements(call, array.as_list(), bad, &error),
+        (Struct(_), Struct(fields)) => cast_fields(call, array.as_struct(), fields, bad, &error),
         (Utf8View, List(_)) => {
             let arrays = arrays_from_text(call, array.as_string_view(), &error)?;
             cast_elements(call, arrays.as_list(), bad, &error)
@@ -251,6 +263,30 @@ fn cast_elements(
         call.fail::<()>(row, || error(row))?;
     }
     Ok(Arc::new(ListArray::try_new(item.clone(), offsets, elements, lists.nulls().cloned())?))
+}
+
+/// Fields match by name, and one that the structs lack is NULL.
+fn cast_fields(
+    call: &Call,
+    structs: &StructArray,
+    fields: &Fields,
+    bad: BadElement,
+    error: &dyn Fn(usize) -> Error,
+) -> Result<ArrayRef> {
+    let columns = fields.iter().enumerate().map(|(at, field)| {
+        let Some(own) = position_of_part(structs.fields(), at, field.name()) else {
+            return Ok(new_null_array(field.data_type(), structs.len()));
+        };
+        let (values, failed) = attempt(call, structs.column(own).clone(), field.data_type(), bad)?;
+        for row in
+            failed.into_iter().filter(|row| bad == BadElement::Fails && structs.is_valid(*row))
+        {
+            call.fail::<()>(row, || error(row))?;
+        }
+        Ok(values)
+    });
+    let columns = columns.collect::<Result<_>>()?;
+    Ok(Arc::new(StructArray::try_new(fields.clone(), columns, structs.nulls().cloned())?))
 }
 
 fn uuids(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
 use itertools::Itertools;
-use sigla_planner::{TableDefinition, types};
+use sigla_planner::TableDefinition;
 
 use super::result::QueryResult;
 use crate::exec::Control;
@@ -31,15 +31,8 @@ pub(super) fn tables(database: &Database) -> Result<QueryResult> {
 }
 
 pub(super) fn columns(table: &TableDefinition) -> Result<QueryResult> {
-    let fields = table.schema.fields();
-    let keys = (0..fields.len()).map(|column| table.primary_key.contains(&column).then_some("PRI"));
-    let nulls = fields.iter().map(|field| if field.is_nullable() { "YES" } else { "NO" });
-    result([
-        ("column_name", strings(fields.iter().map(|field| field.name()))),
-        ("column_type", strings(fields.iter().map(|field| types::name(field.data_type())))),
-        ("null", strings(nulls)),
-        ("key", Arc::new(keys.collect::<StringViewArray>())),
-    ])
+    let column = |values| Arc::new(StringViewArray::from_iter(values)) as ArrayRef;
+    result(table.description().map(|(name, values)| (name, column(values))))
 }
 
 /// The global dictionary of each string column that has one.

@@ -1,11 +1,12 @@
 //! Writing a file whole or not at all.
 //!
-//! Rows go into a draft in the target's folder. atomic-write-file gives the draft the target's
-//! owner, and at the end syncs it, renames it and syncs the folder. On Linux the draft has no name
-//! until then, so a process that is killed leaves nothing behind. What the crate leaves to its
-//! caller is here: links, the right to write, and keeping the draft as private as its target.
+//! Rows go into a draft in the target's folder. At the end atomic-write-file syncs it, renames it
+//! and syncs the folder. On Linux the draft has no name until then, so a process that is killed
+//! leaves nothing behind. What the crate leaves to its caller is here: links, long names, the right
+//! to write, and keeping the draft as private as its target.
 
 use std::fs::{self, File, Metadata};
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -20,14 +21,35 @@ pub(crate) fn replace_file(
     write: impl FnOnce(&mut (dyn Write + Send)) -> Result<()>,
 ) -> Result<()> {
     let failed = |error| Error::copying(path, error);
-    let mut out =
-        BufWriter::new(Draft { file: draft_for(path).map_err(failed)?, written: 0, sent: 0 });
+    let old = old_file(path).map_err(failed)?;
+    let target = end_of_links(path);
+    let stopover = stopover(&target);
+    let file = draft_for(stopover.as_ref().unwrap_or(&target), old).map_err(failed)?;
+    let mut out = BufWriter::new(Draft { file, written: 0, sent: 0 });
     write(&mut out).map_err(|error| match error {
         Error::Arrow(ArrowError::IoError(_, cause)) => failed(cause),
         Error::Arrow(cause) => failed(io::Error::other(cause)),
         other => other,
     })?;
-    out.into_inner().map_err(|error| failed(error.into_error()))?.file.commit().map_err(failed)
+    out.into_inner().map_err(|error| failed(error.into_error()))?.file.commit().map_err(failed)?;
+    stopover.map_or(Ok(()), |from| move_on(&from, &target)).map_err(failed)
+}
+
+/// A short name for the file to take first, if the target's is long. The crate names a draft as its
+/// target with eight bytes more, which may be more than a name can have.
+fn stopover(target: &Path) -> Option<PathBuf> {
+    /// Most file systems allow 255 bytes, and eCryptfs 143.
+    const LONG_NAME_BYTES: usize = 128;
+
+    let name = || format!(".draft-{:016x}", RandomState::new().hash_one(target));
+    (target.file_name()?.len() > LONG_NAME_BYTES).then(|| target.with_file_name(name()))
+}
+
+fn move_on(stopover: &Path, target: &Path) -> io::Result<()> {
+    fs::rename(stopover, target).inspect_err(|_| drop(fs::remove_file(stopover)))?;
+    #[cfg(unix)]
+    File::open(target.with_file_name("."))?.sync_all()?;
+    Ok(())
 }
 
 /// A file whose bytes start on their way to the disk as they come. The sync at its end, which nothing
@@ -59,13 +81,12 @@ impl Write for Draft {
     }
 }
 
-fn draft_for(path: &Path) -> io::Result<AtomicWriteFile> {
+/// The file that is to be replaced, if there is one and it may be.
+fn old_file(path: &Path) -> io::Result<Option<File>> {
     let names_folder = path.to_string_lossy().ends_with(std::path::is_separator);
     // The system follows the links first, so that its limits on doing so hold.
     let old = match fs::metadata(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound && !names_folder => {
-            return AtomicWriteFile::open(end_of_links(path));
-        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound && !names_folder => return Ok(None),
         other => other?,
     };
     if !old.is_file() {
@@ -76,8 +97,14 @@ fn draft_for(path: &Path) -> io::Result<AtomicWriteFile> {
         return Err(io::Error::other("it is read-only"));
     }
     // A rename asks only for the right to write to the folder.
-    let file = File::options().write(true).open(path)?;
-    let draft = private_draft(&end_of_links(path), &old)?;
+    File::options().write(true).open(path).map(Some)
+}
+
+/// A draft that will be named `path`, with the owner and the permissions of the file it replaces.
+fn draft_for(path: &Path, replaced: Option<File>) -> io::Result<AtomicWriteFile> {
+    let Some(file) = replaced else { return AtomicWriteFile::open(path) };
+    let old = file.metadata()?;
+    let draft = private_draft(path, &old)?;
     copy_access_list(&file, draft.as_file())?;
     draft.as_file().set_permissions(old.permissions())?;
     Ok(draft)
@@ -96,12 +123,14 @@ fn end_of_links(path: &Path) -> PathBuf {
 /// A draft that has the old file's owner and group, and that nobody else can open yet.
 #[cfg(unix)]
 fn private_draft(target: &Path, old: &Metadata) -> io::Result<AtomicWriteFile> {
-    use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+    use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 
     use atomic_write_file::unix::OpenOptionsExt as _;
 
     let mut options = AtomicWriteFile::options();
-    let draft = options.mode(0o600).preserve_mode(false).try_preserve_owner(true).open(target)?;
+    let draft = options.mode(0o600).preserve_mode(false).preserve_owner(false).open(target)?;
+    // Some file systems refuse this and others ignore it, so only the outcome counts.
+    fchown(draft.as_file(), Some(old.uid()), Some(old.gid())).ok();
     let new = draft.as_file().metadata()?;
     if (new.uid(), new.gid()) != (old.uid(), old.gid()) {
         let cause = "a file that replaced it could not have the same owner and group";

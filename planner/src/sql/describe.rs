@@ -1,0 +1,74 @@
+//! Binds `DESCRIBE` where it stands for a table.
+
+use std::sync::Arc;
+
+use arrow_schema::DataType;
+use itertools::Itertools;
+use sqlparser::ast::{self, Select, SelectItem};
+use sqlparser::tokenizer::Token;
+
+use super::binder::{Binder, Enclosing};
+use super::from::Factor;
+use super::scope::schema_of;
+use crate::builder::Relation;
+use crate::expr::Expr;
+use crate::{Result, Scalar, TableDefinition, types};
+
+/// The name that stands for `DESCRIBE` in a select list.
+const MARK: &str = "description of all columns";
+
+pub(super) fn mark() -> Token {
+    Token::make_word(MARK, Some('"'))
+}
+
+pub(super) fn is_description(select: &Select) -> bool {
+    matches!(&select.projection[..], [SelectItem::UnnamedExpr(ast::Expr::Identifier(it))] if it.value == MARK)
+}
+
+/// The columns of a query, as those of a table with no name and no key.
+pub(super) fn definition_of(rows: &Relation) -> Arc<TableDefinition> {
+    Arc::new(TableDefinition::new("", Arc::new(schema_of(rows.columns()))))
+}
+
+impl TableDefinition {
+    /// The result of `DESCRIBE`: the name of each of its columns, and a value for each of the table's.
+    pub fn description(&self) -> [(&'static str, Vec<Option<String>>); 4] {
+        let fields = || self.schema.fields().iter();
+        let nulls = fields().map(|field| if field.is_nullable() { "YES" } else { "NO" });
+        let keys = (0..fields().len()).map(|it| self.primary_key.contains(&it).then_some("PRI"));
+        let types = fields().map(|field| types::name(field.data_type()).to_string());
+        [
+            ("column_name", fields().map(|field| Some(field.name().clone())).collect()),
+            ("column_type", types.map(Some).collect()),
+            ("null", nulls.map(|it| Some(it.to_owned())).collect()),
+            ("key", keys.map(|it| it.map(str::to_owned)).collect()),
+        ]
+    }
+}
+
+impl<'b> Binder<'b> {
+    /// Describes `rows`, which are those of the `FROM` of `select`.
+    pub(super) fn description(
+        &self,
+        select: &Select,
+        rows: &Relation,
+        enclosing: Enclosing,
+    ) -> Result<Relation<'b>> {
+        let table = match select.from.first().map(|it| Factor::new(&it.relation)).transpose()? {
+            Some((Factor::Table(name), _)) if enclosing.find_with_table(name).is_none() => {
+                self.catalog.table(&name.value)
+            }
+            _ => None,
+        };
+        let table = table.unwrap_or_else(|| definition_of(rows));
+        let columns = table.description();
+        let text = |value: &Option<String>| match value {
+            Some(text) => Expr::literal(text.as_str()),
+            None => Expr::literal(Scalar::null(DataType::Utf8View)),
+        };
+        let row =
+            |row| columns.iter().map(|(_, values): &(_, Vec<_>)| text(&values[row])).collect_vec();
+        let rows = (0..table.schema.fields().len()).map(row).collect();
+        self.plans.values(columns.iter().map(|(name, _)| (*name, DataType::Utf8View)), rows)
+    }
+}
