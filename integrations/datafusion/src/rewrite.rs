@@ -50,7 +50,8 @@ impl PhysicalOptimizerRule for SiglaRule {
         plan: Arc<dyn ExecutionPlan>,
         _: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let surveyor = Surveyor { database: self.database.clone(), runtime: (self.runtime)() };
+        let (database, runtime) = (self.database.clone(), (self.runtime)());
+        let surveyor = Surveyor { database, runtime, is_stage: false };
         // DataFusion asks for more partitions later, where it has a use for them.
         let partitions = |_: &Survey| Some((UnknownPartitioning(1), Spread::Shared));
         let rewrite = Rewrite { surveyor: &surveyor, partitions };
@@ -85,7 +86,8 @@ pub async fn rewrite_stage(
             _ = scan.fetch_footer(runtime).await;
         }
     }
-    let surveyor = Surveyor { database: database.clone(), runtime: Arc::clone(runtime) };
+    let surveyor =
+        Surveyor { database: database.clone(), runtime: Arc::clone(runtime), is_stage: true };
     Rewrite { surveyor: &surveyor, partitions: partitions_in_stage }.apply(&surveyor.survey(plan)?)
 }
 
@@ -130,7 +132,7 @@ impl Rewrite<'_> {
         if root.holds_rows() && only_datafusion_can_spill(&self.surveyor.runtime) {
             return Ok(None);
         }
-        let translator = Translator::default();
+        let translator = Translator::new(&self.surveyor.database);
         let mut sources = Sources::default();
         let Some(Ok(plan)) = sources.translate(&translator, root).map(Rows::into_plan) else {
             return Ok(None);

@@ -13,6 +13,7 @@ use sigla::Database;
 
 use crate::exec::SiglaExec;
 use crate::feed::memory_source;
+use crate::memory::may_refuse;
 use crate::parquet::Scan;
 use crate::query::TableScan;
 use crate::translate::{Phase, Step, Translator};
@@ -46,7 +47,10 @@ struct Contents {
     dictionaries: bool,
     aggregates: bool,
     joins: bool,
+    /// A window sorts too.
     sorts: bool,
+    /// Whether the rows of a union come out with no aggregate, join or sort above it.
+    bare_union: bool,
     /// Whether some column has one value in each partition, but not the same in all.
     partition_constants: bool,
 }
@@ -70,13 +74,15 @@ impl Contents {
             aggregates: self.aggregates | other.aggregates,
             joins: self.joins | other.joins,
             sorts: self.sorts | other.sorts,
+            bare_union: self.bare_union | other.bare_union,
             partition_constants: self.partition_constants | other.partition_constants,
         }
     }
 
-    /// DataFusion's dictionaries must be merged first, which a filter alone does not pay for.
+    /// DataFusion's dictionaries must be merged first, which a filter alone does not pay for. Its union
+    /// costs nothing, so sigla's gains only by keeping the codes for a step above.
     fn gain(self) -> bool {
-        self.tables || (self.dictionaries && self.holds_rows())
+        !self.bare_union && (self.tables || (self.dictionaries && self.holds_rows()))
     }
 
     fn holds_rows(self) -> bool {
@@ -136,18 +142,20 @@ impl Survey {
 pub(crate) struct Surveyor {
     pub database: Database,
     pub runtime: Arc<RuntimeEnv>,
+    /// Whether the plans are finished, and so split into partitions.
+    pub is_stage: bool,
 }
 
 impl Surveyor {
     pub fn survey(&self, node: Arc<dyn ExecutionPlan>) -> Result<Survey> {
         let children = node.children().into_iter().map(|child| self.survey(Arc::clone(child)));
         let children = children.collect::<Result<Vec<_>>>()?;
-        if let Some((role, contents, order)) = as_step(&node, &children) {
+        if let Some((role, contents, order)) = self.as_step(&node, &children) {
             return Ok(Survey { node, children, role, contents, order });
         }
         if let Some(filter) = node.downcast_ref::<FilterExec>()
             && children[0].contents.tables
-            && let Some(split) = split_filter(filter)?
+            && let Some(split) = split_filter(filter, &self.database)?
         {
             return self.survey(split);
         }
@@ -175,44 +183,64 @@ impl Surveyor {
         let contents = Contents { dictionaries, partition_constants, ..empty };
         (parquet.map_or(Role::Foreign, Role::Parquet), contents, Order::Foreign)
     }
-}
 
-fn as_step(node: &Arc<dyn ExecutionPlan>, children: &[Survey]) -> Option<(Role, Contents, Order)> {
-    let (step, has_half) = Step::of(node.as_ref())?;
-    let inputs = if has_half { &children[0].children } else { children };
-    let mut contents = inputs.iter().map(|input| input.contents).reduce(Contents::union)?;
-    if inputs.iter().any(|input| input.node.boundedness().is_unbounded()) {
-        return None;
-    }
-    let order = match (&step, &inputs[0].order) {
-        (Step::Aggregate(..) | Step::Join(_), _) => Order::Arbitrary,
-        // DataFusion drops a sort of sorted rows, which is faster still.
-        (Step::Sort(sort), _) if inputs[0].is_sorted_by(sort.expr())? => return None,
-        (Step::Sort(sort), _) => Order::Sorted(Some(sort.expr().clone())),
-        (Step::Limit(_), Order::Foreign) => return None,
-        (Step::Filter(_) | Step::Project(_), Order::Sorted(_)) => Order::Sorted(None),
-        (_, kept) => kept.clone(),
-    };
-    let trial = Translator::default();
-    let stand_ins = inputs.iter().map(|input| trial.stand_in(&input.node.schema()));
-    trial.step(&step, stand_ins.collect::<Option<_>>()?)?;
-
-    match step {
-        Step::Aggregate(_, phase) => {
-            contents.aggregates = true;
-            contents.partition_constants |= phase == Phase::Partial;
+    fn as_step(
+        &self,
+        node: &Arc<dyn ExecutionPlan>,
+        children: &[Survey],
+    ) -> Option<(Role, Contents, Order)> {
+        let (step, has_half) = Step::of(node.as_ref())?;
+        let inputs = if has_half { &children[0].children } else { children };
+        let mut contents = inputs.iter().map(|input| input.contents).reduce(Contents::union)?;
+        if inputs.iter().any(|input| input.node.boundedness().is_unbounded()) {
+            return None;
         }
-        Step::Join(_) => contents.joins = true,
-        Step::Sort(_) => contents.sorts = true,
-        Step::Filter(_) | Step::Project(_) | Step::Limit(_) => {}
+        let order = match (&step, &inputs[0].order) {
+            // In a stage they work on partitions, which are not those that sigla reads.
+            (Step::Window(_) | Step::Union, _) if self.is_stage => return None,
+            // sigla must hold a whole partition, where DataFusion may spill a sort and then stream it.
+            (Step::Window(_), _) if may_refuse(self.runtime.memory_pool.as_ref()) => return None,
+            // DataFusion may have no need to sort such rows, and then keeps their order.
+            (Step::Window(_), Order::Sorted(_) | Order::Foreign)
+                if inputs[0].node.output_ordering().is_some() =>
+            {
+                return None;
+            }
+            (Step::Aggregate(..) | Step::Join(_) | Step::Window(_), _) => Order::Arbitrary,
+            (Step::Union, _) => Order::Foreign,
+            // DataFusion drops a sort of sorted rows, which is faster still.
+            (Step::Sort(sort), _) if inputs[0].is_sorted_by(sort.expr())? => return None,
+            (Step::Sort(sort), _) => Order::Sorted(Some(sort.expr().clone())),
+            (Step::Limit(_), Order::Foreign) => return None,
+            (Step::Filter(_) | Step::Project(_), Order::Sorted(_)) => Order::Sorted(None),
+            (_, kept) => kept.clone(),
+        };
+        let trial = Translator::new(&self.database);
+        let stand_ins = inputs.iter().map(|input| trial.stand_in(&input.node.schema()));
+        trial.step(&step, stand_ins.collect::<Option<_>>()?)?;
+
+        contents.bare_union &= matches!(step, Step::Filter(_) | Step::Project(_) | Step::Limit(_));
+        match step {
+            Step::Aggregate(_, phase) => {
+                contents.aggregates = true;
+                contents.partition_constants |= phase == Phase::Partial;
+            }
+            Step::Join(_) => contents.joins = true,
+            Step::Sort(_) | Step::Window(_) => contents.sorts = true,
+            Step::Union => (contents.bare_union, contents.partition_constants) = (true, true),
+            Step::Filter(_) | Step::Project(_) | Step::Limit(_) => {}
+        }
+        Some((Role::Step { has_half }, contents, order))
     }
-    Some((Role::Step { has_half }, contents, order))
 }
 
 /// Two filters in the place of one that sigla can test only in part, so that a key or a range
 /// still reaches the table.
-fn split_filter(filter: &FilterExec) -> Result<Option<Arc<dyn ExecutionPlan>>> {
-    let (trial, schema) = (Translator::default(), filter.input().schema());
+fn split_filter(
+    filter: &FilterExec,
+    database: &Database,
+) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+    let (trial, schema) = (Translator::new(database), filter.input().schema());
     let terms = split_conjunction(filter.predicate()).into_iter().cloned();
     let (early, late): (Vec<_>, Vec<_>) =
         terms.partition(|term| trial.is_safe_filter(term, &schema));

@@ -117,7 +117,7 @@ impl TableProvider for Table {
         let columns = projection.cloned().unwrap_or_else(all);
         let schema = Arc::new(table.schema.project(&columns)?);
         let scan = TableScan { table, columns };
-        let plan = Translator::default().table(&scan).into_plan();
+        let plan = Translator::new(&self.database).table(&scan).into_plan();
         let plan = plan.map_err(|error| host_error(error.into()))?;
 
         let rows = Precision::Inexact(self.rows().map_err(host_error)?);

@@ -1,31 +1,31 @@
-//! Aggregates: `count`, `sum`, `avg`, `min` and `max`.
-//!
-//! sigla computes exact sums, or their low 128 bits. A last projection makes of them what DataFusion
-//! would have: an integer that has wrapped around, a truncated decimal mean, or a partial
-//! aggregate's state.
+//! Aggregates and grouping sets.
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::{ArrayRef, AsArray};
-use datafusion::arrow::compute::{binary, try_binary};
-use datafusion::arrow::datatypes::{
-    DataType, Decimal128Type, DecimalType, FieldRef, Float64Type, Int64Type, UInt64Type, i256,
-};
-use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::functions_aggregate::average::Avg;
+use datafusion::functions_aggregate::bit_and_or_xor::{bit_and_udaf, bit_or_udaf, bit_xor_udaf};
+use datafusion::functions_aggregate::bool_and_or::{BoolAnd, BoolOr};
 use datafusion::functions_aggregate::count::Count;
+use datafusion::functions_aggregate::median::Median;
 use datafusion::functions_aggregate::min_max::{Max, Min};
+use datafusion::functions_aggregate::stddev::Stddev;
 use datafusion::functions_aggregate::sum::Sum;
+use datafusion::functions_aggregate::variance::VarianceSample;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use datafusion::physical_plan::aggregates::AggregateExec;
+use itertools::Itertools;
+use sigla::Database;
 use sigla::planner::builder::{AggregateCall, Relation};
-use sigla::planner::expr::Expr;
-use sigla::planner::function::{AggregateFunction, Function};
+use sigla::planner::expr::{Comparison, Expr, Op};
+use sigla::planner::function::AggregateFunction;
 
 use super::expr::Scope;
-use super::function::Closure;
+use super::finish::finish;
 use super::rows::Rows;
-use crate::types::{held_as, orders_alike};
+use crate::types::{orders_alike, to_scalar};
+
+/// sigla goes halfway between two decimals in floats, which is exact up to this many digits.
+const MEDIAN_DIGITS: u8 = 15;
 
 /// Holds every 64-bit integer, signed or not.
 const ANY_INTEGER: DataType = DataType::Decimal128(20, 0);
@@ -46,10 +46,8 @@ pub(super) fn translate<'b>(
     phase: Phase,
     scope: Scope<'_>,
     input: Relation<'b>,
+    database: &Database,
 ) -> Option<Rows<'b>> {
-    if node.group_expr().has_grouping_set() {
-        return None;
-    }
     let keys = node.group_expr().expr().iter().map(|(key, name)| {
         Some((name.as_str(), scope.translate(key).filter(|key| orders_alike(&key.data_type))?))
     });
@@ -62,10 +60,10 @@ pub(super) fn translate<'b>(
         let own = if phase == Phase::Final {
             let state: Vec<_> =
                 states.by_ref().take(aggregate.state_fields().ok()?.len()).collect();
-            calls_on_states(aggregate, &state)?
+            calls_on_states(aggregate, &state, database)?
         } else {
             let [argument] = &aggregate.expressions()[..] else { return None };
-            let own = calls_for(aggregate, scope.translate(argument)?, phase)?;
+            let own = calls_for(aggregate, scope.translate(argument)?, phase, database)?;
             let filtered = |call: AggregateCall| match filter {
                 Some(filter) => call.filter(scope.translate(filter)?).ok(),
                 None => Some(call),
@@ -75,10 +73,22 @@ pub(super) fn translate<'b>(
         call_counts.push(own.len());
         calls.extend(own.into_iter().map(|call| (aggregate.name(), call)));
     }
-    let Rows { relation, columns } = Rows::all(input.aggregate(keys, calls).ok()?);
+    let has_sets = node.group_expr().has_grouping_set();
+    let relation = if has_sets {
+        let lists = node.group_expr().groups().iter();
+        let sets = lists.map(|lacks| lacks.iter().positions(|lacks| !lacks).collect());
+        input.aggregate_sets(keys, sets.collect(), calls)
+    } else {
+        input.aggregate(keys, calls)
+    };
+    let Rows { relation, columns } = Rows::all(relation.ok()?);
 
     let mut computed = columns.iter().map(|column| (&*column.name, Expr::column(column)));
     let mut outputs: Vec<_> = computed.by_ref().take(key_count).collect();
+    if has_sets {
+        let (name, set) = computed.next()?;
+        outputs.push((name, grouping_id(node, &set)?));
+    }
     for (aggregate, count) in node.aggr_expr().iter().zip(call_counts) {
         let fields = match phase {
             Phase::Partial => aggregate.state_fields().ok()?,
@@ -96,10 +106,26 @@ pub(super) fn translate<'b>(
     Rows::compute(relation, outputs)
 }
 
+/// DataFusion's number for the set at this position: a bit for each key that it lacks, and above
+/// those, how many equal sets come before it.
+fn grouping_id(node: &AggregateExec, set: &Expr) -> Option<Expr> {
+    let (sets, schema) = (node.group_expr().groups(), node.schema());
+    let data_type = schema.field(node.group_expr().expr().len()).data_type();
+    let branches = sets.iter().enumerate().map(|(position, lacks)| {
+        let repeats = sets[..position].iter().filter(|earlier| *earlier == lacks).count() as u64;
+        let id = lacks.iter().try_fold(repeats, |id, it| Some(id.checked_mul(2)? + u64::from(*it)));
+        let id = to_scalar(&ScalarValue::from(id?).cast_to(data_type).ok()?)?;
+        let is_it = Expr::compare(Comparison::Equal, set.clone(), Expr::literal(position as i64));
+        Some((is_it.ok()?, Expr::literal(id)))
+    });
+    Expr::case(branches.collect::<Option<_>>()?, None).ok()
+}
+
 /// One call for each part of the state.
 fn calls_on_states(
     aggregate: &AggregateFunctionExpr,
     state: &[Expr],
+    database: &Database,
 ) -> Option<Vec<AggregateCall>> {
     let function = aggregate.fun().inner();
     let sum = |part: Expr| AggregateCall::new(AggregateFunction::Sum, part).ok();
@@ -110,9 +136,8 @@ fn calls_on_states(
             let total = AggregateCall::new(sum_of(&total.data_type)?, total.clone()).ok()?;
             Some(vec![sum(count.clone().cast(&DataType::Int64).ok()?)?, total])
         }
-        [value] if function.is::<Min>() || function.is::<Max>() || function.is::<Sum>() => {
-            calls_for(aggregate, value.clone(), Phase::Final)
-        }
+        // Any other state of one part is the result so far.
+        [value] => calls_for(aggregate, value.clone(), Phase::Final, database),
         _ => None,
     }
 }
@@ -127,10 +152,11 @@ fn sum_of(data_type: &DataType) -> Option<AggregateFunction> {
 }
 
 /// One call, or for a mean that is finished later, a count and a sum.
-fn calls_for(
+pub(super) fn calls_for(
     aggregate: &AggregateFunctionExpr,
     argument: Expr,
     phase: Phase,
+    database: &Database,
 ) -> Option<Vec<AggregateCall>> {
     let (function, data_type) = (aggregate.fun().inner(), argument.data_type.clone());
     let (is_distinct, is_float) = (aggregate.is_distinct(), data_type == DataType::Float64);
@@ -147,9 +173,9 @@ fn calls_for(
             Some(value) if !value.is_null() && !is_distinct => vec![AggregateCall::count_rows()],
             _ => vec![call(AggregateFunction::Count)?],
         }
-    } else if function.is::<Min>() && orders_alike(&data_type) {
+    } else if (function.is::<Min>() || function.is::<BoolAnd>()) && orders_alike(&data_type) {
         vec![call(AggregateFunction::Min)?]
-    } else if function.is::<Max>() && orders_alike(&data_type) {
+    } else if (function.is::<Max>() || function.is::<BoolOr>()) && orders_alike(&data_type) {
         vec![call(AggregateFunction::Max)?]
     } else if function.is::<Sum>() && data_type.is_integer() {
         vec![new(AggregateFunction::Sum, argument.cast(&ANY_INTEGER).ok()?).ok()?]
@@ -160,101 +186,37 @@ fn calls_for(
     } else if function.is::<Avg>() {
         vec![call(AggregateFunction::Count)?, call(sum_of(&data_type)?)?]
     } else {
-        return None;
+        let (name, argument) = by_name(aggregate, &argument, phase).filter(|_| !is_distinct)?;
+        vec![AggregateCall::new(database.builtin_aggregate(name)?, argument.clone()).ok()?]
     })
 }
 
-/// DataFusion's `fields`, from the results of the calls.
-fn finish(results: &[Expr], fields: &[FieldRef]) -> Option<Vec<Expr>> {
-    Some(match (results, fields) {
-        ([result], [field]) => vec![narrow(result, field.data_type())?],
-        ([count, sum], [mean]) if *mean.data_type() == DataType::Float64 => {
-            vec![float_mean(count, sum)?]
+/// sigla's name for an aggregate beyond the core ones, and what to give it.
+///
+/// The engines differ on the variance of a population of one NaN, and on covariances of infinities.
+fn by_name<'a>(
+    aggregate: &'a AggregateFunctionExpr,
+    argument: &'a Expr,
+    phase: Phase,
+) -> Option<(&'a str, &'a Expr)> {
+    let (udf, function) = (aggregate.fun(), aggregate.fun().inner());
+    if [bit_and_udaf(), bit_or_udaf(), bit_xor_udaf()].iter().any(|it| **it == *udf) {
+        return argument.data_type.is_integer().then_some((udf.name(), argument));
+    }
+    // The states of the others are not DataFusion's.
+    match argument.data_type {
+        _ if phase != Phase::Whole => None,
+        DataType::Float64 if function.is::<VarianceSample>() => Some(("var_samp", argument)),
+        DataType::Float64 if function.is::<Stddev>() => Some(("stddev_samp", argument)),
+        DataType::Float64 if function.is::<Median>() => Some(("median", integers_of(argument)?)),
+        DataType::Decimal128(..=MEDIAN_DIGITS, _) if function.is::<Median>() => {
+            Some(("median", argument))
         }
-        ([count, sum], [mean]) => vec![decimal_mean(count, sum, mean.data_type())?],
-        ([count, sum], [count_field, sum_field]) => {
-            // In DataFusion's state, a group with no values has no count.
-            let has_values = sum.clone().is_null().logical_not().ok()?;
-            let count = count.clone().cast(count_field.data_type()).ok()?;
-            let count = Expr::case(vec![(has_values, count)], None).ok()?;
-            vec![count, narrow(sum, sum_field.data_type())?]
-        }
-        _ => return None,
-    })
+        _ => None,
+    }
 }
 
-/// Gives a result DataFusion's type. That keeps the low bits of a sum, and checks nothing.
-fn narrow(result: &Expr, to: &DataType) -> Option<Expr> {
-    let to = held_as(to)?;
-    let scale = match (&result.data_type, &to) {
-        (from, to) if from == to => return Some(result.clone()),
-        (DataType::Decimal128(_, scale), DataType::Decimal128(_, to)) if scale == to => *scale,
-        (DataType::Decimal128(_, 0), DataType::Int64 | DataType::UInt64) => 0,
-        _ => return None,
-    };
-    let (name, data_type) = (format!("wrap[{to}]"), to.clone());
-    let body = move |arrays: &[ArrayRef], _| {
-        let sums = arrays[0].as_primitive::<Decimal128Type>();
-        Ok::<ArrayRef, _>(match to {
-            DataType::Decimal128(precision, _) => {
-                Arc::new(sums.clone().with_precision_and_scale(precision, scale)?)
-            }
-            DataType::Int64 => Arc::new(sums.unary::<_, Int64Type>(|sum| sum as i64)),
-            _ => Arc::new(sums.unary::<_, UInt64Type>(|sum| sum as u64)),
-        })
-    };
-    let function = Closure {
-        name,
-        result: data_type,
-        can_fail: false,
-        arithmetic: None,
-        body: Box::new(body),
-    };
-    Expr::call(Function::new(function), vec![result.clone()]).ok()
-}
-
-/// `sum / count`. The sum of no values is NULL.
-fn float_mean(count: &Expr, sum: &Expr) -> Option<Expr> {
-    let body = |arrays: &[ArrayRef], _| {
-        let counts = arrays[0].as_primitive::<Int64Type>();
-        let sums = arrays[1].as_primitive::<Float64Type>();
-        let means = binary::<_, _, _, Float64Type>(counts, sums, |count, sum| sum / count as f64)?;
-        Ok(Arc::new(means) as ArrayRef)
-    };
-    let (name, result) = ("mean[Float64]".to_owned(), DataType::Float64);
-    let function =
-        Closure { name, result, can_fail: false, arithmetic: None, body: Box::new(body) };
-    Expr::call(Function::new(function), vec![count.clone(), sum.clone()]).ok()
-}
-
-/// `sum / count` at the scale of `to`, cut off towards zero.
-fn decimal_mean(count: &Expr, sum: &Expr, to: &DataType) -> Option<Expr> {
-    let (&DataType::Decimal128(_, sum_scale), &DataType::Decimal128(precision, scale)) =
-        (&sum.data_type, to)
-    else {
-        return None;
-    };
-    let factor = i256::from_i128(10_i128.checked_pow((scale - sum_scale).try_into().ok()?)?);
-    let mean = move |count: i64, sum: i128| {
-        (i256::from_i128(sum) * factor)
-            .checked_div(count.into())
-            .and_then(i256::to_i128)
-            .filter(|mean| Decimal128Type::is_valid_decimal_precision(*mean, precision))
-            .ok_or_else(|| ArrowError::ArithmeticOverflow("a mean overflows its type".to_owned()))
-    };
-    let body = move |arrays: &[ArrayRef], _| {
-        let counts = arrays[0].as_primitive::<Int64Type>();
-        let sums = arrays[1].as_primitive::<Decimal128Type>();
-        let means = try_binary::<_, _, _, Decimal128Type>(counts, sums, mean)?;
-        Ok(Arc::new(means.with_precision_and_scale(precision, scale)?) as ArrayRef)
-    };
-    let name = format!("mean[{to}]");
-    let function = Closure {
-        name,
-        result: to.clone(),
-        can_fail: true,
-        arithmetic: None,
-        body: Box::new(body),
-    };
-    Expr::call(Function::new(function), vec![count.clone(), sum.clone()]).ok()
+/// The integers that `value` is a cast of.
+pub(super) fn integers_of(value: &Expr) -> Option<&Expr> {
+    value.args.first().filter(|own| value.op == Op::Cast && own.data_type.is_integer())
 }

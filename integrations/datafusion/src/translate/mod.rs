@@ -4,9 +4,12 @@
 
 mod aggregate;
 mod expr;
+mod finish;
 mod function;
 mod join;
+mod ranks;
 mod rows;
+mod window;
 
 use std::sync::Arc;
 
@@ -18,6 +21,8 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::union::UnionExec;
+use sigla::Database;
 use sigla::planner::Column;
 use sigla::planner::builder::PlanBuilder;
 use sigla::planner::expr::Expr;
@@ -27,7 +32,9 @@ pub(crate) use self::aggregate::Phase;
 use self::expr::Scope;
 use self::function::Functions;
 use self::join::Join;
+use self::ranks::Ranks;
 pub(crate) use self::rows::Rows;
+use self::window::Window;
 use crate::feed::Feed;
 use crate::query::TableScan;
 use crate::types::{held_as, orders_alike};
@@ -38,6 +45,8 @@ pub(crate) enum Step<'p> {
     Project(&'p ProjectionExec),
     Aggregate(&'p AggregateExec, Phase),
     Join(Join<'p>),
+    Window(Window<'p>),
+    Union,
     Sort(&'p SortExec),
     Limit(&'p GlobalLimitExec),
 }
@@ -62,6 +71,8 @@ impl<'p> Step<'p> {
         }
         let step = (node.downcast_ref().map(Self::Filter))
             .or_else(|| node.downcast_ref().map(Self::Project))
+            .or_else(|| Window::of(node).map(Self::Window))
+            .or_else(|| node.is::<UnionExec>().then_some(Self::Union))
             .or_else(|| Join::of(node).map(Self::Join))?;
         node.fetch().is_none().then_some((step, false))
     }
@@ -89,13 +100,19 @@ impl<'p> Step<'p> {
 }
 
 /// Builds one sigla plan.
-#[derive(Default)]
 pub(crate) struct Translator {
+    database: Database,
     builder: PlanBuilder,
     functions: Functions,
+    ranks: Ranks,
 }
 
 impl Translator {
+    pub fn new(database: &Database) -> Self {
+        let (builder, functions, ranks) = Default::default();
+        Self { database: database.clone(), builder, functions, ranks }
+    }
+
     pub fn table(&self, scan: &TableScan) -> Rows<'_> {
         Rows::all(self.builder.scan(Arc::clone(&scan.table))).pick(&scan.columns)
     }
@@ -129,9 +146,15 @@ impl Translator {
             Step::Aggregate(node, phase) => {
                 let schema = node.input().schema();
                 let columns = rows.columns.clone();
-                aggregate::translate(node, *phase, self.scope(&schema, &columns), rows.relation)
+                let scope = self.scope(&schema, &columns);
+                aggregate::translate(node, *phase, scope, rows.relation, &self.database)
             }
             Step::Join(join) => join.translate(self, inputs.pop()?, rows),
+            Step::Window(window) => window.translate(self, rows),
+            Step::Union => {
+                let mut sides = inputs.into_iter().chain([rows]).map(|it| it.into_relation().ok());
+                Some(Rows::all(sides.next()??.union_all(sides.collect::<Option<_>>()?).ok()?))
+            }
             Step::Sort(sort) => self.sort(sort, rows),
             Step::Limit(node) => limit(rows, node.skip(), node.fetch()),
         }
@@ -144,6 +167,7 @@ impl Translator {
     fn filter<'b>(&self, node: &FilterExec, rows: Rows<'b>) -> Option<Rows<'b>> {
         let schema = node.input().schema();
         let predicate = self.scope(&schema, &rows.columns).translate(node.predicate())?;
+        let predicate = self.ranks.signed(predicate, &rows.relation);
         let rows = Rows { relation: rows.relation.filter(predicate).ok()?, ..rows };
         Some(rows.pick_if_any(node.projection().as_deref()))
     }

@@ -42,8 +42,13 @@ impl<'b> Rows<'b> {
         }
     }
 
-    pub fn into_plan(self) -> Result<LogicalPlan> {
+    /// A relation with just these columns.
+    pub(super) fn into_relation(self) -> Result<Relation<'b>> {
         let columns = self.columns.iter().map(|column| (&*column.name, Expr::column(column)));
-        Ok(self.relation.project(columns)?.build())
+        self.relation.project(columns)
+    }
+
+    pub fn into_plan(self) -> Result<LogicalPlan> {
+        self.into_relation().map(Relation::build)
     }
 }

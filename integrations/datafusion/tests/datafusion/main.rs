@@ -14,6 +14,7 @@ mod spilling;
 mod stages;
 mod tables;
 mod versions;
+mod windows;
 mod yardstick;
 
 use std::sync::Arc;
@@ -98,9 +99,10 @@ fn sigla_ran(answer: &Answer) -> bool {
     answer.counter("sigla_runs") > 0
 }
 
-/// The filters, aggregates, joins and sorts that DataFusion ran itself.
+/// The filters, aggregates, joins, sorts, windows and unions that DataFusion ran itself.
 fn left_to_datafusion(answer: &Answer) -> Vec<&'static str> {
     let plan = answer.explain();
-    let kinds = ["FilterExec", "AggregateExec", "JoinExec", "SortExec"];
+    let kinds =
+        ["FilterExec", "AggregateExec", "JoinExec", "SortExec", "WindowAggExec", "UnionExec"];
     kinds.into_iter().filter(|kind| plan.contains(kind)).collect()
 }

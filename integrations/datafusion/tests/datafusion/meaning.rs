@@ -27,7 +27,7 @@ const ROWS: &str = r"
         (9, '12',      3,           5,                    '3.34',  '0.5',  '2000-02-29')
     ) v(id, word, small, big, price, real, day)";
 
-async fn all_sessions() -> Result<[Sessions; 2]> {
+pub async fn all_sessions() -> Result<[Sessions; 2]> {
     Ok([
         sessions_with(Source::Tables, ROWS).await?,
         sessions_with(Source::BatchDictionaries, ROWS).await?,
@@ -35,7 +35,7 @@ async fn all_sessions() -> Result<[Sessions; 2]> {
 }
 
 /// sigla runs the whole of each query, and gives DataFusion's answer.
-async fn check_taken(queries: &[&str]) -> Result {
+pub async fn check_taken(queries: &[&str]) -> Result {
     for sessions in all_sessions().await? {
         for sql in queries {
             let answer = agreed(&sessions, sql).await?;
@@ -90,6 +90,41 @@ async fn aggregates_are_datafusions() -> Result {
 }
 
 #[tokio::test]
+async fn statistics_and_bits_are_datafusions() -> Result {
+    check_taken(&[
+        "SELECT word, median(small), median(price), median(id) FILTER (WHERE id > 1) FROM t GROUP BY word",
+        "SELECT median(big), median(price), stddev(small), min(word) FROM t WHERE id <> 3",
+        "SELECT word, stddev(small), var_samp(price), stddev(real) FROM t GROUP BY word",
+        "SELECT word, bit_and(small), bit_or(big), bit_xor(unsigned), bool_and(small > 0), bool_or(big > 2) FROM t GROUP BY word",
+        "SELECT median(small), stddev(big), bit_and(id), bool_or(id > 0), min(word) FROM t WHERE id > 100",
+    ])
+    .await
+}
+
+#[tokio::test]
+async fn grouping_sets_are_datafusions() -> Result {
+    check_taken(&[
+        "SELECT word, day, count(*), sum(big), avg(price), median(small) FROM t GROUP BY ROLLUP (word, day)",
+        "SELECT word, small, grouping(word), grouping(small, word), count(DISTINCT day) FROM t GROUP BY CUBE (word, small)",
+        "SELECT word, grouping(word), min(word), count(*) FILTER (WHERE id > 2) FROM t GROUP BY GROUPING SETS ((word), (), (word), ())",
+        "SELECT word, count(*), sum(price) FROM t WHERE id > 100 GROUP BY ROLLUP (word)",
+        "SELECT id, upper(word), count(*) FROM t GROUP BY id, ROLLUP (upper(word))",
+    ])
+    .await
+}
+
+#[tokio::test]
+async fn a_union_is_taken_with_the_step_above_it() -> Result {
+    check_taken(&[
+        "SELECT word, small FROM t UNION SELECT upper(word), big FROM t",
+        "SELECT count(*) FROM (SELECT word FROM t WHERE id > 2 UNION ALL SELECT word FROM t WHERE word < 'b')",
+        "SELECT word, id FROM t UNION ALL SELECT NULL, -id FROM t UNION ALL SELECT 'z', 0 ORDER BY id",
+        "SELECT t.id, u.k FROM t JOIN (SELECT word, 1 AS k FROM t UNION ALL SELECT word, 2 FROM t) u USING (word)",
+    ])
+    .await
+}
+
+#[tokio::test]
 async fn nulls_sort_where_datafusion_puts_them() -> Result {
     check_taken(&[
         "SELECT word, id FROM t ORDER BY word, id",
@@ -129,10 +164,10 @@ async fn what_would_differ_stays_with_datafusion() -> Result {
             ("SELECT id FROM t ORDER BY real, id", "SortExec"),
             ("SELECT word, max(real) FROM t GROUP BY word", "AggregateExec"),
             ("SELECT a.id FROM t a JOIN t b ON a.real = b.real", "JoinExec"),
-            ("SELECT word, median(id) FROM t GROUP BY word", "AggregateExec"),
-            ("SELECT word, count(*) FROM t GROUP BY ROLLUP(word)", "AggregateExec"),
+            ("SELECT word, median(real) FROM t GROUP BY word", "AggregateExec"),
+            ("SELECT word, var_pop(real) FROM t GROUP BY word", "AggregateExec"),
+            ("SELECT word FROM t UNION ALL SELECT word FROM t", "UnionExec"),
             ("SELECT id FROM t WHERE small NOT IN (SELECT big FROM t)", "JoinExec"),
-            ("SELECT id, rank() OVER (ORDER BY word) FROM t ORDER BY id", "SortExec"),
         ] {
             let answer = agreed(&sessions, sql).await?;
             assert!(left_to_datafusion(&answer).contains(&kept), "{sql}\n{}", answer.explain());

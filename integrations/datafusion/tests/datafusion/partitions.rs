@@ -32,7 +32,7 @@ async fn datafusion_need_not_deal_the_rows_out_itself() -> Result {
     for (sql, partitions) in [
         ("SELECT max(f) FROM t WHERE n % 3 > 0", 2),
         ("SELECT n FROM t ORDER BY n DESC", 1),
-        ("SELECT n % 5, median(n) FROM t GROUP BY 1", 2),
+        ("SELECT n % 5, var_pop(n) FROM t GROUP BY 1", 2),
     ] {
         let answer = agreed(&sessions, sql).await?;
         let plan = answer.explain();

@@ -16,6 +16,7 @@ const ROWS: &str = "SELECT nullif('w' || (n % 50), 'w7') AS word, nullif(n % 50,
 
 const GROUPS: &str = "SELECT word, count(*), count(amount), sum(amount), avg(amount), sum(big),
                              sum(price), avg(price), min(word), max(price),
+                             bit_xor(big), bool_and(amount > 9),
                              avg(price) FILTER (WHERE amount > 40)
                       FROM t GROUP BY word";
 
@@ -50,6 +51,16 @@ async fn a_final_aggregate_takes_datafusions_state() -> Result {
         "{text}"
     );
     answer.check_against(&Answer::of(&plain, GROUPS).await?)
+}
+
+#[tokio::test]
+async fn sigla_runs_both_phases_of_grouping_sets() -> Result {
+    let sessions = sessions_with(Source::BatchDictionaries, ROWS).await?;
+    let sql = "SELECT word, amount, grouping(word), count(*), avg(price) FROM t
+               GROUP BY CUBE (word, amount)";
+    let answer = as_stage(&sessions, sql).await?;
+    assert_eq!(left_to_datafusion(&answer), [""; 0], "{}", answer.explain());
+    answer.check_against(&Answer::of(&sessions.plain, sql).await?)
 }
 
 #[tokio::test]

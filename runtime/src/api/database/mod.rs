@@ -117,6 +117,11 @@ impl Database {
         self.registry.aggregate(name).ok_or_else(|| self.registry.unknown_function(name))
     }
 
+    /// The built-in aggregate with this name in lower case, unless a host's function has taken it.
+    pub fn builtin_aggregate(&self, name: &str) -> Option<AggregateFunction> {
+        self.registry.aggregate(name).filter(|_| !self.registry.is_added(name))
+    }
+
     /// The scalar function with this name, built in or registered, as the plan builder takes it.
     pub fn function(&self, name: &str) -> Result<Function> {
         self.registry.function(name).ok_or_else(|| self.registry.unknown_function(name))

@@ -187,6 +187,10 @@ impl Registry {
         Ok(())
     }
 
+    pub fn is_added(&self, name: &str) -> bool {
+        self.functions.read().contains_key(name)
+    }
+
     /// The host's come first, so that a new built-in function breaks no host.
     pub fn function(&self, name: &str) -> Option<Function> {
         match self.added(name) {

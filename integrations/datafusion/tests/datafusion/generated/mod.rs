@@ -26,7 +26,8 @@ use crate::pools::{Watched, fair, greedy, unbounded};
 use crate::{PATIENCE, as_stage};
 
 /// The generator's spellings that DataFusion lacks, each with one of the same types that it has.
-const SPELLINGS: [(&str, &str); 16] = [
+const SPELLINGS: [(&str, &str); 17] = [
+    (" EXCLUDE NO OTHERS", ""),
     (" // ", " / "),
     (" SEMI JOIN", " LEFT SEMI JOIN"),
     (" ANTI JOIN", " LEFT ANTI JOIN"),
@@ -45,6 +46,11 @@ const SPELLINGS: [(&str, &str); 16] = [
     ("regexp_matches(", "regexp_like("),
 ];
 
+/// The generator writes only the commonest aggregates for another engine. A query also runs with
+/// each of these in the place of one.
+const AGGREGATES: [(&str, &str); 3] =
+    [("avg(", "median("), ("avg(", "stddev("), ("sum(", "bit_xor(")];
+
 /// Each query also runs under one of these.
 const POOL_BYTES: [usize; 5] = [2 << 10, 16 << 10, 128 << 10, 1 << 20, 12 << 20];
 
@@ -58,6 +64,10 @@ struct Report {
     answered: usize,
     /// Of those, in how many sigla ran more than a scan.
     taken: usize,
+    /// In how many it ran a window, grouping sets and a union.
+    windows: usize,
+    sets: usize,
+    unions: usize,
     /// Of the answered ones, in how many it ran a part of DataFusion's finished plan.
     stages: usize,
     /// Of the answered ones, in how many it spilled.
@@ -112,8 +122,11 @@ impl Case<'_> {
         let Sessions { plain, sigla, .. } = self.sessions;
         Watched::install(sigla, unbounded())?;
         let plan = self.run(sigla).await?.explain();
-        report.taken +=
-            usize::from([" Aggregate ", "Join ", " Sort "].iter().any(|step| plan.contains(step)));
+        let has = |steps: &[&str]| usize::from(steps.iter().any(|step| plan.contains(step)));
+        report.taken += has(&[" Aggregate ", "Join ", " Sort ", " Window "]);
+        report.windows += has(&[" Window "]);
+        report.sets += has(&[" Expand "]);
+        report.unions += has(&[" Union "]);
 
         let stage = async {
             let answer = timeout(PATIENCE, as_stage(self.sessions, &self.sql)).await??;
@@ -184,14 +197,21 @@ fn reorder_joins(sessions: &Sessions, is_on: bool) {
     }
 }
 
+/// The query as DataFusion spells it, and then with other aggregates.
+fn texts(query: &Query) -> Vec<String> {
+    let sql = SPELLINGS.iter().fold(query.sql.clone(), |sql, (old, new)| sql.replace(old, new));
+    let others = AGGREGATES.iter().filter(|(old, _)| sql.contains(old));
+    [sql.clone()].into_iter().chain(others.map(|(old, new)| sql.replace(old, new))).collect()
+}
+
 /// Gives what differs, if anything does.
 async fn compare(
     sessions: &Sessions,
+    sql: String,
     query: &Query,
     number: usize,
     report: &mut Report,
 ) -> Result<Option<String>> {
-    let sql = SPELLINGS.iter().fold(query.sql.clone(), |sql, (old, new)| sql.replace(old, new));
     reorder_joins(sessions, true);
     Watched::install(&sessions.plain, unbounded())?;
     report.queries += 1;
@@ -227,7 +247,9 @@ async fn check(seeds: Range<u64>, queries: usize) -> Result<Report> {
                     current = sessions(seed, &database, folder.path()).await?;
                 }
                 Step::Query(query) => {
-                    if let Some(difference) = compare(&current, query, number, &mut report).await? {
+                    for sql in texts(query) {
+                        let difference = compare(&current, sql, query, number, &mut report).await?;
+                        let Some(difference) = difference else { continue };
                         println!(
                             "seed {seed}, step {number}, {:?}:\n{difference}\n",
                             storages(seed)
@@ -248,6 +270,7 @@ async fn a_seed_of_each_storage() -> Result {
     assert_eq!((report.differences, report.unstable), (0, 0));
     assert!(report.unread_rows <= 1, "{report:?}");
     assert!(3 * report.answered > report.queries && 4 * report.taken > report.answered);
+    assert!(report.windows > 0 && report.sets > 0 && report.unions > 0, "{report:?}");
     assert!(20 * report.spilled > report.answered, "{report:?}");
     Ok(())
 }
