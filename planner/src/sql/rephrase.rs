@@ -148,10 +148,7 @@ impl Rewriter<'_> {
                 self.replace(at + 1..at + 1 + length, new);
                 return Ok(at + 1 + length);
             }
-            SHOW if at > 0
-                && self.starts_table(at)
-                && matches!(self.token(at, 1), Token::Word(_)) =>
-            {
+            SHOW if at > 0 && self.starts_table(at) && self.is_last_name(at + 1) => {
                 return Err(Error::unsupported("SHOW inside a query")).at(&self.tokens[at].span);
             }
             _ => return Ok(self.mark(at).map_or(at + 1, |mark| self.select_mark(at, mark))),
@@ -203,7 +200,7 @@ impl Rewriter<'_> {
         let is_no_expression = self.is_last_name(at + 1)
             || matches!(self.keyword(at, 1), SELECT | WITH | VALUES | FROM | TABLE);
         matches!(self.keyword(at, -2), FROM | JOIN | AS | COPY)
-            || (*self.token(at, -2) == Token::Comma && is_no_expression)
+            || (matches!(self.token(at, -2), Token::Comma | Token::EOF) && is_no_expression)
     }
 
     /// Whether the token at `at` could name a table, and ends its query.

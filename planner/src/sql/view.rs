@@ -35,6 +35,10 @@ impl<'b> Binder<'b> {
             return Err(Error::bind("a view cannot have parameters"));
         }
         let text = from(self.statement.text, parser.peek_token_ref().span.place());
+        // By itself, this text would be the statement and no query.
+        if text.get(.."DESCRIBE".len()).is_some_and(|it| it.eq_ignore_ascii_case("DESCRIBE")) {
+            return Err(Error::unsupported("a view of DESCRIBE without parentheses"));
+        }
         let view = View {
             name: name.value.clone(),
             columns: columns.into_iter().map(|column| column.value).collect(),

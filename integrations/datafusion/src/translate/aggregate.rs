@@ -12,6 +12,7 @@ use datafusion::functions_aggregate::stddev::Stddev;
 use datafusion::functions_aggregate::sum::Sum;
 use datafusion::functions_aggregate::variance::VarianceSample;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use itertools::Itertools;
 use sigla::Database;
