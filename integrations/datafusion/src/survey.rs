@@ -106,6 +106,13 @@ impl Survey {
         matches!(self.role, Role::Step { .. }) && self.contents.gain() && !hides_order
     }
 
+    /// What sigla reads from DataFusion must end, and have a column.
+    fn is_readable(&self) -> bool {
+        let is_fed = matches!(self.role, Role::Parquet(_) | Role::Foreign);
+        let has_no_column = is_fed && self.node.schema().fields().is_empty();
+        !self.node.boundedness().is_unbounded() && !has_no_column
+    }
+
     pub fn has_joins(&self) -> bool {
         self.contents.joins
     }
@@ -192,7 +199,7 @@ impl Surveyor {
         let (step, has_half) = Step::of(node.as_ref())?;
         let inputs = if has_half { &children[0].children } else { children };
         let mut contents = inputs.iter().map(|input| input.contents).reduce(Contents::union)?;
-        if inputs.iter().any(|input| input.node.boundedness().is_unbounded()) {
+        if !inputs.iter().all(Survey::is_readable) {
             return None;
         }
         let order = match (&step, &inputs[0].order) {

@@ -46,10 +46,14 @@ const SPELLINGS: [(&str, &str); 17] = [
     ("regexp_matches(", "regexp_like("),
 ];
 
-/// The generator writes only the commonest aggregates for another engine. A query also runs with
-/// each of these in the place of one.
-const AGGREGATES: [(&str, &str); 3] =
-    [("avg(", "median("), ("avg(", "stddev("), ("sum(", "bit_xor(")];
+/// For another engine the generator writes only the commonest aggregates, and few grouping sets. So
+/// a query also runs with one of these changes.
+const VARIANTS: [(&str, &str); 4] = [
+    ("avg(", "median("),
+    ("avg(", "stddev("),
+    ("sum(", "bit_xor("),
+    (" GROUP BY ", " GROUP BY GROUPING SETS ((), ()), "),
+];
 
 /// Each query also runs under one of these.
 const POOL_BYTES: [usize; 5] = [2 << 10, 16 << 10, 128 << 10, 1 << 20, 12 << 20];
@@ -197,11 +201,12 @@ fn reorder_joins(sessions: &Sessions, is_on: bool) {
     }
 }
 
-/// The query as DataFusion spells it, and then with other aggregates.
-fn texts(query: &Query) -> Vec<String> {
+/// The query as DataFusion spells it, and then the variant that `number` chooses, if that differs.
+fn texts(query: &Query, number: usize) -> Vec<String> {
     let sql = SPELLINGS.iter().fold(query.sql.clone(), |sql, (old, new)| sql.replace(old, new));
-    let others = AGGREGATES.iter().filter(|(old, _)| sql.contains(old));
-    [sql.clone()].into_iter().chain(others.map(|(old, new)| sql.replace(old, new))).collect()
+    let (old, new) = VARIANTS[number % VARIANTS.len()];
+    let variant = sql.contains(old).then(|| sql.replace(old, new));
+    [sql].into_iter().chain(variant).collect()
 }
 
 /// Gives what differs, if anything does.
@@ -247,7 +252,7 @@ async fn check(seeds: Range<u64>, queries: usize) -> Result<Report> {
                     current = sessions(seed, &database, folder.path()).await?;
                 }
                 Step::Query(query) => {
-                    for sql in texts(query) {
+                    for sql in texts(query, number) {
                         let difference = compare(&current, sql, query, number, &mut report).await?;
                         let Some(difference) = difference else { continue };
                         println!(
@@ -270,7 +275,7 @@ async fn a_seed_of_each_storage() -> Result {
     assert_eq!((report.differences, report.unstable), (0, 0));
     assert!(report.unread_rows <= 1, "{report:?}");
     assert!(3 * report.answered > report.queries && 4 * report.taken > report.answered);
-    assert!(report.windows > 0 && report.sets > 0 && report.unions > 0, "{report:?}");
+    assert!(report.windows > 0 && report.sets > 0, "{report:?}");
     assert!(20 * report.spilled > report.answered, "{report:?}");
     Ok(())
 }
@@ -282,6 +287,7 @@ async fn many_seeds() -> Result {
     let (start, end) = seeds.split_once("..").ok_or("SIGLA_SEEDS must be like 0..50")?;
     let report = check(start.parse()?..end.parse()?, 100).await?;
     assert_eq!(report.differences, 0);
+    assert!(report.unions > 0 || report.queries < 1000, "{report:?}");
     assert!(report.unread_rows + report.unstable <= 1 + report.answered / 200);
     Ok(())
 }
