@@ -47,13 +47,10 @@ const SPELLINGS: [(&str, &str); 17] = [
 ];
 
 /// For another engine the generator writes only the commonest aggregates, and few grouping sets. So
-/// a query also runs with one of these changes.
-const VARIANTS: [(&str, &str); 4] = [
-    ("avg(", "median("),
-    ("avg(", "stddev("),
-    ("sum(", "bit_xor("),
-    (" GROUP BY ", " GROUP BY GROUPING SETS ((), ()), "),
-];
+/// a query also runs with one of these in the place of an aggregate, and with its groups twice.
+const AGGREGATES: [(&str, &str); 3] =
+    [("avg(", "median("), ("avg(", "stddev("), ("sum(", "bit_xor(")];
+const SETS: (&str, &str) = (" GROUP BY ", " GROUP BY GROUPING SETS ((), ()), ");
 
 /// Each query also runs under one of these.
 const POOL_BYTES: [usize; 5] = [2 << 10, 16 << 10, 128 << 10, 1 << 20, 12 << 20];
@@ -201,12 +198,12 @@ fn reorder_joins(sessions: &Sessions, is_on: bool) {
     }
 }
 
-/// The query as DataFusion spells it, and then the variant that `number` chooses, if that differs.
+/// The query as DataFusion spells it, and then its variants. `number` chooses the aggregate.
 fn texts(query: &Query, number: usize) -> Vec<String> {
     let sql = SPELLINGS.iter().fold(query.sql.clone(), |sql, (old, new)| sql.replace(old, new));
-    let (old, new) = VARIANTS[number % VARIANTS.len()];
-    let variant = sql.contains(old).then(|| sql.replace(old, new));
-    [sql].into_iter().chain(variant).collect()
+    let variants = [AGGREGATES[number % AGGREGATES.len()], SETS]
+        .map(|(old, new)| sql.contains(old).then(|| sql.replace(old, new)));
+    [sql].into_iter().chain(variants.into_iter().flatten()).collect()
 }
 
 /// Gives what differs, if anything does.
