@@ -26,7 +26,8 @@ use crate::pools::{Watched, fair, greedy, unbounded};
 use crate::{PATIENCE, as_stage};
 
 /// The generator's spellings that DataFusion lacks, each with one of the same types that it has.
-const SPELLINGS: [(&str, &str); 16] = [
+const SPELLINGS: [(&str, &str); 17] = [
+    (" EXCLUDE NO OTHERS", ""),
     (" // ", " / "),
     (" SEMI JOIN", " LEFT SEMI JOIN"),
     (" ANTI JOIN", " LEFT ANTI JOIN"),
@@ -45,6 +46,12 @@ const SPELLINGS: [(&str, &str); 16] = [
     ("regexp_matches(", "regexp_like("),
 ];
 
+/// For another engine the generator writes only the commonest aggregates, and few grouping sets. So
+/// a query also runs with one of these in the place of an aggregate, and with its groups twice.
+const AGGREGATES: [(&str, &str); 3] =
+    [("avg(", "median("), ("avg(", "stddev("), ("sum(", "bit_xor(")];
+const SETS: (&str, &str) = (" GROUP BY ", " GROUP BY GROUPING SETS ((), ()), ");
+
 /// Each query also runs under one of these.
 const POOL_BYTES: [usize; 5] = [2 << 10, 16 << 10, 128 << 10, 1 << 20, 12 << 20];
 
@@ -58,6 +65,10 @@ struct Report {
     answered: usize,
     /// Of those, in how many sigla ran more than a scan.
     taken: usize,
+    /// In how many it ran a window, grouping sets and a union.
+    windows: usize,
+    sets: usize,
+    unions: usize,
     /// Of the answered ones, in how many it ran a part of DataFusion's finished plan.
     stages: usize,
     /// Of the answered ones, in how many it spilled.
@@ -112,8 +123,11 @@ impl Case<'_> {
         let Sessions { plain, sigla, .. } = self.sessions;
         Watched::install(sigla, unbounded())?;
         let plan = self.run(sigla).await?.explain();
-        report.taken +=
-            usize::from([" Aggregate ", "Join ", " Sort "].iter().any(|step| plan.contains(step)));
+        let has = |steps: &[&str]| usize::from(steps.iter().any(|step| plan.contains(step)));
+        report.taken += has(&[" Aggregate ", "Join ", " Sort ", " Window "]);
+        report.windows += has(&[" Window "]);
+        report.sets += has(&[" Expand "]);
+        report.unions += has(&[" Union "]);
 
         let stage = async {
             let answer = timeout(PATIENCE, as_stage(self.sessions, &self.sql)).await??;
@@ -184,14 +198,22 @@ fn reorder_joins(sessions: &Sessions, is_on: bool) {
     }
 }
 
+/// The query as DataFusion spells it, and then its variants. `number` chooses the aggregate.
+fn texts(query: &Query, number: usize) -> Vec<String> {
+    let sql = SPELLINGS.iter().fold(query.sql.clone(), |sql, (old, new)| sql.replace(old, new));
+    let variants = [AGGREGATES[number % AGGREGATES.len()], SETS]
+        .map(|(old, new)| sql.contains(old).then(|| sql.replace(old, new)));
+    [sql].into_iter().chain(variants.into_iter().flatten()).collect()
+}
+
 /// Gives what differs, if anything does.
 async fn compare(
     sessions: &Sessions,
+    sql: String,
     query: &Query,
     number: usize,
     report: &mut Report,
 ) -> Result<Option<String>> {
-    let sql = SPELLINGS.iter().fold(query.sql.clone(), |sql, (old, new)| sql.replace(old, new));
     reorder_joins(sessions, true);
     Watched::install(&sessions.plain, unbounded())?;
     report.queries += 1;
@@ -227,7 +249,9 @@ async fn check(seeds: Range<u64>, queries: usize) -> Result<Report> {
                     current = sessions(seed, &database, folder.path()).await?;
                 }
                 Step::Query(query) => {
-                    if let Some(difference) = compare(&current, query, number, &mut report).await? {
+                    for sql in texts(query, number) {
+                        let difference = compare(&current, sql, query, number, &mut report).await?;
+                        let Some(difference) = difference else { continue };
                         println!(
                             "seed {seed}, step {number}, {:?}:\n{difference}\n",
                             storages(seed)
@@ -248,6 +272,7 @@ async fn a_seed_of_each_storage() -> Result {
     assert_eq!((report.differences, report.unstable), (0, 0));
     assert!(report.unread_rows <= 1, "{report:?}");
     assert!(3 * report.answered > report.queries && 4 * report.taken > report.answered);
+    assert!(report.windows > 0 && report.sets > 0, "{report:?}");
     assert!(20 * report.spilled > report.answered, "{report:?}");
     Ok(())
 }
@@ -259,6 +284,7 @@ async fn many_seeds() -> Result {
     let (start, end) = seeds.split_once("..").ok_or("SIGLA_SEEDS must be like 0..50")?;
     let report = check(start.parse()?..end.parse()?, 100).await?;
     assert_eq!(report.differences, 0);
+    assert!(report.unions > 0 || report.queries < 1000, "{report:?}");
     assert!(report.unread_rows + report.unstable <= 1 + report.answered / 200);
     Ok(())
 }
