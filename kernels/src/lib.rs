@@ -51,6 +51,9 @@ pub mod sort;
 #[cfg(feature = "arrow")]
 pub mod strings;
 
+#[cfg(feature = "arrow")]
+pub use arrow_array;
+pub use arrow_buffer;
 pub use assembly::{Assembly, CodeAssembly};
 pub use codes::{CodeBuffer, CodeSlice, Codes, Indices};
 pub use error::{Error, Result};

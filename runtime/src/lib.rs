@@ -4,6 +4,9 @@
 //! from SQL or from the [plan builder](planner::builder). For one row by primary key, see
 //! [`Prepared`] and [`Lookup`].
 //!
+//! The API's Arrow types come from [`arrow_array`], [`arrow_buffer`] and [`arrow_schema`], which are
+//! re-exported so that a host need not match their version.
+//!
 //! The features `sql`, `parquet`, `csv` and `ipc` are on by default, and each can be left out. The
 //! feature `serde` lets a [physical plan](planner::physical) be serialized.
 
@@ -30,6 +33,9 @@ pub use api::{
 };
 #[cfg(feature = "sql")]
 pub use api::{Outcome, Prepared, check_source};
+pub use arrow_array;
+pub use arrow_buffer;
+pub use arrow_schema;
 pub use error::{Error, LoadError, Result};
 pub use exec::{
     Cancellation, Kernel, MemoryBudget, MemoryLimit, OperatorProfile, Profile, Spill, SpillFile,

@@ -71,15 +71,37 @@ impl CodeBuffer {
         nulls: Option<&NullBuffer>,
         values: usize,
     ) -> Result<Self> {
+        Self::of_key_slice(scratch, keys.into(), nulls, values)
+    }
+
+    /// [`of_keys`](Self::of_keys) for keys of any width.
+    pub fn of_key_slice(
+        scratch: Scratch<'_>,
+        keys: CodeSlice<'_>,
+        nulls: Option<&NullBuffer>,
+        values: usize,
+    ) -> Result<Self> {
+        match keys {
+            CodeSlice::U8(keys) => Self::of_unsigned_keys(scratch, keys, nulls, values),
+            CodeSlice::U16(keys) => Self::of_unsigned_keys(scratch, keys, nulls, values),
+            CodeSlice::U32(keys) => Self::of_unsigned_keys(scratch, keys, nulls, values),
+        }
+    }
+
+    fn of_unsigned_keys<Key: Code>(
+        scratch: Scratch<'_>,
+        keys: &[Key],
+        nulls: Option<&NullBuffer>,
+        values: usize,
+    ) -> Result<Self> {
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         same_length(keys.len(), nulls.map_or(keys.len(), NullBuffer::len))?;
         let null = fits_u32("a dictionary's size", values.saturating_add(1))? - 1;
-        let (keys, bound): (&[u32], _) =
-            (bytemuck::cast_slice(keys), values + usize::from(nulls.is_some()));
+        let bound = values + usize::from(nulls.is_some());
         let valid = nulls.map(|nulls| scratch.mask_of(nulls.inner()));
         with_width!(bound, |Narrow| {
             let (codes, end) = with_lanes!(scratch.isa, |_| {
-                narrow_keys::<Narrow>(scratch, keys, valid.as_deref(), null)
+                narrow_keys::<Key, Narrow>(scratch, keys, valid.as_deref(), null)
             });
             if end > null {
                 return Err(Error::CodeOutOfRange { code: end - 1, bound: values });
@@ -162,9 +184,9 @@ impl CodeBuffer {
 
 /// The codes, and one more than the greatest valid key, at most.
 #[inline(always)]
-fn narrow_keys<Narrow: Code>(
+fn narrow_keys<Key: Code, Narrow: Code>(
     scratch: Scratch<'_>,
-    keys: &[u32],
+    keys: &[Key],
     valid: Option<&Mask>,
     null: u32,
 ) -> (ScalarBuffer<Narrow>, u32) {
@@ -175,12 +197,12 @@ fn narrow_keys<Narrow: Code>(
             keys.len(),
             #[inline(always)]
             |slots| {
-                let mut most = 0;
+                let mut most = Key::truncate(0);
                 for (slot, key) in slots.iter_mut().zip(keys) {
                     most = most.max(*key);
-                    slot.write(Narrow::truncate(*key));
+                    slot.write(Narrow::truncate((*key).into()));
                 }
-                greatest = most;
+                greatest = most.into();
                 for (slots, word) in slots.chunks_mut(BLOCK).zip(valid.map_or(&[][..], Mask::words))
                 {
                     for row in set_bits(!word & u64::MAX >> (BLOCK - slots.len())) {
@@ -193,7 +215,7 @@ fn narrow_keys<Narrow: Code>(
     };
     // Arrow allows any key under a NULL, though few writers leave one that is out of range.
     let greatest = match valid {
-        Some(valid) if greatest >= null => valid.rows().map(|row| keys[row]).max(),
+        Some(valid) if greatest >= null => valid.rows().map(|row| keys[row].into()).max(),
         _ => (!keys.is_empty()).then_some(greatest),
     };
     (codes, greatest.map_or(0, |key| key.saturating_add(1)))

@@ -7,7 +7,6 @@ use std::iter;
 use std::path::Path;
 
 use itertools::Itertools;
-use sigla_planner::IfExists;
 
 use super::chunk::BATCH_ROWS;
 use super::open::{FileCache, Opener};
@@ -74,8 +73,8 @@ impl Database {
         });
         let rows =
             |table: &Table| table.stage_parts(parts, opener.control).inspect(|_| progress.report());
-        self.create(options.table.definition(name, &schema)?, IfExists::Fail, opener.control, rows)
-            .map(drop)
+        let definition = options.table.definition(name, &schema)?;
+        self.create(definition, options.table.if_exists(), opener.control, rows).map(drop)
     }
 }
 

@@ -8,14 +8,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Int32Type, RunEndIndexType};
+use arrow_array::types::*;
 use arrow_array::{
     AnyDictionaryArray, Array, ArrayRef, DictionaryArray, Int32Array, RunArray, downcast_run_array,
 };
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::{DataType, Field};
+use bytemuck::cast_slice;
 use parking_lot::Mutex;
-use sigla_kernels::{CodeBuffer, Scratch, filter};
+use sigla_kernels::{CodeBuffer, CodeSlice, Scratch, filter};
 use sigla_planner::types;
 
 use super::{GlobalDictionary, check_type, conform_column};
@@ -92,16 +93,7 @@ impl Importer {
         let Some(Imported { dictionary, codes: table }) = self.dictionary(array, scratch)? else {
             return Ok(None);
         };
-        let cast;
-        let keys = match array.keys().as_primitive_opt::<Int32Type>() {
-            Some(keys) => keys,
-            None => {
-                cast = arrow_cast::cast(array.keys(), &DataType::Int32)?;
-                cast.as_primitive()
-            }
-        };
-        let mut codes =
-            CodeBuffer::of_keys(scratch, keys.values(), keys.nulls(), array.values().len())?;
+        let mut codes = codes_of_keys(array, scratch)?;
         if let Some(table) = table {
             // Without NULL's code in the bound, no operator has to look for it.
             let reachable = table.codes().slice(0..codes.codes().bound());
@@ -192,6 +184,25 @@ impl Importer {
         }
         Ok(Vector::Coded { codes, dictionary: dictionary.clone() })
     }
+}
+
+/// pandas and Polars make their keys as narrow as they can, so those are read as they are.
+fn codes_of_keys(array: &dyn AnyDictionaryArray, scratch: Scratch<'_>) -> Result<CodeBuffer> {
+    let keys = array.keys();
+    let cast;
+    let slice = match keys.data_type() {
+        DataType::Int8 => CodeSlice::U8(cast_slice(keys.as_primitive::<Int8Type>().values())),
+        DataType::Int16 => CodeSlice::U16(cast_slice(keys.as_primitive::<Int16Type>().values())),
+        DataType::Int32 => CodeSlice::U32(cast_slice(keys.as_primitive::<Int32Type>().values())),
+        DataType::UInt8 => CodeSlice::U8(keys.as_primitive::<UInt8Type>().values()),
+        DataType::UInt16 => CodeSlice::U16(keys.as_primitive::<UInt16Type>().values()),
+        DataType::UInt32 => CodeSlice::U32(keys.as_primitive::<UInt32Type>().values()),
+        _ => {
+            cast = arrow_cast::cast(keys, &DataType::UInt32)?;
+            CodeSlice::U32(cast.as_primitive::<UInt32Type>().values())
+        }
+    };
+    Ok(CodeBuffer::of_key_slice(scratch, slice, keys.nulls(), array.values().len())?)
 }
 
 fn keys_of_runs<R: RunEndIndexType>(runs: &RunArray<R>, scratch: Scratch<'_>) -> Result<ArrayRef> {

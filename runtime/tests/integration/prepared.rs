@@ -41,6 +41,15 @@ fn threads_may_share_them() {
 }
 
 #[test]
+fn a_statement_describes_itself() {
+    let (_, session) = setup();
+    let query = session.prepare("SELECT ? FROM k WHERE id = ?").unwrap();
+    assert_eq!(query.parameter_types(), [None, Some(sigla::arrow_schema::DataType::Int32)]);
+    assert!(query.is_query());
+    assert!(!session.prepare("DELETE FROM k WHERE id = ?").unwrap().is_query());
+}
+
+#[test]
 fn parameters_bind_by_number_and_mix_with_literals() {
     let (_, session) = setup();
     let point = session.prepare("SELECT v, a FROM p WHERE c = $1 AND b = 'x' AND $2 = a").unwrap();

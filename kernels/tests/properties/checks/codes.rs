@@ -45,6 +45,17 @@ fn arrow_keys(isa: Isa, draw: &mut Draw<'_>) {
     let narrow = CodeBuffer::of_keys(arena.scratch(isa), &keys, Some(&nulls), values).ok();
     assert_eq!(narrow.map(|it| values_of(it.codes())), (0..len).map(code).collect(), "{isa}");
 
+    let bytes: Vec<u8> = keys.iter().map(|key| *key as u8).collect();
+    let shorts: Vec<u16> = keys.iter().map(|key| *key as u16).collect();
+    for (slice, bits) in [((&bytes[..]).into(), 0xff), ((&shorts[..]).into(), 0xffff)] {
+        let code = |row: usize| match nulls.is_valid(row) {
+            true => Some((keys[row] & bits) as usize).filter(|key| *key < values),
+            false => Some(values),
+        };
+        let narrow = CodeBuffer::of_key_slice(arena.scratch(isa), slice, Some(&nulls), values).ok();
+        assert_eq!(narrow.map(|it| values_of(it.codes())), (0..len).map(code).collect(), "{isa}");
+    }
+
     // Without NULLs, every key counts.
     for (keys, values) in
         [(&keys[..], values), (&keys[..len.min(1)], 0), (&[0; 70][..len % 70], 256)]

@@ -82,6 +82,13 @@ impl Database {
         self.registry.add(Entry::Source(NamedSource::new(name, source)?), IfExists::Fail).map(drop)
     }
 
+    /// [`register_source`](Self::register_source), in the place of any source with this name. A query
+    /// finds one or the other.
+    pub fn replace_source(&self, name: &str, source: Arc<dyn TableSource>) -> Result<()> {
+        let source = Entry::Source(NamedSource::new(name, source)?);
+        self.registry.add(source, IfExists::Replace).map(drop)
+    }
+
     /// Removes a registered source. Queries that are reading it run to their end.
     pub fn drop_source(&self, name: &str) -> Result<()> {
         self.registry.remove(Kind::Source, name, false)
@@ -135,7 +142,7 @@ impl Database {
     ) -> Result<()> {
         let (definition, control) = (options.definition(name, schema)?, &Control::default());
         let rows = |table: &Table| table.stage(batches, &self.config.threads, control);
-        self.create(definition, IfExists::Fail, control, rows).map(drop)
+        self.create(definition, options.if_exists(), control, rows).map(drop)
     }
 
     /// Fills a table before anyone can see it. Gives the number of rows added to the database.

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use parking_lot::RwLock;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use sigla_kernels::Isa;
-use sigla_planner::TableDefinition;
+use sigla_planner::{IfExists, TableDefinition};
 
 use crate::exec::{DefaultBudget, Pool, Threads};
 use crate::table::{Config, DictionaryLimits};
@@ -146,6 +146,7 @@ impl DatabaseBuilder {
 pub struct TableOptions {
     primary_key: Vec<String>,
     no_global_dictionary: Vec<String>,
+    replace: bool,
 }
 
 impl TableOptions {
@@ -158,6 +159,16 @@ impl TableOptions {
     /// Names the string columns that get no global dictionary, and so run as plain strings.
     pub fn no_global_dictionary(self, columns: impl IntoIterator<Item: Into<String>>) -> Self {
         Self { no_global_dictionary: columns.into_iter().map_into().collect(), ..self }
+    }
+
+    /// Whether it takes the place of a table with its name, as in `CREATE OR REPLACE TABLE`. The old
+    /// one stays if the new one cannot be made.
+    pub fn replace(self, replace: bool) -> Self {
+        Self { replace, ..self }
+    }
+
+    pub(crate) fn if_exists(&self) -> IfExists {
+        if self.replace { IfExists::Replace } else { IfExists::Fail }
     }
 
     pub(crate) fn definition(&self, name: &str, schema: &Schema) -> Result<TableDefinition> {

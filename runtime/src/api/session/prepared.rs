@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use arrow_schema::DataType;
 use crossbeam_utils::sync::ShardedLock;
 use sigla_planner::sql::{self, Bound};
-use sigla_planner::{Scalar, Statement};
+use sigla_planner::{ErrorKind, Scalar, Statement};
 
 use super::plans::PlanCache;
 use super::point::PointQuery;
@@ -64,7 +65,10 @@ impl Compiled {
                 // That knows only of its table.
                 point.filter(|_| !scope.has_views())
             }
-            Statement::Set { .. } => return Err(Error::bind("SET cannot be prepared")),
+            Statement::Set { .. } => {
+                let message = "SET cannot be prepared";
+                return Err(sigla_planner::Error::new(ErrorKind::Unsupported, message).into());
+            }
             _ => None,
         };
         Ok(Arc::new(Self { bound, dependencies: scope.dependencies(), plans, point }))
@@ -91,6 +95,16 @@ impl Prepared {
     /// How many values the statement takes.
     pub fn parameter_count(&self) -> usize {
         self.compiled().bound.parameters.len()
+    }
+
+    /// Each parameter's type, or none where the statement gives it no one type.
+    pub fn parameter_types(&self) -> Vec<Option<DataType>> {
+        self.compiled().bound.parameters.clone()
+    }
+
+    /// Whether the statement is a query, and so can be [streamed](Self::stream).
+    pub fn is_query(&self) -> bool {
+        matches!(self.compiled().bound.statement, Statement::Query(_))
     }
 
     /// Runs the statement with a value for each parameter.

@@ -1,0 +1,189 @@
+"""Frames in and out."""
+
+import gc
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import sigla
+
+CITIES = ["Oslo", "Lima", None, "Oslo", "A city with a long name"] * 3000
+NAMES = ["Oslo", "Unused", "Lima", "A city with a long name"]
+COUNTS = [("A CITY WITH A LONG NAME", 3000), ("LIMA", 3000), ("OSLO", 6000), (None, 3000)]
+
+
+def keyed(keys: pa.DataType) -> pa.Table:
+    return pa.table({"city": pa.array(CITIES).dictionary_encode().cast(pa.dictionary(keys, pa.string()))})
+
+
+CATEGORICALS: dict[str, Callable[[], Any]] = {
+    "polars categorical": lambda: pl.DataFrame({"city": CITIES}, {"city": pl.Categorical}),
+    "polars enum": lambda: pl.DataFrame({"city": CITIES}, {"city": pl.Enum(NAMES)}),
+    "pandas": lambda: pd.DataFrame({"city": pd.Categorical(CITIES, NAMES)}),
+    "pandas ordered": lambda: pd.DataFrame({"city": pd.Categorical(CITIES, NAMES, ordered=True)}),
+    "own dictionaries": lambda: pa.table(
+        {"city": pa.chunked_array(pa.array(part).dictionary_encode() for part in (CITIES[:2], CITIES[2:]))}
+    ),
+    "sliced": lambda: pa.concat_tables([keyed(pa.int8())[:7], keyed(pa.int8())[7:]]),
+    **{f"{keys} keys": lambda keys=keys: keyed(keys) for keys in ("int16", "int32", "int64", "uint16", "uint64")},
+}
+
+
+@pytest.mark.parametrize("kind", CATEGORICALS)
+@pytest.mark.parametrize("way", ["register", "load"])
+def test_categoricals_run_on_codes_and_come_back(db: sigla.Connection, kind: str, way: str) -> None:
+    getattr(db, way)("t", CATEGORICALS[kind]())
+    counts = db.sql("SELECT upper(city), count(*) FROM t GROUP BY 1 ORDER BY 1")
+    assert ":dict" in counts.explain()
+    assert counts.fetchall() == COUNTS
+
+    assert db.sql("FROM t").to_arrow().schema.types == [pa.string_view()]
+    kept = db.sql("FROM t", keep_dictionaries=True)
+    assert pa.types.is_dictionary(kept.to_arrow()["city"].type)
+    assert kept.to_arrow()["city"].to_pylist() == CITIES
+    assert kept.to_polars()["city"].dtype == pl.Categorical
+    assert kept.to_polars()["city"].to_list() == CITIES
+    assert kept.to_pandas()["city"].dtype == "category"
+    assert [None if pd.isna(city) else city for city in kept.to_pandas()["city"]] == CITIES
+    assert kept.fetchall() == [(city,) for city in CITIES]
+
+
+def test_a_categorical_of_numbers_or_of_nothing(db: sigla.Connection) -> None:
+    db.register("t", pd.DataFrame({"n": pd.Categorical([30, 10, 30]), "none": pd.Categorical([None] * 3)}))
+    assert db.sql("SELECT sum(n), count(none) FROM t").fetchall() == [(70, 0)]
+
+
+@pytest.mark.parametrize("make", [pa.table, pl.DataFrame, pd.DataFrame])
+def test_plain_frames(db: sigla.Connection, make: Callable[..., Any]) -> None:
+    columns = {"i": [1, 2], "s": ["a", None], "f": [0.5, 1.5], "l": [["x"], []], "r": [{"a": "b"}, None], "n": [None] * 2}
+    rows = list(zip(*columns.values(), strict=True))
+    db.register("t", make(columns)).load("u", make(columns))
+    assert db.sql("FROM t").fetchall() == db.sql("FROM u").fetchall() == rows
+    assert db.sql("FROM t").to_arrow().to_pydict() == columns
+    assert db.sql("FROM t").to_polars().rows() == rows
+    frame = db.sql("FROM t").to_pandas()
+    assert (frame["s"][0], list(frame["l"][0]), frame["r"][0]) == ("a", ["x"], {"a": "b"})
+
+
+def test_no_rows_keep_their_columns(db: sigla.Connection) -> None:
+    db.register("t", keyed(pa.int8()).schema.empty_table())
+    result = db.sql("SELECT city, 1 AS n FROM t", keep_dictionaries=True)
+    assert result.to_arrow().shape == result.to_polars().shape == result.to_pandas().shape == (0, 2)
+
+
+def test_registering_shares_memory_and_loading_copies(db: sigla.Connection) -> None:
+    for rows in (3, 5000):
+        values = np.zeros(rows)
+        frame = pa.table({"x": values})
+        db.register("shared", frame).load("copied", frame, replace=True)
+        values[0] = 7
+        assert db.sql("SELECT (SELECT sum(x) FROM shared), (SELECT sum(x) FROM copied)").fetchone() == (7, 0)
+
+
+def test_a_frame_lives_as_long_as_it_is_needed(db: sigla.Connection) -> None:
+    before = pa.total_allocated_bytes()
+    db.register("t", pa.table({"x": pa.array(range(200_000))}))
+    result = db.sql("FROM t")
+    assert result.fetchone() == (0,)
+    db.unregister("T")
+    db.close()
+    gc.collect()
+    assert pa.total_allocated_bytes() > before
+    assert sum(x for (x,) in result.fetchall()) == sum(range(200_000))
+    del result
+    assert pa.total_allocated_bytes() == before
+
+
+def test_registering_again_replaces_only_a_frame(db: sigla.Connection) -> None:
+    db.register("t", pa.table({"a": [1]})).register("T", pa.table({"b": ["x"]})).load("u", db.sql("FROM t"))
+    assert db.sql("SELECT b FROM t, (SELECT count(*) FROM u)").fetchall() == [("x",)]
+    with pytest.raises(sigla.ProgrammingError, match="is a table"):
+        db.register("u", pa.table({"a": [1]}))
+    with pytest.raises(sigla.ProgrammingError, match="unknown"):
+        db.unregister("v")
+
+
+def failing() -> pa.RecordBatchReader:
+    def batches() -> Iterator[pa.RecordBatch]:
+        yield pa.record_batch({"x": range(5000)})
+        raise OSError("the disk is gone")
+
+    return pa.RecordBatchReader.from_batches(pa.schema({"x": pa.int64()}), batches())
+
+
+def test_a_stream_that_fails_midway_changes_nothing(db: sigla.Connection) -> None:
+    db.register("t", pa.table({"x": [1]})).load("u", pa.table({"x": [2]}))
+    for call in (
+        lambda: db.register("t", failing()),
+        lambda: db.load("u", failing(), replace=True),
+        lambda: db.append("u", failing()),
+    ):
+        with pytest.raises(sigla.DataError, match="the disk is gone"):
+            call()
+    assert db.sql("FROM t, u").fetchall() == [(1, 2)]
+
+
+def test_what_is_not_a_frame(db: sigla.Connection) -> None:
+    with pytest.raises(TypeError, match="__arrow_c_stream__.*not dict"):
+        db.register("t", {"a": [1]})
+    with pytest.raises(ValueError, match="struct"):
+        db.register("t", pa.chunked_array([[1]]))
+    with pytest.raises(sigla.ProgrammingError, match="two columns"):
+        db.register("t", pa.table({"a": [1], "A": [2]}))
+
+
+def test_a_large_result_streams(db: sigla.Connection) -> None:
+    result = db.sql("FROM range(1000000000000)")
+    assert result.fetchmany(2) == [(0,), (1,)]
+    assert result.to_arrow_reader().read_next_batch()[0][0].as_py() == 2
+    assert "over 20 rows" in repr(result)
+
+
+def test_a_result_that_fails_midway_keeps_failing(db: sigla.Connection) -> None:
+    sql = "SELECT (CASE WHEN range < 500000 THEN '1' ELSE 'x' || chr(0) END)::INTEGER FROM range(600000)"
+    result = db.sql(sql)
+    with pytest.raises(pa.ArrowException, match="INTEGER"):
+        pa.table(result)
+    for read in (result.fetchall, result.to_arrow, db.sql(sql).to_polars, lambda: db.execute(sql)):
+        with pytest.raises(sigla.DataError, match="INTEGER"):
+            read()
+
+
+def test_a_spent_result_is_not_an_empty_frame(db: sigla.Connection) -> None:
+    result = db.sql("FROM range(3)")
+    result.__arrow_c_stream__()
+    assert pl.DataFrame(result).height == 3
+    assert result.fetchall() == []
+    with pytest.raises(sigla.InterfaceError, match="fetched"):
+        result.to_arrow()
+
+
+def test_files(db: sigla.Connection, tmp_path: Path) -> None:
+    path = tmp_path / "t.parquet"
+    db.sql(f"COPY (SELECT range AS id FROM range(5)) TO '{path}'")
+    assert db.sql(f"SELECT sum(id) FROM '{tmp_path}/*.parquet'").fetchone() == (10,)
+    assert db.load("t", path, primary_key="id").load("t", path, primary_key="id", replace=True).lookup("t", 4) == (4,)
+    with pytest.raises(sigla.OperationalError, match="missing"):
+        db.load("u", tmp_path / "missing.csv")
+    closed = sigla.connect(file_access=False)
+    for call in (lambda: closed.sql(f"FROM '{path}'"), lambda: closed.load("t", path)):
+        with pytest.raises(sigla.OperationalError, match="file_access"):
+            call()
+
+
+def test_no_frame_library_is_needed() -> None:
+    script = """if True:
+        import sys
+        sys.modules.update(pyarrow=None, pandas=None, polars=None, numpy=None)
+        import sigla
+        db = sigla.connect()
+        print(db.register("t", db.sql("SELECT 1 AS a")).sql("FROM t").fetchall())
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[(1,)]\n"
