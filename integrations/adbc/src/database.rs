@@ -45,7 +45,9 @@ impl Driver for SiglaDriver {
             match key {
                 "uri" if matches!(&*text, "" | ":memory:") => {}
                 "uri" => {
-                    return unsupported("a uri other than :memory:, since it has no database files");
+                    return unsupported(
+                        "a uri other than :memory:, since it has no database files",
+                    );
                 }
                 THREADS => builder = builder.threads(parse(key, &text)?),
                 TABLE_MEMORY_LIMIT => builder = builder.table_budget(limit(bytes()?)),

@@ -153,6 +153,7 @@ def test_pandas_writes_and_reads(db: dbapi.Connection) -> None:
     pd.testing.assert_frame_equal(pd.read_sql("SELECT * FROM t", db), frame)
 
 
+@pytest.mark.filterwarnings("ignore:Cannot disable autocommit")
 def test_settings_belong_to_a_connection_and_reach_prepared_statements(db: dbapi.Connection, cursor: dbapi.Cursor) -> None:
     def layout(cursor: dbapi.Cursor) -> pa.DataType:
         cursor.execute("FROM t")

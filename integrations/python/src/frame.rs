@@ -11,14 +11,19 @@ use sigla::arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
 use sigla::arrow_schema::{DataType, SchemaRef};
 
 use crate::error::{Class, Error, Result, catching};
+use crate::rows::Rows;
 use crate::watch::Watch;
 
 /// A table is given this many rows at a time, so that Ctrl-C is seen within one long batch.
 const PIECE_ROWS: usize = 1 << 16;
 
+/// Gives the next batch. It is called without the GIL.
+pub type Reader = Box<dyn FnMut(&mut Watch) -> Result<Option<RecordBatch>> + Send>;
+
 /// One pass over a frame. It stays on the calling thread, which a Python generator may depend on.
 pub struct Frame {
-    reader: ArrowArrayStreamReader,
+    schema: SchemaRef,
+    reader: Reader,
     watch: Watch,
     cancellation: Arc<Cancellation>,
     rows: usize,
@@ -30,19 +35,16 @@ impl Frame {
         watch: Watch,
         cancellation: Arc<Cancellation>,
     ) -> Result<Self> {
-        if !frame.hasattr("__arrow_c_stream__")? {
-            let given = frame.get_type().name()?;
-            let message = format!(
-                "expected a frame with __arrow_c_stream__, such as a Polars or pandas DataFrame or a pyarrow Table, not {given}"
-            );
-            return Err(PyTypeError::new_err(message).into());
-        }
-        let reader = catching(|| Ok(ArrowArrayStreamReader::from_pyarrow_bound(frame)?))?;
-        Ok(Self { reader, watch, cancellation, rows: 0 })
+        // Through the C interface, a result's errors and Ctrl-C would lose their classes.
+        let (schema, reader) = match frame.cast::<Rows>() {
+            Ok(rows) => (rows.get().schema(), rows.get().reader(frame.py())?),
+            Err(_) => foreign(frame)?,
+        };
+        Ok(Self { schema, reader, watch, cancellation, rows: 0 })
     }
 
     pub fn schema(&self) -> SchemaRef {
-        self.reader.schema()
+        self.schema.clone()
     }
 
     /// All the batches, which keep the frame's memory alive.
@@ -89,8 +91,7 @@ impl Frame {
     }
 
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
-        let failed = |error| Error::new(Class::Data, format!("cannot read the frame: {error}"));
-        self.reader.next().transpose().map_err(failed)
+        (self.reader)(&mut self.watch)
     }
 
     fn advance(&mut self, rows: usize) -> Result<()> {
@@ -98,4 +99,15 @@ impl Frame {
         self.watch.tick(self.rows)?;
         if self.cancellation.is_cancelled() { Err(sigla::Error::Cancelled.into()) } else { Ok(()) }
     }
+}
+
+fn foreign(frame: &Bound<'_, PyAny>) -> Result<(SchemaRef, Reader)> {
+    if !frame.hasattr("__arrow_c_stream__")? {
+        let (wanted, given) = ("a frame with __arrow_c_stream__", frame.get_type().name()?);
+        let message = format!("expected {wanted}, such as Polars' or pandas', not {given}");
+        return Err(PyTypeError::new_err(message).into());
+    }
+    let mut stream = catching(|| Ok(ArrowArrayStreamReader::from_pyarrow_bound(frame)?))?;
+    let failed = |error| Error::new(Class::Data, format!("cannot read the frame: {error}"));
+    Ok((stream.schema(), Box::new(move |_| stream.next().transpose().map_err(failed))))
 }

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::sync::MutexExt;
 use pyo3::types::{PyCapsule, PyList, PyTuple};
@@ -17,6 +16,7 @@ use sigla::{Cancellation, Outcome, ResultStream};
 use crate::connection::Frames;
 use crate::error::{Class, Error, Failure, Result, catching};
 use crate::fork::ProcessLocal;
+use crate::frame::Reader;
 use crate::to_python;
 use crate::watch::Watch;
 
@@ -28,10 +28,8 @@ pub struct Rows {
     #[pyo3(get)]
     changed: Option<usize>,
     shows_progress: bool,
-    state: Shared,
+    state: Arc<ProcessLocal<Mutex<State>>>,
 }
-
-type Shared = Arc<ProcessLocal<Mutex<State>>>;
 
 struct State {
     /// None is empty.
@@ -76,6 +74,19 @@ impl Rows {
         };
         let state = Arc::new(ProcessLocal::new(Mutex::new(state)));
         Self { schema, changed, shows_progress, state }
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// Takes the rows that are left, a batch at a time.
+    pub fn reader(&self, py: Python<'_>) -> Result<Reader> {
+        self.ready(py, 0)?.check_not_spent()?;
+        let shared = self.state.clone();
+        Ok(Box::new(move |watch| {
+            shared.get()?.lock().unwrap_or_else(PoisonError::into_inner).take_batch(watch)
+        }))
     }
 
     /// The state, with `count` rows ready if there are that many.
@@ -163,14 +174,8 @@ impl Rows {
 
     /// A C stream that takes the rows as it is read. Some readers open one just for its schema.
     fn stream<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyCapsule>> {
-        self.ready(py, 0)?.check_not_spent()?;
-        let (shared, mut watch) = (self.state.clone(), Watch::new(false));
-        let next = move || {
-            let next = catching(|| {
-                shared.get()?.lock().unwrap_or_else(PoisonError::into_inner).take_batch(&mut watch)
-            });
-            next.map_err(across_c).transpose()
-        };
+        let (mut reader, mut watch) = (self.reader(py)?, Watch::new(false));
+        let next = move || catching(|| reader(&mut watch)).map_err(across_c).transpose();
         self.capsule(py, std::iter::from_fn(next))
     }
 
@@ -183,17 +188,9 @@ impl Rows {
     }
 }
 
-/// Only a message crosses the C interface. So Ctrl-C is pressed again, for the reader's caller to see.
+/// Only a message crosses the C interface, and Arrow aborts on a NUL in it.
 fn across_c(error: Error) -> ArrowError {
-    // Arrow aborts on a NUL in a message.
-    let message = error.failure().message.replace('\0', "\\0");
-    if let Error::Raised(raised) = error {
-        Python::try_attach(|py| match raised.is_instance_of::<PyKeyboardInterrupt>(py) {
-            true => _ = py.import("_thread").and_then(|it| it.call_method0("interrupt_main")),
-            false => raised.write_unraisable(py, None),
-        });
-    }
-    ArrowError::ExternalError(message.into())
+    ArrowError::ExternalError(error.failure().message.replace('\0', "\\0").into())
 }
 
 impl State {

@@ -55,6 +55,19 @@ def test_categoricals_run_on_codes_and_come_back(db: sigla.Connection, kind: str
     assert kept.fetchall() == [(city,) for city in CITIES]
 
 
+@pytest.mark.parametrize("rows", [1, 5000])
+def test_a_function_may_merge_categories_or_give_null(db: sigla.Connection, rows: int) -> None:
+    db.register("t", pa.table({"a": pa.array(["a", "A", "b", None] * rows).dictionary_encode()}))
+    result, values = db.sql("SELECT nullif(upper(a), 'B') AS a FROM t", keep_dictionaries=True), ["A", "A", None, None]
+    assert result.to_polars()["a"].to_list() == result.to_arrow()["a"].to_pylist() == values * rows
+    assert result.to_pandas()["a"].value_counts().to_dict() == {"A": 2 * rows}
+
+
+def test_polars_columns_of_no_type(db: sigla.Connection) -> None:
+    frame = pl.DataFrame({"a": [None], "l": [[]], "s": [{"x": None}]}).with_columns(f=pl.concat_arr("a"))
+    assert db.register("t", frame).sql("FROM t").fetchall() == [(None, [], {"x": None}, [None])]
+
+
 def test_a_categorical_of_numbers_or_of_nothing(db: sigla.Connection) -> None:
     db.register("t", pd.DataFrame({"n": pd.Categorical([30, 10, 30]), "none": pd.Categorical([None] * 3)}))
     assert db.sql("SELECT sum(n), count(none) FROM t").fetchall() == [(70, 0)]

@@ -37,7 +37,6 @@ def run(script: str, stderr: int | None = None) -> str:
     "db.explain(ENDLESS, analyze=True)",
     "db.load('t', pa.RecordBatchReader.from_batches(batch.schema, itertools.repeat(batch)))",
     "db.load('t', db.sql(ENDLESS))",
-    "pa.table(db.sql(ENDLESS))",
 ])
 def test_ctrl_c_stops_the_work_and_nothing_else(call: str) -> None:
     assert run(f"""
@@ -48,6 +47,16 @@ def test_ctrl_c_stops_the_work_and_nothing_else(call: str) -> None:
         except KeyboardInterrupt:
             print(db.sql("SHOW TABLES").fetchall(), unread.fetchall())
     """) == "[] [(9,)]"
+
+
+def test_ctrl_c_stops_a_library_that_reads_a_result() -> None:
+    assert "cancelled" in run("""
+        try:
+            press_ctrl_c(after=1)
+            pa.table(db.sql(ENDLESS))
+        except pa.ArrowException as error:
+            print(error)
+    """)
 
 
 def test_a_handler_that_raises_nothing_stops_nothing() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol, Self
@@ -99,7 +100,7 @@ class Connection:
 
         Its memory is kept alive and not copied. A reader is read to its end first.
         """
-        self._native.register(name, frame)
+        self._native.register(name, _readable(frame))
         return self
 
     def unregister(self, name: str) -> Self:
@@ -124,7 +125,7 @@ class Connection:
         if isinstance(data, str | os.PathLike):
             self._native.load_path(name, data, _names(primary_key), replace)
         else:
-            self._native.load_frame(name, data, _names(primary_key), replace)
+            self._native.load_frame(name, _readable(data), _names(primary_key), replace)
         return self
 
     def append(self, table: str, frame: Frame, *, replace: bool = False) -> int:
@@ -132,18 +133,18 @@ class Connection:
 
         With `replace`, a row takes the place of any that has its primary key.
         """
-        return self._native.append(table, frame, replace)
+        return self._native.append(table, _readable(frame), replace)
 
     def lookup(self, table: str, key: Any, columns: str | Sequence[str] | None = None) -> Row | None:
         """The row with this primary key, or None. A key of several columns is a tuple."""
         return self._native.lookup(table, key, None if columns is None else _names(columns))
 
     def cursor(self) -> Connection:
-        """Another connection to the same database, with settings of its own, which `interrupt` stops apart."""
+        """Another connection to the same database, with its own settings and its own `interrupt`."""
         return Connection(self._native.cursor())
 
     def interrupt(self) -> None:
-        """Stops this connection's statements, from any thread. So it does queries that are not read to their end."""
+        """Stops this connection's statements from any thread, and its queries that are not yet read to their end."""
         self._native.interrupt()
 
     def close(self) -> None:
@@ -155,6 +156,27 @@ class Connection:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _readable(frame: Frame) -> object:
+    if isinstance(frame, Result):
+        return frame._rows
+    polars = sys.modules.get("polars")
+    if polars and isinstance(frame, polars.DataFrame):
+        typed = {name: own for name, kind in frame.schema.items() if (own := _without_null(polars, kind)) != kind}
+        return frame.cast(typed) if typed else frame
+    return frame
+
+
+def _without_null(polars: Any, kind: Any) -> Any:
+    """Polars exports its type `Null` with a buffer, which Arrow's Rust library refuses."""
+    if isinstance(kind, polars.List):
+        return polars.List(_without_null(polars, kind.inner))
+    if isinstance(kind, polars.Array):
+        return polars.Array(_without_null(polars, kind.inner), kind.size)
+    if isinstance(kind, polars.Struct):
+        return polars.Struct({field.name: _without_null(polars, field.dtype) for field in kind.fields})
+    return polars.String if kind == polars.Null else kind
 
 
 def _values(parameters: Iterable[Any] | None) -> list[Any]:

@@ -38,7 +38,8 @@ def columns(described: list[tuple[str, str, bool]], rows: list[list[str | None]]
 
 
 def as_text(table: list[Column], summary: str) -> str:
-    room, shown = shutil.get_terminal_size((120, 0)).columns + 3, []
+    room = shutil.get_terminal_size((120, 0)).columns + 3
+    shown: list[Column] = []
     for column in table:
         room -= column.width + 3
         if room < 0 and shown:

@@ -102,7 +102,9 @@ class Result:
         import pyarrow
 
         table = self.to_arrow()
-        return table.cast(pyarrow.schema(map(_without_views, table.schema))).to_pandas(**options)
+        table = table.cast(pyarrow.schema(map(_without_views, table.schema)))
+        columns = [_categories(it) if pyarrow.types.is_dictionary(it.type) else it for it in table.columns]
+        return pyarrow.Table.from_arrays(columns, schema=table.schema).to_pandas(**options)
 
     def explain(self, *, analyze: bool = False) -> str:
         """The query's plan. With `analyze`, the query runs again, and each operator's rows and time are shown."""
@@ -141,6 +143,14 @@ class Result:
 
 def _count(rows: int) -> str:
     return "1 row" if rows == 1 else f"{rows:,} rows"
+
+
+def _categories(column: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray:
+    """Arrow lets a dictionary have NULLs and repeats, but pandas does not."""
+    import pyarrow as pa
+
+    chunks = (chunk.dictionary.dictionary_encode().take(chunk.indices) for chunk in column.chunks)
+    return pa.chunked_array(chunks, column.type)
 
 
 def _without_views(field: pyarrow.Field) -> pyarrow.Field:
