@@ -31,6 +31,10 @@ def frame(rows: int) -> pa.Table:
     return pa.table({"id": ids, "city": cities, "amount": ids * 0.5})
 
 
+def read_stream(data: object) -> None:
+    pa.RecordBatchReader.from_stream(data).read_all()
+
+
 def registering() -> None:
     db = sigla.connect()
     for rows, chunks in [(10_000, 1), (10_000_000, 1), (10_000_000, 1000)]:
@@ -41,9 +45,9 @@ def registering() -> None:
             enum = polars.cast({"city": pl.Enum([f"city {n}" for n in range(100)])})
             frames |= {"pandas": table.to_pandas(), "Polars": polars, "Polars with an enum": enum}
         for name, data in frames.items():
-            whole, export = best(partial(db.register, "t", data)), best(data.__arrow_c_stream__)
+            whole, export = best(partial(db.register, "t", data)), best(partial(read_stream, data))
             print(f"register {rows:,} rows in {chunks} chunks, {name}: {whole * 1e6:.0f} µs "
-                  f"({export * 1e6:.0f} µs to open its stream)")
+                  f"({export * 1e6:.0f} µs for pyarrow to read its stream)")
 
 
 def lookups() -> None:

@@ -159,6 +159,8 @@ impl Connection {
                 None => open.run(&last, &values, keep_dictionaries, &cancellation),
                 Some(prefix) => {
                     let session = open.session(keep_dictionaries, &cancellation)?;
+                    // So that an error has its place in the text that the caller wrote.
+                    session.prepare(last.text).map_err(|it| Error::in_script(it, last.start))?;
                     Ok(session
                         .prepare(&format!("{prefix} {}", last.text))?
                         .execute(&values)?

@@ -101,6 +101,8 @@ def test_explaining_runs_no_earlier_statement_again(db: sigla.Connection) -> Non
     result = db.sql("CREATE TABLE t AS SELECT 1 AS a; SELECT a FROM t WHERE a > ?", [0])
     assert "Scan t" in result.explain()
     assert db.explain("FROM t", analyze=True) != db.explain("FROM t")
+    with pytest.raises(sigla.ProgrammingError, match="column 8"):
+        db.explain("SELECT nope")
 
 
 def test_a_cursor_has_the_same_tables_and_its_own_settings(db: sigla.Connection) -> None:
