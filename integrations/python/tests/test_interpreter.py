@@ -51,9 +51,10 @@ def test_ctrl_c_stops_the_work_and_nothing_else(call: str) -> None:
 
 def test_ctrl_c_stops_a_library_that_reads_a_result() -> None:
     assert "cancelled" in run("""
+        reader = pa.RecordBatchReader.from_stream(db.sql(ENDLESS))
         try:
             press_ctrl_c(after=1)
-            pa.table(db.sql(ENDLESS))
+            reader.read_all()
         except pa.ArrowException as error:
             print(error)
     """)

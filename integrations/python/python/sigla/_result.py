@@ -89,7 +89,7 @@ class Result:
         """The rows that are left, as a pyarrow table."""
         import pyarrow
 
-        return pyarrow.table(_Stream(self._rows.share))
+        return pyarrow.RecordBatchReader.from_stream(_Stream(self._rows.share)).read_all()
 
     def to_polars(self) -> polars.DataFrame:
         """The rows that are left, as a Polars frame. This needs no pyarrow."""
