@@ -15,8 +15,8 @@ use crate::{Random, Result};
 pub(crate) const RARITIES: &str = include_str!("rarities.sql");
 
 /// With one of these words, a text may have several right answers.
-const AMBIGUOUS: [&str; 8] =
-    ["limit", "offset", "fetch", "random", "explain", "show", "sum", "avg"];
+const AMBIGUOUS: [&str; 9] =
+    ["limit", "offset", "fetch", "sample", "random", "explain", "show", "sum", "avg"];
 
 /// Tiny tables, and statements on them to garble.
 pub struct Garbled {

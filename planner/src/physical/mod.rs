@@ -332,6 +332,13 @@ impl JoinKey {
     }
 }
 
+impl Inequality {
+    /// `left <comparison> right`, with no open rows.
+    pub fn new(left: ColumnId, comparison: Comparison, right: ColumnId) -> Self {
+        Self { left, comparison, right, left_open: None, right_open: None }
+    }
+}
+
 impl PhysicalPlan {
     /// A node, which is not [checked](Self::check) until it runs.
     pub fn new(

@@ -13,8 +13,6 @@ const SEEDS: u64 = 600;
 struct Generator {
     state: u64,
     aliases: usize,
-    /// In a correlated subquery, a cast may meet rows that the outer query rules out.
-    is_in_subquery: bool,
     /// The subqueries so far. Each is also a `WITH` table, named after its position.
     subqueries: Vec<String>,
 }
@@ -62,6 +60,7 @@ impl Generator {
         match self.below(12) {
             0 => format!("coalesce({column}, 1)"),
             1 => format!("({column} + 1)"),
+            2 => format!("CAST({}.s AS INTEGER)", self.pick(scope)),
             _ => column,
         }
     }
@@ -87,8 +86,8 @@ impl Generator {
             6 => format!("{a} IN (1, {})", self.pick(&["0", "2", "NULL"])),
             7 => format!("{s} <> 'a'"),
             8 => format!("{s} = {}", self.string(scope)),
-            9 if !self.is_in_subquery => format!("CAST({s} AS INTEGER) > {n}"),
-            9 | 10 => format!("{s} LIKE '1%'"),
+            9 => format!("CAST({s} AS INTEGER) > {n}"),
+            10 => format!("{s} LIKE '1%'"),
             11 => format!("NOT ({})", self.predicate(scope, depth - 1)),
             12 => {
                 let [p, q, r] = [(); 3].map(|()| self.predicate(scope, depth - 1));
@@ -189,11 +188,7 @@ impl Generator {
         }
         match self.below(6) {
             0 | 1 => from += &format!(" WHERE {}", self.predicate(&scope, 2)),
-            2 => {
-                self.is_in_subquery = true;
-                from += &format!(" WHERE {}", self.subquery_predicate(&scope));
-                self.is_in_subquery = false;
-            }
+            2 => from += &format!(" WHERE {}", self.subquery_predicate(&scope)),
             _ => {}
         }
         let (x, y, s) = (self.number(&scope), self.number(&scope), self.string(&scope));
@@ -217,8 +212,7 @@ impl Generator {
 fn planning_keeps_every_answer() {
     let mut with_rows = 0;
     for seed in 0..SEEDS {
-        let mut generator =
-            Generator { state: seed, aliases: 0, is_in_subquery: false, subqueries: Vec::new() };
+        let mut generator = Generator { state: seed, aliases: 0, subqueries: Vec::new() };
         let (catalog, tables) = generator.database();
         let query = generator.statement(seed as usize % 3);
         let mut options = Options::default();

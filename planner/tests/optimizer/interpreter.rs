@@ -8,8 +8,8 @@ use itertools::Itertools;
 use sigla_planner::evaluation::{Evaluation, OnError, Unlimited};
 use sigla_planner::expr::{Comparison, Expr, Op};
 use sigla_planner::function::AggregateFunction;
-use sigla_planner::logical::{Aggregate, JoinKind, Limit, LogicalPlan, Scan, SortKey};
-use sigla_planner::physical::{KeyProbe, Operator, PhysicalPlan};
+use sigla_planner::logical::{Aggregate, JoinKind, Limit, LogicalPlan, Phase, Scan, SortKey};
+use sigla_planner::physical::{JoinKey, KeyProbe, Operator, PhysicalPlan};
 use sigla_planner::{Column, ColumnId, Result, Scalar, Value};
 
 /// The rows of each table.
@@ -175,11 +175,21 @@ fn run_planned(plan: &PhysicalPlan, tables: &Tables, shared: &mut Shared) -> Res
         }
         Operator::Aggregate(it) => group(&inputs[0], &it.keys, &it.aggregates),
         Operator::Join(it) => {
-            let keys = it.keys.iter().map(|key| {
+            let equality = |key: &JoinKey| {
                 let equal = if key.null_safe { Comparison::NotDistinct } else { Comparison::Equal };
                 Expr::compare(equal, read(key.left), read(key.right)).unwrap()
+            };
+            let connect = |op, args| Expr::from_parts(op, args, DataType::Boolean);
+            let all = |keys: &Vec<_>| connect(Op::And, keys.iter().map(equality).collect());
+            let any = connect(Op::Or, it.alternatives.iter().map(all).collect());
+            let narrowings = it.inequalities.iter().map(|it| {
+                let holds = Expr::compare(it.comparison, read(it.left), read(it.right)).unwrap();
+                let open = it.left_open.into_iter().chain(it.right_open).map(read);
+                connect(Op::Or, open.chain([holds]).collect())
             });
-            join(&inputs[0], &inputs[1], &it.kind, &keys.chain(it.residual.clone()).collect_vec())?
+            let conditions = it.keys.iter().map(equality).chain(it.residual.clone());
+            let conditions = conditions.chain((!any.args.is_empty()).then_some(any));
+            join(&inputs[0], &inputs[1], &it.kind, &conditions.chain(narrowings).collect_vec())?
         }
         Operator::Union => union(&columns, plan.inputs.iter().map(output).zip(inputs))?,
         Operator::Sort(it) => cut(sort(inputs.remove(0), &it.keys), &it.limit),
@@ -256,6 +266,7 @@ fn group(rows: &[Row], keys: &[ColumnId], aggregates: &[Aggregate]) -> Vec<Row> 
     groups.into_values().map(finish).collect()
 }
 
+/// A state is just the result so far.
 fn aggregate(aggregate: &Aggregate, rows: &[&Row]) -> Scalar {
     assert!(!aggregate.distinct);
     let argument =
@@ -264,20 +275,37 @@ fn aggregate(aggregate: &Aggregate, rows: &[&Row]) -> Scalar {
         |row: &&&Row| aggregate.filter.is_none_or(|id| get(row, id) == Value::Boolean(true));
     let values = rows.iter().filter(passes).map(argument).filter(|value| *value != Value::Null);
     let result = match &aggregate.function {
+        AggregateFunction::Count if aggregate.phase.merged_types().is_some() => {
+            Some(values.fold(Value::Integer(0), add))
+        }
         AggregateFunction::Count => Some(Value::Integer(values.count() as i128)),
         AggregateFunction::Min => values.min_by(order),
         AggregateFunction::Max => values.max_by(order),
-        AggregateFunction::Sum => values.reduce(|a, b| match (a, b) {
-            (Value::Integer(a), Value::Integer(b)) => Value::Integer(a + b),
-            other => unimplemented!("{other:?}"),
-        }),
+        AggregateFunction::Sum => values.reduce(add),
         other => unimplemented!("{other:?}"),
     };
-    Scalar::new(aggregate.column.data_type.clone(), result.unwrap_or(Value::Null)).unwrap()
+    let data_type = match (&aggregate.phase, &result) {
+        (Phase::Whole | Phase::Final(_), _) => aggregate.column.data_type.clone(),
+        (_, Some(Value::String(_))) => DataType::Utf8View,
+        _ => DataType::Int64,
+    };
+    Scalar::new(data_type, result.unwrap_or(Value::Null)).unwrap()
+}
+
+fn add(a: Value, b: Value) -> Value {
+    match (a, b) {
+        (Value::Integer(a), Value::Integer(b)) => Value::Integer(a + b),
+        other => unimplemented!("{other:?}"),
+    }
 }
 
 fn join(left: &[Row], right: &[Row], kind: &JoinKind, conditions: &[Expr]) -> Result<Vec<Row>> {
     use JoinKind::*;
+    match kind {
+        RightSingle => return join(right, left, &Single, conditions),
+        RightExists(mark) => return join(right, left, &Exists(mark.clone()), conditions),
+        _ => {}
+    }
     let pair = |a: &Row, b: &Row| a.clone().into_iter().chain(b.clone()).collect::<Row>();
     let (mut rows, mut matched) = (Vec::new(), vec![false; right.len()]);
     for row in left {

@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
         let (table, mut old) = (self.table, Deleted::new(self.control));
         let mut split = |batch: RecordBatch| -> Result<_> {
             let (ids, key_parts) = self.named_rows(&batch)?;
-            old.extend(ids)?;
+            old.extend(ids.into_iter().flatten().collect())?;
             let others = (key_parts..batch.num_columns()).collect_vec();
             Ok((!others.is_empty()).then(|| batch.project(&others)).transpose()?)
         };
@@ -129,6 +129,8 @@ impl<'a> Writer<'a> {
         let mut step = |batch: Option<Result<RecordBatch>>| -> Result<_> {
             if let Some(batch) = batch.transpose()? {
                 let (ids, key_parts) = self.named_rows(&batch)?;
+                let ids = ids.into_iter().collect::<Option<_>>();
+                let ids = ids.ok_or_else(|| Error::invalid_plan("a row to change is gone"))?;
                 if !update.add(ids, &batch.columns()[key_parts..])? {
                     return Ok(None);
                 }
@@ -149,18 +151,11 @@ impl<'a> Writer<'a> {
 
     /// The rows whose keys are a batch's first columns, and how many columns those are. Without a
     /// primary key, the first has ids. A scan must have given them in this writer's turn.
-    fn named_rows(&self, batch: &RecordBatch) -> Result<(Vec<RowId>, usize)> {
+    fn named_rows(&self, batch: &RecordBatch) -> Result<(Vec<Option<RowId>>, usize)> {
         let key = &self.table.definition.primary_key;
         match batch.column(0).as_primitive_opt::<UInt32Type>() {
-            Some(ids) if key.is_empty() => Ok((ids.values().to_vec(), 1)),
-            _ => {
-                let found: Option<_> =
-                    self.find(&batch.columns()[..key.len()])?.into_iter().collect();
-                Ok((
-                    found.ok_or_else(|| Error::invalid_plan("a row to change is gone"))?,
-                    key.len(),
-                ))
-            }
+            Some(ids) if key.is_empty() => Ok((ids.iter().collect(), 1)),
+            _ => Ok((self.find(&batch.columns()[..key.len()])?, key.len())),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::support::{
 /// Each holds several megabytes in another operator.
 const HUNGRY: [&str; 8] = [
     "WITH RECURSIVE r AS (SELECT n FROM t UNION SELECT n + 1 FROM r WHERE n % 2 = 0) SELECT count(*) FROM r",
-    "WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r, (VALUES (0), (1)) WHERE n < 17) SELECT count(*) FROM r",
+    "WITH RECURSIVE r(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM r, (VALUES (0), (1)) WHERE n < 20) SELECT count(*) FROM r",
     "SELECT count(*) FROM (SELECT n, s FROM t GROUP BY n, s)",
     "SELECT count(DISTINCT n) FROM t",
     "SELECT s FROM t ORDER BY n DESC OFFSET 99999",

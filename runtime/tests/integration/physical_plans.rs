@@ -87,12 +87,20 @@ fn operator(old: &Operator) -> Operator {
             it.aggregates.iter().map(aggregate).collect(),
         )),
         Operator::Join(it) => {
-            let keys = it.keys.iter().map(|old| {
+            let key = |old: &JoinKey| {
                 let mut key = JoinKey::new(old.left, old.right);
                 key.null_safe = old.null_safe;
                 key
-            });
-            let mut join = Join::new(it.kind.clone(), keys.collect());
+            };
+            let inequality = |old: &Inequality| {
+                let mut new = Inequality::new(old.left, old.comparison, old.right);
+                (new.left_open, new.right_open) = (old.left_open, old.right_open);
+                new
+            };
+            let mut join = Join::new(it.kind.clone(), it.keys.iter().map(key).collect());
+            join.alternatives =
+                it.alternatives.iter().map(|it| it.iter().map(key).collect()).collect();
+            join.inequalities = it.inequalities.iter().map(inequality).collect();
             join.residual = exprs(&it.residual);
             Operator::Join(join)
         }

@@ -59,3 +59,16 @@ SELECT s_id, id FROM stores, (SELECT id FROM sales WHERE store = s_id ORDER BY q
 SELECT s_id, n FROM stores, (SELECT count(*) AS n FROM sales WHERE qty > s_id) t WHERE s_id < 5;
 -- A recursion's rounds do not repeat an aggregate.
 WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT n + 1 FROM r WHERE n < (SELECT max(qty) FROM sales)) FROM r;
+-- A key that can fail is still a key, and a range and alternatives need no equality.
+SELECT count(*) FROM sales a JOIN sales b ON a.store = b.store AND a.id = b.id + 1;
+SELECT count(*) FROM sales JOIN stores ON qty BETWEEN s_id AND s_id + 3;
+SELECT count(*) FROM sales JOIN stores ON store = s_id OR qty = s_id;
+-- A join that gives each row once goes if nothing reads it, and one that may repeat rows stays.
+SELECT sum(qty) FROM sales LEFT JOIN (SELECT DISTINCT s_id FROM stores) t ON store = s_id;
+SELECT sum(a.qty) FROM sales a LEFT JOIN sales b ON a.id = b.qty;
+-- Rows are grouped before a join that would repeat them, but not for a DISTINCT aggregate.
+SELECT b.qty, sum(a.qty) AS total FROM sales a JOIN sales b ON a.store = b.store GROUP BY 1;
+SELECT b.qty, sum(DISTINCT a.id) AS total FROM sales a JOIN sales b ON a.store = b.store GROUP BY 1;
+-- A repeated expression is computed once, unless each use is guarded.
+SELECT id * qty + 1 AS a, id * qty + 2 AS b FROM sales;
+SELECT if(store = 1, id * qty, 0) AS a, if(store = 2, id * qty, 0) AS b FROM sales;

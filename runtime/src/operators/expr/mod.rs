@@ -204,33 +204,53 @@ impl Compiled {
         Ok(Self { node, domain, is_cheap: true })
     }
 
+    /// This recurses, so its frame is kept small.
     fn operation(expr: &Expr, layout: &Layout, context: &Context) -> Result<Self> {
+        if let Some(mapped) = Self::mapped(expr, layout, context)? {
+            return Ok(mapped);
+        }
+        let mut args = Vec::new();
+        for arg in &expr.args {
+            args.push(Self::new(arg, layout, context)?);
+        }
+        match expr.op {
+            Op::Try | Op::Early => args.swap_remove(0).attempted(expr, layout),
+            _ => Self::applied(expr, args, layout, context),
+        }
+    }
+
+    fn mapped(expr: &Expr, layout: &Layout, context: &Context) -> Result<Option<Self>> {
         if let Some((column, mapping)) = Mapping::new(expr, layout, context)? {
             let (domain, is_cheap) = (mapping.domain(), !mapping.can_fail());
-            return Ok(Self { node: Node::Mapped(column, Box::new(mapping)), domain, is_cheap });
-        }
-        if let Some(column) = mapping::marked_column(expr, layout) {
-            return Ok(Self {
-                node: Node::MappedPerDictionary(column, Box::default()),
-                domain: None,
-                is_cheap: false,
-            });
-        }
-        if matches!(expr.op, Op::Try | Op::Early) {
-            let Self { node, domain, is_cheap } = Self::new(&expr.args[0], layout, context)?;
-            let domain = domain.filter(|_| expr.op == Op::Try);
-            return Ok(Self {
-                node: Node::Attempt(Box::new(Attempt::new(node, expr, layout)?)),
-                domain: domain.map(|it| Domain { nullable: it.nullable || !is_cheap, ..it }),
+            return Ok(Some(Self {
+                node: Node::Mapped(column, Box::new(mapping)),
+                domain,
                 is_cheap,
-            });
+            }));
         }
+        Ok(mapping::marked_column(expr, layout).map(|column| Self {
+            node: Node::MappedPerDictionary(column, Box::default()),
+            domain: None,
+            is_cheap: false,
+        }))
+    }
+
+    fn attempted(self, expr: &Expr, layout: &Layout) -> Result<Self> {
+        let Self { node, domain, is_cheap } = self;
+        let domain = domain.filter(|_| expr.op == Op::Try);
+        Ok(Self {
+            node: Node::Attempt(Box::new(Attempt::new(node, expr, layout)?)),
+            domain: domain.map(|it| Domain { nullable: it.nullable || !is_cheap, ..it }),
+            is_cheap,
+        })
+    }
+
+    fn applied(expr: &Expr, args: Vec<Self>, layout: &Layout, context: &Context) -> Result<Self> {
         let (mut nodes, mut domains, mut are_cheap) = (Vec::new(), Vec::new(), true);
-        for (index, arg) in expr.args.iter().enumerate() {
-            let Self { node, domain, is_cheap } = Self::new(arg, layout, context)?;
+        for (index, Self { node, domain, is_cheap }) in args.into_iter().enumerate() {
             let is_guarded = !is_cheap && index > 0 && conditional::is_conditional(&expr.op);
             nodes.push(if is_guarded {
-                Node::Guarded(Box::new(Guarded::new(node, arg, layout)?))
+                Node::Guarded(Box::new(Guarded::new(node, &expr.args[index], layout)?))
             } else {
                 node
             });
