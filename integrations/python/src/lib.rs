@@ -1,7 +1,7 @@
 //! `sigla._native`, on which the Python classes in `python/sigla` stand.
 //!
 //! Two rules keep the interpreter safe. Whatever may take long runs without the GIL, and is
-//! [watched](watch) for Ctrl-C. And no thread that holds the GIL waits for one that may need it.
+//! watched for Ctrl-C. And no thread that holds the GIL waits for one that may need it.
 
 mod connection;
 mod error;
