@@ -2,18 +2,18 @@
 
 import argparse
 import math
-import queue
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 
-from compare import Scenario, ask, load_duckdb, read_scenario
+from compare import ask, load_duckdb, read_scenario
 
 # A query is a cliff if it takes this many times DuckDB's time, and this many milliseconds more.
 FACTOR = 3.0
@@ -34,55 +34,28 @@ class Timing:
         return self.ours > FACTOR * self.theirs + SLACK_MS
 
 
-class Sigla:
-    """The program, with a scenario's tables loaded. It starts again after an error or a timeout."""
-
-    def __init__(self, program: Path, scenario: Scenario, threads: int) -> None:
-        self.command = [str(program), "--format", "arrow", "--keep-dictionaries", "--timing"]
-        self.command += ["--threads", str(threads), *scenario.table_options()]
-        self.process: subprocess.Popen[str] | None = None
-        self.lines: queue.Queue[str] = queue.Queue()
-
-    def time(self, sql: str, limit_ms: float) -> float | None:
-        """Nothing for a query that fails."""
-        if self.process is None:
-            self.start()
-            self.send("SELECT 1", None)
-        try:
-            line = self.send(sql, limit_ms / 1000)
-        except queue.Empty:
-            self.stop()
-            return math.inf
-        if not line.startswith("Time:"):
-            self.stop()
-            return None
-        return float(line.split()[1])
-
-    def start(self) -> None:
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen(
-            self.command, stdin=pipe, stdout=subprocess.DEVNULL, stderr=pipe, text=True
-        )
-        errors, lines = self.process.stderr, queue.Queue[str]()
-        self.lines = lines
-
-        def read() -> None:
-            for line in errors or ():
-                lines.put(line)
-            lines.put("")
-
-        threading.Thread(target=read, daemon=True).start()
-
-    def send(self, sql: str, seconds: float | None) -> str:
-        assert self.process and self.process.stdin
-        print(f"{sql};", file=self.process.stdin, flush=True)
-        return self.lines.get(timeout=seconds)
-
-    def stop(self) -> None:
-        if self.process:
-            self.process.kill()
-            self.process.wait()
-        self.process = None
+def time_sigla(command: list[str], timings: list[Timing], limit_ms: float) -> None:
+    """Lowers each query's time to this run's. After an error or a timeout, the program starts again."""
+    waiting = deque(timings)
+    while waiting:
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".sql") as script:
+            script.write(";\n".join(["SELECT 1", *(it.sql for it in waiting)]))
+            script.flush()
+            whole = [*command, "--file", script.name]
+            with subprocess.Popen(whole, text=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+                assert process.stderr
+                if not (line := process.stderr.readline()).startswith("Time:"):
+                    sys.exit(f"sigla did not load the tables: {line}")
+                while waiting and line.startswith("Time:"):
+                    timing = waiting.popleft()
+                    timer = threading.Timer((2 * FACTOR * timing.theirs + limit_ms) / 1000, process.kill)
+                    timer.start()
+                    line = process.stderr.readline()
+                    timer.cancel()
+                    if line.startswith("Time:"):
+                        timing.ours = min(timing.ours, float(line.split()[1]))
+                    elif line:
+                        print(f"seed {timing.seed}: {line}{timing.sql}\n", flush=True)
 
 
 def time_duckdb(connection: duckdb.DuckDBPyConnection, sql: str, limit_ms: float) -> float | None:
@@ -104,19 +77,15 @@ def time_seed(seed: int, arguments: argparse.Namespace) -> list[Timing]:
         scenario = read_scenario(Path(folder) / str(seed))
         connection = load_duckdb(scenario)
         connection.execute(f"SET threads = {arguments.threads}; RESET memory_limit")
-        sigla, timings = Sigla(arguments.programs / "sigla", scenario, arguments.threads), []
-        for sql in (it.sql for it in scenario.steps if it.kind == "query" and not it.may_fail):
-            if (theirs := time_duckdb(connection, sql, arguments.limit)) is None:
-                continue
-            if (ours := sigla.time(sql, 2 * FACTOR * theirs + arguments.limit)) is None:
-                print(f"seed {seed}: sigla failed\n{sql}\n", flush=True)
-                ours = math.inf
-            timing = Timing(seed, sql, ours, theirs)
-            # A first run also builds dictionaries, and any one may be disturbed.
-            if timing.is_cliff and ours < math.inf:
-                timing.ours = min(ours, sigla.time(sql, 2 * ours + arguments.limit) or ours)
-            timings.append(timing)
-        sigla.stop()
+        queries = (it.sql for it in scenario.steps if it.kind == "query" and not it.may_fail)
+        timed = ((sql, time_duckdb(connection, sql, arguments.limit)) for sql in queries)
+        timings = [Timing(seed, sql, math.inf, theirs) for sql, theirs in timed if theirs is not None]
+        connection.close()
+        command = [str(arguments.programs / "sigla"), "--format=arrow", "--keep-dictionaries", "--timing"]
+        command += [f"--threads={arguments.threads}", *scenario.table_options()]
+        time_sigla(command, timings, arguments.limit)
+        # A first run also builds dictionaries, and any one may be disturbed.
+        time_sigla(command, [it for it in timings if it.is_cliff and it.ours < math.inf], arguments.limit)
         return timings
 
 
