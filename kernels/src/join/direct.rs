@@ -62,17 +62,29 @@ impl DirectTable {
         covers(self.set.members().len(), keys.bound())?;
         covers(self.rows, first_row.saturating_add(keys.len()))?;
         let links = (self.set.count() < self.rows).then(|| self.chains.links());
-        with_slice!(keys, |keys| with_lanes!(
-            isa,
-            |_| for (key, row) in keys.iter().zip(first_row..) {
-                match links {
-                    None => self.firsts.set(self.slot(key.index()), row as u32),
-                    Some(links) => {
-                        links.set(row, self.firsts.swap(self.slot(key.index()), row as u32))
+        with_slice!(keys, |keys| with_lanes!(isa, |_| {
+            let slots = keys.iter().map(|key| self.slot(key.index())).zip(first_row..);
+            match links {
+                None => slots.for_each(|(slot, row)| self.firsts.set(slot, row as u32)),
+                // Threads would contend for few keys, so the rows are chained here first.
+                Some(links) if self.set.count() * 8 < keys.len() => {
+                    let mut ends = vec![(NO_ROW, 0); self.set.count() + 1];
+                    for (slot, row) in slots {
+                        let (first, last) = &mut ends[slot];
+                        *last = if *first == NO_ROW { row } else { *last };
+                        links.set(row, std::mem::replace(first, row as u32));
+                    }
+                    for (slot, (first, last)) in
+                        ends.into_iter().enumerate().filter(|(_, it)| it.0 != NO_ROW)
+                    {
+                        links.set(last, self.firsts.swap(slot, first));
                     }
                 }
+                Some(links) => {
+                    slots.for_each(|(slot, row)| links.set(row, self.firsts.swap(slot, row as u32)))
+                }
             }
-        ));
+        }));
         // Such a key has taken the slot that every miss reads.
         match self.firsts.get(self.set.count()) {
             NO_ROW => Ok(()),

@@ -91,12 +91,15 @@ impl Loader<'_> {
     ) -> Result<Vec<Segment>> {
         let budget = &self.encoder.budget;
         let (mut segments, mut next) = (Vec::new(), Unsealed::default());
-        let mut seal = |next: &mut Unsealed| -> Result<()> {
-            if !next.pieces.is_empty() {
-                segments.push(self.segment(&next.pieces, threads)?);
-            }
-            *next = Unsealed::default();
+        // One column can take most of a segment's time, so each thread gets a segment.
+        let mut full = Vec::new();
+        let mut encode = |full: &mut Vec<Unsealed>| -> Result<()> {
+            segments.extend(threads.map(full.drain(..), |it| self.segment(&it.pieces, threads))?);
             Ok(())
+        };
+        let mut seal = |next: &mut Unsealed| -> Result<()> {
+            full.extend(Some(std::mem::take(next)).filter(|it| !it.pieces.is_empty()));
+            if full.len() < threads.count() { Ok(()) } else { encode(&mut full) }
         };
         for batch in batches {
             let (batch, mut start) = (batch?, 0);
@@ -124,6 +127,7 @@ impl Loader<'_> {
             }
         }
         seal(&mut next)?;
+        encode(&mut full)?;
         Ok(segments)
     }
 

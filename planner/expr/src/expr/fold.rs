@@ -6,7 +6,7 @@ use std::mem::take;
 use arrow_schema::DataType;
 use itertools::Itertools;
 
-use super::{Expr, Op};
+use super::{Comparison, Expr, Op};
 use crate::evaluation::{Budget, Evaluation, OnError};
 use crate::function::Operand;
 use crate::{Error, ErrorKind, Result, Scalar, types};
@@ -59,6 +59,12 @@ impl Expr {
             Op::And | Op::Or => self.fold_connective(),
             Op::Not if self.args[0].op == Op::Not => self.args.remove(0).args.remove(0),
             Op::Try | Op::Early if !self.args[0].can_fail() => self.args.remove(0),
+            Op::Compare(Comparison::Distinct | Comparison::NotDistinct) => self,
+            Op::Compare(_)
+                if self.args.iter().filter_map(Self::as_literal).any(Scalar::is_null) =>
+            {
+                Self::literal(Scalar::null(DataType::Boolean))
+            }
             Op::Case => self.fold_case(),
             Op::Coalesce => self.fold_coalesce(),
             _ => self,

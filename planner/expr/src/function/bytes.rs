@@ -157,12 +157,13 @@ fn url_decode(call: &Call) -> Result<ArrayRef> {
 fn push_digits(bytes: &[u8], bits: usize, alphabet: &[u8; 16], out: &mut Writer) -> Result<()> {
     out.room(bytes.len() * 8 / bits)?;
     bytes.chunks(PIECE_BYTES).try_for_each(|piece| {
-        let values = |byte: &u8| {
-            let byte = usize::from(*byte);
-            (0..8 / bits).rev().map(move |place| byte >> (place * bits) & ((1 << bits) - 1))
-        };
-        let digits = piece.iter().flat_map(values).map(|value| char::from(alphabet[value]));
-        out.room(piece.len() * 8 / bits).map(|out| out.extend(digits))
+        let out = out.room(piece.len() * 8 / bits)?;
+        for byte in piece {
+            let digit = |place| alphabet[usize::from(*byte) >> (place * bits) & ((1 << bits) - 1)];
+            // The mask shows that each is one byte of UTF-8.
+            (0..8 / bits).rev().for_each(|place| out.push(char::from(digit(place) & 0x7F)));
+        }
+        Ok(())
     })
 }
 

@@ -138,6 +138,19 @@ fn convert(call: &Call, array: &ArrayRef, bad: BadElement) -> Result<ArrayRef> {
             let values = exact::values(array)?;
             call.short_strings(|row, text: &mut ShortText| text.integer_like(values[row], from))
         }
+        (Time64(_), Utf8View) => {
+            let (ticks, tick) =
+                (exact::values(&arrow_cast::cast(array, &Int64)?)?, calendar::tick(from));
+            call.short_strings(|row, text: &mut ShortText| text.signed_clock(ticks[row] * tick))
+        }
+        (_, Utf8View) if *from == INTERVAL => {
+            let values = array.as_primitive::<IntervalMonthDayNanoType>();
+            call.short_strings(|row, text: &mut ShortText| text.interval(values.value(row)))
+        }
+        (_, Utf8View) if *from == UUID => {
+            let values = array.as_fixed_size_binary();
+            call.short_strings(|row, text: &mut ShortText| text.uuid(values.value(row)))
+        }
         (_, Utf8View) => call.strings(|row, out| format::write(array, row, &mut |it| out.push(it))),
         (List(_), List(_)) => cast_elements(call, array.as_list(), bad, &error),
         (Struct(_), Struct(fields)) => cast_fields(call, array.as_struct(), fields, bad, &error),

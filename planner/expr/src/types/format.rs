@@ -5,9 +5,7 @@ use std::fmt::{Debug, LowerExp, Write};
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, IntervalMonthDayNanoType};
-use arrow_buffer::IntervalMonthDayNano;
 use arrow_schema::{DataType, IntervalUnit};
-use itertools::Itertools;
 
 use super::short_text::ShortText;
 use super::{UUID, calendar, exact};
@@ -56,16 +54,20 @@ pub(crate) fn write(array: &dyn Array, row: usize, out: Sink) -> Result<()> {
         DataType::Float32 => out(&float(array.as_primitive::<Float32Type>().value(row))),
         DataType::Float64 => out(&float(array.as_primitive::<Float64Type>().value(row))),
         DataType::Interval(IntervalUnit::MonthDayNano) => {
-            out(&interval(array.as_primitive::<IntervalMonthDayNanoType>().value(row)))
+            let value = array.as_primitive::<IntervalMonthDayNanoType>().value(row);
+            out(&ShortText::string(|text| text.interval(value)))
         }
         DataType::Time64(_) | DataType::Duration(_) => {
             let ticks = arrow_cast::cast(&array.slice(row, 1), &DataType::Int64)?;
-            out(&signed_clock(exact::value(&ticks, 0)? * calendar::tick(array.data_type())))
+            let time = exact::value(&ticks, 0)? * calendar::tick(array.data_type());
+            out(&ShortText::string(|text| text.signed_clock(time)))
         }
         DataType::BinaryView => {
             array.as_binary_view().value(row).chunks(1 << 12).try_for_each(|it| out(&blob(it)))
         }
-        other if *other == UUID => out(&uuid(array.as_fixed_size_binary().value(row))),
+        other if *other == UUID => {
+            out(&ShortText::string(|text| text.uuid(array.as_fixed_size_binary().value(row))))
+        }
         DataType::List(_) => {
             let elements = array.as_list::<i32>().value(row);
             listed(["[", "]"], elements.len(), out, |at, out| element(&elements, at, out))
@@ -119,10 +121,6 @@ pub(crate) fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
 
-fn signed_clock(time: i128) -> String {
-    ShortText::string(|text| text.signed_clock(time))
-}
-
 /// Printable ASCII as it is, but for quotes and the backslash, and other bytes as `\xFF`.
 fn blob(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
@@ -133,24 +131,6 @@ fn blob(bytes: &[u8]) -> String {
         }
     }
     text
-}
-
-fn uuid(bytes: &[u8]) -> String {
-    let groups = [0..4, 4..6, 6..8, 8..10, 10..16];
-    groups.map(|group| format!("{:02x}", bytes[group].iter().format(""))).join("-")
-}
-
-fn interval(value: IntervalMonthDayNano) -> String {
-    let counts = [(value.months / 12, "year"), (value.months % 12, "month"), (value.days, "day")];
-    let mut parts = Vec::new();
-    for (count, unit) in counts.into_iter().filter(|(count, _)| *count != 0) {
-        parts.push(format!("{count} {unit}{}", if count.unsigned_abs() == 1 { "" } else { "s" }));
-    }
-    let time = i128::from(value.nanoseconds);
-    if time != 0 || parts.is_empty() {
-        parts.push(signed_clock(time));
-    }
-    parts.join(" ")
 }
 
 /// A value inside a list, a struct or a map, in quotes if it could be misread without them.

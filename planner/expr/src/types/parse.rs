@@ -117,7 +117,18 @@ pub(super) fn blob(text: &str, out: &mut Vec<u8>) -> Option<()> {
 
 /// The value of a hexadecimal digit.
 pub(crate) fn nibble(digit: u8) -> Option<u8> {
-    char::from(digit).to_digit(16).map(|value| value as u8)
+    /// A lookup, since a branch between digits and letters cannot be predicted.
+    const VALUES: [u8; 256] = {
+        let (mut values, mut byte) = ([u8::MAX; 256], 0);
+        while byte < 256 {
+            if let Some(value) = (byte as u8 as char).to_digit(16) {
+                values[byte] = value as u8;
+            }
+            byte += 1;
+        }
+        values
+    };
+    Some(VALUES[usize::from(digit)]).filter(|value| *value < 16)
 }
 
 /// 32 hexadecimal digits, with any hyphens among them, and perhaps in braces.

@@ -1,6 +1,7 @@
-//! Exact numbers, dates and times as text, with no allocation and none of `fmt`'s machinery, which
-//! would take ten times as long.
+//! Exact numbers, dates, times, intervals and UUIDs as text, with no allocation and none of `fmt`'s
+//! machinery, which would take ten times as long.
 
+use arrow_buffer::IntervalMonthDayNano;
 use arrow_schema::DataType;
 use chrono::Datelike;
 
@@ -17,7 +18,7 @@ const PAIRS: [[u8; 2]; 100] = {
 };
 
 /// No value's text is longer.
-pub(crate) const CAPACITY: usize = 64;
+pub(crate) const CAPACITY: usize = 80;
 
 /// The ASCII text of one value. It is written where it will stay: a copy would wait for each byte.
 pub(crate) struct ShortText<'a> {
@@ -71,10 +72,37 @@ impl ShortText<'_> {
         }
     }
 
+    pub fn uuid(&mut self, bytes: &[u8]) {
+        for (at, byte) in bytes.iter().enumerate() {
+            if matches!(at, 4 | 6 | 8 | 10) {
+                self.push(b"-");
+            }
+            self.push(&[byte >> 4, byte & 15].map(|it| b"0123456789abcdef"[usize::from(it)]));
+        }
+    }
+
+    pub fn interval(&mut self, value: IntervalMonthDayNano) {
+        let counts =
+            [(value.months / 12, " year"), (value.months % 12, " month"), (value.days, " day")];
+        for (count, unit) in counts.into_iter().filter(|(count, _)| *count != 0) {
+            self.sign(count.into());
+            self.number(count.unsigned_abs().into(), 1);
+            self.push(unit.as_bytes());
+            self.push(if count.unsigned_abs() == 1 { b" " } else { b"s " });
+        }
+        match value.nanoseconds {
+            0 if self.len > 0 => self.len -= 1,
+            time => self.signed_clock(time.into()),
+        }
+    }
+
     /// A time that may be negative, or longer than a day.
     pub fn signed_clock(&mut self, nanoseconds: i128) {
         self.sign(nanoseconds);
         let size = nanoseconds.abs();
+        if let Ok(size) = i64::try_from(size) {
+            return self.clock(size / SECOND as i64, size % SECOND as i64);
+        }
         self.clock((size / SECOND).try_into().unwrap_or(i64::MAX), (size % SECOND) as i64);
     }
 

@@ -13,6 +13,15 @@ pub(super) fn propagate_empty_results(plan: LogicalPlan, _: &Context) -> Logical
         if let LogicalPlan::Union { inputs, .. } = &mut node {
             inputs.retain(|input| !is_empty(input));
         }
+        if let LogicalPlan::Join { right, kind, conditions, .. } = &mut node
+            && matches!(
+                kind,
+                JoinKind::Left | JoinKind::Anti | JoinKind::Single | JoinKind::Exists(_)
+            )
+            && is_impossible(conditions)
+        {
+            **right = LogicalPlan::empty(right.columns());
+        }
         if gives_no_rows(&node) { LogicalPlan::empty(node.columns()) } else { node }
     })
 }

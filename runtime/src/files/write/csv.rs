@@ -9,6 +9,7 @@
 //! Arrow's writer can make none of them.
 
 use std::io::Write;
+use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{RecordBatch, StringViewArray};
@@ -16,12 +17,12 @@ use arrow_schema::{ArrowError, DataType, FieldRef, Schema};
 use itertools::Itertools;
 use sigla_planner::types::{cast, normalize};
 
-use crate::exec::Threads;
+use crate::exec::{Threads, stretches};
 use crate::files::csv::{Kind, NULL_MARKERS, QUOTED_ANYWAY, Spelling, TOTALS};
 use crate::{CsvOptions, Result};
 
-/// Lines are handed on when they take this much.
-const BUFFERED_BYTES: usize = 64 << 10;
+/// About the most that a thread spells at a time.
+const PART_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Style {
@@ -68,51 +69,63 @@ impl Style {
         let may_mark = !fields.iter().all(is_typed);
         let names =
             fields.iter().map(|f| self.text(f.name(), !self.exact, may_mark && is_typed(f)));
-        let (mut names, mut lines, mut needs_header) =
-            (names.collect_vec(), Vec::new(), self.header);
+        let (mut names, mut needs_header) = (names.collect_vec(), self.header);
         let mut columns = fields.iter().map(|field| Column::new(field.data_type())).collect_vec();
-        let mut write = |lines: &mut Vec<u8>, flush: bool| -> Result<(), ArrowError> {
-            out.write_all(lines)?;
-            lines.clear();
-            Ok(if flush { out.flush() } else { Ok(()) }?)
+        let header = |names: &[Cell], out: &mut dyn Write| {
+            let mut line = Vec::new();
+            self.spell(names, &mut line);
+            out.write_all(&line).map_err(ArrowError::from)
         };
         for batch in batches {
             let batch = batch?;
             let as_text = |column| Ok(cast(column, &DataType::Utf8View)?);
             let texts = threads.map_with_caller(batch.columns().iter(), as_text)?;
+            let texts = texts.iter().map(|texts| texts.as_string_view()).collect_vec();
             let cells = threads
                 .map_with_caller(columns.iter_mut().zip(&texts), |(column, texts)| {
-                    Ok(column.cells(self, spellings, texts.as_string_view()))
+                    Ok(column.cells(self, spellings, texts))
                 })?;
-            let mut row_cells = Vec::new();
-            for row in 0..batch.num_rows() {
-                row_cells.clear();
-                row_cells.extend(cells.iter().map(|column| column[row]));
-                if std::mem::take(&mut needs_header) {
-                    if !cells.iter().flatten().any(Cell::is_bare)
-                        && row_cells.iter().any(Cell::is_marked)
-                    {
-                        show_choice(&mut names);
-                    }
-                    self.spell(&names, &mut lines);
+            if batch.num_rows() > 0 && std::mem::take(&mut needs_header) {
+                if !cells.iter().flatten().any(Cell::is_bare)
+                    && cells.iter().any(|it| it[0].is_marked())
+                {
+                    show_choice(&mut names);
                 }
-                self.spell_row(&mut row_cells, &names, &mut lines);
-                if lines.len() >= BUFFERED_BYTES {
-                    write(&mut lines, false)?;
+                header(&names, out)?;
+            }
+            // Rows may share a long string, so the lines can be far larger than the batch.
+            let widest: usize =
+                texts.iter().filter_map(|it| it.lengths().max()).map(|it| it as usize + 1).sum();
+            let parts =
+                stretches(batch.num_rows(), (PART_BYTES / widest.max(1)).max(1)).collect_vec();
+            for round in parts.chunks(if widest > PART_BYTES { 1 } else { 4 * threads.count() }) {
+                let lines = |rows: &Range<usize>| Ok(self.lines(&cells, rows.clone(), &names));
+                for lines in threads.map_with_caller(round.iter(), lines)? {
+                    out.write_all(&lines).map_err(ArrowError::from)?;
                 }
             }
-            write(&mut lines, true)?;
+            out.flush().map_err(ArrowError::from)?;
         }
         if needs_header {
-            self.spell(&names, &mut lines);
+            header(&names, out)?;
         }
-        Ok(write(&mut lines, false)?)
+        Ok(())
+    }
+
+    fn lines(self, columns: &[Vec<Cell>], rows: Range<usize>, names: &[Cell]) -> Vec<u8> {
+        let (mut lines, mut cells) = (Vec::new(), Vec::new());
+        for row in rows {
+            cells.clear();
+            cells.extend(columns.iter().map(|column| column[row]));
+            self.spell_row(&mut cells, names, &mut lines);
+        }
+        lines
     }
 
     fn text(self, text: &str, may_guard: bool, is_marked: bool) -> Cell<'_> {
         // A spreadsheet may split on any usual delimiter, and could find a formula after one.
         let is_quoted = is_marked
-            || text.trim().is_empty()
+            || text.chars().all(char::is_whitespace)
             || text.bytes().fold(false, |found, b| {
                 found | (b == self.delimiter as u8) | matches!(b, b',' | b';' | b'\t' | b'|' | b'"' | b'\n' | b'\r')
             })
@@ -239,7 +252,13 @@ impl Column {
         texts: &'a StringViewArray,
     ) -> Vec<Cell<'a>> {
         self.survey(style, spellings, texts);
-        texts.iter().map(|text| text.map_or(Cell::Null, |text| self.cell(style, text))).collect()
+        match self.data_type.is_numeric() {
+            true => texts.iter().map(|text| text.map_or(Cell::Null, Cell::Number)).collect(),
+            false => texts
+                .iter()
+                .map(|text| text.map_or(Cell::Null, |text| self.cell(style, text)))
+                .collect(),
+        }
     }
 
     /// Takes note of a batch's values, before any of them is written.
@@ -257,9 +276,7 @@ impl Column {
     }
 
     fn cell<'a>(&self, style: Style, text: &'a str) -> Cell<'a> {
-        if self.data_type.is_numeric() {
-            return Cell::Number(text);
-        } else if self.data_type.is_temporal() {
+        if self.data_type.is_temporal() {
             return style.text(text, false, self.is_irregular);
         }
         let word = text.trim();
@@ -272,11 +289,12 @@ impl Column {
 
     /// Takes note of what the reader would make of this text without quotes.
     fn add(&mut self, text: &str, spellings: &[Spelling; 2]) {
-        let values = Spelling::read_both(spellings, text.trim());
+        let word = text.trim();
+        let values = Spelling::read_both(spellings, word);
         let typed = values.iter().find(|value| !matches!(value.kind, Kind::Text | Kind::Code));
         let kind = typed.map_or(Kind::Text, |value| value.kind);
         self.has_code |= values.iter().all(|value| value.kind == Kind::Code);
-        self.values += usize::from(!text.trim().is_empty());
+        self.values += usize::from(!word.is_empty());
         self.lookalikes += usize::from(typed.is_some());
         self.is_typed |= !matches!(kind, Kind::Text | Kind::DoubtfulInteger | Kind::DoubtfulFloat);
         self.is_irregular |= *self.first.get_or_insert(kind) != kind

@@ -2,6 +2,7 @@
 //!
 //! A row group is held in memory until it is complete. It ends early if the budget has no more to spare.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -117,6 +118,11 @@ impl RowGroup {
     fn add(&mut self, schema: &Schema, batch: &RecordBatch, threads: &Threads) -> Result<()> {
         self.rows += batch.num_rows();
         let columns = izip!(&mut self.columns, batch.columns(), schema.fields());
+        // The column that has been the largest so far is likely to take longest, and starts first.
+        let bytes = |writers: &[ArrowColumnWriter]| {
+            writers.iter().map(|it| it.memory_size()).sum::<usize>()
+        };
+        let columns = columns.sorted_by_cached_key(|(writers, ..)| Reverse(bytes(writers)));
         threads.map_with_caller(columns, |(writers, array, field)| {
             let array = store(array, field).map_err(|cause| unwritable(field, cause))?;
             let leaves = compute_leaves(field, &array).map_err(failure)?;

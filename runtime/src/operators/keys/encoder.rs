@@ -102,9 +102,13 @@ impl KeyEncoder {
                 (Code::Strings, _) => self.keys.strings.push(strings(scratch, vector)?),
                 (Code::Bytes(encoder), _) => {
                     let rows = encoder.encode([vector.to_array(scratch)?])?;
-                    self.keys
-                        .bytes
-                        .push(BinaryViewArray::from_iter_values(rows.iter().map(|it| it.data())));
+                    // Views of the bytes where they are, unless 32-bit offsets cannot hold those.
+                    self.keys.bytes.push(match i32::try_from(rows.size()) {
+                        Ok(_) => BinaryViewArray::from(&rows.try_into_binary()?),
+                        Err(_) => {
+                            BinaryViewArray::from_iter_values(rows.iter().map(|it| it.data()))
+                        }
+                    });
                 }
                 (Code::Float, _) => {
                     self.words[column.place].push_words(isa, &ranks(scratch, vector)?, bits)?
