@@ -25,6 +25,19 @@ pub(super) struct Range<'a> {
     pub open: [Vec<&'a Expr>; 2],
 }
 
+/// One branch of a disjunction.
+pub(super) enum Alternative<'a> {
+    Keys(Vec<Sides<'a>>),
+    /// With no key, it pairs the rows that meet these conditions of the left side, and of the right.
+    Rows([Vec<&'a Expr>; 2]),
+}
+
+/// Those of `conditions` that read only the left side, and those that read only the right.
+pub(super) fn one_sided<'a>(conditions: &'a [Expr], is_left: IsLeft) -> [Vec<&'a Expr>; 2] {
+    [true, false]
+        .map(|left| conditions.iter().filter(|it| reads_one_side(it, left, is_left)).collect())
+}
+
 fn reads_one_side(expr: &Expr, left: bool, is_left: IsLeft) -> bool {
     !expr.is_column_free() && expr.reads_only(&|id| is_left(id) == left) && expr.is_deterministic()
 }
@@ -65,27 +78,40 @@ impl<'a> Sides<'a> {
     }
 }
 
-/// The keys of each branch, if `condition` is a disjunction whose branches all have some.
+/// The branches of `condition`, if it is a disjunction that has a key, and each narrows the pairs.
 pub(super) fn alternatives<'a>(
     condition: &'a Expr,
     is_left: IsLeft,
-) -> Option<Vec<Vec<Sides<'a>>>> {
-    let keys = |branch: &'a Expr| {
+) -> Option<Vec<Alternative<'a>>> {
+    let alternative = |branch: &'a Expr| {
         let keys = conjuncts(branch).iter().filter_map(|it| Sides::of_equality(it, is_left));
-        Some(keys.collect::<Vec<_>>()).filter(|keys| !keys.is_empty())
+        match (keys.collect::<Vec<_>>(), one_sided(conjuncts(branch), is_left)) {
+            (keys, _) if !keys.is_empty() => Some(Alternative::Keys(keys)),
+            (_, rows) => rows.iter().any(|it| !it.is_empty()).then_some(Alternative::Rows(rows)),
+        }
     };
-    match (&original(condition).op, &original(condition).args[..]) {
+    let all: Option<Vec<_>> = match (&original(condition).op, &original(condition).args[..]) {
         (_, all) if all.len() > MAX_ALTERNATIVES => None,
-        (Op::Or, branches) => branches.iter().map(keys).collect(),
+        (Op::Or, branches) => branches.iter().map(alternative).collect(),
         (Op::In, [value, items @ ..]) => {
-            let key = |item| Some(vec![Sides::between(value, Comparison::Equal, item, is_left)?]);
-            items.iter().map(key).collect()
+            let key = |item| Sides::between(value, Comparison::Equal, item, is_left);
+            items.iter().map(|item| Some(Alternative::Keys(vec![key(item)?]))).collect()
         }
         _ => None,
-    }
+    };
+    all.filter(|all| all.iter().any(|it| matches!(it, Alternative::Keys(_))))
 }
 
 impl<'a> Range<'a> {
+    /// How likely it is to leave few pairs together with `other`. Two in opposite directions enclose a
+    /// range, above all if they bound the same value.
+    pub fn affinity(&self, other: &Self) -> impl Ord + use<> {
+        let (a, b) = (&self.sides, &other.sides);
+        let is_shared =
+            a.left.columns() == b.left.columns() || a.right.columns() == b.right.columns();
+        (a.is_less() != b.is_less(), is_shared, a.left.data_type == b.left.data_type)
+    }
+
     pub fn of(condition: &'a Expr, is_left: IsLeft) -> Option<Self> {
         let condition = original(condition);
         let terms = if condition.op == Op::Or {

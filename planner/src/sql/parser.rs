@@ -20,9 +20,10 @@ impl<T> Parsed<T> for Result<T, ParserError> {
             ParserError::RecursionLimitExceeded => limits::NESTING.exceeded(),
             ParserError::ParserError(text) | ParserError::TokenizerError(text) => {
                 let (message, place) = split_place(&text).unwrap_or((&text, None));
-                // sqlparser knows only Snowflake's form of this join.
-                if message.starts_with("Expected: MATCH_CONDITION") {
-                    return Error::unsupported("ASOF JOIN").at(place);
+                // The rest of this message is the token's `Debug` text.
+                if let Some(token) = message.strip_prefix("No infix parser for token ") {
+                    let name = token.split('"').nth(1).unwrap_or(token).to_uppercase();
+                    return Error::unsupported(format!("the operator {name}")).at(place);
                 }
                 let message = message
                     .replacen("Expected: ", "expected ", 1)

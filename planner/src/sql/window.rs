@@ -158,8 +158,11 @@ impl<'b> Block<'_, 'b> {
                 let call = Call { distinct: true, ..call };
                 WindowCall::aggregate(self.aggregate_call(AggregateFunction::Count, call)?)
             }
+            (Some(_), None) if call.is_ordered() => {
+                Err(Error::unsupported(format!("ORDER BY inside {name}(…)")))
+            }
             (Some(_), None) => Err(Error::bind(format!(
-                "{name} is not an aggregate: it takes no DISTINCT, FILTER or ORDER BY"
+                "{name} is not an aggregate: it takes no DISTINCT or FILTER"
             ))),
             (None, None) if catalog.function(&name).is_some() => {
                 Err(Error::bind(format!("{name} is a scalar function: it takes no OVER")))

@@ -122,6 +122,8 @@ fn no_clause_is_ignored() {
          SELECT id FROM main.t
          SELECT id FROM t EXCEPT BY NAME SELECT a FROM k
          SELECT * FROM t POSITIONAL JOIN u
+         SELECT 'a' GLOB 'b'
+         SELECT first_value(id ORDER BY id) OVER () FROM t
          SELECT * FROM t ASOF JOIN u ON t.id = u.id
          SELECT * FROM t, UNNEST(tags) WITH ORDINALITY
          SELECT * FROM glob('*')

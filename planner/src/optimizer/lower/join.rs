@@ -3,8 +3,10 @@
 //! A key or a bound is computed for every row of its side, so one that can fail comes from an
 //! [early copy](Op::Early), and is NULL where it fails. Such a row must still meet the original, which
 //! raises its error unless a guard drops the row first. So it is paired on the other keys alone, by an
-//! alternative of its own, and its bound is open.
+//! alternative of its own, and its bound is open. That is not needed if a condition on its own side
+//! drops it.
 
+use std::cmp::Reverse;
 use std::mem;
 
 use arrow_schema::DataType;
@@ -14,7 +16,7 @@ use crate::expr::{Comparison, Expr, Op};
 use crate::logical::JoinKind;
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
-use crate::optimizer::join_condition::{Range, Sides, alternatives};
+use crate::optimizer::join_condition::{Alternative, Range, Sides, alternatives, one_sided};
 use crate::optimizer::predicate::{in_safe_order, original, without_idle_copies};
 use crate::physical::{Inequality, Join, JoinKey, Operator, Output, PhysicalPlan};
 use crate::{Column, ColumnId, ColumnSet, Scalar};
@@ -22,12 +24,16 @@ use crate::{Column, ColumnId, ColumnSet, Scalar};
 /// A join that marks its build rows tries every pair, where one that marks its probe rows stops at the
 /// first match. It is worth that up to this many pairs for each row.
 const MARKED_PAIRS: f64 = 4.0;
+/// The two inequalities for the index are chosen among so many.
+const WEIGHED_RANGES: usize = 16;
 
 /// The columns that one input has to compute.
 struct Computed<'a> {
     values: Vec<(Output, Expr)>,
     /// These read the values.
     flags: Vec<(Output, Expr)>,
+    /// The join's conditions on this input alone.
+    guards: Vec<Expr>,
     context: &'a Context<'a>,
 }
 
@@ -41,7 +47,12 @@ pub(super) fn lower(
 ) -> PhysicalPlan {
     let output = kind.columns(inputs[0].output.clone(), inputs[1].output.clone());
     let left: ColumnSet = inputs[0].output.iter().map(|output| output.column.id).collect();
-    let mut sides = [(); 2].map(|()| Computed { values: Vec::new(), flags: Vec::new(), context });
+    let mut sides = [(); 2].map(|()| Computed {
+        values: Vec::new(),
+        flags: Vec::new(),
+        guards: Vec::new(),
+        context,
+    });
     let join = match (&kind, conditions.first().map(|it| &it.args[..])) {
         // These are computed as they were written.
         (JoinKind::In(_), Some([left, right])) => {
@@ -76,32 +87,53 @@ fn split(
         }
     }
     let usable = || conditions.iter().filter(|it| !it.can_fail());
+    for (side, guards) in sides.iter_mut().zip(one_sided(&conditions, is_left)) {
+        side.guards = early(&guards);
+    }
     let branches = match early_keys.is_empty() {
         true => usable().find_map(|it| alternatives(it, is_left)).unwrap_or_default(),
-        false => vec![early_keys],
+        false => vec![Alternative::Keys(early_keys)],
     };
-    join.alternatives =
-        branches.iter().map(|all| all.iter().map(|it| key(it, sides)).collect()).collect();
+    let mut keys = Vec::new();
+    for branch in &branches {
+        join.alternatives.push(match branch {
+            Alternative::Keys(all) => {
+                keys.extend(all);
+                all.iter().map(|it| key(it, sides)).collect()
+            }
+            Alternative::Rows(all) => vec![pairing(all.each_ref().map(|it| early(it)), sides)],
+        });
+    }
     for side in [0, 1] {
-        let keys = branches.iter().flatten().map(|it| [it.left, it.right][side]);
-        if let Some(failed) = sides[side].failure(keys) {
-            let (one, null) = (Expr::literal(1_i32), Expr::literal(Scalar::null(DataType::Int32)));
-            let flag = Expr::from_parts(Op::Case, vec![failed, one.clone(), null], DataType::Int32);
-            let mut pair = [sides[side].flag("failed", flag), sides[1 - side].flag("any", one)];
-            pair.rotate_left(side);
-            join.alternatives.push(vec![JoinKey::new(pair[0], pair[1])]);
+        if let Some(failed) =
+            sides[side].failure(keys.iter().map(|it: &&Sides| [it.left, it.right][side]))
+        {
+            let mut conditions = [Vec::new(), Vec::new()];
+            conditions[side].push(failed);
+            join.alternatives.push(vec![pairing(conditions, sides)]);
         }
     }
 
-    // Two in opposite directions enclose a range, and mostly leave far fewer pairs than others would.
-    let mut ranges = usable().filter_map(|it| Range::of(it, is_left)).collect_vec();
-    if let Some(opposite) =
-        ranges.iter().position(|it| it.sides.is_less() != ranges[0].sides.is_less())
-    {
-        ranges.swap(1, opposite);
-    }
-    join.inequalities = ranges.iter().take(2).map(|range| inequality(range, sides)).collect();
+    let ranges =
+        usable().filter_map(|it| Range::of(it, is_left)).take(WEIGHED_RANGES).collect_vec();
+    let best = ranges.iter().tuple_combinations().min_by_key(|(a, b)| Reverse(a.affinity(b)));
+    let chosen = best.map_or_else(|| ranges.iter().collect(), |(a, b)| vec![a, b]);
+    join.inequalities = chosen.into_iter().map(|range| inequality(range, sides)).collect();
     Join { residual: without_idle_copies(join.residual), ..join }
+}
+
+fn early(conditions: &[&Expr]) -> Vec<Expr> {
+    conditions.iter().map(|it| (*it).clone().early()).collect()
+}
+
+/// A key that pairs each left row which meets its side's conditions with each such right row.
+fn pairing(conditions: [Vec<Expr>; 2], sides: &mut [Computed; 2]) -> JoinKey {
+    let [left, right] = conditions.map(|all| {
+        let (one, null) = (Expr::literal(1_i32), Expr::literal(Scalar::null(DataType::Int32)));
+        Expr::from_parts(Op::Case, vec![Expr::connect(Op::And, all), one, null], DataType::Int32)
+            .fold()
+    });
+    JoinKey::new(sides[0].flag("paired", left), sides[1].flag("paired", right))
 }
 
 fn key(equality: &Sides, [left, right]: &mut [Computed; 2]) -> JoinKey {
@@ -115,8 +147,7 @@ fn key(equality: &Sides, [left, right]: &mut [Computed; 2]) -> JoinKey {
 fn inequality(Range { sides: own, open }: &Range, sides: &mut [Computed; 2]) -> Inequality {
     let [(left, left_open), (right, right_open)] = [0, 1].map(|side| {
         let (bound, side, terms) = ([own.left, own.right][side], &mut sides[side], &open[side]);
-        let terms = terms.iter().map(|term| (*term).clone().early());
-        let terms = terms.chain(side.failure([bound])).collect_vec();
+        let terms = early(terms).into_iter().chain(side.failure([bound])).collect_vec();
         let open = (!terms.is_empty()).then(|| side.flag("open", Expr::connect(Op::Or, terms)));
         (side.attempted(bound).id, open)
     });
@@ -145,15 +176,18 @@ impl Computed<'_> {
         column.id
     }
 
-    /// The condition that one of these values fails, if any can. Only a NULL is computed again.
+    /// The condition that one of these values fails, if any can, in a row that passes the guards. Only a
+    /// NULL is computed again.
     fn failure<'e>(&mut self, values: impl IntoIterator<Item = &'e Expr>) -> Option<Expr> {
         let failures = values.into_iter().filter(|value| value.can_fail()).unique().map(|value| {
             let is_null = Expr::column(&self.attempted(value)).is_null();
             Expr::connect(Op::And, vec![is_null, value.clone().is_null().or_null().is_null()])
         });
-        Some(failures.collect_vec())
-            .filter(|all| !all.is_empty())
-            .map(|all| Expr::connect(Op::Or, all))
+        let any = Some(failures.collect_vec()).filter(|all| !all.is_empty())?;
+        Some(Expr::connect(
+            Op::And,
+            [self.guards.clone(), vec![Expr::connect(Op::Or, any)]].concat(),
+        ))
     }
 }
 

@@ -54,9 +54,9 @@ fn project(
 /// A predicate is not evaluated for every row, and a scan reads no column that it can avoid. So only
 /// calls that cannot fail are shared, after the predicates that have no part in them.
 fn filter(mut node: LogicalPlan, context: &Context) -> LogicalPlan {
-    let is_dear = |part: &Expr| matches!(part.op, Op::Call(_)) && !part.can_fail();
+    let is_costly = |part: &Expr| matches!(part.op, Op::Call(_)) && !part.can_fail();
     let mut repeats =
-        repeats(node.expressions().into_iter().flat_map(conjuncts), is_dear, &node, context);
+        repeats(node.expressions().into_iter().flat_map(conjuncts), is_costly, &node, context);
     if repeats.is_empty() {
         return node;
     }

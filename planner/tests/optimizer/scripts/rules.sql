@@ -63,6 +63,11 @@ WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT n + 1 FROM r WHERE n < (SELECT max
 SELECT count(*) FROM sales a JOIN sales b ON a.store = b.store AND a.id = b.id + 1;
 SELECT count(*) FROM sales JOIN stores ON qty BETWEEN s_id AND s_id + 3;
 SELECT count(*) FROM sales JOIN stores ON store = s_id OR qty = s_id;
+SELECT count(*) FROM sales JOIN stores ON store = s_id OR (store IS NULL AND s_id IS NULL);
+-- Two inequalities that enclose a value are preferred to those written first.
+SELECT count(*) FROM sales a JOIN sales b ON a.store <= b.store AND a.id BETWEEN b.id AND b.qty;
+-- A row that its guard drops is not paired with all others when its key fails.
+SELECT count(s_id) FROM sales LEFT JOIN stores ON qty <> 0 AND id // qty = s_id;
 -- A join that gives each row once goes if nothing reads it, and one that may repeat rows stays.
 SELECT sum(qty) FROM sales LEFT JOIN (SELECT DISTINCT s_id FROM stores) t ON store = s_id;
 SELECT sum(a.qty) FROM sales a LEFT JOIN sales b ON a.id = b.qty;

@@ -12,7 +12,7 @@
 
 mod dense;
 mod dependency;
-mod enough;
+mod early_stop;
 mod finish;
 mod grouping;
 mod local;
@@ -33,7 +33,7 @@ use sigla_planner::logical::Aggregate;
 use sigla_planner::physical::{Aggregation, Output};
 use sigla_planner::types::INTERVAL;
 
-use self::enough::Enough;
+use self::early_stop::EarlyStop;
 pub(super) use self::finish::Grouped;
 use self::finish::Selected;
 use self::grouping::{Call, Grouping, Intake};
@@ -47,14 +47,14 @@ use crate::vector::Batch;
 pub(super) enum Aggregated {
     Groups(Box<Grouped>),
     /// The keys of as many groups as are wanted.
-    Enough(Stream),
+    EarlyStop(Stream),
 }
 
 impl Aggregated {
     pub async fn stream(self, filters: &[RuntimeFilter], context: &Context) -> Result<Stream> {
         match self {
             Self::Groups(groups) => groups.stream(filters, context).await,
-            Self::Enough(rows) => Ok(rows),
+            Self::EarlyStop(rows) => Ok(rows),
         }
     }
 }
@@ -98,8 +98,8 @@ pub(super) async fn run(
         selected.push(Selected::Aggregate(position, aggregate));
     }
 
-    let enough = match aggregation.aggregates.is_empty() {
-        true => Enough::new(wanted, &keys, layout, context)?,
+    let early_stop = match aggregation.aggregates.is_empty() {
+        true => EarlyStop::new(wanted, &keys, layout, context)?,
         false => None,
     };
     let groupings = 1 + calls.iter().filter(|call| call.distinct).count();
@@ -108,11 +108,11 @@ pub(super) async fn run(
     let firsts =
         distincts.iter().map(|(pairs, _)| pairs).chain([&main]).filter(|it| it.takes_rows());
     let groupings = firsts.map(|grouping| (grouping.clone(), Intake::Rows)).collect();
-    let sink = Arc::new(Feeder { groupings, enough });
+    let sink = Arc::new(Feeder { groupings, early_stop });
     let mut locals = Vec::new();
     drain(input, &sink, &mut locals, context).await?;
-    if let Some(rows) = sink.enough.as_ref().and_then(Enough::rows) {
-        return Ok(Aggregated::Enough(rows));
+    if let Some(rows) = sink.early_stop.as_ref().and_then(EarlyStop::rows) {
+        return Ok(Aggregated::EarlyStop(rows));
     }
     let mut own_locals = |has_some: bool| {
         locals.iter_mut().filter_map(|all: &mut Vec<Local>| all.pop_if(|_| has_some)).collect_vec()
@@ -133,7 +133,7 @@ pub(super) async fn run(
 /// Gives each batch to some groupings.
 struct Feeder {
     groupings: Vec<(Arc<Grouping>, Intake)>,
-    enough: Option<Enough>,
+    early_stop: Option<EarlyStop>,
 }
 
 impl Feeder {
@@ -146,7 +146,7 @@ impl Feeder {
         context: &Context,
     ) -> Result<Vec<Local>> {
         let mut locals = locals.into_iter().map(|local| vec![local]).collect();
-        let sink = Arc::new(Self { groupings: vec![(grouping.clone(), intake)], enough: None });
+        let sink = Arc::new(Self { groupings: vec![(grouping.clone(), intake)], early_stop: None });
         drain(rows, &sink, &mut locals, context).await?;
         Ok(locals.into_iter().flatten().collect())
     }
@@ -167,7 +167,7 @@ impl Sink for Feeder {
     }
 
     fn is_full(&self) -> bool {
-        self.enough.as_ref().is_some_and(Enough::is_reached)
+        self.early_stop.as_ref().is_some_and(EarlyStop::is_reached)
     }
 
     fn consume(
@@ -177,7 +177,7 @@ impl Sink for Feeder {
         batch: &Batch,
         scratch: Scratch<'_>,
     ) -> Result<()> {
-        self.enough.iter().try_for_each(|enough| enough.offer(batch, scratch))?;
+        self.early_stop.iter().try_for_each(|it| it.offer(batch, scratch))?;
         if self.is_full() {
             return Ok(());
         }

@@ -1,7 +1,7 @@
 //! `Try` and `Early`, whose argument's failures go no further.
 //!
-//! Failures are rare, and the fast paths can only raise the first. So a batch takes those as usual, and
-//! goes to the general evaluator, which can tell the failing rows apart, only if they do.
+//! The fast paths can only raise the first failure. A batch tries them as usual, and if they raise one,
+//! goes to the general evaluator, which can tell the failing rows apart.
 
 use sigla_kernels::Scratch;
 use sigla_planner::ColumnId;

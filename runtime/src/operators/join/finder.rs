@@ -24,7 +24,8 @@ use crate::vector::Batch;
 /// Each job has its own clone.
 #[derive(Clone)]
 pub(super) struct Finder {
-    tables: Arc<(Index, Option<Ranges>)>,
+    index: Arc<Index>,
+    ranges: Option<Arc<Ranges>>,
     encoder: KeyEncoder,
     residual: Option<Residual>,
     /// The pairs that are left: those of the keys, or if there are ranges, those within them.
@@ -61,7 +62,8 @@ impl Finder {
             };
             finders.push(Self {
                 encoder: KeyEncoder::new(&index.layout),
-                tables: Arc::new((index, ranges)),
+                index: Arc::new(index),
+                ranges: ranges.map(Arc::new),
                 residual: Residual::new(&conditions, (probe, &build.layout), context)?,
                 matches: Matches::default(),
                 in_range: RangeMatches::default(),
@@ -74,12 +76,12 @@ impl Finder {
     }
 
     pub fn index(&self) -> &Index {
-        &self.tables.0
+        &self.index
     }
 
     /// Whether any two probe rows that share a match have the same ones, in the same order.
     pub fn has_only_keys(&self) -> bool {
-        self.residual.is_none() && self.tables.1.is_none()
+        self.residual.is_none() && self.ranges.is_none()
     }
 
     /// Starts on a batch. If one match of each row will do, `unmatched` has the rows that lack it.
@@ -90,7 +92,7 @@ impl Finder {
         unmatched: Option<&mut Mask>,
         scratch: Scratch<'_>,
     ) -> Result<()> {
-        let ((index, ranges), is_exact) = (&*self.tables, self.has_only_keys());
+        let (index, is_exact) = (&self.index, self.has_only_keys());
         index.probe(&mut self.encoder, batch, (&mut self.matches, has_key), scratch)?;
         let first_few = unmatched.is_some();
         match unmatched {
@@ -101,7 +103,7 @@ impl Finder {
             Some(unmatched) => self.matches.retain(unmatched),
             None => {}
         }
-        if let Some(ranges) = ranges.as_ref().filter(|_| !self.matches.is_done()) {
+        if let Some(ranges) = self.ranges.as_ref().filter(|_| !self.matches.is_done()) {
             ranges.probe((batch, &self.matches), first_few, &mut self.in_range, scratch)?;
             self.matches.clear();
         }
@@ -126,8 +128,8 @@ impl Finder {
         scratch: Scratch<'_>,
         context: &Context,
     ) -> Result<()> {
-        let ((index, ranges), Pairs { probe, build }) = (&*self.tables, &mut *pairs);
-        match ranges {
+        let (index, Pairs { probe, build }) = (&self.index, &mut *pairs);
+        match &self.ranges {
             Some(it) => self.in_range.next_pairs(&it.table, context.batch_rows, probe, build),
             None => self.matches.next_pairs(index.chains(), context.batch_rows, probe, build),
         }

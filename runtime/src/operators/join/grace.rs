@@ -131,7 +131,7 @@ impl Grace {
                     .await?;
             let probe = Spool::partitioned(probe, (probe_keys, &hash), &job).await?;
 
-            let (rows, bytes) = (build.rows(), bytes_for(build.rows(), build.bytes()));
+            let (rows, bytes) = (build.rows(), bytes_for(&self.join, build.rows(), build.bytes()));
             // There are several parts even if the build side is small, so that all threads get some.
             let most = job.serial().room(RUN_BYTES).min(bytes / (2 * job.threads()));
             let parts = Spool::stretches(bytes, most).collect();
@@ -141,7 +141,7 @@ impl Grace {
                 let grace = self.clone();
                 Box::pin(async move {
                     let is_most = 2 * build.rows() > rows;
-                    let fits = job.has_room(bytes_for(build.rows(), build.bytes()));
+                    let fits = job.has_room(bytes_for(&grace.join, build.rows(), build.bytes()));
                     Ok(Made::Stream(match (fits, is_most) {
                         (_, true) if !fits || job.must_spill() => {
                             grace.by_blocks(build, probe, &job)
@@ -161,9 +161,12 @@ impl Grace {
         let layout = self.layout.clone();
         // As a single part, the blocks are read by one job, in order.
         Made::later(vec![(build, probe)], layout.clone(), context, move |(build, probe), job| {
-            let room =
-                if job.must_spill() { 0 } else { job.room(bytes_for(build.rows(), build.bytes())) };
-            let mut blocks = build.split(|rows, bytes| bytes_for(rows, bytes) <= room);
+            let room = if job.must_spill() {
+                0
+            } else {
+                job.room(bytes_for(&self.join, build.rows(), build.bytes()))
+            };
+            let mut blocks = build.split(|rows, bytes| bytes_for(&self.join, rows, bytes) <= room);
             blocks.resize_with(blocks.len().max(1), Spool::default);
             let (unmatched, last) =
                 (Arc::new(Mutex::new(Mask::all(probe.rows()))), blocks.len() - 1);

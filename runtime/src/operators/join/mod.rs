@@ -48,7 +48,9 @@ impl Build {
     pub async fn new(build: Stream, context: &Context) -> Result<Self> {
         let layout = build.layout.clone();
         let rows = Spool::of(build, context).await?;
-        match context.has_room(bytes_for(rows.rows(), rows.bytes())) && !context.must_spill() {
+        match context.has_room(rows.rows() * INDEX_ROW_BYTES + rows.bytes())
+            && !context.must_spill()
+        {
             true => Built::new(rows, &layout, context).await.map(Self::Built),
             false => Ok(Self::Spooled(rows, layout)),
         }
@@ -108,10 +110,10 @@ impl Build {
         context: &Context,
     ) -> Result<Stream> {
         let build = match self {
-            Self::Built(built) if context.has_room(bytes_for(built.rows.rows, 0)) => {
+            Self::Built(built) if context.has_room(bytes_for(join, built.rows.rows, 0)) => {
                 return built.probe((join, output), probe, None, context).await;
             }
-            // Other joins' sides have taken the room meanwhile.
+            // Other joins' sides have taken the room meanwhile, or a range table needs more.
             Self::Built(Built { layout, rows, _memory }) => {
                 drop(_memory);
                 (grace::spool(&rows, &layout, context)?, layout)
@@ -123,8 +125,9 @@ impl Build {
 }
 
 /// The memory for joining with this many build rows, which take `bytes` themselves.
-fn bytes_for(rows: usize, bytes: usize) -> usize {
-    rows.saturating_mul(INDEX_ROW_BYTES).saturating_add(bytes)
+fn bytes_for(join: &Join, rows: usize, bytes: usize) -> usize {
+    let ranges = if join.inequalities.is_empty() { 0 } else { ranges::PEAK_ROW_BYTES };
+    rows.saturating_mul(INDEX_ROW_BYTES + ranges).saturating_add(bytes)
 }
 
 /// Where each of a join's columns comes from.

@@ -28,8 +28,12 @@ use crate::{Error, Result};
 
 /// Testing every build row of a key is faster while the average one has fewer than this many.
 const SEARCHED_ROWS: usize = 12;
+/// The table's memory, and as much again for the sort that makes it.
+pub(super) const PEAK_ROW_BYTES: usize = 2 * RangeTable::ROW_BYTES;
 /// The most values that others are ranked among.
-const LANDMARKS: usize = 1 << 14;
+const SPLITTERS: usize = 1 << 14;
+/// So much of a value is compared, after the prefix that all share. That bounds the splitters' memory.
+const COMPARED_BYTES: usize = 64;
 
 pub(super) struct Ranges {
     pub table: RangeTable,
@@ -55,8 +59,13 @@ struct Bound {
 enum Ranking {
     Integers,
     Floats,
-    /// A value's place among some of the build side's, which are in order.
-    Landmarks(RowEncoder, Arc<[Vec<u8>]>),
+    Splitters(RowEncoder, Arc<Splitters>),
+}
+
+/// A sorted sample of the build side's values, as bytes. A value's rank is its place among them.
+struct Splitters {
+    prefix: Vec<u8>,
+    suffixes: Vec<Vec<u8>>,
 }
 
 impl Ranges {
@@ -72,11 +81,11 @@ impl Ranges {
         if inequalities.is_empty() || chains.is_unique() && !is_forced {
             return Ok(None);
         }
-        // The sort needs as much again, for a while.
-        if !context.has_room(2 * rows * RangeTable::ROW_BYTES) {
+        // The join has left room for this, unless its budget is next to nothing.
+        let mut _memory = context.reservation();
+        if !_memory.try_resize(rows * RangeTable::ROW_BYTES)? {
             return Ok(None);
         }
-        let _memory = context.reserve(rows * RangeTable::ROW_BYTES)?;
         let (heads, mean_length) = chains.heads();
         if mean_length < SEARCHED_ROWS && !is_forced {
             return Ok(None);
@@ -125,7 +134,7 @@ impl Bound {
         let (column, layout) = (build.layout.position(inequality.right)?, &build.layout);
         let ranking =
             Ranking::of(&build.rows.columns[column], layout.fields()[column].data_type(), scratch)?;
-        let is_exact = !matches!(ranking, Ranking::Landmarks(..));
+        let is_exact = !matches!(ranking, Ranking::Splitters(..));
         let own = Self {
             column,
             open: inequality.right_open.map(|id| layout.position(id)).transpose()?,
@@ -179,14 +188,15 @@ impl Ranking {
             return Ok(Self::Integers);
         }
         let rows =
-            (0..values.len() as u32).step_by(values.len().div_ceil(LANDMARKS).max(1)).collect_vec();
+            (0..values.len() as u32).step_by(values.len().div_ceil(SPLITTERS).max(1)).collect_vec();
         let some = Selection::List(Codes::new(scratch.isa, &rows[..], values.len())?)
             .of(scratch, values)?;
         let encoder = RowEncoder::ascending([data_type])?;
         let encoded = encoder.encode([some.to_array(scratch)?])?;
-        let landmarks = encoded.iter().map(|row| prefix(row.data())).sorted_unstable().dedup();
-        let landmarks = landmarks.map(<[u8]>::to_vec).collect();
-        Ok(Self::Landmarks(encoder, landmarks))
+        let nulls = some.nulls(scratch)?;
+        let valid = (0..some.len()).filter(|row| nulls.as_ref().is_none_or(|it| it.is_valid(*row)));
+        let splitters = Splitters::new(valid.map(|row| encoded.row(row).data()).collect());
+        Ok(Self::Splitters(encoder, splitters.into()))
     }
 
     fn ranks(&self, values: &Vector, scratch: Scratch<'_>) -> Result<ScalarBuffer<i64>> {
@@ -211,19 +221,35 @@ impl Ranking {
                     floats.as_primitive::<Float64Type>().values().iter().map(|it| float_rank(*it)),
                 )
             }
-            Self::Landmarks(encoder, landmarks) => {
+            Self::Splitters(encoder, splitters) => {
                 let encoded = encoder.encode([values.to_array(scratch)?])?;
-                let place = |row: &[u8]| landmarks.binary_search_by(|it| it[..].cmp(prefix(row)));
-                let rank = |row: &[u8]| place(row).map_or_else(|next| 2 * next, |own| 2 * own + 1);
-                scratch.buffer(encoded.iter().map(|row| rank(row.data()) as i64))
+                scratch.buffer(encoded.iter().map(|row| splitters.rank(row.data())))
             }
         })
     }
 }
 
-/// As much of a value as is compared, which bounds the landmarks' memory.
-fn prefix(bytes: &[u8]) -> &[u8] {
-    &bytes[..bytes.len().min(64)]
+impl Splitters {
+    fn new(mut values: Vec<&[u8]>) -> Self {
+        values.sort_unstable();
+        let [first, last] =
+            [values.first(), values.last()].map(|it| it.copied().unwrap_or_default());
+        let prefix = &first[..first.iter().zip(last).take_while(|(a, b)| a == b).count()];
+        let suffixes = values.iter().filter_map(|it| Self::suffix(it, prefix)).dedup();
+        Self { prefix: prefix.to_vec(), suffixes: suffixes.map(<[u8]>::to_vec).collect() }
+    }
+
+    fn suffix<'a>(value: &'a [u8], prefix: &[u8]) -> Option<&'a [u8]> {
+        value.strip_prefix(prefix).map(|rest| &rest[..rest.len().min(COMPARED_BYTES)])
+    }
+
+    fn rank(&self, value: &[u8]) -> i64 {
+        let place = match Self::suffix(value, &self.prefix) {
+            Some(suffix) => self.suffixes.binary_search_by(|it| it[..].cmp(suffix)),
+            None => Err(if value < &self.prefix[..] { 0 } else { self.suffixes.len() }),
+        };
+        place.map_or_else(|next| 2 * next, |own| 2 * own + 1) as i64
+    }
 }
 
 /// The rows in the order of their heads and starts.

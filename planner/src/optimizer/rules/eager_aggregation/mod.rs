@@ -18,9 +18,9 @@ use crate::optimizer::estimate::Estimate;
 const MIN_GAIN: f64 = 1.3;
 
 /// The estimates for a tree of joins.
-struct Sized {
+struct Estimates {
     estimate: Estimate,
-    sides: Vec<Sized>,
+    sides: Vec<Estimates>,
 }
 
 /// A subtree, and what is known of the joins above it.
@@ -48,14 +48,14 @@ fn push_down(node: LogicalPlan, context: &Context) -> LogicalPlan {
     if !matches!(**joins, LogicalPlan::Join { .. }) || !Split::is_possible(&node) {
         return node;
     }
-    let sized = Sized::of(joins, context);
+    let estimates = Estimates::of(joins, context);
     let groups = match &**input {
         project @ LogicalPlan::Project { .. } => {
-            Estimate::of_node(project, vec![sized.estimate.clone()], context).groups(keys)
+            Estimate::of_node(project, vec![estimates.estimate.clone()], context).groups(keys)
         }
-        _ => sized.estimate.groups(keys),
+        _ => estimates.estimate.groups(keys),
     };
-    let cost = sized.estimate.rows * row_cost(groups);
+    let cost = estimates.estimate.rows * row_cost(groups);
     let top = Place {
         path: Vec::new(),
         is_padded: false,
@@ -64,7 +64,7 @@ fn push_down(node: LogicalPlan, context: &Context) -> LogicalPlan {
         filtering_join: None,
     };
     let mut best = None;
-    search(&node, (joins, &sized), &top, &mut best);
+    search(&node, (joins, &estimates), &top, &mut best);
     match best {
         Some((_, path, split)) => {
             split.apply(node, &path, &|node| push_down(node, context), context)
@@ -82,7 +82,7 @@ fn row_cost(entries: f64) -> f64 {
     }
 }
 
-impl Sized {
+impl Estimates {
     fn of(plan: &LogicalPlan, context: &Context) -> Self {
         if !matches!(plan, LogicalPlan::Join { .. }) {
             return Self { estimate: Estimate::of(plan, context), sides: Vec::new() };
@@ -96,7 +96,7 @@ impl Sized {
 /// Looks at the subtrees below `plan`, and keeps in `best` the one that saves most.
 fn search(
     aggregate: &LogicalPlan,
-    (plan, sized): (&LogicalPlan, &Sized),
+    (plan, estimates): (&LogicalPlan, &Estimates),
     above: &Place,
     best: &mut Option<(f64, Vec<usize>, Split)>,
 ) {
@@ -104,7 +104,7 @@ fn search(
     if !conditions.iter().all(Expr::is_deterministic) {
         return;
     }
-    for (side, (input, own)) in plan.inputs().zip(&sized.sides).enumerate() {
+    for (side, (input, own)) in plan.inputs().zip(&estimates.sides).enumerate() {
         let (is_padded, drops_unmatched) = match (kind, side) {
             (JoinKind::Inner, _) | (JoinKind::Semi, 0) => (false, true),
             (JoinKind::Left, 1) | (JoinKind::Right, 0) => (true, true),
@@ -113,7 +113,7 @@ fn search(
             (_, 0) if kind.is_driven_by_left() => (false, false),
             _ => continue,
         };
-        let (other, rows) = (&sized.sides[1 - side].estimate, sized.estimate.rows);
+        let (other, rows) = (&estimates.sides[1 - side].estimate, estimates.estimate.rows);
         let mut place = above.clone();
         place.path.push(side);
         place.is_padded |= is_padded;

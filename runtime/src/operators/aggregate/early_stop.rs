@@ -20,20 +20,28 @@ const MOST_ROWS: usize = 1 << 17;
 /// The set is shown this many rows for each that is wanted, and then one in [`SAMPLED`].
 const FIRST_ROWS: usize = 16;
 const SAMPLED: usize = 256;
+/// More than most rows take in the set.
+const ROW_BYTES: usize = 1 << 10;
 
-pub(super) struct Enough {
+pub(super) struct EarlyStop {
     wanted: usize,
     /// The keys' positions in the input, and their layout.
     keys: Vec<usize>,
     layout: Layout,
     offered: AtomicUsize,
     is_reached: AtomicBool,
-    /// The set, how many rows it has been shown, and the new ones among those.
-    found: Mutex<(Seen, usize, Spool)>,
+    found: Mutex<Found>,
     context: Context,
 }
 
-impl Enough {
+struct Found {
+    seen: Seen,
+    /// How many rows the set has been shown, and the new ones among those.
+    shown: usize,
+    rows: Spool,
+}
+
+impl EarlyStop {
     pub fn new(
         wanted: usize,
         keys: &[usize],
@@ -41,11 +49,15 @@ impl Enough {
         context: &Context,
     ) -> Result<Option<Self>> {
         let layout = input.pick(keys);
-        // With a budget that tight, only the aggregate's own partitions are sure to fit.
-        if keys.is_empty() || wanted > MOST_ROWS || !context.has_room(MOST_ROWS << 10) {
+        // The set cannot spill. With a tight budget, only the aggregate's own partitions are sure to fit.
+        if keys.is_empty()
+            || wanted > MOST_ROWS
+            || !context.has_room((wanted + context.batch_rows) * ROW_BYTES)
+        {
             return Ok(None);
         }
-        let found = Mutex::new((Seen::new(layout.fields(), context)?, 0, Spool::default()));
+        let seen = Seen::new(layout.fields(), context)?;
+        let found = Mutex::new(Found { seen, shown: 0, rows: Spool::default() });
         let (offered, is_reached, context) = (0.into(), false.into(), context.clone());
         Ok(Some(Self { wanted, keys: keys.to_vec(), layout, offered, is_reached, found, context }))
     }
@@ -57,7 +69,7 @@ impl Enough {
     pub fn offer(&self, batch: &Batch, scratch: Scratch<'_>) -> Result<()> {
         let offered = self.offered.fetch_add(batch.rows, Relaxed) + batch.rows;
         let Some(mut found) = self.found.try_lock() else { return Ok(()) };
-        let (seen, shown, rows) = &mut *found;
+        let Found { seen, shown, rows } = &mut *found;
         let due =
             (self.wanted * FIRST_ROWS + offered / SAMPLED).saturating_sub(*shown).min(batch.rows);
         let part = batch.project(&self.keys).pick(scratch, &Selection::Range(0..due))?;
@@ -76,7 +88,7 @@ impl Enough {
 
     /// The rows of the set, if they are enough.
     pub fn rows(&self) -> Option<Stream> {
-        let rows = self.is_reached().then(|| std::mem::take(&mut self.found.lock().2))?;
+        let rows = self.is_reached().then(|| std::mem::take(&mut self.found.lock().rows))?;
         Some(rows.stream(&self.layout, &self.context))
     }
 }
