@@ -165,7 +165,7 @@ def difference(step: Step, ours: Outcome, theirs: Outcome) -> str | None:
         return f"sigla's rows and columns are {ours.shape}, and DuckDB's {theirs.shape}"
     pairs = zip(rows(ours, step.ordered_columns), rows(theirs, step.ordered_columns), strict=True)
     # Terms that cancel leave a rounding error that is not small beside their sum.
-    slack = 1e-7 if re.search(r"\b(sum|avg|corr|skewness|(covar|regr)_\w+)\(", step.sql) else 0.0
+    slack = 1e-7 if re.search(r"\b(sum|avg|corr|entropy|skewness|(covar|regr)_\w+)\(", step.sql) else 0.0
     for a, b in pairs:
         if a != b and not all(is_close(*cells, slack) for cells in zip(a, b, strict=True)):
             return f"sigla has {a} where DuckDB has {b}"

@@ -10,7 +10,7 @@ use super::state::NewRows;
 use super::store::{Tail, TailBatch};
 use crate::exec::{Control, Threads};
 use crate::source;
-use crate::vector::{Batch, Vector};
+use crate::vector::Vector;
 use crate::{IntoBatch, Result};
 
 impl Table {
@@ -67,12 +67,8 @@ impl Table {
             if total > Tail::MAX_BYTES {
                 return Ok(None);
             }
-            let allocated = |batch: &Batch| batch.columns.iter().map(Vector::allocated_bytes).sum();
-            let mut held: usize = allocated(&batch);
-            if held > 2 * bytes && batch.columns.iter().any(Vector::is_wasteful) {
-                batch.columns = batch.columns.into_iter().map(Vector::detached).try_collect()?;
-                held = allocated(&batch);
-            }
+            batch.columns = batch.columns.into_iter().map(Vector::detached).try_collect()?;
+            let held = batch.columns.iter().map(Vector::allocated_bytes).sum();
             few.push(TailBatch::new(batch, bytes, self.budget.charge(held)?));
         }
         Ok(Some(few))

@@ -52,49 +52,36 @@ impl Vector {
         }
     }
 
-    /// Whether it keeps much more alive than its rows, such as a file's pages or a larger batch.
-    pub fn is_wasteful(&self) -> bool {
-        let allocated = self.allocated_bytes();
-        allocated > SLACK_BYTES && is_wasteful(allocated, self.bytes())
-    }
-
-    /// The same values in memory that holds little else. Each row gets its own copy of its strings.
+    /// The same values in memory of their own. Shared buffers may hold much else, and those from
+    /// another language, such as a NumPy array's, may be written to later.
     pub fn detached(self) -> Result<Self> {
         Ok(match self {
-            Self::Integers(ref integers) if self.is_wasteful() => {
+            Self::Integers(integers) => {
                 let copy = |nulls: &NullBuffer| NullBuffer::new(nulls.inner() & nulls.inner());
                 let (values, nulls) = (integers.values.to_vec(), integers.nulls.as_ref().map(copy));
                 Self::Integers(integers.with_rows(values.into(), nulls))
             }
-            Self::Plain(ref array) => {
-                let is_slice = match array.as_string_view_opt().map(|texts| texts.views().inner()) {
-                    Some(views) => is_wasteful(views.capacity(), views.len()),
-                    None => self.is_wasteful(),
-                };
-                // Of one array, `concat` makes no copy.
-                let copy = || arrow_select::concat::concat(&[array, &array.slice(0, 0)]);
-                Self::Plain(with_own_strings(&if is_slice { copy()? } else { array.clone() })?)
+            // Of one array, `concat` makes no copy.
+            Self::Plain(array) => {
+                Self::Plain(arrow_select::concat::concat(&[&array, &array.slice(0, 0)])?)
+                    .with_own_strings()?
             }
             other => other,
         })
     }
-}
 
-/// An array of a row or two is mostly headers and padding, which a copy would have too.
-const SLACK_BYTES: usize = 1024;
-
-fn is_wasteful(allocated: usize, used: usize) -> bool {
-    allocated > used + used / 4 + SLACK_BYTES
-}
-
-fn with_own_strings(array: &ArrayRef) -> Result<ArrayRef> {
-    types::convert_leaves(array, array.data_type(), &|leaf, _| {
-        Ok(match leaf.data_type() {
-            DataType::Utf8View => Arc::new(leaf.as_string_view().gc()),
-            DataType::BinaryView => Arc::new(leaf.as_binary_view().gc()),
-            _ => leaf.clone(),
-        })
-    })
+    /// The same with a copy of its strings for each row.
+    pub fn with_own_strings(self) -> Result<Self> {
+        let Self::Plain(array) = &self else { return Ok(self) };
+        let copy = |leaf: &ArrayRef, _: &DataType| -> Result<ArrayRef> {
+            Ok(match leaf.data_type() {
+                DataType::Utf8View => Arc::new(leaf.as_string_view().gc()),
+                DataType::BinaryView => Arc::new(leaf.as_binary_view().gc()),
+                _ => leaf.clone(),
+            })
+        };
+        types::convert_leaves(array, array.data_type(), &copy).map(Self::Plain)
+    }
 }
 
 fn shared_bytes(array: &ArrayRef) -> usize {

@@ -73,7 +73,7 @@ impl Encoder {
             Some(vector) => vector,
             None => {
                 let array = concat(isa, pieces)?;
-                match Integers::from_array(isa.into(), &array) {
+                let vector = match Integers::from_array(isa.into(), &array) {
                     Some(values) => integers::encode(isa, values, model.map(|it| &it.vector))?,
                     None => {
                         // Rows that share a string are about to get a copy each.
@@ -81,8 +81,9 @@ impl Encoder {
                         budget.resize(&mut memory, plain.bytes().max(work))?;
                         plain
                     }
-                }
-                .detached()?
+                };
+                // Several pieces have been copied already, but for their strings.
+                if pieces.len() == 1 { vector.detached() } else { vector.with_own_strings() }?
             }
         };
         let null_count = vector.nulls(isa.into())?.map_or(0, |nulls| nulls.null_count());
