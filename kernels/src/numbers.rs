@@ -85,6 +85,15 @@ pub fn extremes_where(isa: Isa, values: &[i64], mask: &Mask) -> Result<Option<(i
 pub fn total(isa: Isa, codes: Codes<'_>) -> u128 {
     /// So many codes of up to 16 bits add up within 32, which doubles the lanes.
     const STRIP: usize = 1 << 16;
+    if let crate::CodeSlice::U8(codes) = codes.as_slice() {
+        return with_lanes!(isa, |_| {
+            let mut total = 0;
+            for strip in codes.chunks(256 * BYTE_LANES) {
+                total += total_of_bytes(strip);
+            }
+            total
+        });
+    }
     let (is_narrow, mut total) = (codes.bound() <= STRIP, 0);
     with_slice!(codes, |codes| with_lanes!(isa, |_| for strip in codes.chunks(STRIP) {
         let (mut narrow, mut wide) = (0_u32, 0_u64);
@@ -95,6 +104,19 @@ pub fn total(isa: Isa, codes: Codes<'_>) -> u128 {
         total += u128::from(narrow) + u128::from(wide);
     }));
     total
+}
+
+const BYTE_LANES: usize = 64;
+
+/// Up to 256 bytes for each lane add up within 16 bits.
+#[inline(always)]
+fn total_of_bytes(bytes: &[u8]) -> u128 {
+    let ((rows, rest), mut sums) = (bytes.as_chunks::<BYTE_LANES>(), [0_u16; BYTE_LANES]);
+    for row in rows {
+        sums.iter_mut().zip(row).for_each(|(sum, byte)| *sum = sum.wrapping_add((*byte).into()));
+    }
+    let rest = rest.iter().map(|byte| u32::from(*byte));
+    sums.into_iter().map(u32::from).chain(rest).sum::<u32>().into()
 }
 
 /// `start + code` for each code.

@@ -132,6 +132,10 @@ fn total(isa: Isa, draw: &mut Draw<'_>) {
     let column = draw.any_column();
     let expected: usize = column.values.iter().sum();
     assert_eq!(numbers::total(isa, column.codes(isa)), expected as u128, "{isa}");
+    // Narrow lanes are added up before they overflow.
+    let (code, len) = (draw.pick(&[255, 65_535]), draw.pick(&[0, 1, 1, 1, 16_449, 65_601]));
+    let greatest = sigla_kernels::CodeBuffer::repeat(code, len).unwrap();
+    assert_eq!(numbers::total(isa, greatest.codes()), u128::from(code) * len as u128, "{isa}");
 }
 
 fn divide(isa: Isa, draw: &mut Draw<'_>) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_array::builder::{BinaryViewBuilder, StringViewBuilder};
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, StringArray, StringViewArray};
-use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_array::{Array, ArrayRef, BooleanArray, StringViewArray};
+use arrow_buffer::NullBuffer;
 use sigla_kernels::{Mask, Scratch, strings};
 
 use super::output::is_valid;
@@ -69,32 +69,37 @@ impl Call<'_> {
 
     /// The text of a number or a date for each row.
     pub fn short_strings(&self, mut write: impl FnMut(usize, &mut ShortText)) -> Result<ArrayRef> {
+        /// Each text has its length before it, which is the layout that views are quickest made of.
+        const ROOM: usize = size_of::<u32>() + short_text::CAPACITY;
         // Offsets have 32 bits.
-        let most = self.rows.saturating_mul(short_text::CAPACITY);
+        let most = self.rows.saturating_mul(ROOM);
         let nulls = self.nulls();
         if i32::try_from(most).is_err() {
             let long =
                 |row, out: &mut Writer| out.push(&ShortText::string(|text| write(row, text)));
             return self.strings(long);
         }
-        let (mut bytes, mut offsets) = (Vec::new(), Vec::with_capacity(self.rows + 1));
-        let mut end = 0;
-        offsets.push(0);
+        let (mut bytes, mut end) = (Vec::new(), 0);
         for row in 0..self.rows {
-            if bytes.len() < end + short_text::CAPACITY {
+            if bytes.len() < end + ROOM {
                 let expected = (end / row.max(1) + 1) * self.rows;
-                bytes.resize(expected.max(end + end / 8) + short_text::CAPACITY, 0);
+                bytes.resize(expected.max(end + end / 8) + ROOM, 0);
             }
-            if let Some(room) = bytes[end..].first_chunk_mut().filter(|_| is_valid(&nulls, row)) {
-                end += ShortText::write(room, |text| write(row, text));
-            }
-            offsets.push(end as i32);
+            let (length, room) = bytes[end..].split_at_mut(size_of::<u32>());
+            let room = room.first_chunk_mut().filter(|_| is_valid(&nulls, row));
+            let written = room.map_or(0, |room| ShortText::write(room, |text| write(row, text)));
+            length.copy_from_slice(&(written as u32).to_le_bytes());
+            end += length.len() + written;
         }
         bytes.truncate(end);
         self.reserve(bytes.capacity())?;
-        // This checks all of the text at once, where a builder of views would check each string.
-        let texts = StringArray::try_new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls)?;
-        Ok(Arc::new(StringViewArray::from(&texts)))
+        let texts = self.views(strings::of_plain(self.scratch(), &bytes.into(), self.rows))?;
+        match nulls {
+            Some(nulls) => {
+                Ok(arrow_select::nullif::nullif(&texts, &BooleanArray::new(!nulls.inner(), None))?)
+            }
+            None => Ok(texts),
+        }
     }
 
     /// The same as [`strings`](Self::strings) for results that may be any number of times longer than the arguments. A row fails if

@@ -162,9 +162,13 @@ fn difference(call: &Call) -> Result<ArrayRef> {
         return call.integers(|row| (end(row) - start(row)) as i64);
     }
     let tick = calendar::tick(call.args[0].data_type());
+    let ticks_in_day = (DAY / tick) as u64;
     interval_array(call, |row| {
-        let span = (end(row) - start(row)) * tick;
-        Some(Interval::new(0, (span / DAY).try_into().ok()?, (span % DAY) as i64))
+        // The size of any difference fits 64 bits, which divide much faster than 128.
+        let span = end(row) - start(row);
+        let (size, sign) = (span.unsigned_abs() as u64, span.signum() as i64);
+        let days = i32::try_from(size / ticks_in_day).ok()? * sign as i32;
+        Some(Interval::new(0, days, sign * (size % ticks_in_day) as i64 * tick as i64))
     })
 }
 

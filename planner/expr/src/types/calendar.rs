@@ -26,6 +26,22 @@ pub(crate) fn tick(data_type: &DataType) -> i128 {
     }
 }
 
+/// The year, month and day that many days after 1970-01-01, in a third of the time that a [`Day`] takes.
+///
+/// Years that start in March end on their leap day, so each part is one division of what is left.
+#[inline]
+pub(crate) fn fields(days: i64) -> (i64, u32, u32) {
+    const MARCH_OF_YEAR_0: i64 = -719_468;
+    let days = days - MARCH_OF_YEAR_0;
+    let (cycles, quarters) =
+        (days.div_euclid(CYCLE_DAYS), 4 * days.rem_euclid(CYCLE_DAYS) as u32 + 3);
+    let (century, quarters) = (quarters / CYCLE_DAYS as u32, (quarters % CYCLE_DAYS as u32) | 3);
+    let (year, fifths) = (100 * century + quarters / 1461, 5 * (quarters % 1461 / 4) + 2);
+    // Every five months have 153 days.
+    let (month, day) = (fifths / 153 + 2, fifths % 153 / 5 + 1);
+    (cycles * CYCLE_YEARS + i64::from(year + month / 12), month % 12 + 1, day)
+}
+
 /// One day of the calendar.
 #[derive(Clone, Copy)]
 pub(crate) struct Day {

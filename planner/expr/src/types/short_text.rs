@@ -3,9 +3,8 @@
 
 use arrow_buffer::IntervalMonthDayNano;
 use arrow_schema::DataType;
-use chrono::Datelike;
 
-use super::calendar::{self, DAY, Day, SECOND};
+use super::calendar::{self, DAY, SECOND};
 
 /// The two digits of each number below 100.
 const PAIRS: [[u8; 2]; 100] = {
@@ -46,11 +45,11 @@ impl ShortText<'_> {
     #[inline]
     pub fn integer_like(&mut self, value: i128, data_type: &DataType) {
         match *data_type {
-            DataType::Date32 => self.date(Day::from_number(value as i64)),
+            DataType::Date32 => self.date(value as i64),
             DataType::Timestamp(_, ref zone) => {
                 let (ticks, tick) = (value as i64, calendar::tick(data_type) as i64);
                 let ticks_in_day = DAY as i64 / tick;
-                self.date(Day::from_number(ticks.div_euclid(ticks_in_day)));
+                self.date(ticks.div_euclid(ticks_in_day));
                 self.push(b" ");
                 let nanoseconds = ticks.rem_euclid(ticks_in_day) * tick;
                 self.clock(nanoseconds / SECOND as i64, nanoseconds % SECOND as i64);
@@ -113,9 +112,9 @@ impl ShortText<'_> {
     }
 
     #[inline]
-    fn date(&mut self, day: Day) {
-        let (year, [m0, m1], [d0, d1]) =
-            (day.year(), PAIRS[day.in_cycle.month() as usize], PAIRS[day.in_cycle.day() as usize]);
+    fn date(&mut self, days: i64) {
+        let (year, month, day) = calendar::fields(days);
+        let ([m0, m1], [d0, d1]) = (PAIRS[month as usize], PAIRS[day as usize]);
         match year {
             1..10_000 => {
                 self.push([PAIRS[year as usize / 100], PAIRS[year as usize % 100]].as_flattened())

@@ -2,6 +2,7 @@
 
 mod api;
 mod budgets;
+mod dates;
 mod failures;
 mod numeric_casts;
 #[cfg(feature = "serde")]

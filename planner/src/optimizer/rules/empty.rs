@@ -22,7 +22,13 @@ pub(super) fn propagate_empty_results(plan: LogicalPlan, _: &Context) -> Logical
         {
             **right = LogicalPlan::empty(right.columns());
         }
-        if gives_no_rows(&node) { LogicalPlan::empty(node.columns()) } else { node }
+        match node {
+            LogicalPlan::Join { left, right, kind: JoinKind::Anti, .. } if is_empty(&right) => {
+                *left
+            }
+            _ if gives_no_rows(&node) => LogicalPlan::empty(node.columns()),
+            _ => node,
+        }
     })
 }
 

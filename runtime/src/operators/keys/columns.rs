@@ -79,7 +79,10 @@ impl KeyLayout {
     fn count_views(&self) -> (usize, usize) {
         let count =
             |is_it: fn(&Code) -> bool| self.columns.iter().filter(|it| is_it(&it.code)).count();
-        (count(|code| matches!(code, Code::Strings)), count(|code| matches!(code, Code::Bytes(_))))
+        (
+            count(|code| matches!(code, Code::Strings)),
+            count(|code| matches!(code, Code::Intervals | Code::Bytes(_))),
+        )
     }
 
     fn keeps_hashes(&self) -> bool {

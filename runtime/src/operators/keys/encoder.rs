@@ -100,6 +100,9 @@ impl KeyEncoder {
             let (code, bits) = (&column.code, column.code.bits().unwrap_or(0));
             match (code, memory) {
                 (Code::Strings, _) => self.keys.strings.push(strings(scratch, vector)?),
+                (Code::Intervals, _) => {
+                    self.keys.bytes.push(super::intervals::encode(&vector.to_plain(scratch)?)?)
+                }
                 (Code::Bytes(encoder), _) => {
                     let rows = encoder.encode([vector.to_array(scratch)?])?;
                     // Views of the bytes where they are, unless 32-bit offsets cannot hold those.

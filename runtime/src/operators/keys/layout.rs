@@ -9,6 +9,7 @@ use sigla_kernels::numbers::{self, float_of_rank};
 use sigla_kernels::{PackedKeys, Scratch};
 use sigla_planner::types;
 
+use super::intervals;
 use crate::vector::{Domain, Integers, Interner, RowEncoder, Selection, Vector};
 use crate::{Error, Result};
 
@@ -28,6 +29,7 @@ pub(in crate::operators) enum Code {
     Interned(Arc<Interner>, usize),
     Float,
     Strings,
+    Intervals,
     Bytes(RowEncoder),
 }
 
@@ -37,6 +39,7 @@ impl Code {
         Ok(match data_type {
             DataType::Float32 | DataType::Float64 => Self::Float,
             DataType::Utf8View => Self::Strings,
+            other if *other == types::INTERVAL => Self::Intervals,
             other => Self::Bytes(RowEncoder::ascending([other])?),
         })
     }
@@ -54,7 +57,7 @@ impl Code {
             Self::Closed(domain) | Self::Range(domain) => Some(domain.size()),
             Self::Lookup(domain) => Some(domain.dictionary.absent_code() + 1),
             Self::Interned(_, bound) => Some(*bound),
-            Self::Float | Self::Strings | Self::Bytes(_) => None,
+            Self::Float | Self::Strings | Self::Intervals | Self::Bytes(_) => None,
         }
     }
 
@@ -96,7 +99,9 @@ impl Code {
                     ranks.map(|it| (it != NULL_RANK).then(|| float_of_rank(it))).collect();
                 Ok(Vector::Plain(types::cast(&(Arc::new(floats) as _), data_type)?))
             }
-            Self::Strings | Self::Bytes(_) => Err(Error::invalid_plan("a key has no numbers")),
+            Self::Strings | Self::Intervals | Self::Bytes(_) => {
+                Err(Error::invalid_plan("a key has no numbers"))
+            }
         }
     }
 }
@@ -156,6 +161,9 @@ impl KeyLayout {
         match code {
             Code::Strings => {
                 Ok(Vector::Plain(Arc::new(rows.of_views(scratch, &keys.strings[*place])?)))
+            }
+            Code::Intervals => {
+                Ok(Vector::Plain(intervals::decode(&rows.of_views(scratch, &keys.bytes[*place])?)))
             }
             Code::Bytes(encoder) => {
                 let bytes = rows.of_views(scratch, &keys.bytes[*place])?;

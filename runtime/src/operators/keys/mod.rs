@@ -6,6 +6,7 @@
 
 mod columns;
 mod encoder;
+mod intervals;
 mod layout;
 mod seen;
 mod widen;
