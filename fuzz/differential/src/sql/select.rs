@@ -191,7 +191,8 @@ impl Author<'_> {
             groups.push(self.aggregate(Kind::Integer, scope));
             having.push(self.condition(Scope::flat(&groups, 1)));
         }
-        if matches!(wanted, Wanted::Any) && random.percent(30) {
+        // Rows of different grouping sets can have the same keys, and a float cannot order them.
+        if matches!(wanted, Wanted::Any) && random.percent(30) && copies == 1.0 {
             items.push(self.inexact_aggregate(scope));
         }
         let rows = if keys.is_empty() { 1.0 } else { scope.rows.max(1.0) * copies };
