@@ -37,7 +37,7 @@ pub struct Settings {
     timeout: Duration,
 }
 
-/// The switch of each of a connection's statements.
+/// The cancellation of each of a connection's statements.
 #[derive(Clone, Default)]
 struct Statements(Arc<Mutex<Vec<Weak<Cancellation>>>>);
 

@@ -1,18 +1,18 @@
 //! Bulk ingest: the bound batches go into a table, all or none.
 
-use std::sync::Arc;
-
 use adbc_core::error::{Result, Status};
 use adbc_core::options::IngestMode;
-use arrow_select::concat::concat;
-use arrow_select::take::take;
-use sigla::arrow_array::cast::AsArray;
-use sigla::arrow_array::{ArrayRef, RecordBatch};
-use sigla::arrow_schema::{ArrowError, DataType};
+use sigla::arrow_array::RecordBatch;
+use sigla::arrow_schema::{DataType, Schema};
+use sigla::planner::types;
 use sigla::{Cancellation, Database, TableOptions};
 
+use crate::duration::{to_intervals, with_intervals};
 use crate::error::{convert, error};
 use crate::results::Reader;
+
+/// ADBC's status for a table that has other columns.
+const OTHER_COLUMNS: Status = Status::AlreadyExists;
 
 /// A statement's options for ingest.
 pub struct Ingest {
@@ -31,28 +31,35 @@ impl Ingest {
         data: Reader,
         cancellation: &Cancellation,
     ) -> Result<usize> {
-        let (schema, mut rows) = (data.schema(), 0);
+        let (given, existing, mut rows) = (data.schema(), database.table(table), 0);
+        let schema = match (self.mode, &existing) {
+            (IngestMode::Append | IngestMode::CreateAppend, Ok(table)) => table.schema.clone(),
+            _ => with_intervals(&given),
+        };
         let batches = data.map(|batch| {
             if cancellation.is_cancelled() {
                 return Err(sigla::Error::Cancelled);
             }
             let batch = batch?;
             rows += batch.num_rows();
-            let names = schema.fields().iter().map(|field| field.name());
-            let columns = batch.columns().iter().map(copy).collect::<sigla::Result<Vec<_>, _>>()?;
-            Ok(RecordBatch::try_from_iter(names.zip(columns))?)
+            Ok(to_intervals(batch, &schema)?)
         });
-        match (self.mode, database.table(table)) {
+        match (self.mode, existing) {
             (IngestMode::Create, Ok(_)) => {
                 Err(error(Status::AlreadyExists, format!("table \"{table}\" already exists")))
             }
             (IngestMode::Append, Err(missing)) => Err(error(Status::NotFound, missing)),
             (IngestMode::Append | IngestMode::CreateAppend, Ok(_)) => {
-                database.append(table, batches).map_err(|cause| match cause.kind() {
-                    // ADBC's status for a table that has other columns.
-                    Some(sigla::ErrorKind::Bind) => error(Status::AlreadyExists, cause),
+                let refuse = |cause: sigla::Error| match cause.kind() {
+                    Some(sigla::ErrorKind::Bind) => error(OTHER_COLUMNS, cause),
                     _ => convert(cause),
-                })
+                };
+                // A stream can be read only once, so its columns are checked before its first batch.
+                let empty =
+                    to_intervals(RecordBatch::new_empty(given), &schema).map_err(convert)?;
+                database.append(table, [empty.clone()]).map_err(refuse)?;
+                check_types(table, &empty.schema(), &schema)?;
+                database.append(table, batches).map_err(refuse)
             }
             (mode, _) => {
                 let key = self.primary_key.split(',').map(str::trim).filter(|it| !it.is_empty());
@@ -65,17 +72,16 @@ impl Ingest {
     }
 }
 
-/// A table may keep an array as it is, but a host expects its memory back once the ingest has ended.
-fn copy(array: &ArrayRef) -> sigla::Result<ArrayRef, ArrowError> {
-    match (array.data_type(), array.as_any_dictionary_opt()) {
-        (_, Some(keyed)) if keyed.values().len() > array.len() => {
-            copy(&take(keyed.values(), keyed.keys(), None)?)
+/// A table checks the types only of a batch that has rows.
+fn check_types(table: &str, given: &Schema, wanted: &Schema) -> Result<()> {
+    for (given, field) in given.fields().iter().zip(wanted.fields()) {
+        let given = types::normalize(given.data_type());
+        if given != DataType::Null && given != *field.data_type() {
+            let (name, wanted) = (field.name(), types::name(field.data_type()));
+            let column = format!("column \"{name}\" of table \"{table}\" is {wanted}");
+            let message = format!("{column}, but the data gives it {}", types::name(&given));
+            return Err(error(OTHER_COLUMNS, message));
         }
-        // Keys are always encoded afresh.
-        (_, Some(keyed)) => Ok(keyed.with_values(copy(keyed.values())?)),
-        (DataType::Utf8View, _) => Ok(Arc::new(array.as_string_view().gc())),
-        (DataType::BinaryView, _) => Ok(Arc::new(array.as_binary_view().gc())),
-        // Of one array, `concat` makes no copy.
-        _ => concat(&[array, &array.slice(0, 0)]),
     }
+    Ok(())
 }

@@ -6,6 +6,7 @@
 mod catalog;
 mod connection;
 mod database;
+mod duration;
 mod error;
 mod ingest;
 mod options;

@@ -57,12 +57,16 @@ impl Rows {
         let mut first = self.batches.next().transpose().map_err(convert)?;
         let schema = Arc::new(exported(&self.schema, string_views));
         let wanted = schema.clone();
+        // Kept, so that a later read cannot take part of the result for all of it.
+        let mut failure = None;
         let next = move || {
-            let next = catching(|| {
+            let read = || {
                 let batch = first.take().map(Ok).or_else(|| self.batches.next());
                 batch.map(|batch| cast(&batch?, &wanted)).transpose().map_err(convert)
-            });
-            next.map_err(|error| ArrowError::ExternalError(error.message.into())).transpose()
+            };
+            let next = failure.clone().map_or_else(|| catching(read).map_err(|it| it.message), Err);
+            failure = next.as_ref().err().cloned();
+            next.map_err(|message| ArrowError::ExternalError(message.into())).transpose()
         };
         Ok(Box::new(RecordBatchIterator::new(std::iter::from_fn(next), schema)))
     }

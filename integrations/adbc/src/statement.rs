@@ -5,13 +5,14 @@ use std::sync::Arc;
 use adbc_core::error::{Result, Status};
 use adbc_core::options::{IngestMode, OptionStatement, OptionValue};
 use adbc_core::{CancelHandle, Optionable, PartitionedResult, Statement};
-use sigla::arrow_array::RecordBatch;
-use sigla::arrow_schema::{DataType, Field, Schema};
+use sigla::arrow_array::{RecordBatch, RecordBatchIterator};
+use sigla::arrow_schema::{ArrowError, DataType, Field, Schema};
 use sigla::planner::types;
 use sigla::{Cancellation, ErrorKind, Outcome, Prepared, Scalar};
 
 use crate::catalog;
 use crate::connection::{Settings, Shared};
+use crate::duration::{to_intervals, with_intervals};
 use crate::error::{catching, convert, error, unsupported};
 use crate::ingest::Ingest;
 use crate::options::{self, *};
@@ -28,9 +29,9 @@ pub struct SiglaStatement {
     bound: Option<Reader>,
 }
 
-struct Switch(Arc<Cancellation>);
+struct StatementCancel(Arc<Cancellation>);
 
-impl CancelHandle for Switch {
+impl CancelHandle for StatementCancel {
     fn try_cancel(&self) -> Result<()> {
         self.0.cancel();
         Ok(())
@@ -53,7 +54,7 @@ impl SiglaStatement {
         self.sql.as_deref().ok_or_else(|| error(Status::InvalidState, "the statement has no SQL"))
     }
 
-    /// A copy of the connection's settings, under this statement's switch.
+    /// A copy of the connection's settings, under this statement's cancellation.
     fn own(&self, settings: &Settings) -> Settings {
         let mut own = settings.clone();
         own.session.set_cancellation(Some((*self.cancellation).clone()));
@@ -130,8 +131,9 @@ fn start(prepared: &Prepared, values: &[Scalar]) -> sigla::Result<Rows> {
 
 /// Runs the statement for each row of parameters. With only one, a query streams.
 fn run_for_each(prepared: &Prepared, parameters: Reader) -> sigla::Result<Rows> {
-    let types = parameters.schema();
-    let batches = parameters.collect::<sigla::Result<Vec<_>, _>>()?;
+    let types = with_intervals(&parameters.schema());
+    let batches = parameters.map(|batch| to_intervals(batch?, &types));
+    let batches = batches.collect::<sigla::Result<Vec<_>, _>>()?;
     let mut rows = batches.iter().flat_map(|batch| {
         (0..batch.num_rows()).map(|row| -> sigla::Result<Vec<Scalar>> {
             batch.columns().iter().map(|column| Ok(Scalar::from_array(column, row)?)).collect()
@@ -153,6 +155,20 @@ fn run_for_each(prepared: &Prepared, parameters: Reader) -> sigla::Result<Rows> 
     }
 }
 
+/// Gives its cause to the panic of Arrow's import, which applies a nested struct's offset twice.
+fn explaining_slices(mut reader: Reader) -> Reader {
+    let schema = reader.schema();
+    let next = move || {
+        let explain = |message: String| match message.contains("end <= self.len()") {
+            true => "cannot read a slice of nested structs; copy the data first".to_owned(),
+            false => message,
+        };
+        catching(|| Ok(reader.next()))
+            .unwrap_or_else(|panic| Some(Err(ArrowError::CDataInterface(explain(panic.message)))))
+    };
+    Box::new(RecordBatchIterator::new(std::iter::from_fn(next), schema))
+}
+
 /// Values with which a query can be started, to learn its columns.
 fn nulls(parameters: &Schema) -> Vec<Scalar> {
     parameters.fields().iter().map(|it| Scalar::null(types::normalize(it.data_type()))).collect()
@@ -170,6 +186,8 @@ impl Optionable for SiglaStatement {
         let (key, text) = (option.as_ref(), options::text(option.as_ref(), value)?);
         match &option {
             OptionStatement::TargetTable => {
+                // What was bound to SQL is not for a table.
+                self.bound.take_if(|_| self.sql.is_some());
                 (self.ingest.table, self.sql, self.prepared) = (Some(text), None, None);
             }
             OptionStatement::IngestMode => self.ingest.mode = text.parse()?,
@@ -202,6 +220,7 @@ impl Optionable for SiglaStatement {
 impl Statement for SiglaStatement {
     fn set_sql_query(&mut self, query: impl AsRef<str>) -> Result<()> {
         (self.sql, self.prepared, self.ingest.table) = (Some(query.as_ref().into()), None, None);
+        self.bound = None;
         Ok(())
     }
 
@@ -224,7 +243,7 @@ impl Statement for SiglaStatement {
     }
 
     fn bind_stream(&mut self, reader: Reader) -> Result<()> {
-        self.bound = Some(reader);
+        self.bound = Some(explaining_slices(reader));
         Ok(())
     }
 
@@ -242,7 +261,7 @@ impl Statement for SiglaStatement {
             if !prepared.is_query() {
                 return unsupported("asking for the columns of a statement that is not a query");
             }
-            let bound = this.bound.as_ref().map(|reader| reader.schema());
+            let bound = this.bound.as_ref().map(|reader| with_intervals(&reader.schema()));
             let values = nulls(&bound.unwrap_or_else(|| parameter_schema(&prepared).into()));
             let schema = start(&prepared, &values).map_err(convert)?.schema;
             Ok(results::exported(&schema, this.connection.settings().string_views))
@@ -254,6 +273,6 @@ impl Statement for SiglaStatement {
     }
 
     fn get_cancel_handle(&self) -> Box<dyn CancelHandle> {
-        Box::new(Switch(self.cancellation.clone()))
+        Box::new(StatementCancel(self.cancellation.clone()))
     }
 }

@@ -6,11 +6,12 @@ import re
 import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 
 import adbc_driver_manager as manager
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -118,6 +119,69 @@ def test_an_ingest_gives_the_hosts_memory_back(cursor: dbapi.Cursor, size: int) 
     cursor.adbc_ingest("t", data)
     del data
     assert pa.total_allocated_bytes() == before
+
+
+@pytest.mark.parametrize("size", [3, 5000])
+@pytest.mark.parametrize("way", ["replace", "append", "insert"])
+def test_a_table_does_not_change_with_its_source(cursor: dbapi.Cursor, size: int, way: str) -> None:
+    keys, floats, offsets = np.arange(size), np.arange(size) / 3, np.arange(size + 1, dtype="i4")
+    text = np.frombuffer(b"".join(b"%020d" % row for row in range(size)), "u1").copy()
+    views = pa.StringArray.from_buffers(size, pa.py_buffer(offsets * 20), pa.py_buffer(text)).cast(pa.string_view())
+    data = pa.table([keys, floats, views, *(pa.ListArray.from_arrays(offsets, it) for it in (floats, views))], [*"kfslm"])
+    before = [tuple(row.values()) for row in data.to_pylist()]
+    cursor.execute("CREATE TABLE t (k BIGINT PRIMARY KEY, f DOUBLE, s VARCHAR, l DOUBLE[], m VARCHAR[])")
+    if way == "insert":
+        cursor.executemany("INSERT INTO t VALUES (?, ?, ?, ?, ?)", data)
+    else:
+        cursor.adbc_ingest("t", data, way)
+    for memory in (keys, floats, text):
+        memory[:] = 65
+    assert rows(cursor, "FROM t ORDER BY k") == before
+
+
+def test_a_refused_append_reads_nothing(cursor: dbapi.Cursor) -> None:
+    for columns in ({"id": [1], "name": ["x"]}, {"id": [1]}):
+        batch = pa.record_batch(columns)
+        for count in (0, 2):
+            batches = iter([batch] * count)
+            with pytest.raises(dbapi.Error) as caught:
+                cursor.adbc_ingest("towns", pa.RecordBatchReader.from_batches(batch.schema, batches), "append")
+            assert (caught.value.status_code, len(list(batches))) == (Status.ALREADY_EXISTS, count)
+
+
+def test_bound_values_reach_no_other_statement(db: dbapi.Connection) -> None:
+    with manager.AdbcStatement(db.adbc_connection) as statement:
+        statement.set_sql_query("SELECT ?")
+        statement.bind(pa.record_batch({"a": [1]}))
+        statement.set_sql_query("SELECT ? + 1")
+        with pytest.raises(dbapi.ProgrammingError, match="takes 1 parameter"):
+            statement.execute_query()
+        statement.bind(pa.record_batch({"a": [1]}))
+        statement.set_options(**{"adbc.ingest.target_table": "t"})
+        with pytest.raises(dbapi.ProgrammingError, match="no data"):
+            statement.execute_update()
+
+
+def test_durations_are_intervals(cursor: dbapi.Cursor) -> None:
+    for mode in ("create", "append"):
+        cursor.adbc_ingest("t", pa.table({"d": [timedelta(1, 1), timedelta(0)]}), mode)
+    later = rows(cursor, "SELECT TIMESTAMP '2020-01-01' + d FROM t WHERE d > ?", [timedelta(1)])
+    assert later == [(datetime.fromisoformat("2020-01-02 00:00:01"),)] * 2
+
+
+def test_a_stream_of_sliced_nested_structs_gets_an_error(cursor: dbapi.Cursor) -> None:
+    with pytest.raises(dbapi.DataError, match="nested structs"):
+        cursor.adbc_ingest("t", pa.table({"c": [{"s": {"a": row}} for row in range(5)]}).slice(1).to_reader())
+    assert rows(cursor, "SELECT 1") == [(1,)]
+
+
+def test_a_cancelled_stream_keeps_failing(cursor: dbapi.Cursor) -> None:
+    cursor.adbc_statement.set_sql_query("FROM range(1000000000000)")
+    reader = pa.RecordBatchReader.from_stream(cursor.adbc_statement.execute_query()[0])
+    cursor.adbc_cancel()
+    for _ in range(2):
+        with pytest.raises(pa.ArrowException, match="cancelled"):
+            reader.read_all()
 
 
 def test_catalog(db: dbapi.Connection, cursor: dbapi.Cursor) -> None:

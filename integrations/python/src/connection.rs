@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -12,13 +12,14 @@ use parking_lot::Mutex;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
+use sigla::arrow_schema::SchemaRef;
 use sigla::script::StatementText;
 use sigla::{
     ArrowTable, Cancellation, Database, LoadOptions, MemoryLimit, Outcome, Scalar, Session, Spill,
     TableOptions,
 };
 
-use crate::error::{Class, Error, Result, catching};
+use crate::error::{Class, Error, Failure, Result, catching};
 use crate::fork::ProcessLocal;
 use crate::frame::Frame;
 use crate::from_python;
@@ -40,6 +41,8 @@ struct Open {
     /// Each statement runs on a copy, with a cancellation of its own.
     session: Mutex<Session>,
     running: Mutex<Vec<Weak<Cancellation>>>,
+    /// For a call that began before `close`, but had no cancellation by then.
+    is_closed: AtomicBool,
     lookups: Lookups,
     options: Arc<Options>,
 }
@@ -94,7 +97,7 @@ impl Options {
         session.set_spill((most != Some(0)).then(|| Spill::to_folder(folder, most)));
         let timeout = self.timeout.map(Duration::try_from_secs_f64).transpose();
         let refuse = |_| PyValueError::new_err("timeout must be a number of seconds, 0 or more");
-        session.set_timeout(timeout.map_err(refuse)?);
+        session.set_timeout(timeout.map_err(refuse)?.filter(|it| !it.is_zero()));
         Ok(session)
     }
 }
@@ -106,8 +109,8 @@ impl Connection {
         session: Session,
         options: Arc<Options>,
     ) -> Self {
-        let (running, lookups) = Default::default();
-        let open = Open { database, frames, session: session.into(), running, lookups, options };
+        let (session, (running, is_closed, lookups)) = (session.into(), Default::default());
+        let open = Open { database, frames, session, running, is_closed, lookups, options };
         Self(ProcessLocal::new(Mutex::new(Some(Arc::new(open)))))
     }
 
@@ -196,6 +199,7 @@ impl Connection {
         let open = self.open()?;
         let frame = open.frame(frame)?;
         let register = || {
+            open.check_registrable(name, frame.schema())?;
             let table = Arc::new(ArrowTable::new(frame.schema(), frame.share()?)?);
             let mut frames = open.frames.lock();
             open.database.replace_source(name, table.clone())?;
@@ -224,7 +228,7 @@ impl Connection {
         let open = self.open()?;
         let (frame, database) = (open.frame(frame)?, &open.database);
         let (schema, options) = (frame.schema(), table_options(primary_key, replace));
-        let load = || frame.copy_to(|rows| database.create_table(name, &schema, rows, &options));
+        let load = || frame.write_to(|rows| database.create_table(name, &schema, rows, &options));
         py.detach(|| catching(load))
     }
 
@@ -259,9 +263,11 @@ impl Connection {
     ) -> Result<usize> {
         let open = self.open()?;
         let (frame, database) = (open.frame(frame)?, &open.database);
-        let append = || match replace {
-            true => frame.copy_to(|rows| database.upsert(table, rows)),
-            false => frame.copy_to(|rows| database.append(table, rows)),
+        let append = || {
+            frame.append_to(&*database.table(table)?, |rows| match replace {
+                true => database.upsert(table, rows),
+                false => database.append(table, rows),
+            })
         };
         py.detach(|| catching(append))
     }
@@ -277,16 +283,23 @@ impl Connection {
         catching(|| open.lookups.get(&open.database, table, key, columns))
     }
 
+    /// The names of the tables and the registered frames.
+    fn table_names(&self) -> Result<Vec<String>> {
+        Ok(self.open()?.database.table_names())
+    }
+
     fn interrupt(&self) -> Result<()> {
-        let running = std::mem::take(&mut *self.open()?.running.lock());
-        running.iter().filter_map(Weak::upgrade).for_each(|statement| statement.cancel());
+        self.open()?.interrupt();
         Ok(())
     }
 
     /// In a forked child there is nothing to close.
     fn close(&self) {
         let open = self.0.get().ok().and_then(|open| open.lock().take());
-        drop(open);
+        if let Some(open) = open {
+            open.is_closed.store(true, Relaxed);
+            open.interrupt();
+        }
     }
 }
 
@@ -295,12 +308,36 @@ fn table_options(primary_key: Vec<String>, replace: bool) -> TableOptions {
 }
 
 impl Open {
-    /// A switch for one call, which `interrupt` throws for as long as it lives.
+    /// A cancellation for one call, which `interrupt` reaches for as long as it lives.
     fn cancellation(&self) -> Arc<Cancellation> {
-        let (cancellation, mut running) = (Arc::default(), self.running.lock());
+        let (cancellation, mut running) = (Arc::<Cancellation>::default(), self.running.lock());
         running.retain(|other| other.strong_count() > 0);
         running.push(Arc::downgrade(&cancellation));
+        if self.is_closed.load(Relaxed) {
+            cancellation.cancel();
+        }
         cancellation
+    }
+
+    fn interrupt(&self) {
+        let running = std::mem::take(&mut *self.running.lock());
+        running.iter().filter_map(Weak::upgrade).for_each(|statement| statement.cancel());
+    }
+
+    /// Refuses what it can before a stream is read, which can be done only once.
+    fn check_registrable(&self, name: &str, schema: SchemaRef) -> Result<()> {
+        ArrowTable::new(schema, []).map_err(|error| {
+            // An `ArrowTable` does not know its name.
+            let (mut failure, named) = (Failure::from(error), format!("table \"{name}\""));
+            failure.message = failure.message.replace("table \"batches\"", &named);
+            Error::Own(failure)
+        })?;
+        let frames = self.frames.lock();
+        if !frames.contains_key(&name.to_ascii_lowercase()) && self.database.table(name).is_ok() {
+            let message = format!("\"{name}\" is a table, which a frame cannot replace");
+            return Err(Error::new(Class::Programming, message));
+        }
+        Ok(())
     }
 
     fn watch(&self) -> Watch {

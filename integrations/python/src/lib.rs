@@ -4,6 +4,7 @@
 //! watched for Ctrl-C. And no thread that holds the GIL waits for one that may need it.
 
 mod connection;
+mod duration;
 mod error;
 mod fork;
 mod frame;

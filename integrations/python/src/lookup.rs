@@ -15,10 +15,10 @@ use crate::{from_python, to_python};
 
 /// The lookups that a connection has made, by table. They hold no rows of one that is dropped.
 #[derive(Default)]
-pub struct Lookups(Mutex<HashMap<String, Vec<Arc<Probe>>>>);
+pub struct Lookups(Mutex<HashMap<String, Vec<Arc<CachedLookup>>>>);
 
 /// A lookup, with the types of its key and its row.
-struct Probe {
+struct CachedLookup {
     lookup: Lookup,
     /// None for all.
     columns: Option<Vec<String>>,
@@ -38,23 +38,24 @@ impl Lookups {
         key: &Bound<'py, PyAny>,
         columns: Option<Vec<String>>,
     ) -> Result<Option<Bound<'py, PyTuple>>> {
-        let find = |all: &Vec<Arc<Probe>>| all.iter().find(|it| it.columns == columns).cloned();
+        let find =
+            |all: &Vec<Arc<CachedLookup>>| all.iter().find(|it| it.columns == columns).cloned();
         let known = self.0.lock().get(table).and_then(find);
-        if let Some(probe) = known {
-            match probe.get(key) {
+        if let Some(cached) = known {
+            match cached.get(key) {
                 Ok(row) => return Ok(row),
                 // The name may stand for a new table by now.
                 Err(Error::Own(_)) => drop(self.0.lock().remove(table)),
                 Err(raised) => return Err(raised),
             }
         }
-        let probe = Arc::new(Probe::new(database, table, columns)?);
-        self.0.lock().entry(table.to_owned()).or_default().push(probe.clone());
-        probe.get(key)
+        let cached = Arc::new(CachedLookup::new(database, table, columns)?);
+        self.0.lock().entry(table.to_owned()).or_default().push(cached.clone());
+        cached.get(key)
     }
 }
 
-impl Probe {
+impl CachedLookup {
     fn new(database: &Database, table: &str, columns: Option<Vec<String>>) -> Result<Self> {
         let definition = database.table(table)?;
         let fields = definition.schema.fields();

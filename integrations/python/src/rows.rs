@@ -1,19 +1,23 @@
 //! A statement's result: the batches that have been computed, and the stream of the rest.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::ReentrantMutex;
 use pyo3::prelude::*;
-use pyo3::sync::MutexExt;
 use pyo3::types::{PyCapsule, PyList, PyTuple};
 use sigla::arrow_array::cast::AsArray;
 use sigla::arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use sigla::arrow_array::{RecordBatch, RecordBatchIterator};
-use sigla::arrow_schema::{ArrowError, DataType, SchemaRef};
+use sigla::arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use sigla::planner::types;
 use sigla::{Cancellation, Outcome, ResultStream};
 
 use crate::connection::Frames;
+use crate::duration::to_durations;
 use crate::error::{Class, Error, Failure, Result, catching};
 use crate::fork::ProcessLocal;
 use crate::frame::Reader;
@@ -28,7 +32,17 @@ pub struct Rows {
     #[pyo3(get)]
     changed: Option<usize>,
     shows_progress: bool,
-    state: Arc<ProcessLocal<Mutex<State>>>,
+    shared: Arc<ProcessLocal<Shared>>,
+}
+
+/// What a result shares with the streams that read it.
+struct Shared {
+    /// A reader holds this while the query runs. It is reentrant so that a signal's handler, which runs
+    /// on that reader's thread, is refused rather than deadlocked.
+    state: ReentrantMutex<RefCell<State>>,
+    /// These two let `close` work without the lock.
+    cancellation: Arc<Cancellation>,
+    is_closed: AtomicBool,
 }
 
 struct State {
@@ -45,7 +59,6 @@ enum Rest {
         /// Dropping the stream waits for the pool's threads, perhaps with the GIL held. Freeing a
         /// frame may need the GIL, so those threads must not be the last to hold one.
         _frames: Frames,
-        _cancellation: Arc<Cancellation>,
     },
     Ended,
     /// Kept, so that a later read cannot take part of the result for all of it.
@@ -68,12 +81,13 @@ impl Rows {
             }
             Outcome::Stream(stream) => {
                 let schema = stream.schema();
-                state.rest = Rest::Running { stream, _frames: frames, _cancellation: cancellation };
+                state.rest = Rest::Running { stream, _frames: frames };
                 (schema, None)
             }
         };
-        let state = Arc::new(ProcessLocal::new(Mutex::new(state)));
-        Self { schema, changed, shows_progress, state }
+        let state = ReentrantMutex::new(RefCell::new(state));
+        let shared = Shared { state, cancellation, is_closed: AtomicBool::new(false) };
+        Self { schema, changed, shows_progress, shared: Arc::new(ProcessLocal::new(shared)) }
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -81,34 +95,43 @@ impl Rows {
     }
 
     /// Takes the rows that are left, a batch at a time.
-    pub fn reader(&self, py: Python<'_>) -> Result<Reader> {
-        self.ready(py, 0)?.check_not_spent()?;
-        let shared = self.state.clone();
-        Ok(Box::new(move |watch| {
-            shared.get()?.lock().unwrap_or_else(PoisonError::into_inner).take_batch(watch)
-        }))
+    pub fn reader(&self) -> Result<Reader> {
+        self.shared.get()?.with(&mut Watch::new(false), |state, _| state.check_not_spent())?;
+        let shared = self.shared.clone();
+        Ok(Box::new(move |watch| shared.get()?.with(watch, State::take_batch)))
     }
 
-    /// The state, with `count` rows ready if there are that many.
-    fn ready(&self, py: Python<'_>, count: usize) -> Result<MutexGuard<'_, State>> {
-        let locked = self.state.get()?.lock_py_attached(py);
-        let mut guard = locked.unwrap_or_else(PoisonError::into_inner);
-        if guard.ready_rows < count {
-            let state = &mut *guard;
-            py.detach(|| state.fill(count, &mut Watch::new(self.shows_progress)))?;
-        }
-        Ok(guard)
-    }
-
-    fn capsule<'py>(
+    /// Gives `work` the state, with `count` rows ready if there are that many.
+    fn ready<T>(
         &self,
-        py: Python<'py>,
-        batches: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'static,
-    ) -> Result<Bound<'py, PyCapsule>> {
-        let reader = RecordBatchIterator::new(batches, self.schema.clone());
-        let stream = FFI_ArrowArrayStream::new(Box::new(reader));
-        Ok(PyCapsule::new_with_value(py, stream, c"arrow_array_stream")?)
+        py: Python<'_>,
+        count: usize,
+        work: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        self.shared.get()?.with(&mut Watch::new(self.shows_progress), |state, watch| {
+            if state.ready_rows < count {
+                py.detach(|| state.fill(count, watch))?;
+            }
+            work(state)
+        })
     }
+
+    /// The rows that are left, without taking them.
+    fn all(&self, py: Python<'_>) -> Result<Vec<RecordBatch>> {
+        self.ready(py, usize::MAX, |state| {
+            state.check_not_spent()?;
+            Ok(state.ready.iter().cloned().collect())
+        })
+    }
+}
+
+fn capsule<'py>(
+    py: Python<'py>,
+    schema: SchemaRef,
+    batches: impl Iterator<Item = Result<RecordBatch, ArrowError>> + Send + 'static,
+) -> Result<Bound<'py, PyCapsule>> {
+    let stream = FFI_ArrowArrayStream::new(Box::new(RecordBatchIterator::new(batches, schema)));
+    Ok(PyCapsule::new_with_value(py, stream, c"arrow_array_stream")?)
 }
 
 #[pymethods]
@@ -125,23 +148,25 @@ impl Rows {
     /// Takes the next `count` rows, or all, as tuples. If one cannot be converted, none is taken.
     fn fetch<'py>(&self, py: Python<'py>, count: Option<usize>) -> Result<Bound<'py, PyList>> {
         let (count, rows) = (count.unwrap_or(usize::MAX), PyList::empty(py));
-        let mut state = self.ready(py, count)?;
-        for batch in state.head(count) {
-            py.check_signals()?;
-            let columns = batch.columns().iter().map(|it| catching(|| to_python::array(py, it)));
-            let columns = columns.collect::<Result<Vec<_>>>()?;
-            for row in 0..batch.num_rows() {
-                rows.append(PyTuple::new(py, columns.iter().map(|values| &values[row]))?)?;
+        self.ready(py, count, |state| {
+            for batch in state.head(count) {
+                py.check_signals()?;
+                let columns =
+                    batch.columns().iter().map(|it| catching(|| to_python::array(py, it)));
+                let columns = columns.collect::<Result<Vec<_>>>()?;
+                for row in 0..batch.num_rows() {
+                    rows.append(PyTuple::new(py, columns.iter().map(|values| &values[row]))?)?;
+                }
             }
-        }
-        state.skip(rows.len());
-        Ok(rows)
+            state.skip(rows.len());
+            Ok(rows)
+        })
     }
 
     /// The next `count` rows as text, without taking them.
     fn preview(&self, py: Python<'_>, count: usize) -> Result<Vec<Vec<Option<String>>>> {
         let mut rows = Vec::new();
-        for batch in self.ready(py, count)?.head(count) {
+        for batch in self.ready(py, count, |state| Ok(Vec::from_iter(state.head(count))))? {
             let first = rows.len();
             rows.resize(first + batch.num_rows(), Vec::new());
             for column in batch.columns() {
@@ -156,35 +181,92 @@ impl Rows {
 
     /// How many rows have been fetched, and how many are left if that is known.
     fn counts(&self, py: Python<'_>) -> Result<(usize, Option<usize>)> {
-        let state = self.ready(py, 0)?;
-        Ok((state.fetched, matches!(state.rest, Rest::Ended).then_some(state.ready_rows)))
+        self.ready(py, 0, |state| {
+            Ok((state.fetched, matches!(state.rest, Rest::Ended).then_some(state.ready_rows)))
+        })
     }
 
     /// Runs the query to its end, and keeps the rows.
     fn finish(&self, py: Python<'_>) -> Result<()> {
-        self.ready(py, usize::MAX).map(drop)
+        self.ready(py, usize::MAX, |_| Ok(()))
     }
 
     /// A C stream of the rows that are left, which takes none of them.
     fn share<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyCapsule>> {
-        let state = self.ready(py, usize::MAX)?;
-        state.check_not_spent()?;
-        self.capsule(py, state.ready.clone().into_iter().map(Ok))
+        capsule(py, self.schema(), self.all(py)?.into_iter().map(Ok))
+    }
+
+    /// Like `share`, for Polars and pandas: with these names, and with durations for intervals.
+    fn share_as_frame<'py>(
+        &self,
+        py: Python<'py>,
+        names: Vec<String>,
+    ) -> Result<Bound<'py, PyCapsule>> {
+        let (batches, mut fields, mut columns) = (self.all(py)?, Vec::new(), Vec::new());
+        for (index, (field, name)) in self.schema.fields().iter().zip(names).enumerate() {
+            let chunks = Vec::from_iter(batches.iter().map(|batch| batch.column(index).clone()));
+            let durations = (*field.data_type() == types::INTERVAL).then(|| to_durations(&chunks));
+            let (data_type, chunks) =
+                durations.flatten().unwrap_or((field.data_type().clone(), chunks));
+            fields.push(Field::clone(field).with_name(name).with_data_type(data_type));
+            columns.push(chunks);
+        }
+        let schema = Arc::new(Schema::new(fields));
+        let batch = |index: usize| {
+            RecordBatch::try_new(
+                schema.clone(),
+                columns.iter().map(|it| it[index].clone()).collect(),
+            )
+        };
+        capsule(py, schema.clone(), Vec::from_iter((0..batches.len()).map(batch)).into_iter())
     }
 
     /// A C stream that takes the rows as it is read. Some readers open one just for its schema.
     fn stream<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyCapsule>> {
-        let (mut reader, mut watch) = (self.reader(py)?, Watch::new(false));
+        let (mut reader, mut watch) = (self.reader()?, Watch::new(false));
         let next = move || catching(|| reader(&mut watch)).map_err(across_c).transpose();
-        self.capsule(py, std::iter::from_fn(next))
+        capsule(py, self.schema(), std::iter::from_fn(next))
     }
 
-    /// Stops the query, and frees its rows.
-    fn close(&self, py: Python<'_>) -> Result<()> {
-        let mut state = self.ready(py, 0)?;
-        (state.ready, state.ready_rows) = (VecDeque::new(), 0);
-        state.rest = Rest::Failed(Error::new(Class::Interface, "the result is closed").failure());
+    /// Stops the query, and frees its rows. It does not wait for a reader, which frees them as it ends.
+    fn close(&self) -> Result<()> {
+        let shared = self.shared.get()?;
+        shared.is_closed.store(true, Relaxed);
+        shared.cancellation.cancel();
+        if let Some(lock) = shared.state.try_lock()
+            && let Ok(mut state) = lock.try_borrow_mut()
+        {
+            shared.free_if_closed(&mut state);
+        }
         Ok(())
+    }
+}
+
+impl Shared {
+    /// Does `work` under the lock. Ctrl-C stops the wait for that.
+    fn with<T>(
+        &self,
+        watch: &mut Watch,
+        work: impl FnOnce(&mut State, &mut Watch) -> Result<T>,
+    ) -> Result<T> {
+        let lock = loop {
+            match self.state.try_lock() {
+                Some(lock) => break lock,
+                None => watch.wait(|time| drop(self.state.try_lock_for(time)))?,
+            }
+        };
+        let busy = |_| Error::new(Class::Interface, "this thread is already reading the result");
+        let mut state = lock.try_borrow_mut().map_err(busy)?;
+        self.free_if_closed(&mut state);
+        let outcome = work(&mut state, watch);
+        self.free_if_closed(&mut state);
+        outcome
+    }
+
+    fn free_if_closed(&self, state: &mut State) {
+        if self.is_closed.load(Relaxed) {
+            state.fail(&Error::new(Class::Interface, "the result is closed"));
+        }
     }
 }
 
@@ -199,6 +281,11 @@ impl State {
         self.ready.extend((batch.num_rows() > 0).then_some(batch));
     }
 
+    fn fail(&mut self, error: &Error) {
+        (self.ready, self.ready_rows) = (VecDeque::new(), 0);
+        self.rest = Rest::Failed(error.failure());
+    }
+
     fn fill(&mut self, count: usize, watch: &mut Watch) -> Result<()> {
         while self.ready_rows < count {
             let stream = match &mut self.rest {
@@ -210,8 +297,7 @@ impl State {
                 Ok(Some(batch)) => self.push(batch),
                 Ok(None) => self.rest = Rest::Ended,
                 Err(error) => {
-                    (self.ready, self.ready_rows) = (VecDeque::new(), 0);
-                    self.rest = Rest::Failed(error.failure());
+                    self.fail(&error);
                     return Err(error);
                 }
             }

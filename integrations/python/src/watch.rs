@@ -55,6 +55,14 @@ impl Watch {
         asked.unwrap_or(Ok(()))
     }
 
+    /// Lets `wait` block for a tick. It runs without the GIL, which a library that reads a result may hold.
+    pub fn wait(&mut self, wait: impl Fn(Duration) + Sync) -> PyResult<()> {
+        let is_caller = thread::current().id() == self.caller;
+        let detached = is_caller.then(|| Python::try_attach(|py| py.detach(|| wait(TICK))));
+        detached.flatten().unwrap_or_else(|| wait(TICK));
+        self.tick(0)
+    }
+
     /// The stream's next batch. This thread takes its share of the work.
     pub fn next(&mut self, stream: &mut ResultStream, rows: usize) -> Result<Option<RecordBatch>> {
         let waker = Waker::from(Arc::new(Unpark(thread::current())));

@@ -4,6 +4,7 @@ import gc
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +107,6 @@ def test_a_frame_lives_as_long_as_it_is_needed(db: sigla.Connection) -> None:
     result = db.sql("FROM t")
     assert result.fetchone() == (0,)
     db.unregister("T")
-    db.close()
     gc.collect()
     assert pa.total_allocated_bytes() > before
     assert sum(x for (x,) in result.fetchall()) == sum(range(200_000))
@@ -200,3 +200,106 @@ def test_no_frame_library_is_needed() -> None:
         print(db.register("t", db.sql("SELECT 1 AS a")).sql("FROM t").fetchall())
     """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[(1,)]\n"
+
+
+@pytest.mark.parametrize("rows", [3, 5000])
+@pytest.mark.parametrize("way", ["load", "append", "CREATE OR REPLACE TABLE t AS FROM f", "INSERT INTO t FROM f"])
+def test_a_table_does_not_change_with_its_source(db: sigla.Connection, rows: int, way: str) -> None:
+    keys, floats, items = np.arange(rows), np.arange(rows) / 3, np.arange(rows) / 7
+    text = np.frombuffer(b"".join(b"%020d" % row for row in range(rows)), "u1").copy()
+    strings = pa.StringArray.from_buffers(rows, pa.py_buffer(np.arange(rows + 1, dtype="i4") * 20), pa.py_buffer(text))
+    views, offsets = strings.cast(pa.string_view()), np.arange(rows + 1, dtype="i4")
+    lists = [pa.ListArray.from_arrays(offsets, values) for values in (items, views)]
+    frame = pa.table([keys, floats, views, *lists], [*"kfslm"])
+    before = frame.to_pylist()
+    db.register("f", frame).sql("CREATE TABLE t (k BIGINT PRIMARY KEY, f DOUBLE, s VARCHAR, l DOUBLE[], m VARCHAR[])")
+    if way == "load":
+        db.load("t", frame, primary_key="k", replace=True)
+    elif way == "append":
+        db.append("t", frame)
+    else:
+        db.sql(way)
+    for memory in (keys, floats, items, text):
+        memory[:] = 65
+    assert all(old != new for old, new in zip(before[0].values(), frame.to_pylist()[0].values(), strict=True))
+    assert db.sql("FROM t ORDER BY k").to_arrow().to_pylist() == before
+
+
+def test_only_a_named_index_is_a_column(db: sigla.Connection) -> None:
+    def read(frame: pd.DataFrame) -> dict[str, list[Any]]:
+        return db.register("t", frame).sql("FROM t").to_arrow().to_pydict()
+
+    columns = {"v": [5, 1, 7], "year": [2020, 2021, 2022]}
+    frame = pd.DataFrame(columns)
+    assert read(frame.set_index("year")) == read(frame.set_index("year", drop=False)) == columns
+    assert read(frame.set_index("year", append=True)) == read(frame.set_index(["v", "year"])) == columns
+    assert read(frame.iloc[[2, 0, 1]]) == {"v": [7, 5, 1], "year": [2022, 2020, 2021]}
+    with pytest.raises(sigla.ProgrammingError, match="index"):
+        read(frame.rename_axis("v"))
+
+
+def test_a_refused_stream_is_left_unread(db: sigla.Connection) -> None:
+    db.sql("CREATE TABLE narrow (a INTEGER, b INTEGER); CREATE TABLE swapped (b BIGINT, a BIGINT); CREATE TABLE one (a BIGINT)")
+    db.sql("CREATE TABLE t (a BIGINT, b BIGINT)")
+    table = pa.table({"a": [1, 2, 3], "b": [4, 5, 6]})
+    for stream, rows in ((table.to_reader(1), 3), (db.register("f", table).sql("FROM f"), 3), (table[:0].to_reader(), 0)):
+        for name in ("narrow", "swapped", "one", "missing"):
+            with pytest.raises(sigla.ProgrammingError, match=name):
+                db.append(name, stream)
+        for refused in (db.register, db.load):
+            with pytest.raises(sigla.ProgrammingError):
+                refused("t", stream)
+        with pytest.raises(sigla.ProgrammingError, match="primary key"):
+            db.append("t", stream, replace=True)
+        assert db.append("t", stream) == rows
+
+
+def test_what_would_be_misread_is_refused(db: sigla.Connection) -> None:
+    periods = pd.DataFrame({"c": pd.period_range("2020-01", periods=2, freq="M")})
+    for frame in (pl.DataFrame({"c": [object()]}), periods, periods.set_index("c"), pa.table(periods)):
+        with pytest.raises(sigla.NotSupportedError, match='"c" holds'):
+            db.register("t", frame)
+    for make in (pl.Series, pd.Series, lambda rows: pa.chunked_array([rows])):
+        assert db.register("t", make([{"a": 1}])).sql("FROM t").fetchall() == [(1,)]
+        with pytest.raises(sigla.DataError, match="NULL"):
+            db.register("t", make([{"a": 1}, None]))
+    with pytest.raises(sigla.ProgrammingError, match='"nothing"'):
+        db.register("nothing", pd.DataFrame())
+
+
+def test_a_columns_name_is_no_selector(db: sigla.Connection) -> None:
+    columns = {"*": [None], "^.*$": [None], "n": [1]}
+    assert db.register("t", pl.DataFrame(columns)).sql("FROM t").to_arrow().to_pydict() == columns
+
+
+def test_slices_of_nested_structs(db: sigla.Connection) -> None:
+    values = [{"s": {"a": row}} for row in range(5)]
+    pairs = pa.array([[it, None] for it in values], pa.list_(pa.array(values).type, 2))
+    table = pa.table({"c": values, "l": [[it] for it in values], "f": pairs}).slice(1)
+    for frame in (table, table.to_batches()[0], table.to_reader(2), table.to_struct_array(), pl.DataFrame(table).slice(0)):
+        assert db.register("t", frame).sql("FROM t").to_arrow().to_pylist() == table.to_pylist()
+    assert db.register("t", pl.DataFrame({"c": values}).slice(3)).sql("SELECT c.s.a FROM t").fetchall() == [(3,), (4,)]
+
+    class Foreign:
+        def __arrow_c_stream__(self) -> object:
+            return table.__arrow_c_stream__()
+
+    with pytest.raises(sigla.DataError, match="nested structs"):
+        db.register("t", Foreign())
+
+
+@pytest.mark.parametrize("make", [pa.table, pl.DataFrame, pd.DataFrame])
+def test_durations_are_intervals(db: sigla.Connection, make: Callable[..., Any]) -> None:
+    spans = [timedelta(200_000), timedelta(-1, 5, 6), None]
+    db.register("f", make({"d": spans})).load("t", make({"d": spans})).append("t", make({"d": spans}))
+    assert db.sql("FROM t").fetchall() == [(span,) for span in spans * 2]
+    later = db.sql("SELECT (DATE '2000-01-01' + d)::DATE FROM f WHERE d > INTERVAL 1 HOUR")
+    assert later.fetchall() == [(date(2000, 1, 1) + spans[0],)]
+    assert db.sql("FROM f").to_polars()["d"].to_list() == spans
+    assert db.sql("FROM f").to_pandas()["d"].dtype == "timedelta64[us]"
+
+
+def test_what_polars_has_no_form_for(db: sigla.Connection) -> None:
+    assert db.sql("SELECT 1 a, 2 a, 3 a_1").to_polars().to_dicts() == [{"a": 1, "a_2": 2, "a_1": 3}]
+    with pytest.raises(sigla.NotSupportedError, match="months"):
+        db.sql("SELECT INTERVAL 1 MONTH").to_polars()

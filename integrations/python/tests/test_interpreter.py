@@ -37,6 +37,8 @@ def run(script: str, stderr: int | None = None) -> str:
     "db.explain(ENDLESS, analyze=True)",
     "db.load('t', pa.RecordBatchReader.from_batches(batch.schema, itertools.repeat(batch)))",
     "db.load('t', db.sql(ENDLESS))",
+    "db.load('t', pa.RecordBatchReader.from_batches(batch.schema, (time.sleep(60) for _ in 'x')))",
+    "r = db.sql(ENDLESS); threading.Thread(target=r.fetchall, daemon=True).start(); time.sleep(0.1); repr(r)",
 ])
 def test_ctrl_c_stops_the_work_and_nothing_else(call: str) -> None:
     assert run(f"""
@@ -81,6 +83,23 @@ def test_other_threads_run_meanwhile_and_can_interrupt(db: sigla.Connection, sql
             db.interrupt()
     assert isinstance(running.exception(), sigla.CancelledError)
     assert db.sql("SELECT 2").fetchone() == (2,)
+
+
+@pytest.mark.parametrize("close", [
+    "threading.Timer(0.5, result.close).start()",
+    "threading.Timer(0.5, db.close).start()",
+    "signal.signal(signal.SIGINT, lambda *_: result.close()); press_ctrl_c(0.5)",
+    "signal.signal(signal.SIGINT, lambda *_: result.fetchone()); press_ctrl_c(0.5)",
+])
+def test_a_result_that_is_being_read_blocks_nobody(close: str) -> None:
+    assert run(f"""
+        result = db.sql(ENDLESS)
+        try:
+            {close}
+            result.fetchall()
+        except (sigla.CancelledError, sigla.InterfaceError):
+            print("stopped")
+    """) == "stopped"
 
 
 def test_threads_share_a_connection_and_a_result(db: sigla.Connection) -> None:

@@ -43,6 +43,28 @@ def test_values_of_numpy_and_pandas(db: sigla.Connection) -> None:
     assert db.sql("SELECT ? AS t", [instant]).to_pandas()["t"][0] == instant
 
 
+@pytest.mark.parametrize(("value", "text"), [
+    (np.timedelta64(1, "M"), "1 month"),
+    (np.timedelta64(3, "12h"), "1 day 12:00:00"),
+    (np.datetime64("12000-01-01"), "12000-01-01"),
+    (np.datetime64("2020-02"), "2020-02-01"),
+    (np.datetime64(5000, "ps"), "1970-01-01 00:00:00.000000005"),
+    (np.array(["2020-01-01", "NaT"], "datetime64[D]"), "[2020-01-01, NULL]"),
+    (np.timedelta64("NaT", "s"), None),
+    (pd.NA, None),
+], ids=repr)
+def test_numpys_times_keep_their_meaning(db: sigla.Connection, value: Any, text: str | None) -> None:
+    assert db.sql("SELECT ?::VARCHAR", [value]).fetchone() == (text,)
+
+
+def test_no_time_is_cut(db: sigla.Connection) -> None:
+    for span in (pd.Timedelta(-1001), np.timedelta64(1001, "ns")):
+        assert db.sql("SELECT ? AS d", [span]).to_pandas()["d"][0] == span
+    for value in (np.datetime64(5, "ps"), np.datetime64(2**62, "Y"), np.timedelta64(2**62, "W")):
+        with pytest.raises(sigla.DataError):
+            db.sql("SELECT ?", [value])
+
+
 def test_nested_and_temporal_columns(db: sigla.Connection) -> None:
     maps = pa.array([[("z", 0)], [("a", 1)], None], pa.map_(pa.string(), pa.int8()))
     spans, instants = pa.array([0, 5, None], pa.duration("ms")), pa.array([0, 1, None], pa.timestamp("s", "Asia/Tokyo"))
@@ -110,7 +132,10 @@ def test_a_cursor_has_the_same_tables_and_its_own_settings(db: sigla.Connection)
     db.load("t", pa.table({"a": ["x"] * 5000}))
     other.sql("/* first */ set keep_dictionaries = true")
     assert [pa.types.is_dictionary(it.sql("FROM t").to_arrow()[0].type) for it in (db, other)] == [False, True]
+    whole = db.execute("SELECT 1")
+    assert repr(db) == "<sigla.Connection, 1 table>"
     db.close()
+    assert (repr(db), whole.fetchall()) == ("<sigla.Connection, closed>", [(1,)])
     assert other.sql("SELECT count(*) FROM t").fetchone() == (5000,)
     with pytest.raises(sigla.InterfaceError, match="closed"):
         db.sql("SELECT 1")
@@ -144,6 +169,7 @@ def test_limits(tmp_path: Path) -> None:
         sigla.connect(table_memory_limit="1KB").load("t", pa.table({"a": range(5000)}))
     with pytest.raises(sigla.CancelledError, match="timeout"):
         sigla.connect(timeout=0.05).execute("SELECT sum(range % 7) FROM range(1000000000000)")
+    assert sigla.connect(memory_limit=1e9, timeout=0).sql(groups).fetchone() == (600000,)
     for wrong in ({"memory_limit": "lots"}, {"memory_limit": -1}, {"timeout": -1}):
         with pytest.raises(ValueError, match=next(iter(wrong))):
             sigla.connect(**wrong)

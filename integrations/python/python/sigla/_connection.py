@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import os
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol, Self
 
 from sigla import _native
+from sigla._errors import InterfaceError
+from sigla._frames import readable
 from sigla._result import Result, Row
 
 
@@ -21,10 +23,10 @@ class Frame(Protocol):
 def connect(
     *,
     threads: int | None = None,
-    memory_limit: int | str | None = None,
-    table_memory_limit: int | str | None = None,
+    memory_limit: float | str | None = None,
+    table_memory_limit: float | str | None = None,
     spill_folder: str | os.PathLike[str] | None = None,
-    spill_limit: int | str | None = None,
+    spill_limit: float | str | None = None,
     file_access: bool = True,
     keep_dictionaries: bool = False,
     timeout: float | None = None,
@@ -40,7 +42,8 @@ def connect(
         spill_limit: The most that queries may have there. With 0 they fail instead of spilling.
         file_access: Whether SQL and `load` may read and write files. Turn it off for SQL that you do not trust.
         keep_dictionaries: Whether strings that ran on codes come back as categoricals.
-        timeout: The seconds after which a statement fails. They count until its last row is computed.
+        timeout: The seconds after which an SQL statement fails, or 0 for no limit. They count until its last row is
+            computed. `register`, `load` and `append` have no limit.
         progress: Whether work of over two seconds shows a line at a terminal.
     """
     sizes = {"memory_limit": memory_limit, "table_memory_limit": table_memory_limit, "spill_limit": spill_limit}
@@ -51,7 +54,7 @@ def connect(
         "keep_dictionaries": keep_dictionaries,
         "timeout": timeout,
         "progress": progress,
-        **{name: None if size is None else str(size) for name, size in sizes.items()},
+        **{name: None if size is None else _size(size) for name, size in sizes.items()},
     }
     return Connection(_native.Connection(options))
 
@@ -100,7 +103,7 @@ class Connection:
 
         Its memory is kept alive and not copied. A reader is read to its end first.
         """
-        self._native.register(name, _readable(frame))
+        self._native.register(name, readable(frame))
         return self
 
     def unregister(self, name: str) -> Self:
@@ -125,15 +128,18 @@ class Connection:
         if isinstance(data, str | os.PathLike):
             self._native.load_path(name, data, _names(primary_key), replace)
         else:
-            self._native.load_frame(name, _readable(data), _names(primary_key), replace)
+            self._native.load_frame(name, readable(data), _names(primary_key), replace)
         return self
 
     def append(self, table: str, frame: Frame, *, replace: bool = False) -> int:
-        """Adds all of a frame's rows to a table or none, and says how many. Columns match by position and type.
+        """Adds all of a frame's rows to a table or none, and says how many.
+
+        Columns match by position, and must have the table's types. One that has the name of another of the table's
+        columns is refused.
 
         With `replace`, a row takes the place of any that has its primary key.
         """
-        return self._native.append(table, _readable(frame), replace)
+        return self._native.append(table, readable(frame), replace)
 
     def lookup(self, table: str, key: Any, columns: str | Sequence[str] | None = None) -> Row | None:
         """The row with this primary key, or None. A key of several columns is a tuple."""
@@ -148,8 +154,18 @@ class Connection:
         self._native.interrupt()
 
     def close(self) -> None:
-        """Lets go of the database, which is freed with its last connection. Results can still be read."""
+        """Does what `interrupt` does, and lets go of the database, which is freed with its last connection.
+
+        A result that has been computed to its end, as by `execute`, can still be read.
+        """
         self._native.close()
+
+    def __repr__(self) -> str:
+        try:
+            count = len(self._native.table_names())
+        except InterfaceError:
+            return "<sigla.Connection, closed>"
+        return f"<sigla.Connection, {count} table{'' if count == 1 else 's'}>"
 
     def __enter__(self) -> Self:
         return self
@@ -158,25 +174,8 @@ class Connection:
         self.close()
 
 
-def _readable(frame: Frame) -> object:
-    if isinstance(frame, Result):
-        return frame._rows
-    polars = sys.modules.get("polars")
-    if polars and isinstance(frame, polars.DataFrame):
-        typed = {name: own for name, kind in frame.schema.items() if (own := _without_null(polars, kind)) != kind}
-        return frame.cast(typed) if typed else frame
-    return frame
-
-
-def _without_null(polars: Any, kind: Any) -> Any:
-    """Polars exports its type `Null` with a buffer, which Arrow's Rust library refuses."""
-    if isinstance(kind, polars.List):
-        return polars.List(_without_null(polars, kind.inner))
-    if isinstance(kind, polars.Array):
-        return polars.Array(_without_null(polars, kind.inner), kind.size)
-    if isinstance(kind, polars.Struct):
-        return polars.Struct({field.name: _without_null(polars, field.dtype) for field in kind.fields})
-    return polars.String if kind == polars.Null else kind
+def _size(size: float | str) -> str:
+    return str(math.ceil(size) if isinstance(size, float) and math.isfinite(size) else size)
 
 
 def _values(parameters: Iterable[Any] | None) -> list[Any]:

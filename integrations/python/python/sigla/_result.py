@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from sigla import _display, _native
-from sigla._errors import Error
+from sigla._errors import Error, NotSupportedError
 
 if TYPE_CHECKING:
     import pandas
@@ -92,16 +93,23 @@ class Result:
         return pyarrow.RecordBatchReader.from_stream(_Stream(self._rows.share)).read_all()
 
     def to_polars(self) -> polars.DataFrame:
-        """The rows that are left, as a Polars frame. This needs no pyarrow."""
+        """The rows that are left, as a Polars frame. This needs no pyarrow. A second column `a` is named `a_1`."""
         import polars
 
-        return polars.DataFrame(_Stream(self._rows.share))
+        try:
+            return polars.DataFrame(_Stream(partial(self._rows.share_as_frame, _unique(self.columns))))
+        except polars.exceptions.ComputeError as error:
+            if "month_day_nano_interval" not in str(error):
+                raise
+            message = "Polars has no type for an INTERVAL that has months, is very long or is nested; cast it to VARCHAR"
+            raise NotSupportedError(message) from None
 
     def to_pandas(self, **options: Any) -> pandas.DataFrame:
         """The rows that are left, as a pandas frame. The options are those of pyarrow's `Table.to_pandas`."""
         import pyarrow
 
-        table = self.to_arrow()
+        stream = _Stream(partial(self._rows.share_as_frame, self.columns))
+        table = pyarrow.RecordBatchReader.from_stream(stream).read_all()
         table = table.cast(pyarrow.schema(map(_without_views, table.schema)))
         columns = [_categories(it) if pyarrow.types.is_dictionary(it.type) else it for it in table.columns]
         return pyarrow.Table.from_arrays(columns, schema=table.schema).to_pandas(**options)
@@ -143,6 +151,17 @@ class Result:
 
 def _count(rows: int) -> str:
     return "1 row" if rows == 1 else f"{rows:,} rows"
+
+
+def _unique(names: list[str]) -> list[str]:
+    unique: list[str] = []
+    for name in names:
+        own, number = name, 0
+        while own in unique or (number and own in names):
+            number += 1
+            own = f"{name}_{number}"
+        unique.append(own)
+    return unique
 
 
 def _categories(column: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray:
