@@ -22,7 +22,7 @@ use crate::error::{Class, Error, Failure, Result, catching};
 use crate::fork::ProcessLocal;
 use crate::frame::Reader;
 use crate::to_python;
-use crate::watch::Watch;
+use crate::watch::{TICK, Watch};
 
 /// The rows that have not been fetched yet.
 #[pyclass(frozen, module = "sigla._native")]
@@ -102,23 +102,22 @@ impl Rows {
     }
 
     /// Gives `work` the state, with `count` rows ready if there are that many.
-    fn ready<T>(
+    fn ready<T: Send>(
         &self,
-        py: Python<'_>,
         count: usize,
-        work: impl FnOnce(&mut State) -> Result<T>,
+        work: impl FnOnce(&mut State) -> Result<T> + Send,
     ) -> Result<T> {
         self.shared.get()?.with(&mut Watch::new(self.shows_progress), |state, watch| {
             if state.ready_rows < count {
-                py.detach(|| state.fill(count, watch))?;
+                watch.detached(|watch| state.fill(count, watch))?;
             }
             work(state)
         })
     }
 
     /// The rows that are left, without taking them.
-    fn all(&self, py: Python<'_>) -> Result<Vec<RecordBatch>> {
-        self.ready(py, usize::MAX, |state| {
+    fn all(&self) -> Result<Vec<RecordBatch>> {
+        self.ready(usize::MAX, |state| {
             state.check_not_spent()?;
             Ok(state.ready.iter().cloned().collect())
         })
@@ -146,27 +145,15 @@ impl Rows {
     }
 
     /// Takes the next `count` rows, or all, as tuples. If one cannot be converted, none is taken.
-    fn fetch<'py>(&self, py: Python<'py>, count: Option<usize>) -> Result<Bound<'py, PyList>> {
-        let (count, rows) = (count.unwrap_or(usize::MAX), PyList::empty(py));
-        self.ready(py, count, |state| {
-            for batch in state.head(count) {
-                py.check_signals()?;
-                let columns =
-                    batch.columns().iter().map(|it| catching(|| to_python::array(py, it)));
-                let columns = columns.collect::<Result<Vec<_>>>()?;
-                for row in 0..batch.num_rows() {
-                    rows.append(PyTuple::new(py, columns.iter().map(|values| &values[row]))?)?;
-                }
-            }
-            state.skip(rows.len());
-            Ok(rows)
-        })
+    fn fetch(&self, count: Option<usize>) -> Result<Py<PyList>> {
+        let count = count.unwrap_or(usize::MAX);
+        self.ready(count, |state| Python::attach(|py| state.take_tuples(py, count)))
     }
 
     /// The next `count` rows as text, without taking them.
-    fn preview(&self, py: Python<'_>, count: usize) -> Result<Vec<Vec<Option<String>>>> {
+    fn preview(&self, count: usize) -> Result<Vec<Vec<Option<String>>>> {
         let mut rows = Vec::new();
-        for batch in self.ready(py, count, |state| Ok(Vec::from_iter(state.head(count))))? {
+        for batch in self.ready(count, |state| Ok(Vec::from_iter(state.head(count))))? {
             let first = rows.len();
             rows.resize(first + batch.num_rows(), Vec::new());
             for column in batch.columns() {
@@ -180,20 +167,20 @@ impl Rows {
     }
 
     /// How many rows have been fetched, and how many are left if that is known.
-    fn counts(&self, py: Python<'_>) -> Result<(usize, Option<usize>)> {
-        self.ready(py, 0, |state| {
+    fn counts(&self) -> Result<(usize, Option<usize>)> {
+        self.ready(0, |state| {
             Ok((state.fetched, matches!(state.rest, Rest::Ended).then_some(state.ready_rows)))
         })
     }
 
     /// Runs the query to its end, and keeps the rows.
-    fn finish(&self, py: Python<'_>) -> Result<()> {
-        self.ready(py, usize::MAX, |_| Ok(()))
+    fn finish(&self) -> Result<()> {
+        self.ready(usize::MAX, |_| Ok(()))
     }
 
     /// A C stream of the rows that are left, which takes none of them.
     fn share<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyCapsule>> {
-        capsule(py, self.schema(), self.all(py)?.into_iter().map(Ok))
+        capsule(py, self.schema(), self.all()?.into_iter().map(Ok))
     }
 
     /// Like `share`, for Polars and pandas: with these names, and with durations for intervals.
@@ -202,7 +189,7 @@ impl Rows {
         py: Python<'py>,
         names: Vec<String>,
     ) -> Result<Bound<'py, PyCapsule>> {
-        let (batches, mut fields, mut columns) = (self.all(py)?, Vec::new(), Vec::new());
+        let (batches, mut fields, mut columns) = (self.all()?, Vec::new(), Vec::new());
         for (index, (field, name)) in self.schema.fields().iter().zip(names).enumerate() {
             let chunks = Vec::from_iter(batches.iter().map(|batch| batch.column(index).clone()));
             let durations = (*field.data_type() == types::INTERVAL).then(|| to_durations(&chunks));
@@ -244,23 +231,31 @@ impl Rows {
 
 impl Shared {
     /// Does `work` under the lock. Ctrl-C stops the wait for that.
-    fn with<T>(
+    fn with<T: Send>(
         &self,
         watch: &mut Watch,
-        work: impl FnOnce(&mut State, &mut Watch) -> Result<T>,
+        work: impl FnOnce(&mut State, &mut Watch) -> Result<T> + Send,
     ) -> Result<T> {
-        let lock = loop {
-            match self.state.try_lock() {
-                Some(lock) => break lock,
-                None => watch.wait(|time| drop(self.state.try_lock_for(time)))?,
-            }
+        let run = |state: &RefCell<State>, watch: &mut Watch| {
+            let busy =
+                |_| Error::new(Class::Interface, "this thread is already reading the result");
+            let mut state = state.try_borrow_mut().map_err(busy)?;
+            self.free_if_closed(&mut state);
+            let outcome = work(&mut state, watch);
+            self.free_if_closed(&mut state);
+            outcome
         };
-        let busy = |_| Error::new(Class::Interface, "this thread is already reading the result");
-        let mut state = lock.try_borrow_mut().map_err(busy)?;
-        self.free_if_closed(&mut state);
-        let outcome = work(&mut state, watch);
-        self.free_if_closed(&mut state);
-        outcome
+        if let Some(state) = self.state.try_lock() {
+            return run(&state, watch);
+        }
+        watch.detached(|watch| {
+            loop {
+                match self.state.try_lock_for(TICK) {
+                    Some(state) => return run(&state, watch),
+                    None => watch.tick(0)?,
+                }
+            }
+        })
     }
 
     fn free_if_closed(&self, state: &mut State) {
@@ -324,6 +319,20 @@ impl State {
             }
             count = count.saturating_sub(batch.num_rows());
         }
+    }
+
+    fn take_tuples(&mut self, py: Python<'_>, count: usize) -> Result<Py<PyList>> {
+        let rows = PyList::empty(py);
+        for batch in self.head(count) {
+            py.check_signals()?;
+            let columns = batch.columns().iter().map(|it| catching(|| to_python::array(py, it)));
+            let columns = columns.collect::<Result<Vec<_>>>()?;
+            for row in 0..batch.num_rows() {
+                rows.append(PyTuple::new(py, columns.iter().map(|values| &values[row]))?)?;
+            }
+        }
+        self.skip(rows.len());
+        Ok(rows.unbind())
     }
 
     fn take_batch(&mut self, watch: &mut Watch) -> Result<Option<RecordBatch>> {

@@ -15,7 +15,7 @@ use sigla::{Cancellation, ResultStream};
 
 use crate::error::{Class, Error, Result, catching};
 
-const TICK: Duration = Duration::from_millis(50);
+pub const TICK: Duration = Duration::from_millis(50);
 /// Shorter work shows no progress.
 const QUIET: Duration = Duration::from_secs(2);
 /// As much as a main thread has, which sigla's limits on nesting allow for.
@@ -55,12 +55,16 @@ impl Watch {
         asked.unwrap_or(Ok(()))
     }
 
-    /// Lets `wait` block for a tick. It runs without the GIL, which a library that reads a result may hold.
-    pub fn wait(&mut self, wait: impl Fn(Duration) + Sync) -> PyResult<()> {
-        let is_caller = thread::current().id() == self.caller;
-        let detached = is_caller.then(|| Python::try_attach(|py| py.detach(|| wait(TICK))));
-        detached.flatten().unwrap_or_else(|| wait(TICK));
-        self.tick(0)
+    /// Does `work` without the GIL, whether or not this thread has it: a library that reads a result may.
+    pub fn detached<T: Send>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T> + Send,
+    ) -> Result<T> {
+        if thread::current().id() != self.caller {
+            return work(self);
+        }
+        let outcome = Python::try_attach(|py| py.detach(|| work(self)));
+        outcome.unwrap_or_else(|| Err(sigla::Error::Cancelled.into()))
     }
 
     /// The stream's next batch. This thread takes its share of the work.

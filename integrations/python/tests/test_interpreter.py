@@ -102,6 +102,19 @@ def test_a_result_that_is_being_read_blocks_nobody(close: str) -> None:
     """) == "stopped"
 
 
+def test_a_thread_that_fetches_starves_no_other_reader() -> None:
+    assert run("""
+        result, is_done = db.sql("FROM range(1000000000000)"), False
+        def fetch():
+            while not is_done:
+                result.fetchmany(20000)
+        threading.Thread(target=fetch).start()
+        time.sleep(0.1)
+        is_done = all(result.fetchone() and result.to_arrow_reader().read_next_batch() for _ in range(5))
+        print(is_done)
+    """) == "True"
+
+
 def test_threads_share_a_connection_and_a_result(db: sigla.Connection) -> None:
     db.sql("CREATE TABLE t (id BIGINT PRIMARY KEY)")
     db.register("f", pa.table({"x": [0]}))
