@@ -75,6 +75,7 @@ pub mod planner {
         pub use sigla_planner::types::{cast, common_type, name, normalize};
         pub use sigla_planner::types::{field, list_type, map_type, parts_of, string_array_type};
         pub use sigla_planner::types::{is_comparable, is_integer_like};
+        pub use sigla_planner::types::{to_intervals, with_intervals};
     }
 }
 

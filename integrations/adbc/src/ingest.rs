@@ -5,9 +5,9 @@ use adbc_core::options::IngestMode;
 use sigla::arrow_array::RecordBatch;
 use sigla::arrow_schema::{DataType, Schema};
 use sigla::planner::types;
+use sigla::planner::types::{to_intervals, with_intervals};
 use sigla::{Cancellation, Database, TableOptions};
 
-use crate::duration::{to_intervals, with_intervals};
 use crate::error::{convert, error};
 use crate::results::Reader;
 

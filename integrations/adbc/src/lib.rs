@@ -6,7 +6,6 @@
 mod catalog;
 mod connection;
 mod database;
-mod duration;
 mod error;
 mod ingest;
 mod options;

@@ -8,11 +8,11 @@ use adbc_core::{CancelHandle, Optionable, PartitionedResult, Statement};
 use sigla::arrow_array::{RecordBatch, RecordBatchIterator};
 use sigla::arrow_schema::{ArrowError, DataType, Field, Schema};
 use sigla::planner::types;
+use sigla::planner::types::{to_intervals, with_intervals};
 use sigla::{Cancellation, ErrorKind, Outcome, Prepared, Scalar};
 
 use crate::catalog;
 use crate::connection::{Settings, Shared};
-use crate::duration::{to_intervals, with_intervals};
 use crate::error::{catching, convert, error, unsupported};
 use crate::ingest::Ingest;
 use crate::options::{self, *};

@@ -9,9 +9,9 @@ use sigla::Cancellation;
 use sigla::arrow_array::ffi_stream::ArrowArrayStreamReader;
 use sigla::arrow_array::{RecordBatch, RecordBatchReader};
 use sigla::arrow_schema::{DataType, Schema, SchemaRef};
+use sigla::planner::types::{to_intervals, with_intervals};
 use sigla::planner::{TableDefinition, types};
 
-use crate::duration::{to_intervals, with_intervals};
 use crate::error::{Class, Error, Result, catching};
 use crate::rows::Rows;
 use crate::watch::Watch;

@@ -5,6 +5,7 @@
 pub(crate) mod calendar;
 mod cast;
 mod check;
+mod duration;
 pub(crate) mod exact;
 mod float;
 pub(crate) mod format;
@@ -26,6 +27,7 @@ pub use check::check;
 pub(crate) use check::check_size;
 #[cfg(feature = "serde")]
 pub(crate) use check::children;
+pub use duration::{to_intervals, with_intervals};
 pub use interval::{interval_lengths, intervals_of_lengths};
 pub(crate) use layout::own_elements;
 pub use order::comparison_key;

@@ -1,13 +1,13 @@
-//! Arrow's durations as SQL's intervals.
+//! Arrow's durations as SQL's intervals, for a host whose frames have them.
 
 use std::sync::Arc;
 
-use sigla::arrow_array::temporal_conversions::NANOSECONDS_IN_DAY;
-use sigla::arrow_array::types::IntervalMonthDayNanoType;
-use sigla::arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
-use sigla::arrow_buffer::IntervalMonthDayNano;
-use sigla::arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef, TimeUnit};
-use sigla::planner::types::INTERVAL;
+use arrow_array::types::IntervalMonthDayNanoType;
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow_buffer::IntervalMonthDayNano;
+use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
+
+use super::{INTERVAL, calendar};
 
 /// The schema with an `INTERVAL` for each duration, on which SQL has no operators.
 pub fn with_intervals(schema: &Schema) -> SchemaRef {
@@ -23,8 +23,8 @@ pub fn to_intervals(batch: RecordBatch, wanted: &Schema) -> Result<RecordBatch, 
     let (schema, mut columns, rows) = batch.into_parts();
     let mut fields = schema.fields().to_vec();
     for ((column, field), wanted) in columns.iter_mut().zip(&mut fields).zip(wanted.fields()) {
-        if let (DataType::Duration(unit), &INTERVAL) = (field.data_type(), wanted.data_type()) {
-            *column = intervals(column, *unit)?;
+        if let (DataType::Duration(_), &INTERVAL) = (field.data_type(), wanted.data_type()) {
+            *column = intervals(column)?;
             *field = Arc::new(Field::clone(field).with_data_type(INTERVAL));
         }
     }
@@ -33,15 +33,10 @@ pub fn to_intervals(batch: RecordBatch, wanted: &Schema) -> Result<RecordBatch, 
 }
 
 /// Arrow's own cast fills in no days, and so overflows at 292 years.
-fn intervals(durations: &ArrayRef, unit: TimeUnit) -> Result<ArrayRef, ArrowError> {
-    let tick = match unit {
-        TimeUnit::Second => 1_000_000_000,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1_000,
-        TimeUnit::Nanosecond => 1,
-    };
+fn intervals(durations: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let tick = calendar::tick(durations.data_type()) as i64;
     let ticks = durations.to_data().into_builder().data_type(DataType::Int64).build()?;
-    let per_day = NANOSECONDS_IN_DAY / tick;
+    let per_day = calendar::DAY as i64 / tick;
     let too_long = |_| ArrowError::CastError("a duration is too long for an INTERVAL".to_owned());
     let interval = |ticks: i64| {
         let days = i32::try_from(ticks / per_day).map_err(too_long);
