@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
-
 from compare import ask, load_duckdb, read_scenario
 
 # A query is a cliff if it takes this many times DuckDB's time, and this many milliseconds more.

@@ -6,12 +6,9 @@
 mod catalog;
 mod connection;
 mod database;
+mod entry;
 mod error;
 mod ingest;
 mod options;
 mod results;
 mod statement;
-
-mod entry {
-    adbc_ffi::export_driver!(AdbcDriverSiglaInit, crate::database::SiglaDriver);
-}

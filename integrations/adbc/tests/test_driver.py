@@ -175,6 +175,20 @@ def test_a_stream_of_sliced_nested_structs_gets_an_error(cursor: dbapi.Cursor) -
     assert rows(cursor, "SELECT 1") == [(1,)]
 
 
+def test_a_batch_of_sliced_nested_structs_is_ingested(cursor: dbapi.Cursor) -> None:
+    structs = [{"s": {"a": row} if row != 3 else None} for row in range(5)]
+    batch = pa.record_batch({"c": structs, "all": [[it] for it in structs]}).slice(2)
+    assert cursor.adbc_ingest("t", batch) == 3
+    assert rows(cursor, 'SELECT c.s.a, "all"[1].s.a FROM t') == [(2, 2), (None, None), (4, 4)]
+
+
+def test_a_null_row_is_refused(cursor: dbapi.Cursor) -> None:
+    cursor.adbc_statement.set_sql_query("SELECT ?")
+    with pytest.raises(dbapi.ProgrammingError, match="NULL in the place of a row"):
+        cursor.adbc_statement.bind(pa.array([{"a": 1}, None]))
+    assert rows(cursor, "SELECT 1") == [(1,)]
+
+
 def test_a_cancelled_stream_keeps_failing(cursor: dbapi.Cursor) -> None:
     cursor.adbc_statement.set_sql_query("FROM range(1000000000000)")
     reader = pa.RecordBatchReader.from_stream(cursor.adbc_statement.execute_query()[0])

@@ -58,7 +58,7 @@ impl Author<'_> {
             rows: source.rows,
         };
         let mut conditions = Vec::new();
-        conditions.extend(self.key_condition(&source, &alias).filter(|_| random.percent(8)));
+        conditions.extend(self.key_condition(&source, &alias).filter(|_| random.percent(16)));
         let (joins, has_commas) = (random.pick(&[0, 0, 0, 0, 1, 1, 1, 2, 3]), random.percent(15));
         for _ in 0..joins.min(nesting + 1) {
             self.join(&mut input, has_commas.then_some(&mut conditions), nesting);
