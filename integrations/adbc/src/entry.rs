@@ -5,7 +5,7 @@
 
 #![allow(unsafe_code, reason = "this is the foreign-function boundary")]
 
-use adbc_core::error::{AdbcStatusCode, Result, Status};
+use adbc_core::error::{AdbcStatusCode, Error, Status};
 use adbc_ffi::{FFI_AdbcDriver, FFI_AdbcError, FFI_AdbcStatement, FFIDriver, export_error};
 use arrow_data::ArrayData;
 use sigla::arrow_array::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi};
@@ -58,7 +58,7 @@ unsafe extern "C" fn bind(
     }
 }
 
-fn mended(batch: &ArrayData) -> Result<ArrayData> {
+fn mended(batch: &ArrayData) -> Result<ArrayData, Error> {
     if batch.null_count() > 0 {
         return Err(error(
             Status::InvalidArguments,
