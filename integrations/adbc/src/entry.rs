@@ -66,7 +66,7 @@ fn mended(batch: &ArrayData) -> Result<ArrayData, Error> {
         ));
     }
     // If anything else makes Arrow panic, it does so here, where that fails just this call.
-    Ok(make_array(part(batch, 0, batch.len()).map_err(convert)?).into_data())
+    Ok(make_array(part(batch, 0, batch.len()).map_err(convert)?).to_data())
 }
 
 /// `len` rows from `start` on, with the offsets of all structs moved to their fields.
