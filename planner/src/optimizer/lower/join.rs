@@ -114,8 +114,12 @@ fn split(
         }
     }
 
-    let ranges =
-        usable().filter_map(|it| Range::of(it, is_left)).take(WEIGHED_RANGES).collect_vec();
+    // A bound is kept for every row. Beside keys, that does not pay for a computed one of any length.
+    let is_small = |bound: &Expr| bound.as_column().is_some() || bound.data_type.is_primitive();
+    let pays =
+        |it: &Range| join.keys.is_empty() || is_small(it.sides.left) && is_small(it.sides.right);
+    let ranges = usable().filter_map(|it| Range::of(it, is_left)).filter(pays);
+    let ranges = ranges.take(WEIGHED_RANGES).collect_vec();
     let best = ranges.iter().tuple_combinations().min_by_key(|(a, b)| Reverse(a.affinity(b)));
     let chosen = best.map_or_else(|| ranges.iter().collect(), |(a, b)| vec![a, b]);
     join.inequalities = chosen.into_iter().map(|range| inequality(range, sides)).collect();

@@ -26,7 +26,10 @@ use crate::pools::{Watched, fair, greedy, unbounded};
 use crate::{PATIENCE, as_stage};
 
 /// The generator's spellings that DataFusion lacks, each with one of the same types that it has.
-const SPELLINGS: [(&str, &str); 17] = [
+const SPELLINGS: [(&str, &str); 19] = [
+    // To DataFusion these positions are constants. The keys are all that is selected.
+    ("DISTINCT ON (1)", "DISTINCT"),
+    ("DISTINCT ON (1, 2)", "DISTINCT"),
     (" EXCLUDE NO OTHERS", ""),
     (" // ", " / "),
     (" SEMI JOIN", " LEFT SEMI JOIN"),
