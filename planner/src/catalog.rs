@@ -128,6 +128,20 @@ impl TableDefinition {
         let name = files.to_string();
         Self { files: Some(Arc::new(files)), ..Self::new(name, schema) }
     }
+
+    /// The result of `DESCRIBE`: the name of each of its columns, and a value for each of the table's.
+    pub fn description(&self) -> [(&'static str, Vec<Option<String>>); 4] {
+        let fields = || self.schema.fields().iter();
+        let nulls = fields().map(|field| if field.is_nullable() { "YES" } else { "NO" });
+        let keys = (0..fields().len()).map(|it| self.primary_key.contains(&it).then_some("PRI"));
+        let types = fields().map(|field| crate::types::name(field.data_type()).to_string());
+        [
+            ("column_name", fields().map(|field| Some(field.name().clone())).collect()),
+            ("column_type", types.map(Some).collect()),
+            ("null", nulls.map(|it| Some(it.to_owned())).collect()),
+            ("key", keys.map(|it| it.map(str::to_owned)).collect()),
+        ]
+    }
 }
 
 /// A query with a name.

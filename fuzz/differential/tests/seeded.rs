@@ -22,7 +22,8 @@ fn agree(seeds: impl IntoIterator<Item = u64>) -> Result<Report> {
 
 #[test]
 fn small_tables_reach_every_kernel() -> Result<()> {
-    assert_eq!(agree(0..9)?.unreached(), [""; 0]);
+    // Few seeds have a query that is just a lookup by key, and 12 is the first.
+    assert_eq!(agree((0..9).chain([12]))?.unreached(), [""; 0]);
     Ok(())
 }
 

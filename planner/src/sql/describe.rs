@@ -12,7 +12,7 @@ use super::from::Factor;
 use super::scope::schema_of;
 use crate::builder::Relation;
 use crate::expr::Expr;
-use crate::{Result, Scalar, TableDefinition, types};
+use crate::{Result, Scalar, TableDefinition};
 
 /// The name that stands for `DESCRIBE` in a select list.
 const MARK: &str = "description of all columns";
@@ -28,22 +28,6 @@ pub(super) fn is_description(select: &Select) -> bool {
 /// The columns of a query, as those of a table with no name and no key.
 pub(super) fn definition_of(rows: &Relation) -> Arc<TableDefinition> {
     Arc::new(TableDefinition::new("", Arc::new(schema_of(rows.columns()))))
-}
-
-impl TableDefinition {
-    /// The result of `DESCRIBE`: the name of each of its columns, and a value for each of the table's.
-    pub fn description(&self) -> [(&'static str, Vec<Option<String>>); 4] {
-        let fields = || self.schema.fields().iter();
-        let nulls = fields().map(|field| if field.is_nullable() { "YES" } else { "NO" });
-        let keys = (0..fields().len()).map(|it| self.primary_key.contains(&it).then_some("PRI"));
-        let types = fields().map(|field| types::name(field.data_type()).to_string());
-        [
-            ("column_name", fields().map(|field| Some(field.name().clone())).collect()),
-            ("column_type", types.map(Some).collect()),
-            ("null", nulls.map(|it| Some(it.to_owned())).collect()),
-            ("key", keys.map(|it| it.map(str::to_owned)).collect()),
-        ]
-    }
 }
 
 impl<'b> Binder<'b> {
