@@ -10,11 +10,19 @@ use crate::lanes::{BLOCK, Blocks, Lanes};
 use crate::{Isa, Result};
 
 /// Which rows are kept.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Eq)]
 pub struct Mask {
     /// Bits past `len` are clear.
     words: Vec<u64>,
     len: usize,
+    /// How many bits are set, if the last change found that out. Each step of a scan asks.
+    kept: Option<usize>,
+}
+
+impl PartialEq for Mask {
+    fn eq(&self, other: &Self) -> bool {
+        self.len == other.len && self.words == other.words
+    }
 }
 
 impl Mask {
@@ -27,20 +35,21 @@ impl Mask {
 
     /// A mask that keeps none of `len` rows.
     pub fn none(len: usize) -> Self {
-        Self { words: vec![0; len.div_ceil(BLOCK)], len }
+        Self { words: vec![0; len.div_ceil(BLOCK)], len, kept: Some(0) }
     }
 
     /// Becomes [`all(len)`](Self::all), in the same memory.
     pub fn reset(&mut self, len: usize) {
         self.words.clear();
         self.words.resize(len.div_ceil(BLOCK), u64::MAX);
-        self.len = len;
+        (self.len, self.kept) = (len, Some(len));
         self.clear_padding();
     }
 
     /// Keeps no row.
     pub fn keep_none(&mut self) {
         self.words.fill(0);
+        self.kept = Some(0);
     }
 
     /// How many rows there are, kept or not.
@@ -55,6 +64,9 @@ impl Mask {
 
     /// How many rows are kept.
     pub fn count(&self, isa: Isa) -> usize {
+        if let Some(kept) = self.kept {
+            return kept;
+        }
         let words = &self.words[..];
         with_lanes!(isa, |_| {
             let mut kept = 0;
@@ -63,6 +75,11 @@ impl Mask {
             }
             kept
         })
+    }
+
+    /// [`count`](Self::count), which then takes no time until the mask changes.
+    pub fn recount(&mut self, isa: Isa) -> usize {
+        *self.kept.insert(self.count(isa))
     }
 
     /// Whether `row` exists and is kept.
@@ -75,7 +92,7 @@ impl Mask {
     #[inline]
     pub fn set(&mut self, row: usize, keep: bool) {
         if row < self.len {
-            let word = &mut self.words[row / BLOCK];
+            let word = &mut self.words_mut()[row / BLOCK];
             *word = *word & !(1 << (row % BLOCK)) | u64::from(keep) << (row % BLOCK);
         }
     }
@@ -124,7 +141,7 @@ impl Mask {
                 |index| ((word(index) | word(index + 1) << BLOCK) >> (start % BLOCK)) as u64;
             self.words.extend((0..len.div_ceil(BLOCK)).map(shifted));
         }
-        self.len = len;
+        (self.len, self.kept) = (len, other.kept.filter(|_| len == other.len));
         self.clear_padding();
     }
 
@@ -139,7 +156,8 @@ impl Mask {
             self.words.push(word >> (BLOCK - shift));
         }
         self.words.extend(words);
-        self.len += other.len;
+        (self.len, self.kept) =
+            (self.len + other.len, self.kept.zip(other.kept).map(|(a, b)| a + b));
         self.words.truncate(self.len.div_ceil(BLOCK));
     }
 
@@ -147,7 +165,7 @@ impl Mask {
     /// past the end of `bits` are dropped too.
     pub fn and_bits(&mut self, bits: &BooleanBuffer) {
         let others = bits.bit_chunks().iter_padded().chain(std::iter::repeat(0));
-        self.words.iter_mut().zip(others).for_each(|(word, other)| *word &= other);
+        self.words_mut().iter_mut().zip(others).for_each(|(word, other)| *word &= other);
     }
 
     /// Keeps the rows that both masks keep.
@@ -169,12 +187,14 @@ impl Mask {
     pub fn and_kept(&mut self, isa: Isa, survivors: &Self) -> Result<()> {
         same_length(self.count(isa), survivors.len)?;
         let mut next = 0;
-        for word in &mut self.words {
-            for bit in set_bits(*word) {
-                *word ^= u64::from(!survivors.get(next)) << bit;
+        with_lanes!(isa, |lanes| self.refine_rows(
+            lanes,
+            #[inline(always)]
+            |_| {
                 next += 1;
+                survivors.get(next - 1)
             }
-        }
+        ));
         Ok(())
     }
 
@@ -189,7 +209,7 @@ impl Mask {
         for (index, word) in self.words.iter().enumerate() {
             for row in set_bits(word ^ (word << 1 | last)) {
                 let edge = place(index * BLOCK + row);
-                if let Some(word) = elements.words.get_mut(edge / BLOCK) {
+                if let Some(word) = elements.words_mut().get_mut(edge / BLOCK) {
                     *word ^= 1 << (edge % BLOCK);
                 }
             }
@@ -208,13 +228,14 @@ impl Mask {
     /// Keeps exactly the rows that were dropped.
     pub fn negate(&mut self) {
         self.words.iter_mut().for_each(|word| *word = !*word);
+        self.kept = self.kept.map(|kept| self.len - kept);
         self.clear_padding();
     }
 
     /// A word covers 64 rows, so the baseline's vectors are wide enough here.
     fn combine(&mut self, other: &Self, operator: impl Fn(u64, u64) -> u64) -> Result<()> {
         same_length(self.len, other.len)?;
-        self.words
+        self.words_mut()
             .iter_mut()
             .zip(&other.words)
             .for_each(|(own, other)| *own = operator(*own, *other));
@@ -232,18 +253,15 @@ impl Mask {
     }
 
     /// The caller leaves the bits past the last row clear.
+    #[inline]
     pub(crate) fn words_mut(&mut self) -> &mut [u64] {
+        self.kept = None;
         &mut self.words
     }
 
-    /// ANDs `test(block's index, its word)` into each word that keeps a row.
-    #[inline(always)]
-    pub(crate) fn refine(&mut self, lanes: impl Lanes, test: impl Fn(usize, u64) -> u64) {
-        for (chunk, words) in self.words.chunks_mut(BLOCK).enumerate() {
-            for index in set_bits(live_words(lanes, words)) {
-                words[index] &= test(chunk * BLOCK + index, words[index]);
-            }
-        }
+    /// For a caller that has counted the bits as it wrote them.
+    pub(crate) fn set_count(&mut self, kept: usize) {
+        self.kept = Some(kept);
     }
 }
 
@@ -280,7 +298,7 @@ pub(crate) fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
 impl From<&BooleanBuffer> for Mask {
     fn from(bits: &BooleanBuffer) -> Self {
         let words = bits.bit_chunks().iter_padded().take(bits.len().div_ceil(BLOCK)).collect();
-        Self { words, len: bits.len() }
+        Self { words, len: bits.len(), kept: None }
     }
 }
 

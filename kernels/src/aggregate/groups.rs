@@ -83,7 +83,7 @@ impl<'a> Groups<'a> {
             return Ok(());
         }
         with_slice!(self.ids, |ids| with_lanes!(self.isa, |lanes| {
-            // A short strip takes as long as a whole one.
+            // A short strip does not repay the setting up of each group.
             let groups = counted_groups(lanes) * ids.len().min(planes::STRIP) / planes::STRIP;
             match self.strategy(groups) {
                 Strategy::Registers => planes::count(ids, counts, self.ahead()),

@@ -33,7 +33,9 @@ mod fold;
 mod groups;
 mod planes;
 mod table;
+mod totals;
 
 pub use digits::append_digit;
 pub use groups::{Groups, Strategy};
 pub use table::GroupTable;
+pub use totals::Addend;

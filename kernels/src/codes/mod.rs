@@ -4,6 +4,8 @@
 //! a kernel that makes codes says why its own are below theirs.
 
 mod buffer;
+#[cfg(feature = "arrow")]
+mod dictionary;
 mod indices;
 
 use std::ops::Range;

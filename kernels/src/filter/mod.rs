@@ -22,6 +22,7 @@
 mod compact;
 mod compare;
 mod lookup;
+mod refine;
 mod set;
 
 pub use compact::{compact, compact_bits, compact_bits_into, compact_codes, compacted, select};

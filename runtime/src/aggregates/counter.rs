@@ -30,11 +30,7 @@ pub(crate) struct Counter {
 impl Counter {
     pub fn add(&mut self, groups: Groups<'_>) -> Result<()> {
         let ids = groups.ids();
-        // A byte may carry rows from before the last move.
-        if self.recent_rows + ids.len() > (u32::MAX - u32::from(u8::MAX)) as usize {
-            self.widen();
-        }
-        self.recent_rows += ids.len();
+        self.expect(ids.len());
         if ids.bound() <= CACHED_GROUPS {
             return Ok(groups.count(grow(&mut self.recent, ids.bound(), 0))?);
         }
@@ -44,6 +40,22 @@ impl Counter {
             grow(&mut self.recent, ids.bound(), 0)[group as usize] += 256;
         }
         Ok(())
+    }
+
+    /// Adds the count of each group in a batch of `rows` rows.
+    pub fn add_counts(&mut self, counts: &[i64], rows: usize) {
+        self.expect(rows);
+        for (own, count) in grow(&mut self.recent, counts.len(), 0).iter_mut().zip(counts) {
+            *own += *count as u32;
+        }
+    }
+
+    fn expect(&mut self, rows: usize) {
+        // A byte may carry rows from before the last move.
+        if self.recent_rows + rows > (u32::MAX - u32::from(u8::MAX)) as usize {
+            self.widen();
+        }
+        self.recent_rows += rows;
     }
 
     /// Drops the groups that have a count from `unseen`, whose first bit is the group `first`.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use arrow_schema::SchemaRef;
 use itertools::Itertools;
 use sigla_planner::ColumnId;
-use sigla_planner::expr::Expr;
+use sigla_planner::expr::{Expr, Op};
 use sigla_planner::logical::{JoinKind, Limit, Window};
 use sigla_planner::physical::{Aggregation, Join, JoinKey, Operator, Output, PhysicalPlan};
 
@@ -44,6 +44,8 @@ pub(super) struct Node {
     pub is_streamed: bool,
     /// The limit that takes its rows as they are, if one does.
     pub limit: Option<Limit>,
+    /// Whether an aggregate takes its rows as they are.
+    pub is_aggregated: bool,
     pub step: Option<Arc<Step>>,
 }
 
@@ -82,6 +84,8 @@ pub(super) enum Goal {
 pub(super) struct Route {
     pub filter: usize,
     pub columns: Vec<ColumnId>,
+    /// As a [`RuntimeFilter`](super::filter::RuntimeFilter) has them.
+    pub mappings: Vec<Option<Expr>>,
     origin: Origin,
 }
 
@@ -100,7 +104,33 @@ impl Route {
     fn renamed(&self, below: impl Fn(ColumnId) -> Option<ColumnId>) -> Option<Self> {
         let columns = self.columns.iter().map_while(|column| below(*column)).collect_vec();
         let needed = if self.origin == Origin::Cutoff { 1 } else { self.columns.len() };
-        (columns.len() >= needed).then_some(Self { columns, ..*self })
+        (columns.len() >= needed).then(|| Self {
+            columns,
+            mappings: self.mappings.clone(),
+            ..*self
+        })
+    }
+
+    /// The same below a projection. A cutoff goes on through one mapped expression for each key.
+    fn projected<'a>(&self, expr_of: impl Fn(ColumnId) -> Option<&'a Expr>) -> Option<Self> {
+        if self.origin != Origin::Cutoff {
+            return self.renamed(|id| expr_of(id)?.as_column());
+        }
+        let is_fixed = |expr: &Expr| !expr.any(&mut |it| matches!(it.op, Op::Parameter(_)));
+        let keys = self.columns.iter().enumerate().map_while(|(at, id)| {
+            match (expr_of(*id)?, self.mappings.get(at).cloned().flatten()) {
+                (expr, None) if expr.op == Op::Mapped && expr.is_movable() && is_fixed(expr) => {
+                    Some((expr.only_column()?, Some(expr.clone())))
+                }
+                (expr, mapping) => Some((expr.as_column()?, mapping)),
+            }
+        });
+        let (columns, mappings): (Vec<_>, _) = keys.unzip();
+        (!columns.is_empty()).then_some(Self { columns, mappings, ..*self })
+    }
+
+    fn new(filter: usize, columns: Vec<ColumnId>, origin: Origin) -> Self {
+        Self { filter, columns, mappings: Vec::new(), origin }
     }
 
     fn is_of_keys(&self) -> bool {
@@ -211,6 +241,7 @@ impl Builder {
             filters: Vec::new(),
             is_streamed,
             limit: None,
+            is_aggregated: false,
             step: None,
         };
         // The stages below name it, so it gets its place before it is complete.
@@ -258,6 +289,7 @@ impl Builder {
                 node.streamed_inputs = 0;
                 node.reads =
                     Some(self.stage(inputs.remove(0), routes, (id, Goal::Breaker(cutoff))));
+                self.graph.nodes[id + 1].is_aggregated = matches!(breaker, Operator::Aggregate(_));
             }
             _ => {
                 for input in inputs {
@@ -267,7 +299,10 @@ impl Builder {
                         self.above.clone_from(all);
                     }
                     let routes = match &operator {
-                        Operator::Project(exprs) => renamed(&|id| exprs[position(id)?].as_column()),
+                        Operator::Project(exprs) => {
+                            let expr_of = |id| exprs.get(position(id)?);
+                            routes.iter().filter_map(|it| it.projected(expr_of)).collect()
+                        }
                         Operator::Union => {
                             renamed(&|id| Some(input.0.output[position(id)?].column.id))
                         }
@@ -325,7 +360,7 @@ impl Builder {
             Operator::Sort(sort) if sort.limit.count.is_some() && !sort.keys.is_empty() => {
                 let (filter, columns) =
                     (self.new_filter(), sort.keys.iter().map(|key| key.column).collect());
-                (vec![Route { filter, columns, origin: Origin::Cutoff }], Some(filter))
+                (vec![Route::new(filter, columns, Origin::Cutoff)], Some(filter))
             }
             _ => (Vec::new(), None),
         }
@@ -377,7 +412,7 @@ impl Builder {
         if !join.kind.is_driven_by_left() {
             routes.retain(Route::is_of_keys);
         }
-        let route = |filter, columns, origin| Route { filter, columns, origin };
+        let route = Route::new;
         routes.extend(keys.iter().map(|(it, key)| route(*it, vec![key.left], Origin::Keys(stage))));
         routes
             .extend(columns.into_iter().map(|(it, all)| route(it, all, Origin::Predicate(stage))));

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, DictionaryArray, RecordBatch, RecordBatchOptions};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use parking_lot::Mutex;
 use sigla_kernels::Scratch;
@@ -148,8 +148,5 @@ fn dictionary_array(
     let no_strings = || Error::invalid_plan("an encoded column holds no strings");
     let values =
         last.get(&dictionary, || Ok(Arc::new(dictionary.strings().ok_or_else(no_strings)?)))?;
-    Ok(Arc::new(DictionaryArray::try_new(
-        Vector::to_keys(scratch, codes.codes(), &dictionary)?,
-        values.clone(),
-    )?))
+    Ok(Arc::new(codes.codes().to_dictionary(scratch, values.clone())?))
 }

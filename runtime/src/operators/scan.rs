@@ -18,6 +18,10 @@ use crate::source::{
 use crate::vector::{Batch, ColumnData, Entry, Vector, ZoneMap};
 use crate::{Error, Result};
 
+/// An aggregate takes longer batches of rows that are narrower than this many bytes. Otherwise it
+/// would take as long to start on a batch of one-byte codes as to count them.
+const AGGREGATED_ROW_BYTES: usize = 4;
+
 pub(super) fn stream(
     scan: &logical::Scan,
     node: &Node,
@@ -48,15 +52,24 @@ pub(super) fn stream(
         }
     }
 
-    let order = filters.iter().find_map(|filter| match &filter.condition {
-        Condition::Cutoff(cutoff) => Some((layout.find(filter.columns[0])?, cutoff.first_key())),
-        Condition::Keys(_) | Condition::Predicate(_) => None,
-    });
+    let order =
+        filters.iter().filter(|it| it.is_of_column()).find_map(|filter| match &filter.condition {
+            Condition::Cutoff(cutoff) => {
+                Some((layout.find(filter.columns[0])?, cutoff.first_key()))
+            }
+            Condition::Keys(_) | Condition::Predicate(_) => None,
+        });
     let limit = node.limit.as_ref().filter(|_| scan.predicates.is_empty() && filters.is_empty());
     let limit = limit.map(|limit| values::window(limit, context)).transpose()?;
+    let output = layout.positions_of(&node.output)?;
+    let widths =
+        output.iter().map(|at| Some(layout.fields()[*at].domain.as_ref()?.bits().div_ceil(8)));
+    let row_bytes = widths.sum::<Option<u32>>().filter(|_| node.is_aggregated);
+    let batches = row_bytes.map_or(1, |bytes| AGGREGATED_ROW_BYTES / bytes.max(1) as usize).max(1);
     let shared = Arc::new(Shared {
         filter: Conjunction::new(&scan.predicates, &filters, &layout, context)?,
-        output: layout.positions_of(&node.output)?,
+        output,
+        batch_rows: batches * context.batch_rows,
         table: scan.table.clone(),
         predicates: scan.predicates.clone(),
         filters,
@@ -100,6 +113,7 @@ struct Shared {
     layout: Layout,
     /// Positions in `columns`.
     output: Vec<usize>,
+    batch_rows: usize,
     predicates: Vec<Expr>,
     filters: Vec<RuntimeFilter>,
     /// Both of those as tests.
@@ -208,8 +222,7 @@ impl Morsel for SplitScan {
             ready!(read(&shared.output, rows, &selector.mask))?;
             self.phase = Phase::Give;
         }
-        let most = shared.context.batch_rows;
-        if selector.next((rows, &shared.output), most, out, scratch)? == Flow::Done
+        if selector.next((rows, &shared.output), shared.batch_rows, out, scratch)? == Flow::Done
             && let Poll::Ready(flow) = self.advance(cx)
         {
             return Poll::Ready(flow);
@@ -257,7 +270,7 @@ impl Shared {
         if reader.selector.mask.len() != reader.rows.rows {
             return Err(Error::Misuse("a split changed the length of its mask"));
         }
-        reader.filter.start(reader.selector.mask.count(self.context.isa));
+        reader.filter.start(reader.selector.mask.recount(self.context.isa));
         reader.are_read.clear();
         reader.are_read.resize(self.columns.len(), false);
         Ok(())

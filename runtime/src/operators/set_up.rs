@@ -7,7 +7,7 @@ use sigla_planner::physical::{Operator, Unnest};
 
 use super::aggregate::Aggregated;
 use super::filter::{Condition, RuntimeFilter};
-use super::graph::{Goal, Graph, Node, Step};
+use super::graph::{Goal, Graph, Node, Route, Step};
 use super::join::Build;
 use super::materialize::Spool;
 use super::sort::Sort;
@@ -298,7 +298,8 @@ impl Run {
         let filters = node.filters.iter().filter_map(|route| {
             let condition =
                 self.filters.lock()[route.filter].read(|condition| Some(condition.clone()))?;
-            Some(RuntimeFilter { columns: route.columns.clone(), condition })
+            let Route { columns, mappings, .. } = route.clone();
+            Some(RuntimeFilter { columns, mappings, condition })
         });
         filters.collect()
     }

@@ -10,15 +10,21 @@ use std::sync::Arc;
 
 use arrow_array::builder::GenericByteViewBuilder;
 use arrow_array::cast::AsArray;
-use arrow_array::types::ByteViewType;
+use arrow_array::types::{ByteViewType, Int32Type};
 use arrow_array::{
-    Array, ArrayRef, GenericByteViewArray, RecordBatch, RecordBatchOptions, make_array,
+    Array, ArrayRef, BooleanArray, DictionaryArray, GenericByteViewArray, RecordBatch,
+    RecordBatchOptions, make_array,
 };
+use arrow_buffer::BooleanBuffer;
 use arrow_data::transform::MutableArrayData;
 use arrow_ipc::writer::{FileWriter, StreamWriter};
 use arrow_schema::{ArrowError, DataType, FieldRef, Schema, SchemaRef};
 use arrow_select::dictionary::garbage_collect_any_dictionary;
+use arrow_select::filter::filter;
 use itertools::Itertools;
+use sigla_kernels::aggregate::Groups;
+use sigla_kernels::filter::remap;
+use sigla_kernels::{CodeBuffer, Codes, Isa};
 use sigla_planner::types;
 
 use super::unwritable;
@@ -84,6 +90,9 @@ fn prepared(batch: &RecordBatch, schema: &SchemaRef, threads: &Threads) -> Resul
 
 /// An equal array, in new buffers that have nothing but its values and zeros.
 fn compacted(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    if let Some(keyed) = array.as_dictionary_opt() {
+        return compacted_keys(keyed).map_err(|error| ArrowError::ExternalError(error.into()));
+    }
     let array = match array.as_any_dictionary_opt() {
         Some(keyed) => &garbage_collect_any_dictionary(keyed)?,
         None => array,
@@ -110,6 +119,23 @@ fn compacted(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
             make_array(copy.into_builder().child_data(children).build()?)
         }
     })
+}
+
+/// The same for the dictionary arrays of results, whose keys Arrow would check three times over.
+fn compacted_keys(keyed: &DictionaryArray<Int32Type>) -> Result<ArrayRef> {
+    let (isa, len) = (Isa::detect(), keyed.values().len());
+    let codes = CodeBuffer::of_keys(isa.into(), keyed.keys().values(), keyed.nulls(), len)?;
+    let mut counts = vec![0; len + 1];
+    Groups::new(isa, codes.codes()).count(&mut counts)?;
+    let used = BooleanBuffer::collect_bool(len, |code| counts[code] > 0);
+    let values = compacted(&filter(keyed.values(), &BooleanArray::from(used))?)?;
+    // Each count becomes the number of used values before it, and so NULL's becomes the last code.
+    let mut before = 0;
+    for count in &mut counts {
+        before += u32::from(std::mem::replace(count, before) > 0);
+    }
+    let codes = remap(isa, Codes::new(isa, &counts[..], values.len() + 1)?, codes.codes())?;
+    Ok(Arc::new(codes.codes().to_dictionary(isa.into(), values)?))
 }
 
 fn compacted_views<T: ByteViewType>(views: &GenericByteViewArray<T>) -> ArrayRef {

@@ -98,7 +98,7 @@ impl Grouped {
         let ids = tables.first().map_or(0, |table| table.ids);
         let parts = stretches(ids, PART_SLOTS.div_ceil(tables.len().clamp(1, 8))).collect_vec();
         // A single part is made before the top-N has seen a row.
-        if let Some(filter) = filters.first().filter(|_| parts.len() != 1) {
+        if let Some(filter) = filters.first().filter(|it| it.is_of_column() && parts.len() != 1) {
             let column = finisher.layout.position(filter.columns[0])?;
             let (layout, unmetered) =
                 (finisher.layout.pick(&[column]), context.with_meter(&Default::default()));

@@ -65,12 +65,11 @@ impl Local {
     }
 
     pub fn add(&mut self, intake: Intake, batch: &Batch, scratch: Scratch<'_>) -> Result<()> {
-        let grouping = self.grouping.clone();
-        let (keys, payload) = grouping.positions(intake);
+        let (keys, payload) = self.grouping.positions(intake);
         let keys: Columns<'_> = keys.map(|at| &batch.columns[at]).collect();
         let payload: Columns<'_> = payload.map(|at| &batch.columns[at]).collect();
         while !self.try_add(intake, batch, (&keys, &payload), scratch)? {
-            let outgrown = self.table.take();
+            let (outgrown, grouping) = (self.table.take(), self.grouping.clone());
             let is_broken = matches!(&outgrown, Some(Table { grouper: Grouper::Dense(it), .. }) if it.has_broken_dependency);
             let shape = grouping.shapes.after(
                 outgrown.as_ref().map(|it| &it.shape),
@@ -273,6 +272,6 @@ impl Table {
 
 /// The codes of a full batch, which is likely a stretch of a segment that the next one continues.
 fn continued_columns<'a>(batch: &'a Batch, context: &Context) -> SmallVec<[Codes<'a>; 16]> {
-    let columns = batch.columns.iter().filter(|_| batch.rows == context.batch_rows);
+    let columns = batch.columns.iter().filter(|_| batch.rows.is_multiple_of(context.batch_rows));
     columns.filter_map(|column| Some(column.codes()?.0.codes())).take(16).collect()
 }

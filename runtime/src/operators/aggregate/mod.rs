@@ -23,6 +23,7 @@ mod shape;
 mod stale;
 mod states;
 mod table;
+mod totals;
 
 use std::sync::Arc;
 

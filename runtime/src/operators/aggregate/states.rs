@@ -12,6 +12,7 @@ use sigla_planner::logical::Aggregate;
 use smallvec::SmallVec;
 
 use super::grouping::{Action, Grouping, Route};
+use super::totals::Totals;
 use crate::aggregates::{Accumulator, Counter, GroupedRows, Groups};
 use crate::operators::expr::keep_true;
 use crate::vector::{Selection, Vector};
@@ -72,8 +73,21 @@ impl States {
                 continue;
             }
             let rows = GroupedRows { scratch, ids, columns: &[], forced: grouping.forced };
-            self.counters[feed.counter].add(rows.fold().prefetching_after(continued))?;
-            for (slot, action, arguments) in &feed.calls {
+            let (counter, groups) =
+                (&mut self.counters[feed.counter], rows.fold().prefetching_after(continued));
+            let totals = Totals::new((grouping, feed), (groups, payload), scratch)?;
+            match &totals {
+                Some(totals) => counter.add_counts(totals.counts(), ids.len()),
+                None => counter.add(groups)?,
+            }
+            for (call, (slot, action, arguments)) in feed.calls.iter().enumerate() {
+                if let Some(totals) = &totals
+                    && let Some(sums) = totals.sums(call, scratch)
+                {
+                    let (ids, columns) = (totals.ids.codes(), &[&sums]);
+                    self.accumulators[*slot].update(&GroupedRows { ids, columns, ..rows })?;
+                    continue;
+                }
                 let mut made = SmallVec::<[Vector; 3]>::new();
                 if let Some(mask) = &mask {
                     let kept = Selection::Mask { start: 0, mask };

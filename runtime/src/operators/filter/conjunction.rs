@@ -58,12 +58,13 @@ impl Step {
         })
     }
 
-    /// The time that it takes to drop one row.
+    /// Its time, over the share of the later tests' time that it saves. That is less than the share of
+    /// the rows that it drops, since those that are left still lie in many cache lines.
     fn rank(&self) -> f64 {
         if self.role == Role::Ordered {
             f64::INFINITY
         } else {
-            self.cost / (1.001 - self.kept / self.seen)
+            self.cost / (1.001 - (self.kept / self.seen).sqrt())
         }
     }
 
@@ -121,19 +122,22 @@ impl Conjunction {
         let mut conjunction =
             Self::compile(predicates.collect::<Result<_, _>>()?, layout, context)?;
         for filter in filters {
-            let RuntimeFilter { columns, condition } = filter.clone();
-            conjunction.steps.push(match condition {
+            conjunction.steps.push(match filter.condition.clone() {
                 Condition::Predicate(_) => {
                     let predicate =
                         filter.to_expr(layout, context.isa)?.unwrap_or(Expr::literal(true));
                     Step::new(Test::new(predicate, layout, context)?, Role::Optional)
                 }
                 Condition::Keys(keys) => Step::new(
-                    Test::Member(Member::of(layout.position(columns[0])?, keys)),
+                    Test::Member(Member::of(layout.position(filter.columns[0])?, keys)),
                     Role::Optional,
                 ),
                 Condition::Cutoff(cutoff) => {
-                    Step::new(Test::Cutoff(CutoffTest::new(cutoff, columns, layout)), Role::Free)
+                    let keys = filter.keys(layout)?;
+                    if keys.is_empty() {
+                        continue;
+                    }
+                    Step::new(Test::Cutoff(CutoffTest::new(cutoff, keys, layout)), Role::Free)
                 }
             }?);
         }
@@ -193,7 +197,7 @@ impl Conjunction {
         scratch: Scratch<'_>,
         context: &Context,
     ) -> Result<()> {
-        self.start(mask.count(scratch.isa));
+        self.start(mask.recount(scratch.isa));
         while self.next_columns().is_some() {
             self.run_next(batch, mask, scratch, context)?;
         }
@@ -227,7 +231,7 @@ impl Conjunction {
         let flow = step.refine(batch, mask, self.live, scratch, context)?;
         if flow == Flow::Done {
             step.seen += self.live as f64;
-            (self.next, self.live) = (self.next + 1, mask.count(scratch.isa));
+            (self.next, self.live) = (self.next + 1, mask.recount(scratch.isa));
             step.kept += self.live as f64;
         }
         Ok(flow)

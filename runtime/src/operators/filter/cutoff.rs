@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 use parking_lot::Mutex;
+use sigla_planner::Scalar;
 use sigla_planner::expr::{Comparison, Expr, Op};
 use sigla_planner::logical::SortKey;
-use sigla_planner::{ColumnId, Scalar};
 
 use crate::Result;
-use crate::exec::{Field, Layout};
+use crate::exec::Layout;
 use crate::vector::{Integers, compare_scalars};
 
 /// The best last row that any thread has found.
@@ -62,29 +62,31 @@ impl Cutoff {
         self.row.lock().clone()
     }
 
-    /// The test of `columns`, which hold the first few keys, against `row`:
+    /// The test of `keys`, which give the first few, against `row`:
     /// `a <= x AND (a < x OR b <= y AND (b < y OR ...))`. A row that ties on every key is not
     /// needed, but one that ties on only those at hand may be.
-    pub(super) fn predicate(
-        &self,
-        row: &[Scalar],
-        columns: &[ColumnId],
-        layout: &Layout,
-    ) -> Result<Expr> {
-        let known = columns.len().min(row.len());
+    pub(super) fn predicate(&self, row: &[Scalar], keys: &[Expr], layout: &Layout) -> Result<Expr> {
+        let known = keys.len().min(row.len());
         let mut rest = Expr::literal(known < self.keys.len());
         for key in (0..known).rev() {
-            let (field, order) = (layout.field(columns[key])?, self.keys[key]);
-            let before = Expr::or(vec![precedes(field, order, &row[key], false)?, rest])?;
-            rest = Expr::and(vec![precedes(field, order, &row[key], true)?, before])?;
+            let test = |or_ties| precedes((&keys[key], layout), self.keys[key], &row[key], or_ties);
+            rest = Expr::and(vec![test(true)?, Expr::or(vec![test(false)?, rest])?])?;
         }
         Ok(rest.fold())
     }
 }
 
-/// Whether the column sorts before `limit`, or with it if `or_ties`.
-fn precedes(field: &Field, key: SortKey, limit: &Scalar, or_ties: bool) -> Result<Expr> {
-    let is_null = Expr::column(&field.column).is_null();
+/// Whether `value` sorts before `limit`, or with it if `or_ties`.
+fn precedes(
+    (value, layout): (&Expr, &Layout),
+    key: SortKey,
+    limit: &Scalar,
+    or_ties: bool,
+) -> Result<Expr> {
+    let (column, plain) = (value.as_column(), value.clone().unmapped());
+    let mapped = |test| Expr::from_parts(Op::Mapped, vec![test], DataType::Boolean);
+    let is_null = plain.clone().is_null();
+    let is_null = if column.is_some() { is_null } else { mapped(is_null) };
     if limit.is_null() {
         return Ok(match (key.nulls_first, or_ties) {
             (true, true) => is_null,
@@ -94,11 +96,11 @@ fn precedes(field: &Field, key: SortKey, limit: &Scalar, or_ties: bool) -> Resul
     }
     let comparison = if or_ties { Comparison::LessOrEqual } else { Comparison::Less };
     let comparison = if key.descending { comparison.mirrored() } else { comparison };
-    let mut test =
-        Expr::compare(comparison, Expr::column(&field.column), Expr::literal(limit.clone()))?;
-    if *field.data_type() == DataType::Utf8View {
-        test = Expr::from_parts(Op::Mapped, vec![test], DataType::Boolean);
+    let mut test = Expr::compare(comparison, plain, Expr::literal(limit.clone()))?;
+    if column.is_none() || value.data_type == DataType::Utf8View {
+        test = mapped(test);
     }
-    let has_nulls = field.domain.as_ref().is_none_or(|domain| domain.nullable);
+    let domain = column.map(|id| layout.field(id)).transpose()?.and_then(|it| it.domain.as_ref());
+    let has_nulls = domain.is_none_or(|domain| domain.nullable);
     Ok(if key.nulls_first && has_nulls { Expr::or(vec![is_null, test])? } else { test })
 }

@@ -15,7 +15,7 @@ use crate::Result;
 use crate::exec::Layout;
 use crate::exec::{Context, Kernel, Reservation};
 use crate::operators::expr::Mapping;
-use crate::vector::{ByDictionary, Dictionary, Domain, Entry, Translator, Vector, ZoneMap};
+use crate::vector::{Amortized, Dictionary, Domain, Entry, Translator, Vector, ZoneMap};
 
 /// A shorter IN list on a column with many values is faster as comparisons.
 const SEARCHED_ITEMS: usize = 8;
@@ -96,7 +96,7 @@ pub(super) struct Member {
     keys: KeySet,
     translator: Translator,
     /// The set in a segment's own codes, which spares translating its rows.
-    local: ByDictionary<CodeSet>,
+    local: Amortized<CodeSet>,
 }
 
 impl Member {
@@ -105,7 +105,7 @@ impl Member {
             column,
             translator: Translator::new(&keys.dictionary),
             keys,
-            local: ByDictionary::default(),
+            local: Amortized::default(),
         }
     }
 
@@ -164,8 +164,9 @@ impl Member {
             Members::Exact(set) => match self.keys.dictionary.len() {
                 ..=0x100 => 1.0,
                 _ if set.count() == set.span().len() => 2.0,
-                0x101..=0x2000 => 4.0,
-                _ => 16.0,
+                0x101..=0x800 => 4.0,
+                0x801..=0x1_0000 => 8.0,
+                _ => 11.0,
             },
             Members::Likely(_) => 40.0,
         }
@@ -213,24 +214,26 @@ impl Member {
         };
         if let Vector::Coded { codes, dictionary } = vector
             && !Arc::ptr_eq(dictionary, target)
-            && is_cheap_to_localize(dictionary, target, vector.len())
+            && let Some(local) = self.local.get(
+                dictionary,
+                vector.len().saturating_mul(codes_per_row(dictionary, target)),
+                || localize(isa, dictionary, target, set),
+            )?
         {
-            let local = self.local.get(dictionary, || localize(isa, dictionary, target, set))?;
             return Ok(filter::keep_set(isa, codes.codes(), local, mask)?);
         }
         Ok(filter::keep_set(isa, self.translator.codes(scratch, vector)?.codes(), set, mask)?)
     }
 }
 
-/// Where the range `local` starts in the range `target`, if it lies within that.
-fn offset_within(local: &Dictionary, target: &Dictionary) -> Option<usize> {
-    let offset = usize::try_from(local.range_start()?.checked_sub(target.range_start()?)?).ok()?;
-    (offset.checked_add(local.len())? <= target.len()).then_some(offset)
-}
-
-fn is_cheap_to_localize(local: &Dictionary, target: &Dictionary, rows: usize) -> bool {
-    let codes_per_row = if offset_within(local, target).is_some() { 64 } else { 1 };
-    local.range_start().is_none() || local.len() <= rows * codes_per_row
+/// How many of `local`'s codes are given their bit in the time that it takes to translate a row.
+fn codes_per_row(local: &Dictionary, target: &Dictionary) -> usize {
+    match (local.range_start(), target.range_start()) {
+        (Some(_), Some(_)) => 64,
+        (Some(_), None) => 1,
+        // Translating rows would need a table for the whole dictionary too.
+        (None, _) => local.len(),
+    }
 }
 
 fn localize(
@@ -240,8 +243,15 @@ fn localize(
     set: &CodeSet,
 ) -> Result<CodeSet> {
     let mut members;
-    if let Some(offset) = offset_within(local, target) {
-        members = set.members().slice(offset..offset.saturating_add(local.len() + 1));
+    if let Some((own, other)) = local.range_start().zip(target.range_start()) {
+        let outside = if set.members().get(target.absent_code()) { Mask::all } else { Mask::none };
+        let offset = i128::from(own) - i128::from(other);
+        let clamped = |code: i128, len: usize| code.clamp(0, len as i128) as usize;
+        let shared =
+            clamped(offset, target.len())..clamped(offset + local.len() as i128, target.len());
+        members = outside(clamped(-offset, local.len()));
+        members.append(&set.members().slice(shared));
+        members.append(&outside(local.len() + 1 - members.len()));
         members.set(local.len(), set.members().get(target.len()));
     } else if set.count() * SEARCH_COST < local.len() && !set.members().get(target.absent_code()) {
         members = Mask::none(local.len() + 1);

@@ -11,10 +11,15 @@ use super::member::KeySet;
 use crate::Result;
 use crate::exec::Layout;
 
+/// A cutoff's mapped key is evaluated for its whole dictionary each time that the cutoff tightens.
+const MAPPED_VALUES: usize = 4096;
+
 /// A test that drops only rows which an operator above would discard anyway.
 #[derive(Clone)]
 pub(in crate::operators) struct RuntimeFilter {
     pub columns: Vec<ColumnId>,
+    /// For the first few of a cutoff's columns: the mapped expression that makes its key, if any does.
+    pub mappings: Vec<Option<Expr>>,
     pub condition: Condition,
 }
 
@@ -30,6 +35,30 @@ pub(in crate::operators) enum Condition {
 }
 
 impl RuntimeFilter {
+    /// As many of a cutoff's first keys as are worth testing on these columns.
+    pub(super) fn keys(&self, layout: &Layout) -> Result<Vec<Expr>> {
+        let mut keys = Vec::new();
+        for (at, id) in self.columns.iter().enumerate() {
+            let field = layout.field(*id)?;
+            match self.mappings.get(at).cloned().flatten() {
+                None => keys.push(Expr::column(&field.column)),
+                Some(mut key)
+                    if field.domain.as_ref().is_some_and(|it| it.size() <= MAPPED_VALUES) =>
+                {
+                    key.rename_columns(&|_| *id);
+                    keys.push(key);
+                }
+                Some(_) => break,
+            }
+        }
+        Ok(keys)
+    }
+
+    /// Whether its first column is tested as it is.
+    pub fn is_of_column(&self) -> bool {
+        self.mappings.first().is_none_or(Option::is_none)
+    }
+
     /// A condition that every row which passes now also meets, if any is known yet.
     pub fn to_expr(&self, layout: &Layout, isa: Isa) -> Result<Option<Expr>> {
         match &self.condition {
@@ -44,7 +73,9 @@ impl RuntimeFilter {
                 Ok(Some(predicate))
             }
             Condition::Cutoff(cutoff) => {
-                cutoff.row().map(|row| cutoff.predicate(&row, &self.columns, layout)).transpose()
+                let keys = self.keys(layout)?;
+                let row = cutoff.row().filter(|_| !keys.is_empty());
+                row.map(|row| cutoff.predicate(&row, &keys, layout)).transpose()
             }
         }
     }

@@ -23,7 +23,7 @@ pub(in crate::operators) struct Selector {
 impl Selector {
     /// Starts on the rows that the mask keeps now, and says how many those are.
     pub fn start(&mut self, isa: Isa) -> Result<usize> {
-        (self.kept, self.next) = (self.mask.count(isa), 0);
+        (self.kept, self.next) = (self.mask.recount(isa), 0);
         if self.is_sparse() {
             filter::select(isa, &self.mask, &mut self.listed)?;
         }
@@ -49,7 +49,7 @@ impl Selector {
         } else {
             part = scratch.mask(0);
             part.copy_from(&self.mask, range.clone());
-            match part.count(scratch.isa) == range.len() {
+            match part.recount(scratch.isa) == range.len() {
                 true => Selection::Range(range),
                 false => Selection::Mask { start: range.start, mask: &part },
             }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use sigla_kernels::{Mask, Scratch};
+use sigla_planner::Scalar;
 use sigla_planner::expr::{Expr, Op};
-use sigla_planner::{ColumnId, Scalar};
 
 use super::between::Between;
 use super::computed::Computed;
@@ -55,7 +55,8 @@ impl Test {
             Self::Member(test) => vec![test.column],
             Self::Computed(test) => test.columns.clone(),
             Self::Cutoff(test) => {
-                test.columns.iter().map(|id| test.layout.position(*id)).try_collect()?
+                let columns = test.keys.iter().filter_map(Expr::only_column);
+                columns.map(|id| test.layout.position(id)).try_collect()?
             }
             Self::Any(branches) => {
                 branches.iter().flat_map(Conjunction::columns).unique().collect()
@@ -99,14 +100,25 @@ impl Test {
                 test.current(context)?.map_or(Ok(()), |it| it.refine(batch, mask, scratch, context))
             }
             Self::Any(branches) => {
-                let (mut undecided, mut kept) = (scratch.mask(0), scratch.mask(0));
-                undecided.copy_from(mask, 0..batch.rows);
-                for branch in branches {
-                    kept.copy_from(&undecided, 0..batch.rows);
+                let Some((last, earlier)) = branches.split_last_mut() else {
+                    mask.keep_none();
+                    return Ok(Flow::Done);
+                };
+                // `mask` holds the rows that no branch has passed yet.
+                let (mut passed, mut kept) = (scratch.mask(0), scratch.mask(0));
+                for branch in earlier {
+                    kept.copy_from(mask, 0..batch.rows);
                     branch.refine(batch, &mut kept, scratch, context)?;
-                    undecided.and_not(&kept)?;
+                    if kept.count(scratch.isa) > 0 {
+                        mask.and_not(&kept)?;
+                        match passed.is_empty() {
+                            true => std::mem::swap(&mut *passed, &mut *kept),
+                            false => passed.or(&kept)?,
+                        }
+                    }
                 }
-                Ok(mask.and_not(&undecided)?)
+                last.refine(batch, mask, scratch, context)?;
+                if passed.is_empty() { Ok(()) } else { Ok(mask.or(&passed)?) }
             }
         }
         .map(|()| Flow::Done)
@@ -138,22 +150,22 @@ impl Test {
 #[derive(Clone)]
 pub(super) struct CutoffTest {
     cutoff: Arc<Cutoff>,
-    columns: Vec<ColumnId>,
+    keys: Vec<Expr>,
     layout: Layout,
     compiled: Option<(Arc<[Scalar]>, Conjunction)>,
 }
 
 impl CutoffTest {
-    /// `columns` hold the cutoff's first few keys.
-    pub fn new(cutoff: Arc<Cutoff>, columns: Vec<ColumnId>, layout: &Layout) -> Self {
-        Self { cutoff, columns, layout: layout.clone(), compiled: None }
+    /// `keys` give the cutoff's first few keys, each from one column.
+    pub fn new(cutoff: Arc<Cutoff>, keys: Vec<Expr>, layout: &Layout) -> Self {
+        Self { cutoff, keys, layout: layout.clone(), compiled: None }
     }
 
     /// The test for the cutoff as it stands.
     fn current(&mut self, context: &Context) -> Result<Option<&mut Conjunction>> {
         let Some(row) = self.cutoff.row() else { return Ok(None) };
         if self.compiled.as_ref().is_none_or(|(compiled, _)| !Arc::ptr_eq(compiled, &row)) {
-            let predicate = self.cutoff.predicate(&row, &self.columns, &self.layout)?;
+            let predicate = self.cutoff.predicate(&row, &self.keys, &self.layout)?;
             self.compiled =
                 Some((row, Conjunction::compile(vec![predicate], &self.layout, context)?));
         }

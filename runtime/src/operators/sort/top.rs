@@ -31,7 +31,8 @@ pub(super) async fn keep(
 ) -> Result<Spool> {
     context.meter.chose(Kernel::TopN);
     let columns = sorter.keys.iter().map(|(_, key)| key.column).collect();
-    let filter = [RuntimeFilter { columns, condition: Condition::Cutoff(cutoff.clone()) }];
+    let condition = Condition::Cutoff(cutoff.clone());
+    let filter = [RuntimeFilter { columns, mappings: Vec::new(), condition }];
     let test =
         Conjunction::new(&[], &filter, &sorter.layout, &context.with_meter(&Default::default()))?;
     let columns = (0..sorter.layout.fields().len()).collect();

@@ -1,0 +1,95 @@
+//! Partial sums of one batch, for a grouping that has few groups.
+//!
+//! The kernel counts the rows and adds several narrow columns in one fold. Each sum's accumulator is
+//! then given one value for each group, in the place of the batch's rows.
+
+use arrow_buffer::ScalarBuffer;
+use sigla_kernels::aggregate::{Addend, Groups};
+use sigla_kernels::{CodeBuffer, Scratch, numbers};
+use sigla_planner::function::AggregateFunction;
+use smallvec::SmallVec;
+
+use super::grouping::{Action, Feed, Grouping};
+use crate::Result;
+use crate::vector::{Integers, Vector};
+
+/// With fewer rows than this for each group, taking the totals apart costs what the fold saves.
+const ROWS_PER_GROUP: usize = 8;
+/// A sum of more bits than this leaves no room in its word for a batch's count.
+const SHARED_BITS: u32 = 50;
+
+pub(super) struct Totals {
+    /// Each group once, in order.
+    pub ids: CodeBuffer,
+    /// The calls of the feed that have their sums here.
+    calls: SmallVec<[usize; 8]>,
+    totals: ScalarBuffer<i64>,
+}
+
+impl Totals {
+    /// The totals of a feed that has no filter, if it has a sum that gains.
+    pub fn new(
+        (grouping, feed): (&Grouping, &Feed),
+        (groups, payload): (Groups<'_>, &[&Vector]),
+        scratch: Scratch<'_>,
+    ) -> Result<Option<Self>> {
+        let (rows, bound) = (groups.ids().len(), groups.ids().bound());
+        if feed.filter.is_some() || !(2..=rows / ROWS_PER_GROUP).contains(&bound) {
+            return Ok(None);
+        }
+        let (mut calls, mut columns) = (SmallVec::new(), SmallVec::<[Vector; 8]>::new());
+        for (call, (slot, action, arguments)) in feed.calls.iter().enumerate() {
+            if let (AggregateFunction::Sum, Action::Update, [at]) =
+                (&grouping.slots[*slot].family, action, &arguments[..])
+                && let Some(column) = summable(payload[*at], scratch)?
+            {
+                calls.push(call);
+                columns.push(column);
+            }
+        }
+        if calls.is_empty() {
+            return Ok(None);
+        }
+        let addends: SmallVec<[_; 8]> = columns.iter().filter_map(addend).collect();
+        let totals = groups.totals(scratch, &addends)?;
+        let ids = scratch.temporary((0..bound).map(|id| id as i64));
+        Ok(Some(Self { ids: numbers::narrow(scratch, &ids, 0, bound)?, calls, totals }))
+    }
+
+    pub fn counts(&self) -> &[i64] {
+        &self.totals[..self.ids.codes().len()]
+    }
+
+    /// Each group's sum for one call of the feed.
+    pub fn sums(&self, call: usize, scratch: Scratch<'_>) -> Option<Vector> {
+        let (at, groups) = (self.calls.iter().position(|it| *it == call)?, self.ids.codes().len());
+        let sums = self.totals.slice((1 + at) * groups, groups);
+        Some(Vector::Integers(Integers::new(scratch, arrow_schema::DataType::Int64, sums, None)))
+    }
+}
+
+/// The column as an [`addend`], if it is integers with no NULL whose sum is short and cannot wrap.
+fn summable(column: &Vector, scratch: Scratch<'_>) -> Result<Option<Vector>> {
+    let has_nulls = match column {
+        Vector::Integers(integers) => integers.nulls.as_ref().is_some_and(|it| it.null_count() > 0),
+        other => other.codes().is_none_or(|(codes, values)| codes.codes().bound() > values.len()),
+    };
+    let Some((least, greatest)) = column.bounds().filter(|_| !has_nulls) else { return Ok(None) };
+    let rows = column.len() as i64;
+    let [least, greatest] = [least, greatest].map(|end| end.checked_mul(rows));
+    if least.zip(greatest).is_none_or(|(a, b)| b.abs_diff(a) >> SHARED_BITS > 0) {
+        return Ok(None);
+    }
+    Ok(match addend(column) {
+        Some(_) => Some(column.clone()),
+        None => column.integers(scratch)?.map(Vector::Integers),
+    })
+}
+
+fn addend(column: &Vector) -> Option<Addend<'_>> {
+    if let Vector::Integers(integers) = column {
+        return Some(Addend::Values(&integers.values, integers.bounds));
+    }
+    let (codes, dictionary) = column.codes()?;
+    Some(Addend::Offsets(codes.codes(), dictionary.range_start()?))
+}
