@@ -2,7 +2,7 @@
 
 use arrow_array::Int64Array;
 use hashbrown::HashMap;
-use sigla_kernels::aggregate::{GroupTable, Groups, Strategy};
+use sigla_kernels::aggregate::{Addend, GroupTable, Groups, Strategy};
 use sigla_kernels::{Indices, Isa, Result};
 
 use crate::case::{BATCH, Cases, ROWS, Run};
@@ -28,6 +28,14 @@ pub(crate) fn add(cases: &mut Cases) {
                 groups.count_in_bytes(counts, &mut Vec::new())
             };
             fold(isa, Width::Narrowest, groups, count)
+        });
+    }
+
+    for groups in [4, 25, 250] {
+        cases.kernel(&format!("totals/{groups}/u8"), move |isa| {
+            fold::<_, ()>(isa, Width::Narrowest, groups, move |groups, values, _| {
+                groups.totals(isa.into(), &[Addend::Values(values, (0, 255))]).map(drop)
+            })
         });
     }
 

@@ -183,21 +183,6 @@ impl Mask {
         self.combine(other, |own, other| own & !other)
     }
 
-    /// Narrows the mask by a test of its kept rows alone: `survivors` has a bit for each of those.
-    pub fn and_kept(&mut self, isa: Isa, survivors: &Self) -> Result<()> {
-        same_length(self.count(isa), survivors.len)?;
-        let mut next = 0;
-        with_lanes!(isa, |lanes| self.refine_rows(
-            lanes,
-            #[inline(always)]
-            |_| {
-                next += 1;
-                survivors.get(next - 1)
-            }
-        ));
-        Ok(())
-    }
-
     /// The mask of the elements of the kept rows, where each row is a list. `offsets` are Arrow's.
     pub fn spread(&self, offsets: &OffsetBuffer<i32>) -> Result<Self> {
         same_length(self.len + 1, offsets.len())?;

@@ -117,8 +117,40 @@ pub(super) fn in_registers<F: Fold, C: Code>(
     }
 }
 
-/// Spreads neighbouring rows over copies of the accumulators, so that a run of one group does not
-/// wait for its own stores. There are at most [`REPLICATED_GROUPS`] groups.
+/// Copies of the accumulators of at most [`REPLICATED_GROUPS`] groups. Neighbouring rows go to
+/// different ones, so that a run of one group does not wait for its own stores.
+///
+/// Each is a little longer than it need be. A load waits for a store that is a multiple of 4 KiB away.
+pub(super) struct Replicas<F: Fold>([[F::Value; REPLICATED_GROUPS + 8]; COPIES]);
+
+impl<F: Fold> Replicas<F> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self([[F::IDENTITY; _]; _])
+    }
+
+    #[inline(always)]
+    pub fn add<C: Code>(
+        &mut self,
+        ids: &[C],
+        value: impl Fn(usize) -> F::Value,
+        ahead: &mut ReadAhead<'_>,
+    ) {
+        for_each_id(
+            ids,
+            ahead,
+            #[inline(always)]
+            |row, id| F::update(&mut self.0[row % COPIES][id % REPLICATED_GROUPS], value(row)),
+        );
+    }
+
+    #[inline(always)]
+    pub fn total(&self, group: usize) -> F::Value {
+        self.0.iter().map(|copy| copy[group]).fold(F::IDENTITY, F::merge)
+    }
+}
+
+/// Folds through [`Replicas`].
 #[inline(always)]
 pub(super) fn replicated<F: Fold, C: Code>(
     ids: &[C],
@@ -126,17 +158,10 @@ pub(super) fn replicated<F: Fold, C: Code>(
     states: &mut [F::Value],
     mut ahead: ReadAhead<'_>,
 ) {
-    let mut copies = [[F::IDENTITY; COPIES]; REPLICATED_GROUPS];
-    for_each_id(
-        ids,
-        &mut ahead,
-        #[inline(always)]
-        |row, id| {
-            F::update(&mut copies[id % REPLICATED_GROUPS][row % COPIES], value(row));
-        },
-    );
-    for (state, copies) in states.iter_mut().zip(&copies) {
-        *state = copies.iter().copied().fold(*state, F::merge);
+    let mut replicas = Replicas::<F>::new();
+    replicas.add(ids, value, &mut ahead);
+    for (group, state) in states.iter_mut().enumerate() {
+        F::update(state, replicas.total(group));
     }
 }
 
@@ -243,22 +268,22 @@ pub(super) unsafe fn count_in_bytes<C: Code>(
 /// time, which leaves more of the CPU's loads to the accumulators.
 #[inline(always)]
 fn for_each_id<C: Code>(ids: &[C], ahead: &mut ReadAhead<'_>, mut visit: impl FnMut(usize, usize)) {
-    let (eights, rest) = ids.as_chunks::<8>();
+    let (blocks, rest) = ids.as_chunks::<BLOCK>();
     let (per_word, bits) = (8 / size_of::<C>(), 8 * size_of::<C>());
-    for (turn, eight) in eights.iter().enumerate() {
-        if turn % (BLOCK / 8) == 0 {
-            ahead.advance(1);
-        }
-        let words = bytemuck::cast_slice::<C, [u8; 8]>(eight);
-        for (index, word) in words.iter().enumerate() {
-            let word = u64::from_le_bytes(*word);
-            for at in 0..per_word {
-                let id = C::truncate((word >> (at * bits)) as u32);
-                visit(8 * turn + index * per_word + at, id.index());
+    for (block, ids) in blocks.iter().enumerate() {
+        ahead.advance(1);
+        for (turn, eight) in ids.as_chunks::<8>().0.iter().enumerate() {
+            let words = bytemuck::cast_slice::<C, [u8; 8]>(eight);
+            for (index, word) in words.iter().enumerate() {
+                let word = u64::from_le_bytes(*word);
+                for at in 0..per_word {
+                    let id = C::truncate((word >> (at * bits)) as u32);
+                    visit(BLOCK * block + 8 * turn + index * per_word + at, id.index());
+                }
             }
         }
     }
     for (at, id) in rest.iter().enumerate() {
-        visit(8 * eights.len() + at, id.index());
+        visit(BLOCK * blocks.len() + at, id.index());
     }
 }

@@ -164,7 +164,7 @@ impl<'a> Groups<'a> {
         Ok((!self.ids.is_empty()).then(|| &mut states[..self.ids.bound()]))
     }
 
-    fn ahead(self) -> ReadAhead<'a> {
+    pub(super) fn ahead(self) -> ReadAhead<'a> {
         ReadAhead::new(self.continued, self.ids.len())
     }
 

@@ -1,17 +1,23 @@
-//! Counts and sums in one fold, as fields of the same word.
+//! A count and some sums in one fold, as fields of the same word.
 //!
 //! A fold takes one add through memory for each row, however few bits it adds. Within a batch, a
 //! count needs some 14 bits, and a sum of offsets as many more as their range has. So a row's values
 //! are first packed side by side, in vectors, with room above each for its carries. The words are
 //! then summed as any integers are, and each group's total is taken apart again.
 
+use std::ops::Range;
+
 use arrow_buffer::ScalarBuffer;
 
 use super::Groups;
+use super::fold::{REPLICATED_GROUPS, Replicas, Sum};
 use crate::codes::{Code, with_slice};
-use crate::error::same_length;
+use crate::error::{covers, same_length};
 use crate::isa::with_lanes;
-use crate::{Codes, Isa, Result, Scratch};
+use crate::{Codes, Error, Isa, PackedKeys, Result, Scratch};
+
+/// The words of this many rows stay in the L1 cache.
+const STRIP: usize = 1024;
 
 /// A column of integers for [`Groups::totals`].
 #[derive(Clone, Copy, Debug)]
@@ -23,13 +29,13 @@ pub enum Addend<'a> {
 }
 
 impl Addend<'_> {
-    /// How many bits the sum of its offsets takes, or 64 if that may wrap.
+    /// How many bits the sum of its offsets takes.
     pub fn bits(&self) -> u32 {
         let span = match self {
             Self::Offsets(codes, _) => (codes.bound() as u64).saturating_sub(1),
             Self::Values(_, (least, greatest)) => greatest.abs_diff(*least),
         };
-        bits_of(span.saturating_mul(self.len() as u64))
+        u128::BITS - (u128::from(span) * self.len() as u128).leading_zeros()
     }
 
     fn len(&self) -> usize {
@@ -44,79 +50,77 @@ impl Addend<'_> {
         *start
     }
 
-    /// Puts each row's offset into its word, from the bit `shift` on.
-    fn pack(&self, isa: Isa, shift: u32, words: &mut [i64]) {
+    /// Puts these rows' offsets into their words, from the bit `shift` on. `kept` are the bits that
+    /// stay as they are, and the lowest becomes the row's count.
+    fn pack(&self, isa: Isa, rows: Range<usize>, (shift, kept): (u32, i64), words: &mut [i64]) {
+        let put = move |word: &mut i64, offset: i64| {
+            *word = *word & kept | offset.wrapping_shl(shift) | 1
+        };
         match *self {
-            Self::Offsets(codes, _) => with_slice!(codes, |codes| with_lanes!(isa, |_| {
-                for (word, code) in words.iter_mut().zip(codes) {
-                    *word |= (code.index() as i64).wrapping_shl(shift);
-                }
-            })),
-            Self::Values(values, (start, _)) => with_lanes!(isa, |_| {
-                for (word, value) in words.iter_mut().zip(values) {
-                    *word |= value.wrapping_sub(start).wrapping_shl(shift);
-                }
+            Self::Offsets(codes, _) => with_slice!(codes.slice(rows), |codes| {
+                with_lanes!(isa, move |_| for (word, code) in words.iter_mut().zip(codes) {
+                    put(word, code.index() as i64);
+                })
             }),
+            Self::Values(values, (start, _)) => {
+                with_lanes!(
+                    isa,
+                    move |_| for (word, value) in words.iter_mut().zip(&values[rows]) {
+                        put(word, value.wrapping_sub(start));
+                    }
+                )
+            }
         }
     }
-}
-
-fn bits_of(number: u64) -> u32 {
-    u64::BITS - number.leading_zeros()
 }
 
 impl Groups<'_> {
-    /// This batch's count for each group, and after those each addend's sum for each group. A sum
-    /// wraps. Taking the totals apart costs time for each group, so this suits few of them.
-    pub fn totals(self, scratch: Scratch<'_>, addends: &[Addend<'_>]) -> Result<ScalarBuffer<i64>> {
-        let (rows, groups) = (self.ids().len(), self.ids().bound());
-        addends.iter().try_for_each(|addend| same_length(rows, addend.len()))?;
-        let mut outcome = Ok(());
-        let totals = scratch.buffer_with((0, (1 + addends.len()) * groups), |totals| {
-            if rows > 0 {
-                outcome = self.fill_totals(scratch, addends, totals);
-            }
-        });
-        outcome.map(|()| totals)
+    /// How many [bits](Addend::bits) the addends of [`totals`](Self::totals) may have in all. It takes
+    /// none if there are more than 256 groups.
+    pub fn room(self) -> Option<u32> {
+        (self.ids().bound() <= REPLICATED_GROUPS).then(|| u64::BITS - self.count_bits())
     }
 
-    fn fill_totals(
-        mut self,
-        scratch: Scratch<'_>,
-        mut addends: &[Addend<'_>],
-        totals: &mut [i64],
-    ) -> Result<()> {
-        let (rows, groups) = (self.ids().len(), self.ids().bound());
-        let field = |word: i64, shift: u32, bits: u32| {
-            (word.cast_unsigned().unbounded_shr(shift) & !u64::MAX.unbounded_shl(bits)) as i64
-        };
-        let (counts, sums) = totals.split_at_mut(groups);
-        let mut sums = sums.chunks_mut(groups);
-        // The first word starts with the count.
-        let mut count_bits = bits_of(rows as u64);
-        while count_bits > 0 || !addends.is_empty() {
-            let (mut used, mut taken) = (count_bits, 0);
-            let words = scratch.buffer_with((i64::from(count_bits > 0), rows), |words| {
-                while let Some(addend) = addends.get(taken).filter(|it| used + it.bits() <= 64) {
-                    addend.pack(scratch.isa, used, words);
-                    (used, taken) = (used + addend.bits(), taken + 1);
-                }
-            });
-            let mut packed = scratch.temporary(std::iter::repeat_n(0, groups));
-            self.sum(&words, &mut packed)?;
-            let mut shift = std::mem::take(&mut count_bits);
-            for (count, word) in counts.iter_mut().zip(packed.iter()) {
-                *count += field(*word, 0, shift);
-            }
-            for (addend, sums) in addends[..taken].iter().zip(&mut sums) {
-                let (bits, start) = (addend.bits(), addend.start());
-                for ((sum, word), count) in sums.iter_mut().zip(packed.iter()).zip(&*counts) {
-                    *sum = field(*word, shift, bits).wrapping_add(start.wrapping_mul(*count));
-                }
-                shift += bits;
-            }
-            (addends, self) = (&addends[taken..], self.prefetching_after(&[]));
+    /// This batch's count for each group, and after those each addend's sum for each group. A sum
+    /// wraps.
+    pub fn totals(self, scratch: Scratch<'_>, addends: &[Addend<'_>]) -> Result<ScalarBuffer<i64>> {
+        let (rows, groups, count_bits) = (self.ids().len(), self.ids().bound(), self.count_bits());
+        covers(REPLICATED_GROUPS, groups)?;
+        addends.iter().try_for_each(|addend| same_length(rows, addend.len()))?;
+        if addends.iter().map(Addend::bits).fold(count_bits, u32::saturating_add) > u64::BITS {
+            return Err(Error::TooLarge { what: "a count with its sums", bits: u64::BITS });
         }
-        Ok(())
+        let (mut replicas, mut words, mut ahead) =
+            (Replicas::<Sum>::new(), [1; STRIP], self.ahead());
+        for start in (0..rows).step_by(STRIP) {
+            let (strip, mut place) = (start..rows.min(start + STRIP), (count_bits, 0));
+            for addend in addends {
+                addend.pack(scratch.isa, strip.clone(), place, &mut words);
+                place = (place.0 + addend.bits(), -1);
+            }
+            with_slice!(self.ids().slice(strip), |ids| {
+                // SAFETY: a strip has no more ids than there are words.
+                replicas.add(ids, |row| unsafe { *words.get_unchecked(row) }, &mut ahead)
+            });
+        }
+        Ok(scratch.buffer_with((0, (1 + addends.len()) * groups), |totals| {
+            for group in 0..groups {
+                let mut word = replicas.total(group).cast_unsigned();
+                let mut take = |bits: u32| {
+                    let field = word & !u64::MAX.unbounded_shl(bits);
+                    word = word.unbounded_shr(bits);
+                    field.cast_signed()
+                };
+                totals[group] = take(count_bits);
+                for (at, addend) in (1..).zip(addends) {
+                    let starts = addend.start().wrapping_mul(totals[group]);
+                    totals[at * groups + group] = take(addend.bits()).wrapping_add(starts);
+                }
+            }
+        }))
+    }
+
+    fn count_bits(self) -> u32 {
+        PackedKeys::bits_below(self.ids().len() as u64 + 1)
     }
 }

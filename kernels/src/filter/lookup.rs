@@ -16,7 +16,7 @@ use crate::{CodeBuffer, CodeSlice, Codes, Result, Scratch};
 const CACHED_BYTES: usize = 1 << 16;
 /// A table up to this size is soon in the cache all the same, if most of it is read.
 const WARMED_BYTES: usize = 1 << 20;
-const PREFETCH_ROWS: usize = 64;
+const PREFETCH_ROWS: usize = 128;
 
 /// `table[code]` for each code.
 ///
@@ -68,6 +68,7 @@ unsafe fn lookup_into<T: Copy>(table: &[T], codes: Codes<'_>, out: &mut [MaybeUn
     with_slice!(codes, |codes| if size_of_val(table) <= cached {
         write_all(out, codes.iter().map(|code| entry(code.index())))
     } else {
+        codes.iter().take(PREFETCH_ROWS).for_each(|code| prefetch_to_l2(table, code.index()));
         let entries = codes.iter().enumerate().map(|(row, code)| {
             if let Some(coming) = codes.get(row + PREFETCH_ROWS) {
                 prefetch_to_l2(table, coming.index());

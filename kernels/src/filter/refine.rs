@@ -1,18 +1,29 @@
-//! The two ways in which a test narrows a mask: block by block, or row by row.
+//! How a test of 64 rows at a time narrows a mask.
 //!
-//! Both first list what is left to test, and then run through the list with no branch. A loop that
+//! The blocks that keep a row are listed first, and the test then runs through the list. A loop that
 //! looked at each word of a sparse mask would be mispredicted throughout, and each miss would also
-//! throw away the loads that the CPU had started for later rows.
+//! throw away the loads that the CPU had started for later blocks.
+//!
+//! A test that pays for each row is not worth running on the dropped ones. Their neighbours are
+//! compressed into whole blocks for it, and its bits are then deposited back among the kept rows.
 
 use std::mem::MaybeUninit;
 
-use crate::lanes::{BLOCK, Lanes, block_of, compress_bits};
+use bytemuck::Pod;
+
+use crate::error::same_length;
+use crate::isa::with_lanes;
+use crate::lanes::{BLOCK, Block, Blocks, Lanes, Scalar, block_of};
 use crate::mask::{Mask, live_words, set_bits};
+use crate::{Isa, Result};
 
 /// The blocks that are listed at a time.
 const STRETCH: usize = 2048;
-/// The rows that are.
-const LISTED_ROWS: usize = 1024;
+
+/// With this many rows left in each block that has any, compressing them costs what it saves.
+const MANY_ROWS: usize = 40;
+/// With fewer than this, they are fetched one by one, which also reads fewer cache lines.
+const FEW_ROWS: usize = 4;
 
 /// A long run of blocks is read at this many places in turn. The CPU's prefetcher keeps only so many
 /// lines on their way for each stream: on Zen 3, four streams read 38 GB a second, and one reads 26.
@@ -40,48 +51,79 @@ impl Mask {
         self.set_count(kept);
     }
 
-    /// Drops the kept rows that fail `test`, which sees them in order.
+    /// Drops the rows whose value fails `test`, which sees few values of other rows, and zeros.
     #[inline(always)]
-    pub(crate) fn refine_rows(&mut self, lanes: impl Lanes, mut test: impl FnMut(usize) -> bool) {
-        let (mut list, mut kept) = ([MaybeUninit::uninit(); LISTED_ROWS + BLOCK * BLOCK], 0);
-        let (words, mut next) = (self.words_mut(), 0);
-        while next < words.len() {
-            let (first, mut listed) = (next, 0);
-            // The rows of so many blocks can be told apart in 32 bits.
-            while listed < LISTED_ROWS && next < words.len().min(first + STRETCH) {
-                let chunk = &words[next..words.len().min(next + BLOCK)];
-                for index in set_bits(live_words(lanes, chunk)) {
-                    let Some(slots) = list[listed..].first_chunk_mut() else { break };
-                    let start = (next - first + index) * BLOCK;
-                    compress_bits(|row| (start + row) as u32, chunk[index], slots);
-                    listed += chunk[index].count_ones() as usize;
+    pub(crate) fn refine_kept<T: Pod>(
+        &mut self,
+        lanes: impl Lanes,
+        values: &[T],
+        test: impl Fn(&Block<T>) -> u64,
+    ) {
+        let (blocks, mut kept) = (Blocks::new(values), 0);
+        let mut compressed = [MaybeUninit::uninit(); (BLOCK + 1) * BLOCK];
+        for (chunk, words) in self.words_mut().chunks_mut(BLOCK).enumerate() {
+            let (first, live, mut rows) = (chunk * BLOCK, live_words(lanes, words), 0);
+            words.iter().for_each(|word| rows += word.count_ones() as usize);
+            if rows >= MANY_ROWS * live.count_ones() as usize {
+                for index in set_bits(live) {
+                    blocks.prefetch_after(first + index);
+                    words[index] &= test(blocks.get(first + index));
+                    kept += words[index].count_ones() as usize;
                 }
-                next += chunk.len();
+                continue;
             }
-            // The word is built in a register, since each row would wait for the last one's store.
-            let (mut last, mut word) = (0, 0);
-            // SAFETY: `compress_bits` has written a row for each bit that was counted.
-            for row in unsafe { list[..listed].assume_init_ref() } {
-                let row = first * BLOCK + *row as usize;
-                let passes = test(row);
-                word = std::hint::select_unpredictable(row / BLOCK == last, word, 0);
-                (last, word) = (row / BLOCK, word | u64::from(passes) << (row % BLOCK));
-                words[last] = word;
-                kept += usize::from(passes);
+            let (are_few, mut written) = (rows < FEW_ROWS * live.count_ones() as usize, 0);
+            for index in set_bits(live) {
+                let Some(slots) = compressed[written..].first_chunk_mut() else { break };
+                if are_few {
+                    Scalar.compress(blocks.get(first + index), words[index], slots);
+                } else {
+                    blocks.prefetch_after(first + index);
+                    lanes.compress(blocks.get(first + index), words[index], slots);
+                }
+                written += words[index].count_ones() as usize;
             }
+            compressed[written..][..BLOCK].fill(MaybeUninit::new(T::zeroed()));
+            // SAFETY: a value was written for each kept row, and a block of zeros after them.
+            let whole = unsafe { compressed[..written.next_multiple_of(BLOCK)].assume_init_ref() };
+            let mut passing = [0; BLOCK];
+            for (word, block) in passing.iter_mut().zip(whole.as_chunks().0) {
+                *word = test(block);
+            }
+            kept += deposit(lanes, (&passing, &mut 0), words, live);
         }
         self.set_count(kept);
     }
 
-    /// How many blocks keep a row.
-    #[inline(always)]
-    pub(crate) fn live_blocks(&self) -> usize {
-        let mut live = 0;
-        for word in self.words() {
-            live += usize::from(*word != 0);
-        }
-        live
+    /// Narrows the mask by a test of its kept rows alone: `survivors` has a bit for each of those.
+    pub fn and_kept(&mut self, isa: Isa, survivors: &Self) -> Result<()> {
+        same_length(self.count(isa), survivors.len())?;
+        let (mut next, mut kept) = (0, 0);
+        with_lanes!(isa, |lanes| for words in self.words_mut().chunks_mut(BLOCK) {
+            let live = live_words(lanes, words);
+            kept += deposit(lanes, (survivors.words(), &mut next), words, live);
+        });
+        self.set_count(kept);
+        Ok(())
     }
+}
+
+/// Replaces the set bits of the `live` words with those of `bits` from `next` on, and counts them.
+#[inline(always)]
+fn deposit(
+    lanes: impl Lanes,
+    (bits, next): (&[u64], &mut usize),
+    words: &mut [u64],
+    live: u64,
+) -> usize {
+    let (word, mut kept) = (|at: usize| u128::from(bits.get(at).copied().unwrap_or(0)), 0);
+    for index in set_bits(live) {
+        let own = (word(*next / BLOCK) | word(*next / BLOCK + 1) << BLOCK) >> (*next % BLOCK);
+        *next += words[index].count_ones() as usize;
+        words[index] = lanes.deposit(own as u64, words[index]);
+        kept += words[index].count_ones() as usize;
+    }
+    kept
 }
 
 /// The positions of the words that keep a row, of which there are at most [`STRETCH`].

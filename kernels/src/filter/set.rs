@@ -13,10 +13,6 @@ use crate::{Codes, Isa, Result};
 const PAGE_BYTES: usize = 256;
 const PAGE_CODES: usize = PAGE_BYTES * 8;
 
-/// With fewer rows than this left in each block that has any, testing them one by one beats loading
-/// all 64.
-const FEW_ROWS: usize = 16;
-
 /// A set of codes, prepared for [`keep_set`].
 #[derive(Clone, Debug)]
 pub struct CodeSet {
@@ -78,10 +74,9 @@ pub fn keep_set(isa: Isa, codes: Codes<'_>, set: &CodeSet, mask: &mut Mask) -> R
         return keep_range(isa, codes, set.span(), mask);
     }
     let words = &set.members.words()[..codes.bound().div_ceil(BLOCK)];
-    let kept = mask.count(isa);
     // SAFETY: the words hold a bit for every code below the bound.
     with_slice!(codes, |codes| with_lanes!(isa, |lanes| unsafe {
-        set_test(lanes, codes, words, (mask, kept))
+        set_test(lanes, codes, words, mask)
     }));
     Ok(())
 }
@@ -110,36 +105,18 @@ fn range_test<C: Code>(lanes: impl Lanes, codes: &[C], range: Range<usize>, mask
 /// # Safety
 /// `set` has a bit for every code.
 #[inline(always)]
-unsafe fn set_test<L: Lanes, C: Code>(
-    lanes: L,
-    codes: &[C],
-    set: &[u64],
-    (mask, kept): (&mut Mask, usize),
-) {
+unsafe fn set_test<L: Lanes, C: Code>(lanes: L, codes: &[C], set: &[u64], mask: &mut Mask) {
     let set: &[u8] = bytemuck::cast_slice(set);
-    let blocks = Blocks::new(codes);
-    // SAFETY: the caller's promise, and a set that has any code has the padding's 0.
-    let byte_of = |code: C| unsafe { *set.get_unchecked(code.index() / 8) };
-    if set.len() > L::TABLE_BYTES && kept < FEW_ROWS * mask.live_blocks() {
-        return mask.refine_rows(
-            lanes,
-            #[inline(always)]
-            |row| byte_of(codes[row]) >> (codes[row].index() % 8) & 1 == 1,
-        );
-    }
     if set.len() > L::TABLE_BYTES {
-        // Loads are scalar, since on Zen 3 and Zen 5 a hardware gather is no faster.
-        return mask.refine(
+        return mask.refine_kept(
             lanes,
+            codes,
+            // SAFETY: the caller's promise, and a set this long also has the padding's code 0.
             #[inline(always)]
-            |index, _| {
-                blocks.prefetch_after(index);
-                let block = blocks.get(index);
-                let bytes = lanes.load(&block_of(|row| byte_of(block[row])));
-                lanes.test_bits(bytes, bit_positions(lanes, block))
-            },
+            |block| unsafe { test_in_memory(lanes, block, set) },
         );
     }
+    let blocks = Blocks::new(codes);
     let mut pages = [[0; PAGE_BYTES]; 8];
     pages.as_flattened_mut()[..set.len()].copy_from_slice(set);
     let pages = &pages[..set.len().div_ceil(PAGE_BYTES)];
@@ -186,4 +163,15 @@ fn test_in_registers<C: Code>(
         members |= here & lanes.test_bits(lanes.lookup(page, PAGE_BYTES, indices), positions);
     }
     members
+}
+
+/// Loads are scalar, since on Zen 3 and Zen 5 a hardware gather is no faster.
+///
+/// # Safety
+/// `set` has a bit for every code.
+#[inline(always)]
+unsafe fn test_in_memory<C: Code>(lanes: impl Lanes, block: &Block<C>, set: &[u8]) -> u64 {
+    // SAFETY: the caller's promise.
+    let byte_of = |row: usize| unsafe { *set.get_unchecked(block[row].index() / 8) };
+    lanes.test_bits(lanes.load(&block_of(byte_of)), bit_positions(lanes, block))
 }

@@ -1,4 +1,4 @@
-//! Lanes for AVX2. Nothing here uses `pext`, which is slow before Zen 3.
+//! Lanes for AVX2.
 
 use std::arch::x86_64::*;
 use std::mem::MaybeUninit;
@@ -96,6 +96,13 @@ impl Lanes for Avx2 {
             }
             kept += bits.count_ones() as usize;
         }
+    }
+
+    /// Before Zen 3, AMD runs this as a loop over the mask's bits, much as the plain code does.
+    #[inline(always)]
+    fn deposit(self, bits: u64, mask: u64) -> u64 {
+        // SAFETY: the token proves BMI2.
+        unsafe { _pdep_u64(bits, mask) }
     }
 
     /// In SSE2, which inlines into code without AVX2, so that a single probe makes no call.

@@ -97,6 +97,12 @@ impl Lanes for Avx512 {
         }
     }
 
+    #[inline(always)]
+    fn deposit(self, bits: u64, mask: u64) -> u64 {
+        // SAFETY: the token proves BMI2.
+        unsafe { _pdep_u64(bits, mask) }
+    }
+
     /// Assembly, unlike an intrinsic, inlines into code without AVX-512, so that a single probe
     /// makes no call. Registers from `zmm16` on need no `vzeroupper`.
     #[inline(always)]

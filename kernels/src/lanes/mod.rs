@@ -59,6 +59,17 @@ pub(crate) trait Lanes: Copy {
     /// The position of the first word of a cache line that equals `word`; 8 or more if none does.
     fn find_word(self, line: &[u64; 8], word: u64) -> usize;
 
+    /// The low bits of `bits`, each in the place of the next set bit of `mask`.
+    #[inline(always)]
+    fn deposit(self, mut bits: u64, mut mask: u64) -> u64 {
+        let mut deposited = 0;
+        while mask != 0 {
+            deposited |= mask & mask.wrapping_neg() & (bits & 1).wrapping_neg();
+            (bits, mask) = (bits >> 1, mask & (mask - 1));
+        }
+        deposited
+    }
+
     /// One bit for each row of a block.
     #[inline(always)]
     fn mask_where(self, holds: impl Fn(usize) -> bool) -> u64 {

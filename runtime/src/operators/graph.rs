@@ -73,6 +73,8 @@ pub(super) enum Goal {
     Build {
         keys: Vec<(usize, JoinKey)>,
         conditions: Vec<(usize, Expr)>,
+        /// The filter that drops every row if there is no build row.
+        emptiness: Option<usize>,
         probe_rows: usize,
     },
     Shared,
@@ -95,6 +97,9 @@ enum Origin {
     /// It drops every NULL, so it may also drop rows that an outer join would then pad.
     Keys(usize),
     Predicate(usize),
+    /// It has no columns, and drops all rows or none. It passes only operators that then give no row
+    /// either, since one that saw just some of its rows could fail on them.
+    Emptiness(usize),
     /// It stays within its own stage, and works with just the first of its columns too.
     Cutoff,
 }
@@ -137,9 +142,15 @@ impl Route {
         matches!(self.origin, Origin::Keys(_))
     }
 
+    fn is_of_emptiness(&self) -> bool {
+        matches!(self.origin, Origin::Emptiness(_))
+    }
+
     fn producer(&self) -> Option<usize> {
         match self.origin {
-            Origin::Keys(stage) | Origin::Predicate(stage) => Some(stage),
+            Origin::Keys(stage) | Origin::Predicate(stage) | Origin::Emptiness(stage) => {
+                Some(stage)
+            }
             Origin::Cutoff => None,
         }
     }
@@ -198,8 +209,16 @@ impl Graph {
 /// A subplan, and its first line of `EXPLAIN`.
 type Input = (PhysicalPlan, usize);
 
+fn emptiness(routes: &[Route]) -> impl Iterator<Item = Route> {
+    routes.iter().filter(|route| route.is_of_emptiness()).cloned()
+}
+
 fn size(plan: &PhysicalPlan) -> usize {
     1 + plan.inputs.iter().map(size).sum::<usize>()
+}
+
+fn has_breaker(plan: &PhysicalPlan) -> bool {
+    Node::is_breaker(&plan.operator) || plan.inputs.iter().any(has_breaker)
 }
 
 fn reads(plan: &PhysicalPlan, table: u32) -> bool {
@@ -304,11 +323,14 @@ impl Builder {
                             routes.iter().filter_map(|it| it.projected(expr_of)).collect()
                         }
                         Operator::Union => {
-                            renamed(&|id| Some(input.0.output[position(id)?].column.id))
+                            let below = |id| Some(input.0.output[position(id)?].column.id);
+                            let routes = routes.iter().filter(|it| !it.is_of_emptiness());
+                            routes.filter_map(|it| it.renamed(below)).collect()
                         }
                         Operator::Filter(_) | Operator::Unnest(_) | Operator::Decode(_) => {
                             routes.clone()
                         }
+                        Operator::Limit(_) => emptiness(&routes).collect(),
                         _ => Vec::new(),
                     };
                     self.add(
@@ -355,14 +377,16 @@ impl Builder {
                 let of_keys = routes.iter().filter(|route| route.is_of_keys());
                 let below =
                     of_keys.filter_map(|it| it.renamed(|id| keys.contains(&id).then_some(id)));
-                (below.collect(), None)
+                let is_total = matches!(operator, Operator::Aggregate(_)) && keys.is_empty();
+                (below.chain(emptiness(routes).filter(|_| !is_total)).collect(), None)
             }
             Operator::Sort(sort) if sort.limit.count.is_some() && !sort.keys.is_empty() => {
                 let (filter, columns) =
                     (self.new_filter(), sort.keys.iter().map(|key| key.column).collect());
-                (vec![Route::new(filter, columns, Origin::Cutoff)], Some(filter))
+                let cutoff = Route::new(filter, columns, Origin::Cutoff);
+                (emptiness(routes).chain([cutoff]).collect(), Some(filter))
             }
-            _ => (Vec::new(), None),
+            _ => (emptiness(routes).collect(), None),
         }
     }
 
@@ -405,8 +429,12 @@ impl Builder {
         });
         let predicates = routes.iter().filter(|it| matches!(it.origin, Origin::Predicate(_)));
         let own = own.chain(predicates.filter(|_| join.kind == Inner)).cloned();
+        let own = own.chain(emptiness(&routes).filter(|_| join.kind.needs_right_row()));
+        // A probe side that only streams stops by itself, but a sort or a window would run first.
+        let is_skippable = join.kind.drops_unmatched_left() && has_breaker(&probe.0);
+        let emptiness = is_skippable.then(|| self.new_filter());
         let probe_rows = probe.0.estimated_rows as usize;
-        let goal = Goal::Build { keys: keys.clone(), conditions, probe_rows };
+        let goal = Goal::Build { keys: keys.clone(), conditions, emptiness, probe_rows };
         let stage = self.stage(build, through_keys.chain(own).collect(), (id, goal));
 
         if !join.kind.is_driven_by_left() {
@@ -416,6 +444,7 @@ impl Builder {
         routes.extend(keys.iter().map(|(it, key)| route(*it, vec![key.left], Origin::Keys(stage))));
         routes
             .extend(columns.into_iter().map(|(it, all)| route(it, all, Origin::Predicate(stage))));
+        routes.extend(emptiness.map(|it| route(it, Vec::new(), Origin::Emptiness(stage))));
         self.add(probe, routes, open, is_streamed);
         stage
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sigla_planner::expr::Expr;
 use sigla_planner::physical::{Operator, Unnest};
 
 use super::aggregate::Aggregated;
@@ -159,7 +160,7 @@ impl Run {
                 let layout = rows.layout(&fields, own)?;
                 Outcome::Shared(rows, layout)
             }
-            (Goal::Build { keys, conditions, probe_rows }, Operator::Join(join), _) => {
+            (Goal::Build { keys, conditions, emptiness, probe_rows }, Operator::Join(join), _) => {
                 let built = boxed(Build::new(rows, own)).await?;
                 let is_read = |filter: usize| self.graph.filter_readers[filter] > 0;
                 for (filter, key) in keys {
@@ -171,6 +172,9 @@ impl Run {
                 for (filter, condition) in conditions.iter().filter(|it| is_read(it.0)) {
                     let predicate = built.with_constants(condition, own)?;
                     self.give(*filter, predicate.map(Arc::new).map(Condition::Predicate));
+                }
+                if let Some(filter) = emptiness.filter(|_| built.is_empty()) {
+                    self.give(filter, Some(Condition::Predicate(Arc::new(Expr::literal(false)))));
                 }
                 Outcome::Built(built)
             }

@@ -22,7 +22,7 @@ fn profile(database: &Database, query: &str, operator: &str) -> OperatorProfile 
 #[test]
 fn scans_are_pruned_by_top_n_and_by_join_keys() {
     let (database, rows) = (table(), |step: OperatorProfile| step.rows);
-    for order in ["n", "n DESC", "k, n"] {
+    for order in ["n", "n DESC", "k, n", "upper(k) DESC, n"] {
         let query = format!("SELECT * FROM t ORDER BY {order} LIMIT 5");
         assert!(rows(profile(&database, &query, "Scan t")) <= 6000, "{order}");
     }
@@ -31,6 +31,28 @@ fn scans_are_pruned_by_top_n_and_by_join_keys() {
     assert_eq!(rows(profile(&database, join, "Scan t")), 1);
     let exists = "SELECT 1 WHERE EXISTS (SELECT 1 FROM t WHERE n % 2 = 1)";
     assert!(rows(profile(&database, exists, "Scan t")) <= 2000);
+}
+
+#[test]
+fn a_join_with_an_empty_side_skips_the_other() {
+    let database = table();
+    let join = |left| {
+        format!("FROM ({left}) JOIN (SELECT n AS m FROM t WHERE n = 3 AND k = 'k4') ON r < m")
+    };
+    for left in [
+        "SELECT rank() OVER (ORDER BY k, n) AS r FROM t",
+        "SELECT count(*) AS r FROM t GROUP BY n",
+        "SELECT n AS r FROM t ORDER BY k, n LIMIT 90000",
+    ] {
+        assert_eq!(profile(&database, &join(left), "Scan t ->").rows, 0, "{left}");
+    }
+    // These would fail if they saw none or only some of their rows.
+    for left in [
+        "SELECT ln(count(*)) AS r FROM t",
+        "SELECT ln(count(*) OVER () - 1) AS r FROM (SELECT n FROM t UNION ALL SELECT count(*) FROM t)",
+    ] {
+        assert_eq!(ask(&database, &format!("SELECT count(*) {}", join(left))), "0", "{left}");
+    }
 }
 
 #[test]

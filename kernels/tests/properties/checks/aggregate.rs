@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::fmt::Debug;
 
-use sigla_kernels::aggregate::{GroupTable, Groups, Strategy, append_digit};
+use sigla_kernels::aggregate::{Addend, GroupTable, Groups, Strategy, append_digit};
 use sigla_kernels::{Indices, Isa, Result};
 
 use super::Check;
 use super::draw::{Column, Draw, values_of};
 
-pub const CHECKS: &[Check] = &[digits, counts, byte_counts, integers, floats, numbering];
+pub const CHECKS: &[Check] = &[digits, counts, byte_counts, integers, totals, floats, numbering];
 
 /// Checks that under each strategy `kernel` changes the states as `update(state, row)` does.
 fn check_fold<T: Copy + PartialEq + Debug>(
@@ -80,6 +80,35 @@ fn integers(isa: Isa, draw: &mut Draw<'_>) {
         2 => check_fold(isa, ids, start, |groups, out| groups.min(values, out), lower),
         _ => check_fold(isa, ids, start, |groups, out| groups.max(values, out), raise),
     }
+}
+
+fn totals(isa: Isa, draw: &mut Draw<'_>) {
+    let (len, bounds) = (draw.len(), [draw.within(1..=260), draw.bound()]);
+    let [ids, offsets] = bounds.map(|bound| draw.column(len, bound));
+    let (start, least) = (draw.integer(), draw.integer());
+    let greatest = least.saturating_add(draw.pick(&[0, 1, 255, 1 << 30, i64::MAX]));
+    let ends = [least, greatest, greatest];
+    let value = |_| *ends.get(draw.rng.usize(..4)).unwrap_or(&draw.rng.i64(least..=greatest));
+    let values: Vec<_> = (0..len).map(value).collect();
+    let started = offsets.values.iter().map(|offset| start.wrapping_add(*offset as i64)).collect();
+    let choices = [
+        (Addend::Offsets(offsets.codes(isa), start), &started),
+        (Addend::Values(&values, (least, greatest)), &values),
+    ];
+    let (addends, columns): (Vec<_>, Vec<_>) =
+        (0..draw.within(0..=3)).map(|_| draw.pick(&choices)).unzip();
+
+    let mut expected = vec![0_i64; (1 + columns.len()) * ids.bound];
+    for (sums, column) in
+        expected.chunks_mut(ids.bound).zip([&vec![1; len]].into_iter().chain(columns))
+    {
+        ids.values.iter().zip(column).for_each(|(id, it)| sums[*id] = sums[*id].wrapping_add(*it));
+    }
+    let groups = Groups::new(isa, ids.codes(isa));
+    let fits =
+        groups.room().is_some_and(|room| addends.iter().map(Addend::bits).sum::<u32>() <= room);
+    let totals = groups.totals(draw.arena().scratch(isa), &addends);
+    assert_eq!(totals.ok().map(|it| it.to_vec()), fits.then_some(expected), "{isa}");
 }
 
 fn floats(isa: Isa, draw: &mut Draw<'_>) {

@@ -1,13 +1,16 @@
 //! Checking, narrowing, joining and packing codes.
 
+use std::sync::Arc;
+
 use arrow_buffer::NullBuffer;
+use sigla_kernels::arrow_array::{Array, NullArray};
 use sigla_kernels::{CodeBuffer, Codes, Error, Indices, Isa, PackedKeys};
 
 use super::Check;
 use super::draw::{Draw, values_of};
 use super::pool::SmallParts;
 
-pub const CHECKS: &[Check] = &[bounds, arrow_keys, buffers, packing];
+pub const CHECKS: &[Check] = &[bounds, arrow_keys, dictionaries, buffers, packing];
 
 fn bounds(isa: Isa, draw: &mut Draw<'_>) {
     let column = draw.any_column();
@@ -21,6 +24,17 @@ fn bounds(isa: Isa, draw: &mut Draw<'_>) {
         _ => Ok(bound),
     };
     assert_eq!(codes.with_bound(isa, bound).map(Codes::bound), expected, "{isa}");
+}
+
+fn dictionaries(isa: Isa, draw: &mut Draw<'_>) {
+    let column = draw.any_column();
+    let len = draw.pick(&[column.bound, column.bound - 1, column.bound / 2, 0]);
+    let values = Arc::new(NullArray::new(len));
+    let array = column.codes(isa).to_dictionary(draw.arena().scratch(isa), values).unwrap();
+    array.to_data().validate_full().unwrap();
+    let keys = column.values.iter().map(|code| (*code < len).then_some(*code as i32));
+    assert!(array.keys().iter().eq(keys.clone()), "{isa}");
+    assert!(array.keys().values().iter().copied().eq(keys.map(Option::unwrap_or_default)), "{isa}");
 }
 
 fn arrow_keys(isa: Isa, draw: &mut Draw<'_>) {

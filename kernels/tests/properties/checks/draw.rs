@@ -179,4 +179,5 @@ pub fn check_keeps(
     let mut mask = mask_of(&before);
     kernel(&mut mask).unwrap();
     assert_eq!(mask, (0..len).map(|row| before[row] && holds(row)).collect(), "{isa}");
+    assert_eq!(mask.count(isa), mask.rows().count(), "{isa}");
 }

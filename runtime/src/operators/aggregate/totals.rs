@@ -15,8 +15,6 @@ use crate::vector::{Integers, Vector};
 
 /// With fewer rows than this for each group, taking the totals apart costs what the fold saves.
 const ROWS_PER_GROUP: usize = 8;
-/// A sum of more bits than this leaves no room in its word for a batch's count.
-const SHARED_BITS: u32 = 50;
 
 pub(super) struct Totals {
     /// Each group once, in order.
@@ -34,14 +32,13 @@ impl Totals {
         scratch: Scratch<'_>,
     ) -> Result<Option<Self>> {
         let (rows, bound) = (groups.ids().len(), groups.ids().bound());
-        if feed.filter.is_some() || !(2..=rows / ROWS_PER_GROUP).contains(&bound) {
-            return Ok(None);
-        }
+        let gains = feed.filter.is_none() && (2..=rows / ROWS_PER_GROUP).contains(&bound);
+        let Some(mut room) = groups.room().filter(|_| gains) else { return Ok(None) };
         let (mut calls, mut columns) = (SmallVec::new(), SmallVec::<[Vector; 8]>::new());
         for (call, (slot, action, arguments)) in feed.calls.iter().enumerate() {
             if let (AggregateFunction::Sum, Action::Update, [at]) =
                 (&grouping.slots[*slot].family, action, &arguments[..])
-                && let Some(column) = summable(payload[*at], scratch)?
+                && let Some(column) = summable(payload[*at], &mut room, scratch)?
             {
                 calls.push(call);
                 columns.push(column);
@@ -68,8 +65,9 @@ impl Totals {
     }
 }
 
-/// The column as an [`addend`], if it is integers with no NULL whose sum is short and cannot wrap.
-fn summable(column: &Vector, scratch: Scratch<'_>) -> Result<Option<Vector>> {
+/// The column as an [`addend`], if it is integers with no NULL, whose sum cannot wrap and fits in
+/// `room` bits. It takes those.
+fn summable(column: &Vector, room: &mut u32, scratch: Scratch<'_>) -> Result<Option<Vector>> {
     let has_nulls = match column {
         Vector::Integers(integers) => integers.nulls.as_ref().is_some_and(|it| it.null_count() > 0),
         other => other.codes().is_none_or(|(codes, values)| codes.codes().bound() > values.len()),
@@ -77,9 +75,9 @@ fn summable(column: &Vector, scratch: Scratch<'_>) -> Result<Option<Vector>> {
     let Some((least, greatest)) = column.bounds().filter(|_| !has_nulls) else { return Ok(None) };
     let rows = column.len() as i64;
     let [least, greatest] = [least, greatest].map(|end| end.checked_mul(rows));
-    if least.zip(greatest).is_none_or(|(a, b)| b.abs_diff(a) >> SHARED_BITS > 0) {
-        return Ok(None);
-    }
+    let bits = least.zip(greatest).map(|(a, b)| u64::BITS - b.abs_diff(a).leading_zeros());
+    let Some(left) = bits.and_then(|bits| room.checked_sub(bits)) else { return Ok(None) };
+    *room = left;
     Ok(match addend(column) {
         Some(_) => Some(column.clone()),
         None => column.integers(scratch)?.map(Vector::Integers),

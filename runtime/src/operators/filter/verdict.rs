@@ -34,6 +34,7 @@ pub(super) fn rules_out<'a>(
     match (&expr.op, &expr.args[..]) {
         (Op::Mapped | Op::And, terms) => terms.iter().any(|term| rules_out(term, zone_maps)),
         (Op::Or, terms) => terms.iter().all(|term| rules_out(term, zone_maps)),
+        (Op::Literal(constant), _) => *constant.value() == Value::Boolean(false),
         (Op::IsNull, [value]) => of(value).is_some_and(|it| it.null_count == Some(0)),
         (Op::Not, [test]) if test.op == Op::IsNull => {
             of(&test.args[0]).is_some_and(|it| it.null_count == Some(it.rows))

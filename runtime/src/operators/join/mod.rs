@@ -56,6 +56,13 @@ impl Build {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::Built(built) => built.rows.rows == 0,
+            Self::Spooled(rows, _) => rows.rows() == 0,
+        }
+    }
+
     /// The values that every match has in one key of `join`, or of its first alternative, for the probe
     /// side's scan to test. About `probe_rows` rows will be probed.
     pub async fn key_set(
