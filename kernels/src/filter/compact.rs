@@ -93,6 +93,7 @@ fn compact_into<T: Pod>(
                 } else if sparse {
                     Scalar.compress(block, word, slots)
                 } else {
+                    blocks.prefetch_after(index);
                     lanes.compress(block, word, slots)
                 }
             },

@@ -90,11 +90,25 @@ pub fn remap<'a>(
 
 fn remap_in(scratch: Scratch<'_>, table: Codes<'_>, codes: Codes<'_>) -> Result<CodeBuffer> {
     covers(table.len(), codes.bound())?;
-    if let (CodeSlice::U8(entries), CodeSlice::U8(bytes)) = (table.as_slice(), codes.as_slice()) {
-        let entries = &entries[..codes.bound().min(256)];
-        let mapped = with_lanes!(scratch.isa, |lanes| remap_bytes(lanes, scratch, entries, bytes));
+    if let CodeSlice::U8(bytes) = codes.as_slice() {
+        let (len, bound) = (codes.bound().min(256), table.bound());
         // SAFETY: each is one of the table's codes.
-        return Ok(unsafe { CodeBuffer::new_unchecked(mapped, table.bound()) });
+        let mapped = with_lanes!(scratch.isa, |lanes| unsafe {
+            match table.as_slice() {
+                CodeSlice::U8(entries) => {
+                    let mapped = remap_bytes::<_, 1>(lanes, scratch, &entries[..len], bytes);
+                    Some(CodeBuffer::new_unchecked(mapped, bound))
+                }
+                CodeSlice::U16(entries) if 2 * len <= table_bytes(lanes) => {
+                    let mapped = remap_bytes::<_, 2>(lanes, scratch, &entries[..len], bytes);
+                    Some(CodeBuffer::new_unchecked(mapped, bound))
+                }
+                _ => None,
+            }
+        });
+        if let Some(mapped) = mapped {
+            return Ok(mapped);
+        }
     }
     with_slice!(table, |entries| {
         let mapped = gather(scratch, entries, codes)?;
@@ -103,15 +117,24 @@ fn remap_in(scratch: Scratch<'_>, table: Codes<'_>, codes: Codes<'_>) -> Result<
     })
 }
 
+fn table_bytes<L: Lanes>(_: L) -> usize {
+    L::TABLE_BYTES
+}
+
+/// Each of an entry's one or two bytes has a table of its own, in registers.
 #[inline(always)]
-fn remap_bytes(
+fn remap_bytes<C: Code, const WIDTH: usize>(
     lanes: impl Lanes,
     scratch: Scratch<'_>,
-    entries: &[u8],
+    entries: &[C],
     codes: &[u8],
-) -> ScalarBuffer<u8> {
-    let mut table = [0; 256];
-    table[..entries.len()].copy_from_slice(entries);
+) -> ScalarBuffer<C> {
+    let mut tables = [[0; 256]; WIDTH];
+    for (byte, table) in tables.iter_mut().enumerate() {
+        for (slot, entry) in table.iter_mut().zip(entries) {
+            *slot = (entry.index() >> (8 * byte)) as u8;
+        }
+    }
     let blocks = Blocks::new(codes);
     // SAFETY: every block of slots is written, and they cover the codes.
     unsafe {
@@ -120,8 +143,14 @@ fn remap_bytes(
             #[inline(always)]
             |slots| {
                 for (index, slots) in slots.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
-                    let mapped = lanes.lookup(&table, entries.len(), lanes.load(blocks.get(index)));
-                    slots.write_copy_of_slice(&lanes.store(mapped));
+                    let (codes, mut bytes) = (lanes.load(blocks.get(index)), [[0; BLOCK]; WIDTH]);
+                    for (bytes, table) in bytes.iter_mut().zip(&tables) {
+                        *bytes = lanes.store(lanes.lookup(table, entries.len(), codes));
+                    }
+                    for (row, slot) in slots.iter_mut().enumerate() {
+                        let byte = |at: usize| u32::from(bytes[at][row]) << (8 * at);
+                        slot.write(C::truncate(byte(0) | byte(WIDTH - 1)));
+                    }
                 }
                 codes.len()
             },

@@ -137,13 +137,18 @@ impl Matches {
         let (pending, mut found) = (&mut self.pending[..], 0);
         // Where a match goes depends on the lookups before it. In one loop with them, that would
         // keep their cache misses from overlapping.
-        for (candidate, found) in pending.iter_mut().enumerate() {
-            *found = pair(candidate);
+        for (candidate, slot) in pending.iter_mut().enumerate() {
+            *slot = pair(candidate);
+            found += usize::from(slot.1 != NO_ROW);
         }
-        for row in 0..pending.len() {
-            let pair = pending[row];
-            pending[found] = pair;
-            found += usize::from(pair.1 != NO_ROW);
+        // After a runtime filter, all rows have a match.
+        if found < candidates {
+            let mut next = 0;
+            for row in 0..pending.len() {
+                let pair = pending[row];
+                pending[next] = pair;
+                next += usize::from(pair.1 != NO_ROW);
+            }
         }
         self.pending.truncate(found);
         (self.paired, self.carried, self.probe_rows, self.hits) = (0, 0, rows, found);

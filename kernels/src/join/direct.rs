@@ -12,6 +12,8 @@ use crate::row::NO_ROW;
 use crate::{Codes, Error, Isa, Mask, Pool, Result, Scratch};
 
 const PREFETCH_ROWS: usize = 48;
+/// The first rows of this many keys stay in the L2 cache, and are read with no prefetching.
+const CACHED_KEYS: usize = 1 << 16;
 
 /// A bitmap of the build side's keys, and their rows by rank. A key that is absent costs a bit and
 /// a half, so the range of keys may be far larger than their number.
@@ -107,6 +109,13 @@ impl DirectTable {
 
     fn probe_in(&self, scratch: Scratch<'_>, keys: Codes<'_>, matches: &mut Matches) -> Result<()> {
         covers(self.set.members().len(), keys.bound())?;
+        if self.set.count() <= CACHED_KEYS {
+            return with_slice!(keys, |keys| with_lanes!(scratch.isa, |_| matches.start(
+                keys.len(),
+                #[inline(always)]
+                |row| self.firsts.get(self.slot(keys[row].index()))
+            )));
+        }
         let slots = with_slice!(keys, |keys| with_lanes!(scratch.isa, |_| {
             scratch.temporary(keys.iter().map(
                 #[inline(always)]

@@ -7,6 +7,16 @@ use bytemuck::{Pod, cast, pod_read_unaligned};
 
 use super::{Avx2, BIT_OF_POSITION, Block, Lanes, SET_POSITIONS, Scalar};
 
+/// For each four bits, the halves of the 64-bit lanes whose bits are set.
+static SET_HALVES: [[u32; 8]; 16] = {
+    let (mut table, mut at) = ([[0; 8]; 16], 0);
+    while at < 16 * 8 {
+        table[at / 8][at % 8] = 2 * SET_POSITIONS[at / 8][at % 8 / 2] as u32 + at as u32 % 2;
+        at += 1;
+    }
+    table
+};
+
 impl Lanes for Avx2 {
     type Bytes = [__m256i; 2];
 
@@ -62,7 +72,20 @@ impl Lanes for Avx2 {
 
     #[inline(always)]
     fn compress<T: Pod>(self, values: &Block<T>, mask: u64, out: &mut Block<MaybeUninit<T>>) {
-        // Wider values fill a vector with four, and move faster one by one.
+        // These fill a vector with four, and move faster one by one unless most are kept.
+        if size_of::<T>() == 8 && mask.count_ones() > 32 {
+            let mut kept = 0;
+            for (index, four) in values.as_chunks::<4>().0.iter().enumerate() {
+                let bits = (mask >> (4 * index)) as usize & 15;
+                let four = pod_read_unaligned(bytemuck::cast_slice(four));
+                let packed = self.avx2._mm256_permutevar8x32_epi32(four, cast(SET_HALVES[bits]));
+                // SAFETY: the token proves AVX. `kept` is at most the number of values before these
+                // four, so four more fit in `out` from there.
+                unsafe { _mm256_storeu_si256(out.as_mut_ptr().add(kept).cast(), packed) };
+                kept += bits.count_ones() as usize;
+            }
+            return;
+        }
         if !matches!(size_of::<T>(), 1 | 2 | 4) {
             return Scalar.compress(values, mask, out);
         }

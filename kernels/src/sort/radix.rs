@@ -108,27 +108,41 @@ impl Run<'_> {
             }
             return;
         };
-        offsets.clear();
-        offsets.resize(digit.values, 0);
-        let (offsets, mut total) = (&mut offsets[..], 0);
-        digit.count(self.items, offsets);
-        for count in offsets.iter_mut() {
-            total += std::mem::replace(count, total);
+        if let Some(low) = self.last_digit_after(digit) {
+            // Each pass keeps the order of ties, so the low digit goes first and no run is left.
+            let low_of = |item| low.of(item) & (low.values - 1);
+            starts(self.items, (low.values, low_of), offsets);
+            // SAFETY: the offsets are those of these items' digits.
+            let moved = unsafe { scatter(self.items, low_of, offsets, self.scratch) };
+            starts(moved, (digit.values, |item| digit.of(item)), offsets);
+            for item in moved {
+                let offset = &mut offsets[digit.of(*item)];
+                self.items[*offset as usize] = *item;
+                *offset += 1;
+            }
+            return;
         }
+        starts(self.items, (digit.values, |item| digit.of(item)), offsets);
         let wanted = offsets.partition_point(|start| (*start as usize) < self.window.end);
         if offsets.get(wanted).is_some_and(|end| *end as usize <= self.items.len() / FEW_WANTED) {
             self.keep_front(move |item| digit.of(item) < wanted);
             return runs.push(self);
         }
-        let (items, scratch) = (&mut *self.items, &mut *self.scratch);
-        for item in items.iter() {
-            let offset = &mut offsets[digit.of(*item)];
-            scratch[*offset as usize].write(*item);
-            *offset += 1;
-        }
-        // SAFETY: the counts share out the slots, so each was written.
-        items.copy_from_slice(unsafe { scratch.assume_init_ref() });
+        // SAFETY: the offsets are those of these items' digits.
+        let moved = unsafe { scatter(self.items, |item| digit.of(item), offsets, self.scratch) };
+        self.items.copy_from_slice(moved);
         self.cut(digit, offsets, runs);
+    }
+
+    /// The rest of the keys after `digit`, if one more pass over the whole run sorts by that. It beats
+    /// sorting a short run for each value of `digit`. Its digits are those modulo its `values`.
+    #[inline(always)]
+    fn last_digit_after(&self, digit: Digit) -> Option<Digit> {
+        let (bits, len) = (digit.shift - self.keys.row_bits, self.items.len());
+        let suits = (1..=DIGIT_BITS.min(len.ilog2())).contains(&bits)
+            && 2 * self.window.len() > len
+            && !self.keys.continues_after(self.level);
+        suits.then(|| Digit { shift: self.keys.row_bits, values: 1 << bits, ..digit })
     }
 
     /// The digit for items from `least` to `greatest`, unless they all tie on this word.
@@ -216,6 +230,40 @@ impl Run<'_> {
             }
         }
     }
+}
+
+/// For each of a digit's `values`, how many items have a lesser one.
+#[inline(always)]
+fn starts(items: &[u64], (values, digit): (usize, impl Fn(u64) -> usize), offsets: &mut Vec<u32>) {
+    offsets.clear();
+    offsets.resize(values, 0);
+    let (offsets, mut total) = (&mut offsets[..], 0);
+    for item in items {
+        offsets[digit(*item)] += 1;
+    }
+    for count in offsets {
+        total += std::mem::replace(count, total);
+    }
+}
+
+/// The items in the order of their digits. Each offset moves to its digit's end.
+///
+/// # Safety
+/// `offsets` are the [`starts`] of these items and this digit, and `out` is as long as `items`.
+#[inline(always)]
+unsafe fn scatter<'a>(
+    items: &[u64],
+    digit: impl Fn(u64) -> usize,
+    offsets: &mut [u32],
+    out: &'a mut [MaybeUninit<u64>],
+) -> &'a [u64] {
+    for item in items {
+        let offset = &mut offsets[digit(*item)];
+        out[*offset as usize].write(*item);
+        *offset += 1;
+    }
+    // SAFETY: the offsets share out the slots, so each was written.
+    unsafe { out.assume_init_ref() }
 }
 
 /// Puts each item at the number of items below it, which is a few vector comparisons and no branch.

@@ -168,3 +168,9 @@ impl From<ArrowError> for Error {
         Self::new(ErrorKind::Value, error.to_string())
     }
 }
+
+impl From<sigla_kernels::Error> for Error {
+    fn from(error: sigla_kernels::Error) -> Self {
+        Self::new(ErrorKind::InvalidPlan, error.to_string())
+    }
+}

@@ -45,7 +45,7 @@ impl Call<'_> {
             let nulls = NullBuffer::union(strings.nulls(), self.nulls().as_ref());
             strings::with_nulls(strings, nulls)
         });
-        Ok(Arc::new(strings.map_err(|it| Error::new(ErrorKind::InvalidPlan, it.to_string()))?))
+        Ok(Arc::new(strings?))
     }
 
     /// A part of the first argument's string for each row. Long parts share that argument's buffers.

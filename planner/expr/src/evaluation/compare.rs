@@ -4,11 +4,13 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow_arith::boolean::or_kleene;
-use arrow_array::{ArrayRef, BooleanArray};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::BooleanBuffer;
 use arrow_ord::cmp;
 use arrow_ord::ord::make_comparator;
 use arrow_schema::SortOptions;
+use sigla_kernels::{Mask, strings};
 
 use crate::call::Call;
 use crate::expr::{Comparison, LiteralSet};
@@ -23,10 +25,19 @@ pub(crate) fn compare(
     comparison: Comparison,
     left: &Operand,
     right: &Operand,
-    rows: usize,
+    call: &Call,
 ) -> Result<BooleanArray> {
+    let rows = call.rows;
     if left.data_type().is_nested() {
         return compare_lists(comparison, left, right, rows);
+    }
+    if let (Operand::Array(texts), Operand::Constant(constant)) = (left, right)
+        && let Some((texts, comparison)) = texts.as_string_view_opt().zip(comparison.kernel())
+        && let Some(constant) = constant.as_string_view_opt().filter(|it| it.is_valid(0))
+    {
+        let (isa, mut holds) = (call.scratch().isa, Mask::all(texts.len()));
+        strings::keep_compared(isa, comparison, (texts, constant.value(0).as_bytes()), &mut holds)?;
+        return Ok(BooleanArray::new(holds.into(), texts.nulls().cloned()));
     }
     let kernel = match comparison {
         Comparison::Equal => cmp::eq,
@@ -82,7 +93,7 @@ pub(super) fn in_list(call: &Call, literals: &[&Scalar]) -> Result<BooleanArray>
     let constants = unchecked.iter().map(|literal| Operand::Constant(literal.to_array()));
     for candidate in constants.chain(others.iter().cloned()) {
         call.spend(rows + candidate.bytes(1))?;
-        result = or_kleene(&result, &compare(Comparison::Equal, &value, &candidate, rows)?)?;
+        result = or_kleene(&result, &compare(Comparison::Equal, &value, &candidate, call)?)?;
     }
     Ok(result)
 }

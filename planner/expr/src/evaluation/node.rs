@@ -109,7 +109,7 @@ fn body(expr: &Expr, call: &Call) -> Result<ArrayRef> {
     let (args, rows) = (call.args, call.rows);
     Ok(match &expr.op {
         Op::Compare(comparison) => {
-            Arc::new(compare::compare(*comparison, &args[0], &args[1], rows)?)
+            Arc::new(compare::compare(*comparison, &args[0], &args[1], call)?)
         }
         Op::In => {
             let literals = expr.args[1..].iter().filter_map(Expr::as_literal).collect_vec();

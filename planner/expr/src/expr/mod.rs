@@ -131,6 +131,20 @@ impl Comparison {
             symmetric => symmetric,
         }
     }
+
+    /// The kernels' name for it, if it is NULL when either side is.
+    pub fn kernel(self) -> Option<sigla_kernels::filter::Comparison> {
+        use sigla_kernels::filter::Comparison::*;
+        Some(match self {
+            Self::Equal => Equal,
+            Self::NotEqual => NotEqual,
+            Self::Less => Less,
+            Self::LessOrEqual => LessOrEqual,
+            Self::Greater => Greater,
+            Self::GreaterOrEqual => GreaterOrEqual,
+            Self::Distinct | Self::NotDistinct => return None,
+        })
+    }
 }
 
 impl Arithmetic {

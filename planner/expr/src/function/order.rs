@@ -44,7 +44,7 @@ fn extreme(call: &Call, beats: Comparison) -> Result<ArrayRef> {
     call.args[1..].iter().try_fold(call.args[0].to_array(call.rows)?, |best, next| {
         call.spend(call.rows)?;
         let (is_missing, best) = (is_null(&best)?, Operand::Array(best));
-        let wins = or_kleene(&is_missing, &compare::compare(beats, next, &best, call.rows)?)?;
+        let wins = or_kleene(&is_missing, &compare::compare(beats, next, &best, call)?)?;
         conditional::case(&[Operand::Array(Arc::new(wins)), next.clone(), best], call.rows)
     })
 }

@@ -33,6 +33,9 @@ use crate::exec::Threads;
 use crate::files::convert::convert;
 use crate::files::validate::validate;
 
+/// A shorter batch is copied sooner than another thread wakes.
+const SHARED_ROWS: usize = 1024;
+
 type Batches<'a> = &'a mut dyn Iterator<Item = Result<RecordBatch>>;
 
 /// Each batch is flushed, for a reader at the other end of a pipe.
@@ -76,6 +79,7 @@ pub(super) fn write_file(
 
 fn prepared(batch: &RecordBatch, schema: &SchemaRef, threads: &Threads) -> Result<RecordBatch> {
     let columns = batch.columns().iter().zip(schema.fields());
+    let threads = if batch.num_rows() < SHARED_ROWS { &Threads::Caller } else { threads };
     let columns = threads.map_with_caller(columns, |(array, field)| {
         let failed = |cause| unwritable(field, cause);
         let array = match array.data_type() == field.data_type() {

@@ -241,7 +241,7 @@ fn compare(
         (left, Side::Column(right)) => (comparison.mirrored(), right, left),
         _ => return Ok(None),
     };
-    let Some(comparison) = kernel_comparison(comparison) else { return Ok(None) };
+    let Some(comparison) = comparison.kernel() else { return Ok(None) };
     let mut holds = scratch.mask(left.values.len());
     filter::keep_compared(
         scratch.isa,
@@ -250,21 +250,6 @@ fn compare(
         &mut holds,
     )?;
     Ok(Some(booleans(scratch, &holds, union(scratch, left.nulls.as_ref(), right.nulls()))))
-}
-
-/// The kernels' name for a comparison that is NULL when either side is.
-pub(in crate::operators) fn kernel_comparison(
-    comparison: Comparison,
-) -> Option<filter::Comparison> {
-    Some(match comparison {
-        Comparison::Equal => filter::Comparison::Equal,
-        Comparison::NotEqual => filter::Comparison::NotEqual,
-        Comparison::Less => filter::Comparison::Less,
-        Comparison::LessOrEqual => filter::Comparison::LessOrEqual,
-        Comparison::Greater => filter::Comparison::Greater,
-        Comparison::GreaterOrEqual => filter::Comparison::GreaterOrEqual,
-        Comparison::Distinct | Comparison::NotDistinct => return None,
-    })
 }
 
 /// `CASE` and `coalesce`. Starts from the last result and overwrites it with each earlier one, so that

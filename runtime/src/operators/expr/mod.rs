@@ -31,7 +31,6 @@ use smallvec::SmallVec;
 use self::attempt::Attempt;
 use self::conditional::Guarded;
 pub(super) use self::evaluated::{Evaluated, keep_true};
-pub(super) use self::integers::kernel_comparison;
 pub(super) use self::mapping::Mapping;
 use self::mapping::PerDictionary;
 use self::method::Method;

@@ -14,7 +14,7 @@ use sigla_planner::{Scalar, Value};
 use super::verdict::Verdict;
 use crate::Result;
 use crate::exec::Layout;
-use crate::operators::expr::{Evaluated, kernel_comparison};
+use crate::operators::expr::Evaluated;
 use crate::vector::{Dictionary, Entry, Vector, ZoneMap, compare_scalars};
 
 /// A column that must meet every one of some comparisons.
@@ -111,12 +111,12 @@ impl Between {
         for (comparison, limit) in &self.limits {
             if let (Vector::Plain(array), Value::String(limit)) = (vector, limit.value())
                 && let Some((comparison, texts)) =
-                    kernel_comparison(*comparison).zip(array.as_string_view_opt())
+                    comparison.kernel().zip(array.as_string_view_opt())
             {
                 strings::keep_compared(isa, comparison, (texts, limit.as_bytes()), mask)?;
                 continue;
             }
-            match kernel_comparison(*comparison).zip(operands(vector, limit)) {
+            match comparison.kernel().zip(operands(vector, limit)) {
                 Some((comparison, operands)) => {
                     filter::keep_compared(isa, comparison, operands, mask)?
                 }
