@@ -157,8 +157,9 @@ impl Dense {
         let stride =
             self.digits[place + 1..].iter().map(|digit| digit.size as u32).product::<u32>();
         let Digit { size, anchor, .. } = &self.digits[place];
+        let is_only = self.digits.len() == 1;
         let numbers = ids.iter().map(|id| {
-            let digit = id / stride % *size as u32;
+            let digit = if is_only { *id } else { id / stride % *size as u32 };
             let number = anchor.as_ref().map_or(digit, |anchor| anchor.code(digit));
             u64::from(dependency.map_or(number, |dependency| dependency.number(number)))
         });
