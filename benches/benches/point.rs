@@ -1,7 +1,9 @@
-//! Primary-key lookups beside SQLite in memory: `cargo bench --bench point [-- ROWS...]`.
+//! Reads and writes by primary key: `cargo bench --bench point [-- ROWS... GROUP...]`.
 //!
-//! Keys are random and not dense, and each lookup reads an integer, a float and two strings.
+//! Keys are random and not dense. Beside SQLite in memory, each lookup reads an integer, a float and
+//! two strings; beside a `HashMap`, one of the strings. [`GROUPS`] names what can be run alone.
 
+use std::collections::HashMap;
 use std::hint::black_box;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,6 +20,19 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const SELECT: &str = "SELECT next, score, city, name FROM t WHERE";
 const ROUNDS: usize = 9;
 const LOOKUPS: usize = 200_000;
+/// The keys of an `IN` list.
+const LIST: usize = 100;
+
+/// Each takes the size of the table, and the rows to visit.
+type Group = fn(usize, &[usize]);
+const GROUPS: [(&str, Group); 6] = [
+    ("sqlite", integer_keys),
+    ("string", |rows, members| wide_keys(Key::Text, rows, &members[..LOOKUPS])),
+    ("pair", |rows, members| wide_keys(Key::Pair, rows, &members[..LOOKUPS])),
+    ("hashmap", beside_a_map),
+    ("upsert", |rows, members| upserts(rows, &members[..LOOKUPS])),
+    ("threads", threads),
+];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Key {
@@ -99,7 +114,7 @@ fn sqlite(key: Key, rows: usize) -> Connection {
     connection
 }
 
-/// Reads all four values, and gives the first.
+/// Reads all the values, and gives the first.
 fn read(found: sigla::Result<bool>, row: &Row) -> i64 {
     assert!(found.unwrap());
     black_box((row.get(1), row.get(2), row.get(3)));
@@ -123,7 +138,11 @@ fn report<T>(what: &str, peer: &str, items: &[T], round: impl FnMut(&[T]) -> (f6
     let mut rounds: Vec<_> = items.chunks_exact(items.len() / ROUNDS).map(round).collect();
     rounds.sort_by(|a, b| (a.1 / a.0).total_cmp(&(b.1 / b.0)));
     let (ours, theirs) = rounds[ROUNDS / 2];
-    println!("  {what:<34} {ours:>8.0} ns   {peer:<10} {theirs:>8.0} ns   {:>5.2}x", theirs / ours);
+    println!(
+        "  {what:<34} {ours:>8.0} ns   {peer:<10} {theirs:>8.0} ns   {:>5.2}x   {:>5.2} of its time",
+        theirs / ours,
+        ours / theirs
+    );
 }
 
 fn compare<T, A, B>(
@@ -177,6 +196,78 @@ fn integer_keys(rows: usize, members: &[usize]) {
         ask_sqlite,
     );
 
+    print_index(&database, rows);
+}
+
+fn print_index(database: &Database, rows: usize) {
+    let bytes = database.index_bytes("t").unwrap() as f64 / rows as f64;
+    println!("  index: {bytes:.1} bytes for each key");
+}
+
+/// The map is the standard library's with `foldhash`, as hashbrown's is. Its rows are whole, and a
+/// lookup copies three values out, as sigla's does.
+fn beside_a_map(rows: usize, members: &[usize]) {
+    let (database, mut row, mut text) = (sigla(Key::Integer, rows), Row::new(), String::new());
+    let map: HashMap<_, _, hashbrown::DefaultHashBuilder> =
+        (0..rows).map(|row| (id(row), values(row, rows))).collect();
+    let ids: Vec<_> = members.iter().map(|row| id(*row)).collect();
+    for column in ["city", "name"] {
+        let mut theirs = |id: &i64| {
+            let (next, score, city, name) = &map[id];
+            text.clone_from(if column == "city" { city } else { name });
+            black_box((*score, &text));
+            *next
+        };
+        let select = format!("SELECT next, score, {column} FROM t WHERE id");
+        let one = database.session().prepare(&format!("{select} = ?")).unwrap();
+        let mut ours = |id: &i64| read(one.query_row(&[(*id).into()], &mut row), &row);
+        report(&format!("prepared, with {column}"), "HashMap", &ids, |ids| {
+            (nanoseconds_each(ids, &mut ours), nanoseconds_each(ids, &mut theirs))
+        });
+        let (mut our_id, mut their_id) = (ids[0], ids[0]);
+        report("the same, key from the last row", "HashMap", &ids, |ids| {
+            let ours = nanoseconds_each(ids, |_| our_id = ours(&our_id));
+            (ours, nanoseconds_each(ids, |_| their_id = theirs(&their_id)))
+        });
+        assert_eq!(our_id, their_id);
+
+        let list = format!("{select} IN ({})", ["?"; LIST].join(", "));
+        let (list, mut keys) = (database.session().prepare(&list).unwrap(), Vec::new());
+        report(&format!("each key of an IN of {LIST}"), "HashMap", &ids, |ids| {
+            let ours = nanoseconds_each(ids.as_chunks::<LIST>().0, |ids| {
+                keys.clear();
+                keys.extend(ids.iter().map(|id| Scalar::from(*id)));
+                assert!(list.execute(&keys).unwrap().num_rows() > 0);
+            });
+            (ours / LIST as f64, nanoseconds_each(ids, &mut theirs))
+        });
+    }
+    print_index(&database, rows);
+}
+
+/// Each side has a table of its own, so that they seal and compact alike. Their rows are made beforehand.
+fn upserts(rows: usize, members: &[usize]) {
+    let (ours, theirs) = (sigla(Key::Integer, rows), sigla(Key::Integer, rows));
+    let insert = "INSERT OR REPLACE INTO t VALUES (?, ?, ?, ?, ?, ?)";
+    let insert = ours.session().prepare(insert).unwrap();
+    let scalars = |row: &usize| -> [Scalar; 6] {
+        let ((next, score, city, name), part) = (values(*row, rows), *row as i32 % 7);
+        [id(*row).into(), part.into(), next.into(), score.into(), city.into(), name.into()]
+    };
+    report("prepared upsert", "direct", members, |members| {
+        let values: Vec<_> = members.iter().map(scalars).collect();
+        let ours = nanoseconds_each(&values, |values| insert.execute(values).unwrap());
+        let batches: Vec<_> =
+            members.iter().map(|row| batch(Key::Integer, &[*row], rows)).collect();
+        (ours, nanoseconds_each(&batches, |batch| theirs.upsert("t", [batch.clone()]).unwrap()))
+    });
+}
+
+fn threads(rows: usize, members: &[usize]) {
+    let (database, mut row) = (sigla(Key::Integer, rows), Row::new());
+    let ids: Vec<_> = members.iter().map(|row| id(*row)).collect();
+    let query = database.session().prepare(&format!("{SELECT} id = ?")).unwrap();
+    let get = |id: i64, row: &mut Row| read(query.query_row(&[id.into()], row), row);
     let reader = |ids: &[i64]| {
         let mut row = Row::new();
         nanoseconds_each(ids, |id| get(*id, &mut row))
@@ -191,10 +282,6 @@ fn integer_keys(rows: usize, members: &[usize]) {
     });
 
     under_a_writer(&database, rows, || percentiles(&ids, |id| get(id, &mut row)));
-    println!(
-        "  index: {:.1} bytes for each key",
-        database.index_bytes("t").unwrap() as f64 / rows as f64
-    );
 }
 
 /// The median, 99th and 99.9th percentile of single lookups, with the clock's own time.
@@ -255,21 +342,24 @@ fn wide_keys(key: Key, rows: usize, members: &[usize]) {
             theirs.query_row(*key, read_sqlite).unwrap()
         });
     }
-    println!(
-        "  index: {:.1} bytes for each key",
-        database.index_bytes("t").unwrap() as f64 / rows as f64
-    );
+    print_index(&database, rows);
 }
 
 fn main() {
-    let sizes: Vec<usize> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
-    for rows in if sizes.is_empty() { vec![100_000, 10_000_000] } else { sizes } {
+    let arguments: Vec<_> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    let (sizes, names): (Vec<_>, Vec<_>) =
+        arguments.iter().partition(|it| it.parse::<usize>().is_ok());
+    let known = GROUPS.map(|(name, _)| name);
+    assert!(names.iter().all(|name| known.contains(&name.as_str())), "the groups are {known:?}");
+    let sizes: Vec<usize> = sizes.iter().flat_map(|size| size.parse()).collect();
+    for rows in if sizes.is_empty() { vec![100_000, 5_000_000] } else { sizes } {
         println!("{rows} rows");
         let mut random = fastrand::Rng::with_seed(1);
         let members: Vec<_> = (0..ROUNDS * LOOKUPS).map(|_| random.usize(..rows)).collect();
-        integer_keys(rows, &members);
-        for key in [Key::Text, Key::Pair] {
-            wide_keys(key, rows, &members[..LOOKUPS]);
+        for (name, group) in GROUPS {
+            if names.is_empty() || names.iter().any(|wanted| *wanted == name) {
+                group(rows, &members);
+            }
         }
     }
 }
