@@ -204,49 +204,66 @@ fn print_index(database: &Database, rows: usize) {
     println!("  index: {bytes:.1} bytes for each key");
 }
 
-/// The map is the standard library's with `foldhash`, as hashbrown's is. Its rows are whole, and a
-/// lookup copies three values out, as sigla's does.
+/// The map has only the three columns that are read, and hashbrown's fast hash. It either copies its
+/// string out, as sigla does, or only lends it, and then never reads its bytes.
 fn beside_a_map(rows: usize, members: &[usize]) {
     let (database, mut row, mut text) = (sigla(Key::Integer, rows), Row::new(), String::new());
-    let map: HashMap<_, _, hashbrown::DefaultHashBuilder> =
-        (0..rows).map(|row| (id(row), values(row, rows))).collect();
-    let ids: Vec<_> = members.iter().map(|row| id(*row)).collect();
+    let ids: Vec<_> = members[..3 * LOOKUPS].iter().map(|row| id(*row)).collect();
     for column in ["city", "name"] {
-        let mut theirs = |id: &i64| {
-            let (next, score, city, name) = &map[id];
-            text.clone_from(if column == "city" { city } else { name });
+        println!("  next, score and {column}");
+        let entry = |row| {
+            let (next, score, city, name) = values(row, rows);
+            (id(row), (next, score, if column == "city" { city } else { name }))
+        };
+        let map: HashMap<_, _, hashbrown::DefaultHashBuilder> = (0..rows).map(entry).collect();
+        let mut copy = |id: &i64| {
+            let (next, score, string) = &map[id];
+            text.clone_from(string);
             black_box((*score, &text));
             *next
         };
+        let lend = |id: &i64| {
+            let (next, score, string) = &map[id];
+            (*next, *score, string.as_str())
+        };
+
         let select = format!("SELECT next, score, {column} FROM t WHERE id");
         let one = database.session().prepare(&format!("{select} = ?")).unwrap();
-        let mut ours = |id: &i64| read(one.query_row(&[(*id).into()], &mut row), &row);
-        report(&format!("prepared, with {column}"), "HashMap", &ids, |ids| {
-            (nanoseconds_each(ids, &mut ours), nanoseconds_each(ids, &mut theirs))
+        let mut get = |id: &i64| read(one.query_row(&[(*id).into()], &mut row), &row);
+        report("prepared", "map copies", &ids, |ids| {
+            (nanoseconds_each(ids, &mut get), nanoseconds_each(ids, &mut copy))
+        });
+        report("prepared", "map lends", &ids, |ids| {
+            (nanoseconds_each(ids, &mut get), nanoseconds_each(ids, lend))
         });
         let (mut our_id, mut their_id) = (ids[0], ids[0]);
-        report("the same, key from the last row", "HashMap", &ids, |ids| {
-            let ours = nanoseconds_each(ids, |_| our_id = ours(&our_id));
-            (ours, nanoseconds_each(ids, |_| their_id = theirs(&their_id)))
+        report("prepared, key from the last row", "map lends", &ids, |ids| {
+            let ours = nanoseconds_each(ids, |_| our_id = get(&our_id));
+            (ours, nanoseconds_each(ids, |_| their_id = black_box(lend(&their_id)).0))
         });
         assert_eq!(our_id, their_id);
 
         let list = format!("{select} IN ({})", ["?"; LIST].join(", "));
         let (list, mut keys) = (database.session().prepare(&list).unwrap(), Vec::new());
-        report(&format!("each key of an IN of {LIST}"), "HashMap", &ids, |ids| {
-            let ours = nanoseconds_each(ids.as_chunks::<LIST>().0, |ids| {
+        let mut get_all = |ids: &[i64]| {
+            let each_list = nanoseconds_each(ids.as_chunks::<LIST>().0, |ids| {
                 keys.clear();
                 keys.extend(ids.iter().map(|id| Scalar::from(*id)));
                 assert!(list.execute(&keys).unwrap().num_rows() > 0);
             });
-            (ours / LIST as f64, nanoseconds_each(ids, &mut theirs))
-        });
+            each_list / LIST as f64
+        };
+        let what = &format!("each key of an IN of {LIST}");
+        report(what, "map copies", &ids, |ids| (get_all(ids), nanoseconds_each(ids, &mut copy)));
+        report(what, "map lends", &ids, |ids| (get_all(ids), nanoseconds_each(ids, lend)));
     }
     print_index(&database, rows);
 }
 
-/// Each side has a table of its own, so that they seal and compact alike. Their rows are made beforehand.
+/// Each side has a table of its own, so that they seal and compact alike. Making their rows is not timed.
 fn upserts(rows: usize, members: &[usize]) {
+    /// So few rows are made at a time that they are still in the cache when they are written.
+    const FRESH: usize = 32;
     let (ours, theirs) = (sigla(Key::Integer, rows), sigla(Key::Integer, rows));
     let insert = "INSERT OR REPLACE INTO t VALUES (?, ?, ?, ?, ?, ?)";
     let insert = ours.session().prepare(insert).unwrap();
@@ -254,12 +271,20 @@ fn upserts(rows: usize, members: &[usize]) {
         let ((next, score, city, name), part) = (values(*row, rows), *row as i32 % 7);
         [id(*row).into(), part.into(), next.into(), score.into(), city.into(), name.into()]
     };
-    report("prepared upsert", "direct", members, |members| {
+    let prepared = |members: &[usize]| {
         let values: Vec<_> = members.iter().map(scalars).collect();
-        let ours = nanoseconds_each(&values, |values| insert.execute(values).unwrap());
+        nanoseconds_each(&values, |values| insert.execute(values).unwrap())
+    };
+    let direct = |members: &[usize]| {
         let batches: Vec<_> =
             members.iter().map(|row| batch(Key::Integer, &[*row], rows)).collect();
-        (ours, nanoseconds_each(&batches, |batch| theirs.upsert("t", [batch.clone()]).unwrap()))
+        nanoseconds_each(&batches, |batch| theirs.upsert("t", [batch.clone()]).unwrap())
+    };
+    report("prepared upsert", "direct", members, |members| {
+        let mean = |write: &dyn Fn(&[usize]) -> f64| {
+            members.chunks_exact(FRESH).map(write).sum::<f64>() / (members.len() / FRESH) as f64
+        };
+        (mean(&prepared), mean(&direct))
     });
 }
 

@@ -75,23 +75,6 @@ impl Bucket {
         slot < SLOTS
     }
 
-    /// Takes the entry of a used slot, and moves the last one there.
-    pub(crate) fn swap_remove(&mut self, slot: usize) -> (u64, u32) {
-        let (entry, last) = ((self.keys[slot], self.ids[slot]), self.used as usize - 1);
-        (self.keys[slot], self.ids[slot]) = (self.keys[last], self.ids[last]);
-        self.used -= 1;
-        entry
-    }
-
-    pub(crate) fn set_id(&mut self, slot: usize, id: u32) {
-        self.ids[slot] = id;
-    }
-
-    #[inline]
-    pub(crate) fn is_full(&self) -> bool {
-        self.used as usize == SLOTS
-    }
-
     /// Where a key with these bits of a hash belongs, among `len` buckets. Greater bits give a
     /// later place.
     #[inline(always)]

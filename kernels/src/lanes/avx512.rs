@@ -97,6 +97,11 @@ impl Lanes for Avx512 {
         }
     }
 
+    #[inline(always)]
+    fn find_byte(self, bytes: [u8; 4], byte: u8) -> usize {
+        super::avx2::find_byte(bytes, byte)
+    }
+
     /// Assembly, unlike an intrinsic, inlines into code without AVX-512, so that a single probe
     /// makes no call. Registers from `zmm16` on need no `vzeroupper`.
     #[inline(always)]

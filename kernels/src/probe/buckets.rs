@@ -7,16 +7,14 @@
 //! sixteenth of the buckets' size, so most misses end in the cache, before any dispatch. A hit does
 //! not wait for its filter: the CPU predicts the branch, and fetches both at once.
 
-use bytemuck::Zeroable;
-
+use super::bucket::Bucket;
 use super::growth::Growth;
 use crate::Isa;
-use crate::bucket::Bucket;
 use crate::hash::WordHasher;
 #[cfg(target_arch = "x86_64")]
 use crate::isa::Token;
 use crate::isa::with_lanes;
-use crate::lanes::Lanes;
+use crate::lanes::{Lanes, Scalar};
 use crate::memory::prefetch;
 use crate::row::NO_ROW;
 
@@ -24,8 +22,7 @@ use crate::row::NO_ROW;
 /// 4.5% of entries away from home.
 const NEW_LOAD: usize = 2;
 const FULL_LOAD: usize = 3;
-/// The words of a batch that are hashed together.
-const STRIP: usize = 512;
+/// How far ahead of its search a word's bucket is asked for.
 const PREFETCH_WORDS: usize = 32;
 
 /// A row, unless it is the mark for none.
@@ -54,19 +51,13 @@ pub(super) struct Place {
 impl Buckets {
     /// The smallest table.
     pub(super) fn new(isa: Isa) -> Self {
-        Self {
-            isa,
-            hasher: WordHasher::random(),
-            buckets: vec![Bucket::zeroed()],
-            filters: vec![0],
-        }
+        Self { isa, hasher: WordHasher::random(), buckets: vec![Bucket::EMPTY], filters: vec![0] }
     }
 
     /// A copy with ample room for `entries`, which is no fewer than it has and fits a `u32`.
     pub(super) fn grown<E>(&self, entries: usize, growth: &mut Growth<E>) -> Result<Self, E> {
         let count = entries / NEW_LOAD + 1;
-        let (buckets, filters) =
-            (growth.filled(Bucket::zeroed(), count)?, growth.filled(0, count)?);
+        let (buckets, filters) = (growth.filled(Bucket::EMPTY, count)?, growth.filled(0, count)?);
         let mut grown = Self { buckets, filters, ..*self };
         // Homes rise with the hash, so under the same seed this writes front to back.
         self.for_each(growth, |word, row| grown.push(word, row))?;
@@ -86,25 +77,24 @@ impl Buckets {
     /// The row of the first entry with this word, or [`NO_ROW`].
     #[inline(always)]
     pub(super) fn first(&self, word: u64) -> u32 {
-        let Some(home) = self.likely_home(word) else { return NO_ROW };
+        let hash = self.hasher.hash(word);
+        let Some(home) = self.likely_home(hash) else { return NO_ROW };
         // SAFETY: a home is below the number of buckets.
         let bucket = unsafe { self.buckets.get_unchecked(home) };
-        // On x86-64, `find_word` needs no `vectorize`, whose call would add a quarter to a cached hit.
+        // `find_byte` needs no `vectorize`, whose call would add a quarter to a cached hit.
         match self.isa.0 {
             #[cfg(target_arch = "x86_64")]
-            Token::Avx512(lanes) => self.first_from(lanes, bucket, word),
+            Token::Avx512(lanes) => self.first_from(lanes, bucket, word, hash),
             #[cfg(target_arch = "x86_64")]
-            Token::Avx2(lanes) => self.first_from(lanes, bucket, word),
-            _ => with_lanes!(self.isa, move |lanes| self.first_from(lanes, bucket, word)),
+            Token::Avx2(lanes) => self.first_from(lanes, bucket, word, hash),
+            _ => self.first_from(Scalar, bucket, word, hash),
         }
     }
 
     #[inline(always)]
-    fn first_from(&self, lanes: impl Lanes, home: &Bucket, word: u64) -> u32 {
-        match home.find(lanes, word) {
-            None if home.is_full() => self.first_past(word),
-            row => row.unwrap_or(NO_ROW),
-        }
+    fn first_from(&self, lanes: impl Lanes, home: &Bucket, word: u64, hash: u64) -> u32 {
+        let slot = lanes.find_byte(home.tags(), tag(hash));
+        home.row_at(slot, word).unwrap_or_else(|| self.first_past(word))
     }
 
     /// [`first`](Self::first) for each word.
@@ -114,20 +104,25 @@ impl Buckets {
 
     #[inline(always)]
     fn search_batch(&self, lanes: impl Lanes, words: &[u64], rows: &mut [u32]) {
-        let mut homes = [0; STRIP + PREFETCH_WORDS];
-        for word in words.iter().take(PREFETCH_WORDS) {
-            prefetch(&self.buckets, self.home_of(*word));
+        let mut hashes = [0; PREFETCH_WORDS];
+        for (hash, word) in hashes.iter_mut().zip(words) {
+            *hash = self.hash_ahead(*word);
         }
-        for (strip, rows) in rows.chunks_mut(STRIP).enumerate() {
-            let words = &words[strip * STRIP..];
-            for (home, word) in homes.iter_mut().zip(words) {
-                *home = self.home_of(*word) as u32;
+        for (index, (word, row)) in words.iter().zip(rows).enumerate() {
+            let hash = hashes[index % PREFETCH_WORDS];
+            if let Some(ahead) = words.get(index + PREFETCH_WORDS) {
+                hashes[index % PREFETCH_WORDS] = self.hash_ahead(*ahead);
             }
-            for (index, (word, row)) in words.iter().zip(rows).enumerate() {
-                prefetch(&self.buckets, homes[index + PREFETCH_WORDS] as usize);
-                *row = self.first_from(lanes, &self.buckets[homes[index] as usize], *word);
-            }
+            *row = self.first_from(lanes, &self.buckets[self.home(hash)], *word, hash);
         }
+    }
+
+    /// The hash of a word whose bucket will soon be searched.
+    #[inline(always)]
+    fn hash_ahead(&self, word: u64) -> u64 {
+        let hash = self.hasher.hash(word);
+        prefetch(&self.buckets, self.home(hash));
+        hash
     }
 
     #[cold]
@@ -143,7 +138,7 @@ impl Buckets {
         word: u64,
         mut wanted: impl FnMut(u32) -> bool,
     ) -> Option<(Place, u32)> {
-        let mut bucket = self.likely_home(word)?;
+        let mut bucket = self.likely_home(self.hasher.hash(word))?;
         loop {
             for (slot, (own, row)) in self.buckets[bucket].entries().enumerate() {
                 if own == word && wanted(row) {
@@ -159,7 +154,7 @@ impl Buckets {
         let hash = self.hasher.hash(word);
         let mut at = self.home(hash);
         self.filters[at] |= filter_bits(hash);
-        while !self.buckets[at].push(word, row) {
+        while !self.buckets[at].push(word, tag(hash), row) {
             at = self.after(at);
         }
     }
@@ -173,7 +168,7 @@ impl Buckets {
     ) -> Option<u32> {
         let entry = self.find(word, wanted);
         match entry {
-            Some((place, _)) => self.buckets[place.bucket].set_id(place.slot, row),
+            Some((place, _)) => self.buckets[place.bucket].set_row(place.slot, row),
             None => self.push(word, row),
         }
         entry.map(|(_, old)| old)
@@ -188,15 +183,17 @@ impl Buckets {
 
     fn vacate(&mut self, place: Place) {
         let (mut hole, mut next) = (place.bucket, self.overflow(place.bucket));
-        let (word, _) = self.buckets[hole].swap_remove(place.slot);
+        let hasher = self.hasher;
+        let tag_of = |word| tag(hasher.hash(word));
+        let (word, _) = self.buckets[hole].swap_remove(place.slot, tag_of);
         while let Some(at) = next {
             next = self.overflow(at);
             let behind = |bucket: usize| (at + self.buckets.len() - bucket) % self.buckets.len();
             let passed_hole = |(word, _)| behind(self.home_of(word)) >= behind(hole);
             let slot = self.buckets[at].entries().position(passed_hole);
             if let Some(slot) = slot {
-                let (word, row) = self.buckets[at].swap_remove(slot);
-                self.buckets[hole].push(word, row);
+                let (word, row) = self.buckets[at].swap_remove(slot, tag_of);
+                self.buckets[hole].push(word, tag_of(word), row);
                 hole = at;
             }
         }
@@ -226,10 +223,9 @@ impl Buckets {
         size_of_val(&self.buckets[..]) + size_of_val(&self.filters[..])
     }
 
-    /// The word's home, unless the filter shows that it is absent.
+    /// A word's home, unless the filter shows that it is absent.
     #[inline(always)]
-    fn likely_home(&self, word: u64) -> Option<usize> {
-        let hash = self.hasher.hash(word);
+    fn likely_home(&self, hash: u64) -> Option<usize> {
         let home = self.home(hash);
         // SAFETY: a home is below the number of buckets, and each has a filter.
         let filter = unsafe { *self.filters.get_unchecked(home) };
@@ -256,6 +252,12 @@ impl Buckets {
     fn after(&self, bucket: usize) -> usize {
         if bucket + 1 == self.buckets.len() { 0 } else { bucket + 1 }
     }
+}
+
+/// A byte of the hash that does not pick the home.
+#[inline(always)]
+fn tag(hash: u64) -> u8 {
+    (hash >> 24) as u8
 }
 
 /// Four bits of 32, from a part of the hash that does not pick the home. One load from a table

@@ -1,7 +1,7 @@
 //! Primary-key indexes: from one key to its row id, with no allocation.
 //!
 //! - [`KeyIndex`] is for keys that fit a word. While they are dense, it subtracts the first from a
-//!   key and reads a slot. Otherwise it searches a cache line of keys with one SIMD compare.
+//!   key and reads a slot. Otherwise it searches one cache line, which has both key and row.
 //! - [`HashIndex`] is for strings and other wide keys. It keeps their hashes in the same cache
 //!   lines, and the caller, who has the keys, confirms each candidate row.
 //!
@@ -20,6 +20,7 @@
 //! # Ok::<(), sigla_kernels::Error>(())
 //! ```
 
+mod bucket;
 mod buckets;
 mod growth;
 mod hashed;

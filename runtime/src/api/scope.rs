@@ -14,7 +14,7 @@ use crate::aggregates::AggregateBody;
 use crate::files::Opener;
 use crate::operators::Tables;
 use crate::source::{NamedSource, TableSource};
-use crate::vector::Batch;
+use crate::vector::{Batch, ValueRef, Vector};
 use crate::{Database, Error, Input, Result};
 
 /// An input hides a table of the same name. A name keeps what it first stood for, and files are opened
@@ -156,9 +156,9 @@ impl Scope {
         }
     }
 
-    /// Whether a view has been read, whose name may come to stand for another query.
-    pub fn has_views(&self) -> bool {
-        !self.views.lock().is_empty()
+    /// Whether a plan holds for as long as its tables do: it has read no view and not the clock.
+    pub fn has_only_tables(&self) -> bool {
+        self.views.lock().is_empty() && self.now.get().is_none()
     }
 
     /// Everything that has been named so far.
@@ -273,7 +273,9 @@ impl Tables for Scope {
         keys: &[Vec<Scalar>],
         columns: &[usize],
     ) -> Result<Batch> {
-        self.stored(table)?.table_of(table)?.probe(keys, columns)
+        let table = self.stored(table)?.table_of(table)?;
+        let (arrays, rows) = table.probe(keys, ValueRef::from, columns)?;
+        Ok(Batch { columns: arrays.into_iter().map(Vector::Plain).collect(), rows })
     }
 
     fn metadata(&self, table: &TableDefinition, fact: Metadata) -> Result<Scalar> {

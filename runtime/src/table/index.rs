@@ -118,12 +118,25 @@ impl Index {
         Some(Self { columns, map, memory: budget.nothing() })
     }
 
+    /// The key's row, whose cells in the `wanted` columns are then on their way to the cache.
     #[inline(always)]
-    pub fn find<'a>(&self, store: &Store, key: impl Fn(usize) -> ValueRef<'a>) -> Option<RowId> {
+    pub fn find<'a>(
+        &self,
+        store: &Store,
+        key: impl Fn(usize) -> ValueRef<'a>,
+        wanted: &[usize],
+    ) -> Option<RowId> {
         let key = |part| key(part).as_key();
         match &self.map {
-            Map::Packed(parts, map) => map.get(pack(parts, key)?),
+            Map::Packed(parts, map) => {
+                let id = map.get(pack(parts, key)?)?;
+                store.row(id).prefetch(wanted);
+                Some(id)
+            }
+            // A candidate is nearly always the row, so its cells do not wait for the comparison.
             Map::Hashed(seed, map) => map.get(hash(seed, self.columns.len(), key), |id| {
+                store.row(id).prefetch(&self.columns);
+                store.row(id).prefetch(wanted);
                 has_key(&self.columns, store, id, key)
             }),
         }
@@ -147,9 +160,18 @@ impl Index {
             Map::Hashed(seed, map) => {
                 let hashes =
                     (0..count).map(|n| hash(seed, self.columns.len(), |part| key(n, part)));
-                map.get_batch(&hashes.collect_vec(), &mut ids, |n, id| {
-                    has_key(&self.columns, store, id, |part| key(n, part))
+                let hashes = hashes.collect_vec();
+                // All candidates' keys are asked for before the first is compared.
+                map.get_batch(&hashes, &mut ids, |_, id| {
+                    store.row(id).prefetch(&self.columns);
+                    true
                 })?;
+                for (n, id) in ids.iter_mut().enumerate().filter(|(_, id)| **id != NO_ROW) {
+                    let is_it = |id| has_key(&self.columns, store, id, |part| key(n, part));
+                    if !is_it(*id) {
+                        *id = map.get(hashes[n], is_it).unwrap_or(NO_ROW);
+                    }
+                }
                 Ok(ids.into_iter().map(found).collect())
             }
         }

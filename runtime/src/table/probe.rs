@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
 use arrow_array::builder::StringViewBuilder;
+use arrow_array::{ArrayRef, Float64Array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 use itertools::Itertools;
@@ -14,7 +14,7 @@ use super::handle::Table;
 use super::store::{RowId, Store};
 use crate::vector::Row;
 use crate::vector::ValueRef;
-use crate::vector::{Batch, Integers, Selection, Vector};
+use crate::vector::{Integers, Selection};
 use crate::{Error, Result};
 
 /// How a lookup of one key ended.
@@ -40,57 +40,61 @@ impl Table {
         if state.is_retired {
             return Ok(Probed::Retired);
         }
-        let Some(id) = state.index.as_ref().and_then(|index| index.find(&state.store, key)) else {
-            return Ok(Probed::Absent);
-        };
-        state.store.prefetch(id, columns);
+        let Some(index) = &state.index else { return Ok(Probed::Absent) };
+        let Some(id) = index.find(&state.store, key, columns) else { return Ok(Probed::Absent) };
         let stored = state.store.row(id);
         for column in columns {
-            row.push(self.config.isa, stored.vector(*column), stored.row)?;
+            match stored.cell(*column) {
+                Some(value) => row.push_value(value),
+                None => row.push(self.config.isa, stored.vector(*column), stored.row)?,
+            }
         }
         Ok(Probed::Found)
     }
 
-    /// These columns of the row that has the key, if any; or nothing if the table is retired.
-    pub fn probe_arrays<'a>(
+    /// These columns of the rows whose key is some combination of the lists in `keys`, as plain values.
+    ///
+    /// Each step is taken for all keys before the next, so that their cache misses overlap.
+    pub fn probe<'a, T>(
         &self,
-        key: impl Fn(usize) -> ValueRef<'a>,
+        keys: &'a [Vec<T>],
+        value: impl Fn(&'a T) -> ValueRef<'a>,
         columns: &[usize],
-    ) -> Result<Option<Vec<ArrayRef>>> {
-        let state = self.state();
-        let id = state.index.as_ref().and_then(|index| index.find(&state.store, key));
-        id.inspect(|id| state.store.prefetch(*id, columns));
-        let arrays = columns.iter().map(|column| self.gather(&state.store, id.as_slice(), *column));
-        (!state.is_retired).then(|| arrays.collect()).transpose()
-    }
-
-    /// These columns of the rows whose key is some combination of the lists in `keys`.
-    pub fn probe(&self, keys: &[Vec<Scalar>], columns: &[usize]) -> Result<Batch> {
+    ) -> Result<(Vec<ArrayRef>, usize)> {
         let count = keys.iter().try_fold(1_usize, |count, list| count.checked_mul(list.len()));
         let count = count.ok_or_else(|| Error::limit("a query looks up too many keys"))?;
         self.check_key_parts(keys.len())?;
         let key = |number: usize, part: usize| {
             let stride: usize = keys[..part].iter().map(Vec::len).product();
-            ValueRef::from(&keys[part][number / stride % keys[part].len()])
+            value(&keys[part][number / stride % keys[part].len()])
         };
         let state = self.state();
-        let index = state.index.as_ref().ok_or_else(|| self.no_key())?;
-        let ids = index.find_all(&state.store, count, key)?;
-        let ids = ids.into_iter().flatten().sorted_unstable().dedup().collect_vec();
-        let columns = columns.iter().map(|column| self.gather(&state.store, &ids, *column));
-        Ok(Batch { columns: columns.map_ok(Vector::Plain).try_collect()?, rows: ids.len() })
+        let (index, store) = (state.index.as_ref().ok_or_else(|| self.no_key())?, &state.store);
+        let ids = if count == 1 {
+            Vec::from_iter(index.find(store, |part| key(0, part), columns))
+        } else {
+            let mut ids = index.find_all(store, count, key)?.into_iter().flatten().collect_vec();
+            ids.iter().for_each(|id| store.row(*id).prefetch(columns));
+            ids.sort_unstable();
+            ids.dedup();
+            ids
+        };
+        let arrays = columns.iter().map(|column| self.gather(store, &ids, *column));
+        Ok((arrays.try_collect()?, ids.len()))
     }
 
     /// One column of some rows.
     pub(super) fn gather(&self, store: &Store, ids: &[RowId], column: usize) -> Result<ArrayRef> {
         let (isa, data_type) = (self.config.isa, self.definition.schema.field(column).data_type());
-        let cells = ids.iter().map(|id| store.row(*id)).map(|at| (at.vector(column), at.row));
-        let values = cells.clone().map(|(vector, row)| ValueRef::read(vector, row));
-        if let Some(values) = values.collect::<Option<Vec<_>>>() {
+        let (rows, mut values) =
+            (ids.iter().map(|id| store.row(*id)), Vec::with_capacity(ids.len()));
+        values.extend(rows.clone().map_while(|stored| stored.read(column)));
+        if values.len() == ids.len() {
             return array_of(isa, data_type, &values);
         }
-        let arrays = cells.map(|(vector, row)| {
-            Selection::Range(row..row + 1).of(isa.into(), vector)?.to_array(isa.into())
+        let arrays = rows.map(|stored| {
+            let row = Selection::Range(stored.row..stored.row + 1);
+            row.of(isa.into(), stored.vector(column))?.to_array(isa.into())
         });
         let arrays: Vec<_> = arrays.try_collect()?;
         Ok(arrow_select::concat::concat(&arrays.iter().map(AsRef::as_ref).collect_vec())?)
@@ -106,6 +110,10 @@ fn array_of(isa: Isa, data_type: &DataType, values: &[ValueRef<'_>]) -> Result<A
             .with_fixed_block_size(bytes.clamp(1, 1 << 20) as u32);
         builder.extend(strings);
         return Ok(Arc::new(builder.finish()));
+    }
+    if *data_type == DataType::Float64 {
+        let float = |value: &_| if let ValueRef::Float(it) = value { Some(*it) } else { None };
+        return Ok(Arc::new(values.iter().map(float).collect::<Float64Array>()));
     }
     let word = |value: &ValueRef<'_>| match value {
         ValueRef::Null => Some(0),

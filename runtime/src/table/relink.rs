@@ -89,7 +89,7 @@ impl<'a> Relinking<'a> {
         }
         for id in self.new.iter().cloned().flatten().take(self.linked) {
             let key = |part: usize| store.row(id).value(self.table.primary_key[part]);
-            if index.find(store, key) == Some(id) {
+            if index.find(store, key, &[]) == Some(id) {
                 index.unlink(store, id);
             }
         }

@@ -3,14 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_buffer::Buffer;
 use sigla_kernels::Mask;
-use sigla_kernels::probe;
 
 use super::budget::Charge;
 use super::load::Size;
-use super::segment::{LiveSegment, Segment, SegmentColumn};
-use crate::vector::{Batch, ValueRef, Vector};
+use super::segment::{LiveSegment, Segment};
+use crate::vector::{Batch, Cells, ValueRef, Vector};
 use crate::{Error, Result};
 
 /// A segment's slot in the high bits, and a row of that segment in the low bits.
@@ -36,8 +34,8 @@ pub(super) struct Sealed {
     pub rows: LiveSegment,
     /// Deleted rows do not count.
     pub size: Size,
-    /// Each column's first buffer, and the bytes that a row takes there.
-    cells: Arc<[(Buffer, usize)]>,
+    /// One for each column.
+    cells: Arc<[Cells]>,
 }
 
 /// The newest rows, in the plain batches in which they were written.
@@ -73,7 +71,7 @@ pub(super) struct StoredRow<'a> {
 
 #[derive(Clone, Copy)]
 enum Columns<'a> {
-    Sealed(&'a [SegmentColumn]),
+    Sealed(&'a Sealed),
     Tail(&'a [Vector]),
 }
 
@@ -81,16 +79,38 @@ impl<'a> StoredRow<'a> {
     #[inline]
     pub fn vector(self, column: usize) -> &'a Vector {
         match self.columns {
-            Columns::Sealed(columns) => &columns[column].vector,
+            Columns::Sealed(sealed) => &sealed.rows.segment.columns[column].vector,
             Columns::Tail(columns) => &columns[column],
         }
+    }
+
+    /// Asks for these cells all at once. Read in turn, each would wait for its own miss.
+    #[inline(always)]
+    pub fn prefetch(self, columns: &[usize]) {
+        if let Columns::Sealed(sealed) = self.columns {
+            columns.iter().for_each(|column| sealed.cells[*column].prefetch(self.row));
+        }
+    }
+
+    /// A column's value, unless it has to be read from the [`vector`](Self::vector).
+    #[inline(always)]
+    pub fn cell(self, column: usize) -> Option<ValueRef<'a>> {
+        match self.columns {
+            Columns::Sealed(sealed) => sealed.cells[column].get(self.row),
+            Columns::Tail(_) => None,
+        }
+    }
+
+    /// A column's value, unless only an array can hold its type.
+    #[inline(always)]
+    pub fn read(self, column: usize) -> Option<ValueRef<'a>> {
+        self.cell(column).or_else(|| ValueRef::read(self.vector(column), self.row))
     }
 
     /// The value of a column that has a key's type, as the index holds it.
     #[inline]
     pub fn value(self, column: usize) -> ValueRef<'a> {
-        let vector = self.vector(column);
-        ValueRef::read(vector, self.row).unwrap_or_else(|| match vector {
+        self.read(column).unwrap_or_else(|| match self.vector(column) {
             Vector::Plain(array) => ValueRef::read_key(array, self.row),
             _ => ValueRef::Null,
         })
@@ -127,17 +147,7 @@ impl Tail {
 
 impl Sealed {
     fn new(segment: Arc<Segment>, live: Option<Arc<Mask>>, live_rows: usize) -> Self {
-        let cells = segment.columns.iter().map(|column| {
-            let buffer = match &column.vector {
-                Vector::Coded { codes, .. } | Vector::Keyed { codes, .. } => codes.buffer().clone(),
-                Vector::Integers(integers) => integers.values.inner().clone(),
-                Vector::CodedLists { lists: array, .. } | Vector::Plain(array) => {
-                    array.to_data().buffers().first().cloned().unwrap_or_default()
-                }
-            };
-            let width = buffer.len() / segment.rows.max(1);
-            (buffer, width)
-        });
+        let cells = segment.columns.iter().map(|column| Cells::new(&column.vector));
         let (cells, size) = (cells.collect(), Size::of(&segment, live_rows));
         Self { rows: LiveSegment { segment, live }, size, cells }
     }
@@ -205,24 +215,12 @@ impl Store {
     pub fn row(&self, id: RowId) -> StoredRow<'_> {
         let (slot, row) = self.split(id);
         match &self.slots[slot] {
-            Some(sealed) => {
-                StoredRow { columns: Columns::Sealed(&sealed.rows.segment.columns), row }
-            }
+            Some(sealed) => StoredRow { columns: Columns::Sealed(sealed), row },
             None => {
                 let (batch, row) = self.tail.places[row];
                 let columns = Columns::Tail(&self.tail.batches[usize::from(batch)].batch.columns);
                 StoredRow { columns, row: row.into() }
             }
-        }
-    }
-
-    /// Asks for these cells of a row all at once. Read in turn, each would wait for its own miss.
-    #[inline]
-    pub fn prefetch(&self, id: RowId, columns: &[usize]) {
-        let (slot, row) = self.split(id);
-        let Some(sealed) = &self.slots[slot] else { return };
-        for (buffer, width) in columns.iter().map(|column| &sealed.cells[*column]) {
-            probe::prefetch(buffer.as_slice(), row * width);
         }
     }
 

@@ -125,6 +125,7 @@ impl Integers {
         })
     }
 
+    #[inline]
     pub fn get(&self, row: usize) -> Option<i64> {
         self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| self.values[row])
     }

@@ -1,6 +1,7 @@
 //! Columns in memory, as tables store them and as operators pass them on.
 
 mod batch;
+mod cells;
 mod column;
 mod decode;
 mod dictionary;
@@ -25,6 +26,7 @@ mod value_ref;
 mod zone_map;
 
 pub(crate) use batch::Batch;
+pub(crate) use cells::Cells;
 pub use column::ColumnData;
 pub(crate) use column::Vector;
 pub(crate) use dictionary::Dictionary;

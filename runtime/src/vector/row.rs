@@ -75,29 +75,37 @@ impl Row {
     }
 
     /// Adds one row of `vector` as the next column.
-    #[inline(always)]
     pub(crate) fn push(&mut self, isa: Isa, vector: &Vector, row: usize) -> Result<()> {
-        // Each arm writes its own cell. Copying a finished one would stall on the stores that made it.
         match ValueRef::read(vector, row) {
-            Some(ValueRef::Null) => self.cells.push(Cell::Null),
-            Some(ValueRef::Boolean(value)) => self.cells.push(Cell::Boolean(value)),
-            Some(ValueRef::Integer(value)) => self.cells.push(Cell::Integer(value)),
-            Some(ValueRef::Float(value)) => self.cells.push(Cell::Float(value)),
-            Some(ValueRef::String(text)) => {
-                self.cells.push(Cell::Text(self.text.len()..self.text.len() + text.len()));
-                self.text.push_str(text);
+            Some(value) => self.push_value(value),
+            None => {
+                let one = Selection::Range(row..row + 1).of(isa.into(), vector)?;
+                self.push_other(&one.to_array(isa.into())?);
             }
-            Some(ValueRef::Other(_)) | None => self.push_other(isa, vector, row)?,
         }
         Ok(())
     }
 
+    #[inline(always)]
+    pub(crate) fn push_value(&mut self, value: ValueRef<'_>) {
+        // Each arm writes its own cell. Copying a finished one would stall on the stores that made it.
+        match value {
+            ValueRef::Null => self.cells.push(Cell::Null),
+            ValueRef::Boolean(value) => self.cells.push(Cell::Boolean(value)),
+            ValueRef::Integer(value) => self.cells.push(Cell::Integer(value)),
+            ValueRef::Float(value) => self.cells.push(Cell::Float(value)),
+            ValueRef::String(text) => {
+                self.cells.push(Cell::Text(self.text.len()..self.text.len() + text.len()));
+                self.text.push_str(text);
+            }
+            ValueRef::Other(array) => self.push_other(array),
+        }
+    }
+
     #[cold]
-    fn push_other(&mut self, isa: Isa, vector: &Vector, row: usize) -> Result<()> {
-        let array = Selection::Range(row..row + 1).of(isa.into(), vector)?.to_array(isa.into())?;
+    fn push_other(&mut self, array: &ArrayRef) {
         let is_null = array.logical_null_count() > 0;
         self.cells.push(if is_null { Cell::Null } else { Cell::Other(self.others.len()) });
-        self.others.push(array);
-        Ok(())
+        self.others.push(array.clone());
     }
 }

@@ -162,3 +162,35 @@ fn streams_that_share_versions_see_no_later_write() {
     assert_eq!(read(&first, &versions).unwrap(), ["1", "10"]);
     assert_fails(read(&first, &TableVersions::default()), "\"t\"");
 }
+
+/// A prepared write holds no snapshot, so it must keep its table's rows by itself.
+#[test]
+fn prepared_writes_go_on_while_their_table_is_replaced() {
+    let database = small_segments(4);
+    let replace = "CREATE OR REPLACE TABLE t (id BIGINT PRIMARY KEY, n BIGINT)";
+    run(&mut database.session(), replace);
+    let prepare = |sql| database.session().prepare(sql).unwrap();
+    let upsert = prepare("INSERT OR REPLACE INTO t VALUES (?, ?), (?, ?)");
+    let pair = prepare("SELECT n FROM t WHERE id IN (?, ?)");
+    thread::scope(|scope| {
+        let writers = [1_i64, 2].map(|sign| {
+            let upsert = &upsert;
+            scope.spawn(move || {
+                for step in 0..500_i64 {
+                    let values = [step % 9, step * sign, step % 9 + 9, step * sign];
+                    assert_eq!(
+                        upsert.execute(&values.map(Into::into)).unwrap().rows_changed,
+                        Some(2)
+                    );
+                }
+            })
+        });
+        while !writers.iter().all(|writer| writer.is_finished()) {
+            for id in 0..9_i64 {
+                let rows = cells(&pair.execute(&[id.into(), (id + 9).into()]).unwrap().batches);
+                assert!(rows.is_empty() || (rows.len() == 2 && rows[0] == rows[1]), "{rows:?}");
+            }
+            run(&mut database.session(), replace);
+        }
+    });
+}

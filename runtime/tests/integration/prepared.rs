@@ -213,3 +213,105 @@ fn a_point_query_in_text_means_the_same_when_its_shape_is_known() {
         }
     }
 }
+
+/// Two databases take the same statements, one prepared and the other as text with no key probe.
+#[test]
+fn prepared_writes_and_lists_of_keys_agree_with_scans() {
+    let table = "CREATE TABLE t (id BIGINT, part VARCHAR, small INTEGER, wide BIGINT, score DOUBLE, \
+                 is_set BOOLEAN, city VARCHAR, name VARCHAR, tags VARCHAR[], PRIMARY KEY";
+    for (seed, key) in [(1, "id"), (2, "id, part")] {
+        let (mut ours, mut theirs) = (small_segments(128).session(), small_segments(128).session());
+        for session in [&mut ours, &mut theirs] {
+            // The names are too many for this, and so are stored as plain strings.
+            run(session, &format!("SET low_cardinality_threshold = 8; {table} ({key}))"));
+        }
+        run(&mut theirs, "SET enable_short_circuit = false");
+        let statements = [
+            "INSERT OR REPLACE INTO t VALUES ($1, 'a', $2, $3, $4, $5, $6, $7, ['x'])",
+            "INSERT OR REPLACE INTO t (name, id, part) VALUES ($7, $1, 'b')",
+            "INSERT OR IGNORE INTO t VALUES ($1, 'b', $2, $3, $4, $5, $6, $7, NULL)",
+            "INSERT INTO t (id, part, name, score) VALUES ($1, 'a', $7, $4), ($3, 'a', $6, 1.5)",
+            "SELECT * FROM t WHERE id IN ($1, $3, 7000, $1, NULL) AND part IN ('a', 'b') LIMIT 99",
+            "SELECT name, wide, small, score, is_set, city, tags FROM t WHERE id IN ($1, $3, 7000)",
+        ];
+        let (mut random, statements) =
+            (fastrand::Rng::with_seed(seed), statements.map(|sql| numbered(sql, &ours)));
+        for _ in 0..900 {
+            let name = "n".repeat(random.usize(..40)) + &random.u16(..).to_string();
+            let mut values: [Scalar; 7] = [
+                (random.i64(0..300) * 1000).into(),
+                random.i32(-9..9).into(),
+                (random.i64(0..300) * random.choice([1000, 1 << 40]).unwrap()).into(),
+                f64::from(random.u16(..)).into(),
+                random.bool().into(),
+                random.choice(["Oslo", "Santa Cruz de Tenerife"]).unwrap().into(),
+                name.into(),
+            ];
+            if let Some(value) = values.get_mut(random.usize(..20)) {
+                *value = Scalar::null(value.data_type().clone());
+            }
+            let (sql, used, prepared) = &statements[random.usize(..statements.len())];
+            let values = used.iter().map(|at| values[*at].clone()).collect_vec();
+            let spelled = (1..).zip(&values).fold(sql.clone(), |sql, (number, value)| {
+                sql.replace(&format!("${number}"), &value.to_string())
+            });
+            let outcome = |result: sigla::Result<sigla::QueryResult>| {
+                let rows = |it: sigla::QueryResult| (it.rows_changed, cells(&it.batches));
+                let sorted = |(changed, rows): (_, Vec<_>)| {
+                    (changed, rows.into_iter().sorted().collect_vec())
+                };
+                result.map(rows).map(sorted).map_err(|error| error.to_string())
+            };
+            let (got, expected) = (prepared.execute(&values), theirs.execute(&spelled));
+            assert_eq!(outcome(got), outcome(expected), "{spelled}");
+        }
+        let all = "SELECT * FROM t ORDER BY id, part";
+        assert_eq!(run(&mut ours, all), run(&mut theirs, all));
+    }
+}
+
+/// The statement with its parameters numbered without gaps, the numbers from 0 that they had, and
+/// that statement prepared.
+fn numbered(sql: &str, session: &Session) -> (String, Vec<usize>, Prepared) {
+    let used = (0..7).filter(|at| sql.contains(&format!("${}", at + 1))).collect_vec();
+    let sql = used.iter().zip(1..).fold(sql.to_owned(), |sql, (old, new)| {
+        sql.replace(&format!("${}", old + 1), &format!("${new}"))
+    });
+    let prepared = session.prepare(&sql).unwrap();
+    (sql, used, prepared)
+}
+
+#[test]
+fn the_clock_is_read_at_each_run() {
+    let mut session = Database::new().unwrap().session();
+    run(&mut session, "CREATE TABLE t (moment TIMESTAMPTZ PRIMARY KEY, n INTEGER)");
+    let insert = session.prepare("INSERT INTO t VALUES (now(), ?)").unwrap();
+    for n in 0..2 {
+        insert.execute(&[n.into()]).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    assert_eq!(run(&mut session, "SELECT n FROM t ORDER BY moment"), "0, 1");
+}
+
+#[test]
+fn a_list_of_keys_and_an_insert_obey_the_sessions_controls() {
+    let (_database, mut session) = setup();
+    session
+        .prepare("INSERT INTO k (id, v) VALUES (3, ?)")
+        .unwrap()
+        .execute(&["x".repeat(1 << 16).into()])
+        .unwrap();
+    let cancellation = sigla::Cancellation::default();
+    session.set_cancellation(Some(cancellation.clone()));
+    session.set_memory_budget(Some(std::sync::Arc::new(sigla::MemoryLimit::new(1 << 15))));
+    let list = session.prepare("SELECT v FROM k WHERE id IN (?, ?)").unwrap();
+    let insert = session.prepare("INSERT INTO k (id) VALUES (?)").unwrap();
+    assert_eq!(text(list.execute(&[2.into(), 1.into()])), "a, b");
+    assert_fails(list.execute(&[2.into(), 3.into()]), "memory");
+    assert_fails(insert.execute(&[]), "takes 1 parameter");
+    cancellation.cancel();
+    assert_fails(list.execute(&[2.into(), 1.into()]), "cancelled");
+    assert_fails(insert.execute(&[4.into()]), "cancelled");
+    cancellation.reset();
+    assert_eq!(run(&mut session, "SELECT count(*) FROM k"), "4");
+}

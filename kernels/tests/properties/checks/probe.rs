@@ -8,7 +8,7 @@ use sigla_kernels::{Error, Isa};
 use super::Check;
 use super::draw::Draw;
 
-pub const CHECKS: &[Check] = &[keyed, hashed, permits, sliding_window, dense_keys];
+pub const CHECKS: &[Check] = &[keyed, hashed, permits, sliding_window, dense_keys, churn];
 
 /// A run of writes: each key, and whether to insert or remove it.
 fn writes(draw: &mut Draw<'_>, start: u64) -> Vec<(u64, bool)> {
@@ -158,4 +158,25 @@ fn dense_keys(isa: Isa, draw: &mut Draw<'_>) {
         index.insert(key.cast_unsigned(), 0).unwrap();
     }
     assert!(index.bytes() <= 10 * len, "{} bytes for {len} keys", index.bytes());
+}
+
+/// A few keys come and go in a small index, so that its slots are reused, its buckets overflow, and
+/// free slots keep the words and tags of keys that are gone.
+fn churn(isa: Isa, draw: &mut Draw<'_>) {
+    let len = draw.within(1..=60);
+    let keys = [draw.words(len), vec![0, u64::MAX]].concat();
+    let (mut index, mut model) = (KeyIndex::new(isa), HashMap::new());
+    let mut rows = vec![0; keys.len()];
+    for row in 0..200 {
+        let key = keys[draw.rng.usize(..keys.len())];
+        match draw.rng.u8(..3) {
+            0 => assert_eq!(index.remove(key), model.remove(&key), "{isa}"),
+            _ => assert_eq!(index.insert(key, row), Ok(model.insert(key, row)), "{isa}"),
+        }
+        index.get_batch(&keys, &mut rows).unwrap();
+        for (key, row) in keys.iter().zip(&rows) {
+            let expected = model.get(key).copied();
+            assert_eq!((index.get(*key), *row), (expected, expected.unwrap_or(NO_ROW)), "{isa}");
+        }
+    }
 }

@@ -3,6 +3,8 @@
 mod plans;
 mod point;
 #[cfg(feature = "sql")]
+mod point_insert;
+#[cfg(feature = "sql")]
 mod prepared;
 mod prepared_plan;
 mod result;

@@ -1,8 +1,8 @@
-//! A plan that only fetches columns by one key, in a form that needs no executor.
+//! A plan that only fetches columns by key, in a form that needs no executor.
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{Array, RecordBatch};
 use arrow_schema::{DataType, SchemaRef};
 use sigla_planner::expr::{Expr, Op};
 use sigla_planner::physical::{KeyProbe, Operator, PhysicalPlan};
@@ -10,6 +10,7 @@ use sigla_planner::{ColumnId, Scalar};
 
 use super::result::QueryResult;
 use crate::api::database::Snapshot;
+use crate::exec::Control;
 use crate::table::{Probed, Table};
 use crate::vector::Row;
 use crate::vector::ValueRef;
@@ -18,17 +19,39 @@ use crate::{Result, operators};
 #[derive(Debug)]
 pub(super) struct PointQuery {
     table: Arc<Table>,
-    key: Vec<KeyPart>,
+    /// The values that each of the key's columns may have.
+    keys: Vec<Vec<Operand>>,
+    /// Whether each has just one.
+    is_single: bool,
     /// The type of each parameter.
     parameters: Vec<DataType>,
     columns: Vec<usize>,
     schema: SchemaRef,
 }
 
+/// An expression that needs no evaluation.
 #[derive(Debug)]
-enum KeyPart {
+pub(super) enum Operand {
     Parameter(usize),
     Literal(Scalar),
+}
+
+impl Operand {
+    pub fn of(expr: &Expr) -> Option<Self> {
+        match &expr.op {
+            Op::Parameter(number) => Some(Self::Parameter(*number)),
+            Op::Literal(value) => Some(Self::Literal(value.clone())),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn value<'a>(&'a self, parameters: &'a [Scalar]) -> &'a Scalar {
+        match self {
+            Self::Parameter(number) => &parameters[*number],
+            Self::Literal(value) => value,
+        }
+    }
 }
 
 impl PointQuery {
@@ -48,13 +71,10 @@ impl PointQuery {
             return None;
         }
         let position = |id| scan.columns.iter().find(|(column, _)| column.id == id).map(|c| c.1);
-        let part = |values: &Vec<Expr>| match &values[..] {
-            [Expr { op: Op::Parameter(number), .. }] => Some(KeyPart::Parameter(*number)),
-            [Expr { op: Op::Literal(value), .. }] => Some(KeyPart::Literal(value.clone())),
-            _ => None,
-        };
+        let operands = |values: &Vec<Expr>| values.iter().map(Operand::of).collect();
         Some(Self {
-            key: keys.iter().map(part).collect::<Option<_>>()?,
+            keys: keys.iter().map(operands).collect::<Option<_>>()?,
+            is_single: keys.iter().all(|values| values.len() == 1),
             parameters: parameters.iter().cloned().collect::<Option<_>>()?,
             columns: outputs.into_iter().map(position).collect::<Option<_>>()?,
             table: snapshot.table_of(&scan.table).ok()?,
@@ -63,9 +83,11 @@ impl PointQuery {
     }
 
     /// Says whether there is a row, or nothing if the general path has to decide.
-    #[inline]
     pub fn run(&self, values: &[Scalar], row: &mut Row) -> Result<Option<bool>> {
-        let Some(key) = self.key(values) else { return Ok(None) };
+        if !self.is_single || !self.takes(values) {
+            return Ok(None);
+        }
+        let key = |part: usize| ValueRef::from(self.keys[part][0].value(values));
         Ok(match self.table.probe_one(key, &self.columns, row)? {
             Probed::Found => Some(true),
             Probed::Absent => Some(false),
@@ -73,12 +95,23 @@ impl PointQuery {
         })
     }
 
-    /// The same, as a result.
-    pub fn result(&self, values: &[Scalar]) -> Result<Option<QueryResult>> {
-        let Some(key) = self.key(values) else { return Ok(None) };
-        let Some(arrays) = self.table.probe_arrays(key, &self.columns)? else { return Ok(None) };
+    /// All the rows, or nothing if the general path has to decide.
+    pub fn result(&self, values: &[Scalar], control: &Control) -> Result<Option<QueryResult>> {
+        if !self.takes(values) {
+            return Ok(None);
+        }
+        let (arrays, rows) =
+            self.table.probe(&self.keys, |it| it.value(values).into(), &self.columns)?;
+        // A table that is not retired after the probe had its rows during it.
+        if self.is_retired() {
+            return Ok(None);
+        }
+        if !self.is_single {
+            // As any result, it must fit the memory budget.
+            control.reserve(arrays.iter().map(|array| array.get_buffer_memory_size()).sum())?;
+        }
         let batch = RecordBatch::try_new(self.schema.clone(), arrays)?;
-        let batches = if batch.num_rows() == 0 { Vec::new() } else { vec![batch] };
+        let batches = if rows == 0 { Vec::new() } else { vec![batch] };
         Ok(Some(QueryResult::new(self.schema.clone(), batches)))
     }
 
@@ -87,18 +120,13 @@ impl PointQuery {
         self.table.is_retired()
     }
 
-    /// The key's parts, unless a value needs a cast.
-    #[inline]
-    fn key<'a>(&'a self, values: &'a [Scalar]) -> Option<impl Fn(usize) -> ValueRef<'a>> {
+    /// Whether these are its parameters, and none needs a cast.
+    #[inline(always)]
+    fn takes(&self, values: &[Scalar]) -> bool {
         // The index compares an integer of any width exactly, and finds none beyond the key's.
         let fits = |(value, wanted): (&Scalar, &DataType)| {
             (value.data_type().is_integer() && wanted.is_integer()) || value.data_type() == wanted
         };
-        let all_fit =
-            values.len() == self.parameters.len() && values.iter().zip(&self.parameters).all(fits);
-        all_fit.then_some(move |part: usize| match &self.key[part] {
-            KeyPart::Parameter(number) => ValueRef::from(&values[*number]),
-            KeyPart::Literal(value) => ValueRef::from(value),
-        })
+        values.len() == self.parameters.len() && values.iter().zip(&self.parameters).all(fits)
     }
 }

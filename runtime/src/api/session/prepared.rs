@@ -9,6 +9,7 @@ use sigla_planner::{ErrorKind, Scalar, Statement};
 
 use super::plans::PlanCache;
 use super::point::PointQuery;
+use super::point_insert::PointInsert;
 use super::result::QueryResult;
 use super::run::Run;
 use super::settings::Settings;
@@ -42,6 +43,8 @@ pub struct Prepared {
     settings: Settings,
     text: String,
     compiled: ShardedLock<Arc<Compiled>>,
+    /// That of the first compilation. It knows when it is out of date, and so needs no lock.
+    first_point: Option<Arc<PointQuery>>,
 }
 
 /// What stays good until one of the statement's names stands for something else.
@@ -50,28 +53,35 @@ struct Compiled {
     bound: Bound,
     dependencies: Dependencies,
     plans: PlanCache,
-    point: Option<PointQuery>,
+    point: Option<Arc<PointQuery>>,
+    insert: Option<PointInsert>,
 }
 
 impl Compiled {
     fn new(text: &str, scope: &Scope, settings: &Settings) -> Result<Arc<Self>> {
         let (bound, plans, snapshot) =
             (scope.planned(sql::bind(text, scope))?, PlanCache::default(), &scope.snapshot);
-        let point = match &bound.statement {
+        let (mut point, mut insert) = (None, None);
+        match &bound.statement {
             Statement::Query(query) if bound.parameters.iter().all(Option::is_some) => {
                 let plan = sigla_planner::plan(query.clone(), scope, &settings.options)?;
-                let point = PointQuery::of(&plan, &bound.parameters, snapshot);
+                point = PointQuery::of(&plan, &bound.parameters, snapshot).map(Arc::new);
                 plans.graph(snapshot, || Ok(Graph::new(plan, settings.controls.profiling)))?;
-                // That knows only of its table.
-                point.filter(|_| !scope.has_views())
+            }
+            Statement::Insert { table, source, on_conflict } => {
+                insert = PointInsert::of(table, source, on_conflict, scope, &settings.options);
             }
             Statement::Set { .. } => {
                 let message = "SET cannot be prepared";
                 return Err(sigla_planner::Error::new(ErrorKind::Unsupported, message).into());
             }
-            _ => None,
-        };
-        Ok(Arc::new(Self { bound, dependencies: scope.dependencies(), plans, point }))
+            _ => {}
+        }
+        // They know only of their tables.
+        if !scope.has_only_tables() {
+            (point, insert) = (None, None);
+        }
+        Ok(Arc::new(Self { bound, dependencies: scope.dependencies(), plans, point, insert }))
     }
 
     /// The values in their parameters' types, unless one would change on the way.
@@ -89,7 +99,8 @@ impl Prepared {
         inputs: &[Input],
     ) -> Result<Self> {
         let compiled = Compiled::new(text, &*settings.scope(&database, inputs)?, &settings)?;
-        Ok(Self { database, settings, text: text.to_owned(), compiled: ShardedLock::new(compiled) })
+        let (first_point, compiled) = (compiled.point.clone(), ShardedLock::new(compiled));
+        Ok(Self { database, settings, text: text.to_owned(), compiled, first_point })
     }
 
     /// How many values the statement takes.
@@ -112,15 +123,32 @@ impl Prepared {
     /// A value is never rounded or wrapped to fit: if its parameter's type does not hold it, the
     /// statement means what it would with that value written as a literal, and is planned afresh.
     pub fn execute(&self, values: &[Scalar]) -> Result<QueryResult> {
-        let (controls, compiled) = (&self.settings.controls, self.compiled());
-        if let Some(point) = compiled.point.as_ref().filter(|_| !controls.profiling)
-            && let Some(result) = point.result(values)?
-        {
-            return controls.start().check().map(|()| result);
+        let compiled = self.compiled();
+        if let Some(result) = self.without_executor(&compiled, values)? {
+            return Ok(result);
         }
         self.run(compiled, values, self.settings.scope(&self.database, &[])?, |run, statement| {
             run.statement(statement)
         })
+    }
+
+    fn without_executor(
+        &self,
+        compiled: &Compiled,
+        values: &[Scalar],
+    ) -> Result<Option<QueryResult>> {
+        let controls = &self.settings.controls;
+        if let Some(point) = compiled.point.as_ref().filter(|_| !controls.profiling) {
+            let control = &controls.start();
+            return control.check().and_then(|()| point.result(values, control));
+        }
+        if let Some(insert) = &compiled.insert
+            && values.len() == compiled.bound.parameters.len()
+            && let Some(parameters) = compiled.exact(values)
+        {
+            return insert.run(&self.database, &parameters, &controls.start());
+        }
+        Ok(None)
     }
 
     /// Starts a query whose rows are computed as they are read. The inputs have the names and columns of
@@ -172,7 +200,7 @@ impl Prepared {
     /// A query that only selects columns of the row with one primary key allocates nothing, and
     /// costs little more than a [`Lookup`](crate::Lookup).
     pub fn query_row(&self, values: &[Scalar], row: &mut Row) -> Result<bool> {
-        if let Some(point) = &self.compiled.read().expect("no writer panics").point
+        if let Some(point) = &self.first_point
             && let Some(found) = point.run(values, row)?
         {
             return self.settings.controls.check_cancellation().map(|()| found);
@@ -182,6 +210,11 @@ impl Prepared {
 
     #[inline(never)]
     fn first_row(&self, values: &[Scalar], row: &mut Row) -> Result<bool> {
+        if let Some(point) = &self.compiled.read().expect("no writer panics").point
+            && let Some(found) = point.run(values, row)?
+        {
+            return self.settings.controls.check_cancellation().map(|()| found);
+        }
         row.clear();
         let batches = self.execute(values)?.batches;
         let Some(batch) = batches.iter().find(|batch| batch.num_rows() > 0) else {

@@ -12,6 +12,7 @@ use super::point::PointQuery;
 use super::result::QueryResult;
 use crate::Result;
 use crate::api::scope::Scope;
+use crate::exec::Control;
 
 /// Past this many, all are forgotten. One that is still in use is soon back.
 const MOST_SHAPES: usize = 256;
@@ -30,9 +31,14 @@ enum Shape {
 
 impl Shapes {
     /// The query's result, unless the general path has to decide.
-    pub fn run(&self, shape: &str, values: &[Scalar]) -> Result<Option<QueryResult>> {
+    pub fn run(
+        &self,
+        shape: &str,
+        values: &[Scalar],
+        control: &Control,
+    ) -> Result<Option<QueryResult>> {
         match self.0.get(shape) {
-            Some(Shape::Direct(query)) => query.result(values),
+            Some(Shape::Direct(query)) => query.result(values, control),
             _ => Ok(None),
         }
     }

@@ -10,9 +10,10 @@ use sigla_planner::{OnConflict, Scalar, Statement};
 
 use super::run::Run;
 use crate::api::database::{Entry, Kind};
+use crate::exec::Control;
 use crate::operators::Graph;
 use crate::table::{NewRows, OnDuplicate, Table, Writer};
-use crate::{Error, OutputFormat, Result, files};
+use crate::{Database, Error, OutputFormat, Result, files};
 
 impl Run<'_> {
     /// Writes a query's rows to a file as they come.
@@ -37,7 +38,9 @@ impl Run<'_> {
                         *if_exists,
                         control,
                         |table| match source {
-                            Some(source) => self.stage(table, source),
+                            Some(source) => {
+                                table.stage(self.rows(source)?, &database.config.threads, control)
+                            }
                             None => Ok(NewRows::Few(Vec::new())),
                         },
                     )?;
@@ -57,22 +60,11 @@ impl Run<'_> {
             Statement::DropView { name, if_exists } => {
                 database.registry.remove(Kind::View, name, *if_exists).map(|()| None)
             }
-            Statement::Insert { table, source, on_conflict: OnConflict::Fail } => {
+            Statement::Insert { table, source, on_conflict } => {
                 let table = self.scope.snapshot.table_of(table)?;
-                let rows = self.stage(&table, source)?;
-                Writer::new(&table, control)?.insert(rows, OnDuplicate::Fail).map(Some)
-            }
-            Statement::Insert { table, source, on_conflict: OnConflict::Ignore } => {
-                let table = self.scope.snapshot.table_of(table)?;
-                let writer = Writer::new(&table, control)?;
-                writer.insert_absent(self.rows(source)?).map(Some)
+                insert(database, &table, || self.rows(source), on_conflict, control).map(Some)
             }
             // These overwrite rows that they may have read, so no other write may come between.
-            Statement::Insert { table, source, on_conflict: OnConflict::Replace(named) } => {
-                let table = self.scope.snapshot.table_of(table)?;
-                let writer = Writer::new(&table, control)?;
-                writer.upsert(self.rows(source)?, named).map(Some)
-            }
             Statement::Update { table, plan, columns }
                 if columns.len() < table.schema.fields().len() =>
             {
@@ -87,10 +79,6 @@ impl Run<'_> {
             }
             _ => Err(Error::invalid_plan("this statement cannot run here")),
         }
-    }
-
-    fn stage(&self, table: &Table, query: &LogicalPlan) -> Result<NewRows> {
-        table.stage(self.rows(query)?, &self.database.config.threads, self.control)
     }
 
     /// The rows that a statement writes, as they are computed. Their strings reach the table as codes.
@@ -108,5 +96,24 @@ impl Run<'_> {
         let mut options = self.settings.options.clone();
         options.keep_dictionaries = keep_dictionaries;
         self.planned(query, &options)
+    }
+}
+
+/// Gives the number of rows added. Where conflicts are settled, the rows may depend on the table's
+/// own, so they are made only once other writers are kept out.
+pub(super) fn insert<Rows: Iterator<Item = Result<RecordBatch>>>(
+    database: &Database,
+    table: &Table,
+    rows: impl FnOnce() -> Result<Rows>,
+    on_conflict: &OnConflict,
+    control: &Control,
+) -> Result<usize> {
+    match on_conflict {
+        OnConflict::Fail => {
+            let rows = table.stage(rows()?, &database.config.threads, control)?;
+            Writer::new(table, control)?.insert(rows, OnDuplicate::Fail)
+        }
+        OnConflict::Ignore => Writer::new(table, control)?.insert_absent(rows()?),
+        OnConflict::Replace(named) => Writer::new(table, control)?.upsert(rows()?, named),
     }
 }
