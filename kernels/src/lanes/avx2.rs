@@ -99,8 +99,8 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
-    fn find_byte(self, bytes: [u8; 4], byte: u8) -> usize {
-        find_byte(bytes, byte)
+    fn first_equal_byte(self, a: [u8; 4], b: [u8; 4]) -> usize {
+        first_equal_byte(a, b)
     }
 
     /// In SSE2, which inlines into code without AVX2, so that a single probe makes no call.
@@ -119,14 +119,14 @@ impl Lanes for Avx2 {
     }
 }
 
-/// [`Lanes::find_byte`] in SSE2. Its instructions wait for a cache miss in the vector unit's queue,
-/// which leaves the integer unit's to the next lookups: on Zen 3 they take a quarter less time.
+/// [`Lanes::first_equal_byte`] in SSE2. Its instructions wait for a cache miss in the vector unit's queue,
+/// which leaves the integer unit's to the next lookups: on Zen 3 they take a sixth less time.
 #[inline(always)]
-pub(super) fn find_byte(bytes: [u8; 4], byte: u8) -> usize {
+pub(super) fn first_equal_byte(a: [u8; 4], b: [u8; 4]) -> usize {
     // SAFETY: SSE2 is part of x86-64.
     let equal = unsafe {
-        let sought = _mm_cvtsi32_si128((u32::from(byte) * 0x0101_0101).cast_signed());
-        _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_cvtsi32_si128(i32::from_le_bytes(bytes)), sought))
+        let [a, b] = [_mm_cvtsi32_si128(cast(a)), _mm_cvtsi32_si128(cast(b))];
+        _mm_movemask_epi8(_mm_cmpeq_epi8(a, b))
     };
     (equal | 1 << 4).trailing_zeros() as usize
 }

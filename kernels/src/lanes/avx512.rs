@@ -98,8 +98,8 @@ impl Lanes for Avx512 {
     }
 
     #[inline(always)]
-    fn find_byte(self, bytes: [u8; 4], byte: u8) -> usize {
-        super::avx2::find_byte(bytes, byte)
+    fn first_equal_byte(self, a: [u8; 4], b: [u8; 4]) -> usize {
+        super::avx2::first_equal_byte(a, b)
     }
 
     /// Assembly, unlike an intrinsic, inlines into code without AVX-512, so that a single probe

@@ -59,12 +59,12 @@ pub(crate) trait Lanes: Copy {
     /// The position of the first word of a cache line that equals `word`; 8 or more if none does.
     fn find_word(self, line: &[u64; 8], word: u64) -> usize;
 
-    /// The position of the first of four bytes that equals `byte`, or else 4. It needs no feature
+    /// The first position at which both have the same byte, or else 4. It needs no feature
     /// beyond the target's own, so it inlines into any code.
     #[inline(always)]
-    fn find_byte(self, bytes: [u8; 4], byte: u8) -> usize {
+    fn first_equal_byte(self, a: [u8; 4], b: [u8; 4]) -> usize {
         const ONES: u32 = 0x0101_0101;
-        let differences = u32::from_le_bytes(bytes) ^ (u32::from(byte) * ONES);
+        let differences = u32::from_le_bytes(a) ^ u32::from_le_bytes(b);
         // A borrow can mark a byte wrongly only after one that is zero.
         (differences.wrapping_sub(ONES) & !differences & (ONES << 7)).trailing_zeros() as usize / 8
     }

@@ -2,18 +2,25 @@
 //!
 //! A lookup spends its time waiting for this line, and the CPU overlaps as many lookups as fit its
 //! window of instructions. So the search is made to be short. Each of the first four slots has a
-//! *tag*, a byte of its word's hash. One comparison of the tags names the only slot that is likely
-//! to hold a word, or else the fifth, which therefore needs no tag.
+//! *tag*: the first slot has the first byte of its word's hash, the second the second, and so on. One
+//! comparison of the tags with a hash names the only slot that is likely to hold its word, or else
+//! the fifth, which therefore needs no tag.
 
+use std::hint::select_unpredictable;
+
+use crate::lanes::Lanes;
 use crate::row::NO_ROW;
 
 const SLOTS: usize = 5;
+
+/// A word's tag in each slot, or each slot's tag.
+pub(super) type Tags = [u8; SLOTS - 1];
 
 /// The slots in use come first, and the others have [`NO_ROW`].
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(64))]
 pub(super) struct Bucket {
-    tags: [u8; SLOTS - 1],
+    tags: Tags,
     rows: [u32; SLOTS],
     words: [u64; SLOTS],
 }
@@ -22,34 +29,42 @@ impl Bucket {
     pub(super) const EMPTY: Self =
         Self { tags: [0; SLOTS - 1], rows: [NO_ROW; SLOTS], words: [0; SLOTS] };
 
+    /// The word's row or [`NO_ROW`]. There is no answer if another word has its tag, or if it may be
+    /// in a later bucket.
     #[inline(always)]
-    pub(super) fn tags(&self) -> [u8; SLOTS - 1] {
-        self.tags
+    pub(super) fn row(&self, lanes: impl Lanes, word: u64, tags: Tags) -> Option<u32> {
+        let slot = lanes.first_equal_byte(self.tags, tags);
+        if self.words[slot] == word {
+            return Some(self.rows[slot]);
+        }
+        // A search that comes to a free slot has passed all that are in use.
+        (self.rows[slot] == NO_ROW).then_some(NO_ROW)
     }
 
-    /// The word's row or [`NO_ROW`], given the first slot with its tag. There is no answer if
-    /// another word has that tag, or if the word may be in a later bucket.
+    /// The row of the first slot with this word, or [`NO_ROW`], by a look at every slot and no branch.
     #[inline(always)]
-    pub(super) fn row_at(&self, slot: usize, word: u64) -> Option<u32> {
-        let row = self.rows[slot];
-        // A search that comes to a free slot has passed all that are in use.
-        (self.words[slot] == word || row == NO_ROW).then_some(row)
+    pub(super) fn scan(&self, word: u64) -> u32 {
+        let mut row = NO_ROW;
+        for slot in (0..SLOTS).rev() {
+            row = select_unpredictable(self.words[slot] == word, self.rows[slot], row);
+        }
+        row
     }
 
     /// Whether there was room.
     #[inline]
-    pub(super) fn push(&mut self, word: u64, tag: u8, row: u32) -> bool {
+    pub(super) fn push(&mut self, word: u64, tags: Tags, row: u32) -> bool {
         let slot = self.len();
         if slot < SLOTS {
-            self.set(slot, word, tag, row);
+            self.set(slot, word, tags, row);
         }
         slot < SLOTS
     }
 
     /// Takes the entry of a used slot, and moves the last one there.
-    pub(super) fn swap_remove(&mut self, slot: usize, tag_of: impl Fn(u64) -> u8) -> (u64, u32) {
+    pub(super) fn swap_remove(&mut self, slot: usize, tags_of: impl Fn(u64) -> Tags) -> (u64, u32) {
         let (entry, last) = ((self.words[slot], self.rows[slot]), self.len() - 1);
-        self.set(slot, self.words[last], tag_of(self.words[last]), self.rows[last]);
+        self.set(slot, self.words[last], tags_of(self.words[last]), self.rows[last]);
         self.rows[last] = NO_ROW;
         entry
     }
@@ -75,10 +90,10 @@ impl Bucket {
     }
 
     #[inline]
-    fn set(&mut self, slot: usize, word: u64, tag: u8, row: u32) {
+    fn set(&mut self, slot: usize, word: u64, tags: Tags, row: u32) {
         (self.words[slot], self.rows[slot]) = (word, row);
         if let Some(own) = self.tags.get_mut(slot) {
-            *own = tag;
+            *own = tags[slot];
         }
     }
 }

@@ -3,11 +3,11 @@
 //! A word's hash picks its home bucket, and an entry lies past a bucket only while that one is
 //! full. Removal keeps this true by moving entries back, so there are no tombstones.
 //!
-//! Beside each bucket is a 32-bit Bloom filter of the words whose home it is. The filters are a
-//! sixteenth of the buckets' size, so most misses end in the cache, before any dispatch. A hit does
-//! not wait for its filter: the CPU predicts the branch, and fetches both at once.
+//! A table that is too large for the cache has a 32-bit Bloom filter beside each bucket, of the words
+//! whose home it is. The filters are a sixteenth of the buckets' size, so most misses end in the
+//! cache. A hit does not wait for its filter: the CPU predicts the branch, and fetches both at once.
 
-use super::bucket::Bucket;
+use super::bucket::{Bucket, Tags};
 use super::growth::Growth;
 use crate::Isa;
 use crate::hash::WordHasher;
@@ -22,6 +22,9 @@ use crate::row::NO_ROW;
 /// 4.5% of entries away from home.
 const NEW_LOAD: usize = 2;
 const FULL_LOAD: usize = 3;
+/// Up to this many buckets, 8 MiB, there are no filters. They would cost a hit a seventh more time,
+/// to spare a miss a line that is in the cache.
+const UNFILTERED_BUCKETS: usize = 1 << 17;
 /// How far ahead of its search a word's bucket is asked for.
 const PREFETCH_WORDS: usize = 32;
 
@@ -34,10 +37,10 @@ pub(super) fn found(row: u32) -> Option<u32> {
 #[derive(Clone, Debug)]
 pub(super) struct Buckets {
     isa: Isa,
-    hasher: WordHasher,
+    hasher: Hasher,
     /// At least one, fewer than 2³², and never all full.
     buckets: Vec<Bucket>,
-    /// One for each bucket.
+    /// One for each bucket, or none. A word clears its bits, which saves a lookup an instruction.
     filters: Vec<u32>,
 }
 
@@ -51,13 +54,15 @@ pub(super) struct Place {
 impl Buckets {
     /// The smallest table.
     pub(super) fn new(isa: Isa) -> Self {
-        Self { isa, hasher: WordHasher::random(), buckets: vec![Bucket::EMPTY], filters: vec![0] }
+        Self { isa, hasher: Hasher::random(), buckets: vec![Bucket::EMPTY], filters: Vec::new() }
     }
 
     /// A copy with ample room for `entries`, which is no fewer than it has and fits a `u32`.
     pub(super) fn grown<E>(&self, entries: usize, growth: &mut Growth<E>) -> Result<Self, E> {
         let count = entries / NEW_LOAD + 1;
-        let (buckets, filters) = (growth.filled(Bucket::EMPTY, count)?, growth.filled(0, count)?);
+        let buckets = growth.filled(Bucket::EMPTY, count)?;
+        let filters =
+            growth.filled(u32::MAX, if count > UNFILTERED_BUCKETS { count } else { 0 })?;
         let mut grown = Self { buckets, filters, ..*self };
         // Homes rise with the hash, so under the same seed this writes front to back.
         self.for_each(growth, |word, row| grown.push(word, row))?;
@@ -78,23 +83,25 @@ impl Buckets {
     #[inline(always)]
     pub(super) fn first(&self, word: u64) -> u32 {
         let hash = self.hasher.hash(word);
-        let Some(home) = self.likely_home(hash) else { return NO_ROW };
-        // SAFETY: a home is below the number of buckets.
-        let bucket = unsafe { self.buckets.get_unchecked(home) };
-        // `find_byte` needs no `vectorize`, whose call would add a quarter to a cached hit.
+        if self.likely_home(hash).is_none() {
+            return NO_ROW;
+        }
+        // `first_equal_byte` needs no `vectorize`, whose call would add a quarter to a cached hit.
         match self.isa.0 {
             #[cfg(target_arch = "x86_64")]
-            Token::Avx512(lanes) => self.first_from(lanes, bucket, word, hash),
+            Token::Avx512(lanes) => self.first_from(lanes, word, hash),
             #[cfg(target_arch = "x86_64")]
-            Token::Avx2(lanes) => self.first_from(lanes, bucket, word, hash),
-            _ => self.first_from(Scalar, bucket, word, hash),
+            Token::Avx2(lanes) => self.first_from(lanes, word, hash),
+            _ => self.first_from(Scalar, word, hash),
         }
     }
 
     #[inline(always)]
-    fn first_from(&self, lanes: impl Lanes, home: &Bucket, word: u64, hash: u64) -> u32 {
-        let slot = lanes.find_byte(home.tags(), tag(hash));
-        home.row_at(slot, word).unwrap_or_else(|| self.first_past(word))
+    fn first_from(&self, lanes: impl Lanes, word: u64, hash: u64) -> u32 {
+        let home = self.home(hash);
+        // SAFETY: a home is below the number of buckets.
+        let bucket = unsafe { self.buckets.get_unchecked(home) };
+        bucket.row(lanes, word, tags(hash)).unwrap_or_else(|| self.scan_from(home, word))
     }
 
     /// [`first`](Self::first) for each word.
@@ -113,7 +120,7 @@ impl Buckets {
             if let Some(ahead) = words.get(index + PREFETCH_WORDS) {
                 hashes[index % PREFETCH_WORDS] = self.hash_ahead(*ahead);
             }
-            *row = self.first_from(lanes, &self.buckets[self.home(hash)], *word, hash);
+            *row = self.first_from(lanes, *word, hash);
         }
     }
 
@@ -125,10 +132,16 @@ impl Buckets {
         hash
     }
 
+    /// For the words that their tags do not find: under 2% of those in a new table.
     #[cold]
     #[inline(never)]
-    fn first_past(&self, word: u64) -> u32 {
-        self.find(word, |_| true).map_or(NO_ROW, |(_, row)| row)
+    fn scan_from(&self, mut bucket: usize, word: u64) -> u32 {
+        loop {
+            match (self.buckets[bucket].scan(word), self.overflow(bucket)) {
+                (NO_ROW, Some(next)) => bucket = next,
+                (row, _) => return row,
+            }
+        }
     }
 
     /// The first entry with this word whose row is `wanted`.
@@ -140,9 +153,12 @@ impl Buckets {
     ) -> Option<(Place, u32)> {
         let mut bucket = self.likely_home(self.hasher.hash(word))?;
         loop {
-            for (slot, (own, row)) in self.buckets[bucket].entries().enumerate() {
-                if own == word && wanted(row) {
-                    return Some((Place { bucket, slot }, row));
+            // Most insertions are of a new word, which a scan rules out with no wrong prediction.
+            if self.buckets[bucket].scan(word) != NO_ROW {
+                for (slot, (own, row)) in self.buckets[bucket].entries().enumerate() {
+                    if own == word && wanted(row) {
+                        return Some((Place { bucket, slot }, row));
+                    }
                 }
             }
             bucket = self.overflow(bucket)?;
@@ -153,8 +169,10 @@ impl Buckets {
     pub(super) fn push(&mut self, word: u64, row: u32) {
         let hash = self.hasher.hash(word);
         let mut at = self.home(hash);
-        self.filters[at] |= filter_bits(hash);
-        while !self.buckets[at].push(word, tag(hash), row) {
+        if let Some(filter) = self.filters.get_mut(at) {
+            *filter &= !filter_bits(hash);
+        }
+        while !self.buckets[at].push(word, tags(hash), row) {
             at = self.after(at);
         }
     }
@@ -184,20 +202,22 @@ impl Buckets {
     fn vacate(&mut self, place: Place) {
         let (mut hole, mut next) = (place.bucket, self.overflow(place.bucket));
         let hasher = self.hasher;
-        let tag_of = |word| tag(hasher.hash(word));
-        let (word, _) = self.buckets[hole].swap_remove(place.slot, tag_of);
+        let tags_of = |word| tags(hasher.hash(word));
+        let (word, _) = self.buckets[hole].swap_remove(place.slot, tags_of);
         while let Some(at) = next {
             next = self.overflow(at);
             let behind = |bucket: usize| (at + self.buckets.len() - bucket) % self.buckets.len();
             let passed_hole = |(word, _)| behind(self.home_of(word)) >= behind(hole);
             let slot = self.buckets[at].entries().position(passed_hole);
             if let Some(slot) = slot {
-                let (word, row) = self.buckets[at].swap_remove(slot, tag_of);
-                self.buckets[hole].push(word, tag_of(word), row);
+                let (word, row) = self.buckets[at].swap_remove(slot, tags_of);
+                self.buckets[hole].push(word, tags_of(word), row);
                 hole = at;
             }
         }
-        self.rebuild_filter(self.home_of(word));
+        if !self.filters.is_empty() {
+            self.rebuild_filter(self.home_of(word));
+        }
     }
 
     fn rebuild_filter(&mut self, home: usize) {
@@ -205,7 +225,7 @@ impl Buckets {
             .flat_map(|at| self.buckets[at].entries())
             .map(|(word, _)| self.hasher.hash(word))
             .filter(|hash| self.home(*hash) == home)
-            .fold(0, |filter, hash| filter | filter_bits(hash));
+            .fold(u32::MAX, |filter, hash| filter & !filter_bits(hash));
     }
 
     /// Visits each word and its row.
@@ -227,14 +247,12 @@ impl Buckets {
     #[inline(always)]
     fn likely_home(&self, hash: u64) -> Option<usize> {
         let home = self.home(hash);
-        // SAFETY: a home is below the number of buckets, and each has a filter.
-        let filter = unsafe { *self.filters.get_unchecked(home) };
-        (filter_bits(hash) & !filter == 0).then_some(home)
+        self.filters.get(home).is_none_or(|filter| filter_bits(hash) & filter == 0).then_some(home)
     }
 
     #[inline(always)]
     fn home(&self, hash: u64) -> usize {
-        (((hash >> 32) * self.buckets.len() as u64) >> 32) as usize
+        ((u128::from(hash) * self.buckets.len() as u128) >> 64) as usize
     }
 
     #[inline(always)]
@@ -254,18 +272,38 @@ impl Buckets {
     }
 }
 
-/// A byte of the hash that does not pick the home.
+/// A seeded hash of a word. It is for one word at a time, and so can fold a 128-bit product, which
+/// mixes all 64 bits in few instructions. Without the second product, keys with some strides cluster.
+#[derive(Clone, Copy, Debug)]
+struct Hasher {
+    seed: u64,
+}
+
+impl Hasher {
+    fn random() -> Self {
+        Self { seed: WordHasher::random().hash(0) }
+    }
+
+    #[inline(always)]
+    fn hash(self, word: u64) -> u64 {
+        const ODD: u64 = 0x9E37_79B9_7F4A_7C15;
+        let product = u128::from(word ^ self.seed) * u128::from(ODD);
+        (product as u64 ^ (product >> 64) as u64).wrapping_mul(ODD)
+    }
+}
+
+/// The half of the hash that does not pick the home.
 #[inline(always)]
-fn tag(hash: u64) -> u8 {
-    (hash >> 24) as u8
+fn tags(hash: u64) -> Tags {
+    (hash as u32).to_le_bytes()
 }
 
 /// Four bits of 32, from a part of the hash that does not pick the home. One load from a table
 /// takes the place of four shifts.
 #[inline(always)]
 fn filter_bits(hash: u64) -> u32 {
-    static PATTERNS: [u32; 1024] = {
-        let (mut patterns, mut index, mut random) = ([0_u32; 1024], 0, 1_u64);
+    const PATTERNS: &[u32; 256] = &{
+        let (mut patterns, mut index, mut random) = ([0_u32; 256], 0, 1_u64);
         while index < patterns.len() {
             random = random.wrapping_mul(0x5851_F42D_4C95_7F2D).wrapping_add(1);
             patterns[index] |= 1 << (random >> 59);
@@ -273,5 +311,5 @@ fn filter_bits(hash: u64) -> u32 {
         }
         patterns
     };
-    PATTERNS[(hash as u32 >> 22) as usize]
+    PATTERNS[usize::from(hash as u8)]
 }

@@ -161,13 +161,18 @@ fn dense_keys(isa: Isa, draw: &mut Draw<'_>) {
 }
 
 /// A few keys come and go in a small index, so that its slots are reused, its buckets overflow, and
-/// free slots keep the words and tags of keys that are gone.
+/// free slots keep the words and tags of keys that are gone. Now and then the index is made large
+/// enough to have filters.
 fn churn(isa: Isa, draw: &mut Draw<'_>) {
     let len = draw.within(1..=60);
     let keys = [draw.words(len), vec![0, u64::MAX]].concat();
     let (mut index, mut model) = (KeyIndex::new(isa), HashMap::new());
     let mut rows = vec![0; keys.len()];
+    let large_from = draw.rng.u32(..2000);
     for row in 0..200 {
+        if row == large_from {
+            index.reserve(300_000).unwrap();
+        }
         let key = keys[draw.rng.usize(..keys.len())];
         match draw.rng.u8(..3) {
             0 => assert_eq!(index.remove(key), model.remove(&key), "{isa}"),
