@@ -25,13 +25,14 @@ const LIST: usize = 100;
 
 /// Each takes the size of the table, and the rows to visit.
 type Group = fn(usize, &[usize]);
-const GROUPS: [(&str, Group); 6] = [
+const GROUPS: [(&str, Group); 7] = [
     ("sqlite", integer_keys),
     ("string", |rows, members| wide_keys(Key::Text, rows, &members[..LOOKUPS])),
     ("pair", |rows, members| wide_keys(Key::Pair, rows, &members[..LOOKUPS])),
     ("hashmap", beside_a_map),
     ("upsert", |rows, members| upserts(rows, &members[..LOOKUPS])),
     ("threads", threads),
+    ("load", |rows, _| loads(rows)),
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -286,6 +287,23 @@ fn upserts(rows: usize, members: &[usize]) {
         };
         (mean(&prepared), mean(&direct))
     });
+}
+
+/// What the index adds to a load.
+fn loads(rows: usize) {
+    let all: Vec<_> = (0..rows).collect();
+    for (what, key) in [("integer", Key::Integer), ("string", Key::Text)] {
+        let batches: Vec<_> = all.chunks(1 << 16).map(|part| batch(key, part, rows)).collect();
+        let load = |options: &TableOptions| {
+            let database = Database::new().unwrap();
+            let start = Instant::now();
+            database.create_table("t", &batches[0].schema(), batches.clone(), options).unwrap();
+            start.elapsed().as_nanos() as f64 / rows as f64
+        };
+        let keyed = load(&TableOptions::default().primary_key(["id"]));
+        let plain = load(&TableOptions::default());
+        println!("  load, {what} key: {keyed:.0} ns a row, and {plain:.0} ns with no primary key");
+    }
 }
 
 fn threads(rows: usize, members: &[usize]) {

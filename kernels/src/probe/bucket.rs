@@ -81,19 +81,25 @@ impl Bucket {
     /// The word and row of each used slot, in order.
     #[inline]
     pub(super) fn entries(&self) -> impl Iterator<Item = (u64, u32)> {
-        self.words.iter().copied().zip(self.rows.iter().copied()).take_while(|it| it.1 != NO_ROW)
+        self.words.iter().copied().zip(self.rows.iter().copied()).take(self.len())
     }
 
+    /// In scalar code, since a vector load would stall on the last entry's store.
     #[inline]
     fn len(&self) -> usize {
-        self.rows.iter().map(|row| usize::from(*row != NO_ROW)).sum()
+        let mut len = SLOTS;
+        for slot in (0..SLOTS).rev() {
+            len = select_unpredictable(self.rows[slot] == NO_ROW, slot, len);
+        }
+        len
     }
 
     #[inline]
     fn set(&mut self, slot: usize, word: u64, tags: Tags, row: u32) {
         (self.words[slot], self.rows[slot]) = (word, row);
-        if let Some(own) = self.tags.get_mut(slot) {
-            *own = tags[slot];
-        }
+        // The fifth slot's mask is empty, which takes no branch.
+        let mask = (0xFF_u64 << (8 * slot)) as u32;
+        let (old, new) = (u32::from_le_bytes(self.tags), u32::from_le_bytes(tags));
+        self.tags = (old & !mask | new & mask).to_le_bytes();
     }
 }

@@ -124,6 +124,14 @@ impl Buckets {
         }
     }
 
+    /// Asks for the lines that a search for the word, or its insertion, will read.
+    #[inline]
+    pub(super) fn prefetch(&self, word: u64) {
+        let home = self.home_of(word);
+        prefetch(&self.buckets, home);
+        prefetch(&self.filters, home);
+    }
+
     /// The hash of a word whose bucket will soon be searched.
     #[inline(always)]
     fn hash_ahead(&self, word: u64) -> u64 {
@@ -153,12 +161,9 @@ impl Buckets {
     ) -> Option<(Place, u32)> {
         let mut bucket = self.likely_home(self.hasher.hash(word))?;
         loop {
-            // Most insertions are of a new word, which a scan rules out with no wrong prediction.
-            if self.buckets[bucket].scan(word) != NO_ROW {
-                for (slot, (own, row)) in self.buckets[bucket].entries().enumerate() {
-                    if own == word && wanted(row) {
-                        return Some((Place { bucket, slot }, row));
-                    }
+            for (slot, (own, row)) in self.buckets[bucket].entries().enumerate() {
+                if own == word && wanted(row) {
+                    return Some((Place { bucket, slot }, row));
                 }
             }
             bucket = self.overflow(bucket)?;
@@ -166,6 +171,7 @@ impl Buckets {
     }
 
     /// Adds an entry to a table that holds fewer than its capacity.
+    #[inline(always)]
     pub(super) fn push(&mut self, word: u64, row: u32) {
         let hash = self.hasher.hash(word);
         let mut at = self.home(hash);
@@ -184,6 +190,11 @@ impl Buckets {
         row: u32,
         wanted: impl FnMut(u32) -> bool,
     ) -> Option<u32> {
+        // This shows a word to be new with fewer wrong predictions than `find`.
+        if self.first_from(Scalar, word, self.hasher.hash(word)) == NO_ROW {
+            self.push(word, row);
+            return None;
+        }
         let entry = self.find(word, wanted);
         match entry {
             Some((place, _)) => self.buckets[place.bucket].set_row(place.slot, row),

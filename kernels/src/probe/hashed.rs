@@ -44,6 +44,13 @@ impl HashIndex {
         Ok(())
     }
 
+    /// Asks for the memory of a key that will soon be read or written. A loop of writes that calls
+    /// this a dozen keys ahead overlaps their cache misses.
+    #[inline]
+    pub fn prefetch(&self, hash: u64) {
+        self.buckets.prefetch(hash);
+    }
+
     #[inline]
     fn confirm(&self, hash: u64, first: u32, mut has_key: impl FnMut(u32) -> bool) -> Option<u32> {
         if has_key(found(first)?) {

@@ -51,6 +51,16 @@ impl KeyIndex {
         Ok(())
     }
 
+    /// Asks for the memory of a key that will soon be read or written. A loop of writes that calls
+    /// this a dozen keys ahead overlaps their cache misses. Dense keys seldom miss, and for them
+    /// `key` is not called.
+    #[inline]
+    pub fn prefetch(&self, key: impl FnOnce() -> u64) {
+        if let Layout::Sparse(buckets) = &self.layout {
+            buckets.prefetch(key());
+        }
+    }
+
     /// Maps `key` to `row`, which is below [`NO_ROW`], and returns the row that it had.
     pub fn insert(&mut self, key: u64, row: u32) -> Result<Option<u32>> {
         self.insert_within(key, row, &mut always)

@@ -148,9 +148,10 @@ fn move_rows(table: &Table, segment: Segment) -> Result<usize> {
     for start in ids.clone().step_by(KEYS_PER_LOCK) {
         let State { store, index, .. } = &mut *table.state_mut();
         if let Some(index) = index {
-            (start..ids.end)
-                .take(KEYS_PER_LOCK)
-                .try_for_each(|id| index.link(store, id, limits).map(drop))?;
+            for id in (start..ids.end).take(KEYS_PER_LOCK) {
+                index.prefetch_after(store, id, &ids);
+                index.link(store, id, limits)?;
+            }
         }
     }
     Ok(slot)

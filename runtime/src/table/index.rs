@@ -4,6 +4,7 @@
 //! it is never copied out of a row, a batch or a list of parameters.
 
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::ops::Range;
 
 use arrow_schema::DataType;
 use foldhash::quality::RandomState;
@@ -204,6 +205,20 @@ impl Index {
     pub fn settle(&mut self) {
         let bytes = self.bytes();
         self.memory.shrink_to(bytes);
+    }
+
+    /// Asks for what linking a later one of `ids` will read, for a loop that has come to `id`.
+    #[inline]
+    pub fn prefetch_after(&self, store: &Store, id: RowId, ids: &Range<RowId>) {
+        const ROWS_AHEAD: RowId = 12;
+        if ids.end - id <= ROWS_AHEAD {
+            return;
+        }
+        let key = |part: usize| store.row(id + ROWS_AHEAD).value(self.columns[part]);
+        match &self.map {
+            Map::Packed(parts, map) => map.prefetch(|| pack(parts, key).unwrap_or(0)),
+            Map::Hashed(seed, map) => map.prefetch(hash(seed, self.columns.len(), key)),
+        }
     }
 
     /// Points the row's key at the row, and gives the row that had that key.

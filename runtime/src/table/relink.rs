@@ -62,8 +62,10 @@ impl<'a> Relinking<'a> {
             let ids = sorted.get(sorted.partition_point(|ids| ids.end <= id));
             ids.is_some_and(|ids| ids.contains(&id))
         };
-        self.new.iter().cloned().flatten().try_for_each(|id| {
+        let mut new = self.new.iter().flat_map(|ids| ids.clone().map(move |id| (id, ids)));
+        new.try_for_each(|(id, ids)| {
             check(self.linked)?;
+            index.prefetch_after(store, id, ids);
             let other = index.link(store, id, limits)?;
             self.linked += 1;
             match other {

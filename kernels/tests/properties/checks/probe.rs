@@ -174,6 +174,7 @@ fn churn(isa: Isa, draw: &mut Draw<'_>) {
             index.reserve(300_000).unwrap();
         }
         let key = keys[draw.rng.usize(..keys.len())];
+        index.prefetch(|| key);
         match draw.rng.u8(..3) {
             0 => assert_eq!(index.remove(key), model.remove(&key), "{isa}"),
             _ => assert_eq!(index.insert(key, row), Ok(model.insert(key, row)), "{isa}"),
