@@ -151,6 +151,7 @@ impl<'a> Codes<'a> {
     }
 
     /// The codes as a slice of their width.
+    #[inline]
     pub fn as_slice(self) -> CodeSlice<'a> {
         self.slice
     }

@@ -66,17 +66,20 @@ impl PackedPart {
 /// The key as a word, unless it has a part that no row can have.
 #[inline(always)]
 fn pack<'a>(parts: &[PackedPart], key: impl Fn(usize) -> ValueRef<'a>) -> Option<u64> {
-    parts.iter().enumerate().try_fold(0_u64, |word, (number, part)| {
+    let mut word = 0_u64;
+    for (number, part) in parts.iter().enumerate() {
         let value = match key(number) {
             ValueRef::Integer(value) if !part.is_boolean => value,
             ValueRef::Boolean(value) if part.is_boolean => value.into(),
             _ => return None,
         };
+        if !(part.least..=part.greatest).contains(&value) {
+            return None;
+        }
         // Adding the signed value keeps keys dense across zero.
-        (part.least..=part.greatest)
-            .contains(&value)
-            .then(|| word.wrapping_shl(part.bits).wrapping_add(value as u64))
-    })
+        word = word.wrapping_shl(part.bits).wrapping_add(value as u64);
+    }
+    Some(word)
 }
 
 #[inline]
@@ -127,19 +130,25 @@ impl Index {
         key: impl Fn(usize) -> ValueRef<'a>,
         wanted: &[usize],
     ) -> Option<RowId> {
-        let key = |part| key(part).as_key();
         match &self.map {
             Map::Packed(parts, map) => {
-                let id = map.get(pack(parts, key)?)?;
+                let id = map.get(pack(
+                    parts,
+                    #[inline(always)]
+                    |part| key(part).as_key(),
+                )?)?;
                 store.row(id).prefetch(wanted);
                 Some(id)
             }
-            // A candidate is nearly always the row, so its cells do not wait for the comparison.
-            Map::Hashed(seed, map) => map.get(hash(seed, self.columns.len(), key), |id| {
-                store.row(id).prefetch(&self.columns);
-                store.row(id).prefetch(wanted);
-                has_key(&self.columns, store, id, key)
-            }),
+            Map::Hashed(seed, map) => {
+                let key = |part| key(part).as_key();
+                map.get(hash(seed, self.columns.len(), key), |id| {
+                    // A candidate is nearly always the row, so its cells do not wait for the comparison.
+                    store.row(id).prefetch(&self.columns);
+                    store.row(id).prefetch(wanted);
+                    has_key(&self.columns, store, id, key)
+                })
+            }
         }
     }
 

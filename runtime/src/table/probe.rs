@@ -88,7 +88,10 @@ impl Table {
         let (isa, data_type) = (self.config.isa, self.definition.schema.field(column).data_type());
         let (rows, mut values) =
             (ids.iter().map(|id| store.row(*id)), Vec::with_capacity(ids.len()));
-        values.extend(rows.clone().map_while(|stored| stored.read(column)));
+        values.extend(rows.clone().map_while(
+            #[inline(always)]
+            |stored| stored.read(column),
+        ));
         if values.len() == ids.len() {
             return array_of(isa, data_type, &values);
         }

@@ -88,7 +88,9 @@ impl<'a> StoredRow<'a> {
     #[inline(always)]
     pub fn prefetch(self, columns: &[usize]) {
         if let Columns::Sealed(sealed) = self.columns {
-            columns.iter().for_each(|column| sealed.cells[*column].prefetch(self.row));
+            for column in columns {
+                sealed.cells[*column].prefetch(self.row);
+            }
         }
     }
 
@@ -211,7 +213,7 @@ impl Store {
         self.ids(slot, 0..self.slots[slot].as_ref().map_or(0, |sealed| sealed.rows.segment.rows))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, id: RowId) -> StoredRow<'_> {
         let (slot, row) = self.split(id);
         match &self.slots[slot] {

@@ -5,15 +5,15 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
-use arrow_array::{Array, Float64Array, StringViewArray};
-use arrow_buffer::{Buffer, ScalarBuffer};
+use arrow_array::{Array, StringViewArray};
+use arrow_buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow_data::{ByteView, MAX_INLINE_VIEW_LEN};
 use arrow_schema::DataType;
 use sigla_kernels::CodeBuffer;
 use sigla_kernels::probe::prefetch;
 
 use super::dictionary::Entries;
-use super::{Integers, ValueRef, Vector};
+use super::{ValueRef, Vector};
 
 /// The rows between two [`TextMarks`]. Where lengths differ by about ten bytes, a guess is then
 /// off by less than a cache line.
@@ -36,8 +36,8 @@ enum Values {
     Offsets { codes: CodeBuffer, null: usize, start: i64 },
     CodedIntegers { codes: CodeBuffer, null: usize, values: ScalarBuffer<i64> },
     CodedStrings { codes: CodeBuffer, null: usize, values: StringViewArray },
-    Integers(Integers),
-    Floats(Float64Array),
+    Integers(ScalarBuffer<i64>, Option<NullBuffer>),
+    Floats(ScalarBuffer<f64>, Option<NullBuffer>),
     Strings(StringViewArray),
     Other,
 }
@@ -81,6 +81,7 @@ impl Cells {
     #[inline(always)]
     pub fn get(&self, row: usize) -> Option<ValueRef<'_>> {
         let integer = |value: i64| ValueRef::Integer(value.into());
+        let is_valid = |nulls: Option<&NullBuffer>| nulls.is_none_or(|nulls| nulls.is_valid(row));
         Some(match &self.values {
             Values::Offsets { codes, null, start } => match codes.codes().get(row)? {
                 code if code < *null => integer(start.wrapping_add(code as i64)),
@@ -94,10 +95,14 @@ impl Cells {
                 code if code < *null => ValueRef::String(values.value(code)),
                 _ => ValueRef::Null,
             },
-            Values::Integers(values) => values.get(row).map_or(ValueRef::Null, integer),
-            Values::Floats(values) if values.is_valid(row) => ValueRef::Float(values.value(row)),
-            Values::Strings(values) if values.is_valid(row) => ValueRef::String(values.value(row)),
-            Values::Floats(_) | Values::Strings(_) => ValueRef::Null,
+            Values::Integers(values, nulls) if is_valid(nulls.as_ref()) => integer(values[row]),
+            Values::Floats(values, nulls) if is_valid(nulls.as_ref()) => {
+                ValueRef::Float(values[row])
+            }
+            Values::Strings(values) if is_valid(values.nulls()) => {
+                ValueRef::String(values.value(row))
+            }
+            Values::Integers(..) | Values::Floats(..) | Values::Strings(_) => ValueRef::Null,
             Values::Other => return None,
         })
     }
@@ -115,12 +120,14 @@ impl Values {
                 })
             }
             Vector::Integers(integers) if integers.data_type != DataType::Boolean => {
-                Some(Self::Integers(integers.clone()))
+                Some(Self::Integers(integers.values.clone(), integers.nulls.clone()))
             }
-            Vector::Plain(array) => {
-                let floats = || array.as_primitive_opt::<Float64Type>().cloned().map(Self::Floats);
-                array.as_string_view_opt().cloned().map(Self::Strings).or_else(floats)
-            }
+            Vector::Plain(array) => match array.as_primitive_opt::<Float64Type>() {
+                Some(floats) => {
+                    Some(Self::Floats(floats.values().clone(), floats.nulls().cloned()))
+                }
+                None => array.as_string_view_opt().cloned().map(Self::Strings),
+            },
             _ => None,
         }
     }

@@ -45,7 +45,7 @@ impl Row {
     }
 
     /// The value of a column, counted from 0.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, column: usize) -> Option<ValueRef<'_>> {
         self.cells.get(column).map(|cell| self.value(cell))
     }
@@ -55,7 +55,7 @@ impl Row {
         self.cells.iter().map(|cell| self.value(cell))
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&self, cell: &Cell) -> ValueRef<'_> {
         match cell {
             Cell::Null => ValueRef::Null,

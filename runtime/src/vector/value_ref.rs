@@ -29,11 +29,13 @@ pub enum ValueRef<'a> {
 
 impl<'a> ValueRef<'a> {
     /// The integer, if that is what this is.
+    #[inline]
     pub fn as_integer(self) -> Option<i128> {
         if let Self::Integer(value) = self { Some(value) } else { None }
     }
 
     /// The string, if that is what this is.
+    #[inline]
     pub fn as_str(self) -> Option<&'a str> {
         if let Self::String(value) = self { Some(value) } else { None }
     }
@@ -151,7 +153,7 @@ impl<'a> ValueRef<'a> {
 }
 
 impl<'a> From<&'a Scalar> for ValueRef<'a> {
-    #[inline]
+    #[inline(always)]
     fn from(scalar: &'a Scalar) -> Self {
         match scalar.value() {
             Value::Boolean(value) => Self::Boolean(*value),

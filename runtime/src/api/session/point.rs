@@ -13,7 +13,6 @@ use crate::api::database::Snapshot;
 use crate::exec::Control;
 use crate::table::{Probed, Table};
 use crate::vector::Row;
-use crate::vector::ValueRef;
 use crate::{Result, operators};
 
 #[derive(Debug)]
@@ -87,8 +86,13 @@ impl PointQuery {
         if !self.is_single || !self.takes(values) {
             return Ok(None);
         }
-        let key = |part: usize| ValueRef::from(self.keys[part][0].value(values));
-        Ok(match self.table.probe_one(key, &self.columns, row)? {
+        let probed = self.table.probe_one(
+            #[inline(always)]
+            |part| self.keys[part][0].value(values).into(),
+            &self.columns,
+            row,
+        );
+        Ok(match probed? {
             Probed::Found => Some(true),
             Probed::Absent => Some(false),
             Probed::Retired => None,
