@@ -103,6 +103,11 @@ impl Lanes for Avx512 {
         unsafe { _pdep_u64(bits, mask) }
     }
 
+    #[inline(always)]
+    fn first_equal_byte(self, a: [u8; 4], b: [u8; 4]) -> usize {
+        super::avx2::first_equal_byte(a, b)
+    }
+
     /// Assembly, unlike an intrinsic, inlines into code without AVX-512, so that a single probe
     /// makes no call. Registers from `zmm16` on need no `vzeroupper`.
     #[inline(always)]

@@ -70,6 +70,16 @@ pub(crate) trait Lanes: Copy {
         deposited
     }
 
+    /// The first position at which both have the same byte, or else 4. It needs no feature
+    /// beyond the target's own, so it inlines into any code.
+    #[inline(always)]
+    fn first_equal_byte(self, a: [u8; 4], b: [u8; 4]) -> usize {
+        const ONES: u32 = 0x0101_0101;
+        let differences = u32::from_le_bytes(a) ^ u32::from_le_bytes(b);
+        // A borrow can mark a byte wrongly only after one that is zero.
+        (differences.wrapping_sub(ONES) & !differences & (ONES << 7)).trailing_zeros() as usize / 8
+    }
+
     /// One bit for each row of a block.
     #[inline(always)]
     fn mask_where(self, holds: impl Fn(usize) -> bool) -> u64 {

@@ -3,20 +3,18 @@
 //! A word's hash picks its home bucket, and an entry lies past a bucket only while that one is
 //! full. Removal keeps this true by moving entries back, so there are no tombstones.
 //!
-//! Beside each bucket is a 32-bit Bloom filter of the words whose home it is. The filters are a
-//! sixteenth of the buckets' size, so most misses end in the cache, before any dispatch. A hit does
-//! not wait for its filter: the CPU predicts the branch, and fetches both at once.
+//! A table that is too large for the cache has a 32-bit Bloom filter beside each bucket, of the words
+//! whose home it is. The filters are a sixteenth of the buckets' size, so most misses end in the
+//! cache. A hit does not wait for its filter: the CPU predicts the branch, and fetches both at once.
 
-use bytemuck::Zeroable;
-
+use super::bucket::{Bucket, Tags};
 use super::growth::Growth;
 use crate::Isa;
-use crate::bucket::Bucket;
 use crate::hash::WordHasher;
 #[cfg(target_arch = "x86_64")]
 use crate::isa::Token;
 use crate::isa::with_lanes;
-use crate::lanes::Lanes;
+use crate::lanes::{Lanes, Scalar};
 use crate::memory::prefetch;
 use crate::row::NO_ROW;
 
@@ -24,8 +22,10 @@ use crate::row::NO_ROW;
 /// 4.5% of entries away from home.
 const NEW_LOAD: usize = 2;
 const FULL_LOAD: usize = 3;
-/// The words of a batch that are hashed together.
-const STRIP: usize = 512;
+/// Up to this many buckets, 8 MiB, there are no filters. They would cost a hit a seventh more time,
+/// to spare a miss a line that is in the cache.
+const UNFILTERED_BUCKETS: usize = 1 << 17;
+/// How far ahead of its search a word's bucket is asked for.
 const PREFETCH_WORDS: usize = 32;
 
 /// A row, unless it is the mark for none.
@@ -37,10 +37,10 @@ pub(super) fn found(row: u32) -> Option<u32> {
 #[derive(Clone, Debug)]
 pub(super) struct Buckets {
     isa: Isa,
-    hasher: WordHasher,
+    hasher: Hasher,
     /// At least one, fewer than 2³², and never all full.
     buckets: Vec<Bucket>,
-    /// One for each bucket.
+    /// One for each bucket, or none. A word clears its bits, which saves a lookup an instruction.
     filters: Vec<u32>,
 }
 
@@ -54,19 +54,15 @@ pub(super) struct Place {
 impl Buckets {
     /// The smallest table.
     pub(super) fn new(isa: Isa) -> Self {
-        Self {
-            isa,
-            hasher: WordHasher::random(),
-            buckets: vec![Bucket::zeroed()],
-            filters: vec![0],
-        }
+        Self { isa, hasher: Hasher::random(), buckets: vec![Bucket::EMPTY], filters: Vec::new() }
     }
 
     /// A copy with ample room for `entries`, which is no fewer than it has and fits a `u32`.
     pub(super) fn grown<E>(&self, entries: usize, growth: &mut Growth<E>) -> Result<Self, E> {
         let count = entries / NEW_LOAD + 1;
-        let (buckets, filters) =
-            (growth.filled(Bucket::zeroed(), count)?, growth.filled(0, count)?);
+        let buckets = growth.filled(Bucket::EMPTY, count)?;
+        let filters =
+            growth.filled(u32::MAX, if count > UNFILTERED_BUCKETS { count } else { 0 })?;
         let mut grown = Self { buckets, filters, ..*self };
         // Homes rise with the hash, so under the same seed this writes front to back.
         self.for_each(growth, |word, row| grown.push(word, row))?;
@@ -86,25 +82,26 @@ impl Buckets {
     /// The row of the first entry with this word, or [`NO_ROW`].
     #[inline(always)]
     pub(super) fn first(&self, word: u64) -> u32 {
-        let Some(home) = self.likely_home(word) else { return NO_ROW };
-        // SAFETY: a home is below the number of buckets.
-        let bucket = unsafe { self.buckets.get_unchecked(home) };
-        // On x86-64, `find_word` needs no `vectorize`, whose call would add a quarter to a cached hit.
+        let hash = self.hasher.hash(word);
+        if self.likely_home(hash).is_none() {
+            return NO_ROW;
+        }
+        // `first_equal_byte` needs no `vectorize`, whose call would add a quarter to a cached hit.
         match self.isa.0 {
             #[cfg(target_arch = "x86_64")]
-            Token::Avx512(lanes) => self.first_from(lanes, bucket, word),
+            Token::Avx512(lanes) => self.first_from(lanes, word, hash),
             #[cfg(target_arch = "x86_64")]
-            Token::Avx2(lanes) => self.first_from(lanes, bucket, word),
-            _ => with_lanes!(self.isa, move |lanes| self.first_from(lanes, bucket, word)),
+            Token::Avx2(lanes) => self.first_from(lanes, word, hash),
+            _ => self.first_from(Scalar, word, hash),
         }
     }
 
     #[inline(always)]
-    fn first_from(&self, lanes: impl Lanes, home: &Bucket, word: u64) -> u32 {
-        match home.find(lanes, word) {
-            None if home.is_full() => self.first_past(word),
-            row => row.unwrap_or(NO_ROW),
-        }
+    fn first_from(&self, lanes: impl Lanes, word: u64, hash: u64) -> u32 {
+        let home = self.home(hash);
+        // SAFETY: a home is below the number of buckets.
+        let bucket = unsafe { self.buckets.get_unchecked(home) };
+        bucket.row(lanes, word, tags(hash)).unwrap_or_else(|| self.scan_from(home, word))
     }
 
     /// [`first`](Self::first) for each word.
@@ -114,26 +111,45 @@ impl Buckets {
 
     #[inline(always)]
     fn search_batch(&self, lanes: impl Lanes, words: &[u64], rows: &mut [u32]) {
-        let mut homes = [0; STRIP + PREFETCH_WORDS];
-        for word in words.iter().take(PREFETCH_WORDS) {
-            prefetch(&self.buckets, self.home_of(*word));
+        let mut hashes = [0; PREFETCH_WORDS];
+        for (hash, word) in hashes.iter_mut().zip(words) {
+            *hash = self.hash_ahead(*word);
         }
-        for (strip, rows) in rows.chunks_mut(STRIP).enumerate() {
-            let words = &words[strip * STRIP..];
-            for (home, word) in homes.iter_mut().zip(words) {
-                *home = self.home_of(*word) as u32;
+        for (index, (word, row)) in words.iter().zip(rows).enumerate() {
+            let hash = hashes[index % PREFETCH_WORDS];
+            if let Some(ahead) = words.get(index + PREFETCH_WORDS) {
+                hashes[index % PREFETCH_WORDS] = self.hash_ahead(*ahead);
             }
-            for (index, (word, row)) in words.iter().zip(rows).enumerate() {
-                prefetch(&self.buckets, homes[index + PREFETCH_WORDS] as usize);
-                *row = self.first_from(lanes, &self.buckets[homes[index] as usize], *word);
-            }
+            *row = self.first_from(lanes, *word, hash);
         }
     }
 
+    /// Asks for the lines that a search for the word, or its insertion, will read.
+    #[inline]
+    pub(super) fn prefetch(&self, word: u64) {
+        let home = self.home_of(word);
+        prefetch(&self.buckets, home);
+        prefetch(&self.filters, home);
+    }
+
+    /// The hash of a word whose bucket will soon be searched.
+    #[inline(always)]
+    fn hash_ahead(&self, word: u64) -> u64 {
+        let hash = self.hasher.hash(word);
+        prefetch(&self.buckets, self.home(hash));
+        hash
+    }
+
+    /// For the words that their tags do not find: under 2% of those in a new table.
     #[cold]
     #[inline(never)]
-    fn first_past(&self, word: u64) -> u32 {
-        self.find(word, |_| true).map_or(NO_ROW, |(_, row)| row)
+    fn scan_from(&self, mut bucket: usize, word: u64) -> u32 {
+        loop {
+            match (self.buckets[bucket].scan(word), self.overflow(bucket)) {
+                (NO_ROW, Some(next)) => bucket = next,
+                (row, _) => return row,
+            }
+        }
     }
 
     /// The first entry with this word whose row is `wanted`.
@@ -143,7 +159,7 @@ impl Buckets {
         word: u64,
         mut wanted: impl FnMut(u32) -> bool,
     ) -> Option<(Place, u32)> {
-        let mut bucket = self.likely_home(word)?;
+        let mut bucket = self.likely_home(self.hasher.hash(word))?;
         loop {
             for (slot, (own, row)) in self.buckets[bucket].entries().enumerate() {
                 if own == word && wanted(row) {
@@ -155,11 +171,14 @@ impl Buckets {
     }
 
     /// Adds an entry to a table that holds fewer than its capacity.
+    #[inline(always)]
     pub(super) fn push(&mut self, word: u64, row: u32) {
         let hash = self.hasher.hash(word);
         let mut at = self.home(hash);
-        self.filters[at] |= filter_bits(hash);
-        while !self.buckets[at].push(word, row) {
+        if let Some(filter) = self.filters.get_mut(at) {
+            *filter &= !filter_bits(hash);
+        }
+        while !self.buckets[at].push(word, tags(hash), row) {
             at = self.after(at);
         }
     }
@@ -171,9 +190,14 @@ impl Buckets {
         row: u32,
         wanted: impl FnMut(u32) -> bool,
     ) -> Option<u32> {
+        // This shows a word to be new with fewer wrong predictions than `find`.
+        if self.first_from(Scalar, word, self.hasher.hash(word)) == NO_ROW {
+            self.push(word, row);
+            return None;
+        }
         let entry = self.find(word, wanted);
         match entry {
-            Some((place, _)) => self.buckets[place.bucket].set_id(place.slot, row),
+            Some((place, _)) => self.buckets[place.bucket].set_row(place.slot, row),
             None => self.push(word, row),
         }
         entry.map(|(_, old)| old)
@@ -188,19 +212,23 @@ impl Buckets {
 
     fn vacate(&mut self, place: Place) {
         let (mut hole, mut next) = (place.bucket, self.overflow(place.bucket));
-        let (word, _) = self.buckets[hole].swap_remove(place.slot);
+        let hasher = self.hasher;
+        let tags_of = |word| tags(hasher.hash(word));
+        let (word, _) = self.buckets[hole].swap_remove(place.slot, tags_of);
         while let Some(at) = next {
             next = self.overflow(at);
             let behind = |bucket: usize| (at + self.buckets.len() - bucket) % self.buckets.len();
             let passed_hole = |(word, _)| behind(self.home_of(word)) >= behind(hole);
             let slot = self.buckets[at].entries().position(passed_hole);
             if let Some(slot) = slot {
-                let (word, row) = self.buckets[at].swap_remove(slot);
-                self.buckets[hole].push(word, row);
+                let (word, row) = self.buckets[at].swap_remove(slot, tags_of);
+                self.buckets[hole].push(word, tags_of(word), row);
                 hole = at;
             }
         }
-        self.rebuild_filter(self.home_of(word));
+        if !self.filters.is_empty() {
+            self.rebuild_filter(self.home_of(word));
+        }
     }
 
     fn rebuild_filter(&mut self, home: usize) {
@@ -208,7 +236,7 @@ impl Buckets {
             .flat_map(|at| self.buckets[at].entries())
             .map(|(word, _)| self.hasher.hash(word))
             .filter(|hash| self.home(*hash) == home)
-            .fold(0, |filter, hash| filter | filter_bits(hash));
+            .fold(u32::MAX, |filter, hash| filter & !filter_bits(hash));
     }
 
     /// Visits each word and its row.
@@ -226,19 +254,16 @@ impl Buckets {
         size_of_val(&self.buckets[..]) + size_of_val(&self.filters[..])
     }
 
-    /// The word's home, unless the filter shows that it is absent.
+    /// A word's home, unless the filter shows that it is absent.
     #[inline(always)]
-    fn likely_home(&self, word: u64) -> Option<usize> {
-        let hash = self.hasher.hash(word);
+    fn likely_home(&self, hash: u64) -> Option<usize> {
         let home = self.home(hash);
-        // SAFETY: a home is below the number of buckets, and each has a filter.
-        let filter = unsafe { *self.filters.get_unchecked(home) };
-        (filter_bits(hash) & !filter == 0).then_some(home)
+        self.filters.get(home).is_none_or(|filter| filter_bits(hash) & filter == 0).then_some(home)
     }
 
     #[inline(always)]
     fn home(&self, hash: u64) -> usize {
-        (((hash >> 32) * self.buckets.len() as u64) >> 32) as usize
+        ((u128::from(hash) * self.buckets.len() as u128) >> 64) as usize
     }
 
     #[inline(always)]
@@ -258,12 +283,38 @@ impl Buckets {
     }
 }
 
+/// A seeded hash of a word. It is for one word at a time, and so can fold a 128-bit product, which
+/// mixes all 64 bits in few instructions. Without the second product, keys with some strides cluster.
+#[derive(Clone, Copy, Debug)]
+struct Hasher {
+    seed: u64,
+}
+
+impl Hasher {
+    fn random() -> Self {
+        Self { seed: WordHasher::random().hash(0) }
+    }
+
+    #[inline(always)]
+    fn hash(self, word: u64) -> u64 {
+        const ODD: u64 = 0x9E37_79B9_7F4A_7C15;
+        let product = u128::from(word ^ self.seed) * u128::from(ODD);
+        (product as u64 ^ (product >> 64) as u64).wrapping_mul(ODD)
+    }
+}
+
+/// The half of the hash that does not pick the home.
+#[inline(always)]
+fn tags(hash: u64) -> Tags {
+    (hash as u32).to_le_bytes()
+}
+
 /// Four bits of 32, from a part of the hash that does not pick the home. One load from a table
 /// takes the place of four shifts.
 #[inline(always)]
 fn filter_bits(hash: u64) -> u32 {
-    static PATTERNS: [u32; 1024] = {
-        let (mut patterns, mut index, mut random) = ([0_u32; 1024], 0, 1_u64);
+    const PATTERNS: &[u32; 256] = &{
+        let (mut patterns, mut index, mut random) = ([0_u32; 256], 0, 1_u64);
         while index < patterns.len() {
             random = random.wrapping_mul(0x5851_F42D_4C95_7F2D).wrapping_add(1);
             patterns[index] |= 1 << (random >> 59);
@@ -271,5 +322,5 @@ fn filter_bits(hash: u64) -> u32 {
         }
         patterns
     };
-    PATTERNS[(hash as u32 >> 22) as usize]
+    PATTERNS[usize::from(hash as u8)]
 }

@@ -4,6 +4,7 @@
 //! it is never copied out of a row, a batch or a list of parameters.
 
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::ops::Range;
 
 use arrow_schema::DataType;
 use foldhash::quality::RandomState;
@@ -65,17 +66,20 @@ impl PackedPart {
 /// The key as a word, unless it has a part that no row can have.
 #[inline(always)]
 fn pack<'a>(parts: &[PackedPart], key: impl Fn(usize) -> ValueRef<'a>) -> Option<u64> {
-    parts.iter().enumerate().try_fold(0_u64, |word, (number, part)| {
+    let mut word = 0_u64;
+    for (number, part) in parts.iter().enumerate() {
         let value = match key(number) {
             ValueRef::Integer(value) if !part.is_boolean => value,
             ValueRef::Boolean(value) if part.is_boolean => value.into(),
             _ => return None,
         };
+        if !(part.least..=part.greatest).contains(&value) {
+            return None;
+        }
         // Adding the signed value keeps keys dense across zero.
-        (part.least..=part.greatest)
-            .contains(&value)
-            .then(|| word.wrapping_shl(part.bits).wrapping_add(value as u64))
-    })
+        word = word.wrapping_shl(part.bits).wrapping_add(value as u64);
+    }
+    Some(word)
 }
 
 #[inline]
@@ -118,14 +122,33 @@ impl Index {
         Some(Self { columns, map, memory: budget.nothing() })
     }
 
+    /// The key's row, whose cells in the `wanted` columns are then on their way to the cache.
     #[inline(always)]
-    pub fn find<'a>(&self, store: &Store, key: impl Fn(usize) -> ValueRef<'a>) -> Option<RowId> {
-        let key = |part| key(part).as_key();
+    pub fn find<'a>(
+        &self,
+        store: &Store,
+        key: impl Fn(usize) -> ValueRef<'a>,
+        wanted: &[usize],
+    ) -> Option<RowId> {
         match &self.map {
-            Map::Packed(parts, map) => map.get(pack(parts, key)?),
-            Map::Hashed(seed, map) => map.get(hash(seed, self.columns.len(), key), |id| {
-                has_key(&self.columns, store, id, key)
-            }),
+            Map::Packed(parts, map) => {
+                let id = map.get(pack(
+                    parts,
+                    #[inline(always)]
+                    |part| key(part).as_key(),
+                )?)?;
+                store.row(id).prefetch(wanted);
+                Some(id)
+            }
+            Map::Hashed(seed, map) => {
+                let key = |part| key(part).as_key();
+                map.get(hash(seed, self.columns.len(), key), |id| {
+                    // A candidate is nearly always the row, so its cells do not wait for the comparison.
+                    store.row(id).prefetch(&self.columns);
+                    store.row(id).prefetch(wanted);
+                    has_key(&self.columns, store, id, key)
+                })
+            }
         }
     }
 
@@ -147,9 +170,18 @@ impl Index {
             Map::Hashed(seed, map) => {
                 let hashes =
                     (0..count).map(|n| hash(seed, self.columns.len(), |part| key(n, part)));
-                map.get_batch(&hashes.collect_vec(), &mut ids, |n, id| {
-                    has_key(&self.columns, store, id, |part| key(n, part))
+                let hashes = hashes.collect_vec();
+                // All candidates' keys are asked for before the first is compared.
+                map.get_batch(&hashes, &mut ids, |_, id| {
+                    store.row(id).prefetch(&self.columns);
+                    true
                 })?;
+                for (n, id) in ids.iter_mut().enumerate().filter(|(_, id)| **id != NO_ROW) {
+                    let is_it = |id| has_key(&self.columns, store, id, |part| key(n, part));
+                    if !is_it(*id) {
+                        *id = map.get(hashes[n], is_it).unwrap_or(NO_ROW);
+                    }
+                }
                 Ok(ids.into_iter().map(found).collect())
             }
         }
@@ -182,6 +214,20 @@ impl Index {
     pub fn settle(&mut self) {
         let bytes = self.bytes();
         self.memory.shrink_to(bytes);
+    }
+
+    /// Asks for what linking a later one of `ids` will read, for a loop that has come to `id`.
+    #[inline]
+    pub fn prefetch_after(&self, store: &Store, id: RowId, ids: &Range<RowId>) {
+        const ROWS_AHEAD: RowId = 12;
+        if ids.end - id <= ROWS_AHEAD {
+            return;
+        }
+        let key = |part: usize| store.row(id + ROWS_AHEAD).value(self.columns[part]);
+        match &self.map {
+            Map::Packed(parts, map) => map.prefetch(|| pack(parts, key).unwrap_or(0)),
+            Map::Hashed(seed, map) => map.prefetch(hash(seed, self.columns.len(), key)),
+        }
     }
 
     /// Points the row's key at the row, and gives the row that had that key.
