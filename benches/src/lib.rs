@@ -4,6 +4,7 @@ mod aggregate;
 mod case;
 mod data;
 mod decode;
+mod dictionary;
 mod filter;
 mod join;
 mod numbers;
@@ -29,6 +30,7 @@ pub fn cases() -> Vec<Case> {
         probe::add,
         sort::add,
         strings::add,
+        dictionary::add,
         #[cfg(feature = "runtime")]
         queries::add,
     ] {

@@ -4,6 +4,9 @@
 //! or scalar code at run time, and [`Codes`] of any width, whose bound was checked once so that no
 //! loop has to check it again. NULL is one more code, equal to the dictionary's length.
 //!
+//! With the `dictionary` feature, the module of that name filters, groups, joins and sorts arrow-rs's
+//! `DictionaryArray` in one call each.
+//!
 //! ```
 //! use sigla_kernels::{Codes, Isa, Mask, aggregate, filter};
 //!
@@ -30,6 +33,8 @@ mod assembly;
 mod bucket;
 mod codes;
 pub mod decode;
+#[cfg(feature = "dictionary")]
+pub mod dictionary;
 pub mod division;
 mod error;
 pub mod filter;
@@ -55,6 +60,8 @@ pub mod strings;
 #[cfg(feature = "arrow")]
 pub use arrow_array;
 pub use arrow_buffer;
+#[cfg(feature = "dictionary")]
+pub use arrow_schema;
 pub use assembly::{Assembly, CodeAssembly};
 pub use codes::{CodeBuffer, CodeSlice, Codes, Indices};
 pub use error::{Error, Result};
@@ -63,3 +70,7 @@ pub use mask::Mask;
 pub use pack::PackedKeys;
 pub use pool::{OneThread, Pool, concat};
 pub use scratch::{Arena, Scratch, ScratchMask, Temporary};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/kernels.md")]
+struct Manual;

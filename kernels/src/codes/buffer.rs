@@ -49,7 +49,14 @@ impl CodeBuffer {
         codes: impl Into<ScalarBuffer<C>>,
         bound: usize,
     ) -> Self {
-        Self { bytes: codes.into().into_inner(), width: size_of::<C>(), bound }
+        // SAFETY: the caller's promise.
+        unsafe { Self::of_bytes(codes.into().into_inner(), size_of::<C>(), bound) }
+    }
+
+    /// # Safety
+    /// As for [`new_unchecked`](Self::new_unchecked), with aligned codes of 1, 2 or 4 bytes.
+    pub(crate) unsafe fn of_bytes(bytes: Buffer, width: usize, bound: usize) -> Self {
+        Self { bytes, width, bound }
     }
 
     /// The keys of an Arrow dictionary array that has `values` values and no NULL, without a copy.

@@ -50,6 +50,12 @@ impl Lanes for Avx512 {
     }
 
     #[inline(always)]
+    fn flags(self, mask: u64) -> __m512i {
+        // SAFETY: the token proves AVX-512BW.
+        unsafe { _mm512_movm_epi8(mask) }
+    }
+
+    #[inline(always)]
     fn lookup(self, table: &[u8; 256], entries: usize, indices: __m512i) -> __m512i {
         let [a, b, c, d]: [__m512i; 4] = cast(*table);
         // SAFETY: the token proves AVX-512BW and VBMI.

@@ -47,6 +47,9 @@ pub(crate) trait Lanes: Copy {
     /// One bit for each byte, which must be 0 or 255.
     fn movemask(self, flags: Self::Bytes) -> u64;
 
+    /// The opposite of [`movemask`](Self::movemask): 255 for each set bit, and 0 for each other.
+    fn flags(self, mask: u64) -> Self::Bytes;
+
     /// `table[index]` for each index below `entries`; others give any byte.
     fn lookup(self, table: &[u8; 256], entries: usize, indices: Self::Bytes) -> Self::Bytes;
 
@@ -158,5 +161,8 @@ static SET_POSITIONS: [[u8; 8]; 256] = {
 };
 
 /// Byte `n` is `1 << n`.
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 const BIT_OF_POSITION: u64 = 0x8040_2010_0804_0201;
+
+/// For each row of a block, the byte of a mask that has its bit.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+const BYTE_OF_ROW: [[u8; 8]; 8] = [[0; 8], [1; 8], [2; 8], [3; 8], [4; 8], [5; 8], [6; 8], [7; 8]];

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use bytemuck::{Pod, cast, pod_read_unaligned};
 
-use super::{BIT_OF_POSITION, Block, Lanes, Neon, SET_POSITIONS, Scalar};
+use super::{BIT_OF_POSITION, BYTE_OF_ROW, Block, Lanes, Neon, SET_POSITIONS, Scalar};
 
 impl Lanes for Neon {
     type Bytes = [uint8x16_t; 4];
@@ -36,6 +36,18 @@ impl Lanes for Neon {
             let fours = vpaddq_u8(low, high);
             vgetq_lane_u64::<0>(vreinterpretq_u64_u8(vpaddq_u8(fours, fours)))
         }
+    }
+
+    #[inline(always)]
+    fn flags(self, mask: u64) -> Self::Bytes {
+        let mut flags: Self::Bytes = cast(BYTE_OF_ROW);
+        for quarter in &mut flags {
+            // SAFETY: the token proves NEON.
+            *quarter = unsafe {
+                vtstq_u8(vqtbl1q_u8(cast([mask; 2]), *quarter), cast([BIT_OF_POSITION; 2]))
+            };
+        }
+        flags
     }
 
     #[inline(always)]

@@ -56,6 +56,17 @@ pub fn sort_codes(
     with_slice!(codes, |codes| unsafe { rows_in_order(places, codes, Code::index) })
 }
 
+/// The rows in order, for a caller that has counted them.
+///
+/// # Safety
+/// `starts` has the first place of each code's rows, and those stretches share out the places.
+#[cfg(feature = "dictionary")]
+pub(crate) unsafe fn rows_from_starts(codes: Codes<'_>, starts: Vec<u32>) -> Result<Indices> {
+    let places = Places::of_one_part(starts);
+    // SAFETY: the caller's promise.
+    with_slice!(codes, |codes| unsafe { rows_in_order(places, codes, Code::index) })
+}
+
 fn suits(pool: &dyn Pool, bits: u32, rows: usize) -> bool {
     let is_cached = rows <= CACHED_ROWS && pool.threads_for(rows) == 1;
     bits <= if is_cached { CACHED_BITS } else { DIGIT_BITS } && rows >= 1 << bits

@@ -4,7 +4,8 @@
 //! for a row number. A run of rows sorts by the first word, and looks at the next only among ties.
 //! Each pass splits a run on the bits in which its items differ, so sorted, constant or skewed input
 //! has no slow case. Only the runs that overlap the wanted window are sorted further, which makes
-//! top-N and a deep offset a selection. A narrow key needs no runs: one counting pass sorts it.
+//! a deep offset a selection, and a top-N first drops the rows that are past a cutoff. A narrow key
+//! needs no runs: one counting pass sorts it.
 //! A long run's pass is shared among the threads of a [`Pool`](crate::Pool), and so are short runs.
 //!
 //! ```
@@ -21,6 +22,7 @@
 //! ```
 
 mod counting;
+mod front;
 mod keys;
 mod places;
 mod radix;
@@ -29,6 +31,8 @@ mod splitters;
 mod tails;
 mod window;
 
+#[cfg(feature = "dictionary")]
+pub(crate) use counting::rows_from_starts;
 pub use counting::sort_codes;
 pub use keys::{Order, SortKeys};
 #[cfg(feature = "arrow")]

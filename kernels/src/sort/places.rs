@@ -48,6 +48,17 @@ impl<'a> Places<'a> {
         Ok(Self { ends: ends.collect(), pool, part_len, starts })
     }
 
+    /// For one thread, from the place of each digit's first row. It has no [`ends`](Self::ends).
+    #[cfg(feature = "dictionary")]
+    pub fn of_one_part(starts: Vec<u32>) -> Self {
+        Self {
+            pool: &crate::OneThread,
+            part_len: usize::MAX,
+            starts: vec![starts],
+            ends: Vec::new(),
+        }
+    }
+
     /// Writes `value(row, key)` to each row's place. Unless this fails, every slot is then written.
     ///
     /// # Safety

@@ -28,12 +28,15 @@ impl SortKeys<'_> {
     fn rows_at(&self, positions: Range<usize>, sorted: Range<usize>) -> Result<Indices> {
         let end = positions.end.min(self.rows);
         let positions = positions.start.min(end)..end;
-        if let Some(mut rows) = counting::sort(self)? {
+        let front = self.front(end)?;
+        if front.is_none()
+            && let Some(mut rows) = counting::sort(self)?
+        {
             rows.keep(positions);
             return Ok(rows);
         }
-        let mut items = self.items()?;
-        let scratch = &mut Box::new_uninit_slice(self.rows);
+        let mut items = front.map_or_else(|| self.items(), Ok)?;
+        let scratch = &mut Box::new_uninit_slice(items.len());
         self.sort_run(Run { keys: self, items: &mut items, scratch, window: sorted, level: 0 })?;
 
         let (items, mask, mut rows) = (&items[positions], self.row_mask(), Indices::default());
@@ -59,10 +62,10 @@ impl SortKeys<'_> {
 
     fn sort_run(&self, all: Run<'_>) -> Result<()> {
         let longest = self.pool.part_len().saturating_mul(PARTS_PER_RUN);
-        let cost = self.rows * PASSES_PER_SORT;
+        let (rows, cost) = (all.items.len(), all.items.len() * PASSES_PER_SORT);
         let share = match self.pool.threads_for(cost) {
             1 => longest,
-            threads => longest.min(self.rows / (threads * RUNS_PER_THREAD)),
+            threads => longest.min(rows / (threads * RUNS_PER_THREAD)),
         };
         let (mut long, mut short) = (vec![all], Vec::new());
         while !long.is_empty() {

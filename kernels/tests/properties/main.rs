@@ -2,6 +2,7 @@
 
 mod cancellation;
 mod checks;
+mod dictionaries;
 mod refusals;
 mod shuffles;
 
@@ -35,6 +36,6 @@ macro_rules! families {
     )*};
 }
 families!(
-    aggregate, codes, decode, filter, join, keys, masks, numbers, partition, probe, scratch, sort,
-    strings
+    aggregate, codes, decode, dictionary, filter, join, keys, masks, numbers, partition, probe,
+    scratch, sort, strings
 );

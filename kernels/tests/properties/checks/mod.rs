@@ -4,6 +4,7 @@
 pub mod aggregate;
 pub mod codes;
 pub mod decode;
+pub mod dictionary;
 mod draw;
 pub mod filter;
 pub mod join;

@@ -81,7 +81,8 @@ fn windows(isa: Isa, draw: &mut Draw<'_>) {
     expected.sort_unstable();
     let keys_of = |rows: &[usize]| rows.iter().map(|row| &naive[*row]).collect::<Vec<_>>();
 
-    let window = if draw.flag() { draw.range(len) } else { 0..len };
+    let windows = [0..len, draw.range(len), draw.range(len / 64)];
+    let window = windows[draw.within(0..=2)].clone();
     let end = window.end.min(len);
     let start = window.start.min(end);
     let sorted = values_of(keys.sort(window.clone()).unwrap().codes());
