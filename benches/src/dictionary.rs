@@ -23,6 +23,8 @@ type Strings = DictionaryArray<Int32Type>;
 
 const ROWS: usize = 1_000_000;
 const NO_ROW: u32 = u32::MAX;
+/// A peer's hash table is kept this far from full, which spares it most second probes.
+const SLACK: usize = 2;
 
 /// The size of a dictionary, and whether one key in 20 is NULL.
 type Shape = (usize, bool);
@@ -110,12 +112,17 @@ fn groups(cases: &mut Cases, name: &str, shape: Shape) {
     cases.single(&format!("{name}/hashbrown"), move || {
         let (array, amounts) = input();
         Run::new(ROWS, move || {
-            let mut totals = HashMap::<u32, (i64, i64)>::with_capacity(array.values().len() + 1);
+            let mut totals =
+                HashMap::<u32, (i64, i64)>::with_capacity(SLACK * array.values().len());
             let amounts = &amounts.values()[..];
-            for_each_key(&array, |row, key| {
-                let total = totals.entry(key as u32).or_default();
-                *total = (total.0 + 1, total.1 + amounts[row]);
-            });
+            for_each_key(
+                &array,
+                #[inline(always)]
+                |row, key| {
+                    let total = totals.entry(key as u32).or_default();
+                    *total = (total.0 + 1, total.1 + amounts[row]);
+                },
+            );
             merge(&array, totals.into_iter().map(|(key, total)| (key as usize, total)))
         })
     });
@@ -166,8 +173,14 @@ fn joins(cases: &mut Cases, name: &str, shape: Shape, copies: usize) {
         let (left, right) = input();
         Run::new(ROWS, move || {
             let (firsts, next) = chains(&left, &right);
-            let firsts: HashMap<u32, u32> = (0..).zip(firsts).filter(|it| it.1 != NO_ROW).collect();
-            probe(&left, &next, |key| firsts.get(&(key as u32)).copied().unwrap_or(NO_ROW))
+            let mut table = HashMap::with_capacity(SLACK * right.values().len());
+            table.extend((0..).zip(firsts).filter(|it| it.1 != NO_ROW));
+            probe(
+                &left,
+                &next,
+                #[inline(always)]
+                |key| table.get(&(key as u32)).copied().unwrap_or(NO_ROW),
+            )
         })
     });
     cases.single(&format!("{name}/indexed"), move || {
@@ -199,13 +212,17 @@ fn chains(left: &Strings, right: &Strings) -> (Vec<u32>, Vec<u32>) {
 
 fn probe(left: &Strings, next: &[u32], first: impl Fn(usize) -> u32) -> (UInt32Array, UInt32Array) {
     let (mut lefts, mut rights) = (Vec::with_capacity(left.len()), Vec::with_capacity(left.len()));
-    for_each_key(left, |row, key| {
-        let mut partner = first(key);
-        while partner != NO_ROW {
-            lefts.push(row as u32);
-            rights.push(partner);
-            partner = next[partner as usize];
-        }
-    });
+    for_each_key(
+        left,
+        #[inline(always)]
+        |row, key| {
+            let mut partner = first(key);
+            while partner != NO_ROW {
+                lefts.push(row as u32);
+                rights.push(partner);
+                partner = next[partner as usize];
+            }
+        },
+    );
     (lefts.into(), rights.into())
 }

@@ -33,6 +33,13 @@ pub(crate) fn add(cases: &mut Cases) {
         let values = data::integers();
         Run::batched(move |rows| numbers::extremes(isa, &values[rows]))
     });
+    cases.kernel("extremes_where/i64", |isa| {
+        let (values, masks) = (data::integers(), data::masks(95));
+        Run::batched(move |rows| {
+            let mask = &masks[rows.start / BATCH];
+            numbers::extremes_where(isa, &values[rows], mask).unwrap()
+        })
+    });
     cases.kernel("multiply/i64", |isa| {
         let (values, mut out) = (data::integers(), Vec::new());
         Run::batched(move |rows| {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow_buffer::bit_chunk_iterator::BitChunks;
 use arrow_buffer::{BooleanBuffer, Buffer, OffsetBuffer};
 
 use crate::error::same_length;
@@ -28,6 +29,12 @@ impl Mask {
     /// A mask that keeps none of `len` rows.
     pub fn none(len: usize) -> Self {
         Self { words: vec![0; len.div_ceil(BLOCK)], len }
+    }
+
+    /// The rows for which `keeps` holds.
+    #[cfg(feature = "dictionary")]
+    pub(crate) fn from_fn(len: usize, keeps: impl Fn(usize) -> bool) -> Self {
+        Self::from(&BooleanBuffer::collect_bool(len, keeps))
     }
 
     /// Becomes [`all(len)`](Self::all), in the same memory.
@@ -146,8 +153,21 @@ impl Mask {
     /// Drops the rows whose bit is clear, such as those that a validity bitmap says are NULL. Rows
     /// past the end of `bits` are dropped too.
     pub fn and_bits(&mut self, bits: &BooleanBuffer) {
-        let others = bits.bit_chunks().iter_padded().chain(std::iter::repeat(0));
-        self.words.iter_mut().zip(others).for_each(|(word, other)| *word &= other);
+        // Bits that start at a byte are whole words as they lie, which makes a vector loop.
+        let whole =
+            if bits.offset().is_multiple_of(8) { bits.len().min(self.len) / BLOCK } else { 0 };
+        let (early, late) = self.words.split_at_mut(whole);
+        for (word, other) in early.iter_mut().zip(bits.values()[bits.offset() / 8..].as_chunks().0)
+        {
+            *word &= u64::from_le_bytes(*other);
+        }
+        let rest = BitChunks::new(
+            bits.values(),
+            bits.offset() + whole * BLOCK,
+            bits.len() - whole * BLOCK,
+        );
+        let others = rest.iter_padded().chain(std::iter::repeat(0));
+        late.iter_mut().zip(others).for_each(|(word, other)| *word &= other);
     }
 
     /// Keeps the rows that both masks keep.
@@ -279,8 +299,9 @@ pub(crate) fn set_bits(mut word: u64) -> impl Iterator<Item = usize> {
 
 impl From<&BooleanBuffer> for Mask {
     fn from(bits: &BooleanBuffer) -> Self {
-        let words = bits.bit_chunks().iter_padded().take(bits.len().div_ceil(BLOCK)).collect();
-        Self { words, len: bits.len() }
+        let mut mask = Self::all(bits.len());
+        mask.and_bits(bits);
+        mask
     }
 }
 

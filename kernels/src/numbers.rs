@@ -24,8 +24,8 @@ use bytemuck::Pod;
 use crate::codes::{Code, with_slice, with_width};
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
-use crate::lanes::{BLOCK, Blocks};
-use crate::mask::Mask;
+use crate::lanes::{BLOCK, Blocks, Lanes};
+use crate::mask::{Mask, set_bits};
 use crate::memory::{self, refill, write_all};
 use crate::{CodeBuffer, Codes, Error, Isa, Result, Scratch};
 
@@ -70,15 +70,17 @@ pub fn extremes(isa: Isa, values: &[i64]) -> Option<(i64, i64)> {
 /// The least and the greatest value of the rows that `mask` keeps.
 pub fn extremes_where(isa: Isa, values: &[i64], mask: &Mask) -> Result<Option<(i64, i64)>> {
     same_length(values.len(), mask.len())?;
-    let (blocks, mut least, mut greatest) = (Blocks::new(values), i64::MAX, i64::MIN);
-    with_lanes!(isa, |_| for (index, word) in mask.words().iter().enumerate() {
-        for (row, value) in blocks.get(index).iter().enumerate() {
-            let is_kept = word >> row & 1 == 1;
-            least = least.min(if is_kept { *value } else { i64::MAX });
-            greatest = greatest.max(if is_kept { *value } else { i64::MIN });
+    let Some(first) = mask.next_row(0).map(|row| values[row]) else { return Ok(None) };
+    let (blocks, mut least, mut greatest) = (Blocks::new(values), first, first);
+    with_lanes!(isa, |lanes| for (index, word) in mask.words().iter().enumerate() {
+        // A kept value stands in for each of the others.
+        let mut kept = [first; BLOCK];
+        lanes.blend(*word, blocks.get(index), &mut kept);
+        for value in &kept {
+            (least, greatest) = (least.min(*value), greatest.max(*value));
         }
     });
-    Ok((least <= greatest).then_some((least, greatest)))
+    Ok(Some((least, greatest)))
 }
 
 /// The sum of the codes.
@@ -281,13 +283,14 @@ fn apply(
 pub fn blend(isa: Isa, mask: &Mask, source: Operand<'_, i64>, values: &mut [i64]) -> Result<()> {
     same_length(mask.len(), values.len())?;
     let source = source.blocks(values.len())?;
-    with_lanes!(isa, |_| for (index, (block, word)) in
-        values.chunks_mut(BLOCK).zip(mask.words()).enumerate()
+    let (blocks, rest) = values.as_chunks_mut();
+    with_lanes!(isa, |lanes| for (index, (block, word)) in
+        blocks.iter_mut().zip(mask.words()).enumerate()
     {
-        for (row, (value, new)) in block.iter_mut().zip(source.get(index)).enumerate() {
-            *value = if word >> row & 1 == 1 { *new } else { *value };
-        }
+        lanes.blend(*word, source.get(index), block);
     });
+    let last = mask.words().get(blocks.len()).copied().unwrap_or(0);
+    set_bits(last).for_each(|row| rest[row] = source.get(blocks.len())[row]);
     Ok(())
 }
 

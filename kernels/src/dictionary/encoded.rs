@@ -13,6 +13,7 @@ use bytemuck::Pod;
 use crate::aggregate::{GroupTable, Groups};
 use crate::codes::{Code, with_width};
 use crate::error::fits_u32;
+use crate::filter::select;
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Blocks, Lanes, block_of};
 use crate::{CodeBuffer, Codes, Indices, Isa, Mask, Result, Scratch};
@@ -104,13 +105,14 @@ impl Encoded {
     }
 
     /// The codes that have rows by these counts.
-    pub fn used(&self, counts: &[u32]) -> Result<Used, ArrowError> {
-        let valid = self.valid_codes();
-        let (mut codes, mut nulls) = (Vec::with_capacity(counts.len()), Vec::new());
-        for (code, _) in (0..).zip(counts).filter(|(_, count)| **count > 0) {
-            if valid.get(code as usize) { codes.push(code) } else { nulls.push(code) }
-        }
-        let codes = UInt32Array::from(codes);
+    pub fn used(&self, isa: Isa, counts: &[u32]) -> Result<Used, ArrowError> {
+        let (valid, mut codes) = (self.valid_codes(), Indices::default());
+        let mut used = Mask::from_fn(counts.len(), |code| counts[code] > 0);
+        let nulls =
+            valid.dropped_rows().filter(|code| used.get(*code)).map(|code| code as u32).collect();
+        used.and(&valid)?;
+        select(isa, &used, &mut codes)?;
+        let codes = UInt32Array::from(codes.into_vec());
         let values = match codes.len() == self.values.len() {
             true => self.values.clone(),
             false => take(&self.values, &codes, None)?,

@@ -45,8 +45,8 @@ pub fn group(
     let sums = sums.collect::<Result<Vec<_>, _>>()?;
     let by_code = sums.first().map_or_else(|| array.counts(isa), |sums| Ok(sums.counts()))?;
 
-    let used = array.used(&by_code)?;
-    let ids = Numbering::new(isa).assign(&used.values)?;
+    let used = array.used(isa, &by_code)?;
+    let ids = Numbering::new(isa, used.values.len()).assign(&used.values)?;
     let distinct = ids.codes().bound();
     let groups = distinct + usize::from(!used.nulls.is_empty());
     let nulls = used.nulls.iter().map(|code| (*code, distinct as u32));

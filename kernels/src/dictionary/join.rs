@@ -16,7 +16,7 @@ use crate::sort::rows_from_starts;
 use crate::{Codes, Indices, Isa, Mask};
 
 /// Pairs are written this many at a time, wanted or not, so that a short stretch needs no loop.
-const STEP: usize = 8;
+const STEP: usize = 4;
 
 /// The inner join: a left and a right row for each pair of rows with equal values, in the order of
 /// the left rows. NULL matches nothing.
@@ -34,7 +34,7 @@ pub fn join(
         return Err(ArrowError::InvalidArgumentError(message));
     }
     let (left, right) = (Encoded::new(isa, left)?, Encoded::new(isa, right)?);
-    let mut numbering = Numbering::new(isa);
+    let mut numbering = Numbering::new(isa, left.values.len() + right.values.len());
     let (right_ids, left_ids) = (numbering.assign(&right.values)?, numbering.assign(&left.values)?);
 
     // NULL keys on the right get a number that no value has. NULL values have their own.
@@ -54,7 +54,7 @@ pub fn join(
     for (code, id) in left_ids.as_slice().iter().enumerate().filter(|(code, _)| valid.get(*code)) {
         stretches[code] = (starts[*id as usize], counts[*id as usize]);
     }
-    let found = CodeSet::new(isa, stretches.iter().map(|(_, len)| *len > 0).collect());
+    let found = CodeSet::new(isa, Mask::from_fn(stretches.len(), |code| stretches[code].1 > 0));
     let (mut mask, mut rows) = (Mask::all(left.codes().len()), Indices::default());
     keep_set(isa, left.codes(), &found, &mut mask)?;
     select(isa, &mask, &mut rows)?;

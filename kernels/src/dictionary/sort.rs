@@ -33,7 +33,7 @@ pub fn sort_to_indices(
     let (codes, counts) = (array.codes(), array.counts(isa)?);
     let is_few = limit <= codes.len() / FEW_WANTED;
 
-    let used = array.used(&counts)?;
+    let used = array.used(isa, &counts)?;
     let order = values::order(isa, &used.values, options, if is_few { limit } else { usize::MAX })?;
     let order = order.as_slice().iter().map(|at| &used.codes[*at as usize]);
     let (before, after) =
@@ -55,7 +55,7 @@ pub fn sort_to_indices(
 
 /// The rows at the first `limit` places, where `next` has the first place of each code.
 fn first_rows(isa: Isa, codes: Codes<'_>, mut next: Vec<u32>, limit: usize) -> Result<Vec<u32>> {
-    let wanted = CodeSet::new(isa, next.iter().map(|start| (*start as usize) < limit).collect());
+    let wanted = CodeSet::new(isa, Mask::from_fn(next.len(), |code| (next[code] as usize) < limit));
     let (mut rows, mut missing, mut mask) = (vec![0; limit], limit, Mask::default());
     for strip in stretches(codes.len(), STRIP) {
         if missing == 0 {

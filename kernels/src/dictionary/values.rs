@@ -4,12 +4,13 @@
 //! ordered as the values are.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BinaryViewArray, StringViewArray};
+use arrow_array::{Array, ArrayRef, BinaryViewArray, StringArray, StringViewArray};
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::{ArrowError, DataType, SortOptions};
 
 use crate::keys::{KeyHasher, KeyTable, Keys};
 use crate::sort::{Order, SortKeys, TailColumn, Tails};
+use crate::strings::parts::view_of;
 use crate::{Indices, Isa, OneThread};
 
 /// Numbers distinct values in the order in which they come.
@@ -20,8 +21,11 @@ pub(super) struct Numbering {
 }
 
 impl Numbering {
-    pub fn new(isa: Isa) -> Self {
-        Self { isa, hasher: KeyHasher::random(), table: KeyTable::sharing(vec![true]) }
+    /// Makes room for `values` values, in all calls together.
+    pub fn new(isa: Isa, values: usize) -> Self {
+        let mut table = KeyTable::sharing(vec![true]);
+        table.reserve(values);
+        Self { isa, hasher: KeyHasher::random(), table }
     }
 
     /// Each value's number. All calls give values of one type.
@@ -35,7 +39,6 @@ impl Numbering {
             }
         };
         let (hashes, mut ids) = (self.hasher.hash(self.isa.into(), &keys)?, Indices::default());
-        self.table.reserve(hashes.len());
         self.table.assign(self.isa.into(), &keys, &hashes, &mut ids)?;
         Ok(ids)
     }
@@ -63,10 +66,19 @@ pub(super) fn order(
 
 fn strings(values: &dyn Array) -> Option<StringViewArray> {
     match values.data_type() {
-        DataType::Utf8 => Some(values.as_string::<i32>().into()),
+        DataType::Utf8 => Some(views(values.as_string())),
         DataType::LargeUtf8 => Some(values.as_string::<i64>().into()),
         _ => values.as_string_view_opt().cloned(),
     }
+}
+
+/// arrow-rs's own conversion makes two calls for each string.
+fn views(strings: &StringArray) -> StringViewArray {
+    let bytes = strings.values();
+    let view = |ends: &[i32]| view_of(0, bytes, ends[0] as usize..ends[1] as usize);
+    let views = strings.offsets().windows(2).map(view).collect();
+    // SAFETY: each view is of one of the strings, in the first and only buffer.
+    unsafe { StringViewArray::new_unchecked(views, [bytes.clone()], strings.nulls().cloned()) }
 }
 
 fn rows(values: &ArrayRef, options: SortOptions) -> Result<Rows, ArrowError> {

@@ -2,7 +2,8 @@
 //!
 //! Kernels work on blocks of 64 rows, so that a block's mask is one word. Plain arithmetic and
 //! comparisons on a block are left to the compiler, which vectorizes them for whichever set it is
-//! compiling. [`Lanes`] holds what it cannot find alone: movemask, table lookup and compress.
+//! compiling. [`Lanes`] holds what it cannot find alone: movemask, table lookup and compress. It
+//! also holds, with plain code as their default, the loops that it vectorizes only for some sets.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -69,6 +70,29 @@ pub(crate) trait Lanes: Copy {
             #[inline(always)]
             |row| if holds(row) { u8::MAX } else { 0 },
         )))
+    }
+
+    /// Overwrites the values whose bits are set with those of `new`.
+    #[inline(always)]
+    fn blend(self, mask: u64, new: &Block<i64>, values: &mut Block<i64>) {
+        for (row, (value, new)) in values.iter_mut().zip(new).enumerate() {
+            *value = if mask >> row & 1 == 1 { *new } else { *value };
+        }
+    }
+
+    /// A bit for each string view that agrees with `view` in all of `bits`.
+    #[cfg(feature = "arrow")]
+    #[inline(always)]
+    fn equal_views(self, views: &Block<u128>, view: u128, bits: u128) -> u64 {
+        self.mask_where(|row| views[row] & bits == view & bits)
+    }
+
+    /// A bit for each string view whose first four bytes order before those of `view`.
+    #[cfg(feature = "arrow")]
+    #[inline(always)]
+    fn lesser_views(self, views: &Block<u128>, view: u128) -> u64 {
+        use crate::strings::view::prefix;
+        self.mask_where(|row| prefix(views[row]) < prefix(view))
     }
 }
 

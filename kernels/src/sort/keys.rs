@@ -126,12 +126,7 @@ impl<'a> SortKeys<'a> {
         if let Some(words) = self.levels.get(level) {
             return words[row];
         }
-        let tail = self.tail_from(level, row);
-        let bytes = tail
-            .first_chunk()
-            .copied()
-            .unwrap_or_else(|| std::array::from_fn(|at| *tail.get(at).unwrap_or(&0)));
-        u64::from_be_bytes(bytes) >> (8 * (size_of::<u64>() - self.tail_bytes()))
+        first_word(self.tail_from(level, row)) >> (8 * (size_of::<u64>() - self.tail_bytes()))
     }
 
     fn push<T: Copy + Sync>(
@@ -166,6 +161,20 @@ impl<'a> SortKeys<'a> {
         }
         Ok(())
     }
+}
+
+/// The first eight bytes as a number that orders as they do, with zeros for any that are missing.
+#[inline(always)]
+fn first_word(bytes: &[u8]) -> u64 {
+    if let Some(eight) = bytes.first_chunk() {
+        return u64::from_be_bytes(*eight);
+    }
+    // Two loads that overlap cover four to seven bytes.
+    if let (Some(first), Some(last)) = (bytes.first_chunk(), bytes.last_chunk()) {
+        let [first, last] = [first, last].map(|four| u64::from(u32::from_be_bytes(*four)));
+        return first << 32 | last << (64 - 8 * bytes.len());
+    }
+    bytes.iter().rfold(0, |word, byte| word >> 8 | u64::from(*byte) << 56)
 }
 
 /// How many bytes all of `tails` start with, or none if that is under `least`.

@@ -19,7 +19,7 @@
 mod compare;
 mod extremes;
 mod length;
-mod parts;
+pub(crate) mod parts;
 mod plain;
 mod search;
 mod select;

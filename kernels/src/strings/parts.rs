@@ -86,7 +86,7 @@ fn find_field(lanes: impl Lanes, span: &Span<'_>, separator: u8, mut index: usiz
 
 /// The view of `part` of the memory that the string `whole` lies in.
 #[inline(always)]
-fn view_of(whole: u128, memory: &[u8], part: Range<usize>) -> u128 {
+pub(crate) fn view_of(whole: u128, memory: &[u8], part: Range<usize>) -> u128 {
     let (len, buffer) = (part.len(), view::place(whole).0);
     let Some(bytes) = memory[part.start..].first_chunk() else {
         return make_view(&memory[part.clone()], buffer as u32, part.start as u32);
