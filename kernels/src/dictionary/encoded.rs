@@ -4,6 +4,7 @@
 //! key under a NULL. A dictionary far longer than its array, as a short slice has, is first cut down to
 //! the values in use, so that the time depends on the rows.
 
+use arrow_array::cast::AsArray;
 use arrow_array::{AnyDictionaryArray, Array, ArrayRef, UInt32Array, UInt64Array};
 use arrow_buffer::{ArrowNativeType, NullBuffer, ScalarBuffer};
 use arrow_schema::ArrowError;
@@ -28,7 +29,11 @@ pub(super) struct Encoded {
 }
 
 impl Encoded {
-    pub fn new(isa: Isa, array: &dyn AnyDictionaryArray) -> Result<Self, ArrowError> {
+    pub fn new(isa: Isa, array: &dyn Array) -> Result<Self, ArrowError> {
+        let Some(array) = array.as_any_dictionary_opt() else {
+            let message = format!("expected a dictionary array, but got {}", array.data_type());
+            return Err(ArrowError::InvalidArgumentError(message));
+        };
         fits_u32("an array's length", array.len())?;
         match array.keys().data_type().primitive_width() {
             Some(1) => Self::of_keys::<u8>(isa, array),

@@ -1,9 +1,7 @@
 //! Testing a dictionary array's rows, and keeping some of them.
 
 use arrow_array::types::ArrowDictionaryKeyType;
-use arrow_array::{
-    AnyDictionaryArray, Array, ArrayRef, BooleanArray, DictionaryArray, PrimitiveArray,
-};
+use arrow_array::{Array, ArrayRef, BooleanArray, DictionaryArray, PrimitiveArray};
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow_schema::ArrowError;
 use bytemuck::Pod;
@@ -19,7 +17,7 @@ use crate::{Isa, Mask, Result};
 /// each. Any of arrow-rs's comparisons will do.
 pub fn matches(
     isa: Isa,
-    array: &dyn AnyDictionaryArray,
+    array: &dyn Array,
     predicate: impl FnOnce(&ArrayRef) -> Result<BooleanArray, ArrowError>,
 ) -> Result<BooleanArray, ArrowError> {
     let array = Encoded::new(isa, array)?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{AnyDictionaryArray, Array, ArrayRef, Int64Array, PrimitiveArray, UInt32Array};
+use arrow_array::{Array, ArrayRef, Int64Array, PrimitiveArray, UInt32Array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{ArrowError, DataType};
 use arrow_select::take::take;
@@ -34,11 +34,7 @@ pub struct Grouped {
 ///
 /// Signed integers add up as `Int64`, unsigned ones as `UInt64`, and floats as `Float64`, in no
 /// promised order. An integer sum wraps, as arrow-rs's `sum` does.
-pub fn group(
-    isa: Isa,
-    array: &dyn AnyDictionaryArray,
-    columns: &[&dyn Array],
-) -> Result<Grouped, ArrowError> {
+pub fn group(isa: Isa, array: &dyn Array, columns: &[&dyn Array]) -> Result<Grouped, ArrowError> {
     columns.iter().try_for_each(|column| same_length(array.len(), column.len()))?;
     let array = Encoded::new(isa, array)?;
     let sums = columns.iter().map(|column| sums_by_code(isa, array.codes(), *column));

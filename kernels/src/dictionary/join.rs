@@ -4,7 +4,7 @@
 //! left code then stands for a stretch of those rows, so no row is hashed: a set test finds the left
 //! rows that have a match, and a lookup by code gives their partners.
 
-use arrow_array::{AnyDictionaryArray, UInt32Array};
+use arrow_array::{Array, UInt32Array};
 use arrow_schema::ArrowError;
 
 use super::encoded::Encoded;
@@ -25,15 +25,15 @@ const STEP: usize = 4;
 /// fastest with the shorter array on the right.
 pub fn join(
     isa: Isa,
-    left: &dyn AnyDictionaryArray,
-    right: &dyn AnyDictionaryArray,
+    left: &dyn Array,
+    right: &dyn Array,
 ) -> Result<(UInt32Array, UInt32Array), ArrowError> {
-    let types = (left.values().data_type(), right.values().data_type());
+    let (left, right) = (Encoded::new(isa, left)?, Encoded::new(isa, right)?);
+    let types = (left.values.data_type(), right.values.data_type());
     if types.0 != types.1 {
         let message = format!("cannot join values of type {} with {}", types.0, types.1);
         return Err(ArrowError::InvalidArgumentError(message));
     }
-    let (left, right) = (Encoded::new(isa, left)?, Encoded::new(isa, right)?);
     let mut numbering = Numbering::new(isa, left.values.len() + right.values.len());
     let (right_ids, left_ids) = (numbering.assign(&right.values)?, numbering.assign(&left.values)?);
 

@@ -3,7 +3,8 @@
 //! Each function does its work on values once for each entry of the dictionary, and gives the rows
 //! to the kernels as codes. Keys may have any type. The dictionary may be in any order, and may hold
 //! NULLs, duplicates and entries that no row uses. A row is NULL if its key or its value is. Values
-//! compare as in arrow-rs, so floats go by their total order. An array has fewer than 2³² rows.
+//! compare as in arrow-rs, so floats go by their total order. An array that is not a
+//! dictionary, or has 2³² rows or more, is an error.
 //!
 //! `docs/kernels.md` has an example of each.
 

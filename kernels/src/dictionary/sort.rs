@@ -4,7 +4,7 @@
 //! code its stretch of the result, and one more pass puts the rows there. With a small limit few codes
 //! have a stretch, so that pass is a set test, and it ends once the result is full.
 
-use arrow_array::{AnyDictionaryArray, UInt32Array};
+use arrow_array::{Array, UInt32Array};
 use arrow_schema::{ArrowError, SortOptions};
 
 use super::encoded::Encoded;
@@ -24,7 +24,7 @@ const STRIP: usize = 1 << 13;
 /// name gives them. Ties come in any order.
 pub fn sort_to_indices(
     isa: Isa,
-    array: &dyn AnyDictionaryArray,
+    array: &dyn Array,
     options: Option<SortOptions>,
     limit: Option<usize>,
 ) -> Result<UInt32Array, ArrowError> {

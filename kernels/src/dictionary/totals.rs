@@ -87,17 +87,18 @@ unsafe fn in_copies<const N: usize, C: Code, T: Number>(
     let ((blocks, last_codes), (values, last_values)) =
         (codes.as_chunks::<BLOCK>(), values.as_chunks::<BLOCK>());
     for (codes, values) in blocks.iter().zip(values) {
+        // Eight rows are loaded before any is added, so that no load waits behind a store.
         let eights = codes.as_chunks::<8>().0.iter().zip(values.as_chunks::<8>().0);
         match words.next() {
             None | Some(u64::MAX) => {
-                for (codes, values) in eights {
+                for (&codes, &values) in eights {
                     for row in 0..8 {
                         add(row, codes[row], values[row], false);
                     }
                 }
             }
             Some(word) => {
-                for ((codes, values), bits) in eights.zip(word.to_le_bytes()) {
+                for ((&codes, &values), bits) in eights.zip(word.to_le_bytes()) {
                     for row in 0..8 {
                         add(row, codes[row], values[row], bits >> row & 1 == 0);
                     }

@@ -54,6 +54,7 @@ fn arguments_that_do_not_fit_are_named() {
         (filter(isa, &array, &flag).err(), "3 rows and another has 1"),
         (group(isa, &array, &[numbers.values()]).err(), "3 rows and another has 2"),
         (group(isa, &array, &[&array]).err(), "cannot add up values of type Dictionary"),
+        (join(isa, &array, &flag).err(), "expected a dictionary array, but got Boolean"),
         (join(isa, &array, &numbers).err(), "cannot join values of type Utf8 with Int64"),
     ] {
         let message = error.unwrap().to_string();

@@ -109,7 +109,7 @@ fn filter(isa: Isa, draw: &mut Draw<'_>) {
     // The last is true of a NULL value, whose rows must not match all the same.
     let tests = [arrow_ord::cmp::lt, arrow_ord::cmp::eq, arrow_ord::cmp::distinct];
     let test = draw.pick(&tests);
-    let found = dictionary::matches(isa, array.as_any_dictionary(), |it| test(it, &constant));
+    let found = dictionary::matches(isa, &array, |it| test(it, &constant));
     let flags = test(&values(&ids), &constant).unwrap();
     let expected = flags.iter().zip(&ids).map(|(flag, id)| id.is_some() && flag == Some(true));
     assert_eq!(found.unwrap(), BooleanArray::from(Vec::from_iter(expected)), "{isa}");
@@ -165,7 +165,7 @@ fn group(isa: Isa, draw: &mut Draw<'_>) {
         }
     }
     let columns: Vec<_> = columns.iter().map(|(array, _)| &**array).collect();
-    let found = dictionary::group(isa, array.as_any_dictionary(), &columns).unwrap();
+    let found = dictionary::group(isa, &array, &columns).unwrap();
 
     let (ids, totals): (Vec<_>, Vec<_>) = naive.into_iter().unzip();
     let (expected, sums) = (values(&ids), Vec::from_iter(found.sums.iter().map(integers)));
@@ -187,9 +187,7 @@ fn join(isa: Isa, draw: &mut Draw<'_>) {
     for (row, id) in (0..).zip(&left.ids).filter(|(_, id)| id.is_some()) {
         expected.extend((0..).zip(&right.ids).filter(|it| it.1 == id).map(|it| (row, it.0)));
     }
-    let (lefts, rights) =
-        dictionary::join(isa, left.array.as_any_dictionary(), right.array.as_any_dictionary())
-            .unwrap();
+    let (lefts, rights) = dictionary::join(isa, &left.array, &right.array).unwrap();
     assert!(lefts.values().is_sorted() && lefts.len() == rights.len(), "{isa}");
     let mut pairs: Vec<_> = lefts.values().iter().copied().zip(rights.values().to_vec()).collect();
     pairs.sort_unstable();
@@ -212,7 +210,7 @@ fn top(isa: Isa, draw: &mut Draw<'_>) {
 fn sorted(isa: Isa, draw: &mut Draw<'_>, len: usize, limit: Option<usize>) {
     let (values, options) = (draw.pick(VALUES), SortOptions::new(draw.flag(), draw.flag()));
     let Column { array, ids } = column(draw, len, values);
-    let rows = dictionary::sort_to_indices(isa, array.as_any_dictionary(), Some(options), limit);
+    let rows = dictionary::sort_to_indices(isa, &array, Some(options), limit);
     let (rows, decoded) = (rows.unwrap(), values(&ids));
     let expected = arrow_ord::sort::sort_to_indices(&decoded, Some(options), None).unwrap();
     assert_eq!(rows.len(), limit.unwrap_or(len).min(len), "{isa}");
