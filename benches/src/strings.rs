@@ -56,6 +56,13 @@ pub(crate) fn add(cases: &mut Cases) {
             strings::keep_compared(isa, Comparison::Equal, sides, mask)
         })
     });
+    cases.kernel("compare_strings/short", |isa| {
+        let all = addresses();
+        narrowing(100, move |rows, mask| {
+            let sides = (&all.slice(rows.start, rows.len()), &b"short"[..]);
+            strings::keep_compared(isa, Comparison::Equal, sides, mask)
+        })
+    });
     cases.single("compare_strings/urls/arrow", || {
         let first = Scalar::new(addresses().slice(0, 1));
         batched(move |it, _| arrow_ord::cmp::eq(&it, &first).unwrap())

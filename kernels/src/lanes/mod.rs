@@ -80,19 +80,11 @@ pub(crate) trait Lanes: Copy {
         }
     }
 
-    /// A bit for each string view that agrees with `view` in all of `bits`.
+    /// A bit for each string view that equals `view`.
     #[cfg(feature = "arrow")]
     #[inline(always)]
-    fn equal_views(self, views: &Block<u128>, view: u128, bits: u128) -> u64 {
-        self.mask_where(|row| views[row] & bits == view & bits)
-    }
-
-    /// A bit for each string view whose first four bytes order before those of `view`.
-    #[cfg(feature = "arrow")]
-    #[inline(always)]
-    fn lesser_views(self, views: &Block<u128>, view: u128) -> u64 {
-        use crate::strings::view::prefix;
-        self.mask_where(|row| prefix(views[row]) < prefix(view))
+    fn equal_views(self, views: &Block<u128>, view: u128) -> u64 {
+        self.mask_where(|row| views[row] == view)
     }
 }
 

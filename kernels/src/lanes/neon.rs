@@ -148,57 +148,24 @@ impl Lanes for Neon {
 
     #[cfg(feature = "arrow")]
     #[inline(always)]
-    fn equal_views(self, views: &Block<u128>, view: u128, bits: u128) -> u64 {
-        let (view, bits): ([u32; 4], [u32; 4]) = (cast(view), cast(bits));
-        test_views(
-            self,
-            views,
+    fn equal_views(self, views: &Block<u128>, view: u128) -> u64 {
+        let (mut flags, view) = (self.load(&[0; _]), cast(view));
+        for (flags, sixteen) in flags.iter_mut().zip(views.as_chunks::<16>().0) {
+            let mut equal: [uint32x4_t; 16] = cast(*sixteen);
             // SAFETY: the token proves NEON.
-            #[inline(always)]
-            |words| unsafe {
-                let mut differing = vdupq_n_u32(0);
-                for at in 0..4 {
-                    let own = veorq_u32(words[at], vdupq_n_u32(view[at]));
-                    differing = vorrq_u32(differing, vandq_u32(own, vdupq_n_u32(bits[at])));
+            unsafe {
+                for own in &mut equal {
+                    *own = vceqq_u32(*own, view);
                 }
-                vceqzq_u32(differing)
-            },
-        )
-    }
-
-    #[cfg(feature = "arrow")]
-    #[inline(always)]
-    fn lesser_views(self, views: &Block<u128>, view: u128) -> u64 {
-        let prefix = crate::strings::view::prefix(view);
-        test_views(
-            self,
-            views,
-            // SAFETY: the token proves NEON.
-            #[inline(always)]
-            |words| unsafe { vcltq_u32(cast(vrev32q_u8(cast(words[1]))), vdupq_n_u32(prefix)) },
-        )
-    }
-}
-
-/// A bit for each view. `test` gets four at a time, as a vector of each of their four words.
-#[cfg(feature = "arrow")]
-#[inline(always)]
-fn test_views(
-    lanes: Neon,
-    views: &Block<u128>,
-    test: impl Fn([uint32x4_t; 4]) -> uint32x4_t,
-) -> u64 {
-    let mut flags = lanes.load(&[0; _]);
-    for (flags, sixteen) in flags.iter_mut().zip(views.as_chunks::<16>().0) {
-        let mut fours: [uint16x8_t; 4] = cast([0_u8; 64]);
-        for (found, four) in fours.iter_mut().zip(sixteen.as_chunks::<4>().0) {
-            // SAFETY: the token proves NEON, and four views are the sixteen words that this loads.
-            let uint32x4x4_t(a, b, c, d) = unsafe { vld4q_u32(four.as_ptr().cast()) };
-            *found = cast(test([a, b, c, d]));
+                // Four rounds of minima of neighbours leave one byte of each view's sixteen.
+                for vectors in [8, 4, 2, 1] {
+                    for at in 0..vectors {
+                        equal[at] = cast(vpminq_u8(cast(equal[2 * at]), cast(equal[2 * at + 1])));
+                    }
+                }
+            }
+            *flags = cast(equal[0]);
         }
-        let [a, b, c, d] = fours;
-        // SAFETY: the token proves NEON.
-        *flags = unsafe { vuzp1q_u8(cast(vuzp1q_u16(a, b)), cast(vuzp1q_u16(c, d))) };
+        self.movemask(flags)
     }
-    lanes.movemask(flags)
 }

@@ -13,10 +13,6 @@ use crate::lanes::{BLOCK, Blocks, Lanes};
 use crate::mask::set_bits;
 use crate::{Isa, Mask, Result};
 
-/// The bits of a view that hold its length, and its first four bytes.
-const LENGTH: u128 = u32::MAX as u128;
-const PREFIX: u128 = LENGTH << 32;
-
 /// Keeps the rows whose bytes compare with `constant` like this. NULLs are the caller's to drop.
 pub fn keep_compared<T: ByteViewType>(
     isa: Isa,
@@ -39,13 +35,12 @@ pub fn keep_compared<T: ByteViewType>(
         |index, live| {
             let block = blocks.get(index);
             let (mut holds, ties) = match wanted.is_eq() {
-                true if constant.len() <= INLINE_BYTES => {
-                    (lanes.equal_views(block, own, u128::MAX), 0)
-                }
-                true => (0, lanes.equal_views(block, own, LENGTH | PREFIX)),
+                true if constant.len() <= INLINE_BYTES => (lanes.equal_views(block, own), 0),
+                true => (0, lanes.mask_where(|row| block[row] as u64 == own as u64)),
                 false => {
-                    let less = lanes.lesser_views(block, own);
-                    let ties = lanes.equal_views(block, own, PREFIX);
+                    let less = lanes.mask_where(|row| view::prefix(block[row]) < view::prefix(own));
+                    let ties =
+                        lanes.mask_where(|row| view::prefix(block[row]) == view::prefix(own));
                     (if wanted.is_lt() { less } else { !(less | ties) }, ties)
                 }
             };
