@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use bytemuck::{Pod, cast, pod_read_unaligned};
 
-use super::{Avx2, BIT_OF_POSITION, BYTE_OF_ROW, Block, Lanes, SET_POSITIONS, Scalar};
+use super::{Avx2, BIT_OF_POSITION, Block, Lanes, SET_POSITIONS, Scalar};
 
 impl Lanes for Avx2 {
     type Bytes = [__m256i; 2];
@@ -33,10 +33,11 @@ impl Lanes for Avx2 {
         u64::from(low as u32) | u64::from(high as u32) << 32
     }
 
+    #[cfg(feature = "dictionary")]
     #[inline(always)]
     fn flags(self, mask: u64) -> Self::Bytes {
         let (avx2, bits) = (self.avx2, cast([BIT_OF_POSITION; 4]));
-        let mut flags: Self::Bytes = cast(BYTE_OF_ROW);
+        let mut flags: Self::Bytes = cast(super::BYTE_OF_ROW);
         for half in &mut flags {
             let bytes = avx2._mm256_shuffle_epi8(cast([mask; 4]), *half);
             *half = avx2._mm256_cmpeq_epi8(avx2._mm256_and_si256(bytes, bits), bits);

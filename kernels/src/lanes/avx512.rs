@@ -49,6 +49,7 @@ impl Lanes for Avx512 {
         unsafe { _mm512_movepi8_mask(flags) }
     }
 
+    #[cfg(feature = "dictionary")]
     #[inline(always)]
     fn flags(self, mask: u64) -> __m512i {
         // SAFETY: the token proves AVX-512BW.

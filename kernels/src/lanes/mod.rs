@@ -49,6 +49,7 @@ pub(crate) trait Lanes: Copy {
     fn movemask(self, flags: Self::Bytes) -> u64;
 
     /// The opposite of [`movemask`](Self::movemask): 255 for each set bit, and 0 for each other.
+    #[cfg(feature = "dictionary")]
     fn flags(self, mask: u64) -> Self::Bytes;
 
     /// `table[index]` for each index below `entries`; others give any byte.
@@ -177,8 +178,9 @@ static SET_POSITIONS: [[u8; 8]; 256] = {
 };
 
 /// Byte `n` is `1 << n`.
+#[cfg(any(feature = "dictionary", target_arch = "x86_64", target_arch = "aarch64"))]
 const BIT_OF_POSITION: u64 = 0x8040_2010_0804_0201;
 
 /// For each row of a block, the byte of a mask that has its bit.
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg(all(feature = "dictionary", any(target_arch = "x86_64", target_arch = "aarch64")))]
 const BYTE_OF_ROW: [[u8; 8]; 8] = [[0; 8], [1; 8], [2; 8], [3; 8], [4; 8], [5; 8], [6; 8], [7; 8]];

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use bytemuck::{Pod, cast, pod_read_unaligned};
 
-use super::{BIT_OF_POSITION, BYTE_OF_ROW, Block, Lanes, Neon, SET_POSITIONS, Scalar};
+use super::{BIT_OF_POSITION, Block, Lanes, Neon, SET_POSITIONS, Scalar};
 
 impl Lanes for Neon {
     type Bytes = [uint8x16_t; 4];
@@ -38,9 +38,10 @@ impl Lanes for Neon {
         }
     }
 
+    #[cfg(feature = "dictionary")]
     #[inline(always)]
     fn flags(self, mask: u64) -> Self::Bytes {
-        let mut flags: Self::Bytes = cast(BYTE_OF_ROW);
+        let mut flags: Self::Bytes = cast(super::BYTE_OF_ROW);
         for quarter in &mut flags {
             // SAFETY: the token proves NEON.
             *quarter = unsafe {

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
 
-use super::{BIT_OF_POSITION, BLOCK, Block, Lanes, block_of, compress_bits};
+use super::{BLOCK, Block, Lanes, block_of, compress_bits};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scalar;
@@ -36,11 +36,12 @@ impl Lanes for Scalar {
         u64::from_le_bytes(eights.map(|eight| (gather(eight) >> 56) as u8))
     }
 
+    #[cfg(feature = "dictionary")]
     #[inline(always)]
     fn flags(self, mask: u64) -> Self::Bytes {
         // Each byte keeps its own bit of a copy, and the addition carries that to the byte's top.
         let spread = |bits: u8| {
-            let own = (u64::from(bits) * 0x0101_0101_0101_0101) & BIT_OF_POSITION;
+            let own = (u64::from(bits) * 0x0101_0101_0101_0101) & super::BIT_OF_POSITION;
             ((own + 0x7F7F_7F7F_7F7F_7F7F) >> 7 & 0x0101_0101_0101_0101) * 0xFF
         };
         bytemuck::cast(mask.to_le_bytes().map(spread))
