@@ -43,6 +43,18 @@ impl Lanes for Avx2 {
         u64::from(low as u32) | u64::from(high as u32) << 32
     }
 
+    #[cfg(feature = "dictionary")]
+    #[inline(always)]
+    fn flags(self, mask: u64) -> Self::Bytes {
+        let (avx2, bits) = (self.avx2, cast([BIT_OF_POSITION; 4]));
+        let mut flags: Self::Bytes = cast(super::BYTE_OF_ROW);
+        for half in &mut flags {
+            let bytes = avx2._mm256_shuffle_epi8(cast([mask; 4]), *half);
+            *half = avx2._mm256_cmpeq_epi8(avx2._mm256_and_si256(bytes, bits), bits);
+        }
+        flags
+    }
+
     #[inline(always)]
     fn lookup(self, table: &[u8; 256], entries: usize, mut indices: Self::Bytes) -> Self::Bytes {
         let avx2 = self.avx2;

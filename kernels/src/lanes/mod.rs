@@ -2,7 +2,8 @@
 //!
 //! Kernels work on blocks of 64 rows, so that a block's mask is one word. Plain arithmetic and
 //! comparisons on a block are left to the compiler, which vectorizes them for whichever set it is
-//! compiling. [`Lanes`] holds what it cannot find alone: movemask, table lookup and compress.
+//! compiling. [`Lanes`] holds what it cannot find alone: movemask, table lookup and compress. It
+//! also holds, with plain code as their default, the loops that it vectorizes only for some sets.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -47,6 +48,10 @@ pub(crate) trait Lanes: Copy {
     /// One bit for each byte, which must be 0 or 255.
     fn movemask(self, flags: Self::Bytes) -> u64;
 
+    /// The opposite of [`movemask`](Self::movemask): 255 for each set bit, and 0 for each other.
+    #[cfg(feature = "dictionary")]
+    fn flags(self, mask: u64) -> Self::Bytes;
+
     /// `table[index]` for each index below `entries`; others give any byte.
     fn lookup(self, table: &[u8; 256], entries: usize, indices: Self::Bytes) -> Self::Bytes;
 
@@ -87,6 +92,21 @@ pub(crate) trait Lanes: Copy {
             #[inline(always)]
             |row| if holds(row) { u8::MAX } else { 0 },
         )))
+    }
+
+    /// Overwrites the values whose bits are set with those of `new`.
+    #[inline(always)]
+    fn blend(self, mask: u64, new: &Block<i64>, values: &mut Block<i64>) {
+        for (row, (value, new)) in values.iter_mut().zip(new).enumerate() {
+            *value = if mask >> row & 1 == 1 { *new } else { *value };
+        }
+    }
+
+    /// A bit for each string view that equals `view`.
+    #[cfg(feature = "arrow")]
+    #[inline(always)]
+    fn equal_views(self, views: &Block<u128>, view: u128) -> u64 {
+        self.mask_where(|row| views[row] == view)
     }
 }
 
@@ -179,5 +199,9 @@ static SET_POSITIONS: [[u8; 8]; 256] = {
 };
 
 /// Byte `n` is `1 << n`.
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg(any(feature = "dictionary", target_arch = "x86_64", target_arch = "aarch64"))]
 const BIT_OF_POSITION: u64 = 0x8040_2010_0804_0201;
+
+/// For each row of a block, the byte of a mask that has its bit.
+#[cfg(all(feature = "dictionary", any(target_arch = "x86_64", target_arch = "aarch64")))]
+const BYTE_OF_ROW: [[u8; 8]; 8] = [[0; 8], [1; 8], [2; 8], [3; 8], [4; 8], [5; 8], [6; 8], [7; 8]];

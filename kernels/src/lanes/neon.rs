@@ -38,6 +38,19 @@ impl Lanes for Neon {
         }
     }
 
+    #[cfg(feature = "dictionary")]
+    #[inline(always)]
+    fn flags(self, mask: u64) -> Self::Bytes {
+        let mut flags: Self::Bytes = cast(super::BYTE_OF_ROW);
+        for quarter in &mut flags {
+            // SAFETY: the token proves NEON.
+            *quarter = unsafe {
+                vtstq_u8(vqtbl1q_u8(cast([mask; 2]), *quarter), cast([BIT_OF_POSITION; 2]))
+            };
+        }
+        flags
+    }
+
     #[inline(always)]
     fn lookup(self, table: &[u8; 256], entries: usize, mut indices: Self::Bytes) -> Self::Bytes {
         let mut found = indices;
@@ -118,5 +131,42 @@ impl Lanes for Neon {
             cast(vmovn_u16(vuzp1q_u16(cast(low), cast(high))))
         };
         equal.trailing_zeros() as usize / 8
+    }
+
+    #[inline(always)]
+    fn blend(self, mask: u64, new: &Block<i64>, values: &mut Block<i64>) {
+        let bits: [uint64x2_t; 4] = cast([1_u64, 2, 4, 8, 16, 32, 64, 128]);
+        let eights = values.as_chunks_mut::<8>().0.iter_mut().zip(new.as_chunks::<8>().0);
+        for ((values, new), byte) in eights.zip(mask.to_le_bytes()) {
+            let (mut pairs, new): ([int64x2_t; 4], [int64x2_t; 4]) = (cast(*values), cast(*new));
+            for ((pair, new), bits) in pairs.iter_mut().zip(new).zip(bits) {
+                // SAFETY: the token proves NEON.
+                *pair = unsafe { vbslq_s64(vtstq_u64(vdupq_n_u64(byte.into()), bits), new, *pair) };
+            }
+            *values = cast(pairs);
+        }
+    }
+
+    #[cfg(feature = "arrow")]
+    #[inline(always)]
+    fn equal_views(self, views: &Block<u128>, view: u128) -> u64 {
+        let (mut flags, view) = (self.load(&[0; _]), cast(view));
+        for (flags, sixteen) in flags.iter_mut().zip(views.as_chunks::<16>().0) {
+            let mut equal: [uint32x4_t; 16] = cast(*sixteen);
+            // SAFETY: the token proves NEON.
+            unsafe {
+                for own in &mut equal {
+                    *own = vceqq_u32(*own, view);
+                }
+                // Four rounds of minima of neighbours leave one byte of each view's sixteen.
+                for vectors in [8, 4, 2, 1] {
+                    for at in 0..vectors {
+                        equal[at] = cast(vpminq_u8(cast(equal[2 * at]), cast(equal[2 * at + 1])));
+                    }
+                }
+            }
+            *flags = cast(equal[0]);
+        }
+        self.movemask(flags)
     }
 }

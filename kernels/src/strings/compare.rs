@@ -35,9 +35,7 @@ pub fn keep_compared<T: ByteViewType>(
         |index, live| {
             let block = blocks.get(index);
             let (mut holds, ties) = match wanted.is_eq() {
-                true if constant.len() <= INLINE_BYTES => {
-                    (lanes.mask_where(|row| block[row] == own), 0)
-                }
+                true if constant.len() <= INLINE_BYTES => (lanes.equal_views(block, own), 0),
                 true => (0, lanes.mask_where(|row| block[row] as u64 == own as u64)),
                 false => {
                     let less = lanes.mask_where(|row| view::prefix(block[row]) < view::prefix(own));
