@@ -46,18 +46,33 @@ pub fn keep_compared(
     mask: &mut Mask,
 ) -> Result<()> {
     match operands {
-        Operands::I32(left, right) => by_rank(isa, comparison, (left, right), mask, |value| value),
-        Operands::I64(left, right) => by_rank(isa, comparison, (left, right), mask, |value| value),
-        Operands::F64(left, right) => by_rank(isa, comparison, (left, right), mask, float_rank),
+        Operands::I32(left, right) => keep(isa, comparison, (left, right), mask, ranked(|it| it)),
+        Operands::I64(left, right) => keep(isa, comparison, (left, right), mask, ranked(|it| it)),
+        // Beside a number, the CPU's own comparisons differ from SQL's only in that NaN is no greater.
+        Operands::F64(left, right @ Operand::Constant(limit)) if !limit.is_nan() => {
+            let tests = (|a, b| a == b, |a, b| a < b, |a: f64, b| a > b || a.is_nan());
+            keep(isa, comparison, (left, right), mask, tests)
+        }
+        Operands::F64(left, right) => {
+            keep(isa, comparison, (left, right), mask, ranked(float_rank))
+        }
     }
 }
 
-fn by_rank<T: Pod, R: Ord>(
+trait Test<T>: Fn(T, T) -> bool {}
+impl<T, F: Fn(T, T) -> bool> Test<T> for F {}
+
+/// `=`, `<` and `>` by rank.
+fn ranked<T, R: Ord>(rank: impl Fn(T) -> R + Copy) -> (impl Test<T>, impl Test<T>, impl Test<T>) {
+    (move |a, b| rank(a) == rank(b), move |a, b| rank(a) < rank(b), move |a, b| rank(a) > rank(b))
+}
+
+fn keep<T: Pod>(
     isa: Isa,
     comparison: Comparison,
     sides: (&[T], Operand<'_, T>),
     mask: &mut Mask,
-    rank: impl Fn(T) -> R,
+    (equal, less, greater): (impl Test<T>, impl Test<T>, impl Test<T>),
 ) -> Result<()> {
     use Comparison::*;
     same_length(sides.0.len(), mask.len())?;
@@ -67,9 +82,9 @@ fn by_rank<T: Pod, R: Ord>(
     // Three loops and a complement serve all six comparisons.
     let flip = if matches!(comparison, Equal | Less | Greater) { 0 } else { u64::MAX };
     with_lanes!(isa, |lanes| match comparison {
-        Equal | NotEqual => test(lanes, sides, flip, mask, |a, b| rank(a) == rank(b)),
-        Less | GreaterOrEqual => test(lanes, sides, flip, mask, |a, b| rank(a) < rank(b)),
-        Greater | LessOrEqual => test(lanes, sides, flip, mask, |a, b| rank(a) > rank(b)),
+        Equal | NotEqual => test(lanes, sides, flip, mask, equal),
+        Less | GreaterOrEqual => test(lanes, sides, flip, mask, less),
+        Greater | LessOrEqual => test(lanes, sides, flip, mask, greater),
     });
     Ok(())
 }

@@ -10,8 +10,8 @@ use super::{BIT_OF_POSITION, Block, Lanes, Neon, SET_POSITIONS, Scalar};
 impl Lanes for Neon {
     type Bytes = [uint8x16_t; 4];
 
-    // Not measured: these are estimates from the width of a vector.
-    const TABLE_BYTES: usize = 256;
+    // Not timed: the first is from counts of instructions, and the others from the width of a vector.
+    const TABLE_BYTES: usize = 512;
     const COUNTED_GROUPS: usize = 32;
     const FOLDED_GROUPS: usize = 2;
 
