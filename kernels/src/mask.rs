@@ -264,8 +264,9 @@ impl Mask {
         &mut self.words
     }
 
-    /// For a caller that has counted the bits as it wrote them.
+    /// For a caller that has counted the bits as it wrote them. Compaction sizes its result by this.
     pub(crate) fn set_count(&mut self, kept: usize) {
+        debug_assert_eq!(kept, self.words.iter().map(|word| word.count_ones() as usize).sum());
         self.kept = Some(kept);
     }
 }

@@ -1,5 +1,6 @@
 //! Files that a query reads in place, as a statement or a plan names them.
 
+use std::ffi::OsStr;
 use std::fmt::{self, Display};
 use std::path::Path;
 
@@ -90,12 +91,15 @@ const COMPRESSED: [&str; 3] = ["gz", "zst", "zstd"];
 impl FileFormat {
     /// The format that a file's name shows.
     pub fn of_name(path: &Path) -> Option<Self> {
-        let extension = path.extension()?.to_str()?;
-        if !COMPRESSED.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
-            return Self::named(extension);
-        }
-        Self::named(Path::new(path.file_stem()?).extension()?.to_str()?)
-            .filter(|it| *it == Self::Csv)
+        Self::named(Self::extension(path)?.to_str()?)
+    }
+
+    /// A name's last extension, or the one before it if that is CSV's and the last is a codec's.
+    pub fn extension(path: &Path) -> Option<&OsStr> {
+        let last = path.extension()?;
+        let is_codec = COMPRESSED.iter().any(|known| last.eq_ignore_ascii_case(known));
+        let is_csv = |inner: &&OsStr| inner.to_str().and_then(Self::named) == Some(Self::Csv);
+        Path::new(path.file_stem()?).extension().filter(|it| is_codec && is_csv(it)).or(Some(last))
     }
 
     /// The format with this name or extension.

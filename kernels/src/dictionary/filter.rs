@@ -14,7 +14,7 @@ use crate::{Isa, Mask, Result};
 /// Which rows have a value for which `predicate` is true. A NULL row is false.
 ///
 /// `predicate` is called once, with the dictionary's values or a part of them, and gives a flag for
-/// each. Any of arrow-rs's comparisons will do.
+/// each. A part may have a NULL that the dictionary lacks. Any of arrow-rs's comparisons will do.
 pub fn matches(
     isa: Isa,
     array: &dyn Array,

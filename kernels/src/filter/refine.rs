@@ -51,7 +51,7 @@ impl Mask {
         self.set_count(kept);
     }
 
-    /// Drops the rows whose value fails `test`, which sees few values of other rows, and zeros.
+    /// Drops the rows whose value fails `test`. It may also be given dropped rows' values, and zeros.
     #[inline(always)]
     pub(crate) fn refine_kept<T: Pod>(
         &mut self,

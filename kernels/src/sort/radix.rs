@@ -41,13 +41,6 @@ impl Digit {
     fn of(self, item: u64) -> usize {
         ((item - self.least) >> self.shift) as usize
     }
-
-    #[inline(always)]
-    fn count(self, items: &[u64], counts: &mut [u32]) {
-        for item in items {
-            counts[self.of(*item)] += 1;
-        }
-    }
 }
 
 impl Run<'_> {
@@ -81,7 +74,7 @@ impl Run<'_> {
         };
         let mut places =
             Places::new(pool, len, &Vec::from_iter(0..digit.values), |part, counts| {
-                digit.count(&self.items[part], counts);
+                count(&self.items[part], |item| digit.of(item), counts);
                 Ok(())
             })?;
         // SAFETY: these digits were counted, and so every slot of `scratch` is written.
@@ -140,7 +133,7 @@ impl Run<'_> {
     fn last_digit_after(&self, digit: Digit) -> Option<Digit> {
         let (bits, len) = (digit.shift - self.keys.row_bits, self.items.len());
         let suits = (1..=DIGIT_BITS.min(len.ilog2())).contains(&bits)
-            && 2 * self.window.len() > len
+            && self.window.end.min(len).saturating_sub(self.window.start) > len / 2
             && !self.keys.continues_after(self.level);
         suits.then(|| Digit { shift: self.keys.row_bits, values: 1 << bits, ..digit })
     }
@@ -232,15 +225,20 @@ impl Run<'_> {
     }
 }
 
+#[inline(always)]
+fn count(items: &[u64], digit: impl Fn(u64) -> usize, counts: &mut [u32]) {
+    for item in items {
+        counts[digit(*item)] += 1;
+    }
+}
+
 /// For each of a digit's `values`, how many items have a lesser one.
 #[inline(always)]
 fn starts(items: &[u64], (values, digit): (usize, impl Fn(u64) -> usize), offsets: &mut Vec<u32>) {
     offsets.clear();
     offsets.resize(values, 0);
     let (offsets, mut total) = (&mut offsets[..], 0);
-    for item in items {
-        offsets[digit(*item)] += 1;
-    }
+    count(items, digit, offsets);
     for count in offsets {
         total += std::mem::replace(count, total);
     }

@@ -43,7 +43,11 @@ impl<'b> Binder<'b> {
         }
         let path = parse_path(parser, "COPY TO")?;
         let options = parse_options(parser)?.into_iter();
-        let options = options.map(|(name, value)| Ok((name, self.setting_value(&value)?)));
+        let options = options.map(|(name, value)| match &*name {
+            // Its columns would be taken for a value.
+            "partition_by" => Err(Error::unsupported("COPY with PARTITION_BY")).at(&value),
+            _ => Ok((name, self.setting_value(&value)?)),
+        });
         Ok(Statement::Copy {
             source: source.build(),
             path,

@@ -221,7 +221,7 @@ fn check_key_type(data_type: &DataType) -> Result<()> {
         return Ok(());
     }
     Err(Error::bind(format!(
-        "a primary key cannot have a {} column: it takes integers, strings, UUIDs, dates, times, timestamps, decimals and booleans",
+        "a primary key cannot have a column of type {}: it takes integers, strings, UUIDs, dates, times, timestamps, decimals and booleans",
         types::name(data_type)
     )))
 }

@@ -118,7 +118,12 @@ impl AggregateSignature for Builtin {
         let takes = |all: &Vec<Expr>| {
             (self.signature)(&all.iter().map(|it| it.data_type.clone()).collect_vec()).is_some()
         };
-        (self.arguments)(written, order).filter(takes).ok_or_else(|| self.refuses(&given))
+        let prepared = |order| (self.arguments)(written.clone(), order).filter(takes);
+        let is_ordered = order.is_some();
+        prepared(order).ok_or_else(|| match is_ordered && prepared(None).is_some() {
+            true => Error::unsupported(format!("ORDER BY in {}", self.name())),
+            false => self.refuses(&given),
+        })
     }
 }
 

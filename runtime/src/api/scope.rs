@@ -259,6 +259,10 @@ impl Catalog for Scope {
 }
 
 impl Tables for Scope {
+    fn has_inputs(&self) -> bool {
+        !self.inputs.is_empty()
+    }
+
     fn source(&self, table: &TableDefinition) -> Result<Arc<dyn TableSource>> {
         match self.outside(table)? {
             Some(outside) => Ok(outside.source),

@@ -7,6 +7,8 @@
 
 mod arguments;
 mod chunk;
+#[cfg(feature = "csv")]
+mod compression;
 mod convert;
 #[cfg(feature = "csv")]
 mod csv;

@@ -58,6 +58,8 @@ pub(super) struct Step {
 
 pub(super) struct Stage {
     pub needs: Vec<usize>,
+    /// Those, and the build sides that leave it nothing to do if they are empty.
+    pub awaits: Vec<usize>,
     /// Each after its inputs.
     pub nodes: Vec<usize>,
     /// The node that takes their rows, and how.
@@ -145,15 +147,6 @@ impl Route {
     fn is_of_emptiness(&self) -> bool {
         matches!(self.origin, Origin::Emptiness(_))
     }
-
-    fn producer(&self) -> Option<usize> {
-        match self.origin {
-            Origin::Keys(stage) | Origin::Predicate(stage) | Origin::Emptiness(stage) => {
-                Some(stage)
-            }
-            Origin::Cutoff => None,
-        }
-    }
 }
 
 impl Node {
@@ -171,6 +164,7 @@ impl Node {
 #[derive(Default)]
 struct Open {
     needs: Vec<usize>,
+    awaits: Vec<usize>,
     nodes: Vec<usize>,
 }
 
@@ -230,9 +224,13 @@ impl Builder {
     fn stage(&mut self, plan: Input, routes: Vec<Route>, goal: (usize, Goal)) -> usize {
         let mut open = Open::default();
         self.add(plan, routes, &mut open, matches!(goal.1, Goal::Result));
-        open.needs.sort_unstable();
-        open.needs.dedup();
-        self.graph.stages.push(Stage { needs: open.needs, nodes: open.nodes, goal, readers: 0 });
+        let Open { mut needs, mut awaits, nodes } = open;
+        awaits.extend(&needs);
+        for stages in [&mut needs, &mut awaits] {
+            stages.sort_unstable();
+            stages.dedup();
+        }
+        self.graph.stages.push(Stage { needs, awaits, nodes, goal, readers: 0 });
         self.graph.stages.len() - 1
     }
 
@@ -350,7 +348,14 @@ impl Builder {
         }
         node.filters.iter().for_each(|route| self.graph.filter_readers[route.filter] += 1);
         node.reads.inspect(|stage| self.graph.stages[*stage].readers += 1);
-        open.needs.extend(node.filters.iter().filter_map(Route::producer).chain(node.reads));
+        for route in &node.filters {
+            match route.origin {
+                Origin::Keys(stage) | Origin::Predicate(stage) => open.needs.push(stage),
+                Origin::Emptiness(stage) => open.awaits.push(stage),
+                Origin::Cutoff => {}
+            }
+        }
+        open.needs.extend(node.reads);
         open.nodes.push(id);
         self.graph.nodes[id] = Node { operator, output, ..node };
     }

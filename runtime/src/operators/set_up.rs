@@ -85,7 +85,11 @@ impl Run {
     ) {
         let run = Arc::new(Self::new(graph, tables, results, meters));
         Context::start(query, |context| async move {
-            let needs = run.graph.stages.iter().map(|stage| &stage.needs[..]).collect();
+            // A host may not end one input before another has been read, so then no stage waits by choice.
+            let may_wait = !run.tables.has_inputs();
+            let stages = run.graph.stages.iter();
+            let needs =
+                stages.map(|it| &(if may_wait { &it.awaits } else { &it.needs })[..]).collect();
             run_stages(needs, &context, |stage, context| {
                 Box::pin(run.clone().stage(stage, context))
             })

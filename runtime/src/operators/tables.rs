@@ -14,6 +14,9 @@ use crate::vector::Batch;
 pub(crate) trait Tables: Send + Sync {
     fn source(&self, table: &TableDefinition) -> Result<Arc<dyn TableSource>>;
 
+    /// Whether some are a host's inputs, whose rows come when the host has them.
+    fn has_inputs(&self) -> bool;
+
     /// These columns, in plain vectors, of the rows whose key is some combination of `keys`. There
     /// is a list for each key column, in which NULLs and repeats add no row.
     fn probe(

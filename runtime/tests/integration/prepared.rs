@@ -308,6 +308,10 @@ fn a_list_of_keys_and_an_insert_obey_the_sessions_controls() {
     let insert = session.prepare("INSERT INTO k (id) VALUES (?)").unwrap();
     assert_eq!(text(list.execute(&[2.into(), 1.into()])), "a, b");
     assert_fails(list.execute(&[2.into(), 3.into()]), "memory");
+    for _ in 0..4 {
+        let streamed = session.execute_streaming("SELECT v FROM k WHERE id = 2 OR id = 3");
+        assert!(streamed.is_ok(), "a stream's rows are not counted");
+    }
     assert_fails(insert.execute(&[]), "takes 1 parameter");
     cancellation.cancel();
     assert_fails(list.execute(&[2.into(), 1.into()]), "cancelled");

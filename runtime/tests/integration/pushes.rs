@@ -68,6 +68,22 @@ fn a_pulled_batch_comes_out_before_the_next_is_asked_for() {
 }
 
 #[test]
+fn a_window_takes_all_its_rows_before_the_other_side_of_its_join_ends() {
+    let schema = numbers([]).schema();
+    let [(a, long), (b, short)] = ["a", "b"].map(|name| Input::pushed(name, &schema).unwrap());
+    let query =
+        "SELECT count(*) FROM (SELECT rank() OVER (ORDER BY n) AS r FROM a) WHERE r IN (FROM b)";
+    let rows = session(1).stream(query, vec![a, b]).unwrap();
+    for _ in 0..40 {
+        assert!(long.push(numbers(0..5000)).unwrap());
+    }
+    long.finish();
+    assert!(short.push(numbers([1])).unwrap());
+    short.finish();
+    assert_eq!(read(rows).unwrap(), "40");
+}
+
+#[test]
 fn threads_push_into_an_aggregate_that_nobody_reads_yet() {
     for threads in [1, 3] {
         let (rows, sender) =

@@ -244,6 +244,28 @@ fn csv_needs_no_option_to_read_back() {
 }
 
 #[test]
+fn csv_is_compressed_as_its_name_says() {
+    let (folder, mut session) = (tempfile::tempdir().unwrap(), Database::new().unwrap().session());
+    session.set_file_access(true);
+    for (name, options, start) in [
+        ("a.csv.gz", "", &b"\x1f\x8b"[..]),
+        ("b.TSV.ZST", "", b"\x28\xb5"),
+        ("c.csv.gz", "(FORMAT csv)", b"\x1f\x8b"),
+        ("d.gz.csv", "", b"n,s"),
+    ] {
+        let (file, rows) =
+            (folder.path().join(name), "SELECT range AS n, 'a' AS s FROM range(5000)");
+        let path = file.display();
+        session.execute(&format!("COPY ({rows}) TO '{path}' {options}")).unwrap();
+        assert!(std::fs::read(&file).unwrap().starts_with(start), "{name}");
+        let totals = format!("SELECT sum(n), count(s) FROM '{path}'");
+        assert_eq!(crate::support::run(&mut session, &totals), "12497500 5000", "{name}");
+    }
+    let error = session.execute("COPY (SELECT 1 AS n) TO 'x' (PARTITION_BY (n))").unwrap_err();
+    assert!(error.to_string().contains("PARTITION_BY is not supported"), "{error}");
+}
+
+#[test]
 fn text_keeps_its_marks_where_every_value_has_quotes() {
     let (folder, mut session) = (tempfile::tempdir().unwrap(), Database::new().unwrap().session());
     session.set_file_access(true);

@@ -36,7 +36,7 @@ def connect(
 
     Args:
         threads: Threads for queries and loads. The default is one for each core.
-        memory_limit: The most working memory for queries. The default is 80% of the machine's.
+        memory_limit: The most working memory for queries. The default is what tables leave of 80% of the machine's.
         table_memory_limit: The most memory for loaded tables. By default there is no limit.
         spill_folder: Where a query puts what does not fit. The default is the system's temporary folder.
         spill_limit: The most that queries may have there. With 0 they fail instead of spilling.

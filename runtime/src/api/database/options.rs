@@ -95,7 +95,8 @@ impl DatabaseBuilder {
         Self { table_budget: Some(budget), ..self }
     }
 
-    /// The most rows that an operator handles at a time: 8,192 by default, and up to 131,072.
+    /// The most rows that an operator handles at a time: 8,192 by default, and up to 131,072. An
+    /// aggregate gets up to four times as many, if each takes only a byte or two.
     pub fn batch_rows(self, rows: usize) -> Self {
         Self { batch_rows: rows, ..self }
     }

@@ -110,9 +110,10 @@ impl PointQuery {
         if self.is_retired() {
             return Ok(None);
         }
-        if !self.is_single {
-            // As any result, it must fit the memory budget.
-            control.reserve(arrays.iter().map(|array| array.get_buffer_memory_size()).sum())?;
+        // Whether a result must fit the memory budget depends on how it is read.
+        let bytes = || arrays.iter().map(|array| array.get_buffer_memory_size()).sum();
+        if !self.is_single && control.reserve(bytes()).is_err() {
+            return Ok(None);
         }
         let batch = RecordBatch::try_new(self.schema.clone(), arrays)?;
         let batches = if rows == 0 { Vec::new() } else { vec![batch] };

@@ -6,6 +6,7 @@ use encoding_rs::{CoderResult, Decoder, Encoding, UTF_8};
 
 use super::options::Names;
 use crate::LoadError;
+use crate::files::compression::Compression;
 use crate::files::disk::DiskFile;
 
 const BUFFER_BYTES: usize = 1 << 16;
@@ -18,12 +19,6 @@ pub(super) struct Text {
     compression: Option<Compression>,
     encoding: &'static Encoding,
     mark_bytes: u64,
-}
-
-#[derive(Clone, Copy)]
-enum Compression {
-    Gzip,
-    Zstd,
 }
 
 impl Text {

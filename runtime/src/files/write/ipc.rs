@@ -127,7 +127,7 @@ fn compacted(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
 
 /// The same for the dictionary arrays of results, whose keys Arrow would check three times over.
 fn compacted_keys(keyed: &DictionaryArray<Int32Type>) -> Result<ArrayRef> {
-    let (isa, len) = (Isa::detect(), keyed.values().len());
+    let (isa, len) = (Isa::from_env()?, keyed.values().len());
     let codes = CodeBuffer::of_keys(isa.into(), keyed.keys().values(), keyed.nulls(), len)?;
     let mut counts = vec![0; len + 1];
     Groups::new(isa, codes.codes()).count(&mut counts)?;

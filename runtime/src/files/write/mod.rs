@@ -29,7 +29,7 @@ pub struct OutputFormat(Kind);
 #[derive(Clone, Copy, Debug)]
 enum Kind {
     #[cfg(feature = "csv")]
-    Csv(csv::Style),
+    Csv(csv::Style, Option<super::compression::Compression>),
     #[cfg(feature = "parquet")]
     Parquet(::parquet::basic::Compression),
     #[cfg(feature = "ipc")]
@@ -42,7 +42,7 @@ impl OutputFormat {
     /// CSV with a header. NULL is an empty field, and the empty string is `""`. Text that a
     /// spreadsheet would run as a formula, or that starts with `'`, gets a `'` in front.
     #[cfg(feature = "csv")]
-    pub const CSV: Self = Self(Kind::Csv(csv::Style::GUARDED));
+    pub const CSV: Self = Self(Kind::Csv(csv::Style::GUARDED, None));
 
     /// Parquet, compressed with Snappy.
     #[cfg(feature = "parquet")]
@@ -61,7 +61,7 @@ impl OutputFormat {
     pub const fn exact_csv(self, exact: bool) -> Self {
         match self.0 {
             #[cfg(feature = "csv")]
-            Kind::Csv(style) => Self(Kind::Csv(csv::Style { exact, ..style })),
+            Kind::Csv(style, codec) => Self(Kind::Csv(csv::Style { exact, ..style }, codec)),
             _ => self,
         }
     }
@@ -91,7 +91,11 @@ impl OutputFormat {
     ) -> Result<()> {
         match self.0 {
             #[cfg(feature = "csv")]
-            Kind::Csv(style) => style.write(out, schema, batches, threads),
+            Kind::Csv(style, None) => style.write(out, schema, batches, threads),
+            #[cfg(feature = "csv")]
+            Kind::Csv(style, Some(codec)) => {
+                codec.write(out, |out| style.write(out, schema, batches, threads))
+            }
             #[cfg(feature = "parquet")]
             Kind::Parquet(compression) => {
                 parquet::write(out, compression, schema, batches, threads, control)

@@ -9,6 +9,8 @@ use sigla_planner::{FileFormat, Scalar, Value};
 #[cfg(feature = "csv")]
 use super::csv::Style;
 use super::{Kind, OutputFormat};
+#[cfg(feature = "csv")]
+use crate::files::compression::Compression;
 use crate::files::format::{self, KNOWN};
 use crate::files::switch;
 use crate::{Error, Result};
@@ -19,14 +21,15 @@ impl OutputFormat {
         let options = Given(given);
         let no_format =
             |cause| Error::copying(path, io::Error::new(io::ErrorKind::Unsupported, cause));
-        let extension = path.extension().map(|end| end.to_string_lossy());
+        let extension = FileFormat::extension(path).map(|end| end.to_string_lossy());
         let name = options.text("format")?.or(extension.as_deref()).unwrap_or_default();
         let (kind, known): (Kind, &[&str]) = match FileFormat::named(name) {
             #[cfg(feature = "csv")]
             Some(FileFormat::Csv) => {
                 let delimiter = if name.eq_ignore_ascii_case("tsv") { '\t' } else { ',' };
                 let usual = Style { delimiter, ..Style::GUARDED };
-                (Kind::Csv(options.csv_style(usual)?), &["format", "delimiter", "header"])
+                let kind = Kind::Csv(options.csv_style(usual)?, Compression::of_name(path));
+                (kind, &["format", "delimiter", "header"])
             }
             #[cfg(feature = "parquet")]
             Some(FileFormat::Parquet) => {

@@ -266,3 +266,26 @@ fn localize(
     }
     Ok(CodeSet::new(isa, members))
 }
+
+#[cfg(test)]
+mod tests {
+    use itertools::iproduct;
+
+    use super::*;
+
+    #[test]
+    fn a_set_moves_between_ranges_however_they_overlap() -> Result<()> {
+        let range = |bounds| Dictionary::range(DataType::Int64, bounds).map(Arc::new).unwrap();
+        let (isa, target) = (Isa::detect(), range((0, 199)));
+        let ends = [-300, -70, -1, 0, 65, 199, 200, 500].into_iter().tuple_combinations();
+        for (bounds, null, absent) in iproduct!(ends, [false, true], [false, true]) {
+            let passes =
+                |value: i64| if (0..200).contains(&value) { value % 3 == 0 } else { absent };
+            let set = CodeSet::new(isa, (0..200).map(passes).chain([null, absent]).collect());
+            let (least, greatest) = bounds;
+            let expected: Mask = (least..=greatest).map(passes).chain([null]).collect();
+            assert_eq!(localize(isa, &range(bounds), &target, &set)?.members(), &expected);
+        }
+        Ok(())
+    }
+}
