@@ -97,7 +97,7 @@ fn a_failed_copy_leaves_the_old_file_and_nothing_else() {
         ("t TO 'old.csv' (HEADER, header false)", "given twice"),
         ("t TO 'old.csv' (FORMAT json)", "parquet, csv or arrow"),
         ("t TO 'old.parquet' (COMPRESSION lzo)", "one of snappy"),
-        ("t TO 'old.csv.gz'", "does not end in"),
+        ("t TO 'old.csv.bz2'", "does not end in"),
         ("t TO 'nowhere/new.csv'", "cannot write nowhere/new.csv"),
         ("t TO '.' (FORMAT csv)", "not a plain file"),
         ("t FROM 'old.csv'", "3 are to be filled"),
