@@ -266,7 +266,7 @@ impl Mask {
 
     /// For a caller that has counted the bits as it wrote them. Compaction sizes its result by this.
     pub(crate) fn set_count(&mut self, kept: usize) {
-        debug_assert_eq!(kept, self.words.iter().map(|word| word.count_ones() as usize).sum());
+        debug_assert_eq!(kept, self.words.iter().map(|it| it.count_ones() as usize).sum::<usize>());
         self.kept = Some(kept);
     }
 }
