@@ -1,4 +1,8 @@
 //! A count for each group.
+//!
+//! A group's count is split in parts of different widths, as a carry-save counter is: a row adds to
+//! a narrow part, which is carried into a wider one before it can wrap. The narrow parts of many
+//! more groups fit the cache.
 
 use std::borrow::Cow;
 use std::ops::Range;

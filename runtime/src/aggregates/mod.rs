@@ -34,8 +34,8 @@ pub(crate) use self::builtin::{builtin, descriptions};
 pub(crate) use self::counter::Counter;
 pub use self::host::HostAggregate;
 pub(crate) use self::quantile::Quantiles;
-use crate::Result;
 use crate::exec::Field;
+use crate::{Error, Result};
 
 /// An aggregate function that the planner knows only by its signature.
 pub(crate) trait AggregateBody: AggregateSignature {
@@ -73,7 +73,16 @@ pub(crate) fn factory(
         AggregateFunction::Min => extreme::least,
         AggregateFunction::Max => extreme::greatest,
         other => {
-            let body = find(other.name())?;
+            let (name, body) = (other.name(), find(other.name())?);
+            let own = AggregateFunction::Other(body.clone());
+            let types: Vec<_> = arguments.iter().map(|it| it.data_type().clone()).collect();
+            // The plan may come from a session that has another function of this name.
+            if own.signature(&types).ok() != other.signature(&types).ok()
+                || own.state(&types) != other.state(&types)
+            {
+                let message = format!("aggregate \"{name}\" is not as the plan describes it");
+                return Err(Error::bind(message));
+            }
             return Ok(Box::new(move || body.accumulator(&arguments)));
         }
     };

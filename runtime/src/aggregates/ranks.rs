@@ -7,14 +7,12 @@ use std::cmp::Ordering;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
 use arrow_array::{ArrayRef, Float64Array};
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 use hashbrown::{DefaultHashBuilder, HashTable};
 use sigla_kernels::Scratch;
-use sigla_kernels::numbers::{self, float_of_rank, float_rank};
+use sigla_kernels::numbers::{self, float_of_rank};
 use sigla_planner::types;
 
 use super::bytes_of;
@@ -51,12 +49,7 @@ impl Ranking {
                 let outside = || Error::invalid_plan("a value is outside its domain");
                 values.integers(scratch)?.ok_or_else(outside)?.values
             }
-            Self::Float => {
-                let floats = types::cast(&values.to_array(scratch)?, &DataType::Float64)?;
-                scratch.buffer(
-                    floats.as_primitive::<Float64Type>().values().iter().map(|it| float_rank(*it)),
-                )
-            }
+            Self::Float => values.float_ranks(scratch)?,
             Self::Code(_, translator) => {
                 numbers::widened(scratch, translator.codes(scratch, values)?.codes(), 0)
             }

@@ -1,4 +1,8 @@
 //! `sum` and `avg`. Exact sums are kept in the narrowest integers that are proven to hold them.
+//!
+//! Each batch's bounds say how much it can add at most. While those prove that no `i64` can wrap,
+//! rows go through the plain kernel with no check. Only what they cannot prove goes to wider parts,
+//! so a sum overflows only if its final value does, whatever the order of its rows.
 
 use std::sync::Arc;
 

@@ -9,14 +9,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use super::kernel::Kernel;
-use super::memory::Reservation;
 use super::meter::{Meter, StageMeter, timed};
 use super::query::Query;
 use super::scheduler::{BoxFuture, Job};
 use crate::Result;
-
-/// Partitions smaller than this would be mostly overhead.
-const SMALL_BYTES: usize = 16 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Context {
@@ -27,7 +23,7 @@ pub(crate) struct Context {
     /// Whether other threads are busy with work of the same kind, so that forking gains nothing.
     pub(super) is_serial: bool,
     /// How many parts of the operator may each hold as much memory as this one.
-    holders: usize,
+    pub(super) holders: usize,
     /// In nanoseconds from the query's start.
     slice_end: Arc<AtomicU64>,
 }
@@ -115,50 +111,5 @@ impl Context {
 
     pub fn forces(&self, kernel: Kernel) -> bool {
         self.control.forced().has(kernel)
-    }
-
-    /// Whether the budget would grant `bytes` now, if need be after spilling.
-    pub fn could_reserve(&self, bytes: usize) -> bool {
-        self.account.could_grow(bytes)
-    }
-
-    pub fn can_spill(&self) -> bool {
-        self.account.spill().is_some()
-    }
-
-    /// Whether a test has it spill all that it can.
-    pub fn must_spill(&self) -> bool {
-        self.forces(Kernel::Spill) && self.can_spill()
-    }
-
-    /// Whether to hold `bytes` that cannot be spilled, where smaller partitions would do too. They may
-    /// take half of the room, which leaves some to each operator after this one.
-    pub fn has_room(&self, bytes: usize) -> bool {
-        let jobs = self.holders * if self.is_serial { self.threads() } else { 1 };
-        bytes <= SMALL_BYTES
-            || !self.can_spill()
-            || self.could_reserve(bytes.saturating_mul(2 * jobs))
-    }
-
-    /// About the most that there [is room](Self::has_room) for, up to `most` bytes.
-    pub fn room(&self, most: usize) -> usize {
-        let mut halves = std::iter::successors(Some(most), |bytes| Some(bytes / 2));
-        halves.find(|bytes| self.has_room(*bytes)).unwrap_or(0)
-    }
-
-    /// Resizes what a job holds and could spill, and says whether it may go on holding that.
-    pub fn afford(&self, memory: &mut Reservation, bytes: usize) -> Result<bool> {
-        let has_doubled = bytes.checked_ilog2() > memory.bytes().checked_ilog2();
-        Ok(memory.try_resize(bytes)? && (!has_doubled || self.serial().has_room(bytes)))
-    }
-
-    /// A reservation of no bytes yet.
-    pub fn reservation(&self) -> Reservation {
-        Reservation::new(&self.account, &self.meter)
-    }
-
-    pub fn reserve(&self, bytes: usize) -> Result<Reservation> {
-        let mut memory = self.reservation();
-        memory.grow(bytes).map(|()| memory)
     }
 }

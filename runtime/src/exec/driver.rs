@@ -1,4 +1,9 @@
 //! The loop that moves a pipeline's batches from its source to its sink.
+//!
+//! This is morsel-driven parallelism. Each job claims a morsel from the source under a short lock,
+//! pushes its batches through its own workers into its own part of the sink, and claims the next.
+//! The first job starts more only when the source has a backlog, so a small input never leaves its
+//! thread.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -11,8 +16,8 @@ use sigla_kernels::Arena;
 
 use super::context::Context;
 use super::fork::reclaim;
-use super::meter::{Meter, Step};
-use super::pipeline::{Flow, Morsel, Operator, Pipeline, Sink, Source, Stream};
+use super::meter::{Meter, ParallelTimes};
+use super::pipeline::{Flow, Morsel, Pipeline, Sink, Source, Stream, WorkerFactory};
 use super::scheduler::Job;
 use super::workers::Workers;
 use crate::Result;
@@ -37,7 +42,7 @@ pub(crate) async fn drain<S: Sink>(
             operators,
             sink: sink.clone(),
             idle_locals: Mutex::new(std::mem::take(locals)),
-            step: Step::new(context.stage.as_deref()),
+            step: ParallelTimes::new(context.stage.as_deref()),
         });
         // The first job starts the others, once it sees that there is enough for them to do.
         let mut others = Vec::new();
@@ -60,10 +65,10 @@ pub(crate) async fn drain<S: Sink>(
 struct Run<S: Sink> {
     claims: async_lock::Mutex<Claims>,
     source_meter: Meter,
-    operators: Vec<(Operator, Meter)>,
+    operators: Vec<(WorkerFactory, Meter)>,
     sink: Arc<S>,
     idle_locals: Mutex<Vec<S::Local>>,
-    step: Step,
+    step: ParallelTimes,
 }
 
 struct Claims {
@@ -156,7 +161,7 @@ impl<S: Sink> Run<S> {
             flow = poll_fn(|cx| {
                 let scratch = arena.scratch(context.isa);
                 output.clear();
-                let flow = ready!(workers.poll_next(morsel, (cx, context), scratch, output))?;
+                let flow = ready!(workers.poll_next(morsel, cx, context, scratch, output))?;
                 if output.rows > 0 {
                     context.meter.time(|| self.sink.consume(local, number, output, scratch))?;
                     output.clear();

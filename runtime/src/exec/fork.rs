@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use sigla_kernels::{Arena, Scratch};
 
 use super::context::Context;
-use super::meter::Step;
+use super::meter::ParallelTimes;
 use super::scheduler::{BoxFuture, Job};
 use crate::{Error, Result};
 
@@ -65,7 +65,7 @@ impl Context {
 
     /// Has `jobs` jobs call `next` until it has no more to do.
     async fn repeat(&self, jobs: usize, next: Arc<Next>) -> Result<()> {
-        let step = Step::new(self.stage.as_deref());
+        let step = ParallelTimes::new(self.stage.as_deref());
         let job = |context: Self| {
             let (next, step) = (next.clone(), step.clone());
             async move {

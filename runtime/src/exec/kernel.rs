@@ -71,6 +71,8 @@ pub(crate) struct Forced {
     declined: u32,
 }
 
+const _: () = assert!(Kernel::ALL.len() <= u32::BITS as usize);
+
 impl Forced {
     pub fn new(kernels: &[Kernel]) -> Self {
         let bits = |kernels: &[Kernel]| kernels.iter().fold(0, |all, one| all | 1 << *one as u32);

@@ -1,4 +1,9 @@
 //! Holding memory against the budget.
+//!
+//! Operators hold [`Reservation`]s of their query's [`Account`], which asks the host's
+//! [`MemoryBudget`]. After a refusal the account spills chunks, first its own and then those of the
+//! queries that share its budget, and asks again. A reservation gives its bytes back when it is
+//! dropped.
 
 use std::fmt::Debug;
 use std::sync::atomic::Ordering::Relaxed;

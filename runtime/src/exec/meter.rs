@@ -127,12 +127,12 @@ pub(super) async fn timed<F: Future + Unpin>(
 pub(super) struct StageMeter {
     needs: Vec<usize>,
     pub total: Stopwatch,
-    steps: Mutex<Vec<Step>>,
+    steps: Mutex<Vec<ParallelTimes>>,
 }
 
 impl StageMeter {
-    pub fn new(needs: &[usize]) -> Self {
-        Self { needs: needs.to_vec(), ..Self::default() }
+    pub fn new(needs: &[super::StageId]) -> Self {
+        Self { needs: needs.iter().map(|stage| stage.0).collect(), ..Self::default() }
     }
 
     pub fn profile(&self) -> StageProfile {
@@ -146,9 +146,9 @@ impl StageMeter {
 
 /// The time of each piece of some work that threads share.
 #[derive(Clone)]
-pub(super) struct Step(Option<Arc<Mutex<Vec<Duration>>>>);
+pub(super) struct ParallelTimes(Option<Arc<Mutex<Vec<Duration>>>>);
 
-impl Step {
+impl ParallelTimes {
     pub fn new(stage: Option<&StageMeter>) -> Self {
         let step = Self(stage.map(|_| Arc::default()));
         stage.inspect(|stage| stage.steps.lock().push(step.clone()));

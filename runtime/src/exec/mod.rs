@@ -15,6 +15,7 @@
 //! channel, ordered              batches in order, with back-pressure
 //! control, kernel               a session's limits and overrides
 //! memory, machine, spill        the budget, its default, and what happens when it refuses
+//! room                          how operators plan their use of it
 //! meter, profile                measuring
 //! threads                       plain parallel loops, for loads and writes
 //! ```
@@ -37,6 +38,7 @@ mod pipeline;
 mod pool;
 mod profile;
 mod query;
+mod room;
 mod scheduler;
 mod spill;
 mod stage;
@@ -63,7 +65,7 @@ pub(crate) use self::machine::DefaultBudget;
 pub(crate) use self::memory::Reservation;
 pub use self::memory::{MemoryBudget, MemoryLimit};
 pub(crate) use self::meter::Meter;
-pub(crate) use self::ordered::{rows_ahead, send_all};
+pub(crate) use self::ordered::{InOrder, rows_ahead, send_all};
 pub(crate) use self::park::Parker;
 pub(crate) use self::pipeline::{Flow, Morsel, Sink, Source, Stream, Worker};
 pub(crate) use self::pool::Pool;
@@ -72,6 +74,6 @@ pub(crate) use self::query::{Query, Resources};
 pub(crate) use self::scheduler::{BoxFuture, Job, Turn, boxed};
 pub(crate) use self::spill::Chunk;
 pub use self::spill::{Spill, SpillFile, SpillStore};
-pub(crate) use self::stage::run_stages;
+pub(crate) use self::stage::{StageId, run_stages};
 pub(crate) use self::threads::{Threads, stretches};
 pub(crate) use self::workers::Nested;

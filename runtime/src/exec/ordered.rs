@@ -1,7 +1,8 @@
-//! The sink that sends a stream's batches through a [`Channel`].
+//! A stream's batches in order: the sink that sends them through a [`Channel`], and their receiver.
 
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::{self, Poll};
 
 use sigla_kernels::Scratch;
 
@@ -9,6 +10,7 @@ use super::channel::Channel;
 use super::context::Context;
 use super::driver::drain;
 use super::pipeline::{Sink, Stream};
+use super::scheduler::Job;
 use crate::vector::Batch;
 use crate::{Error, Result};
 
@@ -36,6 +38,45 @@ pub(crate) async fn send_all<T: Send + 'static, S: Default + Send + 'static>(
         least_load: context.batch_rows / 8,
     };
     drain(stream, &Arc::new(sink), &mut Vec::new(), context).await.map(|()| channel.close())
+}
+
+/// For an operator that must see one batch after another. The stream runs as a job of its own, from
+/// when its first batch is asked for.
+pub(crate) struct InOrder {
+    unstarted: Option<Stream>,
+    job: Option<Job<()>>,
+    channel: Arc<Channel<Batch>>,
+    context: Context,
+}
+
+impl InOrder {
+    /// The stream runs no further ahead than `wanted` rows.
+    pub fn new(stream: Stream, wanted: usize, context: &Context) -> Self {
+        let channel = Arc::new(Channel::new(wanted.min(rows_ahead(context))));
+        Self { unstarted: Some(stream), job: None, channel, context: context.clone() }
+    }
+
+    pub fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Option<Batch>>> {
+        if let Some(stream) = self.unstarted.take() {
+            let channel = self.channel.clone();
+            self.job = Some(self.context.spawn(|context| {
+                Box::pin(async move {
+                    send_all(stream, &channel, &context, |(): &mut (), it| Ok(it.clone())).await
+                })
+            }));
+        }
+        self.channel.poll_receive(cx.waker()).map(Option::transpose)
+    }
+
+    /// About how many rows are ready.
+    pub fn backlog(&self) -> usize {
+        self.channel.load()
+    }
+
+    /// Ends the stream's work. No batch may be asked for after this.
+    pub fn stop(&mut self) {
+        self.job = None;
+    }
 }
 
 type Convert<T, S> = dyn Fn(&mut S, &Batch) -> Result<T> + Send + Sync;

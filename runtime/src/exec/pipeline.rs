@@ -98,13 +98,13 @@ pub(crate) trait Sink: Send + Sync + 'static {
 }
 
 /// Makes an operator's workers.
-pub(super) type Operator = Arc<dyn Fn() -> Box<dyn Worker> + Send + Sync>;
+pub(super) type WorkerFactory = Arc<dyn Fn() -> Box<dyn Worker> + Send + Sync>;
 
 pub(super) struct Pipeline {
     pub source: Box<dyn Source>,
     pub source_meter: Meter,
     /// Each with the meter of the plan node that it works for.
-    pub operators: Vec<(Operator, Meter)>,
+    pub operators: Vec<(WorkerFactory, Meter)>,
 }
 
 /// The rows of a plan node, not yet computed: pipelines that run one after another.
@@ -134,7 +134,7 @@ impl Stream {
         layout: Layout,
         context: &Context,
     ) -> Self {
-        let operator: Operator = Arc::new(move || Box::new(worker.clone()));
+        let operator: WorkerFactory = Arc::new(move || Box::new(worker.clone()));
         for pipeline in &mut self.pipelines {
             pipeline.operators.push((operator.clone(), context.meter.clone()));
         }

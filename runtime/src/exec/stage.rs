@@ -10,14 +10,18 @@ use super::meter::{StageMeter, timed};
 use super::scheduler::{BoxFuture, Job};
 use crate::Result;
 
+/// A stage's position in its graph.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct StageId(pub usize);
+
 /// Runs every stage. `needs` lists, for each, the stages that must finish first.
 ///
 /// Stages that are ready together run together, but a further one starts only when a thread would
 /// otherwise be idle: each holds memory until it ends.
 pub(crate) async fn run_stages(
-    needs: Vec<&[usize]>,
+    needs: Vec<&[StageId]>,
     context: &Context,
-    start: impl Fn(usize, Context) -> BoxFuture<()>,
+    start: impl Fn(StageId, Context) -> BoxFuture<()>,
 ) -> Result<()> {
     if context.control.is_profiling() {
         *context.stages.lock() = needs.iter().map(|it| Arc::new(StageMeter::new(it))).collect();
@@ -35,17 +39,17 @@ pub(crate) async fn run_stages(
             // A chain of stages needs no job of its own.
             let (stage, context) = (*stage, context_of(*stage));
             let meter = context.stage.clone();
-            timed(meter.as_ref().map(|meter| &meter.total), start(stage, context)).await?;
+            timed(meter.as_ref().map(|meter| &meter.total), start(StageId(stage), context)).await?;
             ready.clear();
             stage
         } else {
             running.extend(ready.drain(..).map(|stage| {
-                let job = context_of(stage).job(|context| start(stage, context));
+                let job = context_of(stage).job(|context| start(StageId(stage), context));
                 (stage, context.scheduler.defer(job))
             }));
             first_to_finish(&mut running).await
         };
-        for stage in (0..needs.len()).filter(|stage| needs[*stage].contains(&finished)) {
+        for stage in (0..needs.len()).filter(|stage| needs[*stage].contains(&StageId(finished))) {
             missing[stage] -= 1;
             ready.extend((missing[stage] == 0).then_some(stage));
         }

@@ -6,7 +6,7 @@ use sigla_kernels::Scratch;
 
 use super::context::Context;
 use super::meter::Meter;
-use super::pipeline::{Flow, Morsel, Operator, Pipeline, Source, Stream, Worker};
+use super::pipeline::{Flow, Morsel, Pipeline, Source, Stream, Worker, WorkerFactory};
 use crate::Result;
 use crate::vector::Batch;
 
@@ -14,14 +14,25 @@ pub(super) struct Workers {
     source_meter: Meter,
     /// Whether the morsel may have more rows.
     flow: Flow,
-    /// For each operator: its worker, its input, and whether it has more output for that.
-    list: Vec<(Box<dyn Worker>, Meter, Batch, Flow)>,
+    list: Vec<Instance>,
+}
+
+struct Instance {
+    worker: Box<dyn Worker>,
+    meter: Meter,
+    input: Batch,
+    /// Whether it has more output for that.
+    flow: Flow,
 }
 
 impl Workers {
-    pub fn new(source_meter: &Meter, operators: &[(Operator, Meter)]) -> Self {
-        let list =
-            operators.iter().map(|(make, it)| (make(), it.clone(), Batch::default(), Flow::Done));
+    pub fn new(source_meter: &Meter, operators: &[(WorkerFactory, Meter)]) -> Self {
+        let list = operators.iter().map(|(make, meter)| Instance {
+            worker: make(),
+            meter: meter.clone(),
+            input: Batch::default(),
+            flow: Flow::Done,
+        });
         Self { source_meter: source_meter.clone(), flow: Flow::Done, list: list.collect() }
     }
 
@@ -30,14 +41,15 @@ impl Workers {
     pub fn poll_next(
         &mut self,
         morsel: &mut dyn Morsel,
-        (cx, job): (&mut task::Context<'_>, &Context),
+        cx: &mut task::Context<'_>,
+        job: &Context,
         scratch: Scratch<'_>,
         output: &mut Batch,
     ) -> Poll<Result<Flow>> {
         let first = match self.last_busy() {
             Some(busy) => busy,
             None => {
-                let out = self.list.first_mut().map_or(&mut *output, |it| &mut it.2);
+                let out = self.list.first_mut().map_or(&mut *output, |it| &mut it.input);
                 out.clear();
                 let read = || morsel.poll_next(cx, job, scratch, out);
                 self.flow = ready!(self.source_meter.time(read))?;
@@ -45,10 +57,10 @@ impl Workers {
             }
         };
         let mut workers = &mut self.list[first..];
-        while let Some(((worker, meter, input, flow), later)) = workers.split_first_mut()
+        while let Some((Instance { worker, meter, input, flow }, later)) = workers.split_first_mut()
             && input.rows > 0
         {
-            let out = later.first_mut().map_or(&mut *output, |next| &mut next.2);
+            let out = later.first_mut().map_or(&mut *output, |next| &mut next.input);
             out.clear();
             *flow = meter.time(|| match flow {
                 Flow::More => worker.resume(input, out, scratch),
@@ -64,7 +76,7 @@ impl Workers {
     }
 
     fn last_busy(&self) -> Option<usize> {
-        self.list.iter().rposition(|(.., flow)| *flow == Flow::More)
+        self.list.iter().rposition(|it| it.flow == Flow::More)
     }
 }
 
@@ -93,7 +105,7 @@ impl Morsel for Nested {
         loop {
             match (&mut self.running, &mut self.morsel) {
                 (Some((_, workers)), Some(morsel)) => {
-                    let flow = ready!(workers.poll_next(&mut **morsel, (cx, job), scratch, out))?;
+                    let flow = ready!(workers.poll_next(&mut **morsel, cx, job, scratch, out))?;
                     self.morsel.take_if(|_| flow == Flow::Done);
                     return Poll::Ready(Ok(Flow::More));
                 }

@@ -2,17 +2,20 @@
 //!
 //! ```text
 //! graph, set_up                     from a plan to stages, and from a stage to its pipelines
-//! expr, filter, keys, materialize   what operators share: work on a batch, and rows that are kept
-//! scan, values, project, unnest,
-//! expand, window,
-//! limit, aggregate, join, sort      the operators
+//! tables                            what a run asks of its statement: sources and functions
+//! expr, keys, materialize           what operators share: work on a batch, and rows that are kept
+//! scan, values                      the leaves
+//! filter, project, decode, unnest,
+//! expand, union, limit, recursive   the operators that stream
+//! aggregate, sort, window, join     the pipeline breakers
 //! output                            from batches to Arrow
 //! ```
 //!
 //! To add an operator, write its file and give it an arm in `set_up`. If it needs all of its input
-//! before it gives a row, also list it in [`graph::Node::is_breaker`].
+//! before it gives a row, also list it in [`graph::is_breaker`].
 
 mod aggregate;
+mod decode;
 mod expand;
 mod expr;
 mod filter;
@@ -28,6 +31,7 @@ mod scan;
 mod set_up;
 mod sort;
 mod tables;
+mod union;
 mod unnest;
 mod values;
 mod window;

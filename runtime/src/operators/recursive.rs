@@ -17,11 +17,11 @@ use crate::Result;
 use crate::exec::{BoxFuture, Context, Field, Job, Layout, Morsel, Source, Stream};
 
 /// The rows of a round, from those of the one before.
-pub(super) type Step = Arc<dyn Fn(Spool, Layout, Context) -> BoxFuture<Stream> + Send + Sync>;
+pub(super) type RunRound = Arc<dyn Fn(Spool, Layout, Context) -> BoxFuture<Stream> + Send + Sync>;
 
 pub(super) fn stream(
     seed: Stream,
-    step: Step,
+    step: RunRound,
     distinct: bool,
     output: &[Output],
     estimated_rows: usize,
@@ -54,7 +54,7 @@ struct Rounds {
 }
 
 struct State {
-    step: Step,
+    step: RunRound,
     /// The columns of the working table, which are the seed's.
     fields: Vec<Field>,
     seen: Option<Seen>,

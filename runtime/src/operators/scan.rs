@@ -1,4 +1,9 @@
 //! Reading a source in chunks, each of which is filtered whole before any other column is read.
+//!
+//! A split's zone maps may rule it out unread. Otherwise the filter asks for one column at a time,
+//! and narrows a mask. The other columns are read only if a row is left, and only the rows that
+//! passed are copied into batches. This is late materialization, and it serves tables, files and a
+//! host's sources alike.
 
 use std::sync::{Arc, OnceLock};
 use std::task::{self, Poll, ready};
@@ -10,7 +15,7 @@ use sigla_planner::{ColumnId, Scalar, TableDefinition, Value, logical, types};
 
 use super::filter::{Condition, Conjunction, RuntimeFilter, Selector, Verdict};
 use super::graph::Node;
-use super::{Tables, project, values};
+use super::{Tables, decode, limit};
 use crate::exec::{Context, Field, Flow, Layout, Morsel, Source, Stream};
 use crate::source::{
     ColumnRequest, GlobalDictionary, Importer, Pushdown, ScanRequest, Split, Splits,
@@ -55,16 +60,17 @@ pub(super) fn stream(
     let order =
         filters.iter().filter(|it| it.is_of_column()).find_map(|filter| match &filter.condition {
             Condition::Cutoff(cutoff) => {
-                Some((layout.find(filter.columns[0])?, cutoff.first_key()))
+                Some((layout.find(filter.columns[0].id)?, cutoff.first_key()))
             }
             Condition::Keys(_) | Condition::Predicate(_) => None,
         });
-    let limit = node.limit.as_ref().filter(|_| scan.predicates.is_empty() && filters.is_empty());
-    let limit = limit.map(|limit| values::window(limit, context)).transpose()?;
+    let limit =
+        node.consumer.limit.as_ref().filter(|_| scan.predicates.is_empty() && filters.is_empty());
+    let limit = limit.map(|limit| limit::range(limit, context)).transpose()?;
     let output = layout.positions_of(&node.output)?;
     let widths =
         output.iter().map(|at| Some(layout.fields()[*at].domain.as_ref()?.bits().div_ceil(8)));
-    let row_bytes = widths.sum::<Option<u32>>().filter(|_| node.is_aggregated);
+    let row_bytes = widths.sum::<Option<u32>>().filter(|_| node.consumer.is_aggregate);
     let batches = row_bytes.map_or(1, |bytes| AGGREGATED_ROW_BYTES / bytes.max(1) as usize).max(1);
     let shared = Arc::new(Shared {
         filter: Conjunction::new(&scan.predicates, &filters, &layout, context)?,
@@ -84,11 +90,11 @@ pub(super) fn stream(
         pushdown: shared.clone(),
         order,
         limit: limit.map(|rows| rows.end).filter(|end| *end < usize::MAX),
-        is_streamed: node.is_streamed,
+        is_streamed: node.consumer.is_streamed,
         context: context.clone(),
     })?;
     let layout = shared.layout.pick(&shared.output).with_rows(node.estimated_rows);
-    project::decode(
+    decode::stream(
         Stream::new(Scan { splits, shared }, layout, context),
         node.output.iter().filter(|it| it.dictionary.is_none()).map(|it| it.column.id),
         context,

@@ -1,27 +1,32 @@
 //! One run of a graph: setting up each stage's pipelines, and passing its outcome on.
+//!
+//! A [`Run`] has a slot for each stage's outcome and for each runtime filter. A stage opens its
+//! nodes from the leaves up, which gives a [`Stream`], and drains that into its goal. A slot is
+//! emptied by its last reader, so memory is given back as early as it can be.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sigla_planner::expr::Expr;
-use sigla_planner::physical::{Operator, Unnest};
+use sigla_planner::physical::{Join, Operator, Unnest};
 
 use super::aggregate::Aggregated;
 use super::filter::{Condition, RuntimeFilter};
-use super::graph::{Goal, Graph, Node, Route, Step};
-use super::join::Build;
+use super::graph::{BuildFilters, FilterId, Goal, Graph, Node, NodeId, RecursiveTerm};
+use super::join::BuildSide;
 use super::materialize::Spool;
 use super::sort::Sort;
-use super::{Results, Tables, aggregate, expand, limit, project, recursive, scan};
-use super::{unnest, values, window};
-use crate::exec::{Context, Field, Layout, Meter, Profile, Query, Stream, boxed, run_stages};
+use super::{Results, Tables, aggregate, decode, expand, filter, limit, project, recursive, scan};
+use super::{union, unnest, values, window};
+use crate::exec::{Context, Field, Layout, Meter, Profile, Query, StageId, Stream};
+use crate::exec::{boxed, run_stages};
 use crate::{Error, Result};
 
 /// What a stage leaves for the nodes that read it.
 enum Outcome {
     Rows(Stream),
     Groups(Aggregated),
-    Built(Build),
+    Built(BuildSide),
     Shared(Spool, Layout),
 }
 
@@ -113,16 +118,16 @@ impl Run {
     }
 
     /// What runs a recursion's rounds, in which `table` is the working table.
-    fn rounds(&self, step: &Step, table: u32) -> recursive::Step {
+    fn rounds(&self, term: &RecursiveTerm, table: u32) -> recursive::RunRound {
         let mut given = self.given.clone();
-        for (id, stage) in &step.tables {
+        for (id, stage) in &term.tables {
             if let Some(Outcome::Shared(rows, layout)) =
-                self.outcomes.lock()[*stage].read(Outcome::shared)
+                self.outcomes.lock()[stage.0].read(Outcome::shared)
             {
                 given.push((*id, rows, layout));
             }
         }
-        let (graph, tables) = (step.graph.clone(), self.tables.clone());
+        let (graph, tables) = (term.graph.clone(), self.tables.clone());
         let (results, meters) = (self.results.clone(), self.meters.clone());
         Arc::new(move |rows, layout, context| {
             let given = given.iter().cloned().chain([(table, rows, layout)]).collect();
@@ -131,85 +136,96 @@ impl Run {
             Box::pin(async move {
                 let last = run.graph.stages.len() - 1;
                 for stage in 0..last {
-                    run.clone().stage(stage, context.clone()).await?;
+                    run.clone().stage(StageId(stage), context.clone()).await?;
                 }
-                run.rows(last, &context).await
+                run.open(StageId(last), &context).await
             })
         })
     }
 
-    fn context_of(&self, node: usize, context: &Context) -> Context {
-        context.with_meter(self.meters.get(self.graph.nodes[node].line).unwrap_or(&context.meter))
+    /// A node, and the context that has its meter.
+    fn node(&self, id: NodeId, context: &Context) -> (&Node, Context) {
+        let node = &self.graph.nodes[id.0];
+        (node, context.with_meter(self.meters.get(node.line).unwrap_or(&context.meter)))
     }
 
-    async fn stage(self: Arc<Self>, id: usize, context: Context) -> Result<()> {
-        let (owner, goal) = &self.graph.stages[id].goal;
-        let (node, own) = (&self.graph.nodes[*owner], &self.context_of(*owner, &context));
-        let sort = match (goal, &node.operator) {
-            (Goal::Breaker(filter), Operator::Sort(sort)) => {
-                let sort = Sort::new(&sort.keys, values::window(&sort.limit, own)?, own);
-                filter.iter().for_each(|filter| {
-                    self.give(*filter, sort.cutoff.clone().map(Condition::Cutoff))
-                });
-                Some(sort)
-            }
-            _ => None,
-        };
-        let rows = self.rows(id, &context).await?;
-        let outcome = match (goal, &node.operator, sort) {
-            (Goal::Result, ..) => return self.results.clone().send(rows, own).await,
-            (Goal::Shared, ..) => {
+    async fn stage(self: Arc<Self>, id: StageId, context: Context) -> Result<()> {
+        let stage = &self.graph.stages[id.0];
+        let (node, own) = &self.node(stage.owner, &context);
+        let (output, tables) = (&node.output[..], &*self.tables);
+        // A top-N's cutoff is there before the scans that test it are opened.
+        let mut sort = None;
+        if let (Goal::Breaker { cutoff }, Operator::Sort(plan)) = (&stage.goal, &node.operator) {
+            let sort = sort.insert(Sort::new(&plan.keys, limit::range(&plan.limit, own)?, own));
+            cutoff.inspect(|it| self.give(*it, sort.cutoff.clone().map(Condition::Cutoff)));
+        }
+        let rows = self.open(id, &context).await?;
+        let outcome = match (&stage.goal, &node.operator) {
+            (Goal::Result, _) => return self.results.clone().send(rows, own).await,
+            (Goal::Shared, _) => {
                 let fields = rows.layout.fields().to_vec();
                 let rows = boxed(Spool::of(rows, own)).await?;
                 let layout = rows.layout(&fields, own)?;
                 Outcome::Shared(rows, layout)
             }
-            (Goal::Build { keys, conditions, emptiness, probe_rows }, Operator::Join(join), _) => {
-                let built = boxed(Build::new(rows, own)).await?;
-                let is_read = |filter: usize| self.graph.filter_readers[filter] > 0;
-                for (filter, key) in keys {
-                    if is_read(*filter) {
-                        let keys = boxed(built.key_set((join, key), *probe_rows, own)).await?;
-                        self.give(*filter, keys.map(Condition::Keys));
-                    }
-                }
-                for (filter, condition) in conditions.iter().filter(|it| is_read(it.0)) {
-                    let predicate = built.with_constants(condition, own)?;
-                    self.give(*filter, predicate.map(Arc::new).map(Condition::Predicate));
-                }
-                if let Some(filter) = emptiness.filter(|_| built.is_empty()) {
-                    self.give(filter, Some(Condition::Predicate(Arc::new(Expr::literal(false)))));
-                }
-                Outcome::Built(built)
+            (Goal::Build(filters), Operator::Join(join)) => {
+                Outcome::Built(boxed(self.build(join, rows, filters, own)).await?)
             }
-            (_, Operator::Sort(plan), Some(sort)) => {
-                let is_result = plan.limit == Default::default()
-                    && self.graph.nodes[..*owner].iter().all(Node::keeps_rows);
+            (_, operator @ Operator::Sort(plan)) => {
+                let is_result = node.consumer.is_result && plan.limit == Default::default();
                 let rows = if is_result { self.results.foresee(rows, own) } else { rows };
-                Outcome::Rows(boxed(sort.run(rows, &node.output, own)).await?)
+                let sort = sort.ok_or_else(|| cannot_run(operator))?;
+                Outcome::Rows(boxed(sort.run(rows, output, own)).await?)
             }
-            (_, Operator::Aggregate(aggregation), _) => {
-                let limit = node.limit.as_ref().map(|it| values::window(it, own)).transpose()?;
-                let wanted = (&node.output[..], limit.map_or(usize::MAX, |rows| rows.end));
+            (_, Operator::Aggregate(plan)) => {
+                let limit = node.consumer.limit.as_ref().map(|it| limit::range(it, own));
+                let wanted = limit.transpose()?.map_or(usize::MAX, |rows| rows.end);
                 Outcome::Groups(
-                    boxed(aggregate::run(rows, aggregation, wanted, &*self.tables, own)).await?,
+                    boxed(aggregate::run(rows, plan, output, wanted, tables, own)).await?,
                 )
             }
-            (_, Operator::Window(window), _) => Outcome::Rows(
-                boxed(window::run(rows, window, &node.output, &*self.tables, own)).await?,
-            ),
-            (_, other, _) => return Err(cannot_run(other)),
+            (_, Operator::Window(plan)) => {
+                Outcome::Rows(boxed(window::run(rows, plan, output, tables, own)).await?)
+            }
+            (_, other) => return Err(cannot_run(other)),
         };
-        let slot = &mut self.outcomes.lock()[id];
+        let slot = &mut self.outcomes.lock()[id.0];
         slot.value = (slot.readers > 0).then_some(outcome);
         Ok(())
     }
 
-    /// Sets up the pipelines of a stage.
-    async fn rows(&self, stage: usize, context: &Context) -> Result<Stream> {
+    /// Keeps a join's build side, and gives those of its runtime filters that some node tests.
+    async fn build(
+        &self,
+        join: &Join,
+        rows: Stream,
+        filters: &BuildFilters,
+        context: &Context,
+    ) -> Result<BuildSide> {
+        let build = BuildSide::new(join, rows, context).await?;
+        let is_read = |filter: FilterId| self.graph.filter_readers[filter.0] > 0;
+        for (filter, key) in &filters.keys {
+            if is_read(*filter) {
+                let keys = build.key_set(join, key, filters.probe_rows, context).await?;
+                self.give(*filter, keys.map(Condition::Keys));
+            }
+        }
+        for (filter, condition) in filters.conditions.iter().filter(|it| is_read(it.0)) {
+            let predicate = build.with_constants(condition, context)?;
+            self.give(*filter, predicate.map(Arc::new).map(Condition::Predicate));
+        }
+        if let Some(filter) = filters.emptiness.filter(|_| build.is_empty()) {
+            self.give(filter, Some(Condition::Predicate(Arc::new(Expr::literal(false)))));
+        }
+        Ok(build)
+    }
+
+    /// Sets up the pipelines of a stage. That indexes its joins' build sides. A join that must
+    /// partition both its sides reads its probe side here.
+    async fn open(&self, stage: StageId, context: &Context) -> Result<Stream> {
         let mut streams = Vec::new();
-        for id in &self.graph.stages[stage].nodes {
-            let (node, context) = (&self.graph.nodes[*id], &self.context_of(*id, context));
+        for id in &self.graph.stages[stage.0].nodes {
+            let (node, context) = &self.node(*id, context);
             let inputs = streams.split_off(streams.len() - node.streamed_inputs);
             let rows = match (&node.operator, self.outcome(node)) {
                 (Operator::Join(join), Some(Outcome::Built(built))) => {
@@ -255,7 +271,7 @@ impl Run {
                 });
                 let layout = Layout::new(fields, all.rows);
                 let rows = project::pick(rows.stream(&all, context), positions, layout, context);
-                project::filter(rows, &[], self.filters_of(node), output, context)
+                filter::stream(rows, &[], self.filters_of(node), output, context)
             }
             (Operator::Scan(table), _) => {
                 scan::stream(table, node, self.filters_of(node), tables, context)
@@ -264,27 +280,28 @@ impl Run {
             (Operator::MetaScan(scan), _) => values::metadata(scan, tables, context),
             (Operator::Values(rows), _) => values::literals(rows, output, context),
             (Operator::Filter(all), _) => {
-                project::filter(only(inputs)?, all, Vec::new(), output, context).map(estimated)
+                filter::stream(only(inputs)?, all, Vec::new(), output, context).map(estimated)
             }
             (Operator::Project(exprs), _) => {
                 project::compute(only(inputs)?, exprs, output, context)
             }
-            (Operator::Union, _) => project::union(inputs, output, context),
+            (Operator::Union, _) => union::stream(inputs, output, context),
+            (Operator::Window(it), _) => Ok(window::stream(only(inputs)?, it, context)),
             (Operator::Unnest(Unnest { array, element, .. }), _) => {
                 unnest::stream(only(inputs)?, *array, *element, output, context).map(estimated)
             }
             (Operator::Expand(sets), _) => expand::stream(only(inputs)?, sets, output, context),
             (Operator::Limit(limit), _) => {
-                Ok(limit::stream(only(inputs)?, values::window(limit, context)?, context))
+                Ok(limit::stream(only(inputs)?, limit::range(limit, context)?, context))
             }
             (Operator::Decode(columns), _) => {
-                project::decode(only(inputs)?, columns.iter().copied(), context)
+                decode::stream(only(inputs)?, columns.iter().copied(), context)
             }
             (Operator::With(_), _) => only(inputs),
             (operator @ Operator::Recursive(it), _) => {
-                let step = node.step.as_ref().ok_or_else(|| cannot_run(operator))?;
-                let (step, rows) = (self.rounds(step, it.table.id), node.estimated_rows);
-                recursive::stream(only(inputs)?, step, it.distinct, output, rows, context)
+                let term = node.recursive_term.as_ref().ok_or_else(|| cannot_run(operator))?;
+                let (rounds, rows) = (self.rounds(term, it.table.id), node.estimated_rows);
+                recursive::stream(only(inputs)?, rounds, it.distinct, output, rows, context)
             }
             (other, _) => Err(cannot_run(other)),
         }
@@ -295,19 +312,18 @@ impl Run {
             let (_, rows, layout) = self.given.iter().rfind(|(id, ..)| *id == scan.table.id)?;
             return Some(Outcome::Shared(rows.clone(), layout.clone()));
         }
-        self.outcomes.lock()[node.reads?].read(Outcome::shared)
+        self.outcomes.lock()[node.reads?.0].read(Outcome::shared)
     }
 
-    fn give(&self, filter: usize, condition: Option<Condition>) {
-        self.filters.lock()[filter].value = condition;
+    fn give(&self, filter: FilterId, condition: Option<Condition>) {
+        self.filters.lock()[filter.0].value = condition;
     }
 
     fn filters_of(&self, node: &Node) -> Vec<RuntimeFilter> {
         let filters = node.filters.iter().filter_map(|route| {
             let condition =
-                self.filters.lock()[route.filter].read(|condition| Some(condition.clone()))?;
-            let Route { columns, mappings, .. } = route.clone();
-            Some(RuntimeFilter { columns, mappings, condition })
+                self.filters.lock()[route.filter.0].read(|condition| Some(condition.clone()))?;
+            Some(RuntimeFilter { columns: route.columns.clone(), condition })
         });
         filters.collect()
     }

@@ -30,7 +30,8 @@ pub(super) fn stream(
     let (batch_rows, position) = (context.batch_rows, input.layout.position(array)?);
     let layout = Layout::new(fields, input.layout.rows);
     if let Some(data_type) = Series::value_type(input.layout.field(array)?.data_type()).cloned() {
-        let steps = Steps { batch_rows, structs: position, data_type, sources, row: 0, rest: None };
+        let steps =
+            SeriesWorker { batch_rows, structs: position, data_type, sources, row: 0, rest: None };
         return Ok(input.then(steps, layout, context));
     }
     let unnest = Unnest {
@@ -46,7 +47,7 @@ pub(super) fn stream(
 
 /// Gives the values of each row's series, a batch at a time.
 #[derive(Clone)]
-struct Steps {
+struct SeriesWorker {
     batch_rows: usize,
     structs: usize,
     data_type: DataType,
@@ -57,7 +58,7 @@ struct Steps {
     rest: Option<Series>,
 }
 
-impl Worker for Steps {
+impl Worker for SeriesWorker {
     fn push(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
         (self.row, self.rest) = (0, None);
         self.resume(input, out, scratch)

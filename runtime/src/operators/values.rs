@@ -1,21 +1,20 @@
 //! The leaves that give a few rows at once: literals, metadata, and rows found by their keys.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use itertools::Itertools;
+use sigla_planner::Scalar;
 use sigla_planner::expr::Expr;
-use sigla_planner::logical::{Limit, MetaScan};
+use sigla_planner::logical::MetaScan;
 use sigla_planner::physical::{KeyProbe, Output};
-use sigla_planner::{Scalar, Value};
 
 use super::expr::constant;
 use super::materialize::stream_of;
-use super::{Tables, project};
+use super::{Tables, filter};
+use crate::Result;
 use crate::exec::{Context, Field, Kernel, Layout, Reservation, Stream};
 use crate::vector::{Batch, Dictionary, Vector};
-use crate::{Error, Result};
 
 pub(super) fn literals(rows: &[Vec<Expr>], output: &[Output], context: &Context) -> Result<Stream> {
     let mut memory = context.reservation();
@@ -60,7 +59,7 @@ pub(super) fn key_probe(
         &probe.scan.columns.iter().map(|it| it.1).collect_vec(),
     )?;
     let found = stream_of(&found, &Layout::new(fields, found.rows), context)?;
-    project::filter(found, &probe.scan.predicates, Vec::new(), output, context)
+    filter::stream(found, &probe.scan.predicates, Vec::new(), output, context)
 }
 
 fn scalars(rows: &[Vec<Scalar>], output: &[Output], context: &Context) -> Result<Stream> {
@@ -82,23 +81,4 @@ fn scalars(rows: &[Vec<Scalar>], output: &[Output], context: &Context) -> Result
 
 fn constants(exprs: &[Expr], memory: &mut Reservation, context: &Context) -> Result<Vec<Scalar>> {
     exprs.iter().map(|expr| constant(expr, memory, context)).collect()
-}
-
-/// The positions of the rows that a limit keeps.
-pub(super) fn window(limit: &Limit, context: &Context) -> Result<Range<usize>> {
-    let number = |expr: &Option<Expr>, clause: &str| {
-        let value = expr
-            .as_ref()
-            .map(|expr| constant(expr, &mut context.reservation(), context))
-            .transpose()?;
-        match value.as_ref().map(Scalar::value) {
-            Some(Value::Integer(rows)) => usize::try_from(*rows)
-                .map(Some)
-                .map_err(|_| Error::value(format!("{clause} cannot be negative, but is {rows}"))),
-            _ => Ok(None),
-        }
-    };
-    let offset = number(&limit.offset, "OFFSET")?.unwrap_or(0);
-    Ok(offset
-        ..number(&limit.count, "LIMIT")?.map_or(usize::MAX, |count| offset.saturating_add(count)))
 }

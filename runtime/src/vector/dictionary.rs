@@ -1,4 +1,8 @@
 //! Lists of values, which codes stand for.
+//!
+//! A sorted dictionary is order-preserving: its codes compare as its values do. A range of integers
+//! is one too, the frame-of-reference encoding, so strings and small integers share all the code
+//! above this. Merging dictionaries gives another, and a remap table for each part.
 
 use std::sync::{Arc, OnceLock, Weak};
 

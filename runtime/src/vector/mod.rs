@@ -16,6 +16,7 @@ mod lists;
 mod nulls;
 mod order;
 mod partitioning;
+mod ranks;
 mod retain;
 mod row;
 mod row_encoder;

@@ -1,4 +1,8 @@
 //! Bringing columns with dictionaries of their own into one.
+//!
+//! A [`Translator`] gives a batch's codes in a target dictionary. Between two ranges of integers
+//! that is an addition. Otherwise it is a remap table for the batch's dictionary, or a search for
+//! each row until the rows have repaid making that table.
 
 use std::borrow::Cow;
 use std::sync::Arc;

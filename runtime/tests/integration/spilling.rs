@@ -407,3 +407,29 @@ fn a_failed_or_damaged_write_at_any_point_gives_an_error_and_no_wrong_answer() {
         assert!(errors > 0, "{query}");
     }
 }
+
+#[test]
+fn a_join_on_alternatives_leaves_room_for_an_index_of_each() {
+    let database = Database::builder().threads(1).batch_rows(512).build().unwrap();
+    let keys = (0..8).map(|n| format!("i * {} AS k{n}", 1_000_003 + 30 * n)).join(", ");
+    let on = (0..8).map(|n| format!("k = k{n}")).join(" OR ");
+    let query = format!(
+        "WITH q AS MATERIALIZED (SELECT {keys} FROM range(10000) t(i)) \
+         SELECT count(*) FROM (SELECT i * 1000003 AS k FROM range(20000) t(i)) LEFT JOIN q ON {on}"
+    );
+    for kilobytes in [2500, 3200, 4000] {
+        spilled_bytes(&database, kilobytes << 10, &query);
+    }
+}
+
+#[test]
+fn numbering_rows_keeps_none_of_them() {
+    let database = Database::builder().threads(2).batch_rows(512).build().unwrap();
+    let (mut session, _) = limited(&database, 100 << 10);
+    let numbered =
+        |rows: u64| format!("(SELECT i, row_number() OVER () AS n FROM range({rows}) t(i))");
+    let all = format!("SELECT count(*) FROM {} WHERE n = i + 1", numbered(200_000));
+    assert_eq!(answer(&mut session, &all).unwrap(), "200000");
+    let first = format!("SELECT n FROM {} LIMIT 1 OFFSET 1000", numbered(1 << 40));
+    assert_eq!(answer(&mut session, &first).unwrap(), "1001");
+}

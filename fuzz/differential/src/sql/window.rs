@@ -53,6 +53,10 @@ impl Author<'_> {
         let framed = || format!("{ordered}{}", self.frame(unique.is_some(), scope));
         let nulls = random.pick(&["", "", " IGNORE NULLS"]);
         match random.below(if unique.is_some() { 16 } else { 10 }) {
+            // Which row has which number is left open.
+            0 if random.percent(25) => {
+                Expr::number(Kind::Integer, scope.rows, "least(row_number() OVER (), 1)".into())
+            }
             0 => count(random.pick(&["rank()", "dense_rank()"])),
             1 => {
                 let function = random.pick(&["percent_rank", "cume_dist"]);

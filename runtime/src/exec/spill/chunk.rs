@@ -1,4 +1,7 @@
 //! Rows that an operator keeps, in memory for as long as there is room.
+//!
+//! A chunk never changes, so any thread can write it out without the help of the operator that made
+//! it. On disk each partition is a block with a checksum, and can be read back by itself.
 
 use std::io;
 use std::ops::Range;

@@ -1,4 +1,9 @@
 //! Group ids that are mixed-radix numbers of the keys' codes, and so need no table.
+//!
+//! This is a perfect hash: a group's id is `(a * B + b) * C + c` for keys with `B` and `C` codes,
+//! and indexes the accumulators directly. It is chosen while clearing and scanning every slot costs
+//! less than hashing the rows would. A key that has a [functional dependency](super::dependency) on
+//! another is no digit.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -7,7 +12,7 @@ use itertools::Itertools;
 use sigla_kernels::aggregate::append_digit;
 use sigla_kernels::{CodeBuffer, Codes, Scratch};
 
-use super::dependency::Dependency;
+use super::dependency::{Dependency, Outcome};
 use super::grouping::Grouping;
 use super::numbering::Anchor;
 use crate::Result;
@@ -54,7 +59,7 @@ impl Dense {
     ) -> Result<Option<Self>> {
         let context = &grouping.context;
         let sizes: Option<Vec<_>> =
-            layout.columns.iter().map(|column| column.code.bound()).collect();
+            layout.columns.iter().map(|column| column.encoding.bound()).collect();
         // With no keys there is nothing to hash.
         let Some(sizes) = sizes.filter(|it| it.is_empty() || context.allows(Kernel::DenseArray))
         else {
@@ -86,7 +91,7 @@ impl Dense {
             return Ok(None);
         }
         let digits = keys.map(|key| {
-            let anchor = Anchor::new(scratch.isa, &layout.columns[key].code, sample[key])?;
+            let anchor = Anchor::new(scratch.isa, &layout.columns[key].encoding, sample[key])?;
             Ok(Digit { key, size: sizes[key], anchor })
         });
         let digits = digits.collect::<Result<_>>()?;
@@ -106,16 +111,16 @@ impl Dense {
         scratch: Scratch<'_>,
     ) -> Result<Option<Codes<'a>>> {
         for dependency in &mut self.dependencies {
-            let holds = dependency.holds(encoder, keys, scratch)?;
-            self.has_broken_dependency |= holds == Some(false);
-            if holds != Some(true) {
+            let outcome = dependency.check(encoder, keys, scratch)?;
+            self.has_broken_dependency |= outcome == Outcome::Broken;
+            if outcome != Outcome::Holds {
                 return Ok(None);
             }
         }
         let (isa, mut ids, mut size) = (scratch.isa, None::<Cow<'a, CodeBuffer>>, 1);
         let zeros = self.ids.take().filter(|zeros| self.size == 1 && zeros.codes().len() >= rows);
         for Digit { key, size: radix, anchor } in &mut self.digits {
-            if *radix == 1 && encoder.layout.columns[*key].code.domain().is_some() {
+            if *radix == 1 && encoder.layout.columns[*key].encoding.domain().is_some() {
                 continue;
             }
             let digit = match anchor {
@@ -164,6 +169,6 @@ impl Dense {
             u64::from(dependency.map_or(number, |dependency| dependency.number(number)))
         });
         let column = &layout.columns[key];
-        column.code.vector(scratch, &column.data_type, numbers)
+        column.encoding.vector(scratch, &column.data_type, numbers)
     }
 }

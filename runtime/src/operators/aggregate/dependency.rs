@@ -18,6 +18,15 @@ use crate::vector::Vector;
 /// The search compares every pair of keys.
 const MOST_KEYS: usize = 16;
 
+/// What one batch shows.
+#[derive(PartialEq)]
+pub(super) enum Outcome {
+    Holds,
+    Broken,
+    /// The batch has a value that the keys' codes lack.
+    DoesNotFit,
+}
+
 /// A key whose number has been the same for each number of its determinant.
 #[derive(Clone)]
 pub(super) struct Dependency {
@@ -54,7 +63,7 @@ impl Dependency {
                     shared,
                     known: CodeBuffer::repeat(unseen, numbers)?,
                 };
-                if dependency.holds(encoder, keys, scratch)? == Some(true) {
+                if dependency.check(encoder, keys, scratch)? == Outcome::Holds {
                     found.push(dependency);
                     continue 'keys;
                 }
@@ -64,24 +73,24 @@ impl Dependency {
         Ok(found)
     }
 
-    /// Whether it still holds, with these rows too; nothing if they do not fit the keys' codes.
-    pub fn holds(
+    /// Whether it still holds, with these rows too.
+    pub fn check(
         &mut self,
         encoder: &mut KeyEncoder,
         keys: &[&Vector],
         scratch: Scratch<'_>,
-    ) -> Result<Option<bool>> {
+    ) -> Result<Outcome> {
         let isa = scratch.isa;
         let leading = encoder.numbers(scratch, self.determinant, keys[self.determinant])?;
         let Some((leading, own)) =
             leading.zip(encoder.numbers(scratch, self.key, keys[self.key])?)
         else {
-            return Ok(None);
+            return Ok(Outcome::DoesNotFit);
         };
         let (leading, own) = (leading.codes().with_bound(isa, self.shared.len())?, own.codes());
         let expected = filter::remap(scratch, self.known.codes(), leading)?;
         if expected.codes().as_slice() == own.as_slice() {
-            return Ok(Some(true));
+            return Ok(Outcome::Holds);
         }
         let agrees = |(leading, own): (usize, usize)| {
             let (entry, own) = (&self.shared[leading], own as u32);
@@ -95,7 +104,7 @@ impl Dependency {
         let latest = scratch.temporary(self.shared.iter().map(|entry| entry.load(Relaxed)));
         self.known =
             CodeBuffer::narrowed(scratch, Codes::new(isa, &latest[..], self.unseen as usize + 1)?);
-        Ok(Some(holds))
+        Ok(if holds { Outcome::Holds } else { Outcome::Broken })
     }
 
     /// Its number where the determinant has this one, which some row has had.

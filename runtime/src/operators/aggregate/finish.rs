@@ -8,7 +8,7 @@ use itertools::Itertools;
 use sigla_kernels::{Indices, Scratch};
 use sigla_planner::logical::Aggregate;
 
-use super::grouping::{Grouping, Intake};
+use super::grouping::{Grouping, InputKind};
 use super::local::Local;
 use super::partition::{self, ALL_NEW};
 use super::run::Runs;
@@ -81,7 +81,7 @@ impl Grouped {
             let pieces = pieces.flat_map(|it| it.stretches().map(move |ids| (it.clone(), ids)));
             let shared = grouping.clone();
             let partition = move |(table, ids): (Arc<Frozen>, _), _: Scratch<'_>| {
-                let mut runs = Runs::new(&table.shape, Intake::States, 0, &shared);
+                let mut runs = Runs::new(&table.shape, InputKind::States, 0, &shared);
                 runs.push_states(&table, ids, &shared)?;
                 runs.rows.seal(&shared.context).map(|()| runs)
             };
@@ -99,7 +99,7 @@ impl Grouped {
         let parts = stretches(ids, PART_SLOTS.div_ceil(tables.len().clamp(1, 8))).collect_vec();
         // A single part is made before the top-N has seen a row.
         if let Some(filter) = filters.first().filter(|it| it.is_of_column() && parts.len() != 1) {
-            let column = finisher.layout.position(filter.columns[0])?;
+            let column = finisher.layout.position(filter.columns[0].id)?;
             let (layout, unmetered) =
                 (finisher.layout.pick(&[column]), context.with_meter(&Default::default()));
             finisher.cutoff =
@@ -147,8 +147,8 @@ impl Finisher {
         for table in tables {
             let states = table.states.states(grouping, &groups, scratch)?;
             let states: Columns<'_> = states.iter().collect();
-            let route = grouping.route(Intake::States);
-            merged.add(grouping, route, (all.codes(), &states), &[], scratch)?;
+            let payload_map = grouping.payload_map(InputKind::States);
+            merged.add(grouping, payload_map, (all.codes(), &states), &[], scratch)?;
         }
         self.batch((first, groups), (&merged, all), scratch)
     }
@@ -163,8 +163,8 @@ impl Finisher {
         let column = |at: usize, key_ids: &Indices, state_ids: &Indices| -> Result<Vector> {
             match &self.selected[at] {
                 Selected::Key(position) => keys.key(*position, key_ids, scratch),
-                Selected::Aggregate(slot, aggregate) => {
-                    states.column(&self.grouping, (*slot, aggregate), state_ids, scratch)
+                Selected::Aggregate(index, aggregate) => {
+                    states.column(&self.grouping, (*index, aggregate), state_ids, scratch)
                 }
             }
         };

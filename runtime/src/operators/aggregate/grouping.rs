@@ -1,4 +1,9 @@
 //! What one grouping computes, and how each kind of batch goes into its accumulators.
+//!
+//! Batches come in several [kinds](InputKind): the input's rows, the distinct arguments that
+//! another grouping has found, rows that were set aside, and partial states. For each kind, a
+//! [`PayloadMap`] says which column goes to which accumulator, and whether it updates or merges. So
+//! one table takes all of them, and `DISTINCT`, spilling and merging need no code of their own.
 
 use std::sync::Arc;
 
@@ -9,10 +14,10 @@ use sigla_planner::function::AggregateFunction;
 use sigla_planner::logical::Aggregate;
 
 use super::shape::Shapes;
+use crate::Result;
 use crate::aggregates::{self, Factory};
 use crate::exec::{Context, Field, Kernel, Layout};
 use crate::operators::Tables;
-use crate::{Error, Result};
 
 const STRATEGIES: [(Strategy, Kernel); 3] = [
     (Strategy::Registers, Kernel::Registers),
@@ -49,12 +54,12 @@ impl Call {
 
 /// A kind of batch that a grouping takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Intake {
+pub(super) enum InputKind {
     /// The operator's input.
     Rows,
     /// The groups of its own keys and some distinct arguments.
-    Pairs(usize),
-    /// Its own keys, and then the payload of [`Rows`](Self::Rows) or of these pairs.
+    Distinct(usize),
+    /// Its own keys, and then the payload of [`Rows`](Self::Rows) or of these distinct arguments.
     Replayed(Option<usize>),
     /// Its own keys, and then every part of every accumulator's state.
     States,
@@ -62,15 +67,15 @@ pub(super) enum Intake {
 
 /// How the columns beside the keys of one kind of batch, its payload, reach the accumulators.
 #[derive(Default)]
-pub(super) struct Route {
+pub(super) struct PayloadMap {
     pub fields: Vec<Field>,
     /// Where the payload lies in the batches that it first comes in.
     positions: Vec<usize>,
-    pub feeds: Vec<Feed>,
+    pub filter_groups: Vec<FilterGroup>,
 }
 
 /// Accumulators that see the same rows, and so share a count of them.
-pub(super) struct Feed {
+pub(super) struct FilterGroup {
     pub counter: usize,
     /// This and the arguments are positions in the payload.
     pub filter: Option<usize>,
@@ -86,7 +91,7 @@ pub(super) enum Action {
 }
 
 /// One accumulator of every table.
-pub(super) struct Slot {
+pub(super) struct AccumulatorSpec {
     pub factory: Factory,
     pub family: AggregateFunction,
     pub counter: usize,
@@ -97,17 +102,17 @@ pub(super) struct Grouping {
     pub keys: Layout,
     /// Where the keys lie in the operator's input.
     key_positions: Vec<usize>,
-    pub slots: Vec<Slot>,
+    pub accumulators: Vec<AccumulatorSpec>,
     pub counters: usize,
-    /// For the input's rows, and then for each kind of pairs.
-    routes: Vec<Route>,
-    states: Route,
+    /// For the input's rows, and then for each list of distinct arguments.
+    payloads: Vec<PayloadMap>,
+    states: PayloadMap,
     pub shapes: Shapes,
     pub forced: Option<Strategy>,
 }
 
-/// The groupings that find distinct arguments, and the intake of the main one that their groups go to.
-type Distincts = Vec<(Arc<Grouping>, Intake)>;
+/// The groupings that find distinct arguments, and the kind of input that their groups are to the main one.
+type Distincts = Vec<(Arc<Grouping>, InputKind)>;
 
 impl Grouping {
     pub fn of_calls(
@@ -121,11 +126,11 @@ impl Grouping {
         let mut distincts: Vec<Vec<usize>> = Vec::new();
         for call in calls {
             let mut columns = &main.key_positions[..0];
-            let route = if call.distinct {
+            let payload_map = if call.distinct {
                 let own = [&main.key_positions[..], &call.inputs()].concat();
                 let known = distincts.iter().position(|other| *other == own).unwrap_or_else(|| {
                     distincts.push(own);
-                    main.routes.push(Route::default());
+                    main.payloads.push(PayloadMap::default());
                     distincts.len() - 1
                 });
                 columns = &distincts[known];
@@ -133,32 +138,34 @@ impl Grouping {
             } else {
                 0
             };
-            let route = &mut main.routes[route];
+            let payload_map = &mut main.payloads[payload_map];
             let mut place = |position: usize| {
                 let at = columns.iter().rposition(|own| *own == position).unwrap_or(position);
                 let field = &input.fields()[position];
-                route.place(at, if call.distinct { copied(field) } else { field.clone() })
+                payload_map.place(at, if call.distinct { copied(field) } else { field.clone() })
             };
             let (arguments, filter) =
                 (call.arguments.iter().map(|at| place(*at)).collect(), call.filter.map(place));
             let action =
                 if call.merged_types.is_some() { Action::MergeStruct } else { Action::Update };
-            let feed = route.feed(filter, &mut main.counters);
-            feed.calls.push((main.slots.len(), action, arguments));
-            let counter = feed.counter;
-            main.add_slot(call, counter, input, tables)?;
+            let filter_group = payload_map.filter_group(filter, &mut main.counters);
+            filter_group.calls.push((main.accumulators.len(), action, arguments));
+            let counter = filter_group.counter;
+            main.add_accumulator(call, counter, input, tables)?;
         }
-        // Unless the pairs bring every group, the rows must, whether or not some filter keeps them.
-        let counts_all = |route: &Route| route.feeds.iter().any(|feed| feed.filter.is_none());
-        if !main.routes[0].feeds.is_empty() || !main.routes.iter().any(counts_all) {
-            main.routes[0].feed(None, &mut main.counters);
+        // Unless the distinct arguments bring every group, the rows must, whether or not some filter keeps them.
+        let counts_all = |payload_map: &PayloadMap| {
+            payload_map.filter_groups.iter().any(|filter_group| filter_group.filter.is_none())
+        };
+        if !main.payloads[0].filter_groups.is_empty() || !main.payloads.iter().any(counts_all) {
+            main.payloads[0].filter_group(None, &mut main.counters);
         }
-        let pairs = distincts.into_iter().enumerate().map(|(index, columns)| {
-            let mut pairs = Self::new(input, columns, context);
-            pairs.routes[0].feed(None, &mut pairs.counters);
-            (pairs.sealed(), Intake::Pairs(index))
+        let distinct = distincts.into_iter().enumerate().map(|(index, columns)| {
+            let mut distinct = Self::new(input, columns, context);
+            distinct.payloads[0].filter_group(None, &mut distinct.counters);
+            (distinct.sealed(), InputKind::Distinct(index))
         });
-        Ok((main.sealed(), pairs.collect()))
+        Ok((main.sealed(), distinct.collect()))
     }
 
     fn new(input: &Layout, keys: Vec<usize>, context: &Context) -> Self {
@@ -167,16 +174,16 @@ impl Grouping {
             context: context.clone(),
             keys: input.pick(&keys),
             key_positions: keys,
-            slots: Vec::new(),
+            accumulators: Vec::new(),
             counters: 0,
-            routes: vec![Route::default()],
-            states: Route::default(),
+            payloads: vec![PayloadMap::default()],
+            states: PayloadMap::default(),
             shapes: Shapes::new(context),
             forced: forced.map(|(strategy, _)| *strategy),
         }
     }
 
-    fn add_slot(
+    fn add_accumulator(
         &mut self,
         call: &Call,
         counter: usize,
@@ -198,50 +205,47 @@ impl Grouping {
         if let ([argument], true) = (&arguments[..], family.picks_a_value()) {
             self.states.fields[first] = argument.clone().nullable();
         }
-        self.states.feeds.resize_with(self.states.feeds.len().max(counter + 1), Feed::of_states);
-        self.states.feeds[counter].calls.push((
-            self.slots.len(),
+        self.states
+            .filter_groups
+            .resize_with(self.states.filter_groups.len().max(counter + 1), FilterGroup::of_states);
+        self.states.filter_groups[counter].calls.push((
+            self.accumulators.len(),
             Action::Merge,
             (first..self.states.fields.len()).collect(),
         ));
-        let factory = aggregates::factory(&family, arguments, |name| {
-            let body = tables.aggregate_body(name)?;
-            let own = AggregateFunction::Other(body.clone());
-            match own.signature(&types).ok() == family.signature(&types).ok()
-                && own.state(&types) == family.state(&types)
-            {
-                true => Ok(body),
-                false => Err(Error::bind(format!(
-                    "aggregate \"{name}\" is not as the plan describes it"
-                ))),
-            }
-        })?;
-        self.slots.push(Slot { factory, family, counter });
+        let factory = aggregates::factory(&family, arguments, |name| tables.aggregate_body(name))?;
+        self.accumulators.push(AccumulatorSpec { factory, family, counter });
         Ok(())
     }
 
     fn sealed(mut self) -> Arc<Self> {
-        self.states.feeds.resize_with(self.counters, Feed::of_states);
-        self.states.feeds.iter_mut().enumerate().for_each(|(counter, feed)| feed.counter = counter);
+        self.states.filter_groups.resize_with(self.counters, FilterGroup::of_states);
+        self.states
+            .filter_groups
+            .iter_mut()
+            .enumerate()
+            .for_each(|(counter, filter_group)| filter_group.counter = counter);
         Arc::new(self)
     }
 
     pub fn takes_rows(&self) -> bool {
-        !self.routes[0].feeds.is_empty()
+        !self.payloads[0].filter_groups.is_empty()
     }
 
-    pub fn route(&self, intake: Intake) -> &Route {
-        match intake {
-            Intake::Rows | Intake::Replayed(None) => &self.routes[0],
-            Intake::Pairs(index) | Intake::Replayed(Some(index)) => &self.routes[index + 1],
-            Intake::States => &self.states,
+    pub fn payload_map(&self, kind: InputKind) -> &PayloadMap {
+        match kind {
+            InputKind::Rows | InputKind::Replayed(None) => &self.payloads[0],
+            InputKind::Distinct(index) | InputKind::Replayed(Some(index)) => {
+                &self.payloads[index + 1]
+            }
+            InputKind::States => &self.states,
         }
     }
 
-    /// The layout of its keys, and then the payload of this intake.
-    pub fn replayed(&self, intake: Intake) -> Layout {
+    /// The layout of its keys, and then the payload of this kind.
+    pub fn replayed(&self, kind: InputKind) -> Layout {
         Layout::new(
-            self.keys.fields().iter().map(copied).chain(self.route(intake).fields.clone()),
+            self.keys.fields().iter().map(copied).chain(self.payload_map(kind).fields.clone()),
             0,
         )
     }
@@ -249,20 +253,22 @@ impl Grouping {
     /// Where the keys and the payload lie in a batch of this kind.
     pub fn positions(
         &self,
-        intake: Intake,
+        kind: InputKind,
     ) -> (impl Iterator<Item = usize>, impl Iterator<Item = usize>) {
-        let (keys, route) = (self.key_positions.len(), self.route(intake));
-        let key = move |at: usize| if intake == Intake::Rows { self.key_positions[at] } else { at };
-        let payload = move |at: usize| match intake {
-            Intake::Rows | Intake::Pairs(_) => route.positions[at],
-            Intake::Replayed(_) | Intake::States => keys + at,
+        let (keys, payload_map) = (self.key_positions.len(), self.payload_map(kind));
+        let key =
+            move |at: usize| if kind == InputKind::Rows { self.key_positions[at] } else { at };
+        let payload = move |at: usize| match kind {
+            InputKind::Rows | InputKind::Distinct(_) => payload_map.positions[at],
+            InputKind::Replayed(_) | InputKind::States => keys + at,
         };
-        ((0..keys).map(key), (0..route.fields.len()).map(payload))
+        ((0..keys).map(key), (0..payload_map.fields.len()).map(payload))
     }
 
     /// About how much memory one group's accumulators take.
     pub fn group_bytes(&self) -> usize {
-        let folding = self.slots.iter().filter(|slot| slot.family != AggregateFunction::Count);
+        let folding =
+            self.accumulators.iter().filter(|spec| spec.family != AggregateFunction::Count);
         self.counters * size_of::<u32>() + folding.count() * size_of::<i64>()
     }
 
@@ -285,18 +291,18 @@ fn copied(field: &Field) -> Field {
     Field { is_resident: false, ..field.clone() }
 }
 
-impl Intake {
-    /// The intake of the same rows when they come back from a run.
+impl InputKind {
+    /// The kind of the same rows when they come back from a run.
     pub fn replayed(self) -> Self {
         match self {
             Self::Rows => Self::Replayed(None),
-            Self::Pairs(index) => Self::Replayed(Some(index)),
+            Self::Distinct(index) => Self::Replayed(Some(index)),
             other => other,
         }
     }
 }
 
-impl Route {
+impl PayloadMap {
     /// Where the column at `position` is in the payload, to which it is added if need be.
     fn place(&mut self, position: usize, field: Field) -> usize {
         self.positions.iter().position(|own| *own == position).unwrap_or_else(|| {
@@ -306,17 +312,25 @@ impl Route {
         })
     }
 
-    fn feed(&mut self, filter: Option<usize>, counters: &mut usize) -> &mut Feed {
-        let known = self.feeds.iter().position(|feed| feed.filter == filter).unwrap_or_else(|| {
-            self.feeds.push(Feed { counter: *counters, filter, calls: Vec::new() });
-            *counters += 1;
-            self.feeds.len() - 1
-        });
-        &mut self.feeds[known]
+    fn filter_group(&mut self, filter: Option<usize>, counters: &mut usize) -> &mut FilterGroup {
+        let known = self
+            .filter_groups
+            .iter()
+            .position(|filter_group| filter_group.filter == filter)
+            .unwrap_or_else(|| {
+                self.filter_groups.push(FilterGroup {
+                    counter: *counters,
+                    filter,
+                    calls: Vec::new(),
+                });
+                *counters += 1;
+                self.filter_groups.len() - 1
+            });
+        &mut self.filter_groups[known]
     }
 }
 
-impl Feed {
+impl FilterGroup {
     fn of_states() -> Self {
         Self { counter: 0, filter: None, calls: Vec::new() }
     }

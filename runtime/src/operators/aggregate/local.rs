@@ -11,7 +11,7 @@ use sigla_kernels::{Codes, Indices, Scratch};
 use smallvec::SmallVec;
 
 use super::dense::Dense;
-use super::grouping::{Grouping, Intake};
+use super::grouping::{Grouping, InputKind};
 use super::run::Runs;
 use super::shape::Shape;
 use super::states::{Columns, States};
@@ -31,6 +31,8 @@ const MOST_GROUPS: usize = 1 << 21;
 const MOST_WIDE_GROUPS: usize = 1 << 17;
 /// A table is worth growing if each of its groups will have about this many rows.
 const LEAST_REDUCTION: usize = 3;
+/// At most this many columns are prefetched, so that their list needs no allocation.
+const PREFETCHED_COLUMNS: usize = 16;
 
 pub(super) struct Local {
     grouping: Arc<Grouping>,
@@ -41,8 +43,10 @@ pub(super) struct Local {
     /// The keys and states of such tables, where there was no room for them.
     pub evicted: Spool,
     pub runs: Vec<Runs>,
-    /// How many more rows go past the table, and how many did last time.
-    bypass: (usize, usize),
+    /// How many more rows go past the table.
+    bypass: usize,
+    /// How many did so the last time that it was futile.
+    last_bypass: usize,
 }
 
 struct Table {
@@ -60,15 +64,24 @@ enum Grouper {
 
 impl Local {
     pub fn new(grouping: &Arc<Grouping>) -> Self {
-        let (table, is_full, retired, evicted, runs, bypass) = Default::default();
-        Self { grouping: grouping.clone(), table, is_full, retired, evicted, runs, bypass }
+        let (table, is_full, retired, evicted, runs, bypass, last_bypass) = Default::default();
+        Self {
+            grouping: grouping.clone(),
+            table,
+            is_full,
+            retired,
+            evicted,
+            runs,
+            bypass,
+            last_bypass,
+        }
     }
 
-    pub fn add(&mut self, intake: Intake, batch: &Batch, scratch: Scratch<'_>) -> Result<()> {
-        let (keys, payload) = self.grouping.positions(intake);
+    pub fn add(&mut self, kind: InputKind, batch: &Batch, scratch: Scratch<'_>) -> Result<()> {
+        let (keys, payload) = self.grouping.positions(kind);
         let keys: Columns<'_> = keys.map(|at| &batch.columns[at]).collect();
         let payload: Columns<'_> = payload.map(|at| &batch.columns[at]).collect();
-        while !self.try_add(intake, batch, (&keys, &payload), scratch)? {
+        while !self.try_add(kind, batch, (&keys, &payload), scratch)? {
             let (outgrown, grouping) = (self.table.take(), self.grouping.clone());
             let is_broken = matches!(&outgrown, Some(Table { grouper: Grouper::Dense(it), .. }) if it.has_broken_dependency);
             let shape = grouping.shapes.after(
@@ -91,25 +104,25 @@ impl Local {
     /// Says whether the batch fitted the table's shape.
     fn try_add(
         &mut self,
-        intake: Intake,
+        kind: InputKind,
         batch: &Batch,
         (keys, payload): (&[&Vector], &[&Vector]),
         scratch: Scratch<'_>,
     ) -> Result<bool> {
-        if self.bypass.0 > 0 {
-            return self.set_aside(intake, batch.rows, (keys, payload), scratch);
+        if self.bypass > 0 {
+            return self.set_aside(kind, batch.rows, (keys, payload), scratch);
         }
         let Some(Table { encoder, grouper, states, memory, shape }) = &mut self.table else {
             return Ok(false);
         };
-        let (grouping, route) = (&*self.grouping, self.grouping.route(intake));
+        let (grouping, payload_map) = (&*self.grouping, self.grouping.payload_map(kind));
         let (context, continued) = (&grouping.context, continued_columns(batch, &grouping.context));
         match grouper {
             Grouper::Dense(dense) => {
                 let Some(ids) = dense.assign(encoder, keys, batch.rows, scratch)? else {
                     return Ok(false);
                 };
-                states.add(grouping, route, (ids, payload), &continued, scratch)?;
+                states.add(grouping, payload_map, (ids, payload), &continued, scratch)?;
                 match keys {
                     [] => memory.resize(states.bytes())?,
                     _ => {
@@ -121,8 +134,8 @@ impl Local {
             Grouper::Hashed(table, ids) => {
                 let before = table.len();
                 if !context.afford(memory, table.bytes(batch.rows) + states.bytes())? {
-                    (self.is_full, self.bypass.0) = (true, RUN_ROWS);
-                    return self.set_aside(intake, batch.rows, (keys, payload), scratch);
+                    (self.is_full, self.bypass) = (true, RUN_ROWS);
+                    return self.set_aside(kind, batch.rows, (keys, payload), scratch);
                 }
                 if let HashedKeys::Words(table) = table {
                     let Some(words) = encoder.word(scratch, keys)? else { return Ok(false) };
@@ -131,15 +144,15 @@ impl Local {
                     let Some(keys) = encoder.keys(scratch, keys)? else { return Ok(false) };
                     table.assign(scratch, (&shape.keys, keys), None, ids)?;
                 }
-                states.add(grouping, route, (ids.codes(), payload), &continued, scratch)?;
+                states.add(grouping, payload_map, (ids.codes(), payload), &continued, scratch)?;
                 let has_room = context.afford(memory, table.bytes(0) + states.bytes())?;
                 let (groups, hits) = (table.len(), batch.rows - (table.len() - before));
                 let most = if shape.keys.is_one_word() { MOST_GROUPS } else { MOST_WIDE_GROUPS };
                 let is_futile = is_futile((groups, most), hits, batch.rows, grouping);
                 self.is_full |= is_futile || groups >= most || !has_room;
                 if is_futile {
-                    let rows = (2 * self.bypass.1).max(RUN_ROWS);
-                    self.bypass = (rows, rows);
+                    self.last_bypass = (2 * self.last_bypass).max(RUN_ROWS);
+                    self.bypass = self.last_bypass;
                 }
             }
         }
@@ -148,16 +161,16 @@ impl Local {
 
     fn set_aside(
         &mut self,
-        intake: Intake,
+        kind: InputKind,
         rows: usize,
         (keys, payload): (&[&Vector], &[&Vector]),
         scratch: Scratch<'_>,
     ) -> Result<bool> {
         let Some(table) = &mut self.table else { return Ok(false) };
         let Some(keys) = table.encoder.keys(scratch, keys)? else { return Ok(false) };
-        let runs = runs_of(&mut self.runs, (&table.shape, intake), &self.grouping);
+        let runs = runs_of(&mut self.runs, (&table.shape, kind), &self.grouping);
         runs.push(scratch, (keys, None), payload.iter().copied().cloned(), &self.grouping.context)?;
-        self.bypass.0 = self.bypass.0.saturating_sub(rows);
+        self.bypass = self.bypass.saturating_sub(rows);
         Ok(true)
     }
 
@@ -177,7 +190,8 @@ impl Local {
         match self.take_table() {
             Some(table) if table.shape.dense.is_none() => {
                 for ids in table.stretches() {
-                    let runs = runs_of(&mut self.runs, (&table.shape, Intake::States), &grouping);
+                    let runs =
+                        runs_of(&mut self.runs, (&table.shape, InputKind::States), &grouping);
                     job.meter.time(|| runs.push_states(&table, ids, &grouping))?;
                     job.tick().await;
                 }
@@ -189,7 +203,7 @@ impl Local {
             }
             None => {}
         }
-        let layout = grouping.replayed(Intake::States);
+        let layout = grouping.replayed(InputKind::States);
         for table in std::mem::take(&mut self.retired) {
             for ids in table.stretches() {
                 let batch = job.meter.time(|| table.batch(ids, &grouping))?;
@@ -211,12 +225,12 @@ impl Local {
 
 fn runs_of<'a>(
     all: &'a mut Vec<Runs>,
-    (shape, intake): (&Arc<Shape>, Intake),
+    (shape, kind): (&Arc<Shape>, InputKind),
     grouping: &Grouping,
 ) -> &'a mut Runs {
-    let known = all.iter().position(|it| Arc::ptr_eq(&it.shape, shape) && it.intake == intake);
+    let known = all.iter().position(|it| Arc::ptr_eq(&it.shape, shape) && it.kind == kind);
     let position = known.unwrap_or_else(|| {
-        all.push(Runs::new(shape, intake, 0, grouping));
+        all.push(Runs::new(shape, kind, 0, grouping));
         all.len() - 1
     });
     &mut all[position]
@@ -271,7 +285,10 @@ impl Table {
 }
 
 /// The codes of a full batch, which is likely a stretch of a segment that the next one continues.
-fn continued_columns<'a>(batch: &'a Batch, context: &Context) -> SmallVec<[Codes<'a>; 16]> {
+fn continued_columns<'a>(
+    batch: &'a Batch,
+    context: &Context,
+) -> SmallVec<[Codes<'a>; PREFETCHED_COLUMNS]> {
     let columns = batch.columns.iter().filter(|_| batch.rows.is_multiple_of(context.batch_rows));
-    columns.filter_map(|column| Some(column.codes()?.0.codes())).take(16).collect()
+    columns.filter_map(|column| Some(column.codes()?.0.codes())).take(PREFETCHED_COLUMNS).collect()
 }

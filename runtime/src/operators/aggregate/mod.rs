@@ -37,7 +37,7 @@ use sigla_planner::types::INTERVAL;
 use self::early_stop::EarlyStop;
 pub(super) use self::finish::Grouped;
 use self::finish::Selected;
-use self::grouping::{Call, Grouping, Intake};
+use self::grouping::{Call, Grouping, InputKind};
 use self::local::Local;
 use super::Tables;
 use super::filter::RuntimeFilter;
@@ -64,7 +64,8 @@ impl Aggregated {
 pub(super) async fn run(
     input: Stream,
     aggregation: &Aggregation,
-    (output, wanted): (&[Output], usize),
+    output: &[Output],
+    wanted: usize,
     tables: &dyn Tables,
     context: &Context,
 ) -> Result<Aggregated> {
@@ -108,7 +109,7 @@ pub(super) async fn run(
         Grouping::of_calls(layout, keys, &calls, tables, &context.divided(groupings))?;
     let firsts =
         distincts.iter().map(|(pairs, _)| pairs).chain([&main]).filter(|it| it.takes_rows());
-    let groupings = firsts.map(|grouping| (grouping.clone(), Intake::Rows)).collect();
+    let groupings = firsts.map(|grouping| (grouping.clone(), InputKind::Rows)).collect();
     let sink = Arc::new(Feeder { groupings, early_stop });
     let mut locals = Vec::new();
     drain(input, &sink, &mut locals, context).await?;
@@ -119,21 +120,21 @@ pub(super) async fn run(
         locals.iter_mut().filter_map(|all: &mut Vec<Local>| all.pop_if(|_| has_some)).collect_vec()
     };
     let mut mains = own_locals(main.takes_rows());
-    for (pairs, intake) in distincts.into_iter().rev() {
+    for (pairs, kind) in distincts.into_iter().rev() {
         let (all, fields) = (
             (0..pairs.keys.fields().len()).map(Selected::Key).collect(),
             pairs.keys.fields().to_vec(),
         );
         let pairs = Box::pin(Grouped::new(pairs, own_locals(true), (all, fields), context)).await?;
         let rows = Box::pin(pairs.stream(&[], context)).await?;
-        mains = Box::pin(Feeder::feed(rows, &main, intake, mains, context)).await?;
+        mains = Box::pin(Feeder::feed(rows, &main, kind, mains, context)).await?;
     }
     Ok(Aggregated::Groups(Box::new(Grouped::new(main, mains, (selected, fields), context).await?)))
 }
 
 /// Gives each batch to some groupings.
 struct Feeder {
-    groupings: Vec<(Arc<Grouping>, Intake)>,
+    groupings: Vec<(Arc<Grouping>, InputKind)>,
     early_stop: Option<EarlyStop>,
 }
 
@@ -142,12 +143,12 @@ impl Feeder {
     async fn feed(
         rows: Stream,
         grouping: &Arc<Grouping>,
-        intake: Intake,
+        kind: InputKind,
         locals: Vec<Local>,
         context: &Context,
     ) -> Result<Vec<Local>> {
         let mut locals = locals.into_iter().map(|local| vec![local]).collect();
-        let sink = Arc::new(Self { groupings: vec![(grouping.clone(), intake)], early_stop: None });
+        let sink = Arc::new(Self { groupings: vec![(grouping.clone(), kind)], early_stop: None });
         drain(rows, &sink, &mut locals, context).await?;
         Ok(locals.into_iter().flatten().collect())
     }
@@ -185,6 +186,6 @@ impl Sink for Feeder {
         locals
             .iter_mut()
             .zip(&self.groupings)
-            .try_for_each(|(local, (_, intake))| local.add(*intake, batch, scratch))
+            .try_for_each(|(local, (_, kind))| local.add(*kind, batch, scratch))
     }
 }

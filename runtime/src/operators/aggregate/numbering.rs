@@ -11,7 +11,7 @@ use itertools::Itertools;
 use sigla_kernels::{CodeBuffer, Codes, Isa, Scratch, filter};
 
 use crate::Result;
-use crate::operators::keys::{Code, KeyEncoder};
+use crate::operators::keys::{KeyEncoder, KeyEncoding};
 use crate::vector::{ByDictionary, Dictionary, Vector};
 
 #[derive(Clone)]
@@ -27,8 +27,8 @@ pub(super) struct Anchor {
 
 impl Anchor {
     /// The dictionary of `sample`, if that was merged into the key's domain and is most of it.
-    pub fn new(isa: Isa, code: &Code, sample: &Vector) -> Result<Option<Self>> {
-        let (Code::Closed(domain), Some(part)) = (code, sample.dictionary()) else {
+    pub fn new(isa: Isa, encoding: &KeyEncoding, sample: &Vector) -> Result<Option<Self>> {
+        let (KeyEncoding::Closed(domain), Some(part)) = (encoding, sample.dictionary()) else {
             return Ok(None);
         };
         if !domain.dictionary.was_merged_from(part) || 2 * part.len() <= domain.size() {

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use sigla_kernels::{Arena, Indices};
 
 use super::finish::Finisher;
-use super::grouping::Intake;
+use super::grouping::InputKind;
 use super::run::Runs;
 use super::shape::Shape;
 use super::states::{Columns, States};
@@ -30,7 +30,7 @@ struct Part {
     finisher: Arc<Finisher>,
     shape: Arc<Shape>,
     level: u32,
-    inputs: Vec<(Intake, Spool)>,
+    inputs: Vec<(InputKind, Spool)>,
     rows: usize,
 }
 
@@ -42,11 +42,11 @@ pub(super) fn groups(
     context: Context,
 ) -> BoxFuture<Stream> {
     Box::pin(async move {
-        let (shape, mut inputs) = (runs[0].shape.clone(), Vec::<(Intake, Spool)>::new());
-        for Runs { intake, rows, .. } in runs {
-            match inputs.iter_mut().find(|(known, _)| *known == intake) {
+        let (shape, mut inputs) = (runs[0].shape.clone(), Vec::<(InputKind, Spool)>::new());
+        for Runs { kind, rows, .. } in runs {
+            match inputs.iter_mut().find(|(known, _)| *known == kind) {
                 Some((_, all)) => all.append(rows.runs),
-                None => inputs.push((intake, rows.runs)),
+                None => inputs.push((kind, rows.runs)),
             }
         }
         let total =
@@ -62,8 +62,7 @@ pub(super) fn groups(
             .sorted_by_key(|(rows, _)| Reverse(*rows));
         let layout = finisher.layout.with_rows(rows);
         lazy(parts.collect(), layout, &context, move |(rows, partitions), job| {
-            let inputs =
-                inputs.iter().map(|(intake, it)| (*intake, it.partitions(partitions.clone())));
+            let inputs = inputs.iter().map(|(kind, it)| (*kind, it.partitions(partitions.clone())));
             let (finisher, shape, inputs) = (finisher.clone(), shape.clone(), inputs.collect());
             Box::pin(Part { finisher, shape, level, inputs, rows }.finish(job))
         })
@@ -94,7 +93,7 @@ impl Part {
         if job.has_room(table.bytes(expected)) {
             table.reserve(expected);
         }
-        for (intake, rows) in &self.inputs {
+        for (kind, rows) in &self.inputs {
             for batch in rows.batches(job) {
                 {
                     let (batch, scratch) = (batch?, arena.scratch(job.isa));
@@ -107,8 +106,8 @@ impl Part {
                     let (keys, hashes, payload) = layout.of_columns(scratch, &batch.columns)?;
                     table.assign(scratch, (layout, &keys), hashes, &mut ids)?;
                     let payload: Columns<'_> = payload.iter().collect();
-                    let route = grouping.route(*intake);
-                    states.add(grouping, route, (ids.codes(), &payload), &[], scratch)?;
+                    let payload_map = grouping.payload_map(*kind);
+                    states.add(grouping, payload_map, (ids.codes(), &payload), &[], scratch)?;
                 }
                 job.tick().await;
             }
@@ -120,8 +119,8 @@ impl Part {
     async fn split(self, job: Context) -> Result<Made> {
         let (Self { finisher, shape, inputs, .. }, level) = (&self, self.level + 1);
         let mut all = Vec::new();
-        for (intake, rows) in inputs {
-            let mut runs = Runs::new(shape, *intake, level, &finisher.grouping);
+        for (kind, rows) in inputs {
+            let mut runs = Runs::new(shape, *kind, level, &finisher.grouping);
             for batch in rows.read(job.isa) {
                 let batch = batch?;
                 let (keys, hashes, payload) =

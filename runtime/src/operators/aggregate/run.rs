@@ -7,7 +7,7 @@ use arrow_buffer::ScalarBuffer;
 use sigla_kernels::keys::Keys;
 use sigla_kernels::{Indices, Scratch};
 
-use super::grouping::{Grouping, Intake};
+use super::grouping::{Grouping, InputKind};
 use super::shape::Shape;
 use super::table::Frozen;
 use crate::Result;
@@ -16,20 +16,20 @@ use crate::operators::keys;
 use crate::operators::materialize::Partitioner;
 use crate::vector::{Batch, Selection, Vector};
 
-/// Runs whose columns are the encoded keys of one shape, and then the payload of one intake.
+/// Runs whose columns are the encoded keys of one shape, and then the payload of one kind.
 pub(super) struct Runs {
     pub shape: Arc<Shape>,
-    pub intake: Intake,
+    pub kind: InputKind,
     pub rows: Partitioner,
 }
 
 impl Runs {
     /// No runs yet. They will be partitioned by this byte of their hashes.
-    pub fn new(shape: &Arc<Shape>, intake: Intake, level: u32, grouping: &Grouping) -> Self {
+    pub fn new(shape: &Arc<Shape>, kind: InputKind, level: u32, grouping: &Grouping) -> Self {
         let mut fields = shape.keys.fields(grouping.keys.fields());
-        fields.extend_from_slice(&grouping.route(intake).fields);
+        fields.extend_from_slice(&grouping.payload_map(kind).fields);
         let rows = Partitioner::new(&Layout::new(fields, 0), level, &grouping.context);
-        Self { shape: shape.clone(), intake, rows }
+        Self { shape: shape.clone(), kind, rows }
     }
 
     pub fn push(

@@ -13,7 +13,7 @@ use super::dense::Dense;
 use super::grouping::Grouping;
 use crate::Result;
 use crate::exec::{Context, Field, Kernel, Reservation};
-use crate::operators::keys::{Code, KeyLayout};
+use crate::operators::keys::{KeyEncoding, KeyLayout};
 use crate::vector::{Domain, Vector};
 
 pub(super) struct Shape {
@@ -48,7 +48,8 @@ impl Shapes {
     pub fn stop_being_dense(&self, context: &Context) {
         let latest = &mut self.0.lock().shape;
         if let Some(dense) = latest.take_if(|shape| shape.dense.is_some()) {
-            let codes = dense.keys.columns.iter().map(|it| (it.data_type.clone(), it.code.clone()));
+            let codes =
+                dense.keys.columns.iter().map(|it| (it.data_type.clone(), it.encoding.clone()));
             let keys = Arc::new(KeyLayout::new(codes).loosened(plain_values(context)));
             *latest = Some(Arc::new(Shape { keys, dense: None }));
         }
@@ -73,12 +74,12 @@ impl Shapes {
         let context = &grouping.context;
         let codes =
             grouping.keys.fields().iter().zip(keys).enumerate().map(|(key, (field, vector))| {
-                let own = outgrown.map(|shape| &shape.keys.columns[key].code);
-                Ok((field.data_type().clone(), code(field, own, vector, context, scratch)?))
+                let own = outgrown.map(|shape| &shape.keys.columns[key].encoding);
+                Ok((field.data_type().clone(), encoding(field, own, vector, context, scratch)?))
             });
         let mut layout = KeyLayout::new(codes.collect::<Result<Vec<_>>>()?);
-        let interners = layout.columns.iter().map(|column| match &column.code {
-            Code::Interned(interner, _) => interner.bytes(),
+        let interners = layout.columns.iter().map(|column| match &column.encoding {
+            KeyEncoding::Interned(interner, _) => interner.bytes(),
             _ => 0,
         });
         latest.memory.resize(interners.sum())?;
@@ -97,29 +98,39 @@ impl Shapes {
     }
 }
 
-fn code(
+fn encoding(
     field: &Field,
-    own: Option<&Code>,
+    own: Option<&KeyEncoding>,
     vector: &Vector,
     context: &Context,
     scratch: Scratch<'_>,
-) -> Result<Code> {
+) -> Result<KeyEncoding> {
     match &field.domain {
         _ if field.data_type().is_nested() || !context.allows(Kernel::HashOfWords) => {
-            own.cloned().map_or_else(|| Code::plain(field.data_type()), Ok)
+            own.cloned().map_or_else(|| KeyEncoding::plain(field.data_type()), Ok)
         }
-        Some(domain) => Ok(Code::Closed(domain.clone())),
+        Some(domain) => Ok(KeyEncoding::Closed(domain.clone())),
         None => {
             // Keys that rise would otherwise outgrow one range after another.
             let expected = field.expected.and_then(|it| Domain::range(field.data_type(), it, true));
-            let expected = expected.map(Code::Range);
+            let expected = expected.map(KeyEncoding::Range);
             let most = match own {
-                Some(Code::Interned(interner, _)) if !context.has_room(2 * interner.bytes()) => 0,
+                Some(KeyEncoding::Interned(interner, _))
+                    if !context.has_room(2 * interner.bytes()) =>
+                {
+                    0
+                }
                 // Each value of a dictionary is interned once, for all the rows that have it.
                 _ if vector.codes().is_some() => context.repeated_values,
                 _ => plain_values(context),
             };
-            Code::holding(own.or(expected.as_ref()), field.data_type(), vector, most, scratch)
+            KeyEncoding::holding(
+                own.or(expected.as_ref()),
+                field.data_type(),
+                vector,
+                most,
+                scratch,
+            )
         }
     }
 }
@@ -127,7 +138,8 @@ fn code(
 /// How many plain strings are interned at most. Each row is hashed either way, so that pays only while
 /// the numbers make a small domain.
 fn plain_values(context: &Context) -> usize {
-    context.dictionary_values.min(1 << 13)
+    const SMALL_DOMAIN: usize = 1 << 13;
+    context.dictionary_values.min(SMALL_DOMAIN)
 }
 
 impl Shape {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::Feeder;
-use super::grouping::{Grouping, Intake};
+use super::grouping::{Grouping, InputKind};
 use super::local::Local;
 use super::run::Runs;
 use super::shape::Shape;
@@ -14,9 +14,9 @@ use crate::Result;
 use crate::exec::{Context, Stream};
 use crate::operators::materialize::{Made, Spool};
 
-/// Some that are of one intake.
+/// Some that are of one kind.
 pub(super) struct Stale {
-    intake: Intake,
+    kind: InputKind,
     tables: Vec<Frozen>,
     evicted: Spool,
     runs: Vec<Runs>,
@@ -37,11 +37,11 @@ impl Stale {
         let mut runs =
             locals.iter().flat_map(|local| &local.runs).filter(|runs| is_stale(&runs.shape));
         let has_states = !tables.is_empty() || evicted.rows() > 0;
-        let intake = if has_states { Intake::States } else { runs.next()?.intake.replayed() };
-        let is_taken = |runs: &mut Runs| is_stale(&runs.shape) && runs.intake.replayed() == intake;
+        let kind = if has_states { InputKind::States } else { runs.next()?.kind.replayed() };
+        let is_taken = |runs: &mut Runs| is_stale(&runs.shape) && runs.kind.replayed() == kind;
         let runs =
             locals.iter_mut().flat_map(|local| local.runs.extract_if(.., is_taken).collect_vec());
-        Some(Self { intake, tables, evicted, runs: runs.collect() })
+        Some(Self { kind, tables, evicted, runs: runs.collect() })
     }
 
     pub async fn add_again(
@@ -50,7 +50,7 @@ impl Stale {
         locals: Vec<Local>,
         context: &Context,
     ) -> Result<Vec<Local>> {
-        let (layout, shared) = (grouping.replayed(self.intake), grouping.clone());
+        let (layout, shared) = (grouping.replayed(self.kind), grouping.clone());
         let ids = self.tables.iter().map(|table| table.ids).sum();
         let tables = self.tables.into_iter().map(Arc::new);
         let pieces =
@@ -62,6 +62,6 @@ impl Stale {
         let runs = self.runs.into_iter().map(|runs| runs.replay(&layout, context));
         let streams = [tables, self.evicted.stream(&layout, context)].into_iter().chain(runs);
         let all = Stream::chain(streams, layout.clone());
-        Feeder::feed(all, grouping, self.intake, locals, context).await
+        Feeder::feed(all, grouping, self.kind, locals, context).await
     }
 }

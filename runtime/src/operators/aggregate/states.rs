@@ -11,7 +11,7 @@ use sigla_kernels::{Codes, Indices, Isa, Mask, Scratch, filter};
 use sigla_planner::logical::Aggregate;
 use smallvec::SmallVec;
 
-use super::grouping::{Action, Grouping, Route};
+use super::grouping::{Action, Grouping, PayloadMap};
 use super::totals::Totals;
 use crate::aggregates::{Accumulator, Counter, GroupedRows, Groups};
 use crate::operators::expr::keep_true;
@@ -22,7 +22,7 @@ use crate::{Error, Result};
 pub(super) type Columns<'a> = SmallVec<[&'a Vector; 16]>;
 
 pub(super) struct States {
-    /// The rows that each feed has had.
+    /// The rows that each filter group has had.
     counters: Vec<Counter>,
     accumulators: Vec<Box<dyn Accumulator>>,
     groups: usize,
@@ -35,7 +35,11 @@ impl States {
     pub fn new(grouping: &Grouping, slots: Option<usize>) -> Result<Self> {
         let mut states = Self {
             counters: vec![Counter::default(); grouping.counters],
-            accumulators: grouping.slots.iter().map(|slot| (slot.factory)()).try_collect()?,
+            accumulators: grouping
+                .accumulators
+                .iter()
+                .map(|spec| (spec.factory)())
+                .try_collect()?,
             groups: 0,
             is_dense: slots.is_some(),
         };
@@ -54,14 +58,18 @@ impl States {
     pub fn add(
         &mut self,
         grouping: &Grouping,
-        route: &Route,
+        payload_map: &PayloadMap,
         (ids, payload): (Codes<'_>, &[&Vector]),
         continued: &[Codes<'_>],
         scratch: Scratch<'_>,
     ) -> Result<()> {
         self.grow(ids.bound());
-        for feed in route.feeds.iter().filter(|feed| self.is_dense || !feed.calls.is_empty()) {
-            let mask = feed.filter.map(|filter| {
+        for filtered in payload_map
+            .filter_groups
+            .iter()
+            .filter(|filtered| self.is_dense || !filtered.calls.is_empty())
+        {
+            let mask = filtered.filter.map(|filter| {
                 let mut mask = scratch.mask(ids.len());
                 keep_true(scratch, payload[filter], &mut mask).map(|()| mask)
             });
@@ -74,18 +82,18 @@ impl States {
             }
             let rows = GroupedRows { scratch, ids, columns: &[], forced: grouping.forced };
             let (counter, groups) =
-                (&mut self.counters[feed.counter], rows.fold().prefetching_after(continued));
-            let totals = Totals::new((grouping, feed), (groups, payload), scratch)?;
+                (&mut self.counters[filtered.counter], rows.fold().prefetching_after(continued));
+            let totals = Totals::new((grouping, filtered), (groups, payload), scratch)?;
             match &totals {
                 Some(totals) => counter.add_counts(totals.counts(), ids.len()),
                 None => counter.add(groups)?,
             }
-            for (call, (slot, action, arguments)) in feed.calls.iter().enumerate() {
+            for (call, (index, action, arguments)) in filtered.calls.iter().enumerate() {
                 if let Some(totals) = &totals
                     && let Some(sums) = totals.sums(call, scratch)
                 {
                     let (ids, columns) = (totals.ids.codes(), &[&sums]);
-                    self.accumulators[*slot].update(&GroupedRows { ids, columns, ..rows })?;
+                    self.accumulators[*index].update(&GroupedRows { ids, columns, ..rows })?;
                     continue;
                 }
                 let mut made = SmallVec::<[Vector; 3]>::new();
@@ -102,7 +110,7 @@ impl States {
                     false => made.iter().collect(),
                 };
                 let (accumulator, rows) =
-                    (&mut self.accumulators[*slot], &GroupedRows { columns: &columns, ..rows });
+                    (&mut self.accumulators[*index], &GroupedRows { columns: &columns, ..rows });
                 match action {
                     Action::Update => accumulator.update(rows),
                     Action::Merge | Action::MergeStruct => accumulator.merge(rows),
@@ -120,26 +128,26 @@ impl States {
         scratch: Scratch<'_>,
     ) -> Result<Vec<Vector>> {
         let mut parts = Vec::new();
-        for (slot, accumulator) in grouping.slots.iter().zip(&self.accumulators) {
-            let (given, function) = (&self.counters[slot.counter], &slot.family);
+        for (spec, accumulator) in grouping.accumulators.iter().zip(&self.accumulators) {
+            let (given, function) = (&self.counters[spec.counter], &spec.family);
             let groups = Groups { scratch, ids, given, function, result: &DataType::Null };
             parts.extend(accumulator.states(&groups)?.into_iter().map(|part| part.vector));
         }
         Ok(parts)
     }
 
-    /// The column of an aggregate that this slot serves.
+    /// The column of an aggregate that the accumulator at `index` serves.
     pub fn column(
         &self,
         grouping: &Grouping,
-        (slot, aggregate): (usize, &Aggregate),
+        (index, aggregate): (usize, &Aggregate),
         ids: &Indices,
         scratch: Scratch<'_>,
     ) -> Result<Vector> {
         let (given, result) =
-            (&self.counters[grouping.slots[slot].counter], &aggregate.column.data_type);
+            (&self.counters[grouping.accumulators[index].counter], &aggregate.column.data_type);
         let groups = Groups { scratch, ids, given, function: &aggregate.function, result };
-        let accumulator = &self.accumulators[slot];
+        let accumulator = &self.accumulators[index];
         let (DataType::Struct(fields), true) = (result, aggregate.phase.gives_states()) else {
             return Ok(accumulator.finish(&groups)?.vector);
         };

@@ -9,7 +9,7 @@ use sigla_kernels::{CodeBuffer, Scratch, numbers};
 use sigla_planner::function::AggregateFunction;
 use smallvec::SmallVec;
 
-use super::grouping::{Action, Feed, Grouping};
+use super::grouping::{Action, FilterGroup, Grouping};
 use crate::Result;
 use crate::vector::{Integers, Vector};
 
@@ -19,25 +19,25 @@ const ROWS_PER_GROUP: usize = 8;
 pub(super) struct Totals {
     /// Each group once, in order.
     pub ids: CodeBuffer,
-    /// The calls of the feed that have their sums here.
+    /// The calls of the filter group that have their sums here.
     calls: SmallVec<[usize; 8]>,
     totals: ScalarBuffer<i64>,
 }
 
 impl Totals {
-    /// The totals of a feed that has no filter, if it has a sum that gains.
+    /// The totals of a filter group that has no filter, if it has a sum that gains.
     pub fn new(
-        (grouping, feed): (&Grouping, &Feed),
+        (grouping, filtered): (&Grouping, &FilterGroup),
         (groups, payload): (Groups<'_>, &[&Vector]),
         scratch: Scratch<'_>,
     ) -> Result<Option<Self>> {
         let (rows, bound) = (groups.ids().len(), groups.ids().bound());
-        let gains = feed.filter.is_none() && (2..=rows / ROWS_PER_GROUP).contains(&bound);
+        let gains = filtered.filter.is_none() && (2..=rows / ROWS_PER_GROUP).contains(&bound);
         let Some(mut room) = groups.room().filter(|_| gains) else { return Ok(None) };
         let (mut calls, mut columns) = (SmallVec::new(), SmallVec::<[Vector; 8]>::new());
-        for (call, (slot, action, arguments)) in feed.calls.iter().enumerate() {
+        for (call, (index, action, arguments)) in filtered.calls.iter().enumerate() {
             if let (AggregateFunction::Sum, Action::Update, [at]) =
-                (&grouping.slots[*slot].family, action, &arguments[..])
+                (&grouping.accumulators[*index].family, action, &arguments[..])
                 && let Some(column) = summable(payload[*at], &mut room, scratch)?
             {
                 calls.push(call);
@@ -57,7 +57,7 @@ impl Totals {
         &self.totals[..self.ids.codes().len()]
     }
 
-    /// Each group's sum for one call of the feed.
+    /// Each group's sum for one call of the filter group.
     pub fn sums(&self, call: usize, scratch: Scratch<'_>) -> Option<Vector> {
         let (at, groups) = (self.calls.iter().position(|it| *it == call)?, self.ids.codes().len());
         let sums = self.totals.slice((1 + at) * groups, groups);
@@ -72,11 +72,11 @@ fn summable(column: &Vector, room: &mut u32, scratch: Scratch<'_>) -> Result<Opt
         Vector::Integers(integers) => integers.nulls.as_ref().is_some_and(|it| it.null_count() > 0),
         other => other.codes().is_none_or(|(codes, values)| codes.codes().bound() > values.len()),
     };
-    let Some((least, greatest)) = column.bounds().filter(|_| !has_nulls) else { return Ok(None) };
-    let rows = column.len() as i64;
-    let [least, greatest] = [least, greatest].map(|end| end.checked_mul(rows));
-    let bits = least.zip(greatest).map(|(a, b)| u64::BITS - b.abs_diff(a).leading_zeros());
-    let Some(left) = bits.and_then(|bits| room.checked_sub(bits)) else { return Ok(None) };
+    let Some(bounds) = column.bounds().filter(|_| !has_nulls) else { return Ok(None) };
+    let rows = column.len();
+    let may_wrap = [bounds.0, bounds.1].iter().any(|end| end.checked_mul(rows as i64).is_none());
+    let left = room.checked_sub(bounds.1.abs_diff(bounds.0).count_ones());
+    let Some(left) = left.filter(|_| !may_wrap) else { return Ok(None) };
     *room = left;
     Ok(match addend(column) {
         Some(_) => Some(column.clone()),

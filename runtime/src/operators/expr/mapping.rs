@@ -1,4 +1,8 @@
 //! An expression of one column, evaluated once for each value that the column can have.
+//!
+//! The results are a table indexed by code, so a row costs one lookup however dear the expression
+//! is. Results that are strings or integers are sorted into a derived dictionary, and stay codes. A
+//! value on which the expression fails is noted, and raises its error only if a row has it.
 
 use std::sync::Arc;
 
@@ -13,7 +17,7 @@ use sigla_planner::expr::{Expr, Op};
 use sigla_planner::types;
 
 use super::evaluated::{Evaluated, keep_true};
-use super::pace::{Allowance, Pace, Step};
+use super::pace::{Allowance, Pace, Paced};
 use crate::exec::{Context, Layout, Reservation};
 use crate::vector::{Amortized, Dictionary, Domain, Integers, Selection, Translator, Vector};
 use crate::{Error, Result};
@@ -158,14 +162,15 @@ impl Table {
                     evaluation.evaluate(expr, &|_| Ok(entries.slice(start, rows)), rows)?;
                 Ok((allowance.expand(results, rows)?, evaluation.into_failures()))
             });
-            let Step { rows, results: (part, failed), memory: large } = match step {
+            let Paced { rows, results: (part, failed), memory: large } = match step {
                 Err(Error::OutOfMemory { .. }) => return Ok(None),
                 step => step?,
             };
             let own = types::bytes_of(&part);
             // Encoding the results copies them.
-            if memory.grow(2 * own + failed.bytes()).is_err() {
-                return Ok(None);
+            match memory.grow(2 * own + failed.bytes()) {
+                Err(Error::OutOfMemory { .. }) => return Ok(None),
+                grown => grown?,
             }
             // A part of a long string would keep all of it alive.
             parts.push(if large.is_some() { Vector::trim_strings(part)? } else { part });

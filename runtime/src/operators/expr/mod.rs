@@ -47,6 +47,7 @@ type Arguments = SmallVec<[Evaluated; 4]>;
 pub(super) struct Evaluator {
     expr: Arc<Expr>,
     root: Node,
+    is_cheap: bool,
     domain: Option<Domain>,
     /// About what a row takes in the results of all nodes, apart from long strings and elements.
     row_bytes: usize,
@@ -77,13 +78,15 @@ struct Compiled {
 
 impl Evaluator {
     /// `expr` has no parameters left.
-    pub fn new(expr: Expr, layout: &Layout, context: &Context) -> Result<(Self, bool)> {
-        let Compiled { node, domain, is_cheap } = Compiled::new(&expr, layout, context)?;
-        let row_bytes = node.computed() * size_of::<i64>();
-        Ok((
-            Self { expr: Arc::new(expr), root: node, domain, row_bytes, pace: Pace::default() },
-            is_cheap,
-        ))
+    pub fn new(expr: Expr, layout: &Layout, context: &Context) -> Result<Self> {
+        let Compiled { node: root, domain, is_cheap } = Compiled::new(&expr, layout, context)?;
+        let row_bytes = root.computed() * size_of::<i64>();
+        Ok(Self { expr: Arc::new(expr), root, domain, is_cheap, row_bytes, pace: Pace::default() })
+    }
+
+    /// Whether it is better run on all rows than on those that a filter has kept so far.
+    pub fn is_cheap(&self) -> bool {
+        self.is_cheap
     }
 
     pub fn expr(&self) -> &Expr {

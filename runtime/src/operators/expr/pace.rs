@@ -38,7 +38,7 @@ impl Default for Pace {
 }
 
 /// What a step has made.
-pub(super) struct Step<T> {
+pub(super) struct Paced<T> {
     pub rows: usize,
     pub results: T,
     /// To be held for as long as the results are.
@@ -52,7 +52,7 @@ impl Pace {
         left: usize,
         context: &Context,
         mut work: impl FnMut(usize, &Allowance) -> Result<T>,
-    ) -> Result<Step<T>> {
+    ) -> Result<Paced<T>> {
         loop {
             let rows = left.min(self.rows);
             let allowance = Allowance::new(context, rows > 1);
@@ -63,7 +63,7 @@ impl Pace {
                     let fitting = rows.saturating_mul(self.bytes).checked_div(used);
                     let most = self.rows.saturating_mul(FACTOR);
                     self.rows = fitting.unwrap_or(most).clamp(1, most);
-                    return Ok(Step { rows, results, memory: allowance.memory.take() });
+                    return Ok(Paced { rows, results, memory: allowance.memory.take() });
                 }
                 Err(Error::OutOfMemory { .. }) if rows > 1 => {
                     self.rows = rows.div_ceil(FACTOR);

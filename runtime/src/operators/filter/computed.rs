@@ -21,8 +21,6 @@ pub(super) struct Computed {
     /// The id of each of those.
     ids: Vec<ColumnId>,
     evaluator: Evaluator,
-    /// Whether it only compares and combines numbers, and cannot fail.
-    is_cheap: bool,
     selector: Selector,
     part: Batch,
     /// For the selected rows so far, while it is in the middle of some.
@@ -35,9 +33,9 @@ impl Computed {
         let ids = Vec::from_iter(expr.columns());
         let columns: Vec<usize> =
             ids.iter().map(|id| layout.position(*id)).collect::<Result<_>>()?;
-        let (evaluator, is_cheap) = Evaluator::new(expr, &layout.pick(&columns), context)?;
+        let evaluator = Evaluator::new(expr, &layout.pick(&columns), context)?;
         let (selector, part, results) = Default::default();
-        Ok(Self { columns, ids, evaluator, is_cheap, selector, part, results, is_started: false })
+        Ok(Self { columns, ids, evaluator, selector, part, results, is_started: false })
     }
 
     pub fn verdict(&self, zone_maps: ZoneMaps<'_, '_>) -> Verdict {
@@ -46,7 +44,7 @@ impl Computed {
     }
 
     pub fn cost(&self) -> f64 {
-        if self.is_cheap { 12.0 } else { 400.0 }
+        if self.evaluator.is_cheap() { 12.0 } else { 400.0 }
     }
 
     /// Evaluates one batch's worth of the rows, and narrows the mask after the last. A split of dear
@@ -59,7 +57,7 @@ impl Computed {
         context: &Context,
     ) -> Result<Flow> {
         if !std::mem::take(&mut self.is_started) {
-            match self.is_cheap && mask.count(scratch.isa) * DENSE > batch.rows {
+            match self.evaluator.is_cheap() && mask.count(scratch.isa) * DENSE > batch.rows {
                 true => self.selector.mask.reset(batch.rows),
                 false => self.selector.mask.copy_from(mask, 0..batch.rows),
             }

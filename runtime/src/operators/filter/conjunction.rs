@@ -5,8 +5,8 @@ use sigla_kernels::{Mask, Scratch};
 use sigla_planner::expr::{Expr, Op};
 
 use super::member::Member;
+use super::predicate::{CutoffTest, Test};
 use super::runtime::{Condition, RuntimeFilter};
-use super::test::{CutoffTest, Test};
 use super::verdict::{Verdict, ZoneMaps};
 use crate::Result;
 use crate::exec::{Context, Flow, Layout};
@@ -28,7 +28,7 @@ enum Role {
 }
 
 #[derive(Clone)]
-struct Step {
+struct Conjunct {
     test: Test,
     columns: Vec<usize>,
     role: Role,
@@ -42,7 +42,7 @@ struct Step {
     passing: Amortized<CodeSet>,
 }
 
-impl Step {
+impl Conjunct {
     fn new(test: Test, role: Role) -> Result<Self> {
         let (columns, cost, passing) = (test.columns()?, test.cost(), Amortized::default());
         Ok(Self {
@@ -105,8 +105,8 @@ impl Step {
 /// Each job has its own clone, which learns the best order of the tests.
 #[derive(Clone)]
 pub(in crate::operators) struct Conjunction {
-    steps: Vec<Step>,
-    /// The step to run next on the current rows, and how many of those are left.
+    conjuncts: Vec<Conjunct>,
+    /// The conjunct to run next on the current rows, and how many of those are left.
     next: usize,
     live: usize,
 }
@@ -122,14 +122,14 @@ impl Conjunction {
         let mut conjunction =
             Self::compile(predicates.collect::<Result<_, _>>()?, layout, context)?;
         for filter in filters {
-            conjunction.steps.push(match filter.condition.clone() {
+            conjunction.conjuncts.push(match filter.condition.clone() {
                 Condition::Predicate(_) => {
                     let predicate =
                         filter.to_expr(layout, context.isa)?.unwrap_or(Expr::literal(true));
-                    Step::new(Test::new(predicate, layout, context)?, Role::Optional)
+                    Conjunct::new(Test::new(predicate, layout, context)?, Role::Optional)
                 }
-                Condition::Keys(keys) => Step::new(
-                    Test::Member(Member::of(layout.position(filter.columns[0])?, keys)),
+                Condition::Keys(keys) => Conjunct::new(
+                    Test::Member(Member::of(layout.position(filter.columns[0].id)?, keys)),
                     Role::Optional,
                 ),
                 Condition::Cutoff(cutoff) => {
@@ -137,7 +137,7 @@ impl Conjunction {
                     if keys.is_empty() {
                         continue;
                     }
-                    Step::new(Test::Cutoff(CutoffTest::new(cutoff, keys, layout)), Role::Free)
+                    Conjunct::new(Test::Cutoff(CutoffTest::new(cutoff, keys, layout)), Role::Free)
                 }
             }?);
         }
@@ -151,7 +151,7 @@ impl Conjunction {
         layout: &Layout,
         context: &Context,
     ) -> Result<Self> {
-        let mut steps: Vec<Step> = Vec::new();
+        let mut conjuncts: Vec<Conjunct> = Vec::new();
         predicates.reverse();
         while let Some(predicate) = predicates.pop() {
             if predicate.op == Op::And && !predicate.can_fail() {
@@ -164,15 +164,15 @@ impl Conjunction {
                 _ => Role::Ordered,
             };
             let test = Test::new(predicate, layout, context)?;
-            let merged = steps.iter_mut().any(|step| match (&mut step.test, &test) {
+            let merged = conjuncts.iter_mut().any(|conjunct| match (&mut conjunct.test, &test) {
                 (Test::Between(earlier), Test::Between(later)) => earlier.absorb(later),
                 _ => false,
             });
             if !merged {
-                steps.push(Step::new(test, role)?);
+                conjuncts.push(Conjunct::new(test, role)?);
             }
         }
-        let mut conjunction = Self { steps, next: 0, live: 0 };
+        let mut conjunction = Self { conjuncts, next: 0, live: 0 };
         conjunction.reorder();
         Ok(conjunction)
     }
@@ -181,9 +181,9 @@ impl Conjunction {
     /// are skipped.
     pub fn verdict(&mut self, zone_maps: ZoneMaps<'_, '_>, context: &Context) -> Result<Verdict> {
         let mut worst = Verdict::EveryRow;
-        for step in &mut self.steps {
-            let verdict = step.test.verdict(zone_maps, context)?;
-            step.is_proven = verdict == Verdict::EveryRow;
+        for conjunct in &mut self.conjuncts {
+            let verdict = conjunct.test.verdict(zone_maps, context)?;
+            conjunct.is_proven = verdict == Verdict::EveryRow;
             worst = worst.min(verdict);
         }
         Ok(worst)
@@ -206,7 +206,7 @@ impl Conjunction {
 
     /// Starts to go through the tests one by one, for `live` rows whose columns are read as needed.
     pub fn start(&mut self, live: usize) {
-        self.steps.retain(|it| {
+        self.conjuncts.retain(|it| {
             it.role != Role::Optional || it.seen < TRIAL_ROWS || it.kept < it.seen * USELESS_SHARE
         });
         self.reorder();
@@ -215,8 +215,12 @@ impl Conjunction {
 
     /// The columns that the next test reads, unless no test or no row is left.
     pub fn next_columns(&mut self) -> Option<&[usize]> {
-        self.next += self.steps[self.next..].iter().take_while(|step| step.is_proven).count();
-        self.steps.get(self.next).filter(|_| self.live > 0).map(|step| &step.columns[..])
+        self.next +=
+            self.conjuncts[self.next..].iter().take_while(|conjunct| conjunct.is_proven).count();
+        self.conjuncts
+            .get(self.next)
+            .filter(|_| self.live > 0)
+            .map(|conjunct| &conjunct.columns[..])
     }
 
     /// Runs the next test, or a part of it if it says that there is more.
@@ -227,12 +231,12 @@ impl Conjunction {
         scratch: Scratch<'_>,
         context: &Context,
     ) -> Result<Flow> {
-        let step = &mut self.steps[self.next];
-        let flow = step.refine(batch, mask, self.live, scratch, context)?;
+        let conjunct = &mut self.conjuncts[self.next];
+        let flow = conjunct.refine(batch, mask, self.live, scratch, context)?;
         if flow == Flow::Done {
-            step.seen += self.live as f64;
+            conjunct.seen += self.live as f64;
             (self.next, self.live) = (self.next + 1, mask.recount(scratch.isa));
-            step.kept += self.live as f64;
+            conjunct.kept += self.live as f64;
         }
         Ok(flow)
     }
@@ -246,27 +250,27 @@ impl Conjunction {
     ) -> Result<bool> {
         let batch = Batch { columns: vec![values.clone(); column + 1], rows: values.len() };
         let (mut mask, scratch) = (Mask::all(batch.rows), context.isa.into());
-        for step in &mut self.steps {
-            if step.columns == [column] && step.role != Role::Ordered {
-                while step.test.refine(&batch, &mut mask, scratch, context)? == Flow::More {}
+        for conjunct in &mut self.conjuncts {
+            if conjunct.columns == [column] && conjunct.role != Role::Ordered {
+                while conjunct.test.refine(&batch, &mut mask, scratch, context)? == Flow::More {}
             }
         }
         Ok(mask.count(context.isa) > 0)
     }
 
     pub fn columns(&self) -> impl Iterator<Item = usize> {
-        self.steps.iter().flat_map(|step| &step.columns).copied()
+        self.conjuncts.iter().flat_map(|conjunct| &conjunct.columns).copied()
     }
 
     pub(super) fn cost(&self) -> f64 {
-        self.steps.iter().map(|step| step.cost).sum()
+        self.conjuncts.iter().map(|conjunct| conjunct.cost).sum()
     }
 
     pub(super) fn report(&self, context: &Context) {
-        self.steps.iter().for_each(|step| step.test.report(context));
+        self.conjuncts.iter().for_each(|conjunct| conjunct.test.report(context));
     }
 
     fn reorder(&mut self) {
-        self.steps.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
+        self.conjuncts.sort_by(|a, b| a.rank().total_cmp(&b.rank()));
     }
 }

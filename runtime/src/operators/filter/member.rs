@@ -1,4 +1,8 @@
 //! Tests of one column against a set of values: a mapped predicate, an IN list or a join's keys.
+//!
+//! The set is a bitmap with a bit for each code of some dictionary, or a Bloom filter where that
+//! would be too long. A segment has codes of its own. Once it has had enough rows to repay that,
+//! the set is translated into those codes, and its rows are then tested as they are stored.
 
 use std::sync::Arc;
 
@@ -21,6 +25,8 @@ use crate::vector::{Amortized, Dictionary, Domain, Entry, Translator, Vector, Zo
 const SEARCHED_ITEMS: usize = 8;
 /// The longest range of integers that an IN list becomes a bitmap of.
 const BITMAP_CODES: usize = 1 << 25;
+/// The bitmap has at most a word for each row that it will test, since it must be cleared.
+const BITMAP_CODES_PER_ROW: usize = u64::BITS as usize;
 
 /// A search of a dictionary takes about as long as translating this many of its values.
 const SEARCH_COST: usize = 16;
@@ -132,7 +138,8 @@ impl Member {
 
         let bitmap = layout.field(id)?.domain.as_ref().filter(|domain| {
             domain.dictionary.range_start().is_some()
-                && domain.size() <= BITMAP_CODES.min(layout.rows.saturating_mul(64))
+                && domain.size()
+                    <= BITMAP_CODES.min(layout.rows.saturating_mul(BITMAP_CODES_PER_ROW))
         });
         let listed = match (bitmap, &value.data_type) {
             (Some(domain), _) => Some(domain.dictionary.clone()),

@@ -17,10 +17,21 @@ const MAPPED_VALUES: usize = 4096;
 /// A test that drops only rows which an operator above would discard anyway.
 #[derive(Clone)]
 pub(in crate::operators) struct RuntimeFilter {
-    pub columns: Vec<ColumnId>,
-    /// For the first few of a cutoff's columns: the mapped expression that makes its key, if any does.
-    pub mappings: Vec<Option<Expr>>,
+    pub columns: Vec<FilterColumn>,
     pub condition: Condition,
+}
+
+#[derive(Clone)]
+pub(in crate::operators) struct FilterColumn {
+    pub id: ColumnId,
+    /// The mapped expression that makes a cutoff's key of it, if any does.
+    pub mapping: Option<Expr>,
+}
+
+impl From<ColumnId> for FilterColumn {
+    fn from(id: ColumnId) -> Self {
+        Self { id, mapping: None }
+    }
 }
 
 #[derive(Clone)]
@@ -38,9 +49,9 @@ impl RuntimeFilter {
     /// As many of a cutoff's first keys as are worth testing on these columns.
     pub(super) fn keys(&self, layout: &Layout) -> Result<Vec<Expr>> {
         let mut keys = Vec::new();
-        for (at, id) in self.columns.iter().enumerate() {
+        for FilterColumn { id, mapping } in &self.columns {
             let field = layout.field(*id)?;
-            match self.mappings.get(at).cloned().flatten() {
+            match mapping.clone() {
                 None => keys.push(Expr::column(&field.column)),
                 Some(mut key)
                     if field.domain.as_ref().is_some_and(|it| it.size() <= MAPPED_VALUES) =>
@@ -56,20 +67,21 @@ impl RuntimeFilter {
 
     /// Whether its first column is tested as it is.
     pub fn is_of_column(&self) -> bool {
-        self.mappings.first().is_none_or(Option::is_none)
+        self.columns.first().is_none_or(|it| it.mapping.is_none())
     }
 
     /// A condition that every row which passes now also meets, if any is known yet.
     pub fn to_expr(&self, layout: &Layout, isa: Isa) -> Result<Option<Expr>> {
         match &self.condition {
-            Condition::Keys(keys) => {
-                keys.condition(Expr::column(&layout.field(self.columns[0])?.column), isa).map(Some)
-            }
+            Condition::Keys(keys) => keys
+                .condition(Expr::column(&layout.field(self.columns[0].id)?.column), isa)
+                .map(Some),
             Condition::Predicate(predicate) => {
                 let (own, mut predicate) =
                     (Vec::from_iter(predicate.columns()), Expr::clone(predicate));
-                predicate
-                    .rename_columns(&|id| own.binary_search(&id).map_or(id, |at| self.columns[at]));
+                predicate.rename_columns(&|id| {
+                    own.binary_search(&id).map_or(id, |at| self.columns[at].id)
+                });
                 Ok(Some(predicate))
             }
             Condition::Cutoff(cutoff) => {

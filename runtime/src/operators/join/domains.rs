@@ -12,7 +12,7 @@ use sigla_kernels::{CodeAssembly, CodeBuffer, Mask, OneThread, Scratch};
 use crate::Result;
 use crate::exec::{Context, Field, Kernel, reclaim, stretches};
 use crate::operators::filter::KeySet;
-use crate::operators::keys::{Code, KeyEncoder, KeyLayout};
+use crate::operators::keys::{KeyEncoder, KeyEncoding, KeyLayout};
 use crate::vector::{Dictionary, Domain, Integers, Selection, Translator, Vector, hull};
 
 /// A bitmap is worth this many codes for each row of either side, and always [`SMALL_DOMAIN`].
@@ -157,7 +157,7 @@ pub(super) async fn key_set(
         return KeySet::of_values(&domain.dictionary, present, context).map(Some);
     }
     let memory = context.reserve(Bloom::bytes_for(keys.len()))?;
-    let layout = KeyLayout::new([(field.data_type().clone(), Code::Lookup(domain.clone()))]);
+    let layout = KeyLayout::new([(field.data_type().clone(), KeyEncoding::Lookup(domain.clone()))]);
     let (bloom, encoder) = (Arc::new(Bloom::empty(keys.len())), KeyEncoder::new(&Arc::new(layout)));
     let shared = bloom.clone();
     let insert = move |_, part: &Vector, scratch: Scratch<'_>| {

@@ -11,7 +11,7 @@ use sigla_kernels::{Indices, Mask, Scratch};
 use sigla_planner::expr::{Comparison, Expr};
 use sigla_planner::physical::{Join, JoinKey};
 
-use super::Built;
+use super::BuildBatch;
 use super::index::Index;
 use super::ranges::Ranges;
 use super::side::{Pairs, Side};
@@ -46,7 +46,7 @@ impl Finder {
     pub async fn all(
         join: &Join,
         probe: &Layout,
-        build: &Built,
+        build: &BuildBatch,
         context: &Context,
     ) -> Result<Vec<Self>> {
         let (mut finders, mut conditions) = (Vec::new(), join.residual.clone());

@@ -15,8 +15,8 @@ use sigla_planner::ColumnId;
 use sigla_planner::logical::JoinKind;
 use sigla_planner::physical::{Join, Output};
 
-use super::probe::{Block, Share};
-use super::{Built, bytes_for, narrowed, sides};
+use super::probe::{Block, BuildSummary};
+use super::{BuildBatch, bytes_for, narrowed, sides};
 use crate::Result;
 use crate::exec::{BoxFuture, Context, Kernel, Layout, Stream, stretches};
 use crate::operators::materialize::{KeyHash, Made, RUN_BYTES, Spool};
@@ -30,7 +30,7 @@ struct Grace {
     probe: Layout,
     build: Layout,
     layout: Layout,
-    share: Share,
+    summary: BuildSummary,
 }
 
 /// One batch in pieces that can be spilled.
@@ -66,14 +66,14 @@ pub(super) async fn join(
             narrowed(&join, |key| Ok(!filled.contains(&key.left) || !filled.contains(&key.right)))?;
         probe = rows.stream(&layout, context);
     }
-    let mut share = Share { has_rows: build.rows() > 0, has_null: false, block: None };
+    let mut summary = BuildSummary { has_rows: build.rows() > 0, has_null: false, block: None };
     if let JoinKind::In(_) = join.kind {
         let keys: Vec<_> =
             join.keys.iter().map(|key| build_layout.position(key.right)).try_collect()?;
         for batch in build.read(context.isa) {
             let batch = batch?;
             for key in &keys {
-                share.has_null |= batch.columns[*key].nulls(context.isa.into())?.is_some();
+                summary.has_null |= batch.columns[*key].nulls(context.isa.into())?.is_some();
             }
             context.tick().await;
         }
@@ -85,7 +85,7 @@ pub(super) async fn join(
         layout: Layout::new(fields.into_iter().map(|(_, field)| field), probe.layout.rows),
         probe: probe.layout.clone(),
         build: build_layout,
-        share,
+        summary,
     });
     match join.keys.is_empty() {
         true => Ok(grace.by_blocks(build, Spool::of(probe, context).await?, context)),
@@ -189,10 +189,12 @@ impl Grace {
         block: Option<Block>,
         job: &Context,
     ) -> Result<Stream> {
-        let (built, share) =
-            (Built::new(build, &self.build, job).await?, Share { block, ..self.share.clone() });
+        let (built, summary) = (
+            BuildBatch::new(build, &self.build, job).await?,
+            BuildSummary { block, ..self.summary.clone() },
+        );
         built
-            .probe((&self.join, &self.output), probe.stream(&self.probe, job), Some(share), job)
+            .probe(&self.join, &self.output, probe.stream(&self.probe, job), Some(summary), job)
             .await
     }
 }

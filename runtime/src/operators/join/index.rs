@@ -1,4 +1,8 @@
 //! The build side's keys, in the kind of table that suits them.
+//!
+//! Keys that pack into a small range index a direct table, with no hash. Others go to a hash table,
+//! which jobs fill a partition each. That holds a key of one word itself. Of a wider key it holds a
+//! hash, and each match is checked against the build side's row.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,10 +14,10 @@ use sigla_kernels::{CodeBuffer, Mask, Scratch};
 use sigla_planner::physical::JoinKey;
 use smallvec::SmallVec;
 
-use super::Built;
+use super::BuildBatch;
 use super::domains::{PART_ROWS, build_domain, codes_in, probe_domain, suits_bitmap};
 use crate::exec::{Context, Kernel, Layout, Reservation, reclaim, stretches};
-use crate::operators::keys::{self, Code, KeyEncoder, KeyLayout};
+use crate::operators::keys::{self, KeyEncoder, KeyEncoding, KeyLayout};
 use crate::vector::{Batch, Selection, Vector};
 use crate::{Error, Result};
 
@@ -43,7 +47,7 @@ impl Index {
     pub async fn new(
         keys: &[JoinKey],
         probe: &Layout,
-        build: &Built,
+        build: &BuildBatch,
         context: &Context,
     ) -> Result<Self> {
         let (mut probe_keys, mut vectors, mut codes, mut has_null) =
@@ -59,8 +63,10 @@ impl Index {
                 None => build_domain(field, vector, context).await?,
                 known => known,
             };
-            let code = domain
-                .map_or_else(|| Code::plain(field.data_type()), |domain| Ok(Code::Lookup(domain)));
+            let code = domain.map_or_else(
+                || KeyEncoding::plain(field.data_type()),
+                |domain| Ok(KeyEncoding::Lookup(domain)),
+            );
             codes.push((field.data_type().clone(), code?));
             probe_keys.push((probe.position(key.left)?, key.null_safe));
             has_null |= vector.nulls(context.isa.into())?.is_some();
@@ -69,7 +75,7 @@ impl Index {
         let (layout, rows, mut memory) =
             (Arc::new(KeyLayout::new(codes)), build.rows.rows, context.reservation());
         let only_domain =
-            layout.columns.iter().exactly_one().ok().and_then(|column| column.code.domain());
+            layout.columns.iter().exactly_one().ok().and_then(|column| column.encoding.domain());
         let (table, kernel) = match only_domain {
             _ if keys.is_empty() => {
                 memory.grow(rows * DIRECT_ROW_BYTES)?;

@@ -1,5 +1,9 @@
-//! Joins. The build side runs first and is indexed; its keys then filter the probe side's scan, and
-//! the probe side streams through. A build side that does not fit in memory is [partitioned](grace).
+//! The hash join, and its variants for dense keys and for inequalities.
+//!
+//! The build side runs first, and its keys become a runtime filter in the probe side's scan. It is
+//! indexed when the probe side's stage opens, since the codes that the index holds depend on the probe
+//! side's domains. The probe side then streams through. A build side that does not fit in memory is
+//! [partitioned](grace).
 
 mod domains;
 mod finder;
@@ -18,7 +22,7 @@ use sigla_planner::physical::{Join, JoinKey, Output};
 use sigla_planner::{ColumnId, Scalar};
 
 use self::finder::Finder;
-use self::probe::{Probe, Share, Shared};
+use self::probe::{BuildSummary, JoinState, Probe};
 use self::side::Side;
 use self::unpaired::Marks;
 use super::filter::KeySet;
@@ -31,34 +35,33 @@ use crate::vector::{Batch, Domain};
 const INDEX_ROW_BYTES: usize = 56;
 
 /// A join's build side.
-pub(super) enum Build {
-    Built(Built),
+pub(super) enum BuildSide {
+    InMemory(BuildBatch),
     /// Rows that there is no room to index all at once.
     Spooled(Spool, Layout),
 }
 
 /// Rows that stay in memory, as one batch.
-pub(super) struct Built {
+pub(super) struct BuildBatch {
     layout: Layout,
     rows: Batch,
     _memory: Reservation,
 }
 
-impl Build {
-    pub async fn new(build: Stream, context: &Context) -> Result<Self> {
+impl BuildSide {
+    pub async fn new(join: &Join, build: Stream, context: &Context) -> Result<Self> {
         let layout = build.layout.clone();
         let rows = Spool::of(build, context).await?;
-        match context.has_room(rows.rows() * INDEX_ROW_BYTES + rows.bytes())
-            && !context.must_spill()
+        match context.has_room(bytes_for(join, rows.rows(), rows.bytes())) && !context.must_spill()
         {
-            true => Built::new(rows, &layout, context).await.map(Self::Built),
+            true => BuildBatch::new(rows, &layout, context).await.map(Self::InMemory),
             false => Ok(Self::Spooled(rows, layout)),
         }
     }
 
     pub fn is_empty(&self) -> bool {
         match self {
-            Self::Built(built) => built.rows.rows == 0,
+            Self::InMemory(built) => built.rows.rows == 0,
             Self::Spooled(rows, _) => rows.rows() == 0,
         }
     }
@@ -67,11 +70,12 @@ impl Build {
     /// side's scan to test. About `probe_rows` rows will be probed.
     pub async fn key_set(
         &self,
-        (join, key): (&Join, &JoinKey),
+        join: &Join,
+        key: &JoinKey,
         probe_rows: usize,
         context: &Context,
     ) -> Result<Option<KeySet>> {
-        let Self::Built(built @ Built { layout, rows, .. }) = self else { return Ok(None) };
+        let Self::InMemory(built @ BuildBatch { layout, rows, .. }) = self else { return Ok(None) };
         let is_optional =
             !join.keys.contains(key) && !built.narrowed(join, context)?.keys.contains(key);
         if is_optional || key.null_safe && built.nulls(key.right, context)? > 0 {
@@ -84,7 +88,8 @@ impl Build {
 
     /// A condition on pairs as one on the probe side's rows, if there is just one build row.
     pub fn with_constants(&self, condition: &Expr, context: &Context) -> Result<Option<Expr>> {
-        let Self::Built(Built { layout, rows: row @ Batch { rows: 1, .. }, .. }) = self else {
+        let Self::InMemory(BuildBatch { layout, rows: row @ Batch { rows: 1, .. }, .. }) = self
+        else {
             return Ok(None);
         };
         let mut values = hashbrown::HashMap::new();
@@ -117,11 +122,11 @@ impl Build {
         context: &Context,
     ) -> Result<Stream> {
         let build = match self {
-            Self::Built(built) if context.has_room(bytes_for(join, built.rows.rows, 0)) => {
-                return built.probe((join, output), probe, None, context).await;
+            Self::InMemory(built) if context.has_room(bytes_for(join, built.rows.rows, 0)) => {
+                return built.probe(join, output, probe, None, context).await;
             }
-            // Other joins' sides have taken the room meanwhile, or a range table needs more.
-            Self::Built(Built { layout, rows, _memory }) => {
+            // Other joins' sides have taken the room meanwhile.
+            Self::InMemory(BuildBatch { layout, rows, _memory }) => {
                 drop(_memory);
                 (grace::spool(&rows, &layout, context)?, layout)
             }
@@ -134,7 +139,8 @@ impl Build {
 /// The memory for joining with this many build rows, which take `bytes` themselves.
 fn bytes_for(join: &Join, rows: usize, bytes: usize) -> usize {
     let ranges = if join.inequalities.is_empty() { 0 } else { ranges::PEAK_ROW_BYTES };
-    rows.saturating_mul(INDEX_ROW_BYTES + ranges).saturating_add(bytes)
+    let indexes = join.alternatives.len().max(1);
+    rows.saturating_mul(indexes * (INDEX_ROW_BYTES + ranges)).saturating_add(bytes)
 }
 
 /// Where each of a join's columns comes from.
@@ -173,7 +179,7 @@ fn narrowed(join: &Join, mut is_void: impl FnMut(&JoinKey) -> Result<bool>) -> R
     Ok(join)
 }
 
-impl Built {
+impl BuildBatch {
     fn nulls(&self, column: ColumnId, context: &Context) -> Result<usize> {
         let nulls = self.rows.columns[self.layout.position(column)?].nulls(context.isa.into())?;
         Ok(nulls.map_or(0, |nulls| nulls.null_count()))
@@ -196,12 +202,13 @@ impl Built {
         Ok(Self { layout: Layout::new(fields, rows.rows), rows, _memory })
     }
 
-    /// The join's rows. If these are not all of the build side's, `share` has what the others imply.
+    /// The join's rows. If these are not all of the build side's, `summary` has what the others imply.
     async fn probe(
         self,
-        (join, output): (&Join, &[Output]),
+        join: &Join,
+        output: &[Output],
         probe: Stream,
-        share: Option<Share>,
+        summary: Option<BuildSummary>,
         context: &Context,
     ) -> Result<Stream> {
         let (kind, probe_layout) = (&join.kind, probe.layout.clone());
@@ -219,9 +226,9 @@ impl Built {
         let has_marks = !kind.is_driven_by_left();
         let marks = has_marks.then(|| Marks::new(self.rows.rows, context)).transpose()?;
         let has_null = finders.iter().any(|it| it.index().has_null);
-        let whole = Share { has_rows: self.rows.rows > 0, has_null, block: None };
-        let shared = Arc::new(Shared {
-            share: share.unwrap_or(whole),
+        let whole = BuildSummary { has_rows: self.rows.rows > 0, has_null, block: None };
+        let shared = Arc::new(JoinState {
+            summary: summary.unwrap_or(whole),
             kind: kind.clone(),
             build: self,
             marks,

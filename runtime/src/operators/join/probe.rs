@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use sigla_kernels::{Mask, Scratch};
 use sigla_planner::logical::JoinKind::{self, *};
 
-use super::Built;
+use super::BuildBatch;
 use super::finder::Finder;
 use super::side::{Pairs, Side, padded};
 use super::unpaired::Marks;
@@ -18,10 +18,10 @@ use crate::vector::{Batch, Selection, Vector};
 use crate::{Error, Result};
 
 /// What all of a join's jobs read.
-pub(super) struct Shared {
+pub(super) struct JoinState {
     pub kind: JoinKind,
-    pub build: Built,
-    pub share: Share,
+    pub build: BuildBatch,
+    pub summary: BuildSummary,
     pub marks: Option<Marks>,
     pub output: Vec<(Side, Field)>,
     pub context: Context,
@@ -29,7 +29,7 @@ pub(super) struct Shared {
 
 /// What a join of some build rows must know of all of them.
 #[derive(Clone)]
-pub(super) struct Share {
+pub(super) struct BuildSummary {
     pub has_rows: bool,
     /// Whether some build row has a NULL key.
     pub has_null: bool,
@@ -46,7 +46,7 @@ pub(super) struct Block {
 
 #[derive(Clone)]
 pub(super) struct Probe {
-    join: Arc<Shared>,
+    join: Arc<JoinState>,
     finders: Vec<Finder>,
     /// How many of those have started on the current batch.
     started: usize,
@@ -58,7 +58,7 @@ pub(super) struct Probe {
     pairs: Pairs,
 }
 
-impl Shared {
+impl JoinState {
     fn gives_pairs(&self) -> bool {
         matches!(self.kind, Inner | Left | Right | Full | Single | RightSingle)
     }
@@ -76,7 +76,7 @@ impl Worker for Probe {
     fn push(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
         self.started = 0;
         self.rows += input.rows;
-        match &self.join.share.block {
+        match &self.join.summary.block {
             Some(block) => {
                 self.unmatched
                     .copy_from(&block.unmatched.lock(), self.rows - input.rows..self.rows);
@@ -111,7 +111,7 @@ impl Worker for Probe {
 }
 
 impl Probe {
-    pub fn new(join: &Arc<Shared>, finders: Vec<Finder>) -> Self {
+    pub fn new(join: &Arc<JoinState>, finders: Vec<Finder>) -> Self {
         let (has_key, unmatched, pairs) = Default::default();
         Self { join: join.clone(), finders, started: 0, has_key, unmatched, rows: 0, pairs }
     }
@@ -152,7 +152,7 @@ impl Probe {
 
     /// The probe rows that are given without a build row.
     fn unpaired(&self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
-        if let Some(Block { unmatched, is_last: false }) = &self.join.share.block {
+        if let Some(Block { unmatched, is_last: false }) = &self.join.summary.block {
             let (mut all, first) = (unmatched.lock(), self.rows - input.rows);
             self.unmatched.dropped_rows().for_each(|row| all.set(first + row, false));
             return Ok(Flow::Done);
@@ -178,8 +178,8 @@ impl Probe {
 
     /// `IN` is NULL for a row without a match, if that row or some build row has a NULL key.
     fn known_marks(&self, matched: &Mask, scratch: Scratch<'_>) -> Option<NullBuffer> {
-        let known = if self.join.share.has_null { matched } else { &self.has_key };
-        let applies = matches!(self.join.kind, In(_)) && self.join.share.has_rows;
+        let known = if self.join.summary.has_null { matched } else { &self.has_key };
+        let applies = matches!(self.join.kind, In(_)) && self.join.summary.has_rows;
         applies.then(|| NullBuffer::new(scratch.bits(known)))
     }
 }

@@ -6,19 +6,18 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, Float64Type};
+use arrow_array::types::Decimal128Type;
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 use itertools::Itertools;
 use sigla_kernels::join::{Chains, Matches, RangeMatches, RangeTable};
-use sigla_kernels::numbers::float_rank;
 use sigla_kernels::{Codes, Indices, Scratch};
 use sigla_planner::expr::Comparison;
 use sigla_planner::logical::SortKey;
 use sigla_planner::physical::{Inequality, Output};
 use sigla_planner::{Column, ColumnId, types};
 
-use super::Built;
+use super::BuildBatch;
 use crate::exec::{Context, Kernel, Layout, Reservation};
 use crate::operators::expr::keep_true;
 use crate::operators::materialize::{Spool, stream_of};
@@ -73,7 +72,7 @@ impl Ranges {
     pub async fn new(
         inequalities: &[Inequality],
         chains: &Chains,
-        (probe, build): (&Layout, &Built),
+        (probe, build): (&Layout, &BuildBatch),
         context: &Context,
     ) -> Result<Option<Self>> {
         let (isa, rows) = (context.isa, build.rows.rows);
@@ -127,7 +126,7 @@ impl Bound {
     fn pair(
         inequality: &Inequality,
         is_start: bool,
-        (probe, build): (&Layout, &Built),
+        (probe, build): (&Layout, &BuildBatch),
         scratch: Scratch<'_>,
     ) -> Result<(Self, Self)> {
         use Comparison::*;
@@ -215,12 +214,7 @@ impl Ranking {
                     )
                 }
             },
-            Self::Floats => {
-                let floats = types::cast(&values.to_array(scratch)?, &DataType::Float64)?;
-                scratch.buffer(
-                    floats.as_primitive::<Float64Type>().values().iter().map(|it| float_rank(*it)),
-                )
-            }
+            Self::Floats => values.float_ranks(scratch)?,
             Self::Splitters(encoder, splitters) => {
                 let encoded = encoder.encode([values.to_array(scratch)?])?;
                 scratch.buffer(encoded.iter().map(|row| splitters.rank(row.data())))

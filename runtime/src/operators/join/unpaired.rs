@@ -10,7 +10,7 @@ use arrow_array::BooleanArray;
 use sigla_kernels::{Mask, Scratch};
 use sigla_planner::logical::JoinKind;
 
-use super::probe::Shared;
+use super::probe::JoinState;
 use super::side::{Side, padded};
 use crate::Result;
 use crate::exec::{Context, Flow, Morsel, Reservation, Source};
@@ -40,12 +40,12 @@ impl Marks {
 
 /// Some of the build side's rows: as a source, those that are left, and as a morsel, one batch.
 pub(super) struct BuildRows {
-    join: Arc<Shared>,
+    join: Arc<JoinState>,
     rows: Range<usize>,
 }
 
 impl BuildRows {
-    pub fn new(join: Arc<Shared>) -> Self {
+    pub fn new(join: Arc<JoinState>) -> Self {
         Self { rows: 0..join.build.rows.rows, join }
     }
 }

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use sigla_kernels::Scratch;
 use sigla_kernels::keys::Keys;
 
-use super::{Code, KeyLayout};
+use super::{KeyEncoding, KeyLayout};
 use crate::exec::Field;
 use crate::vector::{Integers, Vector};
 use crate::{Error, Result};
@@ -24,7 +24,7 @@ impl KeyLayout {
     /// For each of its columns of strings, whether those stay in memory anyway.
     pub fn resident_strings(&self, keys: &[Field]) -> Vec<bool> {
         let columns = self.columns.iter().zip(keys);
-        let strings = columns.filter(|(column, _)| matches!(column.code, Code::Strings));
+        let strings = columns.filter(|(column, _)| matches!(column.encoding, KeyEncoding::Strings));
         strings.map(|(_, field)| field.is_resident).collect()
     }
 
@@ -77,11 +77,12 @@ impl KeyLayout {
 
     /// How many columns of strings, and of bytes, the keys have.
     fn count_views(&self) -> (usize, usize) {
-        let count =
-            |is_it: fn(&Code) -> bool| self.columns.iter().filter(|it| is_it(&it.code)).count();
+        let count = |is_it: fn(&KeyEncoding) -> bool| {
+            self.columns.iter().filter(|it| is_it(&it.encoding)).count()
+        };
         (
-            count(|code| matches!(code, Code::Strings)),
-            count(|code| matches!(code, Code::Intervals | Code::Bytes(_))),
+            count(|encoding| matches!(encoding, KeyEncoding::Strings)),
+            count(|encoding| matches!(encoding, KeyEncoding::Intervals | KeyEncoding::Bytes(_))),
         )
     }
 

@@ -1,4 +1,8 @@
 //! From a batch's key columns to numbers, words, strings and bytes.
+//!
+//! A [`KeyLayout`] fixes each column's encoding from the batches seen so far. Numbered columns are
+//! packed side by side into words, so that most keys are hashed and compared as one integer. What
+//! is worked out for a dictionary is kept while batches share it.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -14,7 +18,7 @@ use sigla_kernels::{CodeBuffer, PackedKeys, Scratch, filter};
 use sigla_planner::types;
 
 use super::layout::NULL_RANK;
-use super::{Code, KeyLayout};
+use super::{KeyEncoding, KeyLayout};
 use crate::vector::{Amortized, Interner, InternerCache, Translator, Vector};
 use crate::{Error, Result};
 
@@ -22,45 +26,45 @@ use crate::{Error, Result};
 #[derive(Clone)]
 pub(in crate::operators) struct KeyEncoder {
     pub layout: Arc<KeyLayout>,
-    columns: Vec<Memory>,
+    columns: Vec<ColumnCache>,
     words: Vec<PackedKeys>,
     keys: Keys,
 }
 
 /// What is remembered of one column's last dictionary.
 #[derive(Clone)]
-enum Memory {
+enum ColumnCache {
     Translator(Translator),
     Numbers(Amortized<CodeBuffer>, Option<Box<InternerCache>>),
 }
 
 impl KeyEncoder {
     pub fn new(layout: &Arc<KeyLayout>) -> Self {
-        let columns = layout.columns.iter().map(|column| match column.code.domain() {
-            Some(domain) => Memory::Translator(Translator::new(&domain.dictionary)),
-            None => Memory::Numbers(Amortized::default(), None),
+        let columns = layout.columns.iter().map(|column| match column.encoding.domain() {
+            Some(domain) => ColumnCache::Translator(Translator::new(&domain.dictionary)),
+            None => ColumnCache::Numbers(Amortized::default(), None),
         });
         let words = vec![PackedKeys::default(); layout.words.len()];
         Self { layout: layout.clone(), columns: columns.collect(), words, keys: Keys::default() }
     }
 
-    /// Each row's number, for a column whose code has a bound of 32 bits.
+    /// Each row's number, for a column whose encoding has a bound of 32 bits.
     pub fn numbers<'a>(
         &mut self,
         scratch: Scratch<'_>,
         column: usize,
         vector: &'a Vector,
     ) -> Result<Option<Cow<'a, CodeBuffer>>> {
-        numbers(&self.layout.columns[column].code, &mut self.columns[column], scratch, vector)
+        numbers(&self.layout.columns[column].encoding, &mut self.columns[column], scratch, vector)
     }
 
     /// Makes the tables that all of these rows would repay, for clones that each see a part of them.
     pub fn expect(&mut self, scratch: Scratch<'_>, vectors: &[Vector]) -> Result<()> {
-        for ((memory, vector), column) in
+        for ((cache, vector), column) in
             self.columns.iter_mut().zip(vectors).zip(&self.layout.columns)
         {
-            if let (Memory::Translator(it), Some(true)) =
-                (memory, column.code.domain().map(|it| it.has_codes()))
+            if let (ColumnCache::Translator(it), Some(true)) =
+                (cache, column.encoding.domain().map(|it| it.has_codes()))
             {
                 it.expect(scratch, vector)?;
             }
@@ -94,16 +98,16 @@ impl KeyEncoder {
         self.words.iter_mut().for_each(PackedKeys::clear);
         self.keys.strings.clear();
         self.keys.bytes.clear();
-        for ((column, memory), vector) in
+        for ((column, cache), vector) in
             self.layout.columns.iter().zip(&mut self.columns).zip(vectors)
         {
-            let (code, bits) = (&column.code, column.code.bits().unwrap_or(0));
-            match (code, memory) {
-                (Code::Strings, _) => self.keys.strings.push(strings(scratch, vector)?),
-                (Code::Intervals, _) => {
+            let (encoding, bits) = (&column.encoding, column.encoding.bits().unwrap_or(0));
+            match (encoding, cache) {
+                (KeyEncoding::Strings, _) => self.keys.strings.push(strings(scratch, vector)?),
+                (KeyEncoding::Intervals, _) => {
                     self.keys.bytes.push(super::intervals::encode(&vector.to_plain(scratch)?)?)
                 }
-                (Code::Bytes(encoder), _) => {
+                (KeyEncoding::Bytes(encoder), _) => {
                     let rows = encoder.encode([vector.to_array(scratch)?])?;
                     // Views of the bytes where they are, unless 32-bit offsets cannot hold those.
                     self.keys.bytes.push(match i32::try_from(rows.size()) {
@@ -113,24 +117,24 @@ impl KeyEncoder {
                         }
                     });
                 }
-                (Code::Float, _) => {
+                (KeyEncoding::Float, _) => {
                     self.words[column.place].push_words(isa, &ranks(scratch, vector)?, bits)?
                 }
-                (_, Memory::Translator(translator))
-                    if code.domain().is_some_and(|it| !it.has_codes()) =>
+                (_, ColumnCache::Translator(translator))
+                    if encoding.domain().is_some_and(|it| !it.has_codes()) =>
                 {
-                    let Some(vector) = fitted(code, scratch, vector)? else { return Ok(false) };
+                    let Some(vector) = fitted(encoding, scratch, vector)? else { return Ok(false) };
                     self.words[column.place].push_words(
                         isa,
                         &translator.words(scratch, &vector)?,
                         bits,
                     )?;
                 }
-                (_, memory) => {
-                    let Some(numbers) = numbers(code, memory, scratch, vector)? else {
+                (_, cache) => {
+                    let Some(numbers) = numbers(encoding, cache, scratch, vector)? else {
                         return Ok(false);
                     };
-                    let numbers = numbers.codes().with_bound(isa, code.bound().unwrap_or(0))?;
+                    let numbers = numbers.codes().with_bound(isa, encoding.bound().unwrap_or(0))?;
                     self.words[column.place].push_codes(isa, numbers)?;
                 }
             }
@@ -140,18 +144,18 @@ impl KeyEncoder {
 }
 
 fn numbers<'a>(
-    code: &Code,
-    memory: &mut Memory,
+    encoding: &KeyEncoding,
+    cache: &mut ColumnCache,
     scratch: Scratch<'_>,
     vector: &'a Vector,
 ) -> Result<Option<Cow<'a, CodeBuffer>>> {
-    match (code, memory) {
-        (Code::Interned(interner, bound), Memory::Numbers(memory, cache)) => {
+    match (encoding, cache) {
+        (KeyEncoding::Interned(interner, bound), ColumnCache::Numbers(known, cache)) => {
             let numbers =
-                interned((interner, cache.get_or_insert_default()), memory, scratch, vector)?;
+                interned((interner, cache.get_or_insert_default()), known, scratch, vector)?;
             Ok((numbers.codes().bound() <= *bound).then_some(Cow::Owned(numbers)))
         }
-        (_, Memory::Translator(translator)) => Ok(match fitted(code, scratch, vector)? {
+        (_, ColumnCache::Translator(translator)) => Ok(match fitted(encoding, scratch, vector)? {
             Some(Cow::Borrowed(vector)) => Some(translator.codes(scratch, vector)?),
             Some(Cow::Owned(vector)) => {
                 Some(Cow::Owned(translator.codes(scratch, &vector)?.into_owned()))
@@ -162,13 +166,13 @@ fn numbers<'a>(
     }
 }
 
-/// The vector, unless the code is a range that may not hold its values.
+/// The vector, unless the encoding is a range that may not hold its values.
 fn fitted<'a>(
-    code: &Code,
+    encoding: &KeyEncoding,
     scratch: Scratch<'_>,
     vector: &'a Vector,
 ) -> Result<Option<Cow<'a, Vector>>> {
-    let Code::Range(domain) = code else { return Ok(Some(Cow::Borrowed(vector))) };
+    let KeyEncoding::Range(domain) = encoding else { return Ok(Some(Cow::Borrowed(vector))) };
     let vector = match vector.bounds() {
         Some(_) => Cow::Borrowed(vector),
         None => Cow::Owned(vector.decoded(scratch)?),
@@ -179,14 +183,14 @@ fn fitted<'a>(
 
 fn interned(
     (interner, cache): (&Interner, &mut InternerCache),
-    memory: &mut Amortized<CodeBuffer>,
+    known: &mut Amortized<CodeBuffer>,
     scratch: Scratch<'_>,
     vector: &Vector,
 ) -> Result<CodeBuffer> {
     let mut intern = |vector: &Vector| cache.numbers(scratch, interner, strings(scratch, vector)?);
     if let Some((codes, dictionary)) = vector.codes() {
         let all = || intern(&Vector::entries(scratch, dictionary)?);
-        if let Some(numbers) = memory.get(dictionary, vector.len(), all)? {
+        if let Some(numbers) = known.get(dictionary, vector.len(), all)? {
             return Ok(filter::remap(scratch, numbers.codes(), codes.codes())?);
         }
     }

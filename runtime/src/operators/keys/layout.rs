@@ -18,7 +18,7 @@ pub(super) const NULL_RANK: i64 = i64::MIN;
 
 /// What stands for one key column's values.
 #[derive(Clone)]
-pub(in crate::operators) enum Code {
+pub(in crate::operators) enum KeyEncoding {
     /// Codes of a domain that holds every value.
     Closed(Domain),
     /// Codes of a domain, with its absent code for any other value.
@@ -33,7 +33,7 @@ pub(in crate::operators) enum Code {
     Bytes(RowEncoder),
 }
 
-impl Code {
+impl KeyEncoding {
     /// For values of which nothing is known.
     pub fn plain(data_type: &DataType) -> Result<Self> {
         Ok(match data_type {
@@ -116,7 +116,7 @@ pub(in crate::operators) struct KeyLayout {
 
 pub(in crate::operators) struct KeyColumn {
     pub data_type: DataType,
-    pub code: Code,
+    pub encoding: KeyEncoding,
     /// Which of the words, the strings or the bytes has it.
     pub(super) place: usize,
     /// In a word, how many bits are taken by it and the columns before it, which lie above it.
@@ -124,10 +124,10 @@ pub(in crate::operators) struct KeyColumn {
 }
 
 impl KeyLayout {
-    pub fn new(codes: impl IntoIterator<Item = (DataType, Code)>) -> Self {
+    pub fn new(codes: impl IntoIterator<Item = (DataType, KeyEncoding)>) -> Self {
         let (mut words, mut strings, mut bytes) = (Vec::<u32>::new(), 0.., 0..);
-        let columns = codes.into_iter().map(|(data_type, code)| {
-            let (place, end) = match (code.bits(), &code) {
+        let columns = codes.into_iter().map(|(data_type, encoding)| {
+            let (place, end) = match (encoding.bits(), &encoding) {
                 (Some(bits), _) => {
                     let place = words
                         .iter()
@@ -137,17 +137,17 @@ impl KeyLayout {
                     words[place] += bits;
                     (Some(place), words[place])
                 }
-                (None, Code::Strings) => (strings.next(), 0),
+                (None, KeyEncoding::Strings) => (strings.next(), 0),
                 (None, _) => (bytes.next(), 0),
             };
-            KeyColumn { data_type, code, place: place.unwrap_or_default(), end }
+            KeyColumn { data_type, encoding, place: place.unwrap_or_default(), end }
         });
         Self { columns: columns.collect(), words, hasher: KeyHasher::random() }
     }
 
     /// Whether a key is one word and no more.
     pub fn is_one_word(&self) -> bool {
-        self.words.len() == 1 && self.columns.iter().all(|column| column.code.bits().is_some())
+        self.words.len() == 1 && self.columns.iter().all(|column| column.encoding.bits().is_some())
     }
 
     /// One column of these rows of the keys.
@@ -157,24 +157,26 @@ impl KeyLayout {
         (keys, rows): (&Keys, &Selection<'_>),
         column: usize,
     ) -> Result<Vector> {
-        let KeyColumn { data_type, code, place, end } = &self.columns[column];
-        match code {
-            Code::Strings => {
+        let KeyColumn { data_type, encoding, place, end } = &self.columns[column];
+        match encoding {
+            KeyEncoding::Strings => {
                 Ok(Vector::Plain(Arc::new(rows.of_views(scratch, &keys.strings[*place])?)))
             }
-            Code::Intervals => {
+            KeyEncoding::Intervals => {
                 Ok(Vector::Plain(intervals::decode(&rows.of_views(scratch, &keys.bytes[*place])?)))
             }
-            Code::Bytes(encoder) => {
+            KeyEncoding::Bytes(encoder) => {
                 let bytes = rows.of_views(scratch, &keys.bytes[*place])?;
                 Vector::Plain(encoder.decode(bytes.bytes_iter())?.remove(0)).decoded(scratch)
             }
             _ => {
-                let (shift, mask) =
-                    (self.words[*place] - end, !u64::MAX.unbounded_shl(code.bits().unwrap_or(0)));
+                let (shift, mask) = (
+                    self.words[*place] - end,
+                    !u64::MAX.unbounded_shl(encoding.bits().unwrap_or(0)),
+                );
                 let words = rows.of_values(scratch, &keys.words[*place])?;
                 let numbers = words.iter().map(|word| word.unbounded_shr(shift) & mask);
-                code.vector(scratch, data_type, numbers)
+                encoding.vector(scratch, data_type, numbers)
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Several key columns in a form that can be hashed and compared, for groups and joins alike.
 //!
-//! A [`KeyLayout`] gives each column a [`Code`]. Columns that can be numbered take as few bits as
+//! A [`KeyLayout`] gives each column a [`KeyEncoding`]. Columns that can be numbered take as few bits as
 //! their numbers need, and are packed side by side into words. The rest are hashed as strings or
 //! bytes. Most keys fit one word, which is then its own exact hash.
 
@@ -15,7 +15,7 @@ use sigla_kernels::keys::Keys;
 use sigla_kernels::{Scratch, strings};
 
 pub(super) use self::encoder::KeyEncoder;
-pub(super) use self::layout::{Code, KeyLayout};
+pub(super) use self::layout::{KeyEncoding, KeyLayout};
 pub(super) use self::seen::Seen;
 use crate::Result;
 use crate::vector::Selection;

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use sigla_kernels::keys::KeyTable;
 use sigla_kernels::{Indices, Mask, Scratch};
 
-use super::{Code, KeyEncoder, KeyLayout};
+use super::{KeyEncoder, KeyEncoding, KeyLayout};
 use crate::exec::{Context, Field, Reservation};
 use crate::vector::{Batch, Selection};
 use crate::{Error, Result};
@@ -20,7 +20,7 @@ pub(in crate::operators) struct Seen {
 
 impl Seen {
     pub fn new(fields: &[Field], context: &Context) -> Result<Self> {
-        let code = |it: &Field| Ok((it.data_type().clone(), Code::plain(it.data_type())?));
+        let code = |it: &Field| Ok((it.data_type().clone(), KeyEncoding::plain(it.data_type())?));
         let layout = KeyLayout::new(fields.iter().map(code).collect::<Result<Vec<_>>>()?);
         let encoder = KeyEncoder::new(&Arc::new(layout));
         Ok(Self { encoder, table: KeyTable::default(), memory: context.reservation() })

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow_schema::DataType;
 use sigla_kernels::Scratch;
 
-use super::{Code, KeyLayout};
+use super::{KeyEncoding, KeyLayout};
 use crate::Result;
 use crate::vector::{Domain, Integers, Vector, hull};
 
@@ -16,7 +16,7 @@ const FEW_STRINGS: usize = 1 << 10;
 /// The widest range whose codes, NULL's and the absent one fit a word.
 const WIDEST: (i64, i64) = (i64::MIN + 1, i64::MAX - 2);
 
-impl Code {
+impl KeyEncoding {
     /// A code that holds `vector`'s values, and those of `own`. An interner may have `most_values`.
     pub fn holding(
         own: Option<&Self>,
@@ -90,11 +90,13 @@ impl KeyLayout {
             let codes = self
                 .columns
                 .iter()
-                .map(|it| (it.data_type.clone(), it.code.loosened(bits, most_values)));
+                .map(|it| (it.data_type.clone(), it.encoding.loosened(bits, most_values)));
             Self::new(codes)
         });
-        let may_grow =
-            self.columns.iter().any(|it| matches!(it.code, Code::Range(_) | Code::Interned(..)));
+        let may_grow = self
+            .columns
+            .iter()
+            .any(|it| matches!(it.encoding, KeyEncoding::Range(_) | KeyEncoding::Interned(..)));
         loose
             .take_while(|_| may_grow)
             .find(|loose| loose.words.len() == self.words.len())
@@ -108,7 +110,7 @@ fn padded_range(
     data_type: &DataType,
     vector: &Vector,
     scratch: Scratch<'_>,
-) -> Result<Option<Code>> {
+) -> Result<Option<KeyEncoding>> {
     let bounds = match vector.bounds() {
         None => vector.integers(scratch)?.map(|integers| integers.bounds),
         known => known,
@@ -125,9 +127,9 @@ fn padded_range(
 }
 
 /// As much of `wanted` as a word can number, and at least `needed`.
-fn range(data_type: &DataType, wanted: (i64, i64), needed: (i64, i64)) -> Option<Code> {
+fn range(data_type: &DataType, wanted: (i64, i64), needed: (i64, i64)) -> Option<KeyEncoding> {
     let bounds = hull((wanted.0.max(WIDEST.0), wanted.1.min(WIDEST.1)), needed);
     Domain::range(data_type, bounds, true)
         .or_else(|| Domain::range(data_type, needed, true))
-        .map(Code::Range)
+        .map(KeyEncoding::Range)
 }

@@ -21,6 +21,11 @@ use crate::Result;
 use crate::exec::{Context, Field, Reservation};
 use crate::vector::{Batch, Retainer};
 
+/// Whether splitting `all` rows has left so many in one part that splitting that again is futile.
+pub(super) fn is_skewed(part: usize, all: usize) -> bool {
+    4 * part > 3 * all
+}
+
 /// Batches that stay in memory, and their share of the budget.
 pub(super) struct Materialized {
     batches: Vec<Batch>,

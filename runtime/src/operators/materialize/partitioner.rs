@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::{Spool, reordered};
 use crate::exec::{Context, Field, Layout, Reservation, Sink, Stream, drain, stretches};
-use crate::operators::keys::{Code, KeyEncoder, KeyLayout};
+use crate::operators::keys::{KeyEncoder, KeyEncoding, KeyLayout};
 use crate::vector::{Batch, Partitioning, Retainer};
 use crate::{Error, Result};
 
@@ -89,7 +89,7 @@ pub(in crate::operators) struct KeyHash {
 impl KeyHash {
     /// Each has a secret of its own, so it also splits the rows that another has put together.
     pub fn new<'a>(types: impl IntoIterator<Item = &'a DataType>) -> Result<Self> {
-        let codes = types.into_iter().map(|it| Ok((it.clone(), Code::of_any_value(it)?)));
+        let codes = types.into_iter().map(|it| Ok((it.clone(), KeyEncoding::of_any_value(it)?)));
         let layout = KeyLayout::new(codes.collect::<Result<Vec<_>>>()?);
         Ok(Self {
             encoder: KeyEncoder::new(&Arc::new(layout)),

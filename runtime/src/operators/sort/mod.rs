@@ -19,7 +19,7 @@ use sigla_planner::physical::Output;
 pub(super) use self::order::{Keys, ROW_BYTES, Wanted};
 use self::ranges::Ranges;
 use super::filter::Cutoff;
-use super::materialize::{Made, RUN_BYTES, Spool, lazy, stream_of};
+use super::materialize::{Made, RUN_BYTES, Spool, is_skewed, lazy, stream_of};
 use crate::Result;
 use crate::exec::{BoxFuture, Context, Kernel, Layout, Stream};
 use crate::vector::{Batch, Selection};
@@ -110,7 +110,7 @@ impl Sorter {
                 let window = window.start.saturating_sub(before)..window.end - before;
                 let (sorter, columns) = (self.clone(), columns.clone());
                 Box::pin(async move {
-                    if 4 * rows.rows() <= 3 * total && sorter.needs_ranges(&rows, &job) {
+                    if !is_skewed(rows.rows(), total) && sorter.needs_ranges(&rows, &job) {
                         return sorter
                             .by_ranges(rows, window, columns, job)
                             .await

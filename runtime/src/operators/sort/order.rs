@@ -1,18 +1,19 @@
 //! The order of a batch's rows: its keys packed for the sort kernel.
+//!
+//! These are normalized keys. As many leading columns as have codes or ranks are packed into words
+//! that order as the rows do, with direction and NULLs built in. The columns after those are
+//! encoded as bytes, which are read only to break ties.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
 use arrow_array::{ArrayRef, BooleanArray};
 use arrow_schema::{DataType, SortOptions};
 use itertools::Itertools;
-use sigla_kernels::numbers::float_rank;
 use sigla_kernels::sort::{Order, SortKeys, TailColumn, Tails, sort_codes};
 use sigla_kernels::{Codes, Indices, OneThread, Scratch};
 use sigla_planner::logical::SortKey;
-use sigla_planner::types;
 
 use crate::Result;
 use crate::exec::{Context, Kernel, Reservation};
@@ -143,7 +144,7 @@ fn pack(
         packed.push_codes(codes.codes(), dictionary.len(), order_of(key))?;
         return Ok(true);
     }
-    let Some(Integers { mut values, nulls, bounds, .. }) = ranks(vector, scratch)? else {
+    let Some(Integers { mut values, nulls, bounds, .. }) = vector.ranks(scratch)? else {
         return Ok(false);
     };
     if let Some(nulls) = nulls {
@@ -156,20 +157,6 @@ fn pack(
     }
     packed.push_integers(&values, bounds, key.descending)?;
     Ok(true)
-}
-
-/// Integers that order as the values do.
-fn ranks(vector: &Vector, scratch: Scratch<'_>) -> Result<Option<Integers>> {
-    match vector {
-        Vector::Plain(array) if array.data_type().is_floating() => {
-            let floats = types::cast(array, &DataType::Float64)?;
-            let ranks = scratch.buffer(
-                floats.as_primitive::<Float64Type>().values().iter().map(|it| float_rank(*it)),
-            );
-            Ok(Some(Integers::new(scratch, DataType::Int64, ranks, array.nulls().cloned())))
-        }
-        _ => vector.integers(scratch),
-    }
 }
 
 /// What arrow-row encodes for a key. It orders an array's NULL elements as it does NULL arrays, but

@@ -30,9 +30,9 @@ pub(super) async fn keep(
     context: &Context,
 ) -> Result<Spool> {
     context.meter.chose(Kernel::TopN);
-    let columns = sorter.keys.iter().map(|(_, key)| key.column).collect();
+    let columns = sorter.keys.iter().map(|(_, key)| key.column.into()).collect();
     let condition = Condition::Cutoff(cutoff.clone());
-    let filter = [RuntimeFilter { columns, mappings: Vec::new(), condition }];
+    let filter = [RuntimeFilter { columns, condition }];
     let test =
         Conjunction::new(&[], &filter, &sorter.layout, &context.with_meter(&Default::default()))?;
     let columns = (0..sorter.layout.fields().len()).collect();

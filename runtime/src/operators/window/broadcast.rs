@@ -45,7 +45,7 @@ pub(super) async fn run(
     let columns = columns.cloned().map(Output::from).collect_vec();
     let input = rows.clone().stream(&plan.layout, context);
     let groups =
-        Box::pin(aggregate::run(input, &aggregation, (&columns, usize::MAX), tables, context))
+        Box::pin(aggregate::run(input, &aggregation, &columns, usize::MAX, tables, context))
             .await?;
     let groups = Box::pin(groups.stream(&[], context)).await?;
     let fields = groups.layout.fields().to_vec();

@@ -3,19 +3,14 @@
 use std::ops::Range;
 use std::slice;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Decimal128Type, UInt64Type};
-use arrow_schema::DataType;
 use sigla_kernels::Scratch;
 use sigla_planner::Column;
 use sigla_planner::expr::Expr;
 use sigla_planner::logical::{self, FrameBound, FrameExclusion, FrameUnits, SortKey};
-use sigla_planner::types::{self, INTERVAL};
 
 use super::call::Amount;
 use super::in_steps;
-use super::keys::ranks;
-use super::sorted::Sorted;
+use super::sorted::{Side, Sorted};
 use crate::exec::{Context, Layout, Reservation};
 use crate::vector::Vector;
 use crate::{Error, Result};
@@ -229,8 +224,10 @@ impl Framer {
         rows: Range<usize>,
         scratch: Scratch<'_>,
     ) -> Result<Frames> {
-        let (starts, ends) =
-            (self.edge(0, part, &rows, scratch)?, self.edge(1, part, &rows, scratch)?);
+        let (starts, ends) = (
+            self.edge(Side::Start, part, &rows, scratch)?,
+            self.edge(Side::End, part, &rows, scratch)?,
+        );
         let spans = starts.iter().zip(&ends).map(|(start, end)| Span::new(*start, *end));
         let Some(exclude) = self.exclude else {
             return Ok(Frames { spans: spans.collect(), ends: Vec::new() });
@@ -252,10 +249,10 @@ impl Framer {
         Ok(frames)
     }
 
-    /// For side 0 each frame's first row, and for side 1 the row after its last.
+    /// That side of each of these rows' frames.
     fn edge(
         &self,
-        side: usize,
+        side: Side,
         part: &Sorted,
         rows: &Range<usize>,
         scratch: Scratch<'_>,
@@ -271,14 +268,14 @@ impl Framer {
         };
         // No part has this many rows, and sums of such numbers cannot overflow.
         let step = |offset: i64, sign: i64| sign * offset.min(u32::MAX.into()) + past;
-        Ok(match self.edges[side] {
+        Ok(match self.edges[side as usize] {
             Edge::Partition => part.partitions.edges(rows.clone(), side),
             Edge::Peers => part.peers.edges(rows.clone(), side),
             Edge::Rows { offset: Amount::Constant(Some(offset @ 0..)), sign } => {
                 // The row itself is within its partition, so only one end can be passed.
                 let (step, own) = (step(offset, sign), rows.start as u32..rows.end as u32);
                 let far = u32::try_from(step.unsigned_abs()).unwrap_or(u32::MAX);
-                let mut edges = part.partitions.edges(rows.clone(), usize::from(step > 0));
+                let mut edges = part.partitions.edges(rows.clone(), Side::towards(step));
                 let pairs = edges.iter_mut().zip(own);
                 match step {
                     ..=0 => pairs.for_each(|(it, row)| *it += (row - *it).saturating_sub(far)),
@@ -302,14 +299,14 @@ impl Framer {
             }
             Edge::Range { limit, order, sign, .. } => {
                 let limits = directed(&part.column(limit, rows.clone(), scratch)?, order, scratch)?;
-                let (keys, mut last) = (&self.keys[side], 0);
+                let (keys, mut last) = (&self.keys[side as usize], 0);
                 let edge = |((own, key), limit): ((Span, &i128), i128)| {
                     let is_null = |value: i128| value == i128::MIN || value == i128::MAX;
                     if is_null(limit) != is_null(*key) || limit.cmp(key) as i64 == -sign {
                         return Err(bad_offset());
                     }
                     last = gallop(keys, own.rows(), last, |key| {
-                        key < limit || side == 1 && key == limit
+                        key < limit || side == Side::End && key == limit
                     });
                     Ok(last as u32)
                 };
@@ -345,30 +342,6 @@ fn directed(vector: &Vector, order: SortKey, scratch: Scratch<'_>) -> Result<Vec
         if order.nulls_first { i128::MIN } else { i128::MAX },
         if order.descending { -1 } else { 1 },
     );
-    let values = wide_ranks(vector, scratch)?.ok_or_else(unmeasured)?;
+    let values = vector.wide_ranks(scratch)?.ok_or_else(unmeasured)?;
     Ok(values.into_iter().map(|value| value.map_or(null, |value| sign * value)).collect())
-}
-
-/// Numbers in the order of the values, whatever their encoding, if they are numbers or times.
-pub(super) fn wide_ranks(
-    vector: &Vector,
-    scratch: Scratch<'_>,
-) -> Result<Option<Vec<Option<i128>>>> {
-    let vector = vector.decoded(scratch)?;
-    if let Some(own) = ranks(&vector, scratch)? {
-        return Ok(Some(own.iter().map(|value| value.map(i128::from)).collect()));
-    }
-    let array = vector.to_array(scratch)?;
-    Ok(Some(match array.data_type() {
-        DataType::Decimal128(..) => array.as_primitive::<Decimal128Type>().iter().collect(),
-        DataType::UInt64 => {
-            array.as_primitive::<UInt64Type>().iter().map(|it| it.map(i128::from)).collect()
-        }
-        DataType::Time64(_) => {
-            let ticks = arrow_cast::cast(&array, &DataType::Int64)?;
-            return wide_ranks(&Vector::Plain(ticks), scratch);
-        }
-        &INTERVAL => types::interval_lengths(array.as_primitive()).iter().collect(),
-        _ => return Ok(None),
-    }))
 }

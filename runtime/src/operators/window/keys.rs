@@ -1,32 +1,10 @@
-//! A window's keys as numbers: ranks that order as the values do, and a number for each partition.
+//! A number for each of a window's partitions, from its keys' codes.
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
-use arrow_schema::DataType;
-use sigla_kernels::numbers::{self, float_rank};
 use sigla_kernels::{CodeSlice, Scratch};
-use sigla_planner::types;
 
 use crate::Result;
 use crate::exec::{Context, Kernel, Layout};
-use crate::vector::{Batch, Integers, Translator, Vector};
-
-/// Integers that order and compare as this vector's values do, if it has such. Sorted codes are
-/// their own ranks.
-pub(super) fn ranks(vector: &Vector, scratch: Scratch<'_>) -> Result<Option<Integers>> {
-    let (values, bounds) = match vector {
-        Vector::Coded { codes, dictionary } => {
-            (numbers::widened(scratch, codes.codes(), 0), (0, dictionary.len() as i64))
-        }
-        Vector::Plain(array) if array.data_type().is_floating() => {
-            let floats = types::cast(array, &DataType::Float64)?;
-            let floats = floats.as_primitive::<Float64Type>().values();
-            (scratch.buffer(floats.iter().map(|it| float_rank(*it))), (-i64::MAX, i64::MAX))
-        }
-        _ => return vector.integers(scratch),
-    };
-    Ok(Some(Integers { data_type: DataType::Int64, values, nulls: vector.nulls(scratch)?, bounds }))
-}
+use crate::vector::{Batch, Translator};
 
 /// Numbers the partitions from their keys' codes, with no table.
 #[derive(Clone)]

@@ -1,13 +1,13 @@
 //! Window functions.
 //!
 //! The input is split into [parts], each of which has whole partitions and fits the cache if they
-//! allow it. Parts may be spilled, but a partition must fit in memory. The job that reads a part [sorts](sorted) it, and each function builds an index of it.
-//! The results are then computed a batch at a time, in any order of batches, so all threads can
-//! share a large part.
+//! allow it. Parts may be spilled, but a partition must fit in memory. The job that reads a part
+//! [sorts](sorted) it, and each function builds an index of it. The results are then computed a batch
+//! at a time, in any order of batches, so all threads can share a large part.
 //!
-//! Two kinds of window move fewer rows. Where only each partition's first rows are wanted, a [top]
+//! Three kinds of window move fewer rows. Where only each partition's first rows are wanted, a [top]
 //! drops most others first. Aggregates of whole partitions are a `GROUP BY`, whose results are then
-//! [broadcast] to the rows where they lie.
+//! [broadcast] to the rows where they lie. Row numbers with no keys are [streaming].
 
 mod aggregate;
 mod broadcast;
@@ -19,6 +19,7 @@ mod output;
 mod parts;
 mod rank;
 mod sorted;
+mod streaming;
 mod top;
 mod value;
 
@@ -33,6 +34,7 @@ use sigla_planner::physical::Output;
 use self::call::Call;
 use self::keys::DenseKeys;
 use self::sorted::Sorted;
+pub(super) use self::streaming::{is_streaming, stream};
 use self::top::Top;
 use super::Tables;
 use super::materialize::Spool;

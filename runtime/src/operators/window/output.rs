@@ -12,7 +12,7 @@ use super::sorted::Sorted;
 use super::{Function, Plan, Selected, parts};
 use crate::Result;
 use crate::exec::{BoxFuture, Context, Flow, Layout, Morsel, Reservation, Source, Stream};
-use crate::operators::materialize::{Made, Spool};
+use crate::operators::materialize::{Made, Spool, is_skewed};
 use crate::vector::{Batch, Vector};
 
 /// A part is cut into morsels of this many batches.
@@ -43,7 +43,8 @@ pub(super) fn stream(
         streams.push(Made::later(later, layout.clone(), &context, move |part, job| {
             let (plan, layout) = (plan.clone(), own.clone());
             Box::pin(async move {
-                let rows = match 4 * part.rows() > 3 * total || job.has_room(bytes(&part, &plan)) {
+                let rows = match is_skewed(part.rows(), total) || job.has_room(bytes(&part, &plan))
+                {
                     true => Prepared::stream(part, &plan, &layout, &job).await,
                     false => stream(part, plan, None, layout, job).await,
                 };

@@ -11,7 +11,7 @@ use sigla_planner::logical::WindowFunction;
 use super::Function;
 use super::call::Call;
 use super::frame::Span;
-use super::sorted::Sorted;
+use super::sorted::{Side, Sorted};
 use crate::vector::{Integers, Vector};
 use crate::{Error, Result};
 
@@ -32,13 +32,17 @@ impl Function for Ranking {
         let counted = |first: u32, own: u32| i64::from(own - first) + 1;
         let values = match &self.0.function {
             WindowFunction::RowNumber => {
-                let (firsts, own) =
-                    (part.partitions.edges(rows.clone(), 0), rows.start as u32..rows.end as u32);
+                let (firsts, own) = (
+                    part.partitions.edges(rows.clone(), Side::Start),
+                    rows.start as u32..rows.end as u32,
+                );
                 scratch.buffer(firsts.iter().zip(own).map(|(first, row)| counted(*first, row)))
             }
             WindowFunction::Rank => {
-                let (firsts, peers) =
-                    (part.partitions.edges(rows.clone(), 0), part.peers.edges(rows, 0));
+                let (firsts, peers) = (
+                    part.partitions.edges(rows.clone(), Side::Start),
+                    part.peers.edges(rows, Side::Start),
+                );
                 scratch
                     .buffer(firsts.iter().zip(&peers).map(|(first, peer)| counted(*first, *peer)))
             }

@@ -10,7 +10,6 @@ use sigla_kernels::{Codes, Indices, Scratch};
 use sigla_planner::logical::SortKey;
 
 use super::frame::Span;
-use super::keys::ranks;
 use super::parts::IDS_PER_ROW;
 use super::{Plan, in_steps};
 use crate::exec::{Context, Kernel, Reservation};
@@ -23,31 +22,45 @@ pub(super) struct Sorted {
     rows: Batch,
     /// None if the rows are in order.
     order: Option<Indices>,
-    pub partitions: Runs,
+    pub partitions: Boundaries,
     /// Empty unless they were asked for.
-    pub peers: Runs,
+    pub peers: Boundaries,
     _memory: Reservation,
+}
+
+/// The first row of a range, or the row after its last.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Side {
+    Start,
+    End,
+}
+
+impl Side {
+    /// The side that a move of this many rows may pass.
+    pub fn towards(rows: i64) -> Self {
+        if rows > 0 { Self::End } else { Self::Start }
+    }
 }
 
 /// Stretches of rows that are equal in some keys.
 #[derive(Default)]
-pub(super) struct Runs {
+pub(super) struct Boundaries {
     /// Each row's run.
     pub ids: Vec<u32>,
     /// Each run's first row, and then the number of rows.
     pub starts: Vec<u32>,
 }
 
-impl Runs {
+impl Boundaries {
     /// The run of each of these rows.
     pub fn of(&self, rows: Range<usize>) -> impl ExactSizeIterator<Item = Span> {
         let span = |id: usize| Span { start: self.starts[id], end: self.starts[id + 1] };
         self.ids[rows].iter().map(move |id| span(*id as usize))
     }
 
-    /// For side 0 the first row of each of these rows' runs, and for side 1 the row after its last.
-    pub fn edges(&self, rows: Range<usize>, side: usize) -> Vec<u32> {
-        let (ids, starts) = (&self.ids[rows], &self.starts[side..]);
+    /// That side of each of these rows' runs.
+    pub fn edges(&self, rows: Range<usize>, side: Side) -> Vec<u32> {
+        let (ids, starts) = (&self.ids[rows], &self.starts[side as usize..]);
         match *ids {
             [first, .., last] if first == last => vec![starts[first as usize]; ids.len()],
             [first, .., last] if (last - first) as usize + 1 == ids.len() => {
@@ -164,9 +177,14 @@ impl Sorted {
     }
 
     /// The runs of rows that are equal in `keys`, and lie in one of the runs `within`.
-    async fn runs(&self, keys: &[usize], within: Option<&Runs>, job: &Context) -> Result<Runs> {
+    async fn runs(
+        &self,
+        keys: &[usize],
+        within: Option<&Boundaries>,
+        job: &Context,
+    ) -> Result<Boundaries> {
         if keys.is_empty() && within.is_none() {
-            return Ok(Runs { ids: vec![0; self.len()], starts: vec![0, self.len() as u32] });
+            return Ok(Boundaries { ids: vec![0; self.len()], starts: vec![0, self.len() as u32] });
         }
         let (mut ids, mut starts) = (Vec::with_capacity(self.len()), vec![0]);
         ids.push(0);
@@ -195,7 +213,7 @@ impl Sorted {
         })
         .await?;
         starts.push(self.len() as u32);
-        Ok(Runs { ids, starts })
+        Ok(Boundaries { ids, starts })
     }
 }
 
@@ -208,7 +226,7 @@ async fn is_in_order(rows: &Batch, keys: &[(usize, SortKey)], job: &Context) -> 
         if in_order {
             let own =
                 Selection::Range(step.start..step.end + 1).of(scratch, &rows.columns[*position])?;
-            in_order = ranks(&own, scratch)?.filter(|it| it.nulls.is_none()).is_some_and(|own| {
+            in_order = own.ranks(scratch)?.filter(|it| it.nulls.is_none()).is_some_and(|own| {
                 let pairs = own.values.iter().zip(&own.values[1..]);
                 pairs.fold(true, |all, (a, b)| all & ((a ^ flip < b ^ flip) | may_tie & (a == b)))
             });
@@ -221,10 +239,10 @@ async fn is_in_order(rows: &Batch, keys: &[(usize, SortKey)], job: &Context) -> 
 
 /// The rows in the order of their ids, which lie in `range`, and the runs of those. The rows of one
 /// id keep their order.
-fn counting_sort(ids: &[u32], range: Range<u32>) -> (Vec<u32>, Runs) {
+fn counting_sort(ids: &[u32], range: Range<u32>) -> (Vec<u32>, Boundaries) {
     let (mut places, mut order) = (vec![0_u32; range.len()], vec![0; ids.len()]);
     ids.iter().for_each(|id| places[(id - range.start) as usize] += 1);
-    let mut runs = Runs { ids: vec![0; ids.len() + 1], starts: vec![0; places.len() + 1] };
+    let mut runs = Boundaries { ids: vec![0; ids.len() + 1], starts: vec![0; places.len() + 1] };
     let (mut total, mut count) = (0, 0);
     for place in &mut places {
         let rows = std::mem::replace(place, total);
@@ -261,7 +279,7 @@ fn mark_changes(vector: &Vector, differs: &mut [bool], scratch: Scratch<'_>) -> 
             U16(codes) => mark(codes, differs),
             U32(codes) => mark(codes, differs),
         }
-    } else if let Some(own) = ranks(vector, scratch)? {
+    } else if let Some(own) = vector.ranks(scratch)? {
         match own.nulls {
             None => mark(&own.values, differs),
             Some(_) => mark(&own.iter().collect_vec(), differs),

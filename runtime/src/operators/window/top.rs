@@ -18,7 +18,7 @@ use sigla_kernels::{Codes, Scratch};
 use sigla_planner::logical::{SortKey, Window, WindowFunction};
 
 use super::Plan;
-use super::keys::{DenseKeys, ranks};
+use super::keys::DenseKeys;
 use super::parts::{IDS_PER_ROW, bytes_for};
 use super::sorted::Sorted;
 use crate::Result;
@@ -216,12 +216,12 @@ fn coarse_keys(vector: &Vector, scratch: Scratch<'_>) -> Result<ScalarBuffer<i64
         let key = |text| i64::from_be_bytes(prefix(text)) ^ i64::MIN;
         return Ok(strings.bytes_iter().map(key).collect());
     }
-    if let Some(floats) = ranks(&Vector::Plain(array), scratch)? {
+    if let Some(floats) = Vector::Plain(array).ranks(scratch)? {
         return Ok(floats.values);
     }
     let clamped =
         |value: Option<i128>| value.unwrap_or(0).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
-    Ok(match super::frame::wide_ranks(vector, scratch)? {
+    Ok(match vector.wide_ranks(scratch)? {
         Some(values) => values.into_iter().map(clamped).collect(),
         None => vec![0; vector.len()].into(),
     })

@@ -11,7 +11,7 @@ use super::Function;
 use super::call::{Amount, Call};
 use super::frame::{Framer, Span};
 use super::kept::Kept;
-use super::sorted::Sorted;
+use super::sorted::{Side, Sorted};
 use crate::Result;
 use crate::exec::{Context, Reservation};
 use crate::operators::materialize::concat;
@@ -84,7 +84,7 @@ impl Picker {
             let (offset, own) =
                 (sign * offset.clamp(-far, far), rows.start as u32..rows.end as u32);
             let (distance, each) = (offset.unsigned_abs() as u32, u32::from(has_default));
-            let mut picks = part.partitions.edges(rows, usize::from(offset > 0));
+            let mut picks = part.partitions.edges(rows, Side::towards(offset));
             for (pick, row) in picks.iter_mut().zip(own) {
                 let room = if offset > 0 { *pick - 1 - row } else { row - *pick };
                 let outside = self.null + each * (1 + row);

@@ -17,7 +17,6 @@ use crate::operators::window::call::Call;
 use crate::operators::window::frame::{Frames, Span};
 use crate::operators::window::in_steps;
 use crate::operators::window::kept::Kept;
-use crate::operators::window::keys::ranks;
 use crate::operators::window::sorted::Sorted;
 use crate::vector::{Batch, RowEncoder, Selection, Vector};
 use crate::{Error, Result};
@@ -124,7 +123,7 @@ async fn predecessors(rows: &Batch, job: &Context) -> Result<Vec<u32>> {
     let has_ranks = matches!(&rows.columns[..], [Vector::Coded { .. } | Vector::Integers(_)]);
     in_steps(rows.rows, job, |step, scratch| {
         let own = rows.pick(scratch, &Selection::Range(step))?;
-        if has_ranks && let Some(ranks) = ranks(&own.columns[0], scratch)? {
+        if has_ranks && let Some(ranks) = own.columns[0].ranks(scratch)? {
             ranks.iter().for_each(|rank| note(&mut numbers, &mut previous, rank));
         } else {
             let arrays =

@@ -12,7 +12,6 @@ use super::{Index, have_rows};
 use crate::Result;
 use crate::exec::{Context, Reservation};
 use crate::operators::window::frame::Frames;
-use crate::operators::window::keys::ranks;
 use crate::vector::{Integers, Vector};
 
 struct Extremes<F> {
@@ -28,7 +27,7 @@ pub(super) async fn index(
     memory: &mut Reservation,
     job: &Context,
 ) -> Result<Option<Box<dyn Index>>> {
-    let Some(Integers { values: ranks, .. }) = ranks(values, job.isa.into())? else {
+    let Some(Integers { values: ranks, .. }) = values.ranks(job.isa.into())? else {
         return Ok(None);
     };
     let values = values.clone();
