@@ -115,7 +115,7 @@ fn compaction(cases: &mut Cases) {
     cases.single("spread/50%", || {
         let lengths = data::keys(BATCH, 6).into_iter().map(|length| length as usize);
         let (offsets, masks) = (arrow_buffer::OffsetBuffer::from_lengths(lengths), data::masks(50));
-        Run::batched(move |rows| masks[rows.start / BATCH].spread(&offsets).unwrap())
+        Run::batched(move |rows| masks[rows.start / BATCH].of_elements(&offsets).unwrap())
     });
     for percent in [1, 3, 6, 12, 25, 50] {
         cases.kernel(&format!("select/{percent}%"), move |isa| {

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches, present_codes};
-use sigla_kernels::join::{RangeMatches, RangeTable};
+use sigla_kernels::join::{RangeMatches, RangeTable, Wanted};
 use sigla_kernels::{CodeBuffer, Indices, Isa, OneThread};
 
 use crate::case::{BATCH, Cases, ROWS, Run};
@@ -38,7 +38,9 @@ fn range_probe(isa: Isa) -> Run {
     keys.probe(isa, CodeBuffer::repeat(0, BATCH).unwrap().codes(), &mut firsts).unwrap();
     let (mut matches, mut probe, mut build) = <(RangeMatches, Indices, Indices)>::default();
     Run::batched(move |rows| {
-        table.probe(&firsts, (&points[rows.clone()], &points[rows]), false, &mut matches).unwrap();
+        table
+            .probe(&firsts, (&points[rows.clone()], &points[rows]), Wanted::All, &mut matches)
+            .unwrap();
         matches.next_pairs(&table, BATCH, &mut probe, &mut build);
     })
 }

@@ -2,9 +2,9 @@
 
 use arrow_array::Int64Array;
 use sigla_kernels::aggregate::append_digit;
-use sigla_kernels::division::{Division, divided};
+use sigla_kernels::numbers::division::{Division, divided};
 use sigla_kernels::numbers::{self, Operand, Operator};
-use sigla_kernels::{CodeBuffer, Codes, PackedKeys};
+use sigla_kernels::{Arena, CodeBuffer, Codes, PackedKeys};
 
 use crate::case::{BATCH, Cases, ROWS, Run};
 use crate::data::{self, Width};
@@ -25,26 +25,26 @@ pub(crate) fn add(cases: &mut Cases) {
     cases.kernel("rebase/u16", |isa| {
         let codes = data::Width::Narrowest.codes(crate::case::ROWS, 60_000);
         Run::batched(move |rows| {
-            let own = (codes.codes().slice(rows), 60_000);
-            numbers::rebased(isa.into(), own, (500_000, 1_000_000), 1_000_000).unwrap()
+            let own = codes.codes().slice(rows);
+            numbers::rebased(isa.into(), own, 60_000, 500_000, 1_000_000, 1_000_000).unwrap()
         })
     });
     cases.kernel("extremes/i64", |isa| {
         let values = data::integers();
-        Run::batched(move |rows| numbers::extremes(isa, &values[rows]))
+        Run::batched(move |rows| numbers::min_max(isa, &values[rows]))
     });
     cases.kernel("extremes_where/i64", |isa| {
         let (values, masks) = (data::integers(), data::masks(95));
         Run::batched(move |rows| {
             let mask = &masks[rows.start / BATCH];
-            numbers::extremes_where(isa, &values[rows], mask).unwrap()
+            numbers::min_max_where(isa, &values[rows], mask).unwrap()
         })
     });
     cases.kernel("multiply/i64", |isa| {
-        let (values, mut out) = (data::integers(), Vec::new());
+        let (values, mut arena) = (data::integers(), Arena::default());
         Run::batched(move |rows| {
             let right = Operand::Column(&values[..BATCH]);
-            numbers::combine(isa, Operator::Multiply, &values[rows], right, &mut out).unwrap();
+            numbers::combined(arena.scratch(isa), Operator::Multiply, &values[rows], right).unwrap()
         })
     });
     for (name, largest) in [("small", 1 << 50), ("large", u64::MAX)] {
@@ -76,8 +76,10 @@ pub(crate) fn add(cases: &mut Cases) {
     for width in Width::BOTH {
         let name = width.name(100);
         cases.kernel(&format!("widen/{name}"), move |isa| {
-            let (codes, mut out) = (width.codes(ROWS, 100), Vec::new());
-            Run::batched(move |rows| numbers::widen(isa, codes.codes().slice(rows), 7, &mut out))
+            let (codes, mut arena) = (width.codes(ROWS, 100), Arena::default());
+            Run::batched(move |rows| {
+                numbers::widened(arena.scratch(isa), codes.codes().slice(rows), 7)
+            })
         });
         cases.kernel(&format!("two_digits/{name}"), move |isa| {
             let (high, low) = (width.codes(ROWS, 100), width.codes(ROWS, 7));

@@ -46,7 +46,7 @@ pub(crate) fn add(cases: &mut Cases) {
                         keys.push_codes(codes, *size, Order::default()).unwrap();
                     }
                     if let Some(values) = &integers {
-                        let bounds = numbers::extremes(isa, values).unwrap();
+                        let bounds = numbers::min_max(isa, values).unwrap();
                         keys.push_integers(values, bounds, false).unwrap();
                     }
                     keys.sort(0..limit.unwrap_or(ROWS)).unwrap()

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use arrow_array::{Array, Scalar, StringViewArray};
 use sigla_kernels::filter::Comparison;
-use sigla_kernels::keys::{KeyHasher, KeyTable, Keys};
-use sigla_kernels::sort::{Order, SortKeys, TailColumn, Tails};
+use sigla_kernels::keys::{KeyHasher, Keys, WideGroupTable};
+use sigla_kernels::sort::{NormalizedColumn, NormalizedKeys, Order, SortKeys};
 use sigla_kernels::{Arena, Indices, OneThread, strings};
 
 use crate::case::{Cases, ROWS, Run};
@@ -52,15 +52,15 @@ pub(crate) fn add(cases: &mut Cases) {
     cases.kernel("compare_strings/urls", |isa| {
         let all = addresses();
         narrowing(100, move |rows, mask| {
-            let sides = (&all.slice(rows.start, rows.len()), all.value(0).as_bytes());
-            strings::keep_compared(isa, Comparison::Equal, sides, mask)
+            let (texts, constant) = (all.slice(rows.start, rows.len()), all.value(0).as_bytes());
+            strings::keep_compared(isa, Comparison::Equal, &texts, constant, mask)
         })
     });
     cases.kernel("compare_strings/short", |isa| {
         let all = addresses();
         narrowing(100, move |rows, mask| {
-            let sides = (&all.slice(rows.start, rows.len()), &b"short"[..]);
-            strings::keep_compared(isa, Comparison::Equal, sides, mask)
+            let (texts, constant) = (all.slice(rows.start, rows.len()), &b"short"[..]);
+            strings::keep_compared(isa, Comparison::Equal, &texts, constant, mask)
         })
     });
     cases.single("compare_strings/urls/arrow", || {
@@ -70,7 +70,7 @@ pub(crate) fn add(cases: &mut Cases) {
     cases.single("max_string/10000", || {
         let (all, groups) = (addresses(), Width::Narrowest.codes(ROWS, 10_000));
         Run::new(ROWS, move || {
-            let mut greatest = strings::Extremes::new(Ordering::Greater, true);
+            let mut greatest = strings::MinMax::new(Ordering::Greater, strings::Storage::Shared);
             greatest.offer(groups.codes(), &all).map(|()| greatest).unwrap()
         })
     });
@@ -79,7 +79,7 @@ pub(crate) fn add(cases: &mut Cases) {
             (Keys { strings: vec![addresses()], ..Keys::default() }, KeyHasher::random());
         Run::new(ROWS, move || {
             let (mut table, hashes) =
-                (KeyTable::sharing(vec![true]), hasher.hash(isa.into(), &keys).unwrap());
+                (WideGroupTable::sharing(vec![true]), hasher.hash(isa.into(), &keys).unwrap());
             table
                 .assign(isa.into(), &keys, &hashes, &mut Indices::default())
                 .map(|()| table)
@@ -89,8 +89,12 @@ pub(crate) fn add(cases: &mut Cases) {
     cases.kernel("sort/urls", |isa| {
         let all = addresses();
         Run::new(ROWS, move || {
-            let tails =
-                Tails::new(isa, all.len(), &[TailColumn::Strings(&all, Order::default())]).unwrap();
+            let tails = NormalizedKeys::new(
+                isa,
+                all.len(),
+                &[NormalizedColumn::Strings(&all, Order::default())],
+            )
+            .unwrap();
             let mut keys = SortKeys::new(isa, &OneThread, all.len()).unwrap();
             keys.set_tails(tails.rows()).and_then(|()| keys.sort(0..ROWS)).unwrap()
         })

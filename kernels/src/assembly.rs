@@ -1,12 +1,16 @@
-//! One long column that several tasks write, a part each, with no scope around them.
+//! One long column that several tasks write, a part each.
+//!
+//! The memory is allocated once and never zeroed. A writer claims its part with an atomic flag, and
+//! the vector gets its length only when every slot has been written. Nothing is borrowed, so the
+//! writers may be a pool's threads or a runtime's tasks.
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-use crate::codes::{Code, with_slice};
-use crate::error::{covers, same_length};
+use crate::codes::{Code, with_slice, with_width};
+use crate::error::{part_of, same_length};
 use crate::isa::with_lanes;
 use crate::memory::write_all;
 use crate::{CodeBuffer, Codes, Error, Isa, Result};
@@ -54,9 +58,12 @@ impl<T: Copy + Send + Sync> Assembly<T> {
     }
 
     #[inline(always)]
-    fn write_from(&self, part: usize, values: impl ExactSizeIterator<Item = T>) -> Result<()> {
-        covers(self.parts.len(), part.saturating_add(1))?;
-        let (start, len, claimed) = &self.parts[part];
+    pub(crate) fn write_from(
+        &self,
+        part: usize,
+        values: impl ExactSizeIterator<Item = T>,
+    ) -> Result<()> {
+        let (start, len, claimed) = part_of(&self.parts, part)?;
         same_length(*len, values.len())?;
         if claimed.swap(true, AcqRel) {
             return Err(Error::WrittenTwice { part });
@@ -105,9 +112,9 @@ macro_rules! with_assembly {
 impl CodeAssembly {
     /// Room for parts of these lengths, whose codes are below `bound`.
     pub fn new(lengths: impl IntoIterator<Item = usize>, bound: usize) -> Self {
-        let codes = match bound {
-            ..=0x100 => Width::U8(Assembly::new(lengths)),
-            0x101..=0x1_0000 => Width::U16(Assembly::new(lengths)),
+        let codes = match with_width!(bound, |Narrow| size_of::<Narrow>()) {
+            1 => Width::U8(Assembly::new(lengths)),
+            2 => Width::U16(Assembly::new(lengths)),
             _ => Width::U32(Assembly::new(lengths)),
         };
         Self { codes, bound: bound.min(u32::MAX as usize) }

@@ -1,4 +1,13 @@
-//! A cache line of keys, each with a row or group id.
+//! The bucket of the hash tables for groups and joins: a cache line of five keys, each with an id.
+//!
+//! The tables use open addressing, with linear probing by buckets. A key and its id share a line, so
+//! a lookup is one cache miss, and a vector comparison of the whole line finds the slot. A bucket
+//! records whether it has overflowed, so most misses end at the first one. Nothing is ever removed,
+//! and zeroed memory is an empty table.
+//!
+//! The primary-key indexes have a `TaggedBucket` instead. They look up one key at a time, outside
+//! `with_lanes!` and so without wide vectors, and they remove keys. Here keys come in batches, and
+//! tags would only be more to compute and to store.
 
 use bytemuck::Zeroable;
 

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 
 /// Hashes words with a secret, so that nobody can choose keys that collide.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct WordHasher {
     seed: u64,
 }

@@ -1,4 +1,10 @@
 //! Choosing an instruction set at run time.
+//!
+//! A *token* is a value of no size that can be made only once the CPU has been found to have a set's
+//! features. `with_lanes!` matches on it, and runs a copy of a kernel's body that was compiled with
+//! those features. So one build runs on any CPU, and a kernel chooses once for each batch.
+//!
+//! A new set needs a file in `lanes/`, and a line in `with_instruction_sets!`.
 
 use std::fmt;
 
@@ -9,16 +15,53 @@ use crate::{Error, Result};
 #[derive(Clone, Copy)]
 pub struct Isa(pub(crate) Token);
 
-#[derive(Clone, Copy)]
-pub(crate) enum Token {
-    Scalar(lanes::Scalar),
-    #[cfg(target_arch = "x86_64")]
-    Avx2(lanes::Avx2),
-    #[cfg(target_arch = "x86_64")]
-    Avx512(lanes::Avx512),
-    #[cfg(target_arch = "aarch64")]
-    Neon(lanes::Neon),
+/// Calls the macro `$then` with the list of vector instruction sets, the narrowest first. Each has its
+/// type in [`lanes`], its name in `SIGLA_ISA`, and its architecture.
+macro_rules! with_instruction_sets {
+    ($then:ident { $($arguments:tt)* }) => {
+        $crate::isa::$then! {
+            [
+                (Neon, "neon", "aarch64")
+                (Avx2, "avx2", "x86_64")
+                (Avx512, "avx512", "x86_64")
+            ]
+            $($arguments)*
+        }
+    };
 }
+pub(crate) use with_instruction_sets;
+
+macro_rules! define_tokens {
+    ([$(($set:ident, $name:tt, $arch:tt))*]) => {
+        /// The names of every architecture's instruction sets, the narrowest first.
+        pub(crate) const NAMES: &[&str] = &["scalar", $($name),*];
+
+        #[derive(Clone, Copy)]
+        pub(crate) enum Token {
+            Scalar(lanes::Scalar),
+            $(#[cfg(target_arch = $arch)] $set(lanes::$set),)*
+        }
+
+        impl Token {
+            fn available() -> impl Iterator<Item = Self> {
+                let tokens = [
+                    Some(Self::Scalar(lanes::Scalar)),
+                    $(#[cfg(target_arch = $arch)] lanes::$set::try_new().map(Self::$set),)*
+                ];
+                tokens.into_iter().flatten()
+            }
+
+            fn name(self) -> &'static str {
+                match self {
+                    Self::Scalar(_) => "scalar",
+                    $(#[cfg(target_arch = $arch)] Self::$set(_) => $name,)*
+                }
+            }
+        }
+    };
+}
+use define_tokens;
+with_instruction_sets!(define_tokens {});
 
 impl PartialEq for Isa {
     fn eq(&self, other: &Self) -> bool {
@@ -36,16 +79,7 @@ impl Isa {
     ///
     /// AVX-512 counts only with VBMI, VBMI2 and VPOPCNTDQ, so from Ice Lake and Zen 4 on.
     pub fn available() -> impl Iterator<Item = Self> {
-        let tokens = [
-            Some(Self::SCALAR.0),
-            #[cfg(target_arch = "x86_64")]
-            lanes::Avx2::try_new().map(Token::Avx2),
-            #[cfg(target_arch = "x86_64")]
-            lanes::Avx512::try_new().map(Token::Avx512),
-            #[cfg(target_arch = "aarch64")]
-            lanes::Neon::try_new().map(Token::Neon),
-        ];
-        tokens.into_iter().flatten().map(Self)
+        Token::available().map(Self)
     }
 
     /// The widest instruction set that this CPU has.
@@ -64,9 +98,7 @@ impl Isa {
     /// The widest instruction set of this CPU that is no wider than `scalar`, `neon`, `avx2` or
     /// `avx512`.
     pub fn at_most(name: &str) -> Result<Self> {
-        let rank = |name: &str| {
-            ["scalar", "neon", "avx2", "avx512"].iter().position(|n| n.eq_ignore_ascii_case(name))
-        };
+        let rank = |name: &str| NAMES.iter().position(|known| known.eq_ignore_ascii_case(name));
         let limit = rank(name).ok_or_else(|| Error::UnknownIsa(name.to_owned()))?;
         let allowed = Self::available().filter(|isa| rank(isa.name()) <= Some(limit));
         Ok(allowed.last().unwrap_or(Self::SCALAR))
@@ -74,15 +106,7 @@ impl Isa {
 
     /// The name that `SIGLA_ISA` knows it by.
     pub fn name(self) -> &'static str {
-        match self.0 {
-            Token::Scalar(_) => "scalar",
-            #[cfg(target_arch = "x86_64")]
-            Token::Avx2(_) => "avx2",
-            #[cfg(target_arch = "x86_64")]
-            Token::Avx512(_) => "avx512",
-            #[cfg(target_arch = "aarch64")]
-            Token::Neon(_) => "neon",
-        }
+        self.0.name()
     }
 }
 
@@ -113,33 +137,24 @@ pub(crate) fn once<T, F: FnOnce() -> T>(body: F) -> F {
 /// captures travel in registers.
 macro_rules! with_lanes {
     ($isa:expr, $($by_value:ident)? |$lanes:pat_param| $body:expr) => {
-        match $isa.0 {
-            $crate::isa::Token::Scalar($lanes) => $body,
-            #[cfg(target_arch = "x86_64")]
-            $crate::isa::Token::Avx2(token) => {
-                let $lanes = token;
-                token.vectorize($crate::isa::once(
-                    #[inline(always)]
-                    $($by_value)? || $body,
-                ))
-            }
-            #[cfg(target_arch = "x86_64")]
-            $crate::isa::Token::Avx512(token) => {
-                let $lanes = token;
-                token.vectorize($crate::isa::once(
-                    #[inline(always)]
-                    $($by_value)? || $body,
-                ))
-            }
-            #[cfg(target_arch = "aarch64")]
-            $crate::isa::Token::Neon(token) => {
-                let $lanes = token;
-                token.vectorize($crate::isa::once(
-                    #[inline(always)]
-                    $($by_value)? || $body,
-                ))
-            }
-        }
+        $crate::isa::with_instruction_sets!(dispatch {
+            $isa, $lanes, $body, $crate::isa::once(#[inline(always)] $($by_value)? || $body)
+        })
     };
 }
 pub(crate) use with_lanes;
+
+/// The `match` of [`with_lanes`]. `$closure` is `$body` again, to run with the CPU's features.
+macro_rules! dispatch {
+    ([$(($set:ident, $name:tt, $arch:tt))*] $isa:expr, $lanes:pat_param, $body:expr, $closure:expr) => {
+        match $isa.0 {
+            $crate::isa::Token::Scalar($lanes) => $body,
+            $(#[cfg(target_arch = $arch)]
+            $crate::isa::Token::$set(token) => {
+                let $lanes = token;
+                token.vectorize($closure)
+            })*
+        }
+    };
+}
+pub(crate) use dispatch;

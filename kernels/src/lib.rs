@@ -15,10 +15,10 @@
 //! let codes = Codes::new(isa, &[2_i32, 0, 1, 2, 3][..], 4)?;
 //! let mut mask = Mask::all(codes.len());
 //! filter::keep_range(isa, codes, 1..3, &mut mask)?;
-//! let survivors = filter::compact_codes(isa, codes, &mask)?;
+//! let selected = filter::compact_codes(isa, codes, &mask)?;
 //!
 //! let mut counts = [0; 4];
-//! aggregate::Groups::new(isa, survivors.codes()).count(&mut counts)?;
+//! aggregate::Groups::new(isa, selected.codes()).count(&mut counts)?;
 //! assert_eq!(counts, [0, 1, 2, 0]);
 //! # Ok::<(), sigla_kernels::Error>(())
 //! ```
@@ -28,6 +28,9 @@
 #[cfg(target_endian = "big")]
 compile_error!("the kernels read codes and masks as little-endian words");
 
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("the kernels count up to 2³² codes in a `usize`, and so need a 64-bit target");
+
 pub mod aggregate;
 mod assembly;
 mod bucket;
@@ -35,7 +38,6 @@ mod codes;
 pub mod decode;
 #[cfg(feature = "dictionary")]
 pub mod dictionary;
-pub mod division;
 mod error;
 pub mod filter;
 mod hash;
@@ -50,6 +52,7 @@ pub mod numbers;
 mod pack;
 pub mod partition;
 mod pool;
+mod prefetch;
 pub mod probe;
 mod row;
 mod scratch;

@@ -1,4 +1,8 @@
-//! One bit for each row.
+//! A selection as a bitmap: one bit for each row.
+//!
+//! A word covers a block of 64 rows. So a test's result is ANDed in with one instruction, and a block
+//! with no row left is skipped by one comparison. The layout is Arrow's, so a mask becomes a
+//! `BooleanBuffer` with no copy.
 
 use std::ops::Range;
 
@@ -204,7 +208,7 @@ impl Mask {
     }
 
     /// The mask of the elements of the kept rows, where each row is a list. `offsets` are Arrow's.
-    pub fn spread(&self, offsets: &OffsetBuffer<i32>) -> Result<Self> {
+    pub fn of_elements(&self, offsets: &OffsetBuffer<i32>) -> Result<Self> {
         same_length(self.len + 1, offsets.len())?;
         let place = |row: usize| (offsets[row] - offsets[0]) as usize;
         let mut elements = Self::none(place(self.len));

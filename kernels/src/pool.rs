@@ -1,14 +1,15 @@
-//! Sharing the work on a whole input among the caller's threads.
+//! Sharing the work on a whole input among the caller's threads, by fork and join.
+//!
+//! The crate starts no thread. A kernel cuts its input into parts and puts them in a queue, from
+//! which each of the pool's threads takes the next when it is free. The calling thread then takes
+//! whatever is left, so the work is done even if the pool is busy or runs nothing.
 
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use crate::error::same_length;
 use crate::isa::with_lanes;
-use crate::memory::write_all;
-use crate::{Error, Isa, Result};
+use crate::{Assembly, Error, Isa, Result};
 
 /// Threads that a caller lends to the kernels that take a whole input: a sort, or a join's build.
 ///
@@ -64,24 +65,11 @@ impl Pool for OneThread {
     }
 }
 
-/// Room for the values of one part.
-pub(crate) struct Slots<'a, T> {
-    slots: &'a mut [MaybeUninit<T>],
-    written: usize,
-}
-
-impl<T> Slots<'_, T> {
-    #[inline(always)]
-    pub(crate) fn fill(&mut self, values: impl Iterator<Item = T>) {
-        self.written = write_all(self.slots, values);
-    }
-}
-
 /// The values of all `parts`, one after another.
 pub fn concat<T: Copy + Send + Sync>(pool: &dyn Pool, parts: &[&[T]]) -> Result<Vec<T>> {
     let parts =
         parts.iter().flat_map(|part| part.chunks(pool.part_len())).map(|part| (part.len(), part));
-    pool.assemble(parts, |part, slots| slots.fill(part.iter().copied()))
+    pool.assemble(parts, |all, at, part| all.write(at, part))
 }
 
 impl dyn Pool + '_ {
@@ -141,42 +129,31 @@ impl dyn Pool + '_ {
     }
 
     /// A value for each of `rows` rows, which `values` gives for each part.
-    pub(crate) fn collect<T: Send, I: Iterator<Item = T>>(
+    pub(crate) fn collect<T: Copy + Send + Sync, I: ExactSizeIterator<Item = T>>(
         &self,
         isa: Isa,
         rows: usize,
         values: impl Fn(Range<usize>) -> I + Sync,
     ) -> Result<Vec<T>> {
         let parts = stretches(rows, self.part_len()).map(|rows| (rows.len(), rows));
-        self.assemble(parts, |rows, slots| {
+        self.assemble(parts, |all, at, rows| {
             let values = values(rows);
-            with_lanes!(isa, |_| slots.fill(values))
+            with_lanes!(isa, |_| all.write_from(at, values))
         })
     }
 
-    /// The values that `write` gives for each of `parts`, which come with their lengths. Each
-    /// thread is the first to touch its part's memory, so page faults are shared too.
-    pub(crate) fn assemble<P: Send, T: Send>(
+    /// Has `write` fill an [`Assembly`], given the number of each of `parts`, which come with their
+    /// lengths.
+    pub(crate) fn assemble<P: Send, T: Copy + Send + Sync>(
         &self,
         parts: impl Iterator<Item = (usize, P)>,
-        write: impl Fn(P, &mut Slots<'_, T>) + Sync,
+        write: impl Fn(&Assembly<T>, usize, P) -> Result<()> + Sync,
     ) -> Result<Vec<T>> {
-        let parts: Vec<_> = parts.collect();
-        let rows = parts.iter().map(|(len, _)| len).sum();
-        let mut all = Vec::with_capacity(rows);
-        let mut rest = all.spare_capacity_mut();
-        let parts = parts.into_iter().map(|(len, part)| {
-            let slots = rest.split_off_mut(..len).unwrap_or_default();
-            (part, Slots { slots, written: 0 })
-        });
-        let written = self.map(rows, parts, |(part, mut slots)| {
-            write(part, &mut slots);
-            slots.written
-        })?;
-        same_length(written.into_iter().sum(), rows)?;
-        // SAFETY: the parts share out the first `rows` slots, and as many were written.
-        unsafe { all.set_len(rows) };
-        Ok(all)
+        let (lengths, parts): (Vec<_>, Vec<_>) = parts.unzip();
+        let (rows, all) = (lengths.iter().sum(), Assembly::new(lengths));
+        let written = self.map(rows, (0..).zip(parts), |(at, part)| write(&all, at, part))?;
+        written.into_iter().collect::<Result<()>>()?;
+        all.finish()
     }
 }
 

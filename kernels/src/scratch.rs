@@ -21,6 +21,11 @@ use crate::{Isa, Mask};
 const RECYCLED_BYTES: usize = 1 << 20;
 /// Past this many buffers, the arena forgets those that are still in use.
 const RECYCLED_BUFFERS: usize = 96;
+/// Sizes come in classes, so that batches of varying length share a few buffers. A size is rounded up
+/// to one of this many equal steps to the next power of two.
+const CLASS_STEPS: usize = 8;
+/// The smallest class, and the smallest step between two.
+const LEAST_CLASS_BYTES: usize = 256;
 
 /// One task's reusable memory.
 #[derive(Default)]
@@ -43,8 +48,8 @@ impl Arena {
     /// A buffer of at least `bytes` bytes that has no other handle than the arena's.
     fn free_buffer(&self, bytes: usize) -> Buffer {
         let mut buffers = self.buffers.borrow_mut();
-        // Sizes come in classes, so that batches of varying length share a few buffers.
-        let class = bytes.next_multiple_of((bytes.next_power_of_two() / 8).max(256)).max(256);
+        let step = (bytes.next_power_of_two() / CLASS_STEPS).max(LEAST_CLASS_BYTES);
+        let class = bytes.next_multiple_of(step).max(LEAST_CLASS_BYTES);
         let fits = |it: &&Buffer| (bytes..=2 * class).contains(&it.len()) && it.strong_count() == 1;
         if let Some(buffer) = buffers.iter().find(fits) {
             // Pairs with the release of the last other handle, which may have been read elsewhere.
@@ -141,7 +146,8 @@ impl<'a> Scratch<'a> {
     #[inline(always)]
     pub fn buffer_with<T: ArrowNativeType>(
         self,
-        (value, len): (T, usize),
+        value: T,
+        len: usize,
         change: impl FnOnce(&mut [T]),
     ) -> ScalarBuffer<T> {
         // SAFETY: every slot is written before `change` sees it.

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use crate::Codes;
 use crate::codes::with_slice;
-use crate::lanes::BLOCK;
-use crate::memory::prefetch;
+use crate::lanes::{BLOCK, CACHE_LINE};
+use crate::prefetch::prefetch;
 
 /// Columns, and the blocks after their ends that have not been asked for.
 pub(super) struct ReadAhead<'a> {
@@ -34,7 +34,7 @@ impl<'a> ReadAhead<'a> {
 
 #[inline(always)]
 fn prefetch_block<C>(codes: &[C], first: usize) {
-    for line in 0..size_of::<C>() {
-        prefetch(codes, first + line * BLOCK / size_of::<C>());
+    for line in 0..BLOCK * size_of::<C>() / CACHE_LINE {
+        prefetch(codes, first + line * CACHE_LINE / size_of::<C>());
     }
 }

@@ -1,21 +1,32 @@
 //! The loops that fold values into accumulators, written once for every aggregate.
+//!
+//! The plain loop, `states[id] += value`, adds through memory, and a row waits for the last one of
+//! its group. With few groups that is most rows. So there are three loops:
+//! - [`in_registers`] makes a masked vector pass for each group, and stores nothing meanwhile.
+//! - [`replicated`] sends neighbouring rows to different copies of the accumulators, merged at the
+//!   end.
+//! - [`dense`] is the plain loop, for groups so many that rows seldom meet. It prefetches large
+//!   arrays.
+//!
+//! The first two reorder the rows, which is why a [`Fold`] is associative and commutative.
 
 use std::hint::select_unpredictable;
 
 use super::ahead::ReadAhead;
 use crate::codes::Code;
 use crate::lanes::BLOCK;
-use crate::memory::prefetch_to_l2;
+use crate::prefetch::prefetch_to_l2;
 
 /// The most groups that [`replicated`] takes, so that a byte indexes its copies without a check.
-pub(super) const REPLICATED_GROUPS: usize = 256;
+pub(crate) const REPLICATED_GROUPS: usize = 256;
 /// Enough copies to hide the latency of an add through memory.
-const COPIES: usize = 4;
+pub(crate) const COPIES: usize = 4;
 /// The rows that [`in_registers`] passes over once for each group; they stay in the L1 cache.
 const STRIP: usize = 1024;
 
 /// Accumulators beyond this many bytes miss the L2 cache, and are prefetched.
 const CACHED_BYTES: usize = 1 << 20;
+/// How far ahead of its update such an accumulator is asked for.
 const PREFETCH_ROWS: usize = 64;
 
 /// An associative and commutative operation with an identity.

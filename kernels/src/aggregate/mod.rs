@@ -31,11 +31,13 @@ mod ahead;
 mod digits;
 mod fold;
 mod groups;
+mod packed_sums;
 mod planes;
 mod table;
-mod totals;
 
 pub use digits::append_digit;
+#[cfg(feature = "dictionary")]
+pub(crate) use fold::{COPIES, REPLICATED_GROUPS};
 pub use groups::{Groups, Strategy};
+pub use packed_sums::Addend;
 pub use table::GroupTable;
-pub use totals::Addend;

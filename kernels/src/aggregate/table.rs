@@ -1,4 +1,12 @@
-//! A hash table that numbers packed keys in the order they first appear.
+//! The hash table of a hash aggregation, which numbers packed keys in the order they first appear.
+//!
+//! It holds only keys and their ids. The accumulators are arrays indexed by id, so one table serves
+//! any aggregates, and growing it moves none of them. Keys are taken a strip at a time. The table
+//! first makes room for the whole strip, so that the loop never has to grow it. It then hashes the
+//! strip in vectors, and prefetches each bucket some rows before its search.
+//!
+//! Whether a key is new is a branch, which is mispredicted where new and known keys are mixed. So the
+//! last strip decides between one loop that inserts, and a pass with no branch that comes before it.
 
 use bytemuck::Zeroable;
 
@@ -8,7 +16,8 @@ use crate::hash::WordHasher;
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Blocks, Lanes};
 use crate::mask::set_bits;
-use crate::memory::{prefetch, prefetch_to_l2, refill};
+use crate::memory::refill;
+use crate::prefetch::{prefetch, prefetch_to_l2};
 use crate::row::NO_ROW;
 use crate::{Indices, Isa, Result};
 
@@ -138,7 +147,10 @@ impl GroupTable {
         for (block, ids) in ids.chunks_mut(BLOCK).enumerate() {
             let found = Blocks::new(ids);
             let found = found.get(0);
-            for row in set_bits(lanes.mask_where(|row| found[row] == NO_ROW)) {
+            for row in set_bits(lanes.mask_where(
+                #[inline(always)]
+                |row| found[row] == NO_ROW,
+            )) {
                 let at = block * BLOCK + row;
                 // SAFETY: as above.
                 ids[row] = unsafe { insert(lanes, (buckets, known), homes[at], keys[at]) };

@@ -59,12 +59,6 @@ impl CodeBuffer {
         Self { bytes, width, bound }
     }
 
-    /// The keys of an Arrow dictionary array that has `values` values and no NULL, without a copy.
-    pub fn from_keys(isa: Isa, keys: ScalarBuffer<i32>, values: usize) -> Result<Self> {
-        let bound = Codes::new(isa, &keys[..], values)?.bound();
-        Ok(Self { bytes: keys.into_inner(), width: size_of::<i32>(), bound })
-    }
-
     /// A copy of `codes` in the narrowest width that their bound allows.
     pub fn narrowed<'a>(scratch: impl Into<Scratch<'a>>, codes: Codes<'_>) -> Self {
         Self::narrowed_in(scratch.into(), codes)
@@ -78,7 +72,7 @@ impl CodeBuffer {
         nulls: Option<&NullBuffer>,
         values: usize,
     ) -> Result<Self> {
-        Self::of_key_slice(scratch, keys.into(), nulls, values)
+        Self::of_key_slice(scratch, keys.into(), nulls, values).map_err(Error::for_signed_keys)
     }
 
     /// [`of_keys`](Self::of_keys) for keys of any width.
@@ -107,11 +101,11 @@ impl CodeBuffer {
         let bound = values + usize::from(nulls.is_some());
         let valid = nulls.map(|nulls| scratch.mask_of(nulls.inner()));
         with_width!(bound, |Narrow| {
-            let (codes, end) = with_lanes!(scratch.isa, |_| {
+            let (codes, greatest) = with_lanes!(scratch.isa, |_| {
                 narrow_keys::<Key, Narrow>(scratch, keys, valid.as_deref(), null)
             });
-            if end > null {
-                return Err(Error::CodeOutOfRange { code: end - 1, bound: values });
+            if let Some(code) = greatest.filter(|code| *code >= null) {
+                return Err(Error::CodeOutOfRange { code, bound: values });
             }
             // SAFETY: every valid key is below `values`, and the others became `values`.
             Ok(unsafe { Self::new_unchecked(codes, bound) })
@@ -138,7 +132,7 @@ impl CodeBuffer {
         let bound = fits_u32("a code", code as usize + 1)? as usize;
         // SAFETY: the bound is one more than the code, and `Narrow` holds it.
         Ok(with_width!(bound, |Narrow| unsafe {
-            Self::new_unchecked(scratch.buffer_with((Narrow::truncate(code), rows), |_| ()), bound)
+            Self::new_unchecked(scratch.buffer_with(Narrow::truncate(code), rows, |_| ()), bound)
         }))
     }
 
@@ -149,10 +143,10 @@ impl CodeBuffer {
             stretches(part.len(), pool.part_len()).map(|rows| (rows.len(), part.slice(rows)))
         });
         with_width!(bound, |Narrow| {
-            let all = pool.assemble(parts, |part, slots| {
+            let all = pool.assemble(parts, |all, at, part| {
                 with_slice!(part, |codes| with_lanes!(isa, |_| {
-                    slots.fill(codes.iter().map(|code| Narrow::truncate(code.index() as u32)));
-                }));
+                    all.write_from(at, codes.iter().map(|it| Narrow::truncate(it.index() as u32)))
+                }))
             })?;
             // SAFETY: each code is below its part's bound, and `Narrow` holds it.
             Ok(unsafe { Self::new_unchecked(all, bound) })
@@ -189,14 +183,14 @@ impl CodeBuffer {
     }
 }
 
-/// The codes, and one more than the greatest valid key, at most.
+/// The codes, and a key that no valid one is above. It is a valid key itself unless it is below `null`.
 #[inline(always)]
 fn narrow_keys<Key: Code, Narrow: Code>(
     scratch: Scratch<'_>,
     keys: &[Key],
     valid: Option<&Mask>,
     null: u32,
-) -> (ScalarBuffer<Narrow>, u32) {
+) -> (ScalarBuffer<Narrow>, Option<u32>) {
     let mut greatest = 0;
     // SAFETY: a slot is written for each key.
     let codes = unsafe {
@@ -225,5 +219,5 @@ fn narrow_keys<Key: Code, Narrow: Code>(
         Some(valid) if greatest >= null => valid.rows().map(|row| keys[row].into()).max(),
         _ => (!keys.is_empty()).then_some(greatest),
     };
-    (codes, greatest.map_or(0, |key| key.saturating_add(1)))
+    (codes, greatest)
 }

@@ -42,7 +42,7 @@ impl Indices {
 
     /// Keeps those at the positions that `mask` keeps.
     pub fn retain(&mut self, scratch: Scratch<'_>, mask: &Mask) -> Result<()> {
-        let kept = crate::filter::compacted(scratch, &self.values, mask)?;
+        let kept = crate::filter::compact_in(scratch, &self.values, mask)?;
         self.values.clear();
         self.values.extend_from_slice(&kept);
         Ok(())

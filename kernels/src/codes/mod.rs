@@ -117,7 +117,7 @@ impl<'a> Codes<'a> {
         scratch: &'a mut Vec<u32>,
     ) -> Result<Self> {
         let Some(nulls) = nulls.filter(|nulls| nulls.null_count() > 0) else {
-            return Self::new(isa, keys, values);
+            return Self::new(isa, keys, values).map_err(Error::for_signed_keys);
         };
         same_length(keys.len(), nulls.len())?;
         let bound = fits_u32("a dictionary's size", values.saturating_add(1))?;
@@ -126,7 +126,7 @@ impl<'a> Codes<'a> {
         // A valid key must be below `values`, not merely below the NULL code's bound.
         null_rows.set_indices().for_each(|row| scratch[row] = 0);
         if nulls.null_count() < nulls.len() {
-            Codes::new(isa, &scratch[..], values)?;
+            Codes::new(isa, &scratch[..], values).map_err(Error::for_signed_keys)?;
         }
         null_rows.set_indices().for_each(|row| scratch[row] = bound - 1);
         Ok(Self { slice: CodeSlice::U32(scratch), bound: bound as usize })
@@ -136,7 +136,7 @@ impl<'a> Codes<'a> {
     pub fn with_bound(self, isa: Isa, bound: usize) -> Result<Self> {
         fits_u32("a bound on codes", bound)?;
         if bound < self.bound
-            && let Some(code) = self.extremes(isa).map(|(_, greatest)| greatest)
+            && let Some(code) = self.min_max(isa).map(|(_, greatest)| greatest)
             && code as usize >= bound
         {
             return Err(Error::CodeOutOfRange { code, bound });
@@ -145,9 +145,9 @@ impl<'a> Codes<'a> {
     }
 
     /// The least and the greatest code.
-    pub fn extremes(self, isa: Isa) -> Option<(u32, u32)> {
+    pub fn min_max(self, isa: Isa) -> Option<(u32, u32)> {
         with_slice!(self, |codes| {
-            with_lanes!(isa, |_| crate::memory::extremes(codes))
+            with_lanes!(isa, |_| crate::memory::min_max(codes))
                 .map(|(a, b)| (a.index() as u32, b.index() as u32))
         })
     }

@@ -48,9 +48,11 @@ fn next_run(bytes: &[u8], position: &mut usize, width: usize) -> Option<(Run, us
     (u64::from(value) >> width == 0).then_some((Run::Repeated(value), count))
 }
 
-/// The one value that the first `len` all have, if the first run shows that.
+/// The one value that the first `len` all have, if the first run shows that. A width that
+/// [`unpack`] refuses gives none.
 pub fn repeated(bytes: &[u8], width: u32, len: usize) -> Option<u32> {
-    match next_run(bytes, &mut 0, width.min(WIDEST) as usize)? {
+    let width = (width <= WIDEST).then_some(width as usize)?;
+    match next_run(bytes, &mut 0, width)? {
         (Run::Repeated(value), count) if count >= len => Some(value),
         _ => None,
     }

@@ -22,5 +22,5 @@ mod plain;
 mod spread;
 
 pub use hybrid::{repeated, unpack};
-pub use plain::{Integers, Word, integers, words};
+pub use plain::{Integers, Word, WordBytes, integers, words};
 pub use spread::{spread, spread_codes};

@@ -18,16 +18,25 @@ pub enum Word {
     /// In eight bytes, the lowest first.
     I64,
     /// In one to eight bytes, the highest first, as decimals are.
-    BigEndian(u8),
+    BigEndian(WordBytes),
 }
 
+/// A size of one to eight bytes, from [`Word::big_endian`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WordBytes(u8);
+
 impl Word {
+    /// Big-endian integers of this many bytes, if that is one to eight.
+    pub fn big_endian(bytes: usize) -> Option<Self> {
+        (1..=8).contains(&bytes).then_some(Self::BigEndian(WordBytes(bytes as u8)))
+    }
+
     /// How many bytes one takes.
     pub fn bytes(self) -> usize {
         match self {
             Self::I32 => 4,
             Self::I64 => 8,
-            Self::BigEndian(bytes) => bytes.clamp(1, 8).into(),
+            Self::BigEndian(WordBytes(bytes)) => bytes.into(),
         }
     }
 }
@@ -65,7 +74,7 @@ pub fn integers(
     parts: &[&[u8]],
 ) -> Result<(Integers, (i64, i64))> {
     if word == Word::I32
-        && let Some((least, greatest)) = with_lanes!(scratch.isa, |_| extremes(parts))
+        && let Some((least, greatest)) = with_lanes!(scratch.isa, |_| min_max(parts))
         // NULL and an absent value need codes too.
         && greatest.abs_diff(least) < u32::MAX - 2
     {
@@ -79,7 +88,7 @@ pub fn integers(
         return Ok((Integers::Offsets(codes), (least.into(), greatest.into())));
     }
     let values = words(scratch, word, parts);
-    let (least, greatest) = numbers::extremes(scratch.isa, &values).unwrap_or_default();
+    let (least, greatest) = numbers::min_max(scratch.isa, &values).unwrap_or_default();
     let integers = match greatest.abs_diff(least) {
         range @ ..NARROWED_WORDS => {
             Integers::Offsets(numbers::narrow(scratch, &values, least, range as usize + 1)?)
@@ -97,7 +106,7 @@ fn from_big_endian<const N: usize>(bytes: [u8; N]) -> i64 {
 }
 
 #[inline(always)]
-fn extremes(parts: &[&[u8]]) -> Option<(i32, i32)> {
+fn min_max(parts: &[&[u8]]) -> Option<(i32, i32)> {
     let (mut least, mut greatest) = (i32::MAX, i32::MIN);
     for part in parts {
         for bytes in part.as_chunks().0 {

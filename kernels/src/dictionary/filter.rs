@@ -8,7 +8,7 @@ use bytemuck::Pod;
 
 use super::encoded::Encoded;
 use crate::error::same_length;
-use crate::filter::{CodeSet, compact_bits, compacted, keep_set};
+use crate::filter::{CodeSet, compact_bits, compact_in, keep_set};
 use crate::{Isa, Mask, Result};
 
 /// Which rows have a value for which `predicate` is true. A NULL row is false.
@@ -54,7 +54,7 @@ fn kept_keys(
     predicate: &BooleanArray,
 ) -> Result<(Buffer, Option<NullBuffer>)> {
     fn kept<T: Pod + ArrowNativeType>(isa: Isa, keys: &Buffer, rows: &Mask) -> Result<Buffer> {
-        compacted::<T>(isa.into(), keys.typed_data(), rows).map(ScalarBuffer::into_inner)
+        compact_in::<T>(isa.into(), keys.typed_data(), rows).map(ScalarBuffer::into_inner)
     }
     let mut rows = Mask::all(predicate.len());
     keep_true(&mut rows, predicate);

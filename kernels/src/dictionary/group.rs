@@ -13,7 +13,7 @@ use arrow_schema::{ArrowError, DataType};
 use arrow_select::take::take;
 
 use super::encoded::Encoded;
-use super::totals::{Number, Total, totals};
+use super::sum_and_count::{Number, Total, totals};
 use super::values::Numbering;
 use crate::error::same_length;
 use crate::{Codes, Isa};

@@ -12,6 +12,7 @@ use super::values::Numbering;
 use crate::aggregate::Groups;
 use crate::codes::{Code, with_slice};
 use crate::filter::{CodeSet, compact_codes, keep_set, lookup, remap, select};
+use crate::memory::exclusive_prefix_sum;
 use crate::sort::rows_from_starts;
 use crate::{Codes, Indices, Isa, Mask};
 
@@ -42,10 +43,10 @@ pub fn join(
     let mut right_ids = right_ids.into_vec();
     right_ids.push(null as u32);
     let ids = remap(isa, Codes::new(isa, &right_ids[..], null + 1)?, right.codes())?;
-    let (mut counts, mut total) = (vec![0; null + 1], 0);
+    let mut counts = vec![0; null + 1];
     Groups::new(isa, ids.codes()).count(&mut counts)?;
     let mut starts = counts.clone();
-    starts.iter_mut().for_each(|count| total += std::mem::replace(count, total));
+    exclusive_prefix_sum(&mut starts);
     // SAFETY: each number starts where the rows of those before it end.
     let mut sorted = unsafe { rows_from_starts(ids.codes(), starts.clone()) }?.into_vec();
     sorted.extend([0; STEP]);

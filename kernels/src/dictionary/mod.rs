@@ -13,7 +13,7 @@ mod filter;
 mod group;
 mod join;
 mod sort;
-mod totals;
+mod sum_and_count;
 mod values;
 
 use arrow_schema::ArrowError;

@@ -8,8 +8,8 @@ use arrow_array::{Array, ArrayRef, BinaryViewArray, StringArray, StringViewArray
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::{ArrowError, DataType, SortOptions};
 
-use crate::keys::{KeyHasher, KeyTable, Keys};
-use crate::sort::{Order, SortKeys, TailColumn, Tails};
+use crate::keys::{KeyHasher, Keys, WideGroupTable};
+use crate::sort::{NormalizedColumn, NormalizedKeys, Order, SortKeys};
 use crate::strings::parts::view_of;
 use crate::{Indices, Isa, OneThread};
 
@@ -17,13 +17,13 @@ use crate::{Indices, Isa, OneThread};
 pub(super) struct Numbering {
     isa: Isa,
     hasher: KeyHasher,
-    table: KeyTable,
+    table: WideGroupTable,
 }
 
 impl Numbering {
     /// Makes room for `values` values, in all calls together.
     pub fn new(isa: Isa, values: usize) -> Self {
-        let mut table = KeyTable::sharing(vec![true]);
+        let mut table = WideGroupTable::sharing(vec![true]);
         table.reserve(values);
         Self { isa, hasher: KeyHasher::random(), table }
     }
@@ -55,7 +55,8 @@ pub(super) fn order(
     let mut keys = SortKeys::new(isa, &OneThread, values.len())?;
     if let Some(strings) = strings(values) {
         let order = Order { descending: options.descending, nulls_first: options.nulls_first };
-        tails = Tails::new(isa, values.len(), &[TailColumn::Strings(&strings, order)])?;
+        tails =
+            NormalizedKeys::new(isa, values.len(), &[NormalizedColumn::Strings(&strings, order)])?;
         keys.set_tails(tails.rows())?;
     } else {
         bytes = rows(values, options)?;

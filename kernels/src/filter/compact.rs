@@ -1,4 +1,8 @@
-//! From a mask to the kept rows' numbers or values.
+//! Stream compaction: from a mask to the kept rows' numbers or values.
+//!
+//! Each block's kept values are moved to its front, by a vector compress or shuffle, or one set bit
+//! at a time if few are kept. That may write a whole block whatever it keeps, and the next block
+//! overwrites the surplus. So the result has a block to spare, and there is no branch for each row.
 
 use std::mem::MaybeUninit;
 
@@ -53,26 +57,28 @@ pub fn compact<T: Pod>(isa: Isa, values: &[T], mask: &Mask) -> Result<Vec<T>> {
     same_length(values.len(), mask.len())?;
     let kept = mask.count(isa);
     let mut out = Vec::with_capacity(kept + BLOCK);
-    let written = compact_into(isa, values, (mask, kept), out.spare_capacity_mut());
+    let written = write_compacted(isa, values, (mask, kept), out.spare_capacity_mut());
     // SAFETY: that many slots were written.
     unsafe { out.set_len(written) };
     Ok(out)
 }
 
-/// [`compact`], as a column.
-pub fn compacted<T: Pod + ArrowNativeType>(
+/// [`compact`], in the memory of `scratch`.
+pub fn compact_in<T: Pod + ArrowNativeType>(
     scratch: Scratch<'_>,
     values: &[T],
     mask: &Mask,
 ) -> Result<ScalarBuffer<T>> {
     same_length(values.len(), mask.len())?;
     let (isa, kept) = (scratch.isa, mask.count(scratch.isa));
-    // SAFETY: `compact_into` says how many slots it has written.
-    Ok(unsafe { scratch.write(kept + BLOCK, |out| compact_into(isa, values, (mask, kept), out)) })
+    // SAFETY: `write_compacted` says how many slots it has written.
+    Ok(unsafe {
+        scratch.write(kept + BLOCK, |out| write_compacted(isa, values, (mask, kept), out))
+    })
 }
 
 /// `out` has a block more than the `kept` slots that this fills.
-fn compact_into<T: Pod>(
+fn write_compacted<T: Pod>(
     isa: Isa,
     values: &[T],
     (mask, kept): (&Mask, usize),
@@ -112,7 +118,7 @@ pub fn compact_codes<'a>(
 
 fn compact_codes_in(scratch: Scratch<'_>, codes: Codes<'_>, mask: &Mask) -> Result<CodeBuffer> {
     with_slice!(codes, |slice| {
-        let kept = compacted(scratch, slice, mask)?;
+        let kept = compact_in(scratch, slice, mask)?;
         // SAFETY: these are some of the codes that were below the bound.
         Ok(unsafe { CodeBuffer::new_unchecked(kept, codes.bound()) })
     })

@@ -1,4 +1,8 @@
 //! Indexing a table by codes: decoding, translating between dictionaries, and gathering rows.
+//!
+//! All three are a gather, which needs no bounds check since the table covers the codes' bound. A
+//! large table is prefetched. Where the codes are bytes and the entries narrow, the table is held in
+//! vector registers, and byte shuffles look up a block at a time.
 
 use std::mem::MaybeUninit;
 
@@ -8,7 +12,8 @@ use crate::codes::{Code, with_slice};
 use crate::error::covers;
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Blocks, Lanes};
-use crate::memory::{prefetch_to_l2, write_all};
+use crate::memory::write_all;
+use crate::prefetch::prefetch_to_l2;
 use crate::{CodeBuffer, CodeSlice, Codes, Result, Scratch};
 
 /// A larger table is likely a column that comes from memory. On Zen 4, prefetching this far ahead
@@ -26,24 +31,24 @@ pub fn lookup<T: Copy>(table: &[T], codes: Codes<'_>) -> Result<Vec<T>> {
     let mut out = Vec::with_capacity(codes.len());
     // SAFETY: the table covers the codes, and that many slots are written.
     unsafe {
-        let written = lookup_into(table, codes, out.spare_capacity_mut());
+        let written = write_entries(table, codes, out.spare_capacity_mut());
         out.set_len(written);
     }
     Ok(out)
 }
 
-/// [`lookup`], as a column.
-pub fn gather<T: ArrowNativeType>(
+/// [`lookup`], in the memory of `scratch`.
+pub fn lookup_in<T: ArrowNativeType>(
     scratch: Scratch<'_>,
     table: &[T],
     codes: Codes<'_>,
 ) -> Result<ScalarBuffer<T>> {
     covers(table.len(), codes.bound())?;
-    // SAFETY: the table covers the codes, and `lookup_into` says how many slots it has written.
-    Ok(unsafe { scratch.write(codes.len(), |out| lookup_into(table, codes, out)) })
+    // SAFETY: the table covers the codes, and `write_entries` says how many slots it has written.
+    Ok(unsafe { scratch.write(codes.len(), |out| write_entries(table, codes, out)) })
 }
 
-/// [`gather`] for bits, such as those of a validity bitmap.
+/// [`lookup_in`] for bits, such as those of a validity bitmap.
 pub fn gather_bits(
     scratch: Scratch<'_>,
     table: &BooleanBuffer,
@@ -61,7 +66,11 @@ pub fn gather_bits(
 
 /// # Safety
 /// The table covers the codes' bound.
-unsafe fn lookup_into<T: Copy>(table: &[T], codes: Codes<'_>, out: &mut [MaybeUninit<T>]) -> usize {
+unsafe fn write_entries<T: Copy>(
+    table: &[T],
+    codes: Codes<'_>,
+    out: &mut [MaybeUninit<T>],
+) -> usize {
     // SAFETY: every code is below the bound, which the table covers.
     let entry = |code: usize| unsafe { *table.get_unchecked(code) };
     let cached = if 2 * codes.len() >= table.len() { WARMED_BYTES } else { CACHED_BYTES };
@@ -111,7 +120,7 @@ fn remap_in(scratch: Scratch<'_>, table: Codes<'_>, codes: Codes<'_>) -> Result<
         }
     }
     with_slice!(table, |entries| {
-        let mapped = gather(scratch, entries, codes)?;
+        let mapped = lookup_in(scratch, entries, codes)?;
         // SAFETY: each is one of the table's codes.
         Ok(unsafe { CodeBuffer::new_unchecked(mapped, table.bound()) })
     })

@@ -25,7 +25,7 @@ mod lookup;
 mod refine;
 mod set;
 
-pub use compact::{compact, compact_bits, compact_bits_into, compact_codes, compacted, select};
+pub use compact::{compact, compact_bits, compact_bits_into, compact_codes, compact_in, select};
 pub use compare::{Comparison, Operands, keep_compared};
-pub use lookup::{gather, gather_bits, lookup, remap};
+pub use lookup::{gather_bits, lookup, lookup_in, remap};
 pub use set::{CodeSet, keep_range, keep_set};

@@ -95,13 +95,13 @@ impl Mask {
         self.set_count(kept);
     }
 
-    /// Narrows the mask by a test of its kept rows alone: `survivors` has a bit for each of those.
-    pub fn and_kept(&mut self, isa: Isa, survivors: &Self) -> Result<()> {
-        same_length(self.count(isa), survivors.len())?;
+    /// Narrows the mask by a test of its kept rows alone: `selection` has a bit for each of those.
+    pub fn and_kept(&mut self, isa: Isa, selection: &Self) -> Result<()> {
+        same_length(self.count(isa), selection.len())?;
         let (mut next, mut kept) = (0, 0);
         with_lanes!(isa, |lanes| for words in self.words_mut().chunks_mut(BLOCK) {
             let live = live_words(lanes, words);
-            kept += deposit(lanes, (survivors.words(), &mut next), words, live);
+            kept += deposit(lanes, (selection.words(), &mut next), words, live);
         });
         self.set_count(kept);
         Ok(())

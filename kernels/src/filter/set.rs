@@ -1,4 +1,8 @@
 //! Tests of codes against a range or a set.
+//!
+//! A set is a bitmap with a bit for each code. If its members are consecutive, it is tested as a range.
+//! A small one is held in vector registers, where a byte shuffle fetches the byte of each code of a
+//! block at once. A large one takes a load for each row, and so is tested only on the rows still kept.
 
 use std::ops::Range;
 

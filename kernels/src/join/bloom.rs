@@ -1,4 +1,9 @@
-//! An approximate set of keys, small enough to stay in the cache while a scan tests it.
+//! A register-blocked Bloom filter: the runtime filter that a hash join gives its probe side's scan.
+//!
+//! The high bits of a key's hash pick one word, and three other fields of it pick bits in that word.
+//! So a test is one load and one comparison, where a classic Bloom filter takes a cache miss for each
+//! bit. The price is a few more false positives for its size. A block of rows is hashed, loaded and
+//! tested in three loops, so that the first and the last can be vector code.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,9 +13,10 @@ use crate::hash::WordHasher;
 use crate::isa::with_lanes;
 use crate::lanes::{Blocks, Lanes, block_of};
 use crate::mask::Mask;
-use crate::memory::prefetch;
+use crate::prefetch::prefetch;
 use crate::{Isa, Pool, Result};
 
+/// How far ahead of its insertion a key's word is asked for.
 const PREFETCH_ROWS: usize = 16;
 /// With three bits for each key, at most about 1.5% of absent keys pass.
 const KEYS_PER_WORD: usize = 5;
@@ -48,7 +54,7 @@ impl Bloom {
     /// The memory that a filter of this many keys takes.
     pub fn bytes_for(keys: usize) -> usize {
         // No join has more rows, and the size must not wrap: probes index without a check.
-        let keys = keys.min((u32::MAX as usize).min(usize::MAX / 8));
+        let keys = keys.min(u32::MAX as usize);
         keys.div_ceil(KEYS_PER_WORD).next_power_of_two().max(2) * size_of::<u64>()
     }
 
@@ -76,12 +82,21 @@ impl Bloom {
             #[inline(always)]
             |block, _| {
                 let block = blocks.get(block);
-                let hashes = block_of(|row| self.hasher.hash(block[row]));
+                let hashes = block_of(
+                    #[inline(always)]
+                    |row| self.hasher.hash(block[row]),
+                );
                 // SAFETY: an index has only as many bits as the number of words has zeros.
-                let words = block_of(|row| unsafe {
-                    self.words.get_unchecked(index(hashes[row], self.words.len())).load(Relaxed)
-                });
-                lanes.mask_where(|row| bits(hashes[row]) & !words[row] == 0)
+                let words = block_of(
+                    #[inline(always)]
+                    |row| unsafe {
+                        self.words.get_unchecked(index(hashes[row], self.words.len())).load(Relaxed)
+                    },
+                );
+                lanes.mask_where(
+                    #[inline(always)]
+                    |row| bits(hashes[row]) & !words[row] == 0,
+                )
             }
         ));
         Ok(())

@@ -1,9 +1,21 @@
-//! The join table for codes and dense integers.
+//! The join table for codes and dense integers: a perfect hash, by rank in a bitmap.
+//!
+//! The bitmap has a bit for each possible key. A key's *rank* is the number of set bits before its
+//! own: a stored count for its word, plus a population count within it. The rank indexes an array of
+//! first rows, which so has no gaps. A probe hashes nothing, compares no key and takes no branch,
+//! since an absent key reads one last slot that stays empty.
+//!
+//! The bitmap is made first, so every key's slot is known before any row is inserted, and threads
+//! insert with no lock. With fewer keys than rows some must repeat, and each row is swapped into its
+//! slot and [chained](Chains) to the one that was there. Otherwise a plain store does.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::AcqRel;
 
 use super::chains::Links;
 use super::{Chains, Matches, present_codes};
 use crate::codes::{Code, with_slice};
-use crate::error::covers;
+use crate::error::{at_most, covers};
 use crate::filter::CodeSet;
 use crate::isa::with_lanes;
 use crate::lanes::BLOCK;
@@ -11,7 +23,11 @@ use crate::pool::stretches;
 use crate::row::NO_ROW;
 use crate::{Codes, Error, Isa, Mask, Pool, Result, Scratch};
 
+/// How far ahead of its lookup a key's first row is asked for.
 const PREFETCH_ROWS: usize = 48;
+/// With more rows for each key, threads would contend for the keys' slots. So each chains its own rows
+/// first, and then adds each chain at once.
+const CONTENDED_ROWS: usize = 8;
 /// The first rows of this many keys stay in the L2 cache, and are read with no prefetching.
 const CACHED_KEYS: usize = 1 << 16;
 
@@ -25,6 +41,8 @@ pub struct DirectTable {
     /// The first row of each key by rank, and then one slot that stays empty, for misses.
     firsts: Links,
     rows: usize,
+    /// How many rows have been inserted, where they are not chained.
+    inserted: AtomicUsize,
     chains: Chains,
 }
 
@@ -52,6 +70,7 @@ impl DirectTable {
         Ok(Self {
             firsts: Links::new(set.count() + 1),
             rows,
+            inserted: AtomicUsize::new(0),
             set,
             ranks,
             chains: Chains::new(rows)?,
@@ -60,16 +79,18 @@ impl DirectTable {
 
     /// Adds the rows from `first_row` on, which have these keys. Threads may add different rows at
     /// the same time.
+    ///
+    /// A table with no fewer keys than rows expects each row to have a key of its own. If two share
+    /// one, the call that adds the last rows fails with [`Error::SurplusKey`].
     pub fn insert(&self, isa: Isa, keys: Codes<'_>, first_row: usize) -> Result<()> {
         covers(self.set.members().len(), keys.bound())?;
-        covers(self.rows, first_row.saturating_add(keys.len()))?;
+        at_most("the number of build rows", first_row.saturating_add(keys.len()), self.rows)?;
         let links = (self.set.count() < self.rows).then(|| self.chains.links());
         with_slice!(keys, |keys| with_lanes!(isa, |_| {
             let slots = keys.iter().map(|key| self.slot(key.index())).zip(first_row..);
             match links {
                 None => slots.for_each(|(slot, row)| self.firsts.set(slot, row as u32)),
-                // Threads would contend for few keys, so the rows are chained here first.
-                Some(links) if self.set.count() * 8 < keys.len() => {
+                Some(links) if self.set.count() * CONTENDED_ROWS < keys.len() => {
                     let mut ends = vec![(NO_ROW, 0); self.set.count() + 1];
                     for (slot, row) in slots {
                         let (first, last) = &mut ends[slot];
@@ -88,13 +109,20 @@ impl DirectTable {
             }
         }));
         // Such a key has taken the slot that every miss reads.
-        match self.firsts.get(self.set.count()) {
-            NO_ROW => Ok(()),
-            _ => {
-                self.firsts.set(self.set.count(), NO_ROW);
-                Err(Error::AbsentKey)
-            }
+        if self.firsts.get(self.set.count()) != NO_ROW {
+            self.firsts.set(self.set.count(), NO_ROW);
+            return Err(Error::AbsentKey);
         }
+        // One pass at the end finds a row that another overwrote. A swap for each row would cost more.
+        let is_last = || self.inserted.fetch_add(keys.len(), AcqRel) + keys.len() == self.rows;
+        if links.is_none() && is_last() && self.filled_slots() < self.rows {
+            return Err(Error::SurplusKey);
+        }
+        Ok(())
+    }
+
+    fn filled_slots(&self) -> usize {
+        (0..self.set.count()).filter(|slot| self.firsts.get(*slot) != NO_ROW).count()
     }
 
     /// Finds the matches of a batch of keys.

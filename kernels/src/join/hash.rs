@@ -14,14 +14,15 @@ use bytemuck::Zeroable;
 
 use super::{Chains, Matches};
 use crate::bucket::Bucket;
-use crate::error::{covers, fits_u32};
+use crate::error::{at_most, part_of};
 use crate::hash::WordHasher;
 use crate::isa::with_lanes;
 use crate::lanes::{Blocks, Lanes};
-use crate::memory::{prefetch, prefetch_to_l2};
+use crate::memory::exclusive_prefix_sum;
 use crate::pool::stretches;
+use crate::prefetch::{prefetch, prefetch_to_l2};
 use crate::row::NO_ROW;
-use crate::{Isa, Pool, Result, Scratch, ScratchMask, filter};
+use crate::{Error, Isa, Pool, Result, Scratch, ScratchMask, filter};
 
 /// The buckets of so many rows take about 400 KB.
 const PARTITION_ROWS: usize = 1 << 14;
@@ -51,6 +52,8 @@ struct Partition {
 /// Some build rows in the order of their partitions, from [`HashTable::scatter`].
 #[derive(Debug)]
 pub struct Scattered {
+    /// That of their table, whose seed chose their partitions.
+    hasher: WordHasher,
     keys: Vec<u64>,
     rows: Vec<u32>,
     /// Where each partition starts, and then where the last one ends.
@@ -65,8 +68,8 @@ impl HashTable {
         let parts =
             pool.map(rows, parts, |rows| table.scatter(isa, &keys[rows.clone()], rows.start))?;
         let parts: Vec<_> = parts.into_iter().collect::<Result<_>>()?;
-        pool.map(rows, 0..table.partitions(), |partition| table.fill(isa, partition, &parts))?;
-        Ok(table)
+        let filled = pool.map(rows, 0..table.partitions(), |at| table.fill(isa, at, &parts))?;
+        filled.into_iter().collect::<Result<()>>().map(|()| table)
     }
 
     /// A table for `rows` rows. A caller with threads of its own then [scatters](Self::scatter) all
@@ -94,32 +97,36 @@ impl HashTable {
 
     /// Orders the rows from `first_row` on, which have these keys, by their partitions.
     pub fn scatter(&self, isa: Isa, keys: &[u64], first_row: usize) -> Result<Scattered> {
-        covers(self.rows, first_row.saturating_add(keys.len()))?;
-        fits_u32("a join's build side", keys.len())?;
+        at_most("the number of build rows", first_row.saturating_add(keys.len()), self.rows)?;
         let (hasher, count) = (self.hasher, self.partitions.len());
         let partitions = with_lanes!(isa, |_| Scratch::from(isa)
             .temporary(keys.iter().map(move |key| place(hasher.hash(*key), count).0 as u16)));
-        let mut starts = vec![0_u32; count + 2];
-        partitions.iter().for_each(|partition| starts[usize::from(*partition) + 2] += 1);
-        (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+        // Each partition's cursor lies one place late, and so ends as the next one's start.
+        let mut starts = vec![0_u32; count + 1];
+        partitions.iter().for_each(|partition| starts[usize::from(*partition) + 1] += 1);
+        exclusive_prefix_sum(&mut starts);
         let (mut moved, mut rows) = (vec![0; keys.len()], vec![0; keys.len()]);
         for ((key, partition), row) in keys.iter().zip(&*partitions).zip(first_row as u32..) {
             let next = &mut starts[usize::from(*partition) + 1];
             (moved[*next as usize], rows[*next as usize]) = (*key, row);
             *next += 1;
         }
-        starts.pop();
-        Ok(Scattered { keys: moved, rows, starts })
+        Ok(Scattered { hasher, keys: moved, rows, starts })
     }
 
     /// Builds one partition from all of the table's scattered rows. Threads may fill different ones
     /// at the same time.
-    pub fn fill(&self, isa: Isa, partition: usize, parts: &[Scattered]) {
-        let Some(place_of_buckets) = self.partitions.get(partition) else { return };
-        let own = |part: &Scattered| match part.starts.get(partition..partition + 2) {
-            Some([start, end]) => *start as usize..*end as usize,
-            _ => 0..0,
-        };
+    pub fn fill(&self, isa: Isa, partition: usize, parts: &[Scattered]) -> Result<()> {
+        let place_of_buckets = part_of(&self.partitions, partition)?;
+        if parts.iter().any(|part| part.hasher != self.hasher) {
+            return Err(Error::ForeignRows);
+        }
+        // Inserting the rows again would change the links of the filled partition.
+        if place_of_buckets.get().is_some() {
+            return Err(Error::WrittenTwice { part: partition });
+        }
+        let own =
+            |part: &Scattered| part.starts[partition] as usize..part.starts[partition + 1] as usize;
         let rows: usize = parts.iter().map(|part| own(part).len()).sum();
         // A key that repeats takes one slot, so a partition that it swells starts smaller, and grows.
         let mut room = rows.min(2 * self.rows.div_ceil(self.partitions.len()));
@@ -139,7 +146,7 @@ impl HashTable {
             }
             room = rows;
         };
-        place_of_buckets.get_or_init(|| filled);
+        place_of_buckets.set(filled).map_err(|_| Error::WrittenTwice { part: partition })
     }
 
     /// Says whether there were no more new keys than `free` allows.
@@ -176,7 +183,7 @@ impl HashTable {
         true
     }
 
-    /// Finds the matches of a batch of keys.
+    /// Finds the matches of a batch of keys, once every partition is filled.
     pub fn probe<'a>(
         &self,
         scratch: impl Into<Scratch<'a>>,
@@ -187,17 +194,24 @@ impl HashTable {
     }
 
     fn probe_in(&self, scratch: Scratch<'_>, keys: &[u64], matches: &mut Matches) -> Result<()> {
-        let nothing = (&[Bucket::zeroed()][..], &[0][..]);
-        let partitions =
-            self.partitions.iter().map(|it| it.get().map_or(nothing, |it| (&it.buckets, &it.tags)));
+        if let Some(partition) = self.partitions.iter().position(|it| it.get().is_none()) {
+            return Err(Error::Unfilled { partition });
+        }
+        let partitions = self
+            .partitions
+            .iter()
+            .map(|it| it.get().map(|it| (&it.buckets[..], &it.tags[..])).unwrap_or_default());
         let (partitions, hasher) = (&scratch.temporary(partitions)[..], self.hasher);
         let uses_tags = !matches.mostly_hit();
         with_lanes!(scratch.isa, |lanes| {
             let hashes = &scratch.temporary(keys.iter().map(move |key| hasher.hash(*key)))[..];
             let mut rows = scratch.buffer((0..keys.len()).map(|row| row as u32));
             if uses_tags {
-                rows =
-                    filter::compacted(scratch, &rows, &likely(lanes, scratch, partitions, hashes))?;
+                rows = filter::compact_in(
+                    scratch,
+                    &rows,
+                    &likely(lanes, scratch, partitions, hashes),
+                )?;
             }
             let homes = scratch.temporary(rows.iter().map(
                 #[inline(always)]

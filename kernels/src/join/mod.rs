@@ -29,12 +29,14 @@ mod bloom;
 mod chains;
 mod direct;
 mod hash;
+mod matches;
 mod present;
 mod range;
 
 pub use bloom::Bloom;
-pub use chains::{Chains, Matches};
+pub use chains::Chains;
 pub use direct::DirectTable;
 pub use hash::{HashTable, Scattered};
+pub use matches::Matches;
 pub use present::present_codes;
-pub use range::{RangeMatches, RangeTable};
+pub use range::{RangeMatches, RangeTable, Wanted};

@@ -5,6 +5,10 @@ use crate::lanes::BLOCK;
 use crate::pool::stretches;
 use crate::{Codes, Error, Mask, Pool, Result};
 
+/// With this many rows for each code, a bit is tested before it is set. The codes soon all repeat, and
+/// a load alone does not wait for the last row's store. With fewer, the test would be mispredicted.
+const REPEATING_ROWS: usize = 8;
+
 /// A bit for each code below the bound, which is set if some row has that code.
 ///
 /// Threads fill bitmaps of their own, since an atomic OR takes several times as long as a plain one.
@@ -27,9 +31,7 @@ pub fn present_codes(pool: &dyn Pool, codes: Codes<'_>) -> Result<Mask> {
 fn mark(pool: &dyn Pool, codes: Codes<'_>) -> Result<Mask> {
     let mut present = Mask::none(codes.bound());
     let words = present.words_mut();
-    // A few codes soon all repeat, and then a load alone does not wait for the last row's store.
-    // With many, the test would be mispredicted.
-    let many = codes.bound() > codes.len() / 8;
+    let many = codes.bound() > codes.len() / REPEATING_ROWS;
     for part in stretches(codes.len(), pool.part_len()) {
         if pool.is_cancelled() {
             return Err(Error::Cancelled);

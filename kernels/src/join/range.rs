@@ -44,6 +44,15 @@ pub struct RangeMatches {
     probe_rows: usize,
 }
 
+/// How many of each probe row's matches the caller of [`RangeTable::probe`] expects to need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wanted {
+    /// All of them, which come together.
+    All,
+    /// One may do. Each row gets one pair in the first round, and twice as many in each after it.
+    FirstFew,
+}
+
 #[derive(Clone, Debug)]
 struct Search {
     row: u32,
@@ -90,14 +99,11 @@ impl RangeTable {
     }
 
     /// Starts on the probe rows that `keys` has just found. A table with no ends reads no `starts`.
-    ///
-    /// With `first_few`, each row gets one pair in the first round, and twice as many in each after it.
-    /// That suits a caller who needs just one match of each.
     pub fn probe(
         &self,
         keys: &Matches,
         (starts, ends): (&[i64], &[i64]),
-        first_few: bool,
+        wanted: Wanted,
         matches: &mut RangeMatches,
     ) -> Result<()> {
         let rows = keys.probe_rows();
@@ -114,7 +120,7 @@ impl RangeTable {
             Search { row: *row, positions, start }
         }));
         matches.pending.retain(|search| !search.positions.is_empty());
-        matches.stride = if first_few { 1 } else { usize::MAX };
+        matches.stride = if wanted == Wanted::FirstFew { 1 } else { usize::MAX };
         (matches.served, matches.probe_rows) = (0, rows);
         Ok(())
     }

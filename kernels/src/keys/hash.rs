@@ -27,7 +27,7 @@ impl KeyHasher {
     /// Each row's hash, whose high bits are the best mixed. Keys of one word never collide.
     pub fn hash(&self, scratch: Scratch<'_>, keys: &Keys) -> Result<ScalarBuffer<u64>> {
         let mix = self.words;
-        Ok(scratch.buffer_with((0_u64, keys.rows()?), |hashes| {
+        Ok(scratch.buffer_with(0_u64, keys.rows()?, |hashes| {
             for words in &keys.words {
                 with_lanes!(scratch.isa, |_| for (hash, word) in hashes.iter_mut().zip(words) {
                     *hash = mix.hash(hash.rotate_left(32) ^ word);

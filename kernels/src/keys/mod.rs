@@ -3,14 +3,14 @@
 //!
 //! ```
 //! use arrow_array::StringViewArray;
-//! use sigla_kernels::keys::{KeyHasher, KeyTable, Keys};
+//! use sigla_kernels::keys::{KeyHasher, WideGroupTable, Keys};
 //! use sigla_kernels::{Indices, Isa};
 //!
 //! let names = StringViewArray::from_iter_values(["ash", "elm", "ash"]);
 //! let keys = Keys { words: vec![vec![7, 7, 7].into()], strings: vec![names], bytes: vec![] };
 //! let isa = Isa::detect();
 //! let hashes = KeyHasher::random().hash(isa.into(), &keys)?;
-//! let (mut table, mut ids) = (KeyTable::default(), Indices::default());
+//! let (mut table, mut ids) = (WideGroupTable::default(), Indices::default());
 //! table.assign(isa.into(), &keys, &hashes, &mut ids)?;
 //! assert_eq!(ids.as_slice(), [0, 1, 0]);
 //! # Ok::<(), sigla_kernels::Error>(())
@@ -24,9 +24,9 @@ use arrow_array::{Array, BinaryViewArray, GenericByteViewArray, StringViewArray}
 use arrow_buffer::{Buffer, NullBuffer, ScalarBuffer};
 
 pub use self::hash::KeyHasher;
-pub use self::table::KeyTable;
+pub use self::table::WideGroupTable;
 use crate::error::{covers, same_length};
-use crate::memory::prefetch;
+use crate::prefetch::prefetch;
 use crate::strings::view::{self, INLINE_BYTES, PREFETCH_ROWS};
 use crate::{Indices, Mask, Result};
 

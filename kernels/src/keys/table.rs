@@ -13,7 +13,7 @@ use crate::{Indices, Result, Scratch, filter};
 
 /// Gives each distinct key the next group id.
 #[derive(Clone, Debug, Default)]
-pub struct KeyTable {
+pub struct WideGroupTable {
     table: GroupTable,
     /// Each group's hash and key.
     hashes: Vec<u64>,
@@ -26,7 +26,7 @@ pub struct KeyTable {
     listed: Indices,
 }
 
-impl KeyTable {
+impl WideGroupTable {
     /// A table that copies no string of the columns that `shares` marks, but holds on to their
     /// buffers. That suits strings that stay in memory anyway.
     pub fn sharing(shares: Vec<bool>) -> Self {
@@ -94,7 +94,7 @@ impl KeyTable {
         filter::select(scratch.isa, &rows, &mut listed)?;
         let collided = self.differing(
             keys,
-            (listed.as_slice(), &filter::compacted(scratch, ids.as_slice(), &rows)?),
+            (listed.as_slice(), &filter::compact_in(scratch, ids.as_slice(), &rows)?),
         );
         self.listed = listed;
         if collided.is_empty() {

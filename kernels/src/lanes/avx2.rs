@@ -17,7 +17,11 @@ static SET_HALVES: [[u32; 8]; 16] = {
     table
 };
 
-impl Lanes for Avx2 {
+/// Only four 64-bit values fill a vector, so up to this many of a block move faster one by one.
+const FEW_WORDS: u32 = 32;
+
+// SAFETY: each method does what the trait documents, and `compress` writes a value for each set bit.
+unsafe impl Lanes for Avx2 {
     type Bytes = [__m256i; 2];
 
     // On Zen 5, a table of 256 bytes takes four fifths as long as loads. Replicated
@@ -84,8 +88,7 @@ impl Lanes for Avx2 {
 
     #[inline(always)]
     fn compress<T: Pod>(self, values: &Block<T>, mask: u64, out: &mut Block<MaybeUninit<T>>) {
-        // These fill a vector with four, and move faster one by one unless most are kept.
-        if size_of::<T>() == 8 && mask.count_ones() > 32 {
+        if size_of::<T>() == 8 && mask.count_ones() > FEW_WORDS {
             let mut kept = 0;
             for (index, four) in values.as_chunks::<4>().0.iter().enumerate() {
                 let bits = (mask >> (4 * index)) as usize & 15;
@@ -140,11 +143,6 @@ impl Lanes for Avx2 {
         unsafe { _pdep_u64(bits, mask) }
     }
 
-    #[inline(always)]
-    fn first_equal_byte(self, a: [u8; 4], b: [u8; 4]) -> usize {
-        first_equal_byte(a, b)
-    }
-
     /// In SSE2, which inlines into code without AVX2, so that a single probe makes no call.
     #[inline(always)]
     fn find_word(self, line: &[u64; 8], word: u64) -> usize {
@@ -159,16 +157,4 @@ impl Lanes for Avx2 {
             (_mm_movemask_epi8(equal) | 1 << 16).trailing_zeros() as usize / 2
         }
     }
-}
-
-/// [`Lanes::first_equal_byte`] in SSE2. Its instructions wait for a cache miss in the vector unit's queue,
-/// which leaves the integer unit's to the next lookups: on Zen 3 they take a sixth less time.
-#[inline(always)]
-pub(super) fn first_equal_byte(a: [u8; 4], b: [u8; 4]) -> usize {
-    // SAFETY: SSE2 is part of x86-64.
-    let equal = unsafe {
-        let [a, b] = [_mm_cvtsi32_si128(cast(a)), _mm_cvtsi32_si128(cast(b))];
-        _mm_movemask_epi8(_mm_cmpeq_epi8(a, b))
-    };
-    (equal | 1 << 4).trailing_zeros() as usize
 }

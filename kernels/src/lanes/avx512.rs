@@ -24,7 +24,8 @@ pulp::simd_type! {
     }
 }
 
-impl Lanes for Avx512 {
+// SAFETY: each method does what the trait documents, and `compress` writes a value for each set bit.
+unsafe impl Lanes for Avx512 {
     type Bytes = __m512i;
 
     // On Zen 5, a table of 2 KiB takes two thirds as long as loads. Replicated accumulators
@@ -108,11 +109,6 @@ impl Lanes for Avx512 {
     fn deposit(self, bits: u64, mask: u64) -> u64 {
         // SAFETY: the token proves BMI2.
         unsafe { _pdep_u64(bits, mask) }
-    }
-
-    #[inline(always)]
-    fn first_equal_byte(self, a: [u8; 4], b: [u8; 4]) -> usize {
-        super::avx2::first_equal_byte(a, b)
     }
 
     /// Assembly, unlike an intrinsic, inlines into code without AVX-512, so that a single probe

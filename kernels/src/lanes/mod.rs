@@ -30,7 +30,17 @@ pub(crate) const BLOCK: usize = 64;
 /// One value for each row of a block.
 pub(crate) type Block<T> = [T; BLOCK];
 
-pub(crate) trait Lanes: Copy {
+/// The bytes of a cache line.
+pub(crate) const CACHE_LINE: usize = 64;
+
+/// The vector operations of one instruction set. A value of the type proves that the CPU has it.
+///
+/// # Safety
+/// Kernels assume memory initialised, and codes within their bounds, on the word of these methods.
+/// So each must give exactly what it documents. In particular, [`compress`](Self::compress)
+/// initialises a slot for each set bit and uninitialises none, [`lookup`](Self::lookup) gives the
+/// table's own entries, and a mask has no bit for a row that failed its test.
+pub(crate) unsafe trait Lanes: Copy {
     /// A block of bytes, in registers.
     type Bytes: Copy;
 
@@ -75,16 +85,6 @@ pub(crate) trait Lanes: Copy {
         deposited
     }
 
-    /// The first position at which both have the same byte, or else 4. It needs no feature
-    /// beyond the target's own, so it inlines into any code.
-    #[inline(always)]
-    fn first_equal_byte(self, a: [u8; 4], b: [u8; 4]) -> usize {
-        const ONES: u32 = 0x0101_0101;
-        let differences = u32::from_le_bytes(a) ^ u32::from_le_bytes(b);
-        // A borrow can mark a byte wrongly only after one that is zero.
-        (differences.wrapping_sub(ONES) & !differences & (ONES << 7)).trailing_zeros() as usize / 8
-    }
-
     /// One bit for each row of a block.
     #[inline(always)]
     fn mask_where(self, holds: impl Fn(usize) -> bool) -> u64 {
@@ -106,7 +106,10 @@ pub(crate) trait Lanes: Copy {
     #[cfg(feature = "arrow")]
     #[inline(always)]
     fn equal_views(self, views: &Block<u128>, view: u128) -> u64 {
-        self.mask_where(|row| views[row] == view)
+        self.mask_where(
+            #[inline(always)]
+            |row| views[row] == view,
+        )
     }
 }
 
@@ -166,8 +169,8 @@ impl<'a, T: Pod> Blocks<'a, T> {
     #[inline(always)]
     pub(crate) fn prefetch_after(&self, index: usize) {
         const BLOCKS_AHEAD: usize = 8;
-        for row in (0..BLOCK).step_by(BLOCK / size_of::<T>()) {
-            crate::memory::prefetch(
+        for row in (0..BLOCK).step_by(CACHE_LINE / size_of::<T>().clamp(1, CACHE_LINE)) {
+            crate::prefetch::prefetch(
                 self.whole.as_flattened(),
                 (index + BLOCKS_AHEAD) * BLOCK + row,
             );

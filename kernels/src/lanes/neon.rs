@@ -7,7 +7,8 @@ use bytemuck::{Pod, cast, pod_read_unaligned};
 
 use super::{BIT_OF_POSITION, Block, Lanes, Neon, SET_POSITIONS, Scalar};
 
-impl Lanes for Neon {
+// SAFETY: each method does what the trait documents, and `compress` writes a value for each set bit.
+unsafe impl Lanes for Neon {
     type Bytes = [uint8x16_t; 4];
 
     // Not timed: the first is from counts of instructions, and the others from the width of a vector.

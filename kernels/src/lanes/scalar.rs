@@ -9,9 +9,12 @@ use super::{BLOCK, Block, Lanes, block_of, compress_bits};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scalar;
 
-impl Lanes for Scalar {
+// SAFETY: each method does what the trait documents, and `compress` writes a value for each set bit.
+unsafe impl Lanes for Scalar {
     type Bytes = Block<u8>;
 
+    // These are the lowest of any instruction set: with only the target's baseline vectors, the
+    // strategies that work in registers gain little over those that work in memory.
     const TABLE_BYTES: usize = 32;
     const COUNTED_GROUPS: usize = 16;
     const FOLDED_GROUPS: usize = 1;

@@ -6,7 +6,7 @@ use super::RowHashes;
 use crate::aggregate::Groups;
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
-use crate::memory::refill;
+use crate::memory::{exclusive_prefix_sum, refill};
 use crate::{CodeBuffer, Codes, Error, Indices, Isa, Result, filter};
 
 /// Each batch pays for a counter for each partition, so there are fewer than `1 << COUNT_BITS`.
@@ -54,7 +54,7 @@ impl Partitions {
         let cursors = &mut self.ends[..];
         cursors.fill(0);
         Groups::new(isa, self.targets.codes()).count(cursors)?;
-        cursors.iter_mut().fold(0, |start, cursor| start + std::mem::replace(cursor, start));
+        exclusive_prefix_sum(cursors);
 
         // SAFETY: only row numbers are written, and 0 is one unless there is no row at all.
         let rows = unsafe { self.rows.reset(hashes.len()) };

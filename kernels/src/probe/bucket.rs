@@ -5,10 +5,13 @@
 //! *tag*: the first slot has the first byte of its word's hash, the second the second, and so on. One
 //! comparison of the tags with a hash names the only slot that is likely to hold its word, or else
 //! the fifth, which therefore needs no tag.
+//!
+//! Groups and joins use the plain [`Bucket`](crate::bucket::Bucket), which compares a whole line at
+//! once. That needs the CPU's features, and so a call through `with_lanes!`, which a batch repays and
+//! a single lookup does not. This bucket also lets an entry be removed.
 
 use std::hint::select_unpredictable;
 
-use crate::lanes::Lanes;
 use crate::row::NO_ROW;
 
 const SLOTS: usize = 5;
@@ -19,21 +22,21 @@ pub(super) type Tags = [u8; SLOTS - 1];
 /// The slots in use come first, and the others have [`NO_ROW`].
 #[derive(Clone, Copy, Debug)]
 #[repr(C, align(64))]
-pub(super) struct Bucket {
+pub(super) struct TaggedBucket {
     tags: Tags,
     rows: [u32; SLOTS],
     words: [u64; SLOTS],
 }
 
-impl Bucket {
+impl TaggedBucket {
     pub(super) const EMPTY: Self =
         Self { tags: [0; SLOTS - 1], rows: [NO_ROW; SLOTS], words: [0; SLOTS] };
 
     /// The word's row or [`NO_ROW`]. There is no answer if another word has its tag, or if it may be
     /// in a later bucket.
     #[inline(always)]
-    pub(super) fn row(&self, lanes: impl Lanes, word: u64, tags: Tags) -> Option<u32> {
-        let slot = lanes.first_equal_byte(self.tags, tags);
+    pub(super) fn row(&self, word: u64, tags: Tags) -> Option<u32> {
+        let slot = first_equal_byte(self.tags, tags);
         if self.words[slot] == word {
             return Some(self.rows[slot]);
         }
@@ -102,4 +105,29 @@ impl Bucket {
         let (old, new) = (u32::from_le_bytes(self.tags), u32::from_le_bytes(tags));
         self.tags = (old & !mask | new & mask).to_le_bytes();
     }
+}
+
+/// The first position at which both have the same byte, or else 4.
+///
+/// SSE2's instructions wait for a cache miss in the vector unit's queue, which leaves the integer
+/// unit's to the next lookups: on Zen 3 they take a sixth less time.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn first_equal_byte(a: Tags, b: Tags) -> usize {
+    use std::arch::x86_64::{_mm_cmpeq_epi8, _mm_cvtsi32_si128, _mm_movemask_epi8};
+    let (a, b) = (i32::from_le_bytes(a), i32::from_le_bytes(b));
+    // SAFETY: SSE2 is part of x86-64.
+    let equal =
+        unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(_mm_cvtsi32_si128(a), _mm_cvtsi32_si128(b))) };
+    (equal | 1 << 4).trailing_zeros() as usize
+}
+
+/// The first position at which both have the same byte, or else 4.
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+fn first_equal_byte(a: Tags, b: Tags) -> usize {
+    const ONES: u32 = 0x0101_0101;
+    let differences = u32::from_le_bytes(a) ^ u32::from_le_bytes(b);
+    // A borrow can mark a byte wrongly only after one that is zero.
+    (differences.wrapping_sub(ONES) & !differences & (ONES << 7)).trailing_zeros() as usize / 8
 }

@@ -7,15 +7,12 @@
 //! whose home it is. The filters are a sixteenth of the buckets' size, so most misses end in the
 //! cache. A hit does not wait for its filter: the CPU predicts the branch, and fetches both at once.
 
-use super::bucket::{Bucket, Tags};
+use super::bucket::{TaggedBucket, Tags};
 use super::growth::Growth;
 use crate::Isa;
 use crate::hash::WordHasher;
-#[cfg(target_arch = "x86_64")]
-use crate::isa::Token;
 use crate::isa::with_lanes;
-use crate::lanes::{Lanes, Scalar};
-use crate::memory::prefetch;
+use crate::prefetch::prefetch;
 use crate::row::NO_ROW;
 
 /// Entries for each bucket in a new table, and in a full one. Of five slots, these leave 1% and
@@ -39,7 +36,7 @@ pub(super) struct Buckets {
     isa: Isa,
     hasher: Hasher,
     /// At least one, fewer than 2³², and never all full.
-    buckets: Vec<Bucket>,
+    buckets: Vec<TaggedBucket>,
     /// One for each bucket, or none. A word clears its bits, which saves a lookup an instruction.
     filters: Vec<u32>,
 }
@@ -54,13 +51,18 @@ pub(super) struct Place {
 impl Buckets {
     /// The smallest table.
     pub(super) fn new(isa: Isa) -> Self {
-        Self { isa, hasher: Hasher::random(), buckets: vec![Bucket::EMPTY], filters: Vec::new() }
+        Self {
+            isa,
+            hasher: Hasher::random(),
+            buckets: vec![TaggedBucket::EMPTY],
+            filters: Vec::new(),
+        }
     }
 
     /// A copy with ample room for `entries`, which is no fewer than it has and fits a `u32`.
     pub(super) fn grown<E>(&self, entries: usize, growth: &mut Growth<E>) -> Result<Self, E> {
         let count = entries / NEW_LOAD + 1;
-        let buckets = growth.filled(Bucket::EMPTY, count)?;
+        let buckets = growth.filled(TaggedBucket::EMPTY, count)?;
         let filters =
             growth.filled(u32::MAX, if count > UNFILTERED_BUCKETS { count } else { 0 })?;
         let mut grown = Self { buckets, filters, ..*self };
@@ -86,31 +88,25 @@ impl Buckets {
         if self.likely_home(hash).is_none() {
             return NO_ROW;
         }
-        // `first_equal_byte` needs no `vectorize`, whose call would add a quarter to a cached hit.
-        match self.isa.0 {
-            #[cfg(target_arch = "x86_64")]
-            Token::Avx512(lanes) => self.first_from(lanes, word, hash),
-            #[cfg(target_arch = "x86_64")]
-            Token::Avx2(lanes) => self.first_from(lanes, word, hash),
-            _ => self.first_from(Scalar, word, hash),
-        }
+        // This needs no `with_lanes!`, whose call would add a quarter to a cached hit.
+        self.first_from(word, hash)
     }
 
     #[inline(always)]
-    fn first_from(&self, lanes: impl Lanes, word: u64, hash: u64) -> u32 {
+    fn first_from(&self, word: u64, hash: u64) -> u32 {
         let home = self.home(hash);
         // SAFETY: a home is below the number of buckets.
         let bucket = unsafe { self.buckets.get_unchecked(home) };
-        bucket.row(lanes, word, tags(hash)).unwrap_or_else(|| self.scan_from(home, word))
+        bucket.row(word, tags(hash)).unwrap_or_else(|| self.scan_from(home, word))
     }
 
     /// [`first`](Self::first) for each word.
     pub(super) fn first_batch(&self, words: &[u64], rows: &mut [u32]) {
-        with_lanes!(self.isa, |lanes| self.search_batch(lanes, words, rows));
+        with_lanes!(self.isa, |_| self.search_batch(words, rows));
     }
 
     #[inline(always)]
-    fn search_batch(&self, lanes: impl Lanes, words: &[u64], rows: &mut [u32]) {
+    fn search_batch(&self, words: &[u64], rows: &mut [u32]) {
         let mut hashes = [0; PREFETCH_WORDS];
         for (hash, word) in hashes.iter_mut().zip(words) {
             *hash = self.hash_ahead(*word);
@@ -120,7 +116,7 @@ impl Buckets {
             if let Some(ahead) = words.get(index + PREFETCH_WORDS) {
                 hashes[index % PREFETCH_WORDS] = self.hash_ahead(*ahead);
             }
-            *row = self.first_from(lanes, *word, hash);
+            *row = self.first_from(*word, hash);
         }
     }
 
@@ -191,7 +187,7 @@ impl Buckets {
         wanted: impl FnMut(u32) -> bool,
     ) -> Option<u32> {
         // This shows a word to be new with fewer wrong predictions than `find`.
-        if self.first_from(Scalar, word, self.hasher.hash(word)) == NO_ROW {
+        if self.first_from(word, self.hasher.hash(word)) == NO_ROW {
             self.push(word, row);
             return None;
         }
@@ -246,7 +242,7 @@ impl Buckets {
         mut visit: impl FnMut(u64, u32),
     ) -> Result<(), E> {
         growth.read(&self.buckets, |_, buckets| {
-            buckets.iter().flat_map(Bucket::entries).for_each(|(word, row)| visit(word, row));
+            buckets.iter().flat_map(TaggedBucket::entries).for_each(|(word, row)| visit(word, row));
         })
     }
 
@@ -285,6 +281,7 @@ impl Buckets {
 
 /// A seeded hash of a word. It is for one word at a time, and so can fold a 128-bit product, which
 /// mixes all 64 bits in few instructions. Without the second product, keys with some strides cluster.
+/// [`WordHasher`] is for batches: it vectorizes, but mixes only the high bits, and tags need the low.
 #[derive(Clone, Copy, Debug)]
 struct Hasher {
     seed: u64,

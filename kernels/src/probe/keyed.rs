@@ -1,4 +1,8 @@
 //! The index for keys that fit a word.
+//!
+//! While keys are dense it is a direct-address table: an array with a slot for each key of their
+//! range. Once that would take more memory than hashing, it is a hash table of buckets. It moves
+//! between the two as keys arrive.
 
 use super::buckets::{Buckets, found};
 use super::growth::{Growth, Permit, always};

@@ -27,7 +27,7 @@ mod hashed;
 mod keyed;
 mod slots;
 
-pub use crate::memory::prefetch;
+pub use crate::prefetch::prefetch;
 pub use growth::Permit;
 pub use hashed::HashIndex;
 pub use keyed::KeyIndex;

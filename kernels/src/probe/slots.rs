@@ -1,9 +1,10 @@
 //! The rows of dense keys, in an array.
 
 use super::growth::Growth;
-use crate::memory::prefetch;
+use crate::prefetch::prefetch;
 use crate::row::NO_ROW;
 
+/// How far ahead of its lookup a key's slot is asked for.
 const PREFETCH_KEYS: usize = 32;
 
 /// One slot for each key from `start` on. Keys wrap, so a range may cross zero.

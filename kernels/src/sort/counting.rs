@@ -1,7 +1,7 @@
 //! The counting sort, for keys so narrow that one pass puts every row in its place. It moves row
 //! numbers alone, which are half the bytes of the radix sort's items.
 
-use super::places::{DIGIT_BITS, Places};
+use super::histogram::{DIGIT_BITS, Histogram};
 use super::{Order, SortKeys};
 use crate::aggregate::Groups;
 use crate::codes::{Code, with_slice};
@@ -17,13 +17,13 @@ const CACHED_ROWS: usize = 1 << 21;
 pub(super) fn sort(keys: &SortKeys<'_>) -> Result<Option<Indices>> {
     let narrow = keys.only_level().filter(|(_, bits)| suits(keys.pool, *bits, keys.rows));
     let Some((words, bits)) = narrow else { return Ok(None) };
-    let places =
-        Places::new(keys.pool, keys.rows, &Vec::from_iter(0..1 << bits), |part, counts| {
+    let histogram =
+        Histogram::new(keys.pool, keys.rows, &Vec::from_iter(0..1 << bits), |part, counts| {
             words[part].iter().for_each(|word| counts[*word as usize] += 1);
             Ok(())
         })?;
     // SAFETY: the words were counted.
-    unsafe { rows_in_order(places, words, |word| word as usize) }.map(Some)
+    unsafe { rows_in_order(histogram, words, |word| word as usize) }.map(Some)
 }
 
 /// The rows in the order of one column, which is as for [`SortKeys::push_codes`]. Few codes are
@@ -49,11 +49,11 @@ pub fn sort_codes(
     if order.nulls_first {
         digits.rotate_left(values);
     }
-    let places = Places::new(pool, rows, &digits, |part, counts| {
+    let histogram = Histogram::new(pool, rows, &digits, |part, counts| {
         Groups::new(isa, codes.slice(part)).count(counts)
     })?;
     // SAFETY: the codes were counted.
-    with_slice!(codes, |codes| unsafe { rows_in_order(places, codes, Code::index) })
+    with_slice!(codes, |codes| unsafe { rows_in_order(histogram, codes, Code::index) })
 }
 
 /// The rows in order, for a caller that has counted them.
@@ -62,9 +62,9 @@ pub fn sort_codes(
 /// `starts` has the first place of each code's rows, and those stretches share out the places.
 #[cfg(feature = "dictionary")]
 pub(crate) unsafe fn rows_from_starts(codes: Codes<'_>, starts: Vec<u32>) -> Result<Indices> {
-    let places = Places::of_one_part(starts);
+    let histogram = Histogram::of_one_part(starts);
     // SAFETY: the caller's promise.
-    with_slice!(codes, |codes| unsafe { rows_in_order(places, codes, Code::index) })
+    with_slice!(codes, |codes| unsafe { rows_in_order(histogram, codes, Code::index) })
 }
 
 fn suits(pool: &dyn Pool, bits: u32, rows: usize) -> bool {
@@ -75,7 +75,7 @@ fn suits(pool: &dyn Pool, bits: u32, rows: usize) -> bool {
 /// # Safety
 /// `places` has counted these digits of these keys.
 unsafe fn rows_in_order<K: Copy + Sync>(
-    mut places: Places<'_>,
+    mut histogram: Histogram<'_>,
     keys: &[K],
     digit: impl Fn(K) -> usize + Copy + Sync,
 ) -> Result<Indices> {
@@ -84,7 +84,7 @@ unsafe fn rows_in_order<K: Copy + Sync>(
     unsafe {
         let rows = indices.reset(keys.len());
         rows.reserve_exact(keys.len());
-        places.scatter(keys, digit, |row, _| row as u32, rows.spare_capacity_mut())?;
+        histogram.scatter(keys, digit, |row, _| row as u32, rows.spare_capacity_mut())?;
         rows.set_len(keys.len());
     }
     Ok(indices)

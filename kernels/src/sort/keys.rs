@@ -1,4 +1,9 @@
-//! Several columns as one string of bits for each row.
+//! Key normalization: several columns as one string of bits that orders as the rows do.
+//!
+//! Each column becomes an unsigned rank in the fewest bits, with its direction and its NULLs folded
+//! in. The bits are cut into words, called *levels*, that leave room for a row number, and a column
+//! may straddle two. What has no fixed width follows as each row's *tail* of bytes, from which
+//! further words are read only for the rows that still tie.
 
 use crate::codes::{Code, with_slice};
 use crate::error::{fits_u32, same_length};

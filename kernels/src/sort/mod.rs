@@ -22,13 +22,13 @@
 //! ```
 
 mod counting;
-mod front;
+mod histogram;
 mod keys;
-mod places;
+#[cfg(feature = "arrow")]
+mod normalized;
 mod radix;
 mod splitters;
-#[cfg(feature = "arrow")]
-mod tails;
+mod top_n;
 mod window;
 
 #[cfg(feature = "dictionary")]
@@ -36,4 +36,4 @@ pub(crate) use counting::rows_from_starts;
 pub use counting::sort_codes;
 pub use keys::{Order, SortKeys};
 #[cfg(feature = "arrow")]
-pub use tails::{TailColumn, Tails};
+pub use normalized::{NormalizedColumn, NormalizedKeys};

@@ -1,13 +1,24 @@
-//! The radix sort. An item is a word of a row's key above the row's number.
+//! An MSD radix sort: it orders rows by the most significant bits of their keys first.
+//!
+//! An *item* is a `u64` with one word of a row's key above the row's number, so moving an item moves
+//! both, and no two are equal. A *run* is a stretch of items that is in the right place as a whole. A
+//! pass finds the run's least and greatest item, takes the leading bits of their difference as the
+//! digit, counts the digits and scatters the items by them. Each digit's items are then a shorter
+//! run. Since the digit comes from the range, no pass is spent on bits that all items share.
+//!
+//! A run whose items all tie loads the next word of their keys. A short run is sorted by ranks, with
+//! no branch. Where two digits are all that is left of the keys, two stable passes from the low digit
+//! (an LSD sort) finish the run. A run outside the wanted window is left as it is, which makes LIMIT
+//! and OFFSET a selection.
 
 use std::mem::{MaybeUninit, take};
 use std::ops::Range;
 
 use super::SortKeys;
-use super::places::{DIGIT_BITS, Places};
+use super::histogram::{DIGIT_BITS, Histogram};
 use crate::Result;
 use crate::isa::with_lanes;
-use crate::memory::extremes;
+use crate::memory::{exclusive_prefix_sum, min_max};
 
 /// A run of at most this many items is sorted by counting, for each, the items below it.
 const SMALL_RUN: usize = 32;
@@ -63,7 +74,7 @@ impl Run<'_> {
             return Ok(runs);
         }
         let parts = self.items.chunks(pool.part_len());
-        let ends = pool.map(len, parts, |items| with_lanes!(isa, |_| extremes(items)))?;
+        let ends = pool.map(len, parts, |items| with_lanes!(isa, |_| min_max(items)))?;
         let ends = ends.into_iter().flatten().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let Some(digit) = ends.and_then(|ends| self.digit(ends)) else {
             if let Some(run) = self.descend() {
@@ -72,18 +83,23 @@ impl Run<'_> {
             }
             return Ok(runs);
         };
-        let mut places =
-            Places::new(pool, len, &Vec::from_iter(0..digit.values), |part, counts| {
+        let mut histogram =
+            Histogram::new(pool, len, &Vec::from_iter(0..digit.values), |part, counts| {
                 count(&self.items[part], |item| digit.of(item), counts);
                 Ok(())
             })?;
         // SAFETY: these digits were counted, and so every slot of `scratch` is written.
         let moved = unsafe {
-            places.scatter(self.items, move |item| digit.of(item), |_, item| item, self.scratch)?;
+            histogram.scatter(
+                self.items,
+                move |item| digit.of(item),
+                |_, item| item,
+                self.scratch,
+            )?;
             self.scratch.assume_init_ref()
         };
         pool.update(self.items, |part, items| items.copy_from_slice(&moved[part]))?;
-        with_lanes!(isa, |_| self.cut(digit, &places.ends, &mut runs));
+        with_lanes!(isa, |_| self.cut(digit, &histogram.ends, &mut runs));
         Ok(runs)
     }
 
@@ -93,7 +109,7 @@ impl Run<'_> {
         if self.items.len() <= SMALL_RUN {
             return self.finish_small();
         }
-        let Some(ends) = extremes(self.items) else { return };
+        let Some(ends) = min_max(self.items) else { return };
         let Some(digit) = self.digit(ends) else {
             if let Some(run) = self.descend() {
                 run.keys.load_words(run.level, run.items);
@@ -237,11 +253,9 @@ fn count(items: &[u64], digit: impl Fn(u64) -> usize, counts: &mut [u32]) {
 fn starts(items: &[u64], (values, digit): (usize, impl Fn(u64) -> usize), offsets: &mut Vec<u32>) {
     offsets.clear();
     offsets.resize(values, 0);
-    let (offsets, mut total) = (&mut offsets[..], 0);
+    let offsets = &mut offsets[..];
     count(items, digit, offsets);
-    for count in offsets {
-        total += std::mem::replace(count, total);
-    }
+    exclusive_prefix_sum(offsets);
 }
 
 /// The items in the order of their digits. Each offset moves to its digit's end.

@@ -6,12 +6,18 @@ use std::cmp::Ordering;
 use std::hint::select_unpredictable;
 
 use super::SortKeys;
-use crate::error::{covers, fits_u32};
+use crate::error::{at_most, fits_u32};
 use crate::{Indices, Result};
 
 /// The directory has about this many entries for each splitter, so most hold one splitter or none.
 const ENTRIES_PER_SPLITTER: usize = 8;
+/// The rows whose searches take each step together.
 const STRIP: usize = 256;
+/// Rows that tie with splitters are dealt out in blocks, which keeps the branch on their stretch
+/// predictable. A block has at most this many rows.
+const DEALT_ROWS: usize = 256;
+/// A short input has shorter blocks, so that there are still this many to deal.
+const DEALT_BLOCKS: usize = 64;
 
 /// The first words of the splitters, with a directory by their leading bits that leaves a search few
 /// steps: one, if they are evenly spread.
@@ -66,7 +72,7 @@ impl SortKeys<'_> {
     /// Rows that tie with some splitters are dealt out among the stretches that those bound, so
     /// that one frequent key does not fill one stretch.
     pub fn partition(&self, splitters: usize) -> Result<Indices> {
-        covers(self.rows, splitters)?;
+        at_most("the number of splitters", splitters, self.rows)?;
         fits_u32("the number of splitters", splitters + 1)?;
         let rows = self.rows - splitters;
         let words: Vec<u64> = (rows..self.rows).map(|row| self.word(0, row)).collect();
@@ -123,7 +129,6 @@ impl SortKeys<'_> {
             }
             tied.end = search(tied.clone(), Ordering::is_le);
         }
-        // Whole blocks of rows go together, which keeps the branch on this predictable.
-        tied.start + row / (self.rows / 64).clamp(1, 256) % (tied.len() + 1)
+        tied.start + row / (self.rows / DEALT_BLOCKS).clamp(1, DEALT_ROWS) % (tied.len() + 1)
     }
 }

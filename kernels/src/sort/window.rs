@@ -1,4 +1,8 @@
-//! From keys to the rows at some positions of their order.
+//! From keys to the rows at some positions of their order: choosing a sort, and sharing it out.
+//!
+//! A small limit first drops the rows past a cutoff, and a narrow key takes the counting sort. All
+//! else goes to the radix sort. Its long runs are split by passes that all threads share, until there
+//! are enough short ones for each thread to sort its own.
 
 use std::ops::Range;
 
@@ -28,7 +32,7 @@ impl SortKeys<'_> {
     fn rows_at(&self, positions: Range<usize>, sorted: Range<usize>) -> Result<Indices> {
         let end = positions.end.min(self.rows);
         let positions = positions.start.min(end)..end;
-        let front = self.front(end)?;
+        let front = self.top_n_candidates(end)?;
         if front.is_none()
             && let Some(mut rows) = counting::sort(self)?
         {

@@ -17,7 +17,8 @@ use crate::{Isa, Mask, Result};
 pub fn keep_compared<T: ByteViewType>(
     isa: Isa,
     comparison: Comparison,
-    (strings, constant): (&GenericByteViewArray<T>, &[u8]),
+    strings: &GenericByteViewArray<T>,
+    constant: &[u8],
     mask: &mut Mask,
 ) -> Result<()> {
     same_length(strings.len(), mask.len())?;
@@ -36,11 +37,22 @@ pub fn keep_compared<T: ByteViewType>(
             let block = blocks.get(index);
             let (mut holds, ties) = match wanted.is_eq() {
                 true if constant.len() <= INLINE_BYTES => (lanes.equal_views(block, own), 0),
-                true => (0, lanes.mask_where(|row| block[row] as u64 == own as u64)),
+                true => (
+                    0,
+                    lanes.mask_where(
+                        #[inline(always)]
+                        |row| block[row] as u64 == own as u64,
+                    ),
+                ),
                 false => {
-                    let less = lanes.mask_where(|row| view::prefix(block[row]) < view::prefix(own));
-                    let ties =
-                        lanes.mask_where(|row| view::prefix(block[row]) == view::prefix(own));
+                    let less = lanes.mask_where(
+                        #[inline(always)]
+                        |row| view::prefix(block[row]) < view::prefix(own),
+                    );
+                    let ties = lanes.mask_where(
+                        #[inline(always)]
+                        |row| view::prefix(block[row]) == view::prefix(own),
+                    );
                     (if wanted.is_lt() { less } else { !(less | ties) }, ties)
                 }
             };

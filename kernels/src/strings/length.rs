@@ -10,7 +10,7 @@ use crate::lanes::{BLOCK, Lanes};
 
 /// How many characters each string has. A NULL's count means nothing.
 pub fn char_lengths(scratch: Scratch<'_>, strings: &StringViewArray) -> ScalarBuffer<i64> {
-    scratch.buffer_with((0, strings.len()), |lengths| {
+    scratch.buffer_with(0, strings.len(), |lengths| {
         with_lanes!(scratch.isa, |lanes| for (row, length) in lengths.iter_mut().enumerate() {
             *length = characters(lanes, Span::of(strings, row)) as i64;
         })

@@ -17,8 +17,9 @@
 //! ```
 
 mod compare;
-mod extremes;
+mod heap;
 mod length;
+mod min_max;
 pub(crate) mod parts;
 mod plain;
 mod search;
@@ -28,9 +29,9 @@ pub(crate) mod store;
 pub(crate) mod view;
 
 pub use compare::keep_compared;
-pub use extremes::Extremes;
 pub use length::char_lengths;
+pub use min_max::{MinMax, Storage};
 pub use parts::{field, parts};
 pub use plain::{of_plain, write_plain};
 pub use search::contains;
-pub use select::{compact, concat, filter, gather, long_bytes, spread, with_null, with_nulls};
+pub use select::{concat, filter, gather, gc, long_bytes, spread, with_null, with_nulls};

@@ -8,6 +8,7 @@ use arrow_buffer::NullBuffer;
 
 use super::span::Span;
 use super::view::{self, INLINE_BYTES};
+use crate::error::fits_u32;
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Lanes};
 use crate::{Error, Result, Scratch};
@@ -18,6 +19,7 @@ pub fn parts(
     strings: &StringViewArray,
     mut part: impl FnMut(usize, &str) -> Option<&str>,
 ) -> Result<StringViewArray> {
+    check_offsets(strings)?;
     let (mut valid, mut is_within) = (scratch.mask(strings.len()), true);
     let views = scratch.buffer((0..strings.len()).map(|row| {
         let (span, whole) = (Span::of(strings, row), strings.value(row));
@@ -53,7 +55,8 @@ pub fn field(
     if !separator.is_ascii() {
         return Err(Error::NotUtf8);
     }
-    let views = scratch.buffer_with((0, strings.len()), |views| {
+    check_offsets(strings)?;
+    let views = scratch.buffer_with(0, strings.len(), |views| {
         with_lanes!(scratch.isa, |lanes| for (row, view) in views.iter_mut().enumerate() {
             let span = Span::of(strings, row);
             let field = find_field(lanes, &span, separator, index);
@@ -63,6 +66,12 @@ pub fn field(
     let (_, buffers, nulls) = strings.clone().into_parts();
     // SAFETY: each view is of a part of its string, and an ASCII byte is a whole character.
     Ok(unsafe { StringViewArray::new_unchecked(views, buffers, nulls) })
+}
+
+/// A part starts later than its string, and in a longer buffer its offset might not fit a view.
+fn check_offsets(strings: &StringViewArray) -> Result<()> {
+    let longest = strings.data_buffers().iter().map(|buffer| buffer.len()).max();
+    fits_u32("the size of a buffer of strings", longest.unwrap_or(0)).map(drop)
 }
 
 #[inline(always)]
@@ -84,7 +93,7 @@ fn find_field(lanes: impl Lanes, span: &Span<'_>, separator: u8, mut index: usiz
     if index == 0 { start..end } else { end..end }
 }
 
-/// The view of `part` of the memory that the string `whole` lies in.
+/// The view of `part` of the memory that the string `whole` lies in. A long part starts within 4 GiB.
 #[inline(always)]
 pub(crate) fn view_of(whole: u128, memory: &[u8], part: Range<usize>) -> u128 {
     let (len, buffer) = (part.len(), view::place(whole).0);

@@ -15,7 +15,7 @@ use memchr::memmem::Finder;
 use super::view::{self, INLINE_BYTES, PREFETCH_ROWS};
 use crate::isa::with_lanes;
 use crate::lanes::{BLOCK, Block, Lanes};
-use crate::memory::prefetch_to_l2;
+use crate::prefetch::prefetch_to_l2;
 use crate::{Isa, Mask};
 
 /// Strings this close count as consecutive: Parquet puts lengths and short strings between.

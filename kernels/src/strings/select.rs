@@ -19,14 +19,15 @@ pub fn gather<T: ByteViewType>(
     nulls: Option<NullBuffer>,
 ) -> Result<GenericByteViewArray<T>> {
     // SAFETY: these are the array's own views.
-    unsafe { with_views(strings, crate::filter::gather(scratch, strings.views(), rows)?, nulls) }
+    unsafe { with_views(strings, crate::filter::lookup_in(scratch, strings.views(), rows)?, nulls) }
 }
 
 /// The strings that `mask` keeps, whose first bit is the row `start`, with these NULLs.
 pub fn filter<T: ByteViewType>(
     scratch: Scratch<'_>,
     strings: &GenericByteViewArray<T>,
-    (start, mask): (usize, &Mask),
+    start: usize,
+    mask: &Mask,
     nulls: Option<NullBuffer>,
 ) -> Result<GenericByteViewArray<T>> {
     let views = strings.views().get(start..start.saturating_add(mask.len())).unwrap_or_default();
@@ -112,8 +113,9 @@ pub fn long_bytes<T: ByteViewType>(strings: &GenericByteViewArray<T>) -> usize {
     if strings.data_buffers().is_empty() { 0 } else { view::long_bytes(strings.views()) }
 }
 
-/// The same strings in buffers of their own, in order, which hold nothing else.
-pub fn compact<T: ByteViewType>(strings: &GenericByteViewArray<T>) -> GenericByteViewArray<T> {
+/// The same strings in buffers of their own, in order, which hold nothing else. Arrow calls this
+/// garbage collection too.
+pub fn gc<T: ByteViewType>(strings: &GenericByteViewArray<T>) -> GenericByteViewArray<T> {
     let (mut views, mut store, nulls) =
         (strings.views().to_vec(), Store::default(), strings.nulls());
     nulls.inspect(|nulls| (!nulls.inner()).set_indices().for_each(|row| views[row] = 0));

@@ -1,4 +1,9 @@
 //! The buffers behind a column of views that grows, or whose views are replaced.
+//!
+//! A long string's view names a buffer of the batch that it came in. To outlive the batch it is
+//! *adopted*: either its bytes are copied here, or the whole buffer is kept and numbered anew.
+//! Copying lets the batch's memory go, and sharing costs nothing for buffers that stay in memory
+//! anyway.
 
 use std::collections::HashMap;
 
@@ -7,7 +12,8 @@ use arrow_array::types::ByteViewType;
 use arrow_buffer::{Buffer, NullBuffer};
 use foldhash::fast::RandomState;
 
-use super::view::{self, Heap, INLINE_BYTES, NULL, PREFETCH_ROWS};
+use super::heap::Heap;
+use super::view::{self, INLINE_BYTES, NULL, PREFETCH_ROWS};
 
 /// A buffer's handle, and what it points to beside the bytes.
 const HANDLE_BYTES: usize = 96;

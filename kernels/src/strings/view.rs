@@ -1,4 +1,8 @@
-//! Reading one view.
+//! Reading one of Arrow's string views, as a `u128`.
+//!
+//! From the lowest bits, it has four fields of 32: the length, the first four bytes, a buffer's
+//! number and an offset there. A string of up to 12 bytes lies in the last three instead, padded with
+//! zeros.
 
 use arrow_buffer::Buffer;
 
@@ -28,7 +32,7 @@ pub(crate) fn place(view: u128) -> (usize, usize) {
     ((view >> 64) as u32 as usize, (view >> 96) as usize)
 }
 
-/// The view of the same long string in another place.
+/// The view of the same long string in another place. Both numbers must fit 32 bits.
 #[inline(always)]
 pub(crate) fn moved(view: u128, buffer: usize, offset: usize) -> u128 {
     u128::from(view as u64) | u128::from(buffer as u32) << 64 | u128::from(offset as u32) << 96
@@ -61,8 +65,8 @@ pub(crate) fn long_bytes(views: &[u128]) -> usize {
 pub(crate) fn prefetch_start(view: u128, buffers: &[Buffer]) {
     let (buffer, offset) = place(view);
     if let Some(buffer) = buffers.get(buffer).filter(|_| len(view) > INLINE_BYTES) {
-        crate::memory::prefetch(buffer, offset);
-        crate::memory::prefetch(buffer, offset + 31);
+        crate::prefetch::prefetch(buffer, offset);
+        crate::prefetch::prefetch(buffer, offset + 31);
     }
 }
 
@@ -93,32 +97,6 @@ pub(crate) fn prefetch(view: u128, buffers: &[Buffer]) {
 pub(crate) fn prefetch_lines(memory: &[u8], start: usize, len: usize) {
     let last = len.min(128) - 1;
     for at in [start, start + last / 2, start + last] {
-        crate::memory::prefetch(memory, at);
-    }
-}
-
-/// Long strings that are copied end to end, in blocks that never move.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Heap {
-    blocks: Vec<Vec<u8>>,
-}
-
-impl Heap {
-    /// Copies a long string, and gives its view here. A new block takes `expected` bytes.
-    #[inline(always)]
-    pub fn push(&mut self, view: u128, bytes: &[u8], expected: usize) -> u128 {
-        let fits =
-            |block: &Vec<u8>| block.capacity().min(i32::MAX as usize) >= block.len() + bytes.len();
-        if !self.blocks.last().is_some_and(fits) {
-            self.blocks.push(Vec::with_capacity(expected.min(1 << 30).max(bytes.len())));
-        }
-        let index = self.blocks.len() - 1;
-        let (offset, block) = (self.blocks[index].len(), &mut self.blocks[index]);
-        block.extend_from_slice(bytes);
-        moved(view, index, offset)
-    }
-
-    pub fn into_buffers(self) -> Vec<Buffer> {
-        self.blocks.into_iter().map(Buffer::from_vec).collect()
+        crate::prefetch::prefetch(memory, at);
     }
 }

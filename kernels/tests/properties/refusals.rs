@@ -1,13 +1,17 @@
 //! Arguments that do not fit get an error that names the cause, and change nothing.
 
-use arrow_buffer::NullBuffer;
+use arrow_array::StringViewArray;
+use arrow_buffer::{Buffer, NullBuffer};
 use sigla_kernels::aggregate::{Groups, append_digit};
+use sigla_kernels::decode::{self, Word};
 use sigla_kernels::filter::{self, CodeSet, Comparison, Operands};
-use sigla_kernels::join::{Bloom, DirectTable, Matches};
+use sigla_kernels::join::{Bloom, DirectTable, HashTable, Matches};
 use sigla_kernels::numbers::{self, Operand, Operator};
 use sigla_kernels::probe::{HashIndex, KeyIndex, NO_ROW};
 use sigla_kernels::sort::{Order, SortKeys};
-use sigla_kernels::{CodeBuffer, Codes, Error, Isa, Mask, OneThread, PackedKeys};
+use sigla_kernels::{
+    Assembly, CodeBuffer, Codes, Error, Isa, Mask, OneThread, PackedKeys, strings,
+};
 
 /// Three rows, below a bound of five.
 fn codes() -> Codes<'static> {
@@ -36,7 +40,7 @@ fn lengths_must_agree() {
         groups.sum_wide(&[0; 2], &mut [0; 5]).err(),
         append_digit(isa, codes().slice(0..2), codes()).err(),
         packed.push_codes(isa, codes()).err(),
-        numbers::combine(isa, Operator::Add, &[0; 3], Operand::Column(&[0; 2]), &mut vec![]).err(),
+        numbers::combined(isa.into(), Operator::Add, &[0; 3], Operand::Column(&[0; 2])).err(),
         Codes::from_keys(isa, &[0; 3], Some(&NullBuffer::new_null(2)), 1, &mut vec![]).err(),
         SortKeys::new(isa, &OneThread, 2).unwrap().push_codes(codes(), 5, Order::default()).err(),
         SortKeys::new(isa, &OneThread, 2).unwrap().set_tails(vec![&[]; 3]).err(),
@@ -106,4 +110,60 @@ fn an_instruction_set_is_lowered_by_name() {
     }
     assert_eq!(Isa::at_most("avx512").unwrap().name(), Isa::detect().name());
     assert_eq!(Isa::at_most("sse2").err(), Some(Error::UnknownIsa("sse2".into())));
+}
+
+#[test]
+fn a_hash_table_is_filled_once_with_its_own_rows() {
+    let (isa, matches) = (Isa::detect(), &mut Matches::default());
+    let [table, other] = [2, 2].map(|rows| HashTable::empty(rows).unwrap());
+    let [own, foreign] = [&table, &other].map(|it| [it.scatter(isa, &[7, 8], 0).unwrap()]);
+    assert_eq!(table.probe(isa, &[7], matches), Err(Error::Unfilled { partition: 0 }));
+    assert_eq!(table.fill(isa, 1, &own), Err(Error::NoSuchPart { part: 1, parts: 1 }));
+    assert_eq!(table.fill(isa, 0, &foreign), Err(Error::ForeignRows));
+    table.fill(isa, 0, &own).unwrap();
+    assert_eq!(table.fill(isa, 0, &own), Err(Error::WrittenTwice { part: 0 }));
+    table.probe(isa, &[5, 7], matches).unwrap();
+    assert!(matches.matched().rows().eq([1]));
+}
+
+#[test]
+fn a_width_that_cannot_be_decoded_is_refused() {
+    let sizes = [0, 1, 8, 9, 257].map(|bytes| Word::big_endian(bytes).map(Word::bytes));
+    assert_eq!(sizes, [None, Some(1), Some(8), None, None]);
+    let run = [2, 5, 0, 0, 0];
+    assert_eq!([30, 31].map(|width| decode::repeated(&run, width, 1)), [Some(5), None]);
+}
+
+#[test]
+fn no_part_is_cut_from_a_buffer_that_an_offset_cannot_span() {
+    // These pages are never touched, so they take no memory.
+    let buffer = Buffer::from_vec(vec![0_u8; 1 << 32]);
+    let (texts, scratch) =
+        (StringViewArray::new(vec![0].into(), vec![buffer], None), Isa::SCALAR.into());
+    let parts = strings::parts(scratch, &texts, |_, text| Some(text));
+    for error in [parts.err(), strings::field(scratch, &texts, b'/', 0).err()] {
+        assert!(matches!(error, Some(Error::TooLarge { bits: 32, .. })), "{error:?}");
+    }
+}
+
+#[test]
+fn a_message_names_what_is_wrong() {
+    let (isa, negative) = (Isa::detect(), "the dictionary key -1 is negative");
+    let many = Groups::new(isa, codes().with_bound(isa, 300).unwrap());
+    let errors = [
+        (CodeBuffer::of_keys(isa.into(), &[0, -1], None, 3).err(), negative),
+        (Codes::from_keys(isa, &[0, -1], None, 3, &mut vec![]).err(), negative),
+        (Assembly::new([1, 1]).write(2, &[0]).err(), "there is no part 2 among 2"),
+        (
+            HashTable::empty(1).unwrap().scatter(isa, &[7, 8], 0).err(),
+            "the number of build rows is 2, but can be at most 1",
+        ),
+        (
+            many.totals(isa.into(), &[]).err(),
+            "the number of groups with packed sums is 300, but can be at most 256",
+        ),
+    ];
+    for (error, message) in errors {
+        assert_eq!(error.unwrap().to_string(), message);
+    }
 }

@@ -16,7 +16,7 @@ fn bounds(isa: Isa, draw: &mut Draw<'_>) {
     let column = draw.any_column();
     let codes = column.codes(isa);
     let values = || column.values.iter().map(|code| *code as u32);
-    assert_eq!(codes.extremes(isa), values().min().zip(values().max()), "{isa}");
+    assert_eq!(codes.min_max(isa), values().min().zip(values().max()), "{isa}");
 
     let bound = (column.bound + draw.within(0..=2)).saturating_sub(1);
     let expected = match values().max() {
@@ -82,10 +82,6 @@ fn arrow_keys(isa: Isa, draw: &mut Draw<'_>) {
             "{isa}"
         );
     }
-
-    let shared = CodeBuffer::from_keys(isa, keys.clone().into(), values).ok();
-    let code = |key: &i32| usize::try_from(*key).ok().filter(|key| *key < values);
-    assert_eq!(shared.map(|shared| values_of(shared.codes())), keys.iter().map(code).collect());
 }
 
 fn buffers(isa: Isa, draw: &mut Draw<'_>) {

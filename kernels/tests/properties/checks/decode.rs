@@ -61,7 +61,7 @@ fn any_bytes(isa: Isa, draw: &mut Draw<'_>) {
 }
 
 fn plain_integers(isa: Isa, draw: &mut Draw<'_>) {
-    let (len, short) = (draw.len(), Word::BigEndian(draw.within(1..=8) as u8));
+    let (len, short) = (draw.len(), Word::big_endian(draw.within(1..=8)).unwrap());
     let word = draw.pick(&[Word::I32, Word::I64, short]);
     let (size, dropped) = (word.bytes(), 64 - 8 * word.bytes());
     let values: Vec<_> = draw.integers(len).iter().map(|it| it << dropped >> dropped).collect();

@@ -91,7 +91,7 @@ impl<'a> Draw<'a> {
         let mut arena = Arena::default();
         if self.flag() {
             let scratch = arena.scratch(Isa::SCALAR);
-            let dirty = |bits: usize| scratch.buffer_with((u64::MAX, 1 << bits), |_| ());
+            let dirty = |bits: usize| scratch.buffer_with(u64::MAX, 1 << bits, |_| ());
             drop((5..15).map(dirty).collect::<Vec<_>>());
         }
         arena

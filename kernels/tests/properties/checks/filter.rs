@@ -61,7 +61,7 @@ fn nested_masks(isa: Isa, draw: &mut Draw<'_>) {
     let lengths: Vec<_> = (0..=len).map(|_| draw.rng.usize(..=longest)).collect();
     let offsets = OffsetBuffer::from_lengths(lengths.iter().copied()).slice(1, len);
     let elements = rows.iter().zip(&lengths[1..]).flat_map(|(kept, len)| repeat_n(*kept, *len));
-    assert_eq!(mask_of(&rows).spread(&offsets), Ok(elements.collect()));
+    assert_eq!(mask_of(&rows).of_elements(&offsets), Ok(elements.collect()));
 }
 
 fn range(isa: Isa, draw: &mut Draw<'_>) {
@@ -147,6 +147,8 @@ fn compaction(isa: Isa, draw: &mut Draw<'_>) {
     compact(isa, &flags, || draw.rng.u128(..));
     compact(isa, &flags, || [draw.rng.u8(..), 1, 2]);
     compact(isa, &flags, || [draw.rng.u8(..), 1, 2, 3]);
+    compact(isa, &flags, || [draw.rng.u64(..); 9]);
+    compact(isa, &flags, || ());
 }
 
 fn compact<T: Pod + PartialEq + Debug>(isa: Isa, flags: &[bool], value: impl FnMut() -> T) {
@@ -179,11 +181,14 @@ fn columns(isa: Isa, draw: &mut Draw<'_>) {
     let words = draw.words(len);
     let wide: Vec<_> = words.iter().map(|word| i128::from(*word) << 40).collect();
     assert!(
-        filter::compacted(scratch, &words, &mask).unwrap().iter().eq(kept().map(|row| &words[row])),
+        filter::compact_in(scratch, &words, &mask)
+            .unwrap()
+            .iter()
+            .eq(kept().map(|row| &words[row])),
         "{isa}"
     );
     assert!(
-        filter::compacted(scratch, &wide, &mask).unwrap().iter().eq(kept().map(|row| &wide[row])),
+        filter::compact_in(scratch, &wide, &mask).unwrap().iter().eq(kept().map(|row| &wide[row])),
         "{isa}"
     );
     let compact = filter::compact_codes(scratch, codes, &mask).unwrap();
@@ -198,12 +203,12 @@ fn columns(isa: Isa, draw: &mut Draw<'_>) {
 
     let table: Vec<_> = (0..rows.bound as u64).map(|code| code.wrapping_mul(0x9E37_79B9)).collect();
     assert!(
-        filter::gather(scratch, &table, codes)
+        filter::lookup_in(scratch, &table, codes)
             .unwrap()
             .iter()
             .eq(rows.values.iter().map(|code| &table[*code]))
     );
-    assert!(filter::gather(scratch, &table[1..], codes).is_err());
+    assert!(filter::lookup_in(scratch, &table[1..], codes).is_err());
     let (offset, is_set) = (draw.within(0..=70), |code: usize| (code * 5 % 7) < 3);
     let table = BooleanBuffer::collect_bool(offset + rows.bound, is_set).slice(offset, rows.bound);
     let gathered = filter::gather_bits(scratch, &table, codes).unwrap();

@@ -4,14 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use sigla_kernels::join::{Bloom, Chains, DirectTable, HashTable, Matches, present_codes};
-use sigla_kernels::join::{RangeMatches, RangeTable};
-use sigla_kernels::{CodeBuffer, Codes, Indices, Isa, Mask, OneThread};
+use sigla_kernels::join::{RangeMatches, RangeTable, Wanted};
+use sigla_kernels::{CodeBuffer, Codes, Error, Indices, Isa, Mask, OneThread};
 
 use super::Check;
 use super::draw::{Draw, mask_of, values_of};
 use super::pool::SmallParts;
 
-pub const CHECKS: &[Check] = &[direct, hashed, partitions, ranges, bloom, presence];
+pub const CHECKS: &[Check] =
+    &[direct, many_direct_keys, surplus_keys, hashed, partitions, ranges, bloom, presence];
 
 /// Keys repeat on both sides, so the pairs grow as the product of their lengths.
 const MOST_PAIRS: usize = 100_000;
@@ -58,6 +59,38 @@ fn direct(isa: Isa, draw: &mut Draw<'_>) {
     check_pairs(isa, draw, matches, table.chains(), &partners(&build, &probe));
 }
 
+/// More keys than stay in the cache, for which a probe prefetches.
+fn many_direct_keys(isa: Isa, draw: &mut Draw<'_>) {
+    let (distinct, repeats) = (65_537 + draw.within(0..=70), draw.pick(&[0, 300]));
+    let build: Vec<_> = (0..distinct + repeats).map(|row| 2 * (row % distinct) as u32).collect();
+    let table =
+        DirectTable::new(isa, &OneThread, Codes::new(isa, &build[..], 2 * distinct).unwrap());
+    let (table, len, mut matches) = (table.unwrap(), draw.len() % 500, Matches::default());
+    let probe = draw.column(len, 2 * distinct);
+    table.probe(draw.arena().scratch(isa), probe.codes(isa), &mut matches).unwrap();
+    let rows = |key: &usize| match key % 2 {
+        0 => (key / 2..build.len()).step_by(distinct).collect(),
+        _ => Vec::new(),
+    };
+    check_pairs(isa, draw, matches, table.chains(), &Vec::from_iter(probe.values.iter().map(rows)));
+}
+
+/// A table that was made for keys that no row has gives the right join, or else an error.
+fn surplus_keys(isa: Isa, draw: &mut Draw<'_>) {
+    let (len, bound) = (draw.within(0..=12), draw.within(1..=20));
+    let build: Vec<_> = (0..len).map(|_| draw.rng.u32(..bound as u32)).collect();
+    let keys = Codes::new(isa, &build[..], bound).unwrap();
+    let table = DirectTable::empty(isa, Mask::all(bound), len).unwrap();
+    let insert = |rows: Range<usize>| table.insert(isa, keys.slice(rows.clone()), rows.start);
+    let inserted = steps(draw, len).into_iter().try_for_each(insert);
+    if bound >= len && HashSet::<_>::from_iter(&build).len() < len {
+        return assert_eq!(inserted, Err(Error::SurplusKey), "{isa}");
+    }
+    let mut matches = Matches::default();
+    inserted.and_then(|()| table.probe(isa, keys, &mut matches)).unwrap();
+    check_pairs(isa, draw, matches, table.chains(), &partners(&build, &build));
+}
+
 fn hashed(isa: Isa, draw: &mut Draw<'_>) {
     let (build_len, probe_len) = lengths(draw);
     let (build, mut probe) = (draw.words(build_len), draw.words(probe_len));
@@ -82,7 +115,8 @@ fn ranges(isa: Isa, draw: &mut Draw<'_>) {
         (Vec::from_iter(draw.words(len).iter().map(|it| it % keys)), starts, ends)
     };
     let (build, probe) = (side(build_len), side(probe_len));
-    let (has_ends, first_few, limit) = (draw.flag(), draw.flag(), draw.pick(&[7, 64, 8192]));
+    let (has_ends, wanted) = (draw.flag(), draw.pick(&[Wanted::All, Wanted::FirstFew]));
+    let limit = draw.pick(&[7, 64, 8192]);
 
     let by_key = HashTable::new(isa, &OneThread, build.0.clone()).unwrap();
     let (heads, mean_length) = by_key.chains().heads();
@@ -96,7 +130,7 @@ fn ranges(isa: Isa, draw: &mut Draw<'_>) {
 
     let (mut firsts, mut matches) = (Matches::default(), RangeMatches::default());
     by_key.probe(isa, &probe.0, &mut firsts).unwrap();
-    table.probe(&firsts, (&probe.1, &probe.2), first_few, &mut matches).unwrap();
+    table.probe(&firsts, (&probe.1, &probe.2), wanted, &mut matches).unwrap();
     let (kept, mut found) = (draw.flags(probe_len), Vec::new());
     let (mut probe_rows, mut build_rows) = (Indices::default(), Indices::default());
     let mut is_first = true;
@@ -132,7 +166,7 @@ fn partitions(isa: Isa, draw: &mut Draw<'_>) {
         |rows: Range<usize>| table.scatter(isa, &build[rows.clone()], rows.start).unwrap();
     let parts: Vec<_> = steps(draw, len).into_iter().map(scatter).collect();
     on_two_threads((0..table.partitions()).collect(), |partition| {
-        table.fill(isa, *partition, &parts)
+        table.fill(isa, *partition, &parts).unwrap()
     });
 
     let probe: Vec<_> = (0..=len as u64).step_by(len / 3000 + 1).map(|key| key << 20).collect();

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sigla_kernels::keys::{KeyHasher, KeyTable, Keys};
+use sigla_kernels::keys::{KeyHasher, Keys, WideGroupTable};
 use sigla_kernels::{Indices, Isa};
 
 use super::draw::{Draw, check_keeps, values_of};
@@ -74,7 +74,7 @@ fn numbering(isa: Isa, draw: &mut Draw<'_>) {
     // Few hashes, which are neighbours and wrap, so that a displaced key meets others' own.
     let (kept_bits, longest) = draw.pick(&[(u64::MAX, 1000), (0xff, 300), (7, 40), (0, 40)]);
     let (mut table, mut ids) =
-        (KeyTable::sharing(vec![draw.flag(), draw.flag()]), Indices::default());
+        (WideGroupTable::sharing(vec![draw.flag(), draw.flag()]), Indices::default());
     let mut model = HashMap::<Row, (usize, u64)>::new();
     for _ in 0..3 {
         let (len, scratch) = (draw.len().min(longest), arena.scratch(isa));

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use sigla_kernels::Isa;
-use sigla_kernels::division::{Division, divided};
+use sigla_kernels::numbers::division::{Division, divided};
 use sigla_kernels::numbers::{self, Operand, Operator};
 
 use super::Check;
@@ -19,13 +19,7 @@ pub fn float_order(a: f64, b: f64) -> Ordering {
 
 fn widen(isa: Isa, draw: &mut Draw<'_>) {
     let (column, start) = (draw.any_column(), draw.integer());
-    let mut wide = vec![7; 3];
-    numbers::widen(isa, column.codes(isa), start, &mut wide);
-    assert_eq!(
-        numbers::widened(draw.arena().scratch(isa), column.codes(isa), start),
-        wide,
-        "{isa}"
-    );
+    let wide = numbers::widened(draw.arena().scratch(isa), column.codes(isa), start);
     let exact = |code: &usize| *code as i128 + i128::from(start);
     assert_eq!(
         wide,
@@ -39,8 +33,9 @@ fn rebase(isa: Isa, draw: &mut Draw<'_>) {
     let (len, near) = (column.bound - draw.within(0..=1), draw.within(0..=600) as i32 - 300);
     let (shift, bound) =
         (draw.pick(&[0, near, near, i32::MIN, i32::MAX]), new_len + draw.within(0..=2));
-    let (codes, scratch) = ((column.codes(isa), len as u32), arena.scratch(isa));
-    let rebased = numbers::rebased(scratch, codes, (shift, new_len as u32), bound).unwrap();
+    let (codes, scratch) = (column.codes(isa), arena.scratch(isa));
+    let rebased =
+        numbers::rebased(scratch, codes, len as u32, shift, new_len as u32, bound).unwrap();
     let expected = column.values.iter().map(|code| match code.checked_add_signed(shift as isize) {
         _ if *code == len => new_len,
         moved => moved.filter(|moved| *moved < new_len).unwrap_or(new_len + 1),
@@ -50,7 +45,7 @@ fn rebase(isa: Isa, draw: &mut Draw<'_>) {
         expected.map(|it| it.min(bound - 1)).collect::<Vec<_>>(),
         "{isa}"
     );
-    assert!(numbers::rebased(scratch, codes, (shift, u32::MAX), bound).is_err());
+    assert!(numbers::rebased(scratch, codes, len as u32, shift, u32::MAX, bound).is_err());
 }
 
 fn narrow(isa: Isa, draw: &mut Draw<'_>) {
@@ -58,7 +53,7 @@ fn narrow(isa: Isa, draw: &mut Draw<'_>) {
     let offsets = draw.integers(len);
     let values: Vec<_> = offsets.iter().map(|offset| offset.wrapping_add(start)).collect();
     let extremes = values.iter().copied().min().zip(values.iter().copied().max());
-    assert_eq!(numbers::extremes(isa, &values), extremes, "{isa}");
+    assert_eq!(numbers::min_max(isa, &values), extremes, "{isa}");
 
     let codes = numbers::narrow(draw.arena().scratch(isa), &values, start, bound).unwrap();
     let code = |offset: i64| usize::try_from(offset).map_or(bound - 1, |code| code.min(bound - 1));
@@ -75,7 +70,7 @@ fn nullable(isa: Isa, draw: &mut Draw<'_>) {
     let (mask, valid) =
         (mask_of(&flags), || (0..len).filter(|row| flags[*row]).map(|row| values[row]));
     assert_eq!(
-        numbers::extremes_where(isa, &values, &mask),
+        numbers::min_max_where(isa, &values, &mask),
         Ok(valid().min().zip(valid().max())),
         "{isa}"
     );
@@ -108,13 +103,7 @@ fn combine(isa: Isa, draw: &mut Draw<'_>) {
     let operator =
         draw.pick(&[Operator::Add, Operator::Subtract, Operator::SubtractFrom, Operator::Multiply]);
     let right = draw.pick(&[Operand::Column(&column[..]), Operand::Constant(constant)]);
-    let mut out = vec![7; 3];
-    numbers::combine(isa, operator, &left, right, &mut out).unwrap();
-    assert_eq!(
-        numbers::combined(draw.arena().scratch(isa), operator, &left, right).unwrap(),
-        out,
-        "{isa}"
-    );
+    let out = numbers::combined(draw.arena().scratch(isa), operator, &left, right).unwrap();
     let exact = |row: usize| {
         let (a, b) = (i128::from(left[row]), i128::from(operand_at(right, row)));
         match operator {

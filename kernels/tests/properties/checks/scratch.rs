@@ -32,8 +32,7 @@ fn held_buffers(isa: Isa, draw: &mut Draw<'_>) {
                 }
                 // A buffer that is being written is not lent out again.
                 _ => {
-                    let outer =
-                        scratch.buffer_with((first, len), |_| drop(scratch.buffer(bytes())));
+                    let outer = scratch.buffer_with(first, len, |_| drop(scratch.buffer(bytes())));
                     (outer.into_inner(), vec![first; len])
                 }
             };
@@ -65,7 +64,7 @@ fn recycling(isa: Isa, draw: &mut Draw<'_>) {
     }
 
     let (mut arena, claimed, real) = (Arena::default(), draw.len(), draw.len());
-    let first = arena.scratch(isa).buffer_with((u32::MAX, claimed), |_| ());
+    let first = arena.scratch(isa).buffer_with(u32::MAX, claimed, |_| ());
     let address = first.as_ptr();
     std::thread::spawn(move || drop(first)).join().unwrap();
     for scratch in [arena.scratch(isa), isa.into()] {
@@ -74,7 +73,7 @@ fn recycling(isa: Isa, draw: &mut Draw<'_>) {
         assert!(scratch.temporary(values()).iter().copied().take(claimed).eq(expected));
     }
     let scratch = arena.scratch(isa);
-    let again = scratch.buffer_with((0_u32, claimed), |_| {
+    let again = scratch.buffer_with(0_u32, claimed, |_| {
         // Printing must not read memory that is lent out.
         assert!(format!("{scratch:?}").len() < 200);
     });

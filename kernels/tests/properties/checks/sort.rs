@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use sigla_kernels::sort::{Order, SortKeys, TailColumn, Tails, sort_codes};
+use sigla_kernels::sort::{NormalizedColumn, NormalizedKeys, Order, SortKeys, sort_codes};
 use sigla_kernels::{Isa, OneThread};
 
 use super::Check;
@@ -117,7 +117,7 @@ fn ranges(isa: Isa, draw: &mut Draw<'_>) {
         let column: Vec<_> = rows.iter().map(|row| row.0[at]).collect();
         keys.push_integers(
             &column,
-            sigla_kernels::numbers::extremes(isa, &column).unwrap_or_default(),
+            sigla_kernels::numbers::min_max(isa, &column).unwrap_or_default(),
             false,
         )
         .unwrap();
@@ -144,13 +144,13 @@ fn strings(isa: Isa, draw: &mut Draw<'_>) {
     let between: Vec<_> = between.iter().map(Vec::as_slice).collect();
     let (first, last) = if draw.flag() { (first, last) } else { (last, first) };
     let columns = [
-        TailColumn::Strings(&first.0, first.1),
-        TailColumn::Bytes(&between),
-        TailColumn::Strings(&last.0, last.1),
+        NormalizedColumn::Strings(&first.0, first.1),
+        NormalizedColumn::Bytes(&between),
+        NormalizedColumn::Strings(&last.0, last.1),
     ];
-    let tails = Tails::new(isa, len, &columns).unwrap();
-    assert!(tails.rows().concat().len() <= Tails::bytes_for(&columns));
-    assert!(Tails::new(isa, len + 1, &columns).is_err());
+    let tails = NormalizedKeys::new(isa, len, &columns).unwrap();
+    assert!(tails.rows().concat().len() <= NormalizedKeys::bytes_for(&columns));
+    assert!(NormalizedKeys::new(isa, len + 1, &columns).is_err());
     let mut keys = SortKeys::new(isa, &OneThread, len).unwrap();
     keys.set_tails(tails.rows()).unwrap();
 

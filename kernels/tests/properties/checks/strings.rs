@@ -6,6 +6,7 @@ use arrow_array::builder::StringViewBuilder;
 use arrow_array::{Array, StringViewArray};
 use arrow_buffer::NullBuffer;
 use sigla_kernels::filter::Comparison;
+use sigla_kernels::strings::Storage;
 use sigla_kernels::{Isa, strings};
 
 use super::Check;
@@ -93,11 +94,10 @@ fn picking(isa: Isa, draw: &mut Draw<'_>) {
     let start = draw.within(0..=len - 1);
     let mask = mask_of(&draw.flags(len - start));
     let rows: Vec<_> = mask.rows().map(|row| start + row).collect();
-    let kept = strings::filter(scratch, &array, (start, &mask), None).unwrap();
+    let kept = strings::filter(scratch, &array, start, &mask, None).unwrap();
     assert_eq!(values_of(&kept), expected(&rows, &vec![true; len]), "{isa}");
     assert!(
-        strings::filter(scratch, &array, (draw.pick(&[start + 1, usize::MAX]), &mask), None)
-            .is_err()
+        strings::filter(scratch, &array, draw.pick(&[start + 1, usize::MAX]), &mask, None).is_err()
     );
 }
 
@@ -123,7 +123,7 @@ fn compacting(_: Isa, draw: &mut Draw<'_>) {
     let all = (0..len).map(|row| array.value(row));
     assert_eq!(strings::long_bytes(&array), all.filter(is_long).map(str::len).sum::<usize>());
 
-    let compact = strings::compact(&array);
+    let compact = strings::gc(&array);
     assert_eq!(values_of(&compact), values_of(&array));
     let held: Vec<u8> = compact.data_buffers().iter().flat_map(|it| it.to_vec()).collect();
     assert_eq!(held, array.iter().flatten().filter(is_long).collect::<String>().as_bytes());
@@ -152,7 +152,7 @@ fn comparing(isa: Isa, draw: &mut Draw<'_>) {
     ];
     let (comparison, holds) = draw.pick(&comparisons);
     let kernel =
-        |mask: &mut _| strings::keep_compared(isa, comparison, (&array, constant.as_bytes()), mask);
+        |mask: &mut _| strings::keep_compared(isa, comparison, &array, constant.as_bytes(), mask);
     check_keeps(isa, draw, len, kernel, |row| holds(array.value(row).cmp(&constant)));
 }
 
@@ -181,8 +181,10 @@ fn cutting(isa: Isa, draw: &mut Draw<'_>) {
 
 fn competing(isa: Isa, draw: &mut Draw<'_>) {
     let (wins, groups) = (draw.pick(&[Ordering::Less, Ordering::Greater]), draw.pick(&[1, 5, 300]));
-    let (mut extremes, mut model) =
-        (strings::Extremes::new(wins, draw.flag()), vec![None::<String>; groups]);
+    let (mut extremes, mut model) = (
+        strings::MinMax::new(wins, draw.pick(&[Storage::Copied, Storage::Shared])),
+        vec![None::<String>; groups],
+    );
     for _ in 0..draw.within(0..=12) {
         let len = draw.len().min(400);
         let (array, ids) = (texts(draw, len), draw.column(len, groups));

@@ -16,7 +16,7 @@ const FEW_WANTED: usize = 64;
 
 impl SortKeys<'_> {
     /// The radix sort's items for some rows that include the first `wanted`, if those can be few.
-    pub(super) fn front(&self, wanted: usize) -> Result<Option<Vec<u64>>> {
+    pub(super) fn top_n_candidates(&self, wanted: usize) -> Result<Option<Vec<u64>>> {
         let is_few = (1..=self.rows / FEW_WANTED).contains(&wanted);
         let Some(words) = self.levels.first().filter(|_| is_few) else { return Ok(None) };
         // An odd stride seldom falls in step with a pattern in the rows.

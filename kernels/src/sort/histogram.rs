@@ -1,20 +1,25 @@
-//! One pass of a sort on several threads: each part of the rows is counted, and then moved.
+//! One pass of a parallel counting sort: a histogram, its prefix sum, and a scatter.
+//!
+//! Each part of the rows counts its own digits. The prefix sum goes through the digits in order, and
+//! within each digit through the parts, which gives every part a stretch of its own for every digit.
+//! So threads then move their rows with no lock, and rows with one digit keep their order.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::memory::prefetch;
 use crate::pool::stretches;
+use crate::prefetch::prefetch;
 use crate::{Pool, Result};
 
 /// Up to this many bits, the lines being written stay in the L2 cache however many rows there are.
 pub(super) const DIGIT_BITS: u32 = 11;
+/// The rows whose places are all found before any of them is moved.
 const STRIP: usize = 128;
 
 /// Where each row goes, by its digit.
-pub(super) struct Places<'a> {
+pub(super) struct Histogram<'a> {
     pool: &'a dyn Pool,
     part_len: usize,
     /// For each part and each digit, the place of the first such row.
@@ -23,7 +28,7 @@ pub(super) struct Places<'a> {
     pub ends: Vec<u32>,
 }
 
-impl<'a> Places<'a> {
+impl<'a> Histogram<'a> {
     /// `order` has each digit once. `count` adds up the digits of some of the `rows` rows.
     pub fn new(
         pool: &'a dyn Pool,

@@ -14,7 +14,7 @@ use super::store::Store;
 use super::view::{self, INLINE_BYTES, NULL, PREFETCH_ROWS};
 use crate::codes::{Code, with_slice};
 use crate::error::same_length;
-use crate::memory::prefetch;
+use crate::prefetch::prefetch;
 use crate::{Codes, Error, Result};
 
 /// The top bit of a long view's buffer number, which says that the buffer is the batch's.
@@ -22,9 +22,18 @@ const LENT: u128 = 1 << 95;
 /// So much garbage is never worth collecting.
 const SLACK_BYTES: usize = 16 << 10;
 
+/// Where a [`MinMax`] keeps the bytes of long strings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// In copies of its own.
+    Copied,
+    /// In the buffers that it is offered, which suits those that stay in memory anyway.
+    Shared,
+}
+
 /// Keeps the best string that each group has been offered.
 #[derive(Debug)]
-pub struct Extremes<T> {
+pub struct MinMax<T> {
     best: Vec<u128>,
     store: Store,
     /// How a string compares with one that it beats.
@@ -36,12 +45,18 @@ pub struct Extremes<T> {
     values: PhantomData<T>,
 }
 
-impl<T: ByteViewType> Extremes<T> {
-    /// Keeps the strings that compare with the others as `wins`. One that `shares` holds on to the
-    /// buffers that it is offered, which suits those that stay in memory anyway.
-    pub fn new(wins: Ordering, shares: bool) -> Self {
+impl<T: ByteViewType> MinMax<T> {
+    /// Keeps the strings that compare with the others as `wins`.
+    pub fn new(wins: Ordering, storage: Storage) -> Self {
         let (best, live_bytes, changed, values) = Default::default();
-        Self { best, store: Store::new(shares), wins, live_bytes, changed, values }
+        Self {
+            best,
+            store: Store::new(storage == Storage::Shared),
+            wins,
+            live_bytes,
+            changed,
+            values,
+        }
     }
 
     /// The memory that it has allocated.

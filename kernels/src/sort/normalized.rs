@@ -1,4 +1,4 @@
-//! Strings, and the keys after them, as bytes that order as the rows do.
+//! Normalized keys: strings, and the columns after them, as bytes that order as the rows do.
 //!
 //! UTF-8 has no byte above `0xF4`. So adding two to each makes room for an end mark and for NULL, and
 //! a string needs no escapes. The copy also brings a sort's strings together from wherever they lie.
@@ -16,9 +16,9 @@ use crate::{Isa, Result};
 const STEP: usize = 32;
 const END: u8 = 1;
 
-/// One column of [`Tails`].
+/// One column of [`NormalizedKeys`].
 #[derive(Clone, Copy, Debug)]
-pub enum TailColumn<'a> {
+pub enum NormalizedColumn<'a> {
     /// Strings, in this order.
     Strings(&'a StringViewArray, Order),
     /// Bytes for each row, such as arrow-row's, of which none is a proper prefix of another.
@@ -27,45 +27,45 @@ pub enum TailColumn<'a> {
 
 /// What [`SortKeys::set_tails`](super::SortKeys::set_tails) takes.
 #[derive(Clone, Debug)]
-pub struct Tails {
+pub struct NormalizedKeys {
     bytes: Vec<u8>,
     /// Where each row starts, and then where the last one ends.
     starts: Vec<usize>,
 }
 
-impl Tails {
+impl NormalizedKeys {
     /// How many bytes the tails of these columns take at most.
-    pub fn bytes_for(columns: &[TailColumn<'_>]) -> usize {
-        let bytes = |column: &TailColumn<'_>| -> usize {
+    pub fn bytes_for(columns: &[NormalizedColumn<'_>]) -> usize {
+        let bytes = |column: &NormalizedColumn<'_>| -> usize {
             match column {
-                TailColumn::Strings(strings, _) => {
+                NormalizedColumn::Strings(strings, _) => {
                     strings.lengths().map(|it| it as usize + 1).sum()
                 }
-                TailColumn::Bytes(rows) => rows.iter().map(|row| row.len()).sum(),
+                NormalizedColumn::Bytes(rows) => rows.iter().map(|row| row.len()).sum(),
             }
         };
         columns.iter().map(bytes).sum()
     }
 
     /// The tails of `rows` rows with these columns, the most significant first.
-    pub fn new(isa: Isa, rows: usize, columns: &[TailColumn<'_>]) -> Result<Self> {
+    pub fn new(isa: Isa, rows: usize, columns: &[NormalizedColumn<'_>]) -> Result<Self> {
         columns.iter().try_for_each(|column| match column {
-            TailColumn::Strings(strings, _) => same_length(rows, strings.len()),
-            TailColumn::Bytes(own) => same_length(rows, own.len()),
+            NormalizedColumn::Strings(strings, _) => same_length(rows, strings.len()),
+            NormalizedColumn::Bytes(own) => same_length(rows, own.len()),
         })?;
         let mut bytes = Vec::with_capacity(Self::bytes_for(columns) + STEP);
         let mut starts = vec![0; rows + 1];
         with_lanes!(isa, |_| for (row, end) in starts[1..].iter_mut().enumerate() {
             for column in columns {
                 match *column {
-                    TailColumn::Strings(strings, order) if strings.is_null(row) => {
+                    NormalizedColumn::Strings(strings, order) if strings.is_null(row) => {
                         bytes.push(if order.nulls_first { 0 } else { u8::MAX });
                     }
-                    TailColumn::Strings(strings, order) => {
+                    NormalizedColumn::Strings(strings, order) => {
                         let flip = if order.descending { u8::MAX } else { 0 };
                         push(&mut bytes, Span::of(strings, row), flip);
                     }
-                    TailColumn::Bytes(own) => bytes.extend_from_slice(own[row]),
+                    NormalizedColumn::Bytes(own) => bytes.extend_from_slice(own[row]),
                 }
             }
             *end = bytes.len();

@@ -3,22 +3,20 @@
 //! The two lie side by side and have one type, so that a row updates both with one vector addition.
 //! A row whose value is NULL goes to a second table, which needs no branch, and keeps whatever lies
 //! under the NULL out of the sums.
+//!
+//! Few codes get several copies of their totals, as in the replicated fold of
+//! [`Groups`](crate::aggregate::Groups). The loop is its own because it reads a validity bitmap.
 
 use arrow_array::ArrowNativeTypeOp;
 use arrow_buffer::NullBuffer;
 use bytemuck::Pod;
 
+use crate::aggregate::{COPIES, REPLICATED_GROUPS};
 use crate::codes::{Code, with_slice};
 use crate::error::same_length;
 use crate::isa::with_lanes;
 use crate::lanes::BLOCK;
 use crate::{Codes, Isa, Result};
-
-/// Neighbouring rows go to different copies of a small table, so that a run of one code does not wait
-/// for its own stores.
-const COPIES: usize = 4;
-/// The copies for this many codes take half of the L1 cache.
-const COPIED_CODES: usize = 256;
 
 /// A type of sums, which also counts exactly to 2³².
 pub(super) trait Number: ArrowNativeTypeOp + Pod {}
@@ -59,7 +57,7 @@ pub(super) fn totals<T: Number>(
     // SAFETY: every code is below the bound.
     Ok(with_slice!(codes, |codes| with_lanes!(isa, |_| unsafe {
         match bound {
-            ..=COPIED_CODES => in_copies::<COPIES, _, _>(codes, bound, values, nulls),
+            ..=REPLICATED_GROUPS => in_copies::<COPIES, _, _>(codes, bound, values, nulls),
             _ => in_copies::<1, _, _>(codes, bound, values, nulls),
         }
     })))

@@ -7,7 +7,7 @@
 //!
 //! ```
 //! use sigla_kernels::Isa;
-//! use sigla_kernels::division::{Division, divided};
+//! use sigla_kernels::numbers::division::{Division, divided};
 //! use sigla_kernels::numbers::Operand;
 //!
 //! let cents = [149, 150, -150];

@@ -12,7 +12,7 @@ use arrow_buffer::ScalarBuffer;
 use super::Groups;
 use super::fold::{REPLICATED_GROUPS, Replicas, Sum};
 use crate::codes::{Code, with_slice};
-use crate::error::{covers, same_length};
+use crate::error::{at_most, same_length};
 use crate::isa::with_lanes;
 use crate::{Codes, Error, Isa, PackedKeys, Result, Scratch};
 
@@ -85,7 +85,7 @@ impl Groups<'_> {
     /// wraps.
     pub fn totals(self, scratch: Scratch<'_>, addends: &[Addend<'_>]) -> Result<ScalarBuffer<i64>> {
         let (rows, groups, count_bits) = (self.ids().len(), self.ids().bound(), self.count_bits());
-        covers(REPLICATED_GROUPS, groups)?;
+        at_most("the number of groups with packed sums", groups, REPLICATED_GROUPS)?;
         addends.iter().try_for_each(|addend| same_length(rows, addend.len()))?;
         if addends.iter().map(Addend::bits).fold(count_bits, u32::saturating_add) > u64::BITS {
             return Err(Error::TooLarge { what: "a count with its sums", bits: u64::BITS });
@@ -103,7 +103,7 @@ impl Groups<'_> {
                 replicas.add(ids, |row| unsafe { *words.get_unchecked(row) }, &mut ahead)
             });
         }
-        Ok(scratch.buffer_with((0, (1 + addends.len()) * groups), |totals| {
+        Ok(scratch.buffer_with(0, (1 + addends.len()) * groups, |totals| {
             for group in 0..groups {
                 let mut word = replicas.total(group).cast_unsigned();
                 let mut take = |bits: u32| {
