@@ -31,11 +31,17 @@ pub enum Addend<'a> {
 impl Addend<'_> {
     /// How many bits the sum of its offsets takes.
     pub fn bits(&self) -> u32 {
-        let span = match self {
-            Self::Offsets(codes, _) => (codes.bound() as u64).saturating_sub(1),
-            Self::Values(_, (least, greatest)) => greatest.abs_diff(*least),
-        };
-        u128::BITS - (u128::from(span) * self.len() as u128).leading_zeros()
+        match self {
+            Self::Offsets(codes, _) => {
+                Self::bits_for((0, codes.bound().max(1) as i64 - 1), self.len())
+            }
+            Self::Values(_, bounds) => Self::bits_for(*bounds, self.len()),
+        }
+    }
+
+    /// The [bits](Self::bits) of any addend of this many rows between these values.
+    pub fn bits_for((least, greatest): (i64, i64), rows: usize) -> u32 {
+        u128::BITS - (u128::from(greatest.abs_diff(least)) * rows as u128).leading_zeros()
     }
 
     fn len(&self) -> usize {

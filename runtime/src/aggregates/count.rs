@@ -56,7 +56,7 @@ impl ValueCounts {
 
     pub fn of(&self, groups: &Groups<'_>) -> ScalarBuffer<i64> {
         let ids = groups.ids.as_slice();
-        groups.scratch.buffer_with((0, ids.len()), |counts| {
+        groups.scratch.buffer_with(0, ids.len(), |counts| {
             groups.given.for_each_part(ids, counts, i64::wrapping_add);
             self.nulls.for_each_part(ids, counts, i64::wrapping_sub);
             super::counter::fold(&self.surplus, ids, counts, i64::wrapping_add);

@@ -14,8 +14,8 @@ mod columns;
 mod count;
 mod counter;
 mod distribution;
-mod extreme;
 mod host;
+mod min_max;
 mod moments;
 mod pick;
 mod quantile;
@@ -70,8 +70,8 @@ pub(crate) fn factory(
     let make = match family(function) {
         AggregateFunction::Count => count::accumulator,
         AggregateFunction::Sum => sum::accumulator,
-        AggregateFunction::Min => extreme::least,
-        AggregateFunction::Max => extreme::greatest,
+        AggregateFunction::Min => min_max::least,
+        AggregateFunction::Max => min_max::greatest,
         other => {
             let (name, body) = (other.name(), find(other.name())?);
             let own = AggregateFunction::Other(body.clone());

@@ -222,7 +222,7 @@ impl Accumulator for Sum {
         };
         let fields = groups.function.state(std::slice::from_ref(&self.argument));
         let carries = (fields.len() > 2).then(|| {
-            groups.scratch.buffer_with((0, groups.ids.len()), |carries| {
+            groups.scratch.buffer_with(0, groups.ids.len(), |carries| {
                 let Totals::Huge(sums) = &mut totals else { return };
                 for (carry, sum) in carries.iter_mut().zip(sums) {
                     (*carry, *sum) =

@@ -207,7 +207,7 @@ fn codes_of_keys(array: &dyn AnyDictionaryArray, scratch: Scratch<'_>) -> Result
 
 fn keys_of_runs<R: RunEndIndexType>(runs: &RunArray<R>, scratch: Scratch<'_>) -> Result<ArrayRef> {
     let (values, mut start) = (runs.values_slice(), 0);
-    let keys = scratch.buffer_with((0, runs.len()), |keys| {
+    let keys = scratch.buffer_with(0, runs.len(), |keys| {
         for (key, end) in (0..).zip(runs.run_ends().sliced_values()) {
             keys[start..end.as_usize()].fill(key);
             start = end.as_usize();

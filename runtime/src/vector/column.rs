@@ -177,7 +177,9 @@ impl Vector {
                     Entries::Range { start, .. } => {
                         numbers::widened(scratch, codes.codes(), *start)
                     }
-                    Entries::Integers(entries) => filter::gather(scratch, entries, codes.codes())?,
+                    Entries::Integers(entries) => {
+                        filter::lookup_in(scratch, entries, codes.codes())?
+                    }
                     Entries::Strings(_) => return Ok(None),
                 };
                 Some(Integers {

@@ -63,7 +63,7 @@ impl Vector {
             let held: usize =
                 views.data_buffers().iter().map(|buffer| buffer.capacity().max(buffer.len())).sum();
             let used = strings::long_bytes(views);
-            (held > used + used / 4).then(|| Arc::new(strings::compact(views)) as _)
+            (held > used + used / 4).then(|| Arc::new(strings::gc(views)) as _)
         }
         if let Some(texts) = array.as_string_view_opt() {
             return Ok(trimmed(texts).unwrap_or(array));

@@ -135,7 +135,7 @@ impl Dictionary {
     }
 
     fn of_distinct((values, codes): Distinct) -> (Self, Vec<CodeBuffer>) {
-        let entries = Entries::Strings(strings::with_null(&strings::compact(&values)));
+        let entries = Entries::Strings(strings::with_null(&strings::gc(&values)));
         (Self::new(DataType::Utf8View, entries), codes)
     }
 

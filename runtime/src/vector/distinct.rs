@@ -2,8 +2,8 @@
 
 use arrow_array::{Array, StringViewArray};
 use itertools::Itertools;
-use sigla_kernels::keys::{KeyHasher, KeyTable, Keys};
-use sigla_kernels::sort::{Order, SortKeys, TailColumn, Tails};
+use sigla_kernels::keys::{KeyHasher, Keys, WideGroupTable};
+use sigla_kernels::sort::{NormalizedColumn, NormalizedKeys, Order, SortKeys};
 use sigla_kernels::{Arena, CodeBuffer, Codes, Indices, Isa, Pool, filter, strings};
 
 use super::intern::Check;
@@ -23,7 +23,7 @@ pub(super) fn of_arrays(
     limit: usize,
     check: Check<'_>,
 ) -> Result<Option<Distinct>> {
-    let (hasher, mut table) = (KeyHasher::random(), KeyTable::sharing(vec![true]));
+    let (hasher, mut table) = (KeyHasher::random(), WideGroupTable::sharing(vec![true]));
     let (mut arena, mut ids, mut numbers) = (Arena::default(), Indices::default(), Vec::new());
     let mut number = |strings: StringViewArray, numbers: &mut Vec<u32>| -> Result<usize> {
         let (scratch, keys) =
@@ -46,7 +46,11 @@ pub(super) fn of_arrays(
     }
 
     let (values, pool) = (table.into_keys().0.strings.remove(0), Checked(check));
-    let tails = Tails::new(isa, values.len(), &[TailColumn::Strings(&values, Order::default())])?;
+    let tails = NormalizedKeys::new(
+        isa,
+        values.len(),
+        &[NormalizedColumn::Strings(&values, Order::default())],
+    )?;
     let mut keys = SortKeys::new(isa, &pool, values.len())?;
     keys.set_tails(tails.rows())?;
     let order = keys.sort(0..values.len()).or_else(|error| check().and(Err(error.into())))?;

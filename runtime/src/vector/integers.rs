@@ -58,9 +58,9 @@ impl Integers {
     ) -> Self {
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         let bounds = match &nulls {
-            None => numbers::extremes(scratch.isa, &values),
+            None => numbers::min_max(scratch.isa, &values),
             Some(nulls) => {
-                numbers::extremes_where(scratch.isa, &values, &scratch.mask_of(nulls.inner()))
+                numbers::min_max_where(scratch.isa, &values, &scratch.mask_of(nulls.inner()))
                     .ok()
                     .flatten()
             }

@@ -12,7 +12,7 @@ use arrow_array::{Array, StringViewArray};
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use parking_lot::RwLock;
-use sigla_kernels::keys::{KeyHasher, KeyTable, Keys};
+use sigla_kernels::keys::{KeyHasher, Keys, WideGroupTable};
 use sigla_kernels::{CodeBuffer, Codes, Indices, Scratch, filter};
 
 use super::{Dictionary, Selection, Vector};
@@ -143,7 +143,7 @@ impl Interner {
 #[derive(Clone)]
 pub(crate) struct InternerCache {
     hasher: KeyHasher,
-    table: KeyTable,
+    table: WideGroupTable,
     ids: Indices,
     /// The interner's number for each of the table's ids, and one more than the greatest.
     numbers: Vec<u32>,
@@ -185,7 +185,7 @@ impl InternerCache {
                 (self.numbers[known + new], self.bound) = (number, self.bound.max(number + 1));
             });
         }
-        let numbers = filter::gather(scratch, &self.numbers, self.ids.codes())?;
+        let numbers = filter::lookup_in(scratch, &self.numbers, self.ids.codes())?;
         Ok(CodeBuffer::narrowed(scratch, Codes::new(isa, &numbers[..], self.bound as usize)?))
     }
 }

@@ -19,7 +19,7 @@ impl Vector {
                 Self::Keyed { codes: null_codes(dictionary.len())?, dictionary: dictionary.clone() }
             }
             Self::Integers(own) => Self::Integers(own.with_rows(
-                scratch.buffer_with((own.bounds.0, rows), |_| ()),
+                scratch.buffer_with(own.bounds.0, rows, |_| ()),
                 Some(NullBuffer::new_null(rows)),
             )),
             Self::CodedLists { lists, dictionary } => Self::CodedLists {

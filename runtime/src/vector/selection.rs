@@ -84,9 +84,9 @@ impl Selection<'_> {
         Ok(match self {
             Self::Range(range) => values.slice(range.start, range.len()),
             Self::Mask { start, mask } => {
-                filter::compacted(scratch, &values[*start..][..mask.len()], mask)?
+                filter::compact_in(scratch, &values[*start..][..mask.len()], mask)?
             }
-            Self::List(rows) => filter::gather(scratch, values, *rows)?,
+            Self::List(rows) => filter::lookup_in(scratch, values, *rows)?,
         })
     }
 
@@ -131,9 +131,7 @@ impl Selection<'_> {
         let nulls = || self.of_nulls(scratch, views.nulls());
         Ok(match self {
             Self::Range(range) => views.slice(range.start, range.len()),
-            Self::Mask { start, mask } => {
-                strings::filter(scratch, views, (*start, mask), nulls()?)?
-            }
+            Self::Mask { start, mask } => strings::filter(scratch, views, *start, mask, nulls()?)?,
             Self::List(rows) => strings::gather(scratch, views, *rows, nulls()?)?,
         })
     }
@@ -152,8 +150,10 @@ impl Selection<'_> {
                 let offsets = lists.offsets().slice(*start, mask.len());
                 let lengths: Vec<i32> =
                     offsets[1..].iter().zip(&offsets[..]).map(|(end, start)| end - start).collect();
-                let elements =
-                    Selection::Mask { start: offsets[0] as usize, mask: &mask.spread(&offsets)? };
+                let elements = Selection::Mask {
+                    start: offsets[0] as usize,
+                    mask: &mask.of_elements(&offsets)?,
+                };
                 let lengths = filter::compact(isa, &lengths, mask)?;
                 (lists::offsets_of(&lengths)?, elements.of_array(scratch, lists.values())?)
             }

@@ -172,7 +172,7 @@ impl Translator {
             true => target.len() + usize::from(codes.codes().bound() > own.len()),
             false => target.absent_code() + 1,
         };
-        Some(numbers::rebased(scratch, (codes.codes(), len?), (shift, new_len?), bound))
+        Some(numbers::rebased(scratch, codes.codes(), len?, shift, new_len?, bound))
     }
 
     /// Each row's code as a word, for a target that is a range of any length.

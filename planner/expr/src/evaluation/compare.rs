@@ -36,7 +36,7 @@ pub(crate) fn compare(
         && let Some(constant) = constant.as_string_view_opt().filter(|it| it.is_valid(0))
     {
         let (isa, mut holds) = (call.scratch().isa, Mask::all(texts.len()));
-        strings::keep_compared(isa, comparison, (texts, constant.value(0).as_bytes()), &mut holds)?;
+        strings::keep_compared(isa, comparison, texts, constant.value(0).as_bytes(), &mut holds)?;
         return Ok(BooleanArray::new(holds.into(), texts.nulls().cloned()));
     }
     let kernel = match comparison {

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use arrow_schema::DataType;
 
 pub use literal_set::LiteralSet;
-pub use sigla_kernels::division::Division;
+pub use sigla_kernels::numbers::division::Division;
 pub use steps::{Step, Steps};
 
 use crate::function::Function;

@@ -4,7 +4,7 @@
 //! the decimal's digits. A runtime that knows the range of those integers can do that in vectors, and
 //! knows the range of the results.
 
-use sigla_kernels::division::Division;
+use sigla_kernels::numbers::division::Division;
 
 use super::{Arithmetic, Expr, Op};
 use crate::function::number;

@@ -6,7 +6,7 @@ use arrow_array::types::Float64Type;
 use arrow_schema::DataType::{self, Date32, Float64, Int64, Null, Time64, Timestamp, Utf8View};
 use arrow_schema::TimeUnit;
 use chrono::{Datelike, NaiveDate, Weekday};
-use sigla_kernels::division::Division::{Floor, Modulo};
+use sigla_kernels::numbers::division::Division::{Floor, Modulo};
 
 use super::builtin::{Builtin, takes};
 use super::operand::Operand;

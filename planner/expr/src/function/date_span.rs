@@ -5,7 +5,7 @@ use arrow_buffer::IntervalMonthDayNano as Interval;
 use arrow_schema::DataType::{self, Date32, Int64, Timestamp, Utf8View};
 use chrono::Datelike;
 
-use sigla_kernels::division::Division;
+use sigla_kernels::numbers::division::Division;
 
 use super::builtin::{Builtin, takes};
 use super::date_part::check_field;

@@ -5,7 +5,7 @@ use arrow_schema::DataType::{
     self, Decimal128, Float32, Float64, Int64, Null, UInt8, UInt16, UInt32,
 };
 
-use sigla_kernels::division::Division;
+use sigla_kernels::numbers::division::Division;
 
 use super::builtin::{Builtin, takes};
 use super::number::{map_exact, map_floats};

@@ -9,7 +9,7 @@ use arrow_array::{
     new_null_array,
 };
 use arrow_schema::{DataType, FieldRef, Fields, TimeUnit};
-use sigla_kernels::division::Division;
+use sigla_kernels::numbers::division::Division;
 
 use super::layout::{change_layout, normalized, own_elements};
 use super::short_text::ShortText;

@@ -160,7 +160,7 @@ impl Form {
                 }
             }
             Self::OwnCodes { values, bound } => {
-                let values = strings::compact(&strings::of_plain(scratch, &block.next(), *values)?);
+                let values = strings::gc(&strings::of_plain(scratch, &block.next(), *values)?);
                 let dictionary = Dictionary::unsorted(scratch, &Vector::Plain(Arc::new(values)))?;
                 let dictionary = Arc::new(dictionary.ok_or_else(mismatch)?.0);
                 Vector::Keyed { codes: block.codes(isa, *bound)?, dictionary }

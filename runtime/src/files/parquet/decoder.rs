@@ -238,7 +238,7 @@ impl Decoder {
         Ok(match self.dictionary.as_ref().ok_or(DECLINED)? {
             Entries::Keyed(dictionary) => Vector::Keyed { codes, dictionary: dictionary.clone() },
             Entries::Doubles(values) => {
-                doubles(filter::gather(scratch, values, codes.codes())?, None)
+                doubles(filter::lookup_in(scratch, values, codes.codes())?, None)
             }
         })
     }

@@ -31,7 +31,7 @@ impl Kind {
                 Self::Integers(Word::I64)
             }
             (Physical::FIXED_LEN_BYTE_ARRAY, Decimal128(..)) => match leaf.type_length() {
-                bytes @ 1..=8 => Self::Integers(Word::BigEndian(bytes as u8)),
+                bytes @ 1..=8 => Self::Integers(Word::big_endian(bytes as usize)?),
                 _ => return None,
             },
             (Physical::FLOAT, Float32) => Self::Floats(Word::I32),

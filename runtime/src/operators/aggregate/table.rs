@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_buffer::ScalarBuffer;
 use sigla_kernels::aggregate::GroupTable;
-use sigla_kernels::keys::{KeyTable, Keys};
+use sigla_kernels::keys::{Keys, WideGroupTable};
 use sigla_kernels::{Indices, Scratch};
 
 use super::grouping::Grouping;
@@ -20,7 +20,7 @@ use crate::vector::{Batch, Selection, Vector};
 /// Numbers keys in the order that they first come.
 pub(super) enum HashedKeys {
     Words(GroupTable),
-    Wide(KeyTable),
+    Wide(WideGroupTable),
 }
 
 impl HashedKeys {
@@ -28,7 +28,7 @@ impl HashedKeys {
         if layout.is_one_word() {
             Self::Words(GroupTable::default())
         } else {
-            Self::Wide(KeyTable::sharing(layout.resident_strings(grouping.keys.fields())))
+            Self::Wide(WideGroupTable::sharing(layout.resident_strings(grouping.keys.fields())))
         }
     }
 

@@ -75,7 +75,7 @@ fn summable(column: &Vector, room: &mut u32, scratch: Scratch<'_>) -> Result<Opt
     let Some(bounds) = column.bounds().filter(|_| !has_nulls) else { return Ok(None) };
     let rows = column.len();
     let may_wrap = [bounds.0, bounds.1].iter().any(|end| end.checked_mul(rows as i64).is_none());
-    let left = room.checked_sub(bounds.1.abs_diff(bounds.0).count_ones());
+    let left = room.checked_sub(Addend::bits_for(bounds, rows));
     let Some(left) = left.filter(|_| !may_wrap) else { return Ok(None) };
     *room = left;
     Ok(match addend(column) {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 use sigla_kernels::Scratch;
-use sigla_kernels::division::{Division, divided};
 use sigla_kernels::filter::{self, Comparison, Operands};
+use sigla_kernels::numbers::division::{Division, divided};
 use sigla_kernels::numbers::{self, Operand, Operator};
 use sigla_planner::expr::{Expr, Step, Steps};
 

@@ -113,7 +113,7 @@ impl Between {
                 && let Some((comparison, texts)) =
                     comparison.kernel().zip(array.as_string_view_opt())
             {
-                strings::keep_compared(isa, comparison, (texts, limit.as_bytes()), mask)?;
+                strings::keep_compared(isa, comparison, texts, limit.as_bytes(), mask)?;
                 continue;
             }
             match comparison.kernel().zip(operands(vector, limit)) {

@@ -78,7 +78,7 @@ fn bounds(scratch: Scratch<'_>, keys: &Vector) -> Result<Option<(i64, i64)>> {
             // NULL's code stands for the greatest value, which only widens the range.
             let value =
                 |code: u32| dictionary.get((code as usize).min(dictionary.len() - 1))?.integer();
-            let (least, greatest) = codes.codes().extremes(scratch.isa).unwrap_or_default();
+            let (least, greatest) = codes.codes().min_max(scratch.isa).unwrap_or_default();
             value(least).zip(value(greatest))
         }
         _ => keys

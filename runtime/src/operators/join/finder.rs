@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use sigla_kernels::join::{Matches, RangeMatches};
+use sigla_kernels::join::{Matches, RangeMatches, Wanted};
 use sigla_kernels::{Indices, Mask, Scratch};
 use sigla_planner::expr::{Comparison, Expr};
 use sigla_planner::physical::{Join, JoinKey};
@@ -94,7 +94,7 @@ impl Finder {
     ) -> Result<()> {
         let (index, is_exact) = (&self.index, self.has_only_keys());
         index.probe(&mut self.encoder, batch, (&mut self.matches, has_key), scratch)?;
-        let first_few = unmatched.is_some();
+        let wanted = if unmatched.is_some() { Wanted::FirstFew } else { Wanted::All };
         match unmatched {
             Some(unmatched) if is_exact && index.unconfirmed_keys().is_none() => {
                 self.matches.drop_matched(unmatched);
@@ -104,7 +104,7 @@ impl Finder {
             None => {}
         }
         if let Some(ranges) = self.ranges.as_ref().filter(|_| !self.matches.is_done()) {
-            ranges.probe((batch, &self.matches), first_few, &mut self.in_range, scratch)?;
+            ranges.probe((batch, &self.matches), wanted, &mut self.in_range, scratch)?;
             self.matches.clear();
         }
         Ok(())

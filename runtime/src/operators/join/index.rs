@@ -211,10 +211,8 @@ async fn hashed(
     let (parts, keys): (Vec<_>, Vec<_>) =
         context.map(rows, parts, scatter).await?.into_iter().unzip();
     let shared = table.clone();
-    let fill = move |partition, scratch: Scratch<'_>| {
-        shared.fill(scratch.isa, partition, &parts);
-        Ok(())
-    };
+    let fill =
+        move |partition, scratch: Scratch<'_>| Ok(shared.fill(scratch.isa, partition, &parts)?);
     context.map(rows, 0..table.partitions(), fill).await?;
     let (keys, reserved): (Vec<_>, Vec<_>) = keys.into_iter().flatten().unzip();
     reserved.into_iter().for_each(|reserved| memory.absorb(reserved));

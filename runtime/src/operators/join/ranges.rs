@@ -10,7 +10,7 @@ use arrow_array::types::Decimal128Type;
 use arrow_buffer::ScalarBuffer;
 use arrow_schema::DataType;
 use itertools::Itertools;
-use sigla_kernels::join::{Chains, Matches, RangeMatches, RangeTable};
+use sigla_kernels::join::{Chains, Matches, RangeMatches, RangeTable, Wanted};
 use sigla_kernels::{Codes, Indices, Scratch};
 use sigla_planner::expr::Comparison;
 use sigla_planner::logical::SortKey;
@@ -106,7 +106,7 @@ impl Ranges {
     pub fn probe(
         &self,
         (batch, keys): (&Batch, &Matches),
-        first_few: bool,
+        wanted: Wanted,
         matches: &mut RangeMatches,
         scratch: Scratch<'_>,
     ) -> Result<()> {
@@ -115,7 +115,7 @@ impl Ranges {
         Ok(self.table.probe(
             keys,
             (starts.as_deref().unwrap_or_default(), &ends),
-            first_few,
+            wanted,
             matches,
         )?)
     }
@@ -168,7 +168,7 @@ impl Bound {
             None => open.keep_none(),
         }
         let (flip, step) = (-i64::from(self.is_negated), if self.is_strict { step } else { 0 });
-        Ok(scratch.buffer_with((0, batch.rows), |ranks: &mut [i64]| {
+        Ok(scratch.buffer_with(0, batch.rows, |ranks: &mut [i64]| {
             for (rank, own) in ranks.iter_mut().zip(&own) {
                 // The extremes also stand for the values beyond them.
                 *rank = (own ^ flip) + if matches!(*own, i64::MIN | i64::MAX) { 0 } else { step };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use sigla_kernels::keys::KeyTable;
+use sigla_kernels::keys::WideGroupTable;
 use sigla_kernels::{Indices, Mask, Scratch};
 
 use super::{KeyEncoder, KeyEncoding, KeyLayout};
@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// Every row so far, as a key. Keys are of plain values, so batches may have any dictionaries.
 pub(in crate::operators) struct Seen {
     encoder: KeyEncoder,
-    table: KeyTable,
+    table: WideGroupTable,
     memory: Reservation,
 }
 
@@ -23,7 +23,7 @@ impl Seen {
         let code = |it: &Field| Ok((it.data_type().clone(), KeyEncoding::plain(it.data_type())?));
         let layout = KeyLayout::new(fields.iter().map(code).collect::<Result<Vec<_>>>()?);
         let encoder = KeyEncoder::new(&Arc::new(layout));
-        Ok(Self { encoder, table: KeyTable::default(), memory: context.reservation() })
+        Ok(Self { encoder, table: WideGroupTable::default(), memory: context.reservation() })
     }
 
     /// The first of each of these rows that has not been seen.

@@ -46,7 +46,7 @@ pub(in crate::operators) fn reordered(
         let all = concat(scratch, &parts, field, context)?;
         Ok(match Selection::List(rows.codes()).of(scratch, &all)? {
             Vector::Plain(array) if !field.is_resident && array.data_type().is_string() => {
-                Vector::Plain(Arc::new(strings::compact(array.as_string_view())))
+                Vector::Plain(Arc::new(strings::gc(array.as_string_view())))
             }
             other => other,
         })

@@ -115,7 +115,7 @@ impl KeyHash {
         let keys = keys.ok_or_else(|| Error::invalid_plan("a key has no code"))?;
         let (hashes, mut valid) = (layout.hasher.hash(scratch, keys)?, scratch.mask(batch.rows));
         unmatched.iter().try_for_each(|key| columns[*key].keep_valid(scratch, &mut valid))?;
-        Ok(scratch.buffer_with((0, batch.rows), |spread| {
+        Ok(scratch.buffer_with(0, batch.rows, |spread| {
             spread.copy_from_slice(&hashes);
             for row in valid.dropped_rows() {
                 *next = next.wrapping_add(1 << 56);

@@ -11,7 +11,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BooleanArray};
 use arrow_schema::{DataType, SortOptions};
 use itertools::Itertools;
-use sigla_kernels::sort::{Order, SortKeys, TailColumn, Tails, sort_codes};
+use sigla_kernels::sort::{NormalizedColumn, NormalizedKeys, Order, SortKeys, sort_codes};
 use sigla_kernels::{Codes, Indices, OneThread, Scratch};
 use sigla_planner::logical::SortKey;
 
@@ -104,7 +104,7 @@ impl<'a> Keys<'a> {
         &self,
         columns: impl Iterator<Item = &'b (&'b Vector, &'b SortKey)>,
         memory: &mut Reservation,
-    ) -> Result<Tails> {
+    ) -> Result<NormalizedKeys> {
         let (scratch, mut parts) = (Scratch::from(self.context.isa), Vec::new());
         for (vector, key) in columns {
             for (array, options) in byte_columns(vector, key, scratch)? {
@@ -120,12 +120,13 @@ impl<'a> Keys<'a> {
         let rows = rows.collect_vec();
         let columns = parts.iter().zip(&rows).map(|((array, order, _), rows)| {
             let strings = array.as_string_view_opt();
-            strings.map_or(TailColumn::Bytes(rows), |it| TailColumn::Strings(it, *order))
+            strings
+                .map_or(NormalizedColumn::Bytes(rows), |it| NormalizedColumn::Strings(it, *order))
         });
         let columns = columns.collect_vec();
         // The caller has cut the rows to the room that there is, or else to a single batch.
-        memory.try_resize(Tails::bytes_for(&columns))?;
-        Ok(Tails::new(scratch.isa, self.rows, &columns)?)
+        memory.try_resize(NormalizedKeys::bytes_for(&columns))?;
+        Ok(NormalizedKeys::new(scratch.isa, self.rows, &columns)?)
     }
 }
 

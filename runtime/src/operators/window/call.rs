@@ -151,7 +151,7 @@ impl Amount {
                 let own = value.unwrap_or(0);
                 Ok(Integers {
                     data_type: DataType::Int64,
-                    values: scratch.buffer_with((own, rows.len()), |_| ()),
+                    values: scratch.buffer_with(own, rows.len(), |_| ()),
                     nulls: value.is_none().then(|| arrow_buffer::NullBuffer::new_null(rows.len())),
                     bounds: (own, own),
                 })

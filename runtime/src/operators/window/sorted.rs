@@ -97,7 +97,7 @@ impl Sorted {
                 Ok(())
             })
             .await?;
-            let ends = Codes::new(job.isa, &ids[..], dense.size)?.extremes(job.isa);
+            let ends = Codes::new(job.isa, &ids[..], dense.size)?.min_max(job.isa);
             span = ends.map(|(least, greatest)| (ids, least..greatest + 1));
         }
         let is_one = span.as_ref().is_some_and(|(_, range)| range.len() == 1);

@@ -105,7 +105,7 @@ impl Top {
         let scratch = job.isa.into();
         let rows = rows.concat(scratch, plan.layout.fields(), job)?;
         let mut ids = dense.ids(&rows, scratch)?;
-        let ends = Codes::new(job.isa, &ids[..], dense.size)?.extremes(job.isa);
+        let ends = Codes::new(job.isa, &ids[..], dense.size)?.min_max(job.isa);
         let (least, greatest) = ends.unwrap_or_default();
         let count = (greatest - least + 1) as usize * self.wanted;
         if count > IDS_PER_ROW * rows.rows {
@@ -187,7 +187,7 @@ impl Top {
         Ok(match nulls {
             None if flip == 0 => values,
             None => scratch.buffer(values.iter().map(|value| !value)),
-            Some(nulls) => scratch.buffer_with((0, values.len()), |keys| {
+            Some(nulls) => scratch.buffer_with(0, values.len(), |keys| {
                 keys.iter_mut().zip(&values).for_each(|(key, value)| *key = value ^ flip);
                 (!nulls.inner()).set_indices().for_each(|row| keys[row] = null);
             }),

@@ -11,8 +11,8 @@
 //! [`distinct`] first turns a frame into spans that have each of its values once.
 
 mod distinct;
-mod extremes;
 mod folds;
+mod min_max;
 mod quantiles;
 mod states;
 mod sums;
@@ -87,7 +87,7 @@ pub(super) async fn prepare(
     let index = match function {
         Count => return Ok(Box::new(framed)),
         Sum | Avg => sums::index(call, &rows.columns[0], memory, job).await?,
-        Min | Max => extremes::index(&rows.columns[0], *function == Max, memory, job).await?,
+        Min | Max => min_max::index(&rows.columns[0], *function == Max, memory, job).await?,
         _ => match quantiles {
             Some(own) => Some(quantiles::index(own, &rows, memory, job).await?),
             None => None,

@@ -14,7 +14,7 @@ use crate::exec::{Context, Reservation};
 use crate::operators::window::frame::Frames;
 use crate::vector::{Integers, Vector};
 
-struct Extremes<F> {
+struct MinMax<F> {
     folds: Folds<i64, F>,
     /// The values, whose encoding the results have.
     values: Vector,
@@ -32,19 +32,19 @@ pub(super) async fn index(
     };
     let values = values.clone();
     Ok(Some(if greatest {
-        Box::new(Extremes {
+        Box::new(MinMax {
             folds: Folds::new(ranks, (i64::MIN, i64::max), memory, job).await?,
             values,
         })
     } else {
-        Box::new(Extremes {
+        Box::new(MinMax {
             folds: Folds::new(ranks, (i64::MAX, i64::min), memory, job).await?,
             values,
         })
     }))
 }
 
-impl<F: Fn(i64, i64) -> i64 + Copy + Send + Sync> Index for Extremes<F> {
+impl<F: Fn(i64, i64) -> i64 + Copy + Send + Sync> Index for MinMax<F> {
     fn aggregate(&self, frames: &Frames, scratch: Scratch<'_>) -> Result<Vector> {
         let ranks = self.folds.of(frames);
         let nulls = || have_rows(&frames.lengths());

@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{BinaryViewType, Decimal128Type, DecimalType, StringViewType};
 use arrow_array::{Array, ArrayRef, BinaryViewArray, make_array, new_null_array};
 use arrow_schema::DataType;
-use sigla_kernels::strings::Extremes;
+use sigla_kernels::strings::{MinMax, Storage};
 use sigla_planner::types::INTERVAL;
 
 use super::count::{ValueCounts, have_values};
@@ -18,14 +18,14 @@ use crate::vector::{ColumnData, RowEncoder, Vector};
 use crate::{Error, Result};
 
 pub(super) fn least(arguments: &[Field]) -> Result<Box<dyn Accumulator>> {
-    Extreme::boxed(&arguments[0], false)
+    MinMax::boxed(&arguments[0], false)
 }
 
 pub(super) fn greatest(arguments: &[Field]) -> Result<Box<dyn Accumulator>> {
-    Extreme::boxed(&arguments[0], true)
+    MinMax::boxed(&arguments[0], true)
 }
 
-struct Extreme {
+struct MinMax {
     data_type: DataType,
     greatest: bool,
     counts: ValueCounts,
@@ -35,18 +35,21 @@ struct Extreme {
 /// A value is held as an `i64` that orders as it does, if there is one, and else as such bytes.
 enum Best {
     Ranks(Ranking, Vec<i64>),
-    Strings(Extremes<StringViewType>),
-    Rows(RowEncoder, Extremes<BinaryViewType>),
+    Strings(MinMax<StringViewType>),
+    Rows(RowEncoder, MinMax<BinaryViewType>),
 }
 
-impl Extreme {
+impl MinMax {
     fn boxed(field: &Field, greatest: bool) -> Result<Box<dyn Accumulator>> {
         let data_type = field.data_type();
         let wins = if greatest { Ordering::Greater } else { Ordering::Less };
-        let rows = |encoder| Best::Rows(encoder, Extremes::new(wins, false));
+        let rows = |encoder| Best::Rows(encoder, MinMax::new(wins, Storage::Copied));
         let best = match (data_type, Ranking::of(field)) {
             (_, Some(ranking)) => Best::Ranks(ranking, Vec::new()),
-            (DataType::Utf8View, _) => Best::Strings(Extremes::new(wins, field.is_resident)),
+            (DataType::Utf8View, _) => Best::Strings(MinMax::new(
+                wins,
+                if field.is_resident { Storage::Shared } else { Storage::Copied },
+            )),
             // An interval orders by its length. Its bytes follow, so that it comes back as it was.
             (&INTERVAL, _) => {
                 rows(RowEncoder::ascending([data_type, &Decimal128Type::DEFAULT_TYPE])?)
@@ -66,7 +69,7 @@ impl Extreme {
     }
 }
 
-impl Accumulator for Extreme {
+impl Accumulator for MinMax {
     fn grow(&mut self, _: usize) {}
 
     fn update(&mut self, rows: &GroupedRows<'_>) -> Result<()> {
