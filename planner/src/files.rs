@@ -73,22 +73,29 @@ impl Files {
     }
 }
 
-const EXTENSIONS: [(&str, FileFormat); 9] = [
-    ("parquet", FileFormat::Parquet),
-    ("parq", FileFormat::Parquet),
-    ("pq", FileFormat::Parquet),
-    ("csv", FileFormat::Csv),
-    ("tsv", FileFormat::Csv),
-    ("arrow", FileFormat::Arrow),
-    ("arrows", FileFormat::Arrow),
-    ("feather", FileFormat::Arrow),
-    ("ipc", FileFormat::Arrow),
-];
-
-/// What may follow the extension of a CSV file.
-const COMPRESSED: [&str; 3] = ["gz", "zst", "zstd"];
+/// What may follow the extension of a CSV file, each with the codec that it stands for.
+const CODECS: [(&str, &str); 3] = [("gz", "gzip"), ("zst", "zstd"), ("zstd", "zstd")];
 
 impl FileFormat {
+    /// Every extension, with the format that it shows.
+    pub const EXTENSIONS: [(&str, Self); 9] = [
+        ("parquet", Self::Parquet),
+        ("parq", Self::Parquet),
+        ("pq", Self::Parquet),
+        ("csv", Self::Csv),
+        ("tsv", Self::Csv),
+        ("arrow", Self::Arrow),
+        ("arrows", Self::Arrow),
+        ("feather", Self::Arrow),
+        ("ipc", Self::Arrow),
+    ];
+
+    /// The codec that the end of a file's name shows: `gzip` or `zstd`.
+    pub fn codec(path: &Path) -> Option<&'static str> {
+        let last = path.extension()?;
+        CODECS.iter().find(|(known, _)| last.eq_ignore_ascii_case(known)).map(|(_, codec)| *codec)
+    }
+
     /// The format that a file's name shows.
     pub fn of_name(path: &Path) -> Option<Self> {
         Self::named(Self::extension(path)?.to_str()?)
@@ -96,15 +103,15 @@ impl FileFormat {
 
     /// A name's last extension, or the one before it if that is CSV's and the last is a codec's.
     pub fn extension(path: &Path) -> Option<&OsStr> {
-        let last = path.extension()?;
-        let is_codec = COMPRESSED.iter().any(|known| last.eq_ignore_ascii_case(known));
+        let (last, is_codec) = (path.extension()?, Self::codec(path).is_some());
         let is_csv = |inner: &&OsStr| inner.to_str().and_then(Self::named) == Some(Self::Csv);
         Path::new(path.file_stem()?).extension().filter(|it| is_codec && is_csv(it)).or(Some(last))
     }
 
     /// The format with this name or extension.
     pub fn named(extension: &str) -> Option<Self> {
-        let known = EXTENSIONS.iter().find(|(known, _)| extension.eq_ignore_ascii_case(known));
+        let known =
+            Self::EXTENSIONS.iter().find(|(known, _)| extension.eq_ignore_ascii_case(known));
         known.map(|(_, format)| *format)
     }
 

@@ -18,6 +18,7 @@
 
 mod aggregates;
 mod api;
+mod config;
 mod error;
 mod exec;
 mod files;
@@ -28,8 +29,8 @@ mod vector;
 
 pub use aggregates::{Accumulator, GroupedRows, Groups, HostAggregate};
 pub use api::{
-    Database, DatabaseBuilder, HostFunction, Lookup, PreparedPlan, QueryResult, ResultStream,
-    Session, Step, TableOptions, TableVersions, Task,
+    Database, DatabaseBuilder, HostFunction, LoadOptions, LoadProgress, Lookup, PreparedPlan,
+    QueryResult, ResultStream, Session, Step, TableOptions, TableVersions, Task,
 };
 #[cfg(feature = "sql")]
 pub use api::{Outcome, Prepared, check_source};
@@ -43,7 +44,7 @@ pub use exec::{
 };
 #[cfg(feature = "csv")]
 pub use files::CsvOptions;
-pub use files::{LoadOptions, LoadProgress, OutputFormat};
+pub use files::OutputFormat;
 #[cfg(feature = "parquet")]
 pub use files::{ParquetFile, PendingBytes, RangeReader};
 pub use rayon;

@@ -113,7 +113,13 @@ impl Optionable for SiglaConnection {
             (Some(only), _) => only.to_owned(),
             (None, STRING_VIEWS) => settings.string_views.to_string(),
             (None, TIMEOUT) => settings.timeout.as_secs_f64().to_string(),
-            (None, _) => setting().ok_or_else(|| unset(key))?.to_string(),
+            (None, _) => {
+                let setting = setting().ok_or_else(|| unset(key))?;
+                match setting.value() {
+                    sigla::Value::String(text) => text.to_string(),
+                    _ => setting.to_string(),
+                }
+            }
         })
     }
 

@@ -31,6 +31,7 @@ pub fn convert(cause: impl Into<sigla::Error>) -> Error {
             let message = format!("SQL may not name files unless the option {FILE_ACCESS} is true");
             return error(Status::Unauthorized, message);
         }
+        PreparedSet => Status::NotImplemented,
         Constraint { .. } => Status::Integrity,
         Input { .. } | Arrow(_) => Status::InvalidData,
         Load(_) | CopyTo { .. } | Spill { .. } => Status::IO,

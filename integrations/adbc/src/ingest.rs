@@ -3,8 +3,6 @@
 use adbc_core::error::{Result, Status};
 use adbc_core::options::IngestMode;
 use sigla::arrow_array::RecordBatch;
-use sigla::arrow_schema::{DataType, Schema};
-use sigla::planner::types;
 use sigla::planner::types::{to_intervals, with_intervals};
 use sigla::{Cancellation, Database, TableOptions};
 
@@ -57,8 +55,7 @@ impl Ingest {
                 // A stream can be read only once, so its columns are checked before its first batch.
                 let empty =
                     to_intervals(RecordBatch::new_empty(given), &schema).map_err(convert)?;
-                database.append(table, [empty.clone()]).map_err(refuse)?;
-                check_types(table, &empty.schema(), &schema)?;
+                database.append(table, [empty]).map_err(refuse)?;
                 database.append(table, batches).map_err(refuse)
             }
             (mode, _) => {
@@ -70,18 +67,4 @@ impl Ingest {
             }
         }
     }
-}
-
-/// A table checks the types only of a batch that has rows.
-fn check_types(table: &str, given: &Schema, wanted: &Schema) -> Result<()> {
-    for (given, field) in given.fields().iter().zip(wanted.fields()) {
-        let given = types::normalize(given.data_type());
-        if given != DataType::Null && given != *field.data_type() {
-            let (name, wanted) = (field.name(), types::name(field.data_type()));
-            let column = format!("column \"{name}\" of table \"{table}\" is {wanted}");
-            let message = format!("{column}, but the data gives it {}", types::name(&given));
-            return Err(error(OTHER_COLUMNS, message));
-        }
-    }
-    Ok(())
 }

@@ -9,7 +9,7 @@ use sigla::arrow_array::{RecordBatch, RecordBatchIterator};
 use sigla::arrow_schema::{ArrowError, DataType, Field, Schema};
 use sigla::planner::types;
 use sigla::planner::types::{to_intervals, with_intervals};
-use sigla::{Cancellation, ErrorKind, Outcome, Prepared, Scalar};
+use sigla::{Cancellation, Outcome, Prepared, QueryResult, Scalar};
 
 use crate::catalog;
 use crate::connection::{Settings, Shared};
@@ -67,7 +67,7 @@ impl SiglaStatement {
         self.prepared.take_if(|(_, old)| !Arc::ptr_eq(old, &settings));
         if self.prepared.is_none() && sigla::script::split(self.sql()?).nth(1).is_none() {
             self.prepared = match self.own(&settings).session.prepare(self.sql()?) {
-                Err(refusal) if refusal.kind() == Some(ErrorKind::Unsupported) => None,
+                Err(sigla::Error::PreparedSet) => None,
                 prepared => Some((Arc::new(prepared.map_err(convert)?), settings)),
             };
         }
@@ -110,13 +110,15 @@ impl SiglaStatement {
             last.take().map(Rows::finish).transpose()?;
             let mut settings = self.own(&self.connection.settings());
             let outcome = settings.session.execute_streaming(statement.text);
-            last = Some(Rows::from(outcome.map_err(|cause| match cause {
+            let outcome = outcome.map_err(|cause| match cause {
                 sigla::Error::Query(cause) => convert(cause.offset_by(statement.start)),
                 other => convert(other),
-            })?));
-            // It may have been a `SET`.
-            settings.session.set_cancellation(None);
-            *self.connection.settings.lock() = Arc::new(settings);
+            })?;
+            if let Outcome::Whole(QueryResult { setting_changed: Some(_), .. }) = &outcome {
+                settings.session.set_cancellation(None);
+                *self.connection.settings.lock() = Arc::new(settings);
+            }
+            last = Some(Rows::from(outcome));
         }
         last.ok_or_else(|| error(Status::InvalidArguments, "there is no statement"))
     }

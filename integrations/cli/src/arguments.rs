@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use sigla::CsvOptions;
@@ -54,7 +55,7 @@ pub struct Arguments {
     #[arg(long)]
     pub keep_dictionaries: bool,
 
-    /// In CSV, put no ' before text that a spreadsheet would run as a formula, and take none off
+    /// In CSV, put no ' before text that looks like a formula, take none off, and keep rows that are empty or like the header
     #[arg(long)]
     pub exact_csv: bool,
 
@@ -113,7 +114,7 @@ pub struct CsvArguments {
     csv_footer: Option<usize>,
 
     /// Whether the first row names the columns
-    #[arg(long, value_name = "true|false", hide_possible_values = true)]
+    #[arg(long, value_name = "true|false", hide_possible_values = true, value_parser = BoolishValueParser::new())]
     csv_header: Option<bool>,
 
     /// Text that stands for NULL, or '' for none; may be repeated
@@ -155,14 +156,12 @@ impl From<CsvArguments> for CsvOptions {
 
 /// The flag for a field of [`CsvOptions`], with its line of help.
 pub fn csv_flag_help(option: &str) -> Option<String> {
+    let id = if option == "exact" { "exact_csv".to_owned() } else { format!("csv_{option}") };
     let command = Arguments::command();
-    let flag = command.get_arguments().find(|flag| *flag.get_id() == format!("csv_{option}"))?;
-    Some(format!(
-        "--{} {}: {}",
-        flag.get_long()?,
-        flag.get_value_names()?.first()?,
-        flag.get_help()?
-    ))
+    let flag = command.get_arguments().find(|flag| *flag.get_id() == id)?;
+    let names = flag.get_value_names().filter(|_| flag.get_action().takes_values());
+    let value: String = names.into_iter().flatten().map(|name| format!(" {name}")).collect();
+    Some(format!("--{}{value}: {}", flag.get_long()?, flag.get_help()?))
 }
 
 impl Arguments {
@@ -179,6 +178,14 @@ impl Arguments {
     pub fn csv_options(&self) -> CsvOptions {
         let mut options = CsvOptions::from(self.csv.clone());
         (options.exact, options.is_shared) = (self.exact_csv, self.tables.len() > 1);
+        options
+    }
+
+    /// How a CSV file in a statement is read. A column or a date format may be meant for a table.
+    pub fn csv_options_for_sql(&self) -> CsvOptions {
+        let mut options = CsvOptions::from(self.csv.clone());
+        let may_go_unused = !options.text.is_empty() || options.date_format.is_some();
+        options.is_shared = may_go_unused && !self.tables.is_empty();
         options
     }
 
@@ -214,10 +221,6 @@ fn named<T: From<String>>(text: &str) -> Result<(String, T), &'static str> {
     }
 }
 
-fn character(text: &str) -> Result<char, &'static str> {
-    match text {
-        "" => Ok('\0'),
-        r"\t" | "tab" => Ok('\t'),
-        _ => text.parse().map_err(|_| "expected one character"),
-    }
+fn character(text: &str) -> Result<char, String> {
+    CsvOptions::parse_character(text).map_err(|wanted| format!("expected {wanted}"))
 }

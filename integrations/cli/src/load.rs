@@ -39,13 +39,12 @@ fn check_text_columns(database: &Database, arguments: &Arguments) -> Result<()> 
     let mut unmatched = arguments.csv_options().text;
     for (name, _) in &arguments.tables {
         for column in database.table(name)?.schema.fields() {
-            let column = column.name().to_lowercase();
-            unmatched.retain(|wanted| wanted.to_lowercase() != column);
+            unmatched.retain(|wanted| !wanted.eq_ignore_ascii_case(column.name()));
         }
     }
     match unmatched.into_iter().find(|name| name != "*") {
-        Some(name) => Err(Error::UnknownTextColumn(name)),
-        None => Ok(()),
+        Some(name) if !arguments.tables.is_empty() => Err(Error::UnknownTextColumn(name)),
+        _ => Ok(()),
     }
 }
 

@@ -40,6 +40,7 @@ impl Shell {
         session.set_memory_budget(Some(allowance.queries.clone()));
         session.set_spill(allowance.spill.clone());
         session.set("exact_csv", arguments.exact_csv)?;
+        session.set_csv_options(arguments.csv_options_for_sql());
         session.set_file_access(true);
         let cancellation = Cancellation::default();
         session.set_cancellation(Some(cancellation.clone()));

@@ -15,11 +15,11 @@ use pyo3::types::PyTuple;
 use sigla::arrow_schema::SchemaRef;
 use sigla::script::StatementText;
 use sigla::{
-    ArrowTable, Cancellation, Database, LoadOptions, MemoryLimit, Outcome, Scalar, Session, Spill,
-    TableOptions,
+    ArrowTable, Cancellation, Database, LoadOptions, MemoryLimit, Outcome, QueryResult, Scalar,
+    Session, Spill, TableOptions,
 };
 
-use crate::error::{Class, Error, Failure, Result, catching};
+use crate::error::{Class, Error, Result, catching};
 use crate::fork::ProcessLocal;
 use crate::frame::Frame;
 use crate::from_python;
@@ -200,7 +200,7 @@ impl Connection {
         let frame = open.frame(frame)?;
         let register = || {
             open.check_registrable(name, frame.schema())?;
-            let table = Arc::new(ArrowTable::new(frame.schema(), frame.share()?)?);
+            let table = Arc::new(ArrowTable::named(name, frame.schema(), frame.share()?)?);
             let mut frames = open.frames.lock();
             open.database.replace_source(name, table.clone())?;
             Ok(Arc::make_mut(&mut frames).insert(name.to_ascii_lowercase(), table))
@@ -326,12 +326,7 @@ impl Open {
 
     /// Refuses what it can before a stream is read, which can be done only once.
     fn check_registrable(&self, name: &str, schema: SchemaRef) -> Result<()> {
-        ArrowTable::new(schema, []).map_err(|error| {
-            // An `ArrowTable` does not know its name.
-            let (mut failure, named) = (Failure::from(error), format!("table \"{name}\""));
-            failure.message = failure.message.replace("table \"batches\"", &named);
-            Error::Own(failure)
-        })?;
+        ArrowTable::named(name, schema, [])?;
         let frames = self.frames.lock();
         if !frames.contains_key(&name.to_ascii_lowercase()) && self.database.table(name).is_ok() {
             let message = format!("\"{name}\" is a table, which a frame cannot replace");
@@ -366,13 +361,12 @@ impl Open {
         keep_dictionaries: Option<bool>,
         cancellation: &Cancellation,
     ) -> Result<Outcome> {
-        let is_set = statement.text.get(..3).is_some_and(|word| word.eq_ignore_ascii_case("set"));
         let run = || {
-            let mut session = self.session(keep_dictionaries.filter(|_| !is_set), cancellation)?;
+            let mut session = self.session(keep_dictionaries, cancellation)?;
             if values.is_empty() {
                 let outcome = session.execute_streaming(statement.text)?;
-                if is_set {
-                    *self.session.lock() = session;
+                if let Outcome::Whole(QueryResult { setting_changed: Some(name), .. }) = &outcome {
+                    self.session.lock().set(name, session.setting(name)?)?;
                 }
                 return Ok(outcome);
             }

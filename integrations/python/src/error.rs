@@ -76,6 +76,7 @@ impl From<sigla::Error> for Failure {
                 ErrorKind::Value => Class::Data,
                 _ => Class::Internal,
             },
+            PreparedSet => Class::NotSupported,
             Constraint { .. } => Class::Integrity,
             Input { .. } | Arrow(_) => Class::Data,
             Cancelled | TimedOut(_) => Class::Cancelled,

@@ -170,3 +170,54 @@ fn audit(zone_map: &ZoneMap, array: &dyn Array, request: &ColumnRequest<'_>) -> 
     }
     Ok(())
 }
+
+#[cfg(all(test, feature = "parquet", feature = "csv", feature = "ipc"))]
+mod tests {
+    use sigla_planner::Files;
+
+    use super::*;
+
+    fn rows(range: &str, number_type: &str) -> String {
+        format!(
+            "SELECT range::{number_type} AS id, nullif(range % 7, 3) AS n, \
+             'tag ' || nullif(range % 5, 0) AS tag FROM range({range})"
+        )
+    }
+
+    #[test]
+    fn the_built_in_sources_conform() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name).display().to_string();
+        let database = Database::builder().threads(2).segment_rows(256).build().unwrap();
+        let mut session = database.session();
+        session.set_file_access(true);
+        let all = rows("0, 600", "BIGINT");
+        for (query, name) in [
+            (&all, "t.csv"),
+            (&all, "t.parquet"),
+            (&all, "t.arrow"),
+            (&all, "t.arrows"),
+            (&rows("0, 300", "INTEGER"), "parts/year=2023/t.parquet"),
+            (&rows("300, 600", "BIGINT"), "parts/year=2024/t.parquet"),
+        ] {
+            std::fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
+            session.execute(&format!("COPY ({query}) TO '{}'", path(name))).unwrap();
+        }
+        session.execute(&format!("CREATE TABLE t AS {all}")).unwrap();
+        session.execute("DELETE FROM t WHERE id % 9 = 0").unwrap();
+        session.execute("INSERT INTO t VALUES (-1, NULL, 'new'), (700, 9, NULL)").unwrap();
+
+        let control = &crate::exec::Control::default();
+        let opener =
+            crate::files::Opener { config: &database.config, control, cache: &database.files };
+        for name in ["t.csv", "t.parquet", "t.arrow", "t.arrows", "parts"] {
+            let files = Files::new([path(name)]);
+            let options = crate::files::ReadOptions::of(&files, None, false).unwrap();
+            let source = opener.files(&files, &options).unwrap();
+            assert_eq!(source.rows(), Some(600), "{name}");
+            check_source(source).unwrap_or_else(|error| panic!("{name}: {error}"));
+        }
+        let table = crate::table::View::latest(&database.registry.get("t").unwrap());
+        check_source(Arc::new(table).source(control)).unwrap();
+    }
+}

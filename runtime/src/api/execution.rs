@@ -6,9 +6,9 @@ use arrow_schema::SchemaRef;
 use sigla_planner::Scalar;
 
 use super::task::Task;
+use crate::config::Config;
 use crate::exec::{Control, Meter, Parker, Query, Turn};
 use crate::operators::{Graph, Results, Run, Tables};
-use crate::table::Config;
 use crate::{Input, Profile};
 
 pub(super) struct Execution {

@@ -10,7 +10,9 @@ mod session;
 mod stream;
 mod task;
 
-pub use self::database::{Database, DatabaseBuilder, Lookup, TableOptions, TableVersions};
+pub use self::database::{
+    Database, DatabaseBuilder, LoadOptions, LoadProgress, Lookup, TableOptions, TableVersions,
+};
 pub use self::function::HostFunction;
 #[cfg(feature = "sql")]
 pub use self::session::{Outcome, Prepared};

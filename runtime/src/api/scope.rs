@@ -11,7 +11,8 @@ use sigla_planner::{Catalog, ColumnStatistics, Files, Scalar, TableDefinition, V
 
 use super::database::{Snapshot, has_drifted};
 use crate::aggregates::AggregateBody;
-use crate::files::Opener;
+use crate::exec::Control;
+use crate::files::{Opener, ReadOptions};
 use crate::operators::Tables;
 use crate::source::{NamedSource, TableSource};
 use crate::vector::{Batch, ValueRef, Vector};
@@ -32,6 +33,7 @@ pub(super) struct Scope {
 
 pub(super) struct FileAccess {
     pub database: Database,
+    pub defaults: Option<Arc<ReadOptions>>,
     pub exact_csv: bool,
 }
 
@@ -60,6 +62,11 @@ impl Scope {
         Ok(Arc::new(Self { snapshot, inputs, file_access, views, sources, now }))
     }
 
+    /// The statement's cancellation, deadline and budget, from its binding to its last row.
+    pub fn control(&self) -> &Control {
+        &self.snapshot.control
+    }
+
     /// What the binder or the optimizer gave, unless the catalog met an error that it could not tell them.
     pub fn planned<T>(&self, outcome: sigla_planner::Result<T>) -> Result<T> {
         Ok(self.snapshot.unless_stopped(outcome)??)
@@ -82,11 +89,12 @@ impl Scope {
         if let Some(known) = self.sources.lock().iter().find(is_it) {
             return Ok(known.clone());
         }
-        let FileAccess { database, exact_csv } =
+        let FileAccess { database, defaults, exact_csv } =
             self.file_access.as_ref().ok_or(Error::FilesForbidden)?;
         let (config, cache) = (&*database.config, &*database.files);
-        let opener = Opener { config, control: &self.snapshot.control, cache };
-        let mut opened = NamedSource::new(&files.to_string(), opener.files(files, *exact_csv)?)?;
+        let opener = Opener { config, control: self.control(), cache };
+        let options = ReadOptions::of(files, defaults.as_deref(), *exact_csv)?;
+        let mut opened = NamedSource::new(&files.to_string(), opener.files(files, &options)?)?;
         Arc::make_mut(&mut opened.definition).files = Some(Arc::new(files.clone()));
         self.sources.lock().push(opened.clone());
         Ok(opened)
@@ -266,7 +274,7 @@ impl Tables for Scope {
     fn source(&self, table: &TableDefinition) -> Result<Arc<dyn TableSource>> {
         match self.outside(table)? {
             Some(outside) => Ok(outside.source),
-            None => Ok(self.snapshot.view(table)?.source(&self.snapshot.control)),
+            None => Ok(self.snapshot.view(table)?.source(self.control())),
         }
     }
 
@@ -285,7 +293,7 @@ impl Tables for Scope {
     fn metadata(&self, table: &TableDefinition, fact: Metadata) -> Result<Scalar> {
         // Row ids have no metadata, and only a scan may ask for them.
         self.stored(table)?.table_of(table)?;
-        self.snapshot.view(table)?.metadata(fact, &self.snapshot.control)
+        self.snapshot.view(table)?.metadata(fact, self.control())
     }
 
     fn aggregate_body(&self, name: &str) -> Result<Arc<dyn AggregateBody>> {

@@ -42,6 +42,9 @@ pub enum Error {
         "file access from SQL is forbidden in this session; Session::set_file_access allows it"
     )]
     FilesForbidden,
+    /// A `SET` was to be prepared. It changes a session, so only a session can run it.
+    #[error("SET cannot be prepared")]
+    PreparedSet,
     /// The [`Cancellation`](crate::Cancellation) of the session or the load was cancelled.
     #[error("the query was cancelled")]
     Cancelled,
@@ -126,6 +129,7 @@ impl Error {
     pub fn kind(&self) -> Option<ErrorKind> {
         match self {
             Self::Query(error) => Some(error.kind()),
+            Self::PreparedSet => Some(ErrorKind::Unsupported),
             _ => None,
         }
     }

@@ -1,15 +1,17 @@
 //! The options of `read_parquet`, `read_csv` and `read_arrow`.
 
-use itertools::Itertools;
-use sigla_planner::{FileFormat, FileOption, Files};
+use sigla_planner::{FileFormat, Files};
 
 #[cfg(feature = "csv")]
 use super::CsvOptions;
-use crate::{Error, Result};
+use super::option::{self, Rule, boolean, text};
+#[cfg(feature = "csv")]
+use super::option::{DELIMITER, character, columns, count, list};
+use crate::Result;
 
 /// How files become a source.
-#[derive(Clone, Default)]
-pub(super) struct ReadOptions {
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ReadOptions {
     #[cfg(feature = "csv")]
     pub csv: CsvOptions,
     /// Whether folders such as `year=2024` give columns.
@@ -18,11 +20,7 @@ pub(super) struct ReadOptions {
     pub name_column: Option<String>,
 }
 
-/// An option's names, and what takes its value. That fails with what the value must be.
-type Rule = (&'static [&'static str], fn(&mut ReadOptions, &FileOption) -> Result<(), Wanted>);
-type Wanted = &'static str;
-
-const GENERAL: &[Rule] = &[
+const GENERAL: &[Rule<ReadOptions>] = &[
     (&["hive_partitioning"], |to, it| boolean(it).map(|it| to.has_partitions = it)),
     (&["filename"], |to, it| {
         let named = boolean(it).map(|it| it.then_some("filename")).or_else(|_| text(it).map(Some));
@@ -34,11 +32,11 @@ const GENERAL: &[Rule] = &[
 ];
 
 #[cfg(not(feature = "csv"))]
-const CSV: &[Rule] = &[];
+const CSV: &[Rule<ReadOptions>] = &[];
 
 #[cfg(feature = "csv")]
-const CSV: &[Rule] = &[
-    (&["delim", "sep", "delimiter"], |to, it| character(it).map(|it| to.csv.delimiter = Some(it))),
+const CSV: &[Rule<ReadOptions>] = &[
+    (DELIMITER, |to, it| character(it).map(|it| to.csv.delimiter = Some(it))),
     (&["quote"], |to, it| character(it).map(|it| to.csv.quote = Some(it))),
     (&["escape"], |to, it| character(it).map(|it| to.csv.escape = Some(it).filter(|c| *c != '\0'))),
     (&["decimal_separator", "decimal"], |to, it| character(it).map(|it| to.csv.decimal = Some(it))),
@@ -64,7 +62,7 @@ const CSV: &[Rule] = &[
     }),
     // These three change nothing: a file's first bytes show its compression, and all values count.
     (&["compression"], |_, it| {
-        let is_known = ["auto", "none", "gzip", "zstd"].contains(&&*text(it)?.to_lowercase());
+        let is_known = ["auto", "none", "gzip", "zstd"].contains(&&*text(it)?.to_ascii_lowercase());
         is_known.then_some(()).ok_or("auto, none, gzip or zstd")
     }),
     (&["auto_detect"], |_, it| boolean(it).map(drop)),
@@ -72,67 +70,14 @@ const CSV: &[Rule] = &[
 ];
 
 impl ReadOptions {
-    pub fn of(files: &Files, exact_csv: bool) -> Result<Self> {
-        let mut options = Self { has_partitions: true, ..Self::default() };
+    /// A session's defaults, with `exact_csv` as that of `exact`, under the options that `files` have.
+    pub fn of(files: &Files, defaults: Option<&Self>, exact_csv: bool) -> Result<Self> {
+        let mut options = Self { has_partitions: true, ..defaults.cloned().unwrap_or_default() };
         #[cfg(feature = "csv")]
         {
-            options.csv.exact = exact_csv;
+            options.csv.exact |= exact_csv;
         }
         let own = if files.format == Some(FileFormat::Csv) { CSV } else { &[] };
-        let (rules, mut given) = (own.iter().chain(GENERAL).collect_vec(), Vec::new());
-        for (name, value) in &files.options {
-            let Some((names, take)) = rules.iter().find(|(names, _)| names.contains(&&**name))
-            else {
-                let known = rules.iter().flat_map(|(names, _)| *names);
-                return Err(sigla_planner::Error::unknown_name("option", name, known).into());
-            };
-            if given.contains(&names) {
-                return Err(Error::bind(format!("the option {name} is given twice")));
-            }
-            given.push(names);
-            take(&mut options, value).map_err(|wanted| {
-                Error::bind(format!("the option {name} must be {wanted}, not {value}"))
-            })?;
-        }
-        Ok(options)
+        option::apply(&[own, GENERAL].concat(), &files.options, &mut options).map(|()| options)
     }
-}
-
-fn text(value: &FileOption) -> Result<&str, Wanted> {
-    if let FileOption::Text(text) = value { Ok(text) } else { Err("a single value") }
-}
-
-fn boolean(value: &FileOption) -> Result<bool, Wanted> {
-    match &*text(value)?.to_ascii_lowercase() {
-        "true" | "1" => Ok(true),
-        "false" | "0" => Ok(false),
-        _ => Err("true or false"),
-    }
-}
-
-fn count(value: &FileOption) -> Result<usize, Wanted> {
-    text(value)?.parse().map_err(|_| "a count")
-}
-
-/// The empty string stands for no character.
-fn character(value: &FileOption) -> Result<char, Wanted> {
-    match text(value)? {
-        "" => Ok('\0'),
-        r"\t" => Ok('\t'),
-        text => text.parse().map_err(|_| "one character"),
-    }
-}
-
-fn list(value: &FileOption) -> Result<Vec<String>, Wanted> {
-    match value {
-        FileOption::List(items) => Ok(items.clone()),
-        _ => Ok(vec![text(value).map_err(|_| "a string or a list of them")?.to_owned()]),
-    }
-}
-
-fn columns(
-    value: &FileOption,
-) -> Result<impl Iterator<Item = (String, arrow_schema::DataType)>, Wanted> {
-    let FileOption::Columns(columns) = value else { return Err("like {'id': 'INTEGER'}") };
-    Ok(columns.fields().iter().map(|field| (field.name().clone(), field.data_type().clone())))
 }

@@ -7,11 +7,12 @@ use std::task::{self, Poll};
 
 use arrow_array::ArrayRef;
 
+use crate::error::panic_message;
 use crate::source::{ColumnRequest, Split, Splits, TableSource};
 use crate::{ColumnData, Error, LoadError, Result};
 
 /// The most rows that a reader puts in a batch.
-pub(super) const BATCH_ROWS: usize = 131_072;
+pub(crate) const BATCH_ROWS: usize = 131_072;
 
 /// A library's reason for refusing a file.
 pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -103,6 +104,22 @@ pub(super) fn guarded<T>(path: &Path, decode: impl FnOnce() -> Result<T, Cause>)
             },
             Err(cause) => blame(cause),
         }),
-        Err(_) => Err(LoadError::new(path, "it is corrupt").into()),
+        Err(panic) => {
+            let message = panic_message(&*panic);
+            Err(LoadError::new(path, format!("it may be corrupt: its decoder failed: {message}"))
+                .into())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_decoders_panic_keeps_its_message() {
+        let error = guarded::<()>(Path::new("t.arrow"), || panic!("offset 9 of 4")).unwrap_err();
+        let expected = "cannot load t.arrow: it may be corrupt: its decoder failed: offset 9 of 4";
+        assert_eq!(error.to_string(), expected);
     }
 }

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use arrow_schema::ArrowError;
+use sigla_planner::FileFormat;
 
 use crate::Result;
 
@@ -16,9 +17,9 @@ pub(super) enum Compression {
 impl Compression {
     /// The one that a file's name promises.
     pub fn of_name(path: &Path) -> Option<Self> {
-        match &*path.extension()?.to_str()?.to_ascii_lowercase() {
-            "gz" => Some(Self::Gzip),
-            "zst" | "zstd" => Some(Self::Zstd),
+        match FileFormat::codec(path)? {
+            "gzip" => Some(Self::Gzip),
+            "zstd" => Some(Self::Zstd),
             _ => None,
         }
     }

@@ -6,6 +6,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -26,8 +27,8 @@ struct Piped(Arc<(Vec<u8>, Reservation)>);
 
 /// What tells two versions of a file apart.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Stamp {
-    pub length: u64,
+struct Stamp {
+    length: u64,
     modified: Option<SystemTime>,
     /// The device, the inode and the time of its last change, which no program can set back.
     #[cfg(unix)]
@@ -35,7 +36,14 @@ pub(super) struct Stamp {
 }
 
 impl Stamp {
-    pub fn of(metadata: &Metadata) -> Self {
+    fn check(self, file: &File) -> io::Result<()> {
+        match Self::of(&file.metadata()?) == self {
+            true => Ok(()),
+            false => Err(io::Error::other("it changed while it was being read")),
+        }
+    }
+
+    fn of(metadata: &Metadata) -> Self {
         #[cfg(unix)]
         use std::os::unix::fs::MetadataExt;
         Self {
@@ -72,6 +80,22 @@ impl DiskFile {
         Ok(file)
     }
 
+    /// A file to [read ranges](Self::read_range) of, even after the working folder has changed.
+    pub fn for_ranges(path: &Path) -> io::Result<Self> {
+        let stamp = Stamp::of(&path.metadata()?);
+        Ok(Self { path: std::path::absolute(path)?, stamp, piped: None })
+    }
+
+    /// Unlike [`open`](Self::open), it reads straight into new memory, and checks the file only once.
+    pub fn read_range(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let (mut file, len) = (File::open(&self.path)?, range.end - range.start);
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(len as usize)?;
+        file.seek(SeekFrom::Start(range.start))?;
+        (&file).take(len).read_to_end(&mut bytes)?;
+        self.stamp.check(&file).map(|()| bytes)
+    }
+
     pub fn length(&self) -> u64 {
         self.stamp.length
     }
@@ -79,12 +103,17 @@ impl DiskFile {
     /// Whether any later write is sure to be noticed. A file system's clock moves in ticks, and a
     /// second write within one tick may leave the same time.
     pub fn is_settled(&self) -> bool {
+        /// Twice the longest tick of Linux's clock for files, which runs at 100 Hz or more.
+        const FINE_TICK: Duration = Duration::from_millis(20);
+        /// For times in whole seconds. FAT counts those in twos.
+        const COARSE_TICK: Duration = Duration::from_secs(2);
+
         let Some(modified) = self.stamp.modified.filter(|_| self.piped.is_none()) else {
             return false;
         };
         let has_fraction =
             modified.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|it| it.subsec_nanos() > 0);
-        let tick = Duration::from_millis(if has_fraction { 20 } else { 2_000 });
+        let tick = if has_fraction { FINE_TICK } else { COARSE_TICK };
         modified.elapsed().is_ok_and(|age| age > tick)
     }
 
@@ -116,10 +145,7 @@ struct Unchanged {
 impl Read for Unchanged {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
-        match Stamp::of(&self.file.metadata()?) == self.stamp {
-            true => Ok(count),
-            false => Err(io::Error::other("it changed while it was being read")),
-        }
+        self.stamp.check(&self.file).map(|()| count)
     }
 }
 

@@ -6,7 +6,11 @@ use std::path::Path;
 
 use sigla_planner::FileFormat::{self, Arrow, Csv, Parquet};
 
-pub(super) const KNOWN: &str = ".parquet, .csv, .tsv, .arrow or .arrows";
+/// Every extension, for a message.
+pub(super) fn known_endings() -> String {
+    let [others @ .., last] = FileFormat::EXTENSIONS.map(|(extension, _)| format!(".{extension}"));
+    format!("{} or {last}", others.join(", "))
+}
 
 /// The format that a file's first bytes show. CSV has none.
 pub(super) fn of_contents(path: &Path) -> io::Result<Option<FileFormat>> {

@@ -11,7 +11,7 @@ use std::{fs, io};
 use glob::{MatchOptions, Pattern};
 use sigla_planner::FileFormat;
 
-use super::format::{self, KNOWN};
+use super::format::{self, known_endings};
 use crate::exec::Control;
 use crate::{Error, LoadError, Result};
 
@@ -75,7 +75,10 @@ pub(super) fn list(path: &Path, given: Option<FileFormat>, control: &Control) ->
         return Ok(Listing { format: format_of_named(path, given)?, paths: vec![path.to_owned()] });
     }
     let files = data_among(files_under(path, &[], control)?, given, control)?;
-    Listing::of(files, LoadError::new(path, format!("no file in it ends in {KNOWN}")).into())
+    Listing::of(
+        files,
+        LoadError::new(path, format!("no file in it ends in {}", known_endings())).into(),
+    )
 }
 
 fn is_pattern(name: &OsStr) -> bool {
@@ -154,7 +157,8 @@ fn data_among(
             None => {
                 let cause = format!(
                     "it may hold rows, but its format is unknown and its name does not end in \
-                     {KNOWN}; to leave it out, start its name with _"
+                     {}; to leave it out, start its name with _",
+                    known_endings()
                 );
                 return Err(LoadError::new(&file, cause).into());
             }
@@ -167,7 +171,8 @@ fn data_among(
 fn format_of_named(file: &Path, given: Option<FileFormat>) -> Result<FileFormat> {
     // In a folder a .txt may be anything, but one that is named is a spreadsheet's export.
     let text = is_any(file.extension(), &["txt"]).then_some(FileFormat::Csv);
-    let unknown = || LoadError::new(file, format!("its name does not end in {KNOWN}")).into();
+    let unknown =
+        || LoadError::new(file, format!("its name does not end in {}", known_endings())).into();
     given.map_or_else(|| format_of(file)?.or(text).ok_or_else(unknown), Ok)
 }
 

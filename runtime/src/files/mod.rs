@@ -1,5 +1,4 @@
-//! Parquet, CSV and Arrow IPC files as sources, as tables that `load` makes of those, and as what
-//! `write` writes.
+//! Parquet, CSV and Arrow IPC files as sources, and as what `write` writes.
 //!
 //! `open` has four steps. `listing` finds the files. A format's reader makes a source of each, in its
 //! own columns. `partitions` finds the columns in their folders' names, and `schema` unifies all
@@ -17,25 +16,25 @@ mod format;
 #[cfg(feature = "ipc")]
 mod ipc;
 mod listing;
-mod load;
 mod open;
-mod options;
+mod option;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod partitions;
-mod progress;
 mod reader;
 mod schema;
 mod set;
-pub(crate) mod switch;
 mod validate;
 mod write;
 
+pub(crate) use arguments::ReadOptions;
+pub(crate) use chunk::BATCH_ROWS;
 #[cfg(feature = "csv")]
 pub use csv::CsvOptions;
 pub(crate) use open::{FileCache, Opener};
-pub use options::{LoadOptions, LoadProgress};
+pub(crate) use option::switch;
 #[cfg(feature = "parquet")]
 pub use parquet::{ParquetFile, PendingBytes, RangeReader};
+pub(crate) use reader::Reader;
 pub use write::OutputFormat;
 pub(crate) use write::replace_file;

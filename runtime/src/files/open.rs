@@ -10,9 +10,9 @@ use super::chunk::OpenFile;
 use super::listing::{self, Listing};
 use super::set::{Counts, FileSet};
 use super::{format, partitions};
+use crate::config::Config;
 use crate::exec::Control;
 use crate::source::TableSource;
-use crate::table::Config;
 use crate::{LoadError, Result};
 
 /// What a database remembers of files between statements: never their rows.
@@ -33,24 +33,23 @@ pub(crate) struct Opener<'a> {
 }
 
 impl Opener<'_> {
-    /// The files that a query names. `exact_csv` is the default of the option `exact`.
-    pub fn files(&self, files: &Files, exact_csv: bool) -> Result<Arc<dyn TableSource>> {
-        let options = ReadOptions::of(files, exact_csv)?;
+    /// The files that a query names.
+    pub fn files(&self, files: &Files, options: &ReadOptions) -> Result<Arc<dyn TableSource>> {
         self.unless_stopped(|| {
             let listing = listing::list_all(&files.paths, files.format, self.control)?;
-            self.listed(listing, options.has_partitions.then_some(Path::new("")), &options)
+            self.listed(listing, options.has_partitions.then_some(Path::new("")), options)
         })
     }
 
     /// A file or a folder. Only the folders inside it give columns.
-    pub(super) fn path(&self, path: &Path, options: &ReadOptions) -> Result<Arc<dyn TableSource>> {
+    pub fn path(&self, path: &Path, options: &ReadOptions) -> Result<Arc<dyn TableSource>> {
         self.unless_stopped(|| {
             self.listed(listing::list(path, None, self.control)?, Some(path), options)
         })
     }
 
     /// A decoder that is stopped reports that in its own terms, as if the file were at fault.
-    pub(super) fn unless_stopped<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn unless_stopped<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         work().or_else(|error| self.control.check().and(Err(error)))
     }
 

@@ -29,19 +29,20 @@ pub(super) fn columns(
 ) -> Result<Vec<Constants>> {
     let folders_of = |file| control.check().and_then(|()| Ok(folders(root, file)?));
     let folders: Vec<_> = files.iter().map(folders_of).try_collect()?;
-    let all = folders.iter().flatten().map(|(name, value)| (name.to_lowercase(), value.as_deref()));
+    let all =
+        folders.iter().flatten().map(|(name, value)| (name.to_ascii_lowercase(), value.as_deref()));
     let types: HashMap<_, _> =
         all.into_group_map().into_iter().map(|(name, values)| (name, data_type(values))).collect();
     let one = |value: Option<&str>| -> ArrayRef { Arc::new(StringViewArray::from(vec![value])) };
     let constants = files.iter().zip(folders).map(|(file, folders)| {
         control.check()?;
         let columns = folders.into_iter().map(|(name, value)| {
-            let value = cast(&one(value.as_deref()), &types[&name.to_lowercase()])?;
+            let value = cast(&one(value.as_deref()), &types[&name.to_ascii_lowercase()])?;
             Ok((name, value))
         });
         let mut columns = columns.collect::<Result<Constants>>()?;
         if let Some(name) = name_column {
-            if has_column(file, name) || types.contains_key(&name.to_lowercase()) {
+            if has_column(file, name) || types.contains_key(&name.to_ascii_lowercase()) {
                 let cause = format!("it has a column \"{name}\"; give the option filename a name");
                 return Err(LoadError::new(&file.path, cause).into());
             }
@@ -53,8 +54,7 @@ pub(super) fn columns(
 }
 
 fn has_column(file: &OpenFile, name: &str) -> bool {
-    let name = name.to_lowercase();
-    file.source.schema().fields().iter().any(|field| field.name().to_lowercase() == name)
+    file.source.schema().fields().iter().any(|field| field.name().eq_ignore_ascii_case(name))
 }
 
 /// Each folder's column and value.
@@ -75,8 +75,7 @@ fn folders(
     let mut found = Vec::<(String, _)>::new();
     for (name, value) in pairs.filter(|(name, _)| !name.is_empty()) {
         let name = decode(name)?;
-        let is_same = |other: &str| other.to_lowercase() == name.to_lowercase();
-        if found.iter().any(|(other, _)| is_same(other)) {
+        if found.iter().any(|(other, _)| other.eq_ignore_ascii_case(&name)) {
             return Err(refuse(&format!("two of its folders give a value for \"{name}\"")));
         }
         if !has_column(file, &name) {

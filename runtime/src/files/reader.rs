@@ -14,7 +14,7 @@ use crate::source::{ColumnRequest, Pushdown, ScanRequest, Split, Splits, TableSo
 use crate::vector::{Batch, Vector, ZoneMap};
 
 /// A scan of all rows of some columns.
-pub(super) struct Reader(ScanRequest);
+pub(crate) struct Reader(ScanRequest);
 
 impl Reader {
     pub fn new(columns: impl IntoIterator<Item = usize>, opener: &Opener) -> Self {

@@ -25,8 +25,8 @@ pub(super) fn distinct_names<'a>(names: impl IntoIterator<Item = &'a String>) ->
     let (mut taken, mut repeats) = (HashSet::new(), HashMap::new());
     let distinct = |name: &String| {
         let mut candidate = name.clone();
-        while !taken.insert(candidate.to_lowercase()) {
-            let count = repeats.entry(name.to_lowercase()).or_insert(0);
+        while !taken.insert(candidate.to_ascii_lowercase()) {
+            let count = repeats.entry(name.to_ascii_lowercase()).or_insert(0);
             *count += 1;
             candidate = format!("{name}_{count}");
         }
@@ -50,7 +50,7 @@ pub(super) fn unify(
 ) -> Result<Schema> {
     let (mut columns, mut positions) = (Vec::new(), HashMap::new());
     let mut place = |name: &String, data_type: &DataType| {
-        let position = *positions.entry(name.to_lowercase()).or_insert(columns.len());
+        let position = *positions.entry(name.to_ascii_lowercase()).or_insert(columns.len());
         if position == columns.len() {
             columns.push(Column { name: name.clone(), variants: Vec::new() });
         }

@@ -20,8 +20,8 @@ use super::open::Opener;
 use super::partitions::Constants;
 use super::schema;
 use crate::Result;
-use crate::source::{ColumnRequest, ScanRequest, Split, Splits, TableSource};
-use crate::vector::{ColumnData, Vector, ZoneMap, compare_scalars};
+use crate::source::{ColumnRequest, ScanRequest, Split, Splits, TableSource, merge_min_max};
+use crate::vector::{ColumnData, Vector, ZoneMap};
 
 /// Figures of the opening, for `EXPLAIN ANALYZE`.
 pub(super) type Counts = Vec<(&'static str, u64)>;
@@ -70,10 +70,9 @@ impl FileSet {
         });
         let members = members.collect::<Result<Vec<_>>>()?;
         let fields = schema.fields().iter().enumerate().map(|(column, field)| {
-            let (keyed, plain): (Vec<_>, Vec<_>) =
-                members.iter().partition(|it| it.is_keyed(column));
-            let [keyed, plain] = [keyed, plain].map(total_rows);
-            match field.data_type().is_string() && keyed > plain {
+            let (encoded, plain): (Vec<_>, Vec<_>) =
+                members.iter().partition(|it| it.has_dictionary(column));
+            match field.data_type().is_string() && total_rows(encoded) > total_rows(plain) {
                 true => {
                     Field::new_dictionary(field.name(), DataType::Int32, DataType::Utf8View, true)
                 }
@@ -92,14 +91,14 @@ impl Member {
     fn new(file: OpenFile, constants: &Constants, schema: &SchemaRef) -> Result<Self, Cause> {
         let (own, rows) = (file.source.schema(), file.source.rows().unwrap_or_default());
         let positions: HashMap<_, _> =
-            own.fields().iter().map(|field| field.name().to_lowercase()).zip(0..).collect();
+            own.fields().iter().map(|field| field.name().to_ascii_lowercase()).zip(0..).collect();
         let origin = |field: &Field| -> Result<Origin, Cause> {
-            let (name, data_type) = (field.name().to_lowercase(), field.data_type());
+            let (name, data_type) = (field.name().to_ascii_lowercase(), field.data_type());
             if let Some(&at) = positions.get(&name) {
                 let is_same = types::normalize(own.field(at).data_type()) == *data_type;
                 return Ok(if is_same { Origin::Same(at) } else { Origin::Converted(at) });
             }
-            let value = match constants.iter().find(|(own, _)| own.to_lowercase() == name) {
+            let value = match constants.iter().find(|(own, _)| own.eq_ignore_ascii_case(&name)) {
                 Some((_, value)) => convert(value, data_type)?,
                 None => new_null_array(data_type, 1),
             };
@@ -113,7 +112,7 @@ impl Member {
         Ok(Self { origins: origins.try_collect()?, file, rows, schema: schema.clone() })
     }
 
-    fn is_keyed(&self, column: usize) -> bool {
+    fn has_dictionary(&self, column: usize) -> bool {
         match self.origins[column] {
             Origin::Same(at) => {
                 matches!(self.file.source.schema().field(at).data_type(), DataType::Dictionary(..))
@@ -182,11 +181,7 @@ impl TableSource for FileSet {
         merged.nulls = all.iter().fold(0, |nulls, (own, _)| nulls.saturating_add(own.nulls));
         let filled = all.iter().filter(|(own, rows)| own.nulls < *rows).map(|(own, _)| own);
         let ranges: Option<Vec<_>> = filled.clone().map(|own| own.range.as_ref()).collect();
-        merged.range = ranges.and_then(|ranges| {
-            let least = ranges.iter().map(|it| &it.0).min_by(|a, b| compare_scalars(a, b))?;
-            let greatest = ranges.iter().map(|it| &it.1).max_by(|a, b| compare_scalars(a, b))?;
-            Some((least.clone(), greatest.clone()))
-        });
+        merged.range = ranges.and_then(|ranges| merge_min_max(ranges.into_iter()));
         // Files with the same ends are taken to have the same values, and others to have other ones.
         let mut by_range = HashMap::<_, u64>::new();
         merged.distinct =

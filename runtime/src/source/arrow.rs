@@ -10,8 +10,8 @@ use sigla_planner::ColumnStatistics;
 
 use super::import::is_same;
 use super::named::definition;
-use super::splits::{BatchSplits, Batches, check_batch};
-use super::{GlobalDictionary, ScanRequest, Splits, TableSource};
+use super::splits::{BatchSplits, Batches};
+use super::{GlobalDictionary, ScanRequest, Splits, TableSource, check_batch};
 use crate::Result;
 
 /// Batches that any number of queries scan where they are.
@@ -32,7 +32,16 @@ const ROWS_PER_VALUE: usize = 4;
 impl ArrowTable {
     /// A table whose batches have `schema`'s columns, in any of Arrow's layouts for their types.
     pub fn new(schema: SchemaRef, batches: impl IntoIterator<Item = RecordBatch>) -> Result<Self> {
-        let (table, batches) = (definition("batches", &schema)?, Arc::from_iter(batches));
+        Self::named("ArrowTable", schema, batches)
+    }
+
+    /// [`new`](Self::new), with an error that calls the table by the name that it is to have.
+    pub fn named(
+        name: &str,
+        schema: SchemaRef,
+        batches: impl IntoIterator<Item = RecordBatch>,
+    ) -> Result<Self> {
+        let (table, batches) = (definition(name, &schema)?, Arc::from_iter(batches));
         batches.iter().try_for_each(|batch| check_batch(&table, batch))?;
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
         let dictionaries = schema.fields().iter().map(|_| OnceLock::new()).collect();
@@ -42,7 +51,7 @@ impl ArrowTable {
     fn shared_strings(&self, column: usize) -> Option<&ArrayRef> {
         let mut all = self.batches.iter().map(|it| it.column(column).as_any_dictionary_opt());
         let values = all.next()??.values();
-        let is_shared = all.all(|keyed| keyed.is_some_and(|it| is_same(it.values(), values)));
+        let is_shared = all.all(|array| array.is_some_and(|it| is_same(it.values(), values)));
         let repays = values.len() * ROWS_PER_VALUE <= self.rows;
         (is_shared && repays && values.data_type().is_string()).then_some(values)
     }

@@ -70,6 +70,13 @@ fn same_name(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b)
 }
 
+/// Whether a batch has the table's columns and their types, even if it has no rows.
+pub(crate) fn check_batch(table: &TableDefinition, batch: &RecordBatch) -> Result<()> {
+    let (name, fields) = (&table.name, table.schema.fields());
+    check_columns(name, fields, batch)?;
+    fields.iter().zip(batch.columns()).try_for_each(|(field, array)| check_type(name, field, array))
+}
+
 /// Columns match by position, but a name in the wrong place is surely a mistake.
 pub(crate) fn check_columns(name: &str, fields: &[FieldRef], batch: &RecordBatch) -> Result<()> {
     let given = batch.schema_ref().fields();
@@ -122,6 +129,6 @@ pub(crate) fn conform_column(table: &str, field: &Field, array: &ArrayRef) -> Re
         return Err(Error::Constraint { message });
     }
     let strings = if let DataType::List(item) = given { item.data_type() } else { given };
-    let is_keyed = matches!(strings, DataType::Dictionary(_, values) if values.is_string());
-    Ok(if is_keyed { array.clone() } else { types::cast(array, wanted)? })
+    let has_dictionary = matches!(strings, DataType::Dictionary(_, values) if values.is_string());
+    Ok(if has_dictionary { array.clone() } else { types::cast(array, wanted)? })
 }

@@ -30,7 +30,7 @@ impl GlobalDictionary {
         if !values.data_type().is_string() {
             return Err(Error::bind("a global dictionary must hold strings"));
         }
-        let (strings, isa) = (types::cast(&values, &DataType::Utf8View)?, Isa::detect());
+        let (strings, isa) = (types::cast(&values, &DataType::Utf8View)?, Isa::from_env()?);
         let (dictionary, codes) =
             Dictionary::of_strings(isa, strings.as_string_view().iter(), usize::MAX)?
                 .ok_or_else(|| Error::limit("a dictionary has over 2^31 values"))?;

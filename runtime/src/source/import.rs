@@ -54,11 +54,11 @@ impl Importer {
         check_type(&self.table, &self.field, array)?;
         let array =
             &downcast_run_array!(array => keys_of_runs(array, scratch)?, _ => array.clone());
-        let keyed = match array.as_any_dictionary_opt() {
-            Some(keyed) => self.keyed(keyed, scratch)?,
+        let encoded = match array.as_any_dictionary_opt() {
+            Some(array) => self.import_dictionary_array(array, scratch)?,
             None => None,
         };
-        match (keyed, self.declared.as_ref().map(|it| &it.domain.dictionary)) {
+        match (encoded, self.declared.as_ref().map(|it| &it.domain.dictionary)) {
             (Some(vector), _) => Ok(vector),
             (None, Some(declared)) => {
                 let codes = Translator::new(declared)
@@ -75,8 +75,8 @@ impl Importer {
         let array = match array.as_any_dictionary_opt() {
             _ if array.data_type() == wanted => array.clone(),
             // Casting it would cast all of its dictionary.
-            Some(keyed) => {
-                types::cast(&arrow_select::take::take(keyed.values(), keyed.keys(), None)?, wanted)?
+            Some(array) => {
+                types::cast(&arrow_select::take::take(array.values(), array.keys(), None)?, wanted)?
             }
             None => {
                 Vector::Plain(conform_column(&self.table, &self.field, array)?).to_plain(scratch)?
@@ -85,7 +85,7 @@ impl Importer {
         Vector::Plain(array).decoded(scratch)
     }
 
-    fn keyed(
+    fn import_dictionary_array(
         &self,
         array: &dyn AnyDictionaryArray,
         scratch: Scratch<'_>,

@@ -10,6 +10,7 @@ mod dictionary;
 mod import;
 mod input;
 mod into_batch;
+mod min_max;
 mod named;
 mod queue;
 mod request;
@@ -24,14 +25,15 @@ use sigla_planner::ColumnStatistics;
 
 pub use self::arrow::ArrowTable;
 pub(crate) use self::columns::{
-    check_columns, check_definition, check_type, conform, conform_column, normalize, position,
-    unnamed,
+    check_batch, check_columns, check_definition, check_type, conform, conform_column, normalize,
+    position, unnamed,
 };
 pub use self::dictionary::GlobalDictionary;
 pub(crate) use self::import::Importer;
 pub use self::input::Input;
 pub(crate) use self::input::Puller;
 pub use self::into_batch::IntoBatch;
+pub(crate) use self::min_max::merge_min_max;
 pub(crate) use self::named::NamedSource;
 pub(crate) use self::request::Pushdown;
 pub use self::request::{ColumnRequest, ScanRequest};

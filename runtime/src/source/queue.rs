@@ -6,6 +6,7 @@ use std::task::{self, Poll, Waker};
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_data::MAX_INLINE_VIEW_LEN;
 use parking_lot::Mutex;
 
 use super::ScanRequest;
@@ -23,8 +24,6 @@ const BYTES: usize = 32 << 20;
 const LEAST_ROWS: usize = 1 << 10;
 /// The size of a batch of strings is judged by up to this many.
 const SAMPLED_STRINGS: usize = 64;
-/// A longer string lies outside its view.
-const INLINE_BYTES: u32 = 12;
 
 #[derive(Default)]
 pub(super) struct Queue(Mutex<State>);
@@ -178,12 +177,12 @@ impl Drop for Receiver {
 /// About how much memory the rows take, without their dictionary. One thread asks this of every
 /// batch, so strings are only sampled.
 fn bytes_of(array: &ArrayRef) -> usize {
-    if let Some(keyed) = array.as_any_dictionary_opt() {
-        array.len() * keyed.keys().data_type().primitive_width().unwrap_or(0)
+    if let Some(encoded) = array.as_any_dictionary_opt() {
+        array.len() * encoded.keys().data_type().primitive_width().unwrap_or(0)
     } else if let Some(strings) = array.as_string_view_opt() {
         let sample = strings.views().iter().step_by(1 + strings.len() / SAMPLED_STRINGS);
         let sampled = sample.len().max(1);
-        let lengths = sample.map(|view| *view as u32).filter(|len| *len > INLINE_BYTES);
+        let lengths = sample.map(|view| *view as u32).filter(|len| *len > MAX_INLINE_VIEW_LEN);
         let mean = lengths.map(|len| len as usize).sum::<usize>() / sampled;
         strings.len() * (size_of::<u128>() + mean)
     } else if let Some(strings) = array.as_string_opt::<i32>() {

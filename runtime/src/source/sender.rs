@@ -7,8 +7,8 @@ use arrow_array::RecordBatch;
 use arrow_schema::ArrowError;
 use sigla_planner::TableDefinition;
 
+use super::check_batch;
 use super::queue::Queue;
-use super::splits::check_batch;
 use crate::exec::{Parker, Query, Turn};
 use crate::{Error, Result};
 

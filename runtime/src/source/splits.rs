@@ -8,7 +8,7 @@ use std::task::{self, Poll, ready};
 use arrow_array::RecordBatch;
 use sigla_planner::TableDefinition;
 
-use super::{ColumnRequest, ScanRequest, Split, Splits, check_columns, check_type};
+use super::{ColumnRequest, ScanRequest, Split, Splits, check_batch};
 use crate::Result;
 use crate::vector::ColumnData;
 
@@ -40,17 +40,6 @@ impl BatchSplits {
     pub fn new(table: Option<Arc<TableDefinition>>, batches: Box<dyn Batches>) -> Self {
         Self { table, batches, rest: None, taken: 0 }
     }
-}
-
-/// Whether a batch has the table's columns.
-pub(super) fn check_batch(table: &TableDefinition, batch: &RecordBatch) -> Result<()> {
-    let TableDefinition { name, schema, .. } = table;
-    check_columns(name, schema.fields(), batch)?;
-    schema
-        .fields()
-        .iter()
-        .zip(batch.columns())
-        .try_for_each(|(field, array)| check_type(name, field, array))
 }
 
 impl Splits for BatchSplits {

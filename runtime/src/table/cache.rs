@@ -9,8 +9,8 @@ use super::budget::{Budget, Charge};
 use super::encode::Merged;
 use super::version::{Stamp, Version};
 use crate::Result;
+use crate::config::DictionaryLimits;
 use crate::exec::Control;
-use crate::table::DictionaryLimits;
 
 /// The newest global dictionary of each column. The least recently used go first.
 #[derive(Debug)]

@@ -14,9 +14,9 @@ use super::segment::Segment;
 use super::state::State;
 use super::store::Sealed;
 use super::version::Version;
+use crate::config::Config;
 use crate::exec::Control;
 use crate::source::check_definition;
-use crate::table::Config;
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -41,7 +41,7 @@ impl Table {
     ) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         check_definition(&definition)?;
-        let budget = config.budget_of(&definition.name);
+        let budget = Budget::new(&definition.name, config.default_budget.tables.clone());
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             state: ShardedLock::new(State::new(&definition, &config, &budget)),

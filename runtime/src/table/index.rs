@@ -219,6 +219,7 @@ impl Index {
     /// Asks for what linking a later one of `ids` will read, for a loop that has come to `id`.
     #[inline]
     pub fn prefetch_after(&self, store: &Store, id: RowId, ids: &Range<RowId>) {
+        /// Each link misses the cache. This many are asked for ahead, so that their misses overlap.
         const ROWS_AHEAD: RowId = 12;
         if ids.end - id <= ROWS_AHEAD {
             return;

@@ -14,6 +14,7 @@ use super::encode;
 use super::segment::LiveSegment;
 use crate::Result;
 use crate::exec::Control;
+use crate::source::merge_min_max;
 use crate::vector::{Dictionary, Selection, Translator, Vector};
 
 /// The least and the greatest value. Only segments with deletes are read.
@@ -38,7 +39,7 @@ pub(super) fn extremes(
         encode::extremes(&plain.integers(isa.into())?.map_or(plain, Vector::Integers), data_type)
     };
     let parts: Vec<_> = segments.iter().map(of_segment).try_collect()?;
-    Ok(encode::widest(parts.iter().flatten()))
+    Ok(merge_min_max(parts.iter().flatten()))
 }
 
 /// The codes of the column's global `dictionary` that some row has.

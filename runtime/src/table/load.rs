@@ -11,7 +11,7 @@ use super::encode::{self, Encoder};
 use super::segment::Segment;
 use crate::Result;
 use crate::exec::{Control, Threads};
-use crate::source::{check_columns, conform_column};
+use crate::source::{check_batch, conform_column};
 use crate::vector::{Batch, Vector};
 
 /// Batches in the order of their rows. Their arrays may have any layout.
@@ -61,7 +61,7 @@ impl Loader<'_> {
         batches: impl Iterator<Item = Result<RecordBatch>>,
     ) -> Result<Vec<Segment>> {
         let checked = |batch: RecordBatch| {
-            check_columns(&self.table.name, self.table.schema.fields(), &batch)?;
+            check_batch(self.table, &batch)?;
             let columns = batch.columns().iter().cloned().map(Vector::Plain).collect();
             Ok(Batch { columns, rows: batch.num_rows() })
         };

@@ -15,7 +15,6 @@
 mod budget;
 mod cache;
 mod compact;
-mod config;
 mod dict_merge;
 mod encode;
 mod handle;
@@ -39,7 +38,6 @@ mod write;
 
 pub(crate) use budget::{Budget, Charge};
 pub(crate) use cache::DictionaryCache;
-pub(crate) use config::{Config, DictionaryLimits};
 pub(crate) use handle::Table;
 pub(crate) use load::Part;
 pub(crate) use probe::Probed;

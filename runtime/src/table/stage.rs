@@ -41,7 +41,7 @@ impl Table {
         while rows <= self.tail_capacity()
             && let Some(batch) = batches.next().transpose()?
         {
-            source::check_columns(&self.definition.name, self.definition.schema.fields(), &batch)?;
+            source::check_batch(&self.definition, &batch)?;
             rows += batch.num_rows();
             first.extend((batch.num_rows() > 0).then_some(batch));
         }

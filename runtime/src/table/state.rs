@@ -12,7 +12,7 @@ use super::segment::Segment;
 use super::store::{RowId, Store, TailBatch};
 use super::version::{Stamp, Version};
 use crate::Result;
-use crate::table::Config;
+use crate::config::Config;
 
 /// Rows that were checked against a table's columns, and are ready to be written.
 #[derive(Debug)]

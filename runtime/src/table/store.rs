@@ -182,8 +182,13 @@ impl Store {
     }
 
     #[inline]
-    pub fn split(&self, id: RowId) -> (usize, usize) {
-        ((id >> self.row_bits) as usize, (id & ((1 << self.row_bits) - 1)) as usize)
+    pub fn slot_of(&self, id: RowId) -> usize {
+        (id >> self.row_bits) as usize
+    }
+
+    #[inline]
+    pub fn row_in_slot(&self, id: RowId) -> usize {
+        (id & ((1 << self.row_bits) - 1)) as usize
     }
 
     /// The segment in a slot, unless that is the tail's.
@@ -215,7 +220,7 @@ impl Store {
 
     #[inline(always)]
     pub fn row(&self, id: RowId) -> StoredRow<'_> {
-        let (slot, row) = self.split(id);
+        let (slot, row) = (self.slot_of(id), self.row_in_slot(id));
         match &self.slots[slot] {
             Some(sealed) => StoredRow { columns: Columns::Sealed(sealed), row },
             None => {
@@ -230,7 +235,7 @@ impl Store {
     pub fn delete(&mut self, ids: &[RowId]) -> bool {
         let (row_bits, mut is_wasteful) = (self.row_bits, false);
         for run in ids.chunk_by(|a, b| a >> row_bits == b >> row_bits) {
-            let (slot, first) = self.split(run[0]);
+            let (slot, first) = (self.slot_of(run[0]), self.row_in_slot(run[0]));
             let rows = run.iter().map(|id| *id as usize + first - run[0] as usize);
             let Some(sealed) = &mut self.slots[slot] else {
                 self.tail.deleted.extend(rows.map(|row| row as u16));

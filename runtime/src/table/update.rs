@@ -79,8 +79,8 @@ impl<'a> Update<'a> {
         let (width, mut dense, mut moved) =
             (table.definition.schema.fields().len(), Vec::new(), Vec::new());
         let state = table.state();
-        for run in changes.chunk_by(|a, b| state.store.split(a.0).0 == state.store.split(b.0).0) {
-            let (slot, first) = state.store.split(run[0].0);
+        for run in changes.chunk_by(|a, b| state.store.slot_of(a.0) == state.store.slot_of(b.0)) {
+            let (slot, first) = (state.store.slot_of(run[0].0), state.store.row_in_slot(run[0].0));
             let pays =
                 |it: &&Arc<Segment>| run.len() * width * MOVED_VALUE >= it.rows * columns.len();
             match self.rewritten.get(&slot).or(state.store.segment(slot)).filter(pays) {
@@ -142,12 +142,12 @@ impl<'a> Update<'a> {
 /// One column of some rows, which are in order.
 fn kept(table: &Table, ids: &[RowId], column: usize) -> Result<ArrayRef> {
     let (state, isa) = (table.state(), table.config.isa);
-    let runs = ids.chunk_by(|a, b| state.store.split(*a).0 == state.store.split(*b).0);
+    let runs = ids.chunk_by(|a, b| state.store.slot_of(*a) == state.store.slot_of(*b));
     let parts = runs.map(|run| {
-        let Some(segment) = state.store.segment(state.store.split(run[0]).0) else {
+        let Some(segment) = state.store.segment(state.store.slot_of(run[0])) else {
             return table.gather(&state.store, run, column);
         };
-        let rows = run.iter().map(|id| state.store.split(*id).1 as u32).collect_vec();
+        let rows = run.iter().map(|id| state.store.row_in_slot(*id) as u32).collect_vec();
         let rows = Selection::List(sigla_kernels::Codes::new(isa, &rows[..], segment.rows)?);
         rows.of(isa.into(), &segment.columns[column].vector)?.to_plain(isa.into())
     });

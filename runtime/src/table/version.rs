@@ -9,8 +9,9 @@ use super::encode::{self, Encoder, Merged};
 use super::segment::{LiveSegment, SegmentColumn};
 use super::store::{RowId, Store, Tail};
 use crate::Result;
+use crate::config::DictionaryLimits;
 use crate::exec::{Control, Threads};
-use crate::table::DictionaryLimits;
+use crate::source::merge_min_max;
 use crate::vector::Dictionary;
 
 /// Tells the versions of one table apart.
@@ -86,7 +87,7 @@ impl Version {
             let most_distinct = plain.map(|vector| vector.len()).sum::<usize>()
                 + dictionaries.map(|dictionary| dictionary.len()).sum::<usize>();
             Summary {
-                extremes: encode::widest(
+                extremes: merge_min_max(
                     parts.clone().filter_map(|part| part.zone_map.range.as_ref()),
                 ),
                 nulls: parts.filter_map(|part| part.zone_map.null_count).sum(),

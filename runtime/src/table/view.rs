@@ -134,7 +134,7 @@ impl View {
                 return Ok(dict_merge::text(&values.collect::<Vec<_>>()));
             }
             Err(DictionaryStatus::TooManyValues) => {
-                "it has more values than low_cardinality_threshold"
+                &self.table.config.limits().too_many_values(self.rows())
             }
             Err(DictionaryStatus::TooManyBytes) => "its values take more than max_dictionary_bytes",
             Err(DictionaryStatus::Forbidden) => "an option forbids one",

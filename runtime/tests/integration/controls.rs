@@ -197,7 +197,9 @@ fn a_setting_reads_back() {
     run(&mut session, "SET exact_csv = on; SET short_circuit_max_keys = 7");
     assert_eq!(session.setting("Exact_CSV").unwrap(), true.into());
     assert_eq!(session.setting("short_circuit_max_keys").unwrap(), 7_u64.into());
-    assert_eq!(session.setting("low_cardinality_threshold").unwrap(), 1_048_576_u64.into());
+    assert_eq!(session.setting("low_cardinality_threshold").unwrap(), "auto".into());
+    assert_eq!(session.execute("SET EXACT_CSV = off").unwrap().setting_changed, Some("exact_csv"));
+    assert_eq!(session.execute("SELECT 1").unwrap().setting_changed, None);
     assert_fails(session.setting("exact_cvs"), "did you mean \"exact_csv\"");
 }
 

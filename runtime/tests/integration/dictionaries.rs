@@ -122,3 +122,17 @@ fn results_keep_dictionaries_only_on_request() {
         assert_eq!(cells(&result.batches), [["a", "1"], ["b", "2"]]);
     }
 }
+
+#[test]
+fn too_few_repeats_are_named_as_the_cause() {
+    let database = Database::new().unwrap();
+    create(&database, &[], vec![batch([("s", strings((0..70_000).map(|n| n.to_string())))])]);
+    let (mut session, name) = (database.session(), "low_cardinality_threshold");
+    let shown = session.setting(name).unwrap();
+    session.set(name, shown.clone()).unwrap();
+    assert_fails(session.execute(DICT_MERGE), "over 65535 values and repeats them too seldom");
+    session.set(name, 70_000).unwrap();
+    assert!(session.execute(DICT_MERGE).is_ok());
+    session.set(name, shown).unwrap();
+    assert_fails(session.execute(DICT_MERGE), "too seldom");
+}

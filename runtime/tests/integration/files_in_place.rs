@@ -448,3 +448,19 @@ fn a_registered_source_is_read_like_a_table() {
     database.register_source("host", source(batch([("n", strings(["x"]))]))).unwrap();
     assert_eq!(text(prepared.execute(&[])), "x");
 }
+
+#[test]
+fn exact_keeps_empty_rows_and_rows_like_the_header() {
+    let mut place = Place::new();
+    place.write("empty.csv", "a,b\n1,2\n,\n\n");
+    assert_eq!(place.run("FROM '@/empty.csv'"), "1 2");
+    assert_eq!(place.run("FROM read_csv('@/empty.csv', exact = true)"), "1 2, NULL NULL");
+
+    place.write("joined.csv", "a,b\nx,1\na,b\ny,2\n");
+    assert_eq!(place.run("FROM '@/joined.csv'"), "x 1, y 2");
+    assert_eq!(place.run("FROM read_csv('@/joined.csv', types = {'b': 'TINYINT'})"), "x 1, y 2");
+    place.write("text.csv", "a,b\nx,y\na,b\n");
+    let doubt = "line 3: it may be a row, or repeat the header; set the CSV option `exact`";
+    place.fails("FROM '@/text.csv'", doubt);
+    assert_eq!(place.run("FROM read_csv('@/text.csv', exact = true)"), "x y, a b");
+}

@@ -274,3 +274,59 @@ fn text_keeps_its_marks_where_every_value_has_quotes() {
     let script = format!("COPY ({rows}) TO '{path}'; SELECT version FROM '{path}'");
     assert_eq!(crate::support::run(&mut session, &script), "1.10, 1.1");
 }
+
+#[test]
+fn csv_keeps_rows_that_look_empty_or_like_the_header() {
+    let (folder, mut session) = (tempfile::tempdir().unwrap(), Database::new().unwrap().session());
+    session.set_file_access(true);
+    let path = folder.path().join("v.csv").display().to_string();
+    let quoted = r#""a,b", "c,d""#;
+    for (names, rows) in [
+        ("a, b", "(NULL, NULL), (1, 2), (NULL, NULL)"),
+        ("a, b", "(NULL, NULL)"),
+        ("a", "(NULL), (1), (NULL), (NULL)"),
+        ("a", "('a'), (NULL), (''), (' '), ('a')"),
+        ("a, b", "('a', 'b'), ('x', 'y'), (' a', 'b '), ('a', 'b')"),
+        ("a, b", "('', ''), (' ', NULL), ('', NULL), (NULL, ''), ('x', 'y')"),
+        (quoted, "('a,b', 'c,d'), ('', ''), (' ', ' '), (NULL, NULL), ('x', 'y'), ('a,b', 'c,d')"),
+    ] {
+        let mut run = |sql: String| crate::support::run(&mut session, &sql);
+        let table = format!("FROM (VALUES {rows}) v({names})");
+        let expected = run(table.clone());
+        assert_eq!(run(format!("COPY ({table}) TO '{path}'; FROM '{path}'")), expected, "{rows}");
+        assert_eq!(run(format!("FROM read_csv('{path}', exact = true)")), expected, "{rows}");
+    }
+    let script = format!(
+        "COPY (FROM (VALUES (NULL, NULL), (1, 2)) v) TO '{path}' (HEADER 'off', SEP 'tab');
+         FROM read_csv('{path}', header = 'off', sep = 'tab')"
+    );
+    assert_eq!(crate::support::run(&mut session, &script), "NULL NULL, 1 2");
+}
+
+#[test]
+fn names_that_differ_beyond_ascii_stay_apart() {
+    let (folder, mut session) = (tempfile::tempdir().unwrap(), Database::new().unwrap().session());
+    session.set_file_access(true);
+    session.execute(r#"CREATE TABLE t AS SELECT 1 AS "É", 'x' AS "é""#).unwrap();
+    for name in ["t.parquet", "t.csv", "t.arrow"] {
+        let path = folder.path().join(name).display().to_string();
+        let script = format!(r#"COPY t TO '{path}'; SELECT "É", "é" FROM '{path}'"#);
+        assert_eq!(crate::support::run(&mut session, &script), "1 x", "{name}");
+    }
+}
+
+#[test]
+fn a_batch_of_another_width_is_not_written() {
+    use sigla::OutputFormat as Format;
+
+    use crate::support::{assert_fails, batch, integers};
+
+    let (one, two) =
+        (batch([("a", integers([1]))]), batch([("a", integers([1])), ("b", integers([2]))]));
+    for format in [Format::CSV, Format::PARQUET, Format::ARROW_FILE, Format::ARROW_STREAM] {
+        let write =
+            |schema, batch: &RecordBatch| format.write(Vec::new(), &schema, [batch.clone()]);
+        assert_fails(write(one.schema(), &two), "a batch has 2 columns, but the schema has 1");
+        assert_fails(write(two.schema(), &one), "a batch has 1 columns, but the schema has 2");
+    }
+}

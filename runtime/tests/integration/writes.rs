@@ -172,3 +172,14 @@ fn a_failure_to_write_keeps_its_source() {
         assert_eq!(source.kind(), io::ErrorKind::WriteZero);
     }
 }
+
+#[test]
+fn a_batch_without_rows_has_its_types_checked() {
+    let database = small_segments(10);
+    create(&database, &[], vec![batch([("n", integers([1]))])]);
+    let empty = batch([("n", crate::support::strings([""; 0]))]);
+    for before in [0, 100] {
+        let batches = [batch([("n", integers(0..before))]), empty.clone()];
+        assert_fails(database.append("t", batches), "is BIGINT, but a batch gives it VARCHAR");
+    }
+}

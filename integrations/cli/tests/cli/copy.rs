@@ -91,7 +91,7 @@ fn a_failed_copy_leaves_the_old_file_and_nothing_else() {
         ("(SELECT INTERVAL 1 MICROSECOND) TO 'old.parquet'", "finer than a millisecond"),
         ("(SELECT DATE '5881580-07-11') TO 'old.parquet'", "infinity"),
         ("t TO 'new.csv/' (FORMAT csv)", "cannot write new.csv/"),
-        ("t TO 'old.csv' (COMPRESSION zstd)", "no option compression"),
+        ("t TO 'old.csv' (COMPRESSION zstd)", "unknown option \"compression\""),
         ("t TO 'old.csv' (DELIMITER '.')", "delimiter must be one character"),
         ("t TO 'old.csv' (HEADER 'maybe')", "true or false"),
         ("t TO 'old.csv' (HEADER, header false)", "given twice"),

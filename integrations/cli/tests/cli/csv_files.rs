@@ -5,7 +5,7 @@ use crate::{Folder, Run};
 const CLEAN: &str = "id,name,price,day\n1,Zoë,1234.5,2024-01-02\n2,Bob,,2024-03-25\n";
 
 fn read(bytes: impl AsRef<[u8]>, flags: &[&str]) -> Run {
-    let arguments = ["--table=t=t.CSV", "--format=csv", "--exact-csv", "-c", "SELECT * FROM t"];
+    let arguments = ["--table=t=t.CSV", "--format=csv", "-c", "SET exact_csv = true; FROM t"];
     Folder::new().write("t.CSV", bytes).run(&[&arguments, flags].concat())
 }
 
@@ -119,6 +119,7 @@ fn an_ambiguous_file_names_the_option_that_settles_it() {
             "--csv-delimiter=;",
             "n\n\"Lee, Ann\"\n\"Roy, Bo\"\n",
         ),
+        ("a,b\nx,y\na,b\n".into(), "repeat the header", "--exact-csv", "a,b\nx,y\n\"a\",\"b\"\n"),
         ("Staff\na,b\nx,y\n".into(), "title, or name a column", "--csv-skip=1", "a,b\nx,y\n"),
         ("Sales, all\nk,n\nx,1\ny,2\n".into(), "line 2: \"n\"", "--csv-skip=1", "k,n\nx,1\ny,2\n"),
         (
@@ -329,4 +330,10 @@ fn a_query_reads_a_file_in_place() {
     assert!(query(&["--exact-csv"], sql).ok().contains("\"'=Oslo\""));
     assert!(query(&[], "SELECT amount * 2 FROM '*/*.csv'").ok().contains("3.0"));
     query(&[], "FROM 'odd.csv'").fails_with(&["odd.csv: line 2", "the CSV option `date_format`"]);
+    let day_first = ["--csv-date-format=%d/%m/%Y"];
+    assert!(query(&day_first, "FROM 'odd.csv'").ok().contains("2024-02-01"));
+    let own = "FROM read_csv('odd.csv', dateformat = '%m/%d/%Y')";
+    assert!(query(&day_first, own).ok().contains("2024-01-02"));
+    assert!(query(&["--csv-text=d"], "FROM 'odd.csv'").ok().contains("01/02/2024"));
+    query(&["--csv-text=e"], "FROM 'odd.csv'").fails_with(&["no column \"e\""]);
 }

@@ -1,5 +1,6 @@
 //! A set of tables that threads share, and the ways to write them without SQL.
 
+mod load;
 mod lookup;
 mod options;
 mod registry;
@@ -14,6 +15,7 @@ use sigla_planner::function::{AggregateFunction, Function};
 use sigla_planner::logical::LogicalPlan;
 use sigla_planner::{IfExists, TableDefinition, View, ViewQuery};
 
+pub use self::load::{LoadOptions, LoadProgress};
 pub use self::lookup::Lookup;
 pub(super) use self::options::MAX_THREADS;
 pub use self::options::{DatabaseBuilder, TableOptions};
@@ -21,10 +23,10 @@ use self::registry::{Added, Registry};
 pub(super) use self::registry::{Entry, Kind};
 pub use self::snapshot::TableVersions;
 pub(crate) use self::snapshot::{Assumption, Snapshot, has_drifted};
+use crate::config::{Config, DictionaryLimits};
 use crate::exec::Control;
 use crate::files::FileCache;
 use crate::source::{NamedSource, TableSource};
-use crate::table::{Config, DictionaryLimits};
 use crate::table::{DictionaryCache, NewRows, OnDuplicate, Table, Writer};
 use crate::{HostAggregate, HostFunction, IntoBatch, Result};
 
@@ -256,7 +258,7 @@ impl Database {
         let (old, new) = (*limits, change(*limits));
         *limits = new.checked()?;
         drop(limits);
-        if new.unrepeated_values <= old.unrepeated_values && new.bytes <= old.bytes {
+        if !new.exceeds(old) {
             return Ok(());
         }
         let outcome = self.registry.all().iter().try_for_each(|table| {

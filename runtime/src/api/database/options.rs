@@ -9,12 +9,14 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use sigla_kernels::Isa;
 use sigla_planner::{IfExists, TableDefinition};
 
+use crate::config::{Config, DictionaryLimits};
 use crate::exec::{DefaultBudget, Pool, Threads};
-use crate::table::{Config, DictionaryLimits};
 use crate::{Error, MemoryBudget, MemoryLimit, Result, Spill};
 
 pub(crate) const MAX_THREADS: usize = 1024;
 const MAX_SEGMENT_ROWS: usize = 1 << 17;
+const DEFAULT_BATCH_ROWS: usize = 8192;
+const DEFAULT_DICTIONARY_CACHE_BYTES: usize = 1 << 30;
 
 /// Sets up a [`Database`](crate::Database).
 #[derive(Clone, Debug)]
@@ -41,9 +43,9 @@ impl Default for DatabaseBuilder {
             workers: Workers::AllCores,
             isa: None,
             limits: DictionaryLimits::default(),
-            dictionary_cache_bytes: 1 << 30,
+            dictionary_cache_bytes: DEFAULT_DICTIONARY_CACHE_BYTES,
             table_budget: None,
-            batch_rows: 8192,
+            batch_rows: DEFAULT_BATCH_ROWS,
             segment_rows: MAX_SEGMENT_ROWS,
         }
     }

@@ -86,6 +86,7 @@ fn is_encoded(statistics: &ColumnStatistics) -> bool {
 
 /// Whether a table has grown or shrunk so much that it may call for another join order.
 pub(crate) fn has_drifted(then: u64, now: u64) -> bool {
+    /// A factor, so that a table that keeps growing is planned again ever more seldom.
     const DRIFT: u64 = 4;
     now.max(then) / DRIFT > now.min(then)
 }

@@ -35,7 +35,7 @@ use self::settings::Settings;
 pub use self::text::Outcome;
 use super::database::{Kind, TableVersions};
 use super::scope::Scope;
-use crate::exec::{Control, Forced, Kernel};
+use crate::exec::{Forced, Kernel};
 use crate::{Cancellation, Database, Input, MemoryBudget, Result, ResultStream, Spill};
 
 /// Runs statements on a database, and holds the settings that `SET` changes.
@@ -87,10 +87,9 @@ impl Session {
     /// Runs a query from the [plan builder](sigla_planner::builder), whose tables come from
     /// [`Database::table`].
     pub fn execute_plan(&self, query: LogicalPlan) -> Result<QueryResult> {
-        let (control, scope) =
-            (self.settings.controls.start(), self.settings.scope(&self.database, &[])?);
+        let scope = self.settings.scope(&self.database, &[])?;
         let (plan, plans) = (self.optimize_in(query, &scope)?, PlanCache::default());
-        let run = self.run(&scope, &control, &plans);
+        let run = self.run(&scope, &plans);
         run.result(run.graph(plan))
     }
 
@@ -111,7 +110,8 @@ impl Session {
         query.check()?;
         let mut options = self.settings.options.clone();
         options.enable_short_circuit = false;
-        let scope = self.settings.scope_at(Some(versions.clone()), &self.database, &inputs)?;
+        let (versions, control) = (Some(versions.clone()), self.settings.controls.start());
+        let scope = self.settings.scope_at(versions, control, &self.database, &inputs)?;
         self.start_in(scope, inputs, |scope| {
             scope.planned(sigla_planner::plan(query, scope, &options))
         })
@@ -147,10 +147,11 @@ impl Session {
 
     /// Changes a setting, as `SET name = value` does.
     pub fn set(&mut self, name: &str, value: impl Into<Scalar>) -> Result<()> {
-        self.settings.set(&self.database, name, &value.into())
+        self.settings.set(&self.database, name, &value.into()).map(drop)
     }
 
-    /// The value of a setting: a boolean, or a count as a `u64`.
+    /// The value of a setting, as [`set`](Self::set) takes it: a boolean, a count as a `u64`, or
+    /// `'auto'` for a `low_cardinality_threshold` that has not been chosen.
     pub fn setting(&self, name: &str) -> Result<Scalar> {
         self.settings.get(&self.database, name)
     }
@@ -203,6 +204,14 @@ impl Session {
         self.settings.file_access = allowed;
     }
 
+    /// Settles what CSV files leave open, for every one that a statement reads. The options of
+    /// `read_csv` take the place of these, or add to `text` and `types`.
+    #[cfg(feature = "csv")]
+    pub fn set_csv_options(&mut self, csv: crate::CsvOptions) {
+        let options = crate::files::ReadOptions { csv, ..Default::default() };
+        self.settings.read_options = Some(Arc::new(options));
+    }
+
     /// Uses these kernels wherever they can work, in the place of those that sigla would choose. This is
     /// for tests and benchmarks: no answer depends on it.
     pub fn force_kernels(&mut self, kernels: &[Kernel]) {
@@ -228,24 +237,12 @@ impl Session {
         inputs: Vec<Input>,
         plan: impl FnOnce(&Scope) -> Result<PhysicalPlan>,
     ) -> Result<ResultStream> {
-        let (control, plans) = (self.settings.controls.start(), PlanCache::default());
-        let run = self.run(&scope, &control, &plans);
+        let plans = PlanCache::default();
+        let run = self.run(&scope, &plans);
         Ok(run.stream(run.graph(plan(&scope)?), inputs))
     }
 
-    fn run<'a>(
-        &'a self,
-        scope: &'a Arc<Scope>,
-        control: &'a Control,
-        plans: &'a PlanCache,
-    ) -> Run<'a> {
-        Run {
-            database: &self.database,
-            scope,
-            settings: &self.settings,
-            control,
-            parameters: &[],
-            plans,
-        }
+    fn run<'a>(&'a self, scope: &'a Arc<Scope>, plans: &'a PlanCache) -> Run<'a> {
+        Run::new(&self.database, &self.settings, scope, plans)
     }
 }

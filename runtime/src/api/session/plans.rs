@@ -29,7 +29,7 @@ impl PlanCache {
         if let Some(last) = last.filter(|last| snapshot.upholds(&last.assumptions)) {
             return Ok(last.graph.clone());
         }
-        let graph = snapshot.unless_stopped(plan()?)?;
+        let graph = plan()?;
         *self.0.lock() = Some(Arc::new(Planned {
             graph: graph.clone(),
             assumptions: snapshot.take_assumptions(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::DataType;
 use crossbeam_utils::sync::ShardedLock;
 use sigla_planner::sql::{self, Bound};
-use sigla_planner::{ErrorKind, Scalar, Statement};
+use sigla_planner::{Scalar, Statement};
 
 use super::plans::PlanCache;
 use super::point::PointQuery;
@@ -64,17 +64,15 @@ impl Compiled {
         let (mut point, mut insert) = (None, None);
         match &bound.statement {
             Statement::Query(query) if bound.parameters.iter().all(Option::is_some) => {
-                let plan = sigla_planner::plan(query.clone(), scope, &settings.options)?;
+                let plan =
+                    scope.planned(sigla_planner::plan(query.clone(), scope, &settings.options))?;
                 point = PointQuery::of(&plan, &bound.parameters, snapshot).map(Arc::new);
                 plans.graph(snapshot, || Ok(Graph::new(plan, settings.controls.profiling)))?;
             }
             Statement::Insert { table, source, on_conflict } => {
                 insert = PointInsert::of(table, source, on_conflict, scope, &settings.options);
             }
-            Statement::Set { .. } => {
-                let message = "SET cannot be prepared";
-                return Err(sigla_planner::Error::new(ErrorKind::Unsupported, message).into());
-            }
+            Statement::Set { .. } => return Err(Error::PreparedSet),
             _ => {}
         }
         // They know only of their tables.
@@ -175,7 +173,7 @@ impl Prepared {
         work: impl FnOnce(Run<'_>, &Statement) -> Result<T>,
     ) -> Result<T> {
         let (database, settings, scope) = (&self.database, &self.settings, &scope);
-        let (control, wanted) = (&settings.controls.start(), compiled.bound.parameters.len());
+        let wanted = compiled.bound.parameters.len();
         if wanted != values.len() {
             return Err(wrong_count(wanted, values.len()));
         }
@@ -183,8 +181,7 @@ impl Prepared {
             compiled = Compiled::new(&self.text, scope, settings)?;
             *self.compiled.write().expect("no writer panics") = compiled.clone();
         }
-        let run =
-            Run { database, scope, settings, control, parameters: &[], plans: &compiled.plans };
+        let run = Run::new(database, settings, scope, &compiled.plans);
         match &compiled.exact(values) {
             Some(parameters) => work(Run { parameters, ..run }, &compiled.bound.statement),
             None => work(

@@ -41,14 +41,9 @@ impl PreparedPlan {
     /// Starts a run, whose rows are computed as they are read.
     pub fn stream(&self, inputs: Vec<Input>) -> Result<ResultStream> {
         let (database, settings) = (&self.database, &self.settings);
-        let (scope, control, plans) = (
-            &settings.scope(database, &inputs)?,
-            &settings.controls.start(),
-            &PlanCache::default(),
-        );
+        let (scope, plans) = (&settings.scope(database, &inputs)?, &PlanCache::default());
         open_all(&self.files, scope)?;
-        Ok(Run { database, scope, settings, control, parameters: &[], plans }
-            .stream(self.graph.clone(), inputs))
+        Ok(Run::new(database, settings, scope, plans).stream(self.graph.clone(), inputs))
     }
 }
 

@@ -18,13 +18,16 @@ pub struct QueryResult {
     /// How many rows an `INSERT`, `UPDATE`, `DELETE` or `CREATE TABLE … AS` added, changed or
     /// deleted. A row that replaces another counts once.
     pub rows_changed: Option<usize>,
+    /// The name of the [setting](crate::Session::setting) that a `SET` changed. It tells a host that
+    /// runs statements on clones of a session what to carry back.
+    pub setting_changed: Option<&'static str>,
     /// What each operator did, if the session [profiles](crate::Session::set_profiling).
     pub profile: Option<Profile>,
 }
 
 impl QueryResult {
     pub(super) fn new(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
-        Self { schema, batches, rows_changed: None, profile: None }
+        Self { schema, batches, rows_changed: None, setting_changed: None, profile: None }
     }
 
     /// A result with no columns.

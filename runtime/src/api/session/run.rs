@@ -31,15 +31,25 @@ pub(super) struct Run<'a> {
     pub plans: &'a PlanCache,
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    /// One with no parameters, under the scope's control.
+    pub fn new(
+        database: &'a Database,
+        settings: &'a Settings,
+        scope: &'a Arc<Scope>,
+        plans: &'a PlanCache,
+    ) -> Self {
+        Self { database, scope, settings, control: scope.control(), parameters: &[], plans }
+    }
+
     pub fn statement(&self, statement: &Statement) -> Result<QueryResult> {
         self.control.check()?;
         match statement {
             Statement::Query(query) => self.query(query),
             Statement::Explain { plan, verbose } => {
                 let options = &self.settings.options;
-                let text = sigla_planner::explain(plan.clone(), &**self.scope, options, *verbose)?;
-                show::plan(&self.scope.snapshot.unless_stopped(text)?)
+                let text = sigla_planner::explain(plan.clone(), &**self.scope, options, *verbose);
+                show::plan(&self.scope.planned(text)?)
             }
             Statement::Analyze(query) => {
                 let result = Run { control: &self.control.profiled(), ..*self }.query(query)?;
@@ -60,8 +70,9 @@ impl Run<'_> {
     }
 
     pub fn planned(&self, query: &LogicalPlan, options: &Options) -> Result<Arc<Graph>> {
-        let plan = || Ok(self.graph(sigla_planner::plan(query.clone(), &**self.scope, options)?));
-        self.plans.graph(&self.scope.snapshot, plan)
+        let plan =
+            || self.scope.planned(sigla_planner::plan(query.clone(), &**self.scope, options));
+        self.plans.graph(&self.scope.snapshot, || Ok(self.graph(plan()?)))
     }
 
     pub fn graph(&self, plan: PhysicalPlan) -> Arc<Graph> {

@@ -51,16 +51,17 @@ impl Session {
         query: impl FnOnce(&Run<'_>, Arc<Graph>) -> Result<T>,
     ) -> Result<T> {
         let Settings { options, controls, .. } = &self.settings;
-        let control = &controls.start();
+        let control = controls.start();
         control.check()?;
         let probes = options.enable_short_circuit && options.short_circuit_max_keys > 0;
         let shape = if probes && !controls.profiling { sql::shape(sql) } else { None };
         if let Some((shape, values)) = &shape
-            && let Some(result) = self.shapes.run(shape, values, control)?
+            && let Some(result) = self.shapes.run(shape, values, &control)?
         {
             return Ok(result.into());
         }
-        let (scope, plans) = (self.settings.scope(&self.database, &[])?, PlanCache::default());
+        let scope = self.settings.scope_at(None, control, &self.database, &[])?;
+        let plans = PlanCache::default();
         let bound = scope.planned(sql::bind(sql, &*scope))?;
         if !bound.parameters.is_empty() {
             return Err(prepared::wrong_count(bound.parameters.len(), 0));
@@ -71,21 +72,22 @@ impl Session {
                 if let Some((shape, _)) = shape.filter(|_| scope.has_only_tables()) {
                     self.shapes.learn(shape, &plan, &scope, options);
                 }
-                let run = self.run(&scope, control, &plans);
+                let run = self.run(&scope, &plans);
                 query(&run, run.graph(plan))
             }
             Statement::Set { name, value } => {
                 drop(scope);
-                self.set(&name, value).map(|()| QueryResult::empty(None).into())
+                let setting_changed = Some(self.settings.set(&self.database, &name, &value)?);
+                Ok(QueryResult { setting_changed, ..QueryResult::empty(None) }.into())
             }
-            other => self.run(&scope, control, &plans).statement(&other).map(T::from),
+            other => self.run(&scope, &plans).statement(&other).map(T::from),
         }
     }
 
     /// Starts a query whose rows are computed as they are read. It may name `inputs` as tables.
     pub fn stream(&self, sql: &str, inputs: Vec<Input>) -> Result<ResultStream> {
         self.start(inputs, |scope| {
-            Ok(sigla_planner::plan(query_of(sql, scope)?, scope, &self.settings.options)?)
+            scope.planned(sigla_planner::plan(query_of(sql, scope)?, scope, &self.settings.options))
         })
     }
 

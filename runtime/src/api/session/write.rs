@@ -23,8 +23,8 @@ impl Run<'_> {
         }
         let format = OutputFormat::of_copy(path, given)?.exact_csv(self.settings.exact_csv);
         let batches = self.stream(self.source(query, false)?, Vec::new());
-        let (schema, threads) = (batches.schema(), self.database.config.writer_threads());
-        files::replace_file(path, |out| format.copy(out, &schema, batches, threads, self.control))
+        let (schema, config) = (batches.schema(), &self.database.config);
+        files::replace_file(path, |out| format.copy(out, &schema, batches, config, self.control))
     }
 
     /// Gives the number of rows changed, if the statement is one that has rows.

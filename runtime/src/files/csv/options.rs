@@ -39,16 +39,27 @@ pub struct CsvOptions {
     pub names: Vec<String>,
     /// Columns by name, each with the SQL type that its values are cast to.
     pub types: Vec<(String, DataType)>,
-    /// Whether a `'` in front of a formula is text. By default it is a guard, and is taken off.
+    /// Whether every row and all text are kept as they stand. By default a `'` in front of a formula
+    /// is taken off, and rows of only delimiters and repeats of the header are left out.
     pub exact: bool,
     /// Whether these options serve other loads too, so that `text` and `date_format` may go unused.
     pub is_shared: bool,
 }
 
 impl CsvOptions {
+    /// The character that a user's text stands for, as in SQL's options: `\t` and `tab` are a tab,
+    /// and the empty string is `'\0'`. The error says what the text must be.
+    pub fn parse_character(text: &str) -> Result<char, &'static str> {
+        match text {
+            "" => Ok('\0'),
+            r"\t" | "tab" => Ok('\t'),
+            _ => text.parse().map_err(|_| "one character"),
+        }
+    }
+
     /// The type that a column is given.
     pub(super) fn type_of(&self, column: &str) -> Option<&DataType> {
-        let is_it = |name: &String| name.to_lowercase() == column.to_lowercase();
+        let is_it = |name: &String| name.eq_ignore_ascii_case(column);
         let is_text = || self.text.iter().any(|name| name == "*" || is_it(name));
         let given = self.types.iter().find(|(name, _)| is_it(name));
         given.map(|(_, data_type)| data_type).or_else(|| is_text().then_some(&DataType::Utf8View))

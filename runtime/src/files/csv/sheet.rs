@@ -63,6 +63,8 @@ pub(super) struct Rows {
     /// Where each record's bounds start, and where those of one more would.
     starts: Vec<usize>,
     quote: u8,
+    /// Where the first record starts that was left out as a repeat of the header.
+    pub repeated_header: Option<u64>,
     _memory: Reservation,
 }
 
@@ -95,7 +97,8 @@ impl Rows {
             first = bounds.len();
         }
         memory.grow(size_of_val(&bounds[..]) + size_of_val(&starts[..]))?;
-        Ok(Self { text, extent, bounds, starts, quote: dialect.quote, _memory: memory })
+        let quote = dialect.quote;
+        Ok(Self { text, extent, bounds, starts, quote, repeated_header: None, _memory: memory })
     }
 
     pub fn len(&self) -> usize {
@@ -169,7 +172,7 @@ impl Sheet {
             options: options.clone(),
             header: fields.map(|field| (field.raw.to_owned(), field.is_quoted)).collect(),
             header_start,
-            body_start: if is_data { header_start } else { top.end(header) },
+            body_start: if is_data { top.extent.bytes.start } else { top.end(header) },
             word_above: top.iter().take(titles).take(1).find(is_word).map(|word| top.offset(word)),
             names: Vec::new(),
             quoting: Quoting {
@@ -297,18 +300,31 @@ impl Sheet {
 
     /// The records of a block that are rows.
     pub fn rows(&self, block: Block) -> Result<Rows> {
-        let extent = block.extent.clone();
+        let (extent, mut repeated_header) = (block.extent.clone(), None);
         let (width, first) = (self.header.len(), self.header(0).word());
-        Rows::split((&self.text, self.dialect), block, usize::MAX, |text, bounds, end| {
-            let record = Record { text, bounds, quote: self.dialect.quote };
-            let word = record.field(0).word();
-            if record.width() == width && !word.is_empty() && word != first {
-                return Ok(true);
-            }
-            let next = text.as_bytes().get(end);
-            let precedes_gap = next.map_or(extent.precedes_gap, |next| b"\n\r".contains(next));
-            self.is_row(text, bounds, extent.bytes.start, precedes_gap)
-        })
+        let rows =
+            Rows::split((&self.text, self.dialect), block, usize::MAX, |text, bounds, end| {
+                let record = Record { text, bounds, quote: self.dialect.quote };
+                let word = record.field(0).word();
+                if record.width() == width && !word.is_empty() && word != first {
+                    return Ok(true);
+                }
+                let next = text.as_bytes().get(end);
+                let precedes_gap = next.map_or(extent.precedes_gap, |next| b"\n\r".contains(next));
+                if self.repeats_header(record, precedes_gap) {
+                    repeated_header.get_or_insert(extent.bytes.start + record.start() as u64);
+                    return Ok(false);
+                }
+                self.is_row(text, bounds, extent.bytes.start, precedes_gap)
+            })?;
+        Ok(Rows { repeated_header, ..rows })
+    }
+
+    /// Files that were joined end to end repeat their header. The type pass refuses a file in which
+    /// such a line could be a row too.
+    fn repeats_header(&self, record: Record, precedes_gap: bool) -> bool {
+        let is_kept = self.options.exact || (self.is_header_quoted && precedes_gap);
+        !is_kept && record.width() > 1 && self.is_header(record) && !are_blank(record.fields())
     }
 
     fn is_row(
@@ -323,14 +339,13 @@ impl Sheet {
         // With one column, an empty line is the only way to write NULL.
         if width > 1 && are_blank(record.fields()) {
             let quoted = record.fields().filter(|field| field.is_quoted).count();
-            if quoted == 0 || (self.is_header_quoted && quoted == count) {
+            let is_empty =
+                quoted == 0 || (self.is_header_quoted && quoted == count && !precedes_gap);
+            if is_empty && !(self.options.exact && count >= width) {
                 return Ok(false);
             }
             // A lone `""` in front only keeps a row of NULLs, unless an empty line follows.
             is_all_null = quoted == 1 && !precedes_gap && record.field(0).raw.is_empty();
-        } else if width > 1 && self.is_header(record) {
-            // Files that were joined end to end repeat their header.
-            return Ok(false);
         }
         let is_short = count < width
             && (are_blank(self.header_fields()) || !are_blank(self.header_fields().skip(count)));

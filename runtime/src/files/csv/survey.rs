@@ -6,26 +6,50 @@
 use arrow_schema::DataType::{self, Float64, Utf8View};
 use arrow_schema::TimeUnit::{Microsecond, Nanosecond};
 
+use self::Family::*;
 use super::options::Names;
 use super::quick::{Number, Shape};
 use super::sheet::{MOST_TITLES, Rows, Sheet};
+use super::value::Convention::{self, Comma, Point};
 use super::value::Kind::{self, *};
 use super::value::{LONGEST, Spelling, Value};
 use crate::LoadError;
 
 const KINDS: usize = Text as usize + 1;
 const SLOTS: usize = Note::Unfit as usize + 1;
-const NUMBERS: &[Kind] = &[Integer, Grouped, Fraction, Float, DoubtfulInteger, DoubtfulFloat];
 
-/// The kinds that can share a column, and what they are called.
-pub(super) type Family = (&'static [Kind], &'static str);
-const FAMILIES: [Family; 5] = [
-    (NUMBERS, "numbers"),
-    (&[Boolean], "true or false"),
-    (&[Date, Timestamp], "dates"),
-    (&[Instant], "times with an offset from UTC"),
-    (&[UnclearDate], "dates"),
-];
+/// The kinds that can share a column.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Family {
+    Numbers,
+    Booleans,
+    Dates,
+    Instants,
+    UnclearDates,
+}
+
+impl Family {
+    const ALL: [Self; 5] = [Numbers, Booleans, Dates, Instants, UnclearDates];
+
+    fn kinds(self) -> &'static [Kind] {
+        match self {
+            Numbers => &[Integer, Grouped, Fraction, Float, DoubtfulInteger, DoubtfulFloat],
+            Booleans => &[Boolean],
+            Dates => &[Date, Timestamp],
+            Instants => &[Instant],
+            UnclearDates => &[UnclearDate],
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Numbers => "numbers",
+            Booleans => "true or false",
+            Dates | UnclearDates => "dates",
+            Instants => "times with an offset from UTC",
+        }
+    }
+}
 
 /// What else is noted of a value. These are counted after the kinds.
 #[derive(Clone, Copy)]
@@ -103,10 +127,11 @@ impl<'a> Tally<'a> {
         }
         let is_evident = self.total(&[Grouped, Fraction, Float]) > 0;
         let members = |family: &Family| {
-            if family.0 == NUMBERS && !is_evident { &[Integer] } else { family.0 }
+            if *family == Numbers && !is_evident { &[Integer] } else { family.kinds() }
         };
         let all: usize = kinds.iter().map(|(count, _)| count).sum();
-        let family = FAMILIES.into_iter().find(|family| 2 * self.total(members(family)) > all)?;
+        let family =
+            Family::ALL.into_iter().find(|family| 2 * self.total(members(family)) > all)?;
         let is_stray = |slot: &usize| members(&family).iter().all(|kind| *kind as usize != *slot);
         let strays = (0..KINDS).filter(is_stray).filter_map(|slot| kinds[slot].1.as_ref());
         Some((family, strays.min_by_key(|stray| stray.offset)))
@@ -114,21 +139,21 @@ impl<'a> Tally<'a> {
 
     /// The type that holds every value, unless only text does.
     fn data_type(&self) -> Option<DataType> {
-        let ((kinds, _), None) = self.majority()? else { return None };
+        let (family, None) = self.majority()? else { return None };
         let (is_long, [whole, scale]) = (self.noted(Note::Long).is_some(), self.digits);
         let is_decimal = is_long && whole + scale <= arrow_schema::DECIMAL128_MAX_PRECISION.into();
         let has_floats = self.total(&[Float, DoubtfulFloat]) > 0;
         let unit = if is_long { Nanosecond } else { Microsecond };
-        Some(match kinds[0] {
-            Boolean => DataType::Boolean,
-            Integer if has_floats => Float64,
-            Integer if self.total(&[Fraction]) == 0 => DataType::Int64,
-            Integer if is_decimal => DataType::Decimal128((whole + scale) as u8, scale as i8),
-            Integer => Float64,
-            Date if self.total(&[Timestamp]) == 0 => DataType::Date32,
-            Date => DataType::Timestamp(unit, None),
-            Instant => DataType::Timestamp(unit, Some("UTC".into())),
-            _ => return None,
+        Some(match family {
+            Booleans => DataType::Boolean,
+            Numbers if has_floats => Float64,
+            Numbers if self.total(&[Fraction]) == 0 => DataType::Int64,
+            Numbers if is_decimal => DataType::Decimal128((whole + scale) as u8, scale as i8),
+            Numbers => Float64,
+            Dates if self.total(&[Timestamp]) == 0 => DataType::Date32,
+            Dates => DataType::Timestamp(unit, None),
+            Instants => DataType::Timestamp(unit, Some("UTC".into())),
+            UnclearDates => return None,
         })
     }
 }
@@ -313,9 +338,10 @@ impl<'a> Survey<'a> {
     }
 
     /// The spelling and the family of a column that can be read in only one way.
-    pub fn proof(&self) -> Option<(usize, Family)> {
+    pub fn proof(&self) -> Option<(Convention, Family)> {
         let fits = self.tallies.each_ref().map(|tally| tally.data_type().is_some());
-        let spelling = (fits[0] != fits[1]).then_some(usize::from(fits[1]))?;
+        let spelling =
+            (fits[Point] != fits[Comma]).then_some(if fits[Point] { Point } else { Comma })?;
         Some((spelling, self.tallies[spelling].majority()?.0))
     }
 
@@ -323,20 +349,21 @@ impl<'a> Survey<'a> {
     /// `has_type` from the options may lose digits, and leaves odd values to the cast.
     pub fn reading(
         &self,
-        proofs: &[(usize, Family)],
+        proofs: &[(Convention, Family)],
         has_type: bool,
     ) -> Result<Reading, LoadError> {
         let disputed = self.tallies[0].noted(Note::Disputed);
-        let spelling = disputed.map_or(Ok(0), |value| self.settle(value, proofs))?;
+        let spelling = disputed.map_or(Ok(Point), |value| self.settle(value, proofs))?;
         let tally = &self.tallies[spelling];
         let data_type = tally.data_type().unwrap_or(Utf8View);
         let has_years = tally.seen[Integer as usize].1.as_ref().is_some_and(|it| is_year(&it.text));
-        let Some(((kinds, name), stray)) = tally.majority() else {
+        let Some((family, stray)) = tally.majority() else {
             return Ok(Reading { data_type, spelling, kinds: &[], has_years });
         };
+        let (kinds, name) = (family.kinds(), family.name());
         let can_round =
             !has_type && matches!(data_type, Float64 | DataType::Timestamp(Nanosecond, _));
-        if let (Some(date), "dates") = (&tally.seen[UnclearDate as usize].1, name) {
+        if let (Some(date), Dates | UnclearDates) = (&tally.seen[UnclearDate as usize].1, family) {
             Err(date.error("is a date in no known or given format", &["date_format", "text"]))
         } else if stray.is_some() && has_type {
             Ok(Reading { data_type, spelling, kinds, has_years })
@@ -345,7 +372,7 @@ impl<'a> Survey<'a> {
             let is_high = stray.sheet.text.line(stray.offset)? <= MOST_TITLES;
             let options = &["null", "text", "skip"][..2 + usize::from(is_high)];
             Err(stray.error(&format!("is unlike most of its values, which are {name}"), options))
-        } else if let (Some(pointed), 1) = (tally.noted(Note::Pointed), spelling) {
+        } else if let (Some(pointed), Comma) = (tally.noted(Note::Pointed), spelling) {
             // Some programs write a point whatever the other columns have.
             Err(pointed.error("may have thousands or a fraction", &["decimal"]))
         } else if let (Some(unfit), true) = (tally.noted(Note::Unfit), can_round) {
@@ -356,29 +383,33 @@ impl<'a> Survey<'a> {
     }
 
     /// The spelling of a column that the two read differently.
-    fn settle(&self, disputed: &Example, proofs: &[(usize, Family)]) -> Result<usize, LoadError> {
+    fn settle(
+        &self,
+        disputed: &Example,
+        proofs: &[(Convention, Family)],
+    ) -> Result<Convention, LoadError> {
         let delimiter = disputed.sheet.dialect.delimiter;
         let [first, second] = self.tallies.each_ref().map(|tally| &tally.seen[Text as usize]);
         let family = match (self.proof(), self.tallies[0].majority(), [&first.1, &second.1]) {
-            (Some((1, (NUMBERS, _))), ..) if delimiter == b',' => {
+            (Some((Comma, Numbers)), ..) if delimiter == b',' => {
                 let problem = "may have a decimal comma, or be a list";
                 return Err(disputed.error(problem, &["decimal", "text"]));
             }
             (Some((spelling, _)), ..) => return Ok(spelling),
-            (_, Some((family, None)), _) if family.0 != [UnclearDate] => family,
+            (_, Some((family, None)), _) if family != UnclearDates => family,
             (.., [Some(one), Some(other)]) if self.tallies[0].noted(Note::Wordy).is_none() => {
                 let file = other.sheet.text.file.path.display();
                 let problem = format!("is spelled unlike \"{}\" in {file}", other.text);
                 return Err(one.error(&problem, &["text"]));
             }
-            _ => return Ok(usize::from(second.0 < first.0)),
+            _ => return Ok(if second.0 < first.0 { Comma } else { Point }),
         };
-        match ([0, 1].map(|spelling| proofs.contains(&(spelling, family))), family.0) {
-            ([true, false], _) => Ok(0),
-            ([false, true], _) => Ok(1),
+        match ([Point, Comma].map(|spelling| proofs.contains(&(spelling, family))), family) {
+            ([true, false], _) => Ok(Point),
+            ([false, true], _) => Ok(Comma),
             // Those who write a point between thousands write a semicolon between fields.
-            (_, NUMBERS) if disputed.text.contains('.') && delimiter != b';' => Ok(0),
-            (_, NUMBERS) => Err(disputed.error("may have thousands or a fraction", &["decimal"])),
+            (_, Numbers) if disputed.text.contains('.') && delimiter != b';' => Ok(Point),
+            (_, Numbers) => Err(disputed.error("may have thousands or a fraction", &["decimal"])),
             _ => Err(disputed.error("may have its day or its month first", &["date_format"])),
         }
     }
@@ -388,8 +419,7 @@ impl<'a> Survey<'a> {
 #[derive(Clone)]
 pub(super) struct Reading {
     pub data_type: DataType,
-    /// Which of [`Spelling::both`] they are in.
-    pub spelling: usize,
+    pub spelling: Convention,
     /// The kinds that its type takes; none if it is text.
     pub kinds: &'static [Kind],
     pub has_years: bool,

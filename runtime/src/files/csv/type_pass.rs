@@ -5,6 +5,7 @@ use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
+use arrow_array::{ArrayRef, StringViewArray};
 use arrow_schema::Schema;
 use chrono::format::StrftimeItems;
 use itertools::{Itertools, izip};
@@ -36,6 +37,8 @@ struct Findings<'a> {
     blocks: Vec<(Extent, usize)>,
     /// Where the last block with rows ends, and what is unclear about its end.
     last: (u64, Option<Doubt>),
+    /// Where the header is first repeated.
+    repeated_header: Option<u64>,
 }
 
 pub(super) fn run(
@@ -71,30 +74,38 @@ pub(super) fn run(
         let positions = sheet.columns(&found.is_filled)?;
         for position in &positions {
             let own = std::mem::take(&mut found.surveys[*position]);
-            surveys.entry(sheet.names[*position].to_lowercase()).or_default().add_file(own);
+            surveys.entry(sheet.names[*position].to_ascii_lowercase()).or_default().add_file(own);
         }
         found.blocks.sort_unstable_by_key(|(extent, _)| extent.bytes.start);
-        layouts.push((positions, found.blocks));
+        layouts.push((positions, found.blocks, found.repeated_header));
     }
     let readings = readings(surveys, &options)?;
     if !options.is_shared {
         check_use(&sheets[0], &readings, layouts[0].1.iter().any(|(_, rows)| *rows > 0))?;
     }
 
-    let files = sheets.into_iter().zip(layouts).map(|(sheet, (positions, blocks))| {
-        let column = |position: usize| Column {
-            position,
-            reading: readings[&sheet.names[position].to_lowercase()].clone(),
-            given: options.type_of(&sheet.names[position]).map(types::normalize),
-        };
-        let columns = positions.into_iter().map(column).collect_vec();
-        check_header(&sheet, &columns, &spellings)?;
-        let field = |it: &Column| types::field(&sheet.names[it.position], it.data_type().clone());
-        let schema = Arc::new(Schema::new(columns.iter().map(field).collect_vec()));
-        let (path, spellings) = (sheet.text.file.path.clone(), spellings.clone());
-        let file = Arc::new(CsvFile { sheet, spellings, schema, columns, blocks });
-        Ok(OpenFile { path, source: Arc::new(file) })
-    });
+    let files =
+        sheets.into_iter().zip(layouts).map(|(sheet, (positions, blocks, repeated_header))| {
+            let column = |position: usize| Column {
+                position,
+                reading: readings[&sheet.names[position].to_ascii_lowercase()].clone(),
+                given: options.type_of(&sheet.names[position]).map(types::normalize),
+            };
+            let columns = positions.into_iter().map(column).collect_vec();
+            check_header(&sheet, &columns, &spellings)?;
+            if let Some(offset) = repeated_header
+                && columns.iter().all(|column| may_hold_its_name(&sheet, column, &spellings))
+            {
+                let cause = "it may be a row, or repeat the header";
+                return Err(sheet.text.error(offset, cause, &["exact"]).into());
+            }
+            let field =
+                |it: &Column| types::field(&sheet.names[it.position], it.data_type().clone());
+            let schema = Arc::new(Schema::new(columns.iter().map(field).collect_vec()));
+            let (path, spellings) = (sheet.text.file.path.clone(), spellings.clone());
+            let file = Arc::new(CsvFile { sheet, spellings, schema, columns, blocks });
+            Ok(OpenFile { path, source: Arc::new(file) })
+        });
     files.collect()
 }
 
@@ -143,6 +154,7 @@ impl<'a> Findings<'a> {
             is_filled: vec![false; sheet.names.len()],
             blocks: Vec::new(),
             last: (0, None),
+            repeated_header: None,
         }
     }
 
@@ -163,6 +175,7 @@ impl<'a> Findings<'a> {
             }
         }
         found.quoting = sheet.quoting_with(rows.iter());
+        found.repeated_header = rows.repeated_header;
         found.blocks.push((rows.extent.clone(), rows.len()));
         if rows.len() > 0 {
             found.last = (rows.extent.bytes.end, sheet.doubt_about_end(&rows));
@@ -179,6 +192,7 @@ impl<'a> Findings<'a> {
             *is_filled |= fills;
         }
         self.blocks.extend(other.blocks);
+        self.repeated_header = self.repeated_header.into_iter().chain(other.repeated_header).min();
         if other.last.0 > self.last.0 {
             self.last = other.last;
         }
@@ -210,7 +224,7 @@ fn readings(
 /// Refuses an option that has met nothing to apply to.
 fn check_use(sheet: &Sheet, readings: &Readings, has_rows: bool) -> Result<(), LoadError> {
     let refuse = |cause, option| Err(sheet.text.failed(cause).settled_by(option));
-    let is_unknown = |name: &&String| !readings.contains_key(&name.to_lowercase());
+    let is_unknown = |name: &&String| !readings.contains_key(&name.to_ascii_lowercase());
     let CsvOptions { text, types, date_format, .. } = &*sheet.options;
     if let Some(name) = text.iter().filter(|name| *name != "*").find(is_unknown) {
         return refuse(format!("it has no column \"{name}\""), &["text"]);
@@ -224,6 +238,17 @@ fn check_use(sheet: &Sheet, readings: &Readings, has_rows: bool) -> Result<(), L
         }
         _ => Ok(()),
     }
+}
+
+/// Whether the header's field could be one of the column's values.
+fn may_hold_its_name(sheet: &Sheet, column: &Column, spellings: &[Spelling; 2]) -> bool {
+    let (name, reading) = (sheet.header(column.position), &column.reading);
+    if name.word().is_empty() || sheet.is_null(name) || sheet.is_marker(name) {
+        return true;
+    }
+    let text: ArrayRef = Arc::new(StringViewArray::from(vec![name.word()]));
+    reading.kinds.contains(&spellings[reading.spelling].read(name.word()).kind)
+        || types::cast(&text, column.data_type()).is_ok()
 }
 
 /// Refuses a header that may be something else.

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::net::Ipv4Addr;
+use std::ops::Index;
 
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{Datelike, NaiveDate, NaiveTime};
@@ -69,6 +70,24 @@ const TIMES: [&str; 6] =
     ["%H:%M:%S%.f", "%H:%M", "%H:%M:%S%.f %#z", "%H:%M %#z", "%I:%M:%S%.f %p", "%I:%M %p"];
 /// What may stand between thousands.
 const GROUP_MARKS: [char; 7] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\'', '’'];
+
+/// Which of [`Spelling::both`] is meant. It indexes any pair that has an item for each.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Convention {
+    /// A decimal point, and the month first.
+    Point,
+    /// A decimal comma, and the day first.
+    Comma,
+}
+
+impl<T> Index<Convention> for [T] {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, convention: Convention) -> &T {
+        &self[convention as usize]
+    }
+}
 
 /// One way to write numbers and dates.
 pub(in crate::files) struct Spelling {

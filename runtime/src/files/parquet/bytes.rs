@@ -1,9 +1,7 @@
 //! Where a Parquet file's bytes come from.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -15,7 +13,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use crate::Error;
 use crate::exec::Reservation;
 use crate::files::chunk::Cause;
-use crate::files::disk::Stamp;
+use crate::files::disk::DiskFile;
 
 /// Bytes that are on their way. Any of a query's threads may poll it.
 pub type PendingBytes = Pin<Box<dyn Future<Output = io::Result<Bytes>> + Send>>;
@@ -33,37 +31,13 @@ pub trait RangeReader: Send + Sync {
     fn prefetch(&self, _ranges: &[Range<u64>]) {}
 }
 
-/// It is opened for each read, so that a folder of many files takes few descriptors.
-pub(super) struct LocalFile {
-    path: PathBuf,
-    stamp: Stamp,
-}
-
-impl LocalFile {
-    pub fn new(path: &Path) -> io::Result<Self> {
-        Ok(Self { stamp: Stamp::of(&path.metadata()?), path: std::path::absolute(path)? })
-    }
-
-    fn read_now(&self, range: Range<u64>) -> io::Result<Bytes> {
-        let (mut file, len) = (File::open(&self.path)?, range.end - range.start);
-        let mut bytes = Vec::new();
-        bytes.try_reserve_exact(len as usize)?;
-        file.seek(SeekFrom::Start(range.start))?;
-        (&file).take(len).read_to_end(&mut bytes)?;
-        match Stamp::of(&file.metadata()?) == self.stamp {
-            true => Ok(bytes.into()),
-            false => Err(io::Error::other("it changed while it was being read")),
-        }
-    }
-}
-
-impl RangeReader for LocalFile {
+impl RangeReader for DiskFile {
     fn size(&self) -> u64 {
-        self.stamp.length
+        self.length()
     }
 
     fn read(&self, range: Range<u64>) -> PendingBytes {
-        Box::pin(std::future::ready(self.read_now(range)))
+        Box::pin(std::future::ready(self.read_range(range).map(Bytes::from)))
     }
 }
 

@@ -12,13 +12,14 @@ use bytes::Bytes;
 use itertools::Itertools;
 use sigla_planner::ColumnStatistics;
 
-use super::bytes::{self as ranges, LocalFile, RangeReader};
+use super::bytes::{self as ranges, RangeReader};
 use super::cache::FooterCache;
 use super::footer;
 use super::group::{CHUNK_ROWS, GroupSplit, RowGroup};
 use super::prune::Tested;
 use super::schema::Layout;
 use crate::files::chunk::{Cause, guarded};
+use crate::files::disk::DiskFile;
 use crate::source::{ScanRequest, Split, Splits, TableSource};
 use crate::{LoadError, Result};
 
@@ -48,7 +49,8 @@ impl ParquetFile {
     }
 
     pub(crate) fn open_cached(path: &Path, footers: &FooterCache) -> Result<Self> {
-        let reader = Arc::new(LocalFile::new(path).map_err(|cause| LoadError::new(path, cause))?);
+        let reader =
+            Arc::new(DiskFile::for_ranges(path).map_err(|cause| LoadError::new(path, cause))?);
         let opening = pin!(Self::read(path.to_owned(), reader, footers));
         match opening.poll(&mut task::Context::from_waker(Waker::noop())) {
             Poll::Ready(file) => file,

@@ -12,7 +12,8 @@ use arrow_schema::SchemaRef;
 
 use super::OutputFormat;
 use crate::Result;
-use crate::exec::{Control, Reservation, Threads};
+use crate::config::Config;
+use crate::exec::{Control, Reservation};
 use crate::vector::Vector;
 
 /// A batch of more than one row is cut in two for as long as it is larger than this.
@@ -25,7 +26,7 @@ impl OutputFormat {
         out: &mut (dyn Write + Send),
         schema: &SchemaRef,
         mut batches: impl Iterator<Item = Result<RecordBatch>>,
-        threads: &Threads,
+        config: &Config,
         control: &Control,
     ) -> Result<()> {
         let (mut halves, mut copies) = (Vec::new(), Buffer::new(control, 2 * BATCH_BYTES));
@@ -44,7 +45,8 @@ impl OutputFormat {
         };
         let batches = &mut iter::from_fn(|| next().transpose());
         let out = &mut Stoppable { out, control };
-        let written = self.write_dyn(out, schema, batches, threads, control);
+        let written =
+            self.write_dyn(out, schema, batches, config.isa, config.writer_threads(), control);
         control.check().and(written)
     }
 }

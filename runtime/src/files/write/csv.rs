@@ -1,10 +1,11 @@
 //! Writes CSV that reads back with every row, and with each value's text.
 //!
-//! CSV has no types, so three marks say what the text alone does not:
+//! CSV has no types, so these marks say what the text alone does not:
 //!
 //! - A `'` in front keeps a spreadsheet from running text as a formula. The reader takes it off.
 //! - Quotes tell the empty string from NULL, and text such as `1.50` or `NA` from what it looks like.
 //! - `""` in the first field keeps a row of NULLs, which would otherwise be an empty row.
+//! - An empty line follows a row that would still be taken for one of NULLs, an empty one or the header.
 //!
 //! Arrow's writer can make none of them.
 
@@ -23,6 +24,9 @@ use crate::{CsvOptions, Result};
 
 /// About the most that a thread spells at a time.
 const PART_BYTES: usize = 128 << 10;
+/// So many parts for each thread are spelled before any is written. That evens out the threads' work,
+/// and bounds the text in memory.
+const PARTS_PER_THREAD: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Style {
@@ -98,7 +102,8 @@ impl Style {
                 texts.iter().filter_map(|it| it.lengths().max()).map(|it| it as usize + 1).sum();
             let parts =
                 stretches(batch.num_rows(), (PART_BYTES / widest.max(1)).max(1)).collect_vec();
-            for round in parts.chunks(if widest > PART_BYTES { 1 } else { 4 * threads.count() }) {
+            let at_once = if widest > PART_BYTES { 1 } else { PARTS_PER_THREAD * threads.count() };
+            for round in parts.chunks(at_once) {
                 let lines = |rows: &Range<usize>| Ok(self.lines(&cells, rows.clone(), &names));
                 for lines in threads.map_with_caller(round.iter(), lines)? {
                     out.write_all(&lines).map_err(ArrowError::from)?;
@@ -139,16 +144,20 @@ impl Style {
         // With one column, an empty line is NULL and no line is taken for the header.
         let [first, rest @ ..] = cells else { return };
         let has_only_first = !rest.is_empty() && rest.iter().all(|cell| cell.text().is_none());
-        let is_lone_empty = has_only_first && first.text() == Some("");
+        let mut needs_gap = has_only_first && first.text() == Some("");
+        let has_several = !rest.is_empty();
+        // Under a header that is all in quotes, or under none, a row's quotes may show nothing.
+        let quotes_may_not_show = || !self.header || !names.iter().any(Cell::is_bare);
         if has_only_first && first.text().is_none() {
             *first = self.text("", false, true);
-        } else if !rest.is_empty() && cells.iter().zip(names).all(|(cell, name)| cell.is_like(name))
-        {
+        } else if has_several && cells.iter().zip(names).all(|(cell, name)| cell.is_like(name)) {
             cells.iter_mut().for_each(Cell::quote);
+            needs_gap |= quotes_may_not_show();
+        } else if has_several && cells.iter().all(Cell::is_blank_text) {
+            needs_gap |= quotes_may_not_show();
         }
         self.spell(cells, line);
-        // This row is spelled as one of NULLs is. An empty line after it tells them apart.
-        line.extend(is_lone_empty.then_some(b'\n'));
+        line.extend(needs_gap.then_some(b'\n'));
     }
 
     /// Adds a line of the cells' text.
@@ -182,6 +191,10 @@ impl<'a> Cell<'a> {
 
     fn is_like(&self, name: &Cell) -> bool {
         self.text().unwrap_or_default().trim() == name.text().unwrap_or_default().trim()
+    }
+
+    fn is_blank_text(&self) -> bool {
+        matches!(self, Self::Text { text, .. } if text.trim_start().is_empty())
     }
 
     fn is_bare(&self) -> bool {

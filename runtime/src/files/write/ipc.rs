@@ -43,11 +43,12 @@ pub(super) fn write_stream(
     out: &mut dyn Write,
     schema: &SchemaRef,
     batches: Batches,
+    isa: Isa,
     threads: &Threads,
 ) -> Result<()> {
     let mut writer = StreamWriter::try_new(out, schema)?;
     for batch in batches {
-        writer.write(&prepared(&batch?, schema, threads)?)?;
+        writer.write(&prepared(&batch?, schema, isa, threads)?)?;
         writer.flush()?;
     }
     Ok(writer.finish()?)
@@ -58,6 +59,7 @@ pub(super) fn write_file(
     out: &mut dyn Write,
     schema: &Schema,
     batches: Batches,
+    isa: Isa,
     threads: &Threads,
 ) -> Result<()> {
     let plain = |field: &FieldRef| {
@@ -72,19 +74,24 @@ pub(super) fn write_file(
     let schema = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
     let mut writer = FileWriter::try_new(out, &schema)?;
     for batch in batches {
-        writer.write(&prepared(&batch?, &schema, threads)?)?;
+        writer.write(&prepared(&batch?, &schema, isa, threads)?)?;
     }
     Ok(writer.finish()?)
 }
 
-fn prepared(batch: &RecordBatch, schema: &SchemaRef, threads: &Threads) -> Result<RecordBatch> {
+fn prepared(
+    batch: &RecordBatch,
+    schema: &SchemaRef,
+    isa: Isa,
+    threads: &Threads,
+) -> Result<RecordBatch> {
     let columns = batch.columns().iter().zip(schema.fields());
     let threads = if batch.num_rows() < SHARED_ROWS { &Threads::Caller } else { threads };
     let columns = threads.map_with_caller(columns, |(array, field)| {
         let failed = |cause| unwritable(field, cause);
         let array = match array.data_type() == field.data_type() {
-            true => compacted(array)?,
-            false => compacted(&convert(array, field.data_type()).map_err(failed)?)?,
+            true => compacted(isa, array)?,
+            false => compacted(isa, &convert(array, field.data_type()).map_err(failed)?)?,
         };
         validate(&array).map_err(failed).map(|()| array)
     });
@@ -93,12 +100,13 @@ fn prepared(batch: &RecordBatch, schema: &SchemaRef, threads: &Threads) -> Resul
 }
 
 /// An equal array, in new buffers that have nothing but its values and zeros.
-fn compacted(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
-    if let Some(keyed) = array.as_dictionary_opt() {
-        return compacted_keys(keyed).map_err(|error| ArrowError::ExternalError(error.into()));
+fn compacted(isa: Isa, array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    if let Some(encoded) = array.as_dictionary_opt() {
+        return compacted_keys(isa, encoded)
+            .map_err(|error| ArrowError::ExternalError(error.into()));
     }
     let array = match array.as_any_dictionary_opt() {
-        Some(keyed) => &garbage_collect_any_dictionary(keyed)?,
+        Some(encoded) => &garbage_collect_any_dictionary(encoded)?,
         None => array,
     };
     let (data, rows) = (array.to_data(), array.len());
@@ -118,7 +126,7 @@ fn compacted(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         DataType::BinaryView => compacted_views(make_array(copy).as_binary_view()),
         _ if copy.child_data().is_empty() => make_array(copy),
         _ => {
-            let child = |data: &_| Ok(compacted(&make_array(Clone::clone(data)))?.to_data());
+            let child = |data: &_| Ok(compacted(isa, &make_array(Clone::clone(data)))?.to_data());
             let children = copy.child_data().iter().map(child).try_collect::<_, _, ArrowError>()?;
             make_array(copy.into_builder().child_data(children).build()?)
         }
@@ -126,13 +134,13 @@ fn compacted(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
 }
 
 /// The same for the dictionary arrays of results, whose keys Arrow would check three times over.
-fn compacted_keys(keyed: &DictionaryArray<Int32Type>) -> Result<ArrayRef> {
-    let (isa, len) = (Isa::from_env()?, keyed.values().len());
-    let codes = CodeBuffer::of_keys(isa.into(), keyed.keys().values(), keyed.nulls(), len)?;
+fn compacted_keys(isa: Isa, encoded: &DictionaryArray<Int32Type>) -> Result<ArrayRef> {
+    let len = encoded.values().len();
+    let codes = CodeBuffer::of_keys(isa.into(), encoded.keys().values(), encoded.nulls(), len)?;
     let mut counts = vec![0; len + 1];
     Groups::new(isa, codes.codes()).count(&mut counts)?;
     let used = BooleanBuffer::collect_bool(len, |code| counts[code] > 0);
-    let values = compacted(&filter(keyed.values(), &BooleanArray::from(used))?)?;
+    let values = compacted(isa, &filter(encoded.values(), &BooleanArray::from(used))?)?;
     // Each count becomes the number of used values before it, and so NULL's becomes the last code.
     let mut before = 0;
     for count in &mut counts {

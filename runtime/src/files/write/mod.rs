@@ -14,6 +14,7 @@ use std::io::Write;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{ArrowError, Field, SchemaRef};
+use sigla_kernels::Isa;
 
 pub(crate) use self::replace::replace_file;
 use super::chunk::Cause;
@@ -75,7 +76,8 @@ impl OutputFormat {
         batches: impl IntoIterator<Item: IntoBatch>,
     ) -> Result<()> {
         let batches = &mut batches.into_iter().map(IntoBatch::into_batch);
-        self.write_dyn(&mut out, schema, batches, &Threads::Caller, &Control::default())?;
+        let (isa, control) = (Isa::from_env()?, &Control::default());
+        self.write_dyn(&mut out, schema, batches, isa, &Threads::Caller, control)?;
         // A buffer that is dropped here would hide its last error.
         Ok(out.flush().map_err(ArrowError::from)?)
     }
@@ -86,9 +88,11 @@ impl OutputFormat {
         out: &mut (dyn Write + Send),
         schema: &SchemaRef,
         batches: &mut dyn Iterator<Item = Result<RecordBatch>>,
+        isa: Isa,
         threads: &Threads,
         control: &Control,
     ) -> Result<()> {
+        let batches = &mut batches.map(|batch| check_width(batch?, schema));
         match self.0 {
             #[cfg(feature = "csv")]
             Kind::Csv(style, None) => style.write(out, schema, batches, threads),
@@ -101,9 +105,19 @@ impl OutputFormat {
                 parquet::write(out, compression, schema, batches, threads, control)
             }
             #[cfg(feature = "ipc")]
-            Kind::ArrowFile => ipc::write_file(out, schema, batches, threads),
+            Kind::ArrowFile => ipc::write_file(out, schema, batches, isa, threads),
             #[cfg(feature = "ipc")]
-            Kind::ArrowStream => ipc::write_stream(out, schema, batches, threads),
+            Kind::ArrowStream => ipc::write_stream(out, schema, batches, isa, threads),
+        }
+    }
+}
+
+fn check_width(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let (given, wanted) = (batch.num_columns(), schema.fields().len());
+    match given == wanted {
+        true => Ok(batch),
+        false => {
+            Err(Error::value(format!("a batch has {given} columns, but the schema has {wanted}")))
         }
     }
 }

@@ -19,13 +19,14 @@ use sigla_planner::types;
 
 use super::copy::Buffer;
 use super::unwritable;
+use crate::Result;
 use crate::exec::{Control, Threads};
 use crate::files::chunk::{BATCH_ROWS, Cause};
 use crate::files::convert::convert_leaf;
+use crate::files::option::Wanted;
 use crate::files::parquet::annotation::{Annotation, annotate};
 use crate::files::parquet::{ORIGINAL_TYPE, interval};
 use crate::files::validate::validate;
-use crate::{Error, Result};
 
 const ROW_GROUP_BYTES: usize = 128 << 20;
 /// So much of a row group, and of the footer, is not counted. Smaller groups would make a slow file.
@@ -35,15 +36,16 @@ const FOOTER_BYTES: usize = 1 << 10;
 /// Numbers with a larger dictionary are written plain. Hashing them would take a third of the time.
 const NUMBER_DICTIONARY_BYTES: usize = 64 << 10;
 
-pub(super) fn compressions() -> [(&'static str, Compression); 6] {
-    [
-        ("snappy", Compression::SNAPPY),
-        ("zstd", Compression::ZSTD(Default::default())),
-        ("gzip", Compression::GZIP(Default::default())),
-        ("brotli", Compression::BROTLI(Default::default())),
-        ("lz4", Compression::LZ4_RAW),
-        ("uncompressed", Compression::UNCOMPRESSED),
-    ]
+pub(super) fn compression(name: &str) -> Result<Compression, Wanted> {
+    Ok(match &*name.to_ascii_lowercase() {
+        "snappy" => Compression::SNAPPY,
+        "zstd" => Compression::ZSTD(Default::default()),
+        "gzip" => Compression::GZIP(Default::default()),
+        "brotli" => Compression::BROTLI(Default::default()),
+        "lz4" => Compression::LZ4_RAW,
+        "uncompressed" => Compression::UNCOMPRESSED,
+        _ => return Err("one of snappy, zstd, gzip, brotli, lz4, uncompressed"),
+    })
 }
 
 pub(super) fn write(
@@ -73,9 +75,6 @@ pub(super) fn write(
     let mut group = RowGroup::default();
     for batch in batches {
         let mut rest = batch?;
-        if rest.num_columns() != schema.fields().len() {
-            return Err(Error::value("a batch has other columns than the file's schema"));
-        }
         while rest.num_rows() > 0 {
             if group.rows == 0 {
                 let writers = factory.create_column_writers(file.flushed_row_groups().len());

@@ -11,9 +11,10 @@ use super::adopt::adopt;
 use super::strings::{self, has_strings};
 use super::{FEW_ROWS, extremes, integers};
 use crate::Result;
+use crate::config::DictionaryLimits;
 use crate::exec::{Control, Threads};
+use crate::table::Budget;
 use crate::table::segment::{Segment, SegmentColumn, charge_dictionary};
-use crate::table::{Budget, DictionaryLimits};
 use crate::vector::{Batch, Integers, Vector, ZoneMap};
 
 /// What encoding holds for each value beside a copy of it: a reference or a word, and a few numbers.

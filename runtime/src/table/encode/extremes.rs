@@ -10,7 +10,7 @@ use sigla_planner::Scalar;
 
 use crate::Result;
 use crate::vector::ValueRef;
-use crate::vector::{Entry, Vector, compare_scalars, hull};
+use crate::vector::{Entry, Vector, hull};
 
 /// The extremes of a vector whose dictionary or bounds are exactly those of its rows.
 pub(in crate::table) fn of(
@@ -57,13 +57,4 @@ fn of_array(array: &ArrayRef) -> Option<(ValueRef<'_>, ValueRef<'_>)> {
         }
         _ => None,
     }
-}
-
-/// The extremes of a column, from those of its segments.
-pub(in crate::table) fn widest<'a>(
-    parts: impl Iterator<Item = &'a (Scalar, Scalar)> + Clone,
-) -> Option<(Scalar, Scalar)> {
-    let least = parts.clone().map(|(least, _)| least).min_by(|a, b| compare_scalars(a, b))?;
-    let greatest = parts.map(|(_, greatest)| greatest).max_by(|a, b| compare_scalars(a, b))?;
-    Some((least.clone(), greatest.clone()))
 }

@@ -11,8 +11,8 @@ use sigla_planner::DictionaryStatus;
 use super::integers;
 use super::strings::has_strings;
 use crate::Result;
+use crate::config::DictionaryLimits;
 use crate::exec::Control;
-use crate::table::DictionaryLimits;
 use crate::vector::{Dictionary, Integers, Vector, hull};
 
 /// A column's global dictionary, or why it has none.

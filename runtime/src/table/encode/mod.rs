@@ -12,7 +12,7 @@ mod share;
 mod strings;
 
 pub(super) use self::encoder::Encoder;
-pub(super) use self::extremes::{of as extremes, widest};
+pub(super) use self::extremes::of as extremes;
 pub(crate) use self::merge::Merged;
 pub(super) use self::merge::merge;
 pub(super) use self::share::share;

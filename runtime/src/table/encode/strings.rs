@@ -13,7 +13,7 @@ use hashbrown::HashMap;
 use itertools::Itertools;
 use sigla_kernels::{CodeSlice, Codes, Isa, filter};
 
-use crate::table::DictionaryLimits;
+use crate::config::DictionaryLimits;
 use crate::vector::{Dictionary, Vector};
 use crate::{Error, Result};
 
@@ -54,9 +54,14 @@ pub(super) fn encode(
 /// known share of those pairs.
 fn are_clearly_more(strings: &[Option<&str>], limit: usize) -> bool {
     const ONE_IN: u64 = 16;
+    /// With fewer pairs expected, chance would decide.
+    const FEWEST_PAIRS: f64 = 100.0;
+    /// How many standard deviations the count must fall short by. A wrong yes costs the dictionary.
+    const DEVIATIONS: f64 = 5.0;
+
     let len = strings.len() as f64;
     let least_pairs = len * (len / limit.max(1) as f64 - 1.0) / 2.0 / ONE_IN.pow(2) as f64;
-    if least_pairs < 100.0 || strings.len() / ONE_IN as usize > limit {
+    if least_pairs < FEWEST_PAIRS || strings.len() / ONE_IN as usize > limit {
         return false;
     }
     let hasher = FixedState::default();
@@ -66,7 +71,7 @@ fn are_clearly_more(strings: &[Option<&str>], limit: usize) -> bool {
         let count = counts.entry(strings[row]).or_insert(0);
         (pairs, *count) = (pairs + *count, *count + 1);
     }
-    (pairs as f64) < least_pairs - 5.0 * least_pairs.sqrt()
+    (pairs as f64) < least_pairs - DEVIATIONS * least_pairs.sqrt()
 }
 
 /// Like [`encode`], for the elements of arrays.

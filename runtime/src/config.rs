@@ -5,7 +5,6 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use sigla_kernels::Isa;
 
-use super::Budget;
 use crate::exec::{DefaultBudget, Resources, Threads};
 use crate::{Error, Result, Spill};
 
@@ -47,6 +46,34 @@ impl DictionaryLimits {
         Self { values, unrepeated_values: values, ..self }
     }
 
+    /// The threshold that a user has chosen, if any.
+    pub fn threshold(self) -> Option<usize> {
+        (self.values == self.unrepeated_values).then_some(self.values)
+    }
+
+    pub fn without_threshold(self) -> Self {
+        Self { bytes: self.bytes, ..Self::default() }
+    }
+
+    /// Whether these allow some dictionary that the `other` limits do not.
+    pub fn exceeds(self, other: Self) -> bool {
+        self.values > other.values
+            || self.unrepeated_values > other.unrepeated_values
+            || self.bytes > other.bytes
+    }
+
+    /// Why a column of this many rows has too many values for a dictionary.
+    pub fn too_many_values(self, rows: usize) -> String {
+        let Self { values, unrepeated_values, .. } = self;
+        match self.values_for(rows) < values {
+            true => format!(
+                "it has over {unrepeated_values} values and repeats them too seldom: each needs \
+                 {ROWS_PER_VALUE} rows, unless low_cardinality_threshold is set"
+            ),
+            false => format!("it has more values than low_cardinality_threshold allows ({values})"),
+        }
+    }
+
     /// The most values for a column of this many rows.
     pub fn values_for(self, rows: usize) -> usize {
         (rows / ROWS_PER_VALUE).max(self.unrepeated_values).min(self.values)
@@ -64,10 +91,6 @@ impl DictionaryLimits {
 impl Config {
     pub fn limits(&self) -> DictionaryLimits {
         *self.limits.read()
-    }
-
-    pub fn budget_of(&self, table: &str) -> Budget {
-        Budget::new(table, self.default_budget.tables.clone())
     }
 
     pub fn resources(&self) -> Resources {

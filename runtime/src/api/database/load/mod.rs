@@ -3,17 +3,18 @@
 //! A load scans the same source as a query would. Its splits are gathered into parts of about a
 //! segment each, which the pool decodes and encodes side by side.
 
+mod options;
+mod progress;
+
 use std::iter;
 use std::path::Path;
 
 use itertools::Itertools;
 
-use super::chunk::BATCH_ROWS;
-use super::open::{FileCache, Opener};
-use super::options::LoadOptions;
-use super::progress::Progress;
-use super::reader::Reader;
+pub use self::options::{LoadOptions, LoadProgress};
+use self::progress::Progress;
 use crate::exec::Controls;
+use crate::files::{BATCH_ROWS, FileCache, Opener, Reader};
 use crate::table::{Part, Table};
 use crate::{Database, Error, Result};
 

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::arguments::ReadOptions;
 #[cfg(feature = "csv")]
-use super::csv::CsvOptions;
+use crate::files::CsvOptions;
+use crate::files::ReadOptions;
 use crate::{Cancellation, TableOptions};
 
 /// How [`Database::load`](crate::Database::load) reads files and keeps the table.
