@@ -22,7 +22,7 @@ use crate::memory::only_datafusion_can_spill;
 use crate::parquet::Scan;
 use crate::query::Query;
 use crate::state::CurrentRuntime;
-use crate::survey::{Role, Survey, Surveyor};
+use crate::survey::{Candidate, Role, Surveyor};
 use crate::translate::{Rows, Step, Translator};
 use crate::versions::share_versions;
 
@@ -53,7 +53,7 @@ impl PhysicalOptimizerRule for SiglaRule {
         let (database, runtime) = (self.database.clone(), (self.runtime)());
         let surveyor = Surveyor { database, runtime, is_stage: false };
         // DataFusion asks for more partitions later, where it has a use for them.
-        let partitions = |_: &Survey| Some((UnknownPartitioning(1), Spread::Shared));
+        let partitions = |_: &Candidate| Some((UnknownPartitioning(1), Spread::Shared));
         let rewrite = Rewrite { surveyor: &surveyor, partitions };
         share_versions(rewrite.apply(&surveyor.survey(plan)?)?)
     }
@@ -93,40 +93,40 @@ pub async fn rewrite_stage(
 
 /// The nodes above an aggregate may count on its order or on its hash partitions. If it has
 /// neither, any partition may give any of its states.
-fn partitions_in_stage(survey: &Survey) -> Option<(Partitioning, Spread)> {
-    let (node, partitioning) = (&survey.node, survey.node.output_partitioning());
+fn partitions_in_stage(candidate: &Candidate) -> Option<(Partitioning, Spread)> {
+    let (node, partitioning) = (&candidate.node, candidate.node.output_partitioning());
     let is_free = *node.downcast_ref::<AggregateExec>()?.mode() == AggregateMode::Partial
         && matches!(partitioning, UnknownPartitioning(_) | RoundRobinBatch(_));
     let is_shared = is_free || partitioning.partition_count() == 1;
     let spread = if is_shared { Spread::Shared } else { Spread::ByPartition };
     // A finished plan's joins have their own dynamic filters, and may share a side among partitions.
-    (node.output_ordering().is_none() && !survey.has_joins())
+    (node.output_ordering().is_none() && !candidate.has_joins())
         .then(|| (partitioning.clone(), spread))
 }
 
 struct Rewrite<'a> {
     surveyor: &'a Surveyor,
     /// The partitions that the node in this one's place must have, if one may take its place.
-    partitions: fn(&Survey) -> Option<(Partitioning, Spread)>,
+    partitions: fn(&Candidate) -> Option<(Partitioning, Spread)>,
 }
 
 impl Rewrite<'_> {
-    fn apply(&self, survey: &Survey) -> Result<Arc<dyn ExecutionPlan>> {
-        if survey.is_worth_taking()
-            && let Some(partitions) = (self.partitions)(survey)
-            && let Some(taken) = self.take(survey, partitions)?
+    fn apply(&self, candidate: &Candidate) -> Result<Arc<dyn ExecutionPlan>> {
+        if candidate.is_worth_taking()
+            && let Some(partitions) = (self.partitions)(candidate)
+            && let Some(taken) = self.take(candidate, partitions)?
         {
             return Ok(Arc::new(taken));
         }
-        let children = survey.children.iter().map(|child| self.apply(child));
-        replace_children_if_necessary(Arc::clone(&survey.node), children.collect::<Result<_>>()?)
+        let children = candidate.children.iter().map(|child| self.apply(child));
+        replace_children_if_necessary(Arc::clone(&candidate.node), children.collect::<Result<_>>()?)
     }
 
     /// Gives none if the steps, which sigla can run one by one, together pass one of its limits, or
     /// could need to spill where it cannot.
     fn take(
         &self,
-        root: &Survey,
+        root: &Candidate,
         (partitioning, spread): (Partitioning, Spread),
     ) -> Result<Option<SiglaExec>> {
         if root.holds_rows() && only_datafusion_can_spill(&self.surveyor.runtime) {
@@ -137,7 +137,7 @@ impl Rewrite<'_> {
         let Some(Ok(plan)) = sources.translate(&translator, root).map(Rows::into_plan) else {
             return Ok(None);
         };
-        let children = sources.surveys.into_iter().map(|source| match &source.role {
+        let children = sources.candidates.into_iter().map(|source| match &source.role {
             Role::Parquet(scan) => Ok(Arc::clone(scan)),
             _ => self.apply(source),
         });
@@ -161,13 +161,13 @@ impl Rewrite<'_> {
 #[derive(Default)]
 struct Sources<'s> {
     tables: Vec<Arc<TableDefinition>>,
-    surveys: Vec<&'s Survey>,
+    candidates: Vec<&'s Candidate>,
     feeds: Vec<Feed>,
     statistics: StatisticsContext,
 }
 
 impl<'s> Sources<'s> {
-    fn translate<'b>(&mut self, translator: &'b Translator, at: &'s Survey) -> Option<Rows<'b>> {
+    fn translate<'b>(&mut self, translator: &'b Translator, at: &'s Candidate) -> Option<Rows<'b>> {
         let source = match &at.role {
             Role::Step { .. } => {
                 let (step, _) = Step::of(at.node.as_ref())?;
@@ -184,7 +184,7 @@ impl<'s> Sources<'s> {
         let statistics = self.statistics.compute(at.node.as_ref(), &StatisticsArgs::new()).ok()?;
         let feed = Feed::new(self.feeds.len(), &source.schema(), statistics);
         let rows = translator.feed(&feed);
-        self.surveys.push(at);
+        self.candidates.push(at);
         self.feeds.push(feed);
         rows
     }

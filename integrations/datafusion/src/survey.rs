@@ -20,7 +20,7 @@ use crate::translate::{Phase, Step, Translator};
 use crate::types::has_dictionaries;
 
 /// A node of DataFusion's plan, and what sigla could make of it.
-pub(crate) struct Survey {
+pub(crate) struct Candidate {
     pub node: Arc<dyn ExecutionPlan>,
     pub children: Vec<Self>,
     pub role: Role,
@@ -90,7 +90,7 @@ impl Contents {
     }
 }
 
-impl Survey {
+impl Candidate {
     /// The inputs of a step.
     pub fn inputs(&self) -> &[Self] {
         match self.role {
@@ -154,11 +154,11 @@ pub(crate) struct Surveyor {
 }
 
 impl Surveyor {
-    pub fn survey(&self, node: Arc<dyn ExecutionPlan>) -> Result<Survey> {
+    pub fn survey(&self, node: Arc<dyn ExecutionPlan>) -> Result<Candidate> {
         let children = node.children().into_iter().map(|child| self.survey(Arc::clone(child)));
         let children = children.collect::<Result<Vec<_>>>()?;
         if let Some((role, contents, order)) = self.as_step(&node, &children) {
-            return Ok(Survey { node, children, role, contents, order });
+            return Ok(Candidate { node, children, role, contents, order });
         }
         if let Some(filter) = node.downcast_ref::<FilterExec>()
             && children[0].contents.tables
@@ -167,7 +167,7 @@ impl Surveyor {
             return self.survey(split);
         }
         let (role, contents, order) = self.as_source(&node);
-        Ok(Survey { node, children, role, contents, order })
+        Ok(Candidate { node, children, role, contents, order })
     }
 
     fn as_source(&self, node: &Arc<dyn ExecutionPlan>) -> (Role, Contents, Order) {
@@ -194,12 +194,12 @@ impl Surveyor {
     fn as_step(
         &self,
         node: &Arc<dyn ExecutionPlan>,
-        children: &[Survey],
+        children: &[Candidate],
     ) -> Option<(Role, Contents, Order)> {
         let (step, has_half) = Step::of(node.as_ref())?;
         let inputs = if has_half { &children[0].children } else { children };
         let mut contents = inputs.iter().map(|input| input.contents).reduce(Contents::union)?;
-        if !inputs.iter().all(Survey::is_readable) {
+        if !inputs.iter().all(Candidate::is_readable) {
             return None;
         }
         let order = match (&step, &inputs[0].order) {

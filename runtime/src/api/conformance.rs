@@ -217,7 +217,7 @@ mod tests {
             assert_eq!(source.rows(), Some(600), "{name}");
             check_source(source).unwrap_or_else(|error| panic!("{name}: {error}"));
         }
-        let table = crate::table::View::latest(&database.registry.get("t").unwrap());
+        let table = crate::table::TableSnapshot::latest(&database.registry.get("t").unwrap());
         check_source(Arc::new(table).source(control)).unwrap();
     }
 }

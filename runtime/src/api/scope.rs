@@ -1,4 +1,8 @@
 //! Everything that one statement can read: its inputs, the database's names, and files.
+//!
+//! A scope is the planner's catalog and also the executor's way to its tables, so both see the same ones.
+//! The optimizer's questions cannot fail, so an error that one meets, such as a cancellation, is kept
+//! aside. Every call of the planner must therefore go through [`Scope::planned`], which gives it back.
 
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
@@ -274,7 +278,7 @@ impl Tables for Scope {
     fn source(&self, table: &TableDefinition) -> Result<Arc<dyn TableSource>> {
         match self.outside(table)? {
             Some(outside) => Ok(outside.source),
-            None => Ok(self.snapshot.view(table)?.source(self.control())),
+            None => Ok(self.snapshot.version_of(table)?.source(self.control())),
         }
     }
 
@@ -293,7 +297,7 @@ impl Tables for Scope {
     fn metadata(&self, table: &TableDefinition, fact: Metadata) -> Result<Scalar> {
         // Row ids have no metadata, and only a scan may ask for them.
         self.stored(table)?.table_of(table)?;
-        self.snapshot.view(table)?.metadata(fact, self.control())
+        self.snapshot.version_of(table)?.metadata(fact, self.control())
     }
 
     fn aggregate_body(&self, name: &str) -> Result<Arc<dyn AggregateBody>> {

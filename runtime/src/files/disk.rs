@@ -17,7 +17,7 @@ use crate::exec::{Control, Reservation};
 #[derive(Clone)]
 pub(super) struct DiskFile {
     pub path: PathBuf,
-    stamp: Stamp,
+    version: FileVersion,
     /// The bytes of a pipe, which gives them only once.
     piped: Option<Piped>,
 }
@@ -27,7 +27,7 @@ struct Piped(Arc<(Vec<u8>, Reservation)>);
 
 /// What tells two versions of a file apart.
 #[derive(Clone, Copy, PartialEq)]
-struct Stamp {
+struct FileVersion {
     length: u64,
     modified: Option<SystemTime>,
     /// The device, the inode and the time of its last change, which no program can set back.
@@ -35,7 +35,7 @@ struct Stamp {
     inode: (u64, u64, i64, i64),
 }
 
-impl Stamp {
+impl FileVersion {
     fn check(self, file: &File) -> io::Result<()> {
         match Self::of(&file.metadata()?) == self {
             true => Ok(()),
@@ -66,7 +66,8 @@ impl DiskFile {
         const STEP: u64 = 1 << 16;
 
         let metadata = fs::metadata(path)?;
-        let mut file = Self { path: path.to_owned(), stamp: Stamp::of(&metadata), piped: None };
+        let mut file =
+            Self { path: path.to_owned(), version: FileVersion::of(&metadata), piped: None };
         if !metadata.is_file() {
             let (pipe, mut bytes, mut memory) =
                 (File::open(path)?, Vec::new(), control.reserve(0)?);
@@ -74,7 +75,7 @@ impl DiskFile {
                 control.check()?;
                 memory.resize(bytes.capacity())?;
             }
-            file.stamp.length = bytes.len() as u64;
+            file.version.length = bytes.len() as u64;
             file.piped = Some(Piped(Arc::new((bytes, memory))));
         }
         Ok(file)
@@ -82,8 +83,8 @@ impl DiskFile {
 
     /// A file to [read ranges](Self::read_range) of, even after the working folder has changed.
     pub fn for_ranges(path: &Path) -> io::Result<Self> {
-        let stamp = Stamp::of(&path.metadata()?);
-        Ok(Self { path: std::path::absolute(path)?, stamp, piped: None })
+        let version = FileVersion::of(&path.metadata()?);
+        Ok(Self { path: std::path::absolute(path)?, version, piped: None })
     }
 
     /// Unlike [`open`](Self::open), it reads straight into new memory, and checks the file only once.
@@ -93,11 +94,11 @@ impl DiskFile {
         bytes.try_reserve_exact(len as usize)?;
         file.seek(SeekFrom::Start(range.start))?;
         (&file).take(len).read_to_end(&mut bytes)?;
-        self.stamp.check(&file).map(|()| bytes)
+        self.version.check(&file).map(|()| bytes)
     }
 
     pub fn length(&self) -> u64 {
-        self.stamp.length
+        self.version.length
     }
 
     /// Whether any later write is sure to be noticed. A file system's clock moves in ticks, and a
@@ -108,7 +109,7 @@ impl DiskFile {
         /// For times in whole seconds. FAT counts those in twos.
         const COARSE_TICK: Duration = Duration::from_secs(2);
 
-        let Some(modified) = self.stamp.modified.filter(|_| self.piped.is_none()) else {
+        let Some(modified) = self.version.modified.filter(|_| self.piped.is_none()) else {
             return false;
         };
         let has_fraction =
@@ -120,14 +121,14 @@ impl DiskFile {
     pub fn open(&self) -> io::Result<Box<dyn Seekable>> {
         Ok(match &self.piped {
             Some(piped) => Box::new(Cursor::new(piped.clone())),
-            None => Box::new(Unchanged { file: File::open(&self.path)?, stamp: self.stamp }),
+            None => Box::new(Unchanged { file: File::open(&self.path)?, version: self.version }),
         })
     }
 }
 
 impl PartialEq for DiskFile {
     fn eq(&self, other: &Self) -> bool {
-        self.path == other.path && self.stamp == other.stamp
+        self.path == other.path && self.version == other.version
     }
 }
 
@@ -139,13 +140,13 @@ impl AsRef<[u8]> for Piped {
 
 struct Unchanged {
     file: File,
-    stamp: Stamp,
+    version: FileVersion,
 }
 
 impl Read for Unchanged {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
-        self.stamp.check(&self.file).map(|()| count)
+        self.version.check(&self.file).map(|()| count)
     }
 }
 

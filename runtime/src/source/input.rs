@@ -125,7 +125,7 @@ impl Input {
     /// If `values` are sorted and distinct, batches whose dictionary is this very array have their
     /// keys used as codes. Other batches are translated.
     pub fn global_dictionary(self, column: &str, values: ArrayRef) -> Result<Self> {
-        self.keyed_strings(column, values.data_type())?;
+        self.dictionary_column(column, values.data_type())?;
         self.with_dictionary(column, &GlobalDictionary::new(values)?)
     }
 
@@ -133,12 +133,12 @@ impl Input {
     /// query.
     pub fn with_dictionary(self, column: &str, dictionary: &GlobalDictionary) -> Result<Self> {
         let (stream, position) =
-            self.keyed_strings(column, dictionary.domain.dictionary.data_type())?;
+            self.dictionary_column(column, dictionary.domain.dictionary.data_type())?;
         stream.dictionaries.lock()[position] = Some(dictionary.clone());
         Ok(self)
     }
 
-    fn keyed_strings(&self, column: &str, given: &DataType) -> Result<(&BatchStream, usize)> {
+    fn dictionary_column(&self, column: &str, given: &DataType) -> Result<(&BatchStream, usize)> {
         let stream = self.stream.as_deref();
         let stream = stream.ok_or(Error::Misuse("a source gives its own dictionaries"))?;
         let position = position(&stream.schema, column)?;

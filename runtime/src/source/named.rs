@@ -44,10 +44,11 @@ impl NamedSource {
             statistics.dictionary = DictionaryStatus::Absent;
             return statistics;
         }
-        let is_keyed = |field: &Arc<Field>| matches!(field.data_type(), DataType::Dictionary(..));
+        let has_dictionary =
+            |field: &Arc<Field>| matches!(field.data_type(), DataType::Dictionary(..));
         let values = match self.source.dictionary(column) {
             Ok(Some(dictionary)) => Some(dictionary.len() as u64),
-            _ if self.source.schema().fields().get(column).is_some_and(is_keyed) => {
+            _ if self.source.schema().fields().get(column).is_some_and(has_dictionary) => {
                 Some(statistics.distinct.unwrap_or(ASSUMED_VALUES))
             }
             _ => None,

@@ -1,4 +1,10 @@
-//! Batches between whoever gives an input's rows and the scan that reads them.
+//! The bounded queue between whoever gives an input's rows and the scan that reads them.
+//!
+//! It gives backpressure: a producer that finds no room leaves its waker, and is woken as the scan takes
+//! batches. Room is bounded in rows and in bytes, and by the query's memory budget. After each batch the
+//! queue asks the budget for what it holds, and whether it could have as much again. If not, it has no
+//! credit, and takes a batch only when it is empty. A tight budget thus slows the producer, and does not
+//! fail the query.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -1,4 +1,8 @@
 //! Global dictionaries, kept from one query to the next within the cache's size and the tables' budget.
+//!
+//! An entry serves the version that it was merged for. For a later version of the same epoch, which has
+//! only gained values, it is the start of an incremental merge that reads just the new segments'
+//! dictionaries. That a column has no dictionary is kept too, so that it is not tried for each query.
 
 use std::sync::Arc;
 
@@ -7,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::budget::{Budget, Charge};
 use super::encode::Merged;
-use super::version::{Stamp, Version};
+use super::version::{Version, VersionId};
 use crate::Result;
 use crate::config::DictionaryLimits;
 use crate::exec::Control;
@@ -32,7 +36,7 @@ struct Contents {
 #[derive(Clone, Debug)]
 struct Entry {
     merged: Merged,
-    stamp: Stamp,
+    version_id: VersionId,
     limits: DictionaryLimits,
     bytes: usize,
     last_used: u64,
@@ -57,15 +61,15 @@ impl DictionaryCache {
         budget: &Budget,
         control: &Control,
     ) -> Result<Merged> {
-        let stamp = version.stamp;
+        let version_id = version.id;
         let cached = self.contents.lock().touch(key).filter(|entry| entry.limits == limits);
         let earlier = match cached {
-            Some(entry) if entry.stamp == stamp => return Ok(entry.merged),
+            Some(entry) if entry.version_id == version_id => return Ok(entry.merged),
             // A query that began before a write must not undo the work of one that began after.
-            Some(entry) if entry.stamp.number > stamp.number => {
+            Some(entry) if entry.version_id.number > version_id.number => {
                 return version.merge(key.1, limits, None, control);
             }
-            entry => entry.filter(|entry| entry.stamp.epoch == stamp.epoch),
+            entry => entry.filter(|entry| entry.version_id.epoch == version_id.epoch),
         };
         let earlier = earlier.map(|entry| entry.merged);
         let merged = version.merge(key.1, limits, earlier.as_ref(), control)?;
@@ -82,7 +86,7 @@ impl DictionaryCache {
             let last_used = contents.clock;
             let entry = Entry {
                 merged: merged.clone(),
-                stamp,
+                version_id,
                 limits,
                 bytes,
                 last_used,

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use super::budget::Budget;
 use super::encode::{self, Encoder};
 use super::handle::Table;
-use super::index::{Index, Limits};
+use super::index::{GrowthLimits, Index};
 use super::load::{batch_of, runs};
 use super::segment::Segment;
 use super::state::{Change, NewRows, OnDuplicate, OnFailure, State};
@@ -89,7 +89,7 @@ fn rewrite_runs(
         }
         let mut state = table.state_mut();
         state.store.splice(positions, slot);
-        state.stamp.epoch += u64::from(drops_rows);
+        state.version_id.epoch += u64::from(drops_rows);
         state.advance();
     }
 }
@@ -144,7 +144,7 @@ fn move_rows(table: &Table, segment: Segment) -> Result<usize> {
     }
     let ids = table.state().store.ids_of(slot);
     // The keys are all there, so the index does not grow, and nothing may stop this halfway.
-    let limits = Limits { budget: &table.budget, control: &Control::default() };
+    let limits = GrowthLimits { budget: &table.budget, control: &Control::default() };
     for start in ids.clone().step_by(KEYS_PER_LOCK) {
         let State { store, index, .. } = &mut *table.state_mut();
         if let Some(index) = index {
@@ -170,9 +170,9 @@ pub(super) fn fully(table: &Table, control: &Control) -> Result<()> {
     let mut segments = segments.into_iter().flatten().collect_vec();
     encode::share(&encoder, &mut segments, threads, control)?;
 
-    let (mut next, limits) = (table.empty_state(), Limits { budget: &table.budget, control });
-    next.stamp = table.state().stamp;
-    next.stamp.epoch += 1;
+    let (mut next, limits) = (table.empty_state(), GrowthLimits { budget: &table.budget, control });
+    next.version_id = table.state().version_id;
+    next.version_id.epoch += 1;
     let change = Change::adding(NewRows::Many(segments), OnDuplicate::Fail);
     next.apply(&table.definition, change, limits, OnFailure::Abandon)?;
     control.check()?;

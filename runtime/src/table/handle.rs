@@ -1,4 +1,9 @@
-//! A table that threads share, and the ways to read it.
+//! A table that threads share, and its two locks.
+//!
+//! A mutex admits one writer at a time, for the whole of its write. A sharded read-write lock guards
+//! the latest state: a lookup holds it for one probe, a scan only to take a version, and the writer
+//! only to apply what it has prepared. Readers on different threads mostly touch different shards, and
+//! so do not slow one another.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};

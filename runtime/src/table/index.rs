@@ -29,12 +29,12 @@ pub(super) struct Index {
 
 /// What an index asks while it grows.
 #[derive(Clone, Copy)]
-pub(super) struct Limits<'a> {
+pub(super) struct GrowthLimits<'a> {
     pub budget: &'a Budget,
     pub control: &'a Control,
 }
 
-impl Limits<'_> {
+impl GrowthLimits<'_> {
     fn permit(self, memory: &mut Charge) -> impl FnMut(usize) -> Result<()> {
         move |bytes| self.control.check().and_then(|()| self.budget.resize(memory, bytes))
     }
@@ -188,7 +188,7 @@ impl Index {
     }
 
     /// A copy with room for `more` new keys.
-    pub fn copy(&self, more: usize, limits: Limits) -> Result<Self> {
+    pub fn copy(&self, more: usize, limits: GrowthLimits) -> Result<Self> {
         let mut memory = limits.budget.nothing();
         let map = {
             let permit = &mut limits.permit(&mut memory);
@@ -202,7 +202,7 @@ impl Index {
         Ok(Self { columns: self.columns.clone(), map, memory })
     }
 
-    pub fn reserve(&mut self, more: usize, limits: Limits) -> Result<()> {
+    pub fn reserve(&mut self, more: usize, limits: GrowthLimits) -> Result<()> {
         let permit = &mut limits.permit(&mut self.memory);
         match &mut self.map {
             Map::Packed(_, map) => map.reserve_within(more, permit),
@@ -232,7 +232,12 @@ impl Index {
     }
 
     /// Points the row's key at the row, and gives the row that had that key.
-    pub fn link(&mut self, store: &Store, id: RowId, limits: Limits) -> Result<Option<RowId>> {
+    pub fn link(
+        &mut self,
+        store: &Store,
+        id: RowId,
+        limits: GrowthLimits,
+    ) -> Result<Option<RowId>> {
         let permit = &mut limits.permit(&mut self.memory);
         let (row, columns) = (store.row(id), &self.columns);
         let key = |part: usize| row.value(columns[part]);

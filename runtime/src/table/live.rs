@@ -18,7 +18,7 @@ use crate::source::merge_min_max;
 use crate::vector::{Dictionary, Selection, Translator, Vector};
 
 /// The least and the greatest value. Only segments with deletes are read.
-pub(super) fn extremes(
+pub(super) fn min_max(
     isa: Isa,
     segments: &[LiveSegment],
     column: usize,
@@ -36,7 +36,7 @@ pub(super) fn extremes(
         }
         // Decoded, the values have no bounds but their own.
         let plain = Vector::Plain(values.to_array(isa.into())?);
-        encode::extremes(&plain.integers(isa.into())?.map_or(plain, Vector::Integers), data_type)
+        encode::min_max(&plain.integers(isa.into())?.map_or(plain, Vector::Integers), data_type)
     };
     let parts: Vec<_> = segments.iter().map(of_segment).try_collect()?;
     Ok(merge_min_max(parts.iter().flatten()))

@@ -1,4 +1,7 @@
-//! Cuts batches into segments.
+//! Bulk loading: cuts batches into segments, and encodes those side by side.
+//!
+//! Each part of a load, such as a file's row group, is cut by itself, so its last segment may be small.
+//! At the end, neighbours that fit one segment are joined, and all are made to share their dictionaries.
 
 use std::ops::Range;
 

@@ -1,15 +1,17 @@
 //! Tables in memory: segments, versions, global dictionaries, primary keys and writes.
 //!
 //! ```text
-//! budget           the memory that all of these hold
-//! encode, load     batches -> segments
-//! store, index     the latest rows, and their keys
-//! version, cache   what a query holds, and its global dictionaries
-//! state, handle    the locks around those
-//! view, scan, probe  reading
-//! dict_merge       a dictionary as StarRocks' text
-//! stage, write, relink  writing
-//! compact          reclaiming space
+//! segment, store, index  the latest rows, and their keys
+//! state, handle          the change that a write makes to those, and the locks around them
+//! version, snapshot      what a query holds
+//! cache                  global dictionaries, from one query to the next
+//! scan, probe            reading all rows, or some by key
+//! sample, live           a sample for the planner, and facts that leave out deleted rows
+//! dict_merge             a dictionary as StarRocks' text
+//! stage, load, encode    batches -> rows for the tail, or segments
+//! write, update, relink  writing, and the key index's part in it
+//! compact                sealing the tail, and reclaiming space
+//! budget                 the memory that all of these hold
 //! ```
 
 mod budget;
@@ -26,6 +28,7 @@ mod relink;
 mod sample;
 mod scan;
 mod segment;
+mod snapshot;
 mod stage;
 mod state;
 mod store;
@@ -33,7 +36,6 @@ mod store;
 mod tests;
 mod update;
 mod version;
-mod view;
 mod write;
 
 pub(crate) use budget::{Budget, Charge};
@@ -41,6 +43,6 @@ pub(crate) use cache::DictionaryCache;
 pub(crate) use handle::Table;
 pub(crate) use load::Part;
 pub(crate) use probe::Probed;
+pub(crate) use snapshot::TableSnapshot;
 pub(crate) use state::{NewRows, OnDuplicate};
-pub(crate) use view::View;
 pub(crate) use write::Writer;

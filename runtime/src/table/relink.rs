@@ -1,4 +1,8 @@
-//! The key index's part of a write, with a record of how far it came, so that it can be undone.
+//! The key index's part of a write, with an undo log.
+//!
+//! The old rows' keys are unlinked, and then the new rows' are linked, which finds any duplicate. How
+//! far each step came and which rows lost their keys is recorded, so that a write that fails can put
+//! the index back without having copied it.
 
 use std::ops::Range;
 
@@ -6,7 +10,7 @@ use itertools::Itertools;
 use sigla_planner::{Scalar, TableDefinition};
 
 use super::budget::Budget;
-use super::index::{Index, Limits};
+use super::index::{GrowthLimits, Index};
 use super::state::OnDuplicate;
 use super::store::{RowId, Store};
 use crate::exec::Control;
@@ -46,7 +50,7 @@ impl<'a> Relinking<'a> {
         index: &mut Index,
         store: &Store,
         on_duplicate: OnDuplicate,
-        limits: Limits,
+        limits: GrowthLimits,
     ) -> Result<()> {
         let check = |keys: usize| match (keys + 1) % KEYS_PER_CHECK {
             0 => limits.control.check(),
@@ -84,7 +88,7 @@ impl<'a> Relinking<'a> {
     }
 
     pub fn undo(&self, index: &mut Index, store: &Store, budget: &Budget) -> Result<()> {
-        let limits = Limits { budget: &budget.overdrawing(), control: &Control::default() };
+        let limits = GrowthLimits { budget: &budget.overdrawing(), control: &Control::default() };
         // Linking in reverse leaves each key with its old row, if it had one.
         for id in self.replaced.iter().rev() {
             index.link(store, *id, limits)?;

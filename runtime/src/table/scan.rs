@@ -10,7 +10,7 @@ use arrow_array::UInt32Array;
 use arrow_schema::SchemaRef;
 use sigla_kernels::Mask;
 
-use super::View;
+use super::TableSnapshot;
 use super::segment::LiveSegment;
 use super::store::RowId;
 use crate::Result;
@@ -24,32 +24,32 @@ const SPLITS_PER_JOB: usize = 2;
 /// But a split has at least this many batches, to repay the set-up of its filters.
 const FEWEST_BATCHES: usize = 2;
 
-/// A view as one statement reads it.
+/// A snapshot as one statement reads it.
 struct Source {
-    view: Arc<View>,
+    snapshot: Arc<TableSnapshot>,
     control: Control,
 }
 
-impl View {
+impl TableSnapshot {
     pub fn source(self: Arc<Self>, control: &Control) -> Arc<dyn TableSource> {
-        Arc::new(Source { view: self, control: control.clone() })
+        Arc::new(Source { snapshot: self, control: control.clone() })
     }
 }
 
 impl TableSource for Source {
     fn schema(&self) -> SchemaRef {
-        self.view.schema()
+        self.snapshot.schema()
     }
 
     fn rows(&self) -> Option<usize> {
-        Some(self.view.rows())
+        Some(self.snapshot.rows())
     }
 
     fn dictionary(&self, column: usize) -> Result<Option<GlobalDictionary>> {
-        if column == self.view.schema().fields().len() {
+        if column == self.snapshot.schema().fields().len() {
             return Ok(None);
         }
-        Ok(self.view.domain(column, &self.control)?.map(GlobalDictionary::of_domain))
+        Ok(self.snapshot.domain(column, &self.control)?.map(GlobalDictionary::of_domain))
     }
 
     fn is_resident(&self) -> bool {
@@ -57,8 +57,8 @@ impl TableSource for Source {
     }
 
     fn scan(&self, request: &ScanRequest) -> Result<Box<dyn Splits>> {
-        let ids = self.view.first_ids().iter().copied();
-        let mut segments: Vec<_> = self.view.segments()?.into_iter().zip(ids).collect();
+        let ids = self.snapshot.first_ids().iter().copied();
+        let mut segments: Vec<_> = self.snapshot.segments()?.into_iter().zip(ids).collect();
         request.most_promising_first(&mut segments, |(rows, _), column| {
             Some(&rows.segment.columns.get(column)?.zone_map)
         });

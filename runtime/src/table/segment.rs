@@ -1,4 +1,7 @@
-//! The unit that a table is made of, and that a scan hands to one thread.
+//! Segments: the immutable runs of rows that a table is made of, which other engines call row groups.
+//!
+//! Each column of a segment has its own encoding, and a zone map by which a scan can skip it. Which
+//! rows are deleted is kept beside the segment, so that versions which differ in that still share it.
 
 use std::sync::Arc;
 

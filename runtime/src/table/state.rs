@@ -1,4 +1,9 @@
-//! The latest version of a table, and the one change that writes make to it.
+//! The latest state of a table, and the one kind of change that every write comes down to.
+//!
+//! A [`Change`] deletes some rows, adds others, and replaces segments whose columns were rewritten. New
+//! rows get their ids first, and then the key index is changed, which is the step that may find a
+//! duplicate or run out of memory. Only after it do scans see the new rows and lose the old ones, so a
+//! failure has little to undo.
 
 use std::sync::{Arc, OnceLock};
 
@@ -6,11 +11,11 @@ use sigla_planner::TableDefinition;
 
 use super::budget::Budget;
 use super::encode::Encoder;
-use super::index::{Index, Limits};
+use super::index::{GrowthLimits, Index};
 use super::relink::{KEYS_PER_CHECK, Relinking};
 use super::segment::Segment;
 use super::store::{RowId, Store, TailBatch};
-use super::version::{Stamp, Version};
+use super::version::{Version, VersionId};
 use crate::Result;
 use crate::config::Config;
 
@@ -76,7 +81,7 @@ pub(super) struct Applied {
 pub(super) struct State {
     pub store: Store,
     pub index: Option<Index>,
-    pub stamp: Stamp,
+    pub version_id: VersionId,
     /// Whether the table was dropped or replaced.
     pub is_retired: bool,
     /// Made by the first scan after a write, so that a write copies no list of segments.
@@ -97,27 +102,27 @@ impl State {
         Self {
             store: Store::new(config.segment_rows),
             index: Index::new(config.isa, table, budget),
-            stamp: Stamp::default(),
+            version_id: VersionId::default(),
             is_retired: false,
             version: OnceLock::new(),
         }
     }
 
     /// A copy for a writer to change on the side, with room for `more` new keys. It shares the rows.
-    pub fn copy(&self, more: usize, limits: Limits) -> Result<Self> {
+    pub fn copy(&self, more: usize, limits: GrowthLimits) -> Result<Self> {
         let index = self.index.as_ref().map(|index| index.copy(more, limits)).transpose()?;
         Ok(Self { store: self.store.clone(), index, version: OnceLock::new(), ..*self })
     }
 
     pub fn version(&self, encoder: impl FnOnce() -> Encoder) -> Arc<Version> {
-        let make = || Arc::new(Version::new(self.stamp, &self.store, encoder()));
+        let make = || Arc::new(Version::new(self.version_id, &self.store, encoder()));
         self.version.get_or_init(make).clone()
     }
 
     /// Makes the next scan pick up a new version.
     pub fn advance(&mut self) {
         self.version.take();
-        self.stamp.number += 1;
+        self.version_id.number += 1;
     }
 
     /// Deletes the old rows and adds the new ones.
@@ -125,7 +130,7 @@ impl State {
         &mut self,
         table: &TableDefinition,
         change: Change,
-        limits: Limits,
+        limits: GrowthLimits,
         on_failure: OnFailure,
     ) -> Result<Applied> {
         let (more_keys, Change { old, new, on_duplicate, rewritten }) =
@@ -165,7 +170,7 @@ impl State {
         }
         self.advance();
         self.store.extend(slots);
-        self.stamp.epoch += u64::from(!rewritten.is_empty());
+        self.version_id.epoch += u64::from(!rewritten.is_empty());
         rewritten.into_iter().for_each(|(slot, segment)| self.store.replace(slot, segment));
         let (old, mut is_wasteful) = (&keys.old[..keys.unlinked], false);
         for ids in old.chunks(KEYS_PER_CHECK).chain(keys.replaced.chunks(KEYS_PER_CHECK)) {

@@ -1,4 +1,11 @@
-//! Where the rows of a table's latest version are, and which of them are deleted.
+//! A table's latest rows, as a main store of encoded segments and a delta store that is called the tail.
+//!
+//! Encoding pays only for many rows at a time. So a small write adds its plain batches to the tail,
+//! which is sealed into a segment when it is full. A delete changes no segment: it clears the row's bit
+//! in that segment's mask of live rows, which other engines call a deletion vector. Compaction drops
+//! such rows later.
+//!
+//! The key index refers to a row by its [`RowId`], from which a shift and a mask give its place.
 
 use std::ops::Range;
 use std::sync::Arc;

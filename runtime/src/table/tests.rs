@@ -8,7 +8,7 @@ use sigla_kernels::CodeSlice;
 use sigla_planner::IfExists;
 
 use super::segment::LiveSegment;
-use super::{Part, Table, View, Writer};
+use super::{Part, Table, TableSnapshot, Writer};
 use crate::exec::{Control, Controls, Threads};
 use crate::vector::Vector;
 use crate::{Cancellation, Database, Error, TableOptions};
@@ -38,13 +38,14 @@ fn load(rows: RecordBatch, key: &[&str]) -> Database {
     database
 }
 
-fn view(database: &Database) -> View {
-    View::latest(&database.registry.get("t").unwrap())
+fn snapshot(database: &Database) -> TableSnapshot {
+    TableSnapshot::latest(&database.registry.get("t").unwrap())
 }
 
 /// Each segment's encoding, with a star if it has the global dictionary itself.
 fn encodings(database: &Database) -> String {
-    let (view, global) = (view(database), view(database).domain(0, &Control::default()).unwrap());
+    let (snapshot, global) =
+        (snapshot(database), snapshot(database).domain(0, &Control::default()).unwrap());
     let describe = |rows: &LiveSegment| match &rows.segment.columns[0].vector {
         Vector::Coded { codes, dictionary } => {
             let kind = if dictionary.range_start().is_some() { "range" } else { "values" };
@@ -59,7 +60,7 @@ fn encodings(database: &Database) -> String {
         Vector::Integers(_) => "words".to_owned(),
         _ => "plain".to_owned(),
     };
-    view.segments().unwrap().iter().map(describe).join(" ")
+    snapshot.segments().unwrap().iter().map(describe).join(" ")
 }
 
 #[test]
@@ -88,7 +89,7 @@ fn strings_share_where_that_is_free_and_stay_plain_past_the_threshold() {
 fn a_domain_is_nullable_only_if_a_row_is_null() {
     for (rows, size) in [(integers(9, Some), 9), (integers(9, |n| (n != 4).then_some(n)), 10)] {
         assert_eq!(
-            view(&load(rows, &[])).domain(0, &Control::default()).unwrap().unwrap().size(),
+            snapshot(&load(rows, &[])).domain(0, &Control::default()).unwrap().unwrap().size(),
             size
         );
     }
@@ -97,13 +98,13 @@ fn a_domain_is_nullable_only_if_a_row_is_null() {
 #[test]
 fn an_append_rewrites_no_old_segment_and_a_view_keeps_its_version() {
     let database = load(strings(20_000, |n| (n % 10).to_string()), &[]);
-    let before = view(&database);
+    let before = snapshot(&database);
     database.append("t", [strings(1, |_| "5".to_owned())]).unwrap();
     assert_eq!(encodings(&database), "values8* values8* values8*");
     database.append("t", [strings(1, |_| "!".to_owned())]).unwrap();
 
-    let (after, size) = (view(&database), |view: &View| {
-        view.domain(0, &Control::default()).unwrap().unwrap().size()
+    let (after, size) = (snapshot(&database), |snapshot: &TableSnapshot| {
+        snapshot.domain(0, &Control::default()).unwrap().unwrap().size()
     });
     assert_eq!((size(&after), after.rows()), (11, 20_002));
     assert_eq!((size(&before), before.rows()), (10, 20_000));
@@ -129,7 +130,7 @@ fn the_space_of_replaced_rows_is_reclaimed() {
         let first = random.i64(0..2700);
         database.upsert("t", [integers(300, |n| Some(first + n))]).unwrap();
         let stored: usize =
-            view(&database).segments().unwrap().iter().map(|s| s.segment.rows).sum();
+            snapshot(&database).segments().unwrap().iter().map(|s| s.segment.rows).sum();
         assert!(stored <= 2 * 3000 + 1024, "{stored}");
     }
 }
@@ -159,7 +160,7 @@ fn parts_keep_their_order_join_up_and_fail_together() {
     assert_eq!(create(101).unwrap_err().to_string(), "a broken part");
     create(100).unwrap();
 
-    let segments = view(&database).segments().unwrap();
+    let segments = snapshot(&database).segments().unwrap();
     assert_eq!(segments.len(), 4);
     let values = segments.iter().flat_map(|rows| {
         let vector = &rows.segment.columns[0].vector;

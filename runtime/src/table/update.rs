@@ -38,7 +38,7 @@ pub(super) struct Update<'a> {
 }
 
 /// A row, and the batch and the place in it of its new values.
-type Change = (RowId, (usize, usize));
+type CellUpdate = (RowId, (usize, usize));
 
 impl<'a> Update<'a> {
     pub fn new(table: &'a Table, columns: &'a [usize], control: &'a Control) -> Self {
@@ -56,7 +56,7 @@ impl<'a> Update<'a> {
         });
         let values: Vec<_> = plain.try_collect()?;
         let bytes = values.iter().map(|it| Vector::Plain(it.clone()).shared_bytes()).sum::<usize>();
-        let bytes = bytes + ids.len() * size_of::<Change>();
+        let bytes = bytes + ids.len() * size_of::<CellUpdate>();
         self.waiting.push((ids, values, table.budget.charge(bytes)?));
         self.waiting_bytes += bytes;
         let threads = config.writer_threads().count();
@@ -75,7 +75,7 @@ impl<'a> Update<'a> {
         let changes = waiting.iter().enumerate().flat_map(|(batch, (ids, ..))| {
             ids.iter().enumerate().map(move |(row, id)| (*id, (batch, row)))
         });
-        let changes: Vec<Change> = changes.sorted_by_key(|it| it.0).collect();
+        let changes: Vec<CellUpdate> = changes.sorted_by_key(|it| it.0).collect();
         let (width, mut dense, mut moved) =
             (table.definition.schema.fields().len(), Vec::new(), Vec::new());
         let state = table.state();
@@ -92,7 +92,7 @@ impl<'a> Update<'a> {
         }
         drop(state);
         self.rewritten_rows += changes.len() - moved.len();
-        let rewrite = |(slot, segment, first, run): (usize, Arc<Segment>, RowId, &[Change])| {
+        let rewrite = |(slot, segment, first, run): (usize, Arc<Segment>, RowId, &[CellUpdate])| {
             let values = |at: usize| waiting.iter().map(|it| &*it.1[at]).collect_vec();
             Ok((slot, Arc::new(self.rewrite(&segment, (first, run), &values)?)))
         };
@@ -120,7 +120,7 @@ impl<'a> Update<'a> {
     fn rewrite<'v>(
         &self,
         segment: &Arc<Segment>,
-        (first, changes): (RowId, &[Change]),
+        (first, changes): (RowId, &[CellUpdate]),
         values: &dyn Fn(usize) -> Vec<&'v dyn Array>,
     ) -> Result<Segment> {
         let (isa, batches) = (self.table.config.isa, values(0).len());

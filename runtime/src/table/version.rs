@@ -1,4 +1,11 @@
-//! A table as one query sees it.
+//! One version of a table, which gives queries snapshot isolation.
+//!
+//! This is multi-version concurrency control by copy-on-write. A segment never changes, and a write
+//! copies a mask of live rows before it changes one that a version holds. So a version is only a list
+//! of references, a query reads it with no lock, and rows are freed when the last version drops them.
+//!
+//! A write makes no version: the first scan after it does. The tail's encoding and each column's
+//! summary are computed when they are first asked for, and serve every query on that version.
 
 use std::sync::{Arc, OnceLock};
 
@@ -16,7 +23,7 @@ use crate::vector::Dictionary;
 
 /// Tells the versions of one table apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Stamp {
+pub(crate) struct VersionId {
     /// Grows with every change.
     pub number: u64,
     /// Grows when deleted rows are dropped. Until then, a column's values are only added to.
@@ -26,7 +33,7 @@ pub(crate) struct Stamp {
 /// Rows that no write changes.
 #[derive(Debug)]
 pub(crate) struct Version {
-    pub stamp: Stamp,
+    pub id: VersionId,
     /// How many rows are not deleted.
     pub rows: usize,
     /// The id of the first row of each of its [segments](Self::segments).
@@ -41,7 +48,7 @@ pub(crate) struct Version {
 /// What the segments' metadata says of one column. Deleted rows count.
 #[derive(Debug)]
 pub(crate) struct Summary {
-    pub extremes: Option<(Scalar, Scalar)>,
+    pub min_max: Option<(Scalar, Scalar)>,
     pub nulls: usize,
     /// No more values than this are distinct.
     pub most_distinct: usize,
@@ -49,10 +56,10 @@ pub(crate) struct Summary {
 }
 
 impl Version {
-    pub(super) fn new(stamp: Stamp, store: &Store, encoder: Encoder) -> Self {
+    pub(super) fn new(id: VersionId, store: &Store, encoder: Encoder) -> Self {
         let sealed_rows: usize = store.segments().map(|sealed| sealed.size.rows).sum();
         Self {
-            stamp,
+            id,
             rows: sealed_rows + store.tail().live_rows(),
             sealed: store.segments().map(|sealed| sealed.rows.clone()).collect(),
             first_ids: store.first_ids(),
@@ -87,7 +94,7 @@ impl Version {
             let most_distinct = plain.map(|vector| vector.len()).sum::<usize>()
                 + dictionaries.map(|dictionary| dictionary.len()).sum::<usize>();
             Summary {
-                extremes: merge_min_max(
+                min_max: merge_min_max(
                     parts.clone().filter_map(|part| part.zone_map.range.as_ref()),
                 ),
                 nulls: parts.filter_map(|part| part.zone_map.null_count).sum(),

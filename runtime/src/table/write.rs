@@ -13,7 +13,7 @@ use parking_lot::MutexGuard;
 
 use super::compact;
 use super::handle::Table;
-use super::index::{Index, Limits};
+use super::index::{GrowthLimits, Index};
 use super::state::{Applied, Change, NewRows, OnDuplicate, OnFailure};
 use super::store::{RowId, Tail};
 use super::update::Update;
@@ -77,7 +77,7 @@ impl<'a> Writer<'a> {
 
     /// Adds whole rows. One that takes the place of another keeps that one's values in all but the
     /// `named` columns. Gives the number of rows added.
-    pub fn upsert(
+    pub fn replace_columns(
         &self,
         batches: impl Iterator<Item = Result<RecordBatch>>,
         named: &[usize],
@@ -104,7 +104,10 @@ impl<'a> Writer<'a> {
 
     /// Deletes the rows whose keys are the first columns of `batches`, and adds the rows in any
     /// further columns, as one write. Gives the number of rows deleted.
-    pub fn exchange(&self, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<usize> {
+    pub fn delete_and_insert(
+        &self,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<usize> {
         let (table, mut old) = (self.table, Deleted::new(self.control));
         let mut split = |batch: RecordBatch| -> Result<_> {
             let (ids, key_parts) = self.named_rows(&batch)?;
@@ -119,7 +122,7 @@ impl<'a> Writer<'a> {
 
     /// Gives the rows whose keys are the first columns of `batches` the further ones, as their values
     /// in `columns`. None of those is a key's. Gives the number of rows changed.
-    pub fn set(
+    pub fn update_columns(
         &self,
         batches: impl Iterator<Item = Result<RecordBatch>>,
         columns: &[usize],
@@ -161,7 +164,7 @@ impl<'a> Writer<'a> {
 
     /// Changes the columns that `batches` name, in the rows whose keys they have. Gives the number
     /// of rows changed.
-    pub fn update(&self, batches: &[RecordBatch]) -> Result<usize> {
+    pub fn update_by_key(&self, batches: &[RecordBatch]) -> Result<usize> {
         let new = batches.iter().map(|batch| self.updated_rows(batch));
         let rows = self.table.stage(new, self.table.config.writer_threads(), self.control)?;
         Ok(self.write(Change::adding(rows, OnDuplicate::Replace))?.added)
@@ -263,7 +266,7 @@ impl<'a> Writer<'a> {
 
     fn apply(&self, change: Change) -> Result<Applied> {
         let (table, rows) = (self.table, change.old.len() + change.new.len());
-        let limits = Limits { budget: &table.budget, control: self.control };
+        let limits = GrowthLimits { budget: &table.budget, control: self.control };
         let repays = |index: &Index| index.bytes() <= rows.saturating_mul(COPIED_BYTES_PER_ROW);
         let is_large =
             rows > table.tail_capacity() && table.state().index.as_ref().is_some_and(repays);

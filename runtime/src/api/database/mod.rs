@@ -19,8 +19,8 @@ pub use self::load::{LoadOptions, LoadProgress};
 pub use self::lookup::Lookup;
 pub(super) use self::options::MAX_THREADS;
 pub use self::options::{DatabaseBuilder, TableOptions};
-use self::registry::{Added, Registry};
-pub(super) use self::registry::{Entry, Kind};
+use self::registry::{AddedFunction, Registry};
+pub(super) use self::registry::{Entry, EntryKind};
 pub use self::snapshot::TableVersions;
 pub(crate) use self::snapshot::{Assumption, Snapshot, has_drifted};
 use crate::config::{Config, DictionaryLimits};
@@ -76,7 +76,7 @@ impl Database {
 
     /// The names of all tables and registered sources.
     pub fn table_names(&self) -> Vec<String> {
-        self.registry.names_of(|kind| kind != Kind::View)
+        self.registry.names_of(|kind| kind != EntryKind::View)
     }
 
     /// Lets every session read a host's source as a table of this name. Its schema must not change.
@@ -93,7 +93,7 @@ impl Database {
 
     /// Removes a registered source. Queries that are reading it run to their end.
     pub fn drop_source(&self, name: &str) -> Result<()> {
-        self.registry.remove(Kind::Source, name, false)
+        self.registry.remove(EntryKind::Source, name, false)
     }
 
     /// Makes a view of a query from the plan builder. It can be read for as long as the tables and
@@ -106,19 +106,19 @@ impl Database {
 
     /// Removes a view.
     pub fn drop_view(&self, name: &str) -> Result<()> {
-        self.registry.remove(Kind::View, name, false)
+        self.registry.remove(EntryKind::View, name, false)
     }
 
     /// Adds a scalar function for every session. It hides a built-in one of its name from statements
     /// that are planned later. A name that was added before, or is SQL's syntax or an aggregate's,
     /// is refused.
     pub fn register_function(&self, function: HostFunction) -> Result<()> {
-        self.registry.add_function(Added::Scalar(Function::new(function)))
+        self.registry.add_function(AddedFunction::Scalar(Function::new(function)))
     }
 
     /// Adds an aggregate function for every session, under the same rules.
     pub fn register_aggregate(&self, function: HostAggregate) -> Result<()> {
-        self.registry.add_function(Added::Aggregate(Arc::new(function)))
+        self.registry.add_function(AddedFunction::Aggregate(Arc::new(function)))
     }
 
     /// The aggregate function with this name, built in or registered, as the plan builder takes it.
@@ -171,7 +171,7 @@ impl Database {
 
     /// Removes a table. Queries that are reading it run to their end.
     pub fn drop_table(&self, name: &str) -> Result<()> {
-        self.registry.remove(Kind::Table, name, false)
+        self.registry.remove(EntryKind::Table, name, false)
     }
 
     /// Adds rows, as `INSERT` does, and says how many. The batches are as for
@@ -215,7 +215,7 @@ impl Database {
         batches: impl IntoIterator<Item: IntoBatch>,
     ) -> Result<usize> {
         let (table, batches) = (self.registry.get(table)?, read_all(batches)?);
-        Writer::new(&table, &Control::default())?.update(&batches)
+        Writer::new(&table, &Control::default())?.update_by_key(&batches)
     }
 
     /// Deletes the rows that have these keys, and says how many there were. A batch has exactly
@@ -223,7 +223,7 @@ impl Database {
     pub fn delete(&self, table: &str, keys: impl IntoIterator<Item: IntoBatch>) -> Result<usize> {
         let (table, keys) = (self.registry.get(table)?, read_all(keys)?);
         keys.iter().try_for_each(|keys| table.check_key_columns(keys))?;
-        Writer::new(&table, &Control::default())?.exchange(keys.into_iter().map(Ok))
+        Writer::new(&table, &Control::default())?.delete_and_insert(keys.into_iter().map(Ok))
     }
 
     /// Rewrites a table as a bulk load would leave it, without deleted rows or their values.

@@ -18,7 +18,7 @@ pub(crate) struct Registry {
     /// By their names in lower case.
     entries: RwLock<BTreeMap<String, Entry>>,
     /// None is ever replaced, since prepared plans hold them.
-    functions: RwLock<BTreeMap<String, Added>>,
+    functions: RwLock<BTreeMap<String, AddedFunction>>,
 }
 
 /// What a name in `FROM` stands for.
@@ -30,7 +30,7 @@ pub(crate) enum Entry {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Kind {
+pub(crate) enum EntryKind {
     Table,
     View,
     Source,
@@ -49,11 +49,11 @@ impl Entry {
         }
     }
 
-    fn kind(&self) -> Kind {
+    fn kind(&self) -> EntryKind {
         match self {
-            Self::Table(_) => Kind::Table,
-            Self::View(_) => Kind::View,
-            Self::Source(_) => Kind::Source,
+            Self::Table(_) => EntryKind::Table,
+            Self::View(_) => EntryKind::View,
+            Self::Source(_) => EntryKind::Source,
         }
     }
 
@@ -67,7 +67,7 @@ impl Entry {
     }
 }
 
-impl Kind {
+impl EntryKind {
     fn word(self) -> &'static str {
         match self {
             Self::Table => "table",
@@ -83,7 +83,7 @@ impl Kind {
 
 /// A host's function.
 #[derive(Clone, Debug)]
-pub(crate) enum Added {
+pub(crate) enum AddedFunction {
     Scalar(Function),
     Aggregate(Arc<dyn AggregateBody>),
 }
@@ -137,7 +137,7 @@ impl Registry {
         self.names_of(|_| true)
     }
 
-    pub fn names_of(&self, is_wanted: impl Fn(Kind) -> bool) -> Vec<String> {
+    pub fn names_of(&self, is_wanted: impl Fn(EntryKind) -> bool) -> Vec<String> {
         let entries = self.entries.read();
         entries.values().filter(|it| is_wanted(it.kind())).map(Entry::name).cloned().collect()
     }
@@ -145,7 +145,7 @@ impl Registry {
     /// Whether [`add`](Self::add) would add a table of this name now, which saves loading one
     /// that it would not.
     pub fn accepts(&self, name: &str, if_exists: IfExists) -> Result<bool> {
-        accepts(self.entry(name).as_ref(), Kind::Table, name, if_exists)
+        accepts(self.entry(name).as_ref(), EntryKind::Table, name, if_exists)
     }
 
     /// Says whether it was added. Only one of its own kind is replaced.
@@ -161,7 +161,7 @@ impl Registry {
         Ok(is_accepted)
     }
 
-    pub fn remove(&self, kind: Kind, name: &str, may_be_absent: bool) -> Result<()> {
+    pub fn remove(&self, kind: EntryKind, name: &str, may_be_absent: bool) -> Result<()> {
         let (key, mut entries) = (name.to_ascii_lowercase(), self.entries.write());
         if let Some(other) = entries.get(&key).filter(|entry| entry.kind() != kind) {
             return Err(other.kind().mistaken_for(kind, name));
@@ -174,10 +174,10 @@ impl Registry {
         }
     }
 
-    pub fn add_function(&self, function: Added) -> Result<()> {
+    pub fn add_function(&self, function: AddedFunction) -> Result<()> {
         let name = match &function {
-            Added::Scalar(function) => function.name(),
-            Added::Aggregate(function) => function.name(),
+            AddedFunction::Scalar(function) => function.name(),
+            AddedFunction::Aggregate(function) => function.name(),
         };
         let (name, mut functions) = (name.to_owned(), self.functions.write());
         if is_reserved(&name) || functions.contains_key(&name) {
@@ -194,16 +194,16 @@ impl Registry {
     /// The host's come first, so that a new built-in function breaks no host.
     pub fn function(&self, name: &str) -> Option<Function> {
         match self.added(name) {
-            Some(Added::Scalar(function)) => Some(function),
-            Some(Added::Aggregate(_)) => None,
+            Some(AddedFunction::Scalar(function)) => Some(function),
+            Some(AddedFunction::Aggregate(_)) => None,
             None => Function::builtin(name),
         }
     }
 
     pub fn aggregate_body(&self, name: &str) -> Option<Arc<dyn AggregateBody>> {
         match self.added(name) {
-            Some(Added::Aggregate(function)) => Some(function),
-            Some(Added::Scalar(_)) => None,
+            Some(AddedFunction::Aggregate(function)) => Some(function),
+            Some(AddedFunction::Scalar(_)) => None,
             None => aggregates::builtin(name),
         }
     }
@@ -214,7 +214,7 @@ impl Registry {
             .or_else(|| Some(AggregateFunction::Other(self.aggregate_body(name)?)))
     }
 
-    fn added(&self, name: &str) -> Option<Added> {
+    fn added(&self, name: &str) -> Option<AddedFunction> {
         self.functions.read().get(&name.to_ascii_lowercase()).cloned()
     }
 
@@ -228,10 +228,10 @@ impl Registry {
     }
 
     pub fn no_table(&self, name: &str) -> Error {
-        self.missing(Kind::Table, name)
+        self.missing(EntryKind::Table, name)
     }
 
-    pub fn missing(&self, kind: Kind, name: &str) -> Error {
+    pub fn missing(&self, kind: EntryKind, name: &str) -> Error {
         match self.entry(name).filter(|entry| entry.kind() != kind) {
             Some(other) => other.kind().mistaken_for(kind, name),
             None => {
@@ -242,7 +242,12 @@ impl Registry {
     }
 }
 
-fn accepts(taken: Option<&Entry>, kind: Kind, name: &str, if_exists: IfExists) -> Result<bool> {
+fn accepts(
+    taken: Option<&Entry>,
+    kind: EntryKind,
+    name: &str,
+    if_exists: IfExists,
+) -> Result<bool> {
     match (taken.map(Entry::kind), if_exists) {
         (None, _) => Ok(true),
         (Some(_), IfExists::Keep) => Ok(false),

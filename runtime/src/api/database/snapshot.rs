@@ -1,4 +1,10 @@
-//! The tables as one statement sees them.
+//! The tables as one statement sees them, and what its plan assumes of them.
+//!
+//! Each table is pinned when the statement first names it, and its version when it is first read. So
+//! snapshot isolation holds for each table by itself, and not across tables.
+//!
+//! The row counts and encodings that the planner is told are recorded as assumptions. A prepared
+//! statement keeps its plan for as long as a later snapshot upholds them.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -7,7 +13,7 @@ use sigla_planner::{ColumnStatistics, DictionaryStatus, TableDefinition};
 
 use super::registry::{Registered, Registry};
 use crate::exec::Control;
-use crate::table::{Table, View};
+use crate::table::{Table, TableSnapshot};
 use crate::{Error, Result};
 
 /// A name keeps the table that it first stood for, and a table the version that was first read.
@@ -50,7 +56,7 @@ impl TableVersions {
 #[derive(Debug)]
 struct Pinned {
     table: Arc<Registered>,
-    view: OnceLock<Arc<View>>,
+    snapshot: OnceLock<Arc<TableSnapshot>>,
 }
 
 /// An answer that the planner was given, and that a later write may make untrue.
@@ -68,15 +74,15 @@ enum Fact {
 
 impl Pinned {
     fn new(registry: &Registry, name: &str) -> Option<Arc<Self>> {
-        Some(Arc::new(Self { table: registry.find(name)?, view: OnceLock::new() }))
+        Some(Arc::new(Self { table: registry.find(name)?, snapshot: OnceLock::new() }))
     }
 
     fn is(&self, name: &str) -> bool {
         self.table.definition.name.eq_ignore_ascii_case(name)
     }
 
-    fn view(&self) -> &Arc<View> {
-        self.view.get_or_init(|| Arc::new(View::latest(&self.table)))
+    fn table_snapshot(&self) -> &Arc<TableSnapshot> {
+        self.snapshot.get_or_init(|| Arc::new(TableSnapshot::latest(&self.table)))
     }
 }
 
@@ -142,8 +148,8 @@ impl Snapshot {
     }
 
     /// The version of it that the statement reads.
-    pub fn view(&self, table: &TableDefinition) -> Result<Arc<View>> {
-        Ok(self.resolve(table)?.view().clone())
+    pub fn version_of(&self, table: &TableDefinition) -> Result<Arc<TableSnapshot>> {
+        Ok(self.resolve(table)?.table_snapshot().clone())
     }
 
     /// Every table that has been named so far.
@@ -174,7 +180,7 @@ impl Snapshot {
     /// Lets go of the versions that the statement has read, so that a write can free their rows.
     pub fn release_versions(&self) {
         for pinned in self.tables.lock().iter_mut() {
-            Arc::get_mut(pinned).and_then(|pinned| pinned.view.take());
+            Arc::get_mut(pinned).and_then(|pinned| pinned.snapshot.take());
         }
     }
 
@@ -187,9 +193,9 @@ impl Snapshot {
     pub fn upholds(&self, assumptions: &[Assumption]) -> bool {
         assumptions.iter().all(|Assumption { table, fact }| {
             self.resolve(table).is_ok_and(|pinned| match *fact {
-                Fact::Rows(then) => !has_drifted(then, pinned.view().rows() as u64),
+                Fact::Rows(then) => !has_drifted(then, pinned.table_snapshot().rows() as u64),
                 Fact::Encoded { column, is_encoded: then } => pinned
-                    .view()
+                    .table_snapshot()
                     .statistics(column, &self.control)
                     .is_ok_and(|now| is_encoded(&now) == then),
             })
@@ -207,7 +213,7 @@ impl Snapshot {
     /// A failure here leaves the planner with no estimate. Execution meets it again, and reports it.
     pub fn row_count(&self, table: &TableDefinition) -> u64 {
         let Ok(pinned) = self.resolve(table) else { return 0 };
-        let rows = pinned.view().rows() as u64;
+        let rows = pinned.table_snapshot().rows() as u64;
         self.assume(&pinned, Fact::Rows(rows));
         rows
     }
@@ -217,12 +223,12 @@ impl Snapshot {
         table: &TableDefinition,
         column: usize,
     ) -> Option<Arc<sigla_planner::Sample>> {
-        self.resolve(table).ok()?.view().sample(column)
+        self.resolve(table).ok()?.table_snapshot().sample(column)
     }
 
     pub fn statistics(&self, table: &TableDefinition, column: usize) -> ColumnStatistics {
         let Ok(pinned) = self.resolve(table) else { return ColumnStatistics::default() };
-        let statistics = match pinned.view().statistics(column, &self.control) {
+        let statistics = match pinned.table_snapshot().statistics(column, &self.control) {
             Ok(statistics) => statistics,
             Err(error) => {
                 if matches!(error, Error::Cancelled | Error::TimedOut(_)) {

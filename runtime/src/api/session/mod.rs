@@ -3,6 +3,8 @@
 mod plans;
 mod point;
 #[cfg(feature = "sql")]
+mod point_cache;
+#[cfg(feature = "sql")]
 mod point_insert;
 #[cfg(feature = "sql")]
 mod prepared;
@@ -10,8 +12,6 @@ mod prepared_plan;
 mod result;
 mod run;
 mod settings;
-#[cfg(feature = "sql")]
-mod shapes;
 mod show;
 #[cfg(feature = "sql")]
 mod text;
@@ -33,7 +33,7 @@ use self::run::Run;
 use self::settings::Settings;
 #[cfg(feature = "sql")]
 pub use self::text::Outcome;
-use super::database::{Kind, TableVersions};
+use super::database::{EntryKind, TableVersions};
 use super::scope::Scope;
 use crate::exec::{Forced, Kernel};
 use crate::{Cancellation, Database, Input, MemoryBudget, Result, ResultStream, Spill};
@@ -44,7 +44,7 @@ pub struct Session {
     database: Database,
     settings: Settings,
     #[cfg(feature = "sql")]
-    shapes: shapes::Shapes,
+    point_plans: point_cache::PointPlanCache,
 }
 
 impl Database {
@@ -57,7 +57,7 @@ impl Database {
             database: self.clone(),
             settings,
             #[cfg(feature = "sql")]
-            shapes: shapes::Shapes::default(),
+            point_plans: point_cache::PointPlanCache::default(),
         }
     }
 }
@@ -80,7 +80,7 @@ impl Session {
                 let sql = format!("SELECT * FROM \"{}\"", name.replace('"', "\"\""));
                 text::query_of(&sql, &*self.settings.scope(&self.database, &[])?)
             }
-            _ => Err(registry.missing(Kind::View, name)),
+            _ => Err(registry.missing(EntryKind::View, name)),
         }
     }
 

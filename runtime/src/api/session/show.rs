@@ -8,7 +8,7 @@ use sigla_planner::TableDefinition;
 
 use super::result::QueryResult;
 use crate::exec::Control;
-use crate::table::View;
+use crate::table::TableSnapshot;
 use crate::{Database, Result};
 
 fn result<const N: usize>(columns: [(&str, ArrayRef); N]) -> Result<QueryResult> {
@@ -39,14 +39,14 @@ pub(super) fn columns(table: &TableDefinition) -> Result<QueryResult> {
 pub(super) fn dictionaries(database: &Database, control: &Control) -> Result<QueryResult> {
     let (mut names, mut numbers) = (Vec::new(), Vec::new());
     for table in database.registry.all() {
-        let (view, definition) = (View::latest(&table), &table.definition);
+        let (snapshot, definition) = (TableSnapshot::latest(&table), &table.definition);
         for (column, field) in definition.schema.fields().iter().enumerate() {
             if table.has_strings(column)
-                && let Ok(dictionary) = view.dictionary(column, control)?
+                && let Ok(dictionary) = snapshot.dictionary(column, control)?
             {
                 names.push([definition.name.clone(), field.name().clone()]);
                 let (size, bytes) = (dictionary.len() as i64, dictionary.bytes() as i64);
-                numbers.push([size, bytes, view.version_number() as i64]);
+                numbers.push([size, bytes, snapshot.version_number() as i64]);
             }
         }
     }

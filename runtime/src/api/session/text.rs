@@ -56,7 +56,7 @@ impl Session {
         let probes = options.enable_short_circuit && options.short_circuit_max_keys > 0;
         let shape = if probes && !controls.profiling { sql::shape(sql) } else { None };
         if let Some((shape, values)) = &shape
-            && let Some(result) = self.shapes.run(shape, values, &control)?
+            && let Some(result) = self.point_plans.run(shape, values, &control)?
         {
             return Ok(result.into());
         }
@@ -70,7 +70,7 @@ impl Session {
             Statement::Query(logical) => {
                 let plan = scope.planned(sigla_planner::plan(logical, &*scope, options))?;
                 if let Some((shape, _)) = shape.filter(|_| scope.has_only_tables()) {
-                    self.shapes.learn(shape, &plan, &scope, options);
+                    self.point_plans.learn(shape, &plan, &scope, options);
                 }
                 let run = self.run(&scope, &plans);
                 query(&run, run.graph(plan))

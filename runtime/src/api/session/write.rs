@@ -9,7 +9,7 @@ use sigla_planner::logical::LogicalPlan;
 use sigla_planner::{OnConflict, Scalar, Statement};
 
 use super::run::Run;
-use crate::api::database::{Entry, Kind};
+use crate::api::database::{Entry, EntryKind};
 use crate::exec::Control;
 use crate::operators::Graph;
 use crate::table::{NewRows, OnDuplicate, Table, Writer};
@@ -55,10 +55,10 @@ impl Run<'_> {
                 database.registry.add(Entry::View(Arc::new(view.clone())), *if_exists).map(|_| None)
             }
             Statement::DropTable { name, if_exists } => {
-                database.registry.remove(Kind::Table, name, *if_exists).map(|()| None)
+                database.registry.remove(EntryKind::Table, name, *if_exists).map(|()| None)
             }
             Statement::DropView { name, if_exists } => {
-                database.registry.remove(Kind::View, name, *if_exists).map(|()| None)
+                database.registry.remove(EntryKind::View, name, *if_exists).map(|()| None)
             }
             Statement::Insert { table, source, on_conflict } => {
                 let table = self.scope.snapshot.table_of(table)?;
@@ -70,12 +70,12 @@ impl Run<'_> {
             {
                 let table = self.scope.snapshot.table_of(table)?;
                 let writer = Writer::new(&table, control)?;
-                writer.set(self.rows(plan)?, columns).map(Some)
+                writer.update_columns(self.rows(plan)?, columns).map(Some)
             }
             Statement::Delete { table, plan } | Statement::Update { table, plan, .. } => {
                 let table = self.scope.snapshot.table_of(table)?;
                 let writer = Writer::new(&table, control)?;
-                writer.exchange(self.rows(plan)?).map(Some)
+                writer.delete_and_insert(self.rows(plan)?).map(Some)
             }
             _ => Err(Error::invalid_plan("this statement cannot run here")),
         }
@@ -114,6 +114,6 @@ pub(super) fn insert<Rows: Iterator<Item = Result<RecordBatch>>>(
             Writer::new(table, control)?.insert(rows, OnDuplicate::Fail)
         }
         OnConflict::Ignore => Writer::new(table, control)?.insert_absent(rows()?),
-        OnConflict::Replace(named) => Writer::new(table, control)?.upsert(rows()?, named),
+        OnConflict::Replace(named) => Writer::new(table, control)?.replace_columns(rows()?, named),
     }
 }

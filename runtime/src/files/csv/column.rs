@@ -12,10 +12,10 @@ use arrow_schema::{DataType, TimeUnit};
 use sigla_kernels::Mask;
 use sigla_planner::types;
 
+use super::inference::Reading;
 use super::quick::Number;
 use super::records::Field;
 use super::sheet::{Rows, Sheet};
-use super::survey::Reading;
 use super::value::Spelling;
 use crate::files::chunk::Cause;
 

@@ -5,7 +5,7 @@
 
 use chrono::{Datelike, NaiveDate};
 
-use super::value::{Kind, LONGEST, Spelling};
+use super::value::{FieldKind, LONGEST, Spelling};
 
 /// Digits, perhaps with a `-` before them and a point or a comma among them.
 #[derive(Clone, Copy)]
@@ -67,7 +67,7 @@ fn digits(rest: &mut &[u8], number: &mut u64) -> usize {
 
 /// A date in digits, perhaps with a time and an offset, in nanoseconds since 1970.
 #[inline]
-pub(super) fn moment(word: &str, is_day_first: bool) -> Option<(Kind, i64)> {
+pub(super) fn moment(word: &str, is_day_first: bool) -> Option<(FieldKind, i64)> {
     /// The days from the year 1 to 1970.
     const EPOCH: i32 = 719_163;
     const BILLION: i64 = 1_000_000_000;
@@ -94,7 +94,7 @@ pub(super) fn moment(word: &str, is_day_first: bool) -> Option<(Kind, i64)> {
     let days = NaiveDate::from_ymd_opt(year, month, day)?.num_days_from_ce() - EPOCH;
     let midnight = i64::from(days) * 86_400 * BILLION;
     let Some(&mark @ (b' ' | b'T')) = rest.first() else {
-        return rest.is_empty().then_some((Kind::Date, midnight));
+        return rest.is_empty().then_some((FieldKind::Date, midnight));
     };
 
     let below =
@@ -112,22 +112,22 @@ pub(super) fn moment(word: &str, is_day_first: bool) -> Option<(Kind, i64)> {
         }
     }
     let (sign, offset) = match *rest {
-        [] => return Some((Kind::Timestamp, nanos)),
+        [] => return Some((FieldKind::Timestamp, nanos)),
         [b'Z'] => (b'+', 0),
         [sign @ (b'+' | b'-'), _, _] => (sign, below(after(&mut rest, sign)?, 24)? * 3600),
         [sign @ (b'+' | b'-'), _, _, _, _, _] => (sign, clock(&mut rest, sign)?),
         _ => return None,
     };
-    Some((Kind::Instant, nanos - if sign == b'-' { -offset } else { offset } * BILLION))
+    Some((FieldKind::Instant, nanos - if sign == b'-' { -offset } else { offset } * BILLION))
 }
 
-/// A number below [`Shape::COUNT`]. Values of one shape are alike in all that a survey notes.
+/// A number below [`ValueClass::COUNT`]. Values of one class are alike in all that type inference notes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Shape(pub usize);
+pub(super) struct ValueClass(pub usize);
 
-impl Shape {
+impl ValueClass {
     pub const COUNT: usize = 1 << 13;
-    /// Shapes below this are not numbers, which have a digit before any mark.
+    /// Classes below this are not numbers, which have a digit before any mark.
     const FIRST_NUMBER: usize = 1 << 8;
     const TEXT: Self = Self(0);
     const BOOLEAN: Self = Self(1);
@@ -173,7 +173,7 @@ impl Shape {
         Self(whole * Self::FIRST_NUMBER + (scale << 2 | flags))
     }
 
-    /// The shape of the first `length` of these bytes, if they are only digits and perhaps a point.
+    /// The class of the first `length` of these bytes, if they are only digits and perhaps a point.
     /// All are tested at once, since a loop would end at a place that the CPU cannot foresee.
     #[inline(always)]
     pub fn of_short_number(bytes: &[u8; 16], length: usize) -> Option<Self> {
@@ -199,8 +199,8 @@ impl Shape {
         let day_first = if is_year_first { month_first } else { moment(word, true) };
         let (kind, nanos) = month_first.or(day_first)?;
         let facts = [
-            kind == Kind::Date,
-            kind == Kind::Instant,
+            kind == FieldKind::Date,
+            kind == FieldKind::Instant,
             nanos % 1000 != 0,
             month_first.is_some(),
             day_first.is_some(),
@@ -285,7 +285,7 @@ mod tests {
     use std::collections::HashMap;
 
     use super::super::CsvOptions;
-    use super::super::survey::notes_of;
+    use super::super::inference::notes_of;
     use super::*;
 
     fn word(random: &mut fastrand::Rng) -> String {
@@ -339,12 +339,12 @@ mod tests {
         let found = (0..20_000).filter(|_| {
             let (word, next) = (word(&mut random), word(&mut random));
             let bytes = format!("{word}{next:16}").into_bytes();
-            let shape = Shape::of_short_number(bytes.first_chunk().unwrap(), word.len());
+            let class = ValueClass::of_short_number(bytes.first_chunk().unwrap(), word.len());
             assert!(
-                shape.is_none() || shape == Shape::of(&word, false, &spelling, false),
+                class.is_none() || class == ValueClass::of(&word, false, &spelling, false),
                 "{word}"
             );
-            shape.is_some()
+            class.is_some()
         });
         assert!(found.count() > 1000);
     }
@@ -355,7 +355,7 @@ mod tests {
             let date_format = date_format.map(str::to_owned);
             let options = CsvOptions { date_format, ..CsvOptions::default() };
             let (spellings, mut random) = (Spelling::both(&options), fastrand::Rng::with_seed(1));
-            let mut shapes = HashMap::new();
+            let mut classes = HashMap::new();
             for word in std::iter::repeat_with(|| word(&mut random)).take(20_000) {
                 for spelling in &spellings {
                     let (value, number) = (spelling.read(&word), Number::read(&word));
@@ -364,21 +364,22 @@ mod tests {
                     if let Some((kind, nanos)) = spelling.quick_moment(&word) {
                         assert_eq!((kind, nanos.into()), (value.kind, value.nanos), "{word}");
                     }
-                    if value.kind == Kind::Integer || value.kind == Kind::Fraction {
+                    if value.kind == FieldKind::Integer || value.kind == FieldKind::Fraction {
                         let integer = number.and_then(Number::integer);
                         assert!(integer.is_none_or(|it| Ok(it) == value.plain.parse()), "{word}");
                         let float = number.and_then(|it| it.float(spelling.decimal));
                         assert!(float.is_none_or(|it| Ok(it) == value.plain.parse()), "{word}");
                     }
                 }
-                if let Some(Shape(shape)) = Shape::of(&word, false, &spellings[0], false) {
+                if let Some(ValueClass(class)) = ValueClass::of(&word, false, &spellings[0], false)
+                {
                     let notes = notes_of(&word, &spellings);
                     let (first, known) =
-                        shapes.entry(shape).or_insert((word.clone(), notes.clone()));
+                        classes.entry(class).or_insert((word.clone(), notes.clone()));
                     assert_eq!(*known, notes, "{first} and {word}");
                 }
             }
-            assert!(shapes.len() > 1 && shapes.keys().all(|shape| *shape < Shape::COUNT));
+            assert!(classes.len() > 1 && classes.keys().all(|class| *class < ValueClass::COUNT));
         }
     }
 }

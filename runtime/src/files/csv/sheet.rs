@@ -1,4 +1,11 @@
 //! Finds the table in a file: its header, its rows, and what each of their fields stands for.
+//!
+//! A file that a spreadsheet saved has more than the table. A title fills only its first field, and is
+//! passed over. A row of only delimiters is left out, and so is a repeat of the header, unless the option
+//! `exact` keeps them. The [writer](crate::files::write::csv) marks its own rows of those forms.
+//!
+//! Whether quotes mean anything, as in `""` and `"1.50"`, depends on whether the file's writer quotes
+//! every field. That is judged from the header and the rows, as [`Quoting`].
 
 use std::borrow::Cow;
 use std::sync::Arc;

@@ -1,4 +1,8 @@
-//! The pass over all of some files' rows that checks their shape, and finds their columns' types.
+//! The first of the two passes over CSV files, which checks every row and infers the columns' types.
+//!
+//! It reads all values and not a sample, so that no scan can meet one that its column's type does not
+//! hold. Threads take blocks in any order, and merge what they find. Columns of one name get one type
+//! from all the files. Each block's place and count of rows are kept, and become a scan's splits.
 
 use std::collections::BTreeMap;
 use std::iter;
@@ -15,11 +19,11 @@ use sigla_planner::types;
 use super::BLOCK_BYTES;
 use super::blocks::{Block, Blocks, Extent};
 use super::column::Column;
+use super::inference::{Classifier, Reading, TypeInference, is_year};
 use super::options::CsvOptions;
 use super::scan::CsvFile;
 use super::sheet::{Doubt, Quoting, Sheet};
-use super::survey::{Reading, Survey, Surveyor, is_year};
-use super::value::{Kind, Spelling};
+use super::value::{FieldKind, Spelling};
 use crate::exec::{Control, Threads};
 use crate::files::chunk::OpenFile;
 use crate::files::disk::DiskFile;
@@ -32,7 +36,7 @@ type Readings = BTreeMap<String, Reading>;
 struct Findings<'a> {
     quoting: Quoting,
     /// These two are by the position of a field.
-    surveys: Vec<Survey<'a>>,
+    inferences: Vec<TypeInference<'a>>,
     is_filled: Vec<bool>,
     blocks: Vec<(Extent, usize)>,
     /// Where the last block with rows ends, and what is unclear about its end.
@@ -57,7 +61,7 @@ pub(super) fn run(
     }
     // What quotes mean is first judged by a file's top. If later rows overturn that, all is read again.
     let found = loop {
-        let found = survey(&sheets, &spellings, threads, control)?;
+        let found = infer(&sheets, &spellings, threads, control)?;
         let quoting = found.iter().map(|it| it.quoting).collect_vec();
         if sheets.iter().map(|sheet| &sheet.quoting).eq(&quoting) {
             break found;
@@ -66,20 +70,23 @@ pub(super) fn run(
         sheets.iter_mut().zip(quoting).for_each(|(sheet, quoting)| sheet.quoting = quoting);
     };
 
-    let (mut surveys, mut layouts) = (BTreeMap::<_, Survey>::new(), Vec::new());
+    let (mut inferences, mut layouts) = (BTreeMap::<_, TypeInference>::new(), Vec::new());
     for (sheet, mut found) in sheets.iter().zip(found) {
         if let (_, Some((offset, cause, options))) = found.last {
             return Err(sheet.text.error(offset, &cause, options).into());
         }
         let positions = sheet.columns(&found.is_filled)?;
         for position in &positions {
-            let own = std::mem::take(&mut found.surveys[*position]);
-            surveys.entry(sheet.names[*position].to_ascii_lowercase()).or_default().add_file(own);
+            let own = std::mem::take(&mut found.inferences[*position]);
+            inferences
+                .entry(sheet.names[*position].to_ascii_lowercase())
+                .or_default()
+                .add_file(own);
         }
         found.blocks.sort_unstable_by_key(|(extent, _)| extent.bytes.start);
         layouts.push((positions, found.blocks, found.repeated_header));
     }
-    let readings = readings(surveys, &options)?;
+    let readings = readings(inferences, &options)?;
     if !options.is_shared {
         check_use(&sheets[0], &readings, layouts[0].1.iter().any(|(_, rows)| *rows > 0))?;
     }
@@ -123,7 +130,7 @@ fn check_options(path: &Path, options: &CsvOptions) -> Result<(), LoadError> {
     Ok(())
 }
 
-fn survey<'a>(
+fn infer<'a>(
     sheets: &'a [Sheet],
     spellings: &[Spelling; 2],
     threads: &Threads,
@@ -150,7 +157,7 @@ impl<'a> Findings<'a> {
     fn new(sheet: &Sheet) -> Self {
         Self {
             quoting: sheet.quoting,
-            surveys: vec![Survey::default(); sheet.names.len()],
+            inferences: vec![TypeInference::default(); sheet.names.len()],
             is_filled: vec![false; sheet.names.len()],
             blocks: Vec::new(),
             last: (0, None),
@@ -165,13 +172,13 @@ impl<'a> Findings<'a> {
         control: &Control,
     ) -> Result<Self> {
         let (rows, mut found) = (sheet.rows(block)?, Self::new(sheet));
-        let mut surveyor = Surveyor::new(sheet, spellings);
+        let mut classifier = Classifier::new(sheet, spellings);
         for (position, name) in sheet.names.iter().enumerate() {
             control.check()?;
             found.is_filled[position] =
                 rows.iter().any(|row| !row.field(position).word().is_empty());
             if sheet.options.type_of(name).is_none_or(|given| !given.is_string()) {
-                found.surveys[position] = surveyor.column(&rows, position);
+                found.inferences[position] = classifier.column(&rows, position);
             }
         }
         found.quoting = sheet.quoting_with(rows.iter());
@@ -186,9 +193,10 @@ impl<'a> Findings<'a> {
     fn merge(&mut self, other: Self) {
         self.quoting.is_optional |= other.quoting.is_optional;
         self.quoting.has_reasons |= other.quoting.has_reasons;
-        let own = self.surveys.iter_mut().zip(&mut self.is_filled);
-        for ((survey, is_filled), other, fills) in izip!(own, other.surveys, other.is_filled) {
-            survey.add_rows(other);
+        let own = self.inferences.iter_mut().zip(&mut self.is_filled);
+        for ((inference, is_filled), other, fills) in izip!(own, other.inferences, other.is_filled)
+        {
+            inference.add_rows(other);
             *is_filled |= fills;
         }
         self.blocks.extend(other.blocks);
@@ -201,21 +209,21 @@ impl<'a> Findings<'a> {
 
 /// Finds each column's reading from its values in all the files.
 fn readings(
-    surveys: BTreeMap<String, Survey>,
+    inferences: BTreeMap<String, TypeInference>,
     options: &CsvOptions,
 ) -> Result<Readings, LoadError> {
-    let proofs = surveys.values().filter_map(Survey::proof).dedup().collect_vec();
+    let proofs = inferences.values().filter_map(TypeInference::proof).dedup().collect_vec();
     let (mut readings, mut shown) = (Readings::new(), Vec::new());
-    for (name, survey) in &surveys {
+    for (name, inference) in &inferences {
         let has_type = options.type_of(name).is_some();
-        let reading = survey.reading(&proofs, has_type)?;
+        let reading = inference.reading(&proofs, has_type)?;
         // `NA` and its like are NULL in text too, once a column of another type has them.
         if has_type || !reading.kinds.is_empty() {
-            shown.extend(survey.markers.iter().map(|marker| &marker.text));
+            shown.extend(inference.markers.iter().map(|marker| &marker.text));
         }
         readings.insert(name.clone(), reading);
     }
-    match surveys.values().flat_map(|own| &own.markers).find(|it| !shown.contains(&&it.text)) {
+    match inferences.values().flat_map(|own| &own.markers).find(|it| !shown.contains(&&it.text)) {
         Some(word) => Err(word.error("may be text or stand for NULL", &["null", "text"])),
         None => Ok(readings),
     }
@@ -268,7 +276,7 @@ fn check_header(
     typed.retain(|(name, _)| !name.word().is_empty());
     let fits = typed.iter().all(|&(name, reading)| {
         let kind = spellings[reading.spelling].read(name.word()).kind;
-        let is_value = reading.kinds.contains(&kind) || kind == Kind::Code;
+        let is_value = reading.kinds.contains(&kind) || kind == FieldKind::Code;
         (is_value || sheet.is_marker(name)) && !sheet.is_marked(name)
     });
     let years = typed.iter().filter(|(name, own)| is_year(name.word()) && !own.has_years).count();

@@ -14,7 +14,7 @@ use super::quick::{self, Number};
 pub(super) const LONGEST: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::files) enum Kind {
+pub(in crate::files) enum FieldKind {
     Boolean,
     Integer,
     /// An integer with marks between its thousands.
@@ -38,25 +38,27 @@ pub(in crate::files) enum Kind {
 }
 
 #[derive(Clone, PartialEq)]
-pub(in crate::files) struct Value<'t> {
-    pub kind: Kind,
+pub(in crate::files) struct ParsedField<'t> {
+    pub kind: FieldKind,
     /// A boolean or a number, as a cast reads it.
     pub plain: Cow<'t, str>,
     /// A date or a timestamp, in nanoseconds since 1970.
     pub nanos: i128,
 }
 
-impl<'t> Value<'t> {
-    pub fn new(kind: Kind, plain: impl Into<Cow<'t, str>>) -> Self {
+impl<'t> ParsedField<'t> {
+    pub fn new(kind: FieldKind, plain: impl Into<Cow<'t, str>>) -> Self {
         Self { kind, plain: plain.into(), nanos: 0 }
     }
 
     /// Whether this value, in a column of its own kind, would be written as `text` again.
     pub fn is_written_as(&self, text: &str) -> bool {
         match self.kind {
-            Kind::Boolean | Kind::Integer => text == self.plain && text != "-0",
-            Kind::Fraction => text.parse().is_ok_and(|float: f64| format!("{float:?}") == text),
-            Kind::Date => text.parse().is_ok_and(|date: NaiveDate| date.to_string() == text),
+            FieldKind::Boolean | FieldKind::Integer => text == self.plain && text != "-0",
+            FieldKind::Fraction => {
+                text.parse().is_ok_and(|float: f64| format!("{float:?}") == text)
+            }
+            FieldKind::Date => text.parse().is_ok_and(|date: NaiveDate| date.to_string() == text),
             _ => false,
         }
     }
@@ -136,7 +138,7 @@ impl Spelling {
 
     /// [`read`](Self::read) for the usual dates and timestamps.
     #[inline]
-    pub(super) fn quick_moment(&self, text: &str) -> Option<(Kind, i64)> {
+    pub(super) fn quick_moment(&self, text: &str) -> Option<(FieldKind, i64)> {
         self.date_format.is_none().then(|| quick::moment(text, self.is_day_first))?
     }
 
@@ -150,7 +152,7 @@ impl Spelling {
     }
 
     /// Reads text in both spellings. Without one of these marks, they cannot differ.
-    pub fn read_both<'t>([first, second]: &[Self; 2], text: &'t str) -> [Value<'t>; 2] {
+    pub fn read_both<'t>([first, second]: &[Self; 2], text: &'t str) -> [ParsedField<'t>; 2] {
         let value = first.read(text);
         let may_differ = text.bytes().any(|byte| matches!(byte, b'.' | b',' | b'/' | b'-'));
         let other = if may_differ { second.read(text) } else { value.clone() };
@@ -158,7 +160,7 @@ impl Spelling {
     }
 
     /// Reads text that has no spaces around it.
-    pub fn read<'t>(&self, text: &'t str) -> Value<'t> {
+    pub fn read<'t>(&self, text: &'t str) -> ParsedField<'t> {
         let value = if text.len() > LONGEST {
             None
         } else if text.bytes().any(|byte| byte.is_ascii_digit()) {
@@ -169,20 +171,20 @@ impl Spelling {
             self.number(text).filter(|_| !self.is_given_date(text)).or_else(moment)
         } else if text.parse::<f64>().is_ok() {
             let is_usual = ["NaN", "nan", "Inf", "inf"].contains(&text.trim_start_matches('-'));
-            Some(Value::new(self.unless_doubtful(Kind::Float, !is_usual), text))
+            Some(ParsedField::new(self.unless_doubtful(FieldKind::Float, !is_usual), text))
         } else {
             let word = ["true", "false"].into_iter().find(|word| text.eq_ignore_ascii_case(word));
-            word.map(|word| Value::new(Kind::Boolean, word))
+            word.map(|word| ParsedField::new(FieldKind::Boolean, word))
         };
-        value.unwrap_or(Value::new(Kind::Text, ""))
+        value.unwrap_or(ParsedField::new(FieldKind::Text, ""))
     }
 
     /// Options that say how numbers are written leave no doubt.
-    fn unless_doubtful(&self, kind: Kind, is_doubtful: bool) -> Kind {
+    fn unless_doubtful(&self, kind: FieldKind, is_doubtful: bool) -> FieldKind {
         match kind {
             _ if !is_doubtful || self.is_decimal_given => kind,
-            Kind::Float => Kind::DoubtfulFloat,
-            _ => Kind::DoubtfulInteger,
+            FieldKind::Float => FieldKind::DoubtfulFloat,
+            _ => FieldKind::DoubtfulInteger,
         }
     }
 
@@ -196,7 +198,7 @@ impl Spelling {
         })
     }
 
-    fn number<'t>(&self, text: &'t str) -> Option<Value<'t>> {
+    fn number<'t>(&self, text: &'t str) -> Option<ParsedField<'t>> {
         let unsigned = text.strip_prefix(['-', '−', '+']).unwrap_or(text);
         unsigned.chars().next().filter(|first| first.is_ascii_digit() || *first == self.decimal)?;
         let (whole, rest) =
@@ -211,24 +213,27 @@ impl Spelling {
         };
         let is_whole = |plain: &str| plain.parse::<i64>().is_ok() && !text.starts_with('+');
         let kind = match rest {
-            "" if !is_whole(&plain) => Kind::Code,
-            _ if !rest.is_empty() && !plain.parse::<f64>().ok()?.is_finite() => Kind::Code,
-            _ if digits.len() > 1 && digits.starts_with('0') => Kind::Code,
+            "" if !is_whole(&plain) => FieldKind::Code,
+            _ if !rest.is_empty() && !plain.parse::<f64>().ok()?.is_finite() => FieldKind::Code,
+            _ if digits.len() > 1 && digits.starts_with('0') => FieldKind::Code,
             "" if is_grouped => {
                 let is_list = digits.len() % 3 == 0 && digits.len() > 6;
-                self.unless_doubtful(Kind::Grouped, is_list || text.parse::<Ipv4Addr>().is_ok())
+                self.unless_doubtful(
+                    FieldKind::Grouped,
+                    is_list || text.parse::<Ipv4Addr>().is_ok(),
+                )
             }
-            "" => Kind::Integer,
+            "" => FieldKind::Integer,
             // Programs write an exponent with a sign, or after a fraction.
             _ if rest.contains(['e', 'E']) => {
-                self.unless_doubtful(Kind::Float, !rest.contains([self.decimal, '+', '-']))
+                self.unless_doubtful(FieldKind::Float, !rest.contains([self.decimal, '+', '-']))
             }
-            _ => Kind::Fraction,
+            _ => FieldKind::Fraction,
         };
-        Some(Value::new(kind, plain))
+        Some(ParsedField::new(kind, plain))
     }
 
-    pub(super) fn moment(&self, text: &str) -> Option<Value<'static>> {
+    pub(super) fn moment(&self, text: &str) -> Option<ParsedField<'static>> {
         self.dates.iter().find_map(|(format, is_ruled_out)| {
             let mut parsed = Parsed::new();
             let rest = parse_and_remainder(&mut parsed, text, format.iter()).ok()?;
@@ -241,21 +246,21 @@ impl Spelling {
             if is_short || *is_ruled_out {
                 // Not the likes of version 1.2.10.
                 let is_date = text.contains('/') || text.len() >= 8;
-                return is_date.then_some(Value::new(Kind::UnclearDate, ""));
+                return is_date.then_some(ParsedField::new(FieldKind::UnclearDate, ""));
             }
             let time = parsed.hour_mod_12().map(|_| parsed.to_naive_time()).transpose().ok()?;
             let places = rest.rsplit('.').next()?.bytes().take_while(u8::is_ascii_digit).count();
             let kind = match (time, parsed.offset()) {
                 // No timestamp holds a leap second.
-                _ if places > 9 || parsed.second() == Some(60) => Kind::Code,
-                (None, _) => Kind::Date,
-                (_, None) => Kind::Timestamp,
-                (_, Some(_)) => Kind::Instant,
+                _ if places > 9 || parsed.second() == Some(60) => FieldKind::Code,
+                (None, _) => FieldKind::Date,
+                (_, None) => FieldKind::Timestamp,
+                (_, Some(_)) => FieldKind::Instant,
             };
             let local = date.and_time(time.unwrap_or(NaiveTime::MIN)).and_utc().timestamp();
             let seconds = i128::from(local) - i128::from(parsed.offset().unwrap_or(0));
             let nanos = seconds * 1_000_000_000 + i128::from(parsed.nanosecond().unwrap_or(0));
-            Some(Value { nanos, ..Value::new(kind, "") })
+            Some(ParsedField { nanos, ..ParsedField::new(kind, "") })
         })
     }
 

@@ -49,8 +49,8 @@ pub(super) fn open(path: &Path, control: &Control) -> Result<Arc<dyn TableSource
         let fields =
             columns.fields().iter().zip(contents.schema.fields()).map(|(sql, own)| {
                 match (sql.data_type(), own.data_type()) {
-                    (DataType::Utf8View, keyed @ DataType::Dictionary(..)) => {
-                        Arc::new(Field::new(sql.name(), keyed.clone(), true))
+                    (DataType::Utf8View, encoded @ DataType::Dictionary(..)) => {
+                        Arc::new(Field::new(sql.name(), encoded.clone(), true))
                     }
                     _ => sql.clone(),
                 }

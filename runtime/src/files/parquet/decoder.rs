@@ -17,7 +17,7 @@ use parquet::column::page::Page;
 use sigla_kernels::decode::{self, Word};
 use sigla_kernels::{CodeBuffer, Mask, OneThread, Scratch, filter, strings};
 
-use super::kind::{Kind, are_values, doubles_in};
+use super::kind::{PlainKind, are_values, doubles_in};
 use crate::files::chunk::Cause;
 use crate::vector::{Dictionary, Integers, Vector};
 
@@ -26,7 +26,7 @@ const MOST_PAGE_ROWS: usize = 1 << 24;
 const DECLINED: &str = "a page is not one that the kernels decode";
 
 pub(super) struct Decoder {
-    kind: Kind,
+    kind: PlainKind,
     data_type: DataType,
     is_optional: bool,
     dictionary: Option<Entries>,
@@ -66,7 +66,7 @@ impl Values {
 }
 
 impl Decoder {
-    pub fn new(kind: Kind, data_type: &DataType, is_optional: bool) -> Self {
+    pub fn new(kind: PlainKind, data_type: &DataType, is_optional: bool) -> Self {
         let (data_type, pages) = (data_type.clone(), VecDeque::new());
         Self { kind, data_type, is_optional, dictionary: None, pages }
     }
@@ -77,7 +77,7 @@ impl Decoder {
         }
         let plain = self.plain(page.buffer().clone(), page.num_values() as usize, scratch)?;
         let values = match (&plain, self.kind) {
-            (Values::Words(word, bytes), Kind::Integers(_)) => {
+            (Values::Words(word, bytes), PlainKind::Integers(_)) => {
                 let words = decode::words(scratch, *word, &[bytes]);
                 let integers = Integers::new(scratch, self.data_type.clone(), words, None);
                 are_values(&self.data_type, integers.bounds)
@@ -219,9 +219,9 @@ impl Decoder {
                 self.coded(CodeBuffer::concat(scratch.isa, &OneThread, &all)?, scratch)?
             }
             ([], [only], _) => Vector::Plain(Arc::new((*only).clone())),
-            ([], all, Kind::Strings) => Vector::Plain(Arc::new(strings::concat(all))),
-            ([], _, Kind::Integers(word)) => self.integers(word, &words, scratch)?,
-            ([], _, Kind::Floats(word)) => doubles(doubles_in(scratch, word, &words), None),
+            ([], all, PlainKind::Strings) => Vector::Plain(Arc::new(strings::concat(all))),
+            ([], _, PlainKind::Integers(word)) => self.integers(word, &words, scratch)?,
+            ([], _, PlainKind::Floats(word)) => doubles(doubles_in(scratch, word, &words), None),
             // The writer gave up on its dictionary among these rows.
             _ => {
                 let array = |part| -> Result<ArrayRef, Cause> {

@@ -78,9 +78,9 @@ impl fmt::Debug for ParquetFile {
 impl TableSource for ParquetFile {
     fn schema(&self) -> SchemaRef {
         let layout = &*self.layout;
-        let keyed = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8View.into());
-        let field = |(column, field): (usize, &Arc<Field>)| match layout.is_keyed(column) {
-            true => Arc::new(Field::new(field.name(), keyed.clone(), true)),
+        let encoded = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8View.into());
+        let field = |(column, field): (usize, &Arc<Field>)| match layout.has_dictionary(column) {
+            true => Arc::new(Field::new(field.name(), encoded.clone(), true)),
             false => field.clone(),
         };
         let fields = || layout.columns.fields().iter().enumerate().map(field).collect_vec();

@@ -11,14 +11,14 @@ use crate::vector::Integers;
 
 /// How a flat column's plain values are stored.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum PlainKind {
     Integers(Word),
     /// With the integer that has the same bytes.
     Floats(Word),
     Strings,
 }
 
-impl Kind {
+impl PlainKind {
     pub fn of(leaf: &ColumnDescriptor, data_type: &DataType) -> Option<Self> {
         use DataType::*;
         if leaf.max_rep_level() > 0 || leaf.max_def_level() > 1 {

@@ -23,7 +23,7 @@ use sigla_planner::{Scalar, Value};
 use super::column::Column;
 use super::footer;
 use super::group::{Pruned, RowGroup};
-use super::kind::Kind;
+use super::kind::PlainKind;
 use super::statistics::{dictionary_bytes, has_only_codes};
 use crate::files::chunk::Cause;
 
@@ -131,9 +131,13 @@ async fn lacks_values(
         return Ok(None);
     };
     let may_have = |value: &Scalar| match (scan.layout().kinds[position], value.value()) {
-        (Some(Kind::Integers(Word::I32)), Value::Integer(value)) => filter.check(&(*value as i32)),
-        (Some(Kind::Integers(Word::I64)), Value::Integer(value)) => filter.check(&(*value as i64)),
-        (Some(Kind::Strings), Value::String(value)) => filter.check(value.as_bytes()),
+        (Some(PlainKind::Integers(Word::I32)), Value::Integer(value)) => {
+            filter.check(&(*value as i32))
+        }
+        (Some(PlainKind::Integers(Word::I64)), Value::Integer(value)) => {
+            filter.check(&(*value as i64))
+        }
+        (Some(PlainKind::Strings), Value::String(value)) => filter.check(value.as_bytes()),
         _ => true,
     };
     Ok((!values.iter().any(may_have)).then_some("groups_skipped_by_bloom_filter"))

@@ -17,7 +17,7 @@ use sigla_planner::types;
 
 use super::annotation::{Annotation, annotate};
 use super::footer::DAMAGED;
-use super::kind::Kind;
+use super::kind::PlainKind;
 use super::{ORIGINAL_TYPE, interval};
 use crate::files::chunk::Cause;
 use crate::files::schema;
@@ -33,7 +33,7 @@ pub(super) struct Layout {
     /// For each column, its leaves.
     pub leaves: Vec<Range<usize>>,
     /// For each column, how the kernels decode it, if they do.
-    pub kinds: Vec<Option<Kind>>,
+    pub kinds: Vec<Option<PlainKind>>,
     pub rows: usize,
     pub is_from_duckdb: bool,
     /// These three are made when they are first needed.
@@ -83,7 +83,7 @@ impl Layout {
         let kinds =
             columns.fields().iter().zip(&decoded).zip(&ranges).map(|((sql, own), range)| {
                 let is_as_stored = types::normalize(own.data_type()) == *sql.data_type();
-                Kind::of(
+                PlainKind::of(
                     leaves.columns().get(range.start).filter(|_| is_as_stored)?,
                     sql.data_type(),
                 )

@@ -10,7 +10,7 @@ use parquet::file::statistics::Statistics;
 use sigla_kernels::{Isa, decode};
 use sigla_planner::{ColumnStatistics, Scalar, Value};
 
-use super::kind::{Kind, doubles_in};
+use super::kind::{PlainKind, doubles_in};
 use super::schema::Layout;
 use crate::vector::{ZoneMap, compare_scalars};
 
@@ -82,16 +82,16 @@ impl Layout {
     fn range(&self, column: usize, ends: [&[u8]; 2], is_exact: bool) -> Option<(Scalar, Scalar)> {
         let (kind, data_type) = (self.kinds[column]?, self.columns.field(column).data_type());
         let [least, greatest] = match kind {
-            Kind::Integers(word) if ends.iter().all(|end| end.len() == word.bytes()) => {
+            PlainKind::Integers(word) if ends.iter().all(|end| end.len() == word.bytes()) => {
                 let words = decode::words(Isa::SCALAR.into(), word, &ends);
                 [words[0], words[1]].map(|word| Value::Integer(word.into()))
             }
-            Kind::Floats(word) if ends[0].len() == word.bytes() => {
+            PlainKind::Floats(word) if ends[0].len() == word.bytes() => {
                 let least = Some(doubles_in(Isa::SCALAR.into(), word, &ends[..1])[0]);
                 [least.filter(|least| !least.is_nan())?, f64::NAN].map(Value::Float)
             }
-            Kind::Integers(_) | Kind::Floats(_) => return None,
-            Kind::Strings => {
+            PlainKind::Integers(_) | PlainKind::Floats(_) => return None,
+            PlainKind::Strings => {
                 let (least, mut greatest) =
                     (str::from_utf8(ends[0]).ok()?, str::from_utf8(ends[1]).ok()?.to_owned());
                 greatest.extend((!is_exact).then_some(char::MAX));
@@ -103,9 +103,9 @@ impl Layout {
     }
 
     /// Whether most of a column's rows are strings that come as codes.
-    pub fn is_keyed(&self, column: usize) -> bool {
+    pub fn has_dictionary(&self, column: usize) -> bool {
         let chunks = self.chunks(column).filter(|chunk| has_only_codes(chunk));
-        self.kinds[column] == Some(Kind::Strings)
+        self.kinds[column] == Some(PlainKind::Strings)
             && 2 * chunks.count() > self.footer.num_row_groups()
     }
 

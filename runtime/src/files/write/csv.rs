@@ -19,7 +19,7 @@ use itertools::Itertools;
 use sigla_planner::types::{cast, normalize};
 
 use crate::exec::{Threads, stretches};
-use crate::files::csv::{Kind, NULL_MARKERS, QUOTED_ANYWAY, Spelling, TOTALS};
+use crate::files::csv::{FieldKind, NULL_MARKERS, QUOTED_ANYWAY, Spelling, TOTALS};
 use crate::{CsvOptions, Result};
 
 /// About the most that a thread spells at a time.
@@ -69,7 +69,7 @@ impl Style {
         let (fields, options) = (schema.fields(), CsvOptions::default());
         let spellings = &Spelling::both(&options);
         // A name such as `2024` is marked as text, unless all are: then quotes would mark nothing.
-        let is_typed = |field: &FieldRef| spellings[0].read(field.name()).kind != Kind::Text;
+        let is_typed = |field: &FieldRef| spellings[0].read(field.name()).kind != FieldKind::Text;
         let may_mark = !fields.iter().all(is_typed);
         let names =
             fields.iter().map(|f| self.text(f.name(), !self.exact, may_mark && is_typed(f)));
@@ -237,7 +237,7 @@ struct Column {
     /// Whether one of those leaves no doubt. Values such as `1E5` are text among themselves.
     is_typed: bool,
     /// What the reader will take the first value for.
-    first: Option<Kind>,
+    first: Option<FieldKind>,
     /// Whether, read as another type, some value would get another text or be refused.
     is_irregular: bool,
     /// Whether it has a value such as `007`, which alone makes the reader keep it as text.
@@ -304,12 +304,16 @@ impl Column {
     fn add(&mut self, text: &str, spellings: &[Spelling; 2]) {
         let word = text.trim();
         let values = Spelling::read_both(spellings, word);
-        let typed = values.iter().find(|value| !matches!(value.kind, Kind::Text | Kind::Code));
-        let kind = typed.map_or(Kind::Text, |value| value.kind);
-        self.has_code |= values.iter().all(|value| value.kind == Kind::Code);
+        let typed =
+            values.iter().find(|value| !matches!(value.kind, FieldKind::Text | FieldKind::Code));
+        let kind = typed.map_or(FieldKind::Text, |value| value.kind);
+        self.has_code |= values.iter().all(|value| value.kind == FieldKind::Code);
         self.values += usize::from(!word.is_empty());
         self.lookalikes += usize::from(typed.is_some());
-        self.is_typed |= !matches!(kind, Kind::Text | Kind::DoubtfulInteger | Kind::DoubtfulFloat);
+        self.is_typed |= !matches!(
+            kind,
+            FieldKind::Text | FieldKind::DoubtfulInteger | FieldKind::DoubtfulFloat
+        );
         self.is_irregular |= *self.first.get_or_insert(kind) != kind
             || typed.is_some_and(|value| !value.is_written_as(text));
     }

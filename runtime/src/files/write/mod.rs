@@ -25,10 +25,10 @@ use crate::{Error, IntoBatch, Result};
 ///
 /// What it writes holds the batches' values, and nothing else that their buffers may have.
 #[derive(Clone, Copy, Debug)]
-pub struct OutputFormat(Kind);
+pub struct OutputFormat(Writer);
 
 #[derive(Clone, Copy, Debug)]
-enum Kind {
+enum Writer {
     #[cfg(feature = "csv")]
     Csv(csv::Style, Option<super::compression::Compression>),
     #[cfg(feature = "parquet")]
@@ -43,26 +43,26 @@ impl OutputFormat {
     /// CSV with a header. NULL is an empty field, and the empty string is `""`. Text that a
     /// spreadsheet would run as a formula, or that starts with `'`, gets a `'` in front.
     #[cfg(feature = "csv")]
-    pub const CSV: Self = Self(Kind::Csv(csv::Style::GUARDED, None));
+    pub const CSV: Self = Self(Writer::Csv(csv::Style::GUARDED, None));
 
     /// Parquet, compressed with Snappy.
     #[cfg(feature = "parquet")]
-    pub const PARQUET: Self = Self(Kind::Parquet(::parquet::basic::Compression::SNAPPY));
+    pub const PARQUET: Self = Self(Writer::Parquet(::parquet::basic::Compression::SNAPPY));
 
     /// An Arrow IPC file. A column with a dictionary is written plain.
     #[cfg(feature = "ipc")]
-    pub const ARROW_FILE: Self = Self(Kind::ArrowFile);
+    pub const ARROW_FILE: Self = Self(Writer::ArrowFile);
 
     /// An Arrow IPC stream, in which each batch carries only its own strings.
     #[cfg(feature = "ipc")]
-    pub const ARROW_STREAM: Self = Self(Kind::ArrowStream);
+    pub const ARROW_STREAM: Self = Self(Writer::ArrowStream);
 
     /// Whether CSV has all text as it is, with no `'` in front of a formula. Other formats always do.
     #[must_use]
     pub const fn exact_csv(self, exact: bool) -> Self {
         match self.0 {
             #[cfg(feature = "csv")]
-            Kind::Csv(style, codec) => Self(Kind::Csv(csv::Style { exact, ..style }, codec)),
+            Writer::Csv(style, codec) => Self(Writer::Csv(csv::Style { exact, ..style }, codec)),
             _ => self,
         }
     }
@@ -95,19 +95,19 @@ impl OutputFormat {
         let batches = &mut batches.map(|batch| check_width(batch?, schema));
         match self.0 {
             #[cfg(feature = "csv")]
-            Kind::Csv(style, None) => style.write(out, schema, batches, threads),
+            Writer::Csv(style, None) => style.write(out, schema, batches, threads),
             #[cfg(feature = "csv")]
-            Kind::Csv(style, Some(codec)) => {
+            Writer::Csv(style, Some(codec)) => {
                 codec.write(out, |out| style.write(out, schema, batches, threads))
             }
             #[cfg(feature = "parquet")]
-            Kind::Parquet(compression) => {
+            Writer::Parquet(compression) => {
                 parquet::write(out, compression, schema, batches, threads, control)
             }
             #[cfg(feature = "ipc")]
-            Kind::ArrowFile => ipc::write_file(out, schema, batches, isa, threads),
+            Writer::ArrowFile => ipc::write_file(out, schema, batches, isa, threads),
             #[cfg(feature = "ipc")]
-            Kind::ArrowStream => ipc::write_stream(out, schema, batches, isa, threads),
+            Writer::ArrowStream => ipc::write_stream(out, schema, batches, isa, threads),
         }
     }
 }

@@ -7,7 +7,7 @@ use sigla_planner::{FileFormat, FileOption, Scalar, Value};
 
 #[cfg(feature = "csv")]
 use super::csv::Style;
-use super::{Kind, OutputFormat};
+use super::{OutputFormat, Writer};
 #[cfg(feature = "csv")]
 use crate::files::compression::Compression;
 use crate::files::format;
@@ -50,20 +50,20 @@ impl OutputFormat {
                 let delimiter = if name.eq_ignore_ascii_case("tsv") { '\t' } else { ',' };
                 let mut style = Style { delimiter, ..Style::GUARDED };
                 option::apply(CSV, &given, &mut style)?;
-                Kind::Csv(style, Compression::of_name(path))
+                Writer::Csv(style, Compression::of_name(path))
             }
             #[cfg(feature = "parquet")]
             (Some(FileFormat::Parquet), _) => {
                 let mut compression = parquet::basic::Compression::SNAPPY;
                 option::apply(PARQUET, &given, &mut compression)?;
-                Kind::Parquet(compression)
+                Writer::Parquet(compression)
             }
             #[cfg(feature = "ipc")]
             (Some(FileFormat::Arrow), _) => {
                 option::apply(&[format_rule()], &given, &mut ())?;
                 let is_stream =
                     [name, &extension].iter().any(|it| it.eq_ignore_ascii_case("arrows"));
-                if is_stream { Kind::ArrowStream } else { Kind::ArrowFile }
+                if is_stream { Writer::ArrowStream } else { Writer::ArrowFile }
             }
             #[allow(unreachable_patterns, reason = "a feature may be off")]
             (Some(format), _) => return Err(no_format(format::left_out(format))),

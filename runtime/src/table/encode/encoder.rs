@@ -9,7 +9,7 @@ use sigla_kernels::Isa;
 
 use super::adopt::adopt;
 use super::strings::{self, has_strings};
-use super::{FEW_ROWS, extremes, integers};
+use super::{FEW_ROWS, integers, min_max};
 use crate::Result;
 use crate::config::DictionaryLimits;
 use crate::exec::{Control, Threads};
@@ -88,10 +88,10 @@ impl Encoder {
             }
         };
         let null_count = vector.nulls(isa.into())?.map_or(0, |nulls| nulls.null_count());
-        let extremes = extremes::of(&vector, data_type)?;
+        let min_max = min_max::of(&vector, data_type)?;
         budget.resize(&mut memory, vector.allocated_bytes())?;
         let mut encoded = SegmentColumn {
-            zone_map: ZoneMap { range: extremes, null_count: Some(null_count), rows: vector.len() },
+            zone_map: ZoneMap { range: min_max, null_count: Some(null_count), rows: vector.len() },
             dictionary_memory: charge_dictionary(vector.dictionary(), budget)?,
             memory: Arc::new(memory),
             vector,

@@ -5,16 +5,16 @@
 
 mod adopt;
 mod encoder;
-mod extremes;
 mod integers;
 mod merge;
+mod min_max;
 mod share;
 mod strings;
 
 pub(super) use self::encoder::Encoder;
-pub(super) use self::extremes::of as extremes;
 pub(crate) use self::merge::Merged;
 pub(super) use self::merge::merge;
+pub(super) use self::min_max::of as min_max;
 pub(super) use self::share::share;
 pub(super) use self::strings::has_strings;
 

@@ -1,4 +1,8 @@
-//! What one statement knows of one table.
+//! One table as one statement reads it: a pinned version, and the global dictionaries of its columns.
+//!
+//! The planner takes its statistics from here, and scans their segments. A plan that runs on codes
+//! needs the very dictionaries that it was planned with, so each is kept here from when it is first
+//! asked for, even if the cache evicts it.
 
 use std::sync::{Arc, OnceLock};
 
@@ -19,13 +23,13 @@ use crate::{Error, Result};
 /// One version of a table, with the global dictionaries that were asked for. So planning and
 /// execution agree on them, whatever happens to the cache in between.
 #[derive(Debug)]
-pub(crate) struct View {
+pub(crate) struct TableSnapshot {
     table: Arc<Table>,
     version: Arc<Version>,
     dictionaries: Vec<OnceLock<Merged>>,
 }
 
-impl View {
+impl TableSnapshot {
     pub fn latest(table: &Arc<Table>) -> Self {
         let dictionaries =
             table.definition.schema.fields().iter().map(|_| OnceLock::new()).collect();
@@ -33,7 +37,7 @@ impl View {
     }
 
     pub fn version_number(&self) -> u64 {
-        self.version.stamp.number
+        self.version.id.number
     }
 
     pub fn schema(&self) -> arrow_schema::SchemaRef {
@@ -75,7 +79,7 @@ impl View {
         let (merged, summary) = (self.dictionary(column, control)?, self.version.summary(column)?);
         let values = merged.as_ref().map_or(usize::MAX, |dictionary| dictionary.len());
         let mut statistics = ColumnStatistics::default();
-        statistics.range = summary.extremes.clone();
+        statistics.range = summary.min_max.clone();
         statistics.nulls = summary.nulls.min(self.rows()) as u64;
         statistics.distinct = Some(values.min(summary.most_distinct).min(self.rows()) as u64);
         if self.table.has_strings(column) {
@@ -94,8 +98,8 @@ impl View {
     pub fn metadata(&self, fact: Metadata, control: &Control) -> Result<Scalar> {
         match fact {
             Metadata::RowCount => Ok(Scalar::from(self.rows() as i64)),
-            Metadata::Min(column) => Ok(self.extremes(column, control)?.0),
-            Metadata::Max(column) => Ok(self.extremes(column, control)?.1),
+            Metadata::Min(column) => Ok(self.min_max(column, control)?.0),
+            Metadata::Max(column) => Ok(self.min_max(column, control)?.1),
             Metadata::Dictionary(column) => self.dictionary_text(column, control).map(Scalar::from),
             _ => Err(Error::invalid_plan(format!("a table does not know its {fact:?}"))),
         }
@@ -105,7 +109,7 @@ impl View {
         &self.table.definition.name
     }
 
-    fn extremes(&self, column: usize, control: &Control) -> Result<(Scalar, Scalar)> {
+    fn min_max(&self, column: usize, control: &Control) -> Result<(Scalar, Scalar)> {
         let field = self.table.definition.schema.field(column);
         let (name, data_type) = (field.name(), field.data_type());
         let is_plain = matches!(data_type, DataType::Null | DataType::Boolean | DataType::Utf8View);
@@ -116,7 +120,7 @@ impl View {
             )));
         }
         let null = || (Scalar::null(data_type.clone()), Scalar::null(data_type.clone()));
-        Ok(live::extremes(self.table.config.isa, &self.segments()?, column, data_type, control)?
+        Ok(live::min_max(self.table.config.isa, &self.segments()?, column, data_type, control)?
             .unwrap_or_else(null))
     }
 

@@ -1,18 +1,18 @@
 //! Chooses each column's type from all of its values, or says why that would be a guess.
 //!
 //! Each value is read in both spellings and counted by its kind. The type follows from the counts.
-//! Most values are only sorted by their [`Shape`], and one of each shape is read for them all.
+//! Most values are only sorted by their [`ValueClass`], and one of each class is read for them all.
 
 use arrow_schema::DataType::{self, Float64, Utf8View};
 use arrow_schema::TimeUnit::{Microsecond, Nanosecond};
 
 use self::Family::*;
 use super::options::Names;
-use super::quick::{Number, Shape};
+use super::quick::{Number, ValueClass};
 use super::sheet::{MOST_TITLES, Rows, Sheet};
 use super::value::Convention::{self, Comma, Point};
-use super::value::Kind::{self, *};
-use super::value::{LONGEST, Spelling, Value};
+use super::value::FieldKind::{self, *};
+use super::value::{LONGEST, ParsedField, Spelling};
 use crate::LoadError;
 
 const KINDS: usize = Text as usize + 1;
@@ -31,7 +31,7 @@ pub(super) enum Family {
 impl Family {
     const ALL: [Self; 5] = [Numbers, Booleans, Dates, Instants, UnclearDates];
 
-    fn kinds(self) -> &'static [Kind] {
+    fn kinds(self) -> &'static [FieldKind] {
         match self {
             Numbers => &[Integer, Grouped, Fraction, Float, DoubtfulInteger, DoubtfulFloat],
             Booleans => &[Boolean],
@@ -101,7 +101,7 @@ impl<'a> Tally<'a> {
         self.seen[note as usize].1.as_ref()
     }
 
-    fn total(&self, kinds: &[Kind]) -> usize {
+    fn total(&self, kinds: &[FieldKind]) -> usize {
         kinds.iter().map(|kind| self.seen[*kind as usize].0).sum()
     }
 
@@ -169,7 +169,7 @@ fn rounding(number: &str) -> [bool; 2] {
     [is_long, is_long && significant(&format!("{float:.*e}", digits.len().max(1) - 1)) != digits]
 }
 
-/// What a survey notes of a value, in one spelling.
+/// What type inference notes of a value, in one spelling.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Notes {
     /// A bit for its kind, and for each note.
@@ -179,7 +179,7 @@ pub(super) struct Notes {
 }
 
 impl Notes {
-    fn of(value: &Value) -> Self {
+    fn of(value: &ParsedField) -> Self {
         let number = value.plain.trim_start_matches(['-', '+', '0']);
         let whole = number.bytes().take_while(u8::is_ascii_digit).count();
         let digits = [whole, number.len().saturating_sub(whole + 1)];
@@ -198,7 +198,7 @@ impl Notes {
         Self { slots: self.slots | u32::from(holds) << note as u32, ..self }
     }
 
-    fn of_both(values: &[Value; 2]) -> [Self; 2] {
+    fn of_both(values: &[ParsedField; 2]) -> [Self; 2] {
         let kinds = [values[0].kind, values[1].kind];
         values.each_ref().map(|value| {
             Self::of(value)
@@ -214,60 +214,61 @@ pub(super) fn notes_of(word: &str, spellings: &[Spelling; 2]) -> [Notes; 2] {
     Notes::of_both(&Spelling::read_both(spellings, word))
 }
 
-/// Surveys the columns of a file's blocks.
-pub(super) struct Surveyor<'a, 's> {
+/// Infers the types of the columns of a file's blocks.
+pub(super) struct Classifier<'a, 's> {
     sheet: &'a Sheet,
     spellings: &'s [Spelling; 2],
-    /// How many values of the column at hand have each shape.
+    /// How many values of the column at hand have each class.
     counts: Vec<u32>,
 }
 
-impl<'a, 's> Surveyor<'a, 's> {
+impl<'a, 's> Classifier<'a, 's> {
     pub fn new(sheet: &'a Sheet, spellings: &'s [Spelling; 2]) -> Self {
-        Self { sheet, spellings, counts: vec![0; Shape::COUNT] }
+        Self { sheet, spellings, counts: vec![0; ValueClass::COUNT] }
     }
 
-    pub fn column(&mut self, rows: &Rows, position: usize) -> Survey<'a> {
-        let (sheet, mut survey) = (self.sheet, Survey::default());
+    pub fn column(&mut self, rows: &Rows, position: usize) -> TypeInference<'a> {
+        let (sheet, mut inference) = (self.sheet, TypeInference::default());
         let (mut firsts, mut is_lossy) = (Vec::new(), false);
         let (spelling, null) = (&self.spellings[0], &sheet.options.null);
         let are_numbers_plain =
             !spelling.has_numeric_dates && null.iter().all(|it| Number::read(it).is_none());
         for (row, record) in rows.iter().enumerate() {
             let window = record.window(position).filter(|_| are_numbers_plain);
-            let mut shape =
-                window.and_then(|(bytes, length)| Shape::of_short_number(bytes, length));
-            if shape.is_none() {
+            let mut class =
+                window.and_then(|(bytes, length)| ValueClass::of_short_number(bytes, length));
+            if class.is_none() {
                 let field = record.field(position);
                 if sheet.is_null(field) {
                     continue;
                 } else if !sheet.is_marker(field) {
-                    shape = Shape::of(field.word(), sheet.is_marked(field), spelling, is_lossy);
+                    class =
+                        ValueClass::of(field.word(), sheet.is_marked(field), spelling, is_lossy);
                 }
             }
-            match shape {
-                Some(Shape(shape)) => {
-                    if self.counts[shape] == 0 {
-                        firsts.push((shape, row));
+            match class {
+                Some(ValueClass(class)) => {
+                    if self.counts[class] == 0 {
+                        firsts.push((class, row));
                     }
-                    self.counts[shape] += 1;
+                    self.counts[class] += 1;
                 }
                 None => {
-                    self.add(&mut survey, (rows, row, position), 1);
-                    is_lossy = survey.tallies[0].noted(Note::Unfit).is_some();
+                    self.add(&mut inference, (rows, row, position), 1);
+                    is_lossy = inference.tallies[0].noted(Note::Unfit).is_some();
                 }
             }
         }
-        for (shape, row) in firsts {
-            let count = std::mem::take(&mut self.counts[shape]);
-            self.add(&mut survey, (rows, row, position), count as usize);
+        for (class, row) in firsts {
+            let count = std::mem::take(&mut self.counts[class]);
+            self.add(&mut inference, (rows, row, position), count as usize);
         }
-        survey
+        inference
     }
 
     /// Counts a field for `count` values.
     #[inline(never)]
-    fn add(&self, survey: &mut Survey<'a>, cell: (&Rows, usize, usize), count: usize) {
+    fn add(&self, inference: &mut TypeInference<'a>, cell: (&Rows, usize, usize), count: usize) {
         let (sheet, (rows, row, position)) = (self.sheet, cell);
         let (field, offset) = (rows.get(row).field(position), rows.offset(rows.get(row)));
         let example = || {
@@ -275,19 +276,19 @@ impl<'a, 's> Surveyor<'a, 's> {
             Example { sheet, column: &sheet.names[position], offset, text }
         };
         let notes = if sheet.is_marker(field) {
-            let is_new = survey.markers.iter().all(|marker| marker.text != field.word());
-            return survey.markers.extend(is_new.then(example));
+            let is_new = inference.markers.iter().all(|marker| marker.text != field.word());
+            return inference.markers.extend(is_new.then(example));
         } else if field.word().is_empty() {
             [0, 1].map(|_| Notes::default().and(Note::Empty, true))
         } else {
             let mut values = Spelling::read_both(self.spellings, field.word());
             let is_marked = sheet.is_marked(field);
             if is_marked && !values[0].is_written_as(&field.text(sheet.dialect)) {
-                values = [0, 1].map(|_| Value::new(Code, ""));
+                values = [0, 1].map(|_| ParsedField::new(Code, ""));
             }
             Notes::of_both(&values).map(|notes| notes.and(Note::Marked, is_marked))
         };
-        for (tally, notes) in survey.tallies.iter_mut().zip(&notes) {
+        for (tally, notes) in inference.tallies.iter_mut().zip(&notes) {
             tally.add(notes, count, offset, example);
         }
     }
@@ -295,20 +296,20 @@ impl<'a, 's> Surveyor<'a, 's> {
 
 /// What a column holds.
 #[derive(Clone, Default)]
-pub(super) struct Survey<'a> {
+pub(super) struct TypeInference<'a> {
     tallies: [Tally<'a>; 2],
     /// The first of each word that may stand for NULL.
     pub markers: Vec<Example<'a>>,
 }
 
-impl<'a> Survey<'a> {
-    /// Takes in the survey of other rows of the same file.
+impl<'a> TypeInference<'a> {
+    /// Takes in the inference of other rows of the same file.
     pub fn add_rows(&mut self, other: Self) {
         self.merge(other, |own, other| other.offset < own.offset);
         self.markers.sort_by_key(|marker| marker.offset);
     }
 
-    /// Takes in the survey of a later file.
+    /// Takes in the inference of a later file.
     pub fn add_file(&mut self, mut later: Self) {
         if later.proof().is_some() {
             later.tallies[1].seen[Note::Pointed as usize] = (0, None);
@@ -421,7 +422,7 @@ pub(super) struct Reading {
     pub data_type: DataType,
     pub spelling: Convention,
     /// The kinds that its type takes; none if it is text.
-    pub kinds: &'static [Kind],
+    pub kinds: &'static [FieldKind],
     pub has_years: bool,
 }
 

@@ -24,7 +24,7 @@ use crate::exec::Control;
 const MOST_SHAPES: usize = 256;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Shapes(Arc<RwLock<HashMap<String, Shape>>>);
+pub(super) struct PointPlanCache(Arc<RwLock<HashMap<String, Shape>>>);
 
 #[derive(Clone, Debug)]
 enum Shape {
@@ -35,7 +35,7 @@ enum Shape {
     General,
 }
 
-impl Shapes {
+impl PointPlanCache {
     /// The query's result, unless the general path has to decide.
     pub fn run(
         &self,
@@ -98,7 +98,7 @@ mod tests {
         for id in 0..2 {
             session.clone().execute(&format!("SELECT n FROM t WHERE id = {id}")).unwrap();
         }
-        let shapes = session.shapes.0.read();
+        let shapes = session.point_plans.0.read();
         assert!(matches!(Vec::from_iter(shapes.values())[..], [Shape::Direct(_)]));
     }
 }

@@ -12,13 +12,13 @@ use crate::Result;
 use crate::vector::ValueRef;
 use crate::vector::{Entry, Vector, hull};
 
-/// The extremes of a vector whose dictionary or bounds are exactly those of its rows.
+/// The least and the greatest value of a vector whose dictionary or bounds are exactly those of its rows.
 pub(in crate::table) fn of(
     vector: &Vector,
     data_type: &DataType,
 ) -> Result<Option<(Scalar, Scalar)>> {
     let value = |entry| ValueRef::of_entry(Some(entry), data_type);
-    let extremes = match vector {
+    let min_max = match vector {
         Vector::Coded { dictionary, .. } => dictionary
             .get(0)
             .and_then(|least| Some((value(least), value(dictionary.get(dictionary.len() - 1)?)))),
@@ -29,7 +29,7 @@ pub(in crate::table) fn of(
         Vector::Keyed { .. } | Vector::CodedLists { .. } => None,
         Vector::Plain(array) => of_array(array),
     };
-    extremes
+    min_max
         .map(|(least, greatest)| Ok((least.to_scalar(data_type)?, greatest.to_scalar(data_type)?)))
         .transpose()
 }
