@@ -23,8 +23,13 @@ pub(crate) struct ReadOptions {
 const GENERAL: &[Rule<ReadOptions>] = &[
     (&["hive_partitioning"], |to, it| boolean(it).map(|it| to.has_partitions = it)),
     (&["filename"], |to, it| {
-        let named = boolean(it).map(|it| it.then_some("filename")).or_else(|_| text(it).map(Some));
-        named.map(|name| to.name_column = name.map(str::to_owned))
+        // Other spellings of a boolean, such as `f` and `n`, may be a column's name.
+        to.name_column = match &*text(it)?.to_ascii_lowercase() {
+            "true" | "1" => Some("filename".to_owned()),
+            "false" | "0" => None,
+            _ => Some(text(it)?.to_owned()),
+        };
+        Ok(())
     }),
     (&["union_by_name"], |_, it| {
         boolean(it)?.then_some(()).ok_or("true, since columns always match by name")

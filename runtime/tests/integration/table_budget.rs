@@ -346,7 +346,7 @@ fn planning_stops_before_it_has_merged_a_global_dictionary() {
     budget.cancellation.cancel();
     assert_fails(session.plan(sql, &[]), "cancelled");
     assert_fails(session.prepare(sql), "cancelled");
-    assert_fails(session.stream(sql, Vec::new()).unwrap().next().unwrap(), "cancelled");
+    assert_fails(session.stream(sql, Vec::new()), "cancelled");
     assert_eq!(database.cached_dictionary_bytes(), 0);
 
     budget.cancellation.reset();

@@ -335,5 +335,5 @@ fn a_query_reads_a_file_in_place() {
     let own = "FROM read_csv('odd.csv', dateformat = '%m/%d/%Y')";
     assert!(query(&day_first, own).ok().contains("2024-01-02"));
     assert!(query(&["--csv-text=d"], "FROM 'odd.csv'").ok().contains("01/02/2024"));
-    query(&["--csv-text=e"], "FROM 'odd.csv'").fails_with(&["no column \"e\""]);
+    query(&["--csv-text=d,e"], "FROM 'odd.csv'").fails_with(&["no column \"e\""]);
 }
