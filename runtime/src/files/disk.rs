@@ -6,6 +6,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -16,7 +17,7 @@ use crate::exec::{Control, Reservation};
 #[derive(Clone)]
 pub(super) struct DiskFile {
     pub path: PathBuf,
-    stamp: Stamp,
+    version: FileVersion,
     /// The bytes of a pipe, which gives them only once.
     piped: Option<Piped>,
 }
@@ -26,16 +27,23 @@ struct Piped(Arc<(Vec<u8>, Reservation)>);
 
 /// What tells two versions of a file apart.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Stamp {
-    pub length: u64,
+struct FileVersion {
+    length: u64,
     modified: Option<SystemTime>,
     /// The device, the inode and the time of its last change, which no program can set back.
     #[cfg(unix)]
     inode: (u64, u64, i64, i64),
 }
 
-impl Stamp {
-    pub fn of(metadata: &Metadata) -> Self {
+impl FileVersion {
+    fn check(self, file: &File) -> io::Result<()> {
+        match Self::of(&file.metadata()?) == self {
+            true => Ok(()),
+            false => Err(io::Error::other("it changed while it was being read")),
+        }
+    }
+
+    fn of(metadata: &Metadata) -> Self {
         #[cfg(unix)]
         use std::os::unix::fs::MetadataExt;
         Self {
@@ -58,7 +66,8 @@ impl DiskFile {
         const STEP: u64 = 1 << 16;
 
         let metadata = fs::metadata(path)?;
-        let mut file = Self { path: path.to_owned(), stamp: Stamp::of(&metadata), piped: None };
+        let mut file =
+            Self { path: path.to_owned(), version: FileVersion::of(&metadata), piped: None };
         if !metadata.is_file() {
             let (pipe, mut bytes, mut memory) =
                 (File::open(path)?, Vec::new(), control.reserve(0)?);
@@ -66,39 +75,60 @@ impl DiskFile {
                 control.check()?;
                 memory.resize(bytes.capacity())?;
             }
-            file.stamp.length = bytes.len() as u64;
+            file.version.length = bytes.len() as u64;
             file.piped = Some(Piped(Arc::new((bytes, memory))));
         }
         Ok(file)
     }
 
+    /// A file to [read ranges](Self::read_range) of, even after the working folder has changed.
+    pub fn for_ranges(path: &Path) -> io::Result<Self> {
+        let version = FileVersion::of(&path.metadata()?);
+        Ok(Self { path: std::path::absolute(path)?, version, piped: None })
+    }
+
+    /// Unlike [`open`](Self::open), it reads straight into new memory, and checks the file only once.
+    pub fn read_range(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let (mut file, len) = (File::open(&self.path)?, range.end - range.start);
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(len as usize)?;
+        file.seek(SeekFrom::Start(range.start))?;
+        (&file).take(len).read_to_end(&mut bytes)?;
+        self.version.check(&file).map(|()| bytes)
+    }
+
     pub fn length(&self) -> u64 {
-        self.stamp.length
+        self.version.length
     }
 
     /// Whether any later write is sure to be noticed. A file system's clock moves in ticks, and a
     /// second write within one tick may leave the same time.
     pub fn is_settled(&self) -> bool {
-        let Some(modified) = self.stamp.modified.filter(|_| self.piped.is_none()) else {
+        /// Twice the longest tick of Linux's clock for files, which runs at 100 Hz or more.
+        const FINE_TICK: Duration = Duration::from_millis(20);
+        /// For times in whole seconds. FAT counts those in twos.
+        const COARSE_TICK: Duration = Duration::from_secs(2);
+
+        let Some(modified) = self.version.modified.filter(|_| self.piped.is_none()) else {
             return false;
         };
         let has_fraction =
             modified.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|it| it.subsec_nanos() > 0);
-        let tick = Duration::from_millis(if has_fraction { 20 } else { 2_000 });
+        let tick = if has_fraction { FINE_TICK } else { COARSE_TICK };
         modified.elapsed().is_ok_and(|age| age > tick)
     }
 
     pub fn open(&self) -> io::Result<Box<dyn Seekable>> {
         Ok(match &self.piped {
             Some(piped) => Box::new(Cursor::new(piped.clone())),
-            None => Box::new(Unchanged { file: File::open(&self.path)?, stamp: self.stamp }),
+            None => Box::new(Unchanged { file: File::open(&self.path)?, version: self.version }),
         })
     }
 }
 
 impl PartialEq for DiskFile {
     fn eq(&self, other: &Self) -> bool {
-        self.path == other.path && self.stamp == other.stamp
+        self.path == other.path && self.version == other.version
     }
 }
 
@@ -110,16 +140,13 @@ impl AsRef<[u8]> for Piped {
 
 struct Unchanged {
     file: File,
-    stamp: Stamp,
+    version: FileVersion,
 }
 
 impl Read for Unchanged {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.read(buffer)?;
-        match Stamp::of(&self.file.metadata()?) == self.stamp {
-            true => Ok(count),
-            false => Err(io::Error::other("it changed while it was being read")),
-        }
+        self.version.check(&self.file).map(|()| count)
     }
 }
 

@@ -1,4 +1,9 @@
-//! A table that threads share, and the ways to read it.
+//! A table that threads share, and its two locks.
+//!
+//! A mutex admits one writer at a time, for the whole of its write. A sharded read-write lock guards
+//! the latest state: a lookup holds it for one probe, a scan only to take a version, and the writer
+//! only to apply what it has prepared. Readers on different threads mostly touch different shards, and
+//! so do not slow one another.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,9 +19,9 @@ use super::segment::Segment;
 use super::state::State;
 use super::store::Sealed;
 use super::version::Version;
+use crate::config::Config;
 use crate::exec::Control;
 use crate::source::check_definition;
-use crate::table::Config;
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -41,7 +46,7 @@ impl Table {
     ) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         check_definition(&definition)?;
-        let budget = config.budget_of(&definition.name);
+        let budget = Budget::new(&definition.name, config.default_budget.tables.clone());
         Ok(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             state: ShardedLock::new(State::new(&definition, &config, &budget)),

@@ -1,4 +1,7 @@
-//! Cuts batches into segments.
+//! Bulk loading: cuts batches into segments, and encodes those side by side.
+//!
+//! Each part of a load, such as a file's row group, is cut by itself, so its last segment may be small.
+//! At the end, neighbours that fit one segment are joined, and all are made to share their dictionaries.
 
 use std::ops::Range;
 
@@ -11,7 +14,7 @@ use super::encode::{self, Encoder};
 use super::segment::Segment;
 use crate::Result;
 use crate::exec::{Control, Threads};
-use crate::source::{check_columns, conform_column};
+use crate::source::{check_batch, conform_column};
 use crate::vector::{Batch, Vector};
 
 /// Batches in the order of their rows. Their arrays may have any layout.
@@ -61,7 +64,7 @@ impl Loader<'_> {
         batches: impl Iterator<Item = Result<RecordBatch>>,
     ) -> Result<Vec<Segment>> {
         let checked = |batch: RecordBatch| {
-            check_columns(&self.table.name, self.table.schema.fields(), &batch)?;
+            check_batch(self.table, &batch)?;
             let columns = batch.columns().iter().cloned().map(Vector::Plain).collect();
             Ok(Batch { columns, rows: batch.num_rows() })
         };

@@ -1,4 +1,11 @@
-//! Where the rows of a table's latest version are, and which of them are deleted.
+//! A table's latest rows, as a main store of encoded segments and a delta store that is called the tail.
+//!
+//! Encoding pays only for many rows at a time. So a small write adds its plain batches to the tail,
+//! which is sealed into a segment when it is full. A delete changes no segment: it clears the row's bit
+//! in that segment's mask of live rows, which other engines call a deletion vector. Compaction drops
+//! such rows later.
+//!
+//! The key index refers to a row by its [`RowId`], from which a shift and a mask give its place.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -182,8 +189,13 @@ impl Store {
     }
 
     #[inline]
-    pub fn split(&self, id: RowId) -> (usize, usize) {
-        ((id >> self.row_bits) as usize, (id & ((1 << self.row_bits) - 1)) as usize)
+    pub fn slot_of(&self, id: RowId) -> usize {
+        (id >> self.row_bits) as usize
+    }
+
+    #[inline]
+    pub fn row_in_slot(&self, id: RowId) -> usize {
+        (id & ((1 << self.row_bits) - 1)) as usize
     }
 
     /// The segment in a slot, unless that is the tail's.
@@ -215,7 +227,7 @@ impl Store {
 
     #[inline(always)]
     pub fn row(&self, id: RowId) -> StoredRow<'_> {
-        let (slot, row) = self.split(id);
+        let (slot, row) = (self.slot_of(id), self.row_in_slot(id));
         match &self.slots[slot] {
             Some(sealed) => StoredRow { columns: Columns::Sealed(sealed), row },
             None => {
@@ -230,7 +242,7 @@ impl Store {
     pub fn delete(&mut self, ids: &[RowId]) -> bool {
         let (row_bits, mut is_wasteful) = (self.row_bits, false);
         for run in ids.chunk_by(|a, b| a >> row_bits == b >> row_bits) {
-            let (slot, first) = self.split(run[0]);
+            let (slot, first) = (self.slot_of(run[0]), self.row_in_slot(run[0]));
             let rows = run.iter().map(|id| *id as usize + first - run[0] as usize);
             let Some(sealed) = &mut self.slots[slot] else {
                 self.tail.deleted.extend(rows.map(|row| row as u16));

@@ -38,7 +38,7 @@ pub(super) struct Update<'a> {
 }
 
 /// A row, and the batch and the place in it of its new values.
-type Change = (RowId, (usize, usize));
+type CellUpdate = (RowId, (usize, usize));
 
 impl<'a> Update<'a> {
     pub fn new(table: &'a Table, columns: &'a [usize], control: &'a Control) -> Self {
@@ -56,7 +56,7 @@ impl<'a> Update<'a> {
         });
         let values: Vec<_> = plain.try_collect()?;
         let bytes = values.iter().map(|it| Vector::Plain(it.clone()).shared_bytes()).sum::<usize>();
-        let bytes = bytes + ids.len() * size_of::<Change>();
+        let bytes = bytes + ids.len() * size_of::<CellUpdate>();
         self.waiting.push((ids, values, table.budget.charge(bytes)?));
         self.waiting_bytes += bytes;
         let threads = config.writer_threads().count();
@@ -75,12 +75,12 @@ impl<'a> Update<'a> {
         let changes = waiting.iter().enumerate().flat_map(|(batch, (ids, ..))| {
             ids.iter().enumerate().map(move |(row, id)| (*id, (batch, row)))
         });
-        let changes: Vec<Change> = changes.sorted_by_key(|it| it.0).collect();
+        let changes: Vec<CellUpdate> = changes.sorted_by_key(|it| it.0).collect();
         let (width, mut dense, mut moved) =
             (table.definition.schema.fields().len(), Vec::new(), Vec::new());
         let state = table.state();
-        for run in changes.chunk_by(|a, b| state.store.split(a.0).0 == state.store.split(b.0).0) {
-            let (slot, first) = state.store.split(run[0].0);
+        for run in changes.chunk_by(|a, b| state.store.slot_of(a.0) == state.store.slot_of(b.0)) {
+            let (slot, first) = (state.store.slot_of(run[0].0), state.store.row_in_slot(run[0].0));
             let pays =
                 |it: &&Arc<Segment>| run.len() * width * MOVED_VALUE >= it.rows * columns.len();
             match self.rewritten.get(&slot).or(state.store.segment(slot)).filter(pays) {
@@ -92,7 +92,7 @@ impl<'a> Update<'a> {
         }
         drop(state);
         self.rewritten_rows += changes.len() - moved.len();
-        let rewrite = |(slot, segment, first, run): (usize, Arc<Segment>, RowId, &[Change])| {
+        let rewrite = |(slot, segment, first, run): (usize, Arc<Segment>, RowId, &[CellUpdate])| {
             let values = |at: usize| waiting.iter().map(|it| &*it.1[at]).collect_vec();
             Ok((slot, Arc::new(self.rewrite(&segment, (first, run), &values)?)))
         };
@@ -120,7 +120,7 @@ impl<'a> Update<'a> {
     fn rewrite<'v>(
         &self,
         segment: &Arc<Segment>,
-        (first, changes): (RowId, &[Change]),
+        (first, changes): (RowId, &[CellUpdate]),
         values: &dyn Fn(usize) -> Vec<&'v dyn Array>,
     ) -> Result<Segment> {
         let (isa, batches) = (self.table.config.isa, values(0).len());
@@ -142,12 +142,12 @@ impl<'a> Update<'a> {
 /// One column of some rows, which are in order.
 fn kept(table: &Table, ids: &[RowId], column: usize) -> Result<ArrayRef> {
     let (state, isa) = (table.state(), table.config.isa);
-    let runs = ids.chunk_by(|a, b| state.store.split(*a).0 == state.store.split(*b).0);
+    let runs = ids.chunk_by(|a, b| state.store.slot_of(*a) == state.store.slot_of(*b));
     let parts = runs.map(|run| {
-        let Some(segment) = state.store.segment(state.store.split(run[0]).0) else {
+        let Some(segment) = state.store.segment(state.store.slot_of(run[0])) else {
             return table.gather(&state.store, run, column);
         };
-        let rows = run.iter().map(|id| state.store.split(*id).1 as u32).collect_vec();
+        let rows = run.iter().map(|id| state.store.row_in_slot(*id) as u32).collect_vec();
         let rows = Selection::List(sigla_kernels::Codes::new(isa, &rows[..], segment.rows)?);
         rows.of(isa.into(), &segment.columns[column].vector)?.to_plain(isa.into())
     });

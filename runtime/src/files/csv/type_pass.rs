@@ -1,10 +1,15 @@
-//! The pass over all of some files' rows that checks their shape, and finds their columns' types.
+//! The first of the two passes over CSV files, which checks every row and infers the columns' types.
+//!
+//! It reads all values and not a sample, so that no scan can meet one that its column's type does not
+//! hold. Threads take blocks in any order, and merge what they find. Columns of one name get one type
+//! from all the files. Each block's place and count of rows are kept, and become a scan's splits.
 
 use std::collections::BTreeMap;
 use std::iter;
 use std::path::Path;
 use std::sync::Arc;
 
+use arrow_array::{ArrayRef, StringViewArray};
 use arrow_schema::Schema;
 use chrono::format::StrftimeItems;
 use itertools::{Itertools, izip};
@@ -14,11 +19,11 @@ use sigla_planner::types;
 use super::BLOCK_BYTES;
 use super::blocks::{Block, Blocks, Extent};
 use super::column::Column;
+use super::inference::{Classifier, Reading, TypeInference, is_year};
 use super::options::CsvOptions;
 use super::scan::CsvFile;
 use super::sheet::{Doubt, Quoting, Sheet};
-use super::survey::{Reading, Survey, Surveyor, is_year};
-use super::value::{Kind, Spelling};
+use super::value::{FieldKind, Spelling};
 use crate::exec::{Control, Threads};
 use crate::files::chunk::OpenFile;
 use crate::files::disk::DiskFile;
@@ -31,11 +36,13 @@ type Readings = BTreeMap<String, Reading>;
 struct Findings<'a> {
     quoting: Quoting,
     /// These two are by the position of a field.
-    surveys: Vec<Survey<'a>>,
+    inferences: Vec<TypeInference<'a>>,
     is_filled: Vec<bool>,
     blocks: Vec<(Extent, usize)>,
     /// Where the last block with rows ends, and what is unclear about its end.
     last: (u64, Option<Doubt>),
+    /// Where the header is first repeated.
+    repeated_header: Option<u64>,
 }
 
 pub(super) fn run(
@@ -54,7 +61,7 @@ pub(super) fn run(
     }
     // What quotes mean is first judged by a file's top. If later rows overturn that, all is read again.
     let found = loop {
-        let found = survey(&sheets, &spellings, threads, control)?;
+        let found = infer(&sheets, &spellings, threads, control)?;
         let quoting = found.iter().map(|it| it.quoting).collect_vec();
         if sheets.iter().map(|sheet| &sheet.quoting).eq(&quoting) {
             break found;
@@ -63,38 +70,49 @@ pub(super) fn run(
         sheets.iter_mut().zip(quoting).for_each(|(sheet, quoting)| sheet.quoting = quoting);
     };
 
-    let (mut surveys, mut layouts) = (BTreeMap::<_, Survey>::new(), Vec::new());
+    let (mut inferences, mut layouts) = (BTreeMap::<_, TypeInference>::new(), Vec::new());
     for (sheet, mut found) in sheets.iter().zip(found) {
         if let (_, Some((offset, cause, options))) = found.last {
             return Err(sheet.text.error(offset, &cause, options).into());
         }
         let positions = sheet.columns(&found.is_filled)?;
         for position in &positions {
-            let own = std::mem::take(&mut found.surveys[*position]);
-            surveys.entry(sheet.names[*position].to_lowercase()).or_default().add_file(own);
+            let own = std::mem::take(&mut found.inferences[*position]);
+            inferences
+                .entry(sheet.names[*position].to_ascii_lowercase())
+                .or_default()
+                .add_file(own);
         }
         found.blocks.sort_unstable_by_key(|(extent, _)| extent.bytes.start);
-        layouts.push((positions, found.blocks));
+        layouts.push((positions, found.blocks, found.repeated_header));
     }
-    let readings = readings(surveys, &options)?;
+    let readings = readings(inferences, &options)?;
     if !options.is_shared {
         check_use(&sheets[0], &readings, layouts[0].1.iter().any(|(_, rows)| *rows > 0))?;
     }
 
-    let files = sheets.into_iter().zip(layouts).map(|(sheet, (positions, blocks))| {
-        let column = |position: usize| Column {
-            position,
-            reading: readings[&sheet.names[position].to_lowercase()].clone(),
-            given: options.type_of(&sheet.names[position]).map(types::normalize),
-        };
-        let columns = positions.into_iter().map(column).collect_vec();
-        check_header(&sheet, &columns, &spellings)?;
-        let field = |it: &Column| types::field(&sheet.names[it.position], it.data_type().clone());
-        let schema = Arc::new(Schema::new(columns.iter().map(field).collect_vec()));
-        let (path, spellings) = (sheet.text.file.path.clone(), spellings.clone());
-        let file = Arc::new(CsvFile { sheet, spellings, schema, columns, blocks });
-        Ok(OpenFile { path, source: Arc::new(file) })
-    });
+    let files =
+        sheets.into_iter().zip(layouts).map(|(sheet, (positions, blocks, repeated_header))| {
+            let column = |position: usize| Column {
+                position,
+                reading: readings[&sheet.names[position].to_ascii_lowercase()].clone(),
+                given: options.type_of(&sheet.names[position]).map(types::normalize),
+            };
+            let columns = positions.into_iter().map(column).collect_vec();
+            check_header(&sheet, &columns, &spellings)?;
+            if let Some(offset) = repeated_header
+                && columns.iter().all(|column| may_hold_its_name(&sheet, column, &spellings))
+            {
+                let cause = "it may be a row, or repeat the header";
+                return Err(sheet.text.error(offset, cause, &["exact"]).into());
+            }
+            let field =
+                |it: &Column| types::field(&sheet.names[it.position], it.data_type().clone());
+            let schema = Arc::new(Schema::new(columns.iter().map(field).collect_vec()));
+            let (path, spellings) = (sheet.text.file.path.clone(), spellings.clone());
+            let file = Arc::new(CsvFile { sheet, spellings, schema, columns, blocks });
+            Ok(OpenFile { path, source: Arc::new(file) })
+        });
     files.collect()
 }
 
@@ -112,7 +130,7 @@ fn check_options(path: &Path, options: &CsvOptions) -> Result<(), LoadError> {
     Ok(())
 }
 
-fn survey<'a>(
+fn infer<'a>(
     sheets: &'a [Sheet],
     spellings: &[Spelling; 2],
     threads: &Threads,
@@ -139,10 +157,11 @@ impl<'a> Findings<'a> {
     fn new(sheet: &Sheet) -> Self {
         Self {
             quoting: sheet.quoting,
-            surveys: vec![Survey::default(); sheet.names.len()],
+            inferences: vec![TypeInference::default(); sheet.names.len()],
             is_filled: vec![false; sheet.names.len()],
             blocks: Vec::new(),
             last: (0, None),
+            repeated_header: None,
         }
     }
 
@@ -153,16 +172,17 @@ impl<'a> Findings<'a> {
         control: &Control,
     ) -> Result<Self> {
         let (rows, mut found) = (sheet.rows(block)?, Self::new(sheet));
-        let mut surveyor = Surveyor::new(sheet, spellings);
+        let mut classifier = Classifier::new(sheet, spellings);
         for (position, name) in sheet.names.iter().enumerate() {
             control.check()?;
             found.is_filled[position] =
                 rows.iter().any(|row| !row.field(position).word().is_empty());
             if sheet.options.type_of(name).is_none_or(|given| !given.is_string()) {
-                found.surveys[position] = surveyor.column(&rows, position);
+                found.inferences[position] = classifier.column(&rows, position);
             }
         }
         found.quoting = sheet.quoting_with(rows.iter());
+        found.repeated_header = rows.repeated_header;
         found.blocks.push((rows.extent.clone(), rows.len()));
         if rows.len() > 0 {
             found.last = (rows.extent.bytes.end, sheet.doubt_about_end(&rows));
@@ -173,12 +193,14 @@ impl<'a> Findings<'a> {
     fn merge(&mut self, other: Self) {
         self.quoting.is_optional |= other.quoting.is_optional;
         self.quoting.has_reasons |= other.quoting.has_reasons;
-        let own = self.surveys.iter_mut().zip(&mut self.is_filled);
-        for ((survey, is_filled), other, fills) in izip!(own, other.surveys, other.is_filled) {
-            survey.add_rows(other);
+        let own = self.inferences.iter_mut().zip(&mut self.is_filled);
+        for ((inference, is_filled), other, fills) in izip!(own, other.inferences, other.is_filled)
+        {
+            inference.add_rows(other);
             *is_filled |= fills;
         }
         self.blocks.extend(other.blocks);
+        self.repeated_header = self.repeated_header.into_iter().chain(other.repeated_header).min();
         if other.last.0 > self.last.0 {
             self.last = other.last;
         }
@@ -187,21 +209,21 @@ impl<'a> Findings<'a> {
 
 /// Finds each column's reading from its values in all the files.
 fn readings(
-    surveys: BTreeMap<String, Survey>,
+    inferences: BTreeMap<String, TypeInference>,
     options: &CsvOptions,
 ) -> Result<Readings, LoadError> {
-    let proofs = surveys.values().filter_map(Survey::proof).dedup().collect_vec();
+    let proofs = inferences.values().filter_map(TypeInference::proof).dedup().collect_vec();
     let (mut readings, mut shown) = (Readings::new(), Vec::new());
-    for (name, survey) in &surveys {
+    for (name, inference) in &inferences {
         let has_type = options.type_of(name).is_some();
-        let reading = survey.reading(&proofs, has_type)?;
+        let reading = inference.reading(&proofs, has_type)?;
         // `NA` and its like are NULL in text too, once a column of another type has them.
         if has_type || !reading.kinds.is_empty() {
-            shown.extend(survey.markers.iter().map(|marker| &marker.text));
+            shown.extend(inference.markers.iter().map(|marker| &marker.text));
         }
         readings.insert(name.clone(), reading);
     }
-    match surveys.values().flat_map(|own| &own.markers).find(|it| !shown.contains(&&it.text)) {
+    match inferences.values().flat_map(|own| &own.markers).find(|it| !shown.contains(&&it.text)) {
         Some(word) => Err(word.error("may be text or stand for NULL", &["null", "text"])),
         None => Ok(readings),
     }
@@ -210,7 +232,7 @@ fn readings(
 /// Refuses an option that has met nothing to apply to.
 fn check_use(sheet: &Sheet, readings: &Readings, has_rows: bool) -> Result<(), LoadError> {
     let refuse = |cause, option| Err(sheet.text.failed(cause).settled_by(option));
-    let is_unknown = |name: &&String| !readings.contains_key(&name.to_lowercase());
+    let is_unknown = |name: &&String| !readings.contains_key(&name.to_ascii_lowercase());
     let CsvOptions { text, types, date_format, .. } = &*sheet.options;
     if let Some(name) = text.iter().filter(|name| *name != "*").find(is_unknown) {
         return refuse(format!("it has no column \"{name}\""), &["text"]);
@@ -224,6 +246,17 @@ fn check_use(sheet: &Sheet, readings: &Readings, has_rows: bool) -> Result<(), L
         }
         _ => Ok(()),
     }
+}
+
+/// Whether the header's field could be one of the column's values.
+fn may_hold_its_name(sheet: &Sheet, column: &Column, spellings: &[Spelling; 2]) -> bool {
+    let (name, reading) = (sheet.header(column.position), &column.reading);
+    if name.word().is_empty() || sheet.is_null(name) || sheet.is_marker(name) {
+        return true;
+    }
+    let text: ArrayRef = Arc::new(StringViewArray::from(vec![name.word()]));
+    reading.kinds.contains(&spellings[reading.spelling].read(name.word()).kind)
+        || types::cast(&text, column.data_type()).is_ok()
 }
 
 /// Refuses a header that may be something else.
@@ -243,7 +276,7 @@ fn check_header(
     typed.retain(|(name, _)| !name.word().is_empty());
     let fits = typed.iter().all(|&(name, reading)| {
         let kind = spellings[reading.spelling].read(name.word()).kind;
-        let is_value = reading.kinds.contains(&kind) || kind == Kind::Code;
+        let is_value = reading.kinds.contains(&kind) || kind == FieldKind::Code;
         (is_value || sheet.is_marker(name)) && !sheet.is_marked(name)
     });
     let years = typed.iter().filter(|(name, own)| is_year(name.word()) && !own.has_years).count();

@@ -9,11 +9,12 @@ use sigla_kernels::Isa;
 
 use super::adopt::adopt;
 use super::strings::{self, has_strings};
-use super::{FEW_ROWS, extremes, integers};
+use super::{FEW_ROWS, integers, min_max};
 use crate::Result;
+use crate::config::DictionaryLimits;
 use crate::exec::{Control, Threads};
+use crate::table::Budget;
 use crate::table::segment::{Segment, SegmentColumn, charge_dictionary};
-use crate::table::{Budget, DictionaryLimits};
 use crate::vector::{Batch, Integers, Vector, ZoneMap};
 
 /// What encoding holds for each value beside a copy of it: a reference or a word, and a few numbers.
@@ -87,10 +88,10 @@ impl Encoder {
             }
         };
         let null_count = vector.nulls(isa.into())?.map_or(0, |nulls| nulls.null_count());
-        let extremes = extremes::of(&vector, data_type)?;
+        let min_max = min_max::of(&vector, data_type)?;
         budget.resize(&mut memory, vector.allocated_bytes())?;
         let mut encoded = SegmentColumn {
-            zone_map: ZoneMap { range: extremes, null_count: Some(null_count), rows: vector.len() },
+            zone_map: ZoneMap { range: min_max, null_count: Some(null_count), rows: vector.len() },
             dictionary_memory: charge_dictionary(vector.dictionary(), budget)?,
             memory: Arc::new(memory),
             vector,

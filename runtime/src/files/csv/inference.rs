@@ -1,31 +1,55 @@
 //! Chooses each column's type from all of its values, or says why that would be a guess.
 //!
 //! Each value is read in both spellings and counted by its kind. The type follows from the counts.
-//! Most values are only sorted by their [`Shape`], and one of each shape is read for them all.
+//! Most values are only sorted by their [`ValueClass`], and one of each class is read for them all.
 
 use arrow_schema::DataType::{self, Float64, Utf8View};
 use arrow_schema::TimeUnit::{Microsecond, Nanosecond};
 
+use self::Family::*;
 use super::options::Names;
-use super::quick::{Number, Shape};
+use super::quick::{Number, ValueClass};
 use super::sheet::{MOST_TITLES, Rows, Sheet};
-use super::value::Kind::{self, *};
-use super::value::{LONGEST, Spelling, Value};
+use super::value::Convention::{self, Comma, Point};
+use super::value::FieldKind::{self, *};
+use super::value::{LONGEST, ParsedField, Spelling};
 use crate::LoadError;
 
 const KINDS: usize = Text as usize + 1;
 const SLOTS: usize = Note::Unfit as usize + 1;
-const NUMBERS: &[Kind] = &[Integer, Grouped, Fraction, Float, DoubtfulInteger, DoubtfulFloat];
 
-/// The kinds that can share a column, and what they are called.
-pub(super) type Family = (&'static [Kind], &'static str);
-const FAMILIES: [Family; 5] = [
-    (NUMBERS, "numbers"),
-    (&[Boolean], "true or false"),
-    (&[Date, Timestamp], "dates"),
-    (&[Instant], "times with an offset from UTC"),
-    (&[UnclearDate], "dates"),
-];
+/// The kinds that can share a column.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Family {
+    Numbers,
+    Booleans,
+    Dates,
+    Instants,
+    UnclearDates,
+}
+
+impl Family {
+    const ALL: [Self; 5] = [Numbers, Booleans, Dates, Instants, UnclearDates];
+
+    fn kinds(self) -> &'static [FieldKind] {
+        match self {
+            Numbers => &[Integer, Grouped, Fraction, Float, DoubtfulInteger, DoubtfulFloat],
+            Booleans => &[Boolean],
+            Dates => &[Date, Timestamp],
+            Instants => &[Instant],
+            UnclearDates => &[UnclearDate],
+        }
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Numbers => "numbers",
+            Booleans => "true or false",
+            Dates | UnclearDates => "dates",
+            Instants => "times with an offset from UTC",
+        }
+    }
+}
 
 /// What else is noted of a value. These are counted after the kinds.
 #[derive(Clone, Copy)]
@@ -77,7 +101,7 @@ impl<'a> Tally<'a> {
         self.seen[note as usize].1.as_ref()
     }
 
-    fn total(&self, kinds: &[Kind]) -> usize {
+    fn total(&self, kinds: &[FieldKind]) -> usize {
         kinds.iter().map(|kind| self.seen[*kind as usize].0).sum()
     }
 
@@ -103,10 +127,11 @@ impl<'a> Tally<'a> {
         }
         let is_evident = self.total(&[Grouped, Fraction, Float]) > 0;
         let members = |family: &Family| {
-            if family.0 == NUMBERS && !is_evident { &[Integer] } else { family.0 }
+            if *family == Numbers && !is_evident { &[Integer] } else { family.kinds() }
         };
         let all: usize = kinds.iter().map(|(count, _)| count).sum();
-        let family = FAMILIES.into_iter().find(|family| 2 * self.total(members(family)) > all)?;
+        let family =
+            Family::ALL.into_iter().find(|family| 2 * self.total(members(family)) > all)?;
         let is_stray = |slot: &usize| members(&family).iter().all(|kind| *kind as usize != *slot);
         let strays = (0..KINDS).filter(is_stray).filter_map(|slot| kinds[slot].1.as_ref());
         Some((family, strays.min_by_key(|stray| stray.offset)))
@@ -114,21 +139,21 @@ impl<'a> Tally<'a> {
 
     /// The type that holds every value, unless only text does.
     fn data_type(&self) -> Option<DataType> {
-        let ((kinds, _), None) = self.majority()? else { return None };
+        let (family, None) = self.majority()? else { return None };
         let (is_long, [whole, scale]) = (self.noted(Note::Long).is_some(), self.digits);
         let is_decimal = is_long && whole + scale <= arrow_schema::DECIMAL128_MAX_PRECISION.into();
         let has_floats = self.total(&[Float, DoubtfulFloat]) > 0;
         let unit = if is_long { Nanosecond } else { Microsecond };
-        Some(match kinds[0] {
-            Boolean => DataType::Boolean,
-            Integer if has_floats => Float64,
-            Integer if self.total(&[Fraction]) == 0 => DataType::Int64,
-            Integer if is_decimal => DataType::Decimal128((whole + scale) as u8, scale as i8),
-            Integer => Float64,
-            Date if self.total(&[Timestamp]) == 0 => DataType::Date32,
-            Date => DataType::Timestamp(unit, None),
-            Instant => DataType::Timestamp(unit, Some("UTC".into())),
-            _ => return None,
+        Some(match family {
+            Booleans => DataType::Boolean,
+            Numbers if has_floats => Float64,
+            Numbers if self.total(&[Fraction]) == 0 => DataType::Int64,
+            Numbers if is_decimal => DataType::Decimal128((whole + scale) as u8, scale as i8),
+            Numbers => Float64,
+            Dates if self.total(&[Timestamp]) == 0 => DataType::Date32,
+            Dates => DataType::Timestamp(unit, None),
+            Instants => DataType::Timestamp(unit, Some("UTC".into())),
+            UnclearDates => return None,
         })
     }
 }
@@ -144,7 +169,7 @@ fn rounding(number: &str) -> [bool; 2] {
     [is_long, is_long && significant(&format!("{float:.*e}", digits.len().max(1) - 1)) != digits]
 }
 
-/// What a survey notes of a value, in one spelling.
+/// What type inference notes of a value, in one spelling.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Notes {
     /// A bit for its kind, and for each note.
@@ -154,7 +179,7 @@ pub(super) struct Notes {
 }
 
 impl Notes {
-    fn of(value: &Value) -> Self {
+    fn of(value: &ParsedField) -> Self {
         let number = value.plain.trim_start_matches(['-', '+', '0']);
         let whole = number.bytes().take_while(u8::is_ascii_digit).count();
         let digits = [whole, number.len().saturating_sub(whole + 1)];
@@ -173,7 +198,7 @@ impl Notes {
         Self { slots: self.slots | u32::from(holds) << note as u32, ..self }
     }
 
-    fn of_both(values: &[Value; 2]) -> [Self; 2] {
+    fn of_both(values: &[ParsedField; 2]) -> [Self; 2] {
         let kinds = [values[0].kind, values[1].kind];
         values.each_ref().map(|value| {
             Self::of(value)
@@ -189,60 +214,61 @@ pub(super) fn notes_of(word: &str, spellings: &[Spelling; 2]) -> [Notes; 2] {
     Notes::of_both(&Spelling::read_both(spellings, word))
 }
 
-/// Surveys the columns of a file's blocks.
-pub(super) struct Surveyor<'a, 's> {
+/// Infers the types of the columns of a file's blocks.
+pub(super) struct Classifier<'a, 's> {
     sheet: &'a Sheet,
     spellings: &'s [Spelling; 2],
-    /// How many values of the column at hand have each shape.
+    /// How many values of the column at hand have each class.
     counts: Vec<u32>,
 }
 
-impl<'a, 's> Surveyor<'a, 's> {
+impl<'a, 's> Classifier<'a, 's> {
     pub fn new(sheet: &'a Sheet, spellings: &'s [Spelling; 2]) -> Self {
-        Self { sheet, spellings, counts: vec![0; Shape::COUNT] }
+        Self { sheet, spellings, counts: vec![0; ValueClass::COUNT] }
     }
 
-    pub fn column(&mut self, rows: &Rows, position: usize) -> Survey<'a> {
-        let (sheet, mut survey) = (self.sheet, Survey::default());
+    pub fn column(&mut self, rows: &Rows, position: usize) -> TypeInference<'a> {
+        let (sheet, mut inference) = (self.sheet, TypeInference::default());
         let (mut firsts, mut is_lossy) = (Vec::new(), false);
         let (spelling, null) = (&self.spellings[0], &sheet.options.null);
         let are_numbers_plain =
             !spelling.has_numeric_dates && null.iter().all(|it| Number::read(it).is_none());
         for (row, record) in rows.iter().enumerate() {
             let window = record.window(position).filter(|_| are_numbers_plain);
-            let mut shape =
-                window.and_then(|(bytes, length)| Shape::of_short_number(bytes, length));
-            if shape.is_none() {
+            let mut class =
+                window.and_then(|(bytes, length)| ValueClass::of_short_number(bytes, length));
+            if class.is_none() {
                 let field = record.field(position);
                 if sheet.is_null(field) {
                     continue;
                 } else if !sheet.is_marker(field) {
-                    shape = Shape::of(field.word(), sheet.is_marked(field), spelling, is_lossy);
+                    class =
+                        ValueClass::of(field.word(), sheet.is_marked(field), spelling, is_lossy);
                 }
             }
-            match shape {
-                Some(Shape(shape)) => {
-                    if self.counts[shape] == 0 {
-                        firsts.push((shape, row));
+            match class {
+                Some(ValueClass(class)) => {
+                    if self.counts[class] == 0 {
+                        firsts.push((class, row));
                     }
-                    self.counts[shape] += 1;
+                    self.counts[class] += 1;
                 }
                 None => {
-                    self.add(&mut survey, (rows, row, position), 1);
-                    is_lossy = survey.tallies[0].noted(Note::Unfit).is_some();
+                    self.add(&mut inference, (rows, row, position), 1);
+                    is_lossy = inference.tallies[0].noted(Note::Unfit).is_some();
                 }
             }
         }
-        for (shape, row) in firsts {
-            let count = std::mem::take(&mut self.counts[shape]);
-            self.add(&mut survey, (rows, row, position), count as usize);
+        for (class, row) in firsts {
+            let count = std::mem::take(&mut self.counts[class]);
+            self.add(&mut inference, (rows, row, position), count as usize);
         }
-        survey
+        inference
     }
 
     /// Counts a field for `count` values.
     #[inline(never)]
-    fn add(&self, survey: &mut Survey<'a>, cell: (&Rows, usize, usize), count: usize) {
+    fn add(&self, inference: &mut TypeInference<'a>, cell: (&Rows, usize, usize), count: usize) {
         let (sheet, (rows, row, position)) = (self.sheet, cell);
         let (field, offset) = (rows.get(row).field(position), rows.offset(rows.get(row)));
         let example = || {
@@ -250,19 +276,19 @@ impl<'a, 's> Surveyor<'a, 's> {
             Example { sheet, column: &sheet.names[position], offset, text }
         };
         let notes = if sheet.is_marker(field) {
-            let is_new = survey.markers.iter().all(|marker| marker.text != field.word());
-            return survey.markers.extend(is_new.then(example));
+            let is_new = inference.markers.iter().all(|marker| marker.text != field.word());
+            return inference.markers.extend(is_new.then(example));
         } else if field.word().is_empty() {
             [0, 1].map(|_| Notes::default().and(Note::Empty, true))
         } else {
             let mut values = Spelling::read_both(self.spellings, field.word());
             let is_marked = sheet.is_marked(field);
             if is_marked && !values[0].is_written_as(&field.text(sheet.dialect)) {
-                values = [0, 1].map(|_| Value::new(Code, ""));
+                values = [0, 1].map(|_| ParsedField::new(Code, ""));
             }
             Notes::of_both(&values).map(|notes| notes.and(Note::Marked, is_marked))
         };
-        for (tally, notes) in survey.tallies.iter_mut().zip(&notes) {
+        for (tally, notes) in inference.tallies.iter_mut().zip(&notes) {
             tally.add(notes, count, offset, example);
         }
     }
@@ -270,20 +296,20 @@ impl<'a, 's> Surveyor<'a, 's> {
 
 /// What a column holds.
 #[derive(Clone, Default)]
-pub(super) struct Survey<'a> {
+pub(super) struct TypeInference<'a> {
     tallies: [Tally<'a>; 2],
     /// The first of each word that may stand for NULL.
     pub markers: Vec<Example<'a>>,
 }
 
-impl<'a> Survey<'a> {
-    /// Takes in the survey of other rows of the same file.
+impl<'a> TypeInference<'a> {
+    /// Takes in the inference of other rows of the same file.
     pub fn add_rows(&mut self, other: Self) {
         self.merge(other, |own, other| other.offset < own.offset);
         self.markers.sort_by_key(|marker| marker.offset);
     }
 
-    /// Takes in the survey of a later file.
+    /// Takes in the inference of a later file.
     pub fn add_file(&mut self, mut later: Self) {
         if later.proof().is_some() {
             later.tallies[1].seen[Note::Pointed as usize] = (0, None);
@@ -313,9 +339,10 @@ impl<'a> Survey<'a> {
     }
 
     /// The spelling and the family of a column that can be read in only one way.
-    pub fn proof(&self) -> Option<(usize, Family)> {
+    pub fn proof(&self) -> Option<(Convention, Family)> {
         let fits = self.tallies.each_ref().map(|tally| tally.data_type().is_some());
-        let spelling = (fits[0] != fits[1]).then_some(usize::from(fits[1]))?;
+        let spelling =
+            (fits[Point] != fits[Comma]).then_some(if fits[Point] { Point } else { Comma })?;
         Some((spelling, self.tallies[spelling].majority()?.0))
     }
 
@@ -323,20 +350,21 @@ impl<'a> Survey<'a> {
     /// `has_type` from the options may lose digits, and leaves odd values to the cast.
     pub fn reading(
         &self,
-        proofs: &[(usize, Family)],
+        proofs: &[(Convention, Family)],
         has_type: bool,
     ) -> Result<Reading, LoadError> {
         let disputed = self.tallies[0].noted(Note::Disputed);
-        let spelling = disputed.map_or(Ok(0), |value| self.settle(value, proofs))?;
+        let spelling = disputed.map_or(Ok(Point), |value| self.settle(value, proofs))?;
         let tally = &self.tallies[spelling];
         let data_type = tally.data_type().unwrap_or(Utf8View);
         let has_years = tally.seen[Integer as usize].1.as_ref().is_some_and(|it| is_year(&it.text));
-        let Some(((kinds, name), stray)) = tally.majority() else {
+        let Some((family, stray)) = tally.majority() else {
             return Ok(Reading { data_type, spelling, kinds: &[], has_years });
         };
+        let (kinds, name) = (family.kinds(), family.name());
         let can_round =
             !has_type && matches!(data_type, Float64 | DataType::Timestamp(Nanosecond, _));
-        if let (Some(date), "dates") = (&tally.seen[UnclearDate as usize].1, name) {
+        if let (Some(date), Dates | UnclearDates) = (&tally.seen[UnclearDate as usize].1, family) {
             Err(date.error("is a date in no known or given format", &["date_format", "text"]))
         } else if stray.is_some() && has_type {
             Ok(Reading { data_type, spelling, kinds, has_years })
@@ -345,7 +373,7 @@ impl<'a> Survey<'a> {
             let is_high = stray.sheet.text.line(stray.offset)? <= MOST_TITLES;
             let options = &["null", "text", "skip"][..2 + usize::from(is_high)];
             Err(stray.error(&format!("is unlike most of its values, which are {name}"), options))
-        } else if let (Some(pointed), 1) = (tally.noted(Note::Pointed), spelling) {
+        } else if let (Some(pointed), Comma) = (tally.noted(Note::Pointed), spelling) {
             // Some programs write a point whatever the other columns have.
             Err(pointed.error("may have thousands or a fraction", &["decimal"]))
         } else if let (Some(unfit), true) = (tally.noted(Note::Unfit), can_round) {
@@ -356,29 +384,33 @@ impl<'a> Survey<'a> {
     }
 
     /// The spelling of a column that the two read differently.
-    fn settle(&self, disputed: &Example, proofs: &[(usize, Family)]) -> Result<usize, LoadError> {
+    fn settle(
+        &self,
+        disputed: &Example,
+        proofs: &[(Convention, Family)],
+    ) -> Result<Convention, LoadError> {
         let delimiter = disputed.sheet.dialect.delimiter;
         let [first, second] = self.tallies.each_ref().map(|tally| &tally.seen[Text as usize]);
         let family = match (self.proof(), self.tallies[0].majority(), [&first.1, &second.1]) {
-            (Some((1, (NUMBERS, _))), ..) if delimiter == b',' => {
+            (Some((Comma, Numbers)), ..) if delimiter == b',' => {
                 let problem = "may have a decimal comma, or be a list";
                 return Err(disputed.error(problem, &["decimal", "text"]));
             }
             (Some((spelling, _)), ..) => return Ok(spelling),
-            (_, Some((family, None)), _) if family.0 != [UnclearDate] => family,
+            (_, Some((family, None)), _) if family != UnclearDates => family,
             (.., [Some(one), Some(other)]) if self.tallies[0].noted(Note::Wordy).is_none() => {
                 let file = other.sheet.text.file.path.display();
                 let problem = format!("is spelled unlike \"{}\" in {file}", other.text);
                 return Err(one.error(&problem, &["text"]));
             }
-            _ => return Ok(usize::from(second.0 < first.0)),
+            _ => return Ok(if second.0 < first.0 { Comma } else { Point }),
         };
-        match ([0, 1].map(|spelling| proofs.contains(&(spelling, family))), family.0) {
-            ([true, false], _) => Ok(0),
-            ([false, true], _) => Ok(1),
+        match ([Point, Comma].map(|spelling| proofs.contains(&(spelling, family))), family) {
+            ([true, false], _) => Ok(Point),
+            ([false, true], _) => Ok(Comma),
             // Those who write a point between thousands write a semicolon between fields.
-            (_, NUMBERS) if disputed.text.contains('.') && delimiter != b';' => Ok(0),
-            (_, NUMBERS) => Err(disputed.error("may have thousands or a fraction", &["decimal"])),
+            (_, Numbers) if disputed.text.contains('.') && delimiter != b';' => Ok(Point),
+            (_, Numbers) => Err(disputed.error("may have thousands or a fraction", &["decimal"])),
             _ => Err(disputed.error("may have its day or its month first", &["date_format"])),
         }
     }
@@ -388,10 +420,9 @@ impl<'a> Survey<'a> {
 #[derive(Clone)]
 pub(super) struct Reading {
     pub data_type: DataType,
-    /// Which of [`Spelling::both`] they are in.
-    pub spelling: usize,
+    pub spelling: Convention,
     /// The kinds that its type takes; none if it is text.
-    pub kinds: &'static [Kind],
+    pub kinds: &'static [FieldKind],
     pub has_years: bool,
 }
 

@@ -10,15 +10,15 @@ use sigla_planner::Scalar;
 
 use crate::Result;
 use crate::vector::ValueRef;
-use crate::vector::{Entry, Vector, compare_scalars, hull};
+use crate::vector::{Entry, Vector, hull};
 
-/// The extremes of a vector whose dictionary or bounds are exactly those of its rows.
+/// The least and the greatest value of a vector whose dictionary or bounds are exactly those of its rows.
 pub(in crate::table) fn of(
     vector: &Vector,
     data_type: &DataType,
 ) -> Result<Option<(Scalar, Scalar)>> {
     let value = |entry| ValueRef::of_entry(Some(entry), data_type);
-    let extremes = match vector {
+    let min_max = match vector {
         Vector::Coded { dictionary, .. } => dictionary
             .get(0)
             .and_then(|least| Some((value(least), value(dictionary.get(dictionary.len() - 1)?)))),
@@ -29,7 +29,7 @@ pub(in crate::table) fn of(
         Vector::Keyed { .. } | Vector::CodedLists { .. } => None,
         Vector::Plain(array) => of_array(array),
     };
-    extremes
+    min_max
         .map(|(least, greatest)| Ok((least.to_scalar(data_type)?, greatest.to_scalar(data_type)?)))
         .transpose()
 }
@@ -57,13 +57,4 @@ fn of_array(array: &ArrayRef) -> Option<(ValueRef<'_>, ValueRef<'_>)> {
         }
         _ => None,
     }
-}
-
-/// The extremes of a column, from those of its segments.
-pub(in crate::table) fn widest<'a>(
-    parts: impl Iterator<Item = &'a (Scalar, Scalar)> + Clone,
-) -> Option<(Scalar, Scalar)> {
-    let least = parts.clone().map(|(least, _)| least).min_by(|a, b| compare_scalars(a, b))?;
-    let greatest = parts.map(|(_, greatest)| greatest).max_by(|a, b| compare_scalars(a, b))?;
-    Some((least.clone(), greatest.clone()))
 }
