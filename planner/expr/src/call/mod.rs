@@ -20,7 +20,7 @@ use arrow_array::{ArrayRef, BooleanArray};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
-use crate::evaluation::{Budget, Unlimited};
+use crate::evaluation::{Budget, OnError, Unlimited};
 use crate::function::Operand;
 use crate::{Error, Result};
 
@@ -52,7 +52,8 @@ impl<'a> Call<'a> {
         Self { args, rows, result, budget: &Unlimited, failed, owed, spent, temporary, stopped }
     }
 
-    pub fn within(self, budget: &'a dyn Budget, raises: bool) -> Self {
+    pub fn within(self, budget: &'a dyn Budget, on_error: OnError) -> Self {
+        let raises = on_error == OnError::Raise;
         Self { budget, failed: (!raises).then(RefCell::default), ..self }
     }
 
@@ -112,7 +113,7 @@ impl<'a> Call<'a> {
         result: &DataType,
         body: impl FnOnce(&Call) -> Result<ArrayRef>,
     ) -> Result<(ArrayRef, Vec<usize>)> {
-        let inner = Call::new(args, rows, result).within(self.budget, false);
+        let inner = Call::new(args, rows, result).within(self.budget, OnError::Ignore);
         let (values, failed) = (body(&inner)?, inner.finish()?);
         if failed.is_empty() {
             return Ok((values, failed));

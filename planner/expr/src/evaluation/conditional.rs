@@ -1,4 +1,9 @@
 //! `CASE`, `coalesce`, `AND` and `OR`, whose later arguments are needed for only some rows.
+//!
+//! This is short-circuit evaluation for whole arrays. A mask holds the rows that are still undecided.
+//! An argument that can fail is computed on just those, by filtering its columns and spreading its
+//! results back, so that a guard protects what follows it. One that cannot fail is computed for all
+//! rows, which spares those copies.
 
 use std::mem::{replace, take};
 

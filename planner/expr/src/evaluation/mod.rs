@@ -21,7 +21,7 @@ use arrow_array::{ArrayRef, BooleanArray, new_empty_array};
 use itertools::Itertools;
 
 use self::budget::OfConstants;
-pub use self::budget::{Budget, Unlimited};
+pub use self::budget::{Allowance, Budget, Unlimited};
 pub use self::failures::Failures;
 use self::node::Node;
 use crate::expr::{Expr, Op};

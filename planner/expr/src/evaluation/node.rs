@@ -86,8 +86,8 @@ impl Node<'_> {
     }
 
     fn compute(&mut self, args: &[Operand], rows: &Range<usize>) -> Result<ArrayRef> {
-        let raises = self.on_error == OnError::Raise;
-        let call = Call::new(args, rows.len(), &self.expr.data_type).within(self.budget, raises);
+        let call =
+            Call::new(args, rows.len(), &self.expr.data_type).within(self.budget, self.on_error);
         let results = body(self.expr, &call)?;
         let failed = call.finish()?;
         if failed.is_empty() {
@@ -133,7 +133,7 @@ fn body(expr: &Expr, call: &Call) -> Result<ArrayRef> {
         Op::Call(function) => function.run(call)?,
         _ => {
             let text = expr.display(&|id| format!("column {}", id.0));
-            return Err(Error::new(ErrorKind::Bind, format!("{text} has no value")));
+            return Err(Error::bind(format!("{text} has no value")));
         }
     })
 }

@@ -5,7 +5,7 @@ use arrow_schema::DataType;
 use super::{Arithmetic, Expr, Op};
 use crate::function::{Function, number, temporal};
 use crate::types::exact::{self, Digits, MAX_DIGITS};
-use crate::{Error, ErrorKind, Result, types};
+use crate::{Error, Result, types};
 
 /// The digits of a decimal that always fit 64 bits. A product of two such stays one.
 const NARROW_DIGITS: u8 = 18;
@@ -17,8 +17,7 @@ impl Expr {
         let (a, b) = (&left.data_type, &right.data_type);
         let Some(common) = number::meeting_type(left.as_argument(), right.as_argument()) else {
             let (a, b) = (types::name(a), types::name(b));
-            let mismatch =
-                Error::new(ErrorKind::Bind, format!("cannot compute {a} {arithmetic} {b}"));
+            let mismatch = Error::bind(format!("cannot compute {a} {arithmetic} {b}"));
             return temporal_call(arithmetic, left, right).map_err(|_| mismatch);
         };
         let (a, b, data_type) = match exact::digits(&common) {
@@ -49,7 +48,7 @@ fn decimal_types(
         let message = format!(
             "the product needs {scale} decimal places, and a DECIMAL has at most {MAX_DIGITS}"
         );
-        return Err(Error::new(ErrorKind::Bind, message));
+        return Err(Error::bind(message));
     }
     let mut whole = a.whole + b.whole;
     if a.precision().max(b.precision()) <= NARROW_DIGITS && scale < NARROW_DIGITS {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Expr, Op};
-use crate::{Error, ErrorKind, Result, Scalar, types};
+use crate::{Error, Result, Scalar, types};
 
 impl Expr {
     /// Replaces each parameter by its value, and then folds.
@@ -16,8 +16,7 @@ impl Expr {
 
     fn substitute(&self, parameters: &[Scalar]) -> Result<Self> {
         if let Op::Parameter(index) = self.op {
-            let missing =
-                || Error::new(ErrorKind::Bind, format!("parameter ${} has no value", index + 1));
+            let missing = || Error::bind(format!("parameter ${} has no value", index + 1));
             let value = parameters.get(index).ok_or_else(missing)?;
             return Ok(Self::literal(value.cast(&self.data_type)?));
         }

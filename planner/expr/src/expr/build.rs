@@ -100,7 +100,7 @@ impl Expr {
     /// The first of `values` that is not NULL.
     pub fn coalesce(values: Vec<Self>) -> Result<Self> {
         if values.is_empty() {
-            return Err(Error::new(ErrorKind::Bind, "coalesce needs an argument"));
+            return Err(Error::bind("coalesce needs an argument"));
         }
         let (args, data_type) = unify(values, Purpose::Choice)?;
         Ok(Self { op: Op::Coalesce, args, data_type })
@@ -115,7 +115,7 @@ impl Expr {
         if parameters.len() != args.len() {
             let (name, count) = (function.name(), parameters.len());
             let message = format!("{name} takes {count} arguments, not {}", args.len());
-            return Err(Error::new(ErrorKind::Bind, message));
+            return Err(Error::bind(message));
         }
         types::check_size(&result)?;
         let args = args.into_iter().zip(&parameters).map(|(arg, to)| arg.cast(to)).try_collect()?;

@@ -1,10 +1,14 @@
-//! Casts, and the rules that bring several expressions to one type.
+//! Casts, and type coercion: the rules that bring several expressions to one type.
+//!
+//! The expressions are taken in turn, from columns to the literals that adapt most freely. Each either
+//! takes the type that has been found so far, or widens it. So comparing a column with a literal casts
+//! the literal where it can, and leaves the column as it is stored.
 
 use arrow_schema::DataType;
 
 use super::{Expr, Op};
 use crate::function::{Function, typing};
-use crate::{Error, ErrorKind, Result, Scalar, Value, types};
+use crate::{Error, Result, Scalar, Value, types};
 
 /// What expressions are brought to one type for.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,7 +58,7 @@ impl Expr {
         if types::can_cast(&self.data_type, &DataType::Boolean).is_err() {
             let found = types::name(&self.data_type);
             let message = format!("a condition must be BOOLEAN, not {found}");
-            return Err(Error::new(ErrorKind::Bind, message));
+            return Err(Error::bind(message));
         }
         self.cast(&DataType::Boolean)
     }

@@ -1,15 +1,18 @@
 //! Constant folding.
+//!
+//! From the leaves up, a deterministic node whose arguments are all literals is run on one row by the
+//! general evaluator, so folding cannot disagree with execution. It runs within a small [`Allowance`].
+//! A node that fails or exceeds that stays as it is, and is computed only if a row reaches it.
 
-use std::cell::Cell;
 use std::mem::take;
 
 use arrow_schema::DataType;
 use itertools::Itertools;
 
 use super::{Comparison, Expr, Op};
-use crate::evaluation::{Budget, Evaluation, OnError};
+use crate::evaluation::{Allowance, Evaluation, OnError};
 use crate::function::Operand;
-use crate::{Error, ErrorKind, Result, Scalar, types};
+use crate::{Scalar, types};
 
 /// A value is folded if it is at most this much larger than its arguments. So a plan stays in
 /// proportion to its text, and what is large is made as the query runs, within its budget.
@@ -17,27 +20,6 @@ const GROWTH_BYTES: usize = 4 << 10;
 
 /// Nothing can stop the planner, so it gives up on a node that looks at its budget more often than this.
 const CHECKS: usize = 32;
-
-/// What is left for folding one node.
-struct Folding {
-    bytes: Cell<usize>,
-    checks: Cell<usize>,
-}
-
-fn take_from(left: &Cell<usize>, amount: usize) -> Result<()> {
-    let too_dear = || Error::new(ErrorKind::Limit, "the constant is too dear to fold");
-    left.get().checked_sub(amount).map(|rest| left.set(rest)).ok_or_else(too_dear)
-}
-
-impl Budget for Folding {
-    fn reserve(&self, bytes: usize) -> Result<()> {
-        take_from(&self.bytes, bytes)
-    }
-
-    fn check(&self) -> Result<()> {
-        take_from(&self.checks, 1)
-    }
-}
 
 impl Expr {
     /// Computes what needs no row, and drops the branches that constants rule out. A part that
@@ -103,7 +85,7 @@ impl Expr {
         let args = literals.map(|literal| Operand::Constant(literal.to_array())).collect_vec();
         let most = args.iter().map(|arg| arg.bytes(1)).sum::<usize>() + GROWTH_BYTES;
         // Making a value takes several times its size.
-        let budget = Folding { bytes: (8 * most).into(), checks: CHECKS.into() };
+        let budget = Allowance::new(8 * most, CHECKS);
         let mut evaluation = Evaluation::new(OnError::Raise, &budget);
         let value = self.is_deterministic().then(|| evaluation.apply(self, &args, 1))?.ok()?;
         if types::bytes_of(value.values()) > most {

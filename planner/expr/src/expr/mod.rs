@@ -132,6 +132,20 @@ impl Comparison {
         }
     }
 
+    /// The operator that is false where this one is true.
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Equal => Self::NotEqual,
+            Self::NotEqual => Self::Equal,
+            Self::Less => Self::GreaterOrEqual,
+            Self::LessOrEqual => Self::Greater,
+            Self::Greater => Self::LessOrEqual,
+            Self::GreaterOrEqual => Self::Less,
+            Self::Distinct => Self::NotDistinct,
+            Self::NotDistinct => Self::Distinct,
+        }
+    }
+
     /// The kernels' name for it, if it is NULL when either side is.
     pub fn kernel(self) -> Option<sigla_kernels::filter::Comparison> {
         use sigla_kernels::filter::Comparison::*;

@@ -46,9 +46,9 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     )
     .about("x, a", "The same at its start"),
     Builtin::new(&["flatten"], flatten_signature, flatten).about("a", "An array of arrays as one"),
-    Builtin::new(&["list_has_any", "array_has_any"], two_sets, |call| overlap(call, true))
+    Builtin::new(&["list_has_any", "array_has_any"], two_sets, |call| has(call, Quantifier::Any))
         .about("a, b", "Whether they share an element that is not NULL, as is `a && b`"),
-    Builtin::new(&["list_has_all", "array_has_all"], two_sets, |call| overlap(call, false))
+    Builtin::new(&["list_has_all", "array_has_all"], two_sets, |call| has(call, Quantifier::All))
         .about("a, b", "Whether `a` has each element of `b` that is not NULL, as is `a @> b`"),
     Builtin::new(&["list_sum"], sum_signature, sum)
         .fallible()
@@ -133,8 +133,14 @@ fn trimmed(arg: &Operand) -> Result<Operand> {
     })
 }
 
-/// Whether any element of the second array is in the first, or else whether all are.
-fn overlap(call: &Call, needs_only_one: bool) -> Result<ArrayRef> {
+#[derive(PartialEq)]
+enum Quantifier {
+    Any,
+    All,
+}
+
+/// Whether any, or all, of the elements of the second array are in the first.
+fn has(call: &Call, quantifier: Quantifier) -> Result<ArrayRef> {
     let (left, right) = (trimmed(&call.args[0])?, trimmed(&call.args[1])?);
     let (held, wanted) = (ordered_bytes(elements(&left))?, ordered_bytes(elements(&right))?);
     let mut set = HashSet::new();
@@ -143,7 +149,7 @@ fn overlap(call: &Call, needs_only_one: bool) -> Result<ArrayRef> {
         set.extend(places(&left)(row).map(|at| held.row(at).data()));
         let mut own = places(&right)(row).filter(|at| elements(&right).is_valid(*at));
         let is_held = |at| set.contains(wanted.row(at).data());
-        if needs_only_one { own.any(is_held) } else { own.all(is_held) }
+        if quantifier == Quantifier::Any { own.any(is_held) } else { own.all(is_held) }
     })
 }
 

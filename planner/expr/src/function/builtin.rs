@@ -12,7 +12,7 @@ use super::operand::Operand;
 use super::scalar::{Argument, ScalarFunction, Signature};
 use crate::call::Call;
 use crate::expr::Steps;
-use crate::{Error, ErrorKind, Result, Scalar, types};
+use crate::{Error, Result, Scalar, types};
 
 /// A built-in function. Unless it says otherwise, it is deterministic and cannot fail.
 #[derive(Clone, Copy)]
@@ -173,7 +173,7 @@ impl Instance {
 
     fn refuses(&self, arguments: &[Argument]) -> Error {
         let types = arguments.iter().map(|argument| types::name(argument.data_type)).join(", ");
-        Error::new(ErrorKind::Bind, format!("{} does not take ({types})", self.name()))
+        Error::bind(format!("{} does not take ({types})", self.name()))
     }
 }
 

@@ -9,12 +9,10 @@ use super::operand::Operand;
 use super::scalar::{Argument, Signature};
 use super::temporal::interval_array;
 use crate::call::Call;
-use crate::types::calendar::{self, DAY, Day, HOUR, MINUTE};
+use crate::types::calendar::{self, DAY, Day, HOUR, MICROSECOND, MINUTE};
 use crate::types::zone::Zone;
 use crate::types::{self, DatePart, INTERVAL, TIME, TIMESTAMP, format, zoned_timestamp_type};
 use crate::{Error, ErrorKind, Result};
-
-const MICROSECOND: i128 = 1000;
 
 /// An interval of some number of one unit.
 macro_rules! of_unit {
@@ -30,22 +28,20 @@ macro_rules! of_unit {
 }
 
 pub(super) const FUNCTIONS: &[Builtin] = &[
-    Builtin::new(&["make_date"], date_signature, |call| make(call, 3, 0))
+    Builtin::new(&["make_date"], date_signature, from_fields)
         .fallible()
         .about("year, month, day", "A `DATE`. One argument counts days from 1970."),
     Builtin::new(
         &["make_time"],
         |args| takes(args, &[Int64, Int64, Float64], &[], TIME),
-        |call| make(call, 0, 3),
+        from_fields,
     )
     .fallible()
     .about("hour, minute, seconds", "A `TIME`"),
-    Builtin::new(&["make_timestamp"], timestamp_signature, |call| make(call, 3, 3))
-        .fallible()
-        .about(
-            "year, month, day, hour, minute, seconds",
-            "A `TIMESTAMP`. One argument counts microseconds from 1970.",
-        ),
+    Builtin::new(&["make_timestamp"], timestamp_signature, from_fields).fallible().about(
+        "year, month, day, hour, minute, seconds",
+        "A `TIMESTAMP`. One argument counts microseconds from 1970.",
+    ),
     Builtin::new(
         &["to_timestamp"],
         |args| takes(args, &[Float64], &[], zoned_timestamp_type()),
@@ -105,14 +101,15 @@ fn whole(value: f64) -> Option<i128> {
     (!value.is_nan()).then(|| value.round().clamp(-1e30, 1e30) as i128)
 }
 
-/// The result's type, from this many fields of a date and then this many of a time.
-fn make(call: &Call, date_fields: usize, time_fields: usize) -> Result<ArrayRef> {
+/// A date, a time or a timestamp, from the three fields of a date and then the three of a time.
+fn from_fields(call: &Call) -> Result<ArrayRef> {
     if call.args.len() == 1 {
         return super::number::map_exact(call, |_, ticks| Some(ticks));
     }
+    let date_fields = if *call.result == TIME { 0 } else { 3 };
     let integers = call.args.iter().filter(|arg| *arg.data_type() == Int64);
     let integers: Vec<_> = integers.map(Operand::integers).collect();
-    let seconds = call.args.last().filter(|_| time_fields > 0).map(Operand::doubles);
+    let seconds = call.args.last().filter(|_| *call.result != Date32).map(Operand::doubles);
     let moment = |row| {
         let field = |at: usize| i32::try_from(integers[at](row)).ok();
         let small = |at| u32::try_from(field(at)?).ok();

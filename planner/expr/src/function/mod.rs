@@ -79,6 +79,7 @@ const FAMILIES: &[(&str, &[Builtin])] = &[
 ];
 
 const OPERATORS: &[Builtin] = &[
+    number::ROW_COUNT,
     array::SORT_AS_TOLD,
     array_combine::CONCAT_OPERATOR,
     bits::AND,

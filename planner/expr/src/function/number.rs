@@ -17,6 +17,18 @@ use crate::call::output::is_valid;
 use crate::types::{self, INTERVAL, format};
 use crate::{Error, ErrorKind, Result};
 
+/// A computed `LIMIT` or `OFFSET`, which is given back unless it is negative.
+pub(super) const ROW_COUNT: Builtin = Builtin::new(
+    &["row_count"],
+    |args| takes(args, &[DataType::Int64], &[], DataType::Int64),
+    |call| {
+        let count = call.args[0].exact()?;
+        let negative = |row| call.invalid(row, "LIMIT and OFFSET cannot be negative");
+        call.exact_values_or(|row| Some(count(row)).filter(|count| *count >= 0), negative)
+    },
+)
+.fallible();
+
 pub(crate) const DIVIDE: Builtin = Builtin::new(&["divide"], float_division, |call| {
     Ok(numeric::div(&call.args[0], &call.args[1])?)
 })

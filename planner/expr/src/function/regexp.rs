@@ -1,4 +1,12 @@
 //! Regular expressions, which match in time linear in the text.
+//!
+//! The `regex` crate compiles a pattern into finite automata, so no pattern can backtrack without end.
+//! Its Perl classes are first narrowed to ASCII. Compiling costs far more than matching a row, so a
+//! call keeps its pattern in a [`Memo`] from batch to batch, and a batch keeps several if they come from
+//! a column.
+//!
+//! A pattern is first compiled under a small limit on its size. Only if it exceeds that is the budget
+//! asked for the memory of a large one. A wrong pattern is kept too, and fails only the rows that have it.
 
 use std::rc::Rc;
 use std::sync::Arc;

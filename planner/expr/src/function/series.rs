@@ -17,13 +17,12 @@ use crate::call::Call;
 use crate::call::lists::{arrays, offset};
 use crate::call::output::is_valid;
 use crate::expr::{Expr, Op};
-use crate::types::calendar::DAY;
+use crate::types::calendar::{DAY, MICROSECOND};
 use crate::types::{self, INTERVAL, TIMESTAMP, exact, list_type};
 use crate::{Error, ErrorKind, Result};
 
 /// The most elements of a series that is made as an array.
 const MOST_ELEMENTS: usize = crate::limits::MAX_STRING_BYTES / size_of::<i64>();
-const MICROSECOND: i128 = 1000;
 
 const RANGE: Builtin =
     Builtin::new(&["range"], signature, |call| array(call, false)).fallible().about(

@@ -6,6 +6,8 @@
 use arrow_schema::{DataType, TimeUnit};
 use chrono::{Datelike, Months, NaiveDate};
 
+/// Lengths of time, in nanoseconds.
+pub(crate) const MICROSECOND: i128 = 1_000;
 pub(crate) const SECOND: i128 = 1_000_000_000;
 pub(crate) const MINUTE: i128 = 60 * SECOND;
 pub(crate) const HOUR: i128 = 60 * MINUTE;
@@ -21,7 +23,7 @@ pub(crate) fn tick(data_type: &DataType) -> i128 {
     match unit {
         TimeUnit::Second => SECOND,
         TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1_000,
+        TimeUnit::Microsecond => MICROSECOND,
         TimeUnit::Nanosecond => 1,
     }
 }

@@ -1,4 +1,13 @@
 //! Casts of whole arrays.
+//!
+//! Arrow's own casts round, parse and print otherwise than SQL does, so they serve only where the two
+//! agree. Integers, decimals, dates and timestamps are all read as [`i128` counts of a unit](exact), and
+//! a cast between them multiplies or divides by the ratio of the units and checks the range. Arrays and
+//! structs are cast part by part.
+//!
+//! A cast reports each row that does not fit to its [`Call`], so one body serves `CAST`, `TRY_CAST` and
+//! an evaluation that must know which rows failed. [`cast_can_fail`] tells the optimizer from the types
+//! alone whether any can.
 
 use std::sync::Arc;
 
@@ -93,7 +102,7 @@ pub(crate) fn can_cast(from: &DataType, to: &DataType) -> Result<()> {
     if exists {
         return Ok(());
     }
-    Err(Error::new(ErrorKind::Bind, format!("cannot cast {} to {}", name(from), name(to))))
+    Err(Error::bind(format!("cannot cast {} to {}", name(from), name(to))))
 }
 
 /// Whether some value of `from` cannot be cast to `to`.

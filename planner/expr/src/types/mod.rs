@@ -39,7 +39,7 @@ pub use layout::{
     position_of_part,
 };
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// The type of `BLOB`.
 pub const BLOB: DataType = DataType::BinaryView;
@@ -131,10 +131,10 @@ pub fn can_be_primary_key(data_type: &DataType) -> bool {
 
 /// Whether two values of this type can be equal and yet differ: the two zeros of a float, or a
 /// day and 24 hours. One then cannot stand in for the other.
-pub fn has_synonyms(data_type: &DataType) -> bool {
+pub fn equal_values_can_differ(data_type: &DataType) -> bool {
     is_float(data_type)
         || *data_type == INTERVAL
-        || element_type(data_type).is_some_and(has_synonyms)
+        || element_type(data_type).is_some_and(equal_values_can_differ)
 }
 
 /// Refuses `action` on a type that is not comparable.
@@ -208,7 +208,7 @@ pub fn common_type(a: &DataType, b: &DataType) -> Result<DataType> {
             Some((a, b)) => a.union(b).decimal(),
             None => {
                 let message = format!("cannot mix {} and {} without a cast", name(a), name(b));
-                return Err(Error::new(ErrorKind::Bind, message));
+                return Err(Error::bind(message));
             }
         },
     })

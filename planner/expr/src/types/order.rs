@@ -7,7 +7,7 @@ use arrow_array::types::{Float32Type, Float64Type};
 use arrow_array::{ArrayRef, ListArray};
 use arrow_schema::DataType;
 
-use super::{INTERVAL, canonical_float, has_synonyms, interval_lengths};
+use super::{INTERVAL, canonical_float, equal_values_can_differ, interval_lengths};
 
 /// Values that Arrow orders as SQL orders the originals. Arrow tells apart the two zeros, the many
 /// NaNs, and a month from 30 days. Only an interval changes its type: it becomes its length.
@@ -21,7 +21,7 @@ pub fn comparison_key(array: &ArrayRef) -> ArrayRef {
             Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(canonical_float))
         }
         interval if *interval == INTERVAL => Arc::new(interval_lengths(array.as_primitive())),
-        DataType::List(item) if has_synonyms(item.data_type()) => {
+        DataType::List(item) if equal_values_can_differ(item.data_type()) => {
             let (item, offsets, elements, nulls) = array.as_list::<i32>().clone().into_parts();
             let keys = comparison_key(&elements);
             let item = Arc::unwrap_or_clone(item).with_data_type(keys.data_type().clone());

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use arrow_buffer::IntervalMonthDayNano;
 
 use super::DatePart;
-use super::calendar::{DAY, Day, HOUR, MINUTE, SECOND};
+use super::calendar::{DAY, Day, HOUR, MICROSECOND, MINUTE, SECOND};
 use super::exact::divide_rounding;
 use super::zone::Zone;
 
@@ -143,7 +143,6 @@ pub(super) fn uuid(text: &str) -> Option<[u8; 16]> {
 /// An interval such as `1 year 2.5 days 03:00:00 ago`, to the microsecond. A number alone counts
 /// seconds.
 pub(super) fn interval(text: &str) -> Option<IntervalMonthDayNano> {
-    const MICROSECOND: i128 = 1_000;
     let mut cursor = Cursor(text.trim_ascii());
     if cursor.skip("@") {
         cursor.skip_spaces();
