@@ -197,16 +197,3 @@ pub enum DictionaryStatus {
     #[default]
     Absent,
 }
-
-/// Whether SQL gives a call of this name, in lower case, a meaning without asking the catalog.
-/// A host's function may take any other name, and then hides the built-in one.
-pub fn is_reserved(name: &str) -> bool {
-    let keywords = ["ceil", "extract", "floor", "position", "substr", "substring", "trim"];
-    AggregateFunction::core(name).is_some()
-        || SPECIAL_FORMS.contains(&name)
-        || keywords.contains(&name)
-}
-
-/// The calls that the binder itself gives a meaning.
-pub(crate) const SPECIAL_FORMS: [&str; 7] =
-    ["approx_count_distinct", "coalesce", "dict_merge", "if", "ifnull", "nullif", "unnest"];

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::relation::Relation;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
-use crate::logical::{Aggregate, LogicalPlan, Phase};
+use crate::logical::{Aggregate, LogicalPlan, Phase, passed_on};
 use crate::{Column, Error, Result, limits, types};
 
 /// An aggregate function and what it reads.
@@ -124,16 +124,24 @@ impl Relation<'_> {
         aggregates: impl IntoIterator<Item = (N, AggregateCall)>,
     ) -> Result<Self> {
         let keys = self.define(keys)?;
-        let aggregates = aggregates
-            .into_iter()
-            .map(|(name, call)| (self.builder.new_column(name, call.data_type.clone()), call))
-            .collect();
+        let aggregates = self.define_calls(aggregates);
         self.aggregate_as(keys, aggregates)
+    }
+
+    /// Makes a column for each call.
+    pub(super) fn define_calls<N: Into<Arc<str>>>(
+        &self,
+        calls: impl IntoIterator<Item = (N, AggregateCall)>,
+    ) -> Vec<(Column, AggregateCall)> {
+        let define = |(name, call): (N, AggregateCall)| {
+            (self.builder.new_column(name, call.data_type.clone()), call)
+        };
+        calls.into_iter().map(define).collect()
     }
 
     /// Keeps one of each set of equal rows.
     pub fn distinct(self) -> Result<Self> {
-        let keys = self.columns.iter().map(|key| (key.clone(), Expr::column(key))).collect();
+        let keys = self.columns.iter().map(passed_on).collect();
         self.aggregate_as(keys, Vec::new())
     }
 

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::relation::Relation;
 use super::window::WindowCall;
 use crate::expr::{Comparison, Expr, Op};
-use crate::logical::{JoinKind, WindowFunction};
+use crate::logical::{JoinKind, WindowFunction, passed_on};
 use crate::optimizer::join_condition::Sides;
 use crate::{Error, Result};
 
@@ -51,16 +51,11 @@ impl Relation<'_> {
                 next.clone(),
             )?)?;
         }
-        let opposite = match nearest.comparison {
-            Comparison::Less => Comparison::GreaterOrEqual,
-            Comparison::LessOrEqual => Comparison::Greater,
-            Comparison::Greater => Comparison::LessOrEqual,
-            _ => Comparison::Less,
-        };
+        let opposite = nearest.comparison.negated();
         let is_nearest =
             vec![Expr::compare(opposite, nearest.left.clone(), next.clone())?, next.is_null()];
         conditions.push(Expr::or(is_nearest)?);
-        let columns = columns.iter().map(|it| (it.clone(), Expr::column(it))).collect();
+        let columns = columns.iter().map(passed_on).collect();
         self.join(right, kind, conditions)?.project_as(columns)
     }
 }

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::aggregate::AggregateCall;
 use super::relation::Relation;
 use crate::expr::Expr;
-use crate::logical::{Expand, LogicalPlan, Phase};
+use crate::logical::{Expand, LogicalPlan, Phase, passed_on};
 use crate::{Column, Error, Result, limits};
 
 impl Relation<'_> {
@@ -26,10 +26,7 @@ impl Relation<'_> {
         aggregates: impl IntoIterator<Item = (N, AggregateCall)>,
     ) -> Result<Self> {
         let keys = self.define(keys)?;
-        let aggregates = aggregates
-            .into_iter()
-            .map(|(name, call)| (self.builder.new_column(name, call.data_type.clone()), call))
-            .collect();
+        let aggregates = self.define_calls(aggregates);
         self.aggregate_sets_as(keys, sets, aggregates)
     }
 
@@ -76,7 +73,7 @@ impl Relation<'_> {
                 call.filter.get_or_insert_with(|| Expr::column(&is_row));
             }
         }
-        let keys = expand.columns().map(|key| (key.clone(), Expr::column(key))).collect();
+        let keys = expand.columns().map(passed_on).collect();
         relation.columns.extend(expand.columns().cloned());
         relation.wrap(|input| LogicalPlan::Expand { input, expand })?.aggregate_as(keys, finals)
     }

@@ -27,10 +27,10 @@
 mod aggregate;
 mod asof;
 mod combine;
+mod grouping_sets;
 mod outer;
 mod relation;
 mod set_operations;
-mod sets;
 mod window;
 mod with;
 

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 use super::PlanBuilder;
 use crate::expr::{Expr, Op};
 use crate::function::Series;
-use crate::logical::{Limit, LogicalPlan, SortKey};
+use crate::logical::{Limit, LogicalPlan, SortKey, passed_on};
 use crate::{Column, ColumnId, Error, Result, Value, limits, types};
 
 /// A plan under construction. Each step checks its columns, its types and the [`limits`].
@@ -115,9 +115,13 @@ impl<'b> Relation<'b> {
             return Ok((self, column));
         }
         let column = self.builder.new_column(name, expr.data_type.clone());
-        let kept = self.columns.iter().map(|column| (column.clone(), Expr::column(column)));
-        let columns = kept.chain([(column.clone(), expr)]).collect();
-        Ok((self.project_as(columns)?, column))
+        Ok((self.extend(column.clone(), expr)?, column))
+    }
+
+    /// Computes `column` beside the others.
+    pub(crate) fn extend(self, column: Column, expr: Expr) -> Result<Self> {
+        let columns = self.columns.iter().map(passed_on).chain([(column, expr)]).collect();
+        self.project_as(columns)
     }
 
     /// Repeats each row for each element of `array`, with the element as a last column. The array of a

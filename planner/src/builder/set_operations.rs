@@ -1,4 +1,8 @@
 //! Unions, intersections and differences. In all of them, NULL equals NULL.
+//!
+//! Only `UNION ALL` has a node of its own. `INTERSECT` is a semi join and `EXCEPT` an anti join, on all
+//! columns, of the left side's distinct rows. With `ALL`, each side first numbers the copies of each
+//! row, and the number is one more key: the third copy on the left then meets only a third on the right.
 
 use arrow_schema::DataType;
 use hashbrown::HashMap;
@@ -6,7 +10,7 @@ use hashbrown::HashMap;
 use super::WindowCall;
 use super::relation::Relation;
 use crate::expr::{Comparison, Expr};
-use crate::logical::{JoinKind, LogicalPlan, WindowFunction};
+use crate::logical::{JoinKind, LogicalPlan};
 use crate::{Column, Error, Result, Scalar, limits, types};
 
 /// What a set operation does with equal rows.
@@ -94,7 +98,7 @@ impl Relation<'_> {
 
     /// Tells equal rows apart by a last column, which counts them.
     fn number_copies(self) -> Result<Self> {
-        let number = WindowCall::new(WindowFunction::RowNumber, Vec::new())?;
+        let number = WindowCall::row_number();
         let number =
             self.columns.iter().map(Expr::column).try_fold(number, WindowCall::partition_by)?;
         self.window([("copy", number)])

@@ -1,4 +1,8 @@
 //! Window functions.
+//!
+//! A call is written with expressions, and a `Window` node reads only columns. So one projection first
+//! computes all keys and arguments. Calls with the same partition and order then share a node, and so
+//! one sort.
 
 use std::sync::Arc;
 
@@ -7,8 +11,8 @@ use itertools::Itertools;
 
 use super::aggregate::AggregateCall;
 use super::relation::Relation;
-use crate::expr::Expr;
-use crate::logical::{Frame, FrameUnits, Window, WindowColumn, WindowFunction};
+use crate::expr::{Comparison, Expr};
+use crate::logical::{Frame, FrameUnits, Window, WindowColumn, WindowFunction, passed_on};
 use crate::logical::{LogicalPlan, Phase, SortKey};
 use crate::{Column, Error, Result, limits, types};
 
@@ -58,6 +62,10 @@ impl WindowCall {
         let arguments: Vec<_> = arguments.into_iter().map(|it| it.cast(&own)).try_collect()?;
         let data_type = function.result(&vec![own.clone(); arguments.len()]).unwrap_or(own);
         Ok(Self { count, ..Self::over_all(function, arguments, data_type) })
+    }
+
+    pub(crate) fn row_number() -> Self {
+        Self::over_all(WindowFunction::RowNumber, Vec::new(), DataType::Int64)
     }
 
     /// An aggregate of each row's frame, with its `DISTINCT` and `FILTER`.
@@ -137,14 +145,14 @@ impl Relation<'_> {
             .map(|(name, call)| (self.builder.new_column(name, call.data_type.clone()), call))
             .collect();
         let all = self.columns.iter().chain(calls.iter().map(|(column, _)| column));
-        let all = all.map(|column| (column.clone(), Expr::column(column))).collect();
+        let all = all.map(passed_on).collect();
         self.window_as(calls)?.project_as(all)
     }
 
     /// Like [`Self::window`], for a caller that needed the columns before. Those that the calls read
     /// are given too.
     pub(crate) fn window_as(self, calls: Vec<(Column, WindowCall)>) -> Result<Self> {
-        let mut inputs = self.columns.iter().map(|it| (it.clone(), Expr::column(it))).collect();
+        let mut inputs = self.columns.iter().map(passed_on).collect();
         let mut windows: Vec<Window> = Vec::new();
         for (column, call) in calls {
             let mut own = self.window_of(column, call, &mut inputs)?;
@@ -164,6 +172,14 @@ impl Relation<'_> {
             limits::COLUMNS.check(relation.columns.len())?;
             Self { joined: 1, ..relation }.wrap(|input| LogicalPlan::Window { input, window })
         })
+    }
+
+    /// Keeps the first row of each partition of `row_number`. That leaves more columns after its own.
+    pub(crate) fn first_rows(self, row_number: WindowCall) -> Result<Self> {
+        let number = self.builder.new_column("row_number", DataType::Int64);
+        let is_first =
+            Expr::compare(Comparison::Equal, Expr::column(&number), Expr::literal(1_i64))?;
+        self.window_as(vec![(number, row_number)])?.filter(is_first)
     }
 
     /// The window of one call. What that reads is added to `inputs`.

@@ -1,4 +1,8 @@
-//! Relations that several parts of a plan read, as `WITH` tables are.
+//! Relations that several parts of a plan read, as `WITH` tables (common table expressions) are.
+//!
+//! The builder keeps each shared plan aside and gives its readers a `WithScan`. The finished tree has
+//! them all in one `With` at its root, and the optimizer decides which to inline. A plan that reads an
+//! outer column or a recursion's working table means nothing at the root, so each reader gets a copy.
 
 use std::sync::Arc;
 
@@ -7,7 +11,7 @@ use hashbrown::HashMap;
 use super::relation::Relation;
 use super::{Duplicates, PlanBuilder};
 use crate::expr::{Expr, Op};
-use crate::logical::{LogicalPlan, Materialize, WithScan, WithTable};
+use crate::logical::{LogicalPlan, Materialize, WithScan, WithTable, WithTableId};
 use crate::optimizer::sharing::Query;
 use crate::{Column, Error, Result, limits, types};
 
@@ -27,7 +31,7 @@ impl Relation<'_> {
     pub fn share(mut self, name: &str, materialize: Materialize) -> Shared {
         let is_local = self.is_correlated() || self.plan.reads_working_table();
         let local = is_local.then(|| self.plan.take());
-        let table = WithTable { materialize, ..WithTable::new(0, name) };
+        let table = WithTable { materialize, ..WithTable::new(WithTableId(0), name) };
         let table = self.builder.define(table, (!is_local).then_some(self.plan));
         Shared { table, columns: self.columns, depth: self.depth, local }
     }
@@ -76,7 +80,7 @@ impl Relation<'_> {
     /// Whether it is sure to give exactly one row.
     pub(crate) fn has_one_row(&self) -> bool {
         let tables = self.builder.shared.borrow();
-        self.plan.has_one_row(&|table| tables[table.id as usize].1.as_ref())
+        self.plan.has_one_row(&|table| tables[table.id.0 as usize].1.as_ref())
     }
 }
 
@@ -84,13 +88,14 @@ impl PlanBuilder {
     /// Gives `table` its id. It is computed at the root if it has a plan.
     fn define(&self, table: WithTable, plan: Option<LogicalPlan>) -> WithTable {
         let mut tables = self.shared.borrow_mut();
-        let table = WithTable { id: tables.len() as u32, ..table };
+        let table = WithTable { id: WithTableId(tables.len() as u32), ..table };
         tables.push((table.clone(), plan));
         table
     }
 
     fn working_table(&self, name: &str) -> Shared {
-        let table = self.define(WithTable { is_recursive: true, ..WithTable::new(0, name) }, None);
+        let table = self
+            .define(WithTable { is_recursive: true, ..WithTable::new(WithTableId(0), name) }, None);
         Shared { table, columns: Vec::new(), depth: 1, local: None }
     }
 
@@ -111,14 +116,14 @@ impl PlanBuilder {
             ));
         }
         let (plan, _) = plan.renumbered(|| self.new_id());
-        let mut moved = HashMap::<u32, Shared>::new();
+        let mut moved = HashMap::<WithTableId, Shared>::new();
         plan.for_each(&mut |node| {
             if let LogicalPlan::Recursive { table, .. } = node {
                 moved.insert(table.id, self.working_table(&table.name));
             }
         });
         let Query { tables, body } = Query::new(plan)?;
-        let adopt = |plan: LogicalPlan, moved: &HashMap<u32, Shared>| {
+        let adopt = |plan: LogicalPlan, moved: &HashMap<WithTableId, Shared>| {
             let depth = depth(&plan, moved);
             limits::PLAN_DEPTH.check(depth)?;
             let plan = plan.transform(&mut |mut node| {
@@ -143,7 +148,7 @@ impl PlanBuilder {
         let Shared { table, columns, depth, local } = shared;
         let tables = self.shared.borrow();
         if !tables
-            .get(table.id as usize)
+            .get(table.id.0 as usize)
             .is_some_and(|(own, _)| Arc::ptr_eq(&own.name, &table.name))
         {
             return Err(Error::bind("a shared relation must come from the same PlanBuilder"));
@@ -162,7 +167,7 @@ impl PlanBuilder {
 }
 
 /// How many nodes stand above one another, once each shared table is in the place of its readers.
-fn depth(plan: &LogicalPlan, tables: &HashMap<u32, Shared>) -> usize {
+fn depth(plan: &LogicalPlan, tables: &HashMap<WithTableId, Shared>) -> usize {
     match plan {
         LogicalPlan::WithScan(scan) => tables[&scan.table.id].depth,
         _ => 1 + plan.inputs().map(|input| depth(input, tables)).max().unwrap_or(0),

@@ -16,7 +16,7 @@ pub use self::expand::Expand;
 pub use self::window::{
     Frame, FrameBound, FrameExclusion, FrameUnits, Window, WindowColumn, WindowFunction,
 };
-use crate::expr::Expr;
+use crate::expr::{Arithmetic, Comparison, Expr};
 use crate::{Column, ColumnId, Error, Result, TableDefinition, types};
 
 /// A node of the logical tree. The [builder](crate::builder) makes them.
@@ -94,7 +94,7 @@ pub enum LogicalPlan {
 #[non_exhaustive]
 pub struct WithTable {
     /// Tells it from the plan's other tables.
-    pub id: u32,
+    pub id: WithTableId,
     /// Its name in `EXPLAIN`.
     pub name: Arc<str>,
     /// Whether its rows are computed once.
@@ -102,6 +102,11 @@ pub struct WithTable {
     /// Whether it is the working table of a recursion, and so has other rows in each round.
     pub is_recursive: bool,
 }
+
+/// Identifies a [`WithTable`] within one plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(transparent))]
+pub struct WithTableId(pub u32);
 
 /// Whether a [`WithTable`] is computed once, or its plan is put in the place of each reader.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -197,13 +202,13 @@ pub enum JoinKind {
     RightAnti,
     /// Like `Left`, but a second match is an error: a scalar subquery.
     Single,
-    /// Every left row, and a last column that says whether it has a match.
+    /// A mark join: every left row, and a last column, the mark, that says whether it has a match.
     Exists(Column),
     /// `Single`, with the sides swapped.
     RightSingle,
     /// `Exists`, with the sides swapped.
     RightExists(Column),
-    /// Every left row, and a last column with the three-valued result of `left IN (right)`.
+    /// A null-aware mark join: every left row, and the three-valued result of `left IN (right)`.
     /// The only condition is the equality of a left and a right expression, in that order.
     In(Column),
 }
@@ -240,9 +245,14 @@ pub struct Limit {
     pub offset: Option<Expr>,
 }
 
+/// An entry of a projection that gives an input column as it is.
+pub(crate) fn passed_on(column: &Column) -> (Column, Expr) {
+    (column.clone(), Expr::column(column))
+}
+
 impl WithTable {
     /// A table that is computed once if that is needed, or pays.
-    pub fn new(id: u32, name: impl Into<Arc<str>>) -> Self {
+    pub fn new(id: WithTableId, name: impl Into<Arc<str>>) -> Self {
         Self { id, name: name.into(), materialize: Materialize::IfNeeded, is_recursive: false }
     }
 }
@@ -368,6 +378,28 @@ impl Limit {
     /// A count or an offset, if it is a valid constant.
     pub(crate) fn constant(expr: &Expr) -> Option<u64> {
         expr.literal_value()?.as_integer()?.try_into().ok()
+    }
+
+    /// The conditions that keep the same rows, where `number` counts the rows from 1.
+    pub(crate) fn into_conditions(self, number: Expr) -> Result<Vec<Expr>> {
+        let or = |value: Option<Expr>, absent: i64| {
+            Expr::coalesce(value.into_iter().chain([Expr::literal(absent)]).collect())
+        };
+        let (count, offset) = (or(self.count, i64::MAX)?.fold(), or(self.offset, 0)?.fold());
+        let (place, last) = match Self::constant(&count).zip(Self::constant(&offset)) {
+            Some((count, offset)) => {
+                (number.clone(), Expr::literal(i64::try_from(count + offset).unwrap_or(i64::MAX)))
+            }
+            // Their sum could overflow.
+            None => {
+                (Expr::arithmetic(Arithmetic::Subtract, number.clone(), offset.clone())?, count)
+            }
+        };
+        let mut conditions = vec![Expr::compare(Comparison::LessOrEqual, place, last)?];
+        if Self::constant(&offset) != Some(0) {
+            conditions.push(Expr::compare(Comparison::Greater, number, offset)?);
+        }
+        Ok(conditions)
     }
 
     /// The expressions that are present.

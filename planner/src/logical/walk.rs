@@ -4,7 +4,7 @@ use std::{mem, slice};
 
 use hashbrown::HashMap;
 
-use super::{JoinKind, LogicalPlan, MetaScan, Scan, WithScan, WithTable};
+use super::{JoinKind, LogicalPlan, MetaScan, Scan, WithScan, WithTable, passed_on};
 use crate::ColumnSet;
 use crate::expr::Expr;
 use crate::{Column, ColumnId, Result};
@@ -295,7 +295,7 @@ impl LogicalPlan {
 
     /// Just these of its columns, in this order.
     pub(crate) fn select(self, columns: &[Column]) -> Self {
-        let columns = columns.iter().map(|it| (it.clone(), Expr::column(it))).collect();
+        let columns = columns.iter().map(passed_on).collect();
         Self::Project { input: Box::new(self), columns }
     }
 
@@ -304,7 +304,7 @@ impl LogicalPlan {
         if added.is_empty() {
             return self;
         }
-        let passed = self.columns().into_iter().map(|it| (it.clone(), Expr::column(&it)));
+        let passed = self.columns().into_iter().map(|it| passed_on(&it));
         Self::Project { columns: passed.chain(added).collect(), input: Box::new(self) }
     }
 

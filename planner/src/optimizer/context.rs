@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 
 use super::estimate::Estimate;
 use crate::expr::Expr;
-use crate::logical::{LogicalPlan, WithTable};
+use crate::logical::{LogicalPlan, WithTable, WithTableId};
 use crate::{Catalog, Column, ColumnId};
 
 /// The catalog, a source of ids that the query does not use yet, and its shared tables.
@@ -18,7 +18,7 @@ pub(super) struct Context<'a> {
     last_id: Cell<u32>,
     last_table: Cell<u32>,
     /// The `WITH` tables that have been estimated so far, by their ids.
-    pub with_tables: RefCell<HashMap<u32, Estimated>>,
+    pub with_tables: RefCell<HashMap<WithTableId, Estimated>>,
     /// Only the order and the sides of joins are worth the time that samples take.
     pub has_joins: bool,
     /// The rows of its table's sample that each predicate keeps, if that is known.
@@ -42,7 +42,7 @@ impl<'a> Context<'a> {
                 LogicalPlan::Recursive { table, .. } => std::slice::from_ref(table),
                 _ => &[],
             };
-            last_table = tables.iter().map(|table| table.id).fold(last_table, u32::max);
+            last_table = tables.iter().map(|table| table.id.0).fold(last_table, u32::max);
             node
         });
         let (last_id, last_table) = (Cell::new(last_id), Cell::new(last_table));
@@ -55,7 +55,7 @@ impl<'a> Context<'a> {
 
     pub fn new_table(&self, name: &str) -> WithTable {
         self.last_table.set(self.last_table.get().wrapping_add(1));
-        WithTable::new(self.last_table.get(), name)
+        WithTable::new(WithTableId(self.last_table.get()), name)
     }
 
     pub fn new_id(&self) -> ColumnId {

@@ -1,14 +1,16 @@
 //! The conditions by which a join can find its matches without trying every pair of rows.
+//!
+//! An equality of the two sides is a key of a hash join. An inequality is a [`Range`], for an index
+//! that is sorted by its bound. A disjunction has [alternatives](Alternative) if each branch narrows
+//! the pairs, and each then gets an index of its own. Join ordering and lowering both ask here, so
+//! that a join is costed as it will be run.
 
 use super::predicate::{conjuncts, original};
-use crate::ColumnId;
+use super::side::{IsLeft, Side};
 use crate::expr::{Comparison, Expr, Op};
 
 /// Each alternative has an index of its own, so a longer disjunction is tested on pairs.
 const MAX_ALTERNATIVES: usize = 16;
-
-/// Tells the left side's columns from the right side's.
-pub(crate) type IsLeft<'a> = &'a dyn Fn(ColumnId) -> bool;
 
 /// A comparison of an expression of the left side with one of the right side.
 #[derive(Clone, Copy)]
@@ -34,12 +36,14 @@ pub(super) enum Alternative<'a> {
 
 /// Those of `conditions` that read only the left side, and those that read only the right.
 pub(super) fn one_sided<'a>(conditions: &'a [Expr], is_left: IsLeft) -> [Vec<&'a Expr>; 2] {
-    [true, false]
-        .map(|left| conditions.iter().filter(|it| reads_one_side(it, left, is_left)).collect())
+    Side::BOTH
+        .map(|side| conditions.iter().filter(|it| reads_one_side(it, side, is_left)).collect())
 }
 
-fn reads_one_side(expr: &Expr, left: bool, is_left: IsLeft) -> bool {
-    !expr.is_column_free() && expr.reads_only(&|id| is_left(id) == left) && expr.is_deterministic()
+fn reads_one_side(expr: &Expr, side: Side, is_left: IsLeft) -> bool {
+    !expr.is_column_free()
+        && expr.reads_only(&|id| Side::of(id, is_left) == side)
+        && expr.is_deterministic()
 }
 
 impl<'a> Sides<'a> {
@@ -55,7 +59,8 @@ impl<'a> Sides<'a> {
             .map(|(left, comparison, right)| Self { left, comparison, right })
             .into_iter()
             .find(|it| {
-                reads_one_side(it.left, true, is_left) && reads_one_side(it.right, false, is_left)
+                reads_one_side(it.left, Side::Left, is_left)
+                    && reads_one_side(it.right, Side::Right, is_left)
             })
     }
 
@@ -121,7 +126,7 @@ impl<'a> Range<'a> {
         };
         let (mut sides, mut open) = (None, [Vec::new(), Vec::new()]);
         for term in terms {
-            match [true, false].into_iter().position(|left| reads_one_side(term, left, is_left)) {
+            match Side::BOTH.into_iter().find(|side| reads_one_side(term, *side, is_left)) {
                 Some(side) => open[side].push(term),
                 None if sides.is_none() => sides = Some(Sides::of(term, is_left)?),
                 None => return None,

@@ -17,12 +17,13 @@ mod predicate;
 mod rules;
 pub(crate) mod sharing;
 mod short_circuit;
+mod side;
 
 use itertools::Itertools;
 
-use self::context::Context;
+use self::context::{Context, Estimated};
 pub use self::options::Options;
-use self::sharing::Query;
+use self::sharing::{Query, demand};
 use self::short_circuit::Verdict;
 use crate::logical::LogicalPlan;
 use crate::physical::PhysicalPlan;
@@ -76,9 +77,34 @@ fn plan_with_notes(
             }
         };
     }
-    let plan = query.lower(&context)?;
+    let plan = optimize_and_lower(query, &context)?;
     let mut plan = dictionary::rewrite(plan, &context, options, notes);
     lower::trim(&mut plan);
     plan.check()?;
     Ok(plan)
+}
+
+/// Applies the cost-based rules to each tree of a query, and lowers it. The tables come first, in
+/// their order, so that a reader has its table's estimate.
+fn optimize_and_lower(query: Query, context: &Context) -> Result<PhysicalPlan> {
+    let finish = |plan| -> Result<_> {
+        Ok(lower::lower(rules::apply(rules::COST_BASED, plan, context)?, context))
+    };
+    let (mut tables, mut inputs) = (Vec::new(), Vec::new());
+    for narrowed in demand::narrow(query.tables, &query.body, context)? {
+        let (plan, estimate) = finish(narrowed.plan)?;
+        let ids = plan.output.iter().map(|output| output.column.id);
+        let columns = narrowed.positions.into_iter().zip(ids).collect();
+        let estimated = Estimated { estimate, columns };
+        context.with_tables.borrow_mut().insert(narrowed.table.id, estimated);
+        tables.push(narrowed.table);
+        inputs.push(plan);
+    }
+    let (body, estimate) = finish(query.body)?;
+    if tables.is_empty() {
+        return Ok(body);
+    }
+    inputs.push(body);
+    let root = LogicalPlan::With { tables, inputs: Vec::new() };
+    Ok(lower::lower_node(root, inputs, estimate.rows, context))
 }

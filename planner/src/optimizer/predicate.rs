@@ -71,7 +71,9 @@ pub(super) fn without_idle_copies(predicates: Vec<Expr>) -> Vec<Expr> {
 /// The columns of `a = b`, if each can stand in for the other.
 pub(super) fn equal_columns(predicate: &Expr) -> Option<(ColumnId, ColumnId)> {
     match (&predicate.op, &predicate.args[..]) {
-        (Op::Compare(Comparison::Equal), [a, b]) if !types::has_synonyms(&a.data_type) => {
+        (Op::Compare(Comparison::Equal), [a, b])
+            if !types::equal_values_can_differ(&a.data_type) =>
+        {
             a.as_column().zip(b.as_column()).filter(|(a, b)| a != b)
         }
         _ => None,

@@ -1,4 +1,9 @@
-//! Recognises a query by primary key, and plans it as a `KeyProbe` with no statistics.
+//! Recognises a point query, and plans it as a `KeyProbe` with no statistics.
+//!
+//! Such a query only filters, projects and limits one table, and binds each column of the primary key
+//! to a list of values by `=` or `IN`. Each combination of those is looked up in the key's index, and
+//! the other predicates are tested on the rows that are found. The cost-based rules and the dictionary
+//! rewrite are skipped, since so few rows could not repay them.
 
 use std::{fmt, mem, slice};
 

@@ -1,4 +1,12 @@
 //! The plan check: every column is there, every type fits, and no codes are taken for strings.
+//!
+//! Operators trust their plan, and a plan may come from a host or from bytes. So this runs before one
+//! is set up, and turns what would be a panic or a wrong answer there into an error.
+//!
+//! It goes from the leaves up. For each node it checks what the operator reads against the outputs of
+//! its inputs, and works out from those every column that the node could give, with its type and its
+//! dictionary. The output that the node declares must be among them. A second walk checks that no id
+//! stands for two columns where a runtime filter would look for it.
 
 mod window;
 
@@ -13,7 +21,7 @@ use super::{
 };
 use crate::expr::{Expr, Op};
 use crate::function::{AggregateFunction, Series};
-use crate::logical::{Aggregate, JoinKind, Phase, Scan};
+use crate::logical::{Aggregate, JoinKind, Phase, Scan, WithTableId};
 use crate::types::holds_strings;
 use crate::{
     Column, ColumnId, ColumnSet, Error, ErrorKind, Result, TableDefinition, limits, types,
@@ -35,7 +43,7 @@ impl PhysicalPlan {
 }
 
 /// The columns of each `WITH` table that has been defined so far.
-type Shared<'a> = HashMap<u32, &'a [Output]>;
+type Shared<'a> = HashMap<WithTableId, &'a [Output]>;
 
 fn check_tree<'a>(plan: &'a PhysicalPlan, depth: usize, shared: &mut Shared<'a>) -> Result<()> {
     // Setting up a join takes twice the stack of any other node.

@@ -1,13 +1,12 @@
 //! Binds what follows a dot or stands in brackets: fields, elements and slices.
 
 use arrow_schema::DataType;
-use sqlparser::ast::{self, AccessExpr, Expr as Sql, Ident, Subscript};
+use sqlparser::ast::{AccessExpr, Expr as Sql, Ident, Subscript};
 
 use super::block::Block;
 use super::expr::{call_builtin, call_operator};
 use super::place::Located;
-use super::scope::is_named;
-use super::syntax::{refuse, simple_name};
+use super::syntax::refuse;
 use crate::expr::Expr;
 use crate::{Error, Result};
 
@@ -32,31 +31,11 @@ impl Block<'_, '_> {
         fields.iter().try_fold(value, |value, name| field(value, name))
     }
 
-    /// `struct_pack(a := 1, …)`, if the call is just that.
-    pub(super) fn struct_pack(&mut self, call: &ast::Function) -> Option<Result<Expr>> {
-        let (ast::FunctionArguments::List(list), None, None) =
-            (&call.args, &call.filter, &call.over)
-        else {
-            return None;
-        };
-        let is_plain = list.clauses.is_empty()
-            && list.duplicate_treatment.is_none()
-            && call.within_group.is_empty();
-        simple_name(&call.name).ok().filter(|name| is_plain && is_named("struct_pack", name))?;
-        let fields = list.args.iter().map(|argument| match argument {
-            ast::FunctionArg::Named { name, arg: ast::FunctionArgExpr::Expr(value), .. } => {
-                Ok((name.value.as_str(), self.expr(value)?))
-            }
-            _ => Err(Error::bind("an argument of struct_pack is written name := value")),
-        });
-        Some(fields.collect::<Result<Vec<_>>>().and_then(Expr::structure))
-    }
-
     /// A column or an alias, or else a keyword such as `current_date`.
     pub(super) fn name(&mut self, name: &Ident) -> Result<Expr> {
         self.resolve(None, name).or_else(|unknown| {
             let is_bare = name.quote_style.is_none();
-            is_bare.then(|| self.clock(&name.value, false)).flatten().unwrap_or(Err(unknown))
+            is_bare.then(|| self.clock_keyword(&name.value)).flatten().unwrap_or(Err(unknown))
         })
     }
 
@@ -100,7 +79,7 @@ impl Block<'_, '_> {
     }
 }
 
-fn field(value: Expr, name: &Ident) -> Result<Expr> {
+pub(super) fn field(value: Expr, name: &Ident) -> Result<Expr> {
     call_builtin("struct_extract", vec![value, Expr::literal(name.value.as_str())]).at(name)
 }
 

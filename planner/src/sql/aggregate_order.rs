@@ -1,14 +1,16 @@
 //! Binds the order of an aggregate's rows: `ORDER BY` among its arguments, and `WITHIN GROUP`.
 
 use arrow_schema::{DataType, SortOptions};
-use sqlparser::ast::{OrderByExpr, OrderByOptions, OrderBySort};
+use sqlparser::ast::OrderByExpr;
 
 use super::arguments::Call;
 use super::block::Block;
+use super::order::key_options;
 use super::syntax::refuse;
 use crate::builder::AggregateCall;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
+use crate::special_form::SpecialForm;
 use crate::{Error, Result};
 
 impl Block<'_, '_> {
@@ -21,8 +23,8 @@ impl Block<'_, '_> {
     ) -> Result<AggregateCall> {
         let mut keys = self.order_keys(call.order)?;
         let within = self.order_keys(call.within_group)?;
-        match (call.name.as_str(), &within[..], &arguments[..]) {
-            ("percentile_cont" | "percentile_disc", [(value, order)], [fraction]) => {
+        match (call.form, &within[..], &arguments[..]) {
+            (Some(SpecialForm::Percentile), [(value, order)], [fraction]) => {
                 // A negative fraction counts from the greatest value, and so does a negative zero.
                 let fraction = match order.descending {
                     true => fraction.clone().cast(&DataType::Float64)?.negate()?,
@@ -30,11 +32,11 @@ impl Block<'_, '_> {
                 };
                 arguments = vec![value.clone(), fraction];
             }
-            ("percentile_cont" | "percentile_disc", ..) => {
+            (Some(SpecialForm::Percentile), ..) => {
                 let form = "(fraction) WITHIN GROUP (ORDER BY value)";
                 return Err(Error::bind(format!("write {}{form}", call.name)));
             }
-            ("mode", [(value, order)], []) => {
+            (Some(SpecialForm::Mode), [(value, order)], []) => {
                 refuse([(order.descending, "mode with a descending order")])?;
                 arguments = vec![value.clone()];
             }
@@ -58,17 +60,7 @@ impl Block<'_, '_> {
     }
 
     fn order_keys(&mut self, written: &[OrderByExpr]) -> Result<Vec<(Expr, SortOptions)>> {
-        let keys = written.iter().map(|OrderByExpr { expr, options, with_fill }| {
-            let OrderByOptions { sort, nulls_first } = options;
-            refuse([
-                (with_fill.is_some(), "WITH FILL"),
-                (matches!(sort, Some(OrderBySort::Using(_))), "ORDER BY with USING"),
-            ])?;
-            let descending = matches!(sort, Some(OrderBySort::Desc));
-            let options = SortOptions { descending, nulls_first: nulls_first.unwrap_or(false) };
-            Ok((self.expr(expr)?, options))
-        });
-        keys.collect()
+        written.iter().map(|key| Ok((self.expr(&key.expr)?, key_options(key)?))).collect()
     }
 }
 

@@ -6,12 +6,16 @@ use sqlparser::ast::{
 };
 
 use super::syntax::{refuse, simple_name};
+use crate::special_form::SpecialForm;
 use crate::{Error, Result};
 
 /// A call, without the clauses that sigla lacks.
 pub(super) struct Call<'a> {
     /// In lower case.
     pub(super) name: String,
+    pub(super) form: Option<SpecialForm>,
+    /// The names in `struct_pack(name := value, …)`, which no other call may have.
+    pub(super) labels: Vec<&'a str>,
     /// A lone `*` is the same as none.
     pub(super) arguments: Vec<&'a ast::Expr>,
     pub(super) distinct: bool,
@@ -24,6 +28,21 @@ pub(super) struct Call<'a> {
 impl<'a> Call<'a> {
     pub(super) fn is_ordered(&self) -> bool {
         !self.order.is_empty() || !self.within_group.is_empty()
+    }
+
+    /// Whether it has none of the clauses that only an aggregate takes.
+    pub(super) fn is_plain(&self) -> bool {
+        !self.distinct && self.filter.is_none() && !self.is_ordered()
+    }
+
+    pub(super) fn check_plain(&self) -> Result<()> {
+        if self.is_plain() {
+            return Ok(());
+        }
+        let name = &self.name;
+        Err(Error::bind(format!(
+            "{name} is not an aggregate: it takes no DISTINCT, FILTER or ORDER BY"
+        )))
     }
 
     pub(super) fn new(function: &'a ast::Function) -> Result<Self> {
@@ -52,6 +71,7 @@ impl<'a> Call<'a> {
         let name = simple_name(name)?.value.to_ascii_lowercase();
         refuse([(!matches!(parameters, FunctionArguments::None), "a second list of arguments")])?;
         let (nulls, mut order) = (*null_treatment, &[][..]);
+        let (form, mut labels) = (SpecialForm::named(&name), Vec::new());
         let (arguments, distinct) = match args {
             FunctionArguments::None => (Vec::new(), false),
             FunctionArguments::Subquery(_) => {
@@ -70,15 +90,27 @@ impl<'a> Call<'a> {
                 }
                 let distinct = *duplicate_treatment == Some(DuplicateTreatment::Distinct);
                 match &args[..] {
+                    _ if form == Some(SpecialForm::StructPack) => {
+                        let values;
+                        (labels, values) = args.iter().map(labelled).collect::<Result<_>>()?;
+                        (values, distinct)
+                    }
                     [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] => (Vec::new(), distinct),
                     _ => (plain_arguments(args)?, distinct),
                 }
             }
         };
-        Ok((
-            Self { name, arguments, distinct, filter: filter.as_deref(), order, within_group },
-            nulls,
-        ))
+        let filter = filter.as_deref();
+        Ok((Self { name, form, labels, arguments, distinct, filter, order, within_group }, nulls))
+    }
+}
+
+fn labelled(argument: &FunctionArg) -> Result<(&str, &ast::Expr)> {
+    match argument {
+        FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. } => {
+            Ok((&name.value, value))
+        }
+        _ => Err(Error::bind("an argument of struct_pack is written name := value")),
     }
 }
 

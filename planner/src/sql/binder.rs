@@ -138,12 +138,12 @@ pub(super) struct Outer<'a> {
     /// The select list so far, whose aliases the subquery may use.
     pub(super) items: &'a [Item],
     /// None in `FROM`.
-    pub(super) taken: Option<&'a Taken>,
+    pub(super) handed_up: Option<&'a OuterAggregates>,
 }
 
 /// What a subquery has that counts as part of the expression around it.
 #[derive(Default)]
-pub(super) struct Taken {
+pub(super) struct OuterAggregates {
     /// The aggregates that read only outer columns.
     pub(super) aggregates: RefCell<Vec<(Column, AggregateCall)>>,
     /// What those and the aliases contain.
@@ -153,7 +153,7 @@ pub(super) struct Taken {
 impl<'a> Enclosing<'a> {
     /// Binds an item of `FROM` that may read the columns of those before it.
     pub(super) fn lateral<T>(self, scope: &Scope, bind: impl FnOnce(Enclosing) -> T) -> T {
-        let outer = Outer { scope, outer: self.outer, items: &[], taken: None };
+        let outer = Outer { scope, outer: self.outer, items: &[], handed_up: None };
         bind(Enclosing { outer: Some(&outer), with: self.with })
     }
 

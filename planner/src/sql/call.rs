@@ -3,14 +3,15 @@
 use sqlparser::ast;
 
 use super::arguments::{Call, exactly};
-use super::block::{Block, Clause, Contents, Pending};
+use super::block::{Block, Clause, Contents};
 use super::naming;
+use super::pending::Pending;
 use super::subquery::array_query;
 use crate::builder::AggregateCall;
-use crate::catalog::SPECIAL_FORMS;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
 use crate::logical::WindowFunction;
+use crate::special_form::SpecialForm;
 use crate::{Error, Result, limits};
 
 impl Block<'_, '_> {
@@ -21,56 +22,61 @@ impl Block<'_, '_> {
         if let Some(query) = array_query(function) {
             return self.array_subquery(query);
         }
-        let call = Call::new(function)?;
-        if matches!(call.name.as_str(), "grouping" | "grouping_id")
-            && !call.distinct
-            && call.filter.is_none()
-            && self.binder.catalog.function(&call.name).is_none()
-        {
+        let mut call = Call::new(function)?;
+        if self.unhidden_form(&call) == Some(SpecialForm::Grouping) {
+            call.check_plain()?;
             return self.grouping(call.arguments);
         }
-        if call.name == "approx_count_distinct" {
-            return self.aggregate(
-                AggregateFunction::Count,
-                Call { distinct: true, ..call },
-                function,
-            );
-        }
-        if let Some(aggregate) = self.binder.catalog.aggregate(&call.name) {
+        if let Some(aggregate) = self.aggregate_of(&mut call) {
             return self.aggregate(aggregate, call, function);
         }
-        let is_ordered = call.is_ordered();
-        let Call { name, arguments, distinct, filter, .. } = call;
-        let arguments = self.exprs(arguments)?;
-        let result = match name.as_str() {
-            "coalesce" => Expr::coalesce(arguments),
-            "ifnull" => Expr::coalesce(exactly::<_, 2>(&name, arguments)?.into()),
-            "nullif" => exactly(&name, arguments).and_then(|[a, b]| self.null_if(a, b)),
-            "if" => {
-                let [condition, then, otherwise] = exactly(&name, arguments)?;
+        let (name, arguments) = (&call.name, self.exprs(call.arguments.iter().copied())?);
+        let result = match call.form {
+            Some(SpecialForm::Coalesce) => Expr::coalesce(arguments),
+            Some(SpecialForm::IfNull) => Expr::coalesce(exactly::<_, 2>(name, arguments)?.into()),
+            Some(SpecialForm::NullIf) => {
+                exactly(name, arguments).and_then(|[a, b]| self.null_if(a, b))
+            }
+            Some(SpecialForm::If) => {
+                let [condition, then, otherwise] = exactly(name, arguments)?;
                 Expr::case(vec![(condition, then)], Some(otherwise))
             }
-            "unnest" => exactly(&name, arguments).and_then(|[array]| self.unnest(array)),
-            "dict_merge" => {
+            Some(SpecialForm::StructPack) => {
+                Expr::structure(call.labels.iter().copied().zip(arguments))
+            }
+            Some(SpecialForm::Unnest) => {
+                exactly(name, arguments).and_then(|[array]| self.unnest(array))
+            }
+            Some(SpecialForm::DictMerge) => {
                 Err(Error::bind("dict_merge reads metadata: write FROM table [_META_]"))
             }
-            _ => self.apply(&name, arguments),
+            _ => self.apply(&call, arguments),
         }?;
-        if distinct || filter.is_some() || is_ordered {
-            return Err(Error::bind(format!(
-                "{name} is not an aggregate: it takes no DISTINCT, FILTER or ORDER BY"
-            )));
+        // An unknown name is the more useful error, so this comes last.
+        call.check_plain().map(|()| result)
+    }
+
+    /// The call's special form, unless the catalog has a scalar function of its name.
+    pub(super) fn unhidden_form(&self, call: &Call) -> Option<SpecialForm> {
+        call.form.filter(|_| self.binder.catalog.function(&call.name).is_none())
+    }
+
+    /// The aggregate that `call` names. `approx_count_distinct` is made a count of distinct values.
+    pub(super) fn aggregate_of(&self, call: &mut Call) -> Option<AggregateFunction> {
+        if call.form == Some(SpecialForm::ApproxCountDistinct) {
+            call.distinct = true;
+            return Some(AggregateFunction::Count);
         }
-        Ok(result)
+        self.binder.catalog.aggregate(&call.name)
     }
 
     /// Calls the catalog's scalar function of this name.
-    fn apply(&self, name: &str, mut arguments: Vec<Expr>) -> Result<Expr> {
+    fn apply(&self, Call { name, form, .. }: &Call, mut arguments: Vec<Expr>) -> Result<Expr> {
         let catalog = self.binder.catalog;
         let function = catalog.function(name);
         if function.is_none()
             && arguments.is_empty()
-            && let Some(now) = self.clock(name, true)
+            && let Some(now) = self.clock_function(name)
         {
             return now;
         }
@@ -78,12 +84,14 @@ impl Block<'_, '_> {
             if WindowFunction::named(name).is_some() {
                 return Error::bind(format!("{name} is a window function: it needs OVER"));
             }
-            let known =
-                catalog.function_names().into_iter().chain(SPECIAL_FORMS.map(str::to_owned));
+            let known = catalog
+                .function_names()
+                .into_iter()
+                .chain(SpecialForm::unlisted_names().map(str::to_owned));
             Error::unknown_function(name, known)
         })?;
-        if name == "age" && function.is_builtin() && arguments.len() == 1 {
-            arguments.splice(..0, self.clock("today", true).transpose()?);
+        if *form == Some(SpecialForm::Age) && function.is_builtin() && arguments.len() == 1 {
+            arguments.splice(..0, self.clock_function("today").transpose()?);
         }
         Expr::call(function, arguments)
     }
@@ -101,7 +109,7 @@ impl Block<'_, '_> {
         if let Some(result) = self.outer_aggregate(&name, &call)? {
             return Ok(result);
         }
-        self.admit(Contents { aggregate: true, ..Contents::default() })?;
+        self.check_allowed(Contents { aggregate: true, ..Contents::default() })?;
 
         let is_shared = call.inputs().all(Expr::is_deterministic);
         if let Some((column, _)) = self.aggregates.iter().find(|(_, old)| is_shared && *old == call)
@@ -137,7 +145,7 @@ impl Block<'_, '_> {
     }
 
     fn unnest(&mut self, array: Expr) -> Result<Expr> {
-        self.admit(Contents { unnest: true, ..Contents::default() })?;
+        self.check_allowed(Contents { unnest: true, ..Contents::default() })?;
         let (array, element) = self.binder.plans.element_of(array, "unnest")?;
         for node in &self.pending {
             match node {
@@ -147,7 +155,7 @@ impl Block<'_, '_> {
                 Pending::Unnest { .. } => {
                     return Err(Error::unsupported("UNNEST of two arrays in one select list"));
                 }
-                Pending::Join(_) => {}
+                Pending::Join(_) | Pending::Value { .. } => {}
             }
         }
         let result = Expr::column(&element);

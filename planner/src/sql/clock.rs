@@ -10,16 +10,22 @@ use crate::types::{TIME, TIMESTAMP, zoned_timestamp_type};
 use crate::{Result, Scalar, Value};
 
 impl Block<'_, '_> {
-    /// The value of the function with this name, if it reads the clock. Those that SQL has as keywords
-    /// need no parentheses.
-    pub(super) fn clock(&self, name: &str, has_parentheses: bool) -> Option<Result<Expr>> {
-        let data_type = match (name.to_ascii_lowercase().as_str(), has_parentheses) {
-            ("current_timestamp", _) | ("now" | "get_current_timestamp", true) => {
-                zoned_timestamp_type()
-            }
-            ("current_date", _) | ("today", true) => DataType::Date32,
-            ("localtimestamp", _) => TIMESTAMP,
-            ("localtime", _) => TIME,
+    /// The value of the function with this name, in lower case, if it reads the clock.
+    pub(super) fn clock_function(&self, name: &str) -> Option<Result<Expr>> {
+        self.clock_keyword(match name {
+            "now" | "get_current_timestamp" => "current_timestamp",
+            "today" => "current_date",
+            other => other,
+        })
+    }
+
+    /// The same for those that SQL has as keywords, which need no parentheses.
+    pub(super) fn clock_keyword(&self, name: &str) -> Option<Result<Expr>> {
+        let data_type = match name.to_ascii_lowercase().as_str() {
+            "current_timestamp" => zoned_timestamp_type(),
+            "current_date" => DataType::Date32,
+            "localtimestamp" => TIMESTAMP,
+            "localtime" => TIME,
             _ => return None,
         };
         let micros =

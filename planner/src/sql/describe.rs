@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use arrow_schema::DataType;
 use itertools::Itertools;
-use sqlparser::ast::{self, Select, SelectItem};
-use sqlparser::tokenizer::Token;
+use sqlparser::ast::Select;
 
 use super::binder::{Binder, Enclosing};
 use super::from::Factor;
@@ -13,17 +12,6 @@ use super::scope::schema_of;
 use crate::builder::Relation;
 use crate::expr::Expr;
 use crate::{Result, Scalar, TableDefinition};
-
-/// The name that stands for `DESCRIBE` in a select list.
-const MARK: &str = "description of all columns";
-
-pub(super) fn mark() -> Token {
-    Token::make_word(MARK, Some('"'))
-}
-
-pub(super) fn is_description(select: &Select) -> bool {
-    matches!(&select.projection[..], [SelectItem::UnnamedExpr(ast::Expr::Identifier(it))] if it.value == MARK)
-}
 
 /// The columns of a query, as those of a table with no name and no key.
 pub(super) fn definition_of(rows: &Relation) -> Arc<TableDefinition> {

@@ -61,6 +61,7 @@ impl Dialect for Sigla {
         supports_numeric_literal_underscores,
         supports_order_by_all,
         supports_select_wildcard_exclude,
+        supports_select_wildcard_rename,
         supports_select_wildcard_replace,
         supports_string_escape_constant,
         supports_tilde_like_match_operator,

@@ -69,9 +69,7 @@ impl Block<'_, '_> {
             Sql::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
             }
-            Sql::Function(function) => {
-                self.struct_pack(function).unwrap_or_else(|| self.function(function))
-            }
+            Sql::Function(function) => self.function(function),
             Sql::Subquery(query) => self.scalar_subquery(query),
             Sql::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain),
             _ => self.predicate(expr),

@@ -6,7 +6,8 @@ use std::mem;
 
 use sqlparser::ast::{self, BinaryOperator};
 
-use super::block::{Block, Clause, SubqueryJoin};
+use super::block::{Block, Clause};
+use super::pending::SubqueryJoin;
 use super::place::{Located, Place};
 use super::syntax::chain;
 use crate::builder::Relation;
@@ -106,8 +107,10 @@ impl<'b> Block<'_, 'b> {
             let predicate = match conjunct {
                 Conjunct::Predicate(predicate) => predicate,
                 Conjunct::Join(ref join) => {
-                    if join.can_fail() { &mut stages.late } else { &mut stages.joins }
-                        .push(conjunct);
+                    // What a join waits for may fail too.
+                    let is_late =
+                        join.can_fail() || join.conditions.iter().any(|it| self.awaits(it));
+                    if is_late { &mut stages.late } else { &mut stages.joins }.push(conjunct);
                     continue;
                 }
             };

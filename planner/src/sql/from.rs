@@ -7,12 +7,12 @@ use sqlparser::ast::{
 use super::arguments::{exactly, plain_arguments};
 use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause};
+use super::desugar::META_HINT;
 use super::files::is_path;
 use super::place::{Located, Place};
-use super::sample::Sample;
+use super::sample::SampleClause;
 use super::scope::{Scope, is_named};
 use super::syntax::{refuse, simple_name};
-use super::tokens::META_HINT;
 use crate::builder::Relation;
 use crate::logical::JoinKind;
 use crate::{Error, FileFormat, Position, Result};
@@ -32,7 +32,7 @@ pub(super) enum Factor<'a> {
     /// A call such as `read_csv(…)`.
     Files(&'a Ident, FileFormat, &'a [ast::FunctionArg]),
     /// Another with `TABLESAMPLE`.
-    Sampled(Box<Self>, Sample<'a>),
+    Sampled(Box<Self>, SampleClause<'a>),
 }
 
 impl<'a> Factor<'a> {
@@ -90,7 +90,7 @@ impl<'a> Factor<'a> {
 
     fn sampled(self, clause: Option<&'a ast::TableSampleKind>) -> Result<Self> {
         let Some(clause) = clause else { return Ok(self) };
-        let sample = Sample::of_table(clause).at(&self)?;
+        let sample = SampleClause::of_table(clause).at(&self)?;
         Ok(Self::Sampled(Box::new(self), sample))
     }
 

@@ -75,7 +75,7 @@ impl<'b> Block<'_, 'b> {
     }
 
     fn add_item_as_key(&mut self, index: usize) -> Result<usize> {
-        self.admit(self.items[index].contents)?;
+        self.check_allowed(self.items[index].contents)?;
         let Item { name, expr, .. } = &self.items[index];
         let item = (!expr.is_deterministic()).then_some(index);
         self.add_key(Key { name: name.clone(), expr: self.binder.clone_counted(expr)?, item })

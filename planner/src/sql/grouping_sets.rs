@@ -8,6 +8,7 @@ use super::arguments::Call;
 use super::block::{Block, Clause, Contents};
 use super::place::Located;
 use crate::expr::{Arithmetic, Expr};
+use crate::special_form::SpecialForm;
 use crate::{Column, Error, Result, limits};
 
 /// Each set's keys, as positions among all the keys.
@@ -34,11 +35,12 @@ impl Block<'_, '_> {
         // Within `GROUPING SETS`, sqlparser takes `ROLLUP` and `CUBE` for calls.
         if let ast::Expr::Function(function) = item
             && let Ok(call) = Call::new(function)
-            && let name @ ("rollup" | "cube") = call.name.as_str()
-            && self.binder.catalog.function(name).is_none()
+            && let Some(form @ (SpecialForm::Rollup | SpecialForm::Cube)) =
+                self.unhidden_form(&call)
         {
+            call.check_plain()?;
             let lists: Sets = call.arguments.iter().map(|it| self.keys_of(it)).try_collect()?;
-            return if name == "rollup" { rollup(&lists) } else { cube(&lists) };
+            return if form == SpecialForm::Rollup { rollup(&lists) } else { cube(&lists) };
         }
         match item {
             ast::Expr::Rollup(lists) => rollup(&self.key_lists(lists)?),
@@ -69,7 +71,7 @@ impl Block<'_, '_> {
 
     /// A column that stands in for `grouping(arguments)` until the keys are known.
     pub(super) fn grouping(&mut self, arguments: Vec<&ast::Expr>) -> Result<Expr> {
-        self.admit(Contents { aggregate: true, ..Contents::default() })?;
+        self.check_allowed(Contents { aggregate: true, ..Contents::default() })?;
         if !(1..=GROUPING_ARGUMENTS).contains(&arguments.len()) {
             let given = arguments.len();
             let message =

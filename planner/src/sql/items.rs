@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
+use arrow_schema::DataType;
 use sqlparser::ast::{
-    self, ExcludeSelectItem, Ident, SelectItem, SelectItemQualifiedWildcardKind,
+    self, ExcludeSelectItem, Ident, RenameSelectItem, SelectItem, SelectItemQualifiedWildcardKind,
     WildcardAdditionalOptions,
 };
 
+use super::access::field;
 use super::block::{Block, Contents, Item};
 use super::literal::digits;
 use super::naming;
+use super::over::Over;
 use super::place::{Located, Place};
-use super::scope::is_named;
+use super::scope::{Entry, Scope, is_named};
 use super::syntax::{refuse, simple_name, without_parentheses};
-use super::window::Over;
 use crate::{Error, Result, limits};
 
 impl Block<'_, '_> {
@@ -59,9 +61,8 @@ impl Block<'_, '_> {
             opt_alias,
         } = options;
         let place = wildcard_token.0.span.place();
-        let has_other = opt_ilike.is_some() || opt_except.is_some() || opt_rename.is_some();
-        refuse([(has_other || opt_alias.is_some(), "ILIKE, EXCEPT, RENAME or AS after *")])
-            .at(&place)?;
+        let has_other = opt_ilike.is_some() || opt_except.is_some();
+        refuse([(has_other || opt_alias.is_some(), "ILIKE, EXCEPT or AS after *")]).at(&place)?;
         let excluded = match opt_exclude {
             Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
             Some(ExcludeSelectItem::Multiple(names)) => names,
@@ -69,7 +70,13 @@ impl Block<'_, '_> {
         };
         let excluded = excluded.iter().map(simple_name).collect::<Result<Vec<_>>>()?;
         let replaced = opt_replace.as_ref().map_or(&[][..], |replace| &replace.items);
-        let scope = self.scope;
+        let renamed = match opt_rename {
+            Some(RenameSelectItem::Single(name)) => std::slice::from_ref(name),
+            Some(RenameSelectItem::Multiple(names)) => names,
+            None => &[][..],
+        };
+        let fields = table.map(|name| self.struct_fields(name)).transpose()?.flatten();
+        let scope = fields.as_ref().unwrap_or(self.scope);
         if scope.names(table).next().is_none() {
             return match table {
                 Some(table) => {
@@ -79,9 +86,12 @@ impl Block<'_, '_> {
             };
         }
         let mut listed: Vec<&str> = Vec::new();
-        for name in excluded.iter().copied().chain(replaced.iter().map(|new| &new.column_name)) {
+        let changed = replaced.iter().map(|new| &new.column_name);
+        let changed = changed.chain(renamed.iter().map(|new| &new.ident));
+        for name in excluded.iter().copied().chain(changed) {
             if !scope.names(table).any(|known| is_named(known, name)) {
-                return self.unknown(table, name);
+                return Err(Error::unknown_name("column", &name.value, scope.names(table)))
+                    .at(name);
             }
             if listed.iter().any(|old| is_named(old, name)) {
                 return Err(Error::bind(format!("\"{}\" is listed twice after *", name.value)))
@@ -93,13 +103,29 @@ impl Block<'_, '_> {
             if let Some(new) = replaced.iter().find(|new| is_named(&entry.name, &new.column_name)) {
                 self.add_item(&new.expr, Some(&new.column_name))?;
             } else if !excluded.iter().any(|name| is_named(&entry.name, name)) {
-                let (name, expr) =
-                    (entry.name.clone(), self.binder.clone_to_recompute(&entry.value)?);
+                let new = renamed.iter().find(|new| is_named(&entry.name, &new.ident));
+                let name = new.map_or_else(|| entry.name.clone(), |new| (*new.alias.value).into());
+                let expr = self.binder.clone_to_recompute(&entry.value)?;
                 let contents = Contents::default();
-                self.items.push(Item { name, is_aliased: false, expr, contents, place });
+                self.items.push(Item { name, is_aliased: new.is_some(), expr, contents, place });
             }
         }
         Ok(())
+    }
+
+    /// The fields of the struct column with this name, as a table. A real table's name comes first.
+    fn struct_fields(&self, name: &Ident) -> Result<Option<Scope>> {
+        if self.scope.names(Some(name)).next().is_some() {
+            return Ok(None);
+        }
+        let Some(column) = self.scope.find(None, name)? else { return Ok(None) };
+        let DataType::Struct(fields) = &column.value.data_type else { return Ok(None) };
+        let entries = fields.iter().map(|own| {
+            let value = field(column.value.clone(), &Ident::new(own.name()))?;
+            let (table, name) = (Some(column.name.clone()), own.name().as_str().into());
+            Ok(Entry { table, name, value, merged: false })
+        });
+        Ok(Some(Scope { entries: entries.collect::<Result<_>>()? }))
     }
 
     /// The item that a number in `GROUP BY` or `ORDER BY` stands for.

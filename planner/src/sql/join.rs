@@ -1,5 +1,6 @@
 //! Binds `JOIN`, with its `ON`, `USING` or `NATURAL`.
 
+use itertools::Itertools;
 use sqlparser::ast::{self, Ident, Join, JoinConstraint, JoinOperator};
 
 use super::binder::{Binder, Enclosing};
@@ -191,7 +192,12 @@ fn shared_names(constraint: &JoinConstraint, left: &Scope, right: &Scope) -> Res
     match constraint {
         JoinConstraint::On(_) | JoinConstraint::None => Ok(Vec::new()),
         JoinConstraint::Using(names) => {
-            names.iter().map(|name| simple_name(name).cloned()).collect()
+            let names: Vec<_> = names.iter().map(simple_name).try_collect()?;
+            Ok(names
+                .into_iter()
+                .unique_by(|name| name.value.to_ascii_lowercase())
+                .cloned()
+                .collect())
         }
         JoinConstraint::UsingAlias(..) => Err(Error::unsupported("an alias after USING")),
         JoinConstraint::Natural => {

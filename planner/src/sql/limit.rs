@@ -5,13 +5,14 @@ use sqlparser::ast::{self, Fetch, LimitClause, Offset, Query};
 
 use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause};
+use super::expr::call_operator;
 use super::place::Located;
 use super::scope::Scope;
 use super::syntax::refuse;
 use crate::Result;
 use crate::builder::{Relation, WindowCall, limit_operand};
-use crate::expr::{Arithmetic, Comparison, Expr};
-use crate::logical::{JoinKind, Limit, SortKey, WindowFunction};
+use crate::expr::Expr;
+use crate::logical::{JoinKind, Limit, SortKey};
 
 /// A limit whose counts may come from subqueries or from an outer query.
 #[derive(Default)]
@@ -36,8 +37,9 @@ impl<'b> Binder<'b> {
         let mut bind = |written: Option<&ast::Expr>| {
             let operand = |written| match block.expr(written)? {
                 constant if constant.is_column_free() => limit_operand(constant).at(written),
-                // No negative count is an unsigned one.
-                other => other.cast(&DataType::UInt64)?.cast(&DataType::Int64).at(written),
+                other => {
+                    call_operator("row_count", vec![other.cast(&DataType::Int64).at(written)?])
+                }
             };
             written.map(operand).transpose()
         };
@@ -64,14 +66,12 @@ impl<'b> Counts<'b> {
     /// Sorts `rows` and cuts them. That may leave more columns after theirs.
     pub(super) fn apply(self, rows: Relation<'b>, order: Vec<SortKey>) -> Result<Relation<'b>> {
         let Some(row) = self.row else { return rows.sort(order)?.limit(self.limit) };
-        let or = |count: Option<Expr>, absent: i64| {
-            Expr::coalesce(count.into_iter().chain([Expr::literal(absent)]).collect())
-        };
-        let (count, offset) = (or(self.limit.count, i64::MAX)?, or(self.limit.offset, 0)?);
+        let count = self.limit.count.unwrap_or_else(|| Expr::literal(i64::MAX));
+        let offset = self.limit.offset.unwrap_or_else(|| Expr::literal(0_i64));
         let counts = row.project([("count", count), ("offset", offset)])?;
-        let (count, offset) = (counts.column("count")?, counts.column("offset")?);
+        let limit = Limit::new(Some(counts.column("count")?), Some(counts.column("offset")?));
 
-        let mut number = WindowCall::new(WindowFunction::RowNumber, Vec::new())?;
+        let mut number = WindowCall::row_number();
         for SortKey { column, descending, nulls_first } in order {
             for key in rows.columns().iter().filter(|it| it.id == column) {
                 number =
@@ -80,11 +80,7 @@ impl<'b> Counts<'b> {
         }
         let rows = rows.window([("row_number", number)])?;
         let number = rows.columns()[rows.columns().len() - 1].clone();
-        let place = Expr::arithmetic(Arithmetic::Subtract, Expr::column(&number), offset)?;
-        let wanted = vec![
-            Expr::compare(Comparison::Greater, place.clone(), Expr::literal(0))?,
-            Expr::compare(Comparison::LessOrEqual, place, count)?,
-        ];
+        let wanted = limit.into_conditions(Expr::column(&number))?;
         rows.join(counts, JoinKind::Inner, wanted)?.sort(vec![SortKey::ascending(number.id)])
     }
 }

@@ -57,12 +57,9 @@ impl<'b> Binder<'b> {
 
 fn fact(block: &mut Block, expr: &ast::Expr, columns: &[Column]) -> Result<Metadata> {
     let ast::Expr::Function(function) = without_parentheses(expr) else { return Err(not_a_fact()) };
-    let Call { name, arguments, distinct: false, filter: None, order: [], within_group: [] } =
-        Call::new(function)?
-    else {
-        return Err(not_a_fact());
-    };
-    let (fact, argument): (fn(usize) -> Metadata, _) = match (name.as_str(), &arguments[..]) {
+    let call = Call::new(function)?;
+    let (fact, argument): (fn(usize) -> Metadata, _) = match (&*call.name, &call.arguments[..]) {
+        _ if !call.is_plain() => return Err(not_a_fact()),
         ("count", []) => return Ok(Metadata::RowCount),
         ("min", [argument]) => (Metadata::Min, argument),
         ("max", [argument]) => (Metadata::Max, argument),

@@ -7,14 +7,16 @@ use std::fmt::{self, Display, Formatter};
 use itertools::Itertools;
 use sqlparser::ast::{
     self, AccessExpr, BinaryOperator, CaseWhen, Expr, InTarget, Subscript, UnaryOperator,
+    WindowFrame, WindowFrameBound, WindowFrameUnits,
 };
 
 use super::arguments::Call;
 use super::keywords::is_keyword;
 use super::literal::{digits, interval_unit, string};
+use super::over::Over;
 use super::syntax::{chain, field_name, trim_name};
-use super::window::Over;
 use crate::logical::WindowFunction;
+use crate::special_form::SpecialForm;
 use crate::types::DatePart;
 
 pub(super) fn of_expr(expr: &Expr) -> String {
@@ -40,6 +42,40 @@ pub(super) fn of_window(function: &ast::Function, over: Over) -> String {
     let nulls = if nulls == Some(ast::NullTreatment::IgnoreNulls) { " IGNORE NULLS" } else { "" };
     let filter = filter.map(|it| format!(" FILTER (WHERE {})", Name(it))).unwrap_or_default();
     format!("{name}({distinct}{}{}{nulls}){filter} {over}", list(arguments), order_by(order))
+}
+
+impl Display for Over<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let mut clauses = Vec::new();
+        if !self.partition_by.is_empty() {
+            let keys = self.partition_by.iter().map(of_expr).join(", ");
+            clauses.push(format!("PARTITION BY {keys}"));
+        }
+        if !self.order_by.is_empty() {
+            let key = |key: &ast::OrderByExpr| format!("{}{}", of_expr(&key.expr), key.options);
+            clauses.push(format!("ORDER BY {}", self.order_by.iter().map(key).join(", ")));
+        }
+        if let Some(WindowFrame { units, start_bound, end_bound }) = self.frame {
+            use WindowFrameBound::*;
+            let bound = |bound: &WindowFrameBound| match bound {
+                Preceding(Some(offset)) => format!("{} PRECEDING", of_expr(offset)),
+                Following(Some(offset)) => format!("{} FOLLOWING", of_expr(offset)),
+                other => other.to_string(),
+            };
+            let units = match (units, start_bound, end_bound.as_ref().unwrap_or(&CurrentRow)) {
+                (_, Preceding(None), Following(None)) => Some(&WindowFrameUnits::Rows),
+                (WindowFrameUnits::Range, Preceding(None), CurrentRow) => {
+                    self.exclude.map(|_| units)
+                }
+                _ => Some(units),
+            };
+            let (start, end) =
+                (bound(start_bound), bound(end_bound.as_ref().unwrap_or(&CurrentRow)));
+            clauses.extend(units.map(|units| format!("{units} BETWEEN {start} AND {end}")));
+        }
+        clauses.extend(self.exclude.map(|rows| format!("EXCLUDE {}", rows.keywords())));
+        write!(f, "OVER ({})", clauses.join(" "))
+    }
 }
 
 /// The `ORDER BY` among a call's arguments.
@@ -224,16 +260,18 @@ fn write_function(f: &mut Formatter, function: &ast::Function) -> fmt::Result {
     if let Some(Ok(over)) = function.over.as_ref().map(|over| Over::new(over, &[])) {
         return f.write_str(&of_window(function, over));
     }
-    let Ok(Call { name, arguments, distinct, filter, order, within_group }) = Call::new(function)
+    let Ok(Call { name, form, arguments, distinct, filter, order, within_group, labels: _ }) =
+        Call::new(function)
     else {
         return function.fmt(f);
     };
-    match name.as_str() {
-        "count" if arguments.is_empty() => f.write_str("count_star"),
-        "coalesce" | "ifnull" => f.write_str("COALESCE"),
-        "percentile_cont" | "percentile_disc" => write!(f, "quantile_{}", &name[11..]),
-        "grouping" | "grouping_id" => f.write_str("GROUPING"),
-        name => Word(name).fmt(f),
+    match form {
+        Some(SpecialForm::StructPack) => return function.fmt(f),
+        Some(SpecialForm::Coalesce | SpecialForm::IfNull) => f.write_str("COALESCE"),
+        Some(SpecialForm::Percentile) => f.write_str(&name.replace("percentile", "quantile")),
+        Some(SpecialForm::Grouping) => f.write_str("GROUPING"),
+        _ if name == "count" && arguments.is_empty() => f.write_str("count_star"),
+        _ => Word(&name).fmt(f),
     }?;
     write!(f, "({}{}", if distinct { "DISTINCT " } else { "" }, list(arguments))?;
     write!(f, "{})", order_by(order.iter().chain(within_group)))?;

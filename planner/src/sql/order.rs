@@ -1,20 +1,21 @@
-//! Binds `ORDER BY`.
+//! Binds `ORDER BY`, and `DISTINCT ON`, which keeps the first rows in that order.
 
+use arrow_schema::SortOptions;
 use sqlparser::ast::{self, OrderBy, OrderByExpr, OrderByKind, OrderByOptions, OrderBySort};
 
-use super::block::{Block, Clause};
+use super::block::{Block, Clause, Item};
 use super::place::{Located, Place};
 use super::scope::is_named;
 use super::sides::SideItems;
 use super::syntax::{refuse, without_parentheses};
+use crate::builder::{Relation, WindowCall};
 use crate::expr::Expr;
 use crate::{Error, Position, Result, limits};
 
 /// One key of `ORDER BY`.
 pub(super) struct Ordering {
     pub(super) by: OrderedBy,
-    pub(super) descending: bool,
-    pub(super) nulls_first: bool,
+    pub(super) options: SortOptions,
     pub(super) place: Option<Position>,
 }
 
@@ -24,17 +25,18 @@ pub(super) enum OrderedBy {
     Expr(Expr),
 }
 
-impl Ordering {
-    fn new(by: OrderedBy, options: &OrderByOptions, place: Option<Position>) -> Result<Self> {
-        let OrderByOptions { sort, nulls_first } = options;
-        refuse([(matches!(sort, Some(OrderBySort::Using(_))), "ORDER BY with USING")])
-            .at(&place)?;
-        let descending = matches!(sort, Some(OrderBySort::Desc));
-        Ok(Self { by, descending, nulls_first: nulls_first.unwrap_or(false), place })
-    }
+/// The direction of a key, in any `ORDER BY`. NULL comes last unless it says otherwise.
+pub(super) fn key_options(key: &OrderByExpr) -> Result<SortOptions> {
+    refuse([(key.with_fill.is_some(), "WITH FILL")]).and(sort_options(&key.options)).at(&key.expr)
 }
 
-impl Block<'_, '_> {
+fn sort_options(OrderByOptions { sort, nulls_first }: &OrderByOptions) -> Result<SortOptions> {
+    refuse([(matches!(sort, Some(OrderBySort::Using(_))), "ORDER BY with USING")])?;
+    let descending = matches!(sort, Some(OrderBySort::Desc));
+    Ok(SortOptions { descending, nulls_first: nulls_first.unwrap_or(false) })
+}
+
+impl<'b> Block<'_, 'b> {
     pub(super) fn order(
         &mut self,
         order_by: Option<&OrderBy>,
@@ -46,14 +48,20 @@ impl Block<'_, '_> {
             self.clause = Clause::Select;
         }
         match kind {
-            OrderByKind::All(options) => (self.items.iter().enumerate())
-                .map(|(index, item)| Ordering::new(OrderedBy::Item(index), options, item.place))
-                .collect(),
+            OrderByKind::All(options) => {
+                let options = sort_options(options)?;
+                let key = |(index, item): (_, &Item)| Ordering {
+                    by: OrderedBy::Item(index),
+                    options,
+                    place: item.place,
+                };
+                Ok(self.items.iter().enumerate().map(key).collect())
+            }
             OrderByKind::Expressions(keys) => {
                 limits::COLUMNS.check(keys.len())?;
-                let keys = keys.iter().map(|OrderByExpr { expr, options, with_fill }| {
-                    refuse([(with_fill.is_some(), "WITH FILL")])?;
-                    Ordering::new(self.sort_key(expr, sides).at(expr)?, options, expr.place())
+                let keys = keys.iter().map(|key| {
+                    let by = self.sort_key(&key.expr, sides).at(&key.expr)?;
+                    Ok(Ordering { by, options: key_options(key)?, place: key.expr.place() })
                 });
                 keys.collect()
             }
@@ -66,9 +74,36 @@ impl Block<'_, '_> {
         self.clause = Clause::Select;
         let keys = keys.iter().map(|key| {
             let by = self.sort_key(key, &SideItems::default()).at(key)?;
-            Ordering::new(by, &OrderByOptions::default(), key.place())
+            Ok(Ordering { by, options: SortOptions::default(), place: key.place() })
         });
         keys.collect()
+    }
+
+    /// Keeps the first row, by `order`, of those that are equal in `keys`.
+    pub(super) fn distinct_on(
+        &mut self,
+        mut relation: Relation<'b>,
+        keys: &mut [Ordering],
+        order: &mut [Ordering],
+    ) -> Result<Relation<'b>> {
+        let (mut call, partitions) = (WindowCall::row_number(), keys.len());
+        for (position, key) in keys.iter_mut().chain(order).enumerate() {
+            let expr = match &mut key.by {
+                OrderedBy::Item(index) => &mut self.items[*index].expr,
+                OrderedBy::Expr(expr) => expr,
+            };
+            if !expr.is_deterministic() {
+                let column;
+                (relation, column) = relation.materialize("key", expr.clone())?;
+                *expr = Expr::column(&column);
+            }
+            call = match position < partitions {
+                true => call.partition_by(expr.clone()),
+                false => call.order_by(expr.clone(), key.options),
+            }
+            .at(&key.place)?;
+        }
+        relation.first_rows(call)
     }
 
     /// A bare name in `ORDER BY` means a column of the result before one of the input.

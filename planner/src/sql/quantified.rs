@@ -2,8 +2,9 @@
 
 use sqlparser::ast::{self, BinaryOperator, Query};
 
-use super::block::{Block, Pending};
+use super::block::Block;
 use super::literal::null;
+use super::pending::Pending;
 use super::place::Place;
 use super::row::comparison;
 use super::subquery::Rows;
@@ -25,21 +26,6 @@ pub(super) fn pairwise(
 
 fn any_is_null(values: Vec<Expr>) -> Result<Expr> {
     Expr::or(values.into_iter().map(Expr::is_null).collect())
-}
-
-/// The comparison that is false where this one is true.
-fn opposite(comparison: Comparison) -> Comparison {
-    use Comparison::*;
-    match comparison {
-        Equal => NotEqual,
-        NotEqual => Equal,
-        Less => GreaterOrEqual,
-        LessOrEqual => Greater,
-        Greater => LessOrEqual,
-        GreaterOrEqual => Less,
-        Distinct => NotDistinct,
-        NotDistinct => Distinct,
-    }
 }
 
 fn quantified_comparison(operator: &BinaryOperator) -> Result<Comparison> {
@@ -68,7 +54,7 @@ impl<'b> Block<'_, 'b> {
         operator: &BinaryOperator,
         set: &ast::Expr,
     ) -> Result<Expr> {
-        self.holds_for_any(value, opposite(quantified_comparison(operator)?), set)?.logical_not()
+        self.holds_for_any(value, quantified_comparison(operator)?.negated(), set)?.logical_not()
     }
 
     fn holds_for_any(
@@ -86,7 +72,8 @@ impl<'b> Block<'_, 'b> {
         let rows = match query {
             Some(query) => self.set_rows(query, values.len())?,
             None if values.len() == 1 => {
-                let array = self.binder.plans.outer(self.expr(set)?);
+                let array = self.expr(set)?;
+                let array = self.binder.plans.outer(self.computed_once(array)?);
                 let rows = self.binder.plans.one_row().unnest(array, "element")?;
                 let element = rows.columns().last().map(|it| ("element", Expr::column(it)));
                 Rows { relation: rows.project(element)?, place: set.place() }
@@ -99,6 +86,7 @@ impl<'b> Block<'_, 'b> {
             (Comparison::Equal, _) => self.equals_any(values, rows),
             (_, 1) => self.passes_an_extreme(values.remove(0), comparison, rows),
             _ => {
+                let values = self.all_computed_once(values)?;
                 let condition = self.compare_rows(comparison, values, rows.values())?;
                 self.mark(rows, JoinKind::Exists, vec![condition])
             }
@@ -113,6 +101,10 @@ impl<'b> Block<'_, 'b> {
         if !is_row && !rows.relation.is_correlated() {
             let equal = pairwise(Comparison::Equal, values, rows.values())?;
             return self.mark(rows, JoinKind::In, equal);
+        }
+        let values = self.all_computed_once(values)?;
+        if rows.relation.is_correlated() && !rows.relation.plan().is_deterministic() {
+            return self.equals_any_in_one_pass(values, rows);
         }
         let (binder, place) = (self.binder, rows.place);
         let table = rows.relation.share("subquery", Materialize::IfNeeded);
@@ -149,6 +141,23 @@ impl<'b> Block<'_, 'b> {
         )
     }
 
+    /// `IN` of a correlated subquery that is volatile, and so would give each join other rows. Every
+    /// pair is compared, and the best outcome counts: equal (2), unknown (1) or unequal (0).
+    fn equals_any_in_one_pass(&mut self, values: Vec<Expr>, rows: Rows<'b>) -> Result<Expr> {
+        let values = values.into_iter().map(|it| self.binder.plans.outer(it)).collect();
+        let equal = Expr::and(pairwise(Comparison::Equal, values, rows.values())?)?;
+        let outcomes = vec![(equal.clone(), Expr::literal(2)), (equal.is_null(), Expr::literal(1))];
+        let best = AggregateCall::new(Max, Expr::case(outcomes, Some(Expr::literal(0)))?)?;
+        let rows = Rows { relation: rows.relation.aggregate([], [("best", best)])?, ..rows };
+        let best = rows.values().remove(0);
+        self.defer(Pending::Join(Box::new(rows.join(JoinKind::Inner, Vec::new()))))?;
+        let is = |outcome| Expr::compare(Comparison::Equal, best.clone(), Expr::literal(outcome));
+        Expr::case(
+            vec![(is(2)?, Expr::literal(true)), (is(1)?, null())],
+            Some(Expr::literal(false)),
+        )
+    }
+
     /// An inequality holds for some row if it does for the least or the greatest.
     fn passes_an_extreme(
         &mut self,
@@ -165,10 +174,10 @@ impl<'b> Block<'_, 'b> {
             ("values", AggregateCall::new(Count, item)?),
             ("rows", AggregateCall::count_rows()),
         ];
-        let totals = Rows { relation: relation.aggregate([], calls)?, place };
+        let bounds = Rows { relation: relation.aggregate([], calls)?, place };
         let [least, greatest, values, rows] =
-            [0, 1, 2, 3].map(|at| Expr::column(&totals.relation.columns()[at]));
-        self.defer(Pending::Join(Box::new(totals.join(JoinKind::Inner, Vec::new()))))?;
+            [0, 1, 2, 3].map(|at| Expr::column(&bounds.relation.columns()[at]));
+        self.defer(Pending::Join(Box::new(bounds.join(JoinKind::Inner, Vec::new()))))?;
         let found = match comparison {
             Comparison::Less | Comparison::LessOrEqual => {
                 Expr::compare(comparison, value, greatest)
@@ -177,7 +186,8 @@ impl<'b> Block<'_, 'b> {
                 Expr::compare(comparison, value, least)
             }
             _ => {
-                let values = vec![self.binder.clone_to_recompute(&value)?, value];
+                let value = self.computed_once(value)?;
+                let values = vec![self.binder.clone_counted(&value)?, value];
                 Expr::or(pairwise(comparison, values, vec![least, greatest])?)
             }
         }?;

@@ -7,7 +7,7 @@ use super::binder::{Binder, Enclosing, With};
 use super::block::{Block, Clause};
 use super::place::Located;
 use super::scope::Scope;
-use super::select::Selection;
+use super::select::BoundSelect;
 use super::sides::SideItems;
 use super::syntax::refuse;
 use crate::builder::{Relation, Shared};
@@ -17,21 +17,25 @@ use crate::{Error, Result, limits};
 
 impl<'b> Binder<'b> {
     pub(super) fn query(&self, query: &Query, enclosing: Enclosing) -> Result<Relation<'b>> {
-        self.selection(query, enclosing)?.finish().at(&*query.body)
+        self.bound_select(query, enclosing)?.finish().at(&*query.body)
     }
 
     /// Binds a query up to its select list.
-    pub(super) fn selection(&self, query: &Query, enclosing: Enclosing) -> Result<Selection<'b>> {
-        self.selection_of(query, None, enclosing)
+    pub(super) fn bound_select(
+        &self,
+        query: &Query,
+        enclosing: Enclosing,
+    ) -> Result<BoundSelect<'b>> {
+        self.bound_select_of(query, None, enclosing)
     }
 
     /// The same for what may be the query of a table of `WITH RECURSIVE`.
-    fn selection_of(
+    fn bound_select_of(
         &self,
         query: &Query,
         recursive: Option<&Cte>,
         enclosing: Enclosing,
-    ) -> Result<Selection<'b>> {
+    ) -> Result<BoundSelect<'b>> {
         let place = &*query.body;
         let _level = self.descend().at(place)?;
         refuse_other_clauses(query).at(place)?;
@@ -47,9 +51,9 @@ impl<'b> Binder<'b> {
 
         let limit = self.limit(query, enclosing).at(place)?;
         let order_by = query.order_by.as_ref();
-        let mut selection = match place {
+        let mut select = match place {
             SetExpr::Query(inner) if order_by.is_none() && limit.is_none() => {
-                self.selection_of(inner, recursive, enclosing)
+                self.bound_select_of(inner, recursive, enclosing)
             }
             body => match recursive.map_or(Ok(None), |it| self.recursion(it, body, enclosing))? {
                 Some(rows) => self.select_all(rows, order_by, enclosing),
@@ -58,16 +62,16 @@ impl<'b> Binder<'b> {
             .at(place),
         }?;
         if !limit.is_none() {
-            selection.limit = limit;
+            select.limit = limit;
         }
-        Ok(selection)
+        Ok(select)
     }
 
     fn with_table(&self, table: &Cte, is_recursive: bool, enclosing: Enclosing) -> Result<Shared> {
         let Cte { alias, query, from, materialized, closing_paren_token: _ } = table;
         refuse([(from.is_some(), "FROM after a WITH table")]).at(&alias.name)?;
-        let selection = self.selection_of(query, is_recursive.then_some(table), enclosing)?;
-        let relation = selection.finish().at(&*query.body)?;
+        let select = self.bound_select_of(query, is_recursive.then_some(table), enclosing)?;
+        let relation = select.finish().at(&*query.body)?;
         Scope::of_result(relation.columns()).aliased(Some(alias))?;
         let materialize = match materialized {
             None => Materialize::IfNeeded,
@@ -82,7 +86,7 @@ impl<'b> Binder<'b> {
         body: &SetExpr,
         order_by: Option<&OrderBy>,
         enclosing: Enclosing,
-    ) -> Result<Selection<'b>> {
+    ) -> Result<BoundSelect<'b>> {
         let relation = match body {
             SetExpr::Select(select) => {
                 return self.select(select, order_by, enclosing);
@@ -115,7 +119,7 @@ impl<'b> Binder<'b> {
 
 fn refuse_other_clauses(query: &Query) -> Result<()> {
     let Query {
-        // `Binder::selection` reads these.
+        // `Binder::bound_select` reads these.
         with: _,
         body: _,
         order_by: _,

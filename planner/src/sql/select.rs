@@ -1,20 +1,20 @@
 //! Binds one `SELECT`, with the `ORDER BY` that follows it.
 
+use arrow_schema::SortOptions;
 use sqlparser::ast::{
     Distinct, GroupByExpr, OrderBy, Select, SelectFlavor, WildcardAdditionalOptions,
 };
 
 use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause, Item};
-use super::describe::is_description;
+use super::desugar::Marker;
 use super::limit::Counts;
 use super::order::{OrderedBy, Ordering};
-use super::sample::Sample;
+use super::over::Over;
+use super::sample::SampleClause;
 use super::scope::Scope;
 use super::sides::SideItems;
-use super::summarize::is_summary;
 use super::syntax::refuse;
-use super::window::Over;
 use crate::builder::{AggregateCall, Relation};
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
@@ -22,7 +22,7 @@ use crate::logical::SortKey;
 use crate::{Column, Error, Result};
 
 /// A query up to its select list.
-pub(super) struct Selection<'b> {
+pub(super) struct BoundSelect<'b> {
     pub(super) relation: Relation<'b>,
     pub(super) items: Vec<Item>,
     order: Vec<Ordering>,
@@ -30,7 +30,7 @@ pub(super) struct Selection<'b> {
     pub(super) limit: Counts<'b>,
 }
 
-impl<'b> Selection<'b> {
+impl<'b> BoundSelect<'b> {
     fn new(relation: Relation<'b>, items: Vec<Item>, order: Vec<Ordering>) -> Self {
         Self { relation, items, order, distinct: false, limit: Counts::default() }
     }
@@ -46,7 +46,7 @@ impl<'b> Selection<'b> {
         let mut columns: Vec<_> =
             self.items.into_iter().map(|item| (item.name, item.expr)).collect();
         let mut order = Vec::with_capacity(self.order.len());
-        for Ordering { by, descending, nulls_first, place: _ } in self.order {
+        for Ordering { by, options, place: _ } in self.order {
             let index = match by {
                 OrderedBy::Item(index) => index,
                 OrderedBy::Expr(expr) => {
@@ -59,7 +59,7 @@ impl<'b> Selection<'b> {
                     })
                 }
             };
-            order.push((index, descending, nulls_first));
+            order.push((index, options));
         }
         let mut relation = self.relation.project(columns)?;
         let pass_on = |column: &Column| (column.name.clone(), Expr::column(column));
@@ -73,10 +73,8 @@ impl<'b> Selection<'b> {
             let hidden = hidden.collect::<Result<Vec<_>>>()?;
             relation = relation.aggregate(keys, hidden)?;
         }
-        let keys = order.into_iter().map(|(index, descending, nulls_first)| SortKey {
-            column: relation.columns()[index].id,
-            descending,
-            nulls_first,
+        let keys = order.into_iter().map(|(index, SortOptions { descending, nulls_first })| {
+            SortKey { column: relation.columns()[index].id, descending, nulls_first }
         });
         let keys = keys.collect();
         relation = self.limit.apply(relation, keys)?;
@@ -94,20 +92,21 @@ impl<'b> Binder<'b> {
         select: &Select,
         order_by: Option<&OrderBy>,
         enclosing: Enclosing,
-    ) -> Result<Selection<'b>> {
+    ) -> Result<BoundSelect<'b>> {
         refuse_other_clauses(select)?;
         if let Some(relation) = self.meta_scan(select, enclosing)? {
             return self.select_all(relation, order_by, enclosing);
         }
         let (mut relation, scope) = self.from(&select.from, enclosing)?;
-        if is_summary(select) {
+        let marker = Marker::of_select(select);
+        if marker == Some(Marker::Summarize) {
             return self.select_all(self.summarize(relation, &scope)?, order_by, enclosing);
         }
-        if is_description(select) {
+        if marker == Some(Marker::Describe) {
             let columns = self.description(select, &relation, enclosing)?;
             return self.select_all(columns, order_by, enclosing);
         }
-        if let Some(sample) = Sample::of_select(select) {
+        if let Some(sample) = SampleClause::of_select(select) {
             relation = self.sample(relation, sample)?;
         }
         let mut block = Block::new(self, enclosing, &scope, Clause::Select);
@@ -146,7 +145,7 @@ impl<'b> Binder<'b> {
             relation = block.distinct_on(relation, &mut order.split_off(ordered), &mut order)?;
         }
         let distinct = matches!(select.distinct, Some(Distinct::Distinct));
-        Ok(Selection { distinct, ..Selection::new(relation, block.items, order) })
+        Ok(BoundSelect { distinct, ..BoundSelect::new(relation, block.items, order) })
     }
 
     /// Selects all of a finished relation, such as a union, so that it can be ordered.
@@ -155,7 +154,7 @@ impl<'b> Binder<'b> {
         relation: Relation<'b>,
         order_by: Option<&OrderBy>,
         enclosing: Enclosing,
-    ) -> Result<Selection<'b>> {
+    ) -> Result<BoundSelect<'b>> {
         self.ordered(relation, &SideItems::default(), order_by, enclosing)
     }
 
@@ -166,13 +165,13 @@ impl<'b> Binder<'b> {
         sides: &SideItems,
         order_by: Option<&OrderBy>,
         enclosing: Enclosing,
-    ) -> Result<Selection<'b>> {
+    ) -> Result<BoundSelect<'b>> {
         let scope = Scope::of_table(None, relation.columns());
         let mut block = Block::new(self, enclosing, &scope, Clause::Select);
         block.wildcard(None, &WildcardAdditionalOptions::default())?;
         block.clause = Clause::Other("the ORDER BY of a UNION, VALUES or bracketed query");
         let order = block.order(order_by, sides)?;
-        Ok(Selection::new(block.attach_all(relation)?, block.items, order))
+        Ok(BoundSelect::new(block.attach_all(relation)?, block.items, order))
     }
 }
 
@@ -215,7 +214,7 @@ fn refuse_other_clauses(select: &Select) -> Result<()> {
         (!connect_by.is_empty(), "CONNECT BY"),
         (!cluster_by.is_empty(), "CLUSTER BY"),
         (!distribute_by.is_empty(), "DISTRIBUTE BY"),
-        (!sort_by.is_empty() && Sample::of_select(select).is_none(), "SORT BY"),
+        (!sort_by.is_empty() && SampleClause::of_select(select).is_none(), "SORT BY"),
         (value_table_mode.is_some(), "SELECT AS VALUE or AS STRUCT"),
     ])
 }

@@ -5,7 +5,7 @@ use sqlparser::ast::{Cte, SetExpr, SetOperator, SetQuantifier};
 
 use super::binder::{Binder, Enclosing, With};
 use super::place::Located;
-use super::select::Selection;
+use super::select::BoundSelect;
 use crate::builder::{Duplicates, Relation};
 use crate::{Error, Result};
 
@@ -41,7 +41,7 @@ fn operation(
 
 impl<'b> Binder<'b> {
     fn side(&self, body: &SetExpr, enclosing: Enclosing) -> Result<Relation<'b>> {
-        self.body(body, None, enclosing).and_then(Selection::finish).at(body)
+        self.body(body, None, enclosing).and_then(BoundSelect::finish).at(body)
     }
 
     /// A run of unions of any length takes two nodes: its last `UNION` removes the duplicates of all

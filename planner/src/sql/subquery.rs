@@ -1,20 +1,21 @@
 //! Binds subqueries as joins. One that is correlated makes a dependent join, which the optimizer
-//! unnests.
+//! decorrelates.
 
 use arrow_schema::{DataType, SortOptions};
 use sqlparser::ast::{self, InTarget, Query, UnaryOperator};
 
-use super::binder::{Enclosing, Outer, Taken};
-use super::block::{Block, Clause, Contents, Pending, SubqueryJoin};
+use super::binder::{Enclosing, Outer, OuterAggregates};
+use super::block::{Block, Clause, Contents};
 use super::expr::call_builtin;
+use super::pending::{Pending, SubqueryJoin};
 use super::place::{Located, Place};
 use super::quantified::pairwise;
 use super::scope::is_named;
-use super::select::Selection;
+use super::select::BoundSelect;
 use super::syntax::{simple_name, without_parentheses};
 use crate::builder::{AggregateCall, Relation, WindowCall};
 use crate::expr::{Comparison, Expr};
-use crate::logical::{JoinKind, Limit, WindowFunction};
+use crate::logical::{JoinKind, Limit};
 use crate::{Column, Error, Position, Result, Value};
 
 /// The rows of a subquery.
@@ -77,6 +78,7 @@ impl<'b> Block<'_, 'b> {
             _ => return Ok(None),
         };
         let values = self.row(value)?;
+        let values = self.all_computed_once(values)?;
         let rows = self.set_rows(query, values.len())?;
         let equal = pairwise(Comparison::Equal, values, rows.values())?;
         Ok(Some(rows.join(JoinKind::Semi, equal)))
@@ -88,14 +90,14 @@ impl<'b> Block<'_, 'b> {
     }
 
     pub(super) fn scalar_subquery(&mut self, query: &Query) -> Result<Expr> {
-        let mut selection = self.subquery(query)?;
-        check_width(selection.items.len(), 1, query)?;
-        let is_total = selection.is_whole() && selection.relation.has_one_row();
-        let (relation, value) = if is_total && selection.relation.is_correlated() {
+        let mut select = self.subquery(query)?;
+        check_width(select.items.len(), 1, query)?;
+        let is_one_row = select.is_whole() && select.relation.has_one_row();
+        let (relation, value) = if is_one_row && select.relation.is_correlated() {
             // The value is then computed where it stands, and so behind any guard there.
-            (selection.relation, selection.items.remove(0).expr)
+            (select.relation, select.items.remove(0).expr)
         } else {
-            let relation = selection.finish()?;
+            let relation = select.finish()?;
             let value = Expr::column(&relation.columns()[0]);
             (relation, value)
         };
@@ -107,10 +109,10 @@ impl<'b> Block<'_, 'b> {
 
     /// The query's values, in its order.
     pub(super) fn array_subquery(&mut self, query: &Query) -> Result<Expr> {
-        let selection = self.subquery(query)?;
-        check_width(selection.items.len(), 1, query)?;
-        let number = WindowCall::new(WindowFunction::RowNumber, Vec::new())?;
-        let rows = selection.finish()?.window([("row_number", number)])?;
+        let select = self.subquery(query)?;
+        check_width(select.items.len(), 1, query)?;
+        let number = WindowCall::row_number();
+        let rows = select.finish()?.window([("row_number", number)])?;
         let [value, number] = [0, 1].map(|at| Expr::column(&rows.columns()[at]));
         let list =
             self.binder.catalog.aggregate("list").ok_or_else(|| Error::unsupported("list"))?;
@@ -124,17 +126,22 @@ impl<'b> Block<'_, 'b> {
         Expr::coalesce(vec![list, empty])
     }
 
-    fn subquery(&mut self, query: &Query) -> Result<Selection<'b>> {
+    fn subquery(&mut self, query: &Query) -> Result<BoundSelect<'b>> {
         if let Clause::Plain(clause) = self.clause {
             return Err(Error::unsupported(format!("a subquery in {clause}")));
         }
-        let (scope, outer, taken) = (self.scope, self.enclosing.outer, Taken::default());
-        let outer = Outer { scope, outer, items: &self.items, taken: Some(&taken) };
-        let selection =
-            self.binder.selection(query, Enclosing { outer: Some(&outer), ..self.enclosing })?;
-        taken.contents.into_inner().into_iter().try_for_each(|contents| self.admit(contents))?;
-        self.aggregates.extend(taken.aggregates.into_inner());
-        Ok(selection)
+        let (scope, outer, handed_up) =
+            (self.scope, self.enclosing.outer, OuterAggregates::default());
+        let outer = Outer { scope, outer, items: &self.items, handed_up: Some(&handed_up) };
+        let select =
+            self.binder.bound_select(query, Enclosing { outer: Some(&outer), ..self.enclosing })?;
+        handed_up
+            .contents
+            .into_inner()
+            .into_iter()
+            .try_for_each(|contents| self.check_allowed(contents))?;
+        self.aggregates.extend(handed_up.aggregates.into_inner());
+        Ok(select)
     }
 
     /// An aggregate that reads only columns of the queries around belongs to the nearest of those.
@@ -152,21 +159,20 @@ impl<'b> Block<'_, 'b> {
         };
         let in_from = || Error::bind("a subquery in FROM cannot aggregate the tables before it");
         let column = self.binder.plans.new_column(name, call.data_type.clone());
-        let taken = owner.taken.ok_or_else(in_from)?;
-        taken.contents.borrow_mut().push(Contents { aggregate: true, ..Contents::default() });
-        taken.aggregates.borrow_mut().push((column.clone(), call.clone()));
+        let handed_up = owner.handed_up.ok_or_else(in_from)?;
+        handed_up.contents.borrow_mut().push(Contents { aggregate: true, ..Contents::default() });
+        handed_up.aggregates.borrow_mut().push((column.clone(), call.clone()));
         Ok(Some(self.binder.plans.outer(Expr::column(&column))))
     }
 
     fn exists_rows(&mut self, query: &Query) -> Result<Rows<'b>> {
-        let mut selection = self.subquery(query)?;
-        if let Limit { count: Some(count), offset: None } = &selection.limit.limit
+        let mut select = self.subquery(query)?;
+        if let Limit { count: Some(count), offset: None } = &select.limit.limit
             && matches!(count.literal_value(), Some(Value::Integer(1..)))
         {
-            selection.limit = Default::default();
+            select.limit = Default::default();
         }
-        let mut relation =
-            if selection.is_whole() { selection.relation } else { selection.finish()? };
+        let mut relation = if select.is_whole() { select.relation } else { select.finish()? };
         if !relation.is_correlated() {
             relation = relation.limit(Limit::new(Some(Expr::literal(1_i64)), None))?;
         }
@@ -175,11 +181,11 @@ impl<'b> Block<'_, 'b> {
 
     /// The rows that `IN`, `ANY` or `ALL` compares `width` values with.
     pub(super) fn set_rows(&mut self, query: &Query, width: usize) -> Result<Rows<'b>> {
-        let mut selection = self.subquery(query)?;
-        check_width(selection.items.len(), width, query)?;
+        let mut select = self.subquery(query)?;
+        check_width(select.items.len(), width, query)?;
         // Repeats change no answer, and few correlations could be pulled past their removal.
-        selection.distinct &= !(selection.is_whole() && selection.relation.is_correlated());
-        Ok(Rows { relation: selection.finish()?, place: query.body.place() })
+        select.distinct &= !(select.is_whole() && select.relation.is_correlated());
+        Ok(Rows { relation: select.finish()?, place: query.body.place() })
     }
 
     pub(super) fn mark(

@@ -1,8 +1,6 @@
 //! Binds `SUMMARIZE`: one pass computes every figure, and its one row is then spread over many.
 
 use arrow_schema::DataType;
-use sqlparser::ast::{self, Select, SelectItem};
-use sqlparser::tokenizer::Token;
 
 use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause};
@@ -13,9 +11,6 @@ use crate::builder::Relation;
 use crate::expr::{Comparison, Expr};
 use crate::logical::{JoinKind, SortKey};
 use crate::{Error, Result, Scalar, types};
-
-/// The name that stands for `SUMMARIZE` in a select list.
-const MARK: &str = "summary of all columns";
 
 /// A figure's name, the types that have it, and its expression of the column `x`.
 type Figure = (&'static str, fn(&DataType) -> bool, &'static str);
@@ -35,14 +30,6 @@ const FIGURES: [Figure; 10] = [
 
 fn has_quartiles(data_type: &DataType) -> bool {
     types::is_number(data_type) || matches!(data_type, DataType::Date32 | DataType::Timestamp(..))
-}
-
-pub(super) fn mark() -> Token {
-    Token::make_word(MARK, Some('"'))
-}
-
-pub(super) fn is_summary(select: &Select) -> bool {
-    matches!(&select.projection[..], [SelectItem::UnnamedExpr(ast::Expr::Identifier(it))] if it.value == MARK)
 }
 
 impl<'b> Binder<'b> {

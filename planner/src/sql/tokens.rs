@@ -4,14 +4,11 @@ use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::desugar::desugar;
 use super::dialect::Sigla;
 use super::place::{Located, position};
-use super::rephrase::rephrase;
-use super::{exclusion, script};
+use super::script;
 use crate::{Error, ErrorKind, Position, Result, limits};
-
-/// The table hint that asks for a meta scan.
-pub(super) const META_HINT: &str = "_META_";
 
 /// Enough for one level of nesting. Unoptimised, a join takes more than sqlparser's own guard
 /// keeps free.
@@ -44,25 +41,10 @@ impl<'a> Tokens<'a> {
         )?;
         refuse_glued_words(&tokens)?;
         tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-        let is_positional =
-            |pair: &&[_]| is_word(&pair[0], "POSITIONAL") && is_word(&pair[1], "JOIN");
-        if let Some(pair) = tokens.windows(2).find(is_positional) {
-            // sqlparser would take the first word for an alias.
-            return Err(Error::unsupported("POSITIONAL JOIN")).at(&pair[0].span);
-        }
-        if tokens.iter().any(|token| {
-            [META_HINT, "ISNULL", "NULLS", "TOP"].iter().any(|word| is_word(token, word))
-        }) {
-            tokens = respell(tokens);
-        }
-        // Rephrasing may move a parameter.
         let parameters = number_parameters(&mut tokens)?;
-        tokens = rephrase(tokens)?;
+        let tokens = desugar(tokens)?;
         let symbols = tokens.iter().filter(|token| is_symbol(&token.token)).count();
         limits::SYMBOLS.check(symbols)?;
-        if tokens.iter().any(|token| is_word(token, "EXCLUDE")) {
-            tokens = exclusion::respell(tokens);
-        }
         Ok(Self { text, tokens, symbols, parameters })
     }
 
@@ -108,11 +90,6 @@ fn refuse_glued_words(tokens: &[TokenWithSpan]) -> Result<()> {
     })
 }
 
-pub(super) fn is_word(token: &TokenWithSpan, spelling: &str) -> bool {
-    matches!(&token.token, Token::Word(word)
-        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(spelling))
-}
-
 fn is_symbol(token: &Token) -> bool {
     use Keyword::{FALSE, NULL, NoKeyword, TRUE};
     match token {
@@ -121,51 +98,6 @@ fn is_symbol(token: &Token) -> bool {
         Token::Comma | Token::RParen | Token::RBracket => false,
         _ => true,
     }
-}
-
-/// Rewrites what sqlparser would misread: `[_META_]` becomes the hint `WITH (_META_)`, `ISNULL`
-/// becomes `IS NULL` and not an alias, and `top` is a name unless a count follows it. `IGNORE NULLS`
-/// goes behind its call's bracket, where an argument that ends in a call cannot take it.
-fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let mut respelled = Vec::with_capacity(tokens.len());
-    let mut rest = &tokens[..];
-    while let [first, after_first @ ..] = rest {
-        let here = |token| TokenWithSpan::new(token, first.span);
-        let next = after_first.first().map(|next| &next.token);
-        rest = match rest {
-            [open, hint, close, after @ ..]
-                if open.token == Token::LBracket
-                    && is_word(hint, META_HINT)
-                    && close.token == Token::RBracket =>
-            {
-                let with = Token::make_keyword("WITH");
-                respelled
-                    .extend([with, Token::LParen, hint.token.clone(), Token::RParen].map(here));
-                after
-            }
-            [_, nulls, close, after @ ..]
-                if (is_word(first, "IGNORE") || is_word(first, "RESPECT"))
-                    && is_word(nulls, "NULLS")
-                    && close.token == Token::RParen =>
-            {
-                respelled.extend([close, first, nulls].map(Clone::clone));
-                after
-            }
-            _ if is_word(first, "TOP") && !matches!(next, Some(Token::Number(..))) => {
-                respelled.push(here(Token::make_word(&first.token.to_string(), Some('"'))));
-                after_first
-            }
-            _ if is_word(first, "ISNULL") && next != Some(&Token::LParen) => {
-                respelled.extend(["IS", "NULL"].map(Token::make_keyword).map(here));
-                after_first
-            }
-            _ => {
-                respelled.push(first.clone());
-                after_first
-            }
-        };
-    }
-    respelled
 }
 
 /// Spells every parameter as `$n`, and returns the highest `n`.

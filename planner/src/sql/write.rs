@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sqlparser::ast::{self, Ident};
 use sqlparser::keywords::Keyword;
-use sqlparser::parser::Parser;
+use sqlparser::parser::{IsOptional, Parser};
 use sqlparser::tokenizer::Token;
 
 use super::binder::{Binder, Enclosing};
@@ -14,9 +14,9 @@ use super::parser::{Parsed, expect_end, keyword_at, table_name, unsupported_next
 use super::place::Located;
 use super::scope::{Scope, column_positions, is_named};
 use crate::builder::WindowCall;
-use crate::expr::{Comparison, Expr};
-use crate::logical::{JoinKind, LogicalPlan, WindowFunction};
-use crate::{Result, Statement, TableDefinition};
+use crate::expr::Expr;
+use crate::logical::{JoinKind, LogicalPlan};
+use crate::{Error, Result, Statement, TableDefinition};
 
 /// The words that start a further clause of `UPDATE` or `DELETE` in some dialect.
 const OTHER_CLAUSES: &[Keyword] =
@@ -121,13 +121,9 @@ impl Binder<'_> {
         relation = block.filter(relation, conjuncts)?;
         if !others.is_empty() {
             // A row is changed once, however many rows it is joined with.
-            let call = WindowCall::new(WindowFunction::RowNumber, Vec::new())?;
-            let call =
-                key.iter().try_fold(call, |call, (_, part)| call.partition_by(part.clone()))?;
-            let number = self.plans.new_column("match", call.data_type.clone());
-            let is_first =
-                Expr::compare(Comparison::Equal, Expr::column(&number), Expr::literal(1))?;
-            relation = relation.window_as(vec![(number, call)])?.filter(is_first)?;
+            let mut parts = key.iter().map(|(_, part)| part.clone());
+            let call = parts.try_fold(WindowCall::row_number(), WindowCall::partition_by)?;
+            relation = relation.first_rows(call)?;
         }
         Ok(block.attach_all(relation)?.project(key.into_iter().chain(new_row))?.build())
     }
@@ -154,11 +150,27 @@ pub(super) fn parse_assignments(
 ) -> Result<Vec<(usize, ast::Expr)>> {
     parser.expect_keyword_is(Keyword::SET).parsed()?;
     let assignments = parser.parse_comma_separated(|parser| {
-        let name = parser.parse_identifier()?;
+        let names = match parser.peek_token_ref().token {
+            Token::LParen => {
+                parser.parse_parenthesized_column_list(IsOptional::Mandatory, false)?
+            }
+            _ => vec![parser.parse_identifier()?],
+        };
         parser.expect_token(&Token::Eq)?;
-        Ok((name, parser.parse_expr()?))
+        Ok((names, parser.parse_expr()?))
     });
-    let (names, values): (Vec<_>, Vec<_>) = assignments.parsed()?.into_iter().unzip();
+    let (mut names, mut values) = (Vec::new(), Vec::new());
+    for (own, value) in assignments.parsed()? {
+        match (own.len(), value) {
+            (1, value) => values.push(value),
+            (count, ast::Expr::Tuple(fields)) if fields.len() == count => values.extend(fields),
+            (count, value) => {
+                let message = format!("SET of {count} columns takes a list of {count} values");
+                return Err(Error::bind(message)).at(&value);
+            }
+        }
+        names.extend(own);
+    }
     Ok(column_positions(&table.schema, &names)?.into_iter().zip(values).collect())
 }
 

@@ -8,7 +8,9 @@ use itertools::Itertools;
 use sigla_planner::evaluation::{Evaluation, OnError, Unlimited};
 use sigla_planner::expr::{Comparison, Expr, Op};
 use sigla_planner::function::AggregateFunction;
-use sigla_planner::logical::{Aggregate, JoinKind, Limit, LogicalPlan, Phase, Scan, SortKey};
+use sigla_planner::logical::{
+    Aggregate, JoinKind, Limit, LogicalPlan, Phase, Scan, SortKey, WithTableId,
+};
 use sigla_planner::physical::{JoinKey, KeyProbe, Operator, PhysicalPlan};
 use sigla_planner::{Column, ColumnId, Result, Scalar, Value};
 
@@ -18,7 +20,7 @@ pub type Tables = HashMap<String, Vec<Vec<Scalar>>>;
 type Row = HashMap<ColumnId, Scalar>;
 
 /// The columns and rows of each `WITH` table.
-type Shared = HashMap<u32, (Vec<Column>, Vec<Row>)>;
+type Shared = HashMap<WithTableId, (Vec<Column>, Vec<Row>)>;
 
 /// The rows of a query as it is written, in a canonical order.
 pub fn answer(plan: &LogicalPlan, tables: &Tables) -> Result<Vec<Vec<Value>>> {

@@ -1,4 +1,15 @@
-//! How the rows of an unnested plan are tied to the left rows, and the step from one way to the other.
+//! Correlation bindings: how the rows of a decorrelated plan are matched with the left rows.
+//!
+//! A decorrelated plan gives the rows of all left rows at once, so something must say which belong to
+//! which. At first that is a list of the correlated conditions that have been pulled up, which costs
+//! nothing until the join at the top applies them. An aggregate, a window or a limit lets an equality
+//! pass by taking its column as one more key.
+//!
+//! Any other condition cannot pass such a node, and an expression that reads the left row cannot be
+//! computed without it. The rows are then joined with the domain, the distinct values of the outer
+//! columns, and from there on are bound by their copies of those. The domain has no repeats, so the
+//! subquery's work is done once for each value and not for each left row. Copies are compared with
+//! `IS NOT DISTINCT FROM`, since a left row with a NULL must find its rows too.
 
 use arrow_schema::DataType;
 
@@ -11,15 +22,15 @@ use crate::optimizer::sharing::share;
 use crate::{Column, ColumnId, ColumnSet, Error, Result, limits, types};
 
 /// A plan that reads no outer column, and gives the rows of a correlated one for all left rows.
-pub(super) struct Unnested {
+pub(super) struct Decorrelated {
     pub plan: LogicalPlan,
-    pub tie: Tie,
+    pub binding: CorrelationBinding,
     /// The order that each left row's rows should have, for a limit above.
     pub order: Vec<SortKey>,
 }
 
 /// Which rows belong to a left row.
-pub(super) enum Tie {
+pub(super) enum CorrelationBinding {
     /// Those for which all are true, tried in this order. With none, all rows do.
     Conditions(Vec<Expr>),
     /// Those that have its values in these columns, of which there is one for each outer column.
@@ -36,8 +47,8 @@ enum Correlation {
     Pairwise,
 }
 
-/// Unnests the right side of one dependent join.
-pub(super) struct Unnester<'r, 'a> {
+/// Decorrelates the right side of one dependent join.
+pub(super) struct Decorrelator<'r, 'a> {
     rewriter: &'r mut Rewriter<'a>,
     pub left: LogicalPlan,
     /// Conditions that the left rows will meet. They are taken when the first domain is made.
@@ -47,9 +58,9 @@ pub(super) struct Unnester<'r, 'a> {
     outer_ids: ColumnSet,
 }
 
-impl Unnested {
-    pub fn new(plan: LogicalPlan, tie: Tie) -> Self {
-        Self { plan, tie, order: Vec::new() }
+impl Decorrelated {
+    pub fn new(plan: LogicalPlan, binding: CorrelationBinding) -> Self {
+        Self { plan, binding, order: Vec::new() }
     }
 }
 
@@ -61,7 +72,7 @@ pub(super) fn not_distinct(a: &[Column], b: &[Column]) -> Vec<Expr> {
     a.iter().zip(b).map(same).collect()
 }
 
-impl<'r, 'a> Unnester<'r, 'a> {
+impl<'r, 'a> Decorrelator<'r, 'a> {
     pub fn new(
         rewriter: &'r mut Rewriter<'a>,
         left: LogicalPlan,
@@ -97,11 +108,11 @@ impl<'r, 'a> Unnester<'r, 'a> {
         expr.rename_columns(&copy);
     }
 
-    /// The tie as conditions on a row and a left row.
-    pub fn conditions(&self, tie: Tie) -> Vec<Expr> {
-        match tie {
-            Tie::Conditions(conditions) => conditions,
-            Tie::Domain(copies) => not_distinct(&self.outer, &copies),
+    /// The binding as conditions on a row and a left row.
+    pub fn conditions(&self, binding: CorrelationBinding) -> Vec<Expr> {
+        match binding {
+            CorrelationBinding::Conditions(conditions) => conditions,
+            CorrelationBinding::Domain(copies) => not_distinct(&self.outer, &copies),
         }
     }
 
@@ -119,27 +130,35 @@ impl<'r, 'a> Unnester<'r, 'a> {
     }
 
     /// Whether a condition is being pulled up, which must come before anything that can fail.
-    pub fn has_guard(&self, tie: &Tie) -> bool {
-        matches!(tie, Tie::Conditions(all) if !all.is_empty())
+    pub fn has_guard(&self, binding: &CorrelationBinding) -> bool {
+        matches!(binding, CorrelationBinding::Conditions(all) if !all.is_empty())
     }
 
     /// Keeps the rows for which all of `conditions` are true, which are in their written order.
-    pub fn filter(&self, mut rows: Unnested, mut conditions: Vec<Expr>) -> Unnested {
-        let known = if let Tie::Conditions(pulled) = &rows.tie { pulled.len() } else { 0 };
+    pub fn filter(&self, mut rows: Decorrelated, mut conditions: Vec<Expr>) -> Decorrelated {
+        let known = if let CorrelationBinding::Conditions(pulled) = &rows.binding {
+            pulled.len()
+        } else {
+            0
+        };
         let mut is_guarded = known > 0;
-        match &mut rows.tie {
-            Tie::Domain(copies) => conditions.iter_mut().for_each(|it| self.substitute(it, copies)),
-            Tie::Conditions(pulled) => pulled.extend(conditions.extract_if(.., |condition| {
-                let is_correlated = self.reads_outer(condition);
-                is_guarded |= is_correlated;
-                is_correlated || (is_guarded && condition.can_fail())
-            })),
+        match &mut rows.binding {
+            CorrelationBinding::Domain(copies) => {
+                conditions.iter_mut().for_each(|it| self.substitute(it, copies))
+            }
+            CorrelationBinding::Conditions(pulled) => {
+                pulled.extend(conditions.extract_if(.., |condition| {
+                    let is_correlated = self.reads_outer(condition);
+                    is_guarded |= is_correlated;
+                    is_correlated || (is_guarded && condition.can_fail())
+                }))
+            }
         }
-        if let Tie::Conditions(pulled) = &rows.tie {
+        if let CorrelationBinding::Conditions(pulled) = &rows.binding {
             conditions
                 .extend(early_copies(pulled[known..].iter().filter(|it| !self.reads_outer(it))));
         }
-        Unnested { plan: filtered(rows.plan, conditions), ..rows }
+        Decorrelated { plan: filtered(rows.plan, conditions), ..rows }
     }
 
     /// The distinct values of the outer columns, and their copies in it.
@@ -170,29 +189,32 @@ impl<'r, 'a> Unnester<'r, 'a> {
         Ok((domain, copies))
     }
 
-    /// Ties the rows by copies of the outer columns, and gives those.
-    pub fn bind(&mut self, rows: &mut Unnested) -> Result<Vec<Column>> {
-        let mut conditions = match &mut rows.tie {
-            Tie::Domain(copies) => return Ok(copies.clone()),
-            Tie::Conditions(conditions) => std::mem::take(conditions),
+    /// Binds the rows by copies of the outer columns, and gives those.
+    pub fn join_domain(&mut self, rows: &mut Decorrelated) -> Result<Vec<Column>> {
+        let mut conditions = match &mut rows.binding {
+            CorrelationBinding::Domain(copies) => return Ok(copies.clone()),
+            CorrelationBinding::Conditions(conditions) => std::mem::take(conditions),
         };
         let (domain, copies) = self.domain()?;
         conditions.iter_mut().for_each(|condition| self.substitute(condition, &copies));
         rows.plan = Join::inner(rows.plan.take(), domain, conditions);
-        rows.tie = Tie::Domain(copies.clone());
+        rows.binding = CorrelationBinding::Domain(copies.clone());
         Ok(copies)
     }
 
     /// Columns such that a left row's rows are all the rows with one combination of their values.
-    /// The tie then reads no other column of the rows.
-    pub fn partition(&mut self, rows: &mut Unnested) -> Result<Vec<ColumnId>> {
+    /// The binding then reads no other column of the rows.
+    pub fn partition(&mut self, rows: &mut Decorrelated) -> Result<Vec<ColumnId>> {
         let is_pairwise = |it: &Expr| matches!(self.correlation(it), Correlation::Pairwise);
-        if matches!(&rows.tie, Tie::Conditions(all) if all.iter().any(is_pairwise)) {
-            self.bind(rows)?;
+        if matches!(&rows.binding, CorrelationBinding::Conditions(all) if all.iter().any(is_pairwise))
+        {
+            self.join_domain(rows)?;
         }
-        let conditions = match &mut rows.tie {
-            Tie::Domain(copies) => return Ok(copies.iter().map(|copy| copy.id).collect()),
-            Tie::Conditions(conditions) => conditions,
+        let conditions = match &mut rows.binding {
+            CorrelationBinding::Domain(copies) => {
+                return Ok(copies.iter().map(|copy| copy.id).collect());
+            }
+            CorrelationBinding::Conditions(conditions) => conditions,
         };
         let (mut keys, mut computed) = (Vec::new(), Vec::new());
         for condition in conditions {

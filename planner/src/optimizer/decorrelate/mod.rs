@@ -2,7 +2,7 @@
 //! "Unnesting Arbitrary Queries".
 //!
 //! The right side is rewritten, from its leaves up, into one plan that gives the rows of all left
-//! rows at once, and a [`Tie`](tie::Tie) that says which rows belong to which.
+//! rows at once, and a [binding] that says which rows belong to which.
 //!
 //! - A correlated condition is not applied, but pulled up. If it reaches the top, it becomes a
 //!   condition of the join. An equality passes even an aggregate or a limit, whose groups or
@@ -13,19 +13,19 @@
 //!
 //! Joins are taken from the outside in, so a left side that is shared is never correlated itself.
 
+mod binding;
 mod joins;
 mod keys;
 mod nodes;
 mod partitions;
-mod tie;
-mod totals;
+mod scalar_aggregate;
 
-use self::tie::{Unnested, Unnester};
+use self::binding::{Decorrelated, Decorrelator};
 use super::context::Context;
 use super::predicate::{conjuncts, early_copies, filtered, in_safe_order};
 use super::sharing::{Query, Tables};
 use crate::expr::Expr;
-use crate::logical::{JoinKind, LogicalPlan};
+use crate::logical::{JoinKind, LogicalPlan, passed_on};
 use crate::{Error, Result};
 
 impl Query {
@@ -116,7 +116,7 @@ impl Rewriter<'_> {
         match right {
             // Above the join, the left row is at hand.
             LogicalPlan::Project { input, columns } if kind == JoinKind::Inner => {
-                let passed = left.columns().into_iter().map(|it| (it.clone(), Expr::column(&it)));
+                let passed = left.columns().into_iter().map(|it| passed_on(&it));
                 let columns = passed.chain(columns).collect();
                 let pairs = Join { left, right: *input, kind, conditions: Vec::new() };
                 let input = Box::new(self.join(pairs, above)?);
@@ -124,22 +124,22 @@ impl Rewriter<'_> {
             }
             right => {
                 let left = self.visit(left, above)?;
-                self.unnest(Join { left, right, kind, conditions }, above)
+                self.decorrelate(Join { left, right, kind, conditions }, above)
             }
         }
     }
 
-    fn unnest(&mut self, join: Join, above: &[Expr]) -> Result<LogicalPlan> {
+    fn decorrelate(&mut self, join: Join, above: &[Expr]) -> Result<LogicalPlan> {
         let Join { left, right, kind, conditions } = keys::make_comparable(join, self.context);
-        let mut unnester = Unnester::new(self, left, &right, above);
-        let is_total = kind == JoinKind::Inner && totals::is_total(&right);
-        let Unnested { plan, tie, .. } =
-            if is_total { unnester.groups(right) } else { unnester.unnest(right) }?;
-        let (ties, left) = (unnester.conditions(tie), unnester.left);
+        let mut decorrelator = Decorrelator::new(self, left, &right, above);
+        let is_scalar = kind == JoinKind::Inner && scalar_aggregate::matches(&right);
+        let Decorrelated { plan, binding, .. } =
+            if is_scalar { decorrelator.groups(right) } else { decorrelator.decorrelate(right) }?;
+        let (bound, left) = (decorrelator.conditions(binding), decorrelator.left);
         let right = self.visit(plan, &[])?;
-        Ok(match is_total {
-            true => filtered(totals::join(left, right, ties, self.context), conditions),
-            false => Join { left, right, kind, conditions: [ties, conditions].concat() }.plain(),
+        Ok(match is_scalar {
+            true => filtered(scalar_aggregate::join(left, right, bound, self.context), conditions),
+            false => Join { left, right, kind, conditions: [bound, conditions].concat() }.plain(),
         })
     }
 }

@@ -1,41 +1,45 @@
-//! Unnests each kind of node, once its inputs are.
+//! Decorrelates each kind of node, once its inputs are.
 
 use itertools::Itertools;
 
-use super::tie::{Tie, Unnested, Unnester};
-use super::{Join, totals};
+use super::binding::{CorrelationBinding, Decorrelated, Decorrelator};
+use super::joins::RightSide;
+use super::{Join, scalar_aggregate};
 use crate::expr::Expr;
-use crate::logical::{LogicalPlan, WithScan, WithTable};
+use crate::logical::{LogicalPlan, WithScan, WithTable, passed_on};
 use crate::optimizer::predicate::{conjuncts, filtered};
 use crate::{Column, ColumnSet, Error, Result};
 
-impl Unnester<'_, '_> {
-    pub fn unnest(&mut self, plan: LogicalPlan) -> Result<Unnested> {
+impl Decorrelator<'_, '_> {
+    pub fn decorrelate(&mut self, plan: LogicalPlan) -> Result<Decorrelated> {
         if !self.is_correlated(&plan) {
-            return Ok(Unnested::new(plan, Tie::Conditions(Vec::new())));
+            return Ok(Decorrelated::new(plan, CorrelationBinding::Conditions(Vec::new())));
         }
         match plan {
             LogicalPlan::Filter { input, predicate } => {
-                let rows = self.unnest(*input)?;
+                let rows = self.decorrelate(*input)?;
                 Ok(self.filter(rows, conjuncts(&predicate).to_vec()))
             }
             LogicalPlan::Project { input, columns } => self.project(*input, columns),
-            LogicalPlan::Aggregate { .. } if totals::is_total(&plan) => self.total(plan),
+            LogicalPlan::Aggregate { .. } if scalar_aggregate::matches(&plan) => {
+                self.scalar_aggregate(plan)
+            }
             LogicalPlan::Aggregate { .. } => self.groups(plan),
             LogicalPlan::Join { left, right, kind, conditions } => {
                 self.join(Join { left: *left, right: *right, kind, conditions })
             }
-            LogicalPlan::DependentJoin { left, right, kind, conditions } => {
-                self.left_driven(Join { left: *left, right: *right, kind, conditions }, true)
-            }
+            LogicalPlan::DependentJoin { left, right, kind, conditions } => self.left_driven(
+                Join { left: *left, right: *right, kind, conditions },
+                RightSide::ReadsLeft,
+            ),
             LogicalPlan::Union { .. } | LogicalPlan::Recursive { .. } => self.union(plan),
             LogicalPlan::Unnest { input, array, element } => {
-                let rows = self.unnest(*input)?;
+                let rows = self.decorrelate(*input)?;
                 let plan = LogicalPlan::Unnest { input: Box::new(rows.plan), array, element };
-                Ok(Unnested { plan, ..rows })
+                Ok(Decorrelated { plan, ..rows })
             }
             LogicalPlan::Sort { input, keys } => {
-                Ok(Unnested { order: keys, ..self.unnest(*input)? })
+                Ok(Decorrelated { order: keys, ..self.decorrelate(*input)? })
             }
             LogicalPlan::Limit { input, limit } => self.limit(*input, limit),
             LogicalPlan::Window { input, window } => self.window(*input, window),
@@ -52,32 +56,38 @@ impl Unnester<'_, '_> {
         &mut self,
         input: LogicalPlan,
         mut columns: Vec<(Column, Expr)>,
-    ) -> Result<Unnested> {
-        let mut rows = self.unnest(input)?;
-        let is_guarded = self.has_guard(&rows.tie);
+    ) -> Result<Decorrelated> {
+        let mut rows = self.decorrelate(input)?;
+        let is_guarded = self.has_guard(&rows.binding);
         if columns.iter().any(|(_, it)| self.reads_outer(it) || (is_guarded && it.can_fail())) {
-            let copies = self.bind(&mut rows)?;
+            let copies = self.join_domain(&mut rows)?;
             columns.iter_mut().for_each(|(_, expr)| self.substitute(expr, &copies));
         }
-        let mut needed: ColumnSet = match &rows.tie {
-            Tie::Conditions(conditions) => conditions.iter().flat_map(Expr::columns).collect(),
-            Tie::Domain(copies) => copies.iter().map(|copy| copy.id).collect(),
+        let mut needed: ColumnSet = match &rows.binding {
+            CorrelationBinding::Conditions(conditions) => {
+                conditions.iter().flat_map(Expr::columns).collect()
+            }
+            CorrelationBinding::Domain(copies) => copies.iter().map(|copy| copy.id).collect(),
         };
         needed.extend(rows.order.iter().map(|key| key.column));
         columns.iter().for_each(|(column, _)| _ = needed.remove(&column.id));
         let passed = rows.plan.columns().into_iter().filter(|column| needed.contains(&column.id));
-        columns.extend(passed.map(|column| (column.clone(), Expr::column(&column))));
-        Ok(Unnested { plan: LogicalPlan::Project { input: Box::new(rows.plan), columns }, ..rows })
+        columns.extend(passed.map(|column| passed_on(&column)));
+        Ok(Decorrelated {
+            plan: LogicalPlan::Project { input: Box::new(rows.plan), columns },
+            ..rows
+        })
     }
 
     /// Every input gets the copies as further columns. So does a recursion's working table.
-    fn union(&mut self, mut plan: LogicalPlan) -> Result<Unnested> {
+    fn union(&mut self, mut plan: LogicalPlan) -> Result<Decorrelated> {
         if let LogicalPlan::Recursive { table, step, columns, .. } = &mut plan {
-            **step = step.take().transform(&mut |node| self.tied(node, table, columns.len()));
+            **step =
+                step.take().transform(&mut |node| self.bound_reader(node, table, columns.len()));
         }
         let mut plan = plan.try_map_inputs(|input| {
-            let (mut columns, mut rows) = (input.columns(), self.unnest(input)?);
-            columns.extend(self.bind(&mut rows)?);
+            let (mut columns, mut rows) = (input.columns(), self.decorrelate(input)?);
+            columns.extend(self.join_domain(&mut rows)?);
             Ok(rows.plan.select(&columns))
         })?;
         let copies = self.new_copies();
@@ -86,11 +96,11 @@ impl Unnester<'_, '_> {
         {
             columns.extend(copies.iter().cloned());
         }
-        Ok(Unnested::new(plan, Tie::Domain(copies)))
+        Ok(Decorrelated::new(plan, CorrelationBinding::Domain(copies)))
     }
 
     /// Makes a reader of `table`, whose copies follow `width` columns, read only the left row's rows.
-    fn tied(&self, mut node: LogicalPlan, table: &WithTable, width: usize) -> LogicalPlan {
+    fn bound_reader(&self, mut node: LogicalPlan, table: &WithTable, width: usize) -> LogicalPlan {
         let LogicalPlan::WithScan(WithScan { table: read, columns }) = &mut node else {
             return node;
         };
@@ -100,6 +110,6 @@ impl Unnester<'_, '_> {
         let (own, copies) =
             (columns.iter().map(|it| it.0.clone()).collect_vec(), self.new_copies());
         columns.extend(copies.iter().cloned().zip(width..));
-        filtered(node, self.conditions(Tie::Domain(copies))).select(&own)
+        filtered(node, self.conditions(CorrelationBinding::Domain(copies))).select(&own)
     }
 }

@@ -1,5 +1,8 @@
-//! An aggregate with no keys has a row even for a left row that has no group. That row has what each
-//! function gives for no input, which need not be NULL: the "count bug".
+//! Decorrelates a scalar aggregate, which is one with no keys.
+//!
+//! It has a row even for a left row that has no group. That row has what each function gives for no
+//! input, which need not be NULL: the "count bug". So the groups are reached by a left join, and the
+//! padding is then replaced.
 
 use std::mem;
 
@@ -11,7 +14,7 @@ use crate::function::AggregateFunction;
 use crate::logical::{Aggregate, JoinKind, LogicalPlan, Phase};
 use crate::optimizer::context::Context;
 
-pub(super) fn is_total(plan: &LogicalPlan) -> bool {
+pub(super) fn matches(plan: &LogicalPlan) -> bool {
     matches!(plan, LogicalPlan::Aggregate { keys, .. } if keys.is_empty())
 }
 

@@ -1,4 +1,13 @@
 //! The rewrite's first step: which columns can be encoded, and for which an operator gains.
+//!
+//! One walk goes from the scans up and finds the columns that have a dictionary. A scanned column has
+//! its table's. A column that only passes values on, as `min` or `UNNEST` does, inherits its source's.
+//! An expression of one such column, a choice among several, and a union of them get a derived one.
+//!
+//! A second walk goes from the root down and finds the columns that are wanted as codes: those that a
+//! group, a sort, a join or a window compares or carries, and those of which an expression can be
+//! computed once for each value of the dictionary instead of once for each row. A column that is only
+//! read and returned is left as strings, since it would just be decoded again.
 
 use arrow_schema::DataType;
 use hashbrown::HashMap;

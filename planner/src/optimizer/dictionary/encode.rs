@@ -1,4 +1,14 @@
 //! The rewrite's second step: from the scans up, marks what is encoded and adapts each operator.
+//!
+//! A scan gives codes for each [candidate](super::candidates) that is wanted, and each node above says
+//! which dictionary its outputs have. Groups, sorts and joins take codes as they are. In an expression,
+//! each largest part that reads just one encoded string becomes an [`Op::Mapped`], which is computed
+//! once for each value of the dictionary and then looked up by code. Where a dictionary has far more
+//! values than there are rows, only the column itself is mapped, which decodes it for that one use.
+//!
+//! Decoding is otherwise put off, which is called late materialization. A `Decode` stands only before a
+//! recursion, before a union with strings, before what needs an array's strings, and at the root. Each
+//! leaves a note for `EXPLAIN VERBOSE`.
 
 use std::mem;
 

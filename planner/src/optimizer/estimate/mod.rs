@@ -8,7 +8,7 @@ mod selectivity;
 
 use hashbrown::HashMap;
 
-use self::selectivity::{Spread, conjunction, selectivity};
+use self::selectivity::{ColumnEstimate, conjunction, selectivity};
 use super::context::{Context, Estimated};
 use super::join_condition::Sides;
 use super::predicate::{conjuncts, has_early_copy};
@@ -36,7 +36,7 @@ pub(super) struct Estimate {
     /// The rows of the largest table below.
     pub largest_table: f64,
     /// Has every column of the node, so that a join can tell its sides apart.
-    columns: HashMap<ColumnId, Spread>,
+    columns: HashMap<ColumnId, ColumnEstimate>,
 }
 
 /// How many values a column stands for, if `plan` makes it a constant series.
@@ -77,8 +77,9 @@ impl Estimate {
             LogicalPlan::WithScan(scan) => {
                 let tables = context.with_tables.borrow();
                 let Estimated { estimate, columns } = &tables[&scan.table.id];
-                let spread = |at| estimate.spread(columns[at]);
-                let columns = scan.columns.iter().map(|(own, at)| (own.id, spread(at))).collect();
+                let estimated = |at| estimate.column(columns[at]);
+                let columns =
+                    scan.columns.iter().map(|(own, at)| (own.id, estimated(at))).collect();
                 Self { rows: estimate.rows, largest_table: estimate.rows, columns }
             }
             LogicalPlan::MetaScan(_) => input.with_rows(1.0).with_unknown(&node.columns()),
@@ -89,13 +90,13 @@ impl Estimate {
                 input.narrowed(conjuncts(predicate)).with_rows_as_they_are()
             }
             LogicalPlan::Project { columns, .. } => {
-                let spread = |expr| Spread::of(expr, &|id| input.spread(id));
-                let columns = columns.iter().map(|(column, e)| (column.id, spread(e))).collect();
+                let estimated = |expr| ColumnEstimate::of(expr, &|id| input.column(id));
+                let columns = columns.iter().map(|(column, e)| (column.id, estimated(e))).collect();
                 Self { columns, ..input }
             }
             LogicalPlan::Aggregate { keys, aggregates, .. } => {
                 let groups = input.groups(keys);
-                input.columns.values_mut().for_each(|spread| spread.mode = None);
+                input.columns.values_mut().for_each(|estimated| estimated.mode = None);
                 input.with_rows(groups).with_unknown(aggregates.iter().map(|a| &a.column))
             }
             LogicalPlan::Join { kind, conditions, .. }
@@ -110,7 +111,7 @@ impl Estimate {
                 input.with_unknown(columns)
             }
             LogicalPlan::Unnest { input: below, array, element } => {
-                input.columns.insert(element.id, input.spread(*array));
+                input.columns.insert(element.id, input.column(*array));
                 let rows = input.rows * series_length(below, *array).unwrap_or(ELEMENTS);
                 Self { rows: rows.min(MAX_ROWS), ..input }
             }
@@ -121,10 +122,10 @@ impl Estimate {
             }
             LogicalPlan::Expand { expand, .. } => {
                 for (key, source) in expand.sources() {
-                    input.columns.insert(key, input.spread(source));
+                    input.columns.insert(key, input.column(source));
                 }
                 let sets = expand.sets.len() as f64;
-                input.columns.insert(expand.set.id, Spread::at_most(sets));
+                input.columns.insert(expand.set.id, ColumnEstimate::at_most(sets));
                 Self { rows: (input.rows * sets).min(MAX_ROWS), ..input }
             }
             LogicalPlan::Sort { .. } => input,
@@ -135,18 +136,19 @@ impl Estimate {
     /// The estimate for a scan, before its predicates.
     pub fn table(scan: &Scan, catalog: &dyn Catalog) -> Self {
         let rows = catalog.row_count(&scan.table) as f64;
-        let spread = |position| Spread::measured(&catalog.statistics(&scan.table, position), rows);
-        let columns = scan.columns.iter().map(|(column, at)| (column.id, spread(*at))).collect();
+        let estimated =
+            |position| ColumnEstimate::measured(&catalog.statistics(&scan.table, position), rows);
+        let columns = scan.columns.iter().map(|(column, at)| (column.id, estimated(*at))).collect();
         Self { rows, largest_table: rows, columns }
     }
 
     /// The share of these rows that `predicate` keeps.
     pub fn selectivity(&self, predicate: &Expr) -> f64 {
-        selectivity(predicate, &|id| self.spread(id))
+        selectivity(predicate, &|id| self.column(id))
     }
 
     fn share<'a>(&self, predicates: impl IntoIterator<Item = &'a Expr>) -> f64 {
-        conjunction(predicates, &|id| self.spread(id)).0
+        conjunction(predicates, &|id| self.column(id)).0
     }
 
     pub fn has(&self, column: ColumnId) -> bool {
@@ -155,19 +157,19 @@ impl Estimate {
 
     /// How many values a column's rows are drawn from.
     pub fn values(&self, column: ColumnId) -> f64 {
-        self.spread(column).domain
+        self.column(column).domain
     }
 
     /// How many groups these keys make.
     pub fn groups(&self, keys: &[ColumnId]) -> f64 {
-        let combinations: f64 = keys.iter().map(|key| self.spread(*key).distinct).product();
+        let combinations: f64 = keys.iter().map(|key| self.column(*key).distinct).product();
         combinations.min(self.rows).max(1.0)
     }
 
     /// The same for keys that are computed.
     pub fn groups_of<'a>(&self, keys: impl Iterator<Item = &'a Expr>) -> f64 {
         let combinations: f64 =
-            keys.map(|key| Spread::of(key, &|id| self.spread(id)).distinct).product();
+            keys.map(|key| ColumnEstimate::of(key, &|id| self.column(id)).distinct).product();
         combinations.min(self.rows).max(1.0)
     }
 
@@ -192,7 +194,7 @@ impl Estimate {
         conditions: impl IntoIterator<Item = &'a Expr>,
     ) -> f64 {
         let is_left = |id| self.columns.contains_key(&id);
-        let spreads = |id| if is_left(id) { self.spread(id) } else { right.spread(id) };
+        let estimates = |id| if is_left(id) { self.column(id) } else { right.column(id) };
         let (mut product, mut widest, mut residual) = (1.0, 1.0_f64, Vec::new());
         // The share of each side's rows whose key the other side has.
         let (mut left_found, mut right_found) = (1.0_f64, 1.0_f64);
@@ -201,7 +203,10 @@ impl Estimate {
                 residual.push(condition);
                 continue;
             };
-            let (a, b) = (Spread::of(key.left, &spreads), Spread::of(key.right, &spreads));
+            let (a, b) = (
+                ColumnEstimate::of(key.left, &estimates),
+                ColumnEstimate::of(key.right, &estimates),
+            );
             let domain = a.shared_domain(&b);
             let pairs_per_match = domain.min(1.0 / a.common_pairs(&b));
             (product, widest) = (product * pairs_per_match, widest.max(pairs_per_match));
@@ -210,7 +215,7 @@ impl Estimate {
         }
         // The parts of a composite key are seldom independent: it has no more values than rows.
         let keys = widest.max(product.min(self.rows.max(right.rows)));
-        let pairs = self.rows * right.rows / keys * conjunction(residual, &spreads).0;
+        let pairs = self.rows * right.rows / keys * conjunction(residual, &estimates).0;
         let left_matched = pairs.min(self.rows * left_found);
         let right_matched = pairs.min(right.rows * right_found);
         let rows = match kind {
@@ -237,7 +242,7 @@ impl Estimate {
     }
 
     fn narrowed(mut self, predicates: &[Expr]) -> Self {
-        let (share, narrowed) = conjunction(predicates, &|id| self.spread(id));
+        let (share, narrowed) = conjunction(predicates, &|id| self.column(id));
         self.columns.extend(narrowed);
         Self { rows: (self.rows * share).max(self.rows.min(1.0)), ..self }
     }
@@ -248,21 +253,21 @@ impl Estimate {
     }
 
     fn with_rows(mut self, rows: f64) -> Self {
-        for spread in self.columns.values_mut() {
-            spread.distinct = spread.distinct.min(rows).max(1.0);
+        for estimated in self.columns.values_mut() {
+            estimated.distinct = estimated.distinct.min(rows).max(1.0);
         }
         Self { rows, ..self }
     }
 
     /// Adds columns of which nothing is known.
     fn with_unknown<'a>(mut self, columns: impl IntoIterator<Item = &'a Column>) -> Self {
-        let spread = Spread::at_most(self.rows);
-        self.columns.extend(columns.into_iter().map(|column| (column.id, spread)));
+        let estimated = ColumnEstimate::at_most(self.rows);
+        self.columns.extend(columns.into_iter().map(|column| (column.id, estimated)));
         self
     }
 
-    fn spread(&self, column: ColumnId) -> Spread {
-        self.columns.get(&column).copied().unwrap_or_else(|| Spread::at_most(self.rows))
+    fn column(&self, column: ColumnId) -> ColumnEstimate {
+        self.columns.get(&column).copied().unwrap_or_else(|| ColumnEstimate::at_most(self.rows))
     }
 }
 

@@ -4,7 +4,6 @@
 //! Where the usual formula agrees with that, it is the more exact, and stays. The sample also shows a
 //! value that is so common that it alone could make a join explode.
 
-use std::cell::Cell;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -12,11 +11,11 @@ use arrow_buffer::BooleanBuffer;
 use hashbrown::HashMap;
 
 use super::Estimate;
-use crate::evaluation::{Budget, Evaluation, OnError};
+use crate::evaluation::{Allowance, Evaluation, OnError};
 use crate::expr::{Expr, Op};
 use crate::logical::Scan;
 use crate::optimizer::context::Context;
-use crate::{ColumnId, Error, ErrorKind, Result, Sample};
+use crate::{ColumnId, Sample};
 
 /// How many standard deviations a sample's count may be off by chance.
 const CHANCE: f64 = 3.0;
@@ -26,27 +25,6 @@ const LEAST_ROWS: usize = 32;
 const MAX_SIZE: usize = 128;
 const MAX_BYTES: usize = 1 << 20;
 const MAX_CHECKS: usize = 256;
-
-struct Bounded {
-    bytes: Cell<usize>,
-    checks: Cell<usize>,
-}
-
-fn spend(spent: &Cell<usize>, amount: usize, most: usize) -> Result<()> {
-    spent.set(spent.get().saturating_add(amount));
-    let too_dear = || Error::new(ErrorKind::Limit, "the predicate is too dear to sample");
-    (spent.get() <= most).then_some(()).ok_or_else(too_dear)
-}
-
-impl Budget for Bounded {
-    fn reserve(&self, bytes: usize) -> Result<()> {
-        spend(&self.bytes, bytes, MAX_BYTES)
-    }
-
-    fn check(&self) -> Result<()> {
-        spend(&self.checks, 1, MAX_CHECKS)
-    }
-}
 
 /// `estimate` is the formula's, of a table with `table_rows` rows.
 pub(super) fn correct(estimate: &mut Estimate, scan: &Scan, table_rows: f64, context: &Context) {
@@ -90,12 +68,12 @@ pub(super) fn correct(estimate: &mut Estimate, scan: &Scan, table_rows: f64, con
         }
     }
     for (id, sample) in &samples {
-        let (Some((hash, rows)), Some(spread)) = (&sample.mode, estimate.columns.get_mut(id))
+        let (Some((hash, rows)), Some(estimated)) = (&sample.mode, estimate.columns.get_mut(id))
         else {
             continue;
         };
         let is_tested = || scan.predicates.iter().any(|it| it.columns().contains(id));
-        spread.mode = match found >= LEAST_ROWS {
+        estimated.mode = match found >= LEAST_ROWS {
             true => Some((*hash, (rows & &kept).count_set_bits() as f64 / found as f64)),
             false => (!is_tested()).then(|| (*hash, rows.count_set_bits() as f64 / size as f64)),
         };
@@ -116,7 +94,7 @@ fn passing(
     if predicate.size() > MAX_SIZE || predicate.any(is_unknown) {
         return None;
     }
-    let budget = Bounded { bytes: 0.into(), checks: 0.into() };
+    let budget = Allowance::new(MAX_BYTES, MAX_CHECKS);
     let values = |id| Ok(samples[&id].values.clone());
     let results =
         Evaluation::new(OnError::Ignore, &budget).evaluate(predicate, &values, size).ok()?;

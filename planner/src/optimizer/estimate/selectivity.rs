@@ -1,4 +1,9 @@
-//! What is known of a column's values, and the share of rows that a predicate keeps.
+//! What is known of a column's values, and selectivity: the share of rows that a predicate keeps.
+//!
+//! The formulas are those of System R. An equality keeps one distinct value's share, an inequality the
+//! part of the column's range that it leaves, and `AND` and `OR` combine shares as if they were
+//! independent. Each conjunct narrows its column's estimate for the next, so that two bounds make one
+//! range. Where nothing is known, a fixed guess stands in.
 
 use arrow_schema::DataType;
 use hashbrown::HashMap;
@@ -11,10 +16,12 @@ const INEQUALITY: f64 = 0.3;
 /// The guess for an equality of a computed value, or for a function such as `LIKE`. It also serves
 /// for a bound on an aggregate, which is mostly there to find outliers.
 const RARE: f64 = 0.1;
+/// Two ranges count as one if what they share is at least this part of all that they cover.
+const SAME_RANGE: f64 = 0.9;
 
-/// How a column's values are spread.
+/// What is estimated of one column's values.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Spread {
+pub(super) struct ColumnEstimate {
     /// How many values its rows are drawn from. Predicates on other columns leave this alone.
     pub domain: f64,
     /// How many of those values are left at most.
@@ -29,10 +36,10 @@ pub(super) struct Spread {
     pub mode: Option<(u64, f64)>,
 }
 
-/// Gives each column's spread.
-pub(super) type Spreads<'a> = &'a dyn Fn(ColumnId) -> Spread;
+/// Gives each column's estimate.
+pub(super) type ColumnEstimates<'a> = &'a dyn Fn(ColumnId) -> ColumnEstimate;
 
-impl Spread {
+impl ColumnEstimate {
     pub fn at_most(distinct: f64) -> Self {
         let distinct = distinct.max(1.0);
         Self { domain: distinct, distinct, nulls: 0.0, range: None, measured: false, mode: None }
@@ -52,56 +59,56 @@ impl Spread {
         Self { nulls, range, measured: true, ..Self::at_most(distinct) }
     }
 
-    /// The spread of an expression's results.
-    pub fn of(expr: &Expr, spreads: Spreads) -> Self {
+    /// The estimate of an expression's results.
+    pub fn of(expr: &Expr, estimates: ColumnEstimates) -> Self {
         match (&expr.op, &expr.args[..]) {
-            (Op::Column(id), _) => spreads(*id),
+            (Op::Column(id), _) => estimates(*id),
             (Op::Cast, [from]) if from.data_type.is_integer() && expr.data_type.is_integer() => {
-                Self::of(from, spreads)
+                Self::of(from, estimates)
             }
-            (Op::Try, [value]) => Self::of(value, spreads),
+            (Op::Try, [value]) => Self::of(value, estimates),
             _ if expr.data_type == DataType::Boolean => Self::at_most(2.0),
             (Op::Case, args) => {
                 let results = args.chunks(2).filter_map(<[Expr]>::last);
-                Self::at_most(results.map(|result| Self::of(result, spreads).distinct).sum())
+                Self::at_most(results.map(|result| Self::of(result, estimates).distinct).sum())
             }
             _ if !expr.is_deterministic() => Self::at_most(f64::MAX),
             _ => {
                 let mut columns = HashMap::new();
-                expr.for_each_column(&mut |id| _ = columns.insert(id, spreads(id).distinct));
+                expr.for_each_column(&mut |id| _ = columns.insert(id, estimates(id).distinct));
                 let values = Self::at_most(columns.values().product::<f64>().min(f64::MAX));
-                Self::of_steps(expr, spreads)
+                Self::of_steps(expr, estimates)
                     .filter(|it| it.distinct <= values.distinct)
                     .unwrap_or(values)
             }
         }
     }
 
-    /// The spread of arithmetic with constants, or of a function of a timestamp's day.
-    fn of_steps(expr: &Expr, spreads: Spreads) -> Option<Self> {
+    /// The estimate of arithmetic with constants, or of a function of a timestamp's day.
+    fn of_steps(expr: &Expr, estimates: ColumnEstimates) -> Option<Self> {
         if let Some(at) = expr.reads_day_of().filter(|_| expr.only_column().is_some()) {
             let day = expr.args[at].clone().cast(&DataType::Date32).ok()?;
-            return Some(Self::at_most(Self::of(&day, spreads).distinct));
+            return Some(Self::at_most(Self::of(&day, estimates).distinct));
         }
         let Steps { argument, steps } = expr.as_steps()?;
-        let mut spread = Self { mode: None, ..Self::of(&expr.args[argument], spreads) };
+        let mut estimated = Self { mode: None, ..Self::of(&expr.args[argument], estimates) };
         for step in steps {
             let each = |apply: &dyn Fn(f64) -> f64| {
-                spread.range.map(|(a, b)| {
+                estimated.range.map(|(a, b)| {
                     (apply(a).min(apply(b - 1.0)), apply(a).max(apply(b - 1.0)) + 1.0)
                 })
             };
-            spread.range = match step {
+            estimated.range = match step {
                 Step::Add(constant) => each(&|value| value + constant as f64),
                 Step::Multiply(constant) => each(&|value| value * constant as f64),
                 Step::Divide(Division::Remainder | Division::Modulo, by) => Some((0.0, by as f64)),
                 Step::Divide(_, by) => each(&|value| (value / by as f64).floor()),
             };
-            let width = spread.range.map_or(f64::MAX, |(start, end)| (end - start).max(1.0));
-            (spread.domain, spread.distinct) =
-                (spread.domain.min(width), spread.distinct.min(width));
+            let width = estimated.range.map_or(f64::MAX, |(start, end)| (end - start).max(1.0));
+            (estimated.domain, estimated.distinct) =
+                (estimated.domain.min(width), estimated.distinct.min(width));
         }
-        Some(spread)
+        Some(estimated)
     }
 
     /// The share of pairs with rows of `other` in which both have the commonest value.
@@ -132,7 +139,7 @@ impl Spread {
         // Columns that cover one range are a key and a reference to it. Both counts are upper
         // bounds of the same number, so the lower is the better.
         let same_range = self.range.zip(other.range).is_some_and(|(a, b)| {
-            a.1.min(b.1) - a.0.max(b.0) >= 0.9 * (a.1.max(b.1) - a.0.min(b.0))
+            a.1.min(b.1) - a.0.max(b.0) >= SAME_RANGE * (a.1.max(b.1) - a.0.min(b.0))
         });
         if same_range { self.domain.min(other.domain) } else { self.domain.max(other.domain) }
     }
@@ -158,17 +165,17 @@ fn against_constant(predicate: &Expr) -> Option<(&Expr, Comparison, &Expr)> {
     }
 }
 
-/// The share of rows for which all `predicates` hold, and the spreads that they narrow.
+/// The share of rows for which all `predicates` hold, and the estimates that they narrow.
 ///
 /// Each predicate is judged on what the earlier ones left, so two bounds make one range.
 pub(super) fn conjunction<'a>(
     predicates: impl IntoIterator<Item = &'a Expr>,
-    spreads: Spreads,
-) -> (f64, HashMap<ColumnId, Spread>) {
-    let mut narrowed: HashMap<ColumnId, Spread> = HashMap::new();
+    estimates: ColumnEstimates,
+) -> (f64, HashMap<ColumnId, ColumnEstimate>) {
+    let mut narrowed: HashMap<ColumnId, ColumnEstimate> = HashMap::new();
     let mut total = 1.0;
     for predicate in predicates {
-        let current = |id| narrowed.get(&id).copied().unwrap_or_else(|| spreads(id));
+        let current = |id| narrowed.get(&id).copied().unwrap_or_else(|| estimates(id));
         let share = selectivity(predicate, &current);
         total *= share;
         if let Some(id) = predicate.only_column() {
@@ -179,38 +186,45 @@ pub(super) fn conjunction<'a>(
             let (domain, distinct) =
                 ((old.domain * share).max(1.0), (old.distinct * share).max(1.0));
             let range = range.or(old.range);
-            narrowed.insert(id, Spread { domain, distinct, nulls: 0.0, range, mode: None, ..old });
+            narrowed.insert(
+                id,
+                ColumnEstimate { domain, distinct, nulls: 0.0, range, mode: None, ..old },
+            );
         }
     }
     (total, narrowed)
 }
 
 /// The share of rows for which `predicate` holds.
-pub(super) fn selectivity(predicate: &Expr, spreads: Spreads) -> f64 {
+pub(super) fn selectivity(predicate: &Expr, estimates: ColumnEstimates) -> f64 {
     let share = match (&predicate.op, &predicate.args[..]) {
         (Op::Literal(scalar), _) => f64::from(*scalar.value() == Value::Boolean(true)),
-        (Op::And | Op::Early, args) => conjunction(args, spreads).0,
+        (Op::And | Op::Early, args) => conjunction(args, estimates).0,
         (Op::Or, args) => {
-            1.0 - args.iter().map(|arg| 1.0 - selectivity(arg, spreads)).product::<f64>()
+            1.0 - args.iter().map(|arg| 1.0 - selectivity(arg, estimates)).product::<f64>()
         }
-        (Op::Not, [arg]) => 1.0 - selectivity(arg, spreads),
-        (Op::IsNull, [arg]) => match Spread::of(arg, spreads) {
-            spread if spread.measured => spread.nulls,
+        (Op::Not, [arg]) => 1.0 - selectivity(arg, estimates),
+        (Op::IsNull, [arg]) => match ColumnEstimate::of(arg, estimates) {
+            estimated if estimated.measured => estimated.nulls,
             _ => RARE,
         },
-        (Op::In, [value, items @ ..]) => Spread::of(value, spreads).share_of_values(items.len()),
-        (Op::InSet(set), [value]) => Spread::of(value, spreads).share_of_values(set.count()),
+        (Op::In, [value, items @ ..]) => {
+            ColumnEstimate::of(value, estimates).share_of_values(items.len())
+        }
+        (Op::InSet(set), [value]) => {
+            ColumnEstimate::of(value, estimates).share_of_values(set.count())
+        }
         (Op::Compare(comparison), [a, b]) => {
             let constant = against_constant(predicate);
-            let spread = Spread::of(constant.map_or(a, |(value, ..)| value), spreads);
+            let estimated = ColumnEstimate::of(constant.map_or(a, |(value, ..)| value), estimates);
             let equal = || match constant {
-                Some(_) => spread.share_of_values(1),
-                None => 1.0 / spread.shared_domain(&Spread::of(b, spreads)),
+                Some(_) => estimated.share_of_values(1),
+                None => 1.0 / estimated.shared_domain(&ColumnEstimate::of(b, estimates)),
             };
             match (comparison, constant) {
                 (Comparison::Equal | Comparison::NotDistinct, _) => equal(),
                 (Comparison::NotEqual | Comparison::Distinct, _) => 1.0 - equal(),
-                (_, Some((_, comparison, bound))) => share_in_bound(&spread, comparison, bound),
+                (_, Some((_, comparison, bound))) => share_in_bound(&estimated, comparison, bound),
                 (_, None) => INEQUALITY,
             }
         }
@@ -220,12 +234,12 @@ pub(super) fn selectivity(predicate: &Expr, spreads: Spreads) -> f64 {
     share.clamp(0.0, 1.0)
 }
 
-fn share_in_bound(spread: &Spread, comparison: Comparison, bound: &Expr) -> f64 {
-    match spread.range.zip(spread.clipped(comparison, bound)) {
+fn share_in_bound(estimated: &ColumnEstimate, comparison: Comparison, bound: &Expr) -> f64 {
+    match estimated.range.zip(estimated.clipped(comparison, bound)) {
         Some(((start, end), (from, to))) if start < end => {
-            (to - from) / (end - start) * (1.0 - spread.nulls)
+            (to - from) / (end - start) * (1.0 - estimated.nulls)
         }
-        _ if spread.measured => INEQUALITY,
+        _ if estimated.measured => INEQUALITY,
         _ => RARE,
     }
 }

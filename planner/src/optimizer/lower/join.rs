@@ -18,6 +18,7 @@ use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
 use crate::optimizer::join_condition::{Alternative, Range, Sides, alternatives, one_sided};
 use crate::optimizer::predicate::{in_safe_order, original, without_idle_copies};
+use crate::optimizer::side::{IsLeft, Side};
 use crate::physical::{Inequality, Join, JoinKey, Operator, Output, PhysicalPlan};
 use crate::{Column, ColumnId, ColumnSet, Scalar};
 
@@ -56,8 +57,10 @@ pub(super) fn lower(
     let join = match (&kind, conditions.first().map(|it| &it.args[..])) {
         // These are computed as they were written.
         (JoinKind::In(_), Some([left, right])) => {
-            let key =
-                JoinKey::new(sides[0].value(left.clone()).id, sides[1].value(right.clone()).id);
+            let key = JoinKey::new(
+                sides[Side::Left].value(left.clone()).id,
+                sides[Side::Right].value(right.clone()).id,
+            );
             Join::new(kind, vec![key])
         }
         _ => split(kind, in_safe_order(conditions), &|id| left.contains(&id), &mut sides),
@@ -75,7 +78,7 @@ pub(super) fn lower(
 fn split(
     kind: JoinKind,
     conditions: Vec<Expr>,
-    is_left: &dyn Fn(ColumnId) -> bool,
+    is_left: IsLeft,
     sides: &mut [Computed; 2],
 ) -> Join {
     let (mut join, mut early_keys) = (Join::new(kind, Vec::new()), Vec::new());
@@ -104,7 +107,7 @@ fn split(
             Alternative::Rows(all) => vec![pairing(all.each_ref().map(|it| early(it)), sides)],
         });
     }
-    for side in [0, 1] {
+    for side in Side::BOTH {
         if let Some(failed) =
             sides[side].failure(keys.iter().map(|it: &&Sides| [it.left, it.right][side]))
         {
@@ -137,7 +140,7 @@ fn pairing(conditions: [Vec<Expr>; 2], sides: &mut [Computed; 2]) -> JoinKey {
         Expr::from_parts(Op::Case, vec![Expr::connect(Op::And, all), one, null], DataType::Int32)
             .fold()
     });
-    JoinKey::new(sides[0].flag("paired", left), sides[1].flag("paired", right))
+    JoinKey::new(sides[Side::Left].flag("paired", left), sides[Side::Right].flag("paired", right))
 }
 
 fn key(equality: &Sides, [left, right]: &mut [Computed; 2]) -> JoinKey {
@@ -149,7 +152,7 @@ fn key(equality: &Sides, [left, right]: &mut [Computed; 2]) -> JoinKey {
 }
 
 fn inequality(Range { sides: own, open }: &Range, sides: &mut [Computed; 2]) -> Inequality {
-    let [(left, left_open), (right, right_open)] = [0, 1].map(|side| {
+    let [(left, left_open), (right, right_open)] = Side::BOTH.map(|side| {
         let (bound, side, terms) = ([own.left, own.right][side], &mut sides[side], &open[side]);
         let terms = early(terms).into_iter().chain(side.failure([bound])).collect_vec();
         let open = (!terms.is_empty()).then(|| side.flag("open", Expr::connect(Op::Or, terms)));

@@ -1,4 +1,9 @@
-//! Turns a logical tree into a physical one, in which no column is encoded yet.
+//! Lowering: turns a logical tree into a physical one, in which no column is encoded yet.
+//!
+//! It goes from the leaves up, and estimates each node as it goes, so that a join can build the side
+//! that costs less. Most nodes become one operator. A limit over a sort becomes one top-N sort, and a
+//! projection that only picks columns becomes the output list of the operator below it. A last walk
+//! from the root down [trims](trim) each output to the columns that are read above it.
 
 mod join;
 

@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 
 use crate::Column;
 use crate::expr::{Expr, Op};
-use crate::logical::LogicalPlan;
+use crate::logical::{LogicalPlan, passed_on};
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
 use crate::optimizer::predicate::{conjuncts, filtered};
@@ -43,8 +43,7 @@ fn project(
     let mut repeats =
         repeats(columns.iter().map(|(_, expr)| expr), |_| levels > 0, &input, context);
     if !repeats.is_empty() {
-        let mut below: Vec<_> =
-            input.columns().iter().map(|it| (it.clone(), Expr::column(it))).collect();
+        let mut below: Vec<_> = input.columns().iter().map(passed_on).collect();
         columns.iter_mut().for_each(|(_, expr)| share(expr, &mut repeats, &mut below, context));
         input = project(input, below, levels - 1, context);
     }

@@ -5,7 +5,7 @@ use std::mem;
 use crate::Column;
 use crate::ColumnSet;
 use crate::expr::Expr;
-use crate::logical::{Limit, LogicalPlan};
+use crate::logical::{Limit, LogicalPlan, passed_on};
 use crate::optimizer::context::Context;
 
 pub(super) fn project_after_limits(plan: LogicalPlan, _: &Context) -> LogicalPlan {
@@ -60,6 +60,6 @@ fn postpone(
     let passed = input.columns().into_iter();
     let passed =
         passed.filter(|column| read_late.contains(&column.id) && !keys.contains(&column.id));
-    columns.extend(passed.map(|column| (column.clone(), Expr::column(&column))));
+    columns.extend(passed.map(|column| passed_on(&column)));
     late
 }

@@ -34,7 +34,7 @@ pub(super) const BASIC: &[Rule] = &[
 ];
 
 /// What follows for a query that is not a point query.
-pub(super) const ANALYTIC: &[Rule] = &[
+pub(super) const COST_BASED: &[Rule] = &[
     ("sorts", sorts::drop_unseen_sorts),
     ("window_top", window_top::keep_top_rows),
     ("join_order", join_order::order_joins),

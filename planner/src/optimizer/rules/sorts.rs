@@ -1,4 +1,7 @@
 //! Drops a sort whose order nothing above it can see.
+//!
+//! A join keeps the order of neither input: either may become its build side, and one that spills
+//! gives its rows partition by partition.
 
 use crate::logical::LogicalPlan;
 use crate::optimizer::context::Context;

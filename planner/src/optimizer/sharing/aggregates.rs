@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::Query;
 use crate::expr::Expr;
-use crate::logical::{Aggregate, LogicalPlan, WithScan, WithTable};
+use crate::logical::{Aggregate, LogicalPlan, WithScan, WithTable, passed_on};
 use crate::optimizer::context::Context;
 use crate::{Column, ColumnId};
 
@@ -128,9 +128,7 @@ impl Grouping {
         }
         let (source, columns) = match &**input {
             LogicalPlan::Project { input, columns } => (&**input, columns.clone()),
-            other => {
-                (other, other.columns().iter().map(|c| (c.clone(), Expr::column(c))).collect())
-            }
+            other => (other, other.columns().iter().map(passed_on).collect()),
         };
         let inputs: HashMap<_, _> = columns.into_iter().map(|input| (input.0.id, input)).collect();
         let with_argument = |aggregate: &Aggregate| {

@@ -7,13 +7,13 @@ use hashbrown::HashMap;
 
 use crate::Result;
 use crate::expr::{Expr, Op};
-use crate::logical::{LogicalPlan, WithScan, WithTable};
+use crate::logical::{LogicalPlan, WithScan, WithTable, WithTableId, passed_on};
 use crate::optimizer::context::Context;
 use crate::optimizer::predicate::{conjuncts, filtered};
 use crate::optimizer::rules;
 
 /// A table that has had the basic rules.
-pub(super) struct Narrowed {
+pub(in crate::optimizer) struct Narrowed {
     pub table: WithTable,
     pub plan: LogicalPlan,
     /// The position by which readers know each of the plan's columns.
@@ -24,7 +24,7 @@ pub(super) struct Narrowed {
 type Demand = BTreeMap<usize, Vec<Expr>>;
 
 /// The tables that are still read, in their order.
-pub(super) fn narrow(
+pub(in crate::optimizer) fn narrow(
     tables: Vec<(WithTable, LogicalPlan)>,
     body: &LogicalPlan,
     context: &Context,
@@ -48,7 +48,7 @@ pub(super) fn narrow(
             Some(Expr::connect(Op::Or, branches.collect::<Option<_>>()?))
         };
         let input = Box::new(filtered(plan, positions.iter().filter_map(wanted).collect()));
-        let columns = positions.iter().map(|at| (all[*at].clone(), Expr::column(&all[*at])));
+        let columns = positions.iter().map(|at| passed_on(&all[*at]));
         let plan = LogicalPlan::Project { input, columns: columns.collect() };
         let plan = rules::apply(rules::BASIC, plan, context)?;
         collect(&plan, &[], &mut demands);
@@ -59,7 +59,7 @@ pub(super) fn narrow(
 }
 
 /// Notes each reader in `plan`, whose rows go on to meet the conditions `above`.
-fn collect(plan: &LogicalPlan, above: &[Expr], demands: &mut HashMap<u32, Vec<Demand>>) {
+fn collect(plan: &LogicalPlan, above: &[Expr], demands: &mut HashMap<WithTableId, Vec<Demand>>) {
     match plan {
         LogicalPlan::Filter { input, predicate } => collect(input, conjuncts(predicate), demands),
         LogicalPlan::WithScan(WithScan { table, columns }) => {

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::Query;
 use crate::expr::Expr;
 use crate::function::AggregateFunction;
-use crate::logical::{Aggregate, LogicalPlan, Materialize, WithScan};
+use crate::logical::{Aggregate, LogicalPlan, Materialize, WithScan, WithTableId};
 use crate::optimizer::context::{Context, Estimated};
 use crate::optimizer::estimate::Estimate;
 use crate::optimizer::rules;
@@ -24,7 +24,7 @@ const EXPRESSION_COST: f64 = 0.25;
 const STORE_COST: f64 = 2.0;
 
 /// The plans that take the place of readers, and how many readers each has left.
-type Inlined = HashMap<u32, (LogicalPlan, usize)>;
+type Inlined = HashMap<WithTableId, (LogicalPlan, usize)>;
 
 impl Query {
     /// Also drops the tables that nothing reads.
@@ -63,8 +63,8 @@ impl Query {
 
     /// How many readers each table has, once those that are never materialized have been copied.
     /// A reader in a recursion's step runs again and again, and so counts twice.
-    fn readers(&self) -> HashMap<u32, usize> {
-        fn count(plan: &LogicalPlan, copies: usize, readers: &mut HashMap<u32, usize>) {
+    fn readers(&self) -> HashMap<WithTableId, usize> {
+        fn count(plan: &LogicalPlan, copies: usize, readers: &mut HashMap<WithTableId, usize>) {
             match plan {
                 LogicalPlan::WithScan(scan) => {
                     let count = readers.entry(scan.table.id).or_default();

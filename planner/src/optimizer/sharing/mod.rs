@@ -8,20 +8,17 @@
 //! 2. [`inline`] puts a table's plan in the place of its readers, where that is safe and cheaper.
 //! 3. [`demand`] goes from the body back to the first table, and cuts each down to the rows and
 //!    columns that some reader wants.
-//! 4. Each tree is ordered and lowered, from the first table on, so that a reader has its estimate.
 
 mod aggregates;
-mod demand;
+pub(super) mod demand;
 mod inline;
 mod invariants;
 
 use arrow_schema::DataType;
 use hashbrown::HashMap;
 
-use super::context::{Context, Estimated};
-use super::{lower, rules};
-use crate::logical::{LogicalPlan, WithScan, WithTable};
-use crate::physical::PhysicalPlan;
+use super::context::Context;
+use crate::logical::{LogicalPlan, WithScan, WithTable, WithTableId};
 use crate::{Error, ErrorKind, Result};
 
 /// A query without its `With` node. A table reads only those before it.
@@ -49,7 +46,7 @@ fn types_of(plan: &LogicalPlan) -> Vec<DataType> {
 }
 
 /// Whether every reader in `plan` fits one of the `defined` tables, or a recursion above it.
-fn readers_fit(plan: &LogicalPlan, defined: &mut HashMap<u32, Vec<DataType>>) -> bool {
+fn readers_fit(plan: &LogicalPlan, defined: &mut HashMap<WithTableId, Vec<DataType>>) -> bool {
     match plan {
         LogicalPlan::With { .. } => false,
         LogicalPlan::WithScan(WithScan { table, columns }) => {
@@ -79,7 +76,7 @@ impl Query {
             }
             body => Self { tables: Vec::new(), body },
         };
-        let mut defined = HashMap::<u32, Vec<_>>::new();
+        let mut defined = HashMap::<WithTableId, Vec<_>>::new();
         let trees = query.tables.iter().map(|(table, plan)| (Some(table.id), plan));
         for (id, plan) in trees.chain([(None, &query.body)]) {
             if !readers_fit(plan, &mut defined)
@@ -110,29 +107,5 @@ impl Query {
         }
         let body = visit(self.body, &mut tables)?;
         Ok(Self { tables, body })
-    }
-
-    /// Plans the tables and the body, which has had the basic rules.
-    pub(super) fn lower(self, context: &Context) -> Result<PhysicalPlan> {
-        let finish = |plan| -> Result<_> {
-            Ok(lower::lower(rules::apply(rules::ANALYTIC, plan, context)?, context))
-        };
-        let (mut tables, mut inputs) = (Vec::new(), Vec::new());
-        for narrowed in demand::narrow(self.tables, &self.body, context)? {
-            let (plan, estimate) = finish(narrowed.plan)?;
-            let ids = plan.output.iter().map(|output| output.column.id);
-            let columns = narrowed.positions.into_iter().zip(ids).collect();
-            let estimated = Estimated { estimate, columns };
-            context.with_tables.borrow_mut().insert(narrowed.table.id, estimated);
-            tables.push(narrowed.table);
-            inputs.push(plan);
-        }
-        let (body, estimate) = finish(self.body)?;
-        if tables.is_empty() {
-            return Ok(body);
-        }
-        inputs.push(body);
-        let root = LogicalPlan::With { tables, inputs: Vec::new() };
-        Ok(lower::lower_node(root, inputs, estimate.rows, context))
     }
 }

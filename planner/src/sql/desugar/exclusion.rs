@@ -1,21 +1,22 @@
 //! `EXCLUDE` in a window's frame, which sqlparser does not read.
 //!
-//! The clause is moved to the front of `PARTITION BY`, as a placeholder that holds its words. No
-//! parameter is spelled like that.
+//! The clause is moved to the front of `PARTITION BY`, as a [`Marker`].
 
-use hashbrown::HashMap;
 use sqlparser::ast;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::tokens::is_word;
+use super::{Edits, Marker, is_word};
+use crate::Result;
 use crate::logical::FrameExclusion::{self, CurrentRow, Group, Ties};
 
 const EXCLUSIONS: [FrameExclusion; 3] = [CurrentRow, Group, Ties];
 
-pub(super) fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+pub(super) fn edits(tokens: &[TokenWithSpan]) -> Result<Edits> {
     let is_any = |at: usize, words: &[&str]| words.iter().any(|word| is_word(&tokens[at], word));
-    // For each place, the tokens that go there and how many of those that are there they replace.
-    let (mut changes, mut open) = (HashMap::new(), Vec::new());
+    let (mut edits, mut open) = (Edits::default(), Vec::new());
+    if !tokens.iter().any(|token| is_word(token, "EXCLUDE")) {
+        return Ok(edits);
+    }
     for (at, token) in tokens.iter().enumerate() {
         match (&token.token, open.last()) {
             (Token::LParen, _) => open.push(at + 1),
@@ -25,31 +26,20 @@ pub(super) fn respell(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
                     && is_any(at - 1, &["PRECEDING", "FOLLOWING", "ROW"]) =>
             {
                 let Some((length, exclusion)) = clause(&tokens[at + 1..]) else { continue };
-                changes.insert(at, (Vec::new(), 1 + length));
+                edits.replace(at..at + 1 + length, [], token.span);
                 let Some(exclusion) = exclusion else { continue };
                 let has_name = !is_any(first, &["PARTITION", "ORDER", "ROWS", "RANGE", "GROUPS"]);
                 let place = first + usize::from(has_name);
                 let mut new = Vec::from(["PARTITION", "BY"].map(Token::make_keyword));
-                new.push(Token::Placeholder(exclusion.keywords().to_owned()));
+                new.push(Marker::Exclude(exclusion).token());
                 let has_keys = is_any(place, &["PARTITION"]) && is_any(place + 1, &["BY"]);
                 new.extend(has_keys.then_some(Token::Comma));
-                changes.insert(place, (new, if has_keys { 2 } else { 0 }));
+                edits.replace(place..place + if has_keys { 2 } else { 0 }, new, tokens[place].span);
             }
             _ => {}
         }
     }
-    let (mut respelled, mut skipped) = (Vec::with_capacity(tokens.len()), 0);
-    for (at, token) in tokens.into_iter().enumerate() {
-        if let Some((new, replaced)) = changes.remove(&at) {
-            respelled.extend(new.into_iter().map(|new| TokenWithSpan::new(new, token.span)));
-            skipped = replaced;
-        }
-        match skipped {
-            0 => respelled.push(token),
-            _ => skipped -= 1,
-        }
-    }
-    respelled
+    Ok(edits)
 }
 
 /// How many words follow `EXCLUDE` up to the closing bracket, and what they leave out.
@@ -64,12 +54,9 @@ fn clause(rest: &[TokenWithSpan]) -> Option<(usize, Option<FrameExclusion>)> {
 }
 
 /// A window's exclusion, and the keys that were written after its `PARTITION BY`.
-pub(super) fn split(partition_by: &[ast::Expr]) -> (Option<FrameExclusion>, &[ast::Expr]) {
-    if let [ast::Expr::Value(first), keys @ ..] = partition_by
-        && let ast::Value::Placeholder(words) = &first.value
-        && let Some(exclusion) = EXCLUSIONS.into_iter().find(|it| it.keywords() == words)
-    {
-        return (Some(exclusion), keys);
+pub(in crate::sql) fn split(partition_by: &[ast::Expr]) -> (Option<FrameExclusion>, &[ast::Expr]) {
+    match partition_by.first().and_then(Marker::of) {
+        Some(Marker::Exclude(rows)) => (Some(rows), &partition_by[1..]),
+        _ => (None, partition_by),
     }
-    (None, partition_by)
 }

@@ -6,19 +6,18 @@
 //! | `x IN (FROM t …)` | `x IN (SELECT * FROM (FROM t …))` |
 //! | `ASOF … JOIN` | `GLOBAL … JOIN` |
 //! | `FILTER (x)` | `FILTER (WHERE x)` |
-//! | `SUMMARIZE …` | `SELECT mark FROM (…)` |
-//! | `(DESCRIBE …)` | The same, with another mark |
-//! | `USING SAMPLE …` | `SORT BY mark(…)`, which stands before `HAVING` |
-//! | `TABLESAMPLE …` | `TABLESAMPLE (mark(…))` |
+//! | `SUMMARIZE …` | `SELECT marker FROM (…)` |
+//! | `(DESCRIBE …)` | The same, with another marker |
+//! | `USING SAMPLE …` | `SORT BY (marker, …)`, which stands before `HAVING` |
+//! | `TABLESAMPLE …` | `TABLESAMPLE ((marker, …))` |
 
 use std::ops::Range;
 
 use sqlparser::keywords::Keyword::{self, *};
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
-use super::place::Located;
-use super::tokens::is_word;
-use super::{describe, sample, summarize};
+use super::{Edits, Marker, is_word, sample};
+use crate::sql::place::Located;
 use crate::{Error, Result};
 
 /// What has been seen since the last bracket that is still open.
@@ -38,31 +37,18 @@ struct Rewriter<'a> {
     tokens: &'a [TokenWithSpan],
     level: Level,
     around: Vec<Level>,
-    /// Stretches of the tokens, what takes their place, and the span that it gets.
-    edits: Vec<(Range<usize>, Vec<Token>, Span)>,
+    edits: Edits,
 }
 
-pub(super) fn rephrase(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
+pub(super) fn edits(tokens: &[TokenWithSpan]) -> Result<Edits> {
     let (level, around, edits) = Default::default();
-    let mut rewriter = Rewriter { tokens: &tokens, level, around, edits };
+    let mut rewriter = Rewriter { tokens, level, around, edits };
     let mut at = 0;
     while at < tokens.len() {
         at = rewriter.step(at)?;
     }
     rewriter.close(at);
-    let mut edits = rewriter.edits;
-    if edits.is_empty() {
-        return Ok(tokens);
-    }
-    edits.sort_by_key(|(range, ..)| (range.start, range.end));
-    let (mut rephrased, mut copied) = (Vec::with_capacity(tokens.len()), 0);
-    for (range, new, span) in edits {
-        rephrased.extend_from_slice(&tokens[copied.min(range.start)..range.start]);
-        rephrased.extend(new.into_iter().map(|token| TokenWithSpan::new(token, span)));
-        copied = copied.max(range.end);
-    }
-    rephrased.extend_from_slice(&tokens[copied..]);
-    Ok(rephrased)
+    Ok(rewriter.edits)
 }
 
 fn select_all() -> Vec<Token> {
@@ -85,7 +71,7 @@ impl Rewriter<'_> {
 
     fn replace(&mut self, range: Range<usize>, new: Vec<Token>) {
         let span = self.tokens.get(range.start).map_or(Span::empty(), |token| token.span);
-        self.edits.push((range, new, span));
+        self.edits.replace(range, new, span);
     }
 
     /// Reads the token at `at`, and gives the place of the next one to read.
@@ -115,7 +101,7 @@ impl Rewriter<'_> {
                 (self.level.has_verb, self.level.bare_from) = (true, None);
             }
             // Any word may be an alias.
-            keyword if before == AS && keyword != FROM && self.mark(at).is_none() => {}
+            keyword if before == AS && keyword != FROM && self.marker(at).is_none() => {}
             UNION | INTERSECT | EXCEPT => {
                 self.level =
                     Level { added_brackets: self.level.added_brackets, ..Level::default() };
@@ -142,25 +128,27 @@ impl Rewriter<'_> {
             }
             USING if after == SAMPLE => {
                 self.needs_select();
-                let (mark, length) =
+                let (marker, length) =
                     sample::read(&self.tokens[at + 2..]).at(&self.tokens[at].span)?;
                 let place = self.level.late_clause.unwrap_or(at);
                 let sort_by = ["SORT", "BY"].map(Token::make_keyword).to_vec();
-                self.edits.push((place..place, [sort_by, mark].concat(), self.tokens[at].span));
+                self.edits.replace(place..place, [sort_by, marker].concat(), self.tokens[at].span);
                 self.replace(at..at + 2 + length, Vec::new());
                 return Ok(at + 2 + length);
             }
             TABLESAMPLE => {
-                let (mark, length) =
+                let (marker, length) =
                     sample::read(&self.tokens[at + 1..]).at(&self.tokens[at].span)?;
-                let new = [vec![Token::LParen], mark, vec![Token::RParen]].concat();
+                let new = [vec![Token::LParen], marker, vec![Token::RParen]].concat();
                 self.replace(at + 1..at + 1 + length, new);
                 return Ok(at + 1 + length);
             }
             SHOW if at > 0 && self.starts_table(at) && self.is_last_name(at + 1) => {
                 return Err(Error::unsupported("SHOW inside a query")).at(&self.tokens[at].span);
             }
-            _ => return Ok(self.mark(at).map_or(at + 1, |mark| self.select_mark(at, mark))),
+            _ => {
+                return Ok(self.marker(at).map_or(at + 1, |marker| self.select_marker(at, marker)));
+            }
         }
         Ok(at + 1)
     }
@@ -219,18 +207,18 @@ impl Rewriter<'_> {
     }
 
     /// What stands in a select list for the word at `at`, if that is `SUMMARIZE` or `DESCRIBE`.
-    fn mark(&self, at: usize) -> Option<Token> {
-        let mark = match &self.tokens[at] {
-            word if is_word(word, "SUMMARIZE") => summarize::mark,
-            word if at > 0 && is_word(word, "DESCRIBE") => describe::mark,
+    fn marker(&self, at: usize) -> Option<Token> {
+        let marker = match &self.tokens[at] {
+            word if is_word(word, "SUMMARIZE") => Marker::Summarize,
+            word if at > 0 && is_word(word, "DESCRIBE") => Marker::Describe,
             _ => return None,
         };
-        self.starts_table(at).then(mark)
+        self.starts_table(at).then(|| marker.token())
     }
 
-    fn select_mark(&mut self, at: usize, mark: Token) -> usize {
+    fn select_marker(&mut self, at: usize, marker: Token) -> usize {
         let from = || Token::make_keyword("FROM");
-        let mut new = vec![Token::make_keyword("SELECT"), mark, from()];
+        let mut new = vec![Token::make_keyword("SELECT"), marker, from()];
         let next = self.keyword(at, 1);
         let end = at + 1 + usize::from(next == TABLE);
         // A table stays one, and so keeps its key.

@@ -13,21 +13,27 @@ use crate::expr::Expr;
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::context::Context;
 use crate::optimizer::estimate::Estimate;
+use crate::optimizer::side::Side;
 
 /// Estimates are rough, so the work must fall by this factor.
 const MIN_GAIN: f64 = 1.3;
+/// Beyond each of these numbers of entries, a hash table is taken to leave one more level of cache,
+/// which doubles the cost of a row.
+const SMALL_TABLE: f64 = 65_536.0;
+const LARGE_TABLE: f64 = 1_048_576.0;
 
 /// The estimates for a tree of joins.
 struct Estimates {
     estimate: Estimate,
-    sides: Vec<Estimates>,
+    /// Those of its inputs, if it is a join.
+    sides: Option<Box<[Estimates; 2]>>,
 }
 
 /// A subtree, and what is known of the joins above it.
 #[derive(Clone)]
 struct Place {
     /// The side that is taken at each join.
-    path: Vec<usize>,
+    path: Vec<Side>,
     /// Whether an outer join may give NULLs in its place.
     is_padded: bool,
     joined_on: ColumnSet,
@@ -73,23 +79,23 @@ fn push_down(node: LogicalPlan, context: &Context) -> LogicalPlan {
     }
 }
 
-/// What a row costs in a table of this many, which grows as that leaves each cache.
+/// What a row costs in a table of this many, relative to the smallest.
 fn row_cost(entries: f64) -> f64 {
     match entries {
-        ..=65_536.0 => 1.0,
-        ..=1_048_576.0 => 2.0,
+        ..=SMALL_TABLE => 1.0,
+        ..=LARGE_TABLE => 2.0,
         _ => 4.0,
     }
 }
 
 impl Estimates {
     fn of(plan: &LogicalPlan, context: &Context) -> Self {
-        if !matches!(plan, LogicalPlan::Join { .. }) {
-            return Self { estimate: Estimate::of(plan, context), sides: Vec::new() };
-        }
-        let sides: Vec<_> = plan.inputs().map(|side| Self::of(side, context)).collect();
+        let LogicalPlan::Join { left, right, .. } = plan else {
+            return Self { estimate: Estimate::of(plan, context), sides: None };
+        };
+        let sides = [left, right].map(|side| Self::of(side, context));
         let estimates = sides.iter().map(|side| side.estimate.clone()).collect();
-        Self { estimate: Estimate::of_node(plan, estimates, context), sides }
+        Self { estimate: Estimate::of_node(plan, estimates, context), sides: Some(Box::new(sides)) }
     }
 }
 
@@ -98,22 +104,27 @@ fn search(
     aggregate: &LogicalPlan,
     (plan, estimates): (&LogicalPlan, &Estimates),
     above: &Place,
-    best: &mut Option<(f64, Vec<usize>, Split)>,
+    best: &mut Option<(f64, Vec<Side>, Split)>,
 ) {
-    let LogicalPlan::Join { kind, conditions, .. } = plan else { return };
+    let (LogicalPlan::Join { left, right, kind, conditions }, Some(sides)) =
+        (plan, estimates.sides.as_deref())
+    else {
+        return;
+    };
     if !conditions.iter().all(Expr::is_deterministic) {
         return;
     }
-    for (side, (input, own)) in plan.inputs().zip(&estimates.sides).enumerate() {
+    for side in Side::BOTH {
+        let (input, own) = (&**[left, right][side], &sides[side]);
         let (is_padded, drops_unmatched) = match (kind, side) {
-            (JoinKind::Inner, _) | (JoinKind::Semi, 0) => (false, true),
-            (JoinKind::Left, 1) | (JoinKind::Right, 0) => (true, true),
+            (JoinKind::Inner, _) | (JoinKind::Semi, Side::Left) => (false, true),
+            (JoinKind::Left, Side::Right) | (JoinKind::Right, Side::Left) => (true, true),
             (JoinKind::Full, _) => (true, false),
             (JoinKind::Right, _) => (false, false),
-            (_, 0) if kind.is_driven_by_left() => (false, false),
+            (_, Side::Left) if kind.is_driven_by_left() => (false, false),
             _ => continue,
         };
-        let (other, rows) = (&estimates.sides[1 - side].estimate, estimates.estimate.rows);
+        let (other, rows) = (&sides[side.other()].estimate, estimates.estimate.rows);
         let mut place = above.clone();
         place.path.push(side);
         place.is_padded |= is_padded;

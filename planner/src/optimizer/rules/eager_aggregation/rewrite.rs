@@ -10,9 +10,15 @@ use itertools::Itertools;
 use super::Place;
 use crate::expr::{Expr, Op};
 use crate::function::AggregateFunction::{self, AnyValue, Avg, Count, Max, Min, Sum, WrappingSum};
-use crate::logical::{Aggregate, LogicalPlan, Phase};
+use crate::logical::{Aggregate, LogicalPlan, Phase, passed_on};
 use crate::optimizer::context::Context;
+use crate::optimizer::side::Side;
 use crate::{Column, ColumnId, ColumnSet, types};
+
+/// What a group costs in the joins above, in rows. It has partial results to carry through them and to
+/// merge, and states are wider than plain values.
+const GROUP_COST: f64 = 2.0;
+const GROUP_OF_STATES_COST: f64 = 5.0;
 
 type Columns = Vec<(Column, Expr)>;
 
@@ -26,10 +32,6 @@ pub(super) struct Split {
     moves: Vec<bool>,
     has_states: bool,
     is_padded: bool,
-}
-
-fn passed(column: &Column) -> (Column, Expr) {
-    (column.clone(), Expr::column(column))
 }
 
 fn ignores_repeats(aggregate: &Aggregate) -> bool {
@@ -61,7 +63,7 @@ impl Split {
             LogicalPlan::Project { columns, .. } => {
                 columns.iter().map(|it| (it.0.id, it.clone())).collect()
             }
-            joins => joins.columns().iter().map(|it| (it.id, passed(it))).collect(),
+            joins => joins.columns().iter().map(|it| (it.id, passed_on(it))).collect(),
         };
         let (own, own_ids) = (side.columns(), side.column_set());
         // An expression would meet rows that have no match, and would miss the NULLs of padding.
@@ -89,14 +91,14 @@ impl Split {
         for id in keys.iter().copied().chain(inputs(false)).unique() {
             let (column, expr) = columns[&id].clone();
             if is_own(id) && expr.as_column().is_none() && !expr.is_column_free() {
-                above.push(passed(&column));
+                above.push(passed_on(&column));
                 early.push((column, expr));
             } else {
                 read.extend(expr.columns());
                 above.push((column, expr));
             }
         }
-        early.extend(own.iter().filter(|it| read.contains(&it.id)).map(passed));
+        early.extend(own.iter().filter(|it| read.contains(&it.id)).map(passed_on));
         let taken: ColumnSet = early.iter().map(|it| it.0.id).collect();
         let arguments = inputs(true).unique().filter(|id| !taken.contains(id));
         let arguments = arguments.map(|id| columns[&id].clone()).collect();
@@ -119,25 +121,26 @@ impl Split {
 
     /// Whether its groups can stand for their rows. With no key, there would be one even of no rows.
     pub fn has_keys(&self) -> bool {
-        let suits =
-            |it: &Expr| types::is_comparable(&it.data_type) && !types::has_synonyms(&it.data_type);
+        let suits = |it: &Expr| {
+            types::is_comparable(&it.data_type) && !types::equal_values_can_differ(&it.data_type)
+        };
         !self.keys.is_empty() && self.keys().all(suits)
     }
 
     /// How many times as much a group costs in the joins above as a row does.
     pub fn group_cost(&self) -> f64 {
-        if self.has_states { 5.0 } else { 2.0 }
+        if self.has_states { GROUP_OF_STATES_COST } else { GROUP_COST }
     }
 
     /// Rewrites `node`, and has `again` look at both of the new aggregates.
     pub fn apply(
         mut self,
         node: LogicalPlan,
-        path: &[usize],
+        path: &[Side],
         again: &dyn Fn(LogicalPlan) -> LogicalPlan,
         context: &Context,
     ) -> LogicalPlan {
-        let mut results: Columns = node.columns().iter().map(passed).collect();
+        let mut results: Columns = node.columns().iter().map(passed_on).collect();
         let LogicalPlan::Aggregate { input, keys, mut aggregates } = node else { return node };
         let mut joins = match *input {
             LogicalPlan::Project { input, .. } => *input,
@@ -151,11 +154,10 @@ impl Split {
                 results[first + at].1 = result;
             }
         }
-        let side = path.iter().fold(&mut joins, |node, side| match node {
-            LogicalPlan::Join { left, right, .. } => {
-                [left, right].into_iter().nth(*side).expect("a join has two sides")
-            }
-            other => other,
+        let side = path.iter().fold(&mut joins, |node, side| match (node, side) {
+            (LogicalPlan::Join { left, .. }, Side::Left) => left,
+            (LogicalPlan::Join { right, .. }, Side::Right) => right,
+            (other, _) => other,
         });
         let early = self.keys.iter().map(|it| it.0.id).collect();
         let columns = [self.keys, self.arguments].concat();
@@ -217,7 +219,7 @@ impl Split {
             lower.column = column.with_id(context.new_id());
             *aggregate = of(&function, &column, &lower.column);
         }
-        self.above.push(passed(&lower.column));
+        self.above.push(passed_on(&lower.column));
         (lower, result)
     }
 }

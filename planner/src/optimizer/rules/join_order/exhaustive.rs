@@ -1,5 +1,9 @@
 //! The cheapest bushy tree for a few inputs, by dynamic programming over their subsets.
 //!
+//! This is the enumeration that Moerkotte and Neumann call DPsub. A subset is a bit mask, and counting
+//! upwards reaches each after all of its own subsets. Every split of it in two is tried, unless that
+//! would be a cross join, and the cheapest is kept.
+//!
 //! It works on a model of plain numbers: each input's rows, and the share of pairs that each two keep.
 //! That makes the 265,000 ways to split the subsets of twelve inputs take about a millisecond.
 

@@ -1,5 +1,12 @@
-//! Builds a bushy join tree. While there are too many inputs for an [exhaustive](super::exhaustive)
-//! search, it makes the join with the smallest result next.
+//! Builds a bushy join tree from a join graph.
+//!
+//! Each input starts as a tree of its own, and each step joins two trees or applies a semi join to one.
+//! While there are too many for an [exhaustive](super::exhaustive) search, the step with the smallest
+//! estimated result is taken next, which is Fegaras's greedy operator ordering. Trees that no condition
+//! connects are cross joined last, the smallest first.
+//!
+//! Equalities of columns are kept as equivalence classes and not as edges. So `a = b AND b = c` also
+//! lets `a` be joined with `c` first, and a join gets one equality for each class that its sides share.
 
 use std::collections::BTreeMap;
 

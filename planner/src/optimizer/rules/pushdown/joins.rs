@@ -1,4 +1,9 @@
 //! Moves predicates, and a join's own conditions, into the join's inputs.
+//!
+//! Outer joins are first narrowed where a predicate rejects their padded rows. A tree of inner joins is
+//! then treated as one: its predicates are gathered, those that they imply are added, and each goes to
+//! the lowest place that has its columns. Any other join lets a predicate from above enter only the
+//! side that it preserves, and one of its own conditions only a side whose unmatched rows it drops.
 
 use std::mem;
 
@@ -11,9 +16,7 @@ use crate::ColumnId;
 use crate::expr::Expr;
 use crate::logical::{JoinKind, LogicalPlan};
 use crate::optimizer::predicate::{early_copies, filtered, in_safe_order};
-
-const LEFT: usize = 0;
-const RIGHT: usize = 1;
+use crate::optimizer::side::Side;
 
 pub(super) fn push_into_join(mut plan: LogicalPlan, above: Vec<Expr>) -> LogicalPlan {
     let above = with_early_copies(above);
@@ -23,31 +26,31 @@ pub(super) fn push_into_join(mut plan: LogicalPlan, above: Vec<Expr>) -> Logical
         return push_into_inner_joins(plan, above);
     }
     let left_columns = left.column_set();
-    let side_of = |id| if left_columns.contains(&id) { LEFT } else { RIGHT };
+    let side_of = |id| Side::of(id, &|id| left_columns.contains(&id));
     let reads_side = |p: &Expr, side| p.is_movable() && p.reads_only(&|id| side_of(id) == side);
     let mut sides = [Vec::new(), Vec::new()];
 
     // A predicate above may enter the side whose rows come out as they are. A condition may enter
     // a side whose rows count for nothing unless they match.
-    let (passing_side, matching_sides): (_, &[usize]) = match kind {
+    let (passing_side, matching_sides): (_, &[Side]) = match kind {
         JoinKind::Full => (None, &[]),
-        JoinKind::In(_) => (Some(LEFT), &[]),
-        JoinKind::Semi => (Some(LEFT), &[RIGHT, LEFT]),
-        JoinKind::RightSemi => (Some(RIGHT), &[LEFT, RIGHT]),
-        _ if kind.needs_right_row() => (Some(RIGHT), &[LEFT]),
-        _ => (Some(LEFT), &[RIGHT]),
+        JoinKind::In(_) => (Some(Side::Left), &[]),
+        JoinKind::Semi => (Some(Side::Left), &[Side::Right, Side::Left]),
+        JoinKind::RightSemi => (Some(Side::Right), &[Side::Left, Side::Right]),
+        _ if kind.needs_right_row() => (Some(Side::Right), &[Side::Left]),
+        _ => (Some(Side::Left), &[Side::Right]),
     };
     let (pushed, kept) = split(above, |p| passing_side.is_some_and(|side| reads_side(p, side)));
     if !matches!(kind, JoinKind::In(_)) {
         *conditions = with_early_copies(mem::take(conditions));
         let known: Vec<_> = conditions.iter().chain(&pushed).collect();
-        let mut implied = implied_predicates(&known, &side_of);
+        let mut implied = implied_predicates(&known, &|id| side_of(id) as usize);
         for &side in matching_sides {
             sides[side].extend(conditions.extract_if(.., |p| reads_side(p, side)));
             sides[side].extend(implied.extract_if(.., |p| reads_side(p, side)));
         }
     }
-    sides[passing_side.unwrap_or(LEFT)].extend(pushed);
+    sides[passing_side.unwrap_or(Side::Left)].extend(pushed);
     let mut sides = sides.into_iter().map(in_safe_order);
     filtered(plan.map_inputs(|side| push(side, sides.next().unwrap_or_default())), kept)
 }

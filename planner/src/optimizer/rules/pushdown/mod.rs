@@ -75,7 +75,8 @@ fn of_whole_groups(keys: &[ColumnId], predicates: Vec<Expr>) -> (Vec<Expr>, Vec<
 
 /// Whether `expr` may give different results for equal values, and so would split a group.
 fn tells_synonyms_apart(expr: &Expr) -> bool {
-    let is_read = |arg: &Expr| arg.as_column().is_some() && types::has_synonyms(&arg.data_type);
+    let is_read =
+        |arg: &Expr| arg.as_column().is_some() && types::equal_values_can_differ(&arg.data_type);
     expr.any(&mut |part| {
         !matches!(part.op, Op::Compare(_) | Op::In | Op::InSet(_) | Op::IsNull)
             && part.args.iter().any(is_read)
