@@ -187,7 +187,7 @@ pub enum DictionaryStatus {
         /// How many values the dictionary holds, without NULL.
         values: u64,
     },
-    /// It has more values than `low_cardinality_threshold`.
+    /// It has more values than `low_cardinality_threshold` allows, which may depend on its rows.
     TooManyValues,
     /// Its values take more bytes than a dictionary may.
     TooManyBytes,

@@ -18,14 +18,14 @@ use crate::vector::{ColumnData, RowEncoder, Vector};
 use crate::{Error, Result};
 
 pub(super) fn least(arguments: &[Field]) -> Result<Box<dyn Accumulator>> {
-    MinMax::boxed(&arguments[0], false)
+    MinOrMax::boxed(&arguments[0], false)
 }
 
 pub(super) fn greatest(arguments: &[Field]) -> Result<Box<dyn Accumulator>> {
-    MinMax::boxed(&arguments[0], true)
+    MinOrMax::boxed(&arguments[0], true)
 }
 
-struct MinMax {
+struct MinOrMax {
     data_type: DataType,
     greatest: bool,
     counts: ValueCounts,
@@ -39,7 +39,7 @@ enum Best {
     Rows(RowEncoder, MinMax<BinaryViewType>),
 }
 
-impl MinMax {
+impl MinOrMax {
     fn boxed(field: &Field, greatest: bool) -> Result<Box<dyn Accumulator>> {
         let data_type = field.data_type();
         let wins = if greatest { Ordering::Greater } else { Ordering::Less };
@@ -69,7 +69,7 @@ impl MinMax {
     }
 }
 
-impl Accumulator for MinMax {
+impl Accumulator for MinOrMax {
     fn grow(&mut self, _: usize) {}
 
     fn update(&mut self, rows: &GroupedRows<'_>) -> Result<()> {

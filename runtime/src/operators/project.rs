@@ -60,8 +60,9 @@ pub(super) fn compute(
     output: &[Output],
     context: &Context,
 ) -> Result<Stream> {
-    let evaluator =
-        |expr: &Expr| Evaluator::new(expr.bind(&context.parameters)?, &input.layout, context);
+    let evaluator = |expr: &Expr| {
+        Evaluator::new(expr.with_parameters(&context.parameters)?, &input.layout, context)
+    };
     let evaluators = exprs.iter().map(evaluator).collect::<Result<Vec<_>>>()?;
     let fields = output.iter().zip(&evaluators).map(|(output, evaluator)| Field {
         column: output.column.clone(),

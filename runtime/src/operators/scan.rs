@@ -317,7 +317,7 @@ impl Pushdown for Shared {
     fn conditions(&self) -> Result<Vec<Expr>> {
         let mut rest = Vec::new();
         for predicate in self.predicates.iter().filter(|it| it.is_movable()) {
-            rest.push(predicate.bind(&self.context.parameters)?);
+            rest.push(predicate.with_parameters(&self.context.parameters)?);
         }
         for filter in &self.filters {
             rest.extend(filter.to_expr(&self.layout, self.context.isa)?);

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sigla_planner::expr::Expr;
+use sigla_planner::logical::WithTableId;
 use sigla_planner::physical::{Join, Operator, Unnest};
 
 use super::aggregate::Aggregated;
@@ -60,7 +61,7 @@ pub(crate) struct Run {
     results: Arc<Results>,
     meters: Arc<[Meter]>,
     /// In a recursion's round: the tables that come from outside the graph, by their ids.
-    given: Vec<(u32, Spool, Layout)>,
+    given: Vec<(WithTableId, Spool, Layout)>,
     outcomes: Mutex<Vec<Slot<Outcome>>>,
     filters: Mutex<Vec<Slot<Condition>>>,
 }
@@ -118,7 +119,7 @@ impl Run {
     }
 
     /// What runs a recursion's rounds, in which `table` is the working table.
-    fn rounds(&self, term: &RecursiveTerm, table: u32) -> recursive::RunRound {
+    fn rounds(&self, term: &RecursiveTerm, table: WithTableId) -> recursive::RunRound {
         let mut given = self.given.clone();
         for (id, stage) in &term.tables {
             if let Some(Outcome::Shared(rows, layout)) =

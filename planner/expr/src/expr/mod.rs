@@ -2,7 +2,6 @@
 
 mod analysis;
 mod arithmetic;
-mod bind;
 mod build;
 mod check;
 mod coerce;
@@ -10,6 +9,7 @@ mod display;
 mod fold;
 mod literal_set;
 mod operators;
+mod parameters;
 mod steps;
 
 use std::sync::Arc;

@@ -151,9 +151,9 @@ fn parameters_take_a_type_and_are_not_rounded_in_comparisons() {
         (Scalar::from(1.5), "CAST(x AS DOUBLE) < 1.5"),
         (Scalar::from(1000), "CAST(x AS INTEGER) < 1000"),
     ] {
-        assert_eq!(show(&test.bind(&[value]).unwrap()), text);
+        assert_eq!(show(&test.with_parameters(&[value]).unwrap()), text);
     }
-    assert_eq!(test.bind(&[]).unwrap_err().to_string(), "parameter $1 has no value");
+    assert_eq!(test.with_parameters(&[]).unwrap_err().to_string(), "parameter $1 has no value");
 }
 
 #[test]
@@ -221,7 +221,7 @@ fn a_regular_expression_follows_its_pattern() {
 
     let prepared = call("regexp_matches", [column(Utf8View), Expr::parameter(0)]);
     for (pattern, expected) in [("^a", "true, false"), ("^b", "false, true")] {
-        let bound = prepared.bind(&[pattern.into()]).unwrap();
+        let bound = prepared.with_parameters(&[pattern.into()]).unwrap();
         let found = evaluate(&bound, StringViewArray::from(vec!["ab", "ba"])).unwrap();
         assert_eq!(literals(&found), expected);
     }

@@ -162,7 +162,7 @@ impl<'a> Candidates<'a> {
                         continue;
                     }
                     DictionaryStatus::TooManyValues => {
-                        "it has more values than low_cardinality_threshold"
+                        "it has more values than low_cardinality_threshold allows"
                     }
                     DictionaryStatus::TooManyBytes => "its values are too large for a dictionary",
                     DictionaryStatus::Forbidden => "an option forbids its dictionary",

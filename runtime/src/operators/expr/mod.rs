@@ -171,7 +171,7 @@ fn rows_of<'a>(
 pub(super) fn constant(expr: &Expr, memory: &mut Reservation, context: &Context) -> Result<Scalar> {
     /// The scalar, its place in an array, and its place in that array's dictionary.
     const COPIES: usize = 3;
-    let expr = expr.bind(&context.parameters)?;
+    let expr = expr.with_parameters(&context.parameters)?;
     if let Some(literal) = expr.as_literal() {
         return Ok(literal.clone());
     }

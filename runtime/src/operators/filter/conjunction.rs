@@ -118,7 +118,8 @@ impl Conjunction {
         layout: &Layout,
         context: &Context,
     ) -> Result<Self> {
-        let predicates = predicates.iter().map(|predicate| predicate.bind(&context.parameters));
+        let predicates =
+            predicates.iter().map(|predicate| predicate.with_parameters(&context.parameters));
         let mut conjunction =
             Self::compile(predicates.collect::<Result<_, _>>()?, layout, context)?;
         for filter in filters {

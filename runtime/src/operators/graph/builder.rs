@@ -10,7 +10,7 @@ use arrow_schema::SchemaRef;
 use itertools::Itertools;
 use sigla_planner::ColumnId;
 use sigla_planner::expr::Expr;
-use sigla_planner::logical::JoinKind;
+use sigla_planner::logical::{JoinKind, WithTableId};
 use sigla_planner::physical::{Join, Operator, PhysicalPlan};
 
 use super::is_breaker;
@@ -32,7 +32,7 @@ pub(super) struct Builder {
     schema: SchemaRef,
     lines: Vec<String>,
     /// The stage of each `WITH` table, by its id.
-    shared: Vec<(u32, StageId)>,
+    shared: Vec<(WithTableId, StageId)>,
 }
 
 impl Builder {
@@ -273,7 +273,7 @@ fn has_breaker(plan: &PhysicalPlan) -> bool {
     is_breaker(&plan.operator) || plan.inputs.iter().any(has_breaker)
 }
 
-fn scans(plan: &PhysicalPlan, table: u32) -> bool {
+fn scans(plan: &PhysicalPlan, table: WithTableId) -> bool {
     matches!(&plan.operator, Operator::WithScan(scan) if scan.table.id == table)
         || plan.inputs.iter().any(|input| scans(input, table))
 }

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 use sigla_planner::expr::Expr;
-use sigla_planner::logical::Limit;
+use sigla_planner::logical::{Limit, WithTableId};
 use sigla_planner::physical::{JoinKey, Operator, Output, PhysicalPlan};
 
 use self::builder::{Builder, Subplan};
@@ -74,7 +74,7 @@ pub(super) struct Consumer {
 pub(super) struct RecursiveTerm {
     pub graph: Arc<Graph>,
     /// The stage of each table that it reads of the graph around it, by the table's id.
-    pub tables: Vec<(u32, StageId)>,
+    pub tables: Vec<(WithTableId, StageId)>,
 }
 
 pub(super) struct Stage {

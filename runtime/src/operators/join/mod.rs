@@ -102,7 +102,7 @@ impl BuildSide {
         let mut predicate = condition.clone().unmapped();
         predicate.replace_columns(&|id, _| values.get(&id).cloned().map(Expr::literal));
         let columns = predicate.columns();
-        let predicate = predicate.bind(&context.parameters)?.early();
+        let predicate = predicate.with_parameters(&context.parameters)?.early();
         let reads_strings =
             predicate.any(&mut |it| matches!(it.op, Op::Column(_)) && it.data_type.is_string());
         Ok(match predicate.columns() {

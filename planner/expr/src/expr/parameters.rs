@@ -10,7 +10,7 @@ impl Expr {
     ///
     /// A value is cast to its parameter's type. But a number that is compared is never rounded:
     /// `n < $1` with an integer `n` and the value 1.5 means `n < 1.5`.
-    pub fn bind(&self, parameters: &[Scalar]) -> Result<Self> {
+    pub fn with_parameters(&self, parameters: &[Scalar]) -> Result<Self> {
         Ok(self.substitute(parameters)?.fold())
     }
 
