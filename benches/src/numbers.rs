@@ -78,7 +78,7 @@ pub(crate) fn add(cases: &mut Cases) {
         cases.kernel(&format!("widen/{name}"), move |isa| {
             let (codes, mut arena) = (width.codes(ROWS, 100), Arena::default());
             Run::batched(move |rows| {
-                numbers::widened(arena.scratch(isa), codes.codes().slice(rows), 7)
+                numbers::widen_in(arena.scratch(isa), codes.codes().slice(rows), 7)
             })
         });
         cases.kernel(&format!("two_digits/{name}"), move |isa| {

@@ -5,13 +5,14 @@
 //!
 //! ```
 //! use sigla_kernels::Isa;
-//! use sigla_kernels::numbers::{narrow, widened};
+//! use sigla_kernels::numbers::{narrow, widen};
 //!
 //! // Years as offsets from 1992, and back.
-//! let isa = Isa::detect();
+//! let (isa, mut years) = (Isa::detect(), Vec::new());
 //! let codes = narrow(isa, &[1998, 1992, 1995], 1992, 7)?;
 //! assert!(codes.codes().iter().eq([6, 0, 3]));
-//! assert_eq!(widened(isa.into(), codes.codes(), 1992), [1998, 1992, 1995]);
+//! widen(isa, codes.codes(), 1992, &mut years);
+//! assert_eq!(years, [1998, 1992, 1995]);
 //! # Ok::<(), sigla_kernels::Error>(())
 //! ```
 
@@ -24,7 +25,7 @@ mod reduce;
 pub use arithmetic::{Operator, blend, combined};
 use bytemuck::Pod;
 pub use float_rank::{float_of_rank, float_rank};
-pub use offset_codes::{narrow, offsets, rebased, widened};
+pub use offset_codes::{narrow, offsets, rebased, widen, widen_in};
 pub use reduce::{min_max, min_max_where, total};
 
 use crate::Result;

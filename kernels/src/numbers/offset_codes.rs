@@ -7,11 +7,18 @@ use arrow_buffer::ScalarBuffer;
 use crate::codes::{Code, with_slice, with_width};
 use crate::error::{fits_u32, same_length};
 use crate::isa::with_lanes;
-use crate::memory::write_all;
-use crate::{CodeBuffer, Codes, Error, Mask, Result, Scratch};
+use crate::memory::{refill, write_all};
+use crate::{CodeBuffer, Codes, Error, Isa, Mask, Result, Scratch};
 
 /// `start + code` for each code.
-pub fn widened(scratch: Scratch<'_>, codes: Codes<'_>, start: i64) -> ScalarBuffer<i64> {
+pub fn widen(isa: Isa, codes: Codes<'_>, start: i64, out: &mut Vec<i64>) {
+    with_slice!(codes, |codes| with_lanes!(isa, |_| {
+        refill(out, codes.iter().map(move |code| start.wrapping_add(code.index() as i64)));
+    }));
+}
+
+/// [`widen`], as a column.
+pub fn widen_in(scratch: Scratch<'_>, codes: Codes<'_>, start: i64) -> ScalarBuffer<i64> {
     with_slice!(codes, |codes| with_lanes!(scratch.isa, |_| {
         scratch.buffer(codes.iter().map(move |code| start.wrapping_add(code.index() as i64)))
     }))

@@ -6,6 +6,7 @@ use sqlparser::ast::{self, Ident, Join, JoinConstraint, JoinOperator};
 use super::binder::{Binder, Enclosing};
 use super::block::{Block, Clause};
 use super::from::{Factor, Source};
+use super::pending::Pending;
 use super::place::Located;
 use super::scope::{Entry, Scope, is_named};
 use super::syntax::{chain, refuse, simple_name};
@@ -153,17 +154,27 @@ impl<'b> Block<'_, 'b> {
             let predicates = chain(condition, &ast::BinaryOperator::And);
             let predicates = predicates.into_iter().map(|it| self.condition(it));
             let predicates = predicates.collect::<Result<_>>()?;
+            // A value that reads no column goes to the side of the subquery that it is tested against.
+            let mut values = Vec::new();
             for node in std::mem::take(&mut self.pending) {
+                if matches!(node, Pending::Value { .. }) && node.reads().is_empty() {
+                    values.push(node);
+                    continue;
+                }
                 let reads = |side: &Relation| node.reads().into_iter().any(|id| side.gives(id));
+                let apply = |side, node: Pending<'b>, values: &mut Vec<Pending<'b>>| {
+                    values.drain(..).chain([node]).try_fold(side, |side, node| node.apply(side))
+                };
                 match (reads(&left), reads(&right)) {
                     (true, true) => {
                         let form = "a subquery that reads both sides of a FULL JOIN";
                         return Err(Error::unsupported(form)).at(&node);
                     }
-                    (_, true) => right = node.apply(right)?,
-                    (_, false) => left = node.apply(left)?,
+                    (_, true) => right = apply(right, node, &mut values)?,
+                    (_, false) => left = apply(left, node, &mut values)?,
                 }
             }
+            left = values.into_iter().try_fold(left, |side, node| node.apply(side))?;
             return left.join(right, JoinKind::Full, predicates);
         }
         let conjuncts = self.conjuncts(Some(condition), Clause::On)?;

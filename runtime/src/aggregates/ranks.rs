@@ -51,7 +51,7 @@ impl Ranking {
             }
             Self::Float => values.float_ranks(scratch)?,
             Self::Code(_, translator) => {
-                numbers::widened(scratch, translator.codes(scratch, values)?.codes(), 0)
+                numbers::widen_in(scratch, translator.codes(scratch, values)?.codes(), 0)
             }
         })
     }

@@ -175,7 +175,7 @@ impl Vector {
             Self::Coded { codes, dictionary } | Self::Keyed { codes, dictionary } => {
                 let values = match dictionary.entries() {
                     Entries::Range { start, .. } => {
-                        numbers::widened(scratch, codes.codes(), *start)
+                        numbers::widen_in(scratch, codes.codes(), *start)
                     }
                     Entries::Integers(entries) => {
                         filter::lookup_in(scratch, entries, codes.codes())?

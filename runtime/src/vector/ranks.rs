@@ -19,7 +19,7 @@ impl Vector {
         Ok(Some(match self {
             Self::Coded { codes, dictionary } => {
                 let (values, nulls) =
-                    (numbers::widened(scratch, codes.codes(), 0), self.nulls(scratch)?);
+                    (numbers::widen_in(scratch, codes.codes(), 0), self.nulls(scratch)?);
                 Integers { data_type, values, nulls, bounds: (0, dictionary.len() as i64) }
             }
             Self::Plain(array) if array.data_type().is_floating() => {

@@ -214,3 +214,11 @@ fn batches_that_do_not_fit_the_table_are_refused() {
     assert_fails(create("u", batch([("a", integers([4, 4]))]), &["a"]), "duplicate key (a = 4)");
     assert_eq!(ask(&database, "SHOW TABLES"), "t");
 }
+
+#[test]
+fn parts_that_differ_only_in_case_keep_their_own_values() {
+    let parts = StructArray::from(batch([("a", integers([1])), ("A", strings(["x"]))]));
+    let database = Database::new().unwrap();
+    create(&database, &[], vec![batch([("s", Arc::new(parts))])]);
+    assert_eq!(ask(&database, r#"SELECT s.*, s."A", s.a FROM t"#), "1 x x 1");
+}

@@ -459,6 +459,9 @@ fn exact_keeps_empty_rows_and_rows_like_the_header() {
     place.write("joined.csv", "a,b\nx,1\na,b\ny,2\n");
     assert_eq!(place.run("FROM '@/joined.csv'"), "x 1, y 2");
     assert_eq!(place.run("FROM read_csv('@/joined.csv', types = {'b': 'TINYINT'})"), "x 1, y 2");
+    let spaced = [r#""a","b""#, r#""x","1""#, r#""","""#, r#""a","b""#, r#""y","2""#].join("\n\n");
+    place.write("spaced.csv", &spaced);
+    assert_eq!(place.run("FROM '@/spaced.csv'"), "x 1, y 2");
     place.write("text.csv", "a,b\nx,y\na,b\n");
     let doubt = "line 3: it may be a row, or repeat the header; set the CSV option `exact`";
     place.fails("FROM '@/text.csv'", doubt);

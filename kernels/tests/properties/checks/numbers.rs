@@ -19,7 +19,10 @@ pub fn float_order(a: f64, b: f64) -> Ordering {
 
 fn widen(isa: Isa, draw: &mut Draw<'_>) {
     let (column, start) = (draw.any_column(), draw.integer());
-    let wide = numbers::widened(draw.arena().scratch(isa), column.codes(isa), start);
+    let mut wide = vec![7; 3];
+    numbers::widen(isa, column.codes(isa), start, &mut wide);
+    let buffer = numbers::widen_in(draw.arena().scratch(isa), column.codes(isa), start);
+    assert_eq!(buffer, wide, "{isa}");
     let exact = |code: &usize| *code as i128 + i128::from(start);
     assert_eq!(
         wide,

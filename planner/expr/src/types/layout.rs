@@ -191,10 +191,12 @@ pub fn convert_leaves<E: From<ArrowError>>(
 }
 
 /// Where a struct has the part that another has at `position`. Names may repeat, so the same
-/// position is tried first, and then any letter case.
+/// position is tried first, then the same spelling, and then any letter case.
 pub fn position_of_part(parts: &[FieldRef], position: usize, name: &str) -> Option<usize> {
     let same_place = parts.get(position).filter(|part| part.name() == name).map(|_| position);
-    same_place.or_else(|| parts.iter().position(|part| part.name().eq_ignore_ascii_case(name)))
+    same_place
+        .or_else(|| parts.iter().position(|part| part.name() == name))
+        .or_else(|| parts.iter().position(|part| part.name().eq_ignore_ascii_case(name)))
 }
 
 /// The array in the layout that [`normalize`] gives.

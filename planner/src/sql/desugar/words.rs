@@ -71,7 +71,7 @@ pub(super) fn edits(tokens: &[TokenWithSpan]) -> Result<Edits> {
             _ if is_word(first, "POSITIONAL") && is_ahead(0, "JOIN") => {
                 return refuse("POSITIONAL JOIN");
             }
-            _ if is_word(first, "LAMBDA") && !is_name() => {
+            _ if is_word(first, "LAMBDA") && (follows(Token::LParen) || follows(Token::Comma)) => {
                 if let [Token::Word(_), Token::Colon, ..]
                 | [Token::Word(_), Token::Comma, _, Token::Colon] = [0, 1, 2, 3].map(ahead)
                 {

@@ -48,6 +48,8 @@ pub(super) struct Sheet {
     pub quoting: Quoting,
     /// Whether the header quotes every field, so that the file's writer may quote anything.
     is_header_quoted: bool,
+    /// Whether an empty line follows the header. Then one after a row is no mark of the writer's.
+    is_double_spaced: bool,
     /// Whether the header has spaces after its delimiters, so that the rows' spaces are padding.
     is_padded: bool,
 }
@@ -137,6 +139,11 @@ impl Rows {
         let line_end = if self.text[end..].starts_with("\r\n") { 2 } else { 1 };
         self.extent.bytes.start + self.text.len().min(end + line_end) as u64
     }
+
+    fn precedes_gap(&self, record: Record) -> bool {
+        let next = (self.end(record) - self.extent.bytes.start) as usize;
+        matches!(self.text.as_bytes().get(next), Some(b'\n' | b'\r'))
+    }
 }
 
 impl Sheet {
@@ -187,6 +194,7 @@ impl Sheet {
                 has_reasons: !is_header_quoted && (width == 1 || header.fields().any(is_needless)),
             },
             is_header_quoted,
+            is_double_spaced: !is_data && top.precedes_gap(header),
             is_padded: width > 1 && header.fields().skip(1).all(|field| field.raw.starts_with(' ')),
         };
         sheet.names = sheet.name_columns()?;
@@ -317,7 +325,8 @@ impl Sheet {
                     return Ok(true);
                 }
                 let next = text.as_bytes().get(end);
-                let precedes_gap = next.map_or(extent.precedes_gap, |next| b"\n\r".contains(next));
+                let precedes_gap = !self.is_double_spaced
+                    && next.map_or(extent.precedes_gap, |next| b"\n\r".contains(next));
                 if self.repeats_header(record, precedes_gap) {
                     repeated_header.get_or_insert(extent.bytes.start + record.start() as u64);
                     return Ok(false);

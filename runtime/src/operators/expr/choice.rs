@@ -73,7 +73,7 @@ impl Choice {
                 }
                 Evaluated::Vector(vector) => {
                     widened =
-                        numbers::widened(scratch, translator.codes(scratch, vector)?.codes(), 0);
+                        numbers::widen_in(scratch, translator.codes(scratch, vector)?.codes(), 0);
                     Operand::Column(&widened)
                 }
             };

@@ -211,7 +211,7 @@ impl Member {
                 )?);
             }
             Members::Likely(bloom) => {
-                let codes = sigla_kernels::numbers::widened(
+                let codes = sigla_kernels::numbers::widen_in(
                     scratch,
                     self.translator.codes(scratch, vector)?.codes(),
                     0,

@@ -177,7 +177,7 @@ impl Top {
     ) -> Result<ScalarBuffer<i64>> {
         let values = match (strings, vector.integers(scratch)?) {
             (Some(strings), _) => {
-                numbers::widened(scratch, strings.codes(scratch, vector)?.codes(), 0)
+                numbers::widen_in(scratch, strings.codes(scratch, vector)?.codes(), 0)
             }
             (None, Some(integers)) => integers.values,
             (None, None) => coarse_keys(vector, scratch)?,

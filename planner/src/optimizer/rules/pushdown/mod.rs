@@ -70,11 +70,11 @@ fn push(mut plan: LogicalPlan, predicates: Vec<Expr>) -> LogicalPlan {
 /// Splits off the predicates that keep or drop all rows with the same `keys` together.
 fn of_whole_groups(keys: &[ColumnId], predicates: Vec<Expr>) -> (Vec<Expr>, Vec<Expr>) {
     let keys: ColumnSet = keys.iter().copied().collect();
-    split(predicates, |p| p.reads_only(&|id| keys.contains(&id)) && !tells_synonyms_apart(p))
+    split(predicates, |p| p.reads_only(&|id| keys.contains(&id)) && !tells_equal_values_apart(p))
 }
 
 /// Whether `expr` may give different results for equal values, and so would split a group.
-fn tells_synonyms_apart(expr: &Expr) -> bool {
+fn tells_equal_values_apart(expr: &Expr) -> bool {
     let is_read =
         |arg: &Expr| arg.as_column().is_some() && types::equal_values_can_differ(&arg.data_type);
     expr.any(&mut |part| {
