@@ -94,6 +94,13 @@ impl Links {
         self.0[at].swap(row.wrapping_add(1), Relaxed).wrapping_sub(1)
     }
 
+    /// Whether none of the first `rows` rows is missing, if each was set once and no other was. A
+    /// missing one lowers the sum, which is quicker to take than a count.
+    pub fn has_all(&self, rows: usize) -> bool {
+        let sum: u64 = self.0.iter().map(|link| u64::from(link.load(Relaxed))).sum();
+        sum >= rows as u64 * (rows as u64 + 1) / 2
+    }
+
     #[inline(always)]
     pub fn prefetch(&self, at: usize) {
         prefetch(&self.0, at);

@@ -115,14 +115,10 @@ impl DirectTable {
         }
         // One pass at the end finds a row that another overwrote. A swap for each row would cost more.
         let is_last = || self.inserted.fetch_add(keys.len(), AcqRel) + keys.len() == self.rows;
-        if links.is_none() && is_last() && self.filled_slots() < self.rows {
+        if links.is_none() && is_last() && !self.firsts.has_all(self.rows) {
             return Err(Error::SurplusKey);
         }
         Ok(())
-    }
-
-    fn filled_slots(&self) -> usize {
-        (0..self.set.count()).filter(|slot| self.firsts.get(*slot) != NO_ROW).count()
     }
 
     /// Finds the matches of a batch of keys.

@@ -147,8 +147,8 @@ impl Finisher {
         for table in tables {
             let states = table.states.states(grouping, &groups, scratch)?;
             let states: Columns<'_> = states.iter().collect();
-            let payload_map = grouping.payload_map(InputKind::States);
-            merged.add(grouping, payload_map, (all.codes(), &states), &[], scratch)?;
+            let map = grouping.payload_map(InputKind::States);
+            merged.add(grouping, map, (all.codes(), &states), &[], scratch)?;
         }
         self.batch((first, groups), (&merged, all), scratch)
     }

@@ -71,7 +71,7 @@ pub(super) struct PayloadMap {
     pub fields: Vec<Field>,
     /// Where the payload lies in the batches that it first comes in.
     positions: Vec<usize>,
-    pub filter_groups: Vec<FilterGroup>,
+    pub by_filter: Vec<FilterGroup>,
 }
 
 /// Accumulators that see the same rows, and so share a count of them.
@@ -126,7 +126,7 @@ impl Grouping {
         let mut distincts: Vec<Vec<usize>> = Vec::new();
         for call in calls {
             let mut columns = &main.key_positions[..0];
-            let payload_map = if call.distinct {
+            let index = if call.distinct {
                 let own = [&main.key_positions[..], &call.inputs()].concat();
                 let known = distincts.iter().position(|other| *other == own).unwrap_or_else(|| {
                     distincts.push(own);
@@ -138,26 +138,24 @@ impl Grouping {
             } else {
                 0
             };
-            let payload_map = &mut main.payloads[payload_map];
+            let map = &mut main.payloads[index];
             let mut place = |position: usize| {
                 let at = columns.iter().rposition(|own| *own == position).unwrap_or(position);
                 let field = &input.fields()[position];
-                payload_map.place(at, if call.distinct { copied(field) } else { field.clone() })
+                map.place(at, if call.distinct { copied(field) } else { field.clone() })
             };
             let (arguments, filter) =
                 (call.arguments.iter().map(|at| place(*at)).collect(), call.filter.map(place));
             let action =
                 if call.merged_types.is_some() { Action::MergeStruct } else { Action::Update };
-            let filter_group = payload_map.filter_group(filter, &mut main.counters);
-            filter_group.calls.push((main.accumulators.len(), action, arguments));
-            let counter = filter_group.counter;
+            let filtered = map.filter_group(filter, &mut main.counters);
+            filtered.calls.push((main.accumulators.len(), action, arguments));
+            let counter = filtered.counter;
             main.add_accumulator(call, counter, input, tables)?;
         }
-        // Unless the distinct arguments bring every group, the rows must, whether or not some filter keeps them.
-        let counts_all = |payload_map: &PayloadMap| {
-            payload_map.filter_groups.iter().any(|filter_group| filter_group.filter.is_none())
-        };
-        if !main.payloads[0].filter_groups.is_empty() || !main.payloads.iter().any(counts_all) {
+        // Unless the distinct arguments bring every group, the rows must, whatever their filters keep.
+        let counts_all = |map: &PayloadMap| map.by_filter.iter().any(|it| it.filter.is_none());
+        if !main.payloads[0].by_filter.is_empty() || !main.payloads.iter().any(counts_all) {
             main.payloads[0].filter_group(None, &mut main.counters);
         }
         let distinct = distincts.into_iter().enumerate().map(|(index, columns)| {
@@ -206,9 +204,9 @@ impl Grouping {
             self.states.fields[first] = argument.clone().nullable();
         }
         self.states
-            .filter_groups
-            .resize_with(self.states.filter_groups.len().max(counter + 1), FilterGroup::of_states);
-        self.states.filter_groups[counter].calls.push((
+            .by_filter
+            .resize_with(self.states.by_filter.len().max(counter + 1), FilterGroup::of_states);
+        self.states.by_filter[counter].calls.push((
             self.accumulators.len(),
             Action::Merge,
             (first..self.states.fields.len()).collect(),
@@ -219,17 +217,13 @@ impl Grouping {
     }
 
     fn sealed(mut self) -> Arc<Self> {
-        self.states.filter_groups.resize_with(self.counters, FilterGroup::of_states);
-        self.states
-            .filter_groups
-            .iter_mut()
-            .enumerate()
-            .for_each(|(counter, filter_group)| filter_group.counter = counter);
+        self.states.by_filter.resize_with(self.counters, FilterGroup::of_states);
+        self.states.by_filter.iter_mut().enumerate().for_each(|(counter, it)| it.counter = counter);
         Arc::new(self)
     }
 
     pub fn takes_rows(&self) -> bool {
-        !self.payloads[0].filter_groups.is_empty()
+        !self.payloads[0].by_filter.is_empty()
     }
 
     pub fn payload_map(&self, kind: InputKind) -> &PayloadMap {
@@ -255,11 +249,11 @@ impl Grouping {
         &self,
         kind: InputKind,
     ) -> (impl Iterator<Item = usize>, impl Iterator<Item = usize>) {
-        let (keys, payload_map) = (self.key_positions.len(), self.payload_map(kind));
+        let (keys, map) = (self.key_positions.len(), self.payload_map(kind));
         let key =
             move |at: usize| if kind == InputKind::Rows { self.key_positions[at] } else { at };
         let payload = move |at: usize| match kind {
-            InputKind::Rows | InputKind::Distinct(_) => payload_map.positions[at],
+            InputKind::Rows | InputKind::Distinct(_) => map.positions[at],
             InputKind::Replayed(_) | InputKind::States => keys + at,
         };
         ((0..keys).map(key), (0..payload_map.fields.len()).map(payload))
@@ -313,20 +307,12 @@ impl PayloadMap {
     }
 
     fn filter_group(&mut self, filter: Option<usize>, counters: &mut usize) -> &mut FilterGroup {
-        let known = self
-            .filter_groups
-            .iter()
-            .position(|filter_group| filter_group.filter == filter)
-            .unwrap_or_else(|| {
-                self.filter_groups.push(FilterGroup {
-                    counter: *counters,
-                    filter,
-                    calls: Vec::new(),
-                });
-                *counters += 1;
-                self.filter_groups.len() - 1
-            });
-        &mut self.filter_groups[known]
+        let known = self.by_filter.iter().position(|it| it.filter == filter).unwrap_or_else(|| {
+            self.by_filter.push(FilterGroup { counter: *counters, filter, calls: Vec::new() });
+            *counters += 1;
+            self.by_filter.len() - 1
+        });
+        &mut self.by_filter[known]
     }
 }
 

@@ -115,14 +115,14 @@ impl Local {
         let Some(Table { encoder, grouper, states, memory, shape }) = &mut self.table else {
             return Ok(false);
         };
-        let (grouping, payload_map) = (&*self.grouping, self.grouping.payload_map(kind));
+        let (grouping, map) = (&*self.grouping, self.grouping.payload_map(kind));
         let (context, continued) = (&grouping.context, continued_columns(batch, &grouping.context));
         match grouper {
             Grouper::Dense(dense) => {
                 let Some(ids) = dense.assign(encoder, keys, batch.rows, scratch)? else {
                     return Ok(false);
                 };
-                states.add(grouping, payload_map, (ids, payload), &continued, scratch)?;
+                states.add(grouping, map, (ids, payload), &continued, scratch)?;
                 match keys {
                     [] => memory.resize(states.bytes())?,
                     _ => {
@@ -144,7 +144,7 @@ impl Local {
                     let Some(keys) = encoder.keys(scratch, keys)? else { return Ok(false) };
                     table.assign(scratch, (&shape.keys, keys), None, ids)?;
                 }
-                states.add(grouping, payload_map, (ids.codes(), payload), &continued, scratch)?;
+                states.add(grouping, map, (ids.codes(), payload), &continued, scratch)?;
                 let has_room = context.afford(memory, table.bytes(0) + states.bytes())?;
                 let (groups, hits) = (table.len(), batch.rows - (table.len() - before));
                 let most = if shape.keys.is_one_word() { MOST_GROUPS } else { MOST_WIDE_GROUPS };

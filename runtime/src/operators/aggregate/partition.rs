@@ -106,8 +106,8 @@ impl Part {
                     let (keys, hashes, payload) = layout.of_columns(scratch, &batch.columns)?;
                     table.assign(scratch, (layout, &keys), hashes, &mut ids)?;
                     let payload: Columns<'_> = payload.iter().collect();
-                    let payload_map = grouping.payload_map(*kind);
-                    states.add(grouping, payload_map, (ids.codes(), &payload), &[], scratch)?;
+                    let map = grouping.payload_map(*kind);
+                    states.add(grouping, map, (ids.codes(), &payload), &[], scratch)?;
                 }
                 job.tick().await;
             }

@@ -58,16 +58,14 @@ impl States {
     pub fn add(
         &mut self,
         grouping: &Grouping,
-        payload_map: &PayloadMap,
+        map: &PayloadMap,
         (ids, payload): (Codes<'_>, &[&Vector]),
         continued: &[Codes<'_>],
         scratch: Scratch<'_>,
     ) -> Result<()> {
         self.grow(ids.bound());
-        for filtered in payload_map
-            .filter_groups
-            .iter()
-            .filter(|filtered| self.is_dense || !filtered.calls.is_empty())
+        for filtered in
+            payload_map.by_filter.iter().filter(|it| self.is_dense || !it.calls.is_empty())
         {
             let mask = filtered.filter.map(|filter| {
                 let mut mask = scratch.mask(ids.len());
