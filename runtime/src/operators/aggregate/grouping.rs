@@ -256,7 +256,7 @@ impl Grouping {
             InputKind::Rows | InputKind::Distinct(_) => map.positions[at],
             InputKind::Replayed(_) | InputKind::States => keys + at,
         };
-        ((0..keys).map(key), (0..payload_map.fields.len()).map(payload))
+        ((0..keys).map(key), (0..map.fields.len()).map(payload))
     }
 
     /// About how much memory one group's accumulators take.

@@ -64,9 +64,7 @@ impl States {
         scratch: Scratch<'_>,
     ) -> Result<()> {
         self.grow(ids.bound());
-        for filtered in
-            payload_map.by_filter.iter().filter(|it| self.is_dense || !it.calls.is_empty())
-        {
+        for filtered in map.by_filter.iter().filter(|it| self.is_dense || !it.calls.is_empty()) {
             let mask = filtered.filter.map(|filter| {
                 let mut mask = scratch.mask(ids.len());
                 keep_true(scratch, payload[filter], &mut mask).map(|()| mask)
