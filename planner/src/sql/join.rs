@@ -145,37 +145,13 @@ impl<'b> Binder<'b> {
 impl<'b> Block<'_, 'b> {
     fn join_on(
         &mut self,
-        mut left: Relation<'b>,
-        mut right: Relation<'b>,
+        left: Relation<'b>,
+        right: Relation<'b>,
         kind: &JoinKind,
         condition: &ast::Expr,
     ) -> Result<Relation<'b>> {
         if *kind == JoinKind::Full {
-            let predicates = chain(condition, &ast::BinaryOperator::And);
-            let predicates = predicates.into_iter().map(|it| self.condition(it));
-            let predicates = predicates.collect::<Result<_>>()?;
-            // A value that reads no column goes to the side of the subquery that it is tested against.
-            let mut values = Vec::new();
-            for node in std::mem::take(&mut self.pending) {
-                if matches!(node, Pending::Value { .. }) && node.reads().is_empty() {
-                    values.push(node);
-                    continue;
-                }
-                let reads = |side: &Relation| node.reads().into_iter().any(|id| side.gives(id));
-                let apply = |side, node: Pending<'b>, values: &mut Vec<Pending<'b>>| {
-                    values.drain(..).chain([node]).try_fold(side, |side, node| node.apply(side))
-                };
-                match (reads(&left), reads(&right)) {
-                    (true, true) => {
-                        let form = "a subquery that reads both sides of a FULL JOIN";
-                        return Err(Error::unsupported(form)).at(&node);
-                    }
-                    (_, true) => right = apply(right, node, &mut values)?,
-                    (_, false) => left = apply(left, node, &mut values)?,
-                }
-            }
-            left = values.into_iter().try_fold(left, |side, node| node.apply(side))?;
-            return left.join(right, JoinKind::Full, predicates);
+            return self.full_join_on(left, right, condition);
         }
         let conjuncts = self.conjuncts(Some(condition), Clause::On)?;
         if let Some(predicates) = conjuncts.as_predicates().filter(|_| self.pending.is_empty()) {
@@ -195,6 +171,39 @@ impl<'b> Block<'_, 'b> {
         };
         kept.columns().iter().for_each(|it| _ = self.binder.plans.outer(Expr::column(it)));
         kept.join(self.filter(searched, conjuncts)?, kind, Vec::new())
+    }
+
+    /// Neither side can be filtered, so each subquery becomes a column of the side that it reads.
+    fn full_join_on(
+        &mut self,
+        mut left: Relation<'b>,
+        mut right: Relation<'b>,
+        condition: &ast::Expr,
+    ) -> Result<Relation<'b>> {
+        let predicates = chain(condition, &ast::BinaryOperator::And);
+        let predicates = predicates.into_iter().map(|it| self.condition(it));
+        let predicates = predicates.collect::<Result<_>>()?;
+        let apply = |side, nodes: Vec<Pending<'b>>| {
+            nodes.into_iter().try_fold(side, |side, node| node.apply(side))
+        };
+        // A value that reads no column waits, and goes with the subquery that it is tested against.
+        let mut waiting = Vec::new();
+        for node in std::mem::take(&mut self.pending) {
+            let waits = matches!(node, Pending::Value { .. }) && node.reads().is_empty();
+            let reads = |side: &Relation| node.reads().into_iter().any(|id| side.gives(id));
+            let (reads_left, reads_right) = (reads(&left), reads(&right));
+            if reads_left && reads_right {
+                let form = "a subquery that reads both sides of a FULL JOIN";
+                return Err(Error::unsupported(form)).at(&node);
+            }
+            waiting.push(node);
+            if reads_right {
+                right = apply(right, std::mem::take(&mut waiting))?;
+            } else if !waits {
+                left = apply(left, std::mem::take(&mut waiting))?;
+            }
+        }
+        apply(left, waiting)?.join(right, JoinKind::Full, predicates)
     }
 }
 

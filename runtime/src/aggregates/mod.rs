@@ -80,8 +80,7 @@ pub(crate) fn factory(
             if own.signature(&types).ok() != other.signature(&types).ok()
                 || own.state(&types) != other.state(&types)
             {
-                let message = format!("aggregate \"{name}\" is not as the plan describes it");
-                return Err(Error::bind(message));
+                return Err(Error::not_as_planned("aggregate", name));
             }
             return Ok(Box::new(move || body.accumulator(&arguments)));
         }

@@ -155,6 +155,11 @@ impl Error {
         sigla_planner::Error::new(ErrorKind::Bind, message).into()
     }
 
+    /// A plan that was made elsewhere, or earlier, names something that has another shape here.
+    pub(crate) fn not_as_planned(kind: &str, name: &str) -> Self {
+        Self::bind(format!("{kind} \"{name}\" is not as the plan describes it"))
+    }
+
     /// The input is past a stated limit.
     pub(crate) fn limit(message: impl Into<String>) -> Self {
         sigla_planner::Error::new(ErrorKind::Limit, message).into()

@@ -136,8 +136,7 @@ impl Snapshot {
         let pinned = self.pin(&table.name).ok_or_else(|| self.registry.no_table(&table.name))?;
         let actual = &*pinned.table.definition;
         if !std::ptr::eq(actual, table) && actual != table && !also_fits(actual) {
-            let name = &table.name;
-            return Err(Error::bind(format!("table \"{name}\" is not as the plan describes it")));
+            return Err(Error::not_as_planned("table", &table.name));
         }
         Ok(pinned)
     }

@@ -22,12 +22,17 @@ const MOST_BYTES: usize = 1 << 31;
 pub(super) struct Extent {
     pub bytes: Range<u64>,
     /// Whether an empty line follows it.
-    pub precedes_gap: bool,
+    precedes_gap: bool,
 }
 
 impl Extent {
     pub fn length(&self) -> usize {
         (self.bytes.end - self.bytes.start) as usize
+    }
+
+    /// Whether the line that starts `at` in the block's `text`, or just past it, is empty.
+    pub fn has_gap_at(&self, text: &str, at: usize) -> bool {
+        text.as_bytes().get(at).map_or(self.precedes_gap, |next| b"\n\r".contains(next))
     }
 }
 

@@ -141,8 +141,7 @@ impl Rows {
     }
 
     fn precedes_gap(&self, record: Record) -> bool {
-        let next = (self.end(record) - self.extent.bytes.start) as usize;
-        matches!(self.text.as_bytes().get(next), Some(b'\n' | b'\r'))
+        self.extent.has_gap_at(&self.text, (self.end(record) - self.extent.bytes.start) as usize)
     }
 }
 
@@ -324,9 +323,7 @@ impl Sheet {
                 if record.width() == width && !word.is_empty() && word != first {
                     return Ok(true);
                 }
-                let next = text.as_bytes().get(end);
-                let precedes_gap = !self.is_double_spaced
-                    && next.map_or(extent.precedes_gap, |next| b"\n\r".contains(next));
+                let precedes_gap = !self.is_double_spaced && extent.has_gap_at(text, end);
                 if self.repeats_header(record, precedes_gap) {
                     repeated_header.get_or_insert(extent.bytes.start + record.start() as u64);
                     return Ok(false);

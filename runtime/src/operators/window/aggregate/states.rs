@@ -68,9 +68,7 @@ impl<'a> States<'a> {
         let Self { function, result, .. } = *self;
         let groups = Groups { scratch, ids, given: &self.given, function, result };
         let results = self.accumulator.finish(&groups)?.vector;
-        let name = function.name();
-        let differs =
-            || Error::bind(format!("aggregate \"{name}\" is not as the plan describes it"));
+        let differs = || Error::not_as_planned("aggregate", function.name());
         Some(results).filter(|it| it.has_type(result)).ok_or_else(differs)
     }
 }
