@@ -6,6 +6,10 @@ use std::process::ExitCode;
 use clap::Parser;
 use sigla_differential::{Report, Result, Scenario, check, export};
 
+/// A long run spends a fifth of its time in the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A run of fewer queries, such as the replay of one seed, need not reach every kernel.
 const THOROUGH_QUERIES: u64 = 1000;
 
@@ -42,7 +46,10 @@ fn main() -> Result<ExitCode> {
         }
         let report = check(&scenario)?;
         report.differences.iter().for_each(|difference| println!("{difference}\n"));
-        eprintln!("seed {seed}: {} answered, {} differ", report.answered, report.differences.len());
+        let (Report { answered, refused, .. }, differ) = (&report, report.differences.len());
+        eprintln!(
+            "seed {seed}: {answered} answered, {refused} runs lacked memory, {differ} differ"
+        );
         total.add(report);
     }
     let is_thorough = arguments.export.is_none()

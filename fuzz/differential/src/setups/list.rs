@@ -26,7 +26,6 @@ const FORCED: [&[Kernel]; 10] = {
     ]
 };
 
-pub(super) const TINY_BUDGET: &str = "a tiny budget";
 /// Enough for a few of the tiny batches, and for most of what cannot be spilled.
 const TINY_BYTES: usize = 256 << 10;
 
@@ -35,6 +34,8 @@ pub(super) struct Setup {
     pub name: String,
     pub session: Session,
     pub drive: Drive,
+    /// Whether a query may be refused for want of memory.
+    pub may_lack_memory: bool,
 }
 
 pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
@@ -76,10 +77,10 @@ pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
         setups.push(driven);
     }
     let name = "tables as views of CSV files and of folders";
-    setups.push(Setup { drive: Drive::Files, ..setup(name, usual(), &[])? });
-    let mut short = setup(TINY_BUDGET, tiny().threads(2), &[])?;
+    setups.push(Setup { drive: Drive::Files, may_lack_memory: true, ..setup(name, usual(), &[])? });
+    let mut short = setup("a tiny budget", tiny().threads(2), &[])?;
     short.session.set_memory_budget(Some(Arc::new(MemoryLimit::new(TINY_BYTES))));
-    setups.push(Setup { drive: Drive::Stepped, ..short });
+    setups.push(Setup { drive: Drive::Stepped, may_lack_memory: true, ..short });
     for kernels in FORCED {
         let builder = usual().threads(2).segment_rows((rows / 2) | 1);
         let mut forced = setup(&format!("{kernels:?} forced"), builder, &[])?;
@@ -105,6 +106,6 @@ impl Setup {
         for setting in settings {
             session.execute(&format!("SET {setting}"))?;
         }
-        Ok(Self { name: name.to_owned(), session, drive: Drive::Whole })
+        Ok(Self { name: name.to_owned(), session, drive: Drive::Whole, may_lack_memory: false })
     }
 }

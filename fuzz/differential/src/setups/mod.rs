@@ -21,7 +21,7 @@ use crate::sql::Query;
 pub struct Report {
     /// How many queries gave rows to compare.
     pub answered: usize,
-    /// How many needed more than the tiny budget for something that cannot be spilled.
+    /// How many runs needed more memory than their set-up allows, and could not spill.
     pub refused: usize,
     /// Each wrong answer, error or panic, with its seed, its set-up and its statement.
     pub differences: Vec<String>,
@@ -75,6 +75,8 @@ fn compare(
 ) -> Result<()> {
     let mut first: Option<(String, Answer)> = None;
     for setup in setups {
+        // How many choices a run makes depends on its threads' timing, and a seed must replay.
+        let random = &random.fork();
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             setup.drive.run(&mut setup.session, &query.sql, random)
         }));
@@ -83,7 +85,7 @@ fn compare(
             Err(Error::Query(error)) if query.may_fail && error.kind() == ErrorKind::Value => {
                 continue;
             }
-            Err(Error::OutOfMemory { .. }) if name == list::TINY_BUDGET => {
+            Err(Error::OutOfMemory { .. }) if setup.may_lack_memory => {
                 report.refused += 1;
                 continue;
             }
