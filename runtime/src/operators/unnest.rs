@@ -9,7 +9,7 @@ use sigla_planner::function::Series;
 use sigla_planner::physical::Output;
 
 use crate::exec::{Context, Field, Flow, Layout, Stream, Worker};
-use crate::vector::{Batch, Integers, Selection, Vector, for_elements};
+use crate::vector::{Batch, Integers, Selection, Vector, for_elements, repeatable_rows};
 use crate::{Error, Result};
 
 pub(super) fn stream(
@@ -28,31 +28,38 @@ pub(super) fn stream(
         sources.push(if is_element { None } else { Some(input.layout.position(column.id)?) });
     }
     let (batch_rows, position) = (context.batch_rows, input.layout.position(array)?);
+    let outputs = Outputs { sources, batch_rows, limit: batch_rows };
     let layout = Layout::new(fields, input.layout.rows);
     if let Some(data_type) = Series::value_type(input.layout.field(array)?.data_type()).cloned() {
-        let steps =
-            SeriesWorker { batch_rows, structs: position, data_type, sources, row: 0, rest: None };
+        let steps = SeriesWorker { outputs, structs: position, data_type, row: 0, rest: None };
         return Ok(input.then(steps, layout, context));
     }
-    let unnest = Unnest {
-        batch_rows,
-        array: position,
-        sources,
-        elements: None,
-        parents: Vec::new(),
-        given: 0,
-    };
+    let unnest = Unnest { outputs, array: position, elements: None, parents: Vec::new(), given: 0 };
     Ok(input.then(unnest, layout, context))
+}
+
+#[derive(Clone)]
+struct Outputs {
+    /// For each, the input column that it repeats; none for the element.
+    sources: Vec<Option<usize>>,
+    batch_rows: usize,
+    /// The most rows at a time for the current input.
+    limit: usize,
+}
+
+impl Outputs {
+    fn start(&mut self, input: &Batch) {
+        let repeated = self.sources.iter().flatten().map(|column| &input.columns[*column]);
+        self.limit = self.batch_rows.min(repeatable_rows(repeated));
+    }
 }
 
 /// Gives the values of each row's series, a batch at a time.
 #[derive(Clone)]
 struct SeriesWorker {
-    batch_rows: usize,
+    outputs: Outputs,
     structs: usize,
     data_type: DataType,
-    /// For each output, the input column that it repeats; none for the value.
-    sources: Vec<Option<usize>>,
     row: usize,
     /// What is left of that row's series, once it has been started.
     rest: Option<Series>,
@@ -60,6 +67,7 @@ struct SeriesWorker {
 
 impl Worker for SeriesWorker {
     fn push(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
+        self.outputs.start(input);
         (self.row, self.rest) = (0, None);
         self.resume(input, out, scratch)
     }
@@ -67,10 +75,10 @@ impl Worker for SeriesWorker {
     fn resume(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
         let structs = input.columns[self.structs].to_array(scratch)?;
         let (mut values, mut parents) = (Vec::new(), Vec::new());
-        while self.row < input.rows && values.len() < self.batch_rows {
+        while self.row < input.rows && values.len() < self.outputs.limit {
             let mut series =
                 self.rest.take().map_or_else(|| Series::of_row(&structs, self.row), Ok)?;
-            let room = self.batch_rows - values.len();
+            let room = self.outputs.limit - values.len();
             series.fill(&mut values, room);
             parents.resize(values.len(), self.row as u32);
             self.rest = Some(series).filter(|series| series.estimated_len() > 0);
@@ -79,7 +87,7 @@ impl Worker for SeriesWorker {
         let values =
             Vector::Integers(Integers::new(scratch, self.data_type.clone(), values.into(), None));
         let parents = Selection::List(Codes::new(scratch.isa, &parents[..], input.rows)?);
-        let columns = self.sources.iter().map(|source| match source {
+        let columns = self.outputs.sources.iter().map(|source| match source {
             Some(column) => parents.of(scratch, &input.columns[*column]),
             None => Ok(values.clone()),
         });
@@ -90,10 +98,8 @@ impl Worker for SeriesWorker {
 
 #[derive(Clone)]
 struct Unnest {
-    batch_rows: usize,
+    outputs: Outputs,
     array: usize,
-    /// For each output, the input column that it repeats; none for the element.
-    sources: Vec<Option<usize>>,
     /// The elements of all rows' arrays.
     elements: Option<Vector>,
     /// The row of each element, if some output needs it.
@@ -121,23 +127,24 @@ impl Worker for Unnest {
             _ => Vector::Plain(elements),
         });
         self.parents.clear();
-        if self.sources.iter().any(Option::is_some) {
+        if self.outputs.sources.iter().any(Option::is_some) {
             for_elements(lists.offsets(), &mut self.parents, |row, _| row as u32);
         }
+        self.outputs.start(input);
         self.given = 0;
         self.resume(input, out, scratch)
     }
 
     fn resume(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
         let Some(elements) = &self.elements else { return Ok(Flow::Done) };
-        let rows = self.given..elements.len().min(self.given + self.batch_rows);
+        let rows = self.given..elements.len().min(self.given + self.outputs.limit);
         self.given = rows.end;
         let parents = Codes::new(
             scratch.isa,
             self.parents.get(rows.clone()).unwrap_or_default(),
             input.rows,
         )?;
-        let columns = self.sources.iter().map(|source| match source {
+        let columns = self.outputs.sources.iter().map(|source| match source {
             Some(column) => Selection::List(parents).of(scratch, &input.columns[*column]),
             None => Selection::Range(rows.clone()).of(scratch, elements),
         });

@@ -35,7 +35,7 @@ pub(crate) use domain::Domain;
 pub(crate) use entry::Entry;
 pub(crate) use integers::{Integers, hull};
 pub(crate) use interner::{Interner, InternerCache};
-pub(crate) use lists::for_elements;
+pub(crate) use lists::{for_elements, repeatable_rows};
 pub(crate) use order::compare_scalars;
 pub(crate) use partitioning::Partitioning;
 pub(crate) use retain::Retainer;

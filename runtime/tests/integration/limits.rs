@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
 use arrow_schema::{DataType, Field, Schema};
 use itertools::Itertools;
 use sigla::{MemoryLimit, Session, TableOptions};
@@ -67,4 +69,32 @@ fn a_product_of_more_rows_than_a_word_counts_streams() {
         let product = format!("SELECT 7 FROM {tables}");
         assert_eq!(run(session, &format!("{product} UNION ALL {product} LIMIT 2")), "7, 7");
     });
+}
+
+#[test]
+fn a_long_array_that_is_repeated_comes_in_small_batches() {
+    let long = "(SELECT list(range) AS a FROM range(20000))";
+    let once = "(SELECT range AS n, CASE WHEN range = 0 THEN (FROM long) END AS a FROM range(200))";
+    let session = small_segments(400).session();
+    for sql in [
+        "SELECT a FROM range(200), long",
+        "SELECT a FROM (SELECT a, 1 AS k FROM long) JOIN (SELECT 1 + range // 200 AS k FROM range(200)) USING (k)",
+        "SELECT s.a FROM range(200), (SELECT {'a': a} AS s FROM long)",
+        "SELECT a FROM long, UNNEST(a[1:200])",
+        "SELECT a FROM long, range(len(a) // 100)",
+        "SELECT a FROM (SELECT list(range) OVER () AS a FROM range(20000)) LIMIT 200",
+        "SELECT first_value(a) OVER (ORDER BY n) FROM once",
+        "SELECT max(a) OVER (ORDER BY n) FROM once",
+    ] {
+        let whole = format!("WITH long AS {long}, once AS {once} {sql}");
+        let mut rows = 0;
+        for batch in session.stream(&whole, Vec::new()).unwrap() {
+            let batch = batch.unwrap();
+            let lists = batch.column(0).as_list::<i32>();
+            assert!(lists.offsets().lengths().all(|length| length == 20_000), "{sql}");
+            assert!(lists.values().len() <= 1 << 20, "{sql} has {} rows at once", lists.len());
+            rows += lists.len();
+        }
+        assert_eq!(rows, 200, "{sql}");
+    }
 }

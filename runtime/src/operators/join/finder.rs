@@ -19,7 +19,7 @@ use crate::Result;
 use crate::exec::{Context, Layout};
 use crate::operators::filter::Conjunction;
 use crate::operators::keys::KeyEncoder;
-use crate::vector::Batch;
+use crate::vector::{Batch, repeatable_rows};
 
 /// Each job has its own clone.
 #[derive(Clone)]
@@ -31,6 +31,9 @@ pub(super) struct Finder {
     /// The pairs that are left: those of the keys, or if there are ranges, those within them.
     matches: Matches,
     in_range: RangeMatches,
+    /// The most pairs at a time: for the build side's rows, and for the current batch's too.
+    build_limit: usize,
+    limit: usize,
 }
 
 /// The conditions beside the keys, and the columns that they read.
@@ -50,6 +53,7 @@ impl Finder {
         context: &Context,
     ) -> Result<Vec<Self>> {
         let (mut finders, mut conditions) = (Vec::new(), join.residual.clone());
+        let build_limit = context.batch_rows.min(repeatable_rows(&build.rows.columns));
         for at in 0..join.alternatives.len().max(1) {
             let own = join.alternatives.get(at).map_or(&[][..], Vec::as_slice);
             let index = Index::new(&[&join.keys, own].concat(), probe, build, context).await?;
@@ -67,6 +71,8 @@ impl Finder {
                 residual: Residual::new(&conditions, (probe, &build.layout), context)?,
                 matches: Matches::default(),
                 in_range: RangeMatches::default(),
+                build_limit,
+                limit: build_limit,
             });
             if !own.is_empty() {
                 conditions.insert(0, differ(own, (probe, &build.layout))?);
@@ -92,6 +98,7 @@ impl Finder {
         unmatched: Option<&mut Mask>,
         scratch: Scratch<'_>,
     ) -> Result<()> {
+        self.limit = self.build_limit.min(repeatable_rows(&batch.columns));
         let (index, is_exact) = (&self.index, self.has_only_keys());
         index.probe(&mut self.encoder, batch, (&mut self.matches, has_key), scratch)?;
         let wanted = if unmatched.is_some() { Wanted::FirstFew } else { Wanted::All };
@@ -130,8 +137,8 @@ impl Finder {
     ) -> Result<()> {
         let (index, Pairs { probe, build }) = (&self.index, &mut *pairs);
         match &self.ranges {
-            Some(it) => self.in_range.next_pairs(&it.table, context.batch_rows, probe, build),
-            None => self.matches.next_pairs(index.chains(), context.batch_rows, probe, build),
+            Some(it) => self.in_range.next_pairs(&it.table, self.limit, probe, build),
+            None => self.matches.next_pairs(index.chains(), self.limit, probe, build),
         }
         if probe.is_empty() || self.residual.is_none() && index.unconfirmed_keys().is_none() {
             return Ok(());

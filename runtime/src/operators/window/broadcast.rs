@@ -22,7 +22,9 @@ pub(super) fn keys(plan: &Plan, rows: usize, context: &Context) -> Option<DenseK
     let is_whole = |call: &Arc<super::Call>| {
         matches!(call.function, WindowFunction::Aggregate(_)) && call.frame.is_whole()
     };
-    let suits = plan.order_by.is_empty() && plan.calls().all(is_whole);
+    // Long arrays need smaller batches than the input's.
+    let is_flat = |call: &Arc<super::Call>| !call.column.data_type.is_nested();
+    let suits = plan.order_by.is_empty() && plan.calls().all(|it| is_whole(it) && is_flat(it));
     let dense = plan.dense.clone().filter(|it| suits && it.size <= IDS_PER_ROW * rows);
     let group_bytes = size_of::<u128>() * (plan.partition_by.len() + plan.calls().count());
     dense

@@ -15,7 +15,7 @@ use super::sorted::{Side, Sorted};
 use crate::Result;
 use crate::exec::{Context, Reservation};
 use crate::operators::materialize::concat;
-use crate::vector::{Selection, Vector};
+use crate::vector::{Selection, Vector, repeatable_rows};
 
 struct Picker {
     call: Arc<Call>,
@@ -25,6 +25,7 @@ struct Picker {
     values: Vector,
     /// Where that NULL is.
     null: u32,
+    most_rows: usize,
 }
 
 pub(super) async fn prepare(
@@ -43,7 +44,8 @@ pub(super) async fn prepare(
         memory.grow(parts[2].bytes())?;
     }
     let values = concat(scratch, &parts.iter().collect_vec(), &call.column.clone().into(), job)?;
-    Ok(Box::new(Picker { call: call.clone(), framer, kept, values, null }))
+    let most_rows = repeatable_rows([&values]);
+    Ok(Box::new(Picker { call: call.clone(), framer, kept, values, null, most_rows }))
 }
 
 impl Function for Picker {
@@ -71,6 +73,10 @@ impl Function for Picker {
         }
         let picks = Codes::new(scratch.isa, &picks[..], self.values.len())?;
         Selection::List(picks).of(scratch, &self.values)
+    }
+
+    fn affordable(&self, _: &Sorted, rows: Range<usize>, _: Scratch<'_>) -> Result<usize> {
+        Ok(rows.len().min(self.most_rows))
     }
 }
 

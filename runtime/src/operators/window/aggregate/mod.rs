@@ -37,7 +37,7 @@ use super::sorted::Sorted;
 use super::{Function, in_steps};
 use crate::Result;
 use crate::exec::{Context, Reservation};
-use crate::vector::{Batch, Integers, Selection, Vector};
+use crate::vector::{Batch, Integers, Selection, Vector, repeatable_rows};
 
 /// Where the work for a frame grows with its rows, one step takes frames of about this many in all.
 const ROWS_PER_STEP: u64 = 1 << 18;
@@ -57,6 +57,8 @@ struct Framed {
     kept: Kept,
     distinct: Option<Distinct>,
     index: Box<dyn Index>,
+    /// One row's array may be the result of every frame.
+    most_rows: usize,
 }
 
 pub(super) async fn prepare(
@@ -79,7 +81,8 @@ pub(super) async fn prepare(
         return Ok(Box::new(Whole::new(call, (&rows, &kept), part, memory, job).await?));
     }
     let framer = Framer::new(&call.frame, part, memory, job).await?;
-    let mut framed = Framed { framer, kept, distinct: None, index: Box::new(Lengths) };
+    let most_rows = repeatable_rows(&rows.columns);
+    let mut framed = Framed { framer, kept, distinct: None, index: Box::new(Lengths), most_rows };
     if call.distinct && !call.frame.is_prefix() {
         let longest = framed.longest(part, job).await?;
         framed.distinct = Some(Distinct::new(call, &mut rows, longest, memory, job).await?);
@@ -130,6 +133,7 @@ impl Function for Framed {
     }
 
     fn affordable(&self, part: &Sorted, rows: Range<usize>, scratch: Scratch<'_>) -> Result<usize> {
+        let rows = rows.start..rows.start + rows.len().min(self.most_rows);
         if !self.index.is_linear() && !self.distinct.as_ref().is_some_and(Distinct::is_linear) {
             return Ok(rows.len());
         }
@@ -159,7 +163,10 @@ fn have_rows(lengths: &[u32]) -> Option<NullBuffer> {
 }
 
 /// The aggregate of each partition.
-struct Whole(Vector);
+struct Whole {
+    results: Vector,
+    most_rows: usize,
+}
 
 impl Whole {
     async fn new(
@@ -182,13 +189,17 @@ impl Whole {
         .await?;
         let results = states.finish(&Indices::of_range(0..count)?, job.isa.into())?;
         memory.grow(results.bytes())?;
-        Ok(Self(results))
+        Ok(Self { most_rows: repeatable_rows([&results]), results })
     }
 }
 
 impl Function for Whole {
     fn evaluate(&self, part: &Sorted, rows: Range<usize>, scratch: Scratch<'_>) -> Result<Vector> {
-        let partitions = Codes::new(scratch.isa, &part.partitions.ids[rows], self.0.len())?;
-        Selection::List(partitions).of(scratch, &self.0)
+        let partitions = Codes::new(scratch.isa, &part.partitions.ids[rows], self.results.len())?;
+        Selection::List(partitions).of(scratch, &self.results)
+    }
+
+    fn affordable(&self, _: &Sorted, rows: Range<usize>, _: Scratch<'_>) -> Result<usize> {
+        Ok(rows.len().min(self.most_rows))
     }
 }
