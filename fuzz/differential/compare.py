@@ -7,8 +7,10 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -21,6 +23,8 @@ Row = tuple[Any, ...]
 Outcome: TypeAlias = pa.Table | str
 
 TIMEOUT_SECONDS = 120
+# A few of the queries take DuckDB far longer than all the others together.
+DUCKDB_SECONDS = 10
 # A run in which fewer queries than this give rows in both engines has shown too little.
 LEAST_AGREEING = 0.98
 
@@ -115,6 +119,17 @@ def load_duckdb(scenario: Scenario) -> duckdb.DuckDBPyConnection:
     return connection
 
 
+@contextmanager
+def interrupted(connection: duckdb.DuckDBPyConnection, seconds: float) -> Iterator[None]:
+    """Makes a query that runs for longer fail."""
+    timer = threading.Timer(seconds, connection.interrupt)
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
 def ask(connection: duckdb.DuckDBPyConnection, sql: str) -> Outcome:
     try:
         return connection.sql(sql).to_arrow_table()
@@ -174,7 +189,8 @@ def difference(step: Step, ours: Outcome, theirs: Outcome) -> str | None:
 
 def unoptimized(connection: duckdb.DuckDBPyConnection, sql: str) -> Outcome:
     connection.execute("PRAGMA disable_optimizer")
-    outcome = ask(connection, sql)
+    with interrupted(connection, DUCKDB_SECONDS):
+        outcome = ask(connection, sql)
     connection.execute("PRAGMA enable_optimizer")
     return outcome
 
@@ -187,7 +203,8 @@ def compare(program: Path, scenario: Scenario, verbose: bool) -> Iterator[str]:
             connection.execute(step.sql)
         if step.kind != "query":
             continue
-        ours, theirs = next(outcomes), ask(connection, step.sql)
+        with interrupted(connection, DUCKDB_SECONDS):
+            ours, theirs = next(outcomes), ask(connection, step.sql)
         found = difference(step, ours, theirs)
         if found and not isinstance(ours, str):
             second = unoptimized(connection, step.sql)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
-from compare import ask, load_duckdb, read_scenario
+from compare import ask, interrupted, load_duckdb, read_scenario
 
 # A query is a cliff if it takes this many times DuckDB's time, and this many milliseconds more.
 FACTOR = 3.0
@@ -59,12 +59,10 @@ def time_sigla(command: list[str], timings: list[Timing], limit_ms: float) -> No
 
 def time_duckdb(connection: duckdb.DuckDBPyConnection, sql: str, limit_ms: float) -> float | None:
     """Nothing for a query that fails or is stopped."""
-    timer = threading.Timer(limit_ms / 1000, connection.interrupt)
-    timer.start()
-    start = time.perf_counter()
-    outcome = ask(connection, sql)
-    elapsed = 1000 * (time.perf_counter() - start)
-    timer.cancel()
+    with interrupted(connection, limit_ms / 1000):
+        start = time.perf_counter()
+        outcome = ask(connection, sql)
+        elapsed = 1000 * (time.perf_counter() - start)
     return None if isinstance(outcome, str) else elapsed
 
 

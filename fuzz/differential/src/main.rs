@@ -11,7 +11,7 @@ use sigla_differential::{Report, Result, Scenario, check, export};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A run of fewer queries, such as the replay of one seed, need not reach every kernel.
-const THOROUGH_QUERIES: u64 = 1000;
+const THOROUGH_QUERIES: u64 = 10_000;
 
 /// Runs random queries in every set-up of sigla, and reports those whose answers differ.
 #[derive(Parser)]
@@ -46,9 +46,11 @@ fn main() -> Result<ExitCode> {
         }
         let report = check(&scenario)?;
         report.differences.iter().for_each(|difference| println!("{difference}\n"));
-        let (Report { answered, refused, .. }, differ) = (&report, report.differences.len());
+        let Report { answered, too_large, refused, differences, .. } = &report;
         eprintln!(
-            "seed {seed}: {answered} answered, {refused} runs lacked memory, {differ} differ"
+            "seed {seed}: {answered} answered, {too_large} too large, {refused} runs lacked memory, \
+             {} differ",
+            differences.len()
         );
         total.add(report);
     }

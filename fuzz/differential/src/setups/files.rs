@@ -2,29 +2,25 @@
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_schema::{DataType, FieldRef};
 use itertools::Itertools;
 use sigla::planner::{Files, types};
-use sigla::{Database, MemoryLimit, QueryResult, Result, Session};
+use sigla::{Database, QueryResult, Result, Session};
 
 use crate::random::Random;
 
 /// A column with more values than this does not become folders.
 const MOST_PARTITIONS: usize = 5;
-/// CSV and Arrow files have no distinct counts, so their joins may be made in an order that gives
-/// billions of rows. Such a query is stopped here.
-const MOST_BYTES: usize = 1 << 30;
 
 /// Runs a query on copies of the tables that it names.
 pub(super) fn run(session: &mut Session, sql: &str, random: &Random) -> Result<QueryResult> {
     let folder = tempfile::tempdir().expect("there is a place for temporary files");
     let builder = Database::builder().threads(1 + random.below(2));
     let mut reader = builder.batch_rows(random.pick(&[33, 8192])).build()?.session();
-    reader.set_memory_budget(Some(Arc::new(MemoryLimit::new(MOST_BYTES))));
-    reader.set_spill(None);
+    // CSV and Arrow files have no distinct counts, so a bad order of joins may give billions of rows.
+    super::bound_memory(&mut reader);
     reader.set_file_access(true);
     session.set_file_access(true);
     for name in texts(session, "SHOW TABLES")?.into_iter().flatten() {

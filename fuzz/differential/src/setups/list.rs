@@ -65,6 +65,8 @@ pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
             &["array_low_cardinality_optimize = false", "keep_dictionaries = true"],
         )?,
     ];
+    // The first finds the queries that are too large to compare.
+    super::bound_memory(&mut setups[0].session);
     for (name, drive) in [
         ("stepped by a host in random order", Drive::Stepped),
         ("split into partial and final", Drive::Split),

@@ -6,8 +6,9 @@ mod list;
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
-use sigla::{Error, ErrorKind, Kernel};
+use sigla::{Error, ErrorKind, Kernel, MemoryLimit, Session};
 
 use self::list::Setup;
 use crate::Result;
@@ -21,6 +22,8 @@ use crate::sql::Query;
 pub struct Report {
     /// How many queries gave rows to compare.
     pub answered: usize,
+    /// How many were run in no set-up but the first, where they needed too much memory.
+    pub too_large: usize,
     /// How many runs needed more memory than their set-up allows, and could not spill.
     pub refused: usize,
     /// Each wrong answer, error or panic, with its seed, its set-up and its statement.
@@ -32,6 +35,7 @@ impl Report {
     /// Adds what another scenario found.
     pub fn add(&mut self, other: Self) {
         self.answered += other.answered;
+        self.too_large += other.too_large;
         self.refused += other.refused;
         self.differences.extend(other.differences);
         self.kernels.extend(other.kernels);
@@ -60,6 +64,12 @@ pub fn check(scenario: &Scenario) -> Result<Report> {
     Ok(report)
 }
 
+/// Makes a query fail that would take the machine's memory, as a list of all of each row's peers may.
+fn bound_memory(session: &mut Session) {
+    session.set_memory_budget(Some(Arc::new(MemoryLimit::new(1 << 30))));
+    session.set_spill(None);
+}
+
 fn write(setups: &mut [Setup], sql: &str) -> Result<()> {
     for setup in setups {
         setup.session.execute(sql).map_err(|error| format!("{}: {error}", setup.name))?;
@@ -74,7 +84,7 @@ fn compare(
     report: &mut Report,
 ) -> Result<()> {
     let mut first: Option<(String, Answer)> = None;
-    for setup in setups {
+    for (place, setup) in setups.iter_mut().enumerate() {
         // How many choices a run makes depends on its threads' timing, and a seed must replay.
         let random = &random.fork();
         let outcome = catch_unwind(AssertUnwindSafe(|| {
@@ -84,6 +94,10 @@ fn compare(
         let result = match outcome.map_err(|_| format!("{name}: panicked"))? {
             Err(Error::Query(error)) if query.may_fail && error.kind() == ErrorKind::Value => {
                 continue;
+            }
+            Err(Error::OutOfMemory { .. }) if place == 0 => {
+                report.too_large += 1;
+                break;
             }
             Err(Error::OutOfMemory { .. }) if setup.may_lack_memory => {
                 report.refused += 1;
