@@ -9,7 +9,7 @@ use sigla_planner::function::Series;
 use sigla_planner::physical::Output;
 
 use crate::exec::{Context, Field, Flow, Layout, Stream, Worker};
-use crate::vector::{Batch, Integers, Selection, Vector, for_elements, repeatable_rows};
+use crate::vector::{Batch, Integers, Selection, Vector, affordable_rows, for_elements};
 use crate::{Error, Result};
 
 pub(super) fn stream(
@@ -28,36 +28,57 @@ pub(super) fn stream(
         sources.push(if is_element { None } else { Some(input.layout.position(column.id)?) });
     }
     let (batch_rows, position) = (context.batch_rows, input.layout.position(array)?);
-    let outputs = Outputs { sources, batch_rows, limit: batch_rows };
     let layout = Layout::new(fields, input.layout.rows);
+    let rows = Rows { batch_rows, sources, elements: None, parents: Vec::new(), given: 0 };
     if let Some(data_type) = Series::value_type(input.layout.field(array)?.data_type()).cloned() {
-        let steps = SeriesWorker { outputs, structs: position, data_type, row: 0, rest: None };
+        let steps = SeriesWorker { rows, structs: position, data_type, row: 0, rest: None };
         return Ok(input.then(steps, layout, context));
     }
-    let unnest = Unnest { outputs, array: position, elements: None, parents: Vec::new(), given: 0 };
-    Ok(input.then(unnest, layout, context))
+    Ok(input.then(Unnest { rows, array: position }, layout, context))
 }
 
+/// Some elements of a batch, which are given beside their rows' other columns.
 #[derive(Clone)]
-struct Outputs {
-    /// For each, the input column that it repeats; none for the element.
-    sources: Vec<Option<usize>>,
+struct Rows {
     batch_rows: usize,
-    /// The most rows at a time for the current input.
-    limit: usize,
+    /// For each output, the input column that it repeats; none for the element.
+    sources: Vec<Option<usize>>,
+    /// None once all have been given.
+    elements: Option<Vector>,
+    /// The row of each element, if some output needs it.
+    parents: Vec<u32>,
+    given: usize,
 }
 
-impl Outputs {
-    fn start(&mut self, input: &Batch) {
-        let repeated = self.sources.iter().flatten().map(|column| &input.columns[*column]);
-        self.limit = self.batch_rows.min(repeatable_rows(repeated));
+impl Rows {
+    fn start(&mut self, elements: Vector) {
+        (self.elements, self.given) = (Some(elements), 0);
+    }
+
+    fn next(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
+        let Some(elements) = &self.elements else { return Ok(Flow::Done) };
+        let mut rows = self.given..elements.len().min(self.given + self.batch_rows);
+        for column in self.sources.iter().flatten() {
+            let parents = &self.parents[rows.clone()];
+            rows.end = rows.start + affordable_rows(&input.columns[*column], parents);
+        }
+        let parents = self.parents.get(rows.clone()).unwrap_or_default();
+        let parents = Codes::new(scratch.isa, parents, input.rows)?;
+        let columns = self.sources.iter().map(|source| match source {
+            Some(column) => Selection::List(parents).of(scratch, &input.columns[*column]),
+            None => Selection::Range(rows.clone()).of(scratch, elements),
+        });
+        out.fill(rows.len(), columns)?;
+        self.given = rows.end;
+        self.elements.take_if(|all| all.len() == rows.end);
+        Ok(Flow::more_if(self.elements.is_some()))
     }
 }
 
 /// Gives the values of each row's series, a batch at a time.
 #[derive(Clone)]
 struct SeriesWorker {
-    outputs: Outputs,
+    rows: Rows,
     structs: usize,
     data_type: DataType,
     row: usize,
@@ -65,46 +86,44 @@ struct SeriesWorker {
     rest: Option<Series>,
 }
 
-impl Worker for SeriesWorker {
-    fn push(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
-        self.outputs.start(input);
-        (self.row, self.rest) = (0, None);
-        self.resume(input, out, scratch)
-    }
-
-    fn resume(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
+impl SeriesWorker {
+    fn next_values(&mut self, input: &Batch, scratch: Scratch<'_>) -> Result<Vector> {
         let structs = input.columns[self.structs].to_array(scratch)?;
-        let (mut values, mut parents) = (Vec::new(), Vec::new());
-        while self.row < input.rows && values.len() < self.outputs.limit {
+        let (mut values, Rows { batch_rows, parents, .. }) = (Vec::new(), &mut self.rows);
+        parents.clear();
+        while self.row < input.rows && values.len() < *batch_rows {
             let mut series =
                 self.rest.take().map_or_else(|| Series::of_row(&structs, self.row), Ok)?;
-            let room = self.outputs.limit - values.len();
+            let room = *batch_rows - values.len();
             series.fill(&mut values, room);
             parents.resize(values.len(), self.row as u32);
             self.rest = Some(series).filter(|series| series.estimated_len() > 0);
             self.row += usize::from(self.rest.is_none());
         }
-        let values =
-            Vector::Integers(Integers::new(scratch, self.data_type.clone(), values.into(), None));
-        let parents = Selection::List(Codes::new(scratch.isa, &parents[..], input.rows)?);
-        let columns = self.outputs.sources.iter().map(|source| match source {
-            Some(column) => parents.of(scratch, &input.columns[*column]),
-            None => Ok(values.clone()),
-        });
-        out.fill(values.len(), columns)?;
-        Ok(Flow::more_if(self.row < input.rows))
+        Ok(Vector::Integers(Integers::new(scratch, self.data_type.clone(), values.into(), None)))
+    }
+}
+
+impl Worker for SeriesWorker {
+    fn push(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
+        (self.row, self.rest, self.rows.elements) = (0, None, None);
+        self.resume(input, out, scratch)
+    }
+
+    fn resume(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
+        if self.rows.elements.is_none() {
+            let values = self.next_values(input, scratch)?;
+            self.rows.start(values);
+        }
+        let has_values = self.rows.next(input, out, scratch)? == Flow::More;
+        Ok(Flow::more_if(has_values || self.row < input.rows))
     }
 }
 
 #[derive(Clone)]
 struct Unnest {
-    outputs: Outputs,
+    rows: Rows,
     array: usize,
-    /// The elements of all rows' arrays.
-    elements: Option<Vector>,
-    /// The row of each element, if some output needs it.
-    parents: Vec<u32>,
-    given: usize,
 }
 
 impl Worker for Unnest {
@@ -120,36 +139,20 @@ impl Worker for Unnest {
         };
         let (first, last) = (lists.offsets()[0] as usize, lists.offsets()[lists.len()] as usize);
         let elements = lists.values().slice(first, last - first);
-        self.elements = Some(match (vector, elements.as_primitive_opt()) {
+        self.rows.start(match (vector, elements.as_primitive_opt()) {
             (Vector::CodedLists { dictionary, .. }, Some(keys)) => {
                 Vector::from_keys(scratch, keys, dictionary.clone())?
             }
             _ => Vector::Plain(elements),
         });
-        self.parents.clear();
-        if self.outputs.sources.iter().any(Option::is_some) {
-            for_elements(lists.offsets(), &mut self.parents, |row, _| row as u32);
+        if self.rows.sources.iter().any(Option::is_some) {
+            for_elements(lists.offsets(), &mut self.rows.parents, |row, _| row as u32);
         }
-        self.outputs.start(input);
-        self.given = 0;
         self.resume(input, out, scratch)
     }
 
     fn resume(&mut self, input: &Batch, out: &mut Batch, scratch: Scratch<'_>) -> Result<Flow> {
-        let Some(elements) = &self.elements else { return Ok(Flow::Done) };
-        let rows = self.given..elements.len().min(self.given + self.outputs.limit);
-        self.given = rows.end;
-        let parents = Codes::new(
-            scratch.isa,
-            self.parents.get(rows.clone()).unwrap_or_default(),
-            input.rows,
-        )?;
-        let columns = self.outputs.sources.iter().map(|source| match source {
-            Some(column) => Selection::List(parents).of(scratch, &input.columns[*column]),
-            None => Selection::Range(rows.clone()).of(scratch, elements),
-        });
-        out.fill(rows.len(), columns)?;
-        Ok(Flow::more_if(rows.end < elements.len()))
+        self.rows.next(input, out, scratch)
     }
 }
 

@@ -3,51 +3,14 @@
 //! Most arrays are short, and no branch predictor can guess their lengths. A copy or a loop for
 //! each row, as in Arrow's `filter`, therefore costs far more than the elements do.
 
-use arrow_array::Array;
-use arrow_array::cast::AsArray;
 use arrow_buffer::OffsetBuffer;
-use arrow_schema::DataType;
 use sigla_kernels::Codes;
 use sigla_kernels::filter::lookup;
 
-use super::Vector;
 use crate::{Error, Result};
 
 /// How many values are written at once, wanted or not.
 const STRIDE: usize = 8;
-/// About the most elements that a column of a batch gets by repeating rows.
-const REPEATED_ELEMENTS: usize = 1 << 20;
-/// A batch may have this many rows anyway, so that one long array does not slow all the others much.
-const FEWEST_ROWS: usize = 16;
-
-/// How many rows a batch may have that repeats rows of these columns, as a join's does.
-///
-/// A string is shared, but an array is copied for each row, and a batch in hand is outside the memory
-/// budget. A full one of long arrays would take many gigabytes.
-pub(crate) fn repeatable_rows<'a>(columns: impl IntoIterator<Item = &'a Vector>) -> usize {
-    let widths = columns.into_iter().map(|column| match column {
-        Vector::Plain(array) | Vector::CodedLists { lists: array, .. } => most_elements(array),
-        _ => 1,
-    });
-    let widest = widths.max().filter(|widest| *widest > 1);
-    widest.map_or(usize::MAX, |widest| (REPEATED_ELEMENTS / widest).max(FEWEST_ROWS))
-}
-
-/// A bound on the values in one row.
-fn most_elements(array: &dyn Array) -> usize {
-    let within = |offsets: &OffsetBuffer<i32>, elements: &dyn Array| {
-        offsets.lengths().max().unwrap_or(0).saturating_mul(most_elements(elements))
-    };
-    match array.data_type() {
-        DataType::List(_) => within(array.as_list().offsets(), array.as_list::<i32>().values()),
-        DataType::Map(..) => within(array.as_map().offsets(), array.as_map().entries()),
-        DataType::Struct(_) => {
-            let parts = array.as_struct().columns().iter();
-            parts.map(|part| most_elements(part)).fold(0, usize::saturating_add)
-        }
-        _ => 1,
-    }
-}
 
 /// Replaces `out` with `value(row, place in the row)` for each element.
 pub(crate) fn for_elements(offsets: &[i32], out: &mut Vec<u32>, value: impl Fn(usize, u32) -> u32) {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::Array;
+use arrow_array::builder::{Int64Builder, MapBuilder};
 use arrow_array::cast::AsArray;
 use arrow_schema::{DataType, Field, Schema};
 use itertools::Itertools;
@@ -75,12 +76,25 @@ fn a_product_of_more_rows_than_a_word_counts_streams() {
 fn a_long_array_that_is_repeated_comes_in_small_batches() {
     let long = "(SELECT list(range) AS a FROM range(20000))";
     let once = "(SELECT range AS n, CASE WHEN range = 0 THEN (FROM long) END AS a FROM range(200))";
-    let session = small_segments(400).session();
+    let (database, mut map) =
+        (small_segments(400), MapBuilder::new(None, Int64Builder::new(), Int64Builder::new()));
+    map.keys().extend((0..20_000).map(Some));
+    map.values().append_nulls(20_000);
+    map.append(true).unwrap();
+    create(&database, &[], vec![batch([("m", Arc::new(map.finish()) as _)])]);
+    let session = database.session();
     for sql in [
         "SELECT a FROM range(200), long",
         "SELECT a FROM (SELECT a, 1 AS k FROM long) JOIN (SELECT 1 + range // 200 AS k FROM range(200)) USING (k)",
         "SELECT s.a FROM range(200), (SELECT {'a': a} AS s FROM long)",
+        "SELECT map_keys(m) FROM range(200), t",
+        "SELECT b[1] FROM range(200), (SELECT [a] AS b FROM long)",
+        "SELECT a FROM once JOIN range(200) ON n < 1 + range // 200",
+        "SELECT a FROM (SELECT n, a FROM once UNION ALL SELECT range, NULL FROM range(1, 9999)) \
+         JOIN range(200) ON n = range // 200",
         "SELECT a FROM long, UNNEST(a[1:200])",
+        "SELECT max(a) OVER (PARTITION BY n // 200) FROM once",
+        "SELECT (list(a) OVER (ORDER BY n))[1] FROM once",
         "SELECT a FROM long, range(len(a) // 100)",
         "SELECT a FROM (SELECT list(range) OVER () AS a FROM range(20000)) LIMIT 200",
         "SELECT first_value(a) OVER (ORDER BY n) FROM once",

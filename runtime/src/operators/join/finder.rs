@@ -16,10 +16,10 @@ use super::index::Index;
 use super::ranges::Ranges;
 use super::side::{Pairs, Side};
 use crate::Result;
-use crate::exec::{Context, Layout};
+use crate::exec::{Context, Field, Layout};
 use crate::operators::filter::Conjunction;
 use crate::operators::keys::KeyEncoder;
-use crate::vector::{Batch, repeatable_rows};
+use crate::vector::Batch;
 
 /// Each job has its own clone.
 #[derive(Clone)]
@@ -31,9 +31,9 @@ pub(super) struct Finder {
     /// The pairs that are left: those of the keys, or if there are ranges, those within them.
     matches: Matches,
     in_range: RangeMatches,
-    /// The most pairs at a time: for the build side's rows, and for the current batch's too.
-    build_limit: usize,
-    limit: usize,
+    /// Pairs whose arrays were too long for one batch, and how many of them have been given.
+    held: Pairs,
+    given: usize,
 }
 
 /// The conditions beside the keys, and the columns that they read.
@@ -53,7 +53,6 @@ impl Finder {
         context: &Context,
     ) -> Result<Vec<Self>> {
         let (mut finders, mut conditions) = (Vec::new(), join.residual.clone());
-        let build_limit = context.batch_rows.min(repeatable_rows(&build.rows.columns));
         for at in 0..join.alternatives.len().max(1) {
             let own = join.alternatives.get(at).map_or(&[][..], Vec::as_slice);
             let index = Index::new(&[&join.keys, own].concat(), probe, build, context).await?;
@@ -71,8 +70,8 @@ impl Finder {
                 residual: Residual::new(&conditions, (probe, &build.layout), context)?,
                 matches: Matches::default(),
                 in_range: RangeMatches::default(),
-                build_limit,
-                limit: build_limit,
+                held: Pairs::default(),
+                given: 0,
             });
             if !own.is_empty() {
                 conditions.insert(0, differ(own, (probe, &build.layout))?);
@@ -98,7 +97,6 @@ impl Finder {
         unmatched: Option<&mut Mask>,
         scratch: Scratch<'_>,
     ) -> Result<()> {
-        self.limit = self.build_limit.min(repeatable_rows(&batch.columns));
         let (index, is_exact) = (&self.index, self.has_only_keys());
         index.probe(&mut self.encoder, batch, (&mut self.matches, has_key), scratch)?;
         let wanted = if unmatched.is_some() { Wanted::FirstFew } else { Wanted::All };
@@ -118,7 +116,7 @@ impl Finder {
     }
 
     pub fn is_done(&self) -> bool {
-        self.matches.is_done() && self.in_range.is_done()
+        self.matches.is_done() && self.in_range.is_done() && self.given == self.held.len()
     }
 
     /// Looks no further for the probe rows that `mask` drops.
@@ -127,19 +125,42 @@ impl Finder {
         self.in_range.retain(mask);
     }
 
-    /// Puts the matches among a batch's worth of candidates in `pairs`.
+    /// Puts as many candidates in `pairs` as a batch can take of the residual's columns and of `output`.
+    fn next_candidates(
+        &mut self,
+        (sides, output): ((&Batch, &Batch), &[(Side, Field)]),
+        pairs: &mut Pairs,
+        context: &Context,
+    ) {
+        let tested = self.residual.iter().flat_map(|it| &it.columns);
+        let columns = tested.chain(output.iter().map(|(side, _)| side)).copied();
+        if self.given == self.held.len() {
+            let (most, Pairs { probe, build }) = (context.batch_rows, &mut *pairs);
+            match &self.ranges {
+                Some(it) => self.in_range.next_pairs(&it.table, most, probe, build),
+                None => self.matches.next_pairs(self.index.chains(), most, probe, build),
+            }
+            if pairs.affordable(0, columns.clone(), sides) == pairs.len() {
+                return;
+            }
+            (self.held, self.given) = (std::mem::take(pairs), 0);
+        }
+        let first = self.given;
+        self.given += self.held.affordable(first, columns, sides);
+        *pairs = self.held.slice(context.isa, first..self.given);
+    }
+
+    /// Puts the matches among a batch's worth of candidates in `pairs`. The caller is to gather the
+    /// columns of `output` for them.
     pub fn next(
         &mut self,
-        sides: (&Batch, &Batch),
+        (sides, output): ((&Batch, &Batch), &[(Side, Field)]),
         pairs: &mut Pairs,
         scratch: Scratch<'_>,
         context: &Context,
     ) -> Result<()> {
-        let (index, Pairs { probe, build }) = (&self.index, &mut *pairs);
-        match &self.ranges {
-            Some(it) => self.in_range.next_pairs(&it.table, self.limit, probe, build),
-            None => self.matches.next_pairs(index.chains(), self.limit, probe, build),
-        }
+        self.next_candidates((sides, output), pairs, context);
+        let (index, Pairs { probe, build }) = (&self.index, &*pairs);
         if probe.is_empty() || self.residual.is_none() && index.unconfirmed_keys().is_none() {
             return Ok(());
         }

@@ -97,7 +97,8 @@ impl Worker for Probe {
             self.started += 1;
         }
         let (sides, context) = ((input, &self.join.build.rows), &self.join.context);
-        self.finders[self.started - 1].next(sides, &mut self.pairs, scratch, context)?;
+        let output = if self.join.gives_pairs() { &self.join.output[..] } else { &[] };
+        self.finders[self.started - 1].next((sides, output), &mut self.pairs, scratch, context)?;
         self.record_pairs(input.rows, scratch)?;
         let join = &self.join;
         if join.gives_pairs() && !self.pairs.probe.is_empty() {

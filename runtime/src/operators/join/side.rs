@@ -1,11 +1,13 @@
 //! The columns of a join's output.
 
+use std::ops::Range;
+
 use arrow_array::new_null_array;
-use sigla_kernels::{CodeBuffer, Indices, Scratch};
+use sigla_kernels::{CodeBuffer, Indices, Isa, Scratch};
 use sigla_planner::ColumnId;
 
 use crate::exec::{Field, Layout};
-use crate::vector::{Batch, Selection, Vector};
+use crate::vector::{Batch, Selection, Vector, affordable_rows};
 use crate::{Error, Result};
 
 /// Where a column of a join's output, or of its residual's input, comes from.
@@ -35,6 +37,45 @@ pub(super) struct Pairs {
 }
 
 impl Pairs {
+    pub fn len(&self) -> usize {
+        self.probe.len()
+    }
+
+    pub fn slice(&self, isa: Isa, pairs: Range<usize>) -> Self {
+        let slice = |rows: &Indices| Indices::widened(isa, rows.codes().slice(pairs.clone()));
+        Self { probe: slice(&self.probe), build: slice(&self.build) }
+    }
+
+    /// How many of them, from `first` on, can have these columns gathered into one batch.
+    pub fn affordable(
+        &self,
+        first: usize,
+        sides: impl Iterator<Item = Side>,
+        (probe, build): (&Batch, &Batch),
+    ) -> usize {
+        sides.fold(self.len() - first, |most, side| match side {
+            Side::Probe(at) => {
+                let fitting = &self.probe.as_slice()[first..][..most];
+                let fitting = affordable_rows(&probe.columns[at], fitting);
+                if fitting < most && first == 0 && self.are_in_place(probe) {
+                    most
+                } else {
+                    fitting
+                }
+            }
+            Side::Build(at) => {
+                affordable_rows(&build.columns[at], &self.build.as_slice()[first..][..most])
+            }
+            Side::Mark => most,
+        })
+    }
+
+    /// A join to a key that every row has leaves the probe side's columns as they are.
+    fn are_in_place(&self, probe: &Batch) -> bool {
+        let rows = self.probe.as_slice().iter().zip(0..);
+        self.len() == probe.rows && rows.fold(true, |all, (row, expected)| all & (*row == expected))
+    }
+
     /// Puts these of their columns in `out`.
     pub fn gather(
         &self,
@@ -43,10 +84,7 @@ impl Pairs {
         out: &mut Batch,
         scratch: Scratch<'_>,
     ) -> Result<()> {
-        // A join to a key that every row has leaves the probe side's columns as they are.
-        let rows = self.probe.as_slice().iter().zip(0..);
-        let in_place = self.probe.len() == probe.rows
-            && rows.fold(true, |all, (row, expected)| all & (*row == expected));
+        let in_place = self.are_in_place(probe);
         let columns = sides.map(|side| match side {
             Side::Probe(at) if in_place => Ok(probe.columns[at].clone()),
             Side::Probe(at) => Selection::List(self.probe.codes()).of(scratch, &probe.columns[at]),

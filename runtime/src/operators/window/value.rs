@@ -15,7 +15,7 @@ use super::sorted::{Side, Sorted};
 use crate::Result;
 use crate::exec::{Context, Reservation};
 use crate::operators::materialize::concat;
-use crate::vector::{Selection, Vector, repeatable_rows};
+use crate::vector::{Selection, Vector, affordable_rows};
 
 struct Picker {
     call: Arc<Call>,
@@ -25,7 +25,6 @@ struct Picker {
     values: Vector,
     /// Where that NULL is.
     null: u32,
-    most_rows: usize,
 }
 
 pub(super) async fn prepare(
@@ -44,12 +43,27 @@ pub(super) async fn prepare(
         memory.grow(parts[2].bytes())?;
     }
     let values = concat(scratch, &parts.iter().collect_vec(), &call.column.clone().into(), job)?;
-    let most_rows = repeatable_rows([&values]);
-    Ok(Box::new(Picker { call: call.clone(), framer, kept, values, null, most_rows }))
+    Ok(Box::new(Picker { call: call.clone(), framer, kept, values, null }))
 }
 
 impl Function for Picker {
     fn evaluate(&self, part: &Sorted, rows: Range<usize>, scratch: Scratch<'_>) -> Result<Vector> {
+        let picks = self.picks(part, rows, scratch)?;
+        let picks = Codes::new(scratch.isa, &picks[..], self.values.len())?;
+        Selection::List(picks).of(scratch, &self.values)
+    }
+
+    fn affordable(&self, part: &Sorted, rows: Range<usize>, scratch: Scratch<'_>) -> Result<usize> {
+        if !self.call.column.data_type.is_nested() {
+            return Ok(rows.len());
+        }
+        Ok(affordable_rows(&self.values, &self.picks(part, rows, scratch)?))
+    }
+}
+
+impl Picker {
+    /// Where each row's result is among the values.
+    fn picks(&self, part: &Sorted, rows: Range<usize>, scratch: Scratch<'_>) -> Result<Vec<u32>> {
         let counts = self.call.count.of(part, rows.clone(), scratch)?;
         let mut picks = match self.call.function {
             WindowFunction::Lag => self.shifted(part, rows, &counts.values, -1),
@@ -71,16 +85,9 @@ impl Function for Picker {
         if let Some(nulls) = &counts.nulls {
             (!nulls.inner()).set_indices().for_each(|row| picks[row] = self.null);
         }
-        let picks = Codes::new(scratch.isa, &picks[..], self.values.len())?;
-        Selection::List(picks).of(scratch, &self.values)
+        Ok(picks)
     }
 
-    fn affordable(&self, _: &Sorted, rows: Range<usize>, _: Scratch<'_>) -> Result<usize> {
-        Ok(rows.len().min(self.most_rows))
-    }
-}
-
-impl Picker {
     /// The value that lies each row's offset away, in the direction of `sign`.
     fn shifted(&self, part: &Sorted, rows: Range<usize>, offsets: &[i64], sign: i64) -> Vec<u32> {
         let (has_default, far) = (self.call.arguments.len() > 1, i64::from(u32::MAX));

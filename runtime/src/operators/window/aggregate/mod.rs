@@ -37,10 +37,10 @@ use super::sorted::Sorted;
 use super::{Function, in_steps};
 use crate::Result;
 use crate::exec::{Context, Reservation};
-use crate::vector::{Batch, Integers, Selection, Vector, repeatable_rows};
+use crate::vector::{Batch, Integers, Selection, Vector, affordable_rows, most_values};
 
-/// Where the work for a frame grows with its rows, one step takes frames of about this many in all.
-const ROWS_PER_STEP: u64 = 1 << 18;
+/// Where the work for a frame grows with its rows or their arrays, one step takes about this many values.
+const VALUES_PER_STEP: u64 = 1 << 18;
 
 /// Gives the aggregate of any spans of some rows.
 trait Index: Send + Sync {
@@ -57,8 +57,8 @@ struct Framed {
     kept: Kept,
     distinct: Option<Distinct>,
     index: Box<dyn Index>,
-    /// One row's array may be the result of every frame.
-    most_rows: usize,
+    /// The values in the arguments' largest row.
+    widest: u64,
 }
 
 pub(super) async fn prepare(
@@ -81,8 +81,8 @@ pub(super) async fn prepare(
         return Ok(Box::new(Whole::new(call, (&rows, &kept), part, memory, job).await?));
     }
     let framer = Framer::new(&call.frame, part, memory, job).await?;
-    let most_rows = repeatable_rows(&rows.columns);
-    let mut framed = Framed { framer, kept, distinct: None, index: Box::new(Lengths), most_rows };
+    let widest = rows.columns.iter().map(most_values).max().unwrap_or(1) as u64;
+    let mut framed = Framed { framer, kept, distinct: None, index: Box::new(Lengths), widest };
     if call.distinct && !call.frame.is_prefix() {
         let longest = framed.longest(part, job).await?;
         framed.distinct = Some(Distinct::new(call, &mut rows, longest, memory, job).await?);
@@ -133,14 +133,13 @@ impl Function for Framed {
     }
 
     fn affordable(&self, part: &Sorted, rows: Range<usize>, scratch: Scratch<'_>) -> Result<usize> {
-        let rows = rows.start..rows.start + rows.len().min(self.most_rows);
         if !self.index.is_linear() && !self.distinct.as_ref().is_some_and(Distinct::is_linear) {
-            return Ok(rows.len());
+            return Ok(rows.len().min(VALUES_PER_STEP.div_ceil(self.widest.max(1)) as usize));
         }
         let (lengths, mut total) = (self.frames(part, rows, scratch)?.lengths(), 0);
         let fits = |length: &&u32| {
-            total += u64::from(**length);
-            total <= ROWS_PER_STEP
+            total += u64::from(**length) * self.widest;
+            total <= VALUES_PER_STEP
         };
         Ok(lengths.iter().take_while(fits).count().max(1))
     }
@@ -163,10 +162,7 @@ fn have_rows(lengths: &[u32]) -> Option<NullBuffer> {
 }
 
 /// The aggregate of each partition.
-struct Whole {
-    results: Vector,
-    most_rows: usize,
-}
+struct Whole(Vector);
 
 impl Whole {
     async fn new(
@@ -189,17 +185,17 @@ impl Whole {
         .await?;
         let results = states.finish(&Indices::of_range(0..count)?, job.isa.into())?;
         memory.grow(results.bytes())?;
-        Ok(Self { most_rows: repeatable_rows([&results]), results })
+        Ok(Self(results))
     }
 }
 
 impl Function for Whole {
     fn evaluate(&self, part: &Sorted, rows: Range<usize>, scratch: Scratch<'_>) -> Result<Vector> {
-        let partitions = Codes::new(scratch.isa, &part.partitions.ids[rows], self.results.len())?;
-        Selection::List(partitions).of(scratch, &self.results)
+        let partitions = Codes::new(scratch.isa, &part.partitions.ids[rows], self.0.len())?;
+        Selection::List(partitions).of(scratch, &self.0)
     }
 
-    fn affordable(&self, _: &Sorted, rows: Range<usize>, _: Scratch<'_>) -> Result<usize> {
-        Ok(rows.len().min(self.most_rows))
+    fn affordable(&self, part: &Sorted, rows: Range<usize>, _: Scratch<'_>) -> Result<usize> {
+        Ok(affordable_rows(&self.0, &part.partitions.ids[rows]))
     }
 }
