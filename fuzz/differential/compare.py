@@ -189,7 +189,7 @@ def difference(step: Step, ours: Outcome, theirs: Outcome) -> str | None:
 
 def unoptimized(connection: duckdb.DuckDBPyConnection, sql: str) -> Outcome:
     connection.execute("PRAGMA disable_optimizer")
-    with interrupted(connection, DUCKDB_SECONDS):
+    with interrupted(connection, TIMEOUT_SECONDS):
         outcome = ask(connection, sql)
     connection.execute("PRAGMA enable_optimizer")
     return outcome
@@ -203,8 +203,9 @@ def compare(program: Path, scenario: Scenario, verbose: bool) -> Iterator[str]:
             connection.execute(step.sql)
         if step.kind != "query":
             continue
+        ours = next(outcomes)
         with interrupted(connection, DUCKDB_SECONDS):
-            ours, theirs = next(outcomes), ask(connection, step.sql)
+            theirs = ask(connection, step.sql)
         found = difference(step, ours, theirs)
         if found and not isinstance(ours, str):
             second = unoptimized(connection, step.sql)

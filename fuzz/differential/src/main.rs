@@ -6,12 +6,14 @@ use std::process::ExitCode;
 use clap::Parser;
 use sigla_differential::{Report, Result, Scenario, check, export};
 
-/// A long run spends a fifth of its time in the system's allocator.
+/// A long run would spend a fifth of its time in the system's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A run of fewer queries, such as the replay of one seed, need not reach every kernel.
 const THOROUGH_QUERIES: u64 = 10_000;
+/// A run fails if more than one in this many queries is too large to compare.
+const QUERIES_PER_TOO_LARGE: u64 = 500;
 
 /// Runs random queries in every set-up of sigla, and reports those whose answers differ.
 #[derive(Parser)]
@@ -46,18 +48,18 @@ fn main() -> Result<ExitCode> {
         }
         let report = check(&scenario)?;
         report.differences.iter().for_each(|difference| println!("{difference}\n"));
-        let Report { answered, too_large, refused, differences, .. } = &report;
+        report.too_large.iter().for_each(|query| println!("{query}\n"));
+        let (Report { answered, refused, .. }, differ) = (&report, report.differences.len());
         eprintln!(
-            "seed {seed}: {answered} answered, {too_large} too large, {refused} runs lacked memory, \
-             {} differ",
-            differences.len()
+            "seed {seed}: {answered} answered, {refused} runs lacked memory, {differ} differ"
         );
         total.add(report);
     }
-    let is_thorough = arguments.export.is_none()
-        && arguments.count.saturating_mul(arguments.queries as u64) >= THOROUGH_QUERIES;
+    let queries = arguments.count.saturating_mul(arguments.queries as u64);
+    let is_thorough = arguments.export.is_none() && queries >= THOROUGH_QUERIES;
     let unreached = if is_thorough { total.unreached() } else { Vec::new() };
     unreached.iter().for_each(|kernel| println!("no query reached the kernel \"{kernel}\""));
-    let has_passed = total.differences.is_empty() && unreached.is_empty();
+    let are_few_too_large = total.too_large.len() as u64 <= queries.div_ceil(QUERIES_PER_TOO_LARGE);
+    let has_passed = total.differences.is_empty() && unreached.is_empty() && are_few_too_large;
     Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

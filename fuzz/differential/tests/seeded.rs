@@ -15,7 +15,7 @@ fn agree(seeds: impl IntoIterator<Item = u64>) -> Result<Report> {
         assert!(report.differences.is_empty(), "{}", report.differences.join("\n\n"));
         assert!(report.answered > QUERIES / 4, "seed {seed} has few queries that give rows");
         assert!(report.refused <= QUERIES / 5, "seed {seed} has many queries that cannot spill");
-        assert_eq!(report.too_large, 0, "seed {seed} has queries that are not compared");
+        assert!(report.too_large.is_empty(), "{}", report.too_large.join("\n\n"));
         total.add(report);
     }
     Ok(total)

@@ -34,8 +34,17 @@ pub(super) struct Setup {
     pub name: String,
     pub session: Session,
     pub drive: Drive,
-    /// Whether a query may be refused for want of memory.
-    pub may_lack_memory: bool,
+    pub memory: Memory,
+}
+
+/// Whether a query may be refused for want of memory.
+#[derive(PartialEq)]
+pub(super) enum Memory {
+    Ample,
+    /// Only an enormous one may.
+    Bounded,
+    /// Any may that cannot spill.
+    Tiny,
 }
 
 pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
@@ -67,6 +76,7 @@ pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
     ];
     // The first finds the queries that are too large to compare.
     super::bound_memory(&mut setups[0].session);
+    setups[0].memory = Memory::Bounded;
     for (name, drive) in [
         ("stepped by a host in random order", Drive::Stepped),
         ("split into partial and final", Drive::Split),
@@ -79,10 +89,14 @@ pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
         setups.push(driven);
     }
     let name = "tables as views of CSV files and of folders";
-    setups.push(Setup { drive: Drive::Files, may_lack_memory: true, ..setup(name, usual(), &[])? });
+    setups.push(Setup {
+        drive: Drive::Files,
+        memory: Memory::Bounded,
+        ..setup(name, usual(), &[])?
+    });
     let mut short = setup("a tiny budget", tiny().threads(2), &[])?;
     short.session.set_memory_budget(Some(Arc::new(MemoryLimit::new(TINY_BYTES))));
-    setups.push(Setup { drive: Drive::Stepped, may_lack_memory: true, ..short });
+    setups.push(Setup { drive: Drive::Stepped, memory: Memory::Tiny, ..short });
     for kernels in FORCED {
         let builder = usual().threads(2).segment_rows((rows / 2) | 1);
         let mut forced = setup(&format!("{kernels:?} forced"), builder, &[])?;
@@ -108,6 +122,6 @@ impl Setup {
         for setting in settings {
             session.execute(&format!("SET {setting}"))?;
         }
-        Ok(Self { name: name.to_owned(), session, drive: Drive::Whole, may_lack_memory: false })
+        Ok(Self { name: name.to_owned(), session, drive: Drive::Whole, memory: Memory::Ample })
     }
 }

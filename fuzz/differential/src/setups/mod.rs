@@ -5,12 +5,13 @@ mod files;
 mod list;
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use sigla::{Error, ErrorKind, Kernel, MemoryLimit, Session};
 
-use self::list::Setup;
+use self::list::{Memory, Setup};
 use crate::Result;
 use crate::answer::Answer;
 use crate::random::Random;
@@ -22,9 +23,9 @@ use crate::sql::Query;
 pub struct Report {
     /// How many queries gave rows to compare.
     pub answered: usize,
-    /// How many were run in no set-up but the first, where they needed too much memory.
-    pub too_large: usize,
-    /// How many runs needed more memory than their set-up allows, and could not spill.
+    /// Each query that needed too much memory to be compared, with its seed and its set-up.
+    pub too_large: Vec<String>,
+    /// How many needed more than the tiny budget for something that cannot be spilled.
     pub refused: usize,
     /// Each wrong answer, error or panic, with its seed, its set-up and its statement.
     pub differences: Vec<String>,
@@ -35,7 +36,7 @@ impl Report {
     /// Adds what another scenario found.
     pub fn add(&mut self, other: Self) {
         self.answered += other.answered;
-        self.too_large += other.too_large;
+        self.too_large.extend(other.too_large);
         self.refused += other.refused;
         self.differences.extend(other.differences);
         self.kernels.extend(other.kernels);
@@ -53,20 +54,21 @@ pub fn check(scenario: &Scenario) -> Result<Report> {
     let (mut setups, mut report) = (list::all(scenario)?, Report::default());
     let random = Random::new(scenario.seed);
     for step in &scenario.steps {
+        let known = report.too_large.len();
         let (sql, outcome) = match step {
             Step::Write(sql) => (sql, write(&mut setups, sql)),
             Step::Query(query) => (&query.sql, compare(&mut setups, query, &random, &mut report)),
         };
-        if let Err(difference) = outcome {
-            report.differences.push(format!("seed {}: {difference}\n{sql}", scenario.seed));
-        }
+        let described = |what: &dyn Display| format!("seed {}: {what}\n{sql}", scenario.seed);
+        report.too_large[known..].iter_mut().for_each(|what| *what = described(what));
+        report.differences.extend(outcome.err().map(|difference| described(&difference)));
     }
     Ok(report)
 }
 
-/// Makes a query fail that would take the machine's memory, as a list of all of each row's peers may.
+/// Makes an enormous query fail before it takes the machine's memory.
 fn bound_memory(session: &mut Session) {
-    session.set_memory_budget(Some(Arc::new(MemoryLimit::new(1 << 30))));
+    session.set_memory_budget(Some(Arc::new(MemoryLimit::new(256 << 20))));
     session.set_spill(None);
 }
 
@@ -84,7 +86,7 @@ fn compare(
     report: &mut Report,
 ) -> Result<()> {
     let mut first: Option<(String, Answer)> = None;
-    for (place, setup) in setups.iter_mut().enumerate() {
+    for setup in setups {
         // How many choices a run makes depends on its threads' timing, and a seed must replay.
         let random = &random.fork();
         let outcome = catch_unwind(AssertUnwindSafe(|| {
@@ -95,11 +97,11 @@ fn compare(
             Err(Error::Query(error)) if query.may_fail && error.kind() == ErrorKind::Value => {
                 continue;
             }
-            Err(Error::OutOfMemory { .. }) if place == 0 => {
-                report.too_large += 1;
-                break;
+            Err(Error::OutOfMemory { .. }) if setup.memory == Memory::Bounded => {
+                report.too_large.push(format!("too large for {name}"));
+                if first.is_none() { break } else { continue }
             }
-            Err(Error::OutOfMemory { .. }) if setup.may_lack_memory => {
+            Err(Error::OutOfMemory { .. }) if setup.memory == Memory::Tiny => {
                 report.refused += 1;
                 continue;
             }
