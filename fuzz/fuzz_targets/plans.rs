@@ -6,7 +6,8 @@ thread_local! {
     static DAMAGED: Damaged = Damaged::new().unwrap();
 }
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+// Making the plans may take longer than one input is allowed.
+libfuzzer_sys::fuzz_target!(init: DAMAGED.with(|_| ()), |input: &[u8]| {
     DAMAGED.with(|damaged| {
         damaged.check_bytes(input).unwrap();
         damaged.check(&Random::guided(input)).unwrap();
