@@ -7,7 +7,6 @@ use arrow_array::{Array, ArrayRef, ListArray, UInt32Array, new_null_array};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_row::{RowConverter, Rows, SortField};
 use arrow_schema::DataType;
-use arrow_select::take::take;
 use sigla_planner::types;
 
 use super::{GroupedRows, Groups};
@@ -29,7 +28,7 @@ pub(super) fn spread(values: ArrayRef, present: impl Iterator<Item = bool>) -> R
     Ok(match values.len() {
         all if all == places.len() => values,
         0 => new_null_array(values.data_type(), places.len()),
-        _ => take(&values, &places, None)?,
+        _ => types::take(&values, &places)?,
     })
 }
 
@@ -115,7 +114,7 @@ impl Constant {
     }
 
     pub fn part(&self, groups: &Groups<'_>) -> Result<ColumnData> {
-        Ok(column(take(&self.0, &UInt32Array::from_value(0, groups.ids.len()), None)?))
+        Ok(column(types::take(&self.0, &UInt32Array::from_value(0, groups.ids.len()))?))
     }
 
     pub fn bytes(&self) -> usize {

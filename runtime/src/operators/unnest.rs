@@ -4,9 +4,9 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, ListArray};
 use arrow_schema::DataType;
 use sigla_kernels::{Codes, Scratch};
-use sigla_planner::ColumnId;
 use sigla_planner::function::Series;
 use sigla_planner::physical::Output;
+use sigla_planner::{ColumnId, types};
 
 use crate::exec::{Context, Field, Flow, Layout, Stream, Worker};
 use crate::vector::{Batch, Integers, Selection, Vector, affordable_rows, for_elements};
@@ -167,5 +167,5 @@ fn without_hidden_elements(lists: &dyn Array) -> Result<ListArray> {
     }
     // `take` copies only the elements of arrays that are not NULL.
     let rows = arrow_array::UInt32Array::from_iter_values(0..lists.len() as u32);
-    Ok(arrow_select::take::take(lists, &rows, None)?.as_list().clone())
+    Ok(types::take(lists, &rows)?.as_list().clone())
 }

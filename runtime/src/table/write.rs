@@ -10,6 +10,7 @@ use arrow_array::types::UInt32Type;
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use itertools::Itertools;
 use parking_lot::MutexGuard;
+use sigla_planner::types;
 
 use super::compact;
 use super::handle::Table;
@@ -188,7 +189,7 @@ impl<'a> Writer<'a> {
                 return Ok(("", given.clone(), true));
             }
             let old = self.table.gather(&self.table.state().store, &ids, column)?;
-            Ok(("", arrow_select::take::take(&old, &places, None)?, true))
+            Ok(("", types::take(&old, &places)?, true))
         });
         Ok(RecordBatch::try_from_iter_with_nullable(columns.collect::<Result<Vec<_>>>()?)?)
     }

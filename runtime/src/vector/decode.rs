@@ -46,7 +46,7 @@ impl Vector {
         let array = self.to_array(scratch)?;
         if let Some(keyed) = array.as_any_dictionary_opt() {
             let values = types::cast(keyed.values(), &DataType::Utf8View)?;
-            return Ok(arrow_select::take::take(&values, keyed.keys(), None)?);
+            return Ok(types::take(&values, keyed.keys())?);
         }
         match array.data_type() {
             DataType::List(item) if types::normalize(item.data_type()) == DataType::Utf8View => {

@@ -14,6 +14,7 @@ use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, FieldRef};
 use bytemuck::Pod;
 use sigla_kernels::{CodeBuffer, CodeSlice, Codes, Isa, Mask, Scratch, filter, strings};
+use sigla_planner::types;
 
 use super::{Vector, lists};
 use crate::Result;
@@ -194,7 +195,7 @@ impl Selection<'_> {
                     CodeSlice::U16(rows) => Arc::new(UInt16Array::new(copy(rows), None)),
                     CodeSlice::U32(rows) => Arc::new(UInt32Array::new(copy(rows), None)),
                 };
-                arrow_select::take::take(array, &rows, None)?
+                types::take(array, &rows)?
             }
         })
     }
@@ -205,15 +206,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lists_are_picked_as_arrow_takes_them() -> Result<()> {
+    fn lists_are_picked_as_take_picks_them() -> Result<()> {
         // Lengths on both sides of one and two strides, with NULL arrays and NULL elements.
         let array = |len: i32| (0..len).map(move |n| (n % 5 != 3).then_some(len * 100 + n));
         let arrays = (0..40).map(|row| (row % 7 != 2).then(|| array(row % 19)));
         let lists = ListArray::from_iter_primitive::<Int32Type, _, _>(arrays).slice(3, 35);
         let (isa, shuffled) = (Isa::detect(), (0..70).map(|n| n * 11 % 35).collect());
         for rows in [vec![], vec![16], vec![5, 5, 16], vec![2, 3, 9, 34], shuffled] {
-            let expected =
-                arrow_select::take::take(&lists, &UInt32Array::from(rows.clone()), None)?;
+            let expected = types::take(&lists, &UInt32Array::from(rows.clone()))?;
             let listed = Selection::List(Codes::new(isa, &rows[..], 35)?);
             assert_eq!(&listed.of_array(isa.into(), &lists)?, &expected, "{rows:?}");
             if rows.is_sorted_by(|a, b| a < b) {

@@ -18,9 +18,9 @@ use arrow_select::{filter::filter, interleave::interleave};
 use itertools::Itertools;
 
 use super::{Columns, Evaluation};
-use crate::Result;
 use crate::expr::{Expr, Op};
 use crate::function::Operand;
+use crate::{Result, types};
 
 impl Evaluation<'_> {
     /// Evaluates the arguments in order, each at least for the rows that are still undecided.
@@ -85,7 +85,7 @@ fn spread(values: Operand, wanted: &BooleanBuffer) -> Result<Operand> {
         positions[row] = position;
     }
     let positions = UInt32Array::new(positions.into(), Some(NullBuffer::new(wanted.clone())));
-    Ok(Operand::Array(arrow_select::take::take(&values, &positions, None)?))
+    Ok(Operand::Array(types::take(&values, &positions)?))
 }
 
 pub(crate) fn case(args: &[Operand], rows: usize) -> Result<ArrayRef> {

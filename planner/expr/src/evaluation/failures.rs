@@ -8,7 +8,6 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, UInt32Array};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, NullBuffer};
-use arrow_select::take::take;
 use itertools::Itertools;
 
 use super::{Budget, Evaluation, OnError};
@@ -38,7 +37,7 @@ impl Cause {
     pub fn of(expr: &Expr, args: &[Operand], rows: &[usize], budget: &dyn Budget) -> Result<Self> {
         let rows = UInt32Array::from_iter_values(rows.iter().map(|row| *row as u32));
         let copy = |array: &ArrayRef| {
-            let taken = take(array, &rows, None)?;
+            let taken = types::take(array, &rows)?;
             budget.reserve(types::bytes_of(&taken))?;
             Ok(taken.as_string_view_opt().map(|texts| Arc::new(texts.gc()) as _).unwrap_or(taken))
         };
@@ -116,6 +115,6 @@ impl Failures {
         }
         let positions = (0..rows).map(|row| values.index(row) as u32).collect();
         let positions = UInt32Array::new(positions, Some(NullBuffer::new(!&self.mask(rows))));
-        Ok(Operand::Array(take(values.values(), &positions, None)?))
+        Ok(Operand::Array(types::take(values.values(), &positions)?))
     }
 }

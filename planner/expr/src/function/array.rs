@@ -13,7 +13,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_ord::ord::{DynComparator, make_comparator};
 use arrow_schema::DataType::{self, Boolean, Int32, Int64, UInt64, Utf8View};
 use arrow_schema::SortOptions;
-use arrow_select::{interleave::interleave, take::take};
+use arrow_select::interleave::interleave;
 use itertools::Itertools;
 
 use super::builtin::{Builtin, takes};
@@ -221,7 +221,7 @@ fn pick_one(call: &Call, pick: impl Fn(usize, Range<usize>) -> Option<usize>) ->
     let (places, nulls) = (places(&call.args[0]), call.nulls());
     let picked = (0..call.rows).map(|row| is_valid(&nulls, row).then(|| pick(row, places(row)))?);
     let picked: UInt32Array = picked.map(|place| Some(place? as u32)).collect();
-    Ok(take(elements(&call.args[0]), &picked, None)?)
+    Ok(types::take(elements(&call.args[0]), &picked)?)
 }
 
 /// For each row, an array of the places that `pick` adds to an empty list.
@@ -236,7 +236,7 @@ fn rearrange(call: &Call, pick: impl Fn(usize, Range<usize>, &mut Vec<usize>)) -
         all.extend(picked.drain(..).map(|place| place as u32));
         ends.push(offset(all.len())?);
     }
-    arrays(take(elements(&call.args[0]), &UInt32Array::from(all), None)?, ends, nulls)
+    arrays(types::take(elements(&call.args[0]), &UInt32Array::from(all))?, ends, nulls)
 }
 
 fn construct(call: &Call) -> Result<ArrayRef> {

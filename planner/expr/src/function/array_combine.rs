@@ -7,7 +7,7 @@ use arrow_array::types::Float64Type;
 use arrow_array::{Array, ArrayRef, Float64Array, UInt32Array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType::{Boolean, Decimal128, Float64, Int64, Utf8View};
-use arrow_select::{interleave::interleave, take::take};
+use arrow_select::interleave::interleave;
 use hashbrown::HashSet;
 use itertools::Itertools;
 
@@ -116,7 +116,7 @@ fn flatten(call: &Call) -> Result<ArrayRef> {
         picks.extend(present.flat_map(&inner_places).map(|place| place as u32));
         ends.push(offset(picks.len())?);
     }
-    arrays(take(elements(&inner), &UInt32Array::from(picks), None)?, ends, nulls)
+    arrays(types::take(elements(&inner), &UInt32Array::from(picks))?, ends, nulls)
 }
 
 fn two_sets(args: &[Argument]) -> Option<Signature> {

@@ -25,7 +25,7 @@ impl Operand {
     pub fn into_array(self, rows: usize) -> Result<ArrayRef> {
         match self {
             Self::Constant(value) if rows != 1 => {
-                Ok(arrow_select::take::take(&value, &UInt32Array::from_value(0, rows), None)?)
+                Ok(types::take(&value, &UInt32Array::from_value(0, rows))?)
             }
             Self::Array(array) | Self::Constant(array) => Ok(array),
         }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StructArray, UInt32Array};
 use arrow_schema::DataType::{self, Map, Struct, Utf8View};
-use arrow_select::take::take;
 use itertools::Itertools;
 
 use super::array::order;
@@ -70,10 +69,9 @@ fn field(call: &Call) -> Result<ArrayRef> {
         structs.as_struct().column(position(structs.data_type(), call.args[1].texts()(0))?);
     match structs.nulls() {
         // A NULL struct's fields may hold anything.
-        Some(nulls) => Ok(take(
+        Some(nulls) => Ok(types::take(
             values,
             &UInt32Array::new((0..call.rows as u32).collect(), Some(nulls.clone())),
-            None,
         )?),
         None => Ok(values.clone()),
     }
@@ -96,7 +94,7 @@ fn value(call: &Call) -> Result<ArrayRef> {
         let is_it = |at: &u32| order(*at as usize, call.args[1].index(row)).is_eq();
         (offsets[own] as u32..offsets[own + 1] as u32).find(is_it).filter(|_| is_valid(&nulls, row))
     };
-    Ok(take(maps.values(), &(0..call.rows).map(place).collect::<UInt32Array>(), None)?)
+    Ok(types::take(maps.values(), &(0..call.rows).map(place).collect::<UInt32Array>())?)
 }
 
 fn side_signature(args: &[Argument], side: usize) -> Option<Signature> {

@@ -8,15 +8,17 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
+use arrow_array::types::RunEndIndexType;
 use arrow_array::{
-    Array, ArrayRef, BinaryViewArray, ListArray, MapArray, StructArray, new_null_array,
+    Array, ArrayRef, BinaryViewArray, ListArray, MapArray, RunArray, StructArray, UInt64Array,
+    downcast_run_array, new_null_array,
 };
-use arrow_buffer::OffsetBuffer;
+use arrow_buffer::{ArrowNativeType, OffsetBuffer};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
 use arrow_schema::{ArrowError, DECIMAL256_MAX_PRECISION, DataType, Field, FieldRef, TimeUnit};
-use arrow_select::take::take;
 
+use super::take::{lists_of_views, take};
 use super::{BLOB, INTERVAL, UUID, exact};
 use crate::Result;
 
@@ -142,18 +144,25 @@ pub fn convert_leaves<E: From<ArrowError>>(
     use DataType::*;
     let descend = |array: &ArrayRef, to: &DataType| convert_leaves(array, to, convert);
     let nulls = || array.nulls().cloned();
+    if array.data_type() != to && array.logical_null_count() == array.len() {
+        return Ok(new_null_array(to, array.len()));
+    }
+    // Arrow's own cast turns a NULL among a dictionary's strings into an empty one.
+    if let Some((keys, values)) = keys_and_values(array)? {
+        return match values.data_type().is_nested() {
+            true => descend(&take(&values, &keys)?, to),
+            // As views, long strings are shared by their rows.
+            false => Ok(take(&descend(&values, to)?, &keys)?),
+        };
+    }
     Ok(match (array.data_type(), to) {
-        (from, _) if from != to && array.logical_null_count() == array.len() => {
-            new_null_array(to, array.len())
+        (ListView(item), List(_)) => {
+            descend(&(Arc::new(lists_of_views(item, array.as_list_view::<i32>())?) as _), to)?
         }
-        // Arrow's own cast turns a NULL among a dictionary's strings into an empty one.
-        (Dictionary(..), _) => {
-            let keyed = array.as_any_dictionary();
-            take(&descend(keyed.values(), to)?, keyed.keys(), None)?
+        (LargeListView(item), List(_)) => {
+            descend(&(Arc::new(lists_of_views(item, array.as_list_view::<i64>())?) as _), to)?
         }
-        (RunEndEncoded(_, values), _) => descend(&arrow_cast(array, values.data_type())?, to)?,
-        (LargeList(item) | ListView(item) | LargeListView(item), List(_))
-        | (FixedSizeList(item, _), List(_)) => {
+        (LargeList(item) | FixedSizeList(item, _), List(_)) => {
             let item = Arc::new(Field::clone(item).with_nullable(true));
             descend(&arrow_cast(array, &List(item))?, to)?
         }
@@ -188,6 +197,28 @@ pub fn convert_leaves<E: From<ArrowError>>(
         }
         _ => convert(array, to)?,
     })
+}
+
+/// The keys and the values of a dictionary array, or of a run-end array with a key for each run.
+/// The values are neither, since Arrow loses the NULL keys into runs.
+fn keys_and_values(array: &dyn Array) -> Result<Option<(ArrayRef, ArrayRef)>, ArrowError> {
+    fn of_runs<R: RunEndIndexType>(runs: &RunArray<R>) -> (ArrayRef, ArrayRef) {
+        let mut keys = Vec::with_capacity(runs.len());
+        for (key, end) in (0..).zip(runs.run_ends().sliced_values()) {
+            keys.resize(end.as_usize(), key);
+        }
+        (Arc::new(UInt64Array::from(keys)), runs.values_slice())
+    }
+
+    let outer = downcast_run_array!(
+        array => Some(of_runs(array)),
+        _ => array.as_any_dictionary_opt().map(|it| (it.keys().slice(0, it.len()), it.values().clone()))
+    );
+    let Some((keys, values)) = outer else { return Ok(None) };
+    Ok(Some(match keys_and_values(&values)? {
+        Some((inner, values)) => (take(&inner, &keys)?, values),
+        None => (keys, values),
+    }))
 }
 
 /// Where a struct has the part that another has at `position`. Names may repeat, so the same

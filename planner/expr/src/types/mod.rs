@@ -16,6 +16,7 @@ pub(crate) mod parse;
 mod part;
 pub(crate) mod short_text;
 mod size;
+mod take;
 pub(crate) mod zone;
 
 use arrow_schema::{DataType, FieldRef, IntervalUnit, TimeUnit};
@@ -33,6 +34,7 @@ pub(crate) use layout::own_elements;
 pub use order::comparison_key;
 pub use part::DatePart;
 pub use size::bytes_of;
+pub use take::take;
 
 pub use layout::{
     convert_leaves, field, list_type, map_leaves, map_type, normalize, of_field, parts_of,
