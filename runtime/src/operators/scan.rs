@@ -16,7 +16,7 @@ use sigla_planner::{ColumnId, Scalar, TableDefinition, Value, logical, types};
 use super::filter::{Condition, Conjunction, RuntimeFilter, Selector, Verdict};
 use super::graph::Node;
 use super::{Tables, decode, limit};
-use crate::exec::{Context, Field, Flow, Layout, Morsel, Source, Stream};
+use crate::exec::{Context, Field, Flow, Layout, Morsel, Reservation, Source, Stream};
 use crate::source::{
     ColumnRequest, GlobalDictionary, Importer, Pushdown, ScanRequest, Split, Splits,
 };
@@ -144,6 +144,8 @@ struct Reader {
     /// The chunk's columns. One that has not been read yet is stood in for by another.
     rows: Batch,
     are_read: Vec<bool>,
+    /// For the chunk's columns, where they are much larger than the arrays that they came from.
+    memory: Reservation,
 }
 
 struct SplitScan {
@@ -194,7 +196,7 @@ impl Morsel for SplitScan {
             shared.open(reader, split)?;
             self.phase = Phase::Filter;
         }
-        let Reader { filter, selector, rows, are_read } = reader;
+        let Reader { filter, selector, rows, are_read, memory } = reader;
         let mut read = |wanted: &[usize], rows: &mut Batch, mask: &Mask| {
             for position in wanted {
                 if !are_read[*position] {
@@ -204,6 +206,7 @@ impl Morsel for SplitScan {
                         *position,
                         ready!(split.poll_column(cx, &request))?,
                         &request,
+                        memory,
                     )?;
                     if rows.columns.is_empty() {
                         rows.columns.resize(are_read.len(), vector.clone());
@@ -240,7 +243,10 @@ impl Morsel for SplitScan {
 impl SplitScan {
     fn advance(&mut self, cx: &mut task::Context<'_>) -> Poll<Result<Flow>> {
         // The next chunk can then use the same buffers.
-        self.reader.iter_mut().for_each(|reader| reader.rows.clear());
+        if let Some(reader) = &mut self.reader {
+            reader.rows.clear();
+            reader.memory.resize(0)?;
+        }
         self.phase = Phase::Advance;
         let has_more = ready!(self.split.poll_advance(cx))?;
         if has_more {
@@ -255,7 +261,8 @@ impl Shared {
         let idle = self.idle.lock().pop();
         idle.unwrap_or_else(|| {
             let (selector, rows, are_read) = Default::default();
-            Reader { filter: self.filter.clone(), selector, rows, are_read }
+            let memory = self.context.reservation();
+            Reader { filter: self.filter.clone(), selector, rows, are_read, memory }
         })
     }
 
@@ -291,7 +298,13 @@ impl Shared {
     }
 
     /// The vector for what the source gave, if that is what it was asked for.
-    fn accept(&self, at: usize, data: ColumnData, request: &ColumnRequest<'_>) -> Result<Vector> {
+    fn accept(
+        &self,
+        at: usize,
+        data: ColumnData,
+        request: &ColumnRequest<'_>,
+        memory: &mut Reservation,
+    ) -> Result<Vector> {
         let (Column { origin, dictionary, importer }, field) =
             (&self.columns[at], &self.layout.fields()[at]);
         let (given, wanted) = (data.vector.len(), request.rows.len());
@@ -309,7 +322,7 @@ impl Shared {
         };
         let field = self.table.schema.field(*origin);
         let new = || Box::new(Importer::new(&self.table.name, field, dictionary.clone()));
-        importer.get_or_init(new).import(&array, request.scratch)
+        importer.get_or_init(new).import(&array, memory, request.scratch)
     }
 }
 

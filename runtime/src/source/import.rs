@@ -20,7 +20,8 @@ use sigla_kernels::{CodeBuffer, CodeSlice, Scratch, filter};
 use sigla_planner::types;
 
 use super::{GlobalDictionary, check_type, conform_column};
-use crate::vector::{Dictionary, Translator, Vector};
+use crate::exec::Reservation;
+use crate::vector::{Dictionary, Translator, Vector, copied_bytes, unshared_bytes};
 use crate::{Error, Result};
 
 /// Jobs work on neighbouring batches, and so on the last few dictionaries.
@@ -50,35 +51,56 @@ impl Importer {
         Self { table: table.to_owned(), field: field.clone(), declared, recent: Mutex::default() }
     }
 
-    pub fn import(&self, array: &ArrayRef, scratch: Scratch<'_>) -> Result<Vector> {
+    /// `memory` pays for values that the array's rows share, and the vector's cannot.
+    pub fn import(
+        &self,
+        array: &ArrayRef,
+        memory: &mut Reservation,
+        scratch: Scratch<'_>,
+    ) -> Result<Vector> {
         check_type(&self.table, &self.field, array)?;
         let array =
             &downcast_run_array!(array => keys_of_runs(array, scratch)?, _ => array.clone());
         let encoded = match array.as_any_dictionary_opt() {
-            Some(array) => self.import_dictionary_array(array, scratch)?,
-            None => None,
+            Some(array) if !array.data_type().is_nested() => {
+                self.import_dictionary_array(array, scratch)?
+            }
+            _ => None,
         };
         match (encoded, self.declared.as_ref().map(|it| &it.domain.dictionary)) {
             (Some(vector), _) => Ok(vector),
             (None, Some(declared)) => {
                 let codes = Translator::new(declared)
-                    .codes(scratch, &self.plain(array, scratch)?)?
+                    .codes(scratch, &self.plain(array, memory, scratch)?)?
                     .into_owned();
                 self.declared(codes, declared, scratch)
             }
-            (None, None) => self.plain(array, scratch),
+            (None, None) => self.plain(array, memory, scratch),
         }
     }
 
-    fn plain(&self, array: &ArrayRef, scratch: Scratch<'_>) -> Result<Vector> {
+    fn plain(
+        &self,
+        array: &ArrayRef,
+        memory: &mut Reservation,
+        scratch: Scratch<'_>,
+    ) -> Result<Vector> {
         let wanted = self.field.data_type();
         let array = match array.as_any_dictionary_opt() {
             _ if array.data_type() == wanted => array.clone(),
             // Casting it would cast all of its dictionary.
-            Some(array) => {
-                types::cast(&arrow_select::take::take(array.values(), array.keys(), None)?, wanted)?
+            Some(array) if array.values().len() > array.len() && is_flat(array.values()) => {
+                if !array.values().data_type().is_primitive() {
+                    memory.grow(copied_bytes(array))?;
+                }
+                types::cast(&types::take(array.values(), array.keys())?, wanted)?
+            }
+            Some(_) => {
+                memory.grow(unshared_bytes(array))?;
+                types::cast(array, wanted)?
             }
             None => {
+                memory.grow(unshared_bytes(array))?;
                 Vector::Plain(conform_column(&self.table, &self.field, array)?).to_plain(scratch)?
             }
         };
@@ -184,6 +206,10 @@ impl Importer {
         }
         Ok(Vector::Coded { codes, dictionary: dictionary.clone() })
     }
+}
+
+fn is_flat(values: &ArrayRef) -> bool {
+    !values.data_type().is_nested() && !matches!(values.data_type(), DataType::RunEndEncoded(..))
 }
 
 /// pandas and Polars make their keys as narrow as they can, so those are read as they are.

@@ -15,7 +15,7 @@ use super::segment::Segment;
 use crate::Result;
 use crate::exec::{Control, Threads};
 use crate::source::{check_batch, conform_column};
-use crate::vector::{Batch, Vector};
+use crate::vector::{Batch, Vector, unshared_bytes};
 
 /// Batches in the order of their rows. Their arrays may have any layout.
 pub(crate) type Batches<'a> = Box<dyn Iterator<Item = Result<Batch>> + 'a>;
@@ -73,6 +73,7 @@ impl Loader<'_> {
 
     /// Some of a batch's rows, in layouts that the encoder takes.
     fn piece(&self, batch: &Batch, rows: Range<usize>) -> Result<Batch> {
+        let mut copies = Vec::new();
         let columns =
             batch.columns.iter().zip(self.table.schema.fields()).map(|(vector, field)| {
                 if rows.len() == batch.rows
@@ -82,6 +83,7 @@ impl Loader<'_> {
                     return Ok(vector.clone());
                 }
                 let array = vector.to_array(self.encoder.isa.into())?.slice(rows.start, rows.len());
+                copies.push(self.encoder.budget.charge(unshared_bytes(&array))?);
                 conform_column(&self.table.name, field, &array).map(Vector::Plain)
             });
         Ok(Batch { columns: columns.try_collect()?, rows: rows.len() })

@@ -10,7 +10,7 @@ use super::state::NewRows;
 use super::store::{Tail, TailBatch};
 use crate::exec::{Control, Threads};
 use crate::source;
-use crate::vector::Vector;
+use crate::vector::{Vector, unshared_bytes};
 use crate::{IntoBatch, Result};
 
 impl Table {
@@ -58,6 +58,9 @@ impl Table {
     fn for_tail(&self, batches: &[RecordBatch]) -> Result<Option<Vec<TailBatch>>> {
         let (mut few, mut total) = (Vec::with_capacity(batches.len()), 0);
         for batch in batches {
+            if batch.columns().iter().any(|array| unshared_bytes(array) > 0) {
+                return Ok(None);
+            }
             let mut batch = source::conform(&self.definition, batch)?;
             for vector in &mut batch.columns {
                 *vector = Vector::Plain(vector.to_plain(self.config.isa.into())?);

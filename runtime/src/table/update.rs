@@ -16,7 +16,7 @@ use super::store::RowId;
 use crate::Result;
 use crate::exec::Control;
 use crate::source::conform_column;
-use crate::vector::{Selection, Vector};
+use crate::vector::{Selection, Vector, unshared_bytes};
 
 /// Moving one value to a new row takes about as long as rewriting this many in their column.
 const MOVED_VALUE: usize = 8;
@@ -49,12 +49,15 @@ impl<'a> Update<'a> {
     /// Takes the new values of some live rows, and says whether it is time to [settle](Self::settle).
     pub fn add(&mut self, ids: Vec<RowId>, values: &[ArrayRef]) -> Result<bool> {
         let (table, config) = (self.table, &self.table.config);
+        let copies = values.iter().map(unshared_bytes).fold(0, usize::saturating_add);
+        let copies = table.budget.charge(copies)?;
         let plain = self.columns.iter().zip(values).map(|(column, array)| {
             let field = table.definition.schema.field(*column);
             Vector::Plain(conform_column(&table.definition.name, field, array)?)
                 .to_plain(config.isa.into())
         });
         let values: Vec<_> = plain.try_collect()?;
+        drop(copies);
         let bytes = values.iter().map(|it| Vector::Plain(it.clone()).shared_bytes()).sum::<usize>();
         let bytes = bytes + ids.len() * size_of::<CellUpdate>();
         self.waiting.push((ids, values, table.budget.charge(bytes)?));

@@ -24,6 +24,7 @@ mod round_trips;
 mod scripts;
 #[cfg(feature = "serde")]
 mod serialized;
+mod shared_arrays;
 mod skipping;
 mod sources;
 mod spilling;

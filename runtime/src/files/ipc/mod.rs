@@ -30,6 +30,7 @@ use super::validate::validate;
 use crate::Result;
 use crate::exec::{Control, Reservation};
 use crate::source::{ColumnRequest, ScanRequest, Splits, TableSource};
+use crate::vector::unshared_bytes;
 
 struct IpcFile {
     file: DiskFile,
@@ -135,12 +136,14 @@ impl Cursor {
         // Even parts, so that a batch just over the limit leaves no sliver.
         let (start, count) = (rows.start, rows.len().div_ceil(rows.len().div_ceil(BATCH_ROWS)));
         self.rest = (count < rows.len()).then(|| (batch.clone(), start + count..rows.end));
-        let scan = self.scan.clone();
+        let (scan, mut memory) = (self.scan.clone(), self.scan.request.context.reservation());
         let read = move |request: &ColumnRequest<'_>| {
             let array = scan.column(&batch, request.column)?.slice(start, count);
             let name = scan.file.schema.field(request.column).name();
             validate(&array).map_err(|cause| in_column(name, cause))?;
-            scan.file.typed(array, request.column).map_err(|cause| in_column(name, cause))
+            scan.file
+                .typed(array, request.column, &mut memory)
+                .map_err(|cause| in_column(name, cause))
         };
         Ok(Some(Chunk { rows: count, read: Box::new(read) }))
     }
@@ -148,9 +151,17 @@ impl Cursor {
 
 impl IpcFile {
     /// An array that has its column's SQL type keeps its layout, so that strings keep their codes.
-    fn typed(&self, array: ArrayRef, column: usize) -> Result<ArrayRef, Cause> {
+    /// One that takes much memory to convert is converted here, so that it is paid for only once.
+    fn typed(
+        &self,
+        array: ArrayRef,
+        column: usize,
+        memory: &mut Reservation,
+    ) -> Result<ArrayRef, Cause> {
         let wanted = sigla_planner::types::normalize(self.schema.field(column).data_type());
-        match sigla_planner::types::normalize(array.data_type()) == wanted {
+        let bytes = unshared_bytes(&array);
+        memory.grow(bytes)?;
+        match bytes == 0 && sigla_planner::types::normalize(array.data_type()) == wanted {
             true => Ok(array),
             false => super::convert::convert(&array, &wanted),
         }
