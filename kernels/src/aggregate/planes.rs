@@ -118,11 +118,15 @@ fn transpose<C: Code, const HIGH_BITS: usize>(
 
 /// Each line takes the `low` bits of the one that is `APART` after it, and gives it its other bits.
 #[inline(always)]
-fn exchange<const APART: usize>(lines: &mut [[u64; 8]; 8], low: u64) {
-    for pair in lines.chunks_exact_mut(2 * APART) {
-        let (first, second) = pair.split_at_mut(APART);
-        for (a, b) in first.as_flattened_mut().iter_mut().zip(second.as_flattened_mut()) {
-            (*a, *b) = (*a & low | *b << APART & !low, *a >> APART & low | *b & !low);
+#[expect(clippy::needless_range_loop, reason = "with lines outermost, AVX-512 gathers across them")]
+fn exchange<const APART: usize>(lines: &mut [Line; 8], low: u64) {
+    for word in 0..8 {
+        for first in 0..8 {
+            if first & APART == 0 {
+                let (a, b) = (lines[first][word], lines[first + APART][word]);
+                lines[first][word] = a & low | b << APART & !low;
+                lines[first + APART][word] = a >> APART & low | b & !low;
+            }
         }
     }
 }

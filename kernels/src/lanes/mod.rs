@@ -97,8 +97,9 @@ pub(crate) unsafe trait Lanes: Copy {
     /// Overwrites the values whose bits are set with those of `new`.
     #[inline(always)]
     fn blend(self, mask: u64, new: &Block<i64>, values: &mut Block<i64>) {
-        for (row, (value, new)) in values.iter_mut().zip(new).enumerate() {
-            *value = if mask >> row & 1 == 1 { *new } else { *value };
+        for (bit, (value, new)) in BIT_OF_ROW.iter().zip(values.iter_mut().zip(new)) {
+            // An `if` would choose between the two addresses, one value at a time.
+            *value = std::hint::select_unpredictable(mask & bit != 0, *new, *value);
         }
     }
 
@@ -112,6 +113,15 @@ pub(crate) unsafe trait Lanes: Copy {
         )
     }
 }
+
+const BIT_OF_ROW: Block<u64> = {
+    let (mut bits, mut row) = ([0; BLOCK], 0);
+    while row < BLOCK {
+        bits[row] = 1 << row;
+        row += 1;
+    }
+    bits
+};
 
 /// Like `array::from_fn`, but always inlined.
 #[inline(always)]
