@@ -234,3 +234,19 @@ pub(crate) fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
         (!piece.is_empty()).then_some(piece)
     })
 }
+
+/// `strip_prefix`, for a prefix that is often empty. Such a string points at no memory, and there the
+/// masked load in glibc's AVX-512 `memcmp` takes hundreds of cycles, even for no bytes.
+pub(crate) fn without_prefix<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    if prefix.is_empty() { Some(text) } else { text.strip_prefix(prefix) }
+}
+
+/// Like [`without_prefix`], at the other end.
+pub(crate) fn without_suffix<'a>(text: &'a str, suffix: &str) -> Option<&'a str> {
+    if suffix.is_empty() { Some(text) } else { text.strip_suffix(suffix) }
+}
+
+/// `==`, for the strings that [`without_prefix`] is for.
+pub(crate) fn are_equal(a: &str, b: &str) -> bool {
+    without_prefix(a, b).is_some_and(str::is_empty)
+}

@@ -14,7 +14,7 @@ use super::builtin::{Builtin, takes};
 use super::operand::Operand;
 use super::scalar::{Argument, Signature};
 use crate::call::Call;
-use crate::call::strings::pieces;
+use crate::call::strings::{are_equal, pieces, without_prefix, without_suffix};
 use crate::types::format;
 use crate::{Error, ErrorKind, Result};
 
@@ -72,7 +72,7 @@ fn like(call: &Call, case: Case) -> Result<ArrayRef> {
     let (mut compiled, mut folded) = (("", ""), String::new());
     let mut pattern = Pattern::new(call, compiled, case)?;
     call.try_booleans(|row| {
-        if source(row) != compiled {
+        if !are_equal(source(row).0, compiled.0) || !are_equal(source(row).1, compiled.1) {
             if let Some((problem, text)) = fault(source(row).0, source(row).1) {
                 let message = || format!("{problem}: {}", format::quoted_excerpt(text));
                 return call.fail(row, || Error::new(ErrorKind::Value, message()));
@@ -187,16 +187,17 @@ impl Segment {
     }
 
     fn strip_from_start<'a>(&self, text: &'a str) -> Option<&'a str> {
-        self.tails.iter().try_fold(text.strip_prefix(self.head.as_str())?, |rest, tail| {
-            rest.strip_prefix(|_: char| true)?.strip_prefix(tail.as_str())
+        self.tails.iter().try_fold(without_prefix(text, &self.head)?, |rest, tail| {
+            without_prefix(rest.strip_prefix(|_: char| true)?, tail)
         })
     }
 
     fn strip_from_end<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let rest = self.tails.iter().try_rfold(text, |rest, tail| {
-            rest.strip_suffix(tail.as_str())?.strip_suffix(|_: char| true)
-        });
-        rest?.strip_suffix(self.head.as_str())
+        let rest = self
+            .tails
+            .iter()
+            .try_rfold(text, |rest, tail| without_suffix(rest, tail)?.strip_suffix(|_: char| true));
+        without_suffix(rest?, &self.head)
     }
 
     /// What follows the leftmost match.

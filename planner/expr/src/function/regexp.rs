@@ -20,7 +20,7 @@ use super::memo::Memo;
 use super::operand::Operand;
 use super::scalar::Argument;
 use crate::call::Call;
-use crate::call::strings::Writer;
+use crate::call::strings::{Writer, are_equal};
 use crate::types::{format, string_array_type};
 use crate::{Error, ErrorKind, Result};
 
@@ -105,7 +105,7 @@ struct Pattern {
 
 impl Pattern {
     fn is(&self, source: &str, options: &str) -> bool {
-        self.source == source && self.options == options
+        are_equal(source, &self.source) && are_equal(options, &self.options)
     }
 
     /// A wrong pattern is kept like any other. Only `reserve` can make this fail.
