@@ -15,16 +15,20 @@ pub fn min_max(isa: Isa, values: &[i64]) -> Option<(i64, i64)> {
 pub fn min_max_where(isa: Isa, values: &[i64], mask: &Mask) -> Result<Option<(i64, i64)>> {
     same_length(values.len(), mask.len())?;
     let Some(first) = mask.next_row(0).map(|row| values[row]) else { return Ok(None) };
-    let (blocks, mut least, mut greatest) = (Blocks::new(values), first, first);
-    with_lanes!(isa, |lanes| for (index, word) in mask.words().iter().enumerate() {
-        // A kept value stands in for each of the others.
-        let mut kept = [first; BLOCK];
-        lanes.blend(*word, blocks.get(index), &mut kept);
-        for value in &kept {
-            (least, greatest) = (least.min(*value), greatest.max(*value));
+    let blocks = Blocks::new(values);
+    Ok(Some(with_lanes!(isa, |lanes| {
+        // If the closure borrowed these, they would stay in memory, and the loop scalar.
+        let (mut least, mut greatest) = (first, first);
+        for (index, word) in mask.words().iter().enumerate() {
+            // A kept value stands in for each of the others.
+            let mut kept = [first; BLOCK];
+            lanes.blend(*word, blocks.get(index), &mut kept);
+            for value in &kept {
+                (least, greatest) = (least.min(*value), greatest.max(*value));
+            }
         }
-    });
-    Ok(Some((least, greatest)))
+        (least, greatest)
+    })))
 }
 
 /// The sum of the codes.
