@@ -25,21 +25,18 @@ const MANY_ROWS: usize = 40;
 /// With fewer than this, they are fetched one by one, which also reads fewer cache lines.
 const FEW_ROWS: usize = 4;
 
-/// A long run of blocks is read at this many places in turn. The CPU's prefetcher keeps only so many
-/// lines on their way for each stream: on Zen 3, four streams read 38 GB a second, and one reads 26.
-const STREAMS: usize = 4;
 /// Shorter streams end before the prefetcher has got ahead.
 const STREAM_BLOCKS: usize = 128;
 
 impl Mask {
     /// ANDs `test(block's index, its word)` into each word that keeps a row, in no promised order.
     #[inline(always)]
-    pub(crate) fn refine(&mut self, lanes: impl Lanes, test: impl Fn(usize, u64) -> u64) {
+    pub(crate) fn refine<L: Lanes>(&mut self, lanes: L, test: impl Fn(usize, u64) -> u64) {
         let (mut list, mut kept) = ([MaybeUninit::uninit(); STRETCH], 0);
         for (stretch, words) in self.words_mut().chunks_mut(STRETCH).enumerate() {
             let live = live_blocks(lanes, words, &mut list);
-            let is_run = 2 * live.len() > words.len() && live.len() >= STREAMS * STREAM_BLOCKS;
-            let step = if is_run { live.len().div_ceil(STREAMS) } else { 1 };
+            let is_run = 2 * live.len() > words.len() && live.len() >= L::STREAMS * STREAM_BLOCKS;
+            let step = if is_run && L::STREAMS > 1 { live.len().div_ceil(L::STREAMS) } else { 1 };
             for mut at in 0..step {
                 while let Some(index) = live.get(at).map(|index| usize::from(*index)) {
                     words[index] &= test(stretch * STRETCH + index, words[index]);

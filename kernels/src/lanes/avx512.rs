@@ -33,6 +33,8 @@ unsafe impl Lanes for Avx512 {
     const TABLE_BYTES: usize = 2048;
     const COUNTED_GROUPS: usize = 192;
     const FOLDED_GROUPS: usize = 6;
+    // Zen 5 reads one stream faster than four.
+    const STREAMS: usize = 1;
 
     #[inline(always)]
     fn load(self, bytes: &Block<u8>) -> __m512i {

@@ -50,6 +50,9 @@ pub(crate) unsafe trait Lanes: Copy {
     const COUNTED_GROUPS: usize;
     /// The most groups that are summed faster by masked passes than in memory.
     const FOLDED_GROUPS: usize;
+    /// A long run of blocks is read at this many places in turn. The CPU's prefetcher keeps only so many
+    /// lines on their way for each stream: on Zen 3, four streams read 38 GB a second, and one reads 26.
+    const STREAMS: usize = 4;
 
     fn load(self, bytes: &Block<u8>) -> Self::Bytes;
 
