@@ -117,6 +117,7 @@ pub(crate) unsafe trait Lanes: Copy {
     }
 }
 
+/// On scalar lanes, a load from here is quicker than a shift by the row.
 const BIT_OF_ROW: Block<u64> = {
     let (mut bits, mut row) = ([0; BLOCK], 0);
     while row < BLOCK {

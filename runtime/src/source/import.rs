@@ -12,7 +12,6 @@ use arrow_array::types::*;
 use arrow_array::{
     AnyDictionaryArray, Array, ArrayRef, DictionaryArray, Int32Array, RunArray, downcast_run_array,
 };
-use arrow_buffer::ArrowNativeType;
 use arrow_schema::{DataType, Field};
 use bytemuck::cast_slice;
 use parking_lot::Mutex;
@@ -232,14 +231,8 @@ fn codes_of_keys(array: &dyn AnyDictionaryArray, scratch: Scratch<'_>) -> Result
 }
 
 fn keys_of_runs<R: RunEndIndexType>(runs: &RunArray<R>, scratch: Scratch<'_>) -> Result<ArrayRef> {
-    let (values, mut start) = (runs.values_slice(), 0);
-    let keys = scratch.buffer_with(0, runs.len(), |keys| {
-        for (key, end) in (0..).zip(runs.run_ends().sliced_values()) {
-            keys[start..end.as_usize()].fill(key);
-            start = end.as_usize();
-        }
-    });
-    Ok(Arc::new(DictionaryArray::<Int32Type>::try_new(Int32Array::new(keys, None), values)?))
+    let keys = scratch.buffer_with(0, runs.len(), |keys| types::write_keys_of_runs(runs, keys));
+    Ok(Arc::new(DictionaryArray::try_new(Int32Array::new(keys, None), runs.values_slice())?))
 }
 
 /// A dictionary is known by its buffers: Arrow's Parquet reader wraps the same ones in a new array

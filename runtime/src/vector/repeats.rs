@@ -14,6 +14,7 @@ use arrow_array::{
 };
 use arrow_buffer::{ArrowNativeType, OffsetBuffer};
 use arrow_schema::DataType;
+use sigla_planner::types;
 
 use super::Vector;
 
@@ -137,10 +138,7 @@ fn of_text(offsets: OffsetBuffer<impl OffsetSizeTrait>) -> Counter {
 }
 
 fn of_views(lists: &GenericListViewArray<impl OffsetSizeTrait>) -> Counter {
-    let spans = (0..lists.len()).map(|row| {
-        let (first, size) = (lists.value_offset(row).as_usize(), lists.value_size(row).as_usize());
-        (size > 0 && lists.is_valid(row)).then_some(first..first + size)
-    });
+    let spans = types::spans_of_views(lists).map(|span| (!span.is_empty()).then_some(span));
     let own = spans.clone().flatten().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
     let count = within(lists.values(), own.unwrap_or_default());
     summed(spans.map(|span| span.map_or(0, &count).saturating_add(1)))

@@ -206,14 +206,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lists_are_picked_as_take_picks_them() -> Result<()> {
+    fn lists_are_picked_as_arrow_takes_them() -> Result<()> {
         // Lengths on both sides of one and two strides, with NULL arrays and NULL elements.
         let array = |len: i32| (0..len).map(move |n| (n % 5 != 3).then_some(len * 100 + n));
         let arrays = (0..40).map(|row| (row % 7 != 2).then(|| array(row % 19)));
         let lists = ListArray::from_iter_primitive::<Int32Type, _, _>(arrays).slice(3, 35);
         let (isa, shuffled) = (Isa::detect(), (0..70).map(|n| n * 11 % 35).collect());
         for rows in [vec![], vec![16], vec![5, 5, 16], vec![2, 3, 9, 34], shuffled] {
-            let expected = types::take(&lists, &UInt32Array::from(rows.clone()))?;
+            let expected =
+                arrow_select::take::take(&lists, &UInt32Array::from(rows.clone()), None)?;
             let listed = Selection::List(Codes::new(isa, &rows[..], 35)?);
             assert_eq!(&listed.of_array(isa.into(), &lists)?, &expected, "{rows:?}");
             if rows.is_sorted_by(|a, b| a < b) {

@@ -45,12 +45,12 @@ fn signature(args: &[Argument]) -> Option<Signature> {
 fn can_fail(args: &[Argument]) -> bool {
     args.get(2).is_some_and(|escape| {
         let literals = args[1].as_str().zip(escape.as_str());
-        literals.is_none_or(|(pattern, escape)| fault(pattern, escape).is_some())
+        literals.is_none_or(|source| fault(source).is_some())
     })
 }
 
 /// What is wrong with a pattern, and the text at fault.
-fn fault<'a>(source: &'a str, escape: &'a str) -> Option<(&'static str, &'a str)> {
+fn fault<'a>((source, escape): (&'a str, &'a str)) -> Option<(&'static str, &'a str)> {
     let Ok(escape) = escape.chars().at_most_one() else {
         return Some(("an escape must be one character", escape));
     };
@@ -65,19 +65,20 @@ fn like(call: &Call, case: Case) -> Result<ArrayRef> {
         (args[0].texts(), args[1].texts(), args.get(2).map(Operand::texts));
     let source = |row| (source(row), escape.as_ref().map_or("", |escape| escape(row)));
     if let (Some(texts), Case::Kept) = (call.column_of_strings(), case)
-        && fault(source(0).0, source(0).1).is_none()
+        && fault(source(0)).is_none()
     {
         return Ok(call.mask(&Pattern::new(call, source(0), case)?.match_all(call, texts)));
     }
     let (mut compiled, mut folded) = (("", ""), String::new());
     let mut pattern = Pattern::new(call, compiled, case)?;
     call.try_booleans(|row| {
-        if !are_equal(source(row).0, compiled.0) || !are_equal(source(row).1, compiled.1) {
-            if let Some((problem, text)) = fault(source(row).0, source(row).1) {
+        let source = source(row);
+        if !are_equal(source.0, compiled.0) || !are_equal(source.1, compiled.1) {
+            if let Some((problem, text)) = fault(source) {
                 let message = || format!("{problem}: {}", format::quoted_excerpt(text));
                 return call.fail(row, || Error::new(ErrorKind::Value, message()));
             }
-            compiled = source(row);
+            compiled = source;
             pattern = Pattern::new(call, compiled, case)?;
         }
         Ok(match case {

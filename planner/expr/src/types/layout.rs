@@ -10,7 +10,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::RunEndIndexType;
 use arrow_array::{
-    Array, ArrayRef, BinaryViewArray, ListArray, MapArray, RunArray, StructArray, UInt64Array,
+    Array, ArrayRef, BinaryViewArray, Int32Array, ListArray, MapArray, RunArray, StructArray,
     downcast_run_array, new_null_array,
 };
 use arrow_buffer::{ArrowNativeType, OffsetBuffer};
@@ -203,11 +203,9 @@ pub fn convert_leaves<E: From<ArrowError>>(
 /// The values are neither, since Arrow loses the NULL keys into runs.
 fn keys_and_values(array: &dyn Array) -> Result<Option<(ArrayRef, ArrayRef)>, ArrowError> {
     fn of_runs<R: RunEndIndexType>(runs: &RunArray<R>) -> (ArrayRef, ArrayRef) {
-        let mut keys = Vec::with_capacity(runs.len());
-        for (key, end) in (0..).zip(runs.run_ends().sliced_values()) {
-            keys.resize(end.as_usize(), key);
-        }
-        (Arc::new(UInt64Array::from(keys)), runs.values_slice())
+        let mut keys = vec![0; runs.len()];
+        write_keys_of_runs(runs, &mut keys);
+        (Arc::new(Int32Array::from(keys)), runs.values_slice())
     }
 
     let outer = downcast_run_array!(
@@ -219,6 +217,15 @@ fn keys_and_values(array: &dyn Array) -> Result<Option<(ArrayRef, ArrayRef)>, Ar
         Some((inner, values)) => (take(&inner, &keys)?, values),
         None => (keys, values),
     }))
+}
+
+/// Gives each row the position of its run in the array's `values_slice`.
+pub fn write_keys_of_runs<R: RunEndIndexType>(runs: &RunArray<R>, keys: &mut [i32]) {
+    let mut start = 0;
+    for (key, end) in (0..).zip(runs.run_ends().sliced_values()) {
+        keys[start..end.as_usize()].fill(key);
+        start = end.as_usize();
+    }
 }
 
 /// Where a struct has the part that another has at `position`. Names may repeat, so the same

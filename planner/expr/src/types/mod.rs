@@ -34,11 +34,11 @@ pub(crate) use layout::own_elements;
 pub use order::comparison_key;
 pub use part::DatePart;
 pub use size::bytes_of;
-pub use take::take;
+pub use take::{spans_of_views, take};
 
 pub use layout::{
     convert_leaves, field, list_type, map_leaves, map_type, normalize, of_field, parts_of,
-    position_of_part,
+    position_of_part, write_keys_of_runs,
 };
 
 use crate::{Error, Result};

@@ -62,11 +62,17 @@ pub(super) fn lists_of_views(
     item: &FieldRef,
     views: &GenericListViewArray<impl OffsetSizeTrait>,
 ) -> Result<ListArray> {
-    let spans = (0..views.len()).map(|row| {
+    of_spans(item, views.values(), spans_of_views(views), views.nulls().cloned())
+}
+
+/// Where each view's elements are. A NULL has none, whatever its size.
+pub fn spans_of_views(
+    views: &GenericListViewArray<impl OffsetSizeTrait>,
+) -> impl Iterator<Item = Range<usize>> + Clone {
+    (0..views.len()).map(|row| {
         let first = views.value_offset(row).as_usize();
         if views.is_null(row) { 0..0 } else { first..first + views.value_size(row).as_usize() }
-    });
-    of_spans(item, views.values(), spans, views.nulls().cloned())
+    })
 }
 
 fn of_lists<O: OffsetSizeTrait>(
