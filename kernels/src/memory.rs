@@ -24,6 +24,14 @@ pub(crate) fn write_all<T>(slots: &mut [MaybeUninit<T>], values: impl Iterator<I
     written
 }
 
+/// [`write_all`] that gives the values.
+#[inline(always)]
+pub(crate) fn written<T>(slots: &mut [MaybeUninit<T>], values: impl Iterator<Item = T>) -> &[T] {
+    let len = write_all(slots, values);
+    // SAFETY: the first `len` slots are initialised.
+    unsafe { slots[..len].assume_init_ref() }
+}
+
 /// [`refill`] for a new vector.
 #[inline(always)]
 pub(crate) fn collect<T>(values: impl ExactSizeIterator<Item = T>) -> Vec<T> {

@@ -24,17 +24,21 @@ impl<'a> ReadAhead<'a> {
     /// Asks for the next few blocks of each column.
     #[inline(always)]
     pub fn advance(&mut self, blocks: usize) {
-        for block in self.blocks.by_ref().take(blocks) {
-            for column in self.columns {
-                with_slice!(*column, |codes| prefetch_block(codes, codes.len() + block * BLOCK));
-            }
+        let (first, blocks) = (self.blocks.start, blocks.min(self.blocks.len()));
+        self.blocks.start += blocks;
+        for column in self.columns {
+            with_slice!(*column, |codes| prefetch_blocks(
+                codes,
+                codes.len() + first * BLOCK,
+                blocks
+            ));
         }
     }
 }
 
 #[inline(always)]
-fn prefetch_block<C>(codes: &[C], first: usize) {
-    for line in 0..BLOCK * size_of::<C>() / CACHE_LINE {
+fn prefetch_blocks<C>(codes: &[C], first: usize, blocks: usize) {
+    for line in 0..blocks * BLOCK * size_of::<C>() / CACHE_LINE {
         prefetch(codes, first + line * CACHE_LINE / size_of::<C>());
     }
 }
