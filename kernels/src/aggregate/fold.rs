@@ -155,6 +155,11 @@ impl<F: Fold> Replicas<F> {
         );
     }
 
+    /// One of the copies, for another loop to add to.
+    pub fn first(&mut self) -> &mut [F::Value] {
+        &mut self.0[0]
+    }
+
     #[inline(always)]
     pub fn total(&self, group: usize) -> F::Value {
         self.0.iter().map(|copy| copy[group]).fold(F::IDENTITY, F::merge)

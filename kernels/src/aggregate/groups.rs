@@ -147,8 +147,9 @@ impl<'a> Groups<'a> {
         let Some(states) = self.own(states)? else { return Ok(()) };
         // SAFETY: the loops ask only for rows that have an id, and there are as many values.
         let value = move |row: usize| unsafe { *values.get_unchecked(row) };
-        with_slice!(self.ids, |ids| with_lanes!(self.isa, |lanes| {
-            match self.strategy(folded_groups(lanes)) {
+        let strategy = self.strategy_for_folding();
+        with_slice!(self.ids, |ids| with_lanes!(self.isa, |_| {
+            match strategy {
                 Strategy::Registers => fold::in_registers::<F, _>(ids, values, states),
                 Strategy::Replicated => fold::replicated::<F, _>(ids, value, states, self.ahead()),
                 // SAFETY: there is a state for every id below the bound.
@@ -166,6 +167,10 @@ impl<'a> Groups<'a> {
 
     pub(super) fn ahead(self) -> ReadAhead<'a> {
         ReadAhead::new(self.continued, self.ids.len())
+    }
+
+    pub(super) fn strategy_for_folding(self) -> Strategy {
+        self.strategy(with_lanes!(self.isa, |lanes| folded_groups(lanes)))
     }
 
     fn strategy(self, register_groups: usize) -> Strategy {

@@ -9,11 +9,12 @@ use std::ops::Range;
 
 use arrow_buffer::ScalarBuffer;
 
-use super::Groups;
 use super::fold::{REPLICATED_GROUPS, Replicas, Sum};
+use super::{Groups, Strategy};
 use crate::codes::{Code, with_slice};
 use crate::error::{at_most, same_length};
 use crate::isa::with_lanes;
+use crate::lanes::BLOCK;
 use crate::{Codes, Error, Isa, PackedKeys, Result, Scratch};
 
 /// The words of this many rows stay in the L1 cache.
@@ -98,13 +99,21 @@ impl Groups<'_> {
         }
         let (mut replicas, mut words, mut ahead) =
             (Replicas::<Sum>::new(), [1; STRIP], self.ahead());
+        let is_in_registers = self.strategy_for_folding() == Strategy::Registers;
         for start in (0..rows).step_by(STRIP) {
             let (strip, mut place) = (start..rows.min(start + STRIP), (count_bits, 0));
             for addend in addends {
                 addend.pack(scratch.isa, strip.clone(), place, &mut words);
                 place = (place.0 + addend.bits(), -1);
             }
-            with_slice!(self.ids().slice(strip), |ids| {
+            let ids = self.ids().slice(strip);
+            if is_in_registers {
+                ahead.advance(STRIP / BLOCK);
+                let groups = Groups::new(scratch.isa, ids).with_strategy(Strategy::Registers);
+                groups.sum(&words[..ids.len()], replicas.first())?;
+                continue;
+            }
+            with_slice!(ids, |ids| {
                 // SAFETY: a strip has no more ids than there are words.
                 replicas.add(ids, |row| unsafe { *words.get_unchecked(row) }, &mut ahead)
             });

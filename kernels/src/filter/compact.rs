@@ -94,12 +94,13 @@ fn write_compacted<T: Pod>(
             #[inline(always)]
             |index, word, slots| {
                 let block = blocks.get(index);
+                if sparse {
+                    return Scalar.compress(block, word, slots);
+                }
+                blocks.prefetch_after(index);
                 if word == u64::MAX {
                     slots.write_copy_of_slice(block);
-                } else if sparse {
-                    Scalar.compress(block, word, slots)
                 } else {
-                    blocks.prefetch_after(index);
                     lanes.compress(block, word, slots)
                 }
             },

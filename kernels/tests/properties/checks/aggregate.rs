@@ -107,8 +107,10 @@ fn totals(isa: Isa, draw: &mut Draw<'_>) {
     let groups = Groups::new(isa, ids.codes(isa));
     let fits =
         groups.room().is_some_and(|room| addends.iter().map(Addend::bits).sum::<u32>() <= room);
-    let totals = groups.totals(draw.arena().scratch(isa), &addends);
-    assert_eq!(totals.ok().map(|it| it.to_vec()), fits.then_some(expected), "{isa}");
+    for groups in [groups, groups.with_strategy(Strategy::Registers)] {
+        let totals = groups.totals(draw.arena().scratch(isa), &addends);
+        assert_eq!(totals.as_deref().ok(), fits.then_some(&expected[..]), "{isa}");
+    }
 }
 
 fn floats(isa: Isa, draw: &mut Draw<'_>) {
