@@ -2,6 +2,8 @@
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytesize::{ByteSize, MIB};
 use sigla::{MemoryBudget, MemoryLimit, Spill};
@@ -33,10 +35,12 @@ impl Allowance {
         let folder = arguments.spill_folder.clone().unwrap_or_else(std::env::temp_dir);
         let whole = Arc::new(MemoryLimit::new(all));
         let budget = |given: Option<ByteSize>, default: usize| -> Arc<dyn MemoryBudget> {
-            match given {
-                Some(size) => Arc::new(MemoryLimit::new(as_usize(size.as_u64()))),
-                None => Arc::new(Share { own: MemoryLimit::new(default), whole: whole.clone() }),
-            }
+            let limit = given.map_or(default, |size| as_usize(size.as_u64()));
+            let share = Share {
+                own: MemoryLimit::new(limit),
+                whole: given.is_none().then(|| whole.clone()),
+            };
+            Arc::new(Purging::new(share, limit))
         };
         Self {
             threads,
@@ -49,26 +53,66 @@ impl Allowance {
     }
 }
 
-/// A limit inside another.
+/// A limit, which may be inside another.
 #[derive(Debug)]
 struct Share {
     own: MemoryLimit,
-    whole: Arc<MemoryLimit>,
+    whole: Option<Arc<MemoryLimit>>,
 }
 
 impl MemoryBudget for Share {
     fn try_grow(&self, bytes: usize) -> Result<(), String> {
         self.own.try_grow(bytes)?;
-        self.whole.try_grow(bytes).inspect_err(|_| self.own.shrink(bytes))
+        let granted = self.whole.iter().try_for_each(|whole| whole.try_grow(bytes));
+        granted.inspect_err(|_| self.own.shrink(bytes))
     }
 
     fn would_grant(&self, bytes: usize) -> bool {
-        self.own.would_grant(bytes) && self.whole.would_grant(bytes)
+        self.own.would_grant(bytes) && self.whole.iter().all(|whole| whole.would_grant(bytes))
     }
 
     fn shrink(&self, bytes: usize) {
-        self.whole.shrink(bytes);
+        self.whole.iter().for_each(|whole| whole.shrink(bytes));
         self.own.shrink(bytes);
+    }
+}
+
+/// Gives freed memory back to the system before it takes the process far past a budget.
+///
+/// mimalloc keeps it for some seconds, and cannot always use it for blocks of another size. So a query
+/// that rewrites all its rows would hold much of them twice, and be killed in a container.
+#[derive(Debug)]
+struct Purging {
+    budget: Share,
+    /// By how much what is held and what may still be kept can pass the budget.
+    slack: usize,
+    /// Since the last purge.
+    freed: AtomicUsize,
+}
+
+impl Purging {
+    fn new(budget: Share, limit: usize) -> Self {
+        Self { budget, slack: (limit / 8).max(as_usize(16 * MIB)), freed: 0.into() }
+    }
+}
+
+impl MemoryBudget for Purging {
+    fn try_grow(&self, bytes: usize) -> Result<(), String> {
+        self.budget.try_grow(bytes)?;
+        if !self.budget.would_grant(self.freed.load(Relaxed).saturating_sub(self.slack)) {
+            self.freed.store(0, Relaxed);
+            mimalloc::collect(true);
+        }
+        Ok(())
+    }
+
+    fn would_grant(&self, bytes: usize) -> bool {
+        self.budget.would_grant(bytes)
+    }
+
+    fn shrink(&self, bytes: usize) {
+        self.budget.shrink(bytes);
+        self.freed.fetch_add(bytes, Relaxed);
     }
 }
 
@@ -113,5 +157,24 @@ pub fn restart_if_capped() {
             // It returns only if it fails, and then this process does as well as it can.
             let _ = command.exec();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn freed_memory_is_purged_only_once_it_could_pass_the_limit() -> Result<(), String> {
+        let megabytes = |count: usize| count << 20;
+        let (limit, whole) = (megabytes(800), None);
+        let budget = Purging::new(Share { own: MemoryLimit::new(limit), whole }, limit);
+        budget.try_grow(megabytes(700))?;
+        budget.shrink(megabytes(200));
+        budget.try_grow(megabytes(200))?;
+        assert_eq!(budget.freed.load(Relaxed), megabytes(200));
+        budget.try_grow(1)?;
+        assert_eq!(budget.freed.load(Relaxed), 0);
+        Ok(())
     }
 }
