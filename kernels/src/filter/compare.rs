@@ -97,16 +97,16 @@ fn test<T: Pod>(
     mask: &mut Mask,
     holds: impl Fn(T, T) -> bool,
 ) {
-    let left = Blocks::new(left);
     let right = match right {
         Operand::Column(right) => Blocks::new(right),
         Operand::Constant(value) => Blocks::repeat(value),
     };
-    mask.refine(
+    mask.refine_blocks(
         lanes,
+        left,
         #[inline(always)]
-        |index, _| {
-            let (left, right) = (left.get(index), right.get(index));
+        |index, left| {
+            let right = right.get(index);
             flip ^ lanes.mask_where(
                 #[inline(always)]
                 |row| holds(left[row], right[row]),

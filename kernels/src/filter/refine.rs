@@ -13,8 +13,9 @@ use bytemuck::Pod;
 
 use crate::error::same_length;
 use crate::isa::with_lanes;
-use crate::lanes::{BLOCK, Block, Blocks, Lanes, Scalar, block_of};
+use crate::lanes::{BLOCK, Block, Blocks, Lanes, block_of, compress_bits};
 use crate::mask::{Mask, live_words, set_bits};
+use crate::memory::write_all;
 use crate::{Isa, Result};
 
 /// The blocks that are listed at a time.
@@ -31,14 +32,46 @@ const STREAM_BLOCKS: usize = 128;
 impl Mask {
     /// ANDs `test(block's index, its word)` into each word that keeps a row, in no promised order.
     #[inline(always)]
-    pub(crate) fn refine<L: Lanes>(&mut self, lanes: L, test: impl Fn(usize, u64) -> u64) {
+    pub(crate) fn refine(&mut self, lanes: impl Lanes, test: impl Fn(usize, u64) -> u64) {
+        self.refine_ahead(lanes, (0, |_| ()), test);
+    }
+
+    /// [`refine`](Self::refine) by a test that reads whole blocks of a column, which are prefetched.
+    #[inline(always)]
+    pub(crate) fn refine_blocks<T: Pod>(
+        &mut self,
+        lanes: impl Lanes,
+        values: &[T],
+        test: impl Fn(usize, &Block<T>) -> u64,
+    ) {
+        let blocks = Blocks::new(values);
+        self.refine_ahead(
+            lanes,
+            (Blocks::<T>::AHEAD, |index| blocks.prefetch(index)),
+            #[inline(always)]
+            |index, _| test(index, blocks.get(index)),
+        );
+    }
+
+    /// Before each test, `prefetch` is given the block that comes about `ahead` tests later.
+    #[inline(always)]
+    fn refine_ahead<L: Lanes>(
+        &mut self,
+        lanes: L,
+        (ahead, prefetch): (usize, impl Fn(usize)),
+        test: impl Fn(usize, u64) -> u64,
+    ) {
         let (mut list, mut kept) = ([MaybeUninit::uninit(); STRETCH], 0);
         for (stretch, words) in self.words_mut().chunks_mut(STRETCH).enumerate() {
             let live = live_blocks(lanes, words, &mut list);
             let is_run = 2 * live.len() > words.len() && live.len() >= L::STREAMS * STREAM_BLOCKS;
             let step = if is_run && L::STREAMS > 1 { live.len().div_ceil(L::STREAMS) } else { 1 };
+            let ahead = if step > 1 { ahead.div_ceil(L::STREAMS) } else { ahead };
             for mut at in 0..step {
                 while let Some(index) = live.get(at).map(|index| usize::from(*index)) {
+                    if let Some(coming) = live.get(at + ahead) {
+                        prefetch(stretch * STRETCH + usize::from(*coming));
+                    }
                     words[index] &= test(stretch * STRETCH + index, words[index]);
                     kept += words[index].count_ones() as usize;
                     at += step;
@@ -69,16 +102,16 @@ impl Mask {
                 }
                 continue;
             }
-            let (are_few, mut written) = (rows < FEW_ROWS * live.count_ones() as usize, 0);
-            for index in set_bits(live) {
-                let Some(slots) = compressed[written..].first_chunk_mut() else { break };
-                if are_few {
-                    Scalar.compress(blocks.get(first + index), words[index], slots);
-                } else {
+            let mut written = 0;
+            if rows < FEW_ROWS * live.count_ones() as usize {
+                written = fetch_few(&values[first * BLOCK..], words, live, &mut compressed);
+            } else {
+                for index in set_bits(live) {
+                    let Some(slots) = compressed[written..].first_chunk_mut() else { break };
                     blocks.prefetch_after(first + index);
                     lanes.compress(blocks.get(first + index), words[index], slots);
+                    written += words[index].count_ones() as usize;
                 }
-                written += words[index].count_ones() as usize;
             }
             compressed[written..][..BLOCK].fill(MaybeUninit::new(T::zeroed()));
             // SAFETY: a value was written for each kept row, and a block of zeros after them.
@@ -103,6 +136,21 @@ impl Mask {
         self.set_count(kept);
         Ok(())
     }
+}
+
+/// Writes the values of the few rows that the `live` words keep, and counts them. The rows are listed
+/// first, so that the loads are in a loop with no branch, and wait for memory together.
+#[inline(always)]
+fn fetch_few<T: Pod>(values: &[T], words: &[u64], live: u64, out: &mut [MaybeUninit<T>]) -> usize {
+    let (mut list, mut listed) = ([MaybeUninit::uninit(); (FEW_ROWS + 1) * BLOCK], 0);
+    for index in set_bits(live) {
+        let Some(slots) = list[listed..].first_chunk_mut() else { break };
+        compress_bits(|row| (index * BLOCK + row) as u16, words[index], slots);
+        listed += words[index].count_ones() as usize;
+    }
+    // SAFETY: a row was written for each bit that was counted.
+    let rows = unsafe { list[..listed].assume_init_ref() };
+    write_all(out, rows.iter().map(|row| values[usize::from(*row)]))
 }
 
 /// Replaces the set bits of the `live` words with those of `bits` from `next` on, and counts them.

@@ -9,7 +9,7 @@ use std::ops::Range;
 use crate::codes::{Code, with_slice};
 use crate::error::{covers, same_length};
 use crate::isa::with_lanes;
-use crate::lanes::{BLOCK, Block, Blocks, Lanes, block_of};
+use crate::lanes::{BLOCK, Block, Lanes, block_of};
 use crate::mask::Mask;
 use crate::{Codes, Isa, Result};
 
@@ -92,12 +92,11 @@ fn values_of_width<C>(_: &[C]) -> usize {
 #[inline(always)]
 fn range_test<C: Code>(lanes: impl Lanes, codes: &[C], range: Range<usize>, mask: &mut Mask) {
     let (start, last) = (C::truncate(range.start as u32), C::truncate(range.len() as u32 - 1));
-    let blocks = Blocks::new(codes);
-    mask.refine(
+    mask.refine_blocks(
         lanes,
+        codes,
         #[inline(always)]
-        |index, _| {
-            let block = blocks.get(index);
+        |_, block| {
             lanes.mask_where(
                 #[inline(always)]
                 |row| block[row].distance_from(start) <= last,
@@ -120,14 +119,14 @@ unsafe fn set_test<L: Lanes, C: Code>(lanes: L, codes: &[C], set: &[u64], mask: 
             |block| unsafe { test_in_memory(lanes, block, set) },
         );
     }
-    let blocks = Blocks::new(codes);
     let mut pages = [[0; PAGE_BYTES]; 8];
     pages.as_flattened_mut()[..set.len()].copy_from_slice(set);
     let pages = &pages[..set.len().div_ceil(PAGE_BYTES)];
-    mask.refine(
+    mask.refine_blocks(
         lanes,
+        codes,
         #[inline(always)]
-        |index, _| test_in_registers(lanes, blocks.get(index), pages, set.len()),
+        |_, block| test_in_registers(lanes, block, pages, set.len()),
     );
 }
 

@@ -178,16 +178,19 @@ impl<'a, T: Pod> Blocks<'a, T> {
         Self { whole: &[], last: [value; BLOCK] }
     }
 
-    /// Asks for a block some way after this one. A loop that takes hundreds of instructions for each
-    /// block needs that, since the CPU cannot run far enough ahead by itself.
+    /// How many blocks a loop asks for before it needs them. On Zen 5, that reads memory up to twice as
+    /// fast as the CPU does by itself.
+    pub(crate) const AHEAD: usize = 4096_usize.div_ceil(size_of::<Block<T>>().next_power_of_two());
+
     #[inline(always)]
     pub(crate) fn prefetch_after(&self, index: usize) {
-        const BLOCKS_AHEAD: usize = 8;
+        self.prefetch(index + Self::AHEAD);
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, index: usize) {
         for row in (0..BLOCK).step_by(CACHE_LINE / size_of::<T>().clamp(1, CACHE_LINE)) {
-            crate::prefetch::prefetch(
-                self.whole.as_flattened(),
-                (index + BLOCKS_AHEAD) * BLOCK + row,
-            );
+            crate::prefetch::prefetch(self.whole.as_flattened(), index * BLOCK + row);
         }
     }
 
