@@ -33,14 +33,14 @@ impl Allowance {
         let all = MemoryLimit::machine_bytes(threads);
         let spill_limit = arguments.spill_limit.map(|size| size.as_u64());
         let folder = arguments.spill_folder.clone().unwrap_or_else(std::env::temp_dir);
-        let whole = Arc::new(MemoryLimit::new(all));
+        let (whole, freed) = (Arc::new(MemoryLimit::new(all)), Arc::default());
         let budget = |given: Option<ByteSize>, default: usize| -> Arc<dyn MemoryBudget> {
             let limit = given.map_or(default, |size| as_usize(size.as_u64()));
             let share = Share {
                 own: MemoryLimit::new(limit),
                 whole: given.is_none().then(|| whole.clone()),
             };
-            Arc::new(Purging::new(share, limit))
+            Arc::new(Purging::new(share, limit, Arc::clone(&freed)))
         };
         Self {
             threads,
@@ -86,13 +86,13 @@ struct Purging {
     budget: Share,
     /// By how much what is held and what may still be kept can pass the budget.
     slack: usize,
-    /// Since the last purge.
-    freed: AtomicUsize,
+    /// By tables and queries together, since the last purge.
+    freed: Arc<AtomicUsize>,
 }
 
 impl Purging {
-    fn new(budget: Share, limit: usize) -> Self {
-        Self { budget, slack: (limit / 8).max(as_usize(16 * MIB)), freed: 0.into() }
+    fn new(budget: Share, limit: usize, freed: Arc<AtomicUsize>) -> Self {
+        Self { budget, slack: (limit / 8).max(as_usize(16 * MIB)), freed }
     }
 }
 
@@ -168,7 +168,8 @@ mod tests {
     fn freed_memory_is_purged_only_once_it_could_pass_the_limit() -> Result<(), String> {
         let megabytes = |count: usize| count << 20;
         let (limit, whole) = (megabytes(800), None);
-        let budget = Purging::new(Share { own: MemoryLimit::new(limit), whole }, limit);
+        let budget =
+            Purging::new(Share { own: MemoryLimit::new(limit), whole }, limit, Arc::default());
         budget.try_grow(megabytes(700))?;
         budget.shrink(megabytes(200));
         budget.try_grow(megabytes(200))?;
