@@ -33,7 +33,7 @@ pub(crate) fn add(cases: &mut Cases) {
         let values = data::integers();
         Run::batched(move |rows| numbers::min_max(isa, &values[rows]))
     });
-    cases.kernel("extremes_where/i64", |isa| {
+    cases.kernel("min_max_where/i64", |isa| {
         let (values, masks) = (data::integers(), data::masks(95));
         Run::batched(move |rows| {
             let mask = &masks[rows.start / BATCH];

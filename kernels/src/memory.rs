@@ -26,7 +26,10 @@ pub(crate) fn write_all<T>(slots: &mut [MaybeUninit<T>], values: impl Iterator<I
 
 /// [`write_all`] that gives the values.
 #[inline(always)]
-pub(crate) fn written<T>(slots: &mut [MaybeUninit<T>], values: impl Iterator<Item = T>) -> &[T] {
+pub(crate) fn initialised<T>(
+    slots: &mut [MaybeUninit<T>],
+    values: impl Iterator<Item = T>,
+) -> &[T] {
     let len = write_all(slots, values);
     // SAFETY: the first `len` slots are initialised.
     unsafe { slots[..len].assume_init_ref() }

@@ -116,11 +116,13 @@ pub(super) fn in_registers<F: Fold, C: Code>(
     ids: &[C],
     values: &[F::Value],
     states: &mut [F::Value],
+    mut ahead: ReadAhead<'_>,
 ) {
     if let [state] = states {
         return F::update(state, F::total(ids, values, |_| true));
     }
     for (ids, values) in ids.chunks(STRIP).zip(values.chunks(STRIP)) {
+        ahead.advance(STRIP / BLOCK);
         for (group, state) in states.iter_mut().enumerate() {
             let group = C::truncate(group as u32);
             F::update(state, F::total(ids, values, |id| id == group));

@@ -150,7 +150,9 @@ impl<'a> Groups<'a> {
         let strategy = self.strategy_for_folding();
         with_slice!(self.ids, |ids| with_lanes!(self.isa, |_| {
             match strategy {
-                Strategy::Registers => fold::in_registers::<F, _>(ids, values, states),
+                Strategy::Registers => {
+                    fold::in_registers::<F, _>(ids, values, states, self.ahead())
+                }
                 Strategy::Replicated => fold::replicated::<F, _>(ids, value, states, self.ahead()),
                 // SAFETY: there is a state for every id below the bound.
                 Strategy::Dense => unsafe { fold::dense::<F, _>(ids, value, states, self.ahead()) },
@@ -163,6 +165,10 @@ impl<'a> Groups<'a> {
     fn own<T>(self, states: &mut [T]) -> Result<Option<&mut [T]>> {
         covers(states.len(), self.ids.bound())?;
         Ok((!self.ids.is_empty()).then(|| &mut states[..self.ids.bound()]))
+    }
+
+    pub(super) fn isa(self) -> Isa {
+        self.isa
     }
 
     pub(super) fn ahead(self) -> ReadAhead<'a> {

@@ -57,9 +57,16 @@ impl Addend<'_> {
         *start
     }
 
-    /// Puts these rows' offsets into their words, from the bit `shift` on. `kept` are the bits that
-    /// stay as they are, and the lowest becomes the row's count.
-    fn pack(&self, isa: Isa, rows: Range<usize>, (shift, kept): (u32, i64), words: &mut [i64]) {
+    /// Puts these rows' offsets into their words, from the bit `shift` on, and a count of one
+    /// into the lowest bit. The first addend clears what the words held.
+    fn pack(
+        &self,
+        isa: Isa,
+        rows: Range<usize>,
+        (shift, is_first): (u32, bool),
+        words: &mut [i64],
+    ) {
+        let kept = if is_first { 0 } else { -1 };
         let put = move |word: &mut i64, offset: i64| {
             *word = *word & kept | offset.wrapping_shl(shift) | 1
         };
@@ -101,15 +108,15 @@ impl Groups<'_> {
             (Replicas::<Sum>::new(), [1; STRIP], self.ahead());
         let is_in_registers = self.strategy_for_folding() == Strategy::Registers;
         for start in (0..rows).step_by(STRIP) {
-            let (strip, mut place) = (start..rows.min(start + STRIP), (count_bits, 0));
+            let (strip, mut place) = (start..rows.min(start + STRIP), (count_bits, true));
             for addend in addends {
-                addend.pack(scratch.isa, strip.clone(), place, &mut words);
-                place = (place.0 + addend.bits(), -1);
+                addend.pack(self.isa(), strip.clone(), place, &mut words);
+                place = (place.0 + addend.bits(), false);
             }
             let ids = self.ids().slice(strip);
             if is_in_registers {
                 ahead.advance(STRIP / BLOCK);
-                let groups = Groups::new(scratch.isa, ids).with_strategy(Strategy::Registers);
+                let groups = Groups::new(self.isa(), ids).with_strategy(Strategy::Registers);
                 groups.sum(&words[..ids.len()], replicas.first())?;
                 continue;
             }

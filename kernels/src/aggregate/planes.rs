@@ -12,7 +12,7 @@ use std::mem::MaybeUninit;
 use super::ahead::ReadAhead;
 use crate::codes::Code;
 use crate::lanes::BLOCK;
-use crate::memory::{write_all, written};
+use crate::memory::{initialised, write_all};
 
 /// The planes of this many rows stay in the L1 cache.
 pub(super) const STRIP: usize = 8192;
@@ -51,7 +51,7 @@ pub(super) fn count<C: Code>(ids: &[C], counts: &mut [u32], mut ahead: ReadAhead
             let words = planes[0].iter().zip(planes[1]).zip(planes[2]).map(|((a, b), c)| {
                 agreeing(*a, low, 0) & agreeing(*b, low, 1) & agreeing(*c, low, 2)
             });
-            with_low[low] = written(room, words);
+            with_low[low] = initialised(room, words);
         }
         for (first, counts) in (0..).step_by(LOWS).zip(counts.chunks_mut(LOWS)) {
             let mut high = [u64::MAX; STRIP / 64];
@@ -68,10 +68,11 @@ pub(super) fn count<C: Code>(ids: &[C], counts: &mut [u32], mut ahead: ReadAhead
     }
 }
 
+/// The ids as bytes, padded with zeros to whole tiles. They are copied only if they are not yet so.
 #[inline(always)]
 fn tiles_of_bytes<'a, C: Code>(ids: &'a [C], room: &'a mut [MaybeUninit<u8>; STRIP]) -> &'a [u8] {
     let room = &mut room[..ids.len().next_multiple_of(TILE)];
-    if size_of_val(ids) == ids.len() && ids.len() == room.len() {
+    if size_of::<C>() == 1 && ids.len() == room.len() {
         return bytemuck::cast_slice(ids);
     }
     let len = write_all(room, ids.iter().map(|id| id.index() as u8));
@@ -95,7 +96,7 @@ fn agreeing(plane: u64, value: usize, bit: usize) -> u64 {
     plane ^ (value as u64 >> bit & 1).wrapping_sub(1)
 }
 
-/// The planes of the lowest `BITS` bits of whole blocks of ids. The others are empty.
+/// The planes of the lowest `BITS` bits of whole tiles of ids. The others are empty.
 #[inline(always)]
 fn transpose<'a, const BITS: usize>(ids: &[u8], room: &'a mut Bitmaps<8>) -> [&'a [u64]; 8] {
     let (eights, len) = (ids.as_chunks().0, ids.len().min(STRIP) / TILE * (TILE / 64));

@@ -21,7 +21,7 @@ use crate::{CodeBuffer, CodeSlice, Codes, Result, Scratch};
 const CACHED_BYTES: usize = 1 << 16;
 /// A table up to this size is soon in the cache all the same, if most of it is read.
 const WARMED_BYTES: usize = 1 << 20;
-const PREFETCH_ROWS: usize = 128;
+const PREFETCH_ROWS: usize = 256;
 
 /// `table[code]` for each code.
 ///

@@ -2,7 +2,8 @@
 //!
 //! The blocks that keep a row are listed first, and the test then runs through the list. A loop that
 //! looked at each word of a sparse mask would be mispredicted throughout, and each miss would also
-//! throw away the loads that the CPU had started for later blocks.
+//! throw away the loads that the CPU had started for later blocks. The list also says which blocks to
+//! prefetch.
 //!
 //! A test that pays for each row is not worth running on the dropped ones. Their neighbours are
 //! compressed into whole blocks for it, and its bits are then deposited back among the kept rows.
@@ -33,7 +34,8 @@ impl Mask {
     /// ANDs `test(block's index, its word)` into each word that keeps a row, in no promised order.
     #[inline(always)]
     pub(crate) fn refine(&mut self, lanes: impl Lanes, test: impl Fn(usize, u64) -> u64) {
-        self.refine_ahead(lanes, (0, |_| ()), test);
+        let no_prefetch = (0, |_| ());
+        self.refine_ahead(lanes, no_prefetch, test);
     }
 
     /// [`refine`](Self::refine) by a test that reads whole blocks of a column, which are prefetched.
@@ -66,10 +68,10 @@ impl Mask {
             let live = live_blocks(lanes, words, &mut list);
             let is_run = 2 * live.len() > words.len() && live.len() >= L::STREAMS * STREAM_BLOCKS;
             let step = if is_run && L::STREAMS > 1 { live.len().div_ceil(L::STREAMS) } else { 1 };
-            let ahead = if step > 1 { ahead.div_ceil(L::STREAMS) } else { ahead };
+            let lead = if step > 1 { ahead.div_ceil(L::STREAMS) } else { ahead };
             for mut at in 0..step {
                 while let Some(index) = live.get(at).map(|index| usize::from(*index)) {
-                    if let Some(coming) = live.get(at + ahead) {
+                    if let Some(coming) = live.get(at + lead) {
                         prefetch(stretch * STRETCH + usize::from(*coming));
                     }
                     words[index] &= test(stretch * STRETCH + index, words[index]);
@@ -139,7 +141,7 @@ impl Mask {
 }
 
 /// Writes the values of the few rows that the `live` words keep, and counts them. The rows are listed
-/// first, so that the loads are in a loop with no branch, and wait for memory together.
+/// first, so that no mispredicted branch comes between the loads, and they wait for memory together.
 #[inline(always)]
 fn fetch_few<T: Pod>(values: &[T], words: &[u64], live: u64, out: &mut [MaybeUninit<T>]) -> usize {
     let (mut list, mut listed) = ([MaybeUninit::uninit(); (FEW_ROWS + 1) * BLOCK], 0);

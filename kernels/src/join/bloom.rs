@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::error::same_length;
 use crate::hash::WordHasher;
 use crate::isa::with_lanes;
-use crate::lanes::{Blocks, Lanes, block_of};
+use crate::lanes::{Lanes, block_of};
 use crate::mask::Mask;
 use crate::prefetch::prefetch;
 use crate::{Isa, Pool, Result};
@@ -76,12 +76,11 @@ impl Bloom {
     /// Drops most rows whose key is absent, and none whose key is present.
     pub fn keep_likely(&self, isa: Isa, keys: &[u64], mask: &mut Mask) -> Result<()> {
         same_length(keys.len(), mask.len())?;
-        let blocks = Blocks::new(keys);
-        with_lanes!(isa, |lanes| mask.refine(
+        with_lanes!(isa, |lanes| mask.refine_blocks(
             lanes,
+            keys,
             #[inline(always)]
-            |block, _| {
-                let block = blocks.get(block);
+            |_, block| {
                 let hashes = block_of(
                     #[inline(always)]
                     |row| self.hasher.hash(block[row]),

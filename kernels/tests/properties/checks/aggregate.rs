@@ -50,7 +50,9 @@ fn digits(isa: Isa, draw: &mut Draw<'_>) {
 }
 
 fn counts(isa: Isa, draw: &mut Draw<'_>) {
-    let (ids, start) = (draw.any_column(), draw.integer() as u32);
+    // Few groups are counted in strips of 8,192 rows, and a scan gives up to four at a time.
+    let (len, bound) = (draw.pick(&[0, 0, 0, 1, 3]) * 8192 + draw.len(), draw.bound());
+    let (ids, start) = (draw.column(len, bound), draw.integer() as u32);
     check_fold(isa, &ids, start, |groups, out| groups.count(out), |count, _| count.wrapping_add(1));
 }
 

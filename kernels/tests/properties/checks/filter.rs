@@ -15,7 +15,7 @@ use super::draw::{Draw, check_keeps, mask_of, values_of};
 use super::numbers::{float_order, operand_at};
 
 pub const CHECKS: &[Check] =
-    &[mask_logic, nested_masks, range, set, comparisons, compaction, lookup, columns];
+    &[mask_logic, nested_masks, range, set, sparse_set, comparisons, compaction, lookup, columns];
 
 fn mask_logic(isa: Isa, draw: &mut Draw<'_>) {
     let len = draw.len();
@@ -91,6 +91,18 @@ fn set(isa: Isa, draw: &mut Draw<'_>) {
         |mask| filter::keep_set(isa, column.codes(isa), &set, mask),
         |row| members[column.values[row]],
     );
+}
+
+/// A large set fetches few rows one by one. Their list is fullest with just under four to a block.
+fn sparse_set(isa: Isa, draw: &mut Draw<'_>) {
+    let (len, step) = (draw.len(), draw.pick(&[15, 16, 17, 64]));
+    let (column, members) = (draw.column(len, 20_000), draw.flags(20_000));
+    let was_kept = |row: usize| row.is_multiple_of(step) && !row.is_multiple_of(64 * 64);
+    let mut mask: Mask = (0..len).map(was_kept).collect();
+    let set = CodeSet::new(isa, mask_of(&members));
+    filter::keep_set(isa, column.codes(isa), &set, &mut mask).unwrap();
+    let expected = (0..len).map(|row| was_kept(row) && members[column.values[row]]);
+    assert_eq!(mask, expected.collect(), "{isa}");
 }
 
 fn comparisons(isa: Isa, draw: &mut Draw<'_>) {

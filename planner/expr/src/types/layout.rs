@@ -219,7 +219,8 @@ fn keys_and_values(array: &dyn Array) -> Result<Option<(ArrayRef, ArrayRef)>, Ar
     }))
 }
 
-/// Gives each row the position of its run in the array's `values_slice`.
+/// Gives each row the position of its run in the array's `values_slice`. `keys` must be as long
+/// as the array.
 pub fn write_keys_of_runs<R: RunEndIndexType>(runs: &RunArray<R>, keys: &mut [i32]) {
     let mut start = 0;
     for (key, end) in (0..).zip(runs.run_ends().sliced_values()) {
