@@ -161,6 +161,8 @@ impl<'a> Author<'a> {
                 return None;
             }
             _ if random.percent(20) => "NULL".to_owned(),
+            // DuckDB keeps an interval's old spelling if the new one has the same length.
+            Kind::Interval => "NULL".to_owned(),
             Kind::Text | Kind::Array | Kind::Boolean => self.value(facts.kind, scope).sql,
             _ => random.pick(&facts.samples),
         };
