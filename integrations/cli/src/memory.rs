@@ -33,14 +33,13 @@ impl Allowance {
         let all = MemoryLimit::machine_bytes(threads);
         let spill_limit = arguments.spill_limit.map(|size| size.as_u64());
         let folder = arguments.spill_folder.clone().unwrap_or_else(std::env::temp_dir);
-        let (whole, freed) = (Arc::new(MemoryLimit::new(all)), Arc::default());
+        let (whole, heap) = (Arc::new(MemoryLimit::new(all)), Arc::new(Heap::new(all)));
         let budget = |given: Option<ByteSize>, default: usize| -> Arc<dyn MemoryBudget> {
-            let limit = given.map_or(default, |size| as_usize(size.as_u64()));
-            let share = Share {
-                own: MemoryLimit::new(limit),
-                whole: given.is_none().then(|| whole.clone()),
+            let budget: Box<dyn MemoryBudget> = match given {
+                Some(size) => Box::new(MemoryLimit::new(as_usize(size.as_u64()))),
+                None => Box::new(Share { own: MemoryLimit::new(default), whole: whole.clone() }),
             };
-            Arc::new(Purging::new(share, limit, Arc::clone(&freed)))
+            Arc::new(Purging { budget, heap: heap.clone() })
         };
         Self {
             threads,
@@ -53,54 +52,43 @@ impl Allowance {
     }
 }
 
-/// A limit, which may be inside another.
+/// A limit inside another.
 #[derive(Debug)]
 struct Share {
     own: MemoryLimit,
-    whole: Option<Arc<MemoryLimit>>,
+    whole: Arc<MemoryLimit>,
 }
 
 impl MemoryBudget for Share {
     fn try_grow(&self, bytes: usize) -> Result<(), String> {
         self.own.try_grow(bytes)?;
-        let granted = self.whole.iter().try_for_each(|whole| whole.try_grow(bytes));
-        granted.inspect_err(|_| self.own.shrink(bytes))
+        self.whole.try_grow(bytes).inspect_err(|_| self.own.shrink(bytes))
     }
 
     fn would_grant(&self, bytes: usize) -> bool {
-        self.own.would_grant(bytes) && self.whole.iter().all(|whole| whole.would_grant(bytes))
+        self.own.would_grant(bytes) && self.whole.would_grant(bytes)
     }
 
     fn shrink(&self, bytes: usize) {
-        self.whole.iter().for_each(|whole| whole.shrink(bytes));
+        self.whole.shrink(bytes);
         self.own.shrink(bytes);
     }
 }
 
-/// Gives freed memory back to the system before it takes the process far past a budget.
+/// Gives freed memory back to the system before it fills the machine.
 ///
 /// mimalloc keeps it for some seconds, and cannot always use it for blocks of another size. So a query
 /// that rewrites all its rows would hold much of them twice, and be killed in a container.
 #[derive(Debug)]
 struct Purging {
-    budget: Share,
-    /// By how much what is held and what may still be kept can pass the budget.
-    slack: usize,
-    /// By tables and queries together, since the last purge.
-    freed: Arc<AtomicUsize>,
-}
-
-impl Purging {
-    fn new(budget: Share, limit: usize, freed: Arc<AtomicUsize>) -> Self {
-        Self { budget, slack: (limit / 8).max(as_usize(16 * MIB)), freed }
-    }
+    budget: Box<dyn MemoryBudget>,
+    heap: Arc<Heap>,
 }
 
 impl MemoryBudget for Purging {
     fn try_grow(&self, bytes: usize) -> Result<(), String> {
         self.budget.try_grow(bytes)?;
-        if !self.budget.would_grant(self.freed.load(Relaxed).saturating_sub(self.slack)) {
-            self.freed.store(0, Relaxed);
+        if self.heap.needs_purge_after(bytes) {
             mimalloc::collect(true);
         }
         Ok(())
@@ -112,6 +100,33 @@ impl MemoryBudget for Purging {
 
     fn shrink(&self, bytes: usize) {
         self.budget.shrink(bytes);
+        self.heap.free(bytes);
+    }
+}
+
+/// What tables and queries hold together, and what they have freed since the last purge.
+#[derive(Debug)]
+struct Heap {
+    /// What they may hold by default.
+    all: usize,
+    held: AtomicUsize,
+    freed: AtomicUsize,
+}
+
+impl Heap {
+    fn new(all: usize) -> Self {
+        Self { all, held: 0.into(), freed: 0.into() }
+    }
+
+    /// Counts `bytes` more. Freed memory may take the room that is left, and an eighth of `all` besides.
+    fn needs_purge_after(&self, bytes: usize) -> bool {
+        let held = self.held.fetch_add(bytes, Relaxed).saturating_add(bytes);
+        let room = self.all.saturating_sub(held).saturating_add(self.all / 8);
+        self.freed.fetch_update(Relaxed, Relaxed, |freed| (freed > room).then_some(0)).is_ok()
+    }
+
+    fn free(&self, bytes: usize) {
+        self.held.fetch_sub(bytes, Relaxed);
         self.freed.fetch_add(bytes, Relaxed);
     }
 }
@@ -165,17 +180,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn freed_memory_is_purged_only_once_it_could_pass_the_limit() -> Result<(), String> {
-        let megabytes = |count: usize| count << 20;
-        let (limit, whole) = (megabytes(800), None);
-        let budget =
-            Purging::new(Share { own: MemoryLimit::new(limit), whole }, limit, Arc::default());
-        budget.try_grow(megabytes(700))?;
-        budget.shrink(megabytes(200));
-        budget.try_grow(megabytes(200))?;
-        assert_eq!(budget.freed.load(Relaxed), megabytes(200));
-        budget.try_grow(1)?;
-        assert_eq!(budget.freed.load(Relaxed), 0);
-        Ok(())
+    fn freed_memory_is_purged_only_once_it_could_fill_the_machine() {
+        let heap = Heap::new(800);
+        assert!(!heap.needs_purge_after(700));
+        heap.free(200);
+        assert!(!heap.needs_purge_after(200));
+        assert!(heap.needs_purge_after(1));
+        // A limit that is given may be larger, and with nothing freed there is nothing to purge.
+        assert!(!heap.needs_purge_after(5000));
     }
 }
