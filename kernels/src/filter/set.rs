@@ -168,13 +168,17 @@ fn test_in_registers<C: Code>(
     members
 }
 
-/// Loads are scalar, since on Zen 3 and Zen 5 a hardware gather is no faster.
+/// Loads are scalar, since a hardware gather is no faster on Zen 3, Zen 5 or Ice Lake.
 ///
 /// # Safety
 /// `set` has a bit for every code.
 #[inline(always)]
 unsafe fn test_in_memory<C: Code>(lanes: impl Lanes, block: &Block<C>, set: &[u8]) -> u64 {
+    // A volatile read stays a load of one code. With AVX-512 the compiler would load a vector and
+    // extract each lane, which takes half as long again on Ice Lake.
+    // SAFETY: a reference is valid to read.
+    let code = |row: usize| unsafe { std::ptr::read_volatile(&block[row]) };
     // SAFETY: the caller's promise.
-    let byte_of = |row: usize| unsafe { *set.get_unchecked(block[row].index() / 8) };
+    let byte_of = |row: usize| unsafe { *set.get_unchecked(code(row).index() / 8) };
     lanes.test_bits(lanes.load(&block_of(byte_of)), bit_positions(lanes, block))
 }
