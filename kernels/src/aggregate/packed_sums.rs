@@ -20,6 +20,10 @@ use crate::{Codes, Error, Isa, PackedKeys, Result, Scratch};
 /// The words of this many rows stay in the L1 cache.
 const STRIP: usize = 1024;
 
+/// Aligned, since they are read once for each group, and a vector across two cache lines takes two loads.
+#[repr(align(64))]
+struct Words([i64; STRIP]);
+
 /// A column of integers for [`Groups::totals`].
 #[derive(Clone, Copy, Debug)]
 pub enum Addend<'a> {
@@ -104,13 +108,13 @@ impl Groups<'_> {
         if addends.iter().map(Addend::bits).fold(count_bits, u32::saturating_add) > u64::BITS {
             return Err(Error::TooLarge { what: "a count with its sums", bits: u64::BITS });
         }
-        let (mut replicas, mut words, mut ahead) =
-            (Replicas::<Sum>::new(), [1; STRIP], self.ahead());
+        let (mut replicas, mut ahead) = (Replicas::<Sum>::new(), self.ahead());
+        let Words(words) = &mut Words([1; STRIP]);
         let is_in_registers = self.strategy_for_folding() == Strategy::Registers;
         for start in (0..rows).step_by(STRIP) {
             let (strip, mut place) = (start..rows.min(start + STRIP), (count_bits, true));
             for addend in addends {
-                addend.pack(self.isa(), strip.clone(), place, &mut words);
+                addend.pack(self.isa(), strip.clone(), place, words);
                 place = (place.0 + addend.bits(), false);
             }
             let ids = self.ids().slice(strip);

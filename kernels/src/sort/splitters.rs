@@ -99,18 +99,21 @@ impl SortKeys<'_> {
                 |words| &words[strip.clone()],
             );
             known.count_below(own, &mut below);
-            out.extend(strip.zip(below.iter().zip(own)).map(|(row, (below, own))| {
-                let mut below = *below as usize;
-                if known.words[below] == *own && below < splitters {
-                    below = self.among_ties(row, rows + below..rows + ends[below]) - rows;
+            for (at, (below, own)) in below.iter_mut().zip(own).enumerate() {
+                let next = *below as usize;
+                if known.words[next] == *own && next < splitters {
+                    *below =
+                        (self.among_ties(first + at, rows + next..rows + ends[next]) - rows) as u32;
                 }
-                below.min(splitters) as u32
-            }));
+            }
+            out.extend(below[..strip.len()].iter().map(|below| (*below).min(splitters as u32)));
         }
         Ok(partitions)
     }
 
     /// The splitter before which `row` goes, where it has the same first word as those of `tied`.
+    /// Inlined, it would push the counters of its caller's loop out of their registers.
+    #[inline(never)]
     fn among_ties(&self, row: usize, mut tied: std::ops::Range<usize>) -> usize {
         if self.continues_after(0) {
             let search = |mut within: std::ops::Range<usize>, is_before: fn(Ordering) -> bool| {
