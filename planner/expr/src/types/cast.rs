@@ -17,6 +17,7 @@ use arrow_array::{
     Array, ArrayRef, FixedSizeBinaryArray, Float64Array, ListArray, StringViewArray, StructArray,
     new_null_array,
 };
+use arrow_buffer::IntervalMonthDayNano;
 use arrow_schema::{DataType, FieldRef, Fields, TimeUnit};
 use sigla_kernels::numbers::division::Division;
 
@@ -90,7 +91,9 @@ pub(crate) fn can_cast(from: &DataType, to: &DataType) -> Result<()> {
                 };
                 !pairs.is_empty() && pairs.iter().all(fits)
             }
-            (DataType::Timestamp(..), DataType::Time64(_)) => true,
+            (DataType::Timestamp(..), DataType::Time64(_)) | (DataType::Duration(_), &INTERVAL) => {
+                true
+            }
             _ => (from, to) == (&BLOB, &UUID),
         }
         || *from == DataType::Null
@@ -176,6 +179,16 @@ fn convert(call: &Call, array: &ArrayRef, bad: BadElement) -> Result<ArrayRef> {
             call.exact_values(|row| Some((values[row] * own).rem_euclid(calendar::DAY) / unit))
         }
         (Utf8View, _) => from_text(call, array.as_string_view(), &error),
+        // Whole days go in their own field, since nanoseconds alone overflow at 292 years.
+        (Duration(_), Interval(_)) => {
+            let (ticks, tick) = (change_layout(array, &Int64)?, calendar::tick(from) as i64);
+            let (ticks, per_day) = (ticks.as_primitive::<Int64Type>(), calendar::DAY as i64 / tick);
+            let interval = |row| {
+                let days = i32::try_from(ticks.value(row) / per_day).ok()?;
+                Some(IntervalMonthDayNano::new(0, days, ticks.value(row) % per_day * tick))
+            };
+            call.values_or::<IntervalMonthDayNanoType>(interval, error)
+        }
         (Time64(_) | Duration(_), _) => {
             let (ticks, up) = (change_layout(array, &Int64)?, calendar::tick(from));
             let (ticks, down) = (ticks.as_primitive::<Int64Type>(), calendar::tick(to));

@@ -143,6 +143,17 @@ fn a_string_past_the_limit_and_a_duration_that_overflows_fail_their_own_rows() {
 }
 
 #[test]
+fn a_duration_is_an_interval_if_its_days_fit() {
+    let seconds = [Some(90_061), Some(-1), None, Some(86_400 * 200_000), Some(i64::MAX)];
+    let x: ArrayRef = Arc::new(DurationSecondArray::from(seconds.to_vec()));
+    let interval = column(Duration(TimeUnit::Second)).cast(&types::INTERVAL).unwrap();
+    assert_eq!(assert_rows_are_independent(&interval, &x), 1);
+    let texts = types::cast(&types::cast(&x.slice(0, 4), &types::INTERVAL).unwrap(), &Utf8View);
+    let expected = [Some("1 day 01:01:01"), Some("-00:00:01"), None, Some("200000 days")];
+    assert_eq!(texts.unwrap().as_string_view().iter().collect_vec(), expected);
+}
+
+#[test]
 fn only_a_hosts_own_failure_makes_it_run_again() {
     let calls = Arc::new(AtomicUsize::new(0));
     let host = Expr::call(Function::new(Unlucky(calls.clone())), vec![column(Utf8View)]).unwrap();
