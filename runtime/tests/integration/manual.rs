@@ -63,9 +63,11 @@ fn page(answers: &str) -> String {
 fn the_page_of_functions_is_up_to_date() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let tables = root.join("planner/tests/expressions/answers").read_dir().unwrap();
+    // The first answer is the example, so edge cases come last, and a string before an array.
     let tables = tables
         .map(|entry| entry.unwrap().path())
         .sorted()
+        .sorted_by_key(|it| (it.ends_with("differences.txt"), !it.ends_with("strings.txt")))
         .map(|it| fs::read_to_string(it).unwrap());
     let (page, path) =
         (page(&tables.chain([AGGREGATES.to_owned()]).join("\n")), root.join("docs/functions.md"));

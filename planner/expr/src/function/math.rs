@@ -53,8 +53,12 @@ pub(super) const FUNCTIONS: &[Builtin] = &[
     unary!("cosh", f64::cosh, "The hyperbolic cosine"),
     unary!("tanh", f64::tanh, "The hyperbolic tangent"),
     unary!("asinh", libm::asinh, "The inverse hyperbolic sine"),
-    unary!("acosh", |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) }, "Its like for `cosh`"),
-    unary!("atanh", libm::atanh, "Its like for `tanh`"),
+    unary!(
+        "acosh",
+        |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) },
+        "The inverse hyperbolic cosine"
+    ),
+    unary!("atanh", libm::atanh, "The inverse hyperbolic tangent"),
     unary!("degrees", |x| x * (180.0 / PI), "Radians as degrees"),
     unary!("radians", |x| x * (PI / 180.0), "Degrees as radians"),
     unary!("gamma", libm::tgamma, "The gamma function"),
