@@ -95,7 +95,7 @@ pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
         ..setup(name, usual(), &[])?
     });
     let mut short = setup("a tiny budget", tiny().threads(2), &[])?;
-    short.session.set_memory_budget(Some(Arc::new(MemoryLimit::new(TINY_BYTES))));
+    starve(&mut short.session);
     setups.push(Setup { drive: Drive::Stepped, memory: Memory::Tiny, ..short });
     for kernels in FORCED {
         let builder = usual().threads(2).segment_rows((rows / 2) | 1);
@@ -109,6 +109,11 @@ pub(super) fn all(scenario: &Scenario) -> Result<Vec<Setup>> {
         setups.push(setup(isa.name(), builder, &["keep_dictionaries = true"])?);
     }
     Ok(setups)
+}
+
+/// Gives the session the tiny budget.
+pub(super) fn starve(session: &mut Session) {
+    session.set_memory_budget(Some(Arc::new(MemoryLimit::new(TINY_BYTES))));
 }
 
 impl Setup {

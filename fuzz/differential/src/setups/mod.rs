@@ -74,7 +74,14 @@ fn bound_memory(session: &mut Session) {
 
 fn write(setups: &mut [Setup], sql: &str) -> Result<()> {
     for setup in setups {
-        setup.session.execute(sql).map_err(|error| format!("{}: {error}", setup.name))?;
+        let mut outcome = setup.session.execute(sql);
+        // The refusal must have changed nothing, or later answers will differ.
+        if setup.memory == Memory::Tiny && matches!(outcome, Err(Error::OutOfMemory { .. })) {
+            setup.session.set_memory_budget(None);
+            outcome = setup.session.execute(sql);
+            list::starve(&mut setup.session);
+        }
+        outcome.map_err(|error| format!("{}: {error}", setup.name))?;
     }
     Ok(())
 }
