@@ -161,10 +161,10 @@ impl Scalar {
             _ => {
                 let null = new_null_array(data_type, 1);
                 let rows = values.iter().map(|value| match value {
-                    Value::Other(array) => array.as_ref(),
-                    _ => null.as_ref(),
+                    Value::Other(array) => array,
+                    _ => &null,
                 });
-                arrow_select::concat::concat(&rows.collect_vec())?
+                types::concat(&rows.collect_vec())?
             }
         })
     }

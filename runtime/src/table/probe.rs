@@ -8,7 +8,7 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 use itertools::Itertools;
 use sigla_kernels::Isa;
-use sigla_planner::Scalar;
+use sigla_planner::{Scalar, types};
 
 use super::handle::Table;
 use super::store::{RowId, Store};
@@ -100,7 +100,7 @@ impl Table {
             row.of(isa.into(), stored.vector(column))?.to_array(isa.into())
         });
         let arrays: Vec<_> = arrays.try_collect()?;
-        Ok(arrow_select::concat::concat(&arrays.iter().map(AsRef::as_ref).collect_vec())?)
+        Ok(types::concat(&arrays)?)
     }
 }
 

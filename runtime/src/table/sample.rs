@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use sigla_kernels::{Codes, Isa};
-use sigla_planner::Sample;
+use sigla_planner::{Sample, types};
 
 use crate::Result;
 use crate::vector::{Selection, Vector};
@@ -25,6 +25,6 @@ pub(super) fn of(parts: &[&Vector], isa: Isa) -> Result<Sample> {
         arrays.push(picked.to_array(isa.into())?);
         start += part.len();
     }
-    let values = arrow_select::concat::concat(&arrays.iter().map(|it| &**it).collect_vec())?;
+    let values = types::concat(&arrays)?;
     Ok(Sample::new(values)?)
 }

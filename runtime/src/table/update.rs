@@ -7,6 +7,7 @@
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use hashbrown::HashMap;
 use itertools::Itertools;
+use sigla_planner::types;
 use std::sync::Arc;
 
 use super::budget::Charge;
@@ -155,5 +156,5 @@ fn kept(table: &Table, ids: &[RowId], column: usize) -> Result<ArrayRef> {
         rows.of(isa.into(), &segment.columns[column].vector)?.to_plain(isa.into())
     });
     let parts: Vec<_> = parts.try_collect()?;
-    Ok(arrow_select::concat::concat(&parts.iter().map(AsRef::as_ref).collect_vec())?)
+    Ok(types::concat(&parts)?)
 }

@@ -176,6 +176,7 @@ impl Selection<'_> {
             (_, DataType::Utf8View) => {
                 scratch.array(self.of_views(scratch, array.as_string_view())?)
             }
+            (_, DataType::BinaryView) => Arc::new(self.of_views(scratch, array.as_binary_view())?),
             (_, DataType::Boolean) => scratch.array(BooleanArray::new(
                 self.of_bits(scratch, array.as_boolean().values())?,
                 self.of_nulls(scratch, array.nulls())?,

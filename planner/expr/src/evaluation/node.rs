@@ -9,7 +9,6 @@ use std::sync::Arc;
 use arrow_arith::{boolean, numeric};
 use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, new_null_array};
-use arrow_select::concat::concat;
 use itertools::Itertools;
 
 use super::failures::Cause;
@@ -62,7 +61,7 @@ impl Node<'_> {
             self.run(&args, rows.start + own.start..rows.start + own.end)
         };
         let middle = rows.len() / 2;
-        Ok(concat(&[&half(0..middle)?, &half(middle..rows.len())?])?)
+        Ok(types::concat(&[half(0..middle)?, half(middle..rows.len())?])?)
     }
 
     /// Gives nothing if some of the rows fail, and it takes fewer to tell which.

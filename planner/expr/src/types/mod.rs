@@ -5,6 +5,7 @@
 pub(crate) mod calendar;
 mod cast;
 mod check;
+mod concat;
 mod duration;
 pub(crate) mod exact;
 mod float;
@@ -28,6 +29,7 @@ pub use check::check;
 pub(crate) use check::check_size;
 #[cfg(feature = "serde")]
 pub(crate) use check::children;
+pub use concat::concat;
 pub use duration::{to_intervals, with_intervals};
 pub use interval::{interval_lengths, intervals_of_lengths};
 pub(crate) use layout::own_elements;

@@ -16,6 +16,7 @@ use parquet::basic::Encoding;
 use parquet::column::page::Page;
 use sigla_kernels::decode::{self, Word};
 use sigla_kernels::{CodeBuffer, Mask, OneThread, Scratch, filter, strings};
+use sigla_planner::types;
 
 use super::kind::{PlainKind, are_values, doubles_in};
 use crate::files::chunk::Cause;
@@ -228,8 +229,7 @@ impl Decoder {
                     Ok(self.dense(std::slice::from_ref(part), scratch)?.to_array(scratch)?)
                 };
                 let arrays: Vec<_> = parts.iter().map(array).try_collect()?;
-                let arrays: Vec<&dyn Array> = arrays.iter().map(|array| &**array).collect();
-                Vector::Plain(arrow_select::concat::concat(&arrays)?).decoded(scratch)?
+                Vector::Plain(types::concat(&arrays)?).decoded(scratch)?
             }
         })
     }

@@ -177,8 +177,7 @@ impl Table {
             failures.extend(failed, |row| start + row);
             (start, bytes) = (start + rows, bytes + own);
         }
-        let results =
-            arrow_select::concat::concat(&parts.iter().map(|part| &**part).collect_vec())?;
+        let results = types::concat(&parts)?;
         drop(parts);
         let copied = 0..if expr.data_type.is_nested() { codes } else { 0 };
         let copied_bytes = copied.map(|code| types::bytes_of(&results.slice(code, 1))).collect();

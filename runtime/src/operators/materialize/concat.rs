@@ -9,6 +9,7 @@ use arrow_buffer::{NullBuffer, NullBufferBuilder};
 use arrow_schema::DataType;
 use itertools::Itertools;
 use sigla_kernels::{Assembly, CodeAssembly, Indices, Scratch, strings};
+use sigla_planner::types;
 
 use super::Materialized;
 use crate::exec::{Context, Field, Reservation, reclaim, stretches};
@@ -207,17 +208,9 @@ fn concat_nulls(scratch: Scratch<'_>, parts: &[&Vector]) -> Result<Option<NullBu
 }
 
 fn concat_arrays(parts: &[ArrayRef], data_type: &DataType) -> Result<ArrayRef> {
-    Ok(match (parts, data_type) {
-        ([], _) => new_empty_array(data_type),
-        ([only], _) => only.clone(),
-        (_, DataType::Utf8View) => {
-            Arc::new(strings::concat(&parts.iter().map(|it| it.as_string_view()).collect_vec()))
-        }
-        (_, DataType::BinaryView) => {
-            Arc::new(strings::concat(&parts.iter().map(|it| it.as_binary_view()).collect_vec()))
-        }
-        _ => {
-            arrow_select::concat::concat(&parts.iter().map(|it| &**it as &dyn Array).collect_vec())?
-        }
+    Ok(match parts {
+        [] => new_empty_array(data_type),
+        [only] => only.clone(),
+        _ => types::concat(parts)?,
     })
 }

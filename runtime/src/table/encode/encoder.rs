@@ -6,6 +6,7 @@ use arrow_array::ArrayRef;
 use arrow_schema::{DataType, Schema};
 use itertools::Itertools;
 use sigla_kernels::Isa;
+use sigla_planner::types;
 
 use super::adopt::adopt;
 use super::strings::{self, has_strings};
@@ -106,5 +107,5 @@ impl Encoder {
 
 fn concat(isa: Isa, pieces: &[&Vector]) -> Result<ArrayRef> {
     let arrays: Vec<_> = pieces.iter().map(|piece| piece.to_plain(isa.into())).try_collect()?;
-    Ok(arrow_select::concat::concat(&arrays.iter().map(AsRef::as_ref).collect_vec())?)
+    Ok(types::concat(&arrays)?)
 }
