@@ -22,6 +22,7 @@ Row = tuple[Any, ...]
 # The rows of a result, or the message of an error.
 Outcome: TypeAlias = pa.Table | str
 
+MEMORY = "2GB"
 TIMEOUT_SECONDS = 120
 # A few of the queries take DuckDB far longer than all the others together.
 DUCKDB_SECONDS = 10
@@ -86,7 +87,7 @@ def read_scenario(folder: Path) -> Scenario:
 
 def run_sigla(program: Path, scenario: Scenario) -> list[Outcome]:
     """Each query's outcome. An error ends the program, so it starts again after that query."""
-    command = [str(program), "--format", "arrow", "--threads", "3", *scenario.table_options()]
+    command = [str(program), "--format", "arrow", "--threads", "3", "--memory-limit", MEMORY, *scenario.table_options()]
     queries = [step for step in scenario.steps if step.kind == "query"]
     outcomes: list[Outcome] = []
     while len(outcomes) < len(queries):
@@ -109,7 +110,7 @@ def run_sigla(program: Path, scenario: Scenario) -> list[Outcome]:
 
 def load_duckdb(scenario: Scenario) -> duckdb.DuckDBPyConnection:
     spill = str(scenario.folder / "spill")
-    connection = duckdb.connect(config={"threads": 1, "memory_limit": "2GB", "temp_directory": spill})
+    connection = duckdb.connect(config={"threads": 1, "memory_limit": MEMORY, "temp_directory": spill})
     connection.execute(MACROS)
     connection.execute("SET TimeZone = 'UTC'; SET order_by_non_integer_literal = true")
     for name, key in scenario.primary_keys.items():
@@ -173,7 +174,8 @@ def is_close(a: Row, b: Row, slack: float) -> bool:
 def difference(step: Step, ours: Outcome, theirs: Outcome) -> str | None:
     if isinstance(ours, str):
         is_allowed = step.may_fail and VALUE_ERROR.search(ours)
-        return None if is_allowed else f"sigla failed: {ours}"
+        is_too_large = "out of memory" in ours and isinstance(theirs, str)
+        return None if is_allowed or is_too_large else f"sigla failed: {ours}"
     if isinstance(theirs, str):
         return None
     if ours.shape != theirs.shape:
