@@ -57,24 +57,23 @@ impl Vector {
         }
     }
 
-    /// The array without the strings of other rows, if those are much of what its views keep alive.
-    pub fn trim_strings(array: ArrayRef) -> Result<ArrayRef> {
+    /// The array without the strings of other rows, at any depth, where those are much of what its views
+    /// keep alive.
+    pub fn trim_strings(array: &ArrayRef) -> Result<ArrayRef> {
         fn trimmed<T: ByteViewType>(views: &GenericByteViewArray<T>) -> Option<ArrayRef> {
             let held: usize =
                 views.data_buffers().iter().map(|buffer| buffer.capacity().max(buffer.len())).sum();
             let used = strings::long_bytes(views);
             (held > used + used / 4).then(|| Arc::new(strings::gc(views)) as _)
         }
-        if let Some(texts) = array.as_string_view_opt() {
-            return Ok(trimmed(texts).unwrap_or(array));
-        }
-        if let Some(blobs) = array.as_binary_view_opt() {
-            return Ok(trimmed(blobs).unwrap_or(array));
-        }
-        if *array.data_type() != types::string_array_type() {
-            return Ok(array);
-        }
-        let lists = Self::trim_lists(&array)?;
-        Self::lists_of(&lists, Self::trim_strings(lists.values().clone())?)
+        let trim = |leaf: &ArrayRef, _: &DataType| -> Result<ArrayRef> {
+            let own = match leaf.data_type() {
+                DataType::Utf8View => trimmed(leaf.as_string_view()),
+                DataType::BinaryView => trimmed(leaf.as_binary_view()),
+                _ => None,
+            };
+            Ok(own.unwrap_or_else(|| leaf.clone()))
+        };
+        types::convert_leaves(array, array.data_type(), &trim)
     }
 }

@@ -39,7 +39,9 @@ pub(crate) use interner::{Interner, InternerCache};
 pub(crate) use lists::for_elements;
 pub(crate) use order::compare_scalars;
 pub(crate) use partitioning::Partitioning;
-pub(crate) use repeats::{affordable_rows, copied_bytes, most_values, unshared_bytes};
+pub(crate) use repeats::{
+    affordable_rows, affordable_stretch, copied_bytes, most_values, unshared_bytes,
+};
 pub(crate) use retain::Retainer;
 pub use row::Row;
 pub(crate) use row_encoder::RowEncoder;

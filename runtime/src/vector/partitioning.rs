@@ -6,6 +6,7 @@ use sigla_kernels::aggregate::Groups;
 use sigla_kernels::sort::{Order, sort_codes};
 use sigla_kernels::{Codes, Indices, Isa, OneThread};
 
+use super::{Batch, affordable_stretch};
 use crate::Result;
 
 /// Where each partition's rows lie in a batch that is ordered by them.
@@ -32,9 +33,13 @@ impl Partitioning {
         Ok((Self { starts }, order))
     }
 
-    /// Stretches of at most `most` of `rows` rows.
-    pub fn even(rows: usize, most: usize) -> Self {
-        Self { starts: (0..rows).step_by(most).chain([rows]).map(|row| row as u32).collect() }
+    /// Stretches of at most `most` of a batch's rows, and of fewer where those hold long arrays.
+    pub fn stretches(batch: &Batch, most: usize) -> Self {
+        let next = |start: &usize| {
+            let rows = *start..batch.rows.min(start.saturating_add(most));
+            (!rows.is_empty()).then(|| affordable_stretch(&batch.columns, rows).end)
+        };
+        Self { starts: std::iter::successors(Some(0), next).map(|row| row as u32).collect() }
     }
 
     pub fn partitions(&self) -> Range<usize> {

@@ -39,6 +39,16 @@ pub(crate) fn affordable_rows(column: &Vector, rows: &[u32]) -> usize {
     rows.iter().position(exceeds).map_or(rows.len(), |fitting| fitting.max(1))
 }
 
+/// The same for a stretch of some columns' rows: those that one batch may have.
+pub(crate) fn affordable_stretch(columns: &[Vector], mut rows: Range<usize>) -> Range<usize> {
+    for count in columns.iter().filter_map(counter_of) {
+        while rows.len() > 1 && count(rows.clone()) > MOST_VALUES {
+            rows.end -= rows.len() / 2;
+        }
+    }
+    rows
+}
+
 /// The values in a column's largest row.
 pub(crate) fn most_values(column: &Vector) -> usize {
     let most = |count: Counter| (0..column.len()).map(|row| count(row..row + 1)).max();

@@ -32,7 +32,7 @@ impl Retainer {
                 return Ok((vector.clone(), array.len() * size_of::<u128>()));
             }
             _ if is_resident => vector.clone(),
-            Vector::Plain(array) => Vector::Plain(Vector::trim_strings(array.clone())?),
+            Vector::Plain(array) => Vector::Plain(Vector::trim_strings(array)?),
             Vector::Coded { codes, dictionary } | Vector::Keyed { codes, dictionary } => {
                 let is_shared = std::ptr::eq(self.last.0.as_ptr(), Arc::as_ptr(dictionary));
                 let is_counted = is_shared && self.last.1;
@@ -73,7 +73,7 @@ fn with_used_values(
     let places = filter::remap(isa, Codes::new(isa, &places[..], used.len())?, codes)?;
     let values = Vector::Keyed { codes: used.into(), dictionary: dictionary.clone() }
         .to_array(isa.into())?;
-    let values = Vector::Plain(Vector::trim_strings(values)?);
+    let values = Vector::Plain(Vector::trim_strings(&values)?);
     let bytes = values.bytes();
     let codes = CodeBuffer::narrowed(isa, places.codes());
     Ok((super::Selection::List(codes.codes()).of(scratch, &values.keyed(isa.into())?)?, bytes))

@@ -7,12 +7,13 @@ use arrow_array::GenericByteViewArray;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{ByteViewType, Float64Type, Int32Type};
 use arrow_array::{
-    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, ListArray, PrimitiveArray, UInt8Array,
-    UInt16Array, UInt32Array,
+    Array, ArrayRef, ArrowPrimitiveType, BooleanArray, ListArray, PrimitiveArray, StructArray,
+    UInt8Array, UInt16Array, UInt32Array,
 };
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer, ScalarBuffer};
 use arrow_schema::{DataType, FieldRef};
 use bytemuck::Pod;
+use itertools::Itertools;
 use sigla_kernels::{CodeBuffer, CodeSlice, Codes, Isa, Mask, Scratch, filter, strings};
 use sigla_planner::types;
 
@@ -143,10 +144,10 @@ impl Selection<'_> {
         scratch: Scratch<'_>,
         field: &FieldRef,
         lists: &ListArray,
-    ) -> Result<ArrayRef> {
+    ) -> Result<ListArray> {
         let isa = scratch.isa;
         let (offsets, elements) = match self {
-            Self::Range(range) => return Ok(Arc::new(lists.slice(range.start, range.len()))),
+            Self::Range(range) => return Ok(lists.slice(range.start, range.len())),
             Self::Mask { start, mask } => {
                 let offsets = lists.offsets().slice(*start, mask.len());
                 let lengths: Vec<i32> =
@@ -165,7 +166,14 @@ impl Selection<'_> {
             }
         };
         let nulls = self.of_nulls(scratch, lists.nulls())?;
-        Ok(Arc::new(ListArray::try_new(field.clone(), offsets, elements, nulls)?))
+        Ok(ListArray::try_new(field.clone(), offsets, elements, nulls)?)
+    }
+
+    fn of_structs(&self, scratch: Scratch<'_>, structs: &StructArray) -> Result<StructArray> {
+        let columns = structs.columns().iter().map(|column| self.of_array(scratch, column));
+        let (columns, nulls) = (columns.try_collect()?, self.of_nulls(scratch, structs.nulls())?);
+        let (fields, rows) = (structs.fields().clone(), self.len(scratch.isa));
+        Ok(StructArray::try_new_with_length(fields, columns, nulls, rows)?)
     }
 
     pub fn of_array(&self, scratch: Scratch<'_>, array: &dyn Array) -> Result<ArrayRef> {
@@ -181,8 +189,16 @@ impl Selection<'_> {
                 self.of_bits(scratch, array.as_boolean().values())?,
                 self.of_nulls(scratch, array.nulls())?,
             )),
-            (_, DataType::List(field)) => self.of_lists(scratch, field, array.as_list())?,
             (Self::Range(range), _) => array.slice(range.start, range.len()),
+            // They would also give each batch its own list of all the buffers of the strings within.
+            (_, DataType::List(field)) => {
+                Arc::new(self.of_lists(scratch, field, array.as_list())?)
+            }
+            (_, DataType::Struct(_)) => Arc::new(self.of_structs(scratch, array.as_struct())?),
+            (_, DataType::Map(entry, is_sorted)) => {
+                let lists = self.of_lists(scratch, entry, &array.as_map().clone().into())?;
+                Arc::new(types::maps_of(lists, *is_sorted)?)
+            }
             (Self::Mask { start, mask }, _) => {
                 let kept = BooleanArray::from(scratch.bits(mask));
                 arrow_select::filter::filter(&array.slice(*start, mask.len()), &kept)?

@@ -6,13 +6,13 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray};
+use arrow_array::{Array, ArrayRef, ListArray, StructArray};
 use arrow_buffer::{NullBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, FieldRef};
 use itertools::Itertools;
 use sigla_kernels::strings;
 
-use super::own_elements;
+use super::{maps_of, own_elements};
 
 type Result<T> = std::result::Result<T, ArrowError>;
 
@@ -34,10 +34,7 @@ pub fn concat(parts: &[impl AsRef<dyn Array>]) -> Result<ArrayRef> {
         }
         Some(DataType::Map(entry, is_sorted)) => {
             let maps = each.map(|part| part.as_map()).map(|it| (it.offsets(), it.entries() as _));
-            let (entry, offsets, entries, nulls) =
-                concat_lists(entry, maps, concat_nulls(&parts))?.into_parts();
-            let entries = entries.as_struct().clone();
-            Arc::new(MapArray::try_new(entry, offsets, entries, nulls, *is_sorted)?)
+            Arc::new(maps_of(concat_lists(entry, maps, concat_nulls(&parts))?, *is_sorted)?)
         }
         Some(DataType::Struct(fields)) => {
             let column =
@@ -116,6 +113,16 @@ mod tests {
             let joined = concat(&parts)?;
             assert_eq!(&joined, &arrow_select::concat::concat(&parts.each_ref().map(|it| &**it))?);
             assert_eq!(buffers(&joined.to_data()), buffers(&all.to_data()));
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn parts_may_have_different_buffers_or_no_rows() -> Result<()> {
+        for (one, other) in layouts()?.into_iter().zip(layouts()?) {
+            let joined = concat(&[one.slice(9, 11), other.slice(0, 7), one.slice(2, 5)])?;
+            assert_eq!(&joined, &concat(&[one.slice(9, 11), one.slice(0, 7), one.slice(2, 5)])?);
+            assert_eq!(&concat(&[one.slice(3, 0), other.slice(20, 0)])?, &one.slice(0, 0));
         }
         Ok(())
     }

@@ -36,7 +36,7 @@ pub(crate) use layout::own_elements;
 pub use order::comparison_key;
 pub use part::DatePart;
 pub use size::bytes_of;
-pub use take::{spans_of_views, take};
+pub use take::{maps_of, spans_of_views, take};
 
 pub use layout::{
     convert_leaves, field, list_type, map_leaves, map_type, normalize, of_field, parts_of,

@@ -37,9 +37,7 @@ pub fn take(values: &dyn Array, rows: &dyn Array) -> Result<ArrayRef> {
         LargeList(item) => Arc::new(of_lists(item, values.as_list::<i64>(), &picked, nulls)?),
         Map(entry, is_sorted) => {
             let lists = of_lists(entry, &values.as_map().clone().into(), &picked, nulls)?;
-            let (entry, offsets, entries, nulls) = lists.into_parts();
-            let entries = entries.as_struct().clone();
-            Arc::new(MapArray::try_new(entry, offsets, entries, nulls, *is_sorted)?)
+            Arc::new(maps_of(lists, *is_sorted)?)
         }
         FixedSizeList(item, length) => {
             let (lists, each) = (values.as_fixed_size_list(), *length as u64);
@@ -55,6 +53,12 @@ pub fn take(values: &dyn Array, rows: &dyn Array) -> Result<ArrayRef> {
             Arc::new(StructArray::try_new_with_length(parts.clone(), columns, nulls, rows.len())?)
         }
     })
+}
+
+/// Lists of entries as the maps that they are.
+pub fn maps_of(lists: ListArray, is_sorted: bool) -> Result<MapArray> {
+    let (entry, offsets, entries, nulls) = lists.into_parts();
+    MapArray::try_new(entry, offsets, entries.as_struct().clone(), nulls, is_sorted)
 }
 
 /// Views as lists that have their own elements.

@@ -173,7 +173,7 @@ impl Table {
                 grown => grown?,
             }
             // A part of a long string would keep all of it alive.
-            parts.push(if large.is_some() { Vector::trim_strings(part)? } else { part });
+            parts.push(if large.is_some() { Vector::trim_strings(&part)? } else { part });
             failures.extend(failed, |row| start + row);
             (start, bytes) = (start + rows, bytes + own);
         }

@@ -6,11 +6,11 @@ use std::task::{self, Poll};
 
 use sigla_kernels::Scratch;
 
-use super::Spool;
 use super::spool::Piece;
+use super::{RUN_BYTES, Spool};
 use crate::Result;
 use crate::exec::{Context, Flow, Layout, Morsel, Source, Stream};
-use crate::vector::{Batch, Partitioning, Selection};
+use crate::vector::{Batch, Partitioning, Selection, affordable_stretch};
 
 /// Rows are shared among threads in morsels of about this many at most.
 const MORSEL_ROWS: usize = 1 << 15;
@@ -34,7 +34,7 @@ pub(in crate::operators) fn stream_of(
     layout: &Layout,
     context: &Context,
 ) -> Result<Stream> {
-    let (mut rows, morsels) = (Spool::default(), Partitioning::even(batch.rows, MORSEL_ROWS));
+    let (mut rows, morsels) = (Spool::default(), Partitioning::stretches(batch, MORSEL_ROWS));
     rows.push_partitioned(context.isa.into(), (batch, morsels), layout.fields(), context)?;
     let layout = rows.layout(layout.fields(), context)?;
     Ok(rows.stream(&layout, context))
@@ -48,7 +48,9 @@ struct Replay {
 impl Source for Replay {
     fn poll_next(&mut self, _: &mut task::Context<'_>) -> Poll<Result<Option<Box<dyn Morsel>>>> {
         let Some((chunk, all)) = self.pieces.pop_front() else { return Poll::Ready(Ok(None)) };
-        let is_enough = |end: &usize| chunk.rows(all.start..*end) >= MORSEL_ROWS;
+        let is_enough = |end: &usize| {
+            chunk.rows(all.start..*end) >= MORSEL_ROWS || chunk.bytes(all.start..*end) >= RUN_BYTES
+        };
         let end = all.clone().find(is_enough).unwrap_or(all.end);
         if end < all.end {
             self.pieces.push_front((chunk.clone(), end..all.end));
@@ -109,6 +111,7 @@ impl<T: Send> Morsel for Slices<T> {
         out: &mut Batch,
     ) -> Poll<Result<Flow>> {
         let rows = self.rows.start..self.rows.end.min(self.rows.start + job.batch_rows);
+        let rows = affordable_stretch(&self.batch.columns, rows);
         self.rows.start = rows.end;
         let slice = Selection::Range(rows.clone());
         out.fill(rows.len(), self.batch.columns.iter().map(|column| slice.of(scratch, column)))?;

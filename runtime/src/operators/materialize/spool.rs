@@ -41,8 +41,8 @@ impl Spool {
         fields: &[Field],
         context: &Context,
     ) -> Result<()> {
-        let whole = Partitioning::even(batch.rows, usize::MAX);
-        self.push_partitioned(scratch, (batch, whole), fields, context)
+        let blocks = Partitioning::stretches(batch, usize::MAX);
+        self.push_partitioned(scratch, (batch, blocks), fields, context)
     }
 
     /// Adds a batch that is in the order of its partitions.

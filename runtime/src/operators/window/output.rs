@@ -96,6 +96,10 @@ impl Function for Input {
     fn evaluate(&self, part: &Sorted, rows: Range<usize>, scratch: Scratch<'_>) -> Result<Vector> {
         part.column(self.0, rows, scratch)
     }
+
+    fn affordable(&self, part: &Sorted, rows: Range<usize>, _: Scratch<'_>) -> Result<usize> {
+        Ok(part.affordable(self.0, rows))
+    }
 }
 
 struct Morsels {

@@ -15,7 +15,7 @@ use super::{Plan, in_steps};
 use crate::exec::{Context, Kernel, Reservation};
 use crate::operators::materialize::{Spool, stream_of};
 use crate::operators::sort::{Keys, ROW_BYTES, Sort, Wanted};
-use crate::vector::{Batch, RowEncoder, Selection, Vector};
+use crate::vector::{Batch, RowEncoder, Selection, Vector, affordable_rows, affordable_stretch};
 use crate::{Error, Result};
 
 pub(super) struct Sorted {
@@ -166,6 +166,15 @@ impl Sorted {
             None => Selection::Range(rows),
         };
         rows.of(scratch, &self.rows.columns[position])
+    }
+
+    /// How many of those, from the first, one batch may have.
+    pub fn affordable(&self, position: usize, rows: Range<usize>) -> usize {
+        let column = &self.rows.columns[position];
+        match &self.order {
+            Some(order) => affordable_rows(column, &order.as_slice()[rows]),
+            None => affordable_stretch(std::slice::from_ref(column), rows).len(),
+        }
     }
 
     /// The rows at these positions of the order.
