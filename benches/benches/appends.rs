@@ -61,6 +61,7 @@ fn one_append(title: &str, cities: usize, new_value: &str) {
     println!("{title}");
     let (random, old) = (&mut Rng::with_seed(1), names("city", cities));
     let batches: Vec<_> = (0..180).map(|_| batch(random, 100_000, &old)).collect();
+    #[expect(clippy::disallowed_methods, reason = "the rows are made as a host would make them")]
     let more = arrow_select::concat::concat(&[&old.slice(0, 99), &names(new_value, 1)]).unwrap();
     let more = batch(random, 1000, &more);
     for query in QUERIES {

@@ -109,6 +109,7 @@ fn column(random: &Random, rows: usize) -> Result<ArrayRef> {
 /// The same values, as a slice of an array of another layout.
 fn disguise(random: &Random, plain: &ArrayRef) -> Result<ArrayRef> {
     use DataType::*;
+    #[expect(clippy::disallowed_methods, reason = "the rows are made as a host would make them")]
     let padded = concat(&[plain, plain, plain])?;
     let relaid: ArrayRef = match plain.data_type() {
         Utf8 => cast(&padded, &random.pick(&[Utf8, LargeUtf8, Utf8View]))?,

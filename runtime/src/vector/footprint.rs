@@ -62,6 +62,7 @@ impl Vector {
                 Self::Integers(integers.with_rows(values.into(), nulls))
             }
             // Of one array, `concat` makes no copy.
+            #[expect(clippy::disallowed_methods, reason = "only Arrow's copies every buffer")]
             Self::Plain(array) => {
                 Self::Plain(arrow_select::concat::concat(&[&array, &array.slice(0, 0)])?)
                     .with_own_strings()?

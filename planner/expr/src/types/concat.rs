@@ -2,6 +2,7 @@
 //!
 //! Arrow's own kernel lists every buffer of every part's strings. Parts that were cut from one array
 //! each have all of its buffers, so each step would multiply the list. This one names a buffer once.
+#![expect(clippy::disallowed_methods, reason = "Arrow's kernel joins the types that have no views")]
 
 use std::sync::Arc;
 

@@ -72,7 +72,8 @@ impl Format {
 
     /// The rows of a block that is known to be as it was written.
     pub fn read(&self, isa: Isa, block: Buffer, rows: usize) -> Result<Batch> {
-        let mut sections = Sections { rest: block, rows };
+        let copies = self.0.iter().any(|form| matches!(form, Form::Rows(_) | Form::CodedLists(..)));
+        let mut sections = Sections { rest: block, rows, copies };
         let columns = self.0.iter().map(|form| form.read(isa, &mut sections));
         Ok(Batch { columns: columns.try_collect()?, rows })
     }
@@ -231,10 +232,19 @@ fn nulls(out: &mut Vec<u8>, nulls: Option<&NullBuffer>) {
 struct Sections {
     rest: Buffer,
     rows: usize,
+    /// Whether columns get copies of their sections. One that is used in place keeps the whole block
+    /// alive, and arrow-row's bytes are several times what they decode to.
+    copies: bool,
 }
 
 impl Sections {
+    /// The next section, for a column to keep.
     fn next(&mut self) -> Buffer {
+        let section = self.next_in_place();
+        if self.copies { Buffer::from_slice_ref(&*section) } else { section }
+    }
+
+    fn next_in_place(&mut self) -> Buffer {
         let len = self.rest.first_chunk().map_or(0, |len| u128::from_le_bytes(*len) as usize);
         let section = self.rest.slice_with_length(ALIGNMENT, len);
         self.rest.advance(ALIGNMENT + len.next_multiple_of(ALIGNMENT));
@@ -257,7 +267,8 @@ impl Sections {
     }
 
     fn array(&mut self, converter: &RowConverter) -> Result<ArrayRef> {
-        let (lengths, bytes, parser) = (self.next(), self.next(), converter.parser());
+        let (lengths, bytes, parser) =
+            (self.next_in_place(), self.next_in_place(), converter.parser());
         let mut rest = &bytes[..];
         let rows = lengths
             .typed_data::<u64>()
