@@ -48,7 +48,8 @@ fn a_few_kept_structs_do_not_hold_the_strings_of_the_others() -> Result<()> {
 
 #[test]
 fn arrays_that_are_read_back_do_not_hold_their_spilled_bytes() {
-    // The one partition has 96 MB of arrays, so it is loaded until the limit is reached.
+    // The one partition has 96 MB of arrays, so it is loaded until the limit is reached. `answer`
+    // checks the peak on the way there.
     let sql = "SELECT max(len(l) + r) FROM (SELECT l, row_number() OVER (ORDER BY -i) AS r FROM \
         (SELECT i, list(i) OVER (PARTITION BY i // 100) AS l FROM range(120000) r(i)))";
     assert!(matches!(answer(sql, 64 * MB, 48 * MB), Err(Error::OutOfMemory { .. })));

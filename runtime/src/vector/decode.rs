@@ -58,7 +58,7 @@ impl Vector {
     }
 
     /// The array without the strings of other rows, at any depth, where those are much of what its views
-    /// keep alive.
+    /// keep alive. It must be in sigla's own layout for its type.
     pub fn trim_strings(array: &ArrayRef) -> Result<ArrayRef> {
         fn trimmed<T: ByteViewType>(views: &GenericByteViewArray<T>) -> Option<ArrayRef> {
             let held: usize =

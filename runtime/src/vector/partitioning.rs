@@ -33,8 +33,9 @@ impl Partitioning {
         Ok((Self { starts }, order))
     }
 
-    /// Stretches of at most `most` of a batch's rows, and of fewer where those hold long arrays.
-    pub fn stretches(batch: &Batch, most: usize) -> Self {
+    /// Partitions that only bound what is written or read at once. Each has at most `most` rows, and
+    /// fewer where those hold long arrays.
+    pub fn in_blocks(batch: &Batch, most: usize) -> Self {
         let next = |start: &usize| {
             let rows = *start..batch.rows.min(start.saturating_add(most));
             (!rows.is_empty()).then(|| affordable_stretch(&batch.columns, rows).end)

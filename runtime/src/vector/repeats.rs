@@ -39,7 +39,7 @@ pub(crate) fn affordable_rows(column: &Vector, rows: &[u32]) -> usize {
     rows.iter().position(exceeds).map_or(rows.len(), |fitting| fitting.max(1))
 }
 
-/// The same for a stretch of some columns' rows: those that one batch may have.
+/// A start of this stretch that one batch of these columns may have. It is found by halving.
 pub(crate) fn affordable_stretch(columns: &[Vector], mut rows: Range<usize>) -> Range<usize> {
     for count in columns.iter().filter_map(counter_of) {
         while rows.len() > 1 && count(rows.clone()) > MOST_VALUES {

@@ -189,8 +189,7 @@ impl Selection<'_> {
                 self.of_bits(scratch, array.as_boolean().values())?,
                 self.of_nulls(scratch, array.nulls())?,
             )),
-            (Self::Range(range), _) => array.slice(range.start, range.len()),
-            // They would also give each batch its own list of all the buffers of the strings within.
+            // Arrow's would give each batch its own list of all the buffers of the strings within.
             (_, DataType::List(field)) => {
                 Arc::new(self.of_lists(scratch, field, array.as_list())?)
             }
@@ -199,6 +198,7 @@ impl Selection<'_> {
                 let lists = self.of_lists(scratch, entry, &array.as_map().clone().into())?;
                 Arc::new(types::maps_of(lists, *is_sorted)?)
             }
+            (Self::Range(range), _) => array.slice(range.start, range.len()),
             (Self::Mask { start, mask }, _) => {
                 let kept = BooleanArray::from(scratch.bits(mask));
                 arrow_select::filter::filter(&array.slice(*start, mask.len()), &kept)?

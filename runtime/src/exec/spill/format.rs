@@ -161,7 +161,8 @@ impl Form {
                 }
             }
             Self::OwnCodes { values, bound } => {
-                let values = strings::gc(&strings::of_plain(scratch, &block.next(), *values)?);
+                let values =
+                    strings::gc(&strings::of_plain(scratch, &block.next_in_place(), *values)?);
                 let dictionary = Dictionary::unsorted(scratch, &Vector::Plain(Arc::new(values)))?;
                 let dictionary = Arc::new(dictionary.ok_or_else(mismatch)?.0);
                 Vector::Keyed { codes: block.codes(isa, *bound)?, dictionary }
@@ -257,7 +258,7 @@ impl Sections {
     }
 
     fn codes(&mut self, isa: Isa, bound: usize) -> Result<CodeBuffer> {
-        let bytes = self.next();
+        let bytes = self.next_in_place();
         let codes = match bytes.len() / self.rows {
             1 => CodeSlice::U8(&bytes),
             2 => CodeSlice::U16(bytes.typed_data()),

@@ -12,7 +12,8 @@ use crate::Result;
 use crate::exec::{Context, Flow, Layout, Morsel, Source, Stream};
 use crate::vector::{Batch, Partitioning, Selection, affordable_stretch};
 
-/// Rows are shared among threads in morsels of about this many at most.
+/// Rows are shared among threads in morsels of about this many at most. One of wide rows ends with the
+/// bytes of a run, since it is read whole and not charged.
 const MORSEL_ROWS: usize = 1 << 15;
 
 impl Spool {
@@ -34,7 +35,7 @@ pub(in crate::operators) fn stream_of(
     layout: &Layout,
     context: &Context,
 ) -> Result<Stream> {
-    let (mut rows, morsels) = (Spool::default(), Partitioning::stretches(batch, MORSEL_ROWS));
+    let (mut rows, morsels) = (Spool::default(), Partitioning::in_blocks(batch, MORSEL_ROWS));
     rows.push_partitioned(context.isa.into(), (batch, morsels), layout.fields(), context)?;
     let layout = rows.layout(layout.fields(), context)?;
     Ok(rows.stream(&layout, context))

@@ -34,6 +34,7 @@ impl Spool {
         Ok(pieces.sorted_by_key(|(morsel, _)| *morsel).map(|(_, piece)| piece).collect())
     }
 
+    /// Adds a batch that has no partitions by key.
     pub fn push(
         &mut self,
         scratch: Scratch<'_>,
@@ -41,7 +42,7 @@ impl Spool {
         fields: &[Field],
         context: &Context,
     ) -> Result<()> {
-        let blocks = Partitioning::stretches(batch, usize::MAX);
+        let blocks = Partitioning::in_blocks(batch, usize::MAX);
         self.push_partitioned(scratch, (batch, blocks), fields, context)
     }
 
