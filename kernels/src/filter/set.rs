@@ -173,11 +173,13 @@ fn test_in_registers<C: Code>(
 /// # Safety
 /// `set` has a bit for every code.
 #[inline(always)]
-unsafe fn test_in_memory<C: Code>(lanes: impl Lanes, block: &Block<C>, set: &[u8]) -> u64 {
-    // A volatile read stays a load of one code. With AVX-512 the compiler would load a vector and
-    // extract each lane, which takes half as long again on Ice Lake.
-    // SAFETY: a reference is valid to read.
-    let code = |row: usize| unsafe { std::ptr::read_volatile(&block[row]) };
+unsafe fn test_in_memory<L: Lanes, C: Code>(lanes: L, block: &Block<C>, set: &[u8]) -> u64 {
+    // The compiler cannot merge volatile reads into the load of a vector.
+    let code = |row: usize| match L::LOADS_EACH_INDEX {
+        // SAFETY: a reference is valid to read.
+        true => unsafe { std::ptr::read_volatile(&block[row]) },
+        false => block[row],
+    };
     // SAFETY: the caller's promise.
     let byte_of = |row: usize| unsafe { *set.get_unchecked(code(row).index() / 8) };
     lanes.test_bits(lanes.load(&block_of(byte_of)), bit_positions(lanes, block))

@@ -35,6 +35,8 @@ unsafe impl Lanes for Avx512 {
     const FOLDED_GROUPS: usize = 6;
     // Zen 5 reads one stream faster than four.
     const STREAMS: usize = 1;
+    // Extracting takes half as long again on Ice Lake. With AVX2 it takes a fifth less on Zen 5.
+    const LOADS_EACH_INDEX: bool = true;
 
     #[inline(always)]
     fn load(self, bytes: &Block<u8>) -> __m512i {

@@ -53,6 +53,8 @@ pub(crate) unsafe trait Lanes: Copy {
     /// A long run of blocks is read at this many places in turn. The CPU's prefetcher keeps only so many
     /// lines on their way for each stream: on Zen 3, four streams read 38 GB a second, and one reads 26.
     const STREAMS: usize = 4;
+    /// Whether a code that indexes memory is faster loaded by itself than extracted from a vector.
+    const LOADS_EACH_INDEX: bool = false;
 
     fn load(self, bytes: &Block<u8>) -> Self::Bytes;
 
