@@ -57,6 +57,10 @@ fn main() -> Result<()> {
         println!("{name:<24}{one_ms:>10.2}{many_ms:>10.2}{serial_ms:>10.2}{speed_up:>10.1}");
         speed_ups.extend((one >= LARGE).then_some(speed_up));
     }
+    if speed_ups.is_empty() {
+        println!("No query takes {LARGE:?} or more.");
+        return Ok(());
+    }
     let mean =
         (speed_ups.iter().map(|ratio| ratio.ln()).sum::<f64>() / speed_ups.len() as f64).exp();
     println!(
